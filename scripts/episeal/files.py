@@ -1,0 +1,152 @@
+"""Listing, hashing, reading and replacing files."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pydantic_core
+
+from episeal.model import limits
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError
+from episeal.model.record import FileState
+
+LITTER = {".git", ".gitattributes", ".cache", ".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX"}
+LFS_SIGNATURE = b"version https://git-lfs"
+
+
+class Listing(NamedTuple):
+    """`litter` is what Git, the Hub's client and file managers leave: it is never data."""
+
+    files: dict[str, Path]
+    litter: list[str]
+
+
+def list_files(root: Path) -> Listing:
+    """Every file below a folder by its relative name, or a single file by its own.
+
+    Links are followed, since the Hub's cache is made of them.
+    """
+    if root.is_file():
+        return Listing({root.name: root}, [])
+    files, litter = {}, []
+    pending: list[tuple[str, Path, tuple[Path, ...]]] = [("", root, (root.resolve(),))] if root.is_dir() else []
+    while pending:
+        prefix, folder, ancestors = pending.pop()
+        if len(ancestors) > limits.FOLDER_DEPTH.value:
+            raise BadInputError(Code.FILE_LIMIT, f"more than {limits.FOLDER_DEPTH.value} levels of folders")
+        for entry in os.scandir(folder):
+            name, path = prefix + entry.name, folder / entry.name
+            if entry.name in LITTER or entry.name.startswith("._") or not _is_unicode(name):
+                litter.append(name.encode(errors="replace").decode())
+            elif entry.is_file():
+                files[name] = path
+            elif entry.is_dir() and (real := path.resolve()) not in ancestors:
+                pending.append((f"{name}/", path, (*ancestors, real)))
+    return Listing(dict(sorted(files.items())), sorted(litter))
+
+
+def _is_unicode(name: str) -> bool:
+    return name.encode(errors="replace").decode() == name
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp_of(path: Path, *, source: bool = False) -> tuple[int, int]:
+    """A file's size and the time of its last change.
+
+    A source counts the inode's time, which moves even if an edit keeps the date. Our own files
+    cannot, since each new hard link would move it.
+    """
+    status = path.stat()
+    return status.st_size, status.st_ctime_ns + status.st_mtime_ns if source else status.st_mtime_ns
+
+
+def state_of(path: Path, *, source: bool = False, sha256: str | None = None) -> FileState:
+    size, changed = stamp_of(path, source=source)
+    return FileState(sha256=sha256 or sha256_of(path), bytes=size, changed_ns=changed)
+
+
+def is_untouched(path: Path, state: FileState, *, source: bool = False) -> bool:
+    return path.is_file() and stamp_of(path, source=source) == (state.bytes, state.changed_ns)
+
+
+def has_hash(path: Path, sha256: str) -> bool:
+    return path.is_file() and sha256_of(path) == sha256
+
+
+def require_content(path: Path, name: str) -> None:
+    """Refuses a file that is absent, or that a clone without Git LFS left as a pointer."""
+    if not path.is_file():
+        raise BadInputError(Code.FILE_MISSING, "the file is absent", name)
+    with path.open("rb") as file:
+        if file.read(len(LFS_SIGNATURE)) == LFS_SIGNATURE:
+            raise BadInputError(Code.FILE_LFS, "the file is a Git LFS pointer, not its content", name)
+
+
+def read_text(root: Path, name: str) -> str:
+    path = root / name
+    require_content(path, name)
+    if path.stat().st_size > limits.METADATA_BYTES.value:
+        raise BadInputError(Code.FILE_LIMIT, f"larger than {limits.METADATA_BYTES.value:,} bytes", name)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BadInputError(Code.FILE_UNREADABLE, "not UTF-8 text", name, "Save the file as UTF-8.") from error
+
+
+def parse_json(text: str, name: str, where: str = "") -> Any:
+    try:
+        return pydantic_core.from_json(text)
+    except ValueError as error:
+        remedy = "Correct the file, or restore it from its original."
+        raise BadInputError(Code.FILE_UNREADABLE, f"{where}not valid JSON: {error}", name, remedy) from error
+
+
+def read_json(root: Path, name: str) -> Any:
+    return parse_json(read_text(root, name), name)
+
+
+def read_json_lines(root: Path, name: str) -> list[Any]:
+    lines = enumerate(read_text(root, name).split("\n"), 1)
+    return [parse_json(line, name, f"line {number} is ") for number, line in lines if line.strip()]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a name to write to, which then takes the place of `path` in one step."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: Any, *, sort_keys: bool = False) -> None:
+    plain = pydantic_core.to_jsonable_python(value)
+    write_text(path, json.dumps(plain, indent=2, ensure_ascii=False, sort_keys=sort_keys) + "\n")
+
+
+def share(original: Path, path: Path) -> None:
+    """Makes `path` a hard link to one of our own files, or a copy where the file system has no links."""
+    with replacing(path) as partial:
+        try:
+            os.link(original, partial)
+        except OSError:
+            shutil.copyfile(original, partial)

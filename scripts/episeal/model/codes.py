@@ -1,0 +1,172 @@
+"""Everything that a check can find. The ids are stable, and docs/checks.md is made from this list."""
+
+from enum import Enum, StrEnum
+
+
+class Gravity(StrEnum):
+    """How much a finding matters, and whether the right value follows from the data."""
+
+    FAULT = "fault"
+    REPAIRABLE = "repairable"
+    HARMLESS = "harmless"
+    WARNING = "warning"
+
+
+FAULT, REPAIRABLE, HARMLESS, WARNING = Gravity
+
+REBUILD = "Build a release from it with episeal, which repairs this."
+RESTORE = "Restore the file from its original."
+OR_SKIP = "or leave the episode out with `on_error: skip`."
+FETCH = "Fetch the release again; where it was built, `episeal run audit` names the targets that mend it."
+
+
+class Code(Enum):
+    def __init__(self, id: str, gravity: Gravity, meaning: str, remedy: str) -> None:
+        self.id, self.gravity, self.meaning, self.remedy = id, gravity, meaning, remedy
+
+    # fmt: off
+    SOURCE_FORMAT = ("source.format", FAULT, "A source is in no format that episeal reads.",
+                     "Correct the source's `path`, or add the record to `exclude`.")
+    SOURCE_SETTING = ("source.setting", FAULT, "A source needs a recipe key that is absent or does not fit.",
+                      "Correct that key of the source.")
+    SOURCE_EMPTY = ("source.empty", FAULT, "A source holds no episode.", "Add the record to `exclude`.")
+    SOURCE_MISMATCH = ("source.mismatch", FAULT,
+                       "Sources differ in rate, features, types, shapes, channel names or picture size.",
+                       "Remove the feature with `drop_features`, or the odd record with `exclude`.")
+    SOURCE_DISAGREES = ("source.disagrees", WARNING,
+                        "Sources disagree on a description, which the release therefore leaves out.",
+                        "Make it the same in every source. The manifest keeps each source's value.")
+    SOURCE_SPLITS = ("source.splits", WARNING, "A source has splits of its own, and all of them are merged.",
+                     "Check that its held-out episodes may be trained on.")
+    TOO_MANY_SKIPPED = ("source.skipped", FAULT, "More was left out than the recipe allows, or nothing is left.",
+                        "Mend the sources, `exclude` them, or raise `max_skipped`.")
+
+    FILE_MISSING = ("file.missing", FAULT, "A file that the dataset needs is absent.", RESTORE)
+    FILE_LFS = ("file.lfs_pointer", FAULT, "A file is a Git LFS pointer instead of its content.",
+                "Run `git lfs pull` in the clone, or download the dataset with `hf download`.")
+    FILE_UNREADABLE = ("file.unreadable", FAULT, "A file is cut short or is not what its name says.", RESTORE)
+    FILE_LIMIT = ("file.limit", FAULT, "An input is past a stated limit of size or nesting.",
+                  "Split or simplify it; docs/limits.md lists the limits.")
+    FILE_STRAY = ("file.stray", REPAIRABLE, "A parquet file under data/ belongs to no episode; it shifts rows.",
+                  "Move the file away. A build leaves it out.")
+
+    INFO_INVALID = ("info.invalid", FAULT, "meta/info.json lacks a version, rate or features that make sense.",
+                    "Correct meta/info.json.")
+    INFO_STORAGE = ("info.storage", FAULT, "The dataset uses Lance or another storage than parquet and MP4.",
+                    "Write it in LeRobot's default storage, or add the record to `exclude`.")
+    INFO_TOTALS = ("info.totals", REPAIRABLE, "A total in meta/info.json is not that of the data.", REBUILD)
+    INFO_SPLITS = ("info.splits", HARMLESS, "The splits name episodes that do not exist.", REBUILD)
+    INFO_TEMPLATE = ("info.template", REPAIRABLE, "A path template does not lead to the files.", REBUILD)
+    INFO_MODALITY = ("info.modality", WARNING, "meta/modality.json names something that the features lack.",
+                     "Correct the source's meta/modality.json before training with GR00T.")
+
+    FEATURE_MISSING = ("feature.missing", FAULT, "A declared feature has no column or no video files.",
+                       "Restore it, or list it under `drop_features`.")
+    FEATURE_CONFLICT = ("feature.conflict", FAULT, "A feature's data and description disagree in meaning.",
+                        "Correct meta/info.json, or list the feature under `drop_features`.")
+    FEATURE_DERIVED = ("feature.derived", REPAIRABLE, "A standard column is absent or undeclared.", REBUILD)
+    FEATURE_UNDECLARED = ("feature.undeclared", REPAIRABLE, "A column is not declared, so lerobot cannot open it.",
+                          "A build drops the column. To keep it, declare it in meta/info.json.")
+    FEATURE_TYPE = ("feature.type", HARMLESS, "A declared type, codec or axis order is not the stored one.", REBUILD)
+    FEATURE_SHAPE = ("feature.shape", REPAIRABLE, "A declared shape or picture size is not the stored one.", REBUILD)
+
+    TASKS_INVALID = ("tasks.invalid", FAULT, "The task table has no clear pairs of number and text.",
+                     "Correct the task table.")
+    TASKS_LAYOUT = ("tasks.layout", REPAIRABLE,
+                    "The task table is out of order or has no text index, so lerobot gives wrong tasks.", REBUILD)
+    TASKS_UNKNOWN = ("tasks.unknown", FAULT, "A row's task number is not in the task table.",
+                     f"Correct the row or the table, {OR_SKIP}")
+    TASKS_MISMATCH = ("tasks.mismatch", FAULT, "A row's task is not among those listed for its episode.",
+                      f"Correct whichever is wrong, {OR_SKIP}")
+    TASKS_UNUSED = ("tasks.unused", HARMLESS, "A task is listed, and no row uses it.",
+                    "A build drops it. If another column refers to it, name that column in `task_columns`.")
+    TASKS_COLUMN = ("tasks.column", WARNING, "A column looks like task numbers, and may need renumbering.",
+                    "Set the source's `task_columns` to the columns that index the task table, or to [].")
+
+    EPISODES_INVALID = ("episodes.invalid", FAULT, "The episode table has a broken or repeated entry.",
+                        "Correct the episode table.")
+    EPISODES_ORDER = ("episodes.order", REPAIRABLE, "Episodes are out of order, or their numbers have gaps.", REBUILD)
+    EPISODES_POINTER = ("episodes.pointer", REPAIRABLE,
+                        "An episode's file pointer or row range is absent or wrong, and follows from the data.",
+                        REBUILD)
+    EPISODES_ROWS = ("episodes.rows", FAULT, "An episode's rows are absent, repeated or not of its stated length.",
+                     f"Restore the data file, {OR_SKIP}")
+    EPISODES_UNLISTED = ("episodes.unlisted", FAULT, "Rows belong to an episode that the episode table lacks.",
+                         f"Complete the episode table, {OR_SKIP}")
+
+    ROWS_INDEX = ("rows.index", REPAIRABLE, "`index` or `frame_index` does not count as it should.", REBUILD)
+    ROWS_ORDER = ("rows.order", FAULT, "An episode's rows are out of order, or some are lost.",
+                  f"Restore the data file, {OR_SKIP}")
+    ROWS_VALUE = ("rows.value", FAULT, "A value is NaN, infinite, null or of the wrong shape.",
+                  f"Correct it, remove the feature with `drop_features`, {OR_SKIP}")
+
+    TIME_OFF_GRID = ("time.off_grid", REPAIRABLE, "Timestamps are not frame_index / fps, so lerobot fails on rows.",
+                     "A build puts them on the grid, and keeps the measured times under provenance/.")
+    TIME_DRIFT = ("time.drift", WARNING, "Measured times are more than one frame off the grid.",
+                  "The recorder ran slow or stalled. Set `max_drift` to refuse such episodes.")
+    TIME_LIMIT = ("time.limit", FAULT, "Measured times are further off the grid than `max_drift`.",
+                  f"Raise `max_drift`, {OR_SKIP}")
+    TIME_RATE = ("time.rate", FAULT, "Timestamps follow another rate than `fps`, and no video says which is right.",
+                 "Correct `fps` in meta/info.json, or add the record to `exclude`.")
+
+    VIDEO_TRUNCATED = ("video.truncated", FAULT, "A video file ends before an episode's frames do.",
+                       f"Restore the file, {OR_SKIP}")
+    VIDEO_LENGTH = ("video.length", FAULT, "An episode does not have exactly one picture for each row.",
+                    f"Restore the recording, {OR_SKIP}")
+    VIDEO_WINDOW = ("video.window", FAULT, "An episode's place in its video is unknown or overlaps another's.",
+                    f"Correct the episode table, {OR_SKIP}")
+    VIDEO_TIMES = ("video.times", FAULT, "A video's frames are not at multiples of 1 / fps.",
+                   f"Write the video again at the dataset's rate, {OR_SKIP}")
+    VIDEO_SIZE = ("video.size", FAULT, "A picture's size is not that of its camera.",
+                  f"Remove the camera with `drop_features`, {OR_SKIP}")
+    VIDEO_DECODE = ("video.decode", FAULT, "A picture does not decode.", f"Restore the file, {OR_SKIP}")
+    VIDEO_DIFFERS = ("video.differs", FAULT, "A picture that episeal encoded does not match its source.",
+                     f"Encode at a higher quality, {OR_SKIP}")
+    VIDEO_UNUSED = ("video.unused", WARNING, "A video file holds frames that no episode uses.",
+                    "Harmless after deleting episodes; otherwise rows may have been lost.")
+    VIDEO_LONG = ("video.long", WARNING, "A video file passes 1,024 s, where lerobot up to 0.6.1 fails on rows.",
+                  "A build cuts such files between episodes. A single episode this long needs lerobot 0.7.1.")
+    VIDEO_CUT = ("video.cut", HARMLESS, "A build cut a video file between episodes, by packet copy.",
+                 "Nothing to do: the pictures are unchanged.")
+    VIDEO_REENCODED = ("video.reencoded", WARNING, "An episode was encoded again, as no key frame allowed a cut.",
+                       "To keep its original packets, restore the episodes that were left out beside it.")
+    VIDEO_CODECS = ("video.codecs", WARNING, "One camera's files use several codecs.",
+                    "lerobot reads this; its editing tools may not.")
+
+    STATS_MISSING = ("stats.missing", HARMLESS, "Statistics are absent or unreadable; training needs them.", REBUILD)
+    STATS_WRONG = ("stats.wrong", REPAIRABLE, "Statistics misdescribe the data.", REBUILD)
+    STATS_STALE_INDEX = ("stats.stale_index", HARMLESS,
+                         "An episode's statistics of an index column date from before a renumbering.", REBUILD)
+
+    DUPLICATE = ("quality.duplicate", WARNING, "An episode has the same rows and pictures as another.",
+                 "Check whether a recording was copied, and `exclude` the copy.")
+    BLACK = ("quality.black", WARNING, "A camera is black in an episode's first, middle and last picture.",
+             "Look at the episode in the report.")
+    FROZEN = ("quality.frozen", WARNING, "A camera shows the same first, middle and last picture.",
+              "Look at the episode in the report.")
+    DEAD_CHANNEL = ("quality.dead_channel", WARNING, "A channel never changes.",
+                    "Check the sensor, and that training does not divide by its deviation.")
+    NARROW_RANGE = ("quality.narrow_range", WARNING, "A channel's q01..q99 range would blow up normalisation.",
+                    "Clip the channel in training, or normalise it by minimum and maximum.")
+    ODD_LENGTH = ("quality.length", WARNING, "An episode is far shorter or longer than the rest.",
+                  "Check whether it is an aborted or a forgotten take.")
+    PLACEHOLDER_TASK = ("quality.task", WARNING, "A task's text is empty or a placeholder.",
+                        "Give the task a real instruction.")
+
+    RIG_LIMIT = ("rig.limit", FAULT, "One of the recipe's own checks is past its limit.",
+                 "Mend or `exclude` the recording, or change the limit under `check`.")
+    RIG_CHANNELS = ("rig.channels", FAULT, "One of the recipe's own checks names channels that do not fit.",
+                    "Correct it under `check`.")
+
+    SEAL_MISSING = ("seal.missing", FAULT, "A release lacks SHA256SUMS or a file that it lists.", FETCH)
+    SEAL_CHANGED = ("seal.changed", FAULT, "A file does not have the hash that was sealed.", FETCH)
+    SEAL_UNLISTED = ("seal.unlisted", FAULT, "A release holds a file that SHA256SUMS does not list.",
+                     "Move the file out of the release.")
+    SEAL_VERSION = ("seal.version", FAULT, "A release's manifest is in a format that this episeal does not know.",
+                    "Upgrade episeal.")
+    PROOF_ROWS = ("proof.rows", FAULT, "Rows or tasks differ from the fingerprint of their source.", FETCH)
+    PROOF_PICTURES = ("proof.pictures", FAULT, "Pictures differ from the fingerprint of their source.", FETCH)
+    # fmt: on
+
+
+CODES = {code.id: code for code in Code}

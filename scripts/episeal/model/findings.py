@@ -1,0 +1,130 @@
+"""What checks report, and the two ways in which work stops."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from pydantic import BaseModel
+
+from episeal.model.codes import CODES, Code, Gravity
+
+Severity = Literal["fault", "warning", "repair"]
+SEVERITIES: tuple[Severity, ...] = ("fault", "warning", "repair")
+
+IN_A_CHECK: dict[Gravity, Severity] = {
+    Gravity.FAULT: "fault",
+    Gravity.REPAIRABLE: "fault",
+    Gravity.HARMLESS: "warning",
+    Gravity.WARNING: "warning",
+}
+IN_A_BUILD: dict[Gravity, Severity] = {**IN_A_CHECK, Gravity.REPAIRABLE: "repair", Gravity.HARMLESS: "repair"}
+EXAMPLES_SHOWN = 3
+
+
+class Finding(BaseModel, frozen=True):
+    code: str
+    severity: Severity
+    message: str
+    remedy: str
+    record: str | None = None
+    episode: int | None = None
+    file: str | None = None
+
+    @property
+    def place(self) -> str:
+        episode = None if self.episode is None else f"episode {self.episode}"
+        return ", ".join(filter(None, (self.record, episode, self.file)))
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+class UserError(Exception):
+    """Work cannot go on, and the message tells the user why and what to do. Shown with no traceback."""
+
+
+class BadInputError(Exception):
+    """Input is unusable. `Findings.catching` turns this into a finding, so that the rest can go on."""
+
+    def __init__(self, code: Code, message: str, file: str | None = None, remedy: str | None = None) -> None:
+        super().__init__(message)
+        self.code, self.message, self.file, self.remedy = code, message, file, remedy
+
+
+class Findings:
+    """Collects findings, each once. With `repairing`, whatever follows from the data counts as a repair."""
+
+    def __init__(self, *, repairing: bool = False, earlier: Iterable[Finding] = ()) -> None:
+        self.repairing = repairing
+        self._found = dict.fromkeys(earlier)
+        self.faulty_episodes = {found.episode for found in self._found if found.severity == "fault"}
+
+    def add(
+        self,
+        code: Code,
+        message: str,
+        *,
+        record: str | None = None,
+        episode: int | None = None,
+        file: str | None = None,
+        remedy: str | None = None,
+    ) -> None:
+        severity = (IN_A_BUILD if self.repairing else IN_A_CHECK)[code.gravity]
+        finding = Finding(
+            code=code.id,
+            severity=severity,
+            message=message,
+            remedy=remedy or code.remedy,
+            record=record,
+            episode=episode,
+            file=file,
+        )
+        self._found[finding] = None
+        if code.gravity is Gravity.FAULT:
+            self.faulty_episodes.add(episode)
+
+    @contextmanager
+    def catching(self, *, episode: int | None = None, file: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except BadInputError as bad:
+            self.add(bad.code, bad.message, episode=episode, file=bad.file or file, remedy=bad.remedy)
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self._found)
+
+
+def having(severity: Severity, findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == severity]
+
+
+def by_code(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Groups findings of one kind, the gravest kinds first."""
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[finding.severity, finding.code].append(finding)
+    return sorted(groups.values(), key=lambda group: SEVERITIES.index(group[0].severity))
+
+
+def summarise(findings: Iterable[Finding]) -> str:
+    """Findings as text for a terminal: a few examples of each kind, and the remedy."""
+    lines = []
+    for group in by_code(findings):
+        first, shown = group[0], group[:EXAMPLES_SHOWN]
+        lines.append(f"{first.severity} {first.code}: {CODES[first.code].meaning}")
+        lines += [f"  {finding}" for finding in shown]
+        if len(group) > len(shown):
+            lines.append(f"  and {len(group) - len(shown):,} more")
+        lines += [f"  Remedy: {remedy}" for remedy in dict.fromkeys(finding.remedy for finding in shown)]
+    return "\n".join(lines)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: list[str]) -> str:
+    """A list that may be long, in a few words."""
+    more = len(names) - EXAMPLES_SHOWN
+    return ", ".join(names[:EXAMPLES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,113 @@
+"""What every episode of a recording has in common: rate and features."""
+
+import math
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+
+INDEX_TYPES = {
+    "timestamp": "float32",
+    "frame_index": "int64",
+    "episode_index": "int64",
+    "index": "int64",
+    "task_index": "int64",
+}
+TASK_COLUMN = "task_index"
+CAMERA_AXES = ["height", "width", "channels"]
+TIME_TOLERANCE = 1e-4  # seconds; lerobot fails on a row whose picture is further away
+
+
+class Feature(BaseModel):
+    """One entry of LeRobot's `features`. Keys that we do not know are kept."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    dtype: str
+    shape: list[NonNegativeInt]
+    names: Any = None
+
+    @property
+    def info(self) -> dict[str, Any]:
+        info = (self.model_extra or {}).get("info")
+        return info if isinstance(info, dict) else {}
+
+    @property
+    def is_camera(self) -> bool:
+        return self.dtype in ("video", "image")
+
+    @property
+    def is_depth(self) -> bool:
+        return bool(self.info.get("is_depth_map"))
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.dtype.startswith(("float", "int", "uint", "bool"))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def listed_names(self) -> list[str]:
+        """The names as one list, whichever of LeRobot's spellings they have."""
+        names = self.names
+        if isinstance(names, dict):
+            if all(isinstance(position, int) for position in names.values()):
+                return sorted(names, key=names.__getitem__)
+            names = list(names.values())
+        if not isinstance(names, list):
+            return []
+        return [str(name) for part in names for name in (part if isinstance(part, list) else [part])]
+
+    @property
+    def channel_names(self) -> list[str]:
+        """A name for each channel of the last axis, or its position where it has none."""
+        names, width = self.listed_names, self.shape[-1]
+        return names if len(names) == width and len(self.shape) == 1 else [str(i) for i in range(width)]
+
+    def changed(self, **keys: Any) -> "Feature":
+        return Feature.model_validate(self.model_dump() | keys)
+
+
+INDEX_FEATURES = {name: Feature(dtype=dtype, shape=[1]) for name, dtype in INDEX_TYPES.items()}
+
+
+class Layout(BaseModel, frozen=True):
+    """`features` leaves out the five index features. `labels` maps each column that numbers
+    texts, `task_index` among them, to the table of those texts: `tasks` or `subtasks`."""
+
+    fps: int | float
+    robot_type: str | None = None
+    features: dict[str, Feature]
+    labels: dict[str, str] = {TASK_COLUMN: "tasks"}
+
+    @property
+    def all_features(self) -> dict[str, Feature]:
+        return self.features | INDEX_FEATURES
+
+    @property
+    def cameras(self) -> dict[str, Feature]:
+        return {name: feature for name, feature in self.features.items() if feature.is_camera}
+
+    @property
+    def videos(self) -> dict[str, Feature]:
+        return {name: feature for name, feature in self.features.items() if feature.dtype == "video"}
+
+    @property
+    def values(self) -> dict[str, Feature]:
+        """The features whose columns travel bit for bit."""
+        return {
+            name: feature
+            for name, feature in self.features.items()
+            if feature.dtype != "video" and name not in self.labels
+        }
+
+    @property
+    def measurements(self) -> dict[str, Feature]:
+        return {name: feature for name, feature in self.values.items() if feature.is_numeric}
+
+
+def is_safe_feature_name(name: str) -> bool:
+    """A camera's name becomes a folder, and a line of SHA256SUMS."""
+    usable = name.isprintable() and name.strip(". ") != "" and len(name.encode()) <= 200
+    return usable and not {"/", "\\"} & set(name)

@@ -1,0 +1,16 @@
+"""Every limit on input, each set well above real use. docs/limits.md is made from this list."""
+
+from typing import NamedTuple
+
+MIB = 2**20
+GIB = 2**30
+
+
+class Limit(NamedTuple):
+    value: int
+    meaning: str
+
+
+METADATA_BYTES = Limit(GIB, "bytes in one JSON or JSON Lines file")
+FOLDER_DEPTH = Limit(32, "levels of folders inside one source")
+PICTURE_PIXELS = Limit(8192 * 8192, "pixels in one picture")

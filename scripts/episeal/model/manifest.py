@@ -1,0 +1,100 @@
+"""What a release says about itself: the content of `provenance/manifest.json`."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from episeal.model.findings import Finding, counted
+from episeal.model.record import Outcome
+
+
+def episode_id(record: str, number: int) -> str:
+    return f"{record}#{number}"
+
+
+class Fingerprint(BaseModel, frozen=True):
+    """Digests of an episode that no renumbering changes. `pictures` goes by camera."""
+
+    rows: str
+    tasks: str = ""
+    pictures: dict[str, str] = {}
+
+
+class Shipped(BaseModel):
+    """An episode of the release. `details` become further columns of episodes.csv."""
+
+    index: int
+    record: str
+    number: int
+    frames: int
+    tasks: list[str] = []
+    fingerprint: Fingerprint
+    details: dict[str, Any] = {}
+    origin: dict[str, Any] = {}
+
+    @property
+    def id(self) -> str:
+        return episode_id(self.record, self.number)
+
+
+class Content(BaseModel):
+    sha256: str
+    bytes: int
+
+
+class SourceEntry(BaseModel):
+    id: str
+    status: str
+    repo_id: str | None
+    revision: str | None
+    origin: dict[str, Any]
+    episodes: list[Outcome]
+    files: dict[str, Content]
+    not_carried: list[str]
+
+
+class Manifest(BaseModel):
+    """`files` lists all but the files that describe the release, and `made_by` the record behind each
+    file that a record wrote. `payload` belongs to the dataset's kind."""
+
+    format_version: Literal[1] = 1
+    name: str
+    kind: str
+    repo_id: str | None
+    date: str | None
+    libraries: dict[str, str]
+    payload: dict[str, Any]
+    sources: list[SourceEntry]
+    excluded: list[str]
+    findings: list[Finding]
+    episodes: list[Shipped]
+    files: dict[str, Content]
+    made_by: dict[str, str]
+
+
+class Changes(NamedTuple):
+    """Episode ids, by what happened to them between two releases."""
+
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+    relabelled: list[str]
+    renumbered: list[str]
+
+    @classmethod
+    def between(cls, before: list[Shipped], after: list[Shipped]) -> "Changes":
+        old, new = ({episode.id: episode for episode in episodes} for episodes in (before, after))
+        both = [(name, old[name].fingerprint, episode.fingerprint) for name, episode in new.items() if name in old]
+        return cls(
+            added=[name for name in new if name not in old],
+            removed=[name for name in old if name not in new],
+            changed=[name for name, was, now in both if (was.rows, was.pictures) != (now.rows, now.pictures)],
+            relabelled=[name for name, was, now in both if was.tasks != now.tasks],
+            renumbered=[name for name, _, _ in both if old[name].index != new[name].index],
+        )
+
+    def __str__(self) -> str:
+        added, *others = self._asdict().items()
+        return ", ".join(
+            [f"{counted(len(added[1]), 'episode')} added", *(f"{len(ids):,} {how}" for how, ids in others)]
+        )

@@ -1,0 +1,98 @@
+"""What the launching process freezes for its jobs, and what a finished build leaves for the next."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from episeal.model.recipe import Dataset, Source
+from episeal.model.record import FileState, Record
+from episeal.model.results import Results
+
+
+class Entry(BaseModel, frozen=True):
+    """A record that the recipe asks for. `source` is its source's position in the recipe."""
+
+    id: str
+    path: str
+    source: int
+    key: str
+
+
+class Batch(BaseModel, frozen=True):
+    records: list[str]
+    source_bytes: int
+    threads: int = 1
+
+
+class Plan(BaseModel):
+    """With `afresh`, nothing that an earlier run converted is used again."""
+
+    format_version: Literal[1] = 1
+    run: str
+    dataset: Dataset
+    date: str | None
+    libraries: dict[str, str]
+    entries: list[Entry]
+    excluded: list[str]
+    batches: list[Batch] = []
+    afresh: bool = False
+    mend: bool = False
+
+    @classmethod
+    def load(cls, path: Path) -> "Plan":
+        return cls.model_validate_json(path.read_bytes())
+
+    @property
+    def results(self) -> Results:
+        return Results(self.dataset.name)
+
+    @property
+    def folder(self) -> Path:
+        return self.results.runs / self.run
+
+    def source_of(self, entry: Entry) -> Source:
+        return self.dataset.sources[entry.source]
+
+    def entries_of(self, batch: int) -> list[Entry]:
+        wanted = set(self.batches[batch].records)
+        return [entry for entry in self.entries if entry.id in wanted]
+
+    def release_settings(self) -> dict[str, object]:
+        """All that a release depends on besides its records. It holds no path, so it is the same anywhere."""
+        sources = [
+            source.model_dump(mode="json", exclude={"path"}, exclude_none=True) for source in self.dataset.sources
+        ]
+        for source in sources:
+            source["records"] = []
+        for entry in self.entries:
+            sources[entry.source]["records"].append(entry.id)
+        resolved = {"sources": sources, "exclude": self.excluded, "date": self.date}
+        return self.dataset.model_dump(mode="json", by_alias=True) | resolved
+
+
+class State(BaseModel):
+    """The newest release, and what it was made from. `records` gives each record's identity."""
+
+    format_version: Literal[1] = 1
+    release: str
+    previous: str | None
+    plan: Plan
+    records: dict[str, str]
+    shipped: list[str]
+    files: dict[str, FileState]
+
+
+def load_state(results: Results) -> State | None:
+    try:
+        return State.model_validate_json(results.state.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def load_record(path: Path) -> Record | None:
+    """None where the file is absent or damaged: either way the record is converted again."""
+    try:
+        return Record.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None

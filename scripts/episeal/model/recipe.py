@@ -1,0 +1,131 @@
+"""The recipe. This one definition gives its validation, its schema and its reference."""
+
+import datetime
+import re
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
+
+from episeal.model.findings import UserError
+from episeal.model.rig import Check
+from episeal.model.section import Section
+
+SAFE_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+def _safe_name(name: str) -> str:
+    if not SAFE_NAME.fullmatch(name):
+        raise ValueError(
+            f"{name!r} is not a safe folder name: use up to 100 letters, digits, `_`, `.` and `-`, "
+            "and start with a letter or digit"
+        )
+    return name
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | dict) else given
+
+
+def _as_sources(given: Any) -> Any:
+    listed = _as_list(given)
+    if not isinstance(listed, list):
+        return listed
+    return [source if isinstance(source, dict) else {"path": source} for source in listed]
+
+
+def _allowance(given: float | str) -> float | str:
+    is_share = re.fullmatch(r"\d+(\.\d+)? ?%", given) if isinstance(given, str) else 0 <= given < 1
+    if not (is_share or (isinstance(given, int) and given >= 0)):
+        raise ValueError("give a number of episodes, such as 3, or a share, such as 5% or 0.05")
+    return given
+
+
+Name = Annotated[str, AfterValidator(_safe_name)]
+Texts = Annotated[list[str], BeforeValidator(_as_list)]
+
+
+class Source(Section):
+    """A path or glob, with settings for the records that it matches. A bare path stands for `{path: ...}`."""
+
+    path: str = Field(min_length=1, description="A path or glob, relative to the working directory.")
+    name: Name | None = Field(None, description="A prefix for its record ids, which settles collisions.")
+    repo_id: str | None = Field(None, description="Where it came from. Recorded; nothing is downloaded.")
+    revision: str | None = Field(None, description="Which revision of `repo_id` it is. Recorded.")
+    task_columns: Texts | None = Field(
+        None,
+        description="Columns besides `task_index` that hold numbers of the task table. "
+        "By default, the integer columns named `annotation.*` or used as annotations in `modality.json`.",
+    )
+
+
+class Dataset(Section):
+    """One release, and how it is made."""
+
+    name: Name = Field(description="Its folder under `results/`.")
+    kind: Literal["lerobot"] = Field("lerobot", description="What the release is.")
+    sources: Annotated[list[Source], BeforeValidator(_as_sources, json_schema_input_type=list[Source | str])] = Field(
+        min_length=1, description="Paths or globs, in the order wanted. A glob's matches are sorted naturally."
+    )
+    exclude: Texts = Field([], description="Record ids, or globs of them, to leave out.")
+    on_error: Literal["fail", "skip"] = Field(
+        "fail", description="`fail`, or `skip` to leave bad episodes and records out, and list them."
+    )
+    max_skipped: Annotated[int | float | str, AfterValidator(_allowance)] | None = Field(
+        None, description="With `skip`, the most that may be left out: a number of episodes, or a share like `5%`."
+    )
+    repo_id: str | None = Field(None, description="Where the release will be published. Recorded.")
+    date: datetime.date | None = Field(None, description="The release's date; otherwise `SOURCE_DATE_EPOCH` or none.")
+    drop_features: Texts = Field([], description="Features or cameras to leave out of every source.")
+    max_drift: PositiveFloat | None = Field(
+        None, description="Seconds by which measured times may be off the frame grid before an episode is a fault."
+    )
+    check: Check = Field(Check(), description="How deep the checks go, and the rig's own.")
+
+    def skips_allowed(self, episodes: int) -> float:
+        if self.max_skipped is None:
+            return episodes
+        if isinstance(self.max_skipped, str):
+            return float(self.max_skipped.rstrip("% ")) / 100 * episodes
+        return self.max_skipped if isinstance(self.max_skipped, int) else self.max_skipped * episodes
+
+    def settings_of(self, source: Source) -> dict[str, Any]:
+        """What converting one of that source's records depends on. A change to anything else converts nothing."""
+        used = source.model_dump(mode="json", exclude_defaults=True, exclude={"path", "name", "repo_id", "revision"})
+        used |= self.model_dump(mode="json", exclude_defaults=True, include={"drop_features", "max_drift"})
+        return used | {"check": self.check.video}
+
+
+class Recipe(Section):
+    """The workflow's config."""
+
+    datasets: Annotated[list[Dataset], BeforeValidator(_as_list)] = Field(
+        min_length=1, description="The datasets to build."
+    )
+
+    @model_validator(mode="after")
+    def _distinct_names(self) -> Self:
+        name, uses = Counter(dataset.name.casefold() for dataset in self.datasets).most_common(1)[0]
+        if uses > 1:
+            raise ValueError(f"{uses} datasets are named `{name}`: give each a name of its own")
+        return self
+
+
+def parse_recipe(config: Any, where: str) -> Recipe:
+    try:
+        return Recipe.model_validate(config)
+    except ValidationError as invalid:
+        raise UserError("\n".join([f"The recipe {where} is not valid:", *explain(invalid)])) from invalid
+
+
+def explain(invalid: ValidationError) -> list[str]:
+    lines = []
+    for error in invalid.errors():
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
+        message = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "missing":
+            message = "this key is required"
+        elif error["type"] != "value_error":
+            message += f" (it is {error['input']!r:.60})"
+        lines.append(f"  {path.lstrip('.') or 'at the top'}: {message}")
+    return lines

@@ -1,0 +1,63 @@
+"""What one record became, and from which bytes: the content of `records/<id>.json`."""
+
+import hashlib
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from episeal.model.findings import Finding, having
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+class FileState(BaseModel, frozen=True):
+    """A file's hash, and the size and time at which it was taken."""
+
+    sha256: str
+    bytes: int
+    changed_ns: int
+
+
+class Outcome(BaseModel, frozen=True):
+    """One episode of the source. The record's findings say why it was not kept."""
+
+    number: int
+    frames: int | None
+    kept: bool
+
+
+class Record(BaseModel):
+    """`key` covers the settings, the version of the steps and the libraries. `files` lie in the store.
+    `payload` belongs to the dataset's kind, and is null where the whole record was rejected."""
+
+    format_version: Literal[1] = 1
+    id: str
+    status: Literal["converted", "partial", "rejected"] = "rejected"
+    source: str
+    key: str
+    settings: dict[str, Any]
+    libraries: dict[str, str]
+    built_at: str = ""
+    seconds: float = 0
+    origin: dict[str, Any] = {}
+    source_files: dict[str, FileState] = {}
+    not_carried: list[str] = []
+    ignored: list[str] = []
+    files: dict[str, FileState] = {}
+    episodes: list[Outcome] = []
+    findings: list[Finding] = []
+    payload: dict[str, Any] | None = None
+
+    @property
+    def faults(self) -> list[Finding]:
+        return having("fault", self.findings)
+
+    @property
+    def identity(self) -> str:
+        """Equal for two records exactly when they give a release the same bytes."""
+        hashes = [{name: state.sha256 for name, state in files.items()} for files in (self.source_files, self.files)]
+        volatile = {"source", "built_at", "seconds", "ignored", "source_files", "files"}
+        return digest_of([self.model_dump(mode="json", exclude=volatile), hashes])

@@ -1,0 +1,93 @@
+"""Where things lie, relative to the working directory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+SUMS = "SHA256SUMS"
+MANIFEST = "provenance/manifest.json"
+VALIDATION = "provenance/validation.json"
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+
+    @property
+    def root(self) -> Path:
+        return Path("results", self.name)
+
+    @property
+    def releases(self) -> Path:
+        return self.root / "releases"
+
+    @property
+    def link(self) -> Path:
+        return self.root / "release"
+
+    @property
+    def pointer(self) -> Path:
+        return self.root / "release.json"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    @property
+    def records(self) -> Path:
+        return self.root / "records"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def work(self) -> Path:
+        return self.root / "work"
+
+    @property
+    def store(self) -> Path:
+        return self.work / "store"
+
+    @property
+    def drafts(self) -> Path:
+        return self.work / "drafts"
+
+    @property
+    def runs(self) -> Path:
+        return self.work / "runs"
+
+    @property
+    def state(self) -> Path:
+        return self.work / "state.json"
+
+    @property
+    def failure(self) -> Path:
+        """Present while report.html is that of a failed build."""
+        return self.work / "failed"
+
+    @property
+    def strays(self) -> Path:
+        return self.root / "strays"
+
+    @property
+    def notebook(self) -> Path:
+        """The launcher's own files. They lie outside results/, which a dry run must not change."""
+        return Path(".snakemake", "episeal", self.name)
+
+    def record(self, record_id: str) -> Path:
+        return self.records / f"{record_id}.json"
+
+    def draft(self, record_id: str) -> Path:
+        return self.drafts / f"{record_id}.json"
+
+    def stored(self, sha256: str) -> Path:
+        return self.store / sha256[:2] / sha256
+
+    def plan(self, run: str) -> Path:
+        return self.notebook / "runs" / f"{run}.json"
+
+    def closing_words(self, run: str) -> Path:
+        return self.notebook / "runs" / f"{run}.txt"
+
+    def all_releases(self) -> list[Path]:
+        return sorted(path for path in self.releases.glob("*") if path.is_dir())

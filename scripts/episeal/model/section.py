@@ -1,0 +1,29 @@
+"""The base of every part of a recipe."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    if close := difflib.get_close_matches(word.lower(), choices, n=1):
+        return f"did you mean `{close[0]}`?"
+    return f"the choices are {', '.join(choices)}."
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        if unknown := [str(key) for key in given if key not in known]:
+            raise ValueError("; ".join(f"unknown key `{key}`: {suggestion(key, known)}" for key in unknown))
+        # A key with nothing after it is what remains when its entries are commented out.
+        return {key: value for key, value in given.items() if value is not None}

@@ -1,0 +1,20 @@
+"""Lines that show that a long job is alive."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+Item = TypeVar("Item")
+SECONDS_BETWEEN_LINES = 5
+
+log = logging.getLogger("episeal")
+
+
+def with_progress(items: Iterable[Item], total: int, what: str) -> Iterator[Item]:
+    last_line = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
+            log.info("%s: %s of %s", what, f"{done:,}", f"{total:,}")
+            last_line = time.monotonic()

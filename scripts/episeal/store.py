@@ -1,0 +1,56 @@
+"""The files of records, kept under their hashes. A file here never changes once written."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from episeal import files
+from episeal.model.findings import UserError
+from episeal.model.record import FileState
+from episeal.model.results import Results
+
+
+class RecordFiles:
+    """One record's files, by name. `scratch` must be on the store's file system."""
+
+    def __init__(self, results: Results, scratch: Path, states: dict[str, FileState]) -> None:
+        self._results, self._scratch, self.states = results, scratch, dict(states)
+
+    def path(self, name: str) -> Path:
+        return self._results.stored(self.states[name].sha256)
+
+    @contextmanager
+    def creating(self, name: str) -> Iterator[Path]:
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        partial = self._scratch / f"{uuid.uuid4().hex}.partial"
+        try:
+            yield partial
+            sha256 = files.sha256_of(partial)
+            if not self.reuse(name, sha256):
+                self._admit(name, partial, sha256)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def copy(self, name: str, original: Path, sha256: str) -> None:
+        """Copies a source's file, and reads the copy back. A link would let a change reach across."""
+        if self.reuse(name, sha256):
+            return
+        with self.creating(name) as partial:
+            shutil.copyfile(original, partial)
+        if self.states[name].sha256 != sha256:
+            raise UserError(f"The copy of {original} differs from it. Wait until nothing writes to it, and run again.")
+
+    def reuse(self, name: str, sha256: str) -> bool:
+        """Takes the stored file with that hash if it is intact, so that releases go on sharing it."""
+        path = self._results.stored(sha256)
+        if intact := files.has_hash(path, sha256):
+            self.states[name] = files.state_of(path, sha256=sha256)
+        return intact
+
+    def _admit(self, name: str, partial: Path, sha256: str) -> None:
+        path = self._results.stored(sha256)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.states[name] = files.state_of(partial, sha256=sha256)
+        partial.replace(path)
