@@ -1,0 +1,102 @@
+"""Exact statistics of numeric features, in float64 and in bounded memory."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.model.columns import to_numpy
+from episeal.model.episode import Episode
+from episeal.model.layout import Layout
+
+QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
+MOMENTS = ("min", "max", "mean", "std")
+BLOCK_BYTES = 32 * 2**20
+
+Summary = dict[str, NDArray[np.float64]]
+
+
+def numeric_columns(episode: Episode, layout: Layout) -> dict[str, NDArray[Any]]:
+    """Every column that has statistics, as (values, channels). As in lerobot, leading axes are pooled."""
+    columns = {name: to_numpy(episode.rows[name]) for name in layout.measurements}
+    columns |= {name: counter[:, None] for name, counter in episode.counters.items()}
+    return {name: values.reshape(-1, values.shape[-1]) for name, values in columns.items()}
+
+
+def quantiles(ordered: NDArray[Any], levels: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Linear interpolation along the last axis, as `numpy.quantile` does, of values already sorted."""
+    ranks = np.clip(levels, 0, 1) * (ordered.shape[-1] - 1)
+    below, above = (ordered[..., rounded(ranks).astype(np.intp)].astype(np.float64) for rounded in (np.floor, np.ceil))
+    result: NDArray[np.float64] = below + (above - below) * (ranks % 1)
+    return result
+
+
+def moments(by_channel: NDArray[Any]) -> Summary:
+    values = np.ascontiguousarray(by_channel, dtype=np.float64)
+    least, most = values.min(axis=1), values.max(axis=1)
+    # Rounding in the sum would give a constant channel a deviation just above 0.
+    constant = least == most
+    mean, std = np.where(constant, least, values.mean(axis=1)), np.where(constant, 0, values.std(axis=1))
+    return {"min": least, "max": most, "mean": mean, "std": std}
+
+
+def describe_sorted(ordered: NDArray[Any], frames: int) -> Summary:
+    """All ten statistics of sorted (channels, values). Summing in sorted order makes them independent
+    of the order of episodes."""
+    at_levels = quantiles(ordered, np.array(list(QUANTILES.values())))
+    return moments(ordered) | {"count": np.array([frames])} | dict(zip(QUANTILES, at_levels.T, strict=True))
+
+
+def describe(values: NDArray[Any], frames: int) -> Summary:
+    return describe_sorted(np.sort(np.ascontiguousarray(values.T), axis=1), frames)
+
+
+def join_channels(summaries: list[Summary]) -> Summary:
+    joined = {name: np.concatenate([summary[name] for summary in summaries]) for name in summaries[0]}
+    return joined | {"count": summaries[0]["count"]}
+
+
+class Channels:
+    """Takes one feature episode by episode, and gives it back channel by channel.
+
+    Exact quantiles need a whole channel at once. Past one block, values wait in a nameless file.
+    """
+
+    def __init__(self, scratch: Path | None) -> None:
+        self._scratch = scratch
+        self._pending: list[NDArray[Any]] = []
+        self._pending_bytes = 0
+        self._file: IO[bytes] | None = None
+        self._blocks: list[tuple[int, int]] = []
+
+    def add(self, values: NDArray[Any]) -> None:
+        if self._pending_bytes >= BLOCK_BYTES:
+            self._spill()
+        # A copy, since a view would keep its whole row group alive, pictures included.
+        self._pending.append(values.T.copy())
+        self._pending_bytes += values.nbytes
+
+    def _spill(self) -> None:
+        self._file = self._file or tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+        block = np.concatenate(self._pending, axis=1)
+        self._blocks.append((self._file.tell(), block[0].nbytes))
+        self._file.write(block.data)
+        self._pending, self._pending_bytes = [], 0
+
+    def sorted_channels(self) -> Iterator[NDArray[Any]]:
+        """Yields each channel once, and then forgets the values."""
+        last, self._pending = np.concatenate(self._pending, axis=1), []
+        for channel, tail in enumerate(last):
+            parts = []
+            for start, size in self._blocks:
+                assert self._file
+                self._file.seek(start + channel * size)
+                parts.append(np.frombuffer(self._file.read(size), last.dtype))
+            values = np.concatenate([*parts, tail])
+            values.sort()
+            yield values
+        if self._file:
+            self._file.close()

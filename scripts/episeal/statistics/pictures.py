@@ -1,0 +1,74 @@
+"""Camera statistics, estimated from the histograms of a few pictures of each episode."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from episeal.model.layout import Feature
+from episeal.statistics.exact import QUANTILES, Summary
+
+DEPTH_CODES = 4095
+DEPTH_DEFAULTS = {"video.depth_min": 0.01, "video.depth_max": 10.0, "video.shift": 3.5, "video.use_log": True}
+DEPTH_BITS_KEPT = 12
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """`weights[channel, i]` is the number of frames' worth of pixels at `levels[i]`."""
+
+    levels: NDArray[np.float64]
+    weights: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, pictures: list[NDArray[Any]], feature: Feature, frames: int) -> "Histogram":
+        if feature.is_depth:
+            levels, counts = _depth_counts(np.stack(pictures), feature)
+        else:
+            levels = np.arange(256) / 255
+            counts = np.sum([Image.fromarray(picture).histogram() for picture in pictures], axis=0).reshape(3, 256)
+        return cls(levels, counts * (frames / counts[0].sum()))
+
+    def __add__(self, other: "Histogram") -> "Histogram":
+        if np.array_equal(self.levels, other.levels):
+            return Histogram(self.levels, self.weights + other.weights)
+        levels = np.union1d(self.levels, other.levels)
+        weights = np.zeros((len(self.weights), len(levels)))
+        for part in (self, other):
+            weights[:, np.searchsorted(levels, part.levels)] += part.weights
+        return Histogram(levels, weights)
+
+    def describe(self) -> Summary:
+        running = self.weights.cumsum(axis=1)
+        total = running[:, -1]
+        mean = (self.weights * self.levels).sum(axis=1) / total
+        variance = (self.weights * (self.levels - mean[:, None]) ** 2).sum(axis=1) / total
+        present = self.weights > 0
+        return {
+            "min": self.levels[present.argmax(axis=1)],
+            "max": self.levels[::-1][present[:, ::-1].argmax(axis=1)],
+            "mean": mean,
+            "std": np.sqrt(variance),
+            "count": np.array([round(total[0])]),
+        } | {name: self.levels[(running >= q * total[:, None]).argmax(axis=1)] for name, q in QUANTILES.items()}
+
+
+def _depth_counts(pictures: NDArray[Any], feature: Feature) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """Depth in the camera's own unit, rounded so that the number of levels stays small."""
+    values = np.nan_to_num(pictures.astype(np.float64), posinf=0, neginf=0)
+    mantissa, exponent = np.frexp(values)
+    rounded = np.ldexp(np.round(mantissa * 2**DEPTH_BITS_KEPT), exponent - DEPTH_BITS_KEPT)
+    levels, counts = np.unique(rounded, return_counts=True)
+    return (_depth_of_codes(levels, feature) if feature.dtype == "video" else levels), counts[None]
+
+
+def _depth_of_codes(codes: NDArray[np.float64], feature: Feature) -> NDArray[np.float64]:
+    near, far, shift, use_log = (feature.info.get(key, default) for key, default in DEPTH_DEFAULTS.items())
+    fraction = codes / DEPTH_CODES
+    if use_log:
+        metres = (near + shift) * ((far + shift) / (near + shift)) ** fraction - shift
+    else:
+        metres = near + (far - near) * fraction
+    return np.asarray(metres * (1000 if feature.info.get("depth_unit") == "mm" else 1))

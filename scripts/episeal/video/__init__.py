@@ -1,0 +1,1 @@
+"""MP4 files: their packets, and decoding, cutting and encoding them."""

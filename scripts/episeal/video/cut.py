@@ -1,0 +1,34 @@
+"""Cutting a file by packet copy, which leaves every picture as it was."""
+
+import itertools
+from pathlib import Path
+
+import av
+from av.container import OutputContainer
+
+from episeal.video.packets import Packets, open_mp4
+
+
+def create_mp4(path: Path) -> OutputContainer:
+    """A file with its index at the front, and no version or clock time inside."""
+    return av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart", "fflags": "bitexact"})
+
+
+def copy_spans(packets: Packets, spans: list[range], path: Path) -> None:
+    """Joins spans from `Packets.copyable_span`, in ascending order, into a file that starts at time 0."""
+    with open_mp4(packets.path, packets.name) as source, create_mp4(path) as output:
+        video = source.streams.video[0]
+        copy = output.add_stream_from_template(video, opaque=True)
+        copy.time_base = packets.time_base
+        written = 0  # in units of the time base
+        for span in spans:
+            positions = packets.position[span.start : span.stop]
+            first, first_offset = int(packets.pts[positions[0]]), int(packets.offset[positions.min()])
+            source.seek(first, stream=video, backward=True)
+            from_start = (packet for packet in source.demux(video) if (packet.pos or 0) >= first_offset)
+            shift = written - first
+            for packet in itertools.islice(from_start, len(span)):
+                assert packet.pts is not None and packet.dts is not None  # noqa: PT018
+                packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, copy
+                written = max(written, packet.pts + (packet.duration or 0))
+                output.mux(packet)

@@ -1,0 +1,52 @@
+"""Decoding chosen frames of a file."""
+
+from collections.abc import Iterator
+from typing import Any, cast
+
+import av
+from numpy.typing import NDArray
+
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError
+from episeal.video.packets import Packets
+
+DEPTH_FORMAT = "gray12le"
+
+
+def decode(packets: Packets, frames: range) -> Iterator[av.VideoFrame]:
+    """Yields exactly those frames.
+
+    The decoder gets only the packets that they depend on, so damage in the next episode does not
+    count against this one.
+    """
+    expected = packets.pts[packets.position[frames.start : frames.stop]].tolist()
+    done, cause = 0, "the decoder gave no picture for it"
+    try:
+        for picture in _feed(packets, packets.needed_to_decode(frames)):
+            if done < len(expected) and picture.pts == expected[done] and not picture.is_corrupt:
+                done += 1
+                yield picture
+    except av.FFmpegError as error:
+        cause = str(error.strerror)
+    if done < len(expected):
+        message = f"frame {frames.start + done} of the file does not decode ({cause})"
+        raise BadInputError(Code.VIDEO_DECODE, message, packets.name)
+
+
+def _feed(packets: Packets, positions: range) -> Iterator[av.VideoFrame]:
+    decoder = cast("av.VideoCodecContext", av.CodecContext.create(packets.decoder, "r"))
+    decoder.extradata = packets.extradata
+    decoder.thread_count = 1
+    # H.264 and HEVC would otherwise paint over damage in silence.
+    decoder.options = {"err_detect": "explode"}
+    for position, content in zip(positions, packets.read(positions), strict=True):
+        packet = av.Packet(len(content))  # with the padding that decoders may read into
+        packet.update(content)
+        packet.pts = int(packets.pts[position])
+        yield from decoder.decode(packet)
+    yield from decoder.decode(None)
+
+
+def pixels(picture: av.VideoFrame, *, depth: bool = False) -> NDArray[Any]:
+    """RGB of shape (height, width, 3), or a depth camera's codes of shape (height, width)."""
+    return picture.to_ndarray(format=DEPTH_FORMAT if depth else "rgb24", threads=1)

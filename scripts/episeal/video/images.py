@@ -1,0 +1,56 @@
+"""Pictures that are stored one by one, as PNG, JPEG or TIFF."""
+
+import io
+import warnings
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from PIL import Image, UnidentifiedImageError
+
+from episeal.model import limits
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError
+
+FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
+Image.MAX_IMAGE_PIXELS = limits.PICTURE_PIXELS.value
+warnings.simplefilter("error", Image.DecompressionBombWarning)
+
+
+def read_picture(content: bytes, *, rgb: bool = True) -> NDArray[Any]:
+    try:
+        with Image.open(io.BytesIO(content), formats=FORMATS) as image:
+            return np.asarray(image.convert("RGB") if rgb else image)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise BadInputError(Code.FILE_LIMIT, f"a picture has over {limits.PICTURE_PIXELS.value:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise BadInputError(Code.VIDEO_DECODE, f"it is none of {', '.join(FORMATS)}") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise BadInputError(Code.VIDEO_DECODE, str(error)) from error
+
+
+def picture_shape(column: pa.ChunkedArray) -> list[int] | None:
+    """Height, width and channels of the first picture of an image column that can be read."""
+    for cell in (column[0].as_py(), column[-1].as_py()):
+        if isinstance(cell, dict) and isinstance(cell.get("bytes"), bytes):
+            try:
+                return list(np.atleast_3d(read_picture(cell["bytes"], rgb=False)).shape)
+            except BadInputError:
+                continue
+    return None
+
+
+def thumbnail(picture: NDArray[Any], side: int) -> Image.Image:
+    """A small RGB version. Depth is shown in greys, from its nearest value to its furthest."""
+    if picture.ndim == 2:
+        depth = np.nan_to_num(picture.astype(np.float64), posinf=0, neginf=0)
+        picture = (255 * (depth - depth.min()) / (np.ptp(depth) or 1)).astype(np.uint8)
+    image = Image.fromarray(picture)
+    return image.reduce(-(-max(image.size) // side)).convert("RGB")
+
+
+def as_jpeg(image: Image.Image, quality: int = 70) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue()

@@ -1,0 +1,165 @@
+"""What an MP4 file holds, learnt without decoding it."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from episeal import files
+from episeal.model import limits
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError
+
+
+class Stream(BaseModel, frozen=True):
+    codec: str
+    pix_fmt: str
+    width: int
+    height: int
+    rate: str
+    has_audio: bool
+
+
+@contextmanager
+def open_mp4(path: Path, name: str) -> Iterator[InputContainer]:
+    files.require_content(path, name)
+    try:
+        # A named format and an absolute path keep FFmpeg from following playlists and protocols.
+        with av.open(str(path.absolute()), format="mp4", metadata_errors="replace") as container:
+            if not container.streams.video or container.streams.video[0].codec_context is None:
+                raise BadInputError(Code.FILE_UNREADABLE, "the MP4 file has no video that can be decoded", name)
+            yield container
+    except (av.InvalidDataError, av.EOFError, av.PatchWelcomeError) as error:
+        message = f"not a readable MP4 file; it may be truncated ({error.strerror})"
+        raise BadInputError(Code.FILE_UNREADABLE, message, name) from error
+
+
+def _stream_of(container: InputContainer, name: str) -> Stream:
+    video = container.streams.video[0]
+    context, rate = video.codec_context, video.average_rate or Fraction(0)
+    if context.width * context.height > limits.PICTURE_PIXELS.value:
+        raise BadInputError(Code.FILE_LIMIT, f"pictures of {context.width}x{context.height} are too large", name)
+    return Stream(
+        codec=context.codec.canonical_name,
+        pix_fmt=context.pix_fmt or "unknown",
+        width=context.width,
+        height=context.height,
+        rate=f"{rate.numerator}/{rate.denominator}",
+        has_audio=bool(container.streams.audio),
+    )
+
+
+def probe(path: Path, name: str) -> tuple[Stream, int]:
+    """The stream and its number of frames, as the file's header gives them."""
+    with open_mp4(path, name) as container:
+        return _stream_of(container, name), container.streams.video[0].frames
+
+
+@dataclass(frozen=True)
+class Packets:
+    """The complete packets of a file's video stream, in decoding order.
+
+    A *frame* number counts shown pictures in time order; a *position* counts packets in the file.
+    """
+
+    path: Path
+    name: str
+    stream: Stream
+    decoder: str
+    extradata: bytes | None
+    time_base: Fraction
+    truncated: bool
+    pts: NDArray[np.int64]
+    offset: NDArray[np.int64]
+    size: NDArray[np.int64]
+    is_key: NDArray[np.bool_]
+    is_shown: NDArray[np.bool_]
+
+    @classmethod
+    def scan(cls, path: Path, name: str) -> "Packets":
+        with open_mp4(path, name) as container:
+            video = container.streams.video[0]
+            found = [
+                (packet.pts, packet.pos, packet.size, packet.is_keyframe, not packet.is_discard)
+                for packet in container.demux(video)
+                if packet.pts is not None and packet.size and not packet.is_corrupt
+            ]
+            pts, offset, size, is_key, is_shown = np.array(found, dtype=np.int64).reshape(-1, 5).T
+            return cls(
+                path=path,
+                name=name,
+                stream=_stream_of(container, name),
+                decoder=video.codec_context.name,
+                extradata=video.codec_context.extradata,
+                time_base=Fraction(str(video.time_base)),
+                truncated=len(found) < len(video.index_entries),
+                pts=pts,
+                offset=offset,
+                size=size,
+                is_key=is_key.astype(bool),
+                is_shown=is_shown.astype(bool),
+            )
+
+    @cached_property
+    def position(self) -> NDArray[np.intp]:
+        """The position of each frame."""
+        in_time_order = np.argsort(self.pts, kind="stable")
+        return in_time_order[self.is_shown[in_time_order]]
+
+    @cached_property
+    def keys(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.is_key)
+
+    @property
+    def frames(self) -> int:
+        return len(self.position)
+
+    def times(self, frames: range) -> NDArray[np.float64]:
+        return self.pts[self.position[frames.start : frames.stop]].astype(np.float64) * float(self.time_base)
+
+    def read(self, positions: NDArray[np.intp] | range) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            for offset, size in zip(self.offset[positions].tolist(), self.size[positions].tolist(), strict=True):
+                file.seek(offset)
+                yield file.read(size)
+
+    def digest(self, frames: range) -> str:
+        """SHA-256 of those frames' packets, joined in time order. A packet copy does not change it."""
+        digest = hashlib.sha256()
+        for packet in self.read(self.position[frames.start : frames.stop]):
+            digest.update(packet)
+        return digest.hexdigest()
+
+    def needed_to_decode(self, frames: range) -> range:
+        """The positions that a decoder must be fed to give those frames."""
+        wanted = self.position[frames.start : frames.stop]
+        key = int(np.searchsorted(self.keys, wanted.min(), side="right")) - 1
+        # In an open group of pictures, frames that are shown before their key frame need the group before.
+        while key > 0 and self.pts[self.keys[key]] > self.pts[wanted[0]]:
+            key -= 1
+        return range(int(self.keys[key]) if key >= 0 else 0, int(wanted.max()) + 1)
+
+    @cached_property
+    def _cut_points(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The frames at which a packet copy can start, and those before which it can stop."""
+        in_place = np.maximum.accumulate(self.position) == np.arange(self.frames) + self.position.min()
+        stops = np.flatnonzero(in_place) + 1
+        starts = np.append(0, stops[stops < self.frames])
+        first_packet = starts + self.position.min()
+        return starts[self.is_key[first_packet] & (self.position[starts] == first_packet)], stops
+
+    def copyable_span(self, frames: range) -> range | None:
+        """The fewest frames round the given ones that can be cut out by packet copy."""
+        starts, stops = self._cut_points
+        start = int(np.searchsorted(starts, frames.start, side="right")) - 1
+        stop = int(np.searchsorted(stops, frames.stop))
+        return range(starts[start], stops[stop]) if start >= 0 and stop < len(stops) else None
