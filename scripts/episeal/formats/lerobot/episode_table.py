@@ -1,0 +1,97 @@
+"""The episode table, as a dataset declares it."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from episeal import files, parquet
+from episeal.formats.lerobot import paths
+from episeal.formats.lerobot.info import Info
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+
+STANDARD_KEYS = ("episode_index", "length", "tasks", "dataset_from_index", "dataset_to_index")
+STANDARD_PREFIXES = ("data/", "videos/", "meta/episodes/", "stats/")
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One episode's entry. In v3.0, `statistics` is its row of the `stats/` columns."""
+
+    number: int
+    file: str
+    cells: dict[str, Any]
+    statistics: tuple[pa.Table, int] | None = None
+
+    def real(self, key: str) -> float | None:
+        value = self.cells.get(key)
+        return value if isinstance(value, int | float) and math.isfinite(value) else None
+
+    def whole(self, key: str) -> int | None:
+        """Pandas turns integers into floats easily, so both count."""
+        value = self.real(key)
+        return int(value) if value is not None and value == int(value) and value >= 0 else None
+
+    def pointer(self, prefix: str, info: Info) -> paths.Pointer | None:
+        if info.is_v2:
+            return info.pointer_of_v2(self.number)
+        chunk, file = self.whole(f"{prefix}/chunk_index"), self.whole(f"{prefix}/file_index")
+        return None if chunk is None or file is None else {"chunk_index": chunk, "file_index": file}
+
+    @property
+    def tasks(self) -> list[str] | None:
+        tasks = self.cells.get("tasks")
+        tasks = [tasks] if isinstance(tasks, str) else tasks
+        return tasks if isinstance(tasks, list) and tasks and all(isinstance(task, str) for task in tasks) else None
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """Whatever else the recorder noted about the episode."""
+        return {
+            key: value
+            for key, value in self.cells.items()
+            if key not in STANDARD_KEYS and not key.startswith(STANDARD_PREFIXES)
+        }
+
+
+def read_episode_table(root: Path, names: list[str], info: Info, findings: Findings) -> list[Listed]:
+    """The entries in order of episode number."""
+    entries = _read_v2(root) if info.is_v2 else _read_v3(root, names, findings)
+    by_number: dict[int, Listed] = {}
+    for entry in entries:
+        if by_number.setdefault(entry.number, entry).cells != entry.cells:
+            raise BadInputError(Code.EPISODES_INVALID, f"episode {entry.number} has two different entries", entry.file)
+    if misplaced := [(row, entry) for row, entry in enumerate(entries) if entry.number != row]:
+        row, entry = misplaced[0]
+        findings.add(Code.EPISODES_ORDER, f"entry {row} of the table is episode {entry.number}", file=entry.file)
+    return [by_number[number] for number in sorted(by_number)]
+
+
+def _entry(cells: Any, file: str, statistics: tuple[pa.Table, int] | None = None) -> Listed:
+    number = Listed(0, file, cells).whole("episode_index") if isinstance(cells, dict) else None
+    if number is None:
+        raise BadInputError(Code.EPISODES_INVALID, f"an entry has no episode_index: {cells!r:.80}", file)
+    return Listed(number, file, cells, statistics)
+
+
+def _read_v2(root: Path) -> list[Listed]:
+    return [_entry(line, paths.EPISODES_V2) for line in files.read_json_lines(root, paths.EPISODES_V2)]
+
+
+def _read_v3(root: Path, names: list[str], findings: Findings) -> list[Listed]:
+    # Found by listing, as lerobot's own merge can leave the table's pointers to itself wrong.
+    tables = [name for name in names if name.startswith("meta/episodes/") and name.endswith(".parquet")]
+    if not tables:
+        hint = f"; {paths.EPISODES_V2} suggests that codebase_version should be v2.1" * (paths.EPISODES_V2 in names)
+        raise BadInputError(Code.FILE_MISSING, f"there is no episode table{hint}", "meta/episodes")
+    entries = []
+    for name in tables:
+        with findings.catching():
+            table = parquet.RowFile(root / name, name).read()
+            of_statistics = [column for column in table.column_names if column.startswith("stats/")]
+            statistics, rows = table.select(of_statistics), table.drop_columns(of_statistics).to_pylist()
+            entries += [_entry(cells, name, (statistics, row)) for row, cells in enumerate(rows)]
+    return entries

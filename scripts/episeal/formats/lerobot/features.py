@@ -1,0 +1,120 @@
+"""Reconciles the features that a dataset declares with what its files hold."""
+
+import contextlib
+import math
+from typing import Any
+
+import pyarrow as pa
+
+from episeal.formats.lerobot import paths
+from episeal.model.codes import Code
+from episeal.model.columns import dtype_name, unnest
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import CAMERA_AXES, INDEX_TYPES, Feature
+from episeal.video.images import picture_shape
+from episeal.video.packets import Stream
+
+MOST_AXES = 5
+
+
+def with_one_spelling(feature: Feature) -> Feature:
+    """Removes the differences of spelling between lerobot's releases."""
+    keys = feature.model_dump()
+    keys["shape"] = keys["shape"] or [1]
+    if feature.is_camera:
+        older = keys.pop("video_info", None)
+        info = (older if isinstance(older, dict) else {}) | feature.info
+        is_depth = bool(info.pop("video.is_depth_map", False) or info.get("is_depth_map"))
+        if info or is_depth:
+            keys["info"] = info | {"is_depth_map": is_depth}
+    return Feature.model_validate(keys)
+
+
+def check_standard_columns(declared: dict[str, Feature], sample: pa.Table, file: str, findings: Findings) -> None:
+    for name in INDEX_TYPES:
+        if name not in sample.column_names:
+            findings.add(Code.FEATURE_DERIVED, f"there is no column `{name}`", file=file)
+        elif name not in declared:
+            findings.add(Code.FEATURE_DERIVED, f"`{name}` is not declared", file=paths.INFO)
+        elif pa.types.is_nested(sample.schema.field(name).type):
+            findings.add(Code.FEATURE_SHAPE, f"`{name}` is stored as a list of one", file=file)
+
+
+def as_stored(name: str, feature: Feature, samples: list[pa.Table], findings: Findings) -> Feature:
+    """A column's feature, with the type and shape that sample episodes have."""
+    columns = [sample[name] for sample in samples if name in sample.column_names]
+    if not columns:
+        remedy = f"Restore it, or leave it out with `drop_features: [{name}]`."
+        raise BadInputError(Code.FEATURE_MISSING, f"`{name}` is declared, and has no column", paths.INFO, remedy)
+    if feature.dtype == "language":
+        return feature
+    if feature.dtype == "image":
+        return _as_camera(name, feature, [shape for shape in map(picture_shape, columns) if shape], findings)
+
+    forms = []
+    for column in columns:
+        with contextlib.suppress(ValueError):  # reported with the episode
+            values, shape = unnest(column)
+            forms.append((dtype_name(values) or str(values.type), shape or [1], shape == [1], values))
+    if not forms:
+        raise _conflict(name, "has nulls or rows of unequal length")
+    dtype, shape, is_list_of_one, values = next(
+        (form for form in forms if form[:2] == (feature.dtype, feature.shape)), forms[0]
+    )
+    if dtype_name(values) is None or 0 in shape or len(shape) > MOST_AXES:
+        raise _conflict(name, f"is stored as {dtype} of shape {shape}, which LeRobot has no feature for")
+    if (dtype == "string") != (feature.dtype in ("string", "str")):
+        raise _conflict(name, f"is declared as {feature.dtype}, and stored as {dtype}")
+    if math.prod(shape) != feature.size and len(feature.listed_names) == feature.size > 1:
+        raise _conflict(name, f"has {feature.size} names, and rows of shape {shape}")
+    if dtype != feature.dtype:
+        findings.add(
+            Code.FEATURE_TYPE, f"`{name}` is declared as {feature.dtype}, and stored as {dtype}", file=paths.INFO
+        )
+    if shape != feature.shape or is_list_of_one:
+        stored = "a list of one" if is_list_of_one else shape
+        findings.add(
+            Code.FEATURE_SHAPE, f"`{name}` is declared as {feature.shape}, and stored as {stored}", file=paths.INFO
+        )
+    return feature.changed(dtype=dtype, shape=shape)
+
+
+def as_streamed(name: str, feature: Feature, streams: list[Stream], fps: float, findings: Findings) -> Feature:
+    """A video camera's feature, with the size and codec that sample files have."""
+    if not streams:
+        return feature
+    channels = 1 if feature.is_depth else 3
+    feature = _as_camera(name, feature, [[stream.height, stream.width, channels] for stream in streams], findings)
+    stream = streams[0]
+    actual: dict[str, Any] = {
+        "video.height": feature.shape[0],
+        "video.width": feature.shape[1],
+        "video.codec": stream.codec,
+        "video.pix_fmt": stream.pix_fmt,
+        "video.fps": fps,
+        "video.channels": channels,
+        "has_audio": stream.has_audio,
+    }
+    for key, value in actual.items():
+        if feature.info.get(key, value) != value:
+            message = f"`{name}` declares {key} {feature.info[key]}, and has {value}"
+            findings.add(Code.FEATURE_TYPE, message, file=paths.INFO)
+    return feature.changed(info=feature.info | actual | {"is_depth_map": feature.is_depth})
+
+
+def _as_camera(name: str, feature: Feature, shapes: list[list[int]], findings: Findings) -> Feature:
+    if not shapes:
+        raise _conflict(name, "is declared as an image, and holds no picture that can be read")
+    shape = feature.shape if feature.shape in shapes else shapes[0]
+    has_axis_names = feature.names in (CAMERA_AXES, ["height", "width", "channel"])
+    if feature.shape not in (shape, [shape[2], *shape[:2]]):
+        findings.add(Code.FEATURE_SHAPE, f"`{name}` is declared as {feature.shape}, and is {shape}", file=paths.INFO)
+    elif feature.shape != shape or not has_axis_names:
+        message = f"`{name}` has shape {feature.shape} and axes {feature.names}, not {shape} and {CAMERA_AXES}"
+        findings.add(Code.FEATURE_TYPE, message, file=paths.INFO)
+    return feature.changed(shape=shape, names=feature.names if has_axis_names else CAMERA_AXES)
+
+
+def _conflict(name: str, what: str) -> BadInputError:
+    remedy = f"Correct the dataset, or leave the feature out with `drop_features: [{name}]`."
+    return BadInputError(Code.FEATURE_CONFLICT, f"`{name}` {what}", paths.INFO, remedy)

@@ -1,0 +1,80 @@
+"""meta/info.json, as a dataset declares it."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, field_validator
+
+from episeal import files
+from episeal.formats.lerobot import paths
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import Feature
+from episeal.model.recipe import explain
+
+
+class Info(BaseModel):
+    """Whatever can be derived from the data may hold anything here: it is compared, never relied on."""
+
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    codebase_version: Literal["v2.0", "v2.1", "v3.0"]
+    fps: PositiveFloat
+    features: dict[str, Feature]
+    robot_type: str | None = None
+    data_path: str | None = None
+    video_path: str | None = None
+    storage_format: Any = None
+    tools: Any = None
+    splits: Any = None
+    chunks_size: Any = None
+    total_episodes: Any = None
+    total_frames: Any = None
+    total_tasks: Any = None
+    total_videos: Any = None
+    total_chunks: Any = None
+    data_files_size_in_mb: Any = None
+    video_files_size_in_mb: Any = None
+
+    @field_validator("codebase_version", mode="before")
+    @classmethod
+    def _with_v(cls, version: Any) -> str:
+        return f"v{str(version).lower().removeprefix('v')}"
+
+    @property
+    def is_v2(self) -> bool:
+        return self.codebase_version != "v3.0"
+
+    @property
+    def rate(self) -> int | float:
+        return int(self.fps) if self.fps.is_integer() else self.fps
+
+    def pointer_of_v2(self, episode: int) -> paths.Pointer:
+        size = self.chunks_size if isinstance(self.chunks_size, int) and self.chunks_size > 0 else paths.CHUNK_SIZE
+        return {"episode_chunk": episode // size, "episode_index": episode}
+
+
+def read_info(root: Path) -> Info:
+    declared = files.read_json(root, paths.INFO)
+    if isinstance(declared, dict) and (storage := declared.get("storage_format")) not in (None, "lerobot"):
+        raise BadInputError(Code.INFO_STORAGE, f"storage_format is `{storage}`", paths.INFO)
+    try:
+        return Info.model_validate(declared)
+    except ValidationError as invalid:
+        causes = "; ".join(line.strip() for line in explain(invalid)[:3])
+        raise BadInputError(Code.INFO_INVALID, causes, paths.INFO) from invalid
+
+
+def check_totals(info: Info, totals: dict[str, int], findings: Findings) -> None:
+    for key, actual in totals.items():
+        declared = getattr(info, key)
+        if declared != actual:
+            findings.add(Code.INFO_TOTALS, f"{key} is {declared}, and the data has {actual}", file=paths.INFO)
+    splits = info.splits if isinstance(info.splits, dict) else {}
+    if len(splits) > 1:
+        findings.add(Code.SOURCE_SPLITS, f"its splits are {', '.join(splits)}", file=paths.INFO)
+    for name, span in splits.items():
+        end = str(span).rpartition(":")[2]
+        if end.isdecimal() and float(end) > totals["total_episodes"]:
+            message = f"split `{name}` is {span}, and there are {totals['total_episodes']} episodes"
+            findings.add(Code.INFO_SPLITS, message, file=paths.INFO)

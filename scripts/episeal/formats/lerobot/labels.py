@@ -1,0 +1,104 @@
+"""The tables of tasks and subtasks, and the columns that number their texts."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from episeal import files, parquet
+from episeal.formats.lerobot import paths
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import TASK_COLUMN, Feature
+from episeal.model.section import suggestion
+
+SUBTASK_COLUMN = "subtask_index"
+NO_LABEL = -1
+
+
+class LabelTable(NamedTuple):
+    """`in_order` is false where looking a text up by row and by number gives different answers."""
+
+    file: str
+    texts: dict[int, str]
+    in_order: bool
+
+
+def read_label_table(root: Path, table: str, is_v2: bool, findings: Findings) -> LabelTable:
+    """Reads `tasks` or `subtasks` in the version's own form, or else in the other version's."""
+    own, other = paths.LABELS_V3.format(table=table), f"meta/{table}.jsonl"
+    if is_v2:
+        own, other = other, own
+    name = other if not (root / own).is_file() and (root / other).is_file() else own
+    if name != own:
+        findings.add(Code.TASKS_LAYOUT, f"the file is absent; {name} has the {table}", file=own)
+    word = table.removesuffix("s")
+    pairs = (
+        _pairs_of_json(root, name, word) if name.endswith(".jsonl") else _pairs_of_parquet(root, name, word, findings)
+    )
+
+    texts: dict[int, str] = {}
+    for number, text in pairs:
+        if not isinstance(number, int) or not isinstance(text, str):
+            raise BadInputError(Code.TASKS_INVALID, f"{number!r} and {text!r:.60} are not a number and a text", name)
+        if texts.setdefault(number, text) != text:
+            raise BadInputError(Code.TASKS_INVALID, f"{word} {number} is both {texts[number]!r} and {text!r}", name)
+    in_order = is_v2 or [number for number, _ in pairs] == list(range(len(pairs)))
+    if not in_order:
+        findings.add(Code.TASKS_LAYOUT, f"row i does not hold {word} number i", file=name)
+    return LabelTable(name, texts, in_order)
+
+
+def _pairs_of_json(root: Path, name: str, word: str) -> list[tuple[Any, Any]]:
+    lines = files.read_json_lines(root, name)
+    return [(line.get(f"{word}_index"), line.get(word)) if isinstance(line, dict) else (None, line) for line in lines]
+
+
+def _pairs_of_parquet(root: Path, name: str, word: str, findings: Findings) -> list[tuple[Any, Any]]:
+    table = parquet.RowFile(root / name, name).read()
+    columns = {column: table[column].to_pylist() for column in table.column_names}
+    textual = [column for column, cells in columns.items() if all(isinstance(cell, str) for cell in cells)]
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    named = [column for column in (*index, word, "__index_level_0__") if column in textual]
+    if not named and len(textual) != 1:
+        raise BadInputError(Code.TASKS_INVALID, f"no one column of {table.column_names} holds the texts", name)
+    text_column = (named or textual)[0]
+    if index != [text_column] or f"{word}_index" not in columns:
+        findings.add(Code.TASKS_LAYOUT, f"the texts are not a pandas index beside `{word}_index`", file=name)
+    return list(zip(columns.get(f"{word}_index", range(len(table))), columns[text_column], strict=True))
+
+
+def write_label_table(root: Path, table: str, texts: list[str]) -> None:
+    word = table.removesuffix("s")
+    columns = [(f"{word}_index", "int64", "int64"), (word, "unicode", "object")]
+    # lerobot takes a task's text from the index that pandas makes of this.
+    as_pandas = {
+        "index_columns": [word],
+        "column_indexes": [],
+        "columns": [
+            {"name": name, "field_name": name, "pandas_type": kind, "numpy_type": dtype, "metadata": None}
+            for name, kind, dtype in columns
+        ],
+    }
+    content = {f"{word}_index": pa.array(range(len(texts)), pa.int64()), word: pa.array(texts, pa.string())}
+    path = root / paths.LABELS_V3.format(table=table)
+    parquet.write_table(path, pa.table(content, metadata={"pandas": json.dumps(as_pandas)}))
+
+
+def label_columns(
+    features: dict[str, Feature], chosen: list[str] | None, annotated: set[str], findings: Findings
+) -> dict[str, str]:
+    """Each column that numbers texts, with the name of its table."""
+    numbers = [name for name, feature in features.items() if "int" in feature.dtype and feature.size == 1]
+    if chosen is None:
+        chosen = [name for name in numbers if name.startswith("annotation.") or name in annotated]
+        for name in numbers:
+            if TASK_COLUMN in name and name not in (*chosen, SUBTASK_COLUMN):
+                findings.add(Code.TASKS_COLUMN, f"`{name}` is kept as plain numbers", file=paths.INFO)
+    for name in chosen:
+        if name not in (*numbers, TASK_COLUMN):
+            hint = suggestion(name, [TASK_COLUMN, *numbers])
+            raise BadInputError(Code.SOURCE_SETTING, f"`task_columns` has `{name}`, which is no integer column: {hint}")
+    subtasks = {SUBTASK_COLUMN: "subtasks"} if SUBTASK_COLUMN in numbers else {}
+    return {TASK_COLUMN: "tasks"} | subtasks | dict.fromkeys(chosen, "tasks")

@@ -1,0 +1,42 @@
+"""meta/modality.json, which tells GR00T what the channels and cameras are."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from episeal.model.layout import Feature
+
+DEFAULT_KEYS = {
+    "state": "observation.state",
+    "action": "action",
+    "video": "observation.images.{}",
+    "annotation": "annotation.{}",
+}
+
+
+def _entries(modality: Any) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
+    """Each entry's section and name, the feature that it describes, and the entry itself."""
+    for section, default in DEFAULT_KEYS.items():
+        entries = modality.get(section) if isinstance(modality, dict) else None
+        for name, entry in entries.items() if isinstance(entries, dict) else ():
+            if isinstance(entry, dict):
+                yield section, name, str(entry.get("original_key") or default.format(name)), entry
+
+
+def annotation_columns(modality: Any) -> set[str]:
+    return {feature for section, _, feature, _ in _entries(modality) if section == "annotation"}
+
+
+def remove_features(modality: Any, dropped: list[str]) -> None:
+    for section, name, feature, _ in list(_entries(modality)):
+        if feature in dropped:
+            del modality[section][name]
+
+
+def misfits(modality: Any, features: dict[str, Feature]) -> Iterator[str]:
+    for section, name, feature, entry in _entries(modality):
+        if feature not in features:
+            yield f"{section}.{name} describes `{feature}`, which is no feature"
+        elif section in ("state", "action"):
+            start, end, size = entry.get("start"), entry.get("end"), features[feature].size
+            if not (isinstance(start, int) and isinstance(end, int) and 0 <= start < end <= size):
+                yield f"{section}.{name} is channels {start} to {end} of `{feature}`, which has {size}"

@@ -1,0 +1,205 @@
+"""Opens a LeRobot dataset of any version, and reports where it contradicts itself."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from episeal import files, parquet
+from episeal.formats.lerobot import features, labels, modality, paths, rows
+from episeal.formats.lerobot.cameras import CameraFiles
+from episeal.formats.lerobot.data_files import DataFiles, Place
+from episeal.formats.lerobot.episode_table import Listed, read_episode_table
+from episeal.formats.lerobot.info import check_totals, read_info
+from episeal.formats.lerobot.stored_statistics import read_stored_statistics
+from episeal.model.codes import Code
+from episeal.model.episode import Episode, Recording
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_safe_feature_name
+from episeal.model.recipe import Source
+
+
+def open_recording(root: Path, source: Source, dropped: list[str], findings: Findings) -> Recording:
+    return _Reader(root, source, dropped, findings).recording()
+
+
+class _Reader:
+    def __init__(self, root: Path, source: Source, dropped: list[str], findings: Findings) -> None:
+        self.root, self.dropped, self.findings = root, dropped, findings
+        listing = files.list_files(root)
+        self.names = list(listing.files)
+        self.info = read_info(root)
+        self.tables = {"tasks": labels.read_label_table(root, "tasks", self.info.is_v2, findings)}
+        self.entries = read_episode_table(root, self.names, self.info, findings)
+        self.data = DataFiles(root, self.names, self.info, self.entries, findings)
+        for name in listing.litter:
+            if name.startswith("data/") and name.endswith(".parquet"):
+                findings.add(Code.FILE_STRAY, "a file manager left this, and lerobot takes it for data", file=name)
+        self.lengths = {
+            entry.number: len(place.rows) if (place := self.data.places.get(entry.number)) else entry.whole("length")
+            for entry in self.entries
+        }
+        self._open_file: parquet.RowFile | None = None
+        self.cameras: dict[str, CameraFiles] = {}
+        self.lacks_features = False
+        self.modality = files.read_json(root, paths.MODALITY) if paths.MODALITY in self.names else None
+        modality.remove_features(self.modality, dropped)
+        self.layout = self._layout(source)
+
+    def _stored(self, place: Place) -> pa.Table:
+        if self._open_file is None or self._open_file.name != place.file:
+            self._open_file = parquet.RowFile(self.root / place.file, place.file)
+        return self._open_file.slice(place.rows)
+
+    def _samples(self) -> dict[str, pa.Table]:
+        """A few rows of the last and the first readable episode, by file."""
+        samples = {}
+        places = list(self.data.places.values())
+        for ordered in (places[::-1], places):
+            for place in ordered:
+                with contextlib.suppress(BadInputError):  # reported with the episode
+                    stored = self._stored(place)
+                    samples[place.file] = stored.take([0, len(stored) - 1])
+                    break
+        return dict(sorted(samples.items()))
+
+    def _layout(self, source: Source) -> Layout:
+        samples = self._samples()
+        if samples:
+            file, sample = next(iter(samples.items()))
+            features.check_standard_columns(self.info.features, sample, file, self.findings)
+        found = {}
+        for name, declared in self.info.features.items():
+            if samples and name not in (*INDEX_TYPES, *self.dropped):
+                try:
+                    found[name] = self._feature(name, features.with_one_spelling(declared), list(samples.values()))
+                except BadInputError as bad:
+                    self.findings.add(bad.code, bad.message, file=bad.file, remedy=bad.remedy)
+                    self.lacks_features = True
+        chosen = source.task_columns and [name for name in source.task_columns if name not in self.dropped]
+        numbered = labels.label_columns(
+            found, chosen if samples else [], modality.annotation_columns(self.modality), self.findings
+        )
+        if "subtasks" in numbered.values():
+            if any(name.startswith("meta/subtasks.") for name in self.names):
+                self.tables["subtasks"] = labels.read_label_table(self.root, "subtasks", self.info.is_v2, self.findings)
+            else:
+                del numbered[labels.SUBTASK_COLUMN]
+        found |= {name: found[name].changed(dtype="int64", shape=[1]) for name in numbered if name in found}
+        return Layout(fps=self.info.rate, robot_type=self.info.robot_type, features=found, labels=numbered)
+
+    def _feature(self, name: str, feature: Feature, samples: list[pa.Table]) -> Feature:
+        if not is_safe_feature_name(name):
+            raise BadInputError(Code.FEATURE_CONFLICT, f"{name!r} cannot be the name of a feature", paths.INFO)
+        if feature.dtype != "video":
+            return features.as_stored(name, feature, samples, self.findings)
+        camera = CameraFiles(self.root, self.names, self.info, name, self.findings)
+        camera.locate(self.entries, self.lengths)
+        self.cameras[name] = camera
+        return features.as_streamed(name, feature, camera.streams(), self.info.rate, self.findings)
+
+    def episodes(self) -> Iterator[Episode]:
+        first_index: int | None = 0
+        used_tasks: set[int] = set()
+        for entry in self.entries:
+            place = self.data.places.get(entry.number)
+            episode = None
+            if place and all(entry.number in camera.windows for camera in self.cameras.values()):
+                with self.findings.catching(episode=entry.number, file=place.file):
+                    episode = self._episode(entry, place, first_index)
+            length = self.lengths[entry.number]
+            first_index = None if first_index is None or length is None else first_index + length
+            if episode:
+                for name, table in self.layout.labels.items():
+                    if table == "tasks" and name in episode.counters:
+                        used_tasks.update(set(episode.counters[name].tolist()))
+                yield episode
+        tasks = self.tables["tasks"]
+        unused = [text for number, text in tasks.texts.items() if number not in used_tasks]
+        if unused and used_tasks and not self.findings.faulty_episodes:
+            message = f"no row uses {len(unused)} of its {len(tasks.texts)} tasks, such as {unused[0]!r}"
+            self.findings.add(Code.TASKS_UNUSED, message, file=tasks.file)
+
+    def _episode(self, entry: Listed, place: Place, first_index: int | None) -> Episode:
+        stored, layout = self._stored(place), self.layout
+        for name in stored.column_names:
+            declared = self.info.features.get(name)
+            if name not in (*INDEX_TYPES, *self.dropped) and (declared is None or declared.dtype == "video"):
+                self.findings.add(Code.FEATURE_UNDECLARED, f"the column `{name}` is not declared", file="data")
+        counted = [name for name in {**INDEX_TYPES, **layout.labels} if name in stored.column_names]
+        counters = {name: rows.counter_column(stored, name) for name in counted}
+        rows.check_counting(counters, first_index, entry.number, place.file, self.findings)
+        self._check_row_range(entry, first_index, len(stored))
+
+        columns = {name: rows.value_column(stored, name, feature) for name, feature in layout.values.items()}
+        for name, table in layout.labels.items():
+            if name in counters:
+                columns[name] = rows.text_column(counters[name], name, self.tables[table])
+            elif name == TASK_COLUMN:
+                columns[name] = rows.only_task(entry, len(stored))
+            else:
+                raise BadInputError(Code.FEATURE_MISSING, f"this file has no column `{name}`")
+        texts = {name: columns[name].unique().to_pylist() for name in layout.labels}
+        tasks = texts.pop(TASK_COLUMN)
+        annotations = [text for column in texts.values() for text in column]
+        rows.check_listed_tasks(entry, tasks, annotations, self.tables["tasks"], self.findings)
+        videos = {name: camera.windows[entry.number] for name, camera in self.cameras.items()}
+        return Episode(entry.number, pa.table(columns), videos, counters, place.file, entry.notes)
+
+    def _check_row_range(self, entry: Listed, first_index: int | None, frames: int) -> None:
+        listed = entry.whole("dataset_from_index"), entry.whole("dataset_to_index")
+        if (
+            not self.info.is_v2
+            and first_index is not None
+            and listed != (actual := (first_index, first_index + frames))
+        ):
+            message = f"its rows are {actual[0]} to {actual[1]}, and the table says {listed[0]} to {listed[1]}"
+            self.findings.add(Code.EPISODES_POINTER, message, episode=entry.number, file=entry.file)
+
+    def recording(self) -> Recording:
+        info, findings = self.info, self.findings
+        totals = {
+            "total_episodes": len(self.entries),
+            "total_frames": sum(length or 0 for length in self.lengths.values()),
+            "total_tasks": len(self.tables["tasks"].texts),
+        }
+        check_totals(info, totals, findings)
+        if self.data.places:
+            for misfit in modality.misfits(self.modality, info.features | self.layout.all_features):
+                findings.add(Code.INFO_MODALITY, misfit, file=paths.MODALITY)
+        statistics = read_stored_statistics(self.root, info, self.entries, findings)
+        data_files = {place.file for place in self.data.places.values()}
+        video_files = {
+            window.path.relative_to(self.root).as_posix()
+            for camera in self.cameras.values()
+            for window in camera.windows.values()
+        }
+        metadata = {paths.INFO, paths.MODALITY, *statistics.overall}
+        metadata |= {table.file for table in self.tables.values()} | {entry.file for entry in self.entries}
+        documents = {"modality": self.modality, "tools": info.tools}
+        return Recording(
+            root=self.root,
+            layout=self.layout,
+            lacks_features=self.lacks_features,
+            lengths=dict(sorted((self.lengths | self.data.unlisted).items())),
+            episodes=self.episodes,
+            origin=self._origin(len(data_files), len(video_files)),
+            used_files=metadata | data_files | video_files,
+            statistics=statistics,
+            documents={name: content for name, content in documents.items() if content is not None},
+        )
+
+    def _origin(self, data_files: int, video_files: int) -> dict[str, Any]:
+        info = self.info
+        return {
+            "format": "lerobot",
+            **info.model_dump(
+                include={"codebase_version", "robot_type", "data_path", "video_path", "splits", "chunks_size"}
+            ),
+            "data_file_count": data_files,
+            "video_file_count": video_files,
+            "features": {name: feature.model_dump() for name, feature in info.features.items()},
+            "unknown_info_keys": info.model_extra,
+        }

@@ -1,0 +1,118 @@
+"""Turns an episode's rows, as they are stored, into the layout's columns."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from episeal.formats.lerobot.episode_table import Listed
+from episeal.formats.lerobot.labels import NO_LABEL, LabelTable
+from episeal.model import columns
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import TASK_COLUMN, Feature
+
+
+def value_column(stored: pa.Table, name: str, feature: Feature) -> pa.Array | pa.ChunkedArray:
+    if name not in stored.column_names:
+        raise BadInputError(Code.FEATURE_MISSING, f"this file has no column `{name}`")
+    try:
+        if feature.dtype in ("image", "language"):
+            return _structured(stored[name], name, feature)
+        values, shape = columns.unnest(stored[name])
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise BadInputError(Code.ROWS_VALUE, f"`{name}` {error}") from error
+    found = (columns.dtype_name(values) or values.type, shape or [1])
+    if found != (feature.dtype, feature.shape):
+        message = f"`{name}` is {found[0]} {found[1]} here, and {feature.dtype} {feature.shape} elsewhere"
+        raise BadInputError(Code.FEATURE_CONFLICT, message, remedy=Code.ROWS_VALUE.remedy)
+    return columns.nest(values.cast(pa.string()) if feature.dtype == "string" else values, feature.shape)
+
+
+def _structured(column: pa.ChunkedArray, name: str, feature: Feature) -> pa.ChunkedArray:
+    wanted = columns.arrow_type(name, feature)
+    has_entries = feature.dtype == "language" and columns.is_list(column.type) and column.type.value_type.num_fields
+    # A cast would drop unknown fields in silence.
+    if has_entries and (unknown := set(column.type.value_type.names) - set(wanted.value_type.names)):
+        raise ValueError(f"has fields that lerobot's language columns lack: {sorted(unknown)}")
+    column = column.cast(wanted)
+    if feature.dtype == "image" and pc.struct_field(column, "bytes").null_count:
+        raise ValueError("has a row without a picture's bytes")
+    return column
+
+
+def counter_column(stored: pa.Table, name: str) -> NDArray[Any]:
+    """An index or label column as int64, or the timestamps as float64."""
+    try:
+        values, _ = columns.unnest(stored[name])
+        counter: NDArray[Any] = values.cast("float64" if name == "timestamp" else "int64").to_numpy()
+    except (ValueError, NotImplementedError) as error:
+        raise BadInputError(Code.ROWS_VALUE, f"`{name}` is not a column of numbers ({error})") from error
+    if len(counter) != len(stored):
+        raise BadInputError(Code.ROWS_VALUE, f"`{name}` has several values in a row")
+    return counter
+
+
+def text_column(numbers: NDArray[np.int64], name: str, table: LabelTable) -> pa.Array:
+    distinct, which = np.unique(numbers, return_inverse=True)
+    for number in distinct.tolist():
+        if number not in table.texts and (name == TASK_COLUMN or number != NO_LABEL):
+            row = int(np.argmax(numbers == number))
+            remedy = None if name == TASK_COLUMN else "If it does not number tasks, set the source's `task_columns`."
+            raise BadInputError(
+                Code.TASKS_UNKNOWN, f"`{name}` is {number} in row {row}, which {table.file} lacks", remedy=remedy
+            )
+    return pa.array([table.texts.get(number) for number in distinct.tolist()], pa.string()).take(which)
+
+
+def only_task(entry: Listed, frames: int) -> pa.Array:
+    """Without a `task_index`, the rows can only have the episode's one task."""
+    if entry.tasks is None or len(entry.tasks) != 1:
+        raise BadInputError(Code.TASKS_UNKNOWN, "there is no `task_index`, and the episode does not list one task")
+    return columns.repeated_text(entry.tasks[0], frames)
+
+
+def check_listed_tasks(
+    entry: Listed, tasks: list[str], annotations: list[str], table: LabelTable, findings: Findings
+) -> None:
+    if entry.tasks is None:
+        if not table.in_order:
+            message = "its task differs by row and by number in the task table, and the episode lists none"
+            raise BadInputError(Code.TASKS_MISMATCH, message, table.file)
+        return
+    for task in tasks:
+        if task not in entry.tasks:
+            raise BadInputError(
+                Code.TASKS_MISMATCH, f"rows have the task {task!r}, and {entry.file} lists {entry.tasks}"
+            )
+    for task in entry.tasks:
+        if task not in (*tasks, *annotations):
+            findings.add(
+                Code.TASKS_UNUSED,
+                f"it lists {task!r}, which none of its rows has",
+                episode=entry.number,
+                file=entry.file,
+            )
+
+
+def check_counting(
+    counters: dict[str, NDArray[Any]], first_index: int | None, number: int, file: str, findings: Findings
+) -> None:
+    """`frame_index` says what order the rows are in. Where it is absent, the other counters must."""
+    for name in ("frame_index",) if "frame_index" in counters else ("index", "timestamp"):
+        steps = np.diff(counters.get(name, []))
+        if (wrong := steps < 0 if name == "timestamp" else steps != 1).any():
+            row = int(wrong.argmax()) + 1
+            message = f"`{name}` goes from {counters[name][row - 1]} to {counters[name][row]} at row {row}"
+            raise BadInputError(Code.ROWS_ORDER, message)
+    for name, first in (("frame_index", 0), ("index", first_index)):
+        if (
+            name in counters
+            and first is not None
+            and (wrong := counters[name] != first + np.arange(len(counters[name]))).any()
+        ):
+            row = int(wrong.argmax())
+            message = f"`{name}` is {counters[name][row]} in row {row}, and should be {first + row}"
+            findings.add(Code.ROWS_INDEX, message, episode=number, file=file)

@@ -1,0 +1,78 @@
+"""The statistics that a dataset has stored, read so that they can be judged."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from episeal import files
+from episeal.formats.lerobot import paths
+from episeal.formats.lerobot.episode_table import Listed
+from episeal.formats.lerobot.info import Info
+from episeal.model.codes import Code
+from episeal.model.episode import Statistics, StoredStatistics
+from episeal.model.findings import BadInputError, Findings
+from episeal.statistics.exact import MOMENTS
+from episeal.statistics.pooling import pool
+
+
+def read_stored_statistics(root: Path, info: Info, entries: list[Listed], findings: Findings) -> StoredStatistics:
+    overall: dict[str, Statistics] = {}
+    of_episodes: dict[int, Statistics] = {}
+    own = paths.EPISODE_STATS_V2 if info.codebase_version == "v2.1" else paths.STATS
+    # GR00T reads stats.json beside a v2.1 dataset, so that file is judged too.
+    for name in dict.fromkeys([own, paths.STATS] if (root / paths.STATS).is_file() else [own]):
+        try:
+            if name == paths.STATS:
+                overall[name] = _parse(files.read_json(root, name))
+            else:
+                lines = [line for line in files.read_json_lines(root, name) if isinstance(line, dict)]
+                numbered = (line for line in lines if isinstance(line.get("episode_index"), int))
+                of_episodes = {line["episode_index"]: _parse(line.get("stats")) for line in numbered}
+                overall[name] = _pooled(list(of_episodes.values()))
+        except BadInputError as bad:
+            findings.add(
+                Code.STATS_MISSING if bad.code is Code.FILE_MISSING else Code.STATS_WRONG, bad.message, file=name
+            )
+    if info.is_v2:
+        return StoredStatistics(overall, lambda number: of_episodes.get(number, {}), paths.EPISODE_STATS_V2)
+    by_number = {entry.number: entry for entry in entries}
+    return StoredStatistics(overall, lambda number: _of_entry(by_number[number]), "meta/episodes")
+
+
+def _numbers(value: Any) -> Any:
+    try:
+        return np.asarray(value, dtype=np.float64).ravel()
+    except (TypeError, ValueError, OverflowError):
+        return np.array([np.nan])
+
+
+def _parse(stored: Any) -> Statistics:
+    return {
+        feature: {name: _numbers(value) for name, value in summary.items()}
+        for feature, summary in (stored.items() if isinstance(stored, dict) else ())
+        if isinstance(summary, dict)
+    }
+
+
+def _of_entry(entry: Listed) -> Statistics:
+    assert entry.statistics
+    table, row = entry.statistics
+    statistics: Statistics = defaultdict(dict)
+    for position, column in enumerate(table.column_names):
+        feature, _, name = column.removeprefix("stats/").rpartition("/")
+        if name in MOMENTS and (value := table.column(position)[row].as_py()) is not None:
+            statistics[feature][name] = _numbers(value)
+    return dict(statistics)
+
+
+def _pooled(episodes: list[Statistics]) -> Statistics:
+    """What lerobot makes of a v2.1 dataset's statistics when it loads them."""
+    pooled = {}
+    for feature in episodes[0] if episodes else ():
+        try:
+            pooled[feature] = pool([(episode[feature], episode[feature]["count"][0]) for episode in episodes])
+        except (LookupError, ValueError, ZeroDivisionError):
+            continue  # the feature then counts as having no statistics
+    return pooled
