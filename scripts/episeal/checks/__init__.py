@@ -1,0 +1,1 @@
+"""One set of checks, for sources, for a release before it is sealed, and for `episeal check`."""

@@ -1,0 +1,66 @@
+"""Digests of an episode's content. Releases store them, so the recipe for them must never change."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from episeal.model.codes import Code
+from episeal.model.columns import to_numpy
+from episeal.model.episode import Episode
+from episeal.model.findings import Findings
+from episeal.model.layout import Feature, Layout
+from episeal.model.manifest import Fingerprint, Shipped
+
+
+def _digest(parts: Iterable[bytes | memoryview]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def _column_digest(column: pa.ChunkedArray, feature: Feature) -> str:
+    if feature.dtype == "image":
+        return _digest(memoryview(cell.as_buffer()) for cell in pc.struct_field(column, "bytes"))
+    if feature.is_numeric:
+        return _digest([np.ascontiguousarray(to_numpy(column)).data])
+    return _digest([json.dumps(column.to_pylist()).encode()])
+
+
+def _text_digest(column: pa.ChunkedArray) -> str:
+    runs = pc.run_end_encode(column.combine_chunks())
+    return _digest([json.dumps([runs.values.to_pylist(), runs.run_ends.to_pylist()]).encode()])
+
+
+def _of_named(digests: dict[str, str]) -> str:
+    return _digest([json.dumps(digests, sort_keys=True).encode()])
+
+
+def tasks_digest(rows: pa.Table, layout: Layout) -> str:
+    return _of_named({name: _text_digest(rows[name]) for name in layout.labels})
+
+
+def fingerprint(episode: Episode, layout: Layout, packet_digests: dict[str, str]) -> Fingerprint:
+    digests = {name: _column_digest(episode.rows[name], feature) for name, feature in layout.values.items()}
+    embedded = {name: digests.pop(name) for name in layout.cameras if name in digests}
+    return Fingerprint(
+        rows=_of_named(digests | {"/frames": str(episode.frames)}),
+        tasks=tasks_digest(episode.rows, layout),
+        pictures=dict(sorted((embedded | packet_digests).items())),
+    )
+
+
+def check_fingerprint(found: Fingerprint, expected: Shipped, files: dict[str, str | None], findings: Findings) -> None:
+    """`files` names each camera's file, and under "" that of the rows."""
+    of_source = f"those of source episode {expected.id}"
+    for part in ("rows", "tasks"):
+        if getattr(found, part) != getattr(expected.fingerprint, part):
+            findings.add(Code.PROOF_ROWS, f"its {part} are not {of_source}", episode=expected.index, file=files[""])
+    for camera in sorted({*found.pictures, *expected.fingerprint.pictures}):
+        if found.pictures.get(camera) != expected.fingerprint.pictures.get(camera):
+            message = f"the pictures of `{camera}` are not {of_source}"
+            findings.add(Code.PROOF_PICTURES, message, episode=expected.index, file=files.get(camera, files[""]))

@@ -1,0 +1,101 @@
+"""Decodes an episode's pictures, and keeps what statistics and the report need of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import Feature
+from episeal.statistics.pictures import Histogram
+from episeal.video.decode import decode, pixels
+from episeal.video.images import as_jpeg, read_picture, thumbnail
+from episeal.video.packets import Packets
+
+THUMBNAIL_SIDE = 160
+BLACK_LEVEL = 16 / 255
+FROZEN_DIFFERENCE = 6  # levels of a thumbnail; coding a still picture changes it by less
+FROZEN_FRAMES = 10
+
+
+@dataclass(frozen=True)
+class Sample:
+    """From one camera's first, middle and last picture of an episode. `first` and `last` are JPEG."""
+
+    shape: list[int]
+    histogram: Histogram
+    first: bytes
+    last: bytes
+    is_black: bool
+    is_frozen: bool
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """One camera's pictures of one episode: frames of a video file, or a column of images."""
+
+    episode: int
+    camera: str
+    feature: Feature
+    frames: range
+    source: Packets | pa.ChunkedArray
+    file: str | None
+
+    def sample(self, *, full: bool) -> Sample | BadInputError:
+        """Returns a failure instead of raising it, so that it can run in a pool of threads."""
+        try:
+            return self._sample(full)
+        except BadInputError as bad:
+            return bad
+
+    def _sample(self, full: bool) -> Sample:
+        count = len(self.frames)
+        wanted = sorted({0, count // 2, count - 1})
+        chosen = (
+            self._embedded(wanted, full) if isinstance(self.source, pa.ChunkedArray) else self._decoded(wanted, full)
+        )
+        histogram = Histogram.of(chosen, self.feature, count)
+        small = [thumbnail(picture, THUMBNAIL_SIDE) for picture in chosen]
+        is_black = bool(histogram.describe()["q99"].max() <= (0 if self.feature.is_depth else BLACK_LEVEL))
+        is_still = count >= FROZEN_FRAMES and np.ptp(np.array(small), axis=0).max() <= FROZEN_DIFFERENCE
+        shape = list(np.atleast_3d(chosen[0]).shape)
+        return Sample(shape, histogram, as_jpeg(small[0]), as_jpeg(small[-1]), is_black, is_still and not is_black)
+
+    def _decoded(self, wanted: list[int], full: bool) -> list[NDArray[Any]]:
+        chosen = []
+        for rows in [range(len(self.frames))] if full else [range(row, row + 1) for row in wanted]:
+            for row, picture in zip(rows, decode(self.source, self.frames[rows.start : rows.stop]), strict=True):
+                self._check_size(row, picture.height, picture.width)
+                if row in wanted:
+                    chosen.append(pixels(picture, depth=self.feature.is_depth))
+        return chosen
+
+    def _embedded(self, wanted: list[int], full: bool) -> list[NDArray[Any]]:
+        assert isinstance(self.source, pa.ChunkedArray)
+        chosen = []
+        for row in range(len(self.frames)) if full else wanted:
+            try:
+                picture = read_picture(self.source[row]["bytes"].as_py(), rgb=not self.feature.is_depth)
+            except BadInputError as bad:
+                raise BadInputError(bad.code, f"`{self.camera}` in row {row} does not decode: {bad.message}") from bad
+            self._check_size(row, *picture.shape[:2])
+            if row in wanted:
+                chosen.append(picture)
+        return chosen
+
+    def _check_size(self, row: int, height: int, width: int) -> None:
+        expected_height, expected_width = self.feature.shape[:2]
+        if (height, width) != (expected_height, expected_width):
+            message = f"`{self.camera}` is {width}x{height} in row {row}, not {expected_width}x{expected_height}"
+            raise BadInputError(Code.VIDEO_SIZE, message)
+
+    def report(self, outcome: Sample | BadInputError, findings: Findings) -> None:
+        if isinstance(outcome, BadInputError):
+            findings.add(outcome.code, outcome.message, episode=self.episode, file=self.file)
+        elif outcome.is_black:
+            findings.add(Code.BLACK, f"`{self.camera}` is black", episode=self.episode, file=self.file)
+        elif outcome.is_frozen:
+            findings.add(Code.FROZEN, f"`{self.camera}` does not change", episode=self.episode, file=self.file)

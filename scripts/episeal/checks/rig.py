@@ -1,0 +1,120 @@
+"""The recipe's own checks: validity flags, channels that should agree, and camera diagnostics."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.checks import rotations
+from episeal.model.codes import Code
+from episeal.model.columns import to_numpy
+from episeal.model.episode import Episode
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import Layout
+from episeal.model.rig import Agreement, Check, Selection
+from episeal.model.section import suggestion
+
+FLAG_IS_SET = 0.5
+
+Pick = Callable[[Episode], NDArray[np.float64]]
+
+
+def _channels(selection: Selection, layout: Layout, where: str) -> list[int]:
+    feature = layout.measurements.get(selection.feature)
+    if feature is None:
+        hint = suggestion(selection.feature, layout.measurements)
+        raise BadInputError(Code.RIG_CHANNELS, f"{where}: there is no numeric feature `{selection.feature}`; {hint}")
+    if selection.names:
+        known = feature.channel_names
+        for name in selection.names:
+            if known.count(name) != 1:
+                cause = "several channels" if name in known else "no channel"
+                hint = "choose by `slice`." if name in known else suggestion(name, known)
+                raise BadInputError(Code.RIG_CHANNELS, f"{where}: `{selection.feature}` has {cause} `{name}`; {hint}")
+        return [known.index(name) for name in selection.names]
+    start, end = selection.slice or (0, feature.size)
+    if not 0 <= start < end <= feature.size:
+        raise BadInputError(Code.RIG_CHANNELS, f"{where}: [{start}, {end}] is not within {feature.size} channels")
+    return list(range(start, end))
+
+
+class RigChecks:
+    """Raises on construction if the recipe names channels that the layout lacks."""
+
+    def __init__(self, check: Check, layout: Layout) -> None:
+        self._check, self._layout = check, layout
+        self._flags = {name: self._picker(flag, f"flags.{name}") for name, flag in check.flags.items()}
+        self._pairs = {
+            name: self._pair(agreement, f"agreements.{name}") for name, agreement in check.agreements.items()
+        }
+        self._diagnostics = {
+            (camera, name): self._picker(diagnostic, f"cameras.{camera}.{name}")
+            for camera, diagnostics in check.cameras.items()
+            for name, diagnostic in diagnostics.items()
+        }
+        self._frames = 0
+        self._set_in: dict[str, int] = defaultdict(int)
+        self._first_unset: dict[str, int] = {}
+        self._worst: dict[Any, tuple[float, int]] = {}
+        self._values: dict[tuple[str, str], list[NDArray[np.float64]]] = defaultdict(list)
+
+    def _picker(self, selection: Selection, where: str) -> Pick:
+        channels = _channels(selection, self._layout, f"check.{where}")
+        return lambda episode: (
+            to_numpy(episode.rows[selection.feature]).reshape(episode.frames, -1)[:, channels].astype(np.float64)
+        )
+
+    def _pair(self, agreement: Agreement, where: str) -> tuple[Pick, Pick]:
+        widths = [len(_channels(side, self._layout, f"check.{where}")) for side in (agreement.a, agreement.b)]
+        needed = rotations.WIDTHS.get(agreement.kind, widths[0])
+        if widths != [needed, needed]:
+            message = f"check.{where}: a has {widths[0]} channels and b {widths[1]}; both need {needed}"
+            raise BadInputError(Code.RIG_CHANNELS, message)
+        return self._picker(agreement.a, where), self._picker(agreement.b, where)
+
+    def add(self, episode: Episode) -> None:
+        self._frames += episode.frames
+        for name, pick in self._flags.items():
+            is_set = (pick(episode) > FLAG_IS_SET).all(axis=1)
+            self._set_in[name] += int(is_set.sum())
+            if not is_set.all():
+                self._first_unset.setdefault(name, episode.number)
+        for name, (a, b) in self._pairs.items():
+            self._note(name, rotations.errors(self._check.agreements[name].kind, a(episode), b(episode)), episode)
+        for key, pick in self._diagnostics.items():
+            self._values[key].append(pick(episode).ravel())
+            self._note(key, self._values[key][-1], episode)
+
+    def _note(self, key: Any, values: NDArray[np.float64], episode: Episode) -> None:
+        if key not in self._worst or values.max() > self._worst[key][0]:
+            self._worst[key] = float(values.max()), episode.number
+
+    def finish(self, findings: Findings) -> dict[str, Any]:
+        """The keys that these checks add to validation.json."""
+
+        def enforce(key: str, value: float, limit: float | None, episode: int | None) -> None:
+            if limit is not None and value > limit:
+                findings.add(Code.RIG_LIMIT, f"{key} is {value:.6g}, above the limit of {limit:g}", episode=episode)
+
+        results: dict[str, Any] = {}
+        for name, flag in self._check.flags.items():
+            results[f"{name}_frames"] = count = self._set_in[name]
+            if flag.min_fraction is not None and count < flag.min_fraction * self._frames:
+                message = (
+                    f"{name} is set in {count:,} of {self._frames:,} frames, and min_fraction is {flag.min_fraction:g}"
+                )
+                findings.add(Code.RIG_LIMIT, message, episode=self._first_unset[name])
+        for name, agreement in self._check.agreements.items():
+            results[f"{name}_max_error"], episode = self._worst[name]
+            enforce(f"{name}_max_error", self._worst[name][0], agreement.limit, episode)
+        results["camera_diagnostics"] = {camera: {} for camera in self._check.cameras}
+        for (camera, name), values in self._values.items():
+            diagnostic = self._check.cameras[camera][name]
+            unit = f"_{diagnostic.unit}" if diagnostic.unit else ""
+            (most, episode), p99 = self._worst[camera, name], float(np.percentile(np.concatenate(values), 99))
+            results["camera_diagnostics"][camera] |= {f"{name}_p99{unit}": p99, f"{name}_max{unit}": most}
+            enforce(f"{camera} {name}_max{unit}", most, diagnostic.limit, episode)
+            enforce(f"{camera} {name}_p99{unit}", p99, diagnostic.p99_limit, None)
+        return results

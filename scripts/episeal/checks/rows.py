@@ -1,0 +1,50 @@
+"""Checks of one episode's values and times."""
+
+import numpy as np
+
+from episeal.model.codes import Code
+from episeal.model.columns import to_numpy
+from episeal.model.episode import Episode
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import TIME_TOLERANCE, Layout
+
+RUNNING_CLOCK = 1.0  # seconds; a clock that starts later than this was not reset for the episode
+OTHER_RATE = 0.05
+
+
+def check_finite(episode: Episode, layout: Layout) -> None:
+    floats = {
+        name: to_numpy(episode.rows[name]) for name, feature in layout.measurements.items() if "float" in feature.dtype
+    }
+    if "timestamp" in episode.counters:
+        floats["timestamp"] = episode.counters["timestamp"][:, None]
+    for name, values in floats.items():
+        if not (finite := np.isfinite(values)).all():
+            row, *_, channel = first = np.argwhere(~finite)[0]
+            what = "NaN" if np.isnan(values[tuple(first)]) else "infinite"
+            channel_name = layout.all_features[name].channel_names[channel]
+            others = f", and {more:,} more values are not finite" if (more := (~finite).sum() - 1) else ""
+            raise BadInputError(Code.ROWS_VALUE, f"`{name}` is {what} in row {row}, channel {channel_name}{others}")
+
+
+def check_times(episode: Episode, layout: Layout, max_drift: float | None, findings: Findings) -> float | None:
+    """The largest drift in seconds, or None where the times lie on the frame grid already."""
+    if (times := episode.counters.get("timestamp")) is None:
+        return None
+    grid = np.arange(len(times)) / layout.fps
+    if ((np.abs(times - grid) <= TIME_TOLERANCE) | (times == grid.astype(np.float32))).all():
+        return None
+    steps = np.diff(times) * layout.fps
+    is_regular = len(steps) > 1 and np.ptp(steps) < OTHER_RATE * steps.mean()
+    if not layout.videos and is_regular and abs(steps.mean() - 1) > OTHER_RATE:
+        message = f"its rows come at {layout.fps / steps.mean():.4g} a second, and fps is {layout.fps}"
+        raise BadInputError(Code.TIME_RATE, message)
+
+    drift = float(np.abs(times - (times[0] if abs(times[0]) > RUNNING_CLOCK else 0) - grid).max())
+    message = f"its times are up to {drift:.3f} s ({drift * layout.fps:.1f} frames) off the grid"
+    if max_drift is not None and drift > max_drift:
+        raise BadInputError(Code.TIME_LIMIT, f"{message}, and max_drift is {max_drift:g} s")
+    findings.add(Code.TIME_OFF_GRID, message, episode=episode.number, file=episode.file)
+    if drift > 1 / layout.fps + TIME_TOLERANCE:
+        findings.add(Code.TIME_DRIFT, message, episode=episode.number, file=episode.file)
+    return drift

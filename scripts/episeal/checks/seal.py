@@ -1,0 +1,78 @@
+"""SHA256SUMS: writing it, and checking a folder against it."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from episeal import files
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.manifest import Manifest
+from episeal.model.results import MANIFEST, SUMS
+from episeal.parallel import in_order
+
+ID_DIGITS = 12
+LINE = re.compile(r"([0-9a-f]{64}) [ *](?:\./)?(.+)")
+
+
+def sums_text(hashes: dict[str, str]) -> str:
+    return "".join(f"{sha256}  {name}\n" for name, sha256 in sorted(hashes.items()))
+
+
+def release_id(sums: str) -> str:
+    return hashlib.sha256(sums.encode()).hexdigest()[:ID_DIGITS]
+
+
+def read_sums(root: Path) -> dict[str, str]:
+    if not (root / SUMS).is_file():
+        raise BadInputError(Code.SEAL_MISSING, "the release has no list of hashes", SUMS)
+    hashes = {}
+    for number, line in enumerate(files.read_text(root, SUMS).split("\n"), 1):
+        if match := LINE.fullmatch(line):
+            hashes[match[2]] = match[1]
+        elif line.strip():
+            raise BadInputError(Code.SEAL_CHANGED, f"line {number} is not a hash and a name", SUMS)
+    return hashes
+
+
+def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
+    """Reads every byte, and returns the hash that each listed file has now."""
+    present = files.list_files(root).files
+    found: dict[str, str] = {}
+    with findings.catching():
+        sealed = read_sums(root)
+        folder, actual_id = root.resolve(), files.sha256_of(root / SUMS)[:ID_DIGITS]
+        if folder.parent.name == "releases" and re.fullmatch("[0-9a-f]{12}", folder.name) and folder.name != actual_id:
+            findings.add(Code.SEAL_CHANGED, f"its hash gives the id {actual_id}, not {folder.name}", file=SUMS)
+        # Names are looked up among the folder's own files, so none can lead outside it.
+        listed = [name for name in sealed if name in present]
+        found = dict(zip(listed, in_order(files.sha256_of, map(present.__getitem__, listed), threads), strict=True))
+        for name, sha256 in sealed.items():
+            if name not in found:
+                findings.add(Code.SEAL_MISSING, "the file is absent", file=name)
+            elif found[name] != sha256:
+                findings.add(Code.SEAL_CHANGED, f"its hash is {found[name][:12]}..., not {sha256[:12]}...", file=name)
+        for name in present:
+            if name not in sealed and name != SUMS:
+                findings.add(Code.SEAL_UNLISTED, "the file is not part of the release", file=name)
+    return found
+
+
+def read_manifest(root: Path) -> Manifest:
+    content = files.read_json(root, MANIFEST)
+    if isinstance(content, dict) and content.get("format_version", 1) != 1:
+        raise BadInputError(Code.SEAL_VERSION, f"its format_version is {content['format_version']}", MANIFEST)
+    try:
+        return Manifest.model_validate(content)
+    except ValidationError as invalid:
+        raise BadInputError(Code.SEAL_CHANGED, "it is not a manifest as episeal writes them", MANIFEST) from invalid
+
+
+def check_against_manifest(found: dict[str, str], manifest: Manifest, findings: Findings) -> None:
+    """Catches a change that someone has hidden by writing SHA256SUMS again."""
+    reported = {finding.file for finding in findings}
+    for name, content in manifest.files.items():
+        if found and name not in reported and found.get(name) != content.sha256:
+            findings.add(Code.SEAL_CHANGED, "it is not the file that the manifest lists", file=name)

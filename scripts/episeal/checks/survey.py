@@ -1,0 +1,81 @@
+"""One pass over a recording, with every check that needs no decoding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from episeal.checks import rows
+from episeal.checks.fingerprints import fingerprint
+from episeal.checks.statistics import Described, StatisticsAudit
+from episeal.checks.windows import VideoFiles, check_window
+from episeal.model.episode import Episode, Recording
+from episeal.model.findings import Findings
+from episeal.model.manifest import Fingerprint
+from episeal.video.packets import Packets
+
+
+@dataclass(frozen=True)
+class Sound:
+    """An episode without a fault so far. `drift` is None where its times lie on the grid."""
+
+    episode: Episode
+    fingerprint: Fingerprint
+    packets: dict[str, Packets]
+    drift: float | None
+
+
+class Survey:
+    """Yields the sound episodes; the others become findings. `finish` then judges the whole."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        findings: Findings,
+        *,
+        max_drift: float | None = None,
+        scan_video: bool = True,
+        scratch: Path | None = None,
+    ) -> None:
+        self._recording, self._findings, self._max_drift, self._scan_video = recording, findings, max_drift, scan_video
+        self._audit = StatisticsAudit(recording, scratch)
+        self.videos = VideoFiles()
+        self.sound_episodes = 0
+
+    def __iter__(self) -> Iterator[Sound]:
+        for episode in self._recording.episodes():
+            sound = None
+            if episode.number not in self._findings.faulty_episodes:
+                with self._findings.catching(episode=episode.number, file=episode.file):
+                    sound = self._check(episode)
+            if sound:
+                self.sound_episodes += 1
+                self._audit.add(episode)
+                yield sound
+
+    def _check(self, episode: Episode) -> Sound:
+        layout = self._recording.layout
+        rows.check_finite(episode, layout)
+        scanned = {}
+        for camera, window in episode.videos.items() if self._scan_video else ():
+            packets = self.videos.packets(camera, window.path, self._recording.name_of(window.path))
+            scanned[camera] = (
+                packets,
+                check_window(packets, window, episode.frames, layout.features[camera], layout.fps),
+            )
+        # Only now is it known that rows and pictures match one to one, so that times may be moved.
+        drift = rows.check_times(episode, layout, self._max_drift, self._findings)
+        for packets, frames in scanned.values():
+            self.videos.use(packets, frames)
+        digests = {camera: packets.digest(frames) for camera, (packets, frames) in scanned.items()}
+        return Sound(
+            episode, fingerprint(episode, layout, digests), {camera: pair[0] for camera, pair in scanned.items()}, drift
+        )
+
+    @property
+    def complete(self) -> bool:
+        return self.sound_episodes == len(self._recording.lengths) and None not in self._findings.faulty_episodes
+
+    def finish(self) -> Described:
+        if self.complete:
+            self.videos.report_unused(self._findings)
+        return self._audit.finish(self._findings, complete=self.complete)
