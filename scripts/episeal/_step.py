@@ -1,0 +1,29 @@
+"""What rules run: loads this package, and nothing else, from outside the job's environment.
+
+Putting the package's parent on the path would let the launcher's libraries leak into a conda job.
+"""
+
+import importlib.util
+import os
+import runpy
+import sys
+from pathlib import Path
+
+
+class WithoutPandas:
+    """pyarrow imports pandas wherever it finds it, which takes longer than most steps do."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+if __name__ == "__main__":
+    # Snakemake runs jobs side by side; idle pools of BLAS threads only slow each start.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    sys.meta_path.insert(0, WithoutPandas())
+    specification = importlib.util.spec_from_file_location("episeal", Path(__file__).with_name("__init__.py"))
+    assert specification and specification.loader  # noqa: PT018
+    sys.modules["episeal"] = package = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(package)
+    runpy.run_module("episeal.steps", run_name="__main__")

@@ -1,0 +1,87 @@
+"""`episeal check`: judges any dataset or sealed release, with no recipe."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from episeal.checks.seal import check_against_manifest, check_seal, read_manifest
+from episeal.kinds import KINDS, load_kind
+from episeal.kinds.contract import Examined
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Finding, Findings, UserError, by_code, counted, having, summarise
+from episeal.model.manifest import Manifest
+from episeal.model.results import MANIFEST, SUMS
+
+
+@dataclass(frozen=True)
+class Verdict:
+    path: Path
+    sealed: bool
+    examined: Examined
+    findings: list[Finding]
+
+    @property
+    def is_sound(self) -> bool:
+        return not having("fault", self.findings)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "format_version": 1,
+            "path": str(self.path),
+            "sound": self.is_sound,
+            "sealed": self.sealed,
+            "counts": {f"{noun}s": number for noun, number in self.examined.counts.items()},
+            "summary": {group[0].code: len(group) for group in by_code(self.findings)},
+            "findings": [
+                finding.model_dump(exclude={"record"}) for group in by_code(self.findings) for finding in group
+            ],
+            "checked": self.examined.checked,
+            "not_checked": self.examined.not_checked,
+        }
+
+    def __str__(self) -> str:
+        tally = [counted(len(having(severity, self.findings)), severity) for severity in ("fault", "warning")]
+        sizes = [counted(number, noun) for noun, number in self.examined.counts.items()]
+        lines = [summarise(self.findings), ""] if self.findings else []
+        for heading, items in (("Checked", self.examined.checked), ("Not checked", self.examined.not_checked)):
+            lines += [f"{heading}:", *(f"  {item}" for item in items)] if items else []
+        what = "sealed release" if self.sealed else "dataset"
+        return "\n".join(
+            [
+                *lines,
+                "",
+                f"{self.path}: this {what} is {'sound' if self.is_sound else 'FAULTY'}. {', '.join(tally + sizes)}.",
+            ]
+        )
+
+
+def check(root: Path, *, full: bool = False, threads: int = 1) -> Verdict:
+    findings = Findings()
+    has_manifest = (root / MANIFEST).is_file()
+    sealed = has_manifest or (root / SUMS).is_file()
+    found = check_seal(root, findings, threads) if sealed else {}
+    manifest: Manifest | None = None
+    if has_manifest or (sealed and (root / MANIFEST).parent.is_dir()):
+        with findings.catching():
+            manifest = read_manifest(root)
+            check_against_manifest(found, manifest, findings)
+
+    kind = manifest.kind if manifest else next((name for name in KINDS if load_kind(name).recognises(root)), None)
+    if kind is None and not sealed:
+        raise UserError(f"{root} is not a dataset: it has neither meta/info.json nor {SUMS}.{_hint(root)}")
+    examined = Examined(not_checked=["the content, which cannot be opened"])
+    with findings.catching():
+        if kind not in (None, *KINDS):
+            raise BadInputError(Code.SEAL_VERSION, f"it is of the kind `{kind}`", MANIFEST)
+        examined = load_kind(kind or KINDS[0]).check(root, manifest, findings, full=full, threads=threads)
+    if sealed:
+        examined.checked.insert(0, f"every byte against {SUMS}, and that no file is missing or unlisted")
+        examined.not_checked.append(
+            "the sources themselves, and who sealed it: compare the release's id with its publisher's"
+        )
+    return Verdict(root, sealed, examined, list(findings))
+
+
+def _hint(root: Path) -> str:
+    inside = sorted(path.parents[1] for path in root.glob("*/meta/info.json"))
+    return f" Did you mean {inside[0]}?" if inside else ""

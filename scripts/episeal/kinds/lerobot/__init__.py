@@ -1,0 +1,1 @@
+"""`kind: lerobot`: episodes from any source format, merged into one LeRobot v3.0 dataset."""

@@ -1,0 +1,113 @@
+"""`episeal check` for a LeRobot dataset, sealed or not."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from episeal.checks.fingerprints import check_fingerprint
+from episeal.checks.pictures import Pictures, Sample
+from episeal.checks.quality import Quality
+from episeal.checks.statistics import check_camera_statistics
+from episeal.checks.survey import Sound, Survey
+from episeal.formats.lerobot import paths
+from episeal.formats.lerobot.reader import open_recording
+from episeal.kinds.contract import Examined
+from episeal.model.codes import Code
+from episeal.model.episode import Recording
+from episeal.model.findings import Findings, counted
+from episeal.model.manifest import Fingerprint, Manifest, Shipped
+from episeal.model.recipe import Source
+from episeal.parallel import in_order
+from episeal.progress import with_progress
+from episeal.statistics.pictures import Histogram
+
+ROW_CHECKS = [
+    "metadata against the data: totals, paths, types, shapes, tasks and row ranges",
+    "every row: its indices, its task, its time, and that its values are finite",
+]
+NEVER_CHECKED = "whether the recorder itself kept pictures in step with rows, and whether tasks are true"
+
+
+def recognises(root: Path) -> bool:
+    return (root / paths.INFO).is_file()
+
+
+def open_release(root: Path, labels: dict[str, str] | None, findings: Findings) -> Recording:
+    """`labels` are the columns that a build renumbered, where that is known."""
+    task_columns = labels and [name for name, table in labels.items() if table == "tasks"]
+    return open_recording(root, Source.model_validate({"path": str(root), "task_columns": task_columns}), [], findings)
+
+
+def picture_checks(*, full: bool) -> tuple[list[str], list[str]]:
+    """What is, and is not, checked of pictures."""
+    checked = ["each episode's video: one frame for each row, at its time"]
+    if full:
+        return [*checked, "that every picture decodes"], []
+    unchecked = "whether the other pictures decode (`--full`, or `check: {video: full}` in a recipe)"
+    return [*checked, "that each episode's first, middle and last picture decode"], [unchecked]
+
+
+def check_against_source(
+    recording: Recording, sound: Sound, found: Fingerprint, shipped: list[Shipped], findings: Findings
+) -> None:
+    episode = sound.episode
+    if episode.number < len(shipped):
+        files = {camera: recording.name_of(window.path) for camera, window in episode.videos.items()}
+        check_fingerprint(found, shipped[episode.number], {"": episode.file, **files}, findings)
+
+
+def check_episode_count(recording: Recording, shipped: list[Shipped], findings: Findings) -> None:
+    if list(recording.lengths) != list(range(len(shipped))):
+        message = f"it has {counted(len(recording.lengths), 'episode')}, and the sources gave {len(shipped):,}"
+        findings.add(Code.PROOF_ROWS, message, file="meta/episodes")
+
+
+def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
+    recording = open_release(root, manifest.payload.get("labels") if manifest else None, findings)
+    survey, quality, layout = Survey(recording, findings), Quality(recording, findings), recording.layout
+    if not recording.lengths:
+        findings.add(Code.SOURCE_EMPTY, "it holds no episode")
+
+    def all_pictures() -> Iterator[Pictures]:
+        for sound in with_progress(survey, len(recording.lengths), "episodes checked"):
+            episode = sound.episode
+            quality.add(sound, sound.fingerprint.pictures)
+            if manifest:
+                check_against_source(recording, sound, sound.fingerprint, manifest.episodes, findings)
+            for camera, feature in layout.cameras.items():
+                packets, start = (
+                    sound.packets.get(camera),
+                    episode.videos[camera].start if camera in episode.videos else 0,
+                )
+                source, file = (packets, packets.name) if packets else (episode.rows[camera], episode.file)
+                yield Pictures(episode.number, camera, feature, range(start, start + episode.frames), source, file)
+
+    cameras: dict[str, Histogram] = {}
+    for pictures, outcome in in_order(lambda item: (item, item.sample(full=full)), all_pictures(), threads):
+        pictures.report(outcome, findings)
+        if isinstance(outcome, Sample) and not pictures.feature.is_depth:
+            name = pictures.camera
+            cameras[name] = cameras[name] + outcome.histogram if name in cameras else outcome.histogram
+    quality.finish(survey.finish().exact)
+    for file, stored in recording.statistics.overall.items() if recording.statistics and survey.complete else ():
+        for name, histogram in cameras.items():
+            check_camera_statistics(name, stored.get(name, {}), histogram.describe(), file, findings)
+    if manifest:
+        check_episode_count(recording, manifest.episodes, findings)
+    return _examined(recording, survey, full=full, sealed=manifest is not None)
+
+
+def _examined(recording: Recording, survey: Survey, *, full: bool, sealed: bool) -> Examined:
+    counts = {"episode": len(recording.lengths), "frame": sum(length or 0 for length in recording.lengths.values())}
+    checked, not_checked = picture_checks(full=full) if recording.layout.cameras else ([], [])
+    examined = Examined(counts, ROW_CHECKS + checked, not_checked)
+    if survey.complete:
+        examined.checked.append("the stored statistics against the data")
+    else:
+        skipped = counted(len(recording.lengths) - survey.sound_episodes, "episode")
+        examined.not_checked.append(f"overall statistics, and {skipped} beyond the first fault of each")
+    if sealed:
+        examined.checked.append("each episode's rows, tasks and pictures against the fingerprint of its source")
+    else:
+        examined.not_checked.append("shifted or swapped pictures and changed values, which only a sealed release shows")
+    examined.not_checked.append(NEVER_CHECKED)
+    return examined

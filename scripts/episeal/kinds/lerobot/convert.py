@@ -1,0 +1,91 @@
+"""From a source of any format to a record: rows without numbers, and video files."""
+
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+
+from episeal import parquet
+from episeal.checks.statistics import Described
+from episeal.checks.survey import Sound, Survey
+from episeal.formats import open_recording
+from episeal.kinds.contract import Job
+from episeal.kinds.lerobot.clips import carry_videos
+from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Payload
+from episeal.model.codes import Code
+from episeal.model.columns import arrow_type
+from episeal.model.episode import Recording, Statistics
+from episeal.model.findings import BadInputError
+from episeal.model.layout import Layout
+from episeal.progress import with_progress
+from episeal.statistics.exact import MOMENTS
+
+
+def convert(job: Job) -> None:
+    recording = open_recording(job.path, job.source, job.dataset.drop_features, job.findings)
+    job.record.origin, job.lengths, job.used = recording.origin, recording.lengths, recording.used_files
+    if recording.lacks_features:
+        return
+    if not recording.lengths and not job.findings.faulty_episodes:
+        raise BadInputError(Code.SOURCE_EMPTY, "it holds no episode")
+
+    survey = Survey(recording, job.findings, max_drift=job.dataset.max_drift, scratch=job.scratch)
+    schema = _row_schema(recording.layout)
+    kept: list[Kept] = []
+    videos = {}
+    with job.files.creating(ROWS) as path, closing(parquet.RowWriter(path, schema, compress=False)) as writer:
+        for sound in with_progress(survey, len(recording.lengths), f"{job.record.id}: episodes read"):
+            writer.write(_rows(sound, schema))
+            kept.append(_kept(sound, first_row=kept[-1].rows.stop if kept else 0))
+            videos[sound.episode.number] = sound.episode.videos
+    described = survey.finish()
+    carry_videos(job, recording, survey, kept, videos)
+    if kept:
+        job.record.payload = _payload(recording, kept, described, survey.complete).model_dump(mode="json")
+
+
+def _row_schema(layout: Layout) -> pa.Schema:
+    values = [(name, arrow_type(name, feature)) for name, feature in layout.values.items()]
+    return pa.schema([*values, *((name, pa.string()) for name in layout.labels), (MEASURED_TIME, pa.float64())])
+
+
+def _rows(sound: Sound, schema: pa.Schema) -> pa.Table:
+    episode = sound.episode
+    times = pa.nulls(episode.frames, pa.float64()) if sound.drift is None else pa.array(episode.counters["timestamp"])
+    return pa.Table.from_arrays([*episode.rows.select(schema.names[:-1]).columns, times], schema=schema)
+
+
+def _kept(sound: Sound, first_row: int) -> Kept:
+    episode = sound.episode
+    return Kept(
+        number=episode.number,
+        first_row=first_row,
+        frames=episode.frames,
+        tasks=episode.tasks,
+        fingerprint=sound.fingerprint,
+        drift=sound.drift,
+        source_file=episode.file,
+        notes=episode.notes,
+    )
+
+
+def _moments(statistics: Statistics, features: list[str]) -> Numbers:
+    return {
+        name: {key: statistics[name][key].tolist() for key in MOMENTS}
+        for name in features
+        if all(key in statistics.get(name, ()) and np.isfinite(statistics[name][key]).all() for key in MOMENTS)
+    }
+
+
+def _payload(recording: Recording, kept: list[Kept], described: Described, complete: bool) -> Payload:
+    layout = recording.layout
+    stored = recording.statistics.overall if recording.statistics and complete else {}
+    colour = [name for name, camera in layout.cameras.items() if not camera.is_depth]
+    return Payload(
+        layout=layout,
+        documents=recording.documents,
+        episodes=kept,
+        claimed=_moments(described.exact | described.stored, list(layout.measurements)),
+        claimed_cameras={file: _moments(statistics, colour) for file, statistics in stored.items()},
+        claimed_errors=described.errors,
+    )

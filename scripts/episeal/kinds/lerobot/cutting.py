@@ -1,0 +1,54 @@
+"""Decides how to cut a video file that cannot pass whole."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+LONGEST_WHOLE_SECONDS = 1000
+LONGEST_CUT_SECONDS = 800  # well below the 1,024 s from which lerobot up to 0.6.1 fails on rows
+
+
+@dataclass
+class Piece:
+    """A new file: the `spans` of the old one that it joins, and where each episode then `starts`."""
+
+    spans: list[range] = field(default_factory=list)
+    starts: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def frames(self) -> int:
+        return sum(map(len, self.spans))
+
+    def growth(self, span: range) -> int:
+        return span.stop - max(span.start, self.spans[-1].stop if self.spans else 0)
+
+    def add(self, episode: int, window: range, span: range) -> None:
+        if self.spans and span.start <= self.spans[-1].stop:
+            span = range(self.spans.pop().start, span.stop)
+        self.starts[episode] = self.frames + window.start - span.start
+        self.spans.append(span)
+
+
+def plan_cuts(
+    windows: dict[int, range], copyable_span: Callable[[range], range | None], fps: float, *, only_kept: bool
+) -> tuple[list[Piece], list[int]]:
+    """The files to copy, and the episodes that must be encoded again.
+
+    An episode that does not start on a key frame takes the frames back to one along. With `only_kept`
+    it may not take those of an episode that was left out.
+    """
+    is_kept = np.zeros(max(window.stop for window in windows.values()), bool)
+    for window in windows.values():
+        is_kept[window.start : window.stop] = True
+    pieces: list[Piece] = []
+    to_encode = []
+    for episode, window in sorted(windows.items(), key=lambda item: item[1].start):
+        span = copyable_span(window)
+        if span is None or (only_kept and is_kept[span.start : span.stop].sum() < len(span)):
+            to_encode.append(episode)
+            continue
+        if not pieces or pieces[-1].frames + pieces[-1].growth(span) > LONGEST_CUT_SECONDS * fps:
+            pieces.append(Piece())
+        pieces[-1].add(episode, window, span)
+    return pieces, to_encode

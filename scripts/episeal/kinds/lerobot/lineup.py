@@ -1,0 +1,56 @@
+"""A merge is an ordered list of episodes. Every step after the gate works from this one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from episeal.kinds.contract import Build
+from episeal.kinds.lerobot.agreement import agreed, merged_layout
+from episeal.kinds.lerobot.payload import SAMPLES, Kept, Payload
+from episeal.kinds.lerobot.samples import Samples
+from episeal.model.findings import Findings
+from episeal.model.layout import Layout
+from episeal.model.record import Record
+
+
+@dataclass(frozen=True)
+class Member:
+    """`position` is the episode's place among those that its record kept."""
+
+    record: Record
+    payload: Payload
+    position: int
+
+    @property
+    def kept(self) -> Kept:
+        return self.payload.episodes[self.position]
+
+
+class Lineup:
+    def __init__(self, build: Build, findings: Findings | None = None) -> None:
+        self._build, self._findings = build, findings or Findings()
+        self.payloads = {record.id: Payload.model_validate(record.payload) for record in build.shipped}
+        self.members = [
+            Member(record, self.payloads[record.id], position)
+            for record in build.shipped
+            for position in range(len(self.payloads[record.id].episodes))
+        ]
+        self._open_samples: tuple[str, Samples] | None = None
+
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        return {record: payload.layout for record, payload in self.payloads.items()}
+
+    @cached_property
+    def layout(self) -> Layout:
+        return merged_layout(self.layouts, self._findings)
+
+    @cached_property
+    def documents(self) -> dict[str, Any]:
+        return agreed("", {record: payload.documents for record, payload in self.payloads.items()}, self._findings)
+
+    def samples(self, member: Member) -> Samples:
+        if self._open_samples is None or self._open_samples[0] != member.record.id:
+            path = self._build.stored(member.record, SAMPLES)
+            self._open_samples = member.record.id, Samples(path, len(member.payload.layout.cameras))
+        return self._open_samples[1]

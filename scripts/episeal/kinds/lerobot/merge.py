@@ -1,0 +1,80 @@
+"""Writes the records' episodes as one dataset, with their video files shared and not copied."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from episeal import parquet
+from episeal.checks.rig import RigChecks
+from episeal.formats.lerobot.writer import write_dataset
+from episeal.kinds.contract import Build
+from episeal.kinds.lerobot.agreement import report_differences
+from episeal.kinds.lerobot.lineup import Lineup, Member
+from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS
+from episeal.model.codes import Code
+from episeal.model.episode import Episode, Window
+from episeal.model.findings import Findings, some
+from episeal.model.section import suggestion
+from episeal.progress import with_progress
+
+MEASURED_TIMES = "provenance/measured_times.parquet"
+TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int64()), ("timestamp", pa.float64())])
+
+
+def admit(build: Build, findings: Findings) -> None:
+    lineup, dataset = Lineup(build, findings), build.plan.dataset
+    known = dict.fromkeys(name for record in build.records for name in record.origin.get("features", ()))
+    for name in dataset.drop_features:
+        if name not in known:
+            message = f"`drop_features` has `{name}`, which no source has: {suggestion(name, known)}"
+            findings.add(Code.SOURCE_SETTING, message, remedy="Correct it, or remove it.")
+    report_differences(lineup.layouts, findings)
+    if not findings.faulty_episodes:
+        with findings.catching():
+            RigChecks(dataset.check, lineup.layout)
+
+
+def report_codecs(lineup: Lineup, findings: Findings) -> None:
+    for camera in lineup.layout.videos:
+        users: dict[str, dict[str, None]] = defaultdict(dict)
+        for member in lineup.members:
+            users[member.payload.streams[member.kept.clips[camera].file].codec][member.record.id] = None
+        if len(users) > 1:
+            sides = "; ".join(f"{codec} in {some(list(records))}" for codec, records in users.items())
+            findings.add(Code.VIDEO_CODECS, f"`{camera}` is {sides}")
+
+
+def merge(build: Build) -> None:
+    lineup = Lineup(build)
+    # Clips go by record and name here: two records with equal bytes must still get a file each.
+    clips = {
+        Path(record.id, name): (record, name) for record in build.shipped for name in lineup.payloads[record.id].streams
+    }
+    episodes = with_progress(
+        _episodes(build, lineup.members), len(lineup.members), f"{build.plan.dataset.name}: episodes merged"
+    )
+    write_dataset(
+        build.staging, lineup.layout, episodes, lambda clip, name: build.link(*clips[clip], name), lineup.documents
+    )
+
+
+def _episodes(build: Build, members: list[Member]) -> Iterator[Episode]:
+    """Also writes the measured times of the episodes that go by."""
+    rows: parquet.RowFile | None = None
+    with closing(parquet.RowWriter(build.staging / MEASURED_TIMES, TIMES_SCHEMA)) as times:
+        for index, member in enumerate(members):
+            record, kept = member.record, member.kept
+            if rows is None or rows.name != f"{record.id}/{ROWS}":
+                rows = parquet.RowFile(build.stored(record, ROWS), f"{record.id}/{ROWS}")
+            table = rows.slice(kept.rows)
+            if kept.drift is not None:
+                columns = [np.full(kept.frames, index), np.arange(kept.frames), table[MEASURED_TIME]]
+                times.write(pa.Table.from_arrays(columns, schema=TIMES_SCHEMA))
+            videos = {camera: Window(Path(record.id, clip.file), clip.start) for camera, clip in kept.clips.items()}
+            yield Episode(index, table, videos)
+    if all(member.kept.drift is None for member in members):
+        (build.staging / MEASURED_TIMES).unlink()

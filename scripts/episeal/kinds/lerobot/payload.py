@@ -1,0 +1,65 @@
+"""What a record of episodes holds. Nothing here is a global index, so a merge is only a list."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from episeal.model.layout import Layout
+from episeal.model.manifest import Fingerprint
+from episeal.video.packets import Stream
+
+ROWS = "rows.parquet"
+SAMPLES = "samples.parquet"
+MEASURED_TIME = "timestamp"
+
+Numbers = dict[str, dict[str, list[float]]]
+
+
+class Clip(BaseModel):
+    """One camera's pictures of one episode: from frame `start` of one of the record's files."""
+
+    file: str
+    start: int
+    packets: str
+    made: Literal["passed", "cut", "encoded"]
+    source_file: str | None = None
+    source_start: int | None = None
+    psnr: float | None = None
+
+
+class Kept(BaseModel):
+    """An episode in the record's rows. Its fingerprint was taken from the source."""
+
+    number: int
+    first_row: int
+    frames: int
+    tasks: list[str]
+    fingerprint: Fingerprint
+    drift: float | None
+    source_file: str | None
+    notes: dict[str, Any]
+    clips: dict[str, Clip] = {}
+
+    @property
+    def rows(self) -> range:
+        return range(self.first_row, self.first_row + self.frames)
+
+    @property
+    def expected(self) -> Fingerprint:
+        """The fingerprint that the episode must have in a release."""
+        pictures = self.fingerprint.pictures | {camera: clip.packets for camera, clip in self.clips.items()}
+        return self.fingerprint.model_copy(update={"pictures": dict(sorted(pictures.items()))})
+
+
+class Payload(BaseModel):
+    """`claimed` has the moments that the source stored, by feature, or the true ones where it stored none.
+    `claimed_errors` says how far off each stored statistic was."""
+
+    layout: Layout
+    documents: dict[str, Any]
+    episodes: list[Kept]
+    claimed: Numbers
+    claimed_cameras: dict[str, Numbers]
+    claimed_errors: dict[str, dict[str, float]]
+    streams: dict[str, Stream] = {}
+    decoded_shapes: dict[str, list[int]] = {}

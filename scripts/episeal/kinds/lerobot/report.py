@@ -1,0 +1,115 @@
+"""What report.html shows of episodes: pictures, lengths, tasks, channels and statistics."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from episeal import files
+from episeal.formats.lerobot import paths
+from episeal.kinds.contract import Build
+from episeal.kinds.lerobot.lineup import Lineup
+from episeal.kinds.lerobot.prove import claimed_moments
+from episeal.kinds.lerobot.statistics import DISTRIBUTIONS
+from episeal.model.findings import Finding
+from episeal.model.manifest import episode_id
+from episeal.model.results import VALIDATION
+from episeal.statistics.exact import MOMENTS
+
+PICTURE_BYTES = 7 * 2**20
+EPISODES_LISTED = 20_000
+CHANNELS_DRAWN = 600
+LENGTH_BINS = 30
+
+
+def report(build: Build, findings: list[Finding], release: Path | None) -> dict[str, Any]:
+    lineup = Lineup(build)
+    lengths = [member.kept.frames for member in lineup.members] or [0]
+    bins = np.linspace(min(lengths), max(lengths) + 1, min(LENGTH_BINS, max(lengths) - min(lengths) + 1) + 1)
+    return {
+        "episodes": _episodes(lineup, findings),
+        "episode_count": len(lineup.members),
+        "lengths": {
+            "counts": np.histogram(lengths, bins)[0].tolist(),
+            "min": min(lengths),
+            "max": max(lengths),
+            "median": float(np.median(lengths)),
+        },
+        "tasks": Counter(task for member in lineup.members for task in member.kept.tasks).most_common(),
+        "features": list(_features(build, lineup, release)) if release else [],
+        "rig": _rig(build, release) if release else {},
+    }
+
+
+def _episodes(lineup: Lineup, findings: list[Finding]) -> list[dict[str, Any]]:
+    codes: dict[tuple[str | None, int | None], dict[str, None]] = defaultdict(dict)
+    for finding in findings:
+        if finding.severity != "repair":
+            codes[finding.record, finding.episode][finding.code] = None
+    episodes: list[dict[str, Any]] = [
+        {
+            "index": index,
+            "id": episode_id(member.record.id, member.kept.number),
+            "frames": member.kept.frames,
+            "tasks": member.kept.tasks,
+            "codes": [*codes[member.record.id, member.kept.number], *codes[None, index]],
+            "pictures": {},
+        }
+        for index, member in enumerate(lineup.members[:EPISODES_LISTED])
+    ]
+    for index in _pictured(lineup, episodes):
+        member = lineup.members[index]
+        episodes[index]["pictures"] = lineup.samples(member).thumbnails(member.position)
+    sizes = np.cumsum([sum(map(len, sum(episode["pictures"].values(), ()))) for episode in episodes])
+    for index in np.flatnonzero(sizes > 1.25 * PICTURE_BYTES).tolist():
+        episodes[index]["pictures"] = {}
+    return episodes
+
+
+def _pictured(lineup: Lineup, episodes: list[dict[str, Any]]) -> list[int]:
+    """As many episodes as the page has room for: half for those with findings, the rest evenly spread."""
+    filmed = [index for index in range(len(episodes)) if lineup.members[index].payload.layout.cameras]
+    if not filmed:
+        return []
+    probes = [lineup.members[index] for index in _spread(filmed, 8)]
+    size = np.mean(
+        [sum(map(len, sum(lineup.samples(member).thumbnails(member.position).values(), ()))) for member in probes]
+    )
+    room = int(PICTURE_BYTES / size)
+    flagged = _spread([index for index in filmed if episodes[index]["codes"]], room // 2)
+    return sorted({*flagged, *_spread(filmed, room - len(flagged))})
+
+
+def _spread(indices: list[int], most: int) -> list[int]:
+    return indices if len(indices) <= most else [indices[i] for i in np.linspace(0, len(indices) - 1, most).astype(int)]
+
+
+def _features(build: Build, lineup: Lineup, release: Path) -> Iterator[dict[str, Any]]:
+    statistics, distributions = files.read_json(release, paths.STATS), build.note(DISTRIBUTIONS)
+    claimed, room = claimed_moments(lineup), CHANNELS_DRAWN
+    for name, feature in lineup.layout.measurements.items():
+        after, before = statistics[name], claimed.get(name)
+        channels = [
+            {
+                "name": channel,
+                "counts": distributions[name][i],
+                "after": {key: values[i] for key, values in after.items() if key != "count"},
+                "before": before and {key: float(before[key][i]) for key in MOMENTS},
+            }
+            for i, channel in enumerate(feature.channel_names[: max(room, 1)])
+        ]
+        room -= len(channels)
+        yield {"name": name, "channels": channels, "width": feature.shape[-1]}
+
+
+def _rig(build: Build, release: Path) -> dict[str, Any]:
+    validation, check = files.read_json(release, VALIDATION), build.plan.dataset.check
+    keys = [*(f"{name}_frames" for name in check.flags), *(f"{name}_max_error" for name in check.agreements)]
+    of_cameras = {
+        f"{camera} {key}": value
+        for camera, found in validation["camera_diagnostics"].items()
+        for key, value in found.items()
+    }
+    return {key: validation[key] for key in keys} | of_cameras

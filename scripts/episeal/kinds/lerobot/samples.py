@@ -1,0 +1,52 @@
+"""A record's file of picture samples: a histogram and two thumbnails for each episode and camera."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from episeal import parquet
+from episeal.checks.pictures import Sample
+from episeal.kinds.lerobot.payload import SAMPLES
+from episeal.statistics.pictures import Histogram
+
+SCHEMA = pa.schema(
+    [
+        ("episode", pa.int64()),
+        ("camera", pa.string()),
+        ("levels", pa.list_(pa.float64())),
+        ("weights", pa.list_(pa.float64())),
+        ("first", pa.binary()),
+        ("last", pa.binary()),
+    ]
+)
+
+
+def as_row(episode: int, camera: str, sample: Sample) -> pa.Table:
+    histogram = sample.histogram
+    cells = [episode, camera, histogram.levels, histogram.weights.ravel(), sample.first, sample.last]
+    return pa.Table.from_arrays(
+        [pa.array([cell], field.type) for cell, field in zip(cells, SCHEMA, strict=True)], schema=SCHEMA
+    )
+
+
+class Samples:
+    """Rows lie in the order of the record's episodes, with all cameras of each together."""
+
+    def __init__(self, path: Path, cameras: int) -> None:
+        self._file, self._cameras = parquet.RowFile(path, SAMPLES), cameras
+
+    def _rows(self, position: int) -> Iterator[pa.StructScalar]:
+        rows = self._file.slice(range(position * self._cameras, (position + 1) * self._cameras))
+        yield from rows.to_struct_array()
+
+    def histograms(self, position: int) -> dict[str, Histogram]:
+        found = {}
+        for row in self._rows(position):
+            levels = np.array(row["levels"].values)
+            found[row["camera"].as_py()] = Histogram(levels, np.array(row["weights"].values).reshape(-1, len(levels)))
+        return found
+
+    def thumbnails(self, position: int) -> dict[str, tuple[bytes, bytes]]:
+        return {row["camera"].as_py(): (row["first"].as_py(), row["last"].as_py()) for row in self._rows(position)}

@@ -1,0 +1,69 @@
+"""Reads a record's pictures back, from the very files that releases will share."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+
+from episeal import parquet
+from episeal.checks.pictures import Pictures, Sample
+from episeal.checks.statistics import check_camera_statistics
+from episeal.checks.windows import VideoFiles, check_window
+from episeal.kinds.contract import Job
+from episeal.kinds.lerobot import samples
+from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload
+from episeal.model.codes import Code
+from episeal.model.episode import Window
+from episeal.model.findings import BadInputError
+from episeal.parallel import in_order
+from episeal.progress import with_progress
+from episeal.statistics.pictures import Histogram
+
+
+def verify(job: Job) -> None:
+    payload = Payload.model_validate(job.record.payload)
+    if not payload.layout.cameras:
+        return
+    full = job.dataset.check.video == "full"
+    outcomes = in_order(lambda pictures: (pictures, pictures.sample(full=full)), _pictures(job, payload), job.threads)
+    total = len(payload.episodes) * len(payload.layout.cameras)
+    overall: dict[str, Histogram] = {}
+    with job.files.creating(SAMPLES) as path, closing(parquet.RowWriter(path, samples.SCHEMA)) as writer:
+        for pictures, outcome in with_progress(outcomes, total, f"{job.record.id}: clips decoded"):
+            pictures.report(outcome, job.findings)
+            if isinstance(outcome, Sample):
+                camera = pictures.camera
+                writer.write(samples.as_row(pictures.episode, camera, outcome))
+                payload.decoded_shapes[camera] = outcome.shape
+                overall[camera] = overall[camera] + outcome.histogram if camera in overall else outcome.histogram
+    for file, claimed in payload.claimed_cameras.items():
+        for camera in sorted(claimed.keys() & overall.keys()):
+            stored = {key: np.array(values) for key, values in claimed[camera].items()}
+            check_camera_statistics(camera, stored, overall[camera].describe(), file, job.findings)
+    job.record.payload = payload.model_dump(mode="json")
+
+
+def _pictures(job: Job, payload: Payload) -> Iterator[Pictures]:
+    videos, rows = VideoFiles(), parquet.RowFile(job.files.path(ROWS), ROWS)
+    for episode in payload.episodes:
+        for camera, feature in payload.layout.cameras.items():
+            if feature.dtype == "image":
+                column = rows.slice(episode.rows)[camera]
+                yield Pictures(episode.number, camera, feature, range(episode.frames), column, episode.source_file)
+            elif episode.number not in job.findings.faulty_episodes:
+                with job.findings.catching(episode=episode.number):
+                    yield _of_clip(job, payload, episode, camera, videos)
+
+
+def _of_clip(job: Job, payload: Payload, episode: Kept, camera: str, videos: VideoFiles) -> Pictures:
+    clip, feature = episode.clips[camera], payload.layout.features[camera]
+    # Findings name the source's file, which is the one that a user can do something about.
+    path, name = job.files.path(clip.file), clip.source_file or episode.source_file or clip.file
+    packets = videos.packets(camera, path, name)
+    frames = check_window(packets, Window(path, clip.start), episode.frames, feature, payload.layout.fps)
+    if packets.digest(frames) != clip.packets:
+        raise BadInputError(
+            Code.PROOF_PICTURES, f"the packets of `{camera}` did not arrive unchanged", name, Code.VIDEO_DECODE.remedy
+        )
+    payload.streams[clip.file] = packets.stream
+    return Pictures(episode.number, camera, feature, frames, packets, name)

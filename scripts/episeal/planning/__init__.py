@@ -1,0 +1,1 @@
+"""Deciding what to build. It reads no data and imports nothing heavy, since the Snakefile runs it."""

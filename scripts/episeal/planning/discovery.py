@@ -1,0 +1,157 @@
+"""From a recipe's sources to records with ids."""
+
+import fnmatch
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from natsort import natsorted
+from wcmatch import glob
+
+from episeal.formats import format_of
+from episeal.model.findings import UserError
+from episeal.model.plan import State, load_record
+from episeal.model.recipe import Dataset, Source
+from episeal.model.results import Results
+
+SUFFIXES = (".zarr.zip", ".tar.gz", ".hdf5", ".h5", ".zarr", ".tar", ".tgz")
+GLOB = glob.GLOBSTAR
+
+
+class Found(NamedTuple):
+    id: str
+    path: Path
+    source: int
+
+
+class Discovery(NamedTuple):
+    found: list[Found]
+    excluded: list[str]
+    empty_sources: list[Source]
+
+
+def _pattern(source: Source) -> tuple[Path, str | None]:
+    """A source's fixed part, and the glob below it. A path that exists is never taken for a glob."""
+    path = Path(os.path.normpath(Path(source.path).expanduser()))
+    parts = path.parts
+    for depth, part in enumerate(parts):
+        if glob.is_magic(part, flags=GLOB) and not Path(*parts[: depth + 1]).exists():
+            return Path(*parts[:depth]), "/".join(parts[depth:])
+    return path, None
+
+
+def _id(source: Source, below_fixed_part: str) -> str:
+    suffix = next((suffix for suffix in SUFFIXES if below_fixed_part.lower().endswith(suffix)), "")
+    stem = below_fixed_part[: len(below_fixed_part) - len(suffix)]
+    return f"{source.name}/{stem}" if source.name else stem
+
+
+def _matches(source: Source) -> Iterator[tuple[str, Path]]:
+    fixed, pattern = _pattern(source)
+    if pattern is None:
+        yield _id(source, Path(os.path.abspath(fixed)).name), fixed  # noqa: PTH100 (a link keeps its own name)
+        return
+    names = [name.rstrip("/") for name in glob.glob(pattern, flags=GLOB, root_dir=fixed)]
+    if "**" in pattern:
+        # It also matches the folders round a recording, and everything inside one.
+        recordings = {Path(name) for name in names if format_of(fixed / name)}
+        around = {parent for recording in recordings for parent in recording.parents}
+        names = [
+            name
+            for name in names
+            if Path(name) not in around - recordings and recordings.isdisjoint(Path(name).parents)
+        ]
+    for name in natsorted(sorted(names), key=lambda name: name.split("/")):
+        yield _id(source, name), fixed / name
+
+
+def is_excluded(record_id: str, dataset: Dataset) -> bool:
+    """A pattern that names a folder of records excludes them all."""
+    names = [record_id, *map(str, Path(record_id).parents[:-1])]
+    return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for name in names for pattern in dataset.exclude)
+
+
+def _has_content(path: Path) -> bool:
+    """An empty folder is what an unmounted disk leaves."""
+    return path.is_file() or (path.is_dir() and next(path.iterdir(), None) is not None)
+
+
+def discover(dataset: Dataset) -> Discovery:
+    found: dict[str, Found] = {}
+    excluded, empty = [], []
+    results = Results(dataset.name).root.resolve()
+    for position, source in enumerate(dataset.sources):
+        matched = False
+        for record_id, path in _matches(source):
+            if is_excluded(record_id, dataset):
+                excluded.append(record_id)
+            elif not _has_content(path):
+                continue
+            elif results.is_relative_to(real := path.resolve()) or real.is_relative_to(results):
+                raise UserError(
+                    f"{dataset.name}: the source {path} and the results overlap, and sources are never written to.\n"
+                    f"Run from a folder outside the source, or add `{record_id}` to `exclude`."
+                )
+            elif not record_id.isprintable():
+                raise UserError(
+                    f"{dataset.name}: the name of {str(path)!r} has a character that is not text. Rename it."
+                )
+            elif (first := found.setdefault(record_id.casefold(), new := Found(record_id, path, position))) is not new:
+                raise UserError(
+                    f"{dataset.name}: {first.path} and {path} would both be the record `{record_id}`.\n"
+                    f"Remove one, or give its source a name, as in {{path: {source.path}, name: second}}."
+                )
+            matched = True
+        if not matched:
+            empty.append(source)
+    return Discovery(list(found.values()), list(dict.fromkeys(excluded)), empty)
+
+
+def matches_path(source: Source, path: str) -> bool:
+    """Whether the source would match that path, or a folder round it, if it were there."""
+    fixed, pattern = _pattern(source)
+    place, fixed = Path(os.path.abspath(path)), Path(os.path.abspath(fixed))  # noqa: PTH100
+    if not place.is_relative_to(fixed):
+        return False
+    return (
+        place == fixed if pattern is None else glob.globmatch(place.relative_to(fixed).as_posix(), pattern, flags=GLOB)
+    )
+
+
+def built_and_absent(dataset: Dataset, discovery: Discovery, state: State | None) -> dict[str, str]:
+    """The paths, by id, of good records whose sources are no longer on the disk."""
+    results, current = Results(dataset.name), {found.id for found in discovery.found}
+    paths = {}
+    for file in results.records.rglob("*.json"):
+        record_id = file.relative_to(results.records).as_posix().removesuffix(".json")
+        if record_id not in current and (record := load_record(file)) and not record.faults:
+            paths[record_id] = record.source
+    if state:
+        shipped = set(state.shipped) - current
+        paths |= {entry.id: entry.path for entry in state.plan.entries if entry.id in shipped}
+    return {record_id: path for record_id, path in natsorted(paths.items()) if not _has_content(Path(path))}
+
+
+def refuse_gaps(dataset: Dataset, discovery: Discovery, absent: dict[str, str]) -> None:
+    """An unmounted disk must not shrink a release, and a mistyped path must not go unnoticed."""
+    matched = {
+        record_id: path
+        for record_id, path in absent.items()
+        if any(matches_path(source, path) for source in dataset.sources)
+    }
+    if vanished := [record_id for record_id in matched if not is_excluded(record_id, dataset)]:
+        lines = [f"  {record_id}: {matched[record_id]}" for record_id in vanished[:10]]
+        more = [f"  and {len(vanished) - 10:,} more"] if len(vanished) > 10 else []
+        raise UserError(
+            "\n".join([f"{dataset.name}: these records were built, and their sources have vanished:", *lines, *more])
+            + f"\nRestore or mount them. To release without them, add their ids to `exclude`, as in [{vanished[0]}]."
+        )
+    for source in discovery.empty_sources:
+        if not any(matches_path(source, path) for path in matched.values()):
+            raise UserError(
+                f"{dataset.name}: the source `{source.path}` matches nothing.\n"
+                f"Correct it in the recipe. Paths are relative to the working directory, {Path.cwd()}."
+            )
+    if not discovery.found:
+        raise UserError(f"{dataset.name}: `exclude` leaves no record to build.")

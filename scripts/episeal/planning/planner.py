@@ -1,0 +1,89 @@
+"""Makes a dataset's plan: its records, and the batches in which the stale ones are converted."""
+
+import datetime
+import heapq
+import math
+import os
+import uuid
+from importlib import metadata
+
+from episeal import __version__
+from episeal.model.findings import UserError
+from episeal.model.limits import GIB
+from episeal.model.plan import Batch, Entry, Plan, State
+from episeal.model.recipe import Dataset
+from episeal.model.record import digest_of
+from episeal.planning.discovery import built_and_absent, discover, refuse_gaps
+from episeal.planning.ledger import Ledger
+from episeal.planning.status import Stale, Status, assess, source_files
+
+# Raise this when a step would write other bytes, or judge a source otherwise: every record is then redone.
+STEPS_VERSION = 1
+LIBRARIES = ("av", "numpy", "pillow", "pyarrow")
+BATCH_BYTES = 8 * GIB
+BATCH_RECORDS = 500
+RECORD_OVERHEAD_BYTES = 2**20  # opening any record costs about as much as reading this
+
+
+def _date(dataset: Dataset) -> str | None:
+    epoch = os.environ.get("SOURCE_DATE_EPOCH")
+    if dataset.date or not epoch:
+        return dataset.date.isoformat() if dataset.date else None
+    try:
+        return datetime.datetime.fromtimestamp(int(epoch), datetime.UTC).isoformat()
+    except (ValueError, OverflowError, OSError) as error:
+        raise UserError(f"SOURCE_DATE_EPOCH is {epoch!r}. Set it to a number of seconds, or unset it.") from error
+
+
+def new_plan(dataset: Dataset, state: State | None) -> Plan:
+    """The records that the recipe asks for, with no batches yet."""
+    discovery = discover(dataset)
+    refuse_gaps(dataset, discovery, built_and_absent(dataset, discovery, state))
+    libraries = {name: metadata.version(name) for name in LIBRARIES}
+    keys = [
+        digest_of([dataset.kind, dataset.settings_of(source), STEPS_VERSION, libraries]) for source in dataset.sources
+    ]
+    return Plan(
+        run=f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}",
+        dataset=dataset,
+        date=_date(dataset),
+        libraries=libraries | {"episeal": __version__},
+        entries=[
+            Entry(id=found.id, path=str(found.path), source=found.source, key=keys[found.source])
+            for found in discovery.found
+        ],
+        excluded=discovery.excluded,
+    )
+
+
+def plan_build(dataset: Dataset, state: State | None, cores: int, *, afresh: bool = False) -> tuple[Plan, Status]:
+    plan = new_plan(dataset, state)
+    if afresh:
+        status = Status([Stale(entry, "changed", "forced") for entry in plan.entries], [], is_damaged=True)
+    else:
+        ledger = Ledger(plan.results)
+        status = assess(plan, state, ledger.holds)
+        ledger.save()
+    plan.afresh, plan.mend = afresh, status.is_damaged
+    plan.batches = batches([found.entry for found in status.stale], cores)
+    return plan, status
+
+
+def batches(entries: list[Entry], cores: int) -> list[Batch]:
+    """A job costs half a second here and minutes in a queue, so small records share one."""
+    sizes = {
+        entry.id: RECORD_OVERHEAD_BYTES + sum(path.stat().st_size for path in source_files(entry).values())
+        for entry in entries
+    }
+    wanted = max(cores, math.ceil(sum(sizes.values()) / BATCH_BYTES), math.ceil(len(sizes) / BATCH_RECORDS))
+    loads: list[tuple[int, int, list[str]]] = [(0, number, []) for number in range(min(wanted, len(sizes)))]
+    for record in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        load, number, records = loads[0]
+        records.append(record)
+        heapq.heapreplace(loads, (load + sizes[record], number, records))
+    total = sum(sizes.values())
+    return [
+        # A batch with more than its share of the work gets that share of the cores.
+        Batch(records=records, source_bytes=load, threads=max(1, round(cores * load / total)))
+        for load, _, records in sorted(loads, reverse=True)
+    ]

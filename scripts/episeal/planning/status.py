@@ -1,0 +1,117 @@
+"""Which records are new, changed or damaged, and whether the release must be made again."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from episeal import files
+from episeal.model.findings import BadInputError, some
+from episeal.model.plan import Entry, Plan, State, load_record
+from episeal.model.record import FileState, Record
+from episeal.model.results import Results
+
+
+class Holds(Protocol):
+    def __call__(self, path: Path, expected: FileState, *, source: bool = False) -> bool: ...
+
+
+class Stale(NamedTuple):
+    entry: Entry
+    verdict: Literal["new", "changed", "damaged"]
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.verdict:<8} {self.entry.id}: {self.reason}"
+
+
+def source_files(entry: Entry) -> dict[str, Path]:
+    try:
+        return files.list_files(Path(entry.path)).files
+    except BadInputError:
+        return {}  # the job rejects such a source, with the cause
+
+
+def source_change(entry: Entry, record: Record, holds: Holds) -> str | None:
+    present, known = source_files(entry), record.source_files
+    changes: dict[str, Callable[[], list[str]]] = {
+        "was added to": lambda: [name for name in present if name not in known],
+        "is gone from": lambda: [name for name in known if name not in present],
+        "differs in": lambda: [name for name in known if not holds(present[name], known[name], source=True)],
+    }
+    return next((f"{some(names)} {how} the source" for how, find in changes.items() if (names := find())), None)
+
+
+def stored_damage(results: Results, record: Record, holds: Holds) -> str | None:
+    damaged = [name for name, state in record.files.items() if not holds(results.stored(state.sha256), state)]
+    return f"its {some(damaged)} is missing or no longer has its hash" if damaged else None
+
+
+def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
+    now = plan.dataset.settings_of(plan.source_of(entry)) | plan.libraries
+    before = record.settings | record.libraries
+    keys = [key for key in now | before if now.get(key) != before.get(key)]
+    return (
+        "; ".join(f"{key} was {before.get(key, 'not set')}, and is {now.get(key, 'not set')}" for key in keys)
+        or "the steps were revised"
+    )
+
+
+def staleness(plan: Plan, entry: Entry, record: Record | None, state: State | None, holds: Holds) -> Stale | None:
+    if record is None:
+        if plan.results.record(entry.id).exists() or (state and entry.id in state.records):
+            return Stale(entry, "damaged", "its record file is missing or unreadable")
+        return Stale(entry, "new", f"{entry.path} has not been converted")
+    if record.key != entry.key:
+        return Stale(entry, "changed", _settings_change(plan, entry, record))
+    if reason := source_change(entry, record, holds):
+        return Stale(entry, "changed", reason)
+    if reason := stored_damage(plan.results, record, holds):
+        return Stale(entry, "damaged", reason)
+    return None
+
+
+class Status(NamedTuple):
+    """`release` says why the release must be made again, apart from its stale records."""
+
+    stale: list[Stale]
+    release: list[str]
+    is_damaged: bool
+
+
+def release_damage(results: Results, state: State, holds: Holds) -> list[str]:
+    root = results.releases / state.release
+    present = files.list_files(root).files
+    damaged = [name for name, expected in state.files.items() if not holds(root / name, expected)]
+    strays = [name for name in present if name not in state.files]
+    reasons = [f"{some(damaged)} is missing or no longer has its hash"] if damaged else []
+    return reasons + ([f"{some(strays)} does not belong in it"] if strays else [])
+
+
+def assess(plan: Plan, state: State | None, holds: Holds) -> Status:
+    results, stale, identities = plan.results, [], {}
+    for entry in plan.entries:
+        record = load_record(results.record(entry.id))
+        if found := staleness(plan, entry, record, state, holds):
+            stale.append(found)
+        elif record:
+            identities[entry.id] = record.identity
+    if state is None:
+        return Status(stale, [] if stale else ["there is no release yet"], False)
+
+    damage = release_damage(results, state, holds)
+    reasons = [f"release {state.release} is damaged: {reason}" for reason in damage]
+    current = {entry.id for entry in plan.entries}
+    if removed := [record for record in state.records if record not in current]:
+        reasons.append(f"{some(removed)} is no longer in the recipe")
+    elif rebuilt := [record for record, identity in identities.items() if state.records.get(record) != identity]:
+        reasons.append(f"the release does not have the present record of {some(rebuilt)}")
+    elif not stale and (plan.release_settings(), plan.entries) != (state.plan.release_settings(), state.plan.entries):
+        reasons.append("the recipe has changed")
+    is_linked = results.link.resolve() == (results.releases / state.release).resolve()
+    lacking = [path for path in (results.pointer, results.report) if not path.is_file()] + (
+        [] if is_linked else [results.link]
+    )
+    reasons += [f"{path} is missing" for path in lacking]
+    if not reasons and not stale and results.failure.exists():
+        reasons.append("report.html is that of a build that failed")
+    return Status(stale, reasons, bool(damage) or any(found.verdict == "damaged" for found in stale))

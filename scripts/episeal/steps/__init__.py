@@ -1,0 +1,1 @@
+"""What the rules run, for any kind of dataset. One name serves a rule, its step and its log."""

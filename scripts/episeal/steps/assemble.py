@@ -1,0 +1,18 @@
+"""Fills the staging folder, where no reader looks."""
+
+import shutil
+
+from episeal.kinds import load_kind
+from episeal.kinds.contract import Build
+from episeal.model.plan import Plan
+
+
+def merge(plan: Plan) -> None:
+    build = Build(plan)
+    shutil.rmtree(build.staging, ignore_errors=True)
+    load_kind(plan.dataset.kind).merge(build)
+    build.leave_note("links", build.links)
+
+
+def stats(plan: Plan) -> None:
+    load_kind(plan.dataset.kind).add_statistics(Build(plan))

@@ -1,0 +1,98 @@
+"""Reads every byte of sources, records and releases again."""
+
+import contextlib
+import shlex
+from pathlib import Path
+
+from episeal import files
+from episeal.checks.seal import check_seal, read_manifest
+from episeal.model.findings import BadInputError, Findings, UserError, counted
+from episeal.model.plan import Plan, State, load_record, load_state
+from episeal.model.record import FileState
+from episeal.parallel import in_order
+from episeal.planning.ledger import Ledger
+from episeal.planning.status import staleness
+from episeal.progress import with_progress
+from episeal.steps.closing import say
+
+BUILD = "snakemake --cores 1"
+
+
+def audit(plan: Plan, threads: int = 1) -> None:
+    results, state, ledger = plan.results, load_state(plan.results), Ledger(plan.results)
+    damage: dict[str, list[str]] = {}
+    records = 0
+
+    def rehash(path: Path, expected: FileState, *, source: bool = False) -> bool:
+        return path.is_file() and ledger.note(path, files.state_of(path, source=source), expected)
+
+    verdicts = in_order(
+        lambda entry: staleness(plan, entry, load_record(results.record(entry.id)), state, rehash),
+        plan.entries,
+        threads,
+    )
+    for found in with_progress(verdicts, len(plan.entries), f"{results.name}: records audited"):
+        if found is None or found.verdict != "new":
+            records += 1
+        if found and found.verdict != "new":
+            damage.setdefault(_record_target(plan, found.entry.id), []).append(str(found))
+    for release in results.all_releases():
+        for remedy, line in _audit_release(plan, release, state, ledger, threads):
+            damage.setdefault(remedy, []).append(line)
+    if state and not (results.releases / state.release).is_dir():
+        damage.setdefault(BUILD, []).append(f"damaged  release {state.release} is gone")
+    ledger.save()
+
+    if damage:
+        problems = [f"  {line}" for lines in damage.values() for line in lines]
+        remedies = [f"  {remedy}" for remedy in damage]
+        raise UserError(
+            "\n".join(
+                [
+                    f"{results.name}: the audit failed.",
+                    *problems,
+                    "To regenerate what is damaged, run a build, or:",
+                    *remedies,
+                ]
+            )
+        )
+    unbuilt = (
+        f" {counted(len(plan.entries) - records, 'new record')} had nothing to audit."
+        if records < len(plan.entries)
+        else ""
+    )
+    what = f"{counted(records, 'record')}, their sources, and {counted(len(results.all_releases()), 'release')}"
+    say(plan, f"{results.name}: every byte is as recorded, in {what}.{unbuilt}")
+
+
+def _record_target(plan: Plan, record_id: str) -> str:
+    return f"snakemake {shlex.quote(str(plan.results.record(record_id)))} --force --cores 1"
+
+
+def _audit_release(
+    plan: Plan, release: Path, state: State | None, ledger: Ledger, threads: int
+) -> list[tuple[str, str]]:
+    """Pairs of a remedy and a fault."""
+    findings = Findings()
+    found = check_seal(release, findings, threads)
+    is_newest = state is not None and state.release == release.name
+    if state and is_newest:
+        for name, expected in state.files.items():
+            if (release / name).is_file():
+                ledger.note(release / name, files.state_of(release / name, sha256=found.get(name)), expected)
+    made_by: dict[str, str] = {}
+    with contextlib.suppress(BadInputError):
+        made_by = read_manifest(release).made_by
+    current = {entry.id for entry in plan.entries}
+    otherwise = (
+        "snakemake manifest --cores 1"
+        if is_newest
+        else f"snakemake prune --cores 1  # no record can mend release {release.name}"
+    )
+    return [
+        (
+            _record_target(plan, record) if (record := made_by.get(finding.file or "", "")) in current else otherwise,
+            f"damaged  release {release.name}, {finding}",
+        )
+        for finding in findings
+    ]

@@ -1,0 +1,134 @@
+"""Converting and checking records. Bad input is data: it gives a rejected record, and the job succeeds."""
+
+import datetime
+import shutil
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from episeal import files
+from episeal.kinds import load_kind
+from episeal.kinds.contract import Job
+from episeal.model.findings import Finding, Findings, UserError, counted, having
+from episeal.model.plan import Entry, Plan, load_record
+from episeal.model.record import FileState, Outcome, Record
+from episeal.parallel import in_order
+from episeal.planning.status import source_change, stored_damage
+from episeal.progress import log, with_progress
+from episeal.store import RecordFiles
+
+RECORDS_ANNOUNCED = 20
+
+
+def convert(plan: Plan, batch: int, threads: int = 1) -> None:
+    """Leaves a draft of each record, so that a run that is stopped loses one record at most."""
+    entries = plan.entries_of(batch)
+    for entry in with_progress(entries, len(entries), f"{plan.dataset.name}: records converted"):
+        if plan.afresh or not _has_current_draft(plan, entry):
+            draft = convert_record(plan, entry, threads)
+            files.write_text(plan.results.draft(entry.id), draft.model_dump_json())
+
+
+def check_video(plan: Plan, batch: int, threads: int = 1) -> None:
+    entries = plan.entries_of(batch)
+    for entry in with_progress(entries, len(entries), f"{plan.dataset.name}: records checked"):
+        # A draft is gone if an earlier attempt at this job has committed it.
+        if draft := load_record(plan.results.draft(entry.id)):
+            record = commit(plan, entry, draft, threads)
+            if len(entries) <= RECORDS_ANNOUNCED or record.faults:
+                kept = sum(episode.kept for episode in record.episodes)
+                log.info("%s: %s %s, with %s", plan.dataset.name, record.id, record.status, counted(kept, "episode"))
+
+
+def _untouched(path: Path, expected: FileState, *, source: bool = False) -> bool:
+    return files.is_untouched(path, expected, source=source)
+
+
+def _has_current_draft(plan: Plan, entry: Entry) -> bool:
+    draft = load_record(plan.results.draft(entry.id))
+    if draft is None or draft.key != entry.key:
+        return False
+    return not source_change(entry, draft, _untouched) and not stored_damage(plan.results, draft, _untouched)
+
+
+@contextmanager
+def _job(plan: Plan, entry: Entry, record: Record, threads: int) -> Iterator[Job]:
+    """Whatever the job finds and writes ends up in the record."""
+    started, scratch = time.monotonic(), plan.folder / f"scratch-{uuid.uuid4().hex}"
+    scratch.mkdir(parents=True)
+    job = Job(
+        record=record,
+        path=Path(entry.path),
+        source=plan.source_of(entry),
+        dataset=plan.dataset,
+        findings=Findings(repairing=True, earlier=record.findings),
+        files=RecordFiles(plan.results, scratch, record.files),
+        scratch=scratch,
+        threads=threads,
+    )
+    try:
+        with job.findings.catching():
+            yield job
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    record.findings = [finding.model_copy(update={"record": record.id}) for finding in job.findings]
+    record.files = job.files.states if record.payload is not None else {}
+    record.status = "rejected" if record.payload is None else "partial" if record.faults else "converted"
+    record.seconds = round(record.seconds + time.monotonic() - started, 3)
+
+
+def convert_record(
+    plan: Plan, entry: Entry, threads: int, known_faults: Iterable[Finding] = (), earlier: Record | None = None
+) -> Record:
+    record = Record(
+        id=entry.id,
+        source=entry.path,
+        key=entry.key,
+        settings=plan.dataset.settings_of(plan.source_of(entry)),
+        libraries=plan.libraries,
+        built_at=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        findings=list(known_faults),
+    )
+    with _job(plan, entry, record, threads) as job:
+        job.earlier = earlier or (None if plan.afresh else load_record(plan.results.record(entry.id)))
+        present, record.ignored = files.list_files(job.path)
+        hashed = in_order(lambda path: files.state_of(path, source=True), present.values(), threads)
+        record.source_files = dict(
+            zip(present, with_progress(hashed, len(present), f"{entry.id}: files hashed"), strict=True)
+        )
+        load_kind(plan.dataset.kind).convert(job)
+    if change := source_change(entry, record, _untouched):
+        raise UserError(
+            f"{entry.path} changed while it was read: {change}.\nWait until nothing writes to it, and run again."
+        )
+    faulty = job.findings.faulty_episodes
+    record.episodes = [
+        Outcome(number=number, frames=frames, kept=record.payload is not None and number not in faulty)
+        for number, frames in job.lengths.items()
+    ]
+    record.not_carried = [name for name in record.source_files if record.payload is None or name not in job.used]
+    return record
+
+
+def commit(plan: Plan, entry: Entry, draft: Record, threads: int) -> Record:
+    """Verifies a draft, and makes it the record. Episodes that fail here are converted out of it."""
+    while draft.payload is not None:
+        known = set(draft.faults)
+        with _job(plan, entry, draft, threads) as job:
+            load_kind(plan.dataset.kind).verify(job)
+        new = [fault for fault in having("fault", draft.findings) if fault not in known]
+        if not new:
+            break
+        if any(fault.episode is None for fault in new):
+            draft.payload, draft.files, draft.status = None, {}, "rejected"
+            draft.episodes = [episode.model_copy(update={"kept": False}) for episode in draft.episodes]
+        else:
+            draft = convert_record(
+                plan, entry, threads, [fault for fault in draft.faults if fault.episode is not None], draft
+            )
+    draft.findings = list(dict.fromkeys(draft.findings))
+    files.write_json(plan.results.record(entry.id), draft)
+    plan.results.draft(entry.id).unlink(missing_ok=True)
+    return draft

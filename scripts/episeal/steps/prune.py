@@ -1,0 +1,49 @@
+"""Removes older releases, and work files that nothing uses."""
+
+import shutil
+from pathlib import Path
+
+from episeal.model.findings import counted
+from episeal.model.plan import Plan, load_record, load_state
+from episeal.steps.closing import say
+
+
+def prune(plan: Plan) -> None:
+    results, state = plan.results, load_state(plan.results)
+    before = _disk_use(results.root)
+    # After a kill, the link can be ahead of the state. Both releases then stay.
+    newest = {results.link.resolve().name, state.release if state else None}
+    older = [release for release in results.all_releases() if release.name not in newest]
+    plan.folder.mkdir(parents=True, exist_ok=True)
+    for release in older:
+        release.rename(plan.folder / release.name)  # first out of sight, so that no release is ever partial
+
+    wanted = {entry.id for entry in plan.entries} | set(state.records if state else ())
+    keep = {place(record_id) for record_id in wanted for place in (results.record, results.draft)}
+    for record in map(load_record, list(keep)):
+        keep |= {results.stored(file.sha256) for file in record.files.values()} if record else set()
+    for folder in (results.records, results.drafts, results.store):
+        _remove_all_but(folder, keep)
+    for folder in (results.runs, results.logs):
+        shutil.rmtree(folder, ignore_errors=True)
+    for partial in results.root.glob(".*.partial"):
+        partial.unlink()
+    freed = (before - _disk_use(results.root)) / 1e6
+    say(
+        plan,
+        f"{results.name}: removed {counted(len(older), 'older release')} and unused work files ({freed:,.1f} MB).",
+    )
+
+
+def _remove_all_but(folder: Path, keep: set[Path]) -> None:
+    for path in sorted(folder.rglob("*"), reverse=True):
+        if not path.is_dir():
+            if path not in keep:
+                path.unlink()
+        elif not any(path.iterdir()):
+            path.rmdir()
+
+
+def _disk_use(folder: Path) -> int:
+    """Hard links count once."""
+    return sum({(status := path.lstat()).st_ino: status.st_size for path in folder.rglob("*")}.values())

@@ -1,0 +1,101 @@
+"""Proves the staged release, writes its manifests, and gives it its permanent place."""
+
+from pathlib import Path
+
+from episeal import files
+from episeal.checks.seal import release_id, sums_text
+from episeal.kinds import load_kind
+from episeal.kinds.contract import Build, Proof
+from episeal.model.findings import Finding, Findings, UserError, having, some
+from episeal.model.plan import Plan, State, load_state
+from episeal.model.record import FileState
+from episeal.model.results import SUMS
+from episeal.parallel import in_order
+from episeal.planning.ledger import Ledger
+from episeal.planning.status import stored_damage
+from episeal.report.page import write_success
+from episeal.steps.closing import say
+from episeal.steps.gate import fail
+from episeal.steps.mending import mend, set_strays_aside
+from episeal.steps.provenance import write_provenance
+
+
+def seal(plan: Plan, threads: int = 1) -> None:
+    build, results = Build(plan, threads), plan.results
+    build.links = {name: (record, file) for name, (record, file) in build.note("links").items()}
+    findings = Findings(earlier=map(Finding.model_validate, build.note("gate")))
+    payload = _payload_states(build)
+    with findings.catching():
+        proof = load_kind(plan.dataset.kind).prove(build, findings)
+    if faults := having("fault", findings):
+        fail(build, list(findings), faults)
+
+    write_provenance(build, proof, [_with_source(finding, proof) for finding in findings], payload)
+    hashes = {
+        name: payload[name].sha256 if name in payload else files.sha256_of(path)
+        for name, path in files.list_files(build.staging).files.items()
+    }
+    files.write_text(build.staging / SUMS, sums := sums_text(hashes))
+    hashes[SUMS] = files.sha256_of(build.staging / SUMS)
+    release = results.releases / release_id(sums)
+    _put_in_place(build, release, hashes)
+
+    earlier = load_state(results)
+    previous = (earlier.previous if earlier.release == release.name else earlier.release) if earlier else None
+    state = State(
+        release=release.name,
+        previous=previous,
+        plan=plan.model_copy(update={"batches": [], "afresh": False, "mend": False}),
+        records={record.id: record.identity for record in build.records},
+        shipped=[record.id for record in build.shipped],
+        files={name: files.state_of(release / name, sha256=sha256) for name, sha256 in hashes.items()},
+    )
+    build.leave_note("summary", write_success(build, proof.examined, state))
+    files.write_text(plan.folder / results.state.name, state.model_dump_json(by_alias=True))
+
+
+def _with_source(finding: Finding, proof: Proof) -> Finding:
+    if finding.episode is None or finding.episode >= len(proof.episodes):
+        return finding
+    return finding.model_copy(update={"message": f"{finding.message} (source: {proof.episodes[finding.episode].id})"})
+
+
+def _payload_states(build: Build) -> dict[str, FileState]:
+    """A file that a record wrote takes its hash from the record, so that damage is never sealed in."""
+    results, records = build.plan.results, {record.id: record for record in build.shipped}
+    ledger = Ledger(results)
+    for record in records.values():
+        if damage := stored_damage(results, record, ledger.holds):
+            raise UserError(f"{results.name}: {record.id} is damaged: {damage}.\nRun a build, which converts it again.")
+
+    def state(name: str) -> FileState:
+        path = build.staging / name
+        if name not in build.links:
+            return files.state_of(path)
+        record, file = records[build.links[name][0]], build.links[name][1]
+        if not (path.samefile(build.stored(record, file)) or files.has_hash(path, record.files[file].sha256)):
+            raise UserError(
+                f"{results.name}: the copy at {path} differs from its original. Check the disk, and run again."
+            )
+        return record.files[file]
+
+    names = list(files.list_files(build.staging).files)
+    return dict(zip(names, in_order(state, names, build.threads), strict=True))
+
+
+def _put_in_place(build: Build, release: Path, hashes: dict[str, str]) -> None:
+    plan, results, good = build.plan, build.plan.results, build.staging
+    releases = results.all_releases() if plan.mend else []
+    if not release.exists():
+        release.parent.mkdir(parents=True, exist_ok=True)
+        good = build.staging.rename(release)
+    else:
+        releases = list(dict.fromkeys([release, *releases]))
+        if not files.has_hash(release / SUMS, hashes[SUMS]):
+            files.share(good / SUMS, release / SUMS)
+        for stray in set_strays_aside(results, release):
+            say(plan, f"{results.name}: a file that was not part of the release is now at {stray}")
+    intact = {sha256: good / name for name, sha256 in hashes.items()}
+    for damaged in releases:
+        if mended := mend(damaged, intact):
+            say(plan, f"{results.name}: mended {some(mended)} in release {damaged.name}")
