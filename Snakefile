@@ -1,0 +1,39 @@
+# episeal: raw recordings in, sealed dataset releases out.
+#
+#   results/<dataset>/release.json          the newest release: depend on this
+#   results/<dataset>/records/<id>.json     one record, converted and checked
+#   results/<dataset>/work/runs/<run>/...   markers between the steps of one run
+
+from snakemake.utils import min_version
+
+from episeal.planning.launcher import DEFAULT_RECIPE, Launcher
+
+min_version("9.27")
+
+if not config and not workflow.overwrite_configfiles and os.path.exists(DEFAULT_RECIPE):
+
+    configfile: DEFAULT_RECIPE
+
+
+launcher = Launcher(workflow, config)
+
+
+wildcard_constraints:
+    dataset="[^/]+",
+    run="[^/]+",
+    batch=r"\d+",
+
+
+rule all:
+    """Build every dataset of the recipe."""
+    input:
+        launcher.releases,
+    localrule: True
+
+
+include: "rules/convert.smk"
+include: "rules/video.smk"
+include: "rules/merge.smk"
+include: "rules/stats.smk"
+include: "rules/manifest.smk"
+include: "rules/upkeep.smk"

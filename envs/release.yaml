@@ -1,0 +1,11 @@
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - av=18.0.0
+  - numpy=2.4.6
+  - pillow=12.3.0
+  - pyarrow=25.0.0
+  - pydantic=2.14.1
+  - jinja2=3.1.6
+  - pyyaml=6.0.3

@@ -1,0 +1,16 @@
+rule stats:
+    """Compute exact statistics from the merged rows."""
+    input:
+        plan=launcher.plan_file,
+        merged="results/{dataset}/work/runs/{run}/merged",
+    output:
+        temp("results/{dataset}/work/runs/{run}/described"),
+    log:
+        "results/{dataset}/logs/{run}/stats.log",
+    conda:
+        "../envs/release.yaml"
+    resources:
+        mem_mb=launcher.memory,
+        runtime=240,
+    shell:
+        '"$EPISEAL_PYTHON" -P "$EPISEAL_STEP" stats {input.plan:q}' " --log {log:q} && touch {output:q}"

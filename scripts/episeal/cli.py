@@ -1,0 +1,103 @@
+"""The `episeal` command."""
+
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from episeal import __version__, locations
+from episeal.model.findings import UserError
+
+WRONG_USAGE = 2
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _stop(message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    raise typer.Exit(WRONG_USAGE)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"episeal {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Sealed, verified, reproducible dataset releases from robot and simulator recordings.
+
+    \b
+    episeal init my-data && cd my-data
+    episeal run --cores 4
+    episeal check results/example/release
+    """
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(context: typer.Context) -> None:
+    """Run the workflow in this folder. All arguments go to Snakemake.
+
+    \b
+    episeal run --cores 4                  build config/config.yaml
+    episeal run --configfile recipe.yaml   build another recipe
+    episeal run -n                         say what is new, changed or damaged
+    episeal run audit                      read every byte again
+    episeal run manifest                   regenerate the manifests
+    episeal run prune                      remove older releases
+    episeal run results/NAME/records/ID.json --force
+    """
+    os.execv(
+        sys.executable,
+        [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(locations.snakefile()), *context.args],
+    )
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to start a project.")] = Path(),
+) -> None:
+    """Write a commented recipe and example recordings."""
+    from episeal.starter import start_project
+
+    try:
+        print(start_project(folder))
+    except UserError as error:
+        _stop(str(error))
+    except OSError as error:
+        _stop(f"{error.filename} cannot be written: {error.strerror}.")
+
+
+@app.command()
+def check(
+    path: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A LeRobot dataset or a sealed release.")],
+    full: Annotated[bool, typer.Option("--full", help="Decode every picture, not three of each episode.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every finding, as JSON.")] = False,
+) -> None:
+    """Check a dataset. Exit 0: sound, warnings allowed; 1: faults; 2: wrong usage.
+
+    \b
+    episeal check results/kitchen/release
+    episeal check downloads/their-dataset --full --json
+    """
+    from episeal.check import check as check_folder
+    from episeal.parallel import usable_cores
+
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    try:
+        verdict = check_folder(path, full=full, threads=usable_cores())
+    except UserError as error:
+        _stop(str(error))
+    except OSError as error:
+        _stop(f"{error.filename or path} cannot be read: {error.strerror}.")
+    print(json.dumps(verdict.as_json(), indent=2) if as_json else verdict)
+    raise typer.Exit(0 if verdict.is_sound else 1)
