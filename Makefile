@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+READERS ?= .readers
 
-.PHONY: setup demo test lint reference lock
+.PHONY: setup demo test integration readers lint reference bench lock
 
 setup: $(READY)
 
@@ -21,6 +22,22 @@ demo: $(READY) examples/recordings
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto
+
+# Tests against lerobot, Chromium, conda and Slurm. .ci/run installs what they need.
+integration: $(READY) readers
+	EPISEAL_READERS=$(READERS) $(BIN)/pytest --numprocesses auto --dist loadgroup -m integration
+
+readers: $(READERS)/lerobot/.ready
+
+# The reference reader, in an environment of its own. It needs micromamba.
+$(READERS)/lerobot/.ready: | $(READY)
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge --override-channels \
+		python=3.12 'pytorch=2.10.0=cpu*' 'torchvision=0.25.0=cpu*' 'torchcodec=0.10.0=cpu*'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python 'lerobot[dataset]==0.7.1'
+	touch $@
+
+bench: $(READY) readers
+	$(BIN)/python benchmarks/run.py --lerobot $(READERS)/lerobot/bin/python
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Everything that a check can find. The ids are stable, and docs/checks.md is made from this list."""
+"""Everything that a check can find. The ids are stable, and docs/codes.md is made from this list."""
 
 from enum import Enum, StrEnum
 
@@ -43,7 +43,7 @@ class Code(Enum):
 
     FILE_MISSING = ("file.missing", FAULT, "A file that the dataset needs is absent.", RESTORE)
     FILE_LFS = ("file.lfs_pointer", FAULT, "A file is a Git LFS pointer instead of its content.",
-                "Run `git lfs pull` in the clone, or download the dataset with `hf download`.")
+                "Run `git lfs pull` in the clone, or add the record to `exclude`.")
     FILE_UNREADABLE = ("file.unreadable", FAULT, "A file is cut short or is not what its name says.", RESTORE)
     FILE_LIMIT = ("file.limit", FAULT, "An input is past a stated limit of size or nesting.",
                   "Split or simplify it; docs/limits.md lists the limits.")

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
 
 from episeal.model.findings import UserError
+from episeal.model.layout import INDEX_TYPES
 from episeal.model.rig import Check
 from episeal.model.section import Section
 
@@ -39,6 +40,13 @@ def _allowance(given: float | str) -> float | str:
     if not (is_share or (isinstance(given, int) and given >= 0)):
         raise ValueError("give a number of episodes, such as 3, or a share, such as 5% or 0.05")
     return given
+
+
+def _droppable(features: list[str]) -> list[str]:
+    for name in features:
+        if name in INDEX_TYPES:
+            raise ValueError(f"every LeRobot dataset has `{name}`, so it cannot be dropped")
+    return features
 
 
 Name = Annotated[str, AfterValidator(_safe_name)]
@@ -76,11 +84,13 @@ class Dataset(Section):
     )
     repo_id: str | None = Field(None, description="Where the release will be published. Recorded.")
     date: datetime.date | None = Field(None, description="The release's date; otherwise `SOURCE_DATE_EPOCH` or none.")
-    drop_features: Texts = Field([], description="Features or cameras to leave out of every source.")
+    drop_features: Annotated[Texts, AfterValidator(_droppable)] = Field(
+        [], description="Features or cameras to leave out of every source."
+    )
     max_drift: PositiveFloat | None = Field(
         None, description="Seconds by which measured times may be off the frame grid before an episode is a fault."
     )
-    check: Check = Field(Check(), description="How deep the checks go, and the rig's own.")
+    check: Check = Field(Check(), description="The depth of video checks, and the rig's own checks.")
 
     def skips_allowed(self, episodes: int) -> float:
         if self.max_skipped is None:

@@ -30,7 +30,9 @@ def _options(encoding: Encoding, *, depth: bool) -> dict[str, str]:
         "threads": "1",
     }
     if is_av1:
-        options["svtav1-params"] = "lp=1"
+        # Without its screen-content tools, SVT-AV1 4.1 from preset 11 up can repeat a block of the picture
+        # before where something small has changed. They cost no time on real footage.
+        options["svtav1-params"] = "lp=1:scm=1"
     elif encoding.codec == "hevc":
         options["x265-params"] = X265_ALONE + (":lossless=1" if depth else "")
     return options

@@ -40,7 +40,11 @@ def convert(job: Job) -> None:
             videos[sound.episode.number] = sound.episode.videos
     described = survey.finish()
     carry_videos(job, recording, survey, kept, videos)
-    if kept:
+    if any(episode.number in job.findings.faulty_episodes for episode in kept):
+        # Found only now, in its pictures. Its rows and its other cameras must go too.
+        job.files.states.clear()
+        convert(job)
+    elif kept:
         job.record.payload = _payload(recording, kept, described, survey.complete).model_dump(mode="json")
 
 

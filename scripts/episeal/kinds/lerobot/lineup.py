@@ -27,8 +27,8 @@ class Member:
 
 
 class Lineup:
-    def __init__(self, build: Build, findings: Findings | None = None) -> None:
-        self._build, self._findings = build, findings or Findings()
+    def __init__(self, build: Build) -> None:
+        self._build = build
         self.payloads = {record.id: Payload.model_validate(record.payload) for record in build.shipped}
         self.members = [
             Member(record, self.payloads[record.id], position)
@@ -43,11 +43,18 @@ class Lineup:
 
     @cached_property
     def layout(self) -> Layout:
-        return merged_layout(self.layouts, self._findings)
+        return merged_layout(self.layouts, Findings())
 
     @cached_property
     def documents(self) -> dict[str, Any]:
-        return agreed("", {record: payload.documents for record, payload in self.payloads.items()}, self._findings)
+        return self._agreed_documents(Findings())
+
+    def _agreed_documents(self, findings: Findings) -> dict[str, Any]:
+        return agreed("", {record: payload.documents for record, payload in self.payloads.items()}, findings)
+
+    def report_disagreements(self, findings: Findings) -> None:
+        merged_layout(self.layouts, findings)
+        self._agreed_documents(findings)
 
     def samples(self, member: Member) -> Samples:
         if self._open_samples is None or self._open_samples[0] != member.record.id:

@@ -26,7 +26,7 @@ TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int6
 
 
 def admit(build: Build, findings: Findings) -> None:
-    lineup, dataset = Lineup(build, findings), build.plan.dataset
+    lineup, dataset = Lineup(build), build.plan.dataset
     known = dict.fromkeys(name for record in build.records for name in record.origin.get("features", ()))
     for name in dataset.drop_features:
         if name not in known:
@@ -34,11 +34,13 @@ def admit(build: Build, findings: Findings) -> None:
             findings.add(Code.SOURCE_SETTING, message, remedy="Correct it, or remove it.")
     report_differences(lineup.layouts, findings)
     if not findings.faulty_episodes:
+        lineup.report_disagreements(findings)
+        _report_codecs(lineup, findings)
         with findings.catching():
             RigChecks(dataset.check, lineup.layout)
 
 
-def report_codecs(lineup: Lineup, findings: Findings) -> None:
+def _report_codecs(lineup: Lineup, findings: Findings) -> None:
     for camera in lineup.layout.videos:
         users: dict[str, dict[str, None]] = defaultdict(dict)
         for member in lineup.members:

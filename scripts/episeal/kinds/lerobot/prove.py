@@ -14,7 +14,6 @@ from episeal.formats.lerobot import paths
 from episeal.kinds.contract import Build, Examined, Proof
 from episeal.kinds.lerobot import check
 from episeal.kinds.lerobot.lineup import Lineup, Member
-from episeal.kinds.lerobot.merge import report_codecs
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import Findings
 from episeal.model.layout import Layout
@@ -35,7 +34,7 @@ CARD_HEADER = {
 
 
 def prove(build: Build, findings: Findings) -> Proof:
-    lineup = Lineup(build, findings)
+    lineup = Lineup(build)
     layout, members = lineup.layout, lineup.members
     shipped = [_shipped(index, member) for index, member in enumerate(members)]
     recording = check.open_release(build.staging, layout.labels, findings)
@@ -54,7 +53,6 @@ def prove(build: Build, findings: Findings) -> Proof:
     check.check_episode_count(recording, shipped, findings)
     described = survey.finish()
     quality.finish(described.exact)
-    report_codecs(lineup, findings)
 
     frames = sum(episode.frames for episode in shipped)
     counts = {
