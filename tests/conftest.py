@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from project import Project
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def path_from(variable, what):
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} does not name {what}")
+    return Path(os.environ[variable]).resolve()
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SOURCE_DATE_EPOCH", raising=False)
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data():
+    return path_from("EPISEAL_TEST_DATA", "the folder of sample recordings")
+
+
+@pytest.fixture(scope="session")
+def readers():
+    return path_from("EPISEAL_READERS", "the folder that `make readers` fills")

@@ -1,0 +1,26 @@
+"""Files that repeat what the code defines must not drift from it."""
+
+import tomllib
+
+import pytest
+import yaml
+
+from episeal.reference import generated_files
+from project import CHECKOUT
+
+
+@pytest.mark.parametrize("name", generated_files())
+def test_generated_files_are_current(name):
+    assert (CHECKOUT / name).read_text(encoding="utf-8") == generated_files()[name], "run `make reference`"
+
+
+def test_environments_and_the_lock_pin_the_packages_versions():
+    pinned = dict(
+        pin.split("==") for pin in tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    )
+    locked = (CHECKOUT / "requirements/dev.txt").read_text().splitlines()
+    assert {f"{name}=={version}" for name, version in pinned.items()} <= set(locked)
+    for path in (CHECKOUT / "envs").glob("*.yaml"):
+        environment = dict(pin.split("=") for pin in yaml.safe_load(path.read_text())["dependencies"])
+        del environment["python"]
+        assert environment.items() <= pinned.items(), path.name

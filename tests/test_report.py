@@ -1,0 +1,43 @@
+import pytest
+
+import damage
+from episeal.model.findings import UserError
+from recordings import write_recording, write_tasks
+
+MARKUP = "</table><script>document.title='run'</script><img src=x onerror=alert(1)> [a](b) | *c*"
+
+
+def test_a_task_stays_text_in_the_sheet_the_card_and_the_report(project):
+    write_recording("raw/=cmd", tasks=(MARKUP, ' =SUM(A1), "quoted"\nsecond line'))
+
+    release = project.build()
+
+    assert [row["tasks"] for row in release.sheet[:2]] == [MARKUP, '\' =SUM(A1), "quoted"\nsecond line']
+    assert release.sheet[0]["record"] == "'=cmd"
+    card, page = (release.root / "README.md").read_text(), (project.results / "report.html").read_text()
+    assert not any(markup in card for markup in ("<script", "<img", "[a]", "*c*", "\nsecond line"))
+    assert "<script>document" not in page
+    assert "&lt;script&gt;document" in page
+
+
+def test_changes_since_the_previous_release_are_counted(project):
+    write_recording("raw/b", source=2, cameras=(), tasks=["lift"])
+    write_recording("raw/c", source=3, cameras=(), lengths=[5])
+    project.build()
+    write_recording("raw/a", cameras=(), lengths=[5, 5])
+    write_tasks(project.root / "raw/b/meta/tasks.parquet", ["raise"])
+    damage.change_table(project.root / "raw/b", lambda table: table.drop_columns("tasks"), "meta/episodes/*/*")
+
+    project.build(exclude=["c"])
+
+    expected = "2 episodes added, 1 removed, 0 changed, 4 relabelled, 4 renumbered"
+    assert expected in project.said
+    assert expected in (project.results / "report.html").read_text()
+
+
+def test_a_failed_build_gets_a_report(project):
+    damage.one_nan(write_recording("raw/a"))
+    with pytest.raises(UserError):
+        project.build()
+    page = (project.results / "report.html").read_text()
+    assert page.index("no release was made") < page.index("is NaN in row 3") < page.index("<h2>Sources")

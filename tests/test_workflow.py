@@ -1,0 +1,94 @@
+"""Through the real Snakemake, as a user types it."""
+
+import fcntl
+import json
+import os
+import shutil
+from pathlib import Path
+
+import damage
+from project import episeal, faults, snapshot
+from recordings import DATA, assert_stamps_agree, video_file, write_recording
+
+
+def test_a_week_of_use(project):
+    write_recording("raw/monday é")
+    project.recipe()
+    assert "new      monday é" in project.run("-n")
+    assert not (project.root / "results").exists()
+
+    said = project.run("--cores", "2", umask=0o002)
+    first = project.release.root
+    assert said.rstrip().endswith(f"Release: {first}")
+    assert "sealed 4 episodes, 47 frames, 2 tasks" in said
+    pointer = json.loads((project.results / "release.json").read_text())
+    assert (pointer["id"], Path(pointer["path"]).resolve()) == (first.name, first)
+    assert {path.stat().st_mode & 0o777 for path in first.rglob("*")} == {0o664, 0o775}
+
+    before = snapshot(project.results)
+    assert "Nothing to be done" in project.run("--cores", "2")
+    write_recording("raw/tuesday", source=2)
+    assert "1 of 2 records to convert" in project.run("-n")
+    assert snapshot(project.results) == before
+
+    shutil.rmtree(".snakemake")  # Snakemake's own memory must not be what makes it build
+    project.run("--cores", "1")
+    assert len(assert_stamps_agree(project.release.root)) == 8
+    assert snapshot(project.results)["records/monday é.json"] == before["records/monday é.json"]
+    assert "removed 1 older release" in project.run("prune", "--cores", "1")
+
+
+def test_damage_is_audited_shown_and_mended(project):
+    write_recording("raw/a b")
+    release = project.build().root
+    damage.flip_bit(video_file(release))
+    assert "snakemake 'results/set/records/a b.json' --force --cores 1" in project.run("audit", succeeds=False)
+    assert "damaged  a b" in project.run("-n")
+    assert "mended 1" in project.run("results/set/records/a b.json", "--force", "--cores", "1")
+    (release / "SHA256SUMS").unlink()
+    project.run("manifest", "--cores", "1")
+    assert faults(release) == set()
+    assert "Nothing to be done" in project.run("-n")
+
+
+def test_bad_input_ends_with_file_cause_and_remedy(project):
+    write_recording("raw/good")
+    release = project.build().root
+    damage.truncate(video_file(write_recording("raw/cut", source=2)))
+    damage.truncate(write_recording("raw/footer", source=3) / DATA, 0.9)
+    damage.one_nan(write_recording("raw/nan", source=4))
+    damage.lfs_pointer(video_file(write_recording("raw/lfs", source=5)))
+
+    last = project.run(succeeds=False).partition("set: no release was made")[2]
+
+    for cause in (
+        "file-000.mp4: the file is truncated",
+        f"{DATA}: the parquet file has no footer",
+        "is NaN in row 3, channel elbow",
+        "git lfs pull",
+    ):
+        assert cause in last
+    assert last.splitlines()[-1].startswith("  Remedy: ")
+    assert (project.release.root, faults(release)) == (release, set())
+    assert (project.results / "release.json").exists()
+
+
+def test_mistakes_are_named_before_any_job_runs(project):
+    assert "There is no recipe" in project.run(succeeds=False)
+    Path("mine.yaml").write_text("dataset: []")
+    assert "did you mean `datasets`" in project.run("--configfile", "mine.yaml", succeeds=False)
+    write_recording("raw/take")
+    project.recipe()
+    assert "did you mean `take`" in project.run("results/set/records/tkae.json", "--force", succeeds=False)
+    with Path(".snakemake/episeal/set/lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "Another run is working on" in project.run("prune", succeeds=False)
+    assert not (project.root / "results").exists()
+
+
+def test_init_gives_a_project_that_builds(tmp_path):
+    folder = tmp_path / "my data"
+    episeal("init", folder)
+    assert "exists already" in episeal("init", folder, status=2)
+    environment = os.environ | {"PATH": os.defpath}  # as when the virtual environment is not activated
+    assert "example: sealed" in episeal("run", "--cores", "2", cwd=folder, env=environment)
