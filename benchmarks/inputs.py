@@ -1,0 +1,90 @@
+"""Generates the benchmarks' inputs. Long videos repeat one short clip by packet copy."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from episeal.formats.lerobot.writer import write_dataset, write_episode_statistics, write_statistics
+from episeal.model.columns import from_numpy, repeated_text
+from episeal.model.encoding import Encoding
+from episeal.model.episode import Episode, Window
+from episeal.model.layout import CAMERA_AXES, INDEX_TYPES, Feature, Layout
+from episeal.statistics.exact import describe
+from episeal.statistics.pictures import Histogram
+from episeal.video.cut import copy_spans
+from episeal.video.encode import encode
+from episeal.video.packets import Packets
+
+FPS, CLIP_FRAMES = 30, 120
+WIDTHS = {"action": 41, "observation.state": 76}
+
+
+def footage(height, width, frames, seed=0):
+    """A moving view of a scene with detail at every scale, and sensor noise."""
+    random = np.random.default_rng(seed)
+    size = (width + 2 * frames, height + frames)
+    scene = np.zeros((size[1], size[0], 3))
+    for cell, weight in ((64, 0.5), (16, 0.3), (4, 0.2)):
+        coarse = random.integers(0, 256, (size[1] // cell + 2, size[0] // cell + 2, 3), np.uint8)
+        scene += weight * np.asarray(Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC))
+    for frame in range(frames):
+        view = scene[frame : frame + height, 2 * frame : 2 * frame + width]
+        yield np.clip(view + random.normal(0, 2, (height, width, 1)), 0, 255).astype(np.uint8)
+
+
+def episode_lengths(episodes, frames):
+    """Uneven, and all even numbers, so that each episode starts on a key frame."""
+    weights = np.random.default_rng(0).uniform(0.6, 1.4, episodes)
+    return 2 * np.diff(np.round(np.append(0, weights.cumsum()) / weights.sum() * frames / 2).astype(int))
+
+
+def write_recordings(folder, sources, episodes, frames, sizes):
+    folder.mkdir(parents=True)
+    clips, samples = {}, {}
+    for number, size in enumerate(sizes):
+        camera, path = f"observation.images.cam{number}", folder / f".clip{number}.mp4"
+        encode(footage(*size, CLIP_FRAMES, number), path, FPS, Encoding())
+        clips[camera], samples[camera] = Packets.scan(path, path.name), next(footage(*size, 1, number))
+    for number, lengths in enumerate(np.array_split(episode_lengths(episodes, frames), sources)):
+        _write_recording(folder / f"day{number:02d}", number, lengths.tolist(), clips, samples)
+
+
+def _write_recording(root, seed, lengths, clips, samples):
+    features = {name: Feature(dtype="float32", shape=[width]) for name, width in WIDTHS.items()}
+    for camera, clip in clips.items():
+        info = {"video.codec": "av1", "video.fps": FPS, "is_depth_map": False}
+        features[camera] = Feature(
+            dtype="video", shape=[clip.stream.height, clip.stream.width, 3], names=CAMERA_AXES, info=info
+        )
+    layout, random = Layout(fps=FPS, robot_type="bench", features=features), np.random.default_rng(seed)
+    total, starts = sum(lengths), np.cumsum([0, *lengths]).tolist()
+    columns = {
+        name: random.normal(0, 0.01, (total, width)).cumsum(axis=0).astype(np.float32) for name, width in WIDTHS.items()
+    }
+    frame = np.concatenate([np.arange(length) for length in lengths])
+    counters = [frame / FPS, frame, np.repeat(np.arange(len(lengths)), lengths), np.arange(total), 0 * frame]
+    numeric = columns | {name: values[:, None] for name, values in zip(INDEX_TYPES, counters, strict=True)}
+    spans = [slice(start, start + length) for start, length in zip(starts, lengths, strict=False)]
+
+    def episode(number, span):
+        rows = {name: from_numpy(values[span]) for name, values in columns.items()}
+        rows["task_index"] = repeated_text(f"insert the peg, day {seed}", span.stop - span.start)
+        return Episode(number, pa.table(rows), {camera: Window(Path(camera), span.start) for camera in clips})
+
+    def loop_clip(camera, name):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        loops = [range(min(CLIP_FRAMES, total - start)) for start in range(0, total, CLIP_FRAMES)]
+        copy_spans(clips[str(camera)], loops, root / name)
+
+    of_cameras = {
+        camera: Histogram.of([picture], features[camera], 1).describe() for camera, picture in samples.items()
+    }
+
+    def statistics(span):
+        return {name: describe(values[span], span.stop - span.start) for name, values in numeric.items()} | of_cameras
+
+    write_dataset(root, layout, (episode(*pair) for pair in enumerate(spans)), loop_clip, {})
+    write_episode_statistics(root, layout, map(statistics, spans))
+    write_statistics(root, layout, statistics(slice(0, total)))

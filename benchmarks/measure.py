@@ -1,0 +1,48 @@
+"""Times whole processes, start-up included."""
+
+import os
+import subprocess
+import tempfile
+import time
+from typing import NamedTuple
+
+import psutil
+
+SAMPLE_SECONDS = 0.1
+
+
+class Cost(NamedTuple):
+    """`peak_mb` is the most that the process and all its children held at once, sampled."""
+
+    seconds: float
+    peak_mb: float
+
+    def __str__(self):
+        return f"{self.seconds:.1f} s, {self.peak_mb:,.0f} MB"
+
+
+def _resident(process):
+    total = 0
+    try:
+        for member in (process, *process.children(recursive=True)):
+            total += member.memory_info().rss
+    except psutil.NoSuchProcess:
+        pass
+    return total
+
+
+def measure(*command, cwd=None):
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"}
+    with tempfile.TemporaryFile("w+") as output:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(
+            list(map(str, command)), cwd=cwd, env=environment, stdout=output, stderr=subprocess.STDOUT
+        )
+        while process.poll() is None:
+            peak = max(peak, _resident(process))
+            time.sleep(SAMPLE_SECONDS)
+        seconds = time.perf_counter() - started
+        if process.returncode:
+            output.seek(0)
+            raise SystemExit(f"{command} failed:\n{output.read()[-3000:]}")
+    return Cost(seconds, peak / 1e6)

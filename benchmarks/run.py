@@ -1,0 +1,73 @@
+"""`make bench`: episeal beside its peers, on generated inputs. Give names of benchmarks to run only those."""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import inputs
+from measure import measure
+
+from episeal.check import check
+
+HERE = Path(__file__).resolve().parent
+WORK = HERE / "work"
+EPISEAL = [sys.executable, "-m", "episeal"]
+EPISODES, FRAMES = 355, 163_768
+
+
+def project(name, **dataset):
+    folder = WORK / name
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "config").mkdir(parents=True)
+    (folder / "config/config.yaml").write_text(json.dumps({"datasets": [{"name": "bench", **dataset}]}))
+    os.sync()  # so that writing the inputs back to disk is not charged to whoever runs next
+    return folder
+
+
+def build(folder, *arguments):
+    return measure(*EPISEAL, "run", *arguments, "--cores", "all", cwd=folder)
+
+
+def assert_frames(root, frames):
+    assert json.loads((root / "meta/info.json").read_text())["total_frames"] == frames
+
+
+def assert_sound(folder, frames):
+    assert_frames(folder / "results/bench/release", frames)
+    assert check(folder / "results/bench/release", threads=2).is_sound
+
+
+def recordings(name, *shape):
+    if not (WORK / name).exists():
+        inputs.write_recordings(WORK / name, *shape)
+    return WORK / name
+
+
+def compared(what, ours, theirs):
+    print(f"{what}: episeal {ours}; peer {theirs}; {theirs.seconds / ours.seconds:.2f} times as fast", flush=True)
+
+
+def merge(lerobot):
+    sources = recordings("lab", 12, EPISODES, FRAMES, [(144, 192)] * 3)
+    folder = project("merge", sources=[f"{sources}/day*"])
+    ours = build(folder)
+    assert_sound(folder, FRAMES)
+    for options in ([], ["checked"], ["checked", "no-concatenation"]):
+        output = project("peer") / "merged"
+        theirs = measure(lerobot, HERE / "lerobot_peer.py", "merge", sources, output, *options)
+        assert_frames(output, FRAMES)
+        compared(f"merge, beside lerobot's ({', '.join(options) or 'merge alone'})", ours, theirs)
+
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (merge,)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lerobot", required=True, type=os.path.abspath, help="the Python of lerobot's environment")
+    parser.add_argument("names", nargs="*", help=", ".join(BENCHMARKS))
+    arguments = parser.parse_args()
+    for name in arguments.names or BENCHMARKS:
+        BENCHMARKS[name](arguments.lerobot)
