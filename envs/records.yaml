@@ -7,3 +7,8 @@ dependencies:
   - pillow=12.3.0
   - pyarrow=25.0.0
   - pydantic=2.14.1
+  - h5py=3.16.0
+  - hdf5plugin=6.0.0
+  - natsort=8.4.0
+  - numcodecs=0.16.5
+  - zarr=3.1.6

@@ -9,3 +9,4 @@ dependencies:
   - pydantic=2.14.1
   - jinja2=3.1.6
   - pyyaml=6.0.3
+  - natsort=8.4.0

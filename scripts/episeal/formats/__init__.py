@@ -1,30 +1,47 @@
 """Source formats. Each reader opens a path as a `Recording`, and is imported only when it is needed."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from episeal.formats.sim import campaign
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, Findings
-from episeal.model.recipe import Source
+from episeal.model.findings import BadInputError
+from episeal.model.source import Source
 
 if TYPE_CHECKING:
-    from episeal.model.episode import Recording
+    from episeal.model.episode import Reading, Recording
+
+BUFFER_BESIDE_VIDEOS = "replay_buffer.zarr"
+ARRAY_KEYS = "task robot_type fps features flip channel_order episode_groups episode_ends"
+CAMPAIGN_KEYS = "task robot_type control_space rate idle_filter include_failures looks fingers batches episode_list"
+COMMON_KEYS = {"path", "name", "repo_id", "revision"}
 
 
 class Format(NamedTuple):
+    """`keys` are the keys of a source that the reader heeds."""
+
     description: str
     recognises: Callable[[Path], bool]
     reader: str
+    keys: str
+
+
+def is_hdf5(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() in (".hdf5", ".h5", ".hdf")
+
+
+def is_zarr(path: Path) -> bool:
+    markers = (".zgroup", "zarr.json", BUFFER_BESIDE_VIDEOS)
+    return path.suffix.lower() == ".zip" if path.is_file() else any((path / name).exists() for name in markers)
 
 
 FORMATS = [
-    Format(
-        "a LeRobot folder, with meta/info.json",
-        lambda path: (path / "meta/info.json").is_file(),
-        "episeal.formats.lerobot.reader",
-    ),
+    Format("a LeRobot folder", lambda path: (path / "meta/info.json").is_file(), "lerobot.reader", "task_columns"),
+    Format("an HDF5 file", is_hdf5, "arrays.reader", ARRAY_KEYS),
+    Format("a Zarr store", is_zarr, "arrays.reader", ARRAY_KEYS),
+    Format("a simulator campaign", campaign.is_episode, "sim.reader", CAMPAIGN_KEYS),
 ]
 
 
@@ -32,11 +49,27 @@ def format_of(path: Path) -> Format | None:
     return next((known for known in FORMATS if known.recognises(path)), None)
 
 
-def open_recording(path: Path, source: Source, dropped: list[str], findings: Findings) -> "Recording":
-    known = format_of(path)
+def whole_recording(path: Path) -> Path:
+    """A replay buffer's videos lie beside it, and must be hashed with it."""
+    return path.parent if path.name == BUFFER_BESIDE_VIDEOS and (path.parent / "videos").is_dir() else path
+
+
+def match_behind(record: Path, source: Source) -> Iterator[Path]:
+    """The paths that a source may have matched to give a record at that path."""
+    yield from (record, record / BUFFER_BESIDE_VIDEOS)
+    if len(record.parts) >= 3 and record.parts[-3] == "data" and campaign.may_select(record, source):
+        yield record.parents[2]
+
+
+def open_recording(reading: "Reading") -> "Recording":
+    known = format_of(reading.path)
     if known is None:
-        what = "file" if path.is_file() else "folder"
-        expected = "; ".join(known.description for known in FORMATS)
-        raise BadInputError(Code.SOURCE_FORMAT, f"this {what} is not a recording. episeal reads: {expected}")
-    recording: Recording = importlib.import_module(known.reader).open_recording(path, source, dropped, findings)
+        what = "file" if reading.path.is_file() else "folder"
+        expected = ", ".join(known.description for known in FORMATS)
+        raise BadInputError(Code.SOURCE_FORMAT, f"this {what} is not a recording. episeal reads {expected}")
+    given = reading.source.model_dump(exclude_defaults=True)
+    if unheeded := [key for key in given if key not in (*COMMON_KEYS, *known.keys.split())]:
+        message = f"`{unheeded[0]}` means nothing for {known.description}, whose keys are: {known.keys}"
+        raise BadInputError(Code.SOURCE_SETTING, message)
+    recording: Recording = importlib.import_module(f"episeal.formats.{known.reader}").open_recording(reading)
     return recording

@@ -29,7 +29,19 @@ class Code(Enum):
                      "Correct the source's `path`, or add the record to `exclude`.")
     SOURCE_SETTING = ("source.setting", FAULT, "A source needs a recipe key that is absent or does not fit.",
                       "Correct that key of the source.")
-    SOURCE_EMPTY = ("source.empty", FAULT, "A source holds no episode.", "Add the record to `exclude`.")
+    SOURCE_EMPTY = ("source.empty", WARNING, "A source holds no episode.", "Check that it was meant to be empty.")
+    SOURCE_OUTSIDE = ("source.outside", FAULT, "A source refers to data outside itself, which no hash would cover.",
+                      "Copy the data into the file, as `h5repack --merge` does, or add the record to `exclude`.")
+    SOURCE_NOT_CARRIED = ("source.not_carried", WARNING, "An array is not per step, so no feature holds it.",
+                          "Keep the source if you need it.")
+    SOURCE_GAPS = ("source.gaps", WARNING, "A Zarr array lacks chunks, which read as its fill value.",
+                   "Zarr leaves out chunks that hold nothing else. If that is not so here, restore the store.")
+    SOURCE_COLOURS = ("source.colours", WARNING, "A recorder may have swapped red and blue in its JPEG pictures.",
+                      "Look at the report's pictures, then set the source's `channel_order` to `rgb` or `bgr`.")
+    SOURCE_RATE = ("source.rate", WARNING, "The recipe's `fps` is not the rate that the file gives.",
+                   "The recipe's was used. Remove it to use the file's.")
+    CONTROLLER_CHANGED = ("source.controller", WARNING, "A simulator's controller changed during an episode.",
+                          "meta/bake.json lists such episodes. `exclude` them if their actions mean something else.")
     SOURCE_MISMATCH = ("source.mismatch", FAULT,
                        "Sources differ in rate, features, types, shapes, channel names or picture size.",
                        "Remove the feature with `drop_features`, or the odd record with `exclude`.")
@@ -69,6 +81,8 @@ class Code(Enum):
                           "A build drops the column. To keep it, declare it in meta/info.json.")
     FEATURE_TYPE = ("feature.type", HARMLESS, "A declared type, codec or axis order is not the stored one.", REBUILD)
     FEATURE_SHAPE = ("feature.shape", REPAIRABLE, "A declared shape or picture size is not the stored one.", REBUILD)
+    FEATURE_NARROWED = ("feature.narrowed", HARMLESS, "A feature was cast to the type that the recipe declares.",
+                        "The manifest gives the largest error.")
 
     TASKS_INVALID = ("tasks.invalid", FAULT, "The task table has no clear pairs of number and text.",
                      "Correct the task table.")
@@ -97,6 +111,8 @@ class Code(Enum):
     ROWS_INDEX = ("rows.index", REPAIRABLE, "`index` or `frame_index` does not count as it should.", REBUILD)
     ROWS_ORDER = ("rows.order", FAULT, "An episode's rows are out of order, or some are lost.",
                   f"Restore the data file, {OR_SKIP}")
+    ROWS_LENGTH = ("rows.length", FAULT, "An episode's arrays differ in length.",
+                   f"Remove the odd one with `drop_features`, {OR_SKIP}")
     ROWS_VALUE = ("rows.value", FAULT, "A value is NaN, infinite, null or of the wrong shape.",
                   f"Correct it, remove the feature with `drop_features`, {OR_SKIP}")
 
@@ -121,7 +137,11 @@ class Code(Enum):
                   f"Remove the camera with `drop_features`, {OR_SKIP}")
     VIDEO_DECODE = ("video.decode", FAULT, "A picture does not decode.", f"Restore the file, {OR_SKIP}")
     VIDEO_DIFFERS = ("video.differs", FAULT, "A picture that episeal encoded does not match its source.",
-                     f"Encode at a higher quality, {OR_SKIP}")
+                     f"Choose another `codec` under `encoding`, {OR_SKIP}")
+    VIDEO_ENCODER = ("video.encoder", FAULT, "The encoder refuses these pictures or settings.",
+                     "Choose `encoding: {codec: av1}`, which takes any size from 4x4.")
+    VIDEO_RETRIED = ("video.retried", WARNING, "A clip failed its proof, and passed at a slower, better setting.",
+                     "If many do, lower `quality`, `preset` or `keyframe_interval` under `encoding`.")
     VIDEO_UNUSED = ("video.unused", WARNING, "A video file holds frames that no episode uses.",
                     "Harmless after deleting episodes; otherwise rows may have been lost.")
     VIDEO_LONG = ("video.long", WARNING, "A video file passes 1,024 s, where lerobot up to 0.6.1 fails on rows.",

@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from episeal.model.findings import Findings
 from episeal.model.layout import TASK_COLUMN, Layout
+from episeal.model.source import Source
 
 Statistics = dict[str, dict[str, NDArray[np.float64]]]
 """By feature, then by statistic: one value for each channel."""
@@ -23,6 +25,17 @@ class Window(NamedTuple):
     fills_file: bool = False
 
 
+class PictureStream(NamedTuple):
+    """An episode's pictures as RGB arrays, one for each row. `read` may be called again, from any thread.
+
+    `selection` and the bytes of `file`, or of the whole source if it is None, determine the pictures.
+    """
+
+    read: Callable[[], Iterator[NDArray[Any]]]
+    selection: Any
+    file: str | None = None
+
+
 @dataclass(frozen=True)
 class Episode:
     """`rows` has the layout's values, and the text of its label columns, but no global index.
@@ -30,10 +43,15 @@ class Episode:
 
     number: int
     rows: pa.Table
-    videos: dict[str, Window] = field(default_factory=dict)
+    videos: dict[str, Window | PictureStream] = field(default_factory=dict)
     counters: dict[str, NDArray[Any]] = field(default_factory=dict)
     file: str | None = None
     notes: dict[str, Any] = field(default_factory=dict)
+    look: str | None = None
+
+    @property
+    def windows(self) -> dict[str, Window]:
+        return {camera: video for camera, video in self.videos.items() if isinstance(video, Window)}
 
     @property
     def frames(self) -> int:
@@ -54,10 +72,21 @@ class StoredStatistics:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What a reader is asked to open. With `may_pass_video` false, rendered video is read as pictures."""
+
+    path: Path
+    source: Source
+    findings: Findings
+    dropped: list[str] = field(default_factory=list)
+    may_pass_video: bool = True
+
+
+@dataclass(frozen=True)
 class Recording:
     """An opened source. `episodes` streams the readable ones, and reports the rest as findings.
     With `lacks_features`, the layout is without features that were reported as faults: it can be
-    checked further, and must not ship."""
+    checked further, and must not ship. `filtered` says why the recipe's filters leave an episode out."""
 
     root: Path
     layout: Layout
@@ -66,6 +95,7 @@ class Recording:
     origin: dict[str, Any]
     used_files: set[str]
     lacks_features: bool = False
+    filtered: dict[int, str] = field(default_factory=dict)
     statistics: StoredStatistics | None = None
     documents: dict[str, Any] = field(default_factory=dict)
 

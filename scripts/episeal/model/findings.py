@@ -52,6 +52,15 @@ class BadInputError(Exception):
         self.code, self.message, self.file, self.remedy = code, message, file, remedy
 
 
+class MissingSettingError(BadInputError):
+    """The source does not say something, and the recipe must. `examples` has a value for each such key."""
+
+    def __init__(self, cause: str, examples: dict[str, str]) -> None:
+        lines = ", ".join(f"{key}: {example}" for key, example in examples.items())
+        super().__init__(Code.SOURCE_SETTING, cause, remedy=f"Set it in the source, as in {{path: ..., {lines}}}.")
+        self.examples = examples
+
+
 class Findings:
     """Collects findings, each once. With `repairing`, whatever follows from the data counts as a repair."""
 

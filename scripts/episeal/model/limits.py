@@ -13,4 +13,6 @@ class Limit(NamedTuple):
 
 METADATA_BYTES = Limit(GIB, "bytes in one JSON or JSON Lines file")
 FOLDER_DEPTH = Limit(32, "levels of folders inside one source")
+EPISODE_BYTES = Limit(2 * GIB, "bytes in one episode's arrays other than pictures, once decompressed")
+CHUNK_BYTES = Limit(4 * GIB, "bytes in one chunk of an HDF5 or Zarr array, once decompressed")
 PICTURE_PIXELS = Limit(8192 * 8192, "pixels in one picture")

@@ -5,9 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from episeal.model.recipe import Dataset, Source
+from episeal.model.recipe import Dataset
 from episeal.model.record import FileState, Record
 from episeal.model.results import Results
+from episeal.model.source import Source
 
 
 class Entry(BaseModel, frozen=True):
@@ -61,7 +62,8 @@ class Plan(BaseModel):
     def release_settings(self) -> dict[str, object]:
         """All that a release depends on besides its records. It holds no path, so it is the same anywhere."""
         sources = [
-            source.model_dump(mode="json", exclude={"path"}, exclude_none=True) for source in self.dataset.sources
+            source.model_dump(mode="json", exclude={"path", "episode_list"}, exclude_none=True)
+            for source in self.dataset.sources
         ]
         for source in sources:
             source["records"] = []

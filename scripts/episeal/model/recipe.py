@@ -7,29 +7,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
 
+from episeal.model.encoding import Encoding
 from episeal.model.findings import UserError
 from episeal.model.layout import INDEX_TYPES
 from episeal.model.rig import Check
-from episeal.model.section import Section
-
-SAFE_NAME = re.compile(r"\w[\w.-]{0,99}")
-
-
-def _safe_name(name: str) -> str:
-    if not SAFE_NAME.fullmatch(name):
-        raise ValueError(
-            f"{name!r} is not a safe folder name: use up to 100 letters, digits, `_`, `.` and `-`, "
-            "and start with a letter or digit"
-        )
-    return name
-
-
-def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str | dict) else given
+from episeal.model.section import Name, Section, Texts, as_list
+from episeal.model.source import Source
 
 
 def _as_sources(given: Any) -> Any:
-    listed = _as_list(given)
+    listed = as_list(given)
     if not isinstance(listed, list):
         return listed
     return [source if isinstance(source, dict) else {"path": source} for source in listed]
@@ -47,24 +34,6 @@ def _droppable(features: list[str]) -> list[str]:
         if name in INDEX_TYPES:
             raise ValueError(f"every LeRobot dataset has `{name}`, so it cannot be dropped")
     return features
-
-
-Name = Annotated[str, AfterValidator(_safe_name)]
-Texts = Annotated[list[str], BeforeValidator(_as_list)]
-
-
-class Source(Section):
-    """A path or glob, with settings for the records that it matches. A bare path stands for `{path: ...}`."""
-
-    path: str = Field(min_length=1, description="A path or glob, relative to the working directory.")
-    name: Name | None = Field(None, description="A prefix for its record ids, which settles collisions.")
-    repo_id: str | None = Field(None, description="Where it came from. Recorded; nothing is downloaded.")
-    revision: str | None = Field(None, description="Which revision of `repo_id` it is. Recorded.")
-    task_columns: Texts | None = Field(
-        None,
-        description="Columns besides `task_index` that hold numbers of the task table. "
-        "By default, the integer columns named `annotation.*` or used as annotations in `modality.json`.",
-    )
 
 
 class Dataset(Section):
@@ -90,6 +59,7 @@ class Dataset(Section):
     max_drift: PositiveFloat | None = Field(
         None, description="Seconds by which measured times may be off the frame grid before an episode is a fault."
     )
+    encoding: Encoding | None = Field(None, description="How pictures that are not yet LeRobot video are encoded.")
     check: Check = Field(Check(), description="The depth of video checks, and the rig's own checks.")
 
     def skips_allowed(self, episodes: int) -> float:
@@ -101,15 +71,15 @@ class Dataset(Section):
 
     def settings_of(self, source: Source) -> dict[str, Any]:
         """What converting one of that source's records depends on. A change to anything else converts nothing."""
-        used = source.model_dump(mode="json", exclude_defaults=True, exclude={"path", "name", "repo_id", "revision"})
-        used |= self.model_dump(mode="json", exclude_defaults=True, include={"drop_features", "max_drift"})
+        used = source.settings
+        used |= self.model_dump(mode="json", exclude_defaults=True, include={"drop_features", "max_drift", "encoding"})
         return used | {"check": self.check.video}
 
 
 class Recipe(Section):
     """The workflow's config."""
 
-    datasets: Annotated[list[Dataset], BeforeValidator(_as_list)] = Field(
+    datasets: Annotated[list[Dataset], BeforeValidator(as_list)] = Field(
         min_length=1, description="The datasets to build."
     )
 

@@ -22,20 +22,25 @@ class FileState(BaseModel, frozen=True):
 
 
 class Outcome(BaseModel, frozen=True):
-    """One episode of the source. The record's findings say why it was not kept."""
+    """One episode of the source. The record's findings say why it was not kept, unless a filter left it out."""
 
     number: int
     frames: int | None
     kept: bool
+    filtered: str | None = None
+
+    @property
+    def is_lost(self) -> bool:
+        return not self.kept and self.filtered is None
 
 
 class Record(BaseModel):
     """`key` covers the settings, the version of the steps and the libraries. `files` lie in the store.
-    `payload` belongs to the dataset's kind, and is null where the whole record was rejected."""
+    `payload` belongs to the dataset's kind, and is null where nothing of the record ships."""
 
     format_version: Literal[1] = 1
     id: str
-    status: Literal["converted", "partial", "rejected"] = "rejected"
+    status: Literal["converted", "partial", "filtered", "rejected"] = "rejected"
     source: str
     key: str
     settings: dict[str, Any]

@@ -1,10 +1,30 @@
 """The base of every part of a recipe."""
 
 import difflib
+import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+SAFE_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+def _safe_name(name: str) -> str:
+    if not SAFE_NAME.fullmatch(name):
+        raise ValueError(
+            f"{name!r} is not a safe folder name: use up to 100 letters, digits, `_`, `.` and `-`, "
+            "and start with a letter or digit"
+        )
+    return name
+
+
+def as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | dict) else given
+
+
+Name = Annotated[str, AfterValidator(_safe_name)]
+Texts = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -15,7 +35,9 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True
+    )
 
     @model_validator(mode="before")
     @classmethod

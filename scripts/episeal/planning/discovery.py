@@ -9,11 +9,13 @@ from typing import NamedTuple
 from natsort import natsorted
 from wcmatch import glob
 
-from episeal.formats import format_of
+from episeal.formats import format_of, match_behind, whole_recording
+from episeal.formats.sim import campaign
 from episeal.model.findings import UserError
 from episeal.model.plan import State, load_record
-from episeal.model.recipe import Dataset, Source
+from episeal.model.recipe import Dataset
 from episeal.model.results import Results
+from episeal.model.source import Source
 
 SUFFIXES = (".zarr.zip", ".tar.gz", ".hdf5", ".h5", ".zarr", ".tar", ".tgz")
 GLOB = glob.GLOBSTAR
@@ -55,7 +57,8 @@ def _matches(source: Source) -> Iterator[tuple[str, Path]]:
     names = [name.rstrip("/") for name in glob.glob(pattern, flags=GLOB, root_dir=fixed)]
     if "**" in pattern:
         # It also matches the folders round a recording, and everything inside one.
-        recordings = {Path(name) for name in names if format_of(fixed / name)}
+        recordings = {Path(name) for name in names if format_of(fixed / name) or campaign.is_campaign(fixed / name)}
+        recordings = {name for name in recordings if recordings.isdisjoint(name.parents)}
         around = {parent for recording in recordings for parent in recording.parents}
         names = [
             name
@@ -64,6 +67,16 @@ def _matches(source: Source) -> Iterator[tuple[str, Path]]:
         ]
     for name in natsorted(sorted(names), key=lambda name: name.split("/")):
         yield _id(source, name), fixed / name
+
+
+def _records(source: Source) -> Iterator[tuple[str, Path, bool]]:
+    """Each record's id and path, and whether the source's own selection takes it."""
+    for match_id, path in _matches(source):
+        if campaign.is_campaign(path):
+            for name, is_selected in campaign.episodes_of(path, source):
+                yield f"{match_id}/{name}", path / "data" / name, is_selected
+        else:
+            yield match_id, whole_recording(path), True
 
 
 def is_excluded(record_id: str, dataset: Dataset) -> bool:
@@ -83,8 +96,8 @@ def discover(dataset: Dataset) -> Discovery:
     results = Results(dataset.name).root.resolve()
     for position, source in enumerate(dataset.sources):
         matched = False
-        for record_id, path in _matches(source):
-            if is_excluded(record_id, dataset):
+        for record_id, path, is_selected in _records(source):
+            if not is_selected or is_excluded(record_id, dataset):
                 excluded.append(record_id)
             elif not _has_content(path):
                 continue
@@ -109,7 +122,11 @@ def discover(dataset: Dataset) -> Discovery:
 
 
 def matches_path(source: Source, path: str) -> bool:
-    """Whether the source would match that path, or a folder round it, if it were there."""
+    """Whether the source would give a record at that path, if it were there."""
+    return any(_would_match(source, match) for match in match_behind(Path(path), source))
+
+
+def _would_match(source: Source, path: Path) -> bool:
     fixed, pattern = _pattern(source)
     place, fixed = Path(os.path.abspath(path)), Path(os.path.abspath(fixed))  # noqa: PTH100
     if not place.is_relative_to(fixed):

@@ -19,7 +19,7 @@ from episeal.planning.status import Stale, Status, assess, source_files
 
 # Raise this when a step would write other bytes, or judge a source otherwise: every record is then redone.
 STEPS_VERSION = 1
-LIBRARIES = ("av", "numpy", "pillow", "pyarrow")
+LIBRARIES = ("av", "h5py", "numpy", "pillow", "pyarrow", "zarr")
 BATCH_BYTES = 8 * GIB
 BATCH_RECORDS = 500
 RECORD_OVERHEAD_BYTES = 2**20  # opening any record costs about as much as reading this

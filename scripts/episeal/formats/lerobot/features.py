@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from typing import Any
 
 import pyarrow as pa
 
@@ -85,21 +84,15 @@ def as_streamed(name: str, feature: Feature, streams: list[Stream], fps: float, 
         return feature
     channels = 1 if feature.is_depth else 3
     feature = _as_camera(name, feature, [[stream.height, stream.width, channels] for stream in streams], findings)
-    stream = streams[0]
-    actual: dict[str, Any] = {
+    actual = streams[0].as_info(fps, depth=feature.is_depth) | {
         "video.height": feature.shape[0],
         "video.width": feature.shape[1],
-        "video.codec": stream.codec,
-        "video.pix_fmt": stream.pix_fmt,
-        "video.fps": fps,
-        "video.channels": channels,
-        "has_audio": stream.has_audio,
     }
     for key, value in actual.items():
         if feature.info.get(key, value) != value:
             message = f"`{name}` declares {key} {feature.info[key]}, and has {value}"
             findings.add(Code.FEATURE_TYPE, message, file=paths.INFO)
-    return feature.changed(info=feature.info | actual | {"is_depth_map": feature.is_depth})
+    return feature.changed(info=feature.info | actual)
 
 
 def _as_camera(name: str, feature: Feature, shapes: list[list[int]], findings: Findings) -> Feature:

@@ -15,14 +15,14 @@ from episeal.formats.lerobot.episode_table import Listed, read_episode_table
 from episeal.formats.lerobot.info import check_totals, read_info
 from episeal.formats.lerobot.stored_statistics import read_stored_statistics
 from episeal.model.codes import Code
-from episeal.model.episode import Episode, Recording
+from episeal.model.episode import Episode, Reading, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_safe_feature_name
-from episeal.model.recipe import Source
+from episeal.model.source import Source
 
 
-def open_recording(root: Path, source: Source, dropped: list[str], findings: Findings) -> Recording:
-    return _Reader(root, source, dropped, findings).recording()
+def open_recording(reading: Reading) -> Recording:
+    return _Reader(reading.path, reading.source, reading.dropped, reading.findings).recording()
 
 
 class _Reader:
@@ -146,7 +146,7 @@ class _Reader:
         annotations = [text for column in texts.values() for text in column]
         rows.check_listed_tasks(entry, tasks, annotations, self.tables["tasks"], self.findings)
         videos = {name: camera.windows[entry.number] for name, camera in self.cameras.items()}
-        return Episode(entry.number, pa.table(columns), videos, counters, place.file, entry.notes)
+        return Episode(entry.number, pa.table(columns), {**videos}, counters, place.file, entry.notes)
 
     def _check_row_range(self, entry: Listed, first_index: int | None, frames: int) -> None:
         listed = entry.whole("dataset_from_index"), entry.whole("dataset_to_index")

@@ -78,7 +78,7 @@ def write_dataset(
         entry |= _prefixed("data", data.write(table))
         entry |= {"dataset_from_index": first_row, "dataset_to_index": numbering.frames}
         for camera, numbers in file_numbers.items():
-            window = episode.videos[camera]
+            window = episode.windows[camera]
             is_new = window.path not in numbers
             pointer = paths.pointer_to(numbers.setdefault(window.path, len(numbers)))
             if is_new:

@@ -1,0 +1,135 @@
+"""Which arrays become which features: as the recipe says, and otherwise by default names."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.formats.arrays.conventions import Convention
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, MissingSettingError
+from episeal.model.layout import INDEX_TYPES, is_safe_feature_name
+from episeal.model.section import suggestion
+from episeal.model.source import Mapping, Source
+
+STATE = "observation.state"
+WHOLE_NAMES = {"actions": "action", "rewards": "next.reward", "dones": "next.done"}
+GROUP_NAMES = {"obs": "observation", "observations": "observation", "next_obs": "next.observation"}
+MOST_AXES = 5
+
+
+def _of(*arrays: str) -> Mapping:
+    return Mapping.model_validate({"from": list(arrays)})
+
+
+def _default_name(array: str, is_camera: bool, *, leaf_is_unique: bool) -> str:
+    first, *rest = parts = array.split("/")
+    if is_camera:
+        when = "next." if first == "next_obs" else ""
+        return f"{when}observation.images.{parts[-1] if leaf_is_unique else '.'.join(parts)}"
+    name = WHOLE_NAMES.get(array) or ".".join([GROUP_NAMES.get(first, first) if rest else first, *rest])
+    return f"source.{name}" if name in INDEX_TYPES else name
+
+
+def plan_features(arrays: list[str], cameras: set[str], convention: Convention, source: Source) -> dict[str, Mapping]:
+    """Every array ends up in some feature, whole."""
+    features = dict(source.features)
+    for name, mapping in features.items():
+        for part in mapping.parts:
+            if part.array not in arrays:
+                hint = suggestion(part.array, arrays)
+                message = f"`{name}` is made from `{part.array}`, which is no per-step array: {hint}"
+                raise BadInputError(Code.SOURCE_SETTING, message)
+        if len(mapping.parts) > 1 and cameras & {part.array for part in mapping.parts}:
+            raise BadInputError(Code.SOURCE_SETTING, f"`{name}` joins pictures with other arrays")
+    taken = {
+        part.array for mapping in features.values() for part in mapping.parts if not part.slice or part.array in cameras
+    }
+    state = next((parts for parts in convention.states if set(parts) <= set(arrays) - cameras), None)
+    if state and STATE not in features and (len(state) > 1 or state[0] not in taken):
+        features[STATE] = _of(*state)
+        taken |= set(state) if len(state) == 1 else set()
+
+    leaves = Counter((array.startswith("next_obs/"), array.rpartition("/")[2]) for array in cameras)
+    for array in arrays:
+        if array not in taken:
+            is_unique = leaves[array.startswith("next_obs/"), array.rpartition("/")[2]] == 1
+            name = _default_name(array, array in cameras, leaf_is_unique=is_unique)
+            name = f"source.{array.replace('/', '.')}" if name in features else name
+            if name in features or not is_safe_feature_name(name):
+                raise BadInputError(
+                    Code.SOURCE_SETTING, f"`{array}` cannot have its default name, {name!r}; name it in `features`"
+                )
+            features[name] = _of(array)
+    if "action" not in features:
+        raise MissingSettingError(
+            f"none of its arrays is called action or actions; they are {', '.join(arrays[:40])}",
+            {"features": "{action: ARRAY}"},
+        )
+    pictures = {"flip": source.flip or convention.flip, "channel_order": source.channel_order}
+    return {
+        name: mapping.model_copy(update={key: getattr(mapping, key) or value for key, value in pictures.items()})
+        for name, mapping in features.items()
+    }
+
+
+def join(name: str, mapping: Mapping, stored: list[NDArray[Any]]) -> tuple[NDArray[Any], float]:
+    """A feature's values, with one row for each step, and the largest error of the cast."""
+    parts = [
+        _channels(name, part.array, values, part.slice) for part, values in zip(mapping.parts, stored, strict=True)
+    ]
+    if len({(values.shape[1:-1], values.dtype.kind == "U") for values in parts}) > 1:
+        raise BadInputError(
+            Code.SOURCE_SETTING, f"`{name}` joins arrays that do not fit: {[values.shape for values in parts]}"
+        )
+    if parts[0].dtype.kind == "U":
+        return np.concatenate(parts, axis=-1), 0.0
+    dtype = np.dtype(mapping.dtype or np.result_type(*parts))
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = [values.astype(dtype, copy=False) for values in parts]
+        error = max(_error(name, before, after) for before, after in zip(parts, cast, strict=True))
+    if error and not mapping.dtype:
+        raise BadInputError(
+            Code.SOURCE_SETTING, f"no one type holds all parts of `{name}` exactly; declare its `dtype`"
+        )
+    return np.concatenate(cast, axis=-1), error
+
+
+def _channels(name: str, array: str, values: NDArray[Any], span: tuple[int, int] | None) -> NDArray[Any]:
+    remedy = f"Leave it out with `drop_features: [{name}]`."
+    if values.dtype.kind in "OST" and all(isinstance(cell, str | bytes) for cell in values.flat):
+        try:
+            texts = [cell.decode() if isinstance(cell, bytes) else cell for cell in values.flat]
+        except UnicodeDecodeError as error:
+            raise BadInputError(
+                Code.FEATURE_CONFLICT, f"`{array}` holds bytes that are not UTF-8", remedy=remedy
+            ) from error
+        values = np.array(texts, str).reshape(values.shape)
+    if values.dtype.kind not in "biufU" or values.ndim > MOST_AXES + 1 or not values.size:
+        raise BadInputError(
+            Code.FEATURE_CONFLICT, f"LeRobot has no feature for `{array}`: {values.dtype} {values.shape}", remedy=remedy
+        )
+    values = values[:, None] if values.ndim == 1 else values
+    if span and not 0 <= span[0] < span[1] <= values.shape[-1]:
+        raise BadInputError(
+            Code.SOURCE_SETTING, f"`{name}` takes {list(span)} of `{array}`, which has {values.shape[-1]} channels"
+        )
+    return values[..., slice(*span)] if span else values
+
+
+def _error(name: str, before: NDArray[Any], after: NDArray[Any]) -> float:
+    if before.dtype == after.dtype:
+        return 0.0
+    errors = np.abs(before.astype(np.longdouble) - after.astype(np.longdouble))
+    # A NaN that stays one is reported with its row, by the checks.
+    kept_nan = ~np.isfinite(before) & ~np.isfinite(after)
+    worst = float(np.where(kept_nan, 0, errors).max())
+    if not np.isfinite(worst) or (after.dtype.kind != "f" and worst >= 1):
+        remedy = "Declare a `dtype` that holds them."
+        raise BadInputError(
+            Code.ROWS_VALUE,
+            f"`{name}` has values from {before.min()} to {before.max()}, which {after.dtype} cannot hold",
+            remedy=remedy,
+        )
+    return worst

@@ -1,0 +1,17 @@
+"""Opens a path with the library that it needs, and imports no other."""
+
+from pathlib import Path
+
+from episeal.formats import is_hdf5
+from episeal.formats.arrays.tree import Tree
+from episeal.model.findings import Findings
+
+
+def open_tree(path: Path, findings: Findings) -> Tree:
+    if is_hdf5(path):
+        from episeal.formats.arrays.hdf5 import open_hdf5
+
+        return open_hdf5(path, path.name)
+    from episeal.formats.arrays.zarr_store import open_zarr
+
+    return open_zarr(path, findings)

@@ -1,0 +1,249 @@
+"""Opens an HDF5 file or Zarr store as episodes, with every per-step array in some feature."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from episeal import files
+from episeal.formats import BUFFER_BESIDE_VIDEOS
+from episeal.formats.arrays import pictures
+from episeal.formats.arrays.beside import VideosBeside
+from episeal.formats.arrays.conventions import Span, convention_of
+from episeal.formats.arrays.mapping import join, plan_features
+from episeal.formats.arrays.opening import open_tree
+from episeal.formats.arrays.tree import Array, brief, plain
+from episeal.formats.footage import camera_feature
+from episeal.model import limits
+from episeal.model.codes import Code
+from episeal.model.columns import from_numpy, repeated_text
+from episeal.model.episode import Episode, PictureStream, Reading, Recording, Window
+from episeal.model.findings import BadInputError, MissingSettingError, some
+from episeal.model.layout import TASK_COLUMN, Feature, Layout
+from episeal.model.source import Mapping
+
+NOTED_BYTES = 4096
+
+
+def open_recording(reading: Reading) -> Recording:
+    return _Reader(reading).recording()
+
+
+class _Reader:
+    def __init__(self, reading: Reading) -> None:
+        self.reading, self.findings, source = reading, reading.findings, reading.source
+        inner = reading.path / BUFFER_BESIDE_VIDEOS
+        self.store = inner if inner.is_dir() else reading.path
+        self.tree = open_tree(self.store, self.findings)
+        self.convention = convention = convention_of(self.tree, source)
+        self.beside = VideosBeside(reading) if inner.is_dir() else None
+        self.used: set[str] = set()
+        self.cast_errors: dict[str, float] = {}
+        self.mappings: dict[str, Mapping] = {}
+        self.features: dict[str, Feature] = {}
+        self.arrays: dict[str, Array] = {}
+        if sample := next((span for span in convention.spans if span.rows != range(0) and self._per_step(span)), None):
+            self._plan(sample)
+        elif convention.spans:
+            raise BadInputError(Code.SOURCE_FORMAT, "its episodes hold no arrays", self.tree.file)
+        self.fps, self.task = self._rate_and_task()
+
+    def _rate_and_task(self) -> tuple[float, str]:
+        source, convention = self.reading.source, self.convention
+        if not convention.spans:
+            return 1, ""
+        fps, task = source.fps or convention.fps, source.task or convention.task
+        if not fps or not task:
+            lacking = ({} if fps else {"fps": "50"}) | ({} if task else {"task": "fold the towel"})
+            raise MissingSettingError(f"the file does not give its {' or '.join(lacking)}", lacking)
+        if convention.fps not in (None, fps):
+            self.findings.add(
+                Code.SOURCE_RATE, f"the file says {convention.fps:g}, and the recipe {fps:g}", file=self.tree.file
+            )
+        return int(fps) if fps == int(fps) else fps, task
+
+    def _is_per_step(self, name: str, array: Array) -> bool:
+        return bool(array.shape) and not name.startswith(self.convention.once)
+
+    def _below(self, span: Span) -> dict[str, Array]:
+        names = (name for name in self.tree.below(span.group) if name not in self.convention.bookkeeping)
+        return {name: self.tree.array(span.group, name) for name in names}
+
+    def _per_step(self, span: Span) -> dict[str, Array]:
+        return {
+            name: array
+            for name, array in self._below(span).items()
+            if self._is_per_step(name, array) and array.shape[0]
+        }
+
+    def _plan(self, sample: Span) -> None:
+        """Takes the features from the first row of the first episode."""
+        self.arrays = arrays = {
+            name: array for name, array in self._below(sample).items() if self._is_per_step(name, array)
+        }
+        cameras = {name for name, array in arrays.items() if pictures.holds_pictures(array)}
+        self.mappings = plan_features(list(arrays), cameras, self.convention, self.reading.source)
+        kept = {name: mapping for name, mapping in self.mappings.items() if name not in self.reading.dropped}
+        for name, mapping in kept.items():
+            first = arrays[mapping.parts[0].array]
+            if mapping.parts[0].array in cameras:
+                self.features[name] = camera_feature(*next(pictures.read_pictures(first, range(1), mapping)).shape[:2])
+                if self.convention.name == "aloha" and not mapping.channel_order and pictures.is_compressed(first):
+                    self.findings.add(
+                        Code.SOURCE_COLOURS, "its JPEG pictures were taken to be RGB", file=self.tree.file
+                    )
+            else:
+                self.features[name] = _feature(
+                    name, join(name, mapping, [arrays[part.array].read(range(1)) for part in mapping.parts])[0], mapping
+                )
+        for camera in self.beside.cameras if self.beside else ():
+            if self.beside and camera not in self.reading.dropped:
+                self.features[camera] = self.beside.feature(camera)
+
+    def _rows_of(self, span: Span, arrays: dict[str, Array]) -> range:
+        """Checks that the episode has the first one's arrays, all of one length."""
+        if unknown := [
+            name for name, array in arrays.items() if self._is_per_step(name, array) and name not in self.arrays
+        ]:
+            raise BadInputError(
+                Code.FEATURE_CONFLICT,
+                f"it has `{unknown[0]}`, which the first episode lacks",
+                remedy=Code.EPISODES_ROWS.remedy,
+            )
+        used = {
+            part.array: name for name in self.features if name in self.mappings for part in self.mappings[name].parts
+        }
+        for array, name in used.items():
+            if array not in arrays or not arrays[array].shape:
+                raise BadInputError(Code.FEATURE_MISSING, f"it has no `{array}`", remedy=_drop_or_skip(name))
+        reference = self.mappings["action"].parts[0].array
+        if span.rows is not None:
+            reference, length = "the episode ends", self.convention.spans[-1].rows.stop  # type: ignore[union-attr]
+        else:
+            length = arrays[reference].shape[0] if reference in arrays else 0
+        for array, name in used.items():
+            if arrays[array].shape[0] != length:
+                raise BadInputError(
+                    Code.ROWS_LENGTH,
+                    f"`{array}` has {arrays[array].shape[0]} rows, and {reference} {length}",
+                    remedy=_drop_or_skip(name),
+                )
+        rows = range(length) if span.rows is None else span.rows
+        if not rows:
+            raise BadInputError(Code.EPISODES_ROWS, "it has no rows")
+        sizes = {
+            name: arrays[array].row_bytes * len(rows)
+            for array, name in used.items()
+            if not self.features[name].is_camera
+        }
+        if sum(sizes.values()) > limits.EPISODE_BYTES.value:
+            raise BadInputError(
+                Code.FILE_LIMIT,
+                f"its arrays take {sum(sizes.values()):,} bytes",
+                remedy=_drop_or_skip(max(sizes, key=sizes.__getitem__)),
+            )
+        return rows
+
+    def _episode(self, span: Span) -> Episode:
+        arrays = self._below(span)
+        rows = self._rows_of(span, arrays)
+        columns = {}
+        videos: dict[str, Window | PictureStream] = {}
+        for name, feature in self.features.items():
+            if (mapping := self.mappings.get(name)) is None:
+                assert self.beside
+                videos[name] = self.beside.video(name, feature, span.number, len(rows), self.fps)
+            elif feature.is_camera:
+                read = partial(self._pictures, span, rows, mapping, feature)
+                videos[name] = PictureStream(
+                    read, [span.group, rows.start, rows.stop, mapping.model_dump(exclude={"names"})]
+                )
+            else:
+                values, error = join(name, mapping, [arrays[part.array].read(rows) for part in mapping.parts])
+                if (found := _feature(name, values, mapping)) != feature:
+                    message = (
+                        f"`{name}` is {found.dtype} {found.shape} here, and at first {feature.dtype} {feature.shape}"
+                    )
+                    raise BadInputError(Code.FEATURE_CONFLICT, message, remedy=_drop_or_skip(name))
+                if mapping.dtype:
+                    self.cast_errors[name] = max(error, self.cast_errors.get(name, 0))
+                columns[name] = from_numpy(values)
+        table = pa.table(columns | {TASK_COLUMN: repeated_text(self.task, len(rows))})
+        return Episode(span.number, table, videos, file=self.tree.file, notes=self._notes(span, arrays))
+
+    def _pictures(self, span: Span, rows: range, mapping: Mapping, feature: Feature) -> Iterator[NDArray[Any]]:
+        return pictures.read_pictures(self.tree.array(span.group, mapping.parts[0].array), rows, mapping, feature.shape)
+
+    def _notes(self, span: Span, arrays: dict[str, Array]) -> dict[str, Any]:
+        """What the source says once about an episode goes into the manifest."""
+        if span.rows is not None:
+            return span.notes
+        once = {
+            name: plain(array.read()) if array.row_bytes * sum(array.shape[:1]) <= NOTED_BYTES else "(too long to keep)"
+            for name, array in arrays.items()
+            if not self._is_per_step(name, array)
+        }
+        return span.notes | brief(self.tree.attributes(span.group) | once)
+
+    def episodes(self) -> Iterator[Episode]:
+        for span in self.convention.spans:
+            with self.findings.catching(episode=span.number, file=self.tree.file):
+                yield self._episode(span)
+        for name, error in self.cast_errors.items():
+            message = f"`{name}` became {self.features[name].dtype}, with an error of at most {error:.3g}"
+            self.findings.add(Code.FEATURE_NARROWED, message, file=self.tree.file)
+        self.used |= self.beside.used if self.beside else set()
+
+    def _length(self, span: Span) -> int | None:
+        if span.rows is not None:
+            return len(span.rows)
+        actions = self.mappings["action"].parts[0].array
+        return sum(self.tree.array(span.group, actions).shape[:1]) if actions in self.tree.below(span.group) else None
+
+    def recording(self) -> Recording:
+        reading, tree, convention = self.reading, self.tree, self.convention
+        in_episodes = {
+            f"{span.group}/{name}".lstrip("/")
+            for span in {s.group: s for s in convention.spans}.values()
+            for name in tree.below(span.group)
+        }
+        if outside := [name for name in tree.names if name not in in_episodes and name not in convention.bookkeeping]:
+            self.findings.add(Code.SOURCE_NOT_CARRIED, f"{some(outside)} belongs to no episode", file=tree.file)
+        root = reading.path.parent if reading.path.is_file() else reading.path
+        self.used = {path.relative_to(root).as_posix() for path in files.list_files(self.store).files.values()}
+        made_from = {
+            name: mapping.model_dump(mode="json", exclude_none=True) for name, mapping in self.mappings.items()
+        }
+        origin = {
+            "format": convention.name,
+            "arrays": {name: {"dtype": str(array.dtype), "shape": array.shape} for name, array in self.arrays.items()},
+            "features": made_from
+            | {camera: {"from": "videos"} for camera in (self.beside.cameras if self.beside else ())},
+            "arrays_not_carried": outside,
+            "attributes": brief(tree.attributes("")) | convention.attributes,
+            "cast_max_abs_error": self.cast_errors,
+        }
+        layout = Layout(fps=self.fps, robot_type=reading.source.robot_type, features=self.features)
+        return Recording(
+            root,
+            layout,
+            {span.number: self._length(span) for span in convention.spans},
+            self.episodes,
+            origin,
+            self.used,
+        )
+
+
+def _feature(name: str, values: NDArray[Any], mapping: Mapping) -> Feature:
+    if mapping.names and len(mapping.names) != values.shape[-1]:
+        raise BadInputError(
+            Code.SOURCE_SETTING, f"`{name}` has {values.shape[-1]} channels, and {len(mapping.names)} `names`"
+        )
+    dtype = "string" if values.dtype.kind == "U" else values.dtype.name
+    return Feature(dtype=dtype, shape=list(values.shape[1:]), names=mapping.names)
+
+
+def _drop_or_skip(feature: str) -> str:
+    return f"Leave the feature out with `drop_features: [{feature}]`, or the episode with `on_error: skip`."

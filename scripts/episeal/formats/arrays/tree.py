@@ -1,0 +1,120 @@
+"""What HDF5 and Zarr have in common."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.model import limits
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError
+
+BLOCK_BYTES = 4 * 2**20
+LARGEST_SHARED_BLOCK = 64 * 2**20
+LONGEST_ATTRIBUTE = 2000
+
+
+@contextmanager
+def explained(what: str, file: str | None) -> Iterator[None]:
+    """Both libraries and their many codecs raise all manner of errors on damaged data."""
+    try:
+        yield
+    except (BadInputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        raise BadInputError(Code.FILE_UNREADABLE, f"{what} cannot be read: {error}"[:400], file) from error
+
+
+class Array:
+    """`handle` is h5py's or zarr's array. With `whole_chunks`, reading part of a chunk costs all its memory anyway."""
+
+    def __init__(self, name: str, handle: Any, file: str | None, *, whole_chunks: bool) -> None:
+        self.name, self._handle, self._file, self._whole_chunks = name, handle, file, whole_chunks
+        self.shape: tuple[int, ...] = tuple(handle.shape or ())
+        self.dtype: np.dtype[Any] = handle.dtype
+        self.row_bytes = max(1, math.prod(self.shape[1:]) * self.dtype.itemsize)
+        self._chunks = getattr(handle, "shards", None) or handle.chunks or (1, *self.shape[1:])
+        if math.prod(self._chunks) * self.dtype.itemsize > limits.CHUNK_BYTES.value:
+            raise BadInputError(
+                Code.FILE_LIMIT, f"a chunk of `{name}` has over {limits.CHUNK_BYTES.value:,} bytes", file
+            )
+
+    def read(self, rows: range | None = None) -> NDArray[Any]:
+        if (len(rows) if rows else math.prod(self.shape[:1])) * self.row_bytes > limits.CHUNK_BYTES.value:
+            raise BadInputError(
+                Code.FILE_LIMIT, f"`{self.name}` has over {limits.CHUNK_BYTES.value:,} bytes", self._file
+            )
+        with explained(f"`{self.name}`", self._file):
+            values = np.asarray(self._handle[()] if rows is None else self._handle[rows.start : rows.stop])
+        return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+
+    def blocks(self, rows: range) -> Iterator[NDArray[Any]]:
+        """The rows in blocks that end where chunks do, so that none is decompressed twice."""
+        chunk = self._chunks[0]
+        step = 16 if self.dtype.kind == "O" else max(1, BLOCK_BYTES // (self.row_bytes * chunk)) * chunk
+        if not self._whole_chunks:
+            step = min(step, max(1, LARGEST_SHARED_BLOCK // self.row_bytes))
+        for start in range(rows.start - rows.start % step, rows.stop, step):
+            yield self.read(range(max(start, rows.start), min(start + step, rows.stop)))
+
+
+@dataclass(frozen=True)
+class Tree:
+    """`names` are the paths of all arrays, `groups` those of all groups. `file` is None for a folder."""
+
+    file: str | None
+    names: list[str]
+    groups: list[str]
+    open_array: Callable[[str], Array]
+    raw_attributes: Callable[[str], dict[str, Any]]
+
+    @cached_property
+    def _by_group(self) -> dict[str, list[str]]:
+        below: dict[str, list[str]] = {}
+        for name in self.names:
+            parts = name.split("/")
+            for depth in range(len(parts)):
+                below.setdefault("/".join(parts[:depth]), []).append("/".join(parts[depth:]))
+        return below
+
+    def below(self, group: str) -> list[str]:
+        return self._by_group.get(group, [])
+
+    def array(self, group: str, name: str = "") -> Array:
+        path = f"{group}/{name}".strip("/")
+        with explained(f"`{path}`", self.file):
+            return self.open_array(path)
+
+    def attributes(self, group: str) -> dict[str, Any]:
+        if group and group not in self._by_group and group not in self.groups:
+            return {}
+        with explained(f"the attributes of `{group or '/'}`", self.file):
+            return {key: plain(value) for key, value in self.raw_attributes(group).items()}
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(part) for part in value]
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {str(key): plain(part) for key, part in value.items()}
+    is_json = value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_json else str(value)
+
+
+def brief(values: dict[str, Any]) -> dict[str, Any]:
+    """For a manifest, which names a long value, such as a model's XML, and does not hold it."""
+    return {
+        key: value if len(str(value)) <= LONGEST_ATTRIBUTE else "(too long to keep)" for key, value in values.items()
+    }

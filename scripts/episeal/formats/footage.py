@@ -1,0 +1,46 @@
+"""A camera whose pictures a raw source holds in a video file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.model.codes import Code
+from episeal.model.episode import PictureStream, Window
+from episeal.model.findings import BadInputError
+from episeal.model.layout import CAMERA_AXES, TIME_TOLERANCE, Feature
+from episeal.video.decode import pictures_at
+from episeal.video.packets import Packets
+
+
+def camera_feature(height: int, width: int) -> Feature:
+    return Feature(dtype="video", shape=[height, width, 3], names=CAMERA_AXES)
+
+
+def scan_footage(path: Path, name: str, feature: Feature) -> Packets:
+    packets = Packets.scan(path, name)
+    stream, (height, width, _) = packets.stream, feature.shape
+    if packets.truncated:
+        raise BadInputError(Code.VIDEO_TRUNCATED, f"the file is truncated after {packets.frames} frames", name)
+    if (stream.height, stream.width) != (height, width):
+        raise BadInputError(Code.VIDEO_SIZE, f"it is {stream.width}x{stream.height}, not {width}x{height}", name)
+    return packets
+
+
+def footage(packets: Packets, frames: list[int], fps: float, *, may_pass: bool) -> Window | PictureStream:
+    """The file itself, if every frame is kept and lies where lerobot will look for it."""
+    path, name, every = packets.path, packets.name, range(packets.frames)
+    if (
+        may_pass
+        and len(frames) == len(every)
+        and np.abs(packets.times(every) - np.array(every) / fps).max() <= TIME_TOLERANCE
+    ):
+        return Window(path, 0, fills_file=True)
+
+    def read() -> Iterator[NDArray[Any]]:
+        # Scanned again, so that an episode that waits for the encoder holds no memory.
+        return pictures_at(Packets.scan(path, name), frames)
+
+    return PictureStream(read, frames, name)

@@ -1,0 +1,62 @@
+"""Which episodes a campaign has, and which of them a source selects. The planner runs this."""
+
+from pathlib import Path
+
+from natsort import natsorted
+
+from episeal import files
+from episeal.model.findings import BadInputError, UserError
+from episeal.model.section import suggestion
+from episeal.model.source import Source
+
+
+def is_episode(path: Path) -> bool:
+    return (path / "traj.npz").is_file() or (path.name.startswith("ep_") and path.is_dir())
+
+
+def is_campaign(path: Path) -> bool:
+    return (path / "data").is_dir() and next(path.glob("data/*/ep_*/"), None) is not None
+
+
+def _short(listed: object) -> str:
+    """`batch/ep_0000`, however much of the path a list gives."""
+    return "/".join(str(listed).replace("\\", "/").rstrip("/").split("/")[-2:])
+
+
+def _listed(root: Path, episode_list: list[str] | str) -> list[str]:
+    if isinstance(episode_list, list):
+        return list(dict.fromkeys(map(_short, episode_list)))
+    try:
+        content = files.read_json(root, episode_list)
+    except BadInputError as bad:
+        raise UserError(f"`episode_list` {root / episode_list}: {bad.message}.") from bad
+    listed = content.get("episodes") if isinstance(content, dict) else content
+    if not isinstance(listed, list):
+        raise UserError(f"`episode_list` {root / episode_list} has no list of `episodes`.")
+    return _listed(root, listed)
+
+
+def episodes_of(root: Path, source: Source) -> list[tuple[str, bool]]:
+    """Every `batch/episode` with whether it is selected: the selected ones first, in the order asked for."""
+    present = natsorted(sorted(_short(path) for path in root.glob("data/*/ep_*/")))
+    batches: dict[str, list[str]] = {}
+    for name in present:
+        batches.setdefault(name.partition("/")[0], []).append(name)
+    for batch in source.batches or ():
+        if batch not in batches:
+            raise UserError(f"{root} has no batch `{batch}`: {suggestion(batch, batches)}")
+    chosen = [name for batch in source.batches or batches for name in batches[batch]]
+    if source.episode_list is not None:
+        listed, in_batches = _listed(root, source.episode_list), set(chosen)
+        if absent := set(listed) - set(present):
+            raise UserError(f"{root} lacks {min(absent)}, which `episode_list` names. Restore it, or correct the list.")
+        chosen = [name for name in listed if name in in_batches]
+    selected = dict.fromkeys(chosen, True)
+    return [*selected.items(), *((name, False) for name in present if name not in selected)]
+
+
+def may_select(episode: Path, source: Source) -> bool:
+    """For an episode that has vanished. If a list names it, `episodes_of` reports that."""
+    if source.episode_list is not None and is_campaign(episode.parents[2]):
+        return False
+    return source.batches is None or episode.parent.name in source.batches
