@@ -4,7 +4,13 @@
 datasets:
   - name: example                    # the release appears at results/example/release
     sources:                         # paths or globs; the format is detected
-      - examples/recordings/lab/*
+      - examples/recordings/lab/*    # three LeRobot recordings
+      - path: examples/recordings/aloha/*.hdf5
+        fps: 15                      # HDF5 files give neither rate nor task
+        task: put the red block in the bowl
+        features:                    # the same channel names as in the recordings above
+          observation.state: {from: observations/qpos, names: [shoulder, elbow, gripper]}
+          action: {from: action, names: [shoulder, elbow, gripper]}
     # exclude: ["*-test"]            # record ids or globs
     # drop_features: [observation.images.wrist]
     # on_error: skip                 # leave bad episodes out and list them, instead of failing

@@ -65,12 +65,23 @@ def run(context: typer.Context) -> None:
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to start a project.")] = Path(),
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--from", exists=True, metavar="PATH", help="Your own recordings, or a folder of them. May be repeated."
+        ),
+    ] = None,
 ) -> None:
-    """Write a commented recipe and example recordings."""
+    """Write a commented recipe, for example recordings or for your own.
+
+    \b
+    episeal init my-data                    with example recordings
+    episeal init my-data --from /data/raw   for the recordings found there
+    """
     from episeal.starter import start_project
 
     try:
-        print(start_project(folder))
+        print(start_project(folder, data or []))
     except UserError as error:
         _stop(str(error))
     except OSError as error:

@@ -40,7 +40,7 @@ class Quality:
         for task in episode.tasks:
             self._tasks.setdefault(task, episode.number)
         self._lengths[episode.number] = episode.frames
-        for window in episode.videos.values():
+        for window in episode.windows.values():
             if (window.start + episode.frames) / fps > FLOAT32_SECONDS:
                 message = f"it is longer than {FLOAT32_SECONDS:,} s"
                 self._findings.add(Code.VIDEO_LONG, message, file=self._recording.name_of(window.path))

@@ -56,7 +56,7 @@ class Survey:
         layout = self._recording.layout
         rows.check_finite(episode, layout)
         scanned = {}
-        for camera, window in episode.videos.items() if self._scan_video else ():
+        for camera, window in episode.windows.items() if self._scan_video else ():
             packets = self.videos.packets(camera, window.path, self._recording.name_of(window.path))
             scanned[camera] = (
                 packets,
@@ -73,7 +73,10 @@ class Survey:
 
     @property
     def complete(self) -> bool:
-        return self.sound_episodes == len(self._recording.lengths) and None not in self._findings.faulty_episodes
+        return (
+            self.sound_episodes + len(self._recording.filtered) == len(self._recording.lengths)
+            and None not in self._findings.faulty_episodes
+        )
 
     def finish(self) -> Described:
         if self.complete:

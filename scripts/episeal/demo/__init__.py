@@ -1,14 +1,18 @@
 """Small example recordings, made on the spot: a drawn arm that moves blocks into a bowl."""
 
+import shutil
 from pathlib import Path
 
+from episeal.demo.aloha import write_aloha
 from episeal.demo.lerobot import write_recording
 
 
 def write_examples(folder: Path) -> None:
     """The folder appears whole, so that an interrupted run leaves no half of an example."""
     partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
     write_recording(partial / "lab/monday", seed=1, colours=["red", "red", "blue"])
     write_recording(partial / "lab/tuesday", seed=2, colours=["blue", "green", "green"], wall_clock=True)
     write_recording(partial / "lab/wednesday", seed=3, colours=["green", "red"])
+    write_aloha(partial / "aloha", seed=4, episodes=2)
     partial.rename(folder)

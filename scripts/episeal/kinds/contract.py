@@ -9,15 +9,16 @@ from episeal import files
 from episeal.model.findings import Finding, Findings, UserError
 from episeal.model.manifest import Manifest, Shipped
 from episeal.model.plan import Plan, load_record
-from episeal.model.recipe import Dataset, Source
+from episeal.model.recipe import Dataset
 from episeal.model.record import Record
+from episeal.model.source import Source
 from episeal.store import RecordFiles
 
 
 @dataclass
 class Job:
     """The work on one record. A kind fills in `record.origin` and `record.payload`, the `lengths` of
-    the source's episodes, and which of its files it has `used`."""
+    the source's episodes, why any are `filtered`, and which of its files it has `used`."""
 
     record: Record
     path: Path
@@ -29,6 +30,7 @@ class Job:
     threads: int
     earlier: Record | None = None
     lengths: dict[int, int | None] = field(default_factory=dict)
+    filtered: dict[int, str] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
 
 

@@ -1,6 +1,7 @@
 """report.html, and the few lines with which a build ends."""
 
 import contextlib
+from collections import Counter
 from typing import Any
 
 from episeal import files
@@ -32,7 +33,7 @@ def _page(build: Build, findings: list[Finding], **outcome: Any) -> str:
 
 
 def _left_out(build: Build) -> int:
-    return sum(not episode.kept for record in build.records for episode in record.episodes)
+    return sum(episode.is_lost for record in build.records for episode in record.episodes)
 
 
 def write_failure(build: Build, of_release: list[Finding]) -> None:
@@ -58,8 +59,10 @@ def write_success(build: Build, examined: Examined, state: State) -> str:
     if changes:
         lines.append(f"  Since {state.previous}: {changes}.")
     if faults := having("fault", manifest.findings):
-        rejected = counted(len(build.records) - len(build.shipped), "whole record")
+        rejected = counted(sum(record.status == "rejected" for record in build.records), "whole record")
         lines.append(f"  Left out: {counted(_left_out(build), 'episode')}, {rejected} ({_kinds(faults)})")
+    filters = Counter(episode.filtered for record in build.records for episode in record.episodes if episode.filtered)
+    lines += [f"  Filtered: {counted(number, 'episode')}, as {reason}" for reason, number in filters.most_common()]
     for severity in ("repair", "warning"):
         found = having(severity, manifest.findings)
         lines.append(f"  {counted(len(found), severity)}" + (f" ({_kinds(found)})" if found else ""))

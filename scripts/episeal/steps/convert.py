@@ -74,8 +74,11 @@ def _job(plan: Plan, entry: Entry, record: Record, threads: int) -> Iterator[Job
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     record.findings = [finding.model_copy(update={"record": record.id}) for finding in job.findings]
-    record.files = job.files.states if record.payload is not None else {}
-    record.status = "rejected" if record.payload is None else "partial" if record.faults else "converted"
+    record.files = dict(sorted(job.files.states.items())) if record.payload is not None else {}
+    if record.payload is None:
+        record.status = "rejected" if record.faults else "filtered"
+    else:
+        record.status = "partial" if record.faults else "converted"
     record.seconds = round(record.seconds + time.monotonic() - started, 3)
 
 
@@ -105,7 +108,12 @@ def convert_record(
         )
     faulty = job.findings.faulty_episodes
     record.episodes = [
-        Outcome(number=number, frames=frames, kept=record.payload is not None and number not in faulty)
+        Outcome(
+            number=number,
+            frames=frames,
+            kept=record.payload is not None and number not in faulty and number not in job.filtered,
+            filtered=job.filtered.get(number),
+        )
         for number, frames in job.lengths.items()
     ]
     record.not_carried = [name for name in record.source_files if record.payload is None or name not in job.used]

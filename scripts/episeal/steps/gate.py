@@ -36,7 +36,7 @@ def gate(plan: Plan) -> None:
 
 def _left_out(record: Record) -> int:
     """A loss that cannot be counted in episodes counts as one."""
-    return max(sum(not episode.kept for episode in record.episodes), bool(record.faults))
+    return max(sum(episode.is_lost for episode in record.episodes), bool(record.faults))
 
 
 def fail(build: Build, of_release: list[Finding], causes: list[Finding]) -> NoReturn:

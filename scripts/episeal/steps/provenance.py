@@ -86,7 +86,7 @@ def _as_text(cell: Any) -> Any:
 def _episode_sheet(manifest: Manifest, records: list[Record]) -> str:
     rows = [row for record in records for row in _left_out(record)]
     rows += [
-        {"record": record, "status": "excluded", "reason": "the recipe's `exclude`"} for record in manifest.excluded
+        {"record": record, "status": "excluded", "reason": "the recipe leaves it out"} for record in manifest.excluded
     ]
     included = [
         dict(
@@ -114,9 +114,9 @@ def _left_out(record: Record) -> Iterator[dict[str, Any]]:
             "episode_id": episode_id(record.id, episode.number),
             "record": record.id,
             "source_episode": episode.number,
-            "status": "skipped",
+            "status": "filtered" if episode.filtered else "skipped",
             "frames": episode.frames,
-            "reason": "; ".join(reasons.get(episode.number) or reasons[None]),
+            "reason": episode.filtered or "; ".join(reasons.get(episode.number) or reasons[None]),
         }
     if reasons.get(None) and not (lost and record.payload is None):
         yield {"record": record.id, "status": "skipped", "reason": "; ".join(reasons[None])}

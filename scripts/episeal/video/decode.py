@@ -1,9 +1,11 @@
 """Decoding chosen frames of a file."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import av
+from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from episeal.model.codes import Code
@@ -11,6 +13,8 @@ from episeal.model.findings import BadInputError
 from episeal.video.packets import Packets
 
 DEPTH_FORMAT = "gray12le"
+
+_converters = threading.local()
 
 
 def decode(packets: Packets, frames: range) -> Iterator[av.VideoFrame]:
@@ -49,4 +53,15 @@ def _feed(packets: Packets, positions: range) -> Iterator[av.VideoFrame]:
 
 def pixels(picture: av.VideoFrame, *, depth: bool = False) -> NDArray[Any]:
     """RGB of shape (height, width, 3), or a depth camera's codes of shape (height, width)."""
-    return picture.to_ndarray(format=DEPTH_FORMAT if depth else "rgb24", threads=1)
+    # Setting a converter up costs more than using it, and each thread needs its own.
+    converter = vars(_converters).setdefault("converter", VideoReformatter())
+    converted: av.VideoFrame = converter.reformat(picture, format=DEPTH_FORMAT if depth else "rgb24", threads=1)
+    return converted.to_ndarray()
+
+
+def pictures_at(packets: Packets, frames: Sequence[int], *, depth: bool = False) -> Iterator[NDArray[Any]]:
+    """The pixels of some frames, in ascending order."""
+    span, wanted = range(frames[0], frames[-1] + 1), set(frames)
+    for frame, picture in zip(span, decode(packets, span), strict=True):
+        if frame in wanted:
+            yield pixels(picture, depth=depth)

@@ -4,12 +4,16 @@ import os
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
+from av.container import OutputContainer
+from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
+from episeal.model.codes import Code
 from episeal.model.encoding import Encoding
+from episeal.model.findings import BadInputError
 from episeal.video.cut import create_mp4
 from episeal.video.decode import DEPTH_FORMAT
 
@@ -21,15 +25,9 @@ os.environ.setdefault("SVT_LOG", "1")  # errors only, in place of a banner for e
 
 
 def _options(encoding: Encoding, *, depth: bool) -> dict[str, str]:
-    is_av1 = encoding.codec == "av1"
-    default_quality, default_preset = (30, 12) if is_av1 else (23, "fast")
-    options = {
-        "g": str(encoding.keyframe_interval),
-        "crf": str(default_quality if encoding.quality is None else encoding.quality),
-        "preset": str(default_preset if encoding.preset is None else encoding.preset),
-        "threads": "1",
-    }
-    if is_av1:
+    options = {"g": str(encoding.keyframe_interval), "crf": str(encoding.crf), "preset": str(encoding.speed)}
+    options["threads"] = "1"
+    if encoding.codec == "av1":
         # Without its screen-content tools, SVT-AV1 4.1 from preset 11 up can repeat a block of the picture
         # before where something small has changed. They cost no time on real footage.
         options["svtav1-params"] = "lp=1:scm=1"
@@ -44,16 +42,29 @@ def encode(
     """Writes RGB pictures, or a depth camera's 12-bit codes, which stay lossless."""
     if depth:
         encoding = Encoding(codec="hevc", keyframe_interval=encoding.keyframe_interval)
-    rate = Fraction(fps).limit_denominator(1001)
+    rate, converter = Fraction(fps).limit_denominator(1001), VideoReformatter()
     with create_mp4(path) as output:
         video = output.add_stream(ENCODERS[encoding.codec], rate=rate, options=_options(encoding, depth=depth))
         assert isinstance(video, av.VideoStream)
-        video.pix_fmt = DEPTH_FORMAT if depth else "yuv420p"
         for number, picture in enumerate(pictures):
             if number == 0:
-                video.height, video.width = picture.shape[:2]
+                _open(video, picture, encoding, depth=depth)
             frame = av.VideoFrame.from_ndarray(picture, format=DEPTH_FORMAT if depth else "rgb24")
-            frame = frame.reformat(format=video.pix_fmt, threads=1)
+            frame = converter.reformat(frame, format=video.pix_fmt, threads=1)
             frame.pts, frame.time_base = number, 1 / rate
             output.mux(video.encode(frame))
         output.mux(video.encode(None))
+
+
+def _open(video: av.VideoStream, first: NDArray[Any], encoding: Encoding, *, depth: bool) -> None:
+    video.height, video.width = first.shape[:2]
+    # H.264 and HEVC can halve the colour planes only of even sizes.
+    needs_full_colour = encoding.codec != "av1" and (video.height % 2 or video.width % 2)
+    video.pix_fmt = DEPTH_FORMAT if depth else "yuv444p" if needs_full_colour else "yuv420p"
+    try:
+        cast("OutputContainer", video.container).start_encoding()
+    except av.FFmpegError as error:
+        if isinstance(error, OSError | MemoryError):
+            raise
+        message = f"{encoding.codec} cannot encode pictures of {video.width}x{video.height}"
+        raise BadInputError(Code.VIDEO_ENCODER, message) from error

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -27,6 +28,19 @@ class Stream(BaseModel, frozen=True):
     height: int
     rate: str
     has_audio: bool
+
+    def as_info(self, fps: float, *, depth: bool) -> dict[str, Any]:
+        """As LeRobot describes a camera."""
+        return {
+            "video.height": self.height,
+            "video.width": self.width,
+            "video.codec": self.codec,
+            "video.pix_fmt": self.pix_fmt,
+            "video.fps": fps,
+            "video.channels": 1 if depth else 3,
+            "has_audio": self.has_audio,
+            "is_depth_map": depth,
+        }
 
 
 @contextmanager

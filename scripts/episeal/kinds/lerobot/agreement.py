@@ -31,7 +31,7 @@ def _sides(values: dict[str, Any]) -> dict[str, list[str]]:
     return dict(sorted(sides.items(), key=lambda side: -len(side[1])))
 
 
-def _difference(what: str, values: dict[str, Any]) -> str | None:
+def difference(what: str, values: dict[str, Any]) -> str | None:
     sides = _sides(values)
     listed = (f"{value.strip(chr(34))} in {some(records)}" for value, records in sides.items())
     return f"{what}: {'; '.join(listed)}" if len(sides) > 1 else None
@@ -61,25 +61,23 @@ ASPECTS: dict[str, Callable[[Feature], Any]] = {
 
 
 def report_differences(layouts: dict[str, Layout], findings: Findings) -> None:
-    if rates := _difference("fps", {record: layout.fps for record, layout in layouts.items()}):
+    if rates := difference("fps", {record: layout.fps for record, layout in layouts.items()}):
         findings.add(
             Code.SOURCE_MISMATCH, rates, remedy="Build one dataset for each rate, or `exclude` the odd records."
         )
     for name in _union(layout.features for layout in layouts.values()):
         having = {record: layout.features[name] for record, layout in layouts.items() if name in layout.features}
         differences = [
-            _difference(f"`{name}`", {record: "present" if record in having else "absent" for record in layouts}),
-            _difference(
-                f"`{name}` numbers", {record: layouts[record].labels.get(name, "nothing") for record in having}
-            ),
+            difference(f"`{name}`", {record: "present" if record in having else "absent" for record in layouts}),
+            difference(f"`{name}` numbers", {record: layouts[record].labels.get(name, "nothing") for record in having}),
             *(
-                _difference(f"{aspect} of `{name}`", {record: of(feature) for record, feature in having.items()})
+                difference(f"{aspect} of `{name}`", {record: of(feature) for record, feature in having.items()})
                 for aspect, of in ASPECTS.items()
             ),
         ]
-        if difference := next(filter(None, differences), None):
+        if first := next(filter(None, differences), None):
             remedy = f"Leave the feature out with `drop_features: [{name}]`, or the odd records with `exclude`."
-            findings.add(Code.SOURCE_MISMATCH, difference, remedy=remedy)
+            findings.add(Code.SOURCE_MISMATCH, first, remedy=remedy)
 
 
 def _union(mappings: Iterable[Iterable[str]]) -> list[str]:

@@ -12,10 +12,10 @@ from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.reader import open_recording
 from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
-from episeal.model.episode import Recording
+from episeal.model.episode import Reading, Recording
 from episeal.model.findings import Findings, counted
 from episeal.model.manifest import Fingerprint, Manifest, Shipped
-from episeal.model.recipe import Source
+from episeal.model.source import Source
 from episeal.parallel import in_order
 from episeal.progress import with_progress
 from episeal.statistics.pictures import Histogram
@@ -34,7 +34,9 @@ def recognises(root: Path) -> bool:
 def open_release(root: Path, labels: dict[str, str] | None, findings: Findings) -> Recording:
     """`labels` are the columns that a build renumbered, where that is known."""
     task_columns = labels and [name for name, table in labels.items() if table == "tasks"]
-    return open_recording(root, Source.model_validate({"path": str(root), "task_columns": task_columns}), [], findings)
+    return open_recording(
+        Reading(root, Source.model_validate({"path": str(root), "task_columns": task_columns}), findings)
+    )
 
 
 def picture_checks(*, full: bool) -> tuple[list[str], list[str]]:
@@ -51,7 +53,7 @@ def check_against_source(
 ) -> None:
     episode = sound.episode
     if episode.number < len(shipped):
-        files = {camera: recording.name_of(window.path) for camera, window in episode.videos.items()}
+        files = {camera: recording.name_of(window.path) for camera, window in episode.windows.items()}
         check_fingerprint(found, shipped[episode.number], {"": episode.file, **files}, findings)
 
 
@@ -65,7 +67,7 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     recording = open_release(root, manifest.payload.get("labels") if manifest else None, findings)
     survey, quality, layout = Survey(recording, findings), Quality(recording, findings), recording.layout
     if not recording.lengths:
-        findings.add(Code.SOURCE_EMPTY, "it holds no episode")
+        findings.add(Code.EPISODES_INVALID, "the table lists no episode", file="meta")
 
     def all_pictures() -> Iterator[Pictures]:
         for sound in with_progress(survey, len(recording.lengths), "episodes checked"):
@@ -76,7 +78,7 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
             for camera, feature in layout.cameras.items():
                 packets, start = (
                     sound.packets.get(camera),
-                    episode.videos[camera].start if camera in episode.videos else 0,
+                    episode.windows[camera].start if camera in episode.windows else 0,
                 )
                 source, file = (packets, packets.name) if packets else (episode.rows[camera], episode.file)
                 yield Pictures(episode.number, camera, feature, range(start, start + episode.frames), source, file)

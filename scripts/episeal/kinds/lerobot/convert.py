@@ -11,23 +11,27 @@ from episeal.checks.survey import Sound, Survey
 from episeal.formats import open_recording
 from episeal.kinds.contract import Job
 from episeal.kinds.lerobot.clips import carry_videos
+from episeal.kinds.lerobot.encoder import ClipEncoder
 from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Payload
 from episeal.model.codes import Code
 from episeal.model.columns import arrow_type
-from episeal.model.episode import Recording, Statistics
-from episeal.model.findings import BadInputError
+from episeal.model.episode import Reading, Recording, Statistics
 from episeal.model.layout import Layout
 from episeal.progress import with_progress
 from episeal.statistics.exact import MOMENTS
 
 
-def convert(job: Job) -> None:
-    recording = open_recording(job.path, job.source, job.dataset.drop_features, job.findings)
+def convert(job: Job, encoder: ClipEncoder | None = None) -> None:
+    dataset, encoder = job.dataset, encoder or ClipEncoder(job)
+    recording = open_recording(
+        Reading(job.path, job.source, job.findings, dataset.drop_features, dataset.encoding is None)
+    )
+    job.filtered = recording.filtered
     job.record.origin, job.lengths, job.used = recording.origin, recording.lengths, recording.used_files
     if recording.lacks_features:
         return
     if not recording.lengths and not job.findings.faulty_episodes:
-        raise BadInputError(Code.SOURCE_EMPTY, "it holds no episode")
+        job.findings.add(Code.SOURCE_EMPTY, "it holds no episode")
 
     survey = Survey(recording, job.findings, max_drift=job.dataset.max_drift, scratch=job.scratch)
     schema = _row_schema(recording.layout)
@@ -39,11 +43,11 @@ def convert(job: Job) -> None:
             kept.append(_kept(sound, first_row=kept[-1].rows.stop if kept else 0))
             videos[sound.episode.number] = sound.episode.videos
     described = survey.finish()
-    carry_videos(job, recording, survey, kept, videos)
+    carry_videos(job, recording, survey, kept, videos, encoder)
     if any(episode.number in job.findings.faulty_episodes for episode in kept):
         # Found only now, in its pictures. Its rows and its other cameras must go too.
         job.files.states.clear()
-        convert(job)
+        convert(job, encoder)
     elif kept:
         job.record.payload = _payload(recording, kept, described, survey.complete).model_dump(mode="json")
 
@@ -70,6 +74,7 @@ def _kept(sound: Sound, first_row: int) -> Kept:
         drift=sound.drift,
         source_file=episode.file,
         notes=episode.notes,
+        look=episode.look,
     )
 
 

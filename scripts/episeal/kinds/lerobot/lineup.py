@@ -6,7 +6,7 @@ from typing import Any
 
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.agreement import agreed, merged_layout
-from episeal.kinds.lerobot.payload import SAMPLES, Kept, Payload
+from episeal.kinds.lerobot.payload import BAKE, SAMPLES, Kept, Payload
 from episeal.kinds.lerobot.samples import Samples
 from episeal.model.findings import Findings
 from episeal.model.layout import Layout
@@ -35,6 +35,11 @@ class Lineup:
             for record in build.shipped
             for position in range(len(self.payloads[record.id].episodes))
         ]
+        # Within a source, one look's episodes come before the next's. The sort keeps all other order.
+        source_of = {entry.id: entry.source for entry in build.plan.entries}
+        self.members.sort(
+            key=lambda member: (source_of[member.record.id], member.kept.number if member.kept.look else 0)
+        )
         self._open_samples: tuple[str, Samples] | None = None
 
     @property
@@ -50,7 +55,11 @@ class Lineup:
         return self._agreed_documents(Findings())
 
     def _agreed_documents(self, findings: Findings) -> dict[str, Any]:
-        return agreed("", {record: payload.documents for record, payload in self.payloads.items()}, findings)
+        shared = {
+            record: {name: content for name, content in payload.documents.items() if name != BAKE}
+            for record, payload in self.payloads.items()
+        }
+        return agreed("", shared, findings)
 
     def report_disagreements(self, findings: Findings) -> None:
         merged_layout(self.layouts, findings)

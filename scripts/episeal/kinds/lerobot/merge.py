@@ -13,6 +13,7 @@ from episeal.checks.rig import RigChecks
 from episeal.formats.lerobot.writer import write_dataset
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.agreement import report_differences
+from episeal.kinds.lerobot.bake import report_controllers, write_bake
 from episeal.kinds.lerobot.lineup import Lineup, Member
 from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS
 from episeal.model.codes import Code
@@ -33,6 +34,7 @@ def admit(build: Build, findings: Findings) -> None:
             message = f"`drop_features` has `{name}`, which no source has: {suggestion(name, known)}"
             findings.add(Code.SOURCE_SETTING, message, remedy="Correct it, or remove it.")
     report_differences(lineup.layouts, findings)
+    report_controllers(lineup, findings)
     if not findings.faulty_episodes:
         lineup.report_disagreements(findings)
         _report_codecs(lineup, findings)
@@ -62,6 +64,7 @@ def merge(build: Build) -> None:
     write_dataset(
         build.staging, lineup.layout, episodes, lambda clip, name: build.link(*clips[clip], name), lineup.documents
     )
+    write_bake(build, lineup)
 
 
 def _episodes(build: Build, members: list[Member]) -> Iterator[Episode]:
@@ -77,6 +80,6 @@ def _episodes(build: Build, members: list[Member]) -> Iterator[Episode]:
                 columns = [np.full(kept.frames, index), np.arange(kept.frames), table[MEASURED_TIME]]
                 times.write(pa.Table.from_arrays(columns, schema=TIMES_SCHEMA))
             videos = {camera: Window(Path(record.id, clip.file), clip.start) for camera, clip in kept.clips.items()}
-            yield Episode(index, table, videos)
+            yield Episode(index, table, {**videos})
     if all(member.kept.drift is None for member in members):
         (build.staging / MEASURED_TIMES).unlink()

@@ -10,13 +10,19 @@ from episeal.video.packets import Stream
 
 ROWS = "rows.parquet"
 SAMPLES = "samples.parquet"
+BAKE = "bake"  # the one document that is joined from all records, and not the same in each
 MEASURED_TIME = "timestamp"
 
 Numbers = dict[str, dict[str, list[float]]]
 
 
+def clip_name(camera: str, first_episode: int) -> str:
+    return f"videos/{camera}/{first_episode:06d}.mp4"
+
+
 class Clip(BaseModel):
-    """One camera's pictures of one episode: from frame `start` of one of the record's files."""
+    """One camera's pictures of one episode: from frame `start` of one of the record's files.
+    `made_from` is a digest of all that an encoded clip's bytes depend on."""
 
     file: str
     start: int
@@ -25,6 +31,8 @@ class Clip(BaseModel):
     source_file: str | None = None
     source_start: int | None = None
     psnr: float | None = None
+    made_from: str | None = None
+    retried: bool = False
 
 
 class Kept(BaseModel):
@@ -38,6 +46,7 @@ class Kept(BaseModel):
     drift: float | None
     source_file: str | None
     notes: dict[str, Any]
+    look: str | None = None
     clips: dict[str, Clip] = {}
 
     @property

@@ -64,6 +64,8 @@ def prove(build: Build, findings: Findings) -> Proof:
     examined = _examined(build, layout, counts)
     if drift := validation.get("max_timestamp_drift_s"):
         examined.highlights.append(f"Timestamps were put on the frame grid; the largest drift was {drift:.3f} s.")
+    if psnr := validation.get("worst_psnr_db"):
+        examined.highlights.append(f"Every encoded picture was compared with its source; the worst has {psnr:.1f} dB.")
     card = {
         "header": CARD_HEADER,
         "layout": layout,
@@ -76,7 +78,7 @@ def _packets_at(build: Build, recording: Recording, episode: Episode, member: Me
     """The digests that were verified for the frames that the release's table points at, if any."""
     return {
         camera: clip.packets
-        for camera, window in episode.videos.items()
+        for camera, window in episode.windows.items()
         if (clip := member.kept.clips[camera]).start == window.start
         and build.links.get(recording.name_of(window.path)) == (member.record.id, clip.file)
     }
@@ -95,7 +97,7 @@ def _shipped(index: int, member: Member) -> Shipped:
         frames=kept.frames,
         tasks=kept.tasks,
         fingerprint=kept.expected,
-        details={"drift_s": None if kept.drift is None else round(kept.drift, 6)},
+        details={"look": kept.look, "drift_s": None if kept.drift is None else round(kept.drift, 6)},
         origin={"file": kept.source_file, "videos": clips, "notes": kept.notes},
     )
 

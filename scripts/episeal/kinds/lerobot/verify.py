@@ -40,7 +40,19 @@ def verify(job: Job) -> None:
         for camera in sorted(claimed.keys() & overall.keys()):
             stored = {key: np.array(values) for key, values in claimed[camera].items()}
             check_camera_statistics(camera, stored, overall[camera].describe(), file, job.findings)
+    if not job.findings.faulty_episodes & {episode.number for episode in payload.episodes}:
+        _describe_videos(payload)
     job.record.payload = payload.model_dump(mode="json")
+
+
+def _describe_videos(payload: Payload) -> None:
+    """What was encoded can only be described now, from the files."""
+    layout = payload.layout
+    for camera, feature in layout.videos.items():
+        stream = payload.streams[payload.episodes[0].clips[camera].file]
+        layout.features[camera] = feature.changed(
+            info=feature.info | stream.as_info(layout.fps, depth=feature.is_depth)
+        )
 
 
 def _pictures(job: Job, payload: Payload) -> Iterator[Pictures]:
