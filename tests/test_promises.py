@@ -82,7 +82,7 @@ def test_accounted_for_every_episode_and_file(project):
         **{f"bad#{n}": ("included", "") for n in (0, 2, 3)},
         "bad#1": ("skipped", "rows.value"),
         "clone": ("skipped", "file.lfs_pointer"),
-        "rig-test": ("excluded", "the recipe's `exclude`"),
+        "rig-test": ("excluded", "the recipe leaves it out"),
     }
     assert [f["message"] for f in release.findings("repair") if f["record"] == "good"] == [
         "total_frames is 1, and the data has 47"

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import damage
+from raw_files import actions, film, write_aloha, write_demos, write_hdf5, write_real_robot
 from recordings import DATA, STATE, TOP, WRIST, write_recording
 
 
@@ -96,3 +97,31 @@ def test_depth_language_and_odd_features_read_as_in_their_source(project, in_rea
     pq.write_table(damage.replace_column(table, "task_index", pa.array([9] + [0] * 20)), source / DATA)
     (rest,) = in_lerobot(project.build(on_error="skip").root)
     assert [item["depth_video"] for item in rest["items"]] == [item["depth_video"] for item in before["items"][7:]]
+
+
+def test_raw_sources_read(project, data, in_lerobot):
+    raw = {"fps": 10, "task": "fold"}
+    stamped = [
+        (write_aloha("aloha.hdf5"), [TOP, WRIST]),
+        (write_aloha("jpeg.hdf5", jpeg=True), [TOP, WRIST]),
+        *((write_demos(f"{layout}.hdf5", layout), [TOP]) for layout in ("robomimic", "libero", "isaac-lab")),
+        (write_real_robot("robot"), ["observation.images.camera_0"]),
+    ]
+    sources = [raw | {"path": str(path)} for path in (*(path for path, _ in stamped), data / "real/pusht.zarr")]
+    sources += [
+        {"path": str(data / "sim/osc_looks"), "control_space": "joint_pos"},
+        {"path": str(data / "sim/osc_idle"), "control_space": "joint_vel", "idle_filter": True},
+        {"path": str(data / "sim/joint60"), "rate": 10},
+    ]
+    releases = [project.build(sources=[source]) for source in sources]
+    for codec in ("av1", "h264", "hevc"):
+        odd = {"action": actions(0, 5), "top": film(1, 0, 5)[:, :63, :61]}
+        releases.append(
+            project.build(sources=[raw | {"path": str(write_hdf5("odd.hdf5", odd))}], encoding={"codec": codec})
+        )
+
+    read = in_lerobot(*(release.root for release in releases))
+
+    assert [len(one["items"]) for one in read] == [release.info["total_frames"] for release in releases]
+    for one, (_, cameras) in zip(read, stamped, strict=False):
+        assert_stamps_agree(one, STATE, cameras)
