@@ -9,8 +9,9 @@ rule stats:
         "results/{dataset}/logs/{run}/stats.log",
     conda:
         "../envs/release.yaml"
+    threads: 2
     resources:
         mem_mb=launcher.memory,
         runtime=240,
     shell:
-        '"$EPISEAL_PYTHON" -P "$EPISEAL_STEP" stats {input.plan:q}' " --log {log:q} && touch {output:q}"
+        '"$EPISEAL_PYTHON" -P "$EPISEAL_STEP" stats {input.plan:q} --threads {threads}' " --log {log:q} && touch {output:q}"

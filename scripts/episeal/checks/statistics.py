@@ -34,7 +34,8 @@ class Described:
 
 
 class StatisticsAudit:
-    def __init__(self, recording: Recording, scratch: Path | None) -> None:
+    def __init__(self, recording: Recording, scratch: Path | None, threads: int) -> None:
+        self._threads = threads
         self._recording, self._stored = recording, recording.statistics
         self._channels: dict[str, exact.Channels] = defaultdict(lambda: exact.Channels(scratch))
         self._episode_errors: dict[str, dict[int, NDArray[np.float64]]] = defaultdict(dict)
@@ -77,13 +78,14 @@ class StatisticsAudit:
     def _describe(self, channels: exact.Channels) -> tuple[Summary, NDArray[np.float64], NDArray[np.float64]]:
         """Exact statistics, and the values between which each quantile's estimate is sound."""
         levels = np.array(list(QUANTILES.values()))
-        summaries, least, most = [], [], []
-        for ordered in channels.sorted_channels():
-            summaries.append(exact.describe_sorted(ordered[None], self._frames))
+
+        def of_channel(ordered: NDArray[Any]) -> tuple[Summary, NDArray[np.float64], NDArray[np.float64]]:
             slack = RANK_SLACK + 1 / len(ordered)
-            least.append(exact.quantiles(ordered, levels - slack))
-            most.append(exact.quantiles(ordered, levels + slack))
-        return exact.join_channels(summaries), np.array(least).T, np.array(most).T
+            bounds = exact.quantiles(ordered, levels - slack), exact.quantiles(ordered, levels + slack)
+            return exact.describe_sorted(ordered[None], self._frames), *bounds
+
+        summaries, least, most = zip(*channels.map_sorted(of_channel, self._threads), strict=True)
+        return exact.join_channels(list(summaries)), np.array(least).T, np.array(most).T
 
     def _is_comparable(self, name: str, stored: Summary | None, file: str, findings: Findings) -> bool:
         layout = self._recording.layout

@@ -35,9 +35,10 @@ class Survey:
         max_drift: float | None = None,
         scan_video: bool = True,
         scratch: Path | None = None,
+        threads: int = 1,
     ) -> None:
         self._recording, self._findings, self._max_drift, self._scan_video = recording, findings, max_drift, scan_video
-        self._audit = StatisticsAudit(recording, scratch)
+        self._audit = StatisticsAudit(recording, scratch, threads)
         self.videos = VideoFiles()
         self.sound_episodes = 0
 

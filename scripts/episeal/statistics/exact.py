@@ -1,9 +1,9 @@
 """Exact statistics of numeric features, in float64 and in bounded memory."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
 from episeal.model.layout import Layout
+from episeal.parallel import in_order
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 MOMENTS = ("min", "max", "mean", "std")
 BLOCK_BYTES = 32 * 2**20
 
+Result = TypeVar("Result")
 Summary = dict[str, NDArray[np.float64]]
 
 
@@ -86,8 +88,16 @@ class Channels:
         self._file.write(block.data)
         self._pending, self._pending_bytes = [], 0
 
-    def sorted_channels(self) -> Iterator[NDArray[Any]]:
-        """Yields each channel once, and then forgets the values."""
+    def map_sorted(self, work: Callable[[NDArray[Any]], Result], threads: int = 1) -> list[Result]:
+        """Gives each channel to `work`, sorted, and then forgets the values."""
+
+        def sort_and_work(values: NDArray[Any]) -> Result:
+            values.sort()
+            return work(values)
+
+        return list(in_order(sort_and_work, self._channels(), threads))
+
+    def _channels(self) -> Iterator[NDArray[Any]]:
         last, self._pending = np.concatenate(self._pending, axis=1), []
         for channel, tail in enumerate(last):
             parts = []
@@ -95,8 +105,6 @@ class Channels:
                 assert self._file
                 self._file.seek(start + channel * size)
                 parts.append(np.frombuffer(self._file.read(size), last.dtype))
-            values = np.concatenate([*parts, tail])
-            values.sort()
-            yield values
+            yield np.concatenate([*parts, tail])
         if self._file:
             self._file.close()

@@ -14,5 +14,5 @@ def merge(plan: Plan) -> None:
     build.leave_note("links", build.links)
 
 
-def stats(plan: Plan) -> None:
-    load_kind(plan.dataset.kind).add_statistics(Build(plan))
+def stats(plan: Plan, threads: int = 1) -> None:
+    load_kind(plan.dataset.kind).add_statistics(Build(plan, threads))

@@ -26,7 +26,7 @@ def manifest(plan: Plan, threads: int = 1) -> None:
         plan = _plan_of_release(plan, state)
     gate(plan)
     merge(plan)
-    stats(plan)
+    stats(plan, threads)
     seal(plan, threads)
     if state:
         # Snakemake ties release.json to the run that last made it, and would otherwise make it again.

@@ -1,6 +1,9 @@
 """What an MP4 file holds, learnt without decoding it."""
 
 import hashlib
+import itertools
+import operator
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +22,9 @@ from episeal import files
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+
+KEY_FRAME = 1  # an index entry's flag; any other marks a packet that an edit list hides
+READ_BYTES = 2**20
 
 
 class Stream(BaseModel, frozen=True):
@@ -78,6 +84,34 @@ def probe(path: Path, name: str) -> tuple[Stream, int]:
         return _stream_of(container, name), container.streams.video[0].frames
 
 
+def _from_packets(container: InputContainer) -> NDArray[np.int64]:
+    rows = [
+        (packet.pts, packet.pos, packet.size, packet.is_keyframe, not packet.is_discard)
+        for packet in container.demux(video=0)
+        if packet.pts is not None and packet.size and not packet.is_corrupt
+    ]
+    return np.array(rows, dtype=np.int64).reshape(-1, 5)
+
+
+def _from_index(container: InputContainer, file_size: int) -> NDArray[np.int64] | None:
+    """Several times as fast, but the index has only decoding times. In AV1 those are the times of showing."""
+    video = container.streams.video[0]
+    if video.codec_context.codec.canonical_name != "av1" or video.start_time != 0:
+        return None
+    fields = operator.attrgetter("timestamp", "pos", "size", "flags")
+    table = np.fromiter(itertools.chain.from_iterable(map(fields, video.index_entries)), np.int64).reshape(-1, 4)
+    times, offset, size, flags = table.T
+    if (
+        not len(table)
+        or times[0] != 0
+        or (flags > KEY_FRAME).any()
+        or not (size > 0).all()
+        or (offset + size).max() > file_size
+    ):
+        return None
+    return np.column_stack([table, np.ones(len(table), np.int64)])
+
+
 @dataclass(frozen=True)
 class Packets:
     """The complete packets of a file's video stream, in decoding order.
@@ -102,12 +136,9 @@ class Packets:
     def scan(cls, path: Path, name: str) -> "Packets":
         with open_mp4(path, name) as container:
             video = container.streams.video[0]
-            found = [
-                (packet.pts, packet.pos, packet.size, packet.is_keyframe, not packet.is_discard)
-                for packet in container.demux(video)
-                if packet.pts is not None and packet.size and not packet.is_corrupt
-            ]
-            pts, offset, size, is_key, is_shown = np.array(found, dtype=np.int64).reshape(-1, 5).T
+            found = _from_index(container, path.stat().st_size)
+            found = _from_packets(container) if found is None else found
+            pts, offset, size, is_key, is_shown = found.T
             return cls(
                 path=path,
                 name=name,
@@ -149,8 +180,16 @@ class Packets:
     def digest(self, frames: range) -> str:
         """SHA-256 of those frames' packets, joined in time order. A packet copy does not change it."""
         digest = hashlib.sha256()
-        for packet in self.read(self.position[frames.start : frames.stop]):
-            digest.update(packet)
+        positions = self.position[frames.start : frames.stop]
+        starts, ends = self.offset[positions], self.offset[positions] + self.size[positions]
+        # Packets that follow each other in the file are read as one.
+        gaps = np.flatnonzero(starts[1:] != ends[:-1])
+        with self.path.open("rb", buffering=0) as file:
+            for start, end in zip(
+                starts[np.append(0, gaps + 1)].tolist(), ends[np.append(gaps, -1)].tolist(), strict=True
+            ):
+                for block in range(start, end, READ_BYTES):
+                    digest.update(os.pread(file.fileno(), min(READ_BYTES, end - block), block))
         return digest.hexdigest()
 
     def needed_to_decode(self, frames: range) -> range:

@@ -65,7 +65,11 @@ def check_episode_count(recording: Recording, shipped: list[Shipped], findings: 
 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
     recording = open_release(root, manifest.payload.get("labels") if manifest else None, findings)
-    survey, quality, layout = Survey(recording, findings), Quality(recording, findings), recording.layout
+    survey, quality, layout = (
+        Survey(recording, findings, threads=threads),
+        Quality(recording, findings),
+        recording.layout,
+    )
     if not recording.lengths:
         findings.add(Code.EPISODES_INVALID, "the table lists no episode", file="meta")
 

@@ -33,7 +33,7 @@ def convert(job: Job, encoder: ClipEncoder | None = None) -> None:
     if not recording.lengths and not job.findings.faulty_episodes:
         job.findings.add(Code.SOURCE_EMPTY, "it holds no episode")
 
-    survey = Survey(recording, job.findings, max_drift=job.dataset.max_drift, scratch=job.scratch)
+    survey = Survey(recording, job.findings, max_drift=job.dataset.max_drift, scratch=job.scratch, threads=job.threads)
     schema = _row_schema(recording.layout)
     kept: list[Kept] = []
     videos = {}

@@ -40,7 +40,7 @@ def prove(build: Build, findings: Findings) -> Proof:
     recording = check.open_release(build.staging, layout.labels, findings)
     # Video was scanned and decoded when its record was made. What is left to prove is that the episode
     # table leads to those same frames of those same files.
-    survey = Survey(recording, findings, scan_video=False, scratch=build.plan.folder)
+    survey = Survey(recording, findings, scan_video=False, scratch=build.plan.folder, threads=build.threads)
     quality, rig = Quality(recording, findings), RigChecks(build.plan.dataset.check, layout)
     for sound in with_progress(survey, len(members), f"{build.plan.dataset.name}: episodes proved"):
         pictures = sound.fingerprint.pictures | _packets_at(

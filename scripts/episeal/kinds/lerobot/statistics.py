@@ -45,18 +45,24 @@ def add_statistics(build: Build) -> None:
 
     write_episode_statistics(build.staging, layout, of_episodes())
     overall = {name: histogram.describe() for name, histogram in cameras.items()}
-    distributions: dict[str, list[list[int]]] = defaultdict(list)
+    distributions = {}
     for name, feature in channels.items():
-        summaries = []
-        for ordered in feature.sorted_channels():
-            summaries.append(exact.describe_sorted(ordered[None], frames))
-            distributions[name].append(_bin_counts(ordered))
-        overall[name] = exact.join_channels(summaries)
+        found = feature.map_sorted(
+            lambda ordered: (exact.describe_sorted(ordered[None], frames), _bin_counts(ordered)), build.threads
+        )
+        overall[name] = exact.join_channels([summary for summary, _ in found])
+        distributions[name] = [counts for _, counts in found]
     write_statistics(build.staging, layout, {name: overall[name] for name in layout.all_features if name in overall})
     build.leave_note(DISTRIBUTIONS, distributions)
 
 
 def _bin_counts(ordered: NDArray[Any]) -> list[int]:
     edges = np.linspace(float(ordered[0]), float(ordered[-1]), BINS + 1)[1:-1]
-    counts: list[int] = np.diff([0, *np.searchsorted(ordered, edges), len(ordered)]).tolist()
+    counts: list[int] = np.diff(
+        [
+            0,
+            *np.searchsorted(ordered, edges.astype(ordered.dtype) if ordered.dtype.kind == "f" else edges),
+            len(ordered),
+        ]
+    ).tolist()
     return counts
