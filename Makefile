@@ -27,7 +27,12 @@ test: $(READY)
 integration: $(READY) readers
 	EPISEAL_READERS=$(READERS) $(BIN)/pytest --numprocesses auto --dist loadgroup -m integration
 
-readers: $(READERS)/lerobot/.ready
+readers: $(READERS)/lerobot/.ready $(READERS)/numpy/.ready $(READERS)/zarr2/.ready
+
+$(READERS)/%/.ready: requirements/reader-%.txt | $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirement $<
+	touch $@
 
 # The reference reader, in an environment of its own. It needs micromamba.
 $(READERS)/lerobot/.ready: | $(READY)

@@ -15,3 +15,13 @@ datasets:
     # drop_features: [observation.images.wrist]
     # on_error: skip                 # leave bad episodes out and list them, instead of failing
     # check: {video: full}           # decode every frame, not three of each episode
+
+  - name: radio                      # volumes, quantised into packs
+    kind: fields
+    sources: [examples/recordings/radio/**/*.tar]
+    field: {dataset: rss_dbm, unit: dBm, step: 0.01, offset: 32768}
+
+  - name: painting                   # meshes and strokes, as a train-ready Zarr store
+    kind: zarr
+    schema: 3dcov-train-v1
+    sources: [examples/recordings/boxes]

@@ -12,3 +12,7 @@ dependencies:
   - natsort=8.4.0
   - numcodecs=0.16.5
   - zarr=3.1.6
+  - trimesh=5.1.1
+  - pip
+  - pip:
+      - deflate==0.9.0

@@ -10,3 +10,5 @@ dependencies:
   - jinja2=3.1.6
   - pyyaml=6.0.3
   - natsort=8.4.0
+  - numcodecs=0.16.5
+  - zarr=3.1.6

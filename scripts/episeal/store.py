@@ -27,11 +27,18 @@ class RecordFiles:
         partial = self._scratch / f"{uuid.uuid4().hex}.partial"
         try:
             yield partial
-            sha256 = files.sha256_of(partial)
-            if not self.reuse(name, sha256):
-                self._admit(name, partial, sha256)
+            self.take(name, partial)
         finally:
             partial.unlink(missing_ok=True)
+
+    def take(self, name: str, finished: Path) -> None:
+        """Moves a file from the scratch folder into the store."""
+        sha256 = files.sha256_of(finished)
+        if not self.reuse(name, sha256):
+            path = self._results.stored(sha256)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self.states[name] = files.state_of(finished, sha256=sha256)
+            finished.replace(path)
 
     def copy(self, name: str, original: Path, sha256: str) -> None:
         """Copies a source's file, and reads the copy back. A link would let a change reach across."""
@@ -48,9 +55,3 @@ class RecordFiles:
         if intact := files.has_hash(path, sha256):
             self.states[name] = files.state_of(path, sha256=sha256)
         return intact
-
-    def _admit(self, name: str, partial: Path, sha256: str) -> None:
-        path = self._results.stored(sha256)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self.states[name] = files.state_of(partial, sha256=sha256)
-        partial.replace(path)

@@ -96,7 +96,7 @@ class Proof:
 
 
 class Kind(Protocol):
-    """The module `kinds/<name>/kind.py`, with the steps in the order in which they run."""
+    """The steps, in the order in which they run. A package under `kinds/` says in `MODULES` where each is."""
 
     def convert(self, job: Job) -> None:
         """Reads the source, and writes the record's files."""

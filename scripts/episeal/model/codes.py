@@ -30,9 +30,11 @@ class Code(Enum):
     SOURCE_SETTING = ("source.setting", FAULT, "A source needs a recipe key that is absent or does not fit.",
                       "Correct that key of the source.")
     SOURCE_EMPTY = ("source.empty", WARNING, "A source holds no episode.", "Check that it was meant to be empty.")
+    SOURCE_VANISHED = ("source.vanished", FAULT, "A record of the last release would drop out, as its files are gone.",
+                       "Restore or mount them, or add the record to `exclude`.")
     SOURCE_OUTSIDE = ("source.outside", FAULT, "A source refers to data outside itself, which no hash would cover.",
                       "Copy the data into the file, as `h5repack --merge` does, or add the record to `exclude`.")
-    SOURCE_NOT_CARRIED = ("source.not_carried", WARNING, "An array is not per step, so no feature holds it.",
+    SOURCE_NOT_CARRIED = ("source.not_carried", WARNING, "An array has no place in the release.",
                           "Keep the source if you need it.")
     SOURCE_GAPS = ("source.gaps", WARNING, "A Zarr array lacks chunks, which read as its fill value.",
                    "Zarr leaves out chunks that hold nothing else. If that is not so here, restore the store.")
@@ -59,7 +61,7 @@ class Code(Enum):
     FILE_UNREADABLE = ("file.unreadable", FAULT, "A file is cut short or is not what its name says.", RESTORE)
     FILE_LIMIT = ("file.limit", FAULT, "An input is past a stated limit of size or nesting.",
                   "Split or simplify it; docs/limits.md lists the limits.")
-    FILE_STRAY = ("file.stray", REPAIRABLE, "A parquet file under data/ belongs to no episode; it shifts rows.",
+    FILE_STRAY = ("file.stray", REPAIRABLE, "A parquet file belongs to no episode, and lerobot would read it.",
                   "Move the file away. A build leaves it out.")
 
     INFO_INVALID = ("info.invalid", FAULT, "meta/info.json lacks a version, rate or features that make sense.",
@@ -67,6 +69,7 @@ class Code(Enum):
     INFO_STORAGE = ("info.storage", FAULT, "The dataset uses Lance or another storage than parquet and MP4.",
                     "Write it in LeRobot's default storage, or add the record to `exclude`.")
     INFO_TOTALS = ("info.totals", REPAIRABLE, "A total in meta/info.json is not that of the data.", REBUILD)
+    INFO_NUMBER = ("info.number", REPAIRABLE, "A rate or size in meta/info.json is not a positive number.", REBUILD)
     INFO_SPLITS = ("info.splits", HARMLESS, "The splits name episodes that do not exist.", REBUILD)
     INFO_TEMPLATE = ("info.template", REPAIRABLE, "A path template does not lead to the files.", REBUILD)
     INFO_MODALITY = ("info.modality", WARNING, "meta/modality.json names something that the features lack.",
@@ -80,7 +83,7 @@ class Code(Enum):
     FEATURE_UNDECLARED = ("feature.undeclared", REPAIRABLE, "A column is not declared, so lerobot cannot open it.",
                           "A build drops the column. To keep it, declare it in meta/info.json.")
     FEATURE_TYPE = ("feature.type", HARMLESS, "A declared type, codec or axis order is not the stored one.", REBUILD)
-    FEATURE_SHAPE = ("feature.shape", REPAIRABLE, "A declared shape or picture size is not the stored one.", REBUILD)
+    FEATURE_SHAPE = ("feature.shape", REPAIRABLE, "A declared shape or kind of number is not the stored one.", REBUILD)
     FEATURE_NARROWED = ("feature.narrowed", HARMLESS, "A feature was cast to the type that the recipe declares.",
                         "The manifest gives the largest error.")
 
@@ -139,7 +142,7 @@ class Code(Enum):
     VIDEO_DIFFERS = ("video.differs", FAULT, "A picture that episeal encoded does not match its source.",
                      f"Choose another `codec` under `encoding`, {OR_SKIP}")
     VIDEO_ENCODER = ("video.encoder", FAULT, "The encoder refuses these pictures or settings.",
-                     "Choose `encoding: {codec: av1}`, which takes any size from 4x4.")
+                     "Choose another codec. `encoding: {codec: av1}` takes any size, and `h264` rates above 240.")
     VIDEO_RETRIED = ("video.retried", WARNING, "A clip failed its proof, and passed at a slower, better setting.",
                      "If many do, lower `quality`, `preset` or `keyframe_interval` under `encoding`.")
     VIDEO_UNUSED = ("video.unused", WARNING, "A video file holds frames that no episode uses.",
@@ -172,6 +175,35 @@ class Code(Enum):
                   "Check whether it is an aborted or a forgotten take.")
     PLACEHOLDER_TASK = ("quality.task", WARNING, "A task's text is empty or a placeholder.",
                         "Give the task a real instruction.")
+
+    ARCHIVE_UNSAFE = ("archive.unsafe", FAULT, "An archive has a link, a device, or a member outside its folder.",
+                      "Pack the record again from plain files, or add it to `exclude`.")
+    FIELD_LAYOUT = ("field.layout", FAULT, "A record is not one HDF5 file with the field and its axes.",
+                    "Correct `dataset` or `axes` under `field`, or add the record to `exclude`.")
+    FIELD_INEXACT = ("field.inexact", FAULT, "Values are off the quantisation's grid.",
+                     "Correct `step`, or accept the error with `tolerance` under `field`.")
+    FIELD_RANGE = ("field.range", FAULT, "Values are infinite, or beyond what 16 bits hold.",
+                   "Under `field`, correct `offset`, declare a sentinel as `invalid`, or set `clip: true`.")
+    FIELD_LOSSY = ("field.lossy", WARNING, "A pack differs from its source, as far as the recipe allows.",
+                   "Its row in the manifests gives the error and the count.")
+    FIELD_PICTURES = ("field.pictures", FAULT, "Pictures or their times do not match the field's time axis.",
+                      "Restore the record, or add it to `exclude`.")
+    FIELD_UNTIMED = ("field.untimed", WARNING, "No times were found for a record's pictures.",
+                     "Name their key as `picture_times` under `field`.")
+    LISTING_INVALID = ("listing.invalid", FAULT, "A manifest's rows are wrong, or cannot be made as the recipe says.",
+                       "Correct `listing` in the recipe; for a release that you fetched, fetch it again.")
+    LISTING_PARTIAL = ("listing.partial", WARNING, "A release does not have the expected number of records.",
+                       "manifests/coverage.json says so to its readers.")
+
+    STORE_LAYOUT = ("store.layout", FAULT, "A Zarr store lacks an array, or has one of another type or shape.",
+                    "Correct the store, or `schema` and `arrays` in the recipe.")
+    STORE_MANIFEST = ("store.manifest", FAULT, "A Zarr release's manifests, attributes and arrays disagree.", FETCH)
+    STORE_VARIES = ("store.varies", FAULT, "An array that is stored once for each episode changes within one.",
+                    f"Release it without `schema` or `constant`, {OR_SKIP}")
+    STORE_CONTENT = ("store.content", FAULT, "An episode is empty, all padding or all zeros, or has bad stroke ids.",
+                     f"Correct the source, {OR_SKIP}")
+    STORE_SHORT = ("store.short", WARNING, "An episode is shorter than the horizon, so training never sees it.",
+                   "Lower `horizon`, or accept it.")
 
     RIG_LIMIT = ("rig.limit", FAULT, "One of the recipe's own checks is past its limit.",
                  "Mend or `exclude` the recording, or change the limit under `check`.")

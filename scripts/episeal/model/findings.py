@@ -66,8 +66,9 @@ class Findings:
 
     def __init__(self, *, repairing: bool = False, earlier: Iterable[Finding] = ()) -> None:
         self.repairing = repairing
-        self._found = dict.fromkeys(earlier)
-        self.faulty_episodes = {found.episode for found in self._found if found.severity == "fault"}
+        self._found: dict[Finding, None] = {}
+        self.faulty_episodes: set[int | None] = set()
+        self.extend(earlier)
 
     def add(
         self,
@@ -89,9 +90,13 @@ class Findings:
             episode=episode,
             file=file,
         )
-        self._found[finding] = None
-        if code.gravity is Gravity.FAULT:
-            self.faulty_episodes.add(episode)
+        self.extend([finding])
+
+    def extend(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self._found[finding] = None
+            if CODES[finding.code].gravity is Gravity.FAULT:
+                self.faulty_episodes.add(finding.episode)
 
     @contextmanager
     def catching(self, *, episode: int | None = None, file: str | None = None) -> Iterator[None]:

@@ -12,6 +12,7 @@ INDEX_TYPES = {
     "index": "int64",
     "task_index": "int64",
 }
+RESERVED_NAMES = {*INDEX_TYPES, "task", "language_persistent", "language_events"}
 TASK_COLUMN = "task_index"
 CAMERA_AXES = ["height", "width", "channels"]
 TIME_TOLERANCE = 1e-4  # seconds; lerobot fails on a row whose picture is further away

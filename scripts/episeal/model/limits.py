@@ -11,8 +11,11 @@ class Limit(NamedTuple):
     meaning: str
 
 
-METADATA_BYTES = Limit(GIB, "bytes in one JSON or JSON Lines file")
+METADATA_BYTES = Limit(GIB, "bytes in one JSON, JSON Lines or text file")
 FOLDER_DEPTH = Limit(32, "levels of folders inside one source")
 EPISODE_BYTES = Limit(2 * GIB, "bytes in one episode's arrays other than pictures, once decompressed")
 CHUNK_BYTES = Limit(4 * GIB, "bytes in one chunk of an HDF5 or Zarr array, once decompressed")
+FIELD_VOXELS = Limit(2**30, "voxels in one field")
+ARCHIVE_MEMBERS = Limit(100_000, "members in one archive")
+ARCHIVE_EXPANSION = Limit(100, "times its own size to which an archive may expand, beyond its first GiB")
 PICTURE_PIXELS = Limit(8192 * 8192, "pixels in one picture")

@@ -70,18 +70,19 @@ class Plan(BaseModel):
         for entry in self.entries:
             sources[entry.source]["records"].append(entry.id)
         resolved = {"sources": sources, "exclude": self.excluded, "date": self.date}
-        return self.dataset.model_dump(mode="json", by_alias=True) | resolved
+        return self.dataset.resolved() | resolved
 
 
 class State(BaseModel):
-    """The newest release, and what it was made from. `records` gives each record's identity."""
+    """The newest release, and what it was made from. `records` gives each record's identity, and
+    `shipped` the number of source files of each that is in the release."""
 
     format_version: Literal[1] = 1
     release: str
     previous: str | None
     plan: Plan
     records: dict[str, str]
-    shipped: list[str]
+    shipped: dict[str, int]
     files: dict[str, FileState]
 
 

@@ -10,9 +10,18 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Vali
 from episeal.model.encoding import Encoding
 from episeal.model.findings import UserError
 from episeal.model.layout import INDEX_TYPES
+from episeal.model.packs import Listing, Quantisation
 from episeal.model.rig import Check
 from episeal.model.section import Name, Section, Texts, as_list
-from episeal.model.source import Source
+from episeal.model.source import COMMON_KEYS, Source
+from episeal.model.stores import Preprocessing, StoredArray
+
+KEYS_OF_KIND = {
+    "lerobot": ("drop_features", "max_drift", "encoding", "check"),
+    "fields": ("field", "listing"),
+    "zarr": ("schema", "arrays", "preprocessing", "code_commit"),
+}
+CONVERSION_FIELDS = {"drop_features", "max_drift", "encoding", "field", "store_schema", "arrays", "preprocessing"}
 
 
 def _as_sources(given: Any) -> Any:
@@ -40,7 +49,7 @@ class Dataset(Section):
     """One release, and how it is made."""
 
     name: Name = Field(description="Its folder under `results/`.")
-    kind: Literal["lerobot"] = Field("lerobot", description="What the release is.")
+    kind: Literal["lerobot", "fields", "zarr"] = Field("lerobot", description="`lerobot`, `fields` or `zarr`.")
     sources: Annotated[list[Source], BeforeValidator(_as_sources, json_schema_input_type=list[Source | str])] = Field(
         min_length=1, description="Paths or globs, in the order wanted. A glob's matches are sorted naturally."
     )
@@ -62,6 +71,51 @@ class Dataset(Section):
     encoding: Encoding | None = Field(None, description="How pictures that are not yet LeRobot video are encoded.")
     check: Check = Field(Check(), description="The depth of video checks, and the rig's own checks.")
 
+    field: Quantisation | None = Field(None, description="`kind: fields`: the field, and how it is quantised.")
+    listing: Listing = Field(
+        Listing(), description="`kind: fields`: the rows of the manifests, their subsets and splits."
+    )
+
+    store_schema: Literal["3dcov-train-v1"] | None = Field(
+        None, alias="schema", description="`kind: zarr`: `3dcov-train-v1`, or none for any replay buffer."
+    )
+    arrays: dict[str, StoredArray] = Field(
+        {}, description="`kind: zarr`, without `schema`: what to do with arrays, by path."
+    )
+    preprocessing: Preprocessing = Field(
+        Preprocessing(), description="`kind: zarr`: applied to meshes and trajectories, and recorded for buffers."
+    )
+    code_commit: str | None = Field(
+        None, min_length=1, description="`kind: zarr`: recorded. By default, episeal's version."
+    )
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        for key in self.model_dump(exclude_defaults=True):
+            if key in self._keys_of_other_kinds:
+                raise ValueError(f"`{key}` means nothing for `kind: {self.kind}`")
+        for source in self.sources if self.kind != "lerobot" else ():
+            for key in source.model_dump(exclude_defaults=True).keys() - COMMON_KEYS:
+                if (self.kind, key) != ("zarr", "category"):
+                    raise ValueError(f"a source's `{key}` means nothing for `kind: {self.kind}`")
+        if self.kind == "fields" and self.field is None:
+            raise ValueError(
+                "`kind: fields` needs `field`, as in {dataset: rss_dbm, unit: dBm, step: 0.01, offset: 32768}"
+            )
+        if self.store_schema and self.arrays:
+            raise ValueError("`schema` fixes the arrays, so `arrays` cannot be given with it")
+        return self
+
+    @property
+    def _keys_of_other_kinds(self) -> set[str]:
+        return {key for kind, keys in KEYS_OF_KIND.items() if kind != self.kind for key in keys}
+
+    def resolved(self) -> dict[str, Any]:
+        """With every default filled in."""
+        return {
+            key: value for key, value in self.model_dump(mode="json").items() if key not in self._keys_of_other_kinds
+        }
+
     def skips_allowed(self, episodes: int) -> float:
         if self.max_skipped is None:
             return episodes
@@ -72,8 +126,8 @@ class Dataset(Section):
     def settings_of(self, source: Source) -> dict[str, Any]:
         """What converting one of that source's records depends on. A change to anything else converts nothing."""
         used = source.settings
-        used |= self.model_dump(mode="json", exclude_defaults=True, include={"drop_features", "max_drift", "encoding"})
-        return used | {"check": self.check.video}
+        used |= self.model_dump(mode="json", exclude_defaults=True, include=CONVERSION_FIELDS)
+        return used | ({"check": self.check.video} if self.kind == "lerobot" else {})
 
 
 class Recipe(Section):

@@ -74,6 +74,11 @@ class Results:
         """The launcher's own files. They lie outside results/, which a dry run must not change."""
         return Path(".snakemake", "episeal", self.name)
 
+    @property
+    def older_damage(self) -> Path:
+        """Left by `audit` for the next build, which otherwise looks only at the newest release."""
+        return self.notebook / "older-damage"
+
     def record(self, record_id: str) -> Path:
         return self.records / f"{record_id}.json"
 

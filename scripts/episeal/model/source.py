@@ -4,13 +4,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
 
-from episeal.model.layout import INDEX_TYPES, is_safe_feature_name
+from episeal.model.layout import RESERVED_NAMES, is_safe_feature_name
 from episeal.model.section import Name, Section, Texts, as_list
 
 Flip = Literal["none", "vertical", "horizontal", "both"]
 ChannelOrder = Literal["rgb", "bgr"]
 NumberType = Literal["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "bool"]
 ControlSpace = Literal["joint_target", "joint_pos", "joint_vel", "raw_cmd"]
+
+
+COMMON_KEYS = {"path", "name", "repo_id", "revision"}
 
 
 class Part(Section):
@@ -43,7 +46,7 @@ class Mapping(Section):
 
 
 def _feature_name(name: str) -> str:
-    if name in INDEX_TYPES or not is_safe_feature_name(name):
+    if name in RESERVED_NAMES or not is_safe_feature_name(name):
         raise ValueError(f"{name!r} cannot be the name of a feature")
     return name
 
@@ -99,8 +102,12 @@ class Source(Section):
         None, description="Campaigns: each finger joint, with its travel. The default is the Franka's, 0.04 m."
     )
 
+    category: Name | None = Field(
+        None, description="`kind: zarr`: its folder in the release. By default its id, less `_train`."
+    )
+
     @property
     def settings(self) -> dict[str, Any]:
         """What converting one of its records depends on: not where it is, nor which others there are."""
-        unused = {"path", "name", "repo_id", "revision", "batches", "episode_list"}
+        unused = COMMON_KEYS | {"batches", "episode_list"}
         return self.model_dump(mode="json", exclude_defaults=True, exclude=unused)

@@ -70,6 +70,10 @@ def report_differences(layouts: dict[str, Layout], findings: Findings) -> None:
         differences = [
             difference(f"`{name}`", {record: "present" if record in having else "absent" for record in layouts}),
             difference(f"`{name}` numbers", {record: layouts[record].labels.get(name, "nothing") for record in having}),
+            difference(
+                f"channel name of `{name}`",
+                {record: one.listed_names for record, one in having.items() if one.size == len(one.listed_names) == 1},
+            ),
             *(
                 difference(f"{aspect} of `{name}`", {record: of(feature) for record, feature in having.items()})
                 for aspect, of in ASPECTS.items()

@@ -16,6 +16,7 @@ from episeal.kinds.lerobot.statistics import DISTRIBUTIONS
 from episeal.model.findings import Finding
 from episeal.model.manifest import episode_id
 from episeal.model.results import VALIDATION
+from episeal.model.selection import spread
 from episeal.statistics.exact import MOMENTS
 
 PICTURE_BYTES = 7 * 2**20
@@ -73,17 +74,13 @@ def _pictured(lineup: Lineup, episodes: list[dict[str, Any]]) -> list[int]:
     filmed = [index for index in range(len(episodes)) if lineup.members[index].payload.layout.cameras]
     if not filmed:
         return []
-    probes = [lineup.members[index] for index in _spread(filmed, 8)]
+    probes = [lineup.members[index] for index in spread(filmed, 8)]
     size = np.mean(
         [sum(map(len, sum(lineup.samples(member).thumbnails(member.position).values(), ()))) for member in probes]
     )
     room = int(PICTURE_BYTES / size)
-    flagged = _spread([index for index in filmed if episodes[index]["codes"]], room // 2)
-    return sorted({*flagged, *_spread(filmed, room - len(flagged))})
-
-
-def _spread(indices: list[int], most: int) -> list[int]:
-    return indices if len(indices) <= most else [indices[i] for i in np.linspace(0, len(indices) - 1, most).astype(int)]
+    flagged = spread([index for index in filmed if episodes[index]["codes"]], room // 2)
+    return sorted({*flagged, *spread(filmed, room - len(flagged))})
 
 
 def _features(build: Build, lineup: Lineup, release: Path) -> Iterator[dict[str, Any]]:

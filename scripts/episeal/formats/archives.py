@@ -1,0 +1,72 @@
+"""Unpacking a tar archive that someone else made."""
+
+import shutil
+import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from episeal import files
+from episeal.model import limits
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError
+
+LONGEST_NAME = 255
+COPY_BYTES = 2**20
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        cause = str(error).splitlines()[0].rstrip(":")
+        raise BadInputError(Code.FILE_UNREADABLE, f"not a whole tar archive ({cause})", name) from error
+
+
+def _members(
+    archive: tarfile.TarFile, name: str, size: int, is_pack: bool
+) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
+    """Each header is judged before any of its content is read."""
+    room = limits.GIB + limits.ARCHIVE_EXPANSION.value * size + (2 * limits.FIELD_VOXELS.value if is_pack else 0)
+    for count, member in enumerate(archive, 1):
+        inner, room = PurePosixPath(member.name), room - member.size
+        if inner.is_absolute() or ".." in inner.parts:
+            raise BadInputError(
+                Code.ARCHIVE_UNSAFE, f"the member {member.name!r} lies outside the archive's folder", name
+            )
+        if not (member.isfile() or member.isdir()):
+            raise BadInputError(Code.ARCHIVE_UNSAFE, f"the member {member.name!r} is a link or a device", name)
+        if room < 0:
+            raise BadInputError(
+                Code.FILE_LIMIT, f"it expands to over {limits.ARCHIVE_EXPANSION.value} times its size", name
+            )
+        if count > limits.ARCHIVE_MEMBERS.value:
+            raise BadInputError(Code.FILE_LIMIT, f"it has over {limits.ARCHIVE_MEMBERS.value:,} members", name)
+        if len(inner.parts) > limits.FOLDER_DEPTH.value or len(member.name.encode(errors="replace")) > LONGEST_NAME:
+            raise BadInputError(Code.FILE_LIMIT, f"the name {member.name[:60]!r}... is too long or too deep", name)
+        if member.isfile() and (content := archive.extractfile(member)):
+            yield inner, content
+
+
+def unpack(path: Path, name: str, folder: Path, *, is_pack: bool = False) -> None:
+    """A pack has room for the largest field, since one that is mostly invalid shrinks a thousandfold."""
+    files.require_content(path, name)
+    folder.mkdir(parents=True, exist_ok=True)
+    with _explained(name), tarfile.open(path) as archive:
+        for inner, content in _members(archive, name, path.stat().st_size, is_pack):
+            try:
+                (folder / inner).parent.mkdir(parents=True, exist_ok=True)
+                with (folder / inner).open("xb") as file:
+                    shutil.copyfileobj(content, file, COPY_BYTES)
+            except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+                raise BadInputError(Code.ARCHIVE_UNSAFE, f"two members are named {str(inner)!r}", name) from error
+        # tarfile takes a missing header for the end, and gzip checks its sum only at the end.
+        assert archive.fileobj
+        archive.fileobj.seek(archive.offset)
+        if (ending := archive.fileobj.read(COPY_BYTES)).strip(b"\0") or len(ending) < tarfile.BLOCKSIZE:
+            raise tarfile.ReadError("it lacks the end marker, so members may be lost")

@@ -1,0 +1,110 @@
+"""Checks a release of packs: its manifests, and with `--full` the packs' content."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from episeal import files
+from episeal.formats.archives import unpack
+from episeal.kinds.contract import Examined
+from episeal.kinds.fields import payload as names
+from episeal.kinds.fields.listing import GROUP, Row
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.manifest import Content, Manifest, Shipped
+from episeal.parallel import in_order
+from episeal.progress import with_progress
+
+COVERAGE = "manifests/coverage.json"
+NEEDED_KEYS = ("record_id", "split", GROUP, "path", "sha256")
+
+
+def recognises(root: Path) -> bool:
+    return (root / COVERAGE).is_file()
+
+
+def read_rows(root: Path) -> dict[str, list[Row]]:
+    manifests = {}
+    for path in sorted(root.glob("manifests/[!.]*.jsonl")):
+        manifests[path.stem] = rows = files.read_json_lines(root, name := f"manifests/{path.name}")
+        if not all(isinstance(row, dict) and all(isinstance(row.get(key), str) for key in NEEDED_KEYS) for row in rows):
+            raise BadInputError(Code.LISTING_INVALID, f"a row lacks one of {', '.join(NEEDED_KEYS)}", name)
+    return manifests
+
+
+def check_rows(root: Path, packs: dict[str, Content], findings: Findings) -> dict[str, Row]:
+    """Each pack must be in one split's manifest, with its hash. Returns the rows by path."""
+    manifests, coverage = read_rows(root), files.read_json(root, COVERAGE)
+    rows: dict[str, Row] = {}
+    split_of: dict[str, str] = {}
+    for name, listed in manifests.items():
+        for row in listed:
+            pack, file = packs.get(row["path"]), f"manifests/{name}.jsonl"
+            if pack is None or (row["sha256"], row.get("bytes")) != (pack.sha256, pack.bytes):
+                findings.add(
+                    Code.LISTING_INVALID,
+                    f"{row['record_id']} does not have the hash and size of {row['path']}",
+                    file=file,
+                )
+            if split_of.setdefault(row[GROUP], row["split"]) != row["split"]:
+                findings.add(Code.LISTING_INVALID, f"the group of {row['record_id']} is in two splits", file=file)
+            if name == row["split"] and rows.setdefault(row["path"], row) is not row:
+                findings.add(Code.LISTING_INVALID, f"{row['path']} is listed twice", file=file)
+            if not f"_{name}".endswith(f"_{row['split']}"):
+                findings.add(Code.LISTING_INVALID, f"{row['record_id']} belongs to `{row['split']}`", file=file)
+    for path in packs:
+        if path not in rows:
+            findings.add(Code.LISTING_INVALID, "no split's manifest lists it", file=path)
+    counts: dict[str, Any] = {
+        "records": len(packs),
+        "manifests": {name: len(listed) for name, listed in manifests.items()},
+    }
+    if not isinstance(coverage, dict) or any(coverage.get(key) != value for key, value in counts.items()):
+        findings.add(Code.LISTING_INVALID, "its counts are not those of the manifests", file=COVERAGE)
+    return rows
+
+
+def _open_pack(path: Path | None, name: str, episode: Shipped, codes_file: str) -> BadInputError | None:
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            if path is None:
+                raise BadInputError(Code.SEAL_MISSING, "the file is absent", name)
+            unpack(path, name, Path(scratch), is_pack=True)
+        except BadInputError as bad:
+            return bad
+        members = files.list_files(Path(scratch)).files
+        for member in (codes_file, names.QUANTISATION, names.STATES, names.SCHEMA, names.READER, names.VALIDATION):
+            if member not in members:
+                return BadInputError(Code.PROOF_ROWS, f"the pack lacks {member}", name)
+        if not files.has_hash(members[codes_file], episode.fingerprint.rows):
+            return BadInputError(Code.PROOF_ROWS, f"its field is not that of the source {episode.record}", name)
+    return None
+
+
+def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
+    if manifest is None:
+        raise BadInputError(Code.SEAL_MISSING, "packs cannot be checked without it", "provenance/manifest.json")
+    packs = {name: content for name, content in manifest.files.items() if name in manifest.made_by}
+    check_rows(root, packs, findings)
+    coverage = files.read_json(root, COVERAGE)
+    if isinstance(coverage, dict) and coverage.get("complete") is False:
+        findings.add(
+            Code.LISTING_PARTIAL, f"it has {len(packs):,} of {coverage.get('expected_records')} records", file=COVERAGE
+        )
+    examined = Examined(
+        {"pack": len(packs)}, ["the manifests against the packs' hashes, and that no split parts a group"]
+    )
+    if not full:
+        examined.not_checked.append("the inside of the packs (`--full`)")
+        return examined
+    present, codes_file = files.list_files(root).files, str(manifest.payload.get("codes_file"))
+
+    def open_pack(episode: Shipped) -> BadInputError | None:
+        name = f"data/{episode.record}.tar.gz"
+        return _open_pack(present.get(name), name, episode, codes_file)
+
+    for bad in with_progress(in_order(open_pack, manifest.episodes, threads), len(packs), "packs opened"):
+        if bad:
+            findings.add(bad.code, bad.message, file=bad.file)
+    examined.checked.append("that each pack unpacks, and has the field that was proved against its source")
+    return examined

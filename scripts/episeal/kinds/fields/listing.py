@@ -1,0 +1,117 @@
+"""A record's row in the manifests: its id, its descriptive columns, its group and its split."""
+
+import itertools
+import re
+from typing import Any
+
+from episeal.kinds.fields.codes import INVALID_CODE
+from episeal.kinds.fields.payload import GZIP_LEVEL, PACK, Payload
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError
+from episeal.model.packs import Listing
+from episeal.model.plan import Plan
+from episeal.model.record import Record, digest_of
+from episeal.model.section import suggestion
+
+GROUP = "physical_episode_group"
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+Row = dict[str, Any]
+
+
+def pack_path(record: Record) -> str:
+    return f"data/{record.id}.tar.gz"
+
+
+def column(row: Row, name: str, key: str) -> Any:
+    if name not in row:
+        raise BadInputError(Code.LISTING_INVALID, f"`{key}` names the column `{name}`: {suggestion(name, row)}")
+    return row[name]
+
+
+def _from_path(record_id: str, pattern: str | None) -> Row:
+    first, *rest = record_id.split("/")
+    usual = {"sample_id": (rest or [first])[-1], "source_version": first if rest else None}
+    if pattern is None:
+        return usual
+    pieces = PLACEHOLDER.split(pattern)
+    match = re.fullmatch("([^/]+)".join(map(re.escape, pieces[::2])), record_id)
+    if match is None:
+        raise BadInputError(Code.LISTING_INVALID, f"its id does not have the form of `path`, {pattern}")
+    return usual | dict(zip(pieces[1::2], match.groups(), strict=True))
+
+
+def _from_metadata(metadata: dict[str, Any], columns: dict[str, str] | None) -> Row:
+    if columns is None:
+        return {key: value for key, value in metadata.items() if not isinstance(value, dict | list)}
+    found = {}
+    for name, key in columns.items():
+        value: Any = metadata
+        for part in [key] if key in metadata else key.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+        found[name] = value
+    return found
+
+
+def _group(described: Row, metadata: dict[str, Any], listing: Listing) -> str:
+    given = metadata.get(GROUP)
+    if listing.group is None and given is not None:
+        return given if isinstance(given, str) and re.fullmatch("[0-9a-f]{64}", given) else digest_of([given])
+    values = [column(described, name, "group") for name in listing.group or ["sample_id"]]
+    if None in values:
+        raise BadInputError(Code.LISTING_INVALID, f"it has no value for a column of `group`: {listing.group}")
+    return digest_of(values)
+
+
+def _split(group: str, listing: Listing) -> str:
+    """From the group alone, so that no record changes its split when others are added."""
+    draw = int(digest_of([listing.seed, group])[:13], 16) / 16**13
+    bounds = zip(listing.splits, itertools.accumulate(listing.splits.values()), strict=True)
+    return next((name for name, bound in bounds if draw < bound), list(listing.splits)[-1])
+
+
+def row_of(record: Record, plan: Plan) -> Row:
+    payload, listing, quantisation = Payload.model_validate(record.payload), plan.dataset.listing, plan.dataset.field
+    assert quantisation
+    of_path, of_metadata = _from_path(record.id, listing.path), _from_metadata(payload.metadata, listing.columns)
+    # What the recipe asks for by name wins over what is there by default.
+    described = of_path | of_metadata | (of_path if listing.path and listing.columns is None else {})
+    template = listing.id or ("{source_version}/{sample_id}" if described["source_version"] else "{sample_id}")
+    group, prefix, unit = (
+        _group(described, payload.metadata, listing),
+        listing.prefix.rstrip("_"),
+        quantisation.difference_unit,
+    )
+    pack, source = record.files[PACK], f"source_{payload.source_dtype}"
+    first = {
+        "record_id": PLACEHOLDER.sub(lambda m: str(column(described | {"record": record.id}, m[1], "id")), template)
+    }
+    computed = {
+        "split": _split(group, listing),
+        "source_split": described.get("source_split", payload.metadata.get("split")),
+        GROUP: group,
+        "path": pack_path(record),
+        "sha256": pack.sha256,
+        "bytes": pack.bytes,
+        f"{prefix}_shape": payload.shape,
+        f"{prefix}_dataset": None,  # the codes are a file of their own, not a dataset inside one
+        f"{prefix}_dtype": "uint16",
+        f"{prefix}_unit": quantisation.unit,
+        f"{prefix}_compression": {"codec": "gzip", "level": GZIP_LEVEL, "array_order": "F"},
+        "invalid_value": INVALID_CODE,
+        "visual_views": payload.views,
+        "rgb_image_count": payload.validation["rgb_images"],
+        listing.date_key: plan.date,
+        "export_seconds": None,  # no duration may enter a release; the record has it
+        f"{prefix}_file": quantisation.codes_file,
+        f"{prefix}_encoding": quantisation.encoding,
+        "decoded_invalid": "NaN",
+        f"step_{unit}": quantisation.step,
+        "integer_offset": quantisation.offset,
+        f"additional_quantization_error_{unit}": payload.tally.largest_error,
+        "clipped_voxels": payload.tally.clipped,
+        **dict(zip((f"{source}_path", f"{source}_sha256", f"{source}_bytes"), payload.source, strict=True)),
+        f"{source}_{listing.date_key}": None,
+        "conversion_validation": payload.validation,
+    }
+    return first | {key: value for key, value in described.items() if key not in (*first, *computed)} | computed

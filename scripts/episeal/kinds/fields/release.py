@@ -1,0 +1,142 @@
+"""From records to a release of packs and manifests. None of these steps opens a pack."""
+
+import json
+
+from episeal import files
+from episeal.kinds.contract import Build, Examined, Proof
+from episeal.kinds.fields.check import COVERAGE, check_rows, read_rows
+from episeal.kinds.fields.listing import GROUP, Row, column, pack_path, row_of
+from episeal.kinds.fields.payload import PACK, Payload
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings, some
+from episeal.model.manifest import Content, Fingerprint, Shipped
+
+
+def _manifests(build: Build, rows: list[Row]) -> dict[str, list[Row]]:
+    listing = build.plan.dataset.listing
+    columns = dict.fromkeys(name for row in rows for name in row)
+    manifests = {split: [row for row in rows if row["split"] == split] for split in listing.splits}
+    for subset, wanted in listing.subsets.items():
+        for name in wanted:
+            column(columns, name, "subsets")
+        for split in listing.splits:
+            manifests[f"{subset}_{split}"] = [
+                row for row in manifests[split] if wanted.items() <= {key: row.get(key) for key in wanted}.items()
+            ]
+    return manifests
+
+
+def admit(build: Build, findings: Findings) -> None:
+    listing, rows = build.plan.dataset.listing, {}
+    for record in build.shipped:
+        try:
+            rows[record.id] = row_of(record, build.plan)
+        except BadInputError as bad:
+            findings.add(bad.code, bad.message, record=record.id)
+    first_with: dict[str, str] = {}
+    for record_id, row in rows.items():
+        if (first := first_with.setdefault(row["record_id"], record_id)) != record_id:
+            remedy = 'Tell them apart with `id` under `listing`, as in "{record}".'
+            findings.add(
+                Code.LISTING_INVALID,
+                f"{first} is also published as {row['record_id']}",
+                record=record_id,
+                remedy=remedy,
+            )
+    for name in listing.columns or ():
+        if rows and all(row.get(name) is None for row in rows.values()):
+            findings.add(Code.LISTING_INVALID, f"no record's metadata.json has a value for the column `{name}`")
+    if not findings.faulty_episodes:
+        with findings.catching():
+            _manifests(build, list(rows.values()))
+    if moved := [
+        record for record, row in rows.items() if row["source_split"] not in (None, "train") and row["split"] == "train"
+    ]:
+        findings.add(Code.SOURCE_SPLITS, f"held out in the source, and in `train` here: {some(moved)}")
+    if listing.expected_records not in (None, len(build.shipped)):
+        findings.add(
+            Code.LISTING_PARTIAL,
+            f"it has {len(build.shipped):,} records, and {listing.expected_records:,} are expected",
+        )
+
+
+def merge(build: Build) -> None:
+    for record in build.shipped:
+        build.link(record, PACK, pack_path(record))
+    for name, rows in _manifests(build, [row_of(record, build.plan) for record in build.shipped]).items():
+        files.write_text(build.staging / f"manifests/{name}.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def add_statistics(build: Build) -> None:
+    listed, listing = read_rows(build.staging), build.plan.dataset.listing
+    records = sum(len(listed[split]) for split in listing.splits)
+    coverage = {
+        "format_version": 1,
+        "records": records,
+        "expected_records": listing.expected_records,
+        "complete": None if listing.expected_records is None else records >= listing.expected_records,
+        "splits": list(listing.splits),
+        "manifests": {name: len(rows) for name, rows in listed.items()},
+    }
+    files.write_json(build.staging / COVERAGE, coverage)
+
+
+def prove(build: Build, findings: Findings) -> Proof:
+    packs = {
+        pack_path(record): Content(**record.files[PACK].model_dump(exclude={"changed_ns"})) for record in build.shipped
+    }
+    rows = check_rows(build.staging, packs, findings)
+    payloads = [Payload.model_validate(record.payload) for record in build.shipped]
+    shipped = [
+        Shipped(
+            index=index,
+            record=record.id,
+            number=0,
+            frames=payload.shape[0],
+            fingerprint=Fingerprint(rows=payload.codes_sha256, pictures={"pack": record.files[PACK].sha256}),
+            details={key: rows.get(pack_path(record), {}).get(key) for key in ("record_id", "split", GROUP, "path")},
+        )
+        for index, (record, payload) in enumerate(zip(build.shipped, payloads, strict=True))
+    ]
+    coverage, quantisation = files.read_json(build.staging, COVERAGE), build.plan.dataset.field
+    assert quantisation
+    validation = {
+        "packs": len(packs),
+        "coverage": coverage,
+        "all_values_exact": all(payload.tally.is_exact for payload in payloads),
+        "max_abs_error": max(payload.tally.largest_error for payload in payloads),
+        "clipped_voxels": sum(payload.tally.clipped for payload in payloads),
+    }
+    examined = Examined(
+        {"pack": len(packs), "time step": sum(episode.frames for episode in shipped)},
+        [
+            "every voxel of each pack, decoded by its own reader, against the source",
+            "its other arrays, attributes and files against the source, bit for bit",
+            "its pictures: that each decodes, and their number and times against the time axis",
+            "the manifests against the packs' hashes, and that no split parts a group",
+        ],
+        ["whether the source's field, states and pictures are right"],
+        [_exactness(validation, quantisation.unit)],
+    )
+    if coverage["complete"] is False:
+        examined.highlights.append(
+            f"It is partial: {coverage['records']:,} of {coverage['expected_records']:,} expected records."
+        )
+    splits = [
+        {"split": split, "path": f"manifests/{split}.jsonl"}
+        for split in coverage["splits"]
+        if coverage["manifests"][split]
+    ]
+    card = {
+        "header": {"tags": ["episeal"], "configs": [{"config_name": "default", "data_files": splits}]},
+        "coverage": coverage,
+        "field": quantisation,
+    }
+    return Proof(examined, shipped, {"codes_file": quantisation.codes_file}, validation, card)
+
+
+def _exactness(validation: dict[str, object], unit: str) -> str:
+    if validation["all_values_exact"]:
+        return "Every value comes back exactly."
+    error, clipped = validation["max_abs_error"], validation["clipped_voxels"]
+    return f"Finite values are off by up to {error:.3g} {unit}; {clipped:,} were clipped."

@@ -1,0 +1,53 @@
+"""Unpacks the finished pack, and compares all that it holds with a second reading of the source."""
+
+import numpy as np
+
+from episeal import files
+from episeal.formats.archives import unpack
+from episeal.kinds.contract import Job
+from episeal.kinds.fields import payload as names
+from episeal.kinds.fields import read_sample
+from episeal.kinds.fields.codes import compare, reordered
+from episeal.kinds.fields.convert import reader_text
+from episeal.kinds.fields.payload import Payload
+from episeal.kinds.fields.source import as_json, open_source
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError
+
+REMEDY = "Convert the record again with its own target. If that fails too, check the disk, and report it."
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise BadInputError(Code.PROOF_ROWS, f"in the pack, {what}", remedy=REMEDY)
+
+
+def verify(job: Job) -> None:
+    quantisation, payload, folder = job.dataset.field, Payload.model_validate(job.record.payload), job.scratch / "pack"
+    assert quantisation
+    source = open_source(job.path, quantisation, job.scratch)
+    unpack(job.files.path(names.PACK), names.PACK, folder, is_pack=True)
+
+    for name, original in source.others.items():
+        _require(files.has_hash(folder / name, files.sha256_of(original)), f"{name} is not the source's")
+    _require((folder / names.SCHEMA).read_bytes() == as_json(source.schema()), "the attributes are not the source's")
+    # With that, the module that runs here is the reader that ships.
+    _require((folder / names.READER).read_bytes() == reader_text(quantisation), "the reader is not ours")
+    arrays = read_sample.load_states(folder) | {
+        path: np.load(folder / f"{name}.npy") for name, path in source.axes.items()
+    }
+    for name in (*source.states, *source.axes.values()):
+        found, expected = arrays.get(name, np.empty(0)), source.values(name)
+        same = (found.dtype, found.shape, found.tobytes()) == (expected.dtype, expected.shape, expected.tobytes())
+        _require(same, f"`{name}` is not the source's")
+
+    levels = read_sample.levels(files.read_json(folder, names.QUANTISATION))
+    stored = np.load(folder / quantisation.codes_file, mmap_mode="r")
+    _require(stored.shape == source.field.shape and stored.flags.f_contiguous, "the field has another shape or order")
+    codes = reordered(stored, fortran=False)
+    del stored
+    _require(compare(source.field, codes, quantisation, levels) == payload.tally, "the field is not the source's")
+    last = read_sample.load_field(folder, frames=slice(-1, None))
+    _require(np.array_equal(last, levels[codes[-1:]], equal_nan=True), "the reader gives other values")
+    payload.codes_sha256 = files.sha256_of(folder / quantisation.codes_file)
+    job.record.payload = payload.model_dump(mode="json")

@@ -1,0 +1,86 @@
+"""Checks a record's pictures, and their times, against the field's time axis."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from episeal import files
+from episeal.kinds.fields.source import FieldSource
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.packs import Quantisation
+from episeal.video.images import read_picture
+
+SYNCHRONISATION = "visual/synchronization.json"
+USUAL_KEYS = ("timestamps_s", "timestamp_s", "times_s", "time_s", "timestamps", "timestamp", "times", "time")
+
+
+def views_of(source: FieldSource) -> dict[str, list[str]]:
+    views: dict[str, list[str]] = {}
+    for name in source.others:
+        parts = name.split("/")
+        if len(parts) == 3 and parts[0] == "visual" and name.lower().endswith((".png", ".jpg", ".jpeg")):
+            views.setdefault(parts[1], []).append(name)
+    return views
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _time_lists(content: Any, keys: tuple[str, ...]) -> Iterator[list[Any]]:
+    """Times under one of the keys: as a list, or one in each entry of a list."""
+    if isinstance(content, dict):
+        for key, value in content.items():
+            if key in keys and isinstance(value, list) and all(map(_is_number, value)):
+                yield value
+            elif key in keys and isinstance(value, dict):
+                yield from _time_lists(value, tuple(value))
+            elif key != "annotations":  # these may be at any time
+                yield from _time_lists(value, keys)
+    elif isinstance(content, list) and content and all(isinstance(entry, dict) for entry in content):
+        if key := next((key for key in keys if all(_is_number(entry.get(key)) for entry in content)), None):
+            yield [entry[key] for entry in content]
+        else:
+            for entry in content:
+                yield from _time_lists(entry, keys)
+
+
+def check_pictures(source: FieldSource, quantisation: Quantisation, findings: Findings) -> bool | None:
+    """Whether the pictures' times were found, and so are exact. None without pictures."""
+    views, steps = views_of(source), source.field.shape[0]
+    for view, names in views.items():
+        if len(names) != steps:
+            raise BadInputError(
+                Code.FIELD_PICTURES, f"it has {len(names)} pictures for {steps} time steps", f"visual/{view}"
+            )
+        for name in names:
+            try:
+                read_picture(source.others[name].read_bytes(), rgb=False)
+            except BadInputError as bad:
+                raise BadInputError(bad.code, bad.message, name, Code.FIELD_PICTURES.remedy) from bad
+    if not views:
+        return None
+    keys = (quantisation.picture_times,) if quantisation.picture_times else (*list(source.axes)[:1], *USUAL_KEYS)
+    listed = files.read_json(source.root, SYNCHRONISATION) if SYNCHRONISATION in source.others else None
+    found = list(_time_lists(listed, keys)) if source.axes else []
+    if not found:
+        findings.add(Code.FIELD_UNTIMED, "its pictures were counted, and their times not checked", file=SYNCHRONISATION)
+        return False
+    axis = source.values(next(iter(source.axes.values())))
+    for times in found:
+        # One entry for each picture repeats each time, view by view or step by step.
+        orders = [axis] if len(times) != steps * len(views) else [np.tile(axis, len(views)), axis.repeat(len(views))]
+        if len(times) != len(orders[0]):
+            raise BadInputError(
+                Code.FIELD_PICTURES, f"it lists {len(times)} times for {steps} time steps", SYNCHRONISATION
+            )
+        given = np.array(times, axis.dtype if axis.dtype.kind == "f" else float)
+        wrong, expected = min(
+            ((np.flatnonzero(given != order), order) for order in orders), key=lambda pair: len(pair[0])
+        )
+        if len(wrong):
+            message = f"picture {wrong[0]} is at {times[wrong[0]]}, and the field's step at {expected[wrong[0]]}"
+            raise BadInputError(Code.FIELD_PICTURES, message, SYNCHRONISATION)
+    return True

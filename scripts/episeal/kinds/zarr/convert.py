@@ -1,0 +1,98 @@
+"""From a source to a record's store, and reading that store back."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+
+from episeal import files
+from episeal.kinds.contract import Job
+from episeal.kinds.zarr import schema
+from episeal.kinds.zarr.buffer import open_buffer
+from episeal.kinds.zarr.content import ENDS, Column, Content, Digests
+from episeal.kinds.zarr.meshes import SPLIT, open_meshes
+from episeal.kinds.zarr.payload import Kept, Payload, category_of, horizon_of
+from episeal.kinds.zarr.store import read_store, write_array
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.progress import with_progress
+
+
+def convert(job: Job) -> None:
+    dataset, findings = job.dataset, job.findings
+    if (job.path / SPLIT).is_file():
+        content = open_meshes(job.path, category_of(job.record.id, job.source), dataset.preprocessing, findings)
+    else:
+        content = open_buffer(job.path, dataset, findings)
+    job.record.origin, job.lengths, job.used, job.filtered = (
+        content.origin,
+        content.lengths,
+        content.used_files,
+        content.filtered,
+    )
+    if dataset.store_schema:
+        schema.check_columns(content.columns)
+    if not content.lengths:
+        findings.add(Code.SOURCE_EMPTY, "it holds no episode")
+    folder = job.scratch / "store"
+    # Faults show only while the store is written, so it is written again without their episodes.
+    while kept := {
+        n: steps or 0
+        for n, steps in content.lengths.items()
+        if n not in findings.faulty_episodes | content.filtered.keys()
+    }:
+        shutil.rmtree(folder, ignore_errors=True)
+        digests = _write_store(job, content, kept, folder)
+        if findings.faulty_episodes.isdisjoint(kept):
+            break
+    else:
+        return
+    for name, error in content.origin.get("cast_max_abs_error", {}).items():
+        findings.add(Code.FEATURE_NARROWED, f"`{name}` was cast, with an error of at most {error:.3g}")
+    for name, path in files.list_files(folder).files.items():
+        if name != ".zattrs":
+            job.files.take(name, path)
+    episodes = [
+        Kept(number=n, steps=steps, fingerprint=digests.fingerprint(n), details=content.details.get(n, {}))
+        for n, steps in kept.items()
+    ]
+    job.record.payload = Payload(episodes=episodes).model_dump(mode="json")
+
+
+def _write_store(job: Job, content: Content, kept: dict[int, int], folder: Path) -> Digests:
+    """Returns the digests of the source's values, after their declared casts."""
+    root, digests = zarr.open_group(folder, mode="w", zarr_format=2), Digests()
+    checks = schema.ValueChecks(job.findings, horizon_of(job.dataset), None)
+
+    def checked(name: str, column: Column) -> Iterator[NDArray[Any]]:
+        for number, values in with_progress(
+            column.pieces(), len(content.lengths), f"{job.record.id}: {name}, pieces read"
+        ):
+            if number in kept:
+                checks.add(name, number, values)
+                digests.add(name, number, values)
+                yield values
+
+    ends = np.cumsum(list(kept.values()), dtype=np.int64)
+    write_array(root, ENDS, Column(ends.dtype, (), False, lambda: iter(())), len(ends), [ends])
+    for name, column in content.columns.items():
+        write_array(root, name, column, len(kept) if column.once else int(ends[-1]), checked(name, column))
+    checks.finish(kept)
+    return digests
+
+
+def verify(job: Job) -> None:
+    payload, folder = Payload.model_validate(job.record.payload), job.scratch / "store"
+    for name in job.files.states:
+        files.share(job.files.path(name), folder / name)
+    found = read_store(folder, horizon_of(job.dataset), Findings(), None)
+    expected = [(episode.steps, episode.fingerprint) for episode in payload.episodes]
+    if [(steps, found.digests.fingerprint(index)) for index, steps in enumerate(found.lengths)] != expected:
+        remedy = "Convert the record again with its own target. If that fails too, check the disk, and report it."
+        raise BadInputError(Code.PROOF_ROWS, "the written store does not hold the source's values", remedy=remedy)
+    payload.arrays, payload.logical_bytes = found.arrays, found.logical_bytes
+    job.record.payload = payload.model_dump(mode="json")

@@ -1,0 +1,32 @@
+"""What a record of a store holds. Its files are those of the store, but for the root's attributes."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from episeal.model.manifest import Fingerprint
+from episeal.model.recipe import Dataset
+from episeal.model.source import Source
+
+
+class Kept(BaseModel):
+    number: int
+    steps: int
+    fingerprint: Fingerprint
+    details: dict[str, Any]
+
+
+class Payload(BaseModel):
+    """`arrays` and `logical_bytes` come from reading the store back."""
+
+    episodes: list[Kept]
+    arrays: dict[str, dict[str, Any]] = {}
+    logical_bytes: int = 0
+
+
+def category_of(record_id: str, source: Source) -> str:
+    return source.category or record_id.rpartition("/")[2].removesuffix("_train")
+
+
+def horizon_of(dataset: Dataset) -> int | None:
+    return dataset.preprocessing.horizon if dataset.store_schema else None
