@@ -68,12 +68,14 @@ def check(root: Path, *, full: bool = False, threads: int = 1) -> Verdict:
 
     kind = manifest.kind if manifest else next((name for name in KINDS if load_kind(name).recognises(root)), None)
     if kind is None and not sealed:
-        raise UserError(f"{root} is not a dataset: it has neither meta/info.json nor {SUMS}.{_hint(root)}")
+        raise UserError(
+            f"{root} is not a dataset: it has no meta/info.json, dataset_manifest.json or {SUMS}.{_hint(root)}"
+        )
     examined = Examined(not_checked=["the content, which cannot be opened"])
     with findings.catching():
         if kind not in (None, *KINDS):
             raise BadInputError(Code.SEAL_VERSION, f"it is of the kind `{kind}`", MANIFEST)
-        examined = load_kind(kind or KINDS[0]).check(root, manifest, findings, full=full, threads=threads)
+        examined = load_kind(kind or "lerobot").check(root, manifest, findings, full=full, threads=threads)
     if sealed:
         examined.checked.insert(0, f"every byte against {SUMS}, and that no file is missing or unlisted")
         examined.not_checked.append(

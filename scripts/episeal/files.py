@@ -27,6 +27,11 @@ class Listing(NamedTuple):
     files: dict[str, Path]
     litter: list[str]
 
+    @property
+    def misleading(self) -> list[str]:
+        """The litter that readers would take for a table, and fail on."""
+        return [name for name in self.litter if name.endswith(".parquet")]
+
 
 def list_files(root: Path) -> Listing:
     """Every file below a folder by its relative name, or a single file by its own.
@@ -43,13 +48,17 @@ def list_files(root: Path) -> Listing:
             raise BadInputError(Code.FILE_LIMIT, f"more than {limits.FOLDER_DEPTH.value} levels of folders")
         for entry in os.scandir(folder):
             name, path = prefix + entry.name, folder / entry.name
-            if entry.name in LITTER or entry.name.startswith("._") or not _is_unicode(name):
+            if is_litter(entry.name) or not _is_unicode(name):
                 litter.append(name.encode(errors="replace").decode())
             elif entry.is_file():
                 files[name] = path
             elif entry.is_dir() and (real := path.resolve()) not in ancestors:
                 pending.append((f"{name}/", path, (*ancestors, real)))
     return Listing(dict(sorted(files.items())), sorted(litter))
+
+
+def is_litter(name: str) -> bool:
+    return name in LITTER or name.startswith("._")
 
 
 def _is_unicode(name: str) -> bool:

@@ -16,5 +16,5 @@ def with_progress(items: Iterable[Item], total: int, what: str) -> Iterator[Item
     for done, item in enumerate(items, 1):
         yield item
         if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
-            log.info("%s: %s of %s", what, f"{done:,}", f"{total:,}")
+            log.info("%s: %s of %s", what, f"{done:,}", f"{max(done, total):,}")
             last_line = time.monotonic()

@@ -9,6 +9,7 @@ from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import TIME_TOLERANCE, Layout
 
 RUNNING_CLOCK = 1.0  # seconds; a clock that starts later than this was not reset for the episode
+LARGEST_VALUE = 1e140  # beyond it, the sum of squares is infinite
 OTHER_RATE = 0.05
 
 
@@ -19,9 +20,9 @@ def check_finite(episode: Episode, layout: Layout) -> None:
     if "timestamp" in episode.counters:
         floats["timestamp"] = episode.counters["timestamp"][:, None]
     for name, values in floats.items():
-        if not (finite := np.isfinite(values)).all():
+        if not (finite := np.abs(values) < LARGEST_VALUE if values.dtype == np.float64 else np.isfinite(values)).all():
             row, *_, channel = first = np.argwhere(~finite)[0]
-            what = "NaN" if np.isnan(values[tuple(first)]) else "infinite"
+            what = "NaN" if np.isnan(value := values[tuple(first)]) else "infinite" if np.isinf(value) else f"{value:g}"
             channel_name = layout.all_features[name].channel_names[channel]
             others = f", and {more:,} more values are not finite" if (more := (~finite).sum() - 1) else ""
             raise BadInputError(Code.ROWS_VALUE, f"`{name}` is {what} in row {row}, channel {channel_name}{others}")

@@ -39,7 +39,8 @@ def read_sums(root: Path) -> dict[str, str]:
 
 def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
     """Reads every byte, and returns the hash that each listed file has now."""
-    present = files.list_files(root).files
+    listing = files.list_files(root)
+    present = listing.files
     found: dict[str, str] = {}
     with findings.catching():
         sealed = read_sums(root)
@@ -54,7 +55,7 @@ def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
                 findings.add(Code.SEAL_MISSING, "the file is absent", file=name)
             elif found[name] != sha256:
                 findings.add(Code.SEAL_CHANGED, f"its hash is {found[name][:12]}..., not {sha256[:12]}...", file=name)
-        for name in present:
+        for name in (*present, *listing.misleading):
             if name not in sealed and name != SUMS:
                 findings.add(Code.SEAL_UNLISTED, "the file is not part of the release", file=name)
     return found

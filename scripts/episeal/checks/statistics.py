@@ -157,7 +157,9 @@ def check_camera_statistics(camera: str, stored: Summary, estimate: Summary, fil
     if mean is None or std is None or not len(mean) == len(std) == len(estimate["mean"]):
         return
     near = (np.abs(mean - estimate["mean"]) <= CAMERA_SLACK) & (np.abs(std - estimate["std"]) <= CAMERA_SLACK)
-    if not near.all() or (std < FLAT_CAMERA * estimate["std"] - 1 / 255).any():
+    if stored.get("max", mean).max(initial=0) > 1 + 1 / 255:
+        findings.add(Code.STATS_WRONG, f"the maximum of `{camera}` is not on a scale from 0 to 1", file=file)
+    elif not near.all() or (std < FLAT_CAMERA * estimate["std"] - 1 / 255).any():
         said, found = (
             f"{m.mean():.3g} ± {s.mean():.3g}" for m, s in ((mean, std), (estimate["mean"], estimate["std"]))
         )

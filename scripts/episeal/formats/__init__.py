@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from episeal.formats.sim import campaign
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.source import Source
+from episeal.model.source import COMMON_KEYS, Source
 
 if TYPE_CHECKING:
     from episeal.model.episode import Reading, Recording
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 BUFFER_BESIDE_VIDEOS = "replay_buffer.zarr"
 ARRAY_KEYS = "task robot_type fps features flip channel_order episode_groups episode_ends"
 CAMPAIGN_KEYS = "task robot_type control_space rate idle_filter include_failures looks fingers batches episode_list"
-COMMON_KEYS = {"path", "name", "repo_id", "revision"}
 
 
 class Format(NamedTuple):

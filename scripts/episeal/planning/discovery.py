@@ -9,6 +9,7 @@ from typing import NamedTuple
 from natsort import natsorted
 from wcmatch import glob
 
+from episeal import files
 from episeal.formats import format_of, match_behind, whole_recording
 from episeal.formats.sim import campaign
 from episeal.model.findings import UserError
@@ -87,7 +88,7 @@ def is_excluded(record_id: str, dataset: Dataset) -> bool:
 
 def _has_content(path: Path) -> bool:
     """An empty folder is what an unmounted disk leaves."""
-    return path.is_file() or (path.is_dir() and next(path.iterdir(), None) is not None)
+    return path.is_file() or (path.is_dir() and any(not files.is_litter(inner.name) for inner in path.iterdir()))
 
 
 def discover(dataset: Dataset) -> Discovery:

@@ -8,6 +8,7 @@ import uuid
 from importlib import metadata
 
 from episeal import __version__
+from episeal.kinds import KINDS
 from episeal.model.findings import UserError
 from episeal.model.limits import GIB
 from episeal.model.plan import Batch, Entry, Plan, State
@@ -19,7 +20,6 @@ from episeal.planning.status import Stale, Status, assess, source_files
 
 # Raise this when a step would write other bytes, or judge a source otherwise: every record is then redone.
 STEPS_VERSION = 1
-LIBRARIES = ("av", "h5py", "numpy", "pillow", "pyarrow", "zarr")
 BATCH_BYTES = 8 * GIB
 BATCH_RECORDS = 500
 RECORD_OVERHEAD_BYTES = 2**20  # opening any record costs about as much as reading this
@@ -39,7 +39,7 @@ def new_plan(dataset: Dataset, state: State | None) -> Plan:
     """The records that the recipe asks for, with no batches yet."""
     discovery = discover(dataset)
     refuse_gaps(dataset, discovery, built_and_absent(dataset, discovery, state))
-    libraries = {name: metadata.version(name) for name in LIBRARIES}
+    libraries = {name: metadata.version(name) for name in KINDS[dataset.kind]}
     keys = [
         digest_of([dataset.kind, dataset.settings_of(source), STEPS_VERSION, libraries]) for source in dataset.sources
     ]

@@ -80,9 +80,9 @@ class Status(NamedTuple):
 
 def release_damage(results: Results, state: State, holds: Holds) -> list[str]:
     root = results.releases / state.release
-    present = files.list_files(root).files
+    listing = files.list_files(root)
     damaged = [name for name, expected in state.files.items() if not holds(root / name, expected)]
-    strays = [name for name in present if name not in state.files]
+    strays = [name for name in (*listing.files, *listing.misleading) if name not in state.files]
     reasons = [f"{some(damaged)} is missing or no longer has its hash"] if damaged else []
     return reasons + ([f"{some(strays)} does not belong in it"] if strays else [])
 
@@ -100,6 +100,8 @@ def assess(plan: Plan, state: State | None, holds: Holds) -> Status:
 
     damage = release_damage(results, state, holds)
     reasons = [f"release {state.release} is damaged: {reason}" for reason in damage]
+    if has_older_damage := results.older_damage.exists():
+        reasons.append("`audit` found damage in an older release")
     current = {entry.id for entry in plan.entries}
     if removed := [record for record in state.records if record not in current]:
         reasons.append(f"{some(removed)} is no longer in the recipe")
@@ -114,4 +116,6 @@ def assess(plan: Plan, state: State | None, holds: Holds) -> Status:
     reasons += [f"{path} is missing" for path in lacking]
     if not reasons and not stale and results.failure.exists():
         reasons.append("report.html is that of a build that failed")
-    return Status(stale, reasons, bool(damage) or any(found.verdict == "damaged" for found in stale))
+    return Status(
+        stale, reasons, bool(damage) or has_older_damage or any(found.verdict == "damaged" for found in stale)
+    )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from episeal import files
 from episeal.checks.seal import check_seal, read_manifest
+from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, UserError, counted
 from episeal.model.plan import Plan, State, load_record, load_state
 from episeal.model.record import FileState
@@ -21,6 +22,7 @@ BUILD = "snakemake --cores 1"
 def audit(plan: Plan, threads: int = 1) -> None:
     results, state, ledger = plan.results, load_state(plan.results), Ledger(plan.results)
     damage: dict[str, list[str]] = {}
+    results.older_damage.unlink(missing_ok=True)
     records = 0
 
     def rehash(path: Path, expected: FileState, *, source: bool = False) -> bool:
@@ -80,6 +82,8 @@ def _audit_release(
         for name, expected in state.files.items():
             if (release / name).is_file():
                 ledger.note(release / name, files.state_of(release / name, sha256=found.get(name)), expected)
+    elif list(findings):
+        files.write_text(plan.results.older_damage, "")
     made_by: dict[str, str] = {}
     with contextlib.suppress(BadInputError):
         made_by = read_manifest(release).made_by
@@ -91,7 +95,11 @@ def _audit_release(
     )
     return [
         (
-            _record_target(plan, record) if (record := made_by.get(finding.file or "", "")) in current else otherwise,
+            _record_target(plan, record)
+            if (record := made_by.get(finding.file or "", "")) in current
+            else BUILD
+            if finding.code == Code.SEAL_UNLISTED.id
+            else otherwise,
             f"damaged  release {release.name}, {finding}",
         )
         for finding in findings

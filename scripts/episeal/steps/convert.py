@@ -1,6 +1,7 @@
 """Converting and checking records. Bad input is data: it gives a rejected record, and the job succeeds."""
 
 import datetime
+import re
 import shutil
 import time
 import uuid
@@ -73,13 +74,23 @@ def _job(plan: Plan, entry: Entry, record: Record, threads: int) -> Iterator[Job
             yield job
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    record.findings = [finding.model_copy(update={"record": record.id}) for finding in job.findings]
+    record.findings = [
+        finding.model_copy(update={"record": record.id, "message": _portable(finding.message, job)})
+        for finding in job.findings
+    ]
     record.files = dict(sorted(job.files.states.items())) if record.payload is not None else {}
     if record.payload is None:
         record.status = "rejected" if record.faults else "filtered"
     else:
         record.status = "partial" if record.faults else "converted"
     record.seconds = round(record.seconds + time.monotonic() - started, 3)
+
+
+def _portable(message: str, job: Job) -> str:
+    """A library's error may name a folder or an address, and a release must not depend on either."""
+    for folder in (job.scratch.absolute(), job.scratch, job.path.absolute().parent):
+        message = message.replace(f"{folder}/", "") if len(folder.parts) > 1 else message
+    return re.sub(r" at 0x[0-9a-f]+", "", message)
 
 
 def convert_record(

@@ -6,8 +6,8 @@ from episeal import files
 from episeal.kinds import load_kind
 from episeal.kinds.contract import Build
 from episeal.model.codes import Code
-from episeal.model.findings import Finding, Findings, UserError, having, summarise
-from episeal.model.plan import Plan
+from episeal.model.findings import Finding, Findings, UserError, having, some, summarise
+from episeal.model.plan import Plan, load_state
 from episeal.model.record import Record
 
 
@@ -19,7 +19,12 @@ def gate(plan: Plan) -> None:
     findings = Findings()
     left_out = sum(map(_left_out, build.records))
     total = left_out + sum(episode.kept for record in build.records for episode in record.episodes)
-    if not build.shipped:
+    if emptied := _emptied(build):
+        remedy = f"Restore or mount them. To release without the record, add it to `exclude`, as in [{emptied[0]}]."
+        findings.add(
+            Code.SOURCE_VANISHED, f"{some(emptied)} shipped before, and has lost files that it needs", remedy=remedy
+        )
+    elif not build.shipped:
         findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")
     elif left_out > dataset.skips_allowed(total):
         findings.add(
@@ -32,6 +37,17 @@ def gate(plan: Plan) -> None:
     if own := having("fault", findings):
         fail(build, list(findings), faults + own)
     build.leave_note("gate", list(findings))
+
+
+def _emptied(build: Build) -> list[str]:
+    """Records that would drop out of the release whole because files are gone, as when a disk is not mounted."""
+    state = load_state(build.plan.results)
+    before = state.shipped if state else {}
+    return [
+        record.id
+        for record in build.records
+        if record.payload is None and len(record.source_files) < before.get(record.id, 0)
+    ]
 
 
 def _left_out(record: Record) -> int:

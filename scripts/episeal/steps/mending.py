@@ -9,28 +9,34 @@ from episeal.model.findings import BadInputError
 from episeal.model.results import SUMS, Results
 
 
+def _sealed(release: Path) -> dict[str, str]:
+    """The release's list of hashes, if it is still the one that gave the release its id."""
+    with contextlib.suppress(BadInputError):
+        sealed = read_sums(release)
+        return sealed if files.sha256_of(release / SUMS)[:ID_DIGITS] == release.name else {}
+    return {}
+
+
 def mend(release: Path, intact: dict[str, Path]) -> list[str]:
     """Replaces each damaged file for which `intact` has the sealed hash, and returns their names."""
     mended = []
-    with contextlib.suppress(BadInputError):
-        # The list counts only if it is the one that gave the release its id.
-        sealed = read_sums(release)
-        for name, sha256 in sealed.items() if files.sha256_of(release / SUMS)[:ID_DIGITS] == release.name else ():
-            path, good = release / name, intact.get(sha256)
-            if good and not (path.is_file() and (path.samefile(good) or files.has_hash(path, sha256))):
-                files.share(good, path)
-                mended.append(name)
+    for name, sha256 in _sealed(release).items():
+        path, good = release / name, intact.get(sha256)
+        if good and not (path.is_file() and (path.samefile(good) or files.has_hash(path, sha256))):
+            files.share(good, path)
+            mended.append(name)
     return mended
 
 
 def set_strays_aside(results: Results, release: Path) -> list[Path]:
     """Moves unlisted files out of a release. They are someone's work, so they are kept."""
-    sealed, moved = {*read_sums(release), SUMS}, []
-    for name, path in files.list_files(release).files.items():
-        if name not in sealed:
+    sealed, moved = {*_sealed(release), SUMS}, []
+    listing = files.list_files(release)
+    for name in (*listing.files, *listing.misleading):
+        if name not in sealed and len(sealed) > 1:
             target = results.strays / release.name / name
             while target.exists():
                 target = target.with_name(f"{target.name}~")
             target.parent.mkdir(parents=True, exist_ok=True)
-            moved.append(path.replace(target))
+            moved.append((release / name).replace(target))
     return moved

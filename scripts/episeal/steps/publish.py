@@ -20,6 +20,7 @@ def publish(plan: Plan) -> None:
     files.write_json(results.pointer, {"format_version": 1, "id": release.name, "path": release.as_posix()})
     files.share(plan.folder / results.report.name, results.report)
     results.failure.unlink(missing_ok=True)
+    results.older_damage.unlink(missing_ok=True)
     files.share(sealed, results.state)
     say(plan, build.note("summary"))
     clear_runs(plan)

@@ -47,7 +47,7 @@ def seal(plan: Plan, threads: int = 1) -> None:
         previous=previous,
         plan=plan.model_copy(update={"batches": [], "afresh": False, "mend": False}),
         records={record.id: record.identity for record in build.records},
-        shipped=[record.id for record in build.shipped],
+        shipped={record.id: len(record.source_files) for record in build.shipped},
         files={name: files.state_of(release / name, sha256=sha256) for name, sha256 in hashes.items()},
     )
     build.leave_note("summary", write_success(build, proof.examined, state))
@@ -93,9 +93,9 @@ def _put_in_place(build: Build, release: Path, hashes: dict[str, str]) -> None:
         releases = list(dict.fromkeys([release, *releases]))
         if not files.has_hash(release / SUMS, hashes[SUMS]):
             files.share(good / SUMS, release / SUMS)
-        for stray in set_strays_aside(results, release):
-            say(plan, f"{results.name}: a file that was not part of the release is now at {stray}")
     intact = {sha256: good / name for name, sha256 in hashes.items()}
     for damaged in releases:
+        for stray in set_strays_aside(results, damaged):
+            say(plan, f"{results.name}: a file that was not part of a release is now at {stray}")
         if mended := mend(damaged, intact):
             say(plan, f"{results.name}: mended {some(mended)} in release {damaged.name}")

@@ -48,7 +48,7 @@ def encode(
         assert isinstance(video, av.VideoStream)
         for number, picture in enumerate(pictures):
             if number == 0:
-                _open(video, picture, encoding, depth=depth)
+                _open(video, picture, fps, encoding, depth=depth)
             frame = av.VideoFrame.from_ndarray(picture, format=DEPTH_FORMAT if depth else "rgb24")
             frame = converter.reformat(frame, format=video.pix_fmt, threads=1)
             frame.pts, frame.time_base = number, 1 / rate
@@ -56,7 +56,7 @@ def encode(
         output.mux(video.encode(None))
 
 
-def _open(video: av.VideoStream, first: NDArray[Any], encoding: Encoding, *, depth: bool) -> None:
+def _open(video: av.VideoStream, first: NDArray[Any], fps: float, encoding: Encoding, *, depth: bool) -> None:
     video.height, video.width = first.shape[:2]
     # H.264 and HEVC can halve the colour planes only of even sizes.
     needs_full_colour = encoding.codec != "av1" and (video.height % 2 or video.width % 2)
@@ -66,5 +66,5 @@ def _open(video: av.VideoStream, first: NDArray[Any], encoding: Encoding, *, dep
     except av.FFmpegError as error:
         if isinstance(error, OSError | MemoryError):
             raise
-        message = f"{encoding.codec} cannot encode pictures of {video.width}x{video.height}"
+        message = f"{encoding.codec} cannot encode pictures of {video.width}x{video.height} at {fps:g} fps"
         raise BadInputError(Code.VIDEO_ENCODER, message) from error

@@ -1,5 +1,6 @@
 """What an MP4 file holds, learnt without decoding it."""
 
+import errno
 import hashlib
 import itertools
 import operator
@@ -58,7 +59,10 @@ def open_mp4(path: Path, name: str) -> Iterator[InputContainer]:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise BadInputError(Code.FILE_UNREADABLE, "the MP4 file has no video that can be decoded", name)
             yield container
-    except (av.InvalidDataError, av.EOFError, av.PatchWelcomeError) as error:
+    except av.FFmpegError as error:
+        # A damaged header gives any other error, even that of too little memory.
+        if error.errno in (errno.EACCES, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENOSPC):
+            raise
         message = f"not a readable MP4 file; it may be truncated ({error.strerror})"
         raise BadInputError(Code.FILE_UNREADABLE, message, name) from error
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import itertools
 import json
 import re
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from natsort import natsorted
 
-from episeal.formats.arrays.tree import Tree, brief
+from episeal.formats.arrays.tree import Tree, brief, plain
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.model.source import Flip, Source
@@ -89,10 +90,18 @@ def _declared(tree: Tree, source: Source) -> Convention | None:
 def _demos(tree: Tree, _source: Source) -> Convention | None:
     """robomimic, and the two tools that took its layout over."""
     numbered = sorted((int(match[1]), match[0]) for match in map(DEMO.fullmatch, tree.groups) if match)
+    for (number, group), (following, other) in itertools.pairwise(numbered):
+        if number == following:
+            raise BadInputError(
+                Code.EPISODES_INVALID,
+                f"{group} and {other} have one number",
+                tree.file,
+                "Set `episode_groups: data/*`.",
+            )
     attributes = tree.attributes("data")
     if not numbered and "env_args" not in attributes:
         return None
-    masks = {name: set(tree.array("mask", name).read().astype(str).ravel()) for name in tree.below("mask")}
+    masks = {name: set(map(str, plain(tree.array("mask", name).read().ravel()))) for name in tree.below("mask")}
     spans = [
         Span(
             number,

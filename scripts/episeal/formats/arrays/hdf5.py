@@ -1,7 +1,6 @@
 """An HDF5 file as a tree, which reads nothing but that file."""
 
 from pathlib import Path
-from typing import Any
 
 import h5py
 import hdf5plugin  # noqa: F401 (importing it registers Blosc, Zstandard, LZ4 and other filters)
@@ -14,12 +13,13 @@ from episeal.model.findings import BadInputError
 
 def open_hdf5(path: Path, name: str) -> Tree:
     files.require_content(path, name)
-    links: dict[str, Any] = {}
     arrays, groups = [], []
     with explained("the HDF5 file", name):
         # A lock would fail on a read-only disk.
         file = h5py.File(path, "r", locking=False)
-        file.visititems_links(links.__setitem__)
+        names: list[bytes] = []
+        file.id.links.visit(names.append)
+        links = {inner.decode(): file.get(inner, getlink=True) for inner in names}
         # All of them are refused before any link is followed, as a soft link can lead to one.
         for inner, link in links.items():
             if isinstance(link, h5py.ExternalLink):

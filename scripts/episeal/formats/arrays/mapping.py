@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal.formats.arrays.casting import narrowed
 from episeal.formats.arrays.conventions import Convention
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, MissingSettingError
-from episeal.model.layout import INDEX_TYPES, is_safe_feature_name
+from episeal.model.layout import RESERVED_NAMES, is_safe_feature_name
 from episeal.model.section import suggestion
 from episeal.model.source import Mapping, Source
 
@@ -29,7 +30,7 @@ def _default_name(array: str, is_camera: bool, *, leaf_is_unique: bool) -> str:
         when = "next." if first == "next_obs" else ""
         return f"{when}observation.images.{parts[-1] if leaf_is_unique else '.'.join(parts)}"
     name = WHOLE_NAMES.get(array) or ".".join([GROUP_NAMES.get(first, first) if rest else first, *rest])
-    return f"source.{name}" if name in INDEX_TYPES else name
+    return f"source.{name}" if name in RESERVED_NAMES else name
 
 
 def plan_features(arrays: list[str], cameras: set[str], convention: Convention, source: Source) -> dict[str, Mapping]:
@@ -79,21 +80,31 @@ def join(name: str, mapping: Mapping, stored: list[NDArray[Any]]) -> tuple[NDArr
     parts = [
         _channels(name, part.array, values, part.slice) for part, values in zip(mapping.parts, stored, strict=True)
     ]
-    if len({(values.shape[1:-1], values.dtype.kind == "U") for values in parts}) > 1:
+    if len(parts) > 1 and any(
+        values.shape[1:-1] != parts[0].shape[1:-1] or values.dtype.kind == "U" for values in parts
+    ):
         raise BadInputError(
             Code.SOURCE_SETTING, f"`{name}` joins arrays that do not fit: {[values.shape for values in parts]}"
         )
     if parts[0].dtype.kind == "U":
-        return np.concatenate(parts, axis=-1), 0.0
+        return parts[0], 0.0
     dtype = np.dtype(mapping.dtype or np.result_type(*parts))
-    with np.errstate(invalid="ignore", over="ignore"):
-        cast = [values.astype(dtype, copy=False) for values in parts]
-        error = max(_error(name, before, after) for before, after in zip(parts, cast, strict=True))
+    cast, errors = zip(*(narrowed(name, values, dtype) for values in parts), strict=True)
+    error = max(errors)
     if error and not mapping.dtype:
         raise BadInputError(
             Code.SOURCE_SETTING, f"no one type holds all parts of `{name}` exactly; declare its `dtype`"
         )
     return np.concatenate(cast, axis=-1), error
+
+
+def _lerobot_reads(values: NDArray[Any]) -> bool:
+    """It makes a tensor of all but single texts."""
+    if values.dtype.kind == "U":
+        return values.shape[1:] in ((), (1,))
+    if values.dtype.kind not in "biuf" or values.itemsize > 8 or values.ndim > MOST_AXES + 1 or not values.size:
+        return False
+    return bool(values.dtype != np.uint64 or values.max() < 2**63)
 
 
 def _channels(name: str, array: str, values: NDArray[Any], span: tuple[int, int] | None) -> NDArray[Any]:
@@ -106,7 +117,7 @@ def _channels(name: str, array: str, values: NDArray[Any], span: tuple[int, int]
                 Code.FEATURE_CONFLICT, f"`{array}` holds bytes that are not UTF-8", remedy=remedy
             ) from error
         values = np.array(texts, str).reshape(values.shape)
-    if values.dtype.kind not in "biufU" or values.ndim > MOST_AXES + 1 or not values.size:
+    if not _lerobot_reads(values):
         raise BadInputError(
             Code.FEATURE_CONFLICT, f"LeRobot has no feature for `{array}`: {values.dtype} {values.shape}", remedy=remedy
         )
@@ -116,20 +127,3 @@ def _channels(name: str, array: str, values: NDArray[Any], span: tuple[int, int]
             Code.SOURCE_SETTING, f"`{name}` takes {list(span)} of `{array}`, which has {values.shape[-1]} channels"
         )
     return values[..., slice(*span)] if span else values
-
-
-def _error(name: str, before: NDArray[Any], after: NDArray[Any]) -> float:
-    if before.dtype == after.dtype:
-        return 0.0
-    errors = np.abs(before.astype(np.longdouble) - after.astype(np.longdouble))
-    # A NaN that stays one is reported with its row, by the checks.
-    kept_nan = ~np.isfinite(before) & ~np.isfinite(after)
-    worst = float(np.where(kept_nan, 0, errors).max())
-    if not np.isfinite(worst) or (after.dtype.kind != "f" and worst >= 1):
-        remedy = "Declare a `dtype` that holds them."
-        raise BadInputError(
-            Code.ROWS_VALUE,
-            f"`{name}` has values from {before.min()} to {before.max()}, which {after.dtype} cannot hold",
-            remedy=remedy,
-        )
-    return worst

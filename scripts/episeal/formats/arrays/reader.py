@@ -1,5 +1,6 @@
 """Opens an HDF5 file or Zarr store as episodes, with every per-step array in some feature."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -25,6 +26,7 @@ from episeal.model.layout import TASK_COLUMN, Feature, Layout
 from episeal.model.source import Mapping
 
 NOTED_BYTES = 4096
+SAMPLES_TRIED = 10
 
 
 def open_recording(reading: Reading) -> Recording:
@@ -44,10 +46,8 @@ class _Reader:
         self.mappings: dict[str, Mapping] = {}
         self.features: dict[str, Feature] = {}
         self.arrays: dict[str, Array] = {}
-        if sample := next((span for span in convention.spans if span.rows != range(0) and self._per_step(span)), None):
-            self._plan(sample)
-        elif convention.spans:
-            raise BadInputError(Code.SOURCE_FORMAT, "its episodes hold no arrays", self.tree.file)
+        if convention.spans:
+            self._plan_from_the_majority()
         self.fps, self.task = self._rate_and_task()
 
     def _rate_and_task(self) -> tuple[float, str]:
@@ -71,23 +71,47 @@ class _Reader:
         names = (name for name in self.tree.below(span.group) if name not in self.convention.bookkeeping)
         return {name: self.tree.array(span.group, name) for name in names}
 
-    def _per_step(self, span: Span) -> dict[str, Array]:
-        return {
-            name: array
+    def _form(self, span: Span) -> frozenset[object]:
+        # The rows of padded JPEG files have another width in each episode.
+        return frozenset(
+            (name, str(array.dtype), array.shape[1:] if array.dtype != "uint8" or len(array.shape) != 2 else ())
             for name, array in self._below(span).items()
-            if self._is_per_step(name, array) and array.shape[0]
-        }
+            if self._is_per_step(name, array)
+        )
+
+    def _plan_from_the_majority(self) -> None:
+        """One odd or damaged episode must not make all the others look wrong."""
+        alike: dict[frozenset[object], list[Span]] = defaultdict(list)
+        for span in {span.group: span for span in self.convention.spans}.values():
+            if form := self._form(span):
+                alike[form].append(span)
+        failures = []
+        for sample in max(alike.values(), key=len, default=[])[:SAMPLES_TRIED]:
+            try:
+                return self._plan(sample)
+            except BadInputError as bad:
+                failures.append(bad)
+        raise (
+            failures[0]
+            if failures
+            else BadInputError(Code.SOURCE_FORMAT, "its episodes hold no arrays", self.tree.file)
+        )
 
     def _plan(self, sample: Span) -> None:
-        """Takes the features from the first row of the first episode."""
+        """Takes the features from the first row of an episode."""
         self.arrays = arrays = {
             name: array for name, array in self._below(sample).items() if self._is_per_step(name, array)
         }
+        self.features = {}
         cameras = {name for name, array in arrays.items() if pictures.holds_pictures(array)}
         self.mappings = plan_features(list(arrays), cameras, self.convention, self.reading.source)
         kept = {name: mapping for name, mapping in self.mappings.items() if name not in self.reading.dropped}
         for name, mapping in kept.items():
             first = arrays[mapping.parts[0].array]
+            if not first.shape[0]:
+                raise BadInputError(
+                    Code.ROWS_LENGTH, f"`{first.name}` has no rows", self.tree.file, _drop_or_skip(name)
+                )
             if mapping.parts[0].array in cameras:
                 self.features[name] = camera_feature(*next(pictures.read_pictures(first, range(1), mapping)).shape[:2])
                 if self.convention.name == "aloha" and not mapping.channel_order and pictures.is_compressed(first):
@@ -103,13 +127,13 @@ class _Reader:
                 self.features[camera] = self.beside.feature(camera)
 
     def _rows_of(self, span: Span, arrays: dict[str, Array]) -> range:
-        """Checks that the episode has the first one's arrays, all of one length."""
+        """Checks that the episode has the usual arrays, all of one length."""
         if unknown := [
             name for name, array in arrays.items() if self._is_per_step(name, array) and name not in self.arrays
         ]:
             raise BadInputError(
                 Code.FEATURE_CONFLICT,
-                f"it has `{unknown[0]}`, which the first episode lacks",
+                f"it has `{unknown[0]}`, which most episodes lack",
                 remedy=Code.EPISODES_ROWS.remedy,
             )
         used = {
@@ -164,7 +188,7 @@ class _Reader:
                 values, error = join(name, mapping, [arrays[part.array].read(rows) for part in mapping.parts])
                 if (found := _feature(name, values, mapping)) != feature:
                     message = (
-                        f"`{name}` is {found.dtype} {found.shape} here, and at first {feature.dtype} {feature.shape}"
+                        f"`{name}` is {found.dtype} {found.shape} here, and elsewhere {feature.dtype} {feature.shape}"
                     )
                     raise BadInputError(Code.FEATURE_CONFLICT, message, remedy=_drop_or_skip(name))
                 if mapping.dtype:

@@ -62,6 +62,20 @@ class Array:
         for start in range(rows.start - rows.start % step, rows.stop, step):
             yield self.read(range(max(start, rows.start), min(start + step, rows.stop)))
 
+    def exactly(self) -> NDArray[Any]:
+        """The whole array, in its stored byte order."""
+        with explained(f"`{self.name}`", self._file):
+            return np.asarray(self._handle[()])
+
+    def slabs(self) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
+        """The whole array in slabs one chunk thick, across whichever axis makes them smallest."""
+        axis = min(range(len(self.shape)), key=lambda axis: self._chunks[axis] / self.shape[axis])
+        for start in range(0, self.shape[axis], self._chunks[axis]):
+            where = (*[slice(None)] * axis, slice(start, start + self._chunks[axis]))
+            with explained(f"`{self.name}`", self._file):
+                values = self._handle[where]
+            yield where, values.astype(values.dtype.newbyteorder("="), copy=False)
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -94,7 +108,7 @@ class Tree:
         if group and group not in self._by_group and group not in self.groups:
             return {}
         with explained(f"the attributes of `{group or '/'}`", self.file):
-            return {key: plain(value) for key, value in self.raw_attributes(group).items()}
+            return {plain(key): plain(value) for key, value in self.raw_attributes(group).items()}
 
 
 def plain(value: Any) -> Any:

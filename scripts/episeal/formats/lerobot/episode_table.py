@@ -13,6 +13,7 @@ from episeal.formats.lerobot.info import Info
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 
+LARGEST_COUNT = 2**40
 STANDARD_KEYS = ("episode_index", "length", "tasks", "dataset_from_index", "dataset_to_index")
 STANDARD_PREFIXES = ("data/", "videos/", "meta/episodes/", "stats/")
 
@@ -33,7 +34,7 @@ class Listed:
     def whole(self, key: str) -> int | None:
         """Pandas turns integers into floats easily, so both count."""
         value = self.real(key)
-        return int(value) if value is not None and value == int(value) and value >= 0 else None
+        return int(value) if value is not None and value == int(value) and 0 <= value < LARGEST_COUNT else None
 
     def pointer(self, prefix: str, info: Info) -> paths.Pointer | None:
         if info.is_v2:
@@ -91,6 +92,9 @@ def _read_v3(root: Path, names: list[str], findings: Findings) -> list[Listed]:
     for name in tables:
         with findings.catching():
             table = parquet.RowFile(root / name, name).read()
+            for field in table.schema:
+                if field.name.endswith("_index") and pa.types.is_floating(field.type):
+                    findings.add(Code.EPISODES_POINTER, f"`{field.name}` holds floats", file=name)
             of_statistics = [column for column in table.column_names if column.startswith("stats/")]
             statistics, rows = table.select(of_statistics), table.drop_columns(of_statistics).to_pylist()
             entries += [_entry(cells, name, (statistics, row)) for row, cells in enumerate(rows)]

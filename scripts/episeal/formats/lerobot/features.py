@@ -37,6 +37,20 @@ def check_standard_columns(declared: dict[str, Feature], sample: pa.Table, file:
             findings.add(Code.FEATURE_DERIVED, f"`{name}` is not declared", file=paths.INFO)
         elif pa.types.is_nested(sample.schema.field(name).type):
             findings.add(Code.FEATURE_SHAPE, f"`{name}` is stored as a list of one", file=file)
+        elif (
+            declared[name].shape != [1] or _type_code(declared[name].dtype, INDEX_TYPES[name]) is not Code.FEATURE_TYPE
+        ):
+            findings.add(
+                Code.FEATURE_SHAPE,
+                f"`{name}` is declared as {declared[name].dtype} {declared[name].shape}",
+                file=paths.INFO,
+            )
+
+
+def _type_code(declared: str, stored: str) -> Code:
+    """lerobot casts to the declared type. That does no harm between two widths of float, or of integer."""
+    harmless = {"float32", "float64"}, {"int32", "int64"}
+    return Code.FEATURE_TYPE if any({declared, stored} <= types for types in harmless) else Code.FEATURE_SHAPE
 
 
 def as_stored(name: str, feature: Feature, samples: list[pa.Table], findings: Findings) -> Feature:
@@ -68,7 +82,9 @@ def as_stored(name: str, feature: Feature, samples: list[pa.Table], findings: Fi
         raise _conflict(name, f"has {feature.size} names, and rows of shape {shape}")
     if dtype != feature.dtype:
         findings.add(
-            Code.FEATURE_TYPE, f"`{name}` is declared as {feature.dtype}, and stored as {dtype}", file=paths.INFO
+            _type_code(feature.dtype, dtype),
+            f"`{name}` is declared as {feature.dtype}, and stored as {dtype}",
+            file=paths.INFO,
         )
     if shape != feature.shape or is_list_of_one:
         stored = "a list of one" if is_list_of_one else shape

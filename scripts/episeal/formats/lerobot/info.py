@@ -54,15 +54,19 @@ class Info(BaseModel):
         return {"episode_chunk": episode // size, "episode_index": episode}
 
 
-def read_info(root: Path) -> Info:
+def read_info(root: Path, findings: Findings) -> Info:
     declared = files.read_json(root, paths.INFO)
     if isinstance(declared, dict) and (storage := declared.get("storage_format")) not in (None, "lerobot"):
         raise BadInputError(Code.INFO_STORAGE, f"storage_format is `{storage}`", paths.INFO)
     try:
-        return Info.model_validate(declared)
+        info = Info.model_validate(declared)
     except ValidationError as invalid:
         causes = "; ".join(line.strip() for line in explain(invalid)[:3])
         raise BadInputError(Code.INFO_INVALID, causes, paths.INFO) from invalid
+    for key in ("fps", "chunks_size", "data_files_size_in_mb", "video_files_size_in_mb"):
+        if key in declared and not (isinstance(declared[key], int | float) and declared[key] > 0):
+            findings.add(Code.INFO_NUMBER, f"{key} is {declared[key]!r}", file=paths.INFO)
+    return info
 
 
 def check_totals(info: Info, totals: dict[str, int], findings: Findings) -> None:

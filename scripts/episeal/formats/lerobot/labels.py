@@ -55,11 +55,18 @@ def _pairs_of_json(root: Path, name: str, word: str) -> list[tuple[Any, Any]]:
     return [(line.get(f"{word}_index"), line.get(word)) if isinstance(line, dict) else (None, line) for line in lines]
 
 
+def _pandas_index(table: pa.Table) -> list[Any]:
+    try:
+        return list(table.schema.pandas_metadata["index_columns"])
+    except (ValueError, TypeError, KeyError):
+        return []
+
+
 def _pairs_of_parquet(root: Path, name: str, word: str, findings: Findings) -> list[tuple[Any, Any]]:
     table = parquet.RowFile(root / name, name).read()
     columns = {column: table[column].to_pylist() for column in table.column_names}
     textual = [column for column, cells in columns.items() if all(isinstance(cell, str) for cell in cells)]
-    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    index = _pandas_index(table)
     named = [column for column in (*index, word, "__index_level_0__") if column in textual]
     if not named and len(textual) != 1:
         raise BadInputError(Code.TASKS_INVALID, f"no one column of {table.column_names} holds the texts", name)

@@ -30,12 +30,12 @@ class _Reader:
         self.root, self.dropped, self.findings = root, dropped, findings
         listing = files.list_files(root)
         self.names = list(listing.files)
-        self.info = read_info(root)
+        self.info = read_info(root, findings)
         self.tables = {"tasks": labels.read_label_table(root, "tasks", self.info.is_v2, findings)}
         self.entries = read_episode_table(root, self.names, self.info, findings)
         self.data = DataFiles(root, self.names, self.info, self.entries, findings)
-        for name in listing.litter:
-            if name.startswith("data/") and name.endswith(".parquet"):
+        for name in listing.misleading:
+            if name.startswith(("data/", "meta/episodes/")):
                 findings.add(Code.FILE_STRAY, "a file manager left this, and lerobot takes it for data", file=name)
         self.lengths = {
             entry.number: len(place.rows) if (place := self.data.places.get(entry.number)) else entry.whole("length")

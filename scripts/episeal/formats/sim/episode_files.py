@@ -23,6 +23,10 @@ RENDER = re.compile(r"imgs/render_(?P<camera>[^/]+?)(?:_draw(?P<draw>[1-9]\d{0,5
 Model = TypeVar("Model", bound=BaseModel)
 
 
+class Outcome(BaseModel):
+    success: bool | None = None
+
+
 class Meta(BaseModel):
     sim_dt: PositiveFloat
     decimation: PositiveInt = 1

@@ -13,6 +13,7 @@ from episeal.formats.sim.episode_files import (
     META,
     TRAJECTORY,
     Meta,
+    Outcome,
     Render,
     check_trajectory,
     look_name,
@@ -34,7 +35,7 @@ SHARED_BY_VIEWS = ("fps", "size", "joint_names", "frame_indices")
 def open_recording(reading: Reading) -> Recording:
     names = list(files.list_files(reading.path).files)
     outcome, looks = files.read_json(reading.path, META), views_by_look(names)
-    succeeded = isinstance(outcome, dict) and bool(outcome.get("success"))
+    succeeded = bool(validated(Outcome, outcome, META).success)
     # Decided before anything else is read, so that a broken episode that is not wanted does no harm.
     if not succeeded and not reading.source.include_failures:
         return _filtered(reading, "it did not succeed")
