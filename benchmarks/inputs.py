@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import h5py
+import hdf5plugin
 import numpy as np
 import pyarrow as pa
+import zarr
 from PIL import Image
 
 from episeal.formats.lerobot.writer import write_dataset, write_episode_statistics, write_statistics
@@ -88,3 +91,43 @@ def _write_recording(root, seed, lengths, clips, samples):
     write_dataset(root, layout, (episode(*pair) for pair in enumerate(spans)), loop_clip, {})
     write_episode_statistics(root, layout, map(statistics, spans))
     write_statistics(root, layout, statistics(slice(0, total)))
+
+
+def write_demos(path, demos, frames, cameras, size):
+    """Uncompressed pictures, as ALOHA stores them. They repeat after a few seconds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    clips = [np.stack(list(footage(*size, min(frames, CLIP_FRAMES), camera))) for camera in range(cameras)]
+    with h5py.File(path, "w") as file:
+        for demo in range(demos):
+            file[f"data/demo_{demo}/actions"] = np.random.default_rng(demo).normal(size=(frames, 14))
+            for camera, clip in enumerate(clips):
+                array = file.create_dataset(
+                    f"data/demo_{demo}/obs/cam{camera}", (frames, *size, 3), "u1", chunks=(1, *size, 3)
+                )
+                for start in range(0, frames, len(clip)):
+                    array[start : start + len(clip)] = np.roll(clip[: frames - start], demo, axis=2)
+
+
+def write_field(folder, shape):
+    """A smooth field with noise, on a grid of 0.01, a tenth of it invalid."""
+    folder.mkdir(parents=True)
+    random, (y, x) = np.random.default_rng(0), np.mgrid[: shape[2], : shape[3]]
+    with h5py.File(folder / "field.h5", "w") as file:
+        file.update({"timestamps_s": np.arange(shape[0]) / 2, "heights_m": np.arange(shape[1]) * 5.0})
+        field = file.create_dataset("rss_dbm", shape, "f4", chunks=(1, 1, *shape[2:]), compression=hdf5plugin.Zstd())
+        for step, level in np.ndindex(shape[:2]):
+            loss = 25 * np.log10(np.hypot(np.hypot(x - 9 * step, y - 200), 10 + level))
+            values = np.round(-20 - loss + random.normal(0, 1, x.shape), 2)
+            field[step, level] = np.where((x // 16 + y // 16) % 10 == 0, np.nan, values)
+
+
+def write_buffer(path, episodes, steps):
+    """A replay buffer with each episode's cloud on every row, chunked as the published ones are."""
+    root, random, rows = zarr.open_group(path, mode="w", zarr_format=2), np.random.default_rng(0), episodes * steps
+    root.create_array("meta/episode_ends", data=np.arange(1, episodes + 1) * steps)
+    root.create_array("data/action", data=random.normal(size=(rows, 24)), chunks=(1000, 24))
+    root.create_array("data/stroke_ids", data=np.zeros(rows), chunks=(1000,))
+    clouds = root.create_array("data/point_cloud", shape=(rows, 5120, 3), chunks=(1000, 1000, 3), dtype="f8")
+    of_episodes = random.normal(size=(episodes, 5120, 3))
+    for start in range(0, rows, 1000):
+        clouds[start : start + 1000] = of_episodes[np.arange(start, min(rows, start + 1000)) // steps]

@@ -16,9 +16,10 @@ class Cost(NamedTuple):
 
     seconds: float
     peak_mb: float
+    cpu_seconds: float
 
     def __str__(self):
-        return f"{self.seconds:.1f} s, {self.peak_mb:,.0f} MB"
+        return f"{self.seconds:.1f} s ({self.cpu_seconds:.0f} s of CPU), {self.peak_mb:,.0f} MB"
 
 
 def _resident(process):
@@ -34,7 +35,7 @@ def _resident(process):
 def measure(*command, cwd=None):
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}
     with tempfile.TemporaryFile("w+") as output:
-        started, peak = time.perf_counter(), 0
+        started, peak, before = time.perf_counter(), 0, os.times()
         process = psutil.Popen(
             list(map(str, command)), cwd=cwd, env=environment, stdout=output, stderr=subprocess.STDOUT
         )
@@ -45,4 +46,7 @@ def measure(*command, cwd=None):
         if process.returncode:
             output.seek(0)
             raise SystemExit(f"{command} failed:\n{output.read()[-3000:]}")
-    return Cost(seconds, peak / 1e6)
+    after = os.times()
+    return Cost(
+        seconds, peak / 1e6, after.children_user + after.children_system - before.children_user - before.children_system
+    )

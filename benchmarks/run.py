@@ -62,7 +62,49 @@ def merge(lerobot):
         compared(f"merge, beside lerobot's ({', '.join(options) or 'merge alone'})", ours, theirs)
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (merge,)}
+def alone(what, write, **dataset):
+    """Builds from one generated source, and removes all of it, as these are large."""
+    folder = project("alone", **dataset)
+    write(folder)
+    os.sync()
+    print(f"{what}: {build(folder)}", flush=True)
+    assert check(folder / "results/bench/release", threads=2).is_sound
+    shutil.rmtree(folder)
+
+
+def convert(_lerobot):
+    for demos, frames, cameras, size in ((1, 3000, 3, (480, 640)), (30, 50, 2, (128, 128)), (300, 50, 2, (128, 128))):
+        alone(
+            f"convert {demos} x {frames} frames x {cameras} cameras of {size[1]}x{size[0]}",
+            lambda folder, shape=(demos, frames, cameras, size): inputs.write_demos(folder / "a.hdf5", *shape),
+            sources=[{"path": "a.hdf5", "fps": 30, "task": "sort"}],
+        )
+
+
+def field(_lerobot):
+    quantisation = {"dataset": "rss_dbm", "unit": "dBm", "step": 0.01, "offset": 32768}
+    shape = (30, 24, 512, 512)
+    alone(
+        "pack 30x24x512x512",
+        lambda folder: inputs.write_field(folder / "a", shape),
+        kind="fields",
+        sources=["a"],
+        field=quantisation,
+    )
+
+
+def store(_lerobot):
+    for episodes in (20, 100):
+        alone(
+            f"store of {episodes} episodes of 500 steps",
+            lambda folder, episodes=episodes: inputs.write_buffer(folder / "a.zarr", episodes, 500),
+            kind="zarr",
+            schema="3dcov-train-v1",
+            sources=["a.zarr"],
+        )
+
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (merge, convert, field, store)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -166,13 +166,18 @@ def edit(change):
 
 
 def replace(name, values):
-    return edit(lambda file: (file.pop(name, None), file.create_dataset(name, data=values)))
+    return edit(lambda file: (isinstance(name, str) and file.pop(name, None), file.create_dataset(name, data=values)))
 
 
 def virtual(file):
     layout = h5py.VirtualLayout((9, 4), float)
     layout[:] = h5py.VirtualSource("elsewhere.h5", "x", (9, 4))
     file.create_virtual_dataset("extra", layout)
+
+
+def copy_demo():
+    with h5py.File("raw/d.hdf5", "a") as file:
+        file.copy("data/demo_1", "data/demo_01")
 
 
 def broken_chunk():
@@ -184,6 +189,17 @@ REFUSED = {
     "unequal lengths": (replace("observations/qvel", np.zeros((8, 4))), {}, "qvel` has 8 rows, and action 9"),
     "a picture too few": (replace("observations/images/top", film(1, 0, 8)), {}, "top` has 8 rows, and action 9"),
     "NaN": (replace("action", np.full((9, 4), np.nan)), {}, "`action` is NaN in row 0"),
+    "pairs of texts": (replace("x", [[b"a", b"b"]] * 9), {}, "LeRobot has no feature for `x`"),
+    "past int64": (replace("x", np.full(9, 2**63, np.uint64)), {}, "LeRobot has no feature for `x`"),
+    "long double": (replace("x", np.ones(9, np.longdouble)), {}, "LeRobot has no feature for `x`"),
+    "too large to square": (replace("x", np.full(9, 1e300)), {}, r"`x` is 1e\+300 in row 0"),
+    "no pictures": (replace("observations/images/top", film(1, 0, 9)[:0]), {}, "top` has no rows"),
+    "a name that is not text": (replace(b"caf\xe9", np.ones(9)), {}, "can't decode byte 0xe9"),
+    "one number for two demos": (
+        lambda: write_demos("raw/d.hdf5", "libero", [1]) and copy_demo(),
+        {},
+        "have one number",
+    ),
     "external link": (edit(lambda f: f.update(x=h5py.ExternalLink("elsewhere.h5", "/"))), {}, "an external link"),
     "external storage": (edit(lambda f: f.create_dataset("x", (9,), "u1", external="x.raw")), {}, "external file"),
     "virtual dataset": (edit(virtual), {}, "virtual dataset over elsewhere.h5"),
@@ -218,10 +234,14 @@ def test_dropping_or_scaling_settles_a_refusal(project):
     assert assert_stamps_agree(release.root, [TOP, WRIST, "dim"]) == [(1, 0)]
 
 
-def test_a_bad_demo_is_left_out_alone(project):
-    with h5py.File(write_demos("raw/demos.hdf5", "libero"), "a") as file:
-        del file["data/demo_2/obs/top"]
-    assert assert_stamps_agree(project.build(on_error="skip").root) == [(2, 0), (2, 10)]
+@pytest.mark.parametrize("lost", ["obs/top", "actions"])
+@pytest.mark.parametrize("demo", [0, 2])
+def test_a_bad_demo_is_left_out_alone(project, demo, lost):
+    with h5py.File(write_demos("raw/demos.hdf5", "robomimic"), "a") as file:
+        del file[f"data/demo_{demo}/{lost}"]
+        file["mask/odd"], file["data"].attrs[b"caf\xe9"] = [b"caf\xe9"], 1
+    release = project.build(on_error="skip", sources=[{"path": "raw/*", "task": "lift"}])
+    assert assert_stamps_agree(release.root) == [(2, 2 - demo), (2, 10)]
 
 
 def test_a_lost_chunk_is_a_warning(project):

@@ -220,3 +220,10 @@ def test_one_episode_is_regenerated_alone_and_a_vanished_one_is_missed(project, 
     shutil.rmtree(campaign / "batch_b")
     with pytest.raises(UserError, match="vanished:\n  osc_looks/batch_b/ep_0000"):
         project.plan()
+
+
+def test_an_episode_that_loses_its_renders_does_not_shrink_the_release(project, campaign):
+    build(project, looks="base")
+    shutil.rmtree(campaign / "batch_a/ep_0000/imgs")
+    with pytest.raises(UserError, match="ep_0000 shipped before"):
+        build(project, looks="base")

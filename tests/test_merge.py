@@ -185,3 +185,12 @@ def test_a_feature_to_drop_that_no_source_has_gets_a_suggestion(project):
     write_recording("raw/a")
     with pytest.raises(UserError, match=f"did you mean `{TOP}`"):
         project.build(drop_features=["observation.image.top"])
+
+
+def test_the_name_of_a_single_channel_counts(project):
+    for source, name in enumerate(["gripper", "elbow"]):
+        damage.set_feature(
+            write_recording(f"raw/{name}", source=source, cameras=(), extra={"x": np.ones(47)}), "x", names=[name]
+        )
+    with pytest.raises(UserError, match="channel name of `x`"):
+        project.build()

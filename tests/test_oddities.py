@@ -100,6 +100,27 @@ REPAIRED = {
     "start time summed in floats": ("v3.0", lambda root: damage.move_window(root, 1, 0.01), "episodes.pointer"),
     "codec": ("v3.0", lambda root: set_feature(root, TOP, info={"video.codec": "av1"}), "feature.type"),
     "type": ("v3.0", lambda root: set_feature(root, "action", dtype="float64"), "feature.type"),
+    "floats declared as flags": ("v3.0", lambda root: set_feature(root, "action", dtype="bool"), "feature.shape"),
+    "times declared as integers": ("v3.0", lambda root: set_feature(root, "timestamp", dtype="int64"), "feature.shape"),
+    "rate as text": ("v3.0", lambda root: set_info(root, fps="30"), "info.number"),
+    "no room in a chunk": ("v2.1", lambda root: set_info(root, chunks_size=0), "info.number"),
+    "pointers as floats": (
+        "v3.0",
+        lambda root: change_table(
+            root, lambda t: replace_column(t, "data/file_index", t["data/file_index"].cast("float64")), EPISODES
+        ),
+        "episodes.pointer",
+    ),
+    "absurd length": (
+        "v2.1",
+        lambda root: (path := root / "meta/episodes.jsonl").write_text(path.read_text().replace(": 9", ": 1e30")),
+        None,
+    ),
+    "Finder's episode table": (
+        "v3.0",
+        lambda root: (root / "meta/episodes/chunk-000/._file-000.parquet").write_text(""),
+        "file.stray",
+    ),
     "no axis names": ("v2.1", lambda root: set_feature(root, TOP, names=None), "feature.type"),
     "shape": ("v3.0", lambda root: set_feature(root, "action", shape=[7]), "feature.shape"),
     "picture size": ("v3.0", lambda root: set_feature(root, TOP, shape=[480, 640, 3]), "feature.shape"),

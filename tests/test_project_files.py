@@ -21,6 +21,10 @@ def test_environments_and_the_lock_pin_the_packages_versions():
     locked = (CHECKOUT / "requirements/dev.txt").read_text().splitlines()
     assert {f"{name}=={version}" for name, version in pinned.items()} <= set(locked)
     for path in (CHECKOUT / "envs").glob("*.yaml"):
-        environment = dict(pin.split("=") for pin in yaml.safe_load(path.read_text())["dependencies"])
+        listed = yaml.safe_load(path.read_text())["dependencies"]
+        pins = [
+            pin for entry in listed for pin in (entry["pip"] if isinstance(entry, dict) else [entry]) if pin != "pip"
+        ]
+        environment = dict(pin.replace("==", "=").split("=") for pin in pins)
         del environment["python"]
         assert environment.items() <= pinned.items(), path.name

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -87,3 +88,16 @@ def test_damaged_datasets_never_pass(rig, options, seed):
         for attempt in range(4):
             harm_at_random(copy := shutil.copytree(sound, Path(folder, str(attempt))), random)
             assert faults(copy) != set()
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_no_damaged_byte_gives_a_traceback(tmp_path, version):
+    root, random = write_recording(tmp_path / "set", version=version, lengths=[4, 4]), np.random.default_rng(0)
+    noticed = 0
+    for path in sorted(path for path in root.rglob("*.*") if path.is_file()):
+        intact = path.read_bytes()
+        for position in random.integers(min(len(intact), 900) if path.suffix == ".mp4" else len(intact), size=25):
+            path.write_bytes(intact[:position] + bytes([random.integers(256)]) + intact[position + 1 :])
+            noticed += bool(faults(root))
+        path.write_bytes(intact)
+    assert noticed > 30

@@ -174,3 +174,23 @@ def test_records_that_were_converted_before_a_stop_are_not_converted_again(proje
     monkeypatch.delattr(convert, "convert_record")
     assert project.build().info["total_episodes"] == 4
     assert snapshot(project.results / "work/runs") == {}
+
+
+@pytest.mark.parametrize("lose", [lambda: shutil.rmtree("raw/b/videos"), lambda: shutil.rmtree("raw/b/meta")])
+def test_a_half_mounted_source_does_not_shrink_a_release_even_with_skip(built, lose):
+    lose()
+    with pytest.raises(UserError, match="b shipped before, and has lost files"):
+        built.build(on_error="skip")
+    assert built.build(exclude=["b"]).info["total_episodes"] == 4
+
+
+def test_after_an_audit_a_build_mends_older_releases_too(built):
+    older = built.release.root
+    built.build(repo_id="lab/set")
+    video_file(older).unlink()
+    (older / "data/chunk-000/._file-000.parquet").write_text("")
+    with pytest.raises(UserError, match="not part of the release"):
+        built.chore("audit")
+    assert not is_up_to_date(built)
+    built.build()
+    assert (faults(older), is_up_to_date(built)) == (set(), True)
