@@ -45,7 +45,7 @@ def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
     with findings.catching():
         sealed = read_sums(root)
         folder, actual_id = root.resolve(), files.sha256_of(root / SUMS)[:ID_DIGITS]
-        if folder.parent.name == "releases" and re.fullmatch("[0-9a-f]{12}", folder.name) and folder.name != actual_id:
+        if "releases" in folder.parts[-3:-1] and re.fullmatch("[0-9a-f]{12}", folder.name) and folder.name != actual_id:
             findings.add(Code.SEAL_CHANGED, f"its hash gives the id {actual_id}, not {folder.name}", file=SUMS)
         # Names are looked up among the folder's own files, so none can lead outside it.
         listed = [name for name in sealed if name in present]

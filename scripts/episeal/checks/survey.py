@@ -74,10 +74,7 @@ class Survey:
 
     @property
     def complete(self) -> bool:
-        return (
-            self.sound_episodes + len(self._recording.filtered) == len(self._recording.lengths)
-            and None not in self._findings.faulty_episodes
-        )
+        return self.sound_episodes == len(self._recording.lengths) and None not in self._findings.faulty_episodes
 
     def finish(self) -> Described:
         if self.complete:

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from episeal.formats.sim import campaign
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.model.shaping import Shaping
 from episeal.model.source import COMMON_KEYS, Source
 
 if TYPE_CHECKING:
     from episeal.model.episode import Reading, Recording
 
 BUFFER_BESIDE_VIDEOS = "replay_buffer.zarr"
-ARRAY_KEYS = "task robot_type fps features flip channel_order episode_groups episode_ends"
-CAMPAIGN_KEYS = "task robot_type control_space rate idle_filter include_failures looks fingers batches episode_list"
+ARRAY_KEYS = "robot_type fps features flip channel_order episode_groups episode_ends"
+CAMPAIGN_KEYS = "robot_type control_space rate idle_filter include_failures looks fingers batches episode_list"
 
 
 class Format(NamedTuple):
@@ -67,7 +68,9 @@ def open_recording(reading: "Reading") -> "Recording":
         expected = ", ".join(known.description for known in FORMATS)
         raise BadInputError(Code.SOURCE_FORMAT, f"this {what} is not a recording. episeal reads {expected}")
     given = reading.source.model_dump(exclude_defaults=True)
-    if unheeded := [key for key in given if key not in (*COMMON_KEYS, *known.keys.split())]:
+    if unheeded := [
+        key for key in given if key not in (*COMMON_KEYS, *Shaping.model_fields, "per_record", *known.keys.split())
+    ]:
         message = f"`{unheeded[0]}` means nothing for {known.description}, whose keys are: {known.keys}"
         raise BadInputError(Code.SOURCE_SETTING, message)
     recording: Recording = importlib.import_module(f"episeal.formats.{known.reader}").open_recording(reading)

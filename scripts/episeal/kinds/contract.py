@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from episeal import files
 from episeal.model.findings import Finding, Findings, UserError
+from episeal.model.layout import Feature
 from episeal.model.manifest import Manifest, Shipped
 from episeal.model.plan import Plan, load_record
 from episeal.model.recipe import Dataset
@@ -84,15 +85,23 @@ class Examined:
     highlights: list[str] = field(default_factory=list)
 
 
+class Table(NamedTuple):
+    pattern: str
+    columns: dict[str, Feature]
+
+
 @dataclass
 class Proof:
-    """`payload` goes into the manifest, `validation` into validation.json, and `card` to the card's template."""
+    """`payload` goes into the manifest, `validation` into validation.json, and `card` to the card's template.
+    `tables` are for croissant.json. `left_out` has reasons, by id, for sound episodes that do not ship."""
 
     examined: Examined
     episodes: list[Shipped]
     payload: dict[str, Any]
     validation: dict[str, Any]
     card: dict[str, Any]
+    tables: dict[str, Table] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
 
 
 class Kind(Protocol):

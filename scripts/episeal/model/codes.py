@@ -30,6 +30,8 @@ class Code(Enum):
     SOURCE_SETTING = ("source.setting", FAULT, "A source needs a recipe key that is absent or does not fit.",
                       "Correct that key of the source.")
     SOURCE_EMPTY = ("source.empty", WARNING, "A source holds no episode.", "Check that it was meant to be empty.")
+    SETTING_UNUSED = ("source.unused_setting", WARNING, "A setting of the recipe has no effect.",
+                      "Correct it, or remove it.")
     SOURCE_VANISHED = ("source.vanished", FAULT, "A record of the last release would drop out, as its files are gone.",
                        "Restore or mount them, or add the record to `exclude`.")
     SOURCE_OUTSIDE = ("source.outside", FAULT, "A source refers to data outside itself, which no hash would cover.",
@@ -72,7 +74,7 @@ class Code(Enum):
     INFO_NUMBER = ("info.number", REPAIRABLE, "A rate or size in meta/info.json is not a positive number.", REBUILD)
     INFO_SPLITS = ("info.splits", HARMLESS, "The splits name episodes that do not exist.", REBUILD)
     INFO_TEMPLATE = ("info.template", REPAIRABLE, "A path template does not lead to the files.", REBUILD)
-    INFO_MODALITY = ("info.modality", WARNING, "meta/modality.json names something that the features lack.",
+    INFO_MODALITY = ("info.modality", WARNING, "meta/modality.json does not fit the features.",
                      "Correct the source's meta/modality.json before training with GR00T.")
 
     FEATURE_MISSING = ("feature.missing", FAULT, "A declared feature has no column or no video files.",
@@ -209,6 +211,11 @@ class Code(Enum):
                  "Mend or `exclude` the recording, or change the limit under `check`.")
     RIG_CHANNELS = ("rig.channels", FAULT, "One of the recipe's own checks names channels that do not fit.",
                     "Correct it under `check`.")
+
+    EXPORT_FEATURE = ("export.feature", FAULT, "An export's format cannot hold something as it is.",
+                      "Change the feature with `rename` or `drop_features`, or remove the export.")
+    HUB_LIMIT = ("hub.limit", WARNING, "A release passes a limit of the Hugging Face Hub on files.",
+                 "Split the dataset, or group its records in folders, before uploading it there.")
 
     SEAL_MISSING = ("seal.missing", FAULT, "A release lacks SHA256SUMS or a file that it lists.", FETCH)
     SEAL_CHANGED = ("seal.changed", FAULT, "A file does not have the hash that was sealed.", FETCH)

@@ -1,7 +1,7 @@
 """What checks report, and the two ways in which work stops."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -97,6 +97,11 @@ class Findings:
             self._found[finding] = None
             if CODES[finding.code].gravity is Gravity.FAULT:
                 self.faulty_episodes.add(finding.episode)
+
+    def forget(self, episodes: Collection[int]) -> None:
+        """What is wrong with an episode that is not wanted does no harm."""
+        self._found = {finding: None for finding in self._found if finding.episode not in episodes}
+        self.faulty_episodes.difference_update(episodes)
 
     @contextmanager
     def catching(self, *, episode: int | None = None, file: str | None = None) -> Iterator[None]:

@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from episeal.model.about import About
 from episeal.model.findings import Finding, counted
 from episeal.model.record import Outcome
 
@@ -47,6 +48,7 @@ class SourceEntry(BaseModel):
     status: str
     repo_id: str | None
     revision: str | None
+    license: str | None
     origin: dict[str, Any]
     episodes: list[Outcome]
     files: dict[str, Content]
@@ -62,6 +64,7 @@ class Manifest(BaseModel):
     kind: str
     repo_id: str | None
     date: str | None
+    about: About
     libraries: dict[str, str]
     payload: dict[str, Any]
     sources: list[SourceEntry]

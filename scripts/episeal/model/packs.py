@@ -1,10 +1,9 @@
 """The recipe's keys for `kind: fields`."""
 
-import math
 import re
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from episeal.model.section import Name, Section, Texts
 
@@ -77,15 +76,4 @@ class Listing(Section):
     subsets: dict[Name, dict[str, bool | int | float | str]] = Field(
         {}, description="Further manifests by name, each with the values that its rows' columns must have."
     )
-    splits: dict[Name, PositiveFloat] = Field({"train": 1}, description="Each split's share of the groups.")
-    seed: int = Field(0, description="Changes which groups go to which split.")
     expected_records: PositiveInt | None = Field(None, description="How many records the whole set will have.")
-
-    @model_validator(mode="after")
-    def _shares_and_names(self) -> Self:
-        if not math.isclose(total := sum(self.splits.values()), 1, abs_tol=1e-6):
-            raise ValueError(f"the shares of `splits` add up to {total:g}, not 1")
-        names = [*self.splits, *(f"{subset}_{split}" for subset in self.subsets for split in self.splits)]
-        if len(set(names)) < len(names):
-            raise ValueError("two manifests would have the same name: rename a subset or a split")
-        return self

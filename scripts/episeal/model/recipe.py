@@ -5,23 +5,45 @@ import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
+from episeal.model.about import About
 from episeal.model.encoding import Encoding
 from episeal.model.findings import UserError
-from episeal.model.layout import INDEX_TYPES
 from episeal.model.packs import Listing, Quantisation
 from episeal.model.rig import Check
 from episeal.model.section import Name, Section, Texts, as_list
+from episeal.model.shaping import Dropped
 from episeal.model.source import COMMON_KEYS, Source
+from episeal.model.splits import TRAIN, Shares
 from episeal.model.stores import Preprocessing, StoredArray
 
+EPISODE_FIELDS = (
+    "drop_features",
+    "max_drift",
+    "encoding",
+    "min_frames",
+    "fps",
+    "images_to_video",
+    "resize",
+    "reencode",
+)
 KEYS_OF_KIND = {
-    "lerobot": ("drop_features", "max_drift", "encoding", "check"),
-    "fields": ("field", "listing"),
+    "lerobot": (*EPISODE_FIELDS, "check", "review", "drop_duplicates", "splits", "seed", "exports"),
+    "fields": ("field", "listing", "splits", "seed"),
     "zarr": ("schema", "arrays", "preprocessing", "code_commit"),
 }
-CONVERSION_FIELDS = {"drop_features", "max_drift", "encoding", "field", "store_schema", "arrays", "preprocessing"}
+CONVERSION_FIELDS = {*EPISODE_FIELDS, "field", "store_schema", "arrays", "preprocessing"}
+
+Side = Annotated[int, Field(ge=4, le=8192)]
 
 
 def _as_sources(given: Any) -> Any:
@@ -38,14 +60,7 @@ def _allowance(given: float | str) -> float | str:
     return given
 
 
-def _droppable(features: list[str]) -> list[str]:
-    for name in features:
-        if name in INDEX_TYPES:
-            raise ValueError(f"every LeRobot dataset has `{name}`, so it cannot be dropped")
-    return features
-
-
-class Dataset(Section):
+class Dataset(About):
     """One release, and how it is made."""
 
     name: Name = Field(description="Its folder under `results/`.")
@@ -62,11 +77,33 @@ class Dataset(Section):
     )
     repo_id: str | None = Field(None, description="Where the release will be published. Recorded.")
     date: datetime.date | None = Field(None, description="The release's date; otherwise `SOURCE_DATE_EPOCH` or none.")
-    drop_features: Annotated[Texts, AfterValidator(_droppable)] = Field(
-        [], description="Features or cameras to leave out of every source."
-    )
+    drop_features: Dropped = Field([], description="Features or cameras to leave out of every source.")
     max_drift: PositiveFloat | None = Field(
         None, description="Seconds by which measured times may be off the frame grid before an episode is a fault."
+    )
+    review: str | None = Field(None, description="A CSV sheet of episode ids, each with a `new_task` or a `decision`.")
+    drop_duplicates: bool = Field(
+        False, description="Leave out episodes with the rows, pictures and task of an earlier one."
+    )
+    min_frames: PositiveInt = Field(
+        1, description="Leave out episodes with fewer frames than this, at the release's rate."
+    )
+    fps: PositiveInt | None = Field(
+        None, description="The release's rate. Each source's must be a whole multiple of it."
+    )
+    images_to_video: bool = Field(
+        False, description="Encode the pictures that are inside parquet files, but for depth."
+    )
+    resize: dict[str, tuple[Side, Side]] = Field(
+        {}, description="`[height, width]` by camera, or by a glob of cameras."
+    )
+    reencode: bool = Field(False, description="Encode again any video that is not in the codec of `encoding`.")
+    splits: Shares | None = Field(
+        None, description="Each split's share of the episodes, as in `{train: 0.9, val: 0.1}`."
+    )
+    seed: int = Field(0, description="Changes which episodes go to which split.")
+    exports: Annotated[list[Literal["tsfile", "lerobot-v2.1"]], BeforeValidator(as_list)] = Field(
+        [], description="Further formats of the release: `tsfile` and `lerobot-v2.1`."
     )
     encoding: Encoding | None = Field(None, description="How pictures that are not yet LeRobot video are encoded.")
     check: Check = Field(Check(), description="The depth of video checks, and the rig's own checks.")
@@ -102,19 +139,25 @@ class Dataset(Section):
             raise ValueError(
                 "`kind: fields` needs `field`, as in {dataset: rss_dbm, unit: dBm, step: 0.01, offset: 32768}"
             )
+        manifests = [*self.shares, *(f"{subset}_{split}" for subset in self.listing.subsets for split in self.shares)]
+        if len(set(manifests)) < len(manifests):
+            raise ValueError("two manifests would have the same name: rename a subset or a split")
         if self.store_schema and self.arrays:
             raise ValueError("`schema` fixes the arrays, so `arrays` cannot be given with it")
         return self
 
     @property
     def _keys_of_other_kinds(self) -> set[str]:
-        return {key for kind, keys in KEYS_OF_KIND.items() if kind != self.kind for key in keys}
+        return {key for keys in KEYS_OF_KIND.values() for key in keys} - set(KEYS_OF_KIND[self.kind])
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return self.splits or {TRAIN: 1}
 
     def resolved(self) -> dict[str, Any]:
-        """With every default filled in."""
-        return {
-            key: value for key, value in self.model_dump(mode="json").items() if key not in self._keys_of_other_kinds
-        }
+        """With every default filled in, and without the keys that leave the release as it is."""
+        unused = self._keys_of_other_kinds | {"exports", "review"}
+        return {key: value for key, value in self.model_dump(mode="json").items() if key not in unused}
 
     def skips_allowed(self, episodes: int) -> float:
         if self.max_skipped is None:

@@ -8,6 +8,8 @@ from pydantic import BaseModel
 
 from episeal.model.findings import Finding, having
 
+LICENCES = "licenses/"  # where a record keeps its source's licence files
+
 
 def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -95,4 +95,23 @@ class Results:
         return self.notebook / "runs" / f"{run}.txt"
 
     def all_releases(self) -> list[Path]:
-        return sorted(path for path in self.releases.glob("*") if path.is_dir())
+        return sealed_folders(self.releases)
+
+    def export(self, format_name: str) -> Path:
+        return self.root / "exports" / format_name
+
+    def sealed_exports(self, format_name: str) -> Path:
+        return self.root / "exports" / "releases" / format_name
+
+    def export_plan(self, format_name: str) -> Path:
+        return self.notebook / f"export-{format_name}.json"
+
+    def export_state(self, format_name: str) -> Path:
+        return self.work / "exports" / f"{format_name}.json"
+
+    def all_exports(self) -> list[Path]:
+        return [folder for home in sealed_folders(self.sealed_exports("")) for folder in sealed_folders(home)]
+
+
+def sealed_folders(home: Path) -> list[Path]:
+    return sorted(path for path in home.glob("*") if path.is_dir())

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat
 
-from episeal.model.layout import RESERVED_NAMES, is_safe_feature_name
 from episeal.model.section import Name, Section, Texts, as_list
+from episeal.model.shaping import FeatureName, Shaping
 
 Flip = Literal["none", "vertical", "horizontal", "both"]
 ChannelOrder = Literal["rgb", "bgr"]
@@ -13,7 +13,7 @@ NumberType = Literal["float16", "float32", "float64", "int8", "int16", "int32", 
 ControlSpace = Literal["joint_target", "joint_pos", "joint_vel", "raw_cmd"]
 
 
-COMMON_KEYS = {"path", "name", "repo_id", "revision"}
+COMMON_KEYS = {"path", "name", "repo_id", "revision", "license", "archived"}
 
 
 class Part(Section):
@@ -45,21 +45,14 @@ class Mapping(Section):
     )
 
 
-def _feature_name(name: str) -> str:
-    if name in RESERVED_NAMES or not is_safe_feature_name(name):
-        raise ValueError(f"{name!r} cannot be the name of a feature")
-    return name
-
-
 def _as_mapping(given: Any) -> Any:
     return given if isinstance(given, dict) else {"from": given}
 
 
-FeatureName = Annotated[str, AfterValidator(_feature_name)]
 AnyMapping = Annotated[Mapping, BeforeValidator(_as_mapping, json_schema_input_type=Mapping | list[Part | str] | str)]
 
 
-class Source(Section):
+class Source(Shaping):
     """A path or glob, with settings for the records that it matches. A bare path stands for `{path: ...}`."""
 
     path: str = Field(min_length=1, description="A path or glob, relative to the working directory.")
@@ -67,13 +60,16 @@ class Source(Section):
     repo_id: str | None = Field(None, description="Where it came from. Recorded; nothing is downloaded.")
     revision: str | None = Field(None, description="Which revision of `repo_id` it is. Recorded.")
 
+    license: str | None = Field(None, description="Its licence. By default, the one that its own card names.")
+    archived: bool = Field(False, description="Its records ship from their verified files if it is gone from the disk.")
+    per_record: dict[str, Shaping] = Field({}, description="Further changes for some of its records, by id or glob.")
+
     task_columns: Texts | None = Field(
         None,
         description="LeRobot: columns besides `task_index` that hold numbers of the task table. "
         "By default, the integer columns named `annotation.*` or used as annotations in `modality.json`.",
     )
 
-    task: str | None = Field(None, min_length=1, description="Raw formats: the task of every episode.")
     robot_type: str | None = Field(None, description="Raw formats: the robot's name.")
 
     fps: PositiveFloat | None = Field(None, description="HDF5, Zarr: rows a second, where the file does not say.")
@@ -109,5 +105,5 @@ class Source(Section):
     @property
     def settings(self) -> dict[str, Any]:
         """What converting one of its records depends on: not where it is, nor which others there are."""
-        unused = COMMON_KEYS | {"batches", "episode_list"}
+        unused = COMMON_KEYS | {"batches", "episode_list", "per_record"}
         return self.model_dump(mode="json", exclude_defaults=True, exclude=unused)

@@ -26,6 +26,7 @@ class Found(NamedTuple):
     id: str
     path: Path
     source: int
+    is_absent: bool = False
 
 
 class Discovery(NamedTuple):
@@ -151,6 +152,28 @@ def built_and_absent(dataset: Dataset, discovery: Discovery, state: State | None
     return {record_id: path for record_id, path in natsorted(paths.items()) if not _has_content(Path(path))}
 
 
+def with_archived(dataset: Dataset, discovery: Discovery, absent: dict[str, str], state: State | None) -> Discovery:
+    """Adds the built records of archived sources, each in the place that it would have if it were there."""
+    found, taken = [], set()
+    earlier = {entry.id: place for place, entry in enumerate(state.plan.entries if state else ())}
+    for position, source in enumerate(dataset.sources):
+        own = [one for one in discovery.found if one.source == position]
+        gone = [
+            name
+            for name, path in absent.items()
+            if source.archived and name not in taken and matches_path(source, path)
+        ]
+        if archived := [
+            Found(name, Path(absent[name]), position, True) for name in gone if not is_excluded(name, dataset)
+        ]:
+            own = natsorted(own + archived, key=lambda one: one.path.parts)
+            if source.batches or source.episode_list:
+                own.sort(key=lambda one: earlier.get(one.id, len(earlier)))
+        taken.update(gone)
+        found += own
+    return discovery._replace(found=found)
+
+
 def refuse_gaps(dataset: Dataset, discovery: Discovery, absent: dict[str, str]) -> None:
     """An unmounted disk must not shrink a release, and a mistyped path must not go unnoticed."""
     matched = {
@@ -158,12 +181,14 @@ def refuse_gaps(dataset: Dataset, discovery: Discovery, absent: dict[str, str]) 
         for record_id, path in absent.items()
         if any(matches_path(source, path) for source in dataset.sources)
     }
-    if vanished := [record_id for record_id in matched if not is_excluded(record_id, dataset)]:
+    archived = {found.id for found in discovery.found}
+    if vanished := [name for name in matched if name not in archived and not is_excluded(name, dataset)]:
         lines = [f"  {record_id}: {matched[record_id]}" for record_id in vanished[:10]]
         more = [f"  and {len(vanished) - 10:,} more"] if len(vanished) > 10 else []
         raise UserError(
             "\n".join([f"{dataset.name}: these records were built, and their sources have vanished:", *lines, *more])
-            + f"\nRestore or mount them. To release without them, add their ids to `exclude`, as in [{vanished[0]}]."
+            + "\nRestore or mount them, or mark their source `archived: true`."
+            + f"\nTo release without them, add their ids to `exclude`, as in [{vanished[0]}]."
         )
     for source in discovery.empty_sources:
         if not any(matches_path(source, path) for path in matched.values()):

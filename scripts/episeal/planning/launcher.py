@@ -16,8 +16,9 @@ from episeal.model.plan import Batch, Plan, load_state
 from episeal.model.recipe import Dataset, parse_recipe
 from episeal.model.results import Results
 from episeal.model.section import suggestion
-from episeal.planning.planner import new_plan, plan_build
-from episeal.planning.status import Status
+from episeal.planning.ledger import Ledger
+from episeal.planning.planner import new_plan, new_run, plan_build
+from episeal.planning.status import Status, export_staleness
 
 DEFAULT_RECIPE = "config/config.yaml"
 RECORDS_LISTED = 200
@@ -44,6 +45,7 @@ class Launcher:
         self._workflow, self._config = workflow, config
         self._plans: dict[tuple[str, str], Plan] = {}
         self._builds: dict[str, Plan] = {}
+        self._exports: dict[tuple[str, str], str] = {}
         self._chores: dict[str, Plan] = {}
         self._locks: dict[str, IO[str]] = {}
         self._dry_run_notes: list[str] = []
@@ -65,8 +67,35 @@ class Launcher:
         recipe = parse_recipe(self._config, os.path.relpath(named[-1]) if named else "in the config")
         return {dataset.name: dataset for dataset in recipe.datasets}
 
-    def releases(self, _wildcards: Any) -> list[str]:
-        return [str(Results(name).pointer) for name in self._datasets]
+    def targets(self, _wildcards: Any) -> list[str]:
+        exports = [
+            f"{Results(name).export(form)}.json" for name, dataset in self._datasets.items() for form in dataset.exports
+        ]
+        return [*(str(Results(name).pointer) for name in self._datasets), *exports]
+
+    def export_plan(self, wildcards: Any) -> str:
+        """The build's own plan, unless the export alone has to be made again."""
+        key = wildcards.dataset, wildcards.format
+        if key not in self._exports:
+            with _plain_errors():
+                self._exports[key] = self._plan_export(wildcards)
+        return self._exports[key]
+
+    def _plan_export(self, wildcards: Any) -> str:
+        results, form = Results(wildcards.dataset), wildcards.format
+        if self._workflow.remote_exec:
+            return str(results.export_plan(form).resolve())
+        path = Path(self.plan_file(wildcards))
+        plan = self._builds[wildcards.dataset]
+        if form not in plan.dataset.exports:
+            raise UserError(f"{results.name} has no export `{form}`. Add it to `exports` in the recipe.")
+        if reason := export_staleness(plan, form, results.link.resolve().name, Ledger(results).holds):
+            self._tell(f"{results.name}: export {form} to make: {reason}")
+            path = self._freeze(plan.model_copy(update={"run": new_run()}))
+        # A cluster job has no run in its wildcards, and finds its plan through this link.
+        with files.replacing(results.export_plan(form)) as link:
+            link.symlink_to(path.absolute())
+        return str(path)
 
     def run_of(self, wildcards: Any) -> str:
         """The run that gives the dataset's release: a new one, or the last if there is nothing to do."""
@@ -101,6 +130,10 @@ class Launcher:
             if wildcards.record not in (ids := [entry.id for entry in plan.entries]):
                 raise UserError(
                     f"{wildcards.dataset} has no record `{wildcards.record}`: {suggestion(wildcards.record, ids[:50])}"
+                )
+            if plan.entries[ids.index(wildcards.record)].is_absent:
+                raise UserError(
+                    f"The source of {wildcards.record} is archived. Restore it to convert the record again."
                 )
         return str(plan.results.plan(plan.run))
 

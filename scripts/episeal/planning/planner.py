@@ -14,12 +14,15 @@ from episeal.model.limits import GIB
 from episeal.model.plan import Batch, Entry, Plan, State
 from episeal.model.recipe import Dataset
 from episeal.model.record import digest_of
-from episeal.planning.discovery import built_and_absent, discover, refuse_gaps
+from episeal.model.source import Source
+from episeal.planning.discovery import built_and_absent, discover, refuse_gaps, with_archived
 from episeal.planning.ledger import Ledger
 from episeal.planning.status import Stale, Status, assess, source_files
+from episeal.planning.tailoring import tailored_sources
 
 # Raise this when a step would write other bytes, or judge a source otherwise: every record is then redone.
 STEPS_VERSION = 1
+EXPORT_LIBRARIES = ("av", "pyarrow", "tsfile")
 BATCH_BYTES = 8 * GIB
 BATCH_RECORDS = 500
 RECORD_OVERHEAD_BYTES = 2**20  # opening any record costs about as much as reading this
@@ -37,33 +40,66 @@ def _date(dataset: Dataset) -> str | None:
 
 def new_plan(dataset: Dataset, state: State | None) -> Plan:
     """The records that the recipe asks for, with no batches yet."""
-    discovery = discover(dataset)
-    refuse_gaps(dataset, discovery, built_and_absent(dataset, discovery, state))
-    libraries = {name: metadata.version(name) for name in KINDS[dataset.kind]}
-    keys = [
-        digest_of([dataset.kind, dataset.settings_of(source), STEPS_VERSION, libraries]) for source in dataset.sources
+    present = discover(dataset)
+    absent = built_and_absent(dataset, present, state)
+    discovery = with_archived(dataset, present, absent, state)
+    refuse_gaps(dataset, discovery, absent)
+    libraries, tailored = _versions(KINDS[dataset.kind]), tailored_sources(dataset, discovery)
+
+    def key_of(source: Source) -> str:
+        return digest_of([dataset.kind, dataset.settings_of(source), STEPS_VERSION, libraries])
+
+    keys = [key_of(source) for source in dataset.sources]
+    entries = [
+        Entry(
+            id=found.id,
+            path=str(found.path),
+            source=found.source,
+            key=key_of(tailored[found.id]) if found.id in tailored else keys[found.source],
+            tailored=tailored.get(found.id),
+            is_absent=found.is_absent,
+        )
+        for found in discovery.found
     ]
     return Plan(
-        run=f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}",
+        run=new_run(),
         dataset=dataset,
         date=_date(dataset),
         libraries=libraries | {"episeal": __version__},
-        entries=[
-            Entry(id=found.id, path=str(found.path), source=found.source, key=keys[found.source])
-            for found in discovery.found
-        ],
+        export_libraries=_versions(EXPORT_LIBRARIES if dataset.exports else ()),
+        entries=entries,
         excluded=discovery.excluded,
     )
+
+
+def new_run() -> str:
+    return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
+
+
+def _versions(libraries: tuple[str, ...]) -> dict[str, str]:
+    return {name: metadata.version(name) for name in libraries}
 
 
 def plan_build(dataset: Dataset, state: State | None, cores: int, *, afresh: bool = False) -> tuple[Plan, Status]:
     plan = new_plan(dataset, state)
     if afresh:
-        status = Status([Stale(entry, "changed", "forced") for entry in plan.entries], [], is_damaged=True)
+        status = Status(
+            [Stale(entry, "changed", "forced") for entry in plan.entries if not entry.is_absent], [], is_damaged=True
+        )
     else:
         ledger = Ledger(plan.results)
         status = assess(plan, state, ledger.holds)
         ledger.save()
+    if lost := [f"  {found}" for found in status.stale if found.entry.is_absent]:
+        raise UserError(
+            "\n".join(
+                [
+                    f"{dataset.name}: these archived records must be converted again:",
+                    *lost,
+                    "Restore their sources, or `exclude` them.",
+                ]
+            )
+        )
     plan.afresh, plan.mend = afresh, status.is_damaged
     plan.batches = batches([found.entry for found in status.stale], cores)
     return plan, status

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from episeal import files
 from episeal.model.findings import BadInputError, some
-from episeal.model.plan import Entry, Plan, State, load_record
+from episeal.model.plan import Entry, ExportState, Plan, State, load_export_state, load_record
 from episeal.model.record import FileState, Record
 from episeal.model.results import Results
 
@@ -61,9 +61,14 @@ def staleness(plan: Plan, entry: Entry, record: Record | None, state: State | No
         if plan.results.record(entry.id).exists() or (state and entry.id in state.records):
             return Stale(entry, "damaged", "its record file is missing or unreadable")
         return Stale(entry, "new", f"{entry.path} has not been converted")
-    if record.key != entry.key:
+    # An archived record cannot follow a new library, and need not: its files are proved.
+    if (
+        record.settings != plan.dataset.settings_of(plan.source_of(entry))
+        if entry.is_absent
+        else record.key != entry.key
+    ):
         return Stale(entry, "changed", _settings_change(plan, entry, record))
-    if reason := source_change(entry, record, holds):
+    if not entry.is_absent and (reason := source_change(entry, record, holds)):
         return Stale(entry, "changed", reason)
     if reason := stored_damage(plan.results, record, holds):
         return Stale(entry, "damaged", reason)
@@ -78,13 +83,24 @@ class Status(NamedTuple):
     is_damaged: bool
 
 
-def release_damage(results: Results, state: State, holds: Holds) -> list[str]:
-    root = results.releases / state.release
+def release_damage(root: Path, state: State | ExportState, holds: Holds) -> list[str]:
     listing = files.list_files(root)
     damaged = [name for name, expected in state.files.items() if not holds(root / name, expected)]
     strays = [name for name in (*listing.files, *listing.misleading) if name not in state.files]
     reasons = [f"{some(damaged)} is missing or no longer has its hash"] if damaged else []
     return reasons + ([f"{some(strays)} does not belong in it"] if strays else [])
+
+
+def export_staleness(plan: Plan, format_name: str, release: str, holds: Holds) -> str | None:
+    results, state = plan.results, load_export_state(plan.results, format_name)
+    if state is None:
+        return "it has not been made"
+    if (state.made_from, state.libraries) != (release, plan.export_libraries):
+        return "it is of another release, or of other libraries"
+    sealed = results.sealed_exports(format_name) / state.release
+    if damage := release_damage(sealed, state, holds):
+        return f"it is damaged: {damage[0]}"
+    return None if results.export(format_name).resolve() == sealed.resolve() else "its link is missing"
 
 
 def assess(plan: Plan, state: State | None, holds: Holds) -> Status:
@@ -98,7 +114,7 @@ def assess(plan: Plan, state: State | None, holds: Holds) -> Status:
     if state is None:
         return Status(stale, [] if stale else ["there is no release yet"], False)
 
-    damage = release_damage(results, state, holds)
+    damage = release_damage(results.releases / state.release, state, holds)
     reasons = [f"release {state.release} is damaged: {reason}" for reason in damage]
     if has_older_damage := results.older_damage.exists():
         reasons.append("`audit` found damage in an older release")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from episeal.model.layout import Feature
+from episeal.model.layout import TASK_COLUMN, Feature, Layout
 
 DEFAULT_KEYS = {
     "state": "observation.state",
@@ -30,6 +30,28 @@ def remove_features(modality: Any, dropped: list[str]) -> None:
     for section, name, feature, _ in list(_entries(modality)):
         if feature in dropped:
             del modality[section][name]
+
+
+def rename_features(modality: Any, names: dict[str, str]) -> None:
+    for _, _, feature, entry in _entries(modality):
+        if feature in names:
+            entry["original_key"] = names[feature]
+
+
+def described_features(modality: Any) -> set[str]:
+    return {feature for _, _, feature, _ in _entries(modality)}
+
+
+def default_for(layout: Layout) -> dict[str, Any]:
+    """State and action as one group each, every video camera, and the task."""
+    described: dict[str, Any] = {}
+    for section, names in (("state", ("observation.state", "state")), ("action", ("action", "actions"))):
+        name = next((name for name in names if name in layout.measurements), None)
+        described[section] = (
+            {section: {"start": 0, "end": layout.features[name].size, "original_key": name}} if name else {}
+        )
+    cameras = {name.removeprefix("observation.images."): {"original_key": name} for name in layout.videos}
+    return described | {"video": cameras, "annotation": {"human.task_description": {"original_key": TASK_COLUMN}}}
 
 
 def misfits(modality: Any, features: dict[str, Feature]) -> Iterator[str]:

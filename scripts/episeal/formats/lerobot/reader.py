@@ -15,6 +15,7 @@ from episeal.formats.lerobot.episode_table import Listed, read_episode_table
 from episeal.formats.lerobot.info import check_totals, read_info
 from episeal.formats.lerobot.stored_statistics import read_stored_statistics
 from episeal.model.codes import Code
+from episeal.model.columns import is_list
 from episeal.model.episode import Episode, Reading, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_safe_feature_name
@@ -67,6 +68,15 @@ class _Reader:
 
     def _layout(self, source: Source) -> Layout:
         samples = self._samples()
+        self.lists_of_one = [
+            name
+            for sample in list(samples.values())[:1]
+            for name, feature in self.info.features.items()
+            if feature.shape == [1]
+            and feature.is_numeric
+            and name in sample.column_names
+            and is_list(sample[name].type)
+        ]
         if samples:
             file, sample = next(iter(samples.items()))
             features.check_standard_columns(self.info.features, sample, file, self.findings)
@@ -201,5 +211,6 @@ class _Reader:
             "data_file_count": data_files,
             "video_file_count": video_files,
             "features": {name: feature.model_dump() for name, feature in info.features.items()},
+            "lists_of_one": self.lists_of_one,
             "unknown_info_keys": info.model_extra,
         }

@@ -64,7 +64,12 @@ class Numbering:
 
 
 def write_dataset(
-    root: Path, layout: Layout, episodes: Iterable[Episode], place_video: PlaceVideo, documents: dict[str, Any]
+    root: Path,
+    layout: Layout,
+    episodes: Iterable[Episode],
+    place_video: PlaceVideo,
+    documents: dict[str, Any],
+    split: str = "train",
 ) -> None:
     """Writes all but the statistics. Each video file of the episodes becomes one of the dataset, whole."""
     numbering, schema = Numbering(layout), data_schema(layout)
@@ -97,14 +102,14 @@ def write_dataset(
         write_label_table(root, table_name, list(texts))
     if "modality" in documents:
         files.write_json(root / paths.MODALITY, documents["modality"])
-    files.write_json(root / paths.INFO, _info(layout, numbering, documents))
+    files.write_json(root / paths.INFO, _info(layout, numbering, documents, split))
 
 
 def _prefixed(prefix: str, cells: dict[str, Any]) -> dict[str, Any]:
     return {f"{prefix}/{name}": value for name, value in cells.items()}
 
 
-def _info(layout: Layout, numbering: Numbering, documents: dict[str, Any]) -> dict[str, Any]:
+def _info(layout: Layout, numbering: Numbering, documents: dict[str, Any], split: str) -> dict[str, Any]:
     return {
         "codebase_version": "v3.0",
         "robot_type": layout.robot_type,
@@ -112,7 +117,7 @@ def _info(layout: Layout, numbering: Numbering, documents: dict[str, Any]) -> di
         "total_episodes": numbering.episodes,
         "total_frames": numbering.frames,
         "total_tasks": len(numbering.texts["tasks"]),
-        "splits": {"train": f"0:{numbering.episodes}"},
+        "splits": {split: f"0:{numbering.episodes}"},
         "chunks_size": paths.CHUNK_SIZE,
         "data_files_size_in_mb": DATA_FILE_MIB,
         "video_files_size_in_mb": VIDEO_FILE_MIB,
@@ -170,6 +175,8 @@ def write_episode_statistics(root: Path, layout: Layout, of_episodes: Iterable[d
         writer.close()
 
 
-def write_statistics(root: Path, layout: Layout, overall: dict[str, Summary]) -> None:
+def write_statistics(
+    root: Path, layout: Layout, overall: dict[str, Summary], name_in_dataset: str = paths.STATS
+) -> None:
     shaped = {name: _shaped(summary, is_camera=name in layout.cameras) for name, summary in overall.items()}
-    files.write_json(root / paths.STATS, shaped)
+    files.write_json(root / name_in_dataset, shaped)

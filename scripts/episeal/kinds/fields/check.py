@@ -84,7 +84,7 @@ def _open_pack(path: Path | None, name: str, episode: Shipped, codes_file: str) 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
     if manifest is None:
         raise BadInputError(Code.SEAL_MISSING, "packs cannot be checked without it", "provenance/manifest.json")
-    packs = {name: content for name, content in manifest.files.items() if name in manifest.made_by}
+    packs = {name: content for name, content in manifest.files.items() if name.startswith("data/")}
     check_rows(root, packs, findings)
     coverage = files.read_json(root, COVERAGE)
     if isinstance(coverage, dict) and coverage.get("complete") is False:

@@ -1,6 +1,5 @@
 """A record's row in the manifests: its id, its descriptive columns, its group and its split."""
 
-import itertools
 import re
 from typing import Any
 
@@ -12,6 +11,7 @@ from episeal.model.packs import Listing
 from episeal.model.plan import Plan
 from episeal.model.record import Record, digest_of
 from episeal.model.section import suggestion
+from episeal.model.splits import split_of
 
 GROUP = "physical_episode_group"
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -63,13 +63,6 @@ def _group(described: Row, metadata: dict[str, Any], listing: Listing) -> str:
     return digest_of(values)
 
 
-def _split(group: str, listing: Listing) -> str:
-    """From the group alone, so that no record changes its split when others are added."""
-    draw = int(digest_of([listing.seed, group])[:13], 16) / 16**13
-    bounds = zip(listing.splits, itertools.accumulate(listing.splits.values()), strict=True)
-    return next((name for name, bound in bounds if draw < bound), list(listing.splits)[-1])
-
-
 def row_of(record: Record, plan: Plan) -> Row:
     payload, listing, quantisation = Payload.model_validate(record.payload), plan.dataset.listing, plan.dataset.field
     assert quantisation
@@ -87,7 +80,7 @@ def row_of(record: Record, plan: Plan) -> Row:
         "record_id": PLACEHOLDER.sub(lambda m: str(column(described | {"record": record.id}, m[1], "id")), template)
     }
     computed = {
-        "split": _split(group, listing),
+        "split": split_of(group, plan.dataset.shares, plan.dataset.seed),
         "source_split": described.get("source_split", payload.metadata.get("split")),
         GROUP: group,
         "path": pack_path(record),

@@ -3,23 +3,24 @@
 import json
 
 from episeal import files
-from episeal.kinds.contract import Build, Examined, Proof
+from episeal.kinds.contract import Build, Examined, Proof, Table
 from episeal.kinds.fields.check import COVERAGE, check_rows, read_rows
 from episeal.kinds.fields.listing import GROUP, Row, column, pack_path, row_of
 from episeal.kinds.fields.payload import PACK, Payload
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, some
+from episeal.model.layout import Feature
 from episeal.model.manifest import Content, Fingerprint, Shipped
 
 
 def _manifests(build: Build, rows: list[Row]) -> dict[str, list[Row]]:
     listing = build.plan.dataset.listing
     columns = dict.fromkeys(name for row in rows for name in row)
-    manifests = {split: [row for row in rows if row["split"] == split] for split in listing.splits}
+    manifests = {split: [row for row in rows if row["split"] == split] for split in build.plan.dataset.shares}
     for subset, wanted in listing.subsets.items():
         for name in wanted:
             column(columns, name, "subsets")
-        for split in listing.splits:
+        for split in build.plan.dataset.shares:
             manifests[f"{subset}_{split}"] = [
                 row for row in manifests[split] if wanted.items() <= {key: row.get(key) for key in wanted}.items()
             ]
@@ -69,13 +70,13 @@ def merge(build: Build) -> None:
 
 def add_statistics(build: Build) -> None:
     listed, listing = read_rows(build.staging), build.plan.dataset.listing
-    records = sum(len(listed[split]) for split in listing.splits)
+    records = sum(len(listed[split]) for split in build.plan.dataset.shares)
     coverage = {
         "format_version": 1,
         "records": records,
         "expected_records": listing.expected_records,
         "complete": None if listing.expected_records is None else records >= listing.expected_records,
-        "splits": list(listing.splits),
+        "splits": list(build.plan.dataset.shares),
         "manifests": {name: len(rows) for name, rows in listed.items()},
     }
     files.write_json(build.staging / COVERAGE, coverage)
@@ -132,7 +133,9 @@ def prove(build: Build, findings: Findings) -> Proof:
         "coverage": coverage,
         "field": quantisation,
     }
-    return Proof(examined, shipped, {"codes_file": quantisation.codes_file}, validation, card)
+    columns = dict.fromkeys(("record_id", "split", GROUP, "path", "sha256"), Feature(dtype="string", shape=[1]))
+    tables = {split["split"]: Table(split["path"], columns) for split in splits}
+    return Proof(examined, shipped, {"codes_file": quantisation.codes_file}, validation, card, tables)
 
 
 def _exactness(validation: dict[str, object], unit: str) -> str:

@@ -18,10 +18,8 @@ from episeal.model.findings import counted
 from episeal.model.layout import Layout
 from episeal.video.cut import copy_spans
 from episeal.video.decode import pictures_at
-from episeal.video.encode import ENCODERS
 from episeal.video.packets import Packets
-
-SECOND_GENERATION_QUALITY = 16
+from episeal.video.proved import second_generation
 
 
 def carry_videos(
@@ -43,11 +41,18 @@ def carry_videos(
                 orders.append(Order(episode, camera, video, job.dataset.encoding or Encoding()))
     for (camera, path), windows in users.items():
         file = survey.videos.seen[path]
-        # A damaged episode's pictures must not ship inside a neighbour's file.
+        # Pictures of episodes that are left out should not ship inside a neighbour's file, and damaged ones must not.
         holds_lost = not survey.complete and sum(len(frames) for _, frames in windows) < file.frames
         is_long = file.frames / recording.layout.fps > LONGEST_WHOLE_SECONDS and len(windows) > 1
         if holds_lost or is_long or file.truncated:
-            uncut = _cut(job, recording.layout, camera, Packets.scan(path, file.name), windows, only_kept=holds_lost)
+            uncut = _cut(
+                job,
+                recording.layout,
+                camera,
+                Packets.scan(path, file.name),
+                windows,
+                only_kept=holds_lost and bool(job.findings.faulty_episodes),
+            )
             for order in uncut:
                 job.findings.add(
                     Code.VIDEO_REENCODED, f"`{camera}` was encoded again", episode=order.episode.number, file=file.name
@@ -87,13 +92,12 @@ def _cut(
             episode, frames = by_number[number]
             episode.clips[camera] = _carried(episode, camera, packets.name, frames, file=name, start=start, made="cut")
     if pieces:
-        why = "without the episodes that were left out" if only_kept else "as it is truncated or too long"
+        why = "without any episodes that were left out"
         job.findings.add(Code.VIDEO_CUT, f"copied into {counted(len(pieces), 'file')}, {why}", file=packets.name)
     return [_second_generation(layout, camera, packets, *by_number[number]) for number in to_encode]
 
 
 def _second_generation(layout: Layout, camera: str, packets: Packets, episode: Kept, frames: range) -> Order:
     read = partial(pictures_at, packets, frames, depth=layout.features[camera].is_depth)
-    codec = packets.stream.codec if packets.stream.codec in ENCODERS else "av1"
-    encoding = Encoding.model_validate({"codec": codec, "quality": SECOND_GENERATION_QUALITY})
+    encoding = second_generation(packets)
     return Order(episode, camera, PictureStream(read, [frames.start, frames.stop], packets.name), encoding)

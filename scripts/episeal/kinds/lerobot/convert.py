@@ -13,6 +13,14 @@ from episeal.kinds.contract import Job
 from episeal.kinds.lerobot.clips import carry_videos
 from episeal.kinds.lerobot.encoder import ClipEncoder
 from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Payload
+from episeal.kinds.lerobot.reframing import reframe
+from episeal.kinds.lerobot.shaping import (
+    choose_episodes,
+    dropped_features,
+    rename_features,
+    reorder_channels,
+    rewrite_tasks,
+)
 from episeal.model.codes import Code
 from episeal.model.columns import arrow_type
 from episeal.model.episode import Reading, Recording, Statistics
@@ -20,14 +28,19 @@ from episeal.model.layout import Layout
 from episeal.progress import with_progress
 from episeal.statistics.exact import MOMENTS
 
+SHAPING = (choose_episodes, rename_features, reorder_channels, rewrite_tasks, reframe)
+
 
 def convert(job: Job, encoder: ClipEncoder | None = None) -> None:
     dataset, encoder = job.dataset, encoder or ClipEncoder(job)
     recording = open_recording(
-        Reading(job.path, job.source, job.findings, dataset.drop_features, dataset.encoding is None)
+        Reading(job.path, job.source, job.findings, dropped_features(job), dataset.encoding is None)
     )
+    job.record.origin, job.lengths = recording.origin, recording.lengths
+    for shape in () if recording.lacks_features else SHAPING:
+        recording = shape(recording, job)
     job.filtered = recording.filtered
-    job.record.origin, job.lengths, job.used = recording.origin, recording.lengths, recording.used_files
+    job.lengths, job.used = recording.lengths, recording.used_files
     if recording.lacks_features:
         return
     if not recording.lengths and not job.findings.faulty_episodes:
@@ -42,6 +55,7 @@ def convert(job: Job, encoder: ClipEncoder | None = None) -> None:
             writer.write(_rows(sound, schema))
             kept.append(_kept(sound, first_row=kept[-1].rows.stop if kept else 0))
             videos[sound.episode.number] = sound.episode.videos
+    job.findings.forget(recording.filtered)
     described = survey.finish()
     carry_videos(job, recording, survey, kept, videos, encoder)
     if any(episode.number in job.findings.faulty_episodes for episode in kept):

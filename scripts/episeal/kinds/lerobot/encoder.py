@@ -12,10 +12,7 @@ from episeal.model.layout import Layout
 from episeal.model.record import digest_of
 from episeal.parallel import in_order
 from episeal.progress import with_progress
-from episeal.video.compare import compare
-from episeal.video.decode import pictures_at
-from episeal.video.encode import encode
-from episeal.video.packets import Packets
+from episeal.video.proved import encode_proved
 
 
 class Order(NamedTuple):
@@ -63,32 +60,14 @@ class ClipEncoder:
         common = {"file": name, "source_file": pictures.file, "made_from": made_from}
         if made_from in self._made and job.files.reuse(name, self._made[made_from][1]):
             return self._made[made_from][0].model_copy(update=common)
+        depth = layout.features[order.camera].is_depth
         try:
-            clip = self._encode_and_prove(order, layout, name).model_copy(update=common)
+            with job.files.creating(name) as path:
+                encoded = encode_proved(
+                    pictures.read, order.episode.frames, path, layout.fps, order.encoding, depth=depth
+                )
         except BadInputError as bad:
             return bad
+        clip = Clip.model_validate({"start": 0, "made": "encoded"} | encoded._asdict() | common)
         self._made[made_from] = clip, job.files.states[name].sha256
         return clip
-
-    def _encode_and_prove(self, order: Order, layout: Layout, name: str) -> Clip:
-        try:
-            return self._attempt(order, layout, name)
-        except BadInputError as bad:
-            if bad.code is not Code.VIDEO_DIFFERS:
-                raise
-        careful = order._replace(encoding=order.encoding.careful())
-        return self._attempt(careful, layout, name).model_copy(update={"retried": True})
-
-    def _attempt(self, order: Order, layout: Layout, name: str) -> Clip:
-        """Encodes, then decodes the file and compares each picture with a second reading of its source."""
-        frames, depth = range(order.episode.frames), layout.features[order.camera].is_depth
-        with self._job.files.creating(name) as path:
-            pictures = with_progress(
-                order.pictures.read(), len(frames), f"{self._job.record.id}: {order.camera} frames"
-            )
-            encode(pictures, path, layout.fps, order.encoding, depth=depth)
-            written = Packets.scan(path, name)
-            if written.frames != len(frames):
-                raise BadInputError(Code.VIDEO_LENGTH, f"it has {written.frames} pictures for {len(frames)} rows")
-            psnr = compare(order.pictures.read(), pictures_at(written, frames, depth=depth), exact=depth)
-            return Clip(file=name, start=0, packets=written.digest(frames), made="encoded", psnr=round(psnr, 2))

@@ -10,7 +10,9 @@ from episeal.kinds.lerobot.payload import BAKE, SAMPLES, Kept, Payload
 from episeal.kinds.lerobot.samples import Samples
 from episeal.model.findings import Findings
 from episeal.model.layout import Layout
+from episeal.model.manifest import episode_id
 from episeal.model.record import Record
+from episeal.model.splits import split_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,10 @@ class Member:
     record: Record
     payload: Payload
     position: int
+
+    @property
+    def id(self) -> str:
+        return episode_id(self.record.id, self.kept.number)
 
     @property
     def kept(self) -> Kept:
@@ -40,7 +46,26 @@ class Lineup:
         self.members.sort(
             key=lambda member: (source_of[member.record.id], member.kept.number if member.kept.look else 0)
         )
+        self.duplicates: dict[str, str] = {}
+        if build.plan.dataset.drop_duplicates:
+            self._drop_duplicates()
         self._open_samples: tuple[str, Samples] | None = None
+
+    def _drop_duplicates(self) -> None:
+        first_with: dict[str, str] = {}
+        for member in self.members:
+            if (first := first_with.setdefault(member.kept.expected.model_dump_json(), member.id)) != member.id:
+                self.duplicates[member.id] = f"it repeats {first}"
+        self.members = [member for member in self.members if member.id not in self.duplicates]
+
+    @cached_property
+    def splits(self) -> dict[str, list[int]]:
+        """Episode indices by split. The looks and duplicates of an episode have its values, and so its split."""
+        dataset = self._build.plan.dataset
+        splits: dict[str, list[int]] = {name: [] for name in dataset.splits or ()}
+        for index, member in enumerate(self.members if splits else ()):
+            splits[split_of(member.kept.fingerprint.rows, dataset.shares, dataset.seed)].append(index)
+        return splits
 
     @property
     def layouts(self) -> dict[str, Layout]:

@@ -1,5 +1,6 @@
 """Writes the records' episodes as one dataset, with their video files shared and not copied."""
 
+import fnmatch
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
@@ -8,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from episeal import parquet
+from episeal import files, parquet
 from episeal.checks.rig import RigChecks
 from episeal.formats.lerobot.writer import write_dataset
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.agreement import report_differences
 from episeal.kinds.lerobot.bake import report_controllers, write_bake
 from episeal.kinds.lerobot.lineup import Lineup, Member
-from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS
+from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, SPLIT
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, Window
 from episeal.model.findings import Findings, some
@@ -29,7 +30,14 @@ TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int6
 def admit(build: Build, findings: Findings) -> None:
     lineup, dataset = Lineup(build), build.plan.dataset
     known = dict.fromkeys(name for record in build.records for name in record.origin.get("features", ()))
-    for name in dataset.drop_features:
+    known |= dict.fromkeys(name for entry in build.plan.entries for name in build.plan.source_of(entry).rename.values())
+    _report_unused_settings(build, lineup, findings)
+    for name in dict.fromkeys(
+        [
+            *dataset.drop_features,
+            *(name for entry in build.plan.entries for name in build.plan.source_of(entry).drop_features),
+        ]
+    ):
         if name not in known:
             message = f"`drop_features` has `{name}`, which no source has: {suggestion(name, known)}"
             findings.add(Code.SOURCE_SETTING, message, remedy="Correct it, or remove it.")
@@ -40,6 +48,35 @@ def admit(build: Build, findings: Findings) -> None:
         _report_codecs(lineup, findings)
         with findings.catching():
             RigChecks(dataset.check, lineup.layout)
+
+
+def _report_unused_settings(build: Build, lineup: Lineup, findings: Findings) -> None:
+    """A setting that changes nothing in any record is probably mistyped."""
+    cameras = dict.fromkeys(camera for layout in lineup.layouts.values() for camera in layout.cameras)
+    for pattern in build.plan.dataset.resize:
+        if not fnmatch.filter(cameras, pattern):
+            findings.add(
+                Code.SOURCE_SETTING, f"`resize` has `{pattern}`, which is no camera: {suggestion(pattern, cameras)}"
+            )
+    seen = {
+        text
+        for payload in lineup.payloads.values()
+        for kept in payload.episodes
+        for text in kept.notes.get("source_tasks", kept.tasks)
+    }
+    for text in dict.fromkeys(text for entry in build.plan.entries for text in build.plan.source_of(entry).tasks):
+        if text not in seen:
+            findings.add(
+                Code.SETTING_UNUSED,
+                f"`tasks` has {text!r}, which is no episode's task: {suggestion(text, sorted(seen)[:20])}",
+            )
+    for name, members in lineup.splits.items():
+        if not members:
+            findings.add(
+                Code.SETTING_UNUSED,
+                f"no episode falls into the split `{name}`",
+                remedy="Raise its share, or try another `seed`.",
+            )
 
 
 def _report_codecs(lineup: Lineup, findings: Findings) -> None:
@@ -61,10 +98,19 @@ def merge(build: Build) -> None:
     episodes = with_progress(
         _episodes(build, lineup.members), len(lineup.members), f"{build.plan.dataset.name}: episodes merged"
     )
+    # info.json can name only ranges, and must not call held-out episodes `train`.
+    split = "all" if lineup.splits else "train"
     write_dataset(
-        build.staging, lineup.layout, episodes, lambda clip, name: build.link(*clips[clip], name), lineup.documents
+        build.staging,
+        lineup.layout,
+        episodes,
+        lambda clip, name: build.link(*clips[clip], name),
+        lineup.documents,
+        split,
     )
     write_bake(build, lineup)
+    for name, members in lineup.splits.items():
+        files.write_json(build.staging / SPLIT.format(name), members)
 
 
 def _episodes(build: Build, members: list[Member]) -> Iterator[Episode]:

@@ -11,6 +11,7 @@ from episeal.video.packets import Stream
 ROWS = "rows.parquet"
 SAMPLES = "samples.parquet"
 BAKE = "bake"  # the one document that is joined from all records, and not the same in each
+SPLIT, TRAIN_STATISTICS = "meta/splits/{}.json", "meta/splits/train.stats.json"
 MEASURED_TIME = "timestamp"
 
 Numbers = dict[str, dict[str, list[float]]]

@@ -11,11 +11,13 @@ from episeal.checks.rig import RigChecks
 from episeal.checks.statistics import Described
 from episeal.checks.survey import Survey
 from episeal.formats.lerobot import paths
-from episeal.kinds.contract import Build, Examined, Proof
+from episeal.kinds.contract import Build, Examined, Proof, Table
 from episeal.kinds.lerobot import check
 from episeal.kinds.lerobot.lineup import Lineup, Member
+from episeal.kinds.lerobot.payload import SPLIT
+from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
-from episeal.model.findings import Findings
+from episeal.model.findings import Findings, counted
 from episeal.model.layout import Layout
 from episeal.model.manifest import Shipped
 from episeal.progress import with_progress
@@ -37,6 +39,7 @@ def prove(build: Build, findings: Findings) -> Proof:
     lineup = Lineup(build)
     layout, members = lineup.layout, lineup.members
     shipped = [_shipped(index, member) for index, member in enumerate(members)]
+    _note_splits(build, lineup, shipped, findings)
     recording = check.open_release(build.staging, layout.labels, findings)
     # Video was scanned and decoded when its record was made. What is left to prove is that the episode
     # table leads to those same frames of those same files.
@@ -66,12 +69,43 @@ def prove(build: Build, findings: Findings) -> Proof:
         examined.highlights.append(f"Timestamps were put on the frame grid; the largest drift was {drift:.3f} s.")
     if psnr := validation.get("worst_psnr_db"):
         examined.highlights.append(f"Every encoded picture was compared with its source; the worst has {psnr:.1f} dB.")
+    if lineup.duplicates:
+        examined.highlights.append(f"Left out as duplicates: {counted(len(lineup.duplicates), 'episode')}.")
+    if lineup.splits:
+        examined.highlights.append(
+            f"Splits: {', '.join(f'{len(members):,} {name}' for name, members in lineup.splits.items())}."
+        )
+        examined.not_checked.append("the training split's statistics, which were computed once")
     card = {
         "header": CARD_HEADER,
         "layout": layout,
+        "splits": list(lineup.splits),
         "tasks": Counter(task for episode in shipped for task in episode.tasks),
     }
-    return Proof(examined, shipped, {"labels": layout.labels}, validation, card)
+    return Proof(
+        examined, shipped, {"labels": layout.labels}, validation, card, frames_table(layout), lineup.duplicates
+    )
+
+
+def frames_table(layout: Layout) -> dict[str, Table]:
+    plain = {
+        name: feature
+        for name, feature in layout.all_features.items()
+        if feature.is_numeric or feature.dtype == "string"
+    }
+    return {"frames": Table("data/*/*.parquet", plain)}
+
+
+def _note_splits(build: Build, lineup: Lineup, shipped: list[Shipped], findings: Findings) -> None:
+    """From the written lists, which must hold each episode once, and equal values in one split."""
+    listed = [(index, name) for name in lineup.splits for index in files.read_json(build.staging, SPLIT.format(name))]
+    groups = {(shipped[index].fingerprint.rows, name) for index, name in listed}
+    if lineup.splits and (
+        sorted(index for index, _ in listed) != list(range(len(shipped))) or len(dict(groups)) < len(groups)
+    ):
+        findings.add(Code.LISTING_INVALID, "the splits do not part the episodes cleanly", file="meta/splits")
+    for index, name in listed:
+        shipped[index].details["split"] = name
 
 
 def _packets_at(build: Build, recording: Recording, episode: Episode, member: Member) -> dict[str, str]:

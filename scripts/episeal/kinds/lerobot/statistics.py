@@ -11,7 +11,10 @@ from episeal.formats.lerobot.writer import write_episode_statistics, write_stati
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.check import open_release
 from episeal.kinds.lerobot.lineup import Lineup
+from episeal.kinds.lerobot.payload import TRAIN_STATISTICS
 from episeal.model.findings import Findings
+from episeal.model.layout import Layout
+from episeal.model.splits import TRAIN
 from episeal.progress import with_progress
 from episeal.statistics import exact
 from episeal.statistics.pictures import Histogram
@@ -20,40 +23,56 @@ DISTRIBUTIONS = "distributions"
 BINS = 32
 
 
+class _Totals:
+    """The statistics of a set of episodes."""
+
+    def __init__(self, build: Build) -> None:
+        self._threads, self.frames = build.threads, 0
+        self._channels: dict[str, exact.Channels] = defaultdict(lambda: exact.Channels(build.plan.folder))
+        self._cameras: dict[str, Histogram] = {}
+        self.distributions: dict[str, list[list[int]]] = {}
+
+    def add(self, frames: int, columns: dict[str, NDArray[Any]], histograms: dict[str, Histogram]) -> None:
+        self.frames += frames
+        for name, values in columns.items():
+            self._channels[name].add(values)
+        for name, histogram in histograms.items():
+            self._cameras[name] = self._cameras[name] + histogram if name in self._cameras else histogram
+
+    def describe(self, layout: Layout) -> dict[str, exact.Summary]:
+        overall = {name: histogram.describe() for name, histogram in self._cameras.items()}
+        for name, channels in self._channels.items():
+            found = channels.map_sorted(
+                lambda ordered: (exact.describe_sorted(ordered[None], self.frames), _bin_counts(ordered)), self._threads
+            )
+            overall[name] = exact.join_channels([summary for summary, _ in found])
+            self.distributions[name] = [counts for _, counts in found]
+        return {name: overall[name] for name in layout.all_features if name in overall}
+
+
 def add_statistics(build: Build) -> None:
-    lineup = Lineup(build)
-    layout, frames = lineup.layout, sum(member.kept.frames for member in lineup.members)
+    lineup, whole, training = Lineup(build), _Totals(build), _Totals(build)
+    layout, for_training = lineup.layout, set(lineup.splits.get(TRAIN, ()))
     merged = open_release(build.staging, layout.labels, Findings())
-    channels: dict[str, exact.Channels] = defaultdict(lambda: exact.Channels(build.plan.folder))
-    cameras: dict[str, Histogram] = {}
 
     def of_episodes() -> Iterator[dict[str, exact.Summary]]:
         episodes = with_progress(
             merged.episodes(), len(lineup.members), f"{build.plan.dataset.name}: episodes described"
         )
         for episode, member in zip(episodes, lineup.members, strict=True):
-            summaries = {}
-            for name, values in exact.numeric_columns(episode, layout).items():
-                channels[name].add(values)
-                summaries[name] = exact.describe(values, episode.frames)
-            for name, histogram in (
-                lineup.samples(member).histograms(member.position) if layout.cameras else {}
-            ).items():
-                cameras[name] = cameras[name] + histogram if name in cameras else histogram
-                summaries[name] = histogram.describe()
+            columns = exact.numeric_columns(episode, layout)
+            histograms = lineup.samples(member).histograms(member.position) if layout.cameras else {}
+            for totals in (whole, training) if episode.number in for_training else (whole,):
+                totals.add(episode.frames, columns, histograms)
+            summaries = {name: exact.describe(values, episode.frames) for name, values in columns.items()}
+            summaries |= {name: histogram.describe() for name, histogram in histograms.items()}
             yield {name: summaries[name] for name in layout.all_features if name in summaries}
 
     write_episode_statistics(build.staging, layout, of_episodes())
-    overall = {name: histogram.describe() for name, histogram in cameras.items()}
-    distributions = {}
-    for name, feature in channels.items():
-        found = feature.map_sorted(
-            lambda ordered: (exact.describe_sorted(ordered[None], frames), _bin_counts(ordered)), build.threads
-        )
-        overall[name] = exact.join_channels([summary for summary, _ in found])
-        distributions[name] = [counts for _, counts in found]
-    write_statistics(build.staging, layout, {name: overall[name] for name in layout.all_features if name in overall})
-    build.leave_note(DISTRIBUTIONS, distributions)
+    write_statistics(build.staging, layout, whole.describe(layout))
+    if training.frames:
+        write_statistics(build.staging, layout, training.describe(layout), TRAIN_STATISTICS)
+    build.leave_note(DISTRIBUTIONS, whole.distributions)
 
 
 def _bin_counts(ordered: NDArray[Any]) -> list[int]:

@@ -11,7 +11,7 @@ from episeal.kinds.zarr.schema import PLAIN_SCHEMA
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
 from episeal.model.manifest import Shipped
-from episeal.model.record import Record
+from episeal.model.record import LICENCES, Record
 from episeal.model.section import SAFE_NAME
 
 
@@ -53,7 +53,8 @@ def merge(build: Build) -> None:
     for category, record, payload in categories(build):
         store = check.STORE.format(category)
         for name in record.files:
-            build.link(record, name, f"{store}/{name}")
+            if not name.startswith(LICENCES):
+                build.link(record, name, f"{store}/{name}")
         files.write_json(build.staging / store / ".zattrs", _attributes(build, category), sort_keys=True)
         traced = [{"source_episode": episode.number, **episode.details} for episode in payload.episodes]
         origin = {"format_version": 1, "record": record.id, "preprocessing": record.origin.get("preprocessing")}

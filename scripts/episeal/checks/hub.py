@@ -1,0 +1,23 @@
+"""Warns when a release passes the Hugging Face Hub's limits on files."""
+
+from collections import Counter
+from pathlib import PurePosixPath
+
+from episeal.model.codes import Code
+from episeal.model.findings import Findings
+
+MOST_FILES, MOST_IN_A_FOLDER, LARGEST_FILE = 100_000, 10_000, 200 * 10**9
+
+
+def check_hub_limits(sizes: dict[str, int], findings: Findings) -> None:
+    if len(sizes) > MOST_FILES:
+        findings.add(Code.HUB_LIMIT, f"it has {len(sizes):,} files, and the Hub advises at most {MOST_FILES:,}")
+    entries = {entry for name in sizes for entry in (PurePosixPath(name), *PurePosixPath(name).parents[:-1])}
+    for folder, count in sorted(Counter(str(entry.parent) for entry in entries).items()):
+        if count > MOST_IN_A_FOLDER:
+            findings.add(
+                Code.HUB_LIMIT, f"it has {count:,} entries, and the Hub takes {MOST_IN_A_FOLDER:,}", file=folder
+            )
+    for name, size in sizes.items():
+        if size > LARGEST_FILE:
+            findings.add(Code.HUB_LIMIT, f"it has {size / 1e9:,.0f} GB, and the Hub advises at most 200", file=name)

@@ -1,0 +1,55 @@
+"""Encoding that is only done once it has been read back."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from episeal.model.codes import Code
+from episeal.model.encoding import Encoding
+from episeal.model.findings import BadInputError
+from episeal.progress import with_progress
+from episeal.video.compare import compare
+from episeal.video.decode import pictures_at
+from episeal.video.encode import ENCODERS, encode
+from episeal.video.packets import Packets
+
+SECOND_GENERATION_QUALITY = 16
+
+
+class Encoded(NamedTuple):
+    packets: str
+    psnr: float
+    retried: bool
+
+
+def second_generation(packets: Packets) -> Encoding:
+    """For frames that are encoded again only because they cannot be cut out."""
+    codec = packets.stream.codec if packets.stream.codec in ENCODERS else "av1"
+    return Encoding.model_validate({"codec": codec, "quality": SECOND_GENERATION_QUALITY})
+
+
+def encode_proved(
+    read: Callable[[], Iterator[NDArray[Any]]], count: int, path: Path, fps: float, encoding: Encoding, *, depth: bool
+) -> Encoded:
+    """Compares each decoded picture with a second reading of its source, and tries again with care if that fails."""
+
+    def attempt(settings: Encoding, *, retried: bool) -> Encoded:
+        encode(with_progress(read(), count, "pictures of a clip encoded"), path, fps, settings, depth=depth)
+        written, frames = Packets.scan(path, "the encoded clip"), range(count)
+        if written.frames != count:
+            raise BadInputError(Code.VIDEO_LENGTH, f"it has {written.frames} pictures for {count} rows")
+        psnr = compare(
+            with_progress(read(), count, "pictures of a clip compared"),
+            pictures_at(written, frames, depth=depth),
+            exact=depth,
+        )
+        return Encoded(written.digest(frames), round(psnr, 2), retried)
+
+    try:
+        return attempt(encoding, retried=False)
+    except BadInputError as bad:
+        if bad.code is not Code.VIDEO_DIFFERS:
+            raise
+    return attempt(encoding.careful(), retried=True)
