@@ -27,7 +27,8 @@ test: $(READY)
 integration: $(READY) readers
 	EPISEAL_READERS=$(READERS) $(BIN)/pytest --numprocesses auto --dist loadgroup -m integration
 
-readers: $(READERS)/lerobot/.ready $(READERS)/numpy/.ready $(READERS)/zarr2/.ready
+readers: $(READERS)/lerobot/.ready $(READERS)/numpy/.ready $(READERS)/zarr2/.ready \
+	$(READERS)/croissant/.ready $(READERS)/lerobot21/.ready
 
 $(READERS)/%/.ready: requirements/reader-%.txt | $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
@@ -39,6 +40,12 @@ $(READERS)/lerobot/.ready: | $(READY)
 	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge --override-channels \
 		python=3.12 'pytorch=2.10.0=cpu*' 'torchvision=0.25.0=cpu*' 'torchcodec=0.10.0=cpu*'
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python 'lerobot[dataset]==0.7.1'
+	touch $@
+
+$(READERS)/lerobot21/.ready: | $(READY)
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge --override-channels \
+		python=3.11 'pytorch=2.7.1=cpu*' 'torchvision=0.22.0=cpu*'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python lerobot==0.3.3 datasets==3.6.0
 	touch $@
 
 bench: $(READY) readers

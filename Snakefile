@@ -1,6 +1,7 @@
 # episeal: raw recordings in, sealed dataset releases out.
 #
 #   results/<dataset>/release.json          the newest release: depend on this
+#   results/<dataset>/exports/<format>.json its newest export
 #   results/<dataset>/records/<id>.json     one record, converted and checked
 #   results/<dataset>/work/runs/<run>/...   markers between the steps of one run
 
@@ -21,13 +22,14 @@ launcher = Launcher(workflow, config)
 wildcard_constraints:
     dataset="[^/]+",
     run="[^/]+",
+    format="[^/]+",
     batch=r"\d+",
 
 
 rule all:
     """Build every dataset of the recipe."""
     input:
-        launcher.releases,
+        launcher.targets,
     localrule: True
 
 
@@ -36,4 +38,5 @@ include: "rules/video.smk"
 include: "rules/merge.smk"
 include: "rules/stats.smk"
 include: "rules/manifest.smk"
+include: "rules/export.smk"
 include: "rules/upkeep.smk"

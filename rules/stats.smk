@@ -14,4 +14,5 @@ rule stats:
         mem_mb=launcher.memory,
         runtime=240,
     shell:
-        '"$EPISEAL_PYTHON" -P "$EPISEAL_STEP" stats {input.plan:q} --threads {threads}' " --log {log:q} && touch {output:q}"
+        '"$EPISEAL_PYTHON" -P "$EPISEAL_STEP" stats {input.plan:q} --threads {threads}'
+        " --log {log:q} && touch {output:q}"

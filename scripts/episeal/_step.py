@@ -21,7 +21,8 @@ class WithoutPandas:
 if __name__ == "__main__":
     # Snakemake runs jobs side by side; idle pools of BLAS threads only slow each start.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    sys.meta_path.insert(0, WithoutPandas())
+    if sys.argv[1] != "export":  # tsfile needs it
+        sys.meta_path.insert(0, WithoutPandas())
     specification = importlib.util.spec_from_file_location("episeal", Path(__file__).with_name("__init__.py"))
     assert specification and specification.loader  # noqa: PT018
     sys.modules["episeal"] = package = importlib.util.module_from_spec(specification)

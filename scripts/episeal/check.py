@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from episeal.checks.seal import check_against_manifest, check_seal, read_manifest
+from episeal.exports import EXPORTS, load_exporter
 from episeal.kinds import KINDS, load_kind
 from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
@@ -75,7 +76,11 @@ def check(root: Path, *, full: bool = False, threads: int = 1) -> Verdict:
     with findings.catching():
         if kind not in (None, *KINDS):
             raise BadInputError(Code.SEAL_VERSION, f"it is of the kind `{kind}`", MANIFEST)
-        examined = load_kind(kind or "lerobot").check(root, manifest, findings, full=full, threads=threads)
+        exported = manifest.payload.get("export") if manifest else None
+        if exported not in (None, *EXPORTS):
+            raise BadInputError(Code.SEAL_VERSION, f"it is an export of the format `{exported}`", MANIFEST)
+        checker = load_exporter(exported) if exported else load_kind(kind or "lerobot")
+        examined = checker.check(root, manifest, findings, full=full, threads=threads)
     if sealed:
         examined.checked.insert(0, f"every byte against {SUMS}, and that no file is missing or unlisted")
         examined.not_checked.append(

@@ -20,6 +20,7 @@ STEPS = {
     "stats": "assemble",
     "seal": "seal",
     "publish": "publish",
+    "export": "export",
     "manifest": "manifest",
     "audit": "audit",
     "prune": "prune",
@@ -57,6 +58,7 @@ def main() -> int:
     parser.add_argument("--log", required=True, type=Path)
     parser.add_argument("--batch", type=int)
     parser.add_argument("--record-id")
+    parser.add_argument("--format-name")
     parser.add_argument("--threads", type=int)
     options = vars(parser.parse_args())
     step, plans, log_file = options.pop("step"), options.pop("plans"), options.pop("log")

@@ -5,12 +5,14 @@ import shutil
 from episeal.kinds import load_kind
 from episeal.kinds.contract import Build
 from episeal.model.plan import Plan
+from episeal.steps.licences import link_licences
 
 
 def merge(plan: Plan) -> None:
     build = Build(plan)
     shutil.rmtree(build.staging, ignore_errors=True)
     load_kind(plan.dataset.kind).merge(build)
+    link_licences(build)
     build.leave_note("links", build.links)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from episeal import files
 from episeal.checks.seal import check_seal, read_manifest
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, Findings, UserError, counted
-from episeal.model.plan import Plan, State, load_record, load_state
+from episeal.model.findings import BadInputError, Findings, UserError, counted, some
+from episeal.model.plan import ExportState, Plan, State, load_export_state, load_record, load_state
 from episeal.model.record import FileState
 from episeal.parallel import in_order
 from episeal.planning.ledger import Ledger
@@ -41,9 +41,17 @@ def audit(plan: Plan, threads: int = 1) -> None:
     for release in results.all_releases():
         for remedy, line in _audit_release(plan, release, state, ledger, threads):
             damage.setdefault(remedy, []).append(line)
+    for export in results.all_exports():
+        newest = load_export_state(results, export.parent.name)
+        is_newest = newest is not None and newest.release == export.name
+        remedy = BUILD if is_newest else "snakemake prune --cores 1"
+        for finding in _rehash(export, newest if is_newest else None, ledger, threads):
+            damage.setdefault(remedy, []).append(f"damaged  export {export.parent.name} {export.name}, {finding}")
     if state and not (results.releases / state.release).is_dir():
         damage.setdefault(BUILD, []).append(f"damaged  release {state.release} is gone")
     ledger.save()
+    if archived := [entry.id for entry in plan.entries if entry.is_absent]:
+        say(plan, f"{results.name}: the sources of {some(archived)} are archived, and went unchecked.")
 
     if damage:
         problems = [f"  {line}" for lines in damage.values() for line in lines]
@@ -63,7 +71,8 @@ def audit(plan: Plan, threads: int = 1) -> None:
         if records < len(plan.entries)
         else ""
     )
-    what = f"{counted(records, 'record')}, their sources, and {counted(len(results.all_releases()), 'release')}"
+    releases = counted(len(results.all_releases()) + len(results.all_exports()), "release")
+    what = f"{counted(records, 'record')}, their sources on the disk, and {releases}"
     say(plan, f"{results.name}: every byte is as recorded, in {what}.{unbuilt}")
 
 
@@ -71,18 +80,23 @@ def _record_target(plan: Plan, record_id: str) -> str:
     return f"snakemake {shlex.quote(str(plan.results.record(record_id)))} --force --cores 1"
 
 
+def _rehash(folder: Path, state: State | ExportState | None, ledger: Ledger, threads: int) -> Findings:
+    """With the folder's state, the ledger learns what was found, and so the next build does."""
+    findings = Findings()
+    found = check_seal(folder, findings, threads)
+    for name, expected in state.files.items() if state else ():
+        if (folder / name).is_file():
+            ledger.note(folder / name, files.state_of(folder / name, sha256=found.get(name)), expected)
+    return findings
+
+
 def _audit_release(
     plan: Plan, release: Path, state: State | None, ledger: Ledger, threads: int
 ) -> list[tuple[str, str]]:
     """Pairs of a remedy and a fault."""
-    findings = Findings()
-    found = check_seal(release, findings, threads)
     is_newest = state is not None and state.release == release.name
-    if state and is_newest:
-        for name, expected in state.files.items():
-            if (release / name).is_file():
-                ledger.note(release / name, files.state_of(release / name, sha256=found.get(name)), expected)
-    elif list(findings):
+    findings = _rehash(release, state if is_newest else None, ledger, threads)
+    if not is_newest and list(findings):
         files.write_text(plan.results.older_damage, "")
     made_by: dict[str, str] = {}
     with contextlib.suppress(BadInputError):

@@ -18,6 +18,7 @@ from episeal.model.record import FileState, Outcome, Record
 from episeal.parallel import in_order
 from episeal.planning.status import source_change, stored_damage
 from episeal.progress import log, with_progress
+from episeal.steps.licences import keep_licences
 from episeal.store import RecordFiles
 
 RECORDS_ANNOUNCED = 20
@@ -113,6 +114,8 @@ def convert_record(
             zip(present, with_progress(hashed, len(present), f"{entry.id}: files hashed"), strict=True)
         )
         load_kind(plan.dataset.kind).convert(job)
+        if record.payload is not None:
+            keep_licences(job)
     if change := source_change(entry, record, _untouched):
         raise UserError(
             f"{entry.path} changed while it was read: {change}.\nWait until nothing writes to it, and run again."

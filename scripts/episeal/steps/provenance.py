@@ -10,11 +10,13 @@ import yaml
 
 from episeal import files
 from episeal.kinds.contract import Build, Proof
+from episeal.model.about import About
 from episeal.model.findings import Finding
 from episeal.model.manifest import Content, Manifest, SourceEntry, episode_id
 from episeal.model.record import FileState, Record
 from episeal.model.results import MANIFEST, VALIDATION
 from episeal.report.card import render_card
+from episeal.report.croissant import CROISSANT, croissant
 
 EPISODES = "provenance/episodes.csv"
 RECIPE = "provenance/recipe.yaml"
@@ -26,14 +28,15 @@ def _contents(states: dict[str, FileState]) -> dict[str, Content]:
     return {name: Content(sha256=state.sha256, bytes=state.bytes) for name, state in sorted(states.items())}
 
 
-def _source_entries(build: Build) -> Iterator[SourceEntry]:
-    for entry, record in zip(build.plan.entries, build.records, strict=True):
+def _source_entries(build: Build, records: list[Record]) -> Iterator[SourceEntry]:
+    for entry, record in zip(build.plan.entries, records, strict=True):
         source = build.plan.source_of(entry)
         yield SourceEntry(
             id=record.id,
             status=record.status,
             repo_id=source.repo_id,
             revision=source.revision,
+            license=source.license or record.origin.get("license"),
             origin=record.origin,
             episodes=record.episodes,
             files=_contents(record.source_files),
@@ -41,16 +44,28 @@ def _source_entries(build: Build) -> Iterator[SourceEntry]:
         )
 
 
+def _as_released(record: Record, proof: Proof) -> Record:
+    episodes = [
+        episode.model_copy(update={"kept": False, "filtered": reason})
+        if (reason := proof.left_out.get(episode_id(record.id, episode.number)))
+        else episode
+        for episode in record.episodes
+    ]
+    return record.model_copy(update={"episodes": episodes})
+
+
 def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payload: dict[str, FileState]) -> None:
     plan, root = build.plan, build.staging
+    records = [_as_released(record, proof) for record in build.records]
     manifest = Manifest(
         name=plan.dataset.name,
         kind=plan.dataset.kind,
         repo_id=plan.dataset.repo_id,
         date=plan.date,
+        about=About(**plan.dataset.model_dump(include=set(About.model_fields))),
         libraries=plan.libraries,
         payload=proof.payload,
-        sources=list(_source_entries(build)),
+        sources=list(_source_entries(build, records)),
         excluded=plan.excluded,
         findings=[finding for record in build.records for finding in record.findings] + of_release,
         episodes=proof.episodes,
@@ -74,7 +89,8 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         root / RECIPE,
         yaml.safe_dump({"format_version": 1} | plan.release_settings(), sort_keys=False, allow_unicode=True),
     )
-    files.write_text(root / EPISODES, _episode_sheet(manifest, build.records))
+    files.write_text(root / EPISODES, _episode_sheet(manifest, records))
+    files.write_json(root / CROISSANT, croissant(manifest, proof.tables))
     files.write_text(root / "README.md", render_card(manifest, proof))
 
 

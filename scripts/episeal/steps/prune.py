@@ -14,6 +14,8 @@ def prune(plan: Plan) -> None:
     # After a kill, the link can be ahead of the state. Both releases then stay.
     newest = {results.link.resolve().name, state.release if state else None}
     older = [release for release in results.all_releases() if release.name not in newest]
+    linked = {link.resolve() for link in results.export("").glob("*") if link.is_symlink()}
+    older += [export for export in results.all_exports() if export.resolve() not in linked]
     plan.folder.mkdir(parents=True, exist_ok=True)
     for release in older:
         release.rename(plan.folder / release.name)  # first out of sight, so that no release is ever partial

@@ -7,6 +7,7 @@ from episeal import files
 from episeal.kinds.contract import Build
 from episeal.model.plan import Plan, State
 from episeal.steps.closing import say
+from episeal.steps.placing import point_at
 
 PLANS_KEPT_SECONDS = 7 * 24 * 3600  # a dry run or another target of this launch may be reading a younger one
 
@@ -15,9 +16,7 @@ def publish(plan: Plan) -> None:
     results, build = plan.results, Build(plan)
     sealed = plan.folder / results.state.name
     release = results.releases / State.model_validate_json(sealed.read_bytes()).release
-    with files.replacing(results.link) as link:
-        link.symlink_to(release.relative_to(results.root))
-    files.write_json(results.pointer, {"format_version": 1, "id": release.name, "path": release.as_posix()})
+    point_at(release, results.link)
     files.share(plan.folder / results.report.name, results.report)
     results.failure.unlink(missing_ok=True)
     results.older_damage.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ def record(plan: Plan, record_id: str, threads: int = 1) -> None:
     made = commit(plan, entry, convert_record(plan, entry, threads), threads)
     shutil.rmtree(plan.folder, ignore_errors=True)
     intact = {file.sha256: results.stored(file.sha256) for file in made.files.values()}
-    mended = sum(len(mend(release, intact)) for release in results.all_releases())
+    mended = sum(len(mend(release, intact)) for release in (*results.all_releases(), *results.all_exports()))
     state = load_state(results)
     if state and state.records.get(record_id) == made.identity:
         outcome = f"mended {mended} of the releases' files" if mended else "no release's copy needed mending"

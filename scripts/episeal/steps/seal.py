@@ -1,22 +1,18 @@
 """Proves the staged release, writes its manifests, and gives it its permanent place."""
 
-from pathlib import Path
-
 from episeal import files
-from episeal.checks.seal import release_id, sums_text
+from episeal.checks.hub import check_hub_limits
 from episeal.kinds import load_kind
 from episeal.kinds.contract import Build, Proof
-from episeal.model.findings import Finding, Findings, UserError, having, some
+from episeal.model.findings import Finding, Findings, UserError, having
 from episeal.model.plan import Plan, State, load_state
 from episeal.model.record import FileState
-from episeal.model.results import SUMS
 from episeal.parallel import in_order
 from episeal.planning.ledger import Ledger
 from episeal.planning.status import stored_damage
 from episeal.report.page import write_success
-from episeal.steps.closing import say
 from episeal.steps.gate import fail
-from episeal.steps.mending import mend, set_strays_aside
+from episeal.steps.placing import seal_into
 from episeal.steps.provenance import write_provenance
 
 
@@ -30,15 +26,10 @@ def seal(plan: Plan, threads: int = 1) -> None:
     if faults := having("fault", findings):
         fail(build, list(findings), faults)
 
+    check_hub_limits({name: state.bytes for name, state in payload.items()}, findings)
     write_provenance(build, proof, [_with_source(finding, proof) for finding in findings], payload)
-    hashes = {
-        name: payload[name].sha256 if name in payload else files.sha256_of(path)
-        for name, path in files.list_files(build.staging).files.items()
-    }
-    files.write_text(build.staging / SUMS, sums := sums_text(hashes))
-    hashes[SUMS] = files.sha256_of(build.staging / SUMS)
-    release = results.releases / release_id(sums)
-    _put_in_place(build, release, hashes)
+    known = {name: state.sha256 for name, state in payload.items()}
+    release, states = seal_into(plan, build.staging, results.releases, known, mend_all=plan.mend)
 
     earlier = load_state(results)
     previous = (earlier.previous if earlier.release == release.name else earlier.release) if earlier else None
@@ -48,7 +39,7 @@ def seal(plan: Plan, threads: int = 1) -> None:
         plan=plan.model_copy(update={"batches": [], "afresh": False, "mend": False}),
         records={record.id: record.identity for record in build.records},
         shipped={record.id: len(record.source_files) for record in build.shipped},
-        files={name: files.state_of(release / name, sha256=sha256) for name, sha256 in hashes.items()},
+        files=states,
     )
     build.leave_note("summary", write_success(build, proof.examined, state))
     files.write_text(plan.folder / results.state.name, state.model_dump_json(by_alias=True))
@@ -81,21 +72,3 @@ def _payload_states(build: Build) -> dict[str, FileState]:
 
     names = list(files.list_files(build.staging).files)
     return dict(zip(names, in_order(state, names, build.threads), strict=True))
-
-
-def _put_in_place(build: Build, release: Path, hashes: dict[str, str]) -> None:
-    plan, results, good = build.plan, build.plan.results, build.staging
-    releases = results.all_releases() if plan.mend else []
-    if not release.exists():
-        release.parent.mkdir(parents=True, exist_ok=True)
-        good = build.staging.rename(release)
-    else:
-        releases = list(dict.fromkeys([release, *releases]))
-        if not files.has_hash(release / SUMS, hashes[SUMS]):
-            files.share(good / SUMS, release / SUMS)
-    intact = {sha256: good / name for name, sha256 in hashes.items()}
-    for damaged in releases:
-        for stray in set_strays_aside(results, damaged):
-            say(plan, f"{results.name}: a file that was not part of a release is now at {stray}")
-        if mended := mend(damaged, intact):
-            say(plan, f"{results.name}: mended {some(mended)} in release {damaged.name}")

@@ -1,0 +1,104 @@
+"""Apache TsFile: every row of a release in one table, tagged by episode and task, without the pictures."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import tsfile
+
+from episeal import files
+from episeal.checks.fingerprints import fingerprint
+from episeal.exports.contract import Export, Written
+from episeal.exports.tsfile_columns import SAMPLE, TAGS, as_table, flatten, table_digest
+from episeal.exports.tsfile_info import info_of
+from episeal.formats.arrays.tree import explained
+from episeal.formats.lerobot import paths
+from episeal.kinds.contract import Examined
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.manifest import Fingerprint, Manifest
+from episeal.progress import with_progress
+
+TYPES = {"int32": "INT32", "int64": "INT64", "float32": "FLOAT", "float64": "DOUBLE", "string": "STRING"}
+BATCH_ROWS = 8192
+CARRIED = ("meta/tasks.parquet", "meta/subtasks.parquet", paths.STATS, "meta/episodes/", "meta/splits/")
+USAGE = (
+    "This is an Apache TsFile table, with time in milliseconds, and episode and task as tags. It has no pictures. "
+    "`meta/info.json` maps its columns to the features, and `meta/tasks.parquet` has the tasks' texts."
+)
+
+
+def _data_path(manifest: Manifest) -> str:
+    return f"data/{manifest.name}.tsfile"
+
+
+def write(export: Export) -> Written:
+    recording, manifest = export.recording, export.manifest
+    stored_as_lists = [
+        set(source.origin.get("lists_of_one", ())) for source in manifest.sources if source.status != "rejected"
+    ]
+    flattened, table_name = flatten(recording.layout, set.intersection(*stored_as_lists)), manifest.name.lower()
+    tags = [tsfile.ColumnSchema(tag, tsfile.TSDataType.STRING, tsfile.ColumnCategory.TAG) for tag in TAGS]
+    fields = [
+        tsfile.ColumnSchema(name, tsfile.TSDataType[TYPES[one.dtype]], tsfile.ColumnCategory.FIELD)
+        for one in flattened
+        for name in one.columns
+    ]
+    (export.staging / "data").mkdir(parents=True)
+    episodes = []
+    with tsfile.TsFileTableWriter(
+        str(export.staging / _data_path(manifest)), tsfile.TableSchema(table_name, tags + fields)
+    ) as writer:
+        for episode in with_progress(recording.episodes(), len(manifest.episodes), f"{manifest.name}: TsFile episodes"):
+            shipped = manifest.episodes[episode.number]
+            if fingerprint(episode, recording.layout, {}).rows != shipped.fingerprint.rows:
+                raise BadInputError(Code.PROOF_ROWS, "the release's file is damaged", episode.file)
+            table = as_table(episode, flattened)
+            writer.write_arrow_batch(table)
+            writer.flush()  # bounds memory; the bytes depend on where this happens
+            episodes.append(shipped.model_copy(update={"fingerprint": Fingerprint(rows=table_digest(table))}))
+    if len(episodes) != len(manifest.episodes):
+        raise BadInputError(Code.PROOF_ROWS, "some of the release's episodes cannot be read")
+    files.write_json(export.staging / paths.INFO, info_of(export, flattened, _data_path(manifest), table_name))
+    for name in manifest.files:
+        if name.startswith(CARRIED):
+            files.share(recording.root / name, export.staging / name)
+    header = {
+        "tags": ["tsfile", "timeseries", "episeal"],
+        "configs": [{"config_name": "default", "data_files": "data/*.tsfile"}],
+    }
+    return Written(episodes, header, USAGE)
+
+
+def _pieces(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
+    """Rows come in order of their tags as text, so each episode's are together, grouped by task."""
+    with tsfile.TsFileReader(str(path)) as reader:
+        names = [column.get_column_name() for column in reader.get_table_schema(table).get_columns()]
+        with reader.query_table(table, names, batch_size=BATCH_ROWS) as result:
+            while (batch := result.read_arrow_batch()) is not None:
+                for episode in batch[TAGS[0]].unique():
+                    yield episode.as_py(), batch.filter(pc.equal(batch[TAGS[0]], episode))
+
+
+def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
+    assert manifest
+    name, expected = _data_path(manifest), {str(episode.index): episode for episode in manifest.episodes}
+    counts = {"episode": len(expected), "row": sum(episode.frames for episode in manifest.episodes)}
+    if name not in files.list_files(root).files:
+        raise BadInputError(Code.FILE_MISSING, "the file is absent", name)
+    with explained("the TsFile", name):
+        for tag, pieces in itertools.groupby(_pieces(root / name, manifest.name.lower()), key=lambda piece: piece[0]):
+            found, episode = pa.concat_tables(piece for _, piece in pieces).sort_by(SAMPLE), expected.pop(tag, None)
+            if episode is None:
+                findings.add(Code.PROOF_ROWS, f"it has rows of an episode {tag!r} that the release lacks", file=name)
+            elif table_digest(found) != episode.fingerprint.rows:
+                findings.add(
+                    Code.PROOF_ROWS, "its values are not those of the release", episode=episode.index, file=name
+                )
+    for episode in expected.values():
+        findings.add(Code.PROOF_ROWS, "it has no rows", episode=episode.index, file=name)
+    return Examined(
+        counts, ["every bit of every value, time and tag against the release's"], ["pictures, which are not exported"]
+    )

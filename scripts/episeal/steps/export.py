@@ -1,0 +1,102 @@
+"""Makes an export from the newest release, proves it by reading it back, and seals it in the same way."""
+
+import shutil
+from pathlib import Path
+
+from episeal import files
+from episeal.checks.hub import check_hub_limits
+from episeal.checks.seal import read_manifest
+from episeal.exports import load_exporter
+from episeal.exports.contract import Export
+from episeal.kinds.lerobot.check import open_release
+from episeal.model.codes import Code
+from episeal.model.findings import Findings, UserError, counted, having, summarise
+from episeal.model.manifest import Content, Manifest
+from episeal.model.plan import ExportState, Plan, load_export_state
+from episeal.model.results import MANIFEST
+from episeal.planning.ledger import Ledger
+from episeal.planning.status import export_staleness
+from episeal.report.card import render_export_card
+from episeal.report.croissant import CROISSANT, croissant
+from episeal.steps.closing import say
+from episeal.steps.placing import point_at, seal_into
+
+CARRIED = ("provenance/episodes.csv", "provenance/recipe.yaml", "provenance/licenses/")
+
+
+def export(plan: Plan, format_name: str, threads: int = 1) -> None:
+    results, release = plan.results, plan.results.link.resolve()
+    state = load_export_state(results, format_name)
+    if state is None or export_staleness(plan, format_name, release.name, Ledger(results).holds):
+        staging = plan.folder / f"export-{format_name}"
+        shutil.rmtree(staging, ignore_errors=True)
+        try:
+            known, warnings = _write(plan, format_name, release, staging, threads)
+            sealed, states = seal_into(plan, staging, results.sealed_exports(format_name), known, mend_all=True)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+        state = ExportState(release=sealed.name, made_from=release.name, libraries=plan.export_libraries, files=states)
+        say(plan, f"{results.name}: exported {format_name}{warnings}: {sealed.absolute()}")
+    point_at(results.sealed_exports(format_name) / state.release, results.export(format_name))
+    files.write_text(results.export_state(format_name), state.model_dump_json())
+
+
+def _write(plan: Plan, format_name: str, release: Path, staging: Path, threads: int) -> tuple[dict[str, str], str]:
+    """Returns the hashes of the payload, and a few words on any warnings."""
+    exporter, findings, hashes = load_exporter(format_name), Findings(), {}
+    with findings.catching():
+        of_release = read_manifest(release)
+        recording = open_release(release, of_release.payload["labels"], Findings())
+        written = exporter.write(Export(recording, of_release, staging, findings, threads))
+        manifest = _manifest(plan, of_release, format_name, release, staging, findings).model_copy(
+            update={"episodes": written.episodes}
+        )
+        hashes = {name: content.sha256 for name, content in manifest.files.items()}
+        read_back = Findings()
+        examined = exporter.check(
+            staging, manifest, read_back, full=plan.dataset.check.video == "full", threads=threads
+        )
+        findings.extend(having("fault", read_back))
+    if faults := having("fault", findings):
+        raise UserError(
+            f"{plan.dataset.name}: the {format_name} export was not made. The release stands.\n{summarise(faults)}"
+        )
+    files.write_json(staging / MANIFEST, manifest)
+    files.write_json(staging / CROISSANT, croissant(manifest, written.tables))
+    files.write_text(staging / "README.md", render_export_card(manifest, examined, written.header, written.usage))
+    for name, path in files.list_files(release).files.items():
+        if name.startswith(CARRIED):
+            files.share(path, staging / name)
+    own = having("warning", findings)
+    return (
+        hashes,
+        f", with {counted(len(own), 'warning')} ({', '.join(dict.fromkeys(found.code for found in own))})"
+        if own
+        else "",
+    )
+
+
+def _manifest(
+    plan: Plan, of_release: Manifest, format_name: str, release: Path, staging: Path, findings: Findings
+) -> Manifest:
+    """A file that is shared with the release must still have the hash that was sealed."""
+    sealed = {
+        (release / name).stat().st_ino: content
+        for name, content in of_release.files.items()
+        if (release / name).exists()
+    }
+    contents = {}
+    for name, path in files.list_files(staging).files.items():
+        contents[name] = Content(sha256=files.sha256_of(path), bytes=path.stat().st_size)
+        if sealed.get(path.stat().st_ino, contents[name]) != contents[name]:
+            findings.add(Code.SEAL_CHANGED, "the release's file is damaged", file=name)
+    check_hub_limits({name: content.bytes for name, content in contents.items()}, findings)
+    return of_release.model_copy(
+        update={
+            "payload": of_release.payload | {"export": format_name, "release": release.name},
+            "libraries": of_release.libraries | plan.export_libraries,
+            "findings": [*of_release.findings, *findings],
+            "files": contents,
+            "made_by": {},
+        }
+    )
