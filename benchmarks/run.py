@@ -104,7 +104,16 @@ def store(_lerobot):
         )
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (merge, convert, field, store)}
+def export(_lerobot):
+    sources = recordings("lab", 12, EPISODES, FRAMES, [(144, 192)] * 3)
+    folder = project("export", sources=[f"{sources}/day*"], exports=["tsfile", "lerobot-v2.1"])
+    build(folder, "results/bench/release.json")
+    for form in ("tsfile", "lerobot-v2.1"):
+        print(f"export {form}: {build(folder, f'results/bench/exports/{form}.json')}", flush=True)
+        assert check(folder / "results/bench/exports" / form, threads=2).is_sound
+
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (merge, export, convert, field, store)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -80,6 +80,9 @@ class Project:
         for step in ("gate", "merge", "stats", "seal", "publish"):
             (before or {}).get(step, id)(plan)
             run_step(step, plan)
+        for form in plan.dataset.exports:
+            run_step("export", plan, format_name=form)
+            assert faults(self.export(form).root) == set()
         self.said = self._closing_words(plan)
         assert faults(self.release.root) == set(), "every release that we build must pass `episeal check`"
         return self.release
@@ -91,11 +94,15 @@ class Project:
 
     @staticmethod
     def _closing_words(plan):
-        return plan.results.closing_words(plan.run).read_text()
+        words = plan.results.closing_words(plan.run)
+        return words.read_text() if words.exists() else ""
 
     @property
     def release(self):
         return Release((self.results / "release").resolve())
+
+    def export(self, form):
+        return Release((self.results / "exports" / form).resolve())
 
     def record(self, record_id):
         return json.loads((self.results / f"records/{record_id}.json").read_text())

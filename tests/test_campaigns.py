@@ -9,11 +9,11 @@ import pytest
 
 import damage
 from episeal.formats import open_recording
-from episeal.kinds.lerobot import encoder
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Reading
 from episeal.model.findings import Findings, UserError
 from episeal.model.source import Source
+from episeal.video import proved
 from project import faults
 from recordings import STATE, read_items, read_video, write_video
 
@@ -199,7 +199,7 @@ def refilm(change):
     ],
 )
 def test_refusals_come_before_any_encoding(project, campaign, monkeypatch, harm, source, expected):
-    monkeypatch.delattr(encoder, "encode")
+    monkeypatch.delattr(proved, "encode")
     harm(campaign)
     with pytest.raises(UserError, match=expected):
         build(project, **source)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from episeal.kinds.lerobot import encoder
 from episeal.model.encoding import Encoding
 from episeal.model.findings import BadInputError, UserError
+from episeal.video import proved
 from episeal.video.compare import compare
 from episeal.video.encode import encode
 from project import Project
@@ -53,7 +53,7 @@ def test_pure_noise_is_no_false_alarm(tmp_path):
 def test_a_build_whose_encoder_shifts_pictures_fails(project, monkeypatch):
     write_aloha("raw/e.hdf5")
     monkeypatch.setattr(
-        encoder, "encode", lambda pictures, *rest, **options: encode(np.roll(list(pictures), 1, 0), *rest, **options)
+        proved, "encode", lambda pictures, *rest, **options: encode(np.roll(list(pictures), 1, 0), *rest, **options)
     )
     with pytest.raises(UserError, match=r"video\.differs"):
         project.build(sources=SOURCES)
@@ -92,7 +92,7 @@ def test_bytes_do_not_depend_on_the_cores(project, tmp_path_factory, monkeypatch
 def test_a_new_task_encodes_nothing_and_a_new_quality_does(project, monkeypatch):
     write_aloha("raw/e.hdf5")
     project.build(sources=SOURCES)
-    monkeypatch.delattr(encoder, "encode")
+    monkeypatch.delattr(proved, "encode")
     assert (
         project.build(sources=[SOURCES[0] | {"task": "unfold"}], check={"video": "full"}).sheet[0]["tasks"] == "unfold"
     )

@@ -240,7 +240,7 @@ def test_rows_have_the_keys_of_the_published_one(project, data):
 
 
 def test_splits_keep_groups_together_and_stay_put(project, monkeypatch):
-    listing = LISTING | {"splits": {"train": 0.5, "val": 0.5}, "expected_records": 16, "prefix": "radio"}
+    listing = LISTING | {"expected_records": 16, "prefix": "radio"}
 
     def splits(release):
         found = {(row["scene_id"], split) for split in ("train", "val") for row in rows(release, split)}
@@ -248,7 +248,7 @@ def test_splits_keep_groups_together_and_stay_put(project, monkeypatch):
         return found
 
     write_versions(range(6))
-    partial = build(project, listing=listing)
+    partial = build(project, listing=listing, splits={"train": 0.5, "val": 0.5})
     assert {split for _, split in splits(partial)} == {"train", "val"}
     assert rows(partial, "dynamic_rf_val") == [row for row in rows(partial, "val") if row["source_version"] == "v4"]
     assert rows(partial)[0]["radio_shape"] == list(SHAPE)
@@ -271,7 +271,6 @@ def test_splits_keep_groups_together_and_stay_put(project, monkeypatch):
         ({"path": "{a}/{b}"}, "does not have the form"),
         ({"columns": {"x": "scene.name"}}, "no record's metadata.json has a value"),
         ({"subsets": {"s": {"dynamic_rf_uav": True}}}, "did you mean `dynamic_rf_uav_body`"),
-        ({"splits": {"train": 0.5}}, "add up to 0.5"),
     ],
 )
 def test_a_listing_that_cannot_be_made_is_refused(project, listing, expected):

@@ -24,6 +24,7 @@ def ids(project, **keys):
         ({"sources": [{"pth": "a"}]}, r"sources\[0\]: unknown key `pth`: did you mean `path`"),
         ({"check": {"video": "all"}}, r"check.video: Input should be 'boundary' or 'full' \(it is 'all'\)"),
         ({"sources": None}, "sources: this key is required"),
+        ({"splits": {"train": 0.5}}, "add up to 0.5"),
         ({"max_skipped": 2.5}, "a number of episodes"),
         ({"drop_features": ["timestamp"]}, "every LeRobot dataset has `timestamp`"),
         *(({"name": name}, "not a safe folder name") for name in ("../up", "a/b", ".", "a b", "-x", "", "a\n")),

@@ -91,4 +91,12 @@ def test_init_gives_a_project_that_builds(tmp_path):
     episeal("init", folder)
     assert "exists already" in episeal("init", folder, status=2)
     environment = os.environ | {"PATH": os.defpath}  # as when the virtual environment is not activated
-    assert "example: sealed" in episeal("run", "--cores", "2", cwd=folder, env=environment)
+    said = episeal("run", "--cores", "2", cwd=folder, env=environment)
+    assert all(f"{name}: sealed" in said for name in ("example", "radio", "painting"))
+    assert "Nothing to be done" in episeal("run", "-n", cwd=folder)
+
+    export = folder / "results/example/exports/tsfile"
+    (export / "data/example.tsfile").unlink()
+    said = episeal("run", "--cores", "2", cwd=folder)
+    assert ("export tsfile to make: it is damaged" in said, "example: sealed" in said) == (True, False)
+    assert faults(export) == set()

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import datasets
 import numpy as np
@@ -24,11 +25,16 @@ def plain(item, cameras):
 
 def read(root):
     dataset = LeRobotDataset("local/test", root=root)
+    listed = Path(root, "meta/splits/val.json")
+    val = json.loads(listed.read_text()) if listed.exists() else None
     return {
         "episodes": dataset.num_episodes,
+        "val_episodes": val
+        and sorted({int(item["episode_index"]) for item in LeRobotDataset("local/test", root=root, episodes=val)}),
         "card_rows": datasets.load_dataset(root, split="train").num_rows,
         "items": [plain(dataset[index], dataset.meta.camera_keys) for index in range(len(dataset))],
     }
 
 
-print(json.dumps([read(root) for root in sys.argv[1:]], default=str))
+if __name__ == "__main__":
+    print(json.dumps([read(root) for root in sys.argv[1:]], default=str))
