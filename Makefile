@@ -23,7 +23,7 @@ demo: $(READY) examples/recordings
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto
 
-# Tests against lerobot, Chromium, conda and Slurm. .ci/run installs what they need.
+# Tests against outside readers and Chromium. .ci/run installs what they need.
 integration: $(READY) readers
 	EPISEAL_READERS=$(READERS) $(BIN)/pytest --numprocesses auto --dist loadgroup -m integration
 

@@ -160,3 +160,12 @@ def test_the_hubs_limits_are_warnings():
     assert warnings({f"data/{n}": 1 for n in range(10_000)}) == []
     assert warnings({f"data/{n}/x": 1 for n in range(10_001)} | {"big": 201 * 10**9}) == ["data", "big"]
     assert warnings({f"{n % 100}/{n}": 1 for n in range(100_001)}) == [None]
+
+
+def test_a_tsfile_does_not_point_at_pictures_that_its_rows_have_parted_from(project):
+    def location(**source):
+        project.build(exports="tsfile", sources=[{"path": "raw/a"} | source])
+        return project.export("tsfile").info["tsfile_conversion"]["frame_image_alignment"]["image_location"]
+
+    write_recording("raw/a")
+    assert [location(), location(exclude_episodes=[0])] == ["original_dataset_videos", "release"]

@@ -327,3 +327,15 @@ def test_a_full_check_opens_the_packs(project):
     copy = Path(shutil.copytree(build(project).root, "copy"))
     shutil.copy(copy / "data/b.tar.gz", copy / "data/a.tar.gz")
     assert faults(copy, full=True) - faults(copy) == {"proof.rows"}
+
+
+def test_a_group_does_not_depend_on_how_its_number_is_spelled(project):
+    for name, scene in zip("abc", (1, 1.0, "1"), strict=True):
+        write_field(f"raw/{name}.tar", metadata={"scene_id": scene})
+    assert len({row["physical_episode_group"] for row in rows(build(project, listing={"group": "scene_id"}))}) == 1
+
+
+def test_a_sentinel_that_the_type_cannot_hold_is_not_infinity(project):
+    write_field("raw/a.tar", with_values(np.inf))
+    with pytest.raises(UserError, match="are infinite"):
+        build(project, {"invalid": 1e300})

@@ -174,7 +174,7 @@ SHEET = 'episode_id,new_task,decision\na#0,"lift, then wave é",\na#1,,drop\n'
         SHEET,
         "\ufeff" + SHEET.replace("\n", "\r\n"),
         "sep=;\nEpisode ID;Task;Keep;Notes\na#0;lift, then wave é;yes;\n a#1 ;;FALSE;blurred\n;;;\n",
-        "Review of May\t\n\nepisode_id\tdecision\tnew_task\na#0\tKeep\tlift, then wave é\na#1\tDROP\n",
+        "Review of May\t\n\nepisode_id\tdecision\tnew_task\na#0\tKeep\tlift,\u00a0then wave é\na#1\tDROP\n",
     ],
 )
 def test_a_review_sheet_reads_the_same_as_any_spreadsheet_saves_it(tmp_path, text):
@@ -272,3 +272,29 @@ def test_the_card_describes_and_credits(project):
     assert all(text in card for text in ("Cubes.", "The &#60;lab&#62;", "    @misc{a,\n    }", "lab/raw  | mit |"))
     assert (release.root / "provenance/licenses/a/LICENSE").read_text() == "MIT terms"
     assert json.loads((release.root / "croissant.json").read_text())["license"] == "cc-by-4.0"
+
+
+def test_the_only_copy_of_an_archived_record_is_neither_pruned_nor_stranded(project):
+    for source in (1, 2):
+        write_recording(f"raw/{source}", source=source, cameras=())
+    whole = project.build(sources=[{"path": "raw/*", "archived": True}]).root
+    shutil.rmtree("raw/2")
+    project.build(exclude=["2"])
+    assert "kept 2, whose sources are gone" in project.chore("prune")
+    assert project.build(exclude=[]).root == whole
+    shutil.move("raw", "moved")
+    with pytest.raises(UserError, match="vanished:\n  2: raw/2"):
+        project.build(sources=[{"path": "moved/*", "archived": True}])
+
+
+def test_a_lower_rate_that_loses_a_flag_and_an_unused_rename_are_warnings(project):
+    write_recording("raw/a", lengths=[6, 5], cameras=(), extra={"next.done": np.isin(np.arange(11), [5, 10])})
+    release = project.build(fps=15, sources=[{"path": "raw/a", "rename": {"acton": "action"}}])
+    assert [f["episode"] for f in release.findings("warning") if f["code"] == "time.thinned"] == [0]
+    assert "source.unused_setting" in release.codes("warning")
+
+
+def test_a_campaigns_channels_are_not_reordered_under_its_bake_record(project, data):
+    names = ["gripper", *(f"panda_joint{n}" for n in range(1, 8))]
+    with pytest.raises(UserError, match="cannot be reordered"):
+        project.build(sources=[{"path": str(data / "sim/joint60"), "reorder": {STATE: names}}])

@@ -145,6 +145,8 @@ def test_any_buffer_without_a_schema(project):
     assert store["obs/goal"][:].tolist() == [[1, 2], [3, 4]]
     assert (store["data/top"].dtype, store["data/action"].dtype) == (np.uint8, np.float64)
     assert np.array_equal(store["data/top"][:], source["data/top"][:])
+    with pytest.raises(UserError, match="no array under data/ is left"):
+        project.build(arrays={name: {"drop": True} for name in (*arrays, "data/action")})
     with pytest.raises(UserError, match="did you mean `data/top`"):
         project.build(arrays={"data/tpo": {"dtype": "uint8"}})
     with pytest.raises(UserError, match="it has no array `data/stroke_ids`"):

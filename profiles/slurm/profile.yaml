@@ -2,3 +2,5 @@
 executor: slurm
 jobs: 100
 latency-wait: 60
+slurm-status-command: squeue  # unlike sacct, it also works without accounting
+# default-resources: {slurm_account: my-lab, slurm_partition: cpu}

@@ -21,6 +21,16 @@ def origin_of(export: Export) -> Origin:
     return Origin(export.manifest.repo_id, export.recording.root.name, export.recording.origin)
 
 
+def _follows(export: Export, source: dict[str, Any]) -> bool:
+    """Whether episode and frame numbers still lead to the same pictures in the source."""
+    layout = export.recording.layout
+    numbers_stand = all(episode.index == episode.number for episode in export.manifest.episodes)
+    is_release = source is export.recording.origin
+    return is_release or (
+        numbers_stand and source["fps"] == layout.fps and layout.cameras.keys() <= source["features"].keys()
+    )
+
+
 def _column(dtype: str, role: str, **more: str) -> dict[str, Any]:
     return {"dtype": dtype, **more, "shape": [1], "tsfile_role": role}
 
@@ -37,6 +47,13 @@ def info_of(export: Export, flattened: list[Flattened], data_path: str, table: s
     features = {"Time": _column("int64", "TIME") | {"unit": "ms"}}
     features |= {tag: _column("string", "TAG", source_dtype="int64") for tag in TAGS}
     features |= {column: _column(one.dtype, "FIELD") for one in flattened for column in one.columns}
+    relationship = "each frame of the release gives one row"
+    location = "original_dataset_videos" if videos else "original_dataset_parquet_only" if images else None
+    if location and not _follows(export, source):
+        relationship += (
+            f"; its numbers are no longer the source's, so take pictures from release {export.recording.root.name}"
+        )
+        location = "release"
     conversion = {
         "source_dataset": origin.repo_id,
         "source_revision": origin.revision,
@@ -57,14 +74,10 @@ def info_of(export: Export, flattened: list[Flattened], data_path: str, table: s
             "unit": "milliseconds",
         },
         "frame_image_alignment": {
-            "relationship": "each frame of the release gives one row",
+            "relationship": relationship,
             "preserved_columns": [*TAGS, "frame_index", SAMPLE],
             "sample_index_mapping": {"source": "index", "converted": SAMPLE},
-            "image_location": "original_dataset_videos"
-            if videos
-            else "original_dataset_parquet_only"
-            if images
-            else None,
+            "image_location": location,
         },
         "tag_columns": list(TAGS),
         "row_count": frames,

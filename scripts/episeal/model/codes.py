@@ -127,6 +127,8 @@ class Code(Enum):
                   "The recorder ran slow or stalled. Set `max_drift` to refuse such episodes.")
     TIME_LIMIT = ("time.limit", FAULT, "Measured times are further off the grid than `max_drift`.",
                   f"Raise `max_drift`, {OR_SKIP}")
+    TIME_THINNED = ("time.thinned", WARNING, "Lowering the rate lost the only rows with a flag or a reward.",
+                    "Do not train on that feature, or keep the source's rate.")
     TIME_RATE = ("time.rate", FAULT, "Timestamps follow another rate than `fps`, and no video says which is right.",
                  "Correct `fps` in meta/info.json, or add the record to `exclude`.")
 

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ SAFE_NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
 def _safe_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name)  # macOS writes an accent as a character of its own
     if not SAFE_NAME.fullmatch(name):
         raise ValueError(
             f"{name!r} is not a safe folder name: use up to 100 letters, digits, `_`, `.` and `-`, "

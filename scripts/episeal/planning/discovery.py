@@ -174,12 +174,16 @@ def with_archived(dataset: Dataset, discovery: Discovery, absent: dict[str, str]
     return discovery._replace(found=found)
 
 
-def refuse_gaps(dataset: Dataset, discovery: Discovery, absent: dict[str, str]) -> None:
+def refuse_gaps(dataset: Dataset, discovery: Discovery, absent: dict[str, str], state: State | None) -> None:
     """An unmounted disk must not shrink a release, and a mistyped path must not go unnoticed."""
+    # An archived record stays behind when its source's path changes, and may be the only copy.
+    was_archived = (
+        {entry.id for entry in state.plan.entries if state.plan.source_of(entry).archived} if state else set()
+    )
     matched = {
         record_id: path
         for record_id, path in absent.items()
-        if any(matches_path(source, path) for source in dataset.sources)
+        if record_id in was_archived or any(matches_path(source, path) for source in dataset.sources)
     }
     archived = {found.id for found in discovery.found}
     if vanished := [name for name in matched if name not in archived and not is_excluded(name, dataset)]:

@@ -43,7 +43,7 @@ def new_plan(dataset: Dataset, state: State | None) -> Plan:
     present = discover(dataset)
     absent = built_and_absent(dataset, present, state)
     discovery = with_archived(dataset, present, absent, state)
-    refuse_gaps(dataset, discovery, absent)
+    refuse_gaps(dataset, discovery, absent, state)
     libraries, tailored = _versions(KINDS[dataset.kind]), tailored_sources(dataset, discovery)
 
     def key_of(source: Source) -> str:

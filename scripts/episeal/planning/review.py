@@ -53,7 +53,10 @@ def read_review(path: Path, records: set[str]) -> dict[str, dict[int, Verdict]]:
             raise UserError(f"{path} has several columns named {' or '.join(names)}. Keep one.")
     verdicts: dict[str, dict[int, Verdict]] = {}
     for number, row in rows:
-        cells = {heading: FORMULA_GUARD.sub("", cell.strip()) for heading, cell in zip(headings, row, strict=False)}
+        cells = {
+            heading: FORMULA_GUARD.sub("", cell.replace("\N{NO-BREAK SPACE}", " ").strip())
+            for heading, cell in zip(headings, row, strict=False)
+        }
         task, decision = (
             "".join(cells.get(name, "") for name in names) for names in (TASK_HEADINGS, DECISION_HEADINGS)
         )

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from episeal.model.findings import counted
+from episeal.model.findings import counted, some
 from episeal.model.plan import Plan, load_record, load_state
 from episeal.steps.closing import say
 
@@ -21,6 +21,10 @@ def prune(plan: Plan) -> None:
         release.rename(plan.folder / release.name)  # first out of sight, so that no release is ever partial
 
     wanted = {entry.id for entry in plan.entries} | set(state.records if state else ())
+    if only_copies := _only_copies(plan, wanted):
+        remedy = "To free them, delete their files under records/."
+        say(plan, f"{results.name}: kept {some(only_copies)}, whose sources are gone. {remedy}")
+    wanted.update(only_copies)
     keep = {place(record_id) for record_id in wanted for place in (results.record, results.draft)}
     for record in map(load_record, list(keep)):
         keep |= {results.stored(file.sha256) for file in record.files.values()} if record else set()
@@ -35,6 +39,18 @@ def prune(plan: Plan) -> None:
         plan,
         f"{results.name}: removed {counted(len(older), 'older release')} and unused work files ({freed:,.1f} MB).",
     )
+
+
+def _only_copies(plan: Plan, wanted: set[str]) -> list[str]:
+    """Where sources are archived, a record outside the recipe may be all that is left of one."""
+    if not any(source.archived for source in plan.dataset.sources):
+        return []
+    records = filter(None, map(load_record, sorted(plan.results.records.rglob("*.json"))))
+    return [
+        record.id
+        for record in records
+        if record.id not in wanted and record.payload and not Path(record.source).exists()
+    ]
 
 
 def _remove_all_but(folder: Path, keep: set[Path]) -> None:

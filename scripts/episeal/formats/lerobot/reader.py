@@ -208,6 +208,7 @@ class _Reader:
             **info.model_dump(
                 include={"codebase_version", "robot_type", "data_path", "video_path", "splits", "chunks_size"}
             ),
+            "fps": info.rate,
             "data_file_count": data_files,
             "video_file_count": video_files,
             "features": {name: feature.model_dump() for name, feature in info.features.items()},

@@ -91,7 +91,12 @@ class Tally(BaseModel):
 
 def _invalid(values: NDArray[Any], quantisation: Quantisation) -> NDArray[np.bool_]:
     invalid: NDArray[np.bool_] = np.isnan(values)
-    return invalid if quantisation.invalid is None else invalid | (values == values.dtype.type(quantisation.invalid))
+    sentinel = quantisation.invalid
+    # One that the field's type cannot hold would turn into infinity.
+    if sentinel is None or float(np.finfo(values.dtype).max) < abs(sentinel) < np.inf:
+        return invalid
+    matches: NDArray[np.bool_] = values == values.dtype.type(sentinel)
+    return invalid | matches
 
 
 def _blocks(size: int) -> Iterator[slice]:

@@ -60,7 +60,10 @@ def _group(described: Row, metadata: dict[str, Any], listing: Listing) -> str:
     values = [column(described, name, "group") for name in listing.group or ["sample_id"]]
     if None in values:
         raise BadInputError(Code.LISTING_INVALID, f"it has no value for a column of `group`: {listing.group}")
-    return digest_of(values)
+    # 1, 1.0 and "1" are the same scene.
+    return digest_of(
+        [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]
+    )
 
 
 def row_of(record: Record, plan: Plan) -> Row:

@@ -70,6 +70,12 @@ def _report_unused_settings(build: Build, lineup: Lineup, findings: Findings) ->
                 Code.SETTING_UNUSED,
                 f"`tasks` has {text!r}, which is no episode's task: {suggestion(text, sorted(seen)[:20])}",
             )
+    features = dict.fromkeys(name for record in build.records for name in record.origin.get("features", ()))
+    for name in dict.fromkeys(name for entry in build.plan.entries for name in build.plan.source_of(entry).rename):
+        if name not in features:
+            findings.add(
+                Code.SETTING_UNUSED, f"`rename` has `{name}`, which no source has: {suggestion(name, features)}"
+            )
     for name, members in lineup.splits.items():
         if not members:
             findings.add(

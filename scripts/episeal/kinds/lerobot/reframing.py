@@ -19,6 +19,7 @@ from episeal.kinds.contract import Job
 from episeal.kinds.lerobot.agreement import ENCODER_KEYS
 from episeal.kinds.lerobot.shaping import each_episode
 from episeal.model.codes import Code
+from episeal.model.columns import to_numpy
 from episeal.model.encoding import Encoding
 from episeal.model.episode import Episode, PictureStream, Recording, Window
 from episeal.model.findings import BadInputError
@@ -30,10 +31,9 @@ from episeal.video.packets import Packets
 
 def reframe(recording: Recording, job: Job) -> Recording:
     dataset = job.dataset
-    if (
-        not (dataset.fps or dataset.resize or dataset.images_to_video or dataset.reencode)
-        or not recording.layout.features
-    ):
+    if not (dataset.fps or dataset.resize or dataset.images_to_video or dataset.reencode) or len(
+        recording.filtered
+    ) == len(recording.lengths):
         return recording
     reframer, layout = _Reframer(recording, job), recording.layout
     features = {name: reframer.feature(name, feature) for name, feature in layout.features.items()}
@@ -81,6 +81,7 @@ class _Reframer:
     def episode(self, episode: Episode, features: dict[str, Feature]) -> Episode:
         kept = np.arange(0, episode.frames, self.stride)
         rows, videos = episode.rows.take(kept) if self.stride > 1 else episode.rows, {}
+        self._report_lost_events(episode, kept)
         for name, before in self._recording.layout.cameras.items():
             after = features[name]
             if before.dtype == "video":
@@ -94,6 +95,16 @@ class _Reframer:
             else {name: values[kept] for name, values in episode.counters.items() if name == "timestamp"}
         )
         return replace(episode, rows=rows, videos=videos, counters=counters)
+
+    def _report_lost_events(self, episode: Episode, kept: NDArray[Any]) -> None:
+        """A flag or reward that is set in one row can fall between the rows that stay."""
+        for name, feature in self._recording.layout.measurements.items() if self.stride > 1 else ():
+            if feature.size == 1 or feature.dtype == "bool":
+                values = to_numpy(episode.rows[name])
+                if (values.any(axis=0) & ~values[kept].any(axis=0)).any():
+                    self._job.findings.add(
+                        Code.TIME_THINNED, f"`{name}` is set only in rows that are left out", episode=episode.number
+                    )
 
     def _video(self, episode: Episode, camera: str, before: Feature, after: Feature) -> Window | PictureStream:
         video, dataset, stride = episode.videos[camera], self._job.dataset, self.stride

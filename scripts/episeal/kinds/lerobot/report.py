@@ -11,8 +11,8 @@ from episeal import files
 from episeal.formats.lerobot import paths
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.lineup import Lineup
-from episeal.kinds.lerobot.prove import claimed_moments
 from episeal.kinds.lerobot.statistics import DISTRIBUTIONS
+from episeal.kinds.lerobot.validation import claimed_moments
 from episeal.model.findings import Finding
 from episeal.model.manifest import episode_id
 from episeal.model.results import VALIDATION

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from episeal.formats.lerobot import modality
 from episeal.kinds.contract import Job
+from episeal.kinds.lerobot.payload import BAKE
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.episode import Episode, Recording, Statistics, StoredStatistics
@@ -110,6 +111,11 @@ def reorder_channels(recording: Recording, job: Job) -> Recording:
             orders[name] = [present.index(channel) for channel in wanted]
     if not orders:
         return recording
+    if BAKE in recording.documents:
+        remedy = "Reorder the other sources to match it."
+        raise BadInputError(
+            Code.SOURCE_SETTING, "a campaign's channels cannot be reordered, as bake.json describes them", remedy=remedy
+        )
 
     def change(episode: Episode) -> Episode:
         rows = episode.rows

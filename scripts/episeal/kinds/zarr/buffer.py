@@ -50,6 +50,8 @@ def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> Content:
         columns[name.replace("data/", "obs/", 1) if plan.constant else name] = Column(
             dtype, array.shape[1:], plan.constant, read
         )
+    if not columns:
+        raise BadInputError(Code.STORE_LAYOUT, "no array under data/ is left to release", tree.file)
     left = [name for name in tree.names if name != ENDS and (name not in wanted or wanted[name].drop)]
     if unasked := [name for name in left if name not in (*wanted, schema.MEANINGLESS)]:
         findings.add(Code.SOURCE_NOT_CARRIED, f"{some(unasked)} is left out", file=tree.file)
