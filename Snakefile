@@ -7,13 +7,13 @@
 
 from snakemake.utils import min_version
 
-from episeal.planning.launcher import DEFAULT_RECIPE, Launcher
+from episeal.planning.launcher import DEFAULT_RECIPE, Launcher, readable
 
 min_version("9.27")
 
 if not config and not workflow.overwrite_configfiles and os.path.exists(DEFAULT_RECIPE):
 
-    configfile: DEFAULT_RECIPE
+    configfile: readable(DEFAULT_RECIPE)
 
 
 launcher = Launcher(workflow, config)

@@ -5,6 +5,7 @@ import pytest
 
 from episeal.model.findings import UserError
 from episeal.model.recipe import parse_recipe
+from episeal.planning.recipe_file import check_syntax
 
 
 def folders(*names):
@@ -78,3 +79,22 @@ def test_small_records_share_jobs_and_a_lone_one_gets_all_cores(project):
     shutil.rmtree("raw")
     folders("raw/one")
     assert [batch.threads for batch in project.plan(cores=4)[0].batches] == [4]
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        (b"datasets:\n  - sources: [a]\n    sources: [b]\n", r"`sources` is given twice.*\n.*line 3"),
+        (b"datasets:\n\t- name: a\n", "line 2"),
+        (b"datasets:\n  - sources: [*.hdf5]\n", "line 2"),
+        ("datasets: [{name: café}]".encode("cp1252"), "Save it as UTF-8"),
+        ("datasets: [{name: a}]".encode("utf-16"), "Save it as UTF-8"),
+        (b"datasets: [{name: 2026-13-40}]", "month"),
+        (b"[" * 1000, "nested too deeply"),
+    ],
+    ids=["repeated key", "tab", "bare glob", "cp1252", "utf-16", "no date", "deep"],
+)
+def test_a_mistyped_recipe_is_refused_with_its_file(tmp_path, typed, expected):
+    (tmp_path / "mine.yaml").write_bytes(typed)
+    with pytest.raises(UserError, match=rf"(?s)mine\.yaml.*{expected}"):
+        check_syntax(tmp_path / "mine.yaml")

@@ -100,3 +100,15 @@ def test_init_gives_a_project_that_builds(tmp_path):
     said = episeal("run", "--cores", "2", cwd=folder)
     assert ("export tsfile to make: it is damaged" in said, "example: sealed" in said) == (True, False)
     assert faults(export) == set()
+
+
+def test_a_recipe_is_read_as_typed(project):
+    write_recording("raw/a")
+    project.recipe()
+    recipe = project.root / "config/config.yaml"
+    typed = "datasets:\r\n  - &base {name: a, sources: [raw/a]}\r\n  - {<<: *base, name: café}\r\n"
+    recipe.write_bytes(typed.encode("utf-8-sig"))
+    assert "café: " in project.run("-n")
+    recipe.write_bytes(typed.encode("cp1252"))
+    for arguments in ([], ["--configfile", "config/config.yaml"]):
+        assert "config/config.yaml is not UTF-8" in project.run("-n", *arguments, succeeds=False)

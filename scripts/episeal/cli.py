@@ -1,5 +1,6 @@
 """The `episeal` command."""
 
+import argparse
 import json
 import logging
 import os
@@ -56,6 +57,16 @@ def run(context: typer.Context) -> None:
     episeal run prune                      remove older releases
     episeal run results/NAME/records/ID.json --force
     """
+    from episeal.planning.recipe_file import check_syntax
+
+    # Snakemake loads these before the Snakefile can look at them.
+    recipes = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    recipes.add_argument("--configfile", "--configfiles", nargs="*", type=Path, default=[])
+    try:
+        for path in filter(Path.is_file, recipes.parse_known_args(context.args)[0].configfile):
+            check_syntax(path)
+    except (UserError, OSError) as error:
+        sys.exit(str(error))
     os.execv(
         sys.executable,
         [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(locations.snakefile()), *context.args],

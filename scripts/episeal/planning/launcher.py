@@ -18,6 +18,7 @@ from episeal.model.results import Results
 from episeal.model.section import suggestion
 from episeal.planning.ledger import Ledger
 from episeal.planning.planner import new_plan, new_run, plan_build
+from episeal.planning.recipe_file import check_syntax
 from episeal.planning.status import Status, export_staleness
 
 DEFAULT_RECIPE = "config/config.yaml"
@@ -36,6 +37,13 @@ def _plain_errors() -> Iterator[None]:
         sys.exit(str(error))
     except OSError as error:
         sys.exit(f"{error.filename or 'A file'} cannot be used: {error.strerror}.")
+
+
+def readable(recipe: str) -> str:
+    """Stops with file, line and cause where Snakemake's own loader would give a traceback or no line."""
+    with _plain_errors():
+        check_syntax(Path(recipe))
+    return recipe
 
 
 class Launcher:
@@ -59,12 +67,12 @@ class Launcher:
 
     @cached_property
     def _datasets(self) -> dict[str, Dataset]:
-        named = [str(path) for path in self._workflow.configfiles]
+        named = [readable(os.path.relpath(path)) for path in self._workflow.configfiles]
         if not self._config and not named:
             raise UserError(
                 f"There is no recipe. Write {DEFAULT_RECIPE}, as `episeal init` does, or give one with --configfile."
             )
-        recipe = parse_recipe(self._config, os.path.relpath(named[-1]) if named else "in the config")
+        recipe = parse_recipe(self._config, named[-1] if named else "in the config")
         return {dataset.name: dataset for dataset in recipe.datasets}
 
     def targets(self, _wildcards: Any) -> list[str]:
