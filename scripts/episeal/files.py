@@ -85,8 +85,8 @@ def state_of(path: Path, *, source: bool = False, sha256: str | None = None) -> 
     return FileState(sha256=sha256 or sha256_of(path), bytes=size, changed_ns=changed)
 
 
-def is_untouched(path: Path, state: FileState, *, source: bool = False) -> bool:
-    return path.is_file() and stamp_of(path, source=source) == (state.bytes, state.changed_ns)
+def is_untouched(path: Path, expected: FileState, *, source: bool = False) -> bool:
+    return path.is_file() and stamp_of(path, source=source) == (expected.bytes, expected.changed_ns)
 
 
 def has_hash(path: Path, sha256: str) -> bool:

@@ -17,6 +17,7 @@ FAULT, REPAIRABLE, HARMLESS, WARNING = Gravity
 REBUILD = "Build a release from it with episeal, which repairs this."
 RESTORE = "Restore the file from its original."
 OR_SKIP = "or leave the episode out with `on_error: skip`."
+RECONVERT = "Convert the record again with its own target. If that fails too, check the disk, and report it."
 FETCH = "Fetch the release again; where it was built, `episeal run audit` names the targets that mend it."
 
 

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-MIB = 2**20
 GIB = 2**30
 
 

@@ -195,6 +195,11 @@ def parse_recipe(config: Any, where: str) -> Recipe:
         raise UserError("\n".join([f"The recipe {where} is not valid:", *explain(invalid)])) from invalid
 
 
+def first_causes(invalid: ValidationError) -> str:
+    """On one line, for a finding."""
+    return "; ".join(line.strip() for line in explain(invalid)[:3])
+
+
 def explain(invalid: ValidationError) -> list[str]:
     lines = []
     for error in invalid.errors():

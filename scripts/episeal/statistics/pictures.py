@@ -72,3 +72,7 @@ def _depth_of_codes(codes: NDArray[np.float64], feature: Feature) -> NDArray[np.
     else:
         metres = near + (far - near) * fraction
     return np.asarray(metres * (1000 if feature.info.get("depth_unit") == "mm" else 1))
+
+
+def accumulate(totals: dict[str, Histogram], camera: str, histogram: Histogram) -> None:
+    totals[camera] = totals[camera] + histogram if camera in totals else histogram

@@ -14,7 +14,7 @@ from episeal.kinds import load_kind
 from episeal.kinds.contract import Job
 from episeal.model.findings import Finding, Findings, UserError, counted, having
 from episeal.model.plan import Entry, Plan, load_record
-from episeal.model.record import FileState, Outcome, Record
+from episeal.model.record import Outcome, Record
 from episeal.parallel import in_order
 from episeal.planning.status import source_change, stored_damage
 from episeal.progress import log, with_progress
@@ -44,15 +44,13 @@ def check_video(plan: Plan, batch: int, threads: int = 1) -> None:
                 log.info("%s: %s %s, with %s", plan.dataset.name, record.id, record.status, counted(kept, "episode"))
 
 
-def _untouched(path: Path, expected: FileState, *, source: bool = False) -> bool:
-    return files.is_untouched(path, expected, source=source)
-
-
 def _has_current_draft(plan: Plan, entry: Entry) -> bool:
     draft = load_record(plan.results.draft(entry.id))
     if draft is None or draft.key != entry.key:
         return False
-    return not source_change(entry, draft, _untouched) and not stored_damage(plan.results, draft, _untouched)
+    return not source_change(entry, draft, files.is_untouched) and not stored_damage(
+        plan.results, draft, files.is_untouched
+    )
 
 
 @contextmanager
@@ -116,7 +114,7 @@ def convert_record(
         load_kind(plan.dataset.kind).convert(job)
         if record.payload is not None:
             keep_licences(job)
-    if change := source_change(entry, record, _untouched):
+    if change := source_change(entry, record, files.is_untouched):
         raise UserError(
             f"{entry.path} changed while it was read: {change}.\nWait until nothing writes to it, and run again."
         )

@@ -10,7 +10,7 @@ from episeal.formats.lerobot import paths
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Feature
-from episeal.model.recipe import explain
+from episeal.model.recipe import first_causes
 
 
 class Info(BaseModel):
@@ -61,8 +61,7 @@ def read_info(root: Path, findings: Findings) -> Info:
     try:
         info = Info.model_validate(declared)
     except ValidationError as invalid:
-        causes = "; ".join(line.strip() for line in explain(invalid)[:3])
-        raise BadInputError(Code.INFO_INVALID, causes, paths.INFO) from invalid
+        raise BadInputError(Code.INFO_INVALID, first_causes(invalid), paths.INFO) from invalid
     for key in ("fps", "chunks_size", "data_files_size_in_mb", "video_files_size_in_mb"):
         if key in declared and not (isinstance(declared[key], int | float) and declared[key] > 0):
             findings.add(Code.INFO_NUMBER, f"{key} is {declared[key]!r}", file=paths.INFO)

@@ -6,7 +6,6 @@ import string
 INFO = "meta/info.json"
 MODALITY = "meta/modality.json"
 STATS = "meta/stats.json"
-TASKS_V2 = "meta/tasks.jsonl"
 EPISODES_V2 = "meta/episodes.jsonl"
 EPISODE_STATS_V2 = "meta/episodes_stats.jsonl"
 LABELS_V3 = "meta/{table}.parquet"

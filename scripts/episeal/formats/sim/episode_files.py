@@ -15,7 +15,7 @@ from episeal.formats.sim.control import COMMANDS, POSITIONS, TARGETS
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.recipe import explain
+from episeal.model.recipe import first_causes
 
 META, TRAJECTORY = "meta.json", "traj.npz"
 RENDER = re.compile(r"imgs/render_(?P<camera>[^/]+?)(?:_draw(?P<draw>[1-9]\d{0,5}))?\.json")
@@ -56,9 +56,7 @@ def validated(model: type[Model], content: Any, name: str) -> Model:
     try:
         return model.model_validate(content)
     except ValidationError as invalid:
-        raise BadInputError(
-            Code.FILE_UNREADABLE, "; ".join(line.strip() for line in explain(invalid)[:3]), name
-        ) from invalid
+        raise BadInputError(Code.FILE_UNREADABLE, first_causes(invalid), name) from invalid
 
 
 def look_name(number: int) -> str:

@@ -4,7 +4,7 @@ import json
 
 from episeal import files
 from episeal.kinds.contract import Build, Examined, Proof, Table
-from episeal.kinds.fields.check import COVERAGE, check_rows, read_rows
+from episeal.kinds.fields.check import COVERAGE, NEEDED_KEYS, check_rows, read_rows
 from episeal.kinds.fields.listing import GROUP, Row, column, pack_path, row_of
 from episeal.kinds.fields.payload import PACK, Payload
 from episeal.model.codes import Code
@@ -133,7 +133,7 @@ def prove(build: Build, findings: Findings) -> Proof:
         "coverage": coverage,
         "field": quantisation,
     }
-    columns = dict.fromkeys(("record_id", "split", GROUP, "path", "sha256"), Feature(dtype="string", shape=[1]))
+    columns = dict.fromkeys(NEEDED_KEYS, Feature(dtype="string", shape=[1]))
     tables = {split["split"]: Table(split["path"], columns) for split in splits}
     return Proof(examined, shipped, {"codes_file": quantisation.codes_file}, validation, card, tables)
 

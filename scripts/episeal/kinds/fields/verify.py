@@ -11,15 +11,13 @@ from episeal.kinds.fields.codes import compare, reordered
 from episeal.kinds.fields.convert import reader_text
 from episeal.kinds.fields.payload import Payload
 from episeal.kinds.fields.source import as_json, open_source
-from episeal.model.codes import Code
+from episeal.model.codes import RECONVERT, Code
 from episeal.model.findings import BadInputError
-
-REMEDY = "Convert the record again with its own target. If that fails too, check the disk, and report it."
 
 
 def _require(holds: bool, what: str) -> None:
     if not holds:
-        raise BadInputError(Code.PROOF_ROWS, f"in the pack, {what}", remedy=REMEDY)
+        raise BadInputError(Code.PROOF_ROWS, f"in the pack, {what}", remedy=RECONVERT)
 
 
 def verify(job: Job) -> None:

@@ -18,7 +18,7 @@ from episeal.model.manifest import Fingerprint, Manifest, Shipped
 from episeal.model.source import Source
 from episeal.parallel import in_order
 from episeal.progress import with_progress
-from episeal.statistics.pictures import Histogram
+from episeal.statistics.pictures import Histogram, accumulate
 
 ROW_CHECKS = [
     "metadata against the data: totals, paths, types, shapes, tasks and row ranges",
@@ -91,8 +91,7 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     for pictures, outcome in in_order(lambda item: (item, item.sample(full=full)), all_pictures(), threads):
         pictures.report(outcome, findings)
         if isinstance(outcome, Sample) and not pictures.feature.is_depth:
-            name = pictures.camera
-            cameras[name] = cameras[name] + outcome.histogram if name in cameras else outcome.histogram
+            accumulate(cameras, pictures.camera, outcome.histogram)
     quality.finish(survey.finish().exact)
     for file, stored in recording.statistics.overall.items() if recording.statistics and survey.complete else ():
         for name, histogram in cameras.items():

@@ -17,7 +17,7 @@ from episeal.model.layout import Layout
 from episeal.model.splits import TRAIN
 from episeal.progress import with_progress
 from episeal.statistics import exact
-from episeal.statistics.pictures import Histogram
+from episeal.statistics.pictures import Histogram, accumulate
 
 DISTRIBUTIONS = "distributions"
 BINS = 32
@@ -37,7 +37,7 @@ class _Totals:
         for name, values in columns.items():
             self._channels[name].add(values)
         for name, histogram in histograms.items():
-            self._cameras[name] = self._cameras[name] + histogram if name in self._cameras else histogram
+            accumulate(self._cameras, name, histogram)
 
     def describe(self, layout: Layout) -> dict[str, exact.Summary]:
         overall = {name: histogram.describe() for name, histogram in self._cameras.items()}

@@ -17,7 +17,7 @@ from episeal.model.episode import Window
 from episeal.model.findings import BadInputError
 from episeal.parallel import in_order
 from episeal.progress import with_progress
-from episeal.statistics.pictures import Histogram
+from episeal.statistics.pictures import Histogram, accumulate
 
 
 def verify(job: Job) -> None:
@@ -35,7 +35,7 @@ def verify(job: Job) -> None:
                 camera = pictures.camera
                 writer.write(samples.as_row(pictures.episode, camera, outcome))
                 payload.decoded_shapes[camera] = outcome.shape
-                overall[camera] = overall[camera] + outcome.histogram if camera in overall else outcome.histogram
+                accumulate(overall, camera, outcome.histogram)
     for file, claimed in payload.claimed_cameras.items():
         for camera in sorted(claimed.keys() & overall.keys()):
             stored = {key: np.array(values) for key, values in claimed[camera].items()}

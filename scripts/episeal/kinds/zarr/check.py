@@ -13,7 +13,7 @@ from episeal.kinds.zarr.store import Reading, read_store
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Manifest, Shipped
-from episeal.model.recipe import explain
+from episeal.model.recipe import first_causes
 from episeal.model.section import Name
 from episeal.model.stores import Preprocessing
 
@@ -49,9 +49,7 @@ def check_release(root: Path, shipped: list[Shipped] | None, findings: Findings)
     try:
         top = _Top.model_validate(content)
     except ValidationError as invalid:
-        raise BadInputError(
-            Code.STORE_MANIFEST, "; ".join(line.strip() for line in explain(invalid)[:3]), TOP_MANIFEST
-        ) from invalid
+        raise BadInputError(Code.STORE_MANIFEST, first_causes(invalid), TOP_MANIFEST) from invalid
     if top.schema_version not in (COVERAGE_SCHEMA, PLAIN_SCHEMA):
         raise BadInputError(Code.SEAL_VERSION, f"its schema_version is {top.schema_version}", TOP_MANIFEST)
     names = [entry.category for entry in top.categories]

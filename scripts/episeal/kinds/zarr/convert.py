@@ -17,7 +17,7 @@ from episeal.kinds.zarr.content import ENDS, Column, Content, Digests
 from episeal.kinds.zarr.meshes import SPLIT, open_meshes
 from episeal.kinds.zarr.payload import Kept, Payload, category_of, horizon_of
 from episeal.kinds.zarr.store import read_store, write_array
-from episeal.model.codes import Code
+from episeal.model.codes import RECONVERT, Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.progress import with_progress
 
@@ -92,7 +92,6 @@ def verify(job: Job) -> None:
     found = read_store(folder, horizon_of(job.dataset), Findings(), None)
     expected = [(episode.steps, episode.fingerprint) for episode in payload.episodes]
     if [(steps, found.digests.fingerprint(index)) for index, steps in enumerate(found.lengths)] != expected:
-        remedy = "Convert the record again with its own target. If that fails too, check the disk, and report it."
-        raise BadInputError(Code.PROOF_ROWS, "the written store does not hold the source's values", remedy=remedy)
+        raise BadInputError(Code.PROOF_ROWS, "the written store does not hold the source's values", remedy=RECONVERT)
     payload.arrays, payload.logical_bytes = found.arrays, found.logical_bytes
     job.record.payload = payload.model_dump(mode="json")
