@@ -67,7 +67,7 @@ lint: $(READY)
 
 # The pages and the schema that are made from the code's own definitions.
 reference: $(READY)
-	$(BIN)/python -m episeal.reference
+	$(BIN)/python -m episeal.recipe.reference
 
 lock:
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

@@ -8,7 +8,7 @@
 
 from snakemake.utils import min_version
 
-from episeal.launcher import Launcher
+from episeal.launch.launcher import Launcher
 
 min_version("9.27")
 

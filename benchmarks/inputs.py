@@ -14,9 +14,9 @@ from PIL import Image
 
 from episeal.formats.lerobot.writer import write_dataset, write_episode_statistics, write_statistics
 from episeal.model.columns import from_numpy, repeated_text, to_numpy
-from episeal.model.encoding import Encoding
 from episeal.model.episode import Episode, Window
 from episeal.model.layout import CAMERA_AXES, INDEX_TYPES, Feature, Layout
+from episeal.recipe.encoding import Encoding
 from episeal.statistics.exact import QUANTILES, describe
 from episeal.statistics.pictures import Histogram
 from episeal.video.cut import copy_spans

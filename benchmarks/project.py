@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from episeal.check import check
+from episeal.release.verification import check
 from measure import measure
 
 HERE = Path(__file__).resolve().parent

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from episeal.tuning import tune_process
+from episeal.runtime.tuning import tune_process
 
 tune_process()  # as in a job, so that a build in this process gives a job's bytes
 

@@ -15,14 +15,14 @@ from pathlib import Path
 import psutil
 import yaml
 
-from episeal.check import check
-from episeal.closing import take_words
-from episeal.model.plan import load_state
-from episeal.model.recipe import parse_recipe
-from episeal.model.results import Results
+from episeal.launch.job import run_step
+from episeal.planning.cleanup import sweep
 from episeal.planning.planner import new_plan, plan_build, plan_record
-from episeal.planning.sweeping import sweep
-from episeal.steps.dispatch import run_step
+from episeal.recipe.dataset import parse_recipe
+from episeal.release.verification import check
+from episeal.storage.plan import load_state
+from episeal.storage.results import Results
+from episeal.storage.run_state import take_words
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 

@@ -22,7 +22,7 @@ FROZEN_FRAMES = 10
 
 
 @dataclass(frozen=True)
-class Sample:
+class PictureSample:
     """From one camera's first, middle and last picture of an episode. `first` and `last` are JPEG."""
 
     shape: list[int]
@@ -44,14 +44,14 @@ class Pictures:
     source: Packets | pa.ChunkedArray
     file: str | None
 
-    def sample(self, *, full: bool) -> Sample | BadInputError:
+    def sample(self, *, full: bool) -> PictureSample | BadInputError:
         """Returns a failure instead of raising it, so that it can run in a pool of threads."""
         try:
             return self._sample(full)
         except BadInputError as bad:
             return bad
 
-    def _sample(self, full: bool) -> Sample:
+    def _sample(self, full: bool) -> PictureSample:
         count = len(self.frames)
         wanted = sorted({0, count // 2, count - 1})
         chosen = (
@@ -62,7 +62,9 @@ class Pictures:
         is_black = bool(histogram.describe()["q99"].max() <= (0 if self.feature.is_depth else BLACK_LEVEL))
         is_still = count >= FROZEN_FRAMES and np.ptp(np.array(small), axis=0).max() <= FROZEN_DIFFERENCE
         shape = list(np.atleast_3d(chosen[0]).shape)
-        return Sample(shape, histogram, as_jpeg(small[0]), as_jpeg(small[-1]), is_black, is_still and not is_black)
+        return PictureSample(
+            shape, histogram, as_jpeg(small[0]), as_jpeg(small[-1]), is_black, is_still and not is_black
+        )
 
     def _decoded(self, wanted: list[int], full: bool) -> list[NDArray[Any]]:
         chosen = []
@@ -92,7 +94,7 @@ class Pictures:
             message = f"`{self.camera}` is {width}x{height} in row {row}, not {expected_width}x{expected_height}"
             raise BadInputError(Code.VIDEO_SIZE, message)
 
-    def report(self, outcome: Sample | BadInputError, findings: Findings) -> None:
+    def report(self, outcome: PictureSample | BadInputError, findings: Findings) -> None:
         if isinstance(outcome, BadInputError):
             findings.add(outcome.code, outcome.message, episode=self.episode, file=self.file)
         elif outcome.is_black:

@@ -5,7 +5,7 @@ import statistics
 
 import numpy as np
 
-from episeal.checks.survey import Sound
+from episeal.checks.survey import CheckedEpisode
 from episeal.model.codes import Code
 from episeal.model.episode import Recording, Statistics
 from episeal.model.findings import Findings
@@ -32,9 +32,9 @@ class Quality:
         self._tasks: dict[str, int] = {}
         self._lengths: dict[int, int] = {}
 
-    def add(self, sound: Sound, pictures: dict[str, str]) -> None:
-        episode, fps = sound.episode, self._recording.layout.fps
-        first = self._first_with.setdefault((sound.fingerprint.rows, *pictures.values()), episode.number)
+    def add(self, checked: CheckedEpisode, pictures: dict[str, str]) -> None:
+        episode, fps = checked.episode, self._recording.layout.fps
+        first = self._first_with.setdefault((checked.fingerprint.rows, *pictures.values()), episode.number)
         if first != episode.number:
             self._findings.add(Code.DUPLICATE, f"it repeats episode {first}", episode=episode.number)
         for task in episode.tasks:

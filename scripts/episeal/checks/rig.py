@@ -13,8 +13,8 @@ from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
-from episeal.model.rig import Agreement, Check, Selection
-from episeal.model.section import suggestion
+from episeal.model.names import suggestion
+from episeal.recipe.rig import Agreement, Check, Selection
 
 FLAG_IS_SET = 0.5
 

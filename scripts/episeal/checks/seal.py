@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from episeal import files
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Manifest
-from episeal.model.results import MANIFEST, SUMS
-from episeal.parallel import in_order
+from episeal.runtime.parallel import in_order
+from episeal.storage import files
+from episeal.storage.results import MANIFEST, SUMS
 
 ID_DIGITS = 12
 LINE = re.compile(r"([0-9a-f]{64}) [ *](?:\./)?(.+)")

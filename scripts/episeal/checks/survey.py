@@ -17,7 +17,7 @@ from episeal.video.packets import Packets
 
 
 @dataclass(frozen=True)
-class Sound:
+class CheckedEpisode:
     """An episode without a fault so far. `drift` is None where its times lie on the grid."""
 
     episode: Episode
@@ -50,20 +50,20 @@ class Survey:
         }
         self._audit = StatisticsAudit(recording, scratch, threads)
         self.videos = VideoFiles()
-        self.sound_episodes = 0
+        self.checked_episodes = 0
 
-    def __iter__(self) -> Iterator[Sound]:
+    def __iter__(self) -> Iterator[CheckedEpisode]:
         for episode in self._recording.episodes():
-            sound = None
+            checked = None
             if episode.number not in self._findings.faulty_episodes:
                 with self._findings.catching(episode=episode.number, file=episode.file):
-                    sound = self._check(episode)
-            if sound:
-                self.sound_episodes += 1
+                    checked = self._check(episode)
+            if checked:
+                self.checked_episodes += 1
                 self._audit.add(episode)
-                yield sound
+                yield checked
 
-    def _check(self, episode: Episode) -> Sound:
+    def _check(self, episode: Episode) -> CheckedEpisode:
         layout = self._recording.layout
         for code, check in self._checks.items():
             for message in check(episode, layout):
@@ -82,13 +82,13 @@ class Survey:
         for packets, frames in scanned.values():
             self.videos.use(packets, frames)
         digests = {camera: packets.digest(frames) for camera, (packets, frames) in scanned.items()}
-        return Sound(
+        return CheckedEpisode(
             episode, fingerprint(episode, layout, digests), {camera: pair[0] for camera, pair in scanned.items()}, drift
         )
 
     @property
     def complete(self) -> bool:
-        return self.sound_episodes == len(self._recording.lengths) and None not in self._findings.faulty_episodes
+        return self.checked_episodes == len(self._recording.lengths) and None not in self._findings.faulty_episodes
 
     def finish(self) -> Described:
         if self.complete:

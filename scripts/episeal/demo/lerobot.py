@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from episeal import parquet
 from episeal.demo.scene import CAMERAS, FPS, JOINTS, perform
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.writer import write_dataset, write_statistics
 from episeal.model.columns import from_numpy, repeated_text
-from episeal.model.encoding import Encoding
 from episeal.model.episode import Episode, Window
 from episeal.model.layout import CAMERA_AXES, TASK_COLUMN, Feature, Layout
+from episeal.recipe.encoding import Encoding
 from episeal.statistics.exact import describe
 from episeal.statistics.pictures import Histogram
+from episeal.storage import parquet
 from episeal.video.encode import encode
 
 JOINT_FEATURE = Feature(dtype="float32", shape=[len(JOINTS)], names=JOINTS)

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, cast
 
-from episeal.model.exports import EXPORTS
+from episeal.recipe.exports import EXPORTS
 
 if TYPE_CHECKING:
     from episeal.exports.contract import Exporter

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from episeal import files, parquet
 from episeal.checks.windows import VideoFiles
 from episeal.exports.contract import Export, Written
 from episeal.formats.lerobot import modality, paths
@@ -19,9 +18,10 @@ from episeal.kinds.lerobot.prove import CARD_HEADER, frames_table
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
-from episeal.parallel import in_order
-from episeal.progress import with_progress
+from episeal.runtime.parallel import in_order
+from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import MOMENTS
+from episeal.storage import files, parquet
 from episeal.video.cut import copy_spans
 from episeal.video.decode import pictures_at
 from episeal.video.packets import Packets

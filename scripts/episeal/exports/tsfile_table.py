@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tsfile
 
-from episeal import files
 from episeal.checks.fingerprints import fingerprint
 from episeal.exports.contract import Export, Written
 from episeal.exports.tsfile_columns import SAMPLE, TAGS, as_table, flatten, table_digest
@@ -19,7 +18,8 @@ from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Fingerprint, Manifest
-from episeal.progress import with_progress
+from episeal.runtime.progress import with_progress
+from episeal.storage import files
 
 TYPES = {"int32": "INT32", "int64": "INT64", "float32": "FLOAT", "float64": "DOUBLE", "string": "STRING"}
 BATCH_ROWS = 8192

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from episeal.formats.sim import campaign
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.recipe import Dataset
-from episeal.model.shaping import Shaping
-from episeal.model.source import COMMON_KEYS, Source
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.shaping import Shaping
+from episeal.recipe.source import COMMON_KEYS, Source
 
 if TYPE_CHECKING:
     from episeal.model.episode import Reading, Recording
 
-BUFFER_BESIDE_VIDEOS = "replay_buffer.zarr"
+BUFFER_WITH_VIDEOS = "replay_buffer.zarr"
 ARRAY_KEYS = "robot_type fps features flip channel_order episode_groups episode_ends"
 CAMPAIGN_KEYS = "robot_type control_space rate idle_filter include_failures looks fingers batches episode_list"
 
@@ -49,7 +49,7 @@ def is_hdf5(path: Path) -> bool:
 
 
 def is_zarr(path: Path) -> bool:
-    markers = (".zgroup", "zarr.json", BUFFER_BESIDE_VIDEOS)
+    markers = (".zgroup", "zarr.json", BUFFER_WITH_VIDEOS)
     return path.suffix.lower() == ".zip" if path.is_file() else any((path / name).exists() for name in markers)
 
 
@@ -71,12 +71,12 @@ def format_of(path: Path) -> Format | None:
 
 def whole_recording(path: Path) -> Path:
     """A replay buffer's videos lie beside it, and must be hashed with it."""
-    return path.parent if path.name == BUFFER_BESIDE_VIDEOS and (path.parent / "videos").is_dir() else path
+    return path.parent if path.name == BUFFER_WITH_VIDEOS and (path.parent / "videos").is_dir() else path
 
 
 def match_behind(record: Path, source: Source) -> Iterator[Path]:
     """The paths that a source may have matched to give a record at that path."""
-    yield from (record, record / BUFFER_BESIDE_VIDEOS)
+    yield from (record, record / BUFFER_WITH_VIDEOS)
     if len(record.parts) >= 3 and record.parts[-3] == "data" and campaign.may_select(record, source):
         yield record.parents[2]
 

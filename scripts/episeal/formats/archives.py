@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from episeal import files
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.storage import files
 
 COPY_BYTES = 2**20
 

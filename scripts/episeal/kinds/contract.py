@@ -5,15 +5,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from episeal import files
 from episeal.model.findings import Finding, Findings, UserError
 from episeal.model.layout import Feature
 from episeal.model.manifest import Manifest, Shipped
-from episeal.model.plan import Plan, load_record
-from episeal.model.recipe import Dataset
 from episeal.model.record import Record
-from episeal.model.source import Source
-from episeal.store import RecordFiles
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.source import Source
+from episeal.storage import files
+from episeal.storage.plan import Plan, load_record
+from episeal.storage.store import RecordFiles
 
 if TYPE_CHECKING:
     from episeal.video.gpu import Gpu

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from episeal.model.findings import Findings
 from episeal.model.layout import TASK_COLUMN, Layout
-from episeal.model.source import Source
+
+if TYPE_CHECKING:
+    from episeal.recipe.source import Source
 
 Statistics = dict[str, dict[str, NDArray[np.float64]]]
 """By feature, then by statistic: one value for each channel."""
@@ -76,7 +78,7 @@ class Reading:
     """What a reader is asked to open. With `may_pass_video` false, rendered video is read as pictures."""
 
     path: Path
-    source: Source
+    source: "Source"
     findings: Findings
     dropped: list[str] = field(default_factory=list)
     may_pass_video: bool = True

@@ -4,13 +4,21 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from episeal.model.about import About
 from episeal.model.findings import Finding, counted
-from episeal.model.record import Outcome
+from episeal.model.record import EpisodeOutcome
 
 
 def episode_id(record: str, number: int) -> str:
     return f"{record}#{number}"
+
+
+class About(BaseModel):
+    """What the recipe says about a dataset for its readers."""
+
+    description: str | None = None
+    license: str | None = None
+    authors: list[str] = []
+    citation: str | None = None
 
 
 class Fingerprint(BaseModel, frozen=True):
@@ -38,7 +46,7 @@ class Shipped(BaseModel):
         return episode_id(self.record, self.number)
 
 
-class Content(BaseModel):
+class FileHash(BaseModel):
     sha256: str
     bytes: int
 
@@ -50,8 +58,8 @@ class SourceEntry(BaseModel):
     revision: str | None
     license: str | None
     origin: dict[str, Any]
-    episodes: list[Outcome]
-    files: dict[str, Content]
+    episodes: list[EpisodeOutcome]
+    files: dict[str, FileHash]
     not_carried: list[str]
 
 
@@ -71,7 +79,7 @@ class Manifest(BaseModel):
     excluded: list[str]
     findings: list[Finding]
     episodes: list[Shipped]
-    files: dict[str, Content]
+    files: dict[str, FileHash]
     made_by: dict[str, str]
 
 

@@ -23,7 +23,7 @@ class FileState(BaseModel, frozen=True):
     changed_ns: int
 
 
-class Outcome(BaseModel, frozen=True):
+class EpisodeOutcome(BaseModel, frozen=True):
     """One episode of the source. The record's findings say why it was not kept, unless a filter left it out."""
 
     number: int
@@ -57,7 +57,7 @@ class Record(BaseModel):
     not_carried: list[str] = []
     ignored: list[str] = []
     files: dict[str, FileState] = {}
-    episodes: list[Outcome] = []
+    episodes: list[EpisodeOutcome] = []
     findings: list[Finding] = []
     payload: dict[str, Any] | None = None
 

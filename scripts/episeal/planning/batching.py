@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from episeal.formats import format_of
-from episeal.model.plan import Batch, Entry, Plan
-from episeal.planning.status import source_files
+from episeal.planning.staleness import source_files
+from episeal.storage.plan import Batch, Entry, Plan
 
 # Core seconds for each MB of a source, as docs/cluster.md lists them.
 COPYING, DECODING, ENCODING_ARRAYS, ENCODING_VIDEO, PACKING = 0.015, 0.1, 0.3, 0.8, 0.1

@@ -10,15 +10,15 @@ from typing import NamedTuple
 from natsort import natsorted
 from wcmatch import glob
 
-from episeal import files
 from episeal.formats import FORMATS, format_of, match_behind, whole_recording
 from episeal.formats.sim import campaign
 from episeal.model.findings import UserError
-from episeal.model.plan import Plan, State, load_record
-from episeal.model.recipe import Dataset
-from episeal.model.results import Results
-from episeal.model.section import composed, suggestion
-from episeal.model.source import Source
+from episeal.model.names import composed, suggestion
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.source import Source
+from episeal.storage import files
+from episeal.storage.plan import Plan, State, load_record
+from episeal.storage.results import Results
 
 SUFFIXES = (*(suffix for known in FORMATS for suffix in known.suffixes), ".tar.gz", ".tar", ".tgz")
 GLOB = glob.GLOBSTAR

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from episeal import files
 from episeal.model.record import FileState
-from episeal.model.results import Results
+from episeal.storage import files
+from episeal.storage.results import Results
 
 ENTRIES = TypeAdapter(dict[str, FileState])
 
@@ -15,7 +15,7 @@ class Ledger:
     """It is also how a build learns of damage that `audit` found under an unchanged size and time."""
 
     def __init__(self, results: Results) -> None:
-        self._path = results.notebook / "ledger.json"
+        self._path = results.launch_folder / "ledger.json"
         try:
             self._seen = ENTRIES.validate_json(self._path.read_bytes())
         except (FileNotFoundError, ValueError):

@@ -9,18 +9,18 @@ from importlib import metadata
 from episeal import __version__
 from episeal.kinds import KINDS
 from episeal.model.codes import EPISODE_CHECKS
-from episeal.model.exports import EXPORTS
 from episeal.model.findings import UserError
-from episeal.model.plan import Entry, Plan, State
-from episeal.model.recipe import Dataset
+from episeal.model.names import suggestion
 from episeal.model.record import digest_of
-from episeal.model.section import suggestion
-from episeal.model.source import Source
 from episeal.planning.batching import batches
 from episeal.planning.discovery import built_and_absent, discover, refuse_gaps, with_archived
 from episeal.planning.ledger import Ledger
-from episeal.planning.status import Stale, Status, assess
-from episeal.planning.tailoring import tailored_sources
+from episeal.planning.overrides import sources_with_overrides
+from episeal.planning.staleness import Stale, Status, assess
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.exports import EXPORTS
+from episeal.recipe.source import Source
+from episeal.storage.plan import Entry, Plan, State
 
 # Raise this when a step would write other bytes, or judge a source otherwise: every record is then redone.
 STEPS_VERSION = 1
@@ -42,7 +42,7 @@ def new_plan(dataset: Dataset, state: State | None, *, in_conda: bool = False) -
     absent = built_and_absent(dataset, present, state)
     discovery = with_archived(dataset, present, absent, state)
     refuse_gaps(dataset, discovery, absent, state)
-    libraries, tailored = _versions(KINDS[dataset.kind], in_conda), tailored_sources(dataset, discovery)
+    libraries, tailored = _versions(KINDS[dataset.kind], in_conda), sources_with_overrides(dataset, discovery)
 
     def key_of(source: Source) -> str:
         checks = [code.id for code in EPISODE_CHECKS if dataset.kind == "lerobot"]

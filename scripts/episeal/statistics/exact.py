@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
 from episeal.model.layout import Layout
-from episeal.parallel import in_order
+from episeal.runtime.parallel import in_order
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 LEVELS = np.array(list(QUANTILES.values()))

@@ -3,17 +3,17 @@
 import contextlib
 from pathlib import Path
 
-from episeal import files
 from episeal.checks.seal import check_seal, read_manifest
-from episeal.closing import command, say
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, UserError, counted, some
-from episeal.model.plan import ExportState, Plan, State, load_export_state, load_record, load_state
 from episeal.model.record import FileState
-from episeal.parallel import in_order
 from episeal.planning.ledger import Ledger
-from episeal.planning.status import staleness
-from episeal.progress import with_progress
+from episeal.planning.staleness import staleness
+from episeal.runtime.parallel import in_order
+from episeal.runtime.progress import with_progress
+from episeal.storage import files
+from episeal.storage.plan import ExportState, Plan, State, load_export_state, load_record, load_state
+from episeal.storage.run_state import command, say
 
 
 def audit(plan: Plan, threads: int = 1) -> None:

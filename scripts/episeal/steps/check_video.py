@@ -1,9 +1,9 @@
 """Reads a batch's drafts back, and commits them as records."""
 
 from episeal.model.findings import counted
-from episeal.model.plan import Entry, Plan, load_record
-from episeal.progress import log
+from episeal.runtime.progress import log
 from episeal.steps.records import commit, for_each_record
+from episeal.storage.plan import Entry, Plan, load_record
 from episeal.video.gpu import Gpu
 
 RECORDS_ANNOUNCED = 20

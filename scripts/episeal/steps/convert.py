@@ -1,9 +1,9 @@
 """Reads a batch of sources into drafts of their records."""
 
-from episeal import files
-from episeal.model.plan import Entry, Plan, load_record
-from episeal.planning.status import staleness
+from episeal.planning.staleness import staleness
 from episeal.steps.records import convert_record, for_each_record
+from episeal.storage import files
+from episeal.storage.plan import Entry, Plan, load_record
 from episeal.video.gpu import Gpu
 
 

@@ -3,23 +3,23 @@
 import shutil
 from pathlib import Path
 
-from episeal import files
 from episeal.checks.hub import check_hub_limits
 from episeal.checks.seal import read_manifest
-from episeal.closing import say
 from episeal.exports import load_exporter
 from episeal.exports.contract import Export
 from episeal.kinds.lerobot.check import open_release
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, UserError, counted, having, summarise
-from episeal.model.manifest import Content, Manifest
-from episeal.model.plan import ExportState, Plan, load_export_state
-from episeal.model.results import MANIFEST
+from episeal.model.manifest import FileHash, Manifest
 from episeal.planning.ledger import Ledger
-from episeal.planning.status import export_staleness
-from episeal.report.card import render_export_card
-from episeal.report.croissant import CROISSANT, croissant
-from episeal.steps.placing import seal_into
+from episeal.planning.staleness import export_staleness
+from episeal.release.card import render_export_card
+from episeal.release.croissant import CROISSANT, croissant
+from episeal.release.sealing import seal_into
+from episeal.storage import files
+from episeal.storage.plan import ExportState, Plan, load_export_state
+from episeal.storage.results import MANIFEST
+from episeal.storage.run_state import say
 
 CARRIED = ("provenance/episodes.csv", "provenance/recipe.yaml", "provenance/licenses/")
 
@@ -89,7 +89,7 @@ def _manifest(
     }
     contents = {}
     for name, path in files.list_files(staging).files.items():
-        contents[name] = Content(sha256=files.sha256_of(path), bytes=path.stat().st_size)
+        contents[name] = FileHash(sha256=files.sha256_of(path), bytes=path.stat().st_size)
         if sealed.get(path.stat().st_ino, contents[name]) != contents[name]:
             findings.add(Code.SEAL_CHANGED, "the release's file is damaged", file=name)
     check_hub_limits({name: content.bytes for name, content in contents.items()}, findings)

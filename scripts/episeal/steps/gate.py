@@ -2,13 +2,13 @@
 
 from typing import NoReturn
 
-from episeal import files
 from episeal.kinds import load_kind
 from episeal.kinds.contract import Build
 from episeal.model.codes import Code
 from episeal.model.findings import Finding, Findings, UserError, having, some, summarise
-from episeal.model.plan import Plan, Size, load_state
 from episeal.model.record import Record
+from episeal.storage import files
+from episeal.storage.plan import Plan, Size, load_state
 
 SHIP_THE_REST = "\nTo release the rest and list what is left out, add `on_error: skip` to the dataset."
 
@@ -70,7 +70,7 @@ def _left_out(record: Record) -> int:
 
 
 def fail(build: Build, of_release: list[Finding], causes: list[Finding], way_out: str = "") -> NoReturn:
-    from episeal.report.page import write_failure  # only a failing gate pays for importing it
+    from episeal.release.report import write_failure  # only a failing gate pays for importing it
 
     results = build.plan.results
     files.write_text(results.failure, "")

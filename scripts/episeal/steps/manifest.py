@@ -1,17 +1,17 @@
 """Regenerates a release's manifests from its records."""
 
-from episeal import files
-from episeal.closing import say
 from episeal.kinds.contract import Build
 from episeal.model.findings import UserError, some
-from episeal.model.plan import Plan, State, load_state
 from episeal.planning.ledger import Ledger
-from episeal.planning.status import assess
+from episeal.planning.staleness import assess
 from episeal.steps.gate import gate
 from episeal.steps.merge import merge
 from episeal.steps.publish import publish
 from episeal.steps.seal import seal
 from episeal.steps.stats import stats
+from episeal.storage import files
+from episeal.storage.plan import Plan, State, load_state
+from episeal.storage.run_state import say
 
 
 def manifest(plan: Plan, threads: int = 1) -> None:

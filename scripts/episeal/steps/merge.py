@@ -4,8 +4,8 @@ import shutil
 
 from episeal.kinds import load_kind
 from episeal.kinds.contract import Build
-from episeal.model.plan import Plan
-from episeal.steps.licences import link_licences
+from episeal.release.licences import link_licences
+from episeal.storage.plan import Plan
 
 
 def merge(plan: Plan) -> None:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from episeal import files
-from episeal.closing import say
 from episeal.model.findings import some
-from episeal.model.plan import Plan, load_record, load_state
-from episeal.planning.sweeping import older_releases, pruning_in_words
+from episeal.planning.cleanup import older_releases, pruning_in_words
+from episeal.storage import files
+from episeal.storage.plan import Plan, load_record, load_state
+from episeal.storage.run_state import say
 
 
 def prune(plan: Plan) -> None:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from episeal import files
-from episeal.closing import say
-from episeal.model.plan import Plan, State
+from episeal.storage import files
+from episeal.storage.plan import Plan, State
+from episeal.storage.run_state import say
 
 
 def publish(plan: Plan) -> None:

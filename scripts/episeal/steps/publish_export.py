@@ -1,8 +1,8 @@
 """Makes a sealed export the newest of its format."""
 
-from episeal import files
-from episeal.model.plan import ExportState, Plan
 from episeal.steps.publish import point_at
+from episeal.storage import files
+from episeal.storage.plan import ExportState, Plan
 
 
 def publish_export(plan: Plan, format_name: str) -> None:

@@ -1,11 +1,11 @@
 """Converts and checks one record again."""
 
-from episeal.closing import say
 from episeal.model.findings import summarise
-from episeal.model.plan import Entry, Plan, load_state
 from episeal.model.record import Record
-from episeal.steps.mending import mend
+from episeal.release.mending import mend
 from episeal.steps.records import commit, convert_record, for_each_record
+from episeal.storage.plan import Entry, Plan, load_state
+from episeal.storage.run_state import say
 from episeal.video.gpu import Gpu
 
 

@@ -10,18 +10,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from episeal import files
-from episeal.closing import say
 from episeal.kinds import load_kind
 from episeal.kinds.contract import Job
 from episeal.model.findings import Finding, Findings, UserError, having
-from episeal.model.plan import Entry, Plan, load_record
-from episeal.model.record import Outcome, Record
-from episeal.parallel import in_order
-from episeal.planning.status import source_change
-from episeal.progress import log, with_progress
-from episeal.steps.licences import keep_licences
-from episeal.store import RecordFiles
+from episeal.model.record import EpisodeOutcome, Record
+from episeal.planning.staleness import source_change
+from episeal.release.licences import keep_licences
+from episeal.runtime.parallel import in_order
+from episeal.runtime.progress import log, with_progress
+from episeal.storage import files
+from episeal.storage.plan import Entry, Plan, load_record
+from episeal.storage.run_state import say
+from episeal.storage.store import RecordFiles
 from episeal.video.gpu import Gpu
 
 
@@ -116,7 +116,7 @@ def convert_record(
         )
     faulty = job.findings.faulty_episodes
     record.episodes = [
-        Outcome(
+        EpisodeOutcome(
             number=number,
             frames=frames,
             kept=record.payload is not None and number not in faulty and number not in job.filtered,

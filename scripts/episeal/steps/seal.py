@@ -1,19 +1,19 @@
 """Proves the staged release, writes its manifests, and gives it its permanent place."""
 
-from episeal import files
 from episeal.checks.hub import check_hub_limits
 from episeal.kinds import load_kind
 from episeal.kinds.contract import Build, Proof
 from episeal.model.findings import Finding, Findings, UserError, having
-from episeal.model.plan import Plan, State, load_state
 from episeal.model.record import FileState
-from episeal.parallel import in_order
 from episeal.planning.ledger import Ledger
-from episeal.planning.status import stored_damage
-from episeal.report.page import write_success
+from episeal.planning.staleness import stored_damage
+from episeal.release.provenance import write_provenance
+from episeal.release.report import write_success
+from episeal.release.sealing import seal_into
+from episeal.runtime.parallel import in_order
 from episeal.steps.gate import fail
-from episeal.steps.placing import seal_into
-from episeal.steps.provenance import write_provenance
+from episeal.storage import files
+from episeal.storage.plan import Plan, State, load_state
 
 
 def seal(plan: Plan, threads: int = 1) -> None:

@@ -2,7 +2,7 @@
 
 from episeal.kinds import load_kind
 from episeal.kinds.contract import Build
-from episeal.model.plan import Plan
+from episeal.storage.plan import Plan
 
 
 def stats(plan: Plan, threads: int = 1) -> None:

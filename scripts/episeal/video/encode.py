@@ -12,8 +12,8 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from episeal.model.codes import Code
-from episeal.model.encoding import Encoding
 from episeal.model.findings import BadInputError, UserError
+from episeal.recipe.encoding import Encoding
 from episeal.video.cut import create_mp4
 from episeal.video.decode import DEPTH_FORMAT
 from episeal.video.priority import priority_kept

@@ -7,9 +7,9 @@ from pathlib import Path
 import av
 import numpy as np
 
-from episeal.model.encoding import Encoding
 from episeal.model.findings import BadInputError, UserError
-from episeal.model.hardware import Hardware
+from episeal.recipe.encoding import Encoding
+from episeal.recipe.hardware import Hardware
 from episeal.video.compare import compare
 from episeal.video.decode import decode, open_decoder, pictures_at, pixels
 from episeal.video.encode import encode

@@ -16,11 +16,11 @@ import numpy as np
 from av.container import InputContainer
 from numpy.typing import NDArray
 
-from episeal import files
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.model.stream import Stream
+from episeal.storage import files
 
 KEY_FRAME = 1  # an index entry's flag; any other marks a packet that an edit list hides
 READ_BYTES = 2**20

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from episeal.model.codes import Code
-from episeal.model.encoding import Encoding
 from episeal.model.findings import BadInputError
-from episeal.progress import with_progress
+from episeal.recipe.encoding import Encoding
+from episeal.runtime.progress import with_progress
 from episeal.video.compare import compare
 from episeal.video.decode import pictures_at
 from episeal.video.encode import ENCODERS, encode

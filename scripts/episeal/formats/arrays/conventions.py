@@ -15,7 +15,7 @@ from natsort import natsorted
 from episeal.formats.arrays.tree import Tree, brief, plain
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.source import Flip, Source
+from episeal.recipe.source import Flip, Source
 
 DEMO = re.compile(r"data/demo_(\d{1,9})")
 ENDS = "meta/episode_ends"

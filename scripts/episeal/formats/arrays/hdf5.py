@@ -5,10 +5,10 @@ from pathlib import Path
 import h5py
 import hdf5plugin  # noqa: F401 (importing it registers Blosc, Zstandard, LZ4 and other filters)
 
-from episeal import files
 from episeal.formats.arrays.tree import Array, Tree, explained
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.storage import files
 
 
 def open_hdf5(path: Path, name: str) -> Tree:

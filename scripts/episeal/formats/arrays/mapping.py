@@ -11,8 +11,8 @@ from episeal.formats.arrays.conventions import Convention
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, MissingSettingError
 from episeal.model.layout import RESERVED_NAMES, is_safe_feature_name
-from episeal.model.section import suggestion
-from episeal.model.source import Mapping, Source
+from episeal.model.names import suggestion
+from episeal.recipe.source import Mapping, Source
 
 STATE = "observation.state"
 WHOLE_NAMES = {"actions": "action", "rewards": "next.reward", "dones": "next.done"}

@@ -10,7 +10,7 @@ from episeal.formats.arrays.tree import Array
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.source import Mapping
+from episeal.recipe.source import Mapping
 from episeal.video.images import read_picture
 
 SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")

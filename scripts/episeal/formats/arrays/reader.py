@@ -8,13 +8,12 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from episeal import files
-from episeal.formats import BUFFER_BESIDE_VIDEOS
+from episeal.formats import BUFFER_WITH_VIDEOS
 from episeal.formats.arrays import pictures
-from episeal.formats.arrays.beside import VideosBeside
 from episeal.formats.arrays.conventions import Span, convention_of
 from episeal.formats.arrays.mapping import join, plan_features
 from episeal.formats.arrays.opening import open_tree
+from episeal.formats.arrays.sidecar_videos import SidecarVideos
 from episeal.formats.arrays.tree import Array, brief, plain
 from episeal.formats.footage import camera_feature
 from episeal.model import limits
@@ -23,7 +22,8 @@ from episeal.model.columns import from_numpy, repeated_text
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Window
 from episeal.model.findings import BadInputError, MissingSettingError, some
 from episeal.model.layout import TASK_COLUMN, Feature, Layout
-from episeal.model.source import Mapping
+from episeal.recipe.source import Mapping
+from episeal.storage import files
 
 NOTED_BYTES = 4096
 SAMPLES_TRIED = 10
@@ -36,11 +36,11 @@ def open_recording(reading: Reading) -> Recording:
 class _Reader:
     def __init__(self, reading: Reading) -> None:
         self.reading, self.findings, source = reading, reading.findings, reading.source
-        inner = reading.path / BUFFER_BESIDE_VIDEOS
+        inner = reading.path / BUFFER_WITH_VIDEOS
         self.store = inner if inner.is_dir() else reading.path
         self.tree = open_tree(self.store, self.findings)
         self.convention = convention = convention_of(self.tree, source)
-        self.beside = VideosBeside(reading) if inner.is_dir() else None
+        self.sidecars = SidecarVideos(reading) if inner.is_dir() else None
         self.used: set[str] = set()
         self.cast_errors: dict[str, float] = {}
         self.mappings: dict[str, Mapping] = {}
@@ -122,9 +122,9 @@ class _Reader:
                 self.features[name] = _feature(
                     name, join(name, mapping, [arrays[part.array].read(range(1)) for part in mapping.parts])[0], mapping
                 )
-        for camera in self.beside.cameras if self.beside else ():
-            if self.beside and camera not in self.reading.dropped:
-                self.features[camera] = self.beside.feature(camera)
+        for camera in self.sidecars.cameras if self.sidecars else ():
+            if self.sidecars and camera not in self.reading.dropped:
+                self.features[camera] = self.sidecars.feature(camera)
 
     def _rows_of(self, span: Span, arrays: dict[str, Array]) -> range:
         """Checks that the episode has the usual arrays, all of one length."""
@@ -177,8 +177,8 @@ class _Reader:
         videos: dict[str, Window | PictureStream] = {}
         for name, feature in self.features.items():
             if (mapping := self.mappings.get(name)) is None:
-                assert self.beside
-                videos[name] = self.beside.video(name, feature, span.number, len(rows), self.fps)
+                assert self.sidecars
+                videos[name] = self.sidecars.video(name, feature, span.number, len(rows), self.fps)
             elif feature.is_camera:
                 read = partial(self._pictures, span, rows, mapping, feature)
                 videos[name] = PictureStream(
@@ -218,7 +218,7 @@ class _Reader:
         for name, error in self.cast_errors.items():
             message = f"`{name}` became {self.features[name].dtype}, with an error of at most {error:.3g}"
             self.findings.add(Code.FEATURE_NARROWED, message, file=self.tree.file)
-        self.used |= self.beside.used if self.beside else set()
+        self.used |= self.sidecars.used if self.sidecars else set()
 
     def _length(self, span: Span) -> int | None:
         if span.rows is not None:
@@ -244,7 +244,7 @@ class _Reader:
             "format": convention.name,
             "arrays": {name: {"dtype": str(array.dtype), "shape": array.shape} for name, array in self.arrays.items()},
             "features": made_from
-            | {camera: {"from": "videos"} for camera in (self.beside.cameras if self.beside else ())},
+            | {camera: {"from": "videos"} for camera in (self.sidecars.cameras if self.sidecars else ())},
             "arrays_not_carried": outside,
             "attributes": brief(tree.attributes("")) | convention.attributes,
             "cast_max_abs_error": self.cast_errors,

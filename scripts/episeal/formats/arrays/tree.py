@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal import files
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.storage import files
 
 BLOCK_BYTES = 4 * 2**20
 LARGEST_SHARED_BLOCK = 64 * 2**20

@@ -10,10 +10,10 @@ import zarr
 from zarr.abc.store import Store
 from zarr.storage import LocalStore, ZipStore
 
-from episeal import files
 from episeal.formats.arrays.tree import Array, Tree, explained
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
+from episeal.storage import files
 
 METADATA = {".zgroup", ".zarray", ".zattrs", ".zmetadata", "zarr.json"}
 

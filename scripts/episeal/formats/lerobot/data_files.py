@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from episeal import parquet
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.episode_table import Listed
 from episeal.formats.lerobot.info import Info
 from episeal.model.codes import Code
 from episeal.model.columns import unnest
 from episeal.model.findings import BadInputError, Findings
+from episeal.storage import parquet
 
 
 class Place(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from episeal import files, parquet
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.info import Info
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
+from episeal.storage import files, parquet
 
 LARGEST_COUNT = 2**40
 STANDARD_KEYS = ("episode_index", "length", "tasks", "dataset_from_index", "dataset_to_index")

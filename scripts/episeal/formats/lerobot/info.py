@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, field_validator
 
-from episeal import files
 from episeal.formats.lerobot import paths
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Feature
-from episeal.model.recipe import first_causes
+from episeal.recipe.dataset import first_causes
+from episeal.storage import files
 
 
 class Info(BaseModel):

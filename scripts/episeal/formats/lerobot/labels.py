@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from episeal import files, parquet
 from episeal.formats.lerobot import paths
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import TASK_COLUMN, Feature
-from episeal.model.section import suggestion
+from episeal.model.names import suggestion
+from episeal.storage import files, parquet
 
 SUBTASK_COLUMN = "subtask_index"
 NO_LABEL = -1

@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from episeal import files, parquet
 from episeal.formats.lerobot import features, labels, modality, paths, rows
 from episeal.formats.lerobot.cameras import CameraFiles
 from episeal.formats.lerobot.data_files import DataFiles, Place
@@ -19,7 +18,8 @@ from episeal.model.columns import is_list
 from episeal.model.episode import Episode, Reading, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_safe_feature_name
-from episeal.model.source import Source
+from episeal.recipe.source import Source
+from episeal.storage import files, parquet
 
 
 def open_recording(reading: Reading) -> Recording:

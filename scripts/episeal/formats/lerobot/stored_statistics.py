@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from episeal import files
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.episode_table import Listed
 from episeal.formats.lerobot.info import Info
@@ -17,6 +16,7 @@ from episeal.model.episode import Statistics, StoredStatistics
 from episeal.model.findings import BadInputError, Findings
 from episeal.statistics.exact import MOMENTS
 from episeal.statistics.pooling import pool
+from episeal.storage import files
 
 
 def read_stored_statistics(root: Path, info: Info, entries: list[Listed], findings: Findings) -> StoredStatistics:

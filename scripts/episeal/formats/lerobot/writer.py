@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from episeal import files, parquet
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.labels import NO_LABEL, write_label_table
 from episeal.model.columns import arrow_type, as_lists
 from episeal.model.episode import Episode
 from episeal.model.layout import Layout
 from episeal.statistics.exact import Summary
+from episeal.storage import files, parquet
 
 DATA_FILE_MIB = 100
 VIDEO_FILE_MIB = 200

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from natsort import natsorted
 
-from episeal import files
 from episeal.model.findings import BadInputError, UserError
-from episeal.model.section import suggestion
-from episeal.model.source import Source
+from episeal.model.names import suggestion
+from episeal.recipe.source import Source
+from episeal.storage import files
 
 
 def is_episode(path: Path) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, MissingSettingError
-from episeal.model.section import suggestion
+from episeal.model.names import suggestion
 
 FRANKA_FINGERS = {"panda_finger_joint1": 0.04, "panda_finger_joint2": 0.04}
 JOINT_STILL, GRIPPER_STILL, BODY_STILL, BODY_SLOW, COMMAND_SMALL = 0.002, 0.002, 0.0005, 0.01, 0.1

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
-from episeal import files
 from episeal.formats.sim.control import COMMANDS, POSITIONS, TARGETS
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.recipe import first_causes
+from episeal.recipe.dataset import first_causes
+from episeal.storage import files
 
 META, TRAJECTORY = "meta.json", "traj.npz"
 RENDER = re.compile(r"imgs/render_(?P<camera>[^/]+?)(?:_draw(?P<draw>[1-9]\d{0,5}))?\.json")
@@ -23,7 +23,7 @@ RENDER = re.compile(r"imgs/render_(?P<camera>[^/]+?)(?:_draw(?P<draw>[1-9]\d{0,5
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class Outcome(BaseModel):
+class Success(BaseModel):
     success: bool | None = None
 
 

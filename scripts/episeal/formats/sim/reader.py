@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from episeal import files
 from episeal.formats.footage import camera_feature, footage, scan_footage
 from episeal.formats.sim import control
 from episeal.formats.sim.episode_files import (
     META,
     TRAJECTORY,
     Meta,
-    Outcome,
     Render,
+    Success,
     check_trajectory,
     look_name,
     read_trajectory,
@@ -26,7 +25,8 @@ from episeal.model.columns import from_numpy, repeated_text
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Window
 from episeal.model.findings import BadInputError, MissingSettingError
 from episeal.model.layout import TASK_COLUMN, Feature, Layout, is_safe_feature_name
-from episeal.model.section import suggestion
+from episeal.model.names import suggestion
+from episeal.storage import files
 
 CAMERA_KEY = "observation.images.{}"
 SHARED_BY_VIEWS = ("fps", "size", "joint_names", "frame_indices")
@@ -35,7 +35,7 @@ SHARED_BY_VIEWS = ("fps", "size", "joint_names", "frame_indices")
 def open_recording(reading: Reading) -> Recording:
     names = list(files.list_files(reading.path).files)
     outcome, looks = files.read_json(reading.path, META), views_by_look(names)
-    succeeded = bool(validated(Outcome, outcome, META).success)
+    succeeded = bool(validated(Success, outcome, META).success)
     # Decided before anything else is read, so that a broken episode that is not wanted does no harm.
     if not succeeded and not reading.source.include_failures:
         return _filtered(reading, "it did not succeed")

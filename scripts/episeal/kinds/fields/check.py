@@ -4,16 +4,16 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from episeal import files
 from episeal.formats.archives import unpack
 from episeal.kinds.contract import Examined
 from episeal.kinds.fields import payload as names
 from episeal.kinds.fields.listing import GROUP, Row
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.manifest import Content, Manifest, Shipped
-from episeal.parallel import in_order
-from episeal.progress import with_progress
+from episeal.model.manifest import FileHash, Manifest, Shipped
+from episeal.runtime.parallel import in_order
+from episeal.runtime.progress import with_progress
+from episeal.storage import files
 
 COVERAGE = "manifests/coverage.json"
 NEEDED_KEYS = ("record_id", "split", GROUP, "path", "sha256")
@@ -32,7 +32,7 @@ def read_rows(root: Path) -> dict[str, list[Row]]:
     return manifests
 
 
-def check_rows(root: Path, packs: dict[str, Content], findings: Findings) -> dict[str, Row]:
+def check_rows(root: Path, packs: dict[str, FileHash], findings: Findings) -> dict[str, Row]:
     """Each pack must be in one split's manifest, with its hash. Returns the rows by path."""
     manifests, coverage = read_rows(root), files.read_json(root, COVERAGE)
     rows: dict[str, Row] = {}

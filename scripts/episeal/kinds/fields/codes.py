@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from episeal.formats.arrays.tree import Array
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.packs import Quantisation
+from episeal.recipe.packs import Quantisation
 
 INVALID_CODE, LARGEST_CODE = 0, 2**16 - 1
 BLOCK_VALUES = 2**16  # small enough that every intermediate stays in the processor's cache

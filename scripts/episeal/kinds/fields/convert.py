@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from episeal import files
 from episeal.formats.arrays.tree import brief, plain
 from episeal.kinds.contract import Job
 from episeal.kinds.fields import payload as names
@@ -23,8 +22,9 @@ from episeal.kinds.fields.source import FieldSource, as_json, open_source
 from episeal.kinds.fields.visual import check_pictures, views_of
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.packs import Quantisation
 from episeal.model.record import digest_of
+from episeal.recipe.packs import Quantisation
+from episeal.storage import files
 
 METADATA = "metadata.json"
 PREVIEW_SIDE = 128

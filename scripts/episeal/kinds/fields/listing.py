@@ -7,11 +7,11 @@ from episeal.kinds.fields.codes import INVALID_CODE
 from episeal.kinds.fields.payload import GZIP_LEVEL, PACK, Payload
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.packs import Listing
-from episeal.model.plan import Plan
+from episeal.model.names import suggestion
 from episeal.model.record import Record, digest_of
-from episeal.model.section import suggestion
-from episeal.model.splits import split_of
+from episeal.recipe.packs import Listing
+from episeal.recipe.splits import split_of
+from episeal.storage.plan import Plan
 
 GROUP = "physical_episode_group"
 PLACEHOLDER = re.compile(r"\{(\w+)\}")

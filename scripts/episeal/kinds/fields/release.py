@@ -2,7 +2,6 @@
 
 import json
 
-from episeal import files
 from episeal.kinds.contract import Build, Examined, Proof, Table
 from episeal.kinds.fields.check import COVERAGE, NEEDED_KEYS, check_rows, read_rows
 from episeal.kinds.fields.listing import GROUP, Row, column, pack_path, row_of
@@ -10,7 +9,8 @@ from episeal.kinds.fields.payload import PACK, Payload
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, some
 from episeal.model.layout import Feature
-from episeal.model.manifest import Content, Fingerprint, Shipped
+from episeal.model.manifest import FileHash, Fingerprint, Shipped
+from episeal.storage import files
 
 
 def _manifests(build: Build, rows: list[Row]) -> dict[str, list[Row]]:
@@ -84,7 +84,7 @@ def add_statistics(build: Build) -> None:
 
 def prove(build: Build, findings: Findings) -> Proof:
     packs = {
-        pack_path(record): Content(**record.files[PACK].model_dump(exclude={"changed_ns"})) for record in build.shipped
+        pack_path(record): FileHash(**record.files[PACK].model_dump(exclude={"changed_ns"})) for record in build.shipped
     }
     rows = check_rows(build.staging, packs, findings)
     payloads = [Payload.model_validate(record.payload) for record in build.shipped]

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from episeal import files
 from episeal.kinds.contract import Build
 from episeal.kinds.fields.check import COVERAGE
 from episeal.kinds.fields.payload import PACK, PREVIEW, Payload
 from episeal.model.findings import Finding
 from episeal.model.selection import spread
+from episeal.storage import files
 
 FIELDS_SHOWN = 80
 

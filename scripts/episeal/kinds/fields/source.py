@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal import files
 from episeal.formats import is_hdf5
 from episeal.formats.archives import unpack
 from episeal.formats.arrays.hdf5 import open_hdf5
@@ -17,8 +16,9 @@ from episeal.formats.arrays.tree import Array, Tree, plain
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.packs import Quantisation
-from episeal.model.section import suggestion
+from episeal.model.names import suggestion
+from episeal.recipe.packs import Quantisation
+from episeal.storage import files
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from episeal import files
 from episeal.formats.archives import unpack
 from episeal.kinds.contract import Job
 from episeal.kinds.fields import payload as names
@@ -13,6 +12,7 @@ from episeal.kinds.fields.payload import Payload
 from episeal.kinds.fields.source import as_json, open_source
 from episeal.model.codes import RECONVERT, Code
 from episeal.model.findings import BadInputError
+from episeal.storage import files
 
 
 def _require(holds: bool, what: str) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from episeal import files
 from episeal.kinds.fields.source import FieldSource
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.packs import Quantisation
+from episeal.recipe.packs import Quantisation
+from episeal.storage import files
 from episeal.video.images import read_picture
 
 SYNCHRONISATION = "visual/synchronization.json"

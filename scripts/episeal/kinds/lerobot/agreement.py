@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from episeal.kinds.lerobot import settling
+from episeal.kinds.lerobot import remedies
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, some
 from episeal.model.layout import Feature, Layout
@@ -63,7 +63,7 @@ ASPECTS: dict[str, Callable[[Feature], Any]] = {
 
 def report_differences(layouts: dict[str, Layout], findings: Findings) -> None:
     if rates := difference("fps", {record: layout.fps for record, layout in layouts.items()}):
-        findings.add(Code.SOURCE_MISMATCH, rates, remedy=settling.for_rates(layouts))
+        findings.add(Code.SOURCE_MISMATCH, rates, remedy=remedies.for_rates(layouts))
     for name in _union(layout.features for layout in layouts.values()):
         having = {record: layout.features[name] for record, layout in layouts.items() if name in layout.features}
         differences = [
@@ -79,7 +79,7 @@ def report_differences(layouts: dict[str, Layout], findings: Findings) -> None:
             ),
         ]
         if first := next(filter(None, differences), None):
-            findings.add(Code.SOURCE_MISMATCH, first, remedy=settling.for_feature(name, layouts))
+            findings.add(Code.SOURCE_MISMATCH, first, remedy=remedies.for_feature(name, layouts))
 
 
 def _union(mappings: Iterable[Iterable[str]]) -> list[str]:

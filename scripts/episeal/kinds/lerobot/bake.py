@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from episeal import files
 from episeal.formats.lerobot.writer import VIDEO_FILE_MIB
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.agreement import difference
 from episeal.kinds.lerobot.cutting import LONGEST_CUT_SECONDS
-from episeal.kinds.lerobot.lineup import Lineup, Member
+from episeal.kinds.lerobot.merge_order import Member, MergeOrder
 from episeal.kinds.lerobot.payload import BAKE
 from episeal.model.codes import Code
-from episeal.model.encoding import Encoding
 from episeal.model.findings import Findings
 from episeal.model.manifest import episode_id
+from episeal.recipe.encoding import Encoding
+from episeal.storage import files
 
 FILE = "meta/bake.json"
 
@@ -28,11 +28,11 @@ def _leaves(value: Any, path: str) -> dict[str, Any]:
     return {name: leaf for inner, part in parts.items() for name, leaf in _leaves(part, inner).items()}
 
 
-def report_controllers(lineup: Lineup, findings: Findings) -> None:
+def report_controllers(order: MergeOrder, findings: Findings) -> None:
     """Equal actions mean different things under different controllers."""
     laws = {
         record: _leaves(bake["controller"], "controller") | {"control_space": bake["control_space"]}
-        for record, payload in lineup.payloads.items()
+        for record, payload in order.payloads.items()
         if (bake := payload.documents.get(BAKE))
     }
     first = next(iter(laws.values()), {})
@@ -68,18 +68,18 @@ def _encoder(build: Build, members: list[Member], fps: float) -> dict[str, Any]:
     }
 
 
-def write_bake(build: Build, lineup: Lineup) -> None:
-    baked = [(member, bake) for member in lineup.members if (bake := member.payload.documents.get(BAKE))]
+def write_bake(build: Build, order: MergeOrder) -> None:
+    baked = [(member, bake) for member in order.members if (bake := member.payload.documents.get(BAKE))]
     if not baked:
         return
-    first, fps, members = baked[0][1], lineup.layout.fps, [member for member, _ in baked]
+    first, fps, members = baked[0][1], order.layout.fps, [member for member, _ in baked]
     looks = list(dict.fromkeys(member.kept.look for member in members))
     longest = max(member.kept.frames for member in members) / fps
     content = {
         "control_space": first["control_space"],
         "control_freq_hz": float(fps),
         "origin": ["sim"],
-        "robot_type": lineup.layout.robot_type,
+        "robot_type": order.layout.robot_type,
         **{key: first[key] for key in ("state_names", "action_names", "state_parts", "action_parts")},
         "gripper": "closedness in [0,1]: 0 = fully open, 1 = fully closed",
         "idle_filter": {
@@ -89,12 +89,12 @@ def write_bake(build: Build, lineup: Lineup) -> None:
         "video_encoder": _encoder(build, members, fps),
         "video_files": {"max_seconds": LONGEST_CUT_SECONDS, "size_mb": VIDEO_FILE_MIB, "longest_s": longest},
         "workers": None,
-        "raw_command": "raw_command" in lineup.layout.features,
+        "raw_command": "raw_command" in order.layout.features,
         "controller": first["controller"],
         "mid_solve_controller_changes": list(
             dict.fromkeys(_folder(m) for m, bake in baked if bake["controller_changes"])
         ),
-        "episodes": [_folder(member) for member in lineup.members],
+        "episodes": [_folder(member) for member in order.members],
         "git_shas": sorted({bake["git_sha"] for _, bake in baked}),
         "created": build.plan.date,
     }

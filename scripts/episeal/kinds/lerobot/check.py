@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from episeal.checks.fingerprints import check_fingerprint
-from episeal.checks.pictures import Pictures, Sample
+from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.quality import Quality
 from episeal.checks.statistics import check_camera_statistics
-from episeal.checks.survey import Sound, Survey
+from episeal.checks.survey import CheckedEpisode, Survey
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.reader import open_recording
 from episeal.kinds.contract import Examined
@@ -15,9 +15,9 @@ from episeal.model.codes import Code
 from episeal.model.episode import Reading, Recording
 from episeal.model.findings import Findings, counted
 from episeal.model.manifest import Fingerprint, Manifest, Shipped
-from episeal.model.source import Source
-from episeal.parallel import in_order
-from episeal.progress import with_progress
+from episeal.recipe.source import Source
+from episeal.runtime.parallel import in_order
+from episeal.runtime.progress import with_progress
 from episeal.statistics.pictures import Histogram, accumulate
 
 ROW_CHECKS = [
@@ -49,9 +49,9 @@ def picture_checks(*, full: bool) -> tuple[list[str], list[str]]:
 
 
 def check_against_source(
-    recording: Recording, sound: Sound, found: Fingerprint, shipped: list[Shipped], findings: Findings
+    recording: Recording, current: CheckedEpisode, found: Fingerprint, shipped: list[Shipped], findings: Findings
 ) -> None:
-    episode = sound.episode
+    episode = current.episode
     if episode.number < len(shipped):
         files = {camera: recording.name_of(window.path) for camera, window in episode.windows.items()}
         check_fingerprint(found, shipped[episode.number], {"": episode.file, **files}, findings)
@@ -74,14 +74,14 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
         findings.add(Code.EPISODES_INVALID, "the table lists no episode", file="meta")
 
     def all_pictures() -> Iterator[Pictures]:
-        for sound in with_progress(survey, len(recording.lengths), "episodes checked"):
-            episode = sound.episode
-            quality.add(sound, sound.fingerprint.pictures)
+        for current in with_progress(survey, len(recording.lengths), "episodes checked"):
+            episode = current.episode
+            quality.add(current, current.fingerprint.pictures)
             if manifest:
-                check_against_source(recording, sound, sound.fingerprint, manifest.episodes, findings)
+                check_against_source(recording, current, current.fingerprint, manifest.episodes, findings)
             for camera, feature in layout.cameras.items():
                 packets, start = (
-                    sound.packets.get(camera),
+                    current.packets.get(camera),
                     episode.windows[camera].start if camera in episode.windows else 0,
                 )
                 source, file = (packets, packets.name) if packets else (episode.rows[camera], episode.file)
@@ -90,7 +90,7 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     cameras: dict[str, Histogram] = {}
     for pictures, outcome in in_order(lambda item: (item, item.sample(full=full)), all_pictures(), threads):
         pictures.report(outcome, findings)
-        if isinstance(outcome, Sample) and not pictures.feature.is_depth:
+        if isinstance(outcome, PictureSample) and not pictures.feature.is_depth:
             accumulate(cameras, pictures.camera, outcome.histogram)
     quality.finish(survey.finish().exact)
     for file, stored in recording.statistics.overall.items() if recording.statistics and survey.complete else ():
@@ -108,7 +108,7 @@ def _examined(recording: Recording, survey: Survey, *, full: bool, sealed: bool)
     if survey.complete:
         examined.checked.append("the stored statistics against the data")
     else:
-        faulty = len(recording.lengths) - survey.sound_episodes
+        faulty = len(recording.lengths) - survey.checked_episodes
         rest = f", and {counted(faulty, 'episode')} beyond the first fault of each" if faulty else ""
         examined.not_checked.append(f"overall statistics{rest}")
     if sealed:

@@ -9,13 +9,13 @@ from episeal.checks.survey import Survey
 from episeal.checks.windows import VideoFile
 from episeal.kinds.contract import Job
 from episeal.kinds.lerobot.cutting import LONGEST_WHOLE_SECONDS, plan_cuts
-from episeal.kinds.lerobot.encoder import ClipEncoder, Order
+from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
 from episeal.kinds.lerobot.payload import Clip, Kept, clip_name
 from episeal.model.codes import Code
-from episeal.model.encoding import Encoding
 from episeal.model.episode import PictureStream, Recording, Window
 from episeal.model.findings import counted
 from episeal.model.layout import Layout
+from episeal.recipe.encoding import Encoding
 from episeal.video.cut import copy_spans
 from episeal.video.decode import pictures_at
 from episeal.video.packets import Packets
@@ -32,13 +32,13 @@ def carry_videos(
 ) -> None:
     """Fills in the `clips` of the kept episodes."""
     users: dict[tuple[str, Path], list[tuple[Kept, range]]] = defaultdict(list)
-    orders = []
+    requests = []
     for episode in kept:
         for camera, video in videos[episode.number].items():
             if isinstance(video, Window):
                 users[camera, video.path].append((episode, range(video.start, video.start + episode.frames)))
             else:
-                orders.append(Order(episode, camera, video, job.dataset.encoding or Encoding()))
+                requests.append(ClipRequest(episode, camera, video, job.dataset.encoding or Encoding()))
     for (camera, path), windows in users.items():
         file = survey.videos.seen[path]
         # Pictures of episodes that are left out should not ship inside a neighbour's file, and damaged ones must not.
@@ -53,14 +53,17 @@ def carry_videos(
                 windows,
                 only_kept=holds_lost and bool(job.findings.faulty_episodes),
             )
-            for order in uncut:
+            for request in uncut:
                 job.findings.add(
-                    Code.VIDEO_REENCODED, f"`{camera}` was encoded again", episode=order.episode.number, file=file.name
+                    Code.VIDEO_REENCODED,
+                    f"`{camera}` was encoded again",
+                    episode=request.episode.number,
+                    file=file.name,
                 )
-            orders += uncut
+            requests += uncut
         else:
             _pass(job, camera, path, file, windows)
-    encoder.fulfil(orders, recording.layout)
+    encoder.fulfil(requests, recording.layout)
 
 
 def _carried(episode: Kept, camera: str, source: str, frames: range, **where: Any) -> Clip:
@@ -79,7 +82,7 @@ def _pass(job: Job, camera: str, path: Path, file: VideoFile, windows: list[tupl
 
 def _cut(
     job: Job, layout: Layout, camera: str, packets: Packets, windows: list[tuple[Kept, range]], *, only_kept: bool
-) -> list[Order]:
+) -> list[ClipRequest]:
     """Returns what cannot be copied."""
     by_number = {episode.number: (episode, frames) for episode, frames in windows}
     frames_of = {number: frames for number, (_, frames) in by_number.items()}
@@ -97,7 +100,7 @@ def _cut(
     return [_second_generation(layout, camera, packets, *by_number[number]) for number in to_encode]
 
 
-def _second_generation(layout: Layout, camera: str, packets: Packets, episode: Kept, frames: range) -> Order:
+def _second_generation(layout: Layout, camera: str, packets: Packets, episode: Kept, frames: range) -> ClipRequest:
     read = partial(pictures_at, packets, frames, depth=layout.features[camera].is_depth)
     encoding = second_generation(packets)
-    return Order(episode, camera, PictureStream(read, [frames.start, frames.stop], packets.name), encoding)
+    return ClipRequest(episode, camera, PictureStream(read, [frames.start, frames.stop], packets.name), encoding)

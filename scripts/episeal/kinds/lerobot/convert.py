@@ -5,9 +5,8 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
-from episeal import parquet
 from episeal.checks.statistics import Described
-from episeal.checks.survey import Sound, Survey
+from episeal.checks.survey import CheckedEpisode, Survey
 from episeal.formats import open_recording
 from episeal.kinds.contract import Job
 from episeal.kinds.lerobot.clips import carry_videos
@@ -25,8 +24,9 @@ from episeal.model.codes import Code
 from episeal.model.columns import arrow_type
 from episeal.model.episode import Reading, Recording, Statistics
 from episeal.model.layout import Layout
-from episeal.progress import with_progress
+from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import MOMENTS
+from episeal.storage import parquet
 
 SHAPING = (choose_episodes, rename_features, reorder_channels, rewrite_tasks, reframe)
 
@@ -51,10 +51,10 @@ def convert(job: Job, encoder: ClipEncoder | None = None) -> None:
     kept: list[Kept] = []
     videos = {}
     with job.files.creating(ROWS) as path, closing(parquet.RowWriter(path, schema, compress=False)) as writer:
-        for sound in with_progress(survey, len(recording.lengths), f"{job.record.id}: episodes read"):
-            writer.write(_rows(sound, schema))
-            kept.append(_kept(sound, first_row=kept[-1].rows.stop if kept else 0))
-            videos[sound.episode.number] = sound.episode.videos
+        for checked in with_progress(survey, len(recording.lengths), f"{job.record.id}: episodes read"):
+            writer.write(_rows(checked, schema))
+            kept.append(_kept(checked, first_row=kept[-1].rows.stop if kept else 0))
+            videos[checked.episode.number] = checked.episode.videos
     job.findings.forget(recording.filtered)
     described = survey.finish()
     carry_videos(job, recording, survey, kept, videos, encoder)
@@ -71,21 +71,21 @@ def _row_schema(layout: Layout) -> pa.Schema:
     return pa.schema([*values, *((name, pa.string()) for name in layout.labels), (MEASURED_TIME, pa.float64())])
 
 
-def _rows(sound: Sound, schema: pa.Schema) -> pa.Table:
-    episode = sound.episode
-    times = pa.nulls(episode.frames, pa.float64()) if sound.drift is None else pa.array(episode.counters["timestamp"])
+def _rows(checked: CheckedEpisode, schema: pa.Schema) -> pa.Table:
+    episode = checked.episode
+    times = pa.nulls(episode.frames, pa.float64()) if checked.drift is None else pa.array(episode.counters["timestamp"])
     return pa.Table.from_arrays([*episode.rows.select(schema.names[:-1]).columns, times], schema=schema)
 
 
-def _kept(sound: Sound, first_row: int) -> Kept:
-    episode = sound.episode
+def _kept(checked: CheckedEpisode, first_row: int) -> Kept:
+    episode = checked.episode
     return Kept(
         number=episode.number,
         first_row=first_row,
         frames=episode.frames,
         tasks=episode.tasks,
-        fingerprint=sound.fingerprint,
-        drift=sound.drift,
+        fingerprint=checked.fingerprint,
+        drift=checked.drift,
         source_file=episode.file,
         notes=episode.notes,
         look=episode.look,

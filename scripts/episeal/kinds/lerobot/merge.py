@@ -9,31 +9,31 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from episeal import files, parquet
 from episeal.checks.rig import RigChecks
 from episeal.formats.lerobot.writer import write_dataset
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.agreement import report_differences
 from episeal.kinds.lerobot.bake import report_controllers, write_bake
-from episeal.kinds.lerobot.lineup import Lineup, Member
+from episeal.kinds.lerobot.merge_order import Member, MergeOrder
 from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, SPLIT
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, Window
 from episeal.model.findings import Findings, some
-from episeal.model.section import suggestion
-from episeal.progress import with_progress
+from episeal.model.names import suggestion
+from episeal.runtime.progress import with_progress
+from episeal.storage import files, parquet
 
 MEASURED_TIMES = "provenance/measured_times.parquet"
 TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int64()), ("timestamp", pa.float64())])
 
 
 def admit(build: Build, findings: Findings) -> None:
-    lineup, dataset = Lineup(build), build.plan.dataset
+    order, dataset = MergeOrder(build), build.plan.dataset
     features = dict.fromkeys(name for record in build.records for name in record.origin.get("features", ()))
     known = features | dict.fromkeys(
         name for entry in build.plan.entries for name in build.plan.source_of(entry).rename.values()
     )
-    _report_unused_settings(build, lineup, list(features), findings)
+    _report_unused_settings(build, order, list(features), findings)
     for name in dict.fromkeys(
         [
             *dataset.drop_features,
@@ -43,18 +43,18 @@ def admit(build: Build, findings: Findings) -> None:
         if name not in known:
             message = f"`drop_features` has `{name}`, which no source has: {suggestion(name, known)}"
             findings.add(Code.SOURCE_SETTING, message, remedy="Correct it, or remove it.")
-    report_differences(lineup.layouts, findings)
-    report_controllers(lineup, findings)
+    report_differences(order.layouts, findings)
+    report_controllers(order, findings)
     if not findings.faulty_episodes:
-        lineup.report_disagreements(findings)
-        _report_codecs(lineup, findings)
+        order.report_disagreements(findings)
+        _report_codecs(order, findings)
         with findings.catching():
-            RigChecks(dataset.check, lineup.layout)
+            RigChecks(dataset.check, order.layout)
 
 
-def _report_unused_settings(build: Build, lineup: Lineup, features: list[str], findings: Findings) -> None:
+def _report_unused_settings(build: Build, order: MergeOrder, features: list[str], findings: Findings) -> None:
     """A setting that changes nothing in any record is probably mistyped."""
-    cameras = dict.fromkeys(camera for layout in lineup.layouts.values() for camera in layout.cameras)
+    cameras = dict.fromkeys(camera for layout in order.layouts.values() for camera in layout.cameras)
     for pattern in build.plan.dataset.resize:
         if not fnmatch.filter(cameras, pattern):
             findings.add(
@@ -62,7 +62,7 @@ def _report_unused_settings(build: Build, lineup: Lineup, features: list[str], f
             )
     seen = {
         text
-        for payload in lineup.payloads.values()
+        for payload in order.payloads.values()
         for kept in payload.episodes
         for text in kept.notes.get("source_tasks", kept.tasks)
     }
@@ -77,7 +77,7 @@ def _report_unused_settings(build: Build, lineup: Lineup, features: list[str], f
             findings.add(
                 Code.SETTING_UNUSED, f"`rename` has `{name}`, which no source has: {suggestion(name, features)}"
             )
-    for name, members in lineup.splits.items():
+    for name, members in order.splits.items():
         if not members:
             findings.add(
                 Code.SETTING_UNUSED,
@@ -86,10 +86,10 @@ def _report_unused_settings(build: Build, lineup: Lineup, features: list[str], f
             )
 
 
-def _report_codecs(lineup: Lineup, findings: Findings) -> None:
-    for camera in lineup.layout.videos:
+def _report_codecs(order: MergeOrder, findings: Findings) -> None:
+    for camera in order.layout.videos:
         users: dict[str, dict[str, None]] = defaultdict(dict)
-        for member in lineup.members:
+        for member in order.members:
             users[member.payload.streams[member.kept.clips[camera].file].codec][member.record.id] = None
         if len(users) > 1:
             sides = "; ".join(f"{codec} in {some(list(records))}" for codec, records in users.items())
@@ -97,26 +97,26 @@ def _report_codecs(lineup: Lineup, findings: Findings) -> None:
 
 
 def merge(build: Build) -> None:
-    lineup = Lineup(build)
+    order = MergeOrder(build)
     # Clips go by record and name here: two records with equal bytes must still get a file each.
     clips = {
-        Path(record.id, name): (record, name) for record in build.shipped for name in lineup.payloads[record.id].streams
+        Path(record.id, name): (record, name) for record in build.shipped for name in order.payloads[record.id].streams
     }
     episodes = with_progress(
-        _episodes(build, lineup.members), len(lineup.members), f"{build.plan.dataset.name}: episodes merged"
+        _episodes(build, order.members), len(order.members), f"{build.plan.dataset.name}: episodes merged"
     )
     # info.json can name only ranges, and must not call held-out episodes `train`.
-    split = "all" if lineup.splits else "train"
+    split = "all" if order.splits else "train"
     write_dataset(
         build.staging,
-        lineup.layout,
+        order.layout,
         episodes,
         lambda clip, name: build.link(*clips[clip], name),
-        lineup.documents,
+        order.documents,
         split,
     )
-    write_bake(build, lineup)
-    for name, members in lineup.splits.items():
+    write_bake(build, order)
+    for name, members in order.splits.items():
         files.write_json(build.staging / SPLIT.format(name), members)
 
 

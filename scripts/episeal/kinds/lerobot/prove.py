@@ -3,14 +3,13 @@
 from collections import Counter
 from typing import Any
 
-from episeal import files
 from episeal.checks.quality import Quality
 from episeal.checks.rig import RigChecks
 from episeal.checks.survey import Survey
 from episeal.formats.lerobot import paths
 from episeal.kinds.contract import Build, Examined, Proof, Table
 from episeal.kinds.lerobot import check
-from episeal.kinds.lerobot.lineup import Lineup, Member
+from episeal.kinds.lerobot.merge_order import Member, MergeOrder
 from episeal.kinds.lerobot.payload import SPLIT
 from episeal.kinds.lerobot.validation import validation_of
 from episeal.model.codes import Code
@@ -18,7 +17,8 @@ from episeal.model.episode import Episode, Recording
 from episeal.model.findings import Findings, counted
 from episeal.model.layout import Layout
 from episeal.model.manifest import Shipped
-from episeal.progress import with_progress
+from episeal.runtime.progress import with_progress
+from episeal.storage import files
 
 # Without `configs`, `datasets.load_dataset` would take every parquet and JSON file for data.
 CARD_HEADER: dict[str, Any] = {
@@ -32,23 +32,23 @@ CARD_HEADER: dict[str, Any] = {
 
 
 def prove(build: Build, findings: Findings) -> Proof:
-    lineup = Lineup(build)
-    layout, members = lineup.layout, lineup.members
+    order = MergeOrder(build)
+    layout, members = order.layout, order.members
     shipped = [_shipped(index, member) for index, member in enumerate(members)]
-    _note_splits(build, lineup, shipped, findings)
+    _note_splits(build, order, shipped, findings)
     recording = check.open_release(build.staging, layout.labels, findings)
     # Video was scanned and decoded when its record was made. What is left to prove is that the episode
     # table leads to those same frames of those same files.
     survey = Survey(recording, findings, staged=True, scratch=build.plan.folder, threads=build.threads)
     quality, rig = Quality(recording, findings), RigChecks(build.plan.dataset.check, layout)
-    for sound in with_progress(survey, len(members), f"{build.plan.dataset.name}: episodes proved"):
-        pictures = sound.fingerprint.pictures | _packets_at(
-            build, recording, sound.episode, members[sound.episode.number]
+    for checked in with_progress(survey, len(members), f"{build.plan.dataset.name}: episodes proved"):
+        pictures = checked.fingerprint.pictures | _packets_at(
+            build, recording, checked.episode, members[checked.episode.number]
         )
-        found = sound.fingerprint.model_copy(update={"pictures": pictures})
-        check.check_against_source(recording, sound, found, shipped, findings)
-        quality.add(sound, pictures)
-        rig.add(sound.episode)
+        found = checked.fingerprint.model_copy(update={"pictures": pictures})
+        check.check_against_source(recording, checked, found, shipped, findings)
+        quality.add(checked, pictures)
+        rig.add(checked.episode)
     check.check_episode_count(recording, shipped, findings)
     described = survey.finish()
     quality.finish(described.exact)
@@ -59,28 +59,26 @@ def prove(build: Build, findings: Findings) -> Proof:
         "frame": frames,
         "task": files.read_json(build.staging, paths.INFO)["total_tasks"],
     }
-    validation = validation_of(build, lineup, recording, described, rig.finish(findings)) if survey.complete else {}
+    validation = validation_of(build, order, recording, described, rig.finish(findings)) if survey.complete else {}
     examined = _examined(build, layout, counts)
     if drift := validation.get("max_timestamp_drift_s"):
         examined.highlights.append(f"Timestamps were put on the frame grid; the largest drift was {drift:.3f} s.")
     if psnr := validation.get("worst_psnr_db"):
         examined.highlights.append(f"Every encoded picture was compared with its source; the worst has {psnr:.1f} dB.")
-    if lineup.duplicates:
-        examined.highlights.append(f"Left out as duplicates: {counted(len(lineup.duplicates), 'episode')}.")
-    if lineup.splits:
+    if order.duplicates:
+        examined.highlights.append(f"Left out as duplicates: {counted(len(order.duplicates), 'episode')}.")
+    if order.splits:
         examined.highlights.append(
-            f"Splits: {', '.join(f'{len(members):,} {name}' for name, members in lineup.splits.items())}."
+            f"Splits: {', '.join(f'{len(members):,} {name}' for name, members in order.splits.items())}."
         )
         examined.not_checked.append("the training split's statistics, which were computed once")
     card = {
         "header": CARD_HEADER,
         "layout": layout,
-        "splits": list(lineup.splits),
+        "splits": list(order.splits),
         "tasks": Counter(task for episode in shipped for task in episode.tasks),
     }
-    return Proof(
-        examined, shipped, {"labels": layout.labels}, validation, card, frames_table(layout), lineup.duplicates
-    )
+    return Proof(examined, shipped, {"labels": layout.labels}, validation, card, frames_table(layout), order.duplicates)
 
 
 def frames_table(layout: Layout) -> dict[str, Table]:
@@ -92,11 +90,11 @@ def frames_table(layout: Layout) -> dict[str, Table]:
     return {"frames": Table("data/*/*.parquet", plain)}
 
 
-def _note_splits(build: Build, lineup: Lineup, shipped: list[Shipped], findings: Findings) -> None:
+def _note_splits(build: Build, order: MergeOrder, shipped: list[Shipped], findings: Findings) -> None:
     """From the written lists, which must hold each episode once, and equal values in one split."""
-    listed = [(index, name) for name in lineup.splits for index in files.read_json(build.staging, SPLIT.format(name))]
+    listed = [(index, name) for name in order.splits for index in files.read_json(build.staging, SPLIT.format(name))]
     groups = {(shipped[index].fingerprint.rows, name) for index, name in listed}
-    if lineup.splits and (
+    if order.splits and (
         sorted(index for index, _ in listed) != list(range(len(shipped))) or len(dict(groups)) < len(groups)
     ):
         findings.add(Code.LISTING_INVALID, "the splits do not part the episodes cleanly", file="meta/splits")

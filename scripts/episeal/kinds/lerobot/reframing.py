@@ -20,10 +20,10 @@ from episeal.kinds.lerobot.agreement import ENCODER_KEYS
 from episeal.kinds.lerobot.shaping import each_episode
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
-from episeal.model.encoding import Encoding
 from episeal.model.episode import Episode, PictureStream, Recording, Window
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature
+from episeal.recipe.encoding import Encoding
 from episeal.video.decode import pictures_at
 from episeal.video.images import read_picture
 from episeal.video.packets import Packets

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from episeal import files
 from episeal.formats.lerobot import paths
 from episeal.kinds.contract import Build
-from episeal.kinds.lerobot.lineup import Lineup
+from episeal.kinds.lerobot.merge_order import MergeOrder
 from episeal.kinds.lerobot.statistics import DISTRIBUTIONS
 from episeal.kinds.lerobot.validation import claimed_moments
 from episeal.model.findings import Finding
 from episeal.model.manifest import episode_id
-from episeal.model.results import VALIDATION
 from episeal.model.selection import spread
 from episeal.statistics.exact import MOMENTS
+from episeal.storage import files
+from episeal.storage.results import VALIDATION
 
 PICTURE_BYTES = 7 * 2**20
 EPISODES_LISTED = 20_000
@@ -26,25 +26,25 @@ LENGTH_BINS = 30
 
 
 def report(build: Build, findings: list[Finding], release: Path | None) -> dict[str, Any]:
-    lineup = Lineup(build)
-    lengths = [member.kept.frames for member in lineup.members] or [0]
+    order = MergeOrder(build)
+    lengths = [member.kept.frames for member in order.members] or [0]
     bins = np.linspace(min(lengths), max(lengths) + 1, min(LENGTH_BINS, max(lengths) - min(lengths) + 1) + 1)
     return {
-        "episodes": _episodes(lineup, findings),
-        "episode_count": len(lineup.members),
+        "episodes": _episodes(order, findings),
+        "episode_count": len(order.members),
         "lengths": {
             "counts": np.histogram(lengths, bins)[0].tolist(),
             "min": min(lengths),
             "max": max(lengths),
             "median": float(np.median(lengths)),
         },
-        "tasks": Counter(task for member in lineup.members for task in member.kept.tasks).most_common(),
-        "features": list(_features(build, lineup, release)) if release else [],
+        "tasks": Counter(task for member in order.members for task in member.kept.tasks).most_common(),
+        "features": list(_features(build, order, release)) if release else [],
         "rig": _rig(build, release) if release else {},
     }
 
 
-def _episodes(lineup: Lineup, findings: list[Finding]) -> list[dict[str, Any]]:
+def _episodes(order: MergeOrder, findings: list[Finding]) -> list[dict[str, Any]]:
     codes: dict[tuple[str | None, int | None], dict[str, None]] = defaultdict(dict)
     for finding in findings:
         if finding.severity != "repair":
@@ -58,35 +58,35 @@ def _episodes(lineup: Lineup, findings: list[Finding]) -> list[dict[str, Any]]:
             "codes": [*codes[member.record.id, member.kept.number], *codes[None, index]],
             "pictures": {},
         }
-        for index, member in enumerate(lineup.members[:EPISODES_LISTED])
+        for index, member in enumerate(order.members[:EPISODES_LISTED])
     ]
-    for index in _pictured(lineup, episodes):
-        member = lineup.members[index]
-        episodes[index]["pictures"] = lineup.samples(member).thumbnails(member.position)
+    for index in _pictured(order, episodes):
+        member = order.members[index]
+        episodes[index]["pictures"] = order.samples(member).thumbnails(member.position)
     sizes = np.cumsum([sum(map(len, sum(episode["pictures"].values(), ()))) for episode in episodes])
     for index in np.flatnonzero(sizes > 1.25 * PICTURE_BYTES).tolist():
         episodes[index]["pictures"] = {}
     return episodes
 
 
-def _pictured(lineup: Lineup, episodes: list[dict[str, Any]]) -> list[int]:
+def _pictured(order: MergeOrder, episodes: list[dict[str, Any]]) -> list[int]:
     """As many episodes as the page has room for: half for those with findings, the rest evenly spread."""
-    filmed = [index for index in range(len(episodes)) if lineup.members[index].payload.layout.cameras]
+    filmed = [index for index in range(len(episodes)) if order.members[index].payload.layout.cameras]
     if not filmed:
         return []
-    probes = [lineup.members[index] for index in spread(filmed, 8)]
+    probes = [order.members[index] for index in spread(filmed, 8)]
     size = np.mean(
-        [sum(map(len, sum(lineup.samples(member).thumbnails(member.position).values(), ()))) for member in probes]
+        [sum(map(len, sum(order.samples(member).thumbnails(member.position).values(), ()))) for member in probes]
     )
     room = int(PICTURE_BYTES / size)
     flagged = spread([index for index in filmed if episodes[index]["codes"]], room // 2)
     return sorted({*flagged, *spread(filmed, room - len(flagged))})
 
 
-def _features(build: Build, lineup: Lineup, release: Path) -> Iterator[dict[str, Any]]:
+def _features(build: Build, order: MergeOrder, release: Path) -> Iterator[dict[str, Any]]:
     statistics, distributions = files.read_json(release, paths.STATS), build.note(DISTRIBUTIONS)
-    claimed, room = claimed_moments(lineup), CHANNELS_DRAWN
-    for name, feature in lineup.layout.measurements.items():
+    claimed, room = claimed_moments(order), CHANNELS_DRAWN
+    for name, feature in order.layout.measurements.items():
         after, before = statistics[name], claimed.get(name)
         channels = [
             {

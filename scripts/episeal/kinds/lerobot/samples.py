@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from episeal import parquet
 from episeal.kinds.lerobot.payload import SAMPLES
 from episeal.model.columns import as_lists
 from episeal.statistics.pictures import Histogram
+from episeal.storage import parquet
 
 SCHEMA = pa.schema(
     [

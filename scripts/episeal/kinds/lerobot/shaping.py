@@ -15,7 +15,7 @@ from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.episode import Episode, Recording, Statistics, StoredStatistics
 from episeal.model.findings import BadInputError
 from episeal.model.layout import TASK_COLUMN
-from episeal.model.section import suggestion
+from episeal.model.names import suggestion
 
 Value = TypeVar("Value")
 

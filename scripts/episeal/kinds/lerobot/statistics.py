@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from episeal.formats.lerobot.writer import write_episode_statistics, write_statistics
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.check import open_release
-from episeal.kinds.lerobot.lineup import Lineup
+from episeal.kinds.lerobot.merge_order import MergeOrder
 from episeal.kinds.lerobot.payload import TRAIN_STATISTICS
 from episeal.model.findings import Findings
 from episeal.model.layout import Layout
-from episeal.model.splits import TRAIN
-from episeal.progress import with_progress
+from episeal.recipe.splits import TRAIN
+from episeal.runtime.progress import with_progress
 from episeal.statistics import exact
 from episeal.statistics.pictures import Histogram, accumulate
 
@@ -52,17 +52,17 @@ class _Totals:
 
 
 def add_statistics(build: Build) -> None:
-    lineup, whole, training = Lineup(build), _Totals(build), _Totals(build)
-    layout, for_training = lineup.layout, set(lineup.splits.get(TRAIN, ()))
+    order, whole, training = MergeOrder(build), _Totals(build), _Totals(build)
+    layout, for_training = order.layout, set(order.splits.get(TRAIN, ()))
     merged = open_release(build.staging, layout.labels, Findings())
 
     def of_episodes() -> Iterator[dict[str, exact.Summary]]:
         episodes = with_progress(
-            merged.episodes(), len(lineup.members), f"{build.plan.dataset.name}: episodes described"
+            merged.episodes(), len(order.members), f"{build.plan.dataset.name}: episodes described"
         )
-        for episode, member in zip(episodes, lineup.members, strict=True):
+        for episode, member in zip(episodes, order.members, strict=True):
             columns = exact.numeric_columns(episode, layout)
-            histograms = lineup.samples(member).histograms(member.position) if layout.cameras else {}
+            histograms = order.samples(member).histograms(member.position) if layout.cameras else {}
             for totals in (whole, training) if episode.number in for_training else (whole,):
                 totals.add(episode.frames, columns, histograms)
             summaries = {name: exact.describe(values, episode.frames) for name, values in columns.items()}

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from episeal import files
 from episeal.checks.statistics import Described
 from episeal.formats.lerobot import paths
 from episeal.kinds.contract import Build
-from episeal.kinds.lerobot.lineup import Lineup
+from episeal.kinds.lerobot.merge_order import MergeOrder
 from episeal.model.episode import Recording
 from episeal.model.layout import Layout
 from episeal.statistics.exact import MOMENTS, Summary
 from episeal.statistics.pooling import pool
+from episeal.storage import files
 
 
-def claimed_moments(lineup: Lineup) -> dict[str, Summary]:
+def claimed_moments(order: MergeOrder) -> dict[str, Summary]:
     """What pooling the sources' stored statistics would have given, for features that some source described."""
-    payloads = lineup.payloads.values()
+    payloads = order.payloads.values()
     return {
         name: pool(
             [
@@ -29,7 +29,7 @@ def claimed_moments(lineup: Lineup) -> dict[str, Summary]:
                 for payload in payloads
             ]
         )
-        for name in lineup.layout.measurements
+        for name in order.layout.measurements
         if any(name in payload.claimed_errors for payload in payloads)
     }
 
@@ -39,12 +39,12 @@ def _shape(layout: Layout, frames: int, *names: str) -> list[int] | None:
 
 
 def validation_of(
-    build: Build, lineup: Lineup, recording: Recording, described: Described, rig: dict[str, Any]
+    build: Build, order: MergeOrder, recording: Recording, described: Described, rig: dict[str, Any]
 ) -> dict[str, Any]:
-    layout, exact = lineup.layout, described.exact
+    layout, exact = order.layout, described.exact
     frames = int(exact["index"]["count"][0])
-    decoded = _decoded_shapes(lineup)
-    clips = [clip for member in lineup.members for clip in member.kept.clips.values()]
+    decoded = _decoded_shapes(order)
+    clips = [clip for member in order.members for clip in member.kept.clips.values()]
     return {
         "episodes": len(recording.lengths),
         "frames": frames,
@@ -57,7 +57,7 @@ def validation_of(
         "all_finite": all(np.isfinite([summary["min"], summary["max"]]).all() for summary in exact.values()),
         "stats_pre_repair_max_abs_error": {
             name: {key: float(np.abs(claimed[key] - exact[name][key]).max()) for key in MOMENTS}
-            for name, claimed in claimed_moments(lineup).items()
+            for name, claimed in claimed_moments(order).items()
         },
         "stats_final_max_abs_error": {
             name: {key: described.errors[name][key] for key in MOMENTS}
@@ -66,21 +66,21 @@ def validation_of(
         },
         "stats_repaired_from_merged_parquets": True,
         "stats_stored_max_abs_error_by_source": {
-            record: payload.claimed_errors for record, payload in lineup.payloads.items()
+            record: payload.claimed_errors for record, payload in order.payloads.items()
         },
         **rig,
-        "max_timestamp_drift_s": max((member.kept.drift or 0.0 for member in lineup.members), default=0.0),
+        "max_timestamp_drift_s": max((member.kept.drift or 0.0 for member in order.members), default=0.0),
         "worst_psnr_db": min((clip.psnr for clip in clips if clip.psnr is not None), default=None),
-        "videos": {camera: _videos(lineup, camera) for camera in layout.videos},
+        "videos": {camera: _videos(order, camera) for camera in layout.videos},
         "decoded_boundary_frames": len(decoded),
         "decoded_shapes": decoded,
         "stats_sha256": files.sha256_of(build.staging / paths.STATS),
     }
 
 
-def _videos(lineup: Lineup, camera: str) -> dict[str, Any]:
+def _videos(order: MergeOrder, camera: str) -> dict[str, Any]:
     streams, made, hashes_match = {}, defaultdict(set), True
-    for member in lineup.members:
+    for member in order.members:
         record, clip = member.record, member.kept.clips[camera]
         streams[record.id, clip.file] = member.payload.streams[clip.file]
         made[clip.made].add((record.id, clip.file))
@@ -96,10 +96,10 @@ def _videos(lineup: Lineup, camera: str) -> dict[str, Any]:
     }
 
 
-def _decoded_shapes(lineup: Lineup) -> dict[str, dict[str, list[int]]]:
+def _decoded_shapes(order: MergeOrder) -> dict[str, dict[str, list[int]]]:
     """By global index, channels first, as lerobot returns pictures."""
     decoded, first = {}, 0
-    for member in lineup.members if lineup.layout.cameras else ():
+    for member in order.members if order.layout.cameras else ():
         shapes = {camera: [shape[2], *shape[:2]] for camera, shape in member.payload.decoded_shapes.items()}
         decoded[str(first)] = decoded[str(first + member.kept.frames - 1)] = shapes
         first += member.kept.frames

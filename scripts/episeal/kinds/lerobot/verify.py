@@ -5,8 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
-from episeal import parquet
-from episeal.checks.pictures import Pictures, Sample
+from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.statistics import check_camera_statistics
 from episeal.checks.windows import VideoFiles, check_window
 from episeal.kinds.contract import Job
@@ -15,9 +14,10 @@ from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload
 from episeal.model.codes import Code
 from episeal.model.episode import Window
 from episeal.model.findings import BadInputError
-from episeal.parallel import in_order
-from episeal.progress import with_progress
+from episeal.runtime.parallel import in_order
+from episeal.runtime.progress import with_progress
 from episeal.statistics.pictures import Histogram, accumulate
+from episeal.storage import parquet
 from episeal.video.packets import Packets
 
 
@@ -34,7 +34,7 @@ def verify(job: Job) -> None:
         for pictures, outcome, decoder in with_progress(outcomes, total, f"{job.record.id}: clips decoded"):
             job.record.credit("decoding", decoder)
             pictures.report(outcome, job.findings)
-            if isinstance(outcome, Sample):
+            if isinstance(outcome, PictureSample):
                 camera = pictures.camera
                 writer.write(samples.as_row(pictures.episode, camera, outcome.histogram, outcome.first, outcome.last))
                 payload.decoded_shapes[camera] = outcome.shape
@@ -48,7 +48,7 @@ def verify(job: Job) -> None:
     job.record.payload = payload.model_dump(mode="json")
 
 
-def _decode(job: Job, pictures: Pictures) -> tuple[Sample | BadInputError, str]:
+def _decode(job: Job, pictures: Pictures) -> tuple[PictureSample | BadInputError, str]:
     """The sample, and what decoded. The sample is always the CPU's, so that a card changes no byte of a release."""
     full, packets = job.dataset.check.video == "full", pictures.source
     if not isinstance(packets, Packets):

@@ -6,22 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from episeal import files
 from episeal.formats import is_zarr
 from episeal.formats.arrays.casting import narrowed
 from episeal.formats.arrays.conventions import cut_at_ends
 from episeal.formats.arrays.tree import Array, brief
 from episeal.formats.arrays.zarr_store import open_zarr
 from episeal.kinds.zarr import schema
-from episeal.kinds.zarr.content import ENDS, Column, Content, Piece, pieces_of
+from episeal.kinds.zarr.content import ENDS, Column, Piece, SourceArrays, pieces_of
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, some
-from episeal.model.recipe import Dataset
-from episeal.model.section import suggestion
-from episeal.model.stores import StoredArray
+from episeal.model.names import suggestion
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.stores import StoredArray
+from episeal.storage import files
 
 
-def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> Content:
+def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> SourceArrays:
     if not is_zarr(path):
         raise BadInputError(Code.SOURCE_FORMAT, "it is neither a Zarr store nor a folder with train_split.json")
     tree = open_zarr(path, findings)
@@ -61,7 +61,7 @@ def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> Content:
         "attributes": brief(tree.attributes("")),
         "cast_max_abs_error": errors,
     }
-    return Content(dict(enumerate(lengths)), columns, origin, set(files.list_files(path).files))
+    return SourceArrays(dict(enumerate(lengths)), columns, origin, set(files.list_files(path).files))
 
 
 def _pieces(

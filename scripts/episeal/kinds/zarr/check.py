@@ -6,16 +6,16 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from episeal import files
 from episeal.kinds.contract import Examined
 from episeal.kinds.zarr.schema import COVERAGE_SCHEMA, PLAIN_SCHEMA
-from episeal.kinds.zarr.store import Reading, read_store
+from episeal.kinds.zarr.store import StoredArrays, read_store
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Manifest, Shipped
-from episeal.model.recipe import first_causes
-from episeal.model.section import Name
-from episeal.model.stores import Preprocessing
+from episeal.recipe.dataset import first_causes
+from episeal.recipe.section import Name
+from episeal.recipe.stores import Preprocessing
+from episeal.storage import files
 
 TOP_MANIFEST, CATEGORY_MANIFEST, STORE = "dataset_manifest.json", "data/{}/manifest.json", "data/{}/train.zarr"
 CHECKED = [
@@ -77,7 +77,7 @@ def check_release(root: Path, shipped: list[Shipped] | None, findings: Findings)
     return counts
 
 
-def _check_category(root: Path, top: _Top, entry: dict[str, Any], findings: Findings) -> Reading:
+def _check_category(root: Path, top: _Top, entry: dict[str, Any], findings: Findings) -> StoredArrays:
     category, preprocessing = entry["category"], entry["preprocessing"]
     store, file, horizon = STORE.format(category), CATEGORY_MANIFEST.format(category), None
     if files.read_json(root, file) != entry:
@@ -116,7 +116,7 @@ def _check_category(root: Path, top: _Top, entry: dict[str, Any], findings: Find
     return found
 
 
-def _check_fingerprints(found: Reading, expected: list[Shipped], store: str, findings: Findings) -> None:
+def _check_fingerprints(found: StoredArrays, expected: list[Shipped], store: str, findings: Findings) -> None:
     if len(found.lengths) != len(expected):
         raise BadInputError(
             Code.PROOF_ROWS, f"it has {len(found.lengths):,} episodes, and the sources gave {len(expected):,}", store

@@ -30,7 +30,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Content:
+class SourceArrays:
     """`details` says, by episode, what maps it back to its source."""
 
     lengths: dict[int, int | None]

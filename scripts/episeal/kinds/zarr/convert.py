@@ -9,17 +9,17 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from episeal import files
 from episeal.kinds.contract import Job
 from episeal.kinds.zarr import schema
 from episeal.kinds.zarr.buffer import open_buffer
-from episeal.kinds.zarr.content import ENDS, Column, Content, Digests
+from episeal.kinds.zarr.content import ENDS, Column, Digests, SourceArrays
 from episeal.kinds.zarr.meshes import SPLIT, open_meshes
 from episeal.kinds.zarr.payload import Kept, Payload, category_of, horizon_of
 from episeal.kinds.zarr.store import read_store, write_array
 from episeal.model.codes import RECONVERT, Code
 from episeal.model.findings import BadInputError, Findings
-from episeal.progress import with_progress
+from episeal.runtime.progress import with_progress
+from episeal.storage import files
 
 
 def convert(job: Job) -> None:
@@ -63,7 +63,7 @@ def convert(job: Job) -> None:
     job.record.payload = Payload(episodes=episodes).model_dump(mode="json")
 
 
-def _write_store(job: Job, content: Content, kept: dict[int, int], folder: Path) -> Digests:
+def _write_store(job: Job, content: SourceArrays, kept: dict[int, int], folder: Path) -> Digests:
     """Returns the digests of the source's values, after their declared casts."""
     root, digests = zarr.open_group(folder, mode="w", zarr_format=2), Digests()
     checks = schema.ValueChecks(job.findings, horizon_of(job.dataset), None)

@@ -9,17 +9,17 @@ import numpy as np
 import trimesh
 from numpy.typing import NDArray
 
-from episeal import files
 from episeal.formats.arrays.tree import explained
-from episeal.kinds.zarr.content import Column, Content, Piece
+from episeal.kinds.zarr.content import Column, Piece, SourceArrays
 from episeal.kinds.zarr.schema import ACTION, CLOUD, STROKES
 from episeal.kinds.zarr.strokes import tokenise
 from episeal.kinds.zarr.trajectory import read_trajectory
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.record import digest_of
-from episeal.model.stores import Preprocessing
-from episeal.progress import with_progress
+from episeal.recipe.stores import Preprocessing
+from episeal.runtime.progress import with_progress
+from episeal.storage import files
 
 SPLIT = "train_split.json"
 # The mean radius of each published category's training meshes, in millimetres, as MaskPlanner fixes them.
@@ -36,7 +36,7 @@ FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)
-class Sample:
+class PaintedObject:
     id: str
     mesh_file: str
     trajectory_file: str
@@ -55,7 +55,7 @@ def _surface(root: Path, name: str) -> trimesh.Trimesh:
     return mesh
 
 
-def _sample(root: Path, present: dict[str, Path], sample_id: str) -> Sample:
+def _sample(root: Path, present: dict[str, Path], sample_id: str) -> PaintedObject:
     mesh_file, trajectory_file = f"{sample_id}/{sample_id}.obj", f"{sample_id}/trajectory.txt"
     for name in (mesh_file, trajectory_file):
         if name not in present:
@@ -67,10 +67,12 @@ def _sample(root: Path, present: dict[str, Path], sample_id: str) -> Sample:
         if not (len(vertices) and np.isfinite(vertices).all() and np.ptp(vertices, axis=0).any()):
             raise ValueError("its vertices are absent, not finite or all the same")
     centre = vertices.mean(axis=0)
-    return Sample(sample_id, mesh_file, trajectory_file, centre, float(np.linalg.norm(vertices - centre, axis=1).max()))
+    return PaintedObject(
+        sample_id, mesh_file, trajectory_file, centre, float(np.linalg.norm(vertices - centre, axis=1).max())
+    )
 
 
-def _scales(samples: dict[int, Sample], category: str, settings: Preprocessing) -> dict[int, float]:
+def _scales(samples: dict[int, PaintedObject], category: str, settings: Preprocessing) -> dict[int, float]:
     if settings.normalization == "per-mesh":
         return {number: sample.radius for number, sample in samples.items()}
     if settings.normalization == "none" or not samples:
@@ -79,7 +81,7 @@ def _scales(samples: dict[int, Sample], category: str, settings: Preprocessing) 
     return dict.fromkeys(samples, settings.scale or PUBLISHED_SCALES.get(category, mean_radius))
 
 
-def open_meshes(root: Path, category: str, settings: Preprocessing, findings: Findings) -> Content:
+def open_meshes(root: Path, category: str, settings: Preprocessing, findings: Findings) -> SourceArrays:
     ids, present = files.read_json(root, SPLIT), files.list_files(root).files
     if not isinstance(ids, list) or not all(isinstance(name, str) for name in ids):
         raise BadInputError(Code.FILE_UNREADABLE, "it is not a list of folder names", SPLIT)
@@ -110,7 +112,7 @@ def open_meshes(root: Path, category: str, settings: Preprocessing, findings: Fi
         STROKES: Column(FLOAT32, (), False, lambda: iter(strokes.items())),
         CLOUD: Column(FLOAT32, (settings.pc_points, 3), True, clouds),
     }
-    return Content(
+    return SourceArrays(
         lengths={number: len(tokens[number]) if number in tokens else None for number in range(len(ids))},
         columns=columns,
         origin={"format": "meshes", "preprocessing": settings.model_dump(mode="json")},

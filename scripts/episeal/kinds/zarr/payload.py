@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from episeal.model.manifest import Fingerprint
-from episeal.model.recipe import Dataset
-from episeal.model.source import Source
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.source import Source
 
 
 class Kept(BaseModel):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from episeal import __version__, files
+from episeal import __version__
 from episeal.kinds.contract import Build, Examined, Proof
 from episeal.kinds.zarr import check
 from episeal.kinds.zarr.payload import Payload, category_of
@@ -12,7 +12,8 @@ from episeal.model.codes import Code
 from episeal.model.findings import Findings
 from episeal.model.manifest import Shipped
 from episeal.model.record import LICENCES, Record
-from episeal.model.section import SAFE_NAME
+from episeal.recipe.section import SAFE_NAME
+from episeal.storage import files
 
 
 def categories(build: Build) -> Iterator[tuple[str, Record, Payload]]:

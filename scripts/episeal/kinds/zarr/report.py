@@ -15,7 +15,7 @@ from episeal.kinds.zarr.release import categories
 from episeal.kinds.zarr.schema import ACTION, CLOUD, PADDING, STROKES
 from episeal.model.findings import Finding, Findings
 from episeal.model.selection import spread
-from episeal.model.stores import Preprocessing
+from episeal.recipe.stores import Preprocessing
 
 EPISODES_DRAWN, POINTS_DRAWN, TOKENS_DRAWN = 48, 1500, 3000
 SIDE = 400

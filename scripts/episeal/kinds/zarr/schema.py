@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from episeal.kinds.zarr.content import Column
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.stores import StoredArray
+from episeal.recipe.stores import StoredArray
 
 COVERAGE_SCHEMA, PLAIN_SCHEMA = "3dcov-train-v1", "episeal-replay-v1"
 ACTION, STROKES, CLOUD = "data/action", "data/stroke_ids", "obs/point_cloud"

@@ -46,7 +46,7 @@ def write_array(root: zarr.Group, name: str, column: Column, rows: int, pieces: 
 
 
 @dataclass(frozen=True)
-class Reading:
+class StoredArrays:
     """`arrays` describes each array as a category's manifest does."""
 
     lengths: list[int]
@@ -59,7 +59,7 @@ class Reading:
         return sum(math.prod(array["shape"]) * np.dtype(array["dtype"]).itemsize for array in self.arrays.values())
 
 
-def read_store(path: Path, horizon: int | None, findings: Findings, file: str | None) -> Reading:
+def read_store(path: Path, horizon: int | None, findings: Findings, file: str | None) -> StoredArrays:
     """Reads and checks every value. `horizon` is None without the schema."""
     if not (path / ".zgroup").is_file():
         raise BadInputError(Code.STORE_LAYOUT, "it is not a store of Zarr format 2", file)
@@ -91,4 +91,4 @@ def read_store(path: Path, horizon: int | None, findings: Findings, file: str | 
             whole.update(np.ascontiguousarray(values).data)
         arrays[name] = {"dtype": column.dtype.name, "sha256": whole.hexdigest(), "shape": list(tree.array(name).shape)}
     checks.finish(dict(enumerate(lengths)))
-    return Reading(lengths, arrays, digests, tree.attributes(""))
+    return StoredArrays(lengths, arrays, digests, tree.attributes(""))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal.model.stores import Preprocessing
+from episeal.recipe.stores import Preprocessing
 
 Numbers = NDArray[np.float64]
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal import files
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.storage import files
 
 COLUMNS = 7  # X, Y, Z, A, B, C and the stroke's id
 SEPARATORS = ";\t,"

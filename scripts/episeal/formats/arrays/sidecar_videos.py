@@ -1,0 +1,76 @@
+"""Videos that lie beside a replay buffer, as `videos/<episode>/<camera>.mp4`."""
+
+import re
+from fractions import Fraction
+from pathlib import Path
+
+from natsort import natsorted
+
+from episeal.formats.arrays.pictures import oriented
+from episeal.formats.footage import camera_feature, footage, scan_footage
+from episeal.model.codes import Code
+from episeal.model.episode import PictureStream, Reading, Window
+from episeal.model.findings import BadInputError
+from episeal.model.layout import Feature
+from episeal.recipe.source import Mapping
+from episeal.storage import files
+from episeal.video.packets import probe
+
+VIDEO = re.compile(r"videos/\d+/([\w.-]+)\.mp4")
+RATE_TOLERANCE = 1e-4
+SPARE_FRAMES = 2  # recorders stop the camera just after the robot
+
+
+class SidecarVideos:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._files: dict[str, Path] = files.list_files(reading.path).files if reading.path.is_dir() else {}
+        self._first: dict[str, str] = {}
+        self._stems: dict[str, str] = {}
+        for name in natsorted(self._files):
+            if match := VIDEO.fullmatch(name):
+                camera = f"observation.images.{'camera_' if match[1].isdecimal() else ''}{match[1]}"
+                self._first.setdefault(camera, name)
+                self._stems[camera] = match[1]
+        self.used: set[str] = set()
+
+    @property
+    def cameras(self) -> list[str]:
+        return list(self._stems)
+
+    def feature(self, camera: str) -> Feature:
+        stream, _ = probe(self._files[self._first[camera]], self._first[camera])
+        return camera_feature(stream.height, stream.width)
+
+    def video(self, camera: str, feature: Feature, episode: int, rows: int, fps: float) -> Window | PictureStream:
+        name, source = f"videos/{episode}/{self._stems[camera]}.mp4", self._reading.source
+        if name not in self._files:
+            raise BadInputError(Code.FILE_MISSING, "the episode's video is absent", name)
+        self.used.add(name)
+        packets = scan_footage(self._files[name], name, feature)
+        rate = float(Fraction(packets.stream.rate))
+        stride = round(rate / fps)
+        if stride < 1 or abs(rate / fps - stride) > RATE_TOLERANCE * stride:
+            raise BadInputError(
+                Code.VIDEO_TIMES,
+                f"its {rate:g} fps is no whole multiple of the rows' {fps:g}",
+                name,
+                "Correct the source's `fps`.",
+            )
+        if not (rows - 1) * stride < packets.frames <= rows * stride + SPARE_FRAMES:
+            raise BadInputError(
+                Code.VIDEO_LENGTH, f"it has {packets.frames} frames, and {rows} rows need {rows * stride}", name
+            )
+        mapping = Mapping.model_validate({"from": name, "flip": source.flip, "channel_order": source.channel_order})
+        as_stored = source.flip in (None, "none") and source.channel_order != "bgr"
+        video = footage(
+            packets, list(range(0, rows * stride, stride)), fps, may_pass=as_stored and self._reading.may_pass_video
+        )
+        if isinstance(video, Window):
+            return video
+        read = video.read
+        return PictureStream(
+            lambda: (oriented(picture, mapping) for picture in read()),
+            [video.selection, source.flip, source.channel_order],
+            name,
+        )

@@ -1,0 +1,1 @@
+"""What the Snakefile asks, and how a rule's job starts."""

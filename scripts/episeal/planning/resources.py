@@ -1,0 +1,40 @@
+"""What a job asks of a cluster. docs/cluster.md has the measurements behind these figures."""
+
+import math
+from typing import NamedTuple
+
+from episeal.storage.plan import Batch, Size
+
+SNAKEMAKE_MB = 600  # the executor starts up to three in each job
+SPARE_MINUTES, SAFETY = 10, 3
+MOST_MINUTES = 8 * 60  # so that a third attempt still fits a partition with a limit of one day
+# By kind: MB for the job, for each thread, and for each MB of its largest source up to a most.
+BATCH_MB = {"lerobot": (400, 400, 1, 2000), "fields": (400, 200, 4, 12_000), "zarr": (800, 100, 1, 2000)}
+RELEASE_MB, EPISODE_MB, RECORD_MB = 900, 0.04, 0.1
+ROW_SECONDS_PER_MB, EPISODE_SECONDS, READ_SECONDS_PER_MB = 0.1, 0.01, 0.01
+
+
+class Resources(NamedTuple):
+    megabytes: float
+    seconds: float
+
+    def mem_mb(self, attempt: int) -> int:
+        return math.ceil(SNAKEMAKE_MB + self.megabytes) << (attempt - 1)
+
+    def runtime(self, attempt: int) -> int:
+        return min(SPARE_MINUTES + math.ceil(SAFETY * self.seconds / 60), MOST_MINUTES) * attempt
+
+
+def of_batch(kind: str, batch: Batch) -> Resources:
+    base, for_thread, for_source, most = BATCH_MB[kind]
+    megabytes = base + for_thread * batch.threads + min(for_source * batch.largest_bytes / 1e6, most)
+    # A source with few cameras and episodes cannot keep many threads busy.
+    return Resources(megabytes, batch.seconds / math.sqrt(batch.threads))
+
+
+def of_release(size: Size) -> Resources:
+    """For any one step that goes over a whole dataset. Without hard links, it copies every byte."""
+    reading = (ROW_SECONDS_PER_MB * size.row_bytes + READ_SECONDS_PER_MB * size.bytes) / 1e6
+    return Resources(
+        RELEASE_MB + EPISODE_MB * size.episodes + RECORD_MB * size.records, reading + EPISODE_SECONDS * size.episodes
+    )

@@ -1,0 +1,1 @@
+"""The recipe and the review sheet: their keys, and loading them."""

@@ -1,0 +1,43 @@
+"""How pictures become video."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from episeal.recipe.section import Section
+
+NAMED_PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow")
+CAREFUL_QUALITY, CAREFUL_AV1_PRESET = 12, 4
+
+
+class Encoding(Section):
+    """How pictures are encoded. Given at all, it also applies to rendered video that could pass through."""
+
+    codec: Literal["av1", "h264", "hevc"] = Field("av1", description="`av1`, `h264` or `hevc`.")
+    quality: int | None = Field(
+        None, ge=1, le=51, description="CRF: lower is better and larger. By default 30 for AV1, otherwise 23."
+    )
+    preset: int | str | None = Field(
+        None, description="The encoder's speed: 0 to 13 for AV1 (default 12), otherwise a name (default `fast`)."
+    )
+    keyframe_interval: int = Field(2, ge=1, description="Frames from one key frame to the next.")
+
+    @model_validator(mode="after")
+    def _known_preset(self) -> Self:
+        choices = range(14) if self.codec == "av1" else NAMED_PRESETS
+        if self.preset is not None and self.preset not in choices:
+            raise ValueError(f"the presets of {self.codec} are {', '.join(map(str, choices))}")
+        return self
+
+    @property
+    def crf(self) -> int:
+        return self.quality or (30 if self.codec == "av1" else 23)
+
+    @property
+    def speed(self) -> int | str:
+        return self.preset if self.preset is not None else 12 if self.codec == "av1" else "fast"
+
+    def careful(self) -> "Encoding":
+        """For a second attempt at pictures that these settings spoiled."""
+        preset = CAREFUL_AV1_PRESET if self.codec == "av1" else "slow"
+        return self.model_copy(update={"quality": min(self.crf, CAREFUL_QUALITY), "preset": preset})

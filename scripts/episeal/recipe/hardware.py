@@ -1,0 +1,27 @@
+"""Which work on video may go to an NVIDIA GPU."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from episeal.recipe.section import Section
+
+
+class Hardware(Section):
+    """What decodes and encodes video. `auto` tries the GPU and falls back; a GPU asked for by name must be there."""
+
+    decoder: Literal["cpu", "auto", "nvdec"] | None = Field(
+        None, description="For `check: {video: full}`: `cpu` (the default), `auto` or `nvdec`."
+    )
+    encoder: Literal["cpu", "auto", "nvenc"] | None = Field(
+        None,
+        description="`cpu` (the default), `auto` or `nvenc`. Written out, `cpu` also encodes again what a GPU encoded.",
+    )
+
+    @property
+    def may_decode(self) -> bool:
+        return self.decoder in ("auto", "nvdec")
+
+    @property
+    def may_encode(self) -> bool:
+        return self.encoder in ("auto", "nvenc")

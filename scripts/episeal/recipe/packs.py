@@ -1,0 +1,79 @@
+"""The recipe's keys for `kind: fields`."""
+
+import re
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from episeal.recipe.section import Name, Section, Texts
+
+Word = Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")]
+STEP_WORDS = {1: "unit", 0.1: "deci", 0.01: "centi", 0.001: "milli"}
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
+
+
+class Quantisation(Section):
+    """A code is `round(value / step) + offset`, from 1 to 65535. Code 0 stands for NaN."""
+
+    dataset: str = Field(min_length=1, description="The field's path or name in the HDF5 file. Time is its first axis.")
+    unit: str = Field(description="The unit of its values.")
+    step: PositiveFloat = Field(description="The difference between neighbouring codes.")
+    offset: int = Field(ge=-(2**23), le=2**23, description="The code of the value 0.")
+    tolerance: NonNegativeFloat = Field(0, description="The error allowed for values off the grid. 0 demands none.")
+    clip: bool = Field(False, description="Whether values out of range, or infinite, may take the nearest code.")
+    invalid: float | None = Field(None, allow_inf_nan=True, description="A sentinel value that also becomes code 0.")
+    axes: Texts = Field(["timestamps_s", "heights_m"], description="The arrays that label the field's axes, in order.")
+    picture_times: str | None = Field(
+        None, description="The key of the pictures' times in `visual/synchronization.json`, if it is not a usual one."
+    )
+
+    @property
+    def name(self) -> str:
+        return _word(self.dataset.rpartition("/")[2]) or "field"
+
+    @property
+    def stem(self) -> str:
+        """`rss` for `rss_dbm`."""
+        return self.name.removesuffix(f"_{_word(self.unit)}")
+
+    @property
+    def codes_file(self) -> str:
+        return f"{self.name}_uint16.npy"
+
+    @property
+    def encoding(self) -> str:
+        return f"uint16_{STEP_WORDS.get(self.step) or _word(f'step {self.step:g}')}_{_word(self.unit)}_v1"
+
+    @property
+    def difference_unit(self) -> str:
+        """A difference of two levels in dBm or dBW is in dB."""
+        return "db" if self.unit.lower().startswith("db") else _word(self.unit) or "units"
+
+
+class Listing(Section):
+    """The rows of `manifests/*.jsonl`. Changing these converts nothing."""
+
+    path: str | None = Field(
+        None, description="Takes columns from a record's id, as in `{source_version}/{city}/{sample_id}`."
+    )
+    columns: dict[str, str] | None = Field(
+        None,
+        description="Columns from `metadata.json`, each with its key, dotted if nested. By default, all plain values.",
+    )
+    id: str | None = Field(
+        None, description="The published id, from columns and `{record}`. By default `{source_version}/{sample_id}`."
+    )
+    prefix: Word = Field("rf", description="The start of the keys that describe the field, as in `rf_shape`.")
+    date_key: Word = Field("packaged", description="The key of the release's date.")
+    group: Texts | None = Field(
+        None,
+        description="The columns that all versions and retries of one physical episode share. "
+        "By default `physical_episode_group` in `metadata.json`, or else `sample_id`.",
+    )
+    subsets: dict[Name, dict[str, bool | int | float | str]] = Field(
+        {}, description="Further manifests by name, each with the values that its rows' columns must have."
+    )
+    expected_records: PositiveInt | None = Field(None, description="How many records the whole set will have.")

@@ -1,0 +1,59 @@
+"""The checks that a recipe declares for its own rig."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from episeal.recipe.section import Section
+
+
+class Selection(Section):
+    """Channels of one feature: by name, by slice, or all of them."""
+
+    feature: str = Field(description="A numeric feature, such as `observation.state`.")
+    names: list[str] | None = Field(None, min_length=1, description="Channel names, in the order wanted.")
+    slice: tuple[int, int] | None = Field(None, description="`[start, end]`, without the end.")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.names and self.slice:
+            raise ValueError("give `names` or `slice`, not both")
+        return self
+
+
+class Flag(Selection):
+    """Counts the frames in which all these channels are above 0.5, as `<name>_frames`."""
+
+    min_fraction: float | None = Field(None, ge=0, le=1, description="The build fails below this share of frames.")
+
+
+class Agreement(Section):
+    """Gives the largest error between two sets of channels, as `<name>_max_error`."""
+
+    a: Selection = Field(description="One set of channels.")
+    b: Selection = Field(description="The channels that should agree with them.")
+    kind: Literal["position", "quaternion", "rotvec", "matrix", "rot6d", "angles"] = Field(
+        "position",
+        description="`position`: the largest difference in one channel. `angles`: the same, modulo a full turn. "
+        "`quaternion`, `rotvec`, `matrix`, `rot6d`: the angle between the two rotations. Angles are in radians.",
+    )
+    limit: NonNegativeFloat | None = Field(None, description="The build fails above this error.")
+
+
+class Diagnostic(Selection):
+    """Gives the maximum and the 99th percentile of channels, as `<name>_max` and `<name>_p99`."""
+
+    unit: str | None = Field(None, description="Appended to both keys, as in `frame_age_max_ms`.")
+    limit: float | None = Field(None, description="The build fails if the maximum is above this.")
+    p99_limit: float | None = Field(None, description="The build fails if the 99th percentile is above this.")
+
+
+class Check(Section):
+    """How deep the checks go, and the rig's own."""
+
+    video: Literal["boundary", "full"] = Field(
+        "boundary", description="`boundary` decodes each episode's first, middle and last picture; `full`, all."
+    )
+    flags: dict[str, Flag] = Field({}, description="Validity flags, by a name of your choice.")
+    agreements: dict[str, Agreement] = Field({}, description="Channels that should agree, by a name of your choice.")
+    cameras: dict[str, dict[str, Diagnostic]] = Field({}, description="Diagnostics by camera, then by name.")

@@ -1,0 +1,109 @@
+"""A source of a recipe, with the settings of each format."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat
+
+from episeal.recipe.section import Name, Section, Texts, as_list
+from episeal.recipe.shaping import FeatureName, Shaping
+
+Flip = Literal["none", "vertical", "horizontal", "both"]
+ChannelOrder = Literal["rgb", "bgr"]
+NumberType = Literal["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "bool"]
+ControlSpace = Literal["joint_target", "joint_pos", "joint_vel", "raw_cmd"]
+
+
+COMMON_KEYS = {"path", "name", "repo_id", "revision", "license", "archived"}
+
+
+class Part(Section):
+    """An array of the source, or some of its channels. A bare path stands for `{array: ...}`."""
+
+    array: str = Field(description="Its path within an episode, such as `obs/joint_pos`.")
+    slice: tuple[int, int] | None = Field(None, description="`[start, end]` along the last axis, without the end.")
+
+
+def _as_parts(given: Any) -> Any:
+    listed = as_list(given)
+    return (
+        [{"array": part} if isinstance(part, str) else part for part in listed] if isinstance(listed, list) else listed
+    )
+
+
+class Mapping(Section):
+    """How one feature is made from arrays. A bare path or list stands for `{from: ...}`."""
+
+    parts: Annotated[list[Part], BeforeValidator(_as_parts, json_schema_input_type=list[Part | str] | str)] = Field(
+        alias="from", min_length=1, description="The arrays to join along their last axis."
+    )
+    names: list[str] | None = Field(None, description="A name for each channel.")
+    dtype: NumberType | None = Field(None, description="The type to cast to. The largest error is reported.")
+    flip: Flip | None = Field(None, description="For pictures: overrides the source's `flip`.")
+    channel_order: ChannelOrder | None = Field(None, description="For pictures: overrides the source's.")
+    scale: PositiveFloat | None = Field(
+        None, description="For pictures stored as floats: what to multiply by before rounding, 255 or 1."
+    )
+
+
+def _as_mapping(given: Any) -> Any:
+    return given if isinstance(given, dict) else {"from": given}
+
+
+AnyMapping = Annotated[Mapping, BeforeValidator(_as_mapping, json_schema_input_type=Mapping | list[Part | str] | str)]
+
+
+class Source(Shaping):
+    """A path or glob, with settings for the records that it matches. A bare path stands for `{path: ...}`."""
+
+    path: str = Field(min_length=1, description="A path or glob, relative to the working directory.")
+    name: Name | None = Field(None, description="A prefix for its record ids, which settles collisions.")
+    repo_id: str | None = Field(None, description="Where it came from. Recorded; nothing is downloaded.")
+    revision: str | None = Field(None, description="Which revision of `repo_id` it is. Recorded.")
+
+    license: str | None = Field(None, description="Its licence. By default, the one that its own card names.")
+    archived: bool = Field(False, description="Its records ship from their verified files if it is gone from the disk.")
+    per_record: dict[str, Shaping] = Field({}, description="Further changes for some of its records, by id or glob.")
+
+    task_columns: Texts | None = Field(
+        None,
+        description="LeRobot: columns besides `task_index` that hold numbers of the task table. "
+        "By default, the integer columns named `annotation.*` or used as annotations in `modality.json`.",
+    )
+
+    robot_type: str | None = Field(None, description="Raw formats: the robot's name.")
+
+    fps: PositiveFloat | None = Field(None, description="HDF5, Zarr: rows a second, where the file does not say.")
+    features: dict[FeatureName, AnyMapping] = Field(
+        {}, description="HDF5, Zarr: features by name. Arrays that these do not take whole keep their default names."
+    )
+    flip: Flip | None = Field(
+        None, description="HDF5, Zarr: `none`, `vertical`, `horizontal` or `both`. LIBERO's default is `vertical`."
+    )
+    channel_order: ChannelOrder | None = Field(None, description="HDF5, Zarr: `bgr` swaps red and blue.")
+    episode_groups: str | None = Field(None, description="HDF5, Zarr: a glob of the groups that are episodes.")
+    episode_ends: str | None = Field(None, description="HDF5, Zarr: the array of the rows at which episodes end.")
+
+    control_space: ControlSpace | None = Field(
+        None, description="Campaigns: `joint_target` (the default), `joint_pos`, `joint_vel` or `raw_cmd`."
+    )
+    rate: PositiveFloat | None = Field(None, description="Campaigns: rows a second; it must divide the videos' rate.")
+    idle_filter: bool | None = Field(None, description="Campaigns: keep only the first tick of each idle run.")
+    include_failures: bool | None = Field(None, description="Campaigns: also take episodes that did not succeed.")
+    batches: Texts | None = Field(None, description="Campaigns: the batches to take, in this order.")
+    episode_list: list[str] | str | None = Field(
+        None, description="Campaigns: episodes as `batch/ep_0000`, or a JSON file in the campaign that lists them."
+    )
+    looks: Texts | None = Field(None, description="Campaigns: the looks to take, such as `[base, draw1]`.")
+    fingers: dict[str, PositiveFloat] | None = Field(
+        None, description="Campaigns: each finger joint, with its travel. The default is the Franka's, 0.04 m."
+    )
+
+    category: Name | None = Field(
+        None, description="`kind: zarr`: its folder in the release. By default its id, less `_train`."
+    )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What converting one of its records depends on: not where it is, nor which others there are."""
+        unused = COMMON_KEYS | {"batches", "episode_list", "per_record"}
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=unused)

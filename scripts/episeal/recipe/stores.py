@@ -1,0 +1,64 @@
+"""The recipe's keys for `kind: zarr`."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from episeal.recipe.section import Section
+from episeal.recipe.source import NumberType
+
+POSE_WIDTHS = {None: 3, "orientnorm": 6, "orientrotvec": 6, "orientquat": 7}
+
+
+class StoredArray(Section):
+    """What to do with one array of a replay buffer, such as `data/img`. By default it is copied."""
+
+    dtype: NumberType | None = Field(None, description="The type to cast to. The largest error is reported.")
+    constant: bool = Field(False, description="It is the same throughout an episode: store it once, under `obs/`.")
+    drop: bool = Field(False, description="Leave it out.")
+
+
+class Preprocessing(Section):
+    """From meshes and trajectories to tokens and point clouds. The defaults are those of `3dcov-train-v1`."""
+
+    extra_data: list[Literal["orientnorm", "orientquat", "orientrotvec"]] = Field(
+        ["orientnorm"], max_length=1, description="The form of a pose's orientation, or `[]` for positions alone."
+    )
+    weight_orient: PositiveFloat = Field(0.25, description="What the orientation is multiplied by.")
+    normalization: Literal["per-dataset", "per-mesh", "none"] = Field(
+        "per-dataset", description="What lengths are divided by: the category's mean radius, the mesh's own, or `none`."
+    )
+    scale: PositiveFloat | None = Field(
+        None, description="For `per-dataset`: the divisor, in place of the mean radius."
+    )
+    pc_points: int = Field(5120, ge=1, le=10**6, description="Points in a cloud.")
+    seed: NonNegativeInt = Field(0, description="For sampling the clouds.")
+    thinning: Literal["pose", "position", "count"] = Field(
+        "pose", description="Keep poses that are `min_distance` apart as a `pose` or in `position`, or a fixed `count`."
+    )
+    min_distance: NonNegativeFloat = Field(0.05, description="After scaling.")
+    pose_count: int = Field(2000, ge=1, le=10**7, description="For `thinning: count`: the poses of an object.")
+    lambda_points: PositiveInt = Field(4, description="Poses in a token.")
+    overlapping: NonNegativeInt = Field(1, description="Poses that a token shares with the next.")
+    horizon: PositiveInt = Field(16, description="The reader's window. Recorded; shorter episodes get a warning.")
+    deduplication_check: str = Field(
+        "first, middle, and final temporal observation", description="Recorded. Every row is compared in any case."
+    )
+
+    @model_validator(mode="after")
+    def _tokens_advance(self) -> Self:
+        if self.overlapping >= self.lambda_points:
+            raise ValueError("`overlapping` must be less than `lambda_points`")
+        return self
+
+    @property
+    def orientation(self) -> str | None:
+        return self.extra_data[0] if self.extra_data else None
+
+    def published(self) -> dict[str, Any]:
+        """The keys of a category's manifest."""
+        return self.model_dump(exclude={"scale", "seed", "thinning", "min_distance", "pose_count"}) | {
+            "action_dim": POSE_WIDTHS[self.orientation] * self.lambda_points,
+            "point_cloud_storage": "one observation per episode",
+            "storage_dtype": "float32",
+        }

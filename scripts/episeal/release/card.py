@@ -1,0 +1,33 @@
+"""The dataset card: a release's README.md."""
+
+from typing import Any
+
+import yaml
+
+from episeal.kinds.contract import Examined, Proof
+from episeal.model.codes import CODES
+from episeal.model.findings import by_code
+from episeal.model.manifest import Manifest
+from episeal.release.rendering import render
+
+
+def _render(template: str, manifest: Manifest, examined: Examined, header: dict[str, Any], **context: Any) -> str:
+    licence = {"license": " ".join(manifest.about.license.split())} if manifest.about.license else {}
+    front = yaml.safe_dump({"pretty_name": manifest.name} | licence | header, sort_keys=False, allow_unicode=True)
+    return render(
+        template,
+        header=front,
+        manifest=manifest,
+        examined=examined,
+        groups=by_code(manifest.findings),
+        codes=CODES,
+        **context,
+    )
+
+
+def render_card(manifest: Manifest, proof: Proof) -> str:
+    return _render(f"{manifest.kind}.md", manifest, proof.examined, proof.card["header"], card=proof.card)
+
+
+def render_export_card(manifest: Manifest, examined: Examined, header: dict[str, Any], usage: str) -> str:
+    return _render("export.md", manifest, examined, header, usage=usage)

@@ -1,0 +1,38 @@
+"""The template engine, set up so that a user's text always stays text."""
+
+import base64
+import re
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from episeal.model.findings import counted
+
+MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>&|~$#{}:@]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def markdown_text(text: Any) -> str:
+    """One line of plain text. Character references work in every Markdown dialect, and inside tables."""
+    return MARKDOWN_SYNTAX.sub(lambda match: f"&#{ord(match[0])};", " ".join(str(text).split()))
+
+
+def data_url(content: bytes, media_type: str = "image/jpeg") -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def render(template: str, **context: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("episeal.release"),
+        autoescape=select_autoescape(["html"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "text": markdown_text,
+        "data_url": data_url,
+        "counted": counted,
+        "number": lambda value: "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}",
+    }
+    return environment.get_template(template).render(context)

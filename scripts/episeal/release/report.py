@@ -1,0 +1,77 @@
+"""report.html, and the few lines with which a build ends."""
+
+import contextlib
+from collections import Counter
+from typing import Any
+
+from episeal.checks.seal import read_manifest
+from episeal.kinds import load_kind
+from episeal.kinds.contract import Build, Examined
+from episeal.model.codes import CODES
+from episeal.model.findings import SEVERITIES, BadInputError, Finding, by_code, counted, having
+from episeal.model.manifest import Changes
+from episeal.release.rendering import render
+from episeal.storage import files
+from episeal.storage.plan import State
+
+KINDS_IN_SUMMARY = 6
+
+
+def _page(build: Build, findings: list[Finding], **outcome: Any) -> str:
+    kind = build.plan.dataset.kind
+    return render(
+        f"{kind}.html",
+        plan=build.plan,
+        records=build.records,
+        groups={severity: by_code(having(severity, findings)) for severity in SEVERITIES},
+        tally={severity: len(having(severity, findings)) for severity in SEVERITIES},
+        left_out=_left_out(build),
+        codes=CODES,
+        payload=load_kind(kind).report(build, findings, outcome["release"]),
+        **outcome,
+    )
+
+
+def _left_out(build: Build) -> int:
+    return sum(episode.is_lost for record in build.records for episode in record.episodes)
+
+
+def write_failure(build: Build, of_release: list[Finding]) -> None:
+    findings = [finding for record in build.records for finding in record.findings] + of_release
+    files.write_text(
+        build.plan.results.report, _page(build, findings, release=None, examined=None, changes=None, previous=None)
+    )
+
+
+def write_success(build: Build, examined: Examined, state: State) -> str:
+    """Leaves the report in the run's folder for `publish`, and returns the closing lines."""
+    results = build.plan.results
+    release = results.releases / state.release
+    manifest, changes = read_manifest(release), None
+    if state.previous:
+        with contextlib.suppress(BadInputError):  # pruned, or damaged
+            changes = Changes.between(read_manifest(results.releases / state.previous).episodes, manifest.episodes)
+    page = _page(build, manifest.findings, release=release, examined=examined, changes=changes, previous=state.previous)
+    files.write_text(build.plan.folder / results.report.name, page)
+
+    sizes = ", ".join(counted(number, noun) for noun, number in examined.counts.items())
+    lines = [f"{results.name}: sealed {sizes} from {counted(len(build.shipped), 'record')}."]
+    if changes:
+        lines.append(f"  Since {state.previous}: {changes}.")
+    if faults := having("fault", manifest.findings):
+        rejected = counted(sum(record.status == "rejected" for record in build.records), "whole record")
+        lines.append(f"  Left out: {counted(_left_out(build), 'episode')}, {rejected} ({_kinds(faults)})")
+    filters = Counter(episode.filtered for record in build.records for episode in record.episodes if episode.filtered)
+    lines += [f"  Filtered: {counted(number, 'episode')}, as {reason}" for reason, number in filters.most_common()]
+    for severity in ("repair", "warning"):
+        found = having(severity, manifest.findings)
+        lines.append(f"  {counted(len(found), severity)}" + (f" ({_kinds(found)})" if found else ""))
+    lines += [f"  {line}" for line in examined.highlights]
+    return "\n".join([*lines, f"  Report:  {results.report.absolute()}", f"  Release: {release.absolute()}"])
+
+
+def _kinds(findings: list[Finding]) -> str:
+    groups = by_code(findings)
+    return ", ".join(f"{len(group):,} {group[0].code}" for group in groups[:KINDS_IN_SUMMARY]) + (
+        ", ..." if groups[KINDS_IN_SUMMARY:] else ""
+    )

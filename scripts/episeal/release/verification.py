@@ -1,0 +1,117 @@
+"""`episeal check`: judges any dataset or sealed release, with no recipe."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from episeal.checks.seal import ID_DIGITS, check_against_manifest, check_seal, read_manifest
+from episeal.exports import load_exporter
+from episeal.kinds import KINDS, load_kind
+from episeal.kinds.contract import Examined
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Finding, Findings, UserError, by_code, counted, having, summarise
+from episeal.model.manifest import Manifest
+from episeal.recipe.exports import EXPORTS
+from episeal.storage import files
+from episeal.storage.results import MANIFEST, SUMS
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    path: Path
+    sealed: bool
+    examined: Examined
+    findings: list[Finding]
+
+    @property
+    def id(self) -> str | None:
+        return files.sha256_of(self.path / SUMS)[:ID_DIGITS] if self.sealed and (self.path / SUMS).is_file() else None
+
+    @property
+    def is_sound(self) -> bool:
+        return not having("fault", self.findings)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "format_version": 1,
+            "path": str(self.path),
+            "sound": self.is_sound,
+            "sealed": self.sealed,
+            "id": self.id,
+            "counts": {f"{noun}s": number for noun, number in self.examined.counts.items()},
+            "summary": {group[0].code: len(group) for group in by_code(self.findings)},
+            "findings": [
+                finding.model_dump(exclude={"record"}) for group in by_code(self.findings) for finding in group
+            ],
+            "checked": self.examined.checked,
+            "not_checked": self.examined.not_checked,
+        }
+
+    def __str__(self) -> str:
+        tally = [counted(len(having(severity, self.findings)), severity) for severity in ("fault", "warning")]
+        sizes = [counted(number, noun) for noun, number in self.examined.counts.items()]
+        lines = [summarise(self.findings), ""] if self.findings else []
+        for heading, items in (("Checked", self.examined.checked), ("Not checked", self.examined.not_checked)):
+            lines += [f"{heading}:", *(f"  {item}" for item in items)] if items else []
+        what = (
+            f"sealed release, with the id {self.id}," if self.id else "release" if self.sealed else "unsealed dataset"
+        )
+        return "\n".join(
+            [
+                *lines,
+                "",
+                f"{self.path}: this {what} is {'sound' if self.is_sound else 'FAULTY'}. {', '.join(tally + sizes)}.",
+            ]
+        )
+
+
+def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:
+    _require_folder(root)
+    findings = Findings()
+    has_sums = (root / SUMS).is_file()
+    # Anyone can list hashes. Only a manifest ties the content to its sources.
+    sealed = (root / MANIFEST).is_file() or (has_sums and (root / MANIFEST).parent.is_dir())
+    found = check_seal(root, findings, threads) if sealed or has_sums else {}
+    manifest: Manifest | None = None
+    if sealed:
+        with findings.catching():
+            manifest = read_manifest(root)
+            check_against_manifest(found, manifest, findings)
+
+    kind = manifest.kind if manifest else next((name for name in KINDS if load_kind(name).recognises(root)), None)
+    if kind is None and not sealed and not has_sums:
+        raise UserError(
+            f"{root} is not a dataset: it has no meta/info.json, dataset_manifest.json or {SUMS}.{_hint(root)}"
+        )
+    examined = Examined(not_checked=["the content, which cannot be opened"])
+    with findings.catching():
+        if kind not in (None, *KINDS):
+            raise BadInputError(Code.SEAL_VERSION, f"it is of the kind `{kind}`", MANIFEST)
+        exported = manifest.payload.get("export") if manifest else None
+        if exported not in (None, *EXPORTS):
+            raise BadInputError(Code.SEAL_VERSION, f"it is an export of the format `{exported}`", MANIFEST)
+        checker = load_exporter(exported) if exported else load_kind(kind or "lerobot")
+        examined = checker.check(root, manifest, findings, full=full, threads=threads)
+    if sealed or has_sums:
+        examined.checked.insert(0, f"every byte against {SUMS}, and that no file is missing or unlisted")
+    if has_sums and not sealed:
+        examined.not_checked.append(f"whether {SUMS} is the original: without {MANIFEST}, this is no sealed release")
+    if sealed:
+        examined.not_checked.append(
+            "the sources themselves, and who sealed it: compare the release's id with its publisher's"
+        )
+    return CheckResult(root, sealed, examined, list(findings))
+
+
+def _require_folder(root: Path) -> None:
+    if root.is_file():
+        raise UserError(f"{root} is a file. Give the dataset's folder; if this is an archive, unpack it first.")
+    if root.is_symlink() and not root.exists():
+        raise UserError(f"{root} is only a link, to {root.readlink()}. Copy what it points at, as `cp -rL` does.")
+    if not root.exists():
+        raise UserError(f"There is no folder {root}.")
+
+
+def _hint(root: Path) -> str:
+    inside = sorted(path.parents[1] for path in root.glob("*/meta/info.json"))
+    return f" Did you mean {inside[0]}?" if inside else ""

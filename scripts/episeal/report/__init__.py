@@ -1,1 +1,0 @@
-"""What people read: report.html and the dataset card."""

@@ -1,0 +1,1 @@
+"""Threads, progress lines and settings of the process."""

@@ -1,0 +1,206 @@
+"""Listing, hashing, reading and replacing files."""
+
+import errno
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pydantic_core
+
+from episeal.model import limits
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError
+from episeal.model.record import FileState
+
+LITTER = {".git", ".gitattributes", ".cache", ".snakemake", ".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX"}
+LFS_SIGNATURE = b"version https://git-lfs"
+PARTIAL = ".*.partial"
+MACHINE_TROUBLE = {errno.EACCES, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EMFILE, errno.ENOSPC, errno.ESTALE}
+
+
+class FileListing(NamedTuple):
+    """`litter` is what Git, Snakemake, the Hub's client and file managers leave: it is never data."""
+
+    files: dict[str, Path]
+    litter: list[str]
+
+    @property
+    def misleading(self) -> list[str]:
+        """The litter that readers would take for a table, and fail on."""
+        return [name for name in self.litter if name.endswith(".parquet")]
+
+
+def list_files(root: Path) -> FileListing:
+    """Every file below a folder by its relative name, or a single file by its own.
+
+    Links are followed, since the Hub's cache is made of them.
+    """
+    if root.is_file():
+        return FileListing({root.name: root}, [])
+    files, litter = {}, []
+    pending: list[tuple[str, Path, tuple[tuple[int, int], ...]]] = (
+        [("", root, (_inode(root.stat()),))] if root.is_dir() else []
+    )
+    while pending:
+        prefix, folder, ancestors = pending.pop()
+        if len(ancestors) > limits.FOLDER_DEPTH.value:
+            raise BadInputError(Code.FILE_LIMIT, f"more than {limits.FOLDER_DEPTH.value} levels of folders")
+        for entry in os.scandir(folder):
+            name = prefix + entry.name
+            if is_litter(entry.name) or not _is_unicode(name):
+                litter.append(name.encode(errors="replace").decode())
+            elif entry.is_file():
+                files[name] = folder / entry.name
+            elif entry.is_dir() and (real := _inode(entry.stat())) not in ancestors:
+                pending.append((f"{name}/", folder / entry.name, (*ancestors, real)))
+    return FileListing(dict(sorted(files.items())), sorted(litter))
+
+
+def _inode(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def is_machine_trouble(error: BaseException) -> bool:
+    """Such an error says nothing about the file, and must not reject it for good."""
+    return getattr(error, "errno", None) in MACHINE_TROUBLE
+
+
+def is_litter(name: str) -> bool:
+    return name in LITTER or name.startswith("._")
+
+
+def _is_unicode(name: str) -> bool:
+    return name.encode(errors="replace").decode() == name
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp_of(path: Path, *, source: bool = False) -> tuple[int, int]:
+    """A file's size and the time of its last change.
+
+    A source counts the inode's time, which moves even if an edit keeps the date. Our own files
+    cannot, since each new hard link would move it.
+    """
+    status = path.stat()
+    return status.st_size, status.st_ctime_ns + status.st_mtime_ns if source else status.st_mtime_ns
+
+
+def state_of(path: Path, *, source: bool = False, sha256: str | None = None) -> FileState:
+    size, changed = stamp_of(path, source=source)
+    return FileState(sha256=sha256 or sha256_of(path), bytes=size, changed_ns=changed)
+
+
+def is_untouched(path: Path, expected: FileState, *, source: bool = False) -> bool:
+    try:
+        return stamp_of(path, source=source) == (expected.bytes, expected.changed_ns)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def has_hash(path: Path, sha256: str) -> bool:
+    return path.is_file() and sha256_of(path) == sha256
+
+
+def require_content(path: Path, name: str) -> None:
+    """Refuses a file that is absent, or that a clone without Git LFS left as a pointer."""
+    if not path.is_file():
+        raise BadInputError(Code.FILE_MISSING, "the file is absent", name)
+    with path.open("rb") as file:
+        if file.read(len(LFS_SIGNATURE)) == LFS_SIGNATURE:
+            raise BadInputError(Code.FILE_LFS, "the file is a Git LFS pointer, not its content", name)
+
+
+def read_text(root: Path, name: str) -> str:
+    path = root / name
+    require_content(path, name)
+    if path.stat().st_size > limits.METADATA_BYTES.value:
+        raise BadInputError(Code.FILE_LIMIT, f"larger than {limits.METADATA_BYTES.value:,} bytes", name)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BadInputError(Code.FILE_UNREADABLE, "not UTF-8 text", name, "Save the file as UTF-8.") from error
+
+
+def parse_json(text: str, name: str, where: str = "") -> Any:
+    try:
+        return pydantic_core.from_json(text)
+    except ValueError as error:
+        remedy = "Correct the file, or restore it from its original."
+        raise BadInputError(Code.FILE_UNREADABLE, f"{where}not valid JSON: {error}", name, remedy) from error
+
+
+def read_json(root: Path, name: str) -> Any:
+    return parse_json(read_text(root, name), name)
+
+
+def read_json_lines(root: Path, name: str) -> list[Any]:
+    lines = enumerate(read_text(root, name).split("\n"), 1)
+    return [parse_json(line, name, f"line {number} is ") for number, line in lines if line.strip()]
+
+
+def partial_in(folder: Path) -> Path:
+    """A name that no reader looks at, and that the next launch removes."""
+    return folder / PARTIAL.replace("*", uuid.uuid4().hex)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path, folder: Path | None = None) -> Iterator[Path]:
+    """Yields a name to write to, beside `path` or in `folder`, which then takes the place of `path` in one step."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = partial_in(folder or path.parent)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        remove(partial)
+
+
+def move(finished: Path, path: Path, hashes: dict[str, str]) -> None:
+    """A file or folder appears in one step. From another file system it is copied, and `hashes` are taken again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        finished.replace(path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with replacing(path) as partial:
+            shutil.move(finished, partial)
+            if not all(has_hash(partial / name, sha256) for name, sha256 in hashes.items()):
+                raise OSError(errno.EIO, "The copy differs from its original", str(path)) from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: Any, *, sort_keys: bool = False) -> None:
+    if sort_keys:
+        value = json.loads(json.dumps(pydantic_core.to_jsonable_python(value), sort_keys=True))
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.writelines([pydantic_core.to_json(value, indent=2), b"\n"])
+
+
+def share(original: Path, path: Path, folder: Path | None = None) -> None:
+    """Makes `path` a hard link to one of our own files, or a copy where the file system has no links."""
+    with replacing(path, folder) as partial:
+        try:
+            os.link(original, partial)
+        except OSError:
+            shutil.copyfile(original, partial)

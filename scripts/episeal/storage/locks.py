@@ -1,0 +1,70 @@
+"""One launch at a time works on a dataset. These locks end with their processes, so a kill leaves none behind."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from episeal.model.findings import UserError
+from episeal.runtime.progress import log
+from episeal.storage.results import Results
+
+LAUNCH = "EPISEAL_LAUNCH"  # the variable through which a job knows which launch it belongs to
+
+
+def _open(path: Path) -> IO[str]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.open("a+")  # NFS grants both kinds of lock only to a file that is open both ways
+
+
+def _lock(file: IO[str], how: int) -> bool:
+    """False where the file system has no locks."""
+    try:
+        fcntl.flock(file, how)
+    except BlockingIOError:
+        raise
+    except OSError:
+        return False
+    return True
+
+
+def claim(results: Results, launch: str) -> IO[str]:
+    """The dataset is this launch's for as long as the returned file is open.
+
+    Jobs outlive a launcher that is killed. Those still queued will now refuse to start, and running ones are awaited.
+    """
+    lock = _open(results.launch_folder / "lock")
+    try:
+        if not _lock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            log.warning("%s: this file system has no locks. Start only one run at a time here.", results.name)
+    except BlockingIOError as error:
+        raise UserError(f"Another run is working on {results.root}. Wait until it ends.") from error
+    for earlier in results.launch_folder.glob("launch-*"):
+        earlier.unlink()
+    (results.launch_folder / f"launch-{launch}").touch()
+    if has_working_jobs(results):
+        log.warning("%s: waiting for the jobs of a run that was killed. What they finish is kept.", results.name)
+        with _open(results.launch_folder / "jobs") as jobs:
+            _lock(jobs, fcntl.LOCK_EX)
+    return lock
+
+
+def has_working_jobs(results: Results) -> bool:
+    with _open(results.launch_folder / "jobs") as jobs:
+        try:
+            _lock(jobs, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+@contextmanager
+def working(results: Results) -> Iterator[None]:
+    """Held by every job."""
+    with _open(results.launch_folder / "jobs") as jobs:
+        _lock(jobs, fcntl.LOCK_SH)
+        if not (results.launch_folder / f"launch-{os.environ[LAUNCH]}").exists():
+            raise UserError(f"{results.name}: a later run has taken over, so this job did nothing.")
+        yield

@@ -1,0 +1,121 @@
+"""Where things lie, relative to the working directory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+SUMS = "SHA256SUMS"
+MANIFEST = "provenance/manifest.json"
+VALIDATION = "provenance/validation.json"
+LAUNCHES = Path(".snakemake", "episeal")
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+
+    @cached_property
+    def root(self) -> Path:
+        return Path("results", self.name)
+
+    @property
+    def releases(self) -> Path:
+        return self.root / "releases"
+
+    @property
+    def link(self) -> Path:
+        return self.root / "release"
+
+    @property
+    def pointer(self) -> Path:
+        return self.root / "release.json"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    @cached_property
+    def records(self) -> Path:
+        return self.root / "records"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def work(self) -> Path:
+        return self.root / "work"
+
+    @cached_property
+    def store(self) -> Path:
+        return self.work / "store"
+
+    @property
+    def drafts(self) -> Path:
+        return self.work / "drafts"
+
+    @property
+    def runs(self) -> Path:
+        return self.work / "runs"
+
+    @property
+    def state(self) -> Path:
+        return self.work / "state.json"
+
+    @property
+    def size(self) -> Path:
+        return self.work / "size.json"
+
+    @property
+    def failure(self) -> Path:
+        """Present while report.html is that of a failed build."""
+        return self.work / "failed"
+
+    @property
+    def strays(self) -> Path:
+        return self.root / "strays"
+
+    @property
+    def launch_folder(self) -> Path:
+        """The launcher's own files. They lie outside results/, which a dry run must not change."""
+        return LAUNCHES / self.name
+
+    @property
+    def plans(self) -> Path:
+        return self.launch_folder / "runs"
+
+    @property
+    def older_damage(self) -> Path:
+        """Left by `audit` for the next build, which otherwise looks only at the newest release."""
+        return self.launch_folder / "older-damage"
+
+    def record(self, record_id: str) -> Path:
+        return self.records / f"{record_id}.json"
+
+    def draft(self, record_id: str) -> Path:
+        return self.drafts / f"{record_id}.json"
+
+    def stored(self, sha256: str) -> Path:
+        return self.store / f"{sha256[:2]}/{sha256}"
+
+    def plan(self, run: str, part: str = "plan") -> Path:
+        return self.plans / run / f"{part}.json"
+
+    def all_releases(self) -> list[Path]:
+        return sealed_folders(self.releases)
+
+    def export(self, format_name: str) -> Path:
+        return self.root / "exports" / format_name
+
+    def sealed_exports(self, format_name: str) -> Path:
+        return self.root / "exports" / "releases" / format_name
+
+    def export_state(self, format_name: str) -> Path:
+        return self.work / "exports" / f"{format_name}.json"
+
+    def all_exports(self) -> list[Path]:
+        return [folder for home in sealed_folders(self.sealed_exports("")) for folder in sealed_folders(home)]
+
+
+def sealed_folders(home: Path) -> list[Path]:
+    return sorted(path for path in home.glob("[!.]*") if path.is_dir())

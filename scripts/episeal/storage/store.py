@@ -1,0 +1,59 @@
+"""The files of records, kept under their hashes. A file here never changes once written."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from episeal.model.findings import UserError
+from episeal.model.record import FileState
+from episeal.storage import files
+from episeal.storage.results import Results
+
+
+class RecordFiles:
+    """One record's files, by name."""
+
+    def __init__(self, results: Results, scratch: Path, states: dict[str, FileState]) -> None:
+        self._results, self._scratch, self.states = results, scratch, dict(states)
+
+    def path(self, name: str) -> Path:
+        return self._results.stored(self.states[name].sha256)
+
+    @contextmanager
+    def creating(self, name: str) -> Iterator[Path]:
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        partial = self._scratch / f"{uuid.uuid4().hex}.partial"
+        try:
+            yield partial
+            self.take(name, partial)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def take(self, name: str, finished: Path) -> None:
+        """Moves a file from the scratch folder into the store."""
+        sha256 = files.sha256_of(finished)
+        if not self.reuse(name, sha256):
+            path = self._results.stored(sha256)
+            files.move(finished, path, {"": sha256})
+            self.states[name] = files.state_of(path, sha256=sha256)
+
+    def copy(self, name: str, original: Path, sha256: str) -> None:
+        """Copies a source's file, which `read_back` must then confirm. A link would let a change reach across."""
+        if not self.reuse(name, sha256):
+            with files.replacing(path := self._results.stored(sha256)) as partial:
+                shutil.copyfile(original, partial)
+            self.states[name] = files.state_of(path, sha256=sha256)
+
+    def read_back(self, name: str) -> None:
+        if not self.reuse(name, self.states[name].sha256):
+            self.path(name).unlink(missing_ok=True)
+            raise UserError(f"The copy of {name} at {self.path(name)} differs from it. Check the disk, and run again.")
+
+    def reuse(self, name: str, sha256: str) -> bool:
+        """Takes the stored file with that hash if it is intact, so that releases go on sharing it."""
+        path = self._results.stored(sha256)
+        if intact := files.has_hash(path, sha256):
+            self.states[name] = files.state_of(path, sha256=sha256)
+        return intact

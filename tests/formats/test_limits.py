@@ -1,0 +1,133 @@
+"""Input just past each limit is refused, by a process with little memory and time."""
+
+import io
+import json
+import os
+import resource
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+
+from episeal.model import limits
+from field_files import FIELD
+from project import CHECKOUT
+from raw_files import write_aloha
+from recordings import write_recording
+
+MEMORY, SECONDS = 2**30, 30
+RAW = {"sources": [{"path": "a.hdf5", "fps": 10, "task": "sort"}]}
+PACK = {"kind": "fields", "sources": ["a.tar"], "field": FIELD}
+BUILD = """
+from pathlib import Path
+from episeal.locations import DEFAULT_RECIPE
+from episeal.model.findings import UserError
+from episeal.recipe.loading import read_recipe
+from project import Project
+try:
+    Project(Path.cwd()).build(**read_recipe(DEFAULT_RECIPE)["datasets"][0])
+except UserError as error:
+    print(error)
+"""
+
+
+def metadata_bytes(past):
+    os.truncate(write_recording("raw/a", cameras=()) / "meta/info.json", past)
+    return {}, "larger than"
+
+
+def json_depth(past):
+    (write_recording("raw/a", cameras=()) / "meta/info.json").write_text("[" * (past + 1) + "]" * (past + 1))
+    return {}, "recursion limit"
+
+
+def recipe_bytes(past):
+    return "#" * past, "bytes. List sources by globs"
+
+
+def recipe_values(past):
+    levels = [f"k{level}: &k{level} [{f'*k{level - 1},' * 10}]" for level in range(1, len(str(past)) + 6)]
+    return "\n".join(["k0: &k0 x", *levels]), "its aliases expand"
+
+
+def folder_depth(past):
+    Path(write_recording("raw/a", cameras=()), *"x" * past).mkdir(parents=True)
+    return {}, "levels of folders"
+
+
+def with_array(name, **form):
+    with h5py.File(write_aloha(Path("a.hdf5")), "r+") as file:
+        file.create_dataset(name, **form)
+
+
+def episode_bytes(past):
+    with_array("x", shape=(9, past // 9 + 1), dtype="i1", chunks=(1, 2**20))
+    return RAW, "its arrays take"
+
+
+def chunk_bytes(past):
+    Path("a.zarr/data/action").mkdir(parents=True)
+    array = {"zarr_format": 2, "dtype": "|i1", "order": "C", "compressor": None, "filters": None, "fill_value": 0}
+    Path("a.zarr/data/action/.zarray").write_text(json.dumps(array | {"shape": [9, 2], "chunks": [past, 2]}))
+    for group in ("a.zarr", "a.zarr/data"):
+        Path(group, ".zgroup").write_text('{"zarr_format": 2}')
+    return {"sources": [{"path": "a.zarr", "fps": 10, "task": "sort", "episode_groups": "data"}]}, "a chunk of"
+
+
+def picture_pixels(past):
+    Image.new("1", (8192, past // 8192 + 1)).save(content := io.BytesIO(), "PNG")
+    with_array("observations/images/huge", data=np.tile(np.frombuffer(content.getvalue(), np.uint8), (9, 1)))
+    return RAW, "pixels"
+
+
+def field_voxels(past):
+    Path("a").mkdir()
+    with h5py.File("a/field.h5", "w") as file:
+        file.create_dataset("rss_dbm", (1, 1, 2**15, past // 2**15 + 1), "f4", chunks=(1, 1, 64, 64))
+        file.update({"timestamps_s": [0.0], "heights_m": [0.0]})
+    return PACK | {"sources": ["a"]}, "voxels"
+
+
+def header(name, **keys):
+    member = tarfile.TarInfo(name)
+    for key, value in keys.items():
+        setattr(member, key, value)
+    return member.tobuf()
+
+
+def archive_members(past):
+    Path("a.tar").write_bytes(header("d", type=tarfile.DIRTYPE) * past + bytes(1024))
+    return PACK, "members"
+
+
+def member_name(past):
+    Path("a.tar").write_bytes(header("x" * past) + bytes(1024))
+    return PACK, "too long"
+
+
+def archive_expansion(past):
+    Path("a.tar").write_bytes(header("x", size=limits.GIB + past * 2048) + bytes(1536))
+    return PACK, "times its size"
+
+
+def cap():
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
+
+
+@pytest.mark.parametrize("name", [name for name, limit in vars(limits).items() if isinstance(limit, limits.Limit)])
+def test_input_past_a_limit_is_refused_cheaply(project, name):
+    recipe, cause = globals()[name.lower()](getattr(limits, name).value + 1)
+    project.recipe(**recipe if isinstance(recipe, dict) else {})
+    if isinstance(recipe, str):
+        Path("config/config.yaml").write_text(recipe)
+    environment = os.environ | {"PYTHONPATH": str(CHECKOUT / "tests")}
+    done = subprocess.run(
+        [sys.executable, "-c", BUILD], env=environment, preexec_fn=cap, capture_output=True, text=True
+    )
+    assert (done.returncode, cause in done.stdout) == (0, True), done.stdout + done.stderr

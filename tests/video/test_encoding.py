@@ -1,0 +1,122 @@
+import os
+
+import numpy as np
+import psutil
+import pytest
+
+from episeal.model.findings import BadInputError, UserError
+from episeal.recipe.encoding import Encoding
+from episeal.video import proved
+from episeal.video.compare import _mean_square, compare
+from episeal.video.encode import encode
+from project import Project
+from raw_files import actions, write_aloha, write_demos, write_hdf5
+from recordings import TOP, WRIST, assert_stamps_agree, read_items, read_video
+
+SOURCES = [{"path": "raw/*", "fps": 10, "task": "fold"}]
+
+
+def moving_scene(seed=0, frames=20):
+    """Soft colours that drift by one pixel a frame."""
+    y, x = np.mgrid[:96, :128]
+    phases = np.random.default_rng(seed).uniform(0, 6, 3)
+    return [
+        np.stack([128 + 90 * np.sin((x + frame) / 9 + phase) * np.cos(y / 13) for phase in phases], -1).astype(np.uint8)
+        for frame in range(frames)
+    ]
+
+
+@pytest.mark.parametrize("codec", ["av1", "h264", "hevc"])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda pictures: [pictures[0], *pictures[:-1]],
+        lambda pictures: [*pictures[1:], pictures[-1]],
+        lambda pictures: [np.ascontiguousarray(picture[..., ::-1]) for picture in pictures],
+        lambda pictures: moving_scene(seed=1),
+        lambda pictures: [*pictures[:9], pictures[9] // 2, *pictures[10:]],
+    ],
+    ids=["late", "early", "colours", "camera", "one picture"],
+)
+def test_the_proof_passes_a_true_encoding_and_fails_a_spoiled_one(tmp_path, codec, spoil):
+    scene, path = moving_scene(), tmp_path / "clip.mp4"
+    encode(scene, path, 30, Encoding(codec=codec))
+    assert compare(scene, read_video(path)) > 30
+    encode(spoil(scene), path, 30, Encoding(codec=codec))
+    with pytest.raises(BadInputError, match="source"):
+        compare(scene, read_video(path))
+
+
+def test_pure_noise_is_no_false_alarm(tmp_path):
+    noise = list(np.random.default_rng(0).integers(0, 256, (6, 48, 64, 3), np.uint8))
+    encode(noise, tmp_path / "clip.mp4", 30, Encoding())
+    assert compare(noise, read_video(tmp_path / "clip.mp4")) < 20
+
+
+def test_a_build_whose_encoder_shifts_pictures_fails(project, monkeypatch):
+    write_aloha("raw/e.hdf5")
+    monkeypatch.setattr(
+        proved, "encode", lambda pictures, *rest, **options: encode(np.roll(list(pictures), 1, 0), *rest, **options)
+    )
+    with pytest.raises(UserError, match=r"video\.differs"):
+        project.build(sources=SOURCES)
+
+
+def test_a_clip_that_fast_av1_spoils_is_encoded_again_with_care(project):
+    write_aloha("raw/e.hdf5", frames=24)
+    release = project.build(sources=SOURCES, encoding={"keyframe_interval": 6})
+    assert assert_stamps_agree(release.root, (TOP, WRIST)) == [(1, 0)]
+    assert "video.retried" in release.codes("warning")
+
+
+@pytest.mark.parametrize("codec", ["av1", "h264", "hevc"])
+def test_odd_sizes_work(project, codec):
+    pictures = np.array(moving_scene(frames=5))[:, :65, :97]
+    write_hdf5("raw/e.hdf5", {"action": actions(0, 5), "top": pictures})
+    release = project.build(sources=SOURCES, encoding={"codec": codec})
+    assert release.validation["videos"][TOP]["codecs"] == [codec]
+    assert np.abs(read_items(release.root)[4][TOP].astype(int) - pictures[4]).mean() < 6
+
+
+def test_pictures_that_an_encoder_refuses_get_a_remedy(project):
+    write_hdf5("raw/e.hdf5", {"action": actions(0, 5), "top": np.zeros((5, 8, 8, 3), np.uint8)})
+    with pytest.raises(UserError, match=r"hevc cannot encode pictures of 8x8 at 10 fps\n.*codec: av1"):
+        project.build(sources=SOURCES, encoding={"codec": "hevc"})
+
+
+@pytest.mark.parametrize("codec", ["av1", "h264", "hevc"])
+def test_bytes_do_not_depend_on_the_cores(project, tmp_path_factory, monkeypatch, codec):
+    recipe = {"sources": [str(write_demos(project.root / "demos.hdf5", "libero"))], "encoding": {"codec": codec}}
+    alone = project.build(cores=1, **recipe).root.name
+    monkeypatch.chdir(elsewhere := tmp_path_factory.mktemp("other"))
+    assert Project(elsewhere).build(cores=4, **recipe).root.name == alone
+
+
+def test_a_new_task_encodes_nothing_and_a_new_quality_does(project, monkeypatch):
+    write_aloha("raw/e.hdf5")
+    project.build(sources=SOURCES)
+    monkeypatch.delattr(proved, "encode")
+    assert (
+        project.build(sources=[SOURCES[0] | {"task": "unfold"}], check={"video": "full"}).sheet[0]["tasks"] == "unfold"
+    )
+    with pytest.raises(NameError):
+        project.build(encoding={"quality": 20})
+
+
+def test_the_mean_square_does_not_overflow():
+    black, white = np.zeros((2, 8192, 3), np.uint8), np.full((2, 8192, 3), 255, np.uint8)
+    assert _mean_square(black, white) == _mean_square(white, black) == 255**2
+    a, b = np.random.default_rng(0).integers(0, 256, (2, 9, 7, 3), np.uint8)
+    assert _mean_square(a, b) == np.mean((a.astype(float) - b) ** 2)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="SVT-AV1 raises its priority only for root")
+def test_encoding_as_root_leaves_time_for_other_programs(tmp_path):
+    def pictures():
+        for picture in moving_scene():
+            yield picture
+            policies.update(os.sched_getscheduler(thread.id) for thread in psutil.Process().threads())
+
+    policies = set()
+    encode(pictures(), tmp_path / "clip.mp4", 30, Encoding())
+    assert policies == {os.SCHED_OTHER}
