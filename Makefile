@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-READERS ?= .readers
+# Outside the clone, so that the next clone finds them. Each is made again when its pins change.
+READERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/episeal/readers-$(shell cat requirements/reader-* Makefile | cksum | cut -d' ' -f1)
 
 .PHONY: setup demo test integration readers lint reference bench lock
 
-setup: $(READY)
+setup: $(READY) examples/recordings
 
 $(READY): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv .venv
@@ -17,7 +18,7 @@ $(READY): pyproject.toml requirements/dev.txt
 examples/recordings: | $(READY)
 	$(BIN)/python -m episeal.demo $@
 
-demo: $(READY) examples/recordings
+demo: setup
 	$(BIN)/snakemake --cores all
 
 test: $(READY)
@@ -30,9 +31,9 @@ integration: $(READY) readers
 readers: $(READERS)/lerobot/.ready $(READERS)/numpy/.ready $(READERS)/zarr2/.ready \
 	$(READERS)/croissant/.ready $(READERS)/lerobot21/.ready $(READERS)/conda/.ready
 
-$(READERS)/%/.ready: requirements/reader-%.txt | $(READY)
+$(READERS)/%/.ready: | requirements/reader-%.txt $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirement $<
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirement requirements/reader-$*.txt
 	touch $@
 
 # The reference reader, in an environment of its own. It needs micromamba.

@@ -5,6 +5,7 @@ dependencies:
   - av=18.0.0
   - ffmpeg=9.0.2
   - numpy=2.4.6
+  - pandas=3.0.6
   - pillow=12.3.0
   - pyarrow=25.0.0
   - pydantic=2.14.1

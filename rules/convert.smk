@@ -1,7 +1,5 @@
 rule convert:
     """Read a batch of sources, and write each as a record without global indices."""
-    input:
-        plan=".snakemake/episeal/{dataset}/runs/{run}/batch-{batch}.json",
     output:
         temp(touch("results/{dataset}/work/runs/{run}/converted-{batch}")),
     log:
@@ -12,8 +10,10 @@ rule convert:
     resources:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" convert {input.plan:q} --threads {threads} --log {log:q}'
+        'sh "$EPISEAL_STEP" convert {params.plan:q} --threads {threads} --log {log:q}'
 
 
 use rule convert as convert_on_gpu with:
@@ -27,6 +27,8 @@ use rule convert as convert_on_gpu with:
 
 rule record:
     """Convert and check one record again, and mend the releases' copies of its files."""
+    input:
+        launcher.record_inputs,
     output:
         update("results/{dataset}/records/{record}.json"),
     log:
@@ -38,6 +40,6 @@ rule record:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
     params:
-        plan=launcher.record_plan,
+        plan=launcher.plan,
     shell:
         'sh "$EPISEAL_STEP" record {params.plan:q} --threads {threads} --log {log:q}'

@@ -1,8 +1,7 @@
 rule export:
     """Write the newest release in another format, read it back, and seal it."""
     input:
-        plan=".snakemake/episeal/{dataset}/runs/{run}/plan.json",
-        release="results/{dataset}/release.json",
+        release=lambda w: launcher.release(w) if launcher.is_pending(w) else ancient(launcher.release(w)),
     output:
         temp(touch("results/{dataset}/work/runs/{run}/exported-{format}")),
     log:
@@ -13,14 +12,16 @@ rule export:
     resources:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" export {input.plan:q} --format-name {wildcards.format:q} --threads {threads} --log {log:q}'
+        'sh "$EPISEAL_STEP" export {params.plan:q} --export {wildcards.format:q} --threads {threads} --log {log:q}'
 
 
 rule publish_export:
     """Point the export's link and its JSON file at the sealed export."""
     input:
-        unpack(launcher.exported),
+        exported=launcher.exported,
     output:
         update("results/{dataset}/exports/{format}.json"),
     log:
@@ -32,5 +33,7 @@ rule publish_export:
     resources:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" publish_export {input.plan:q} --format-name {wildcards.format:q} --log {log:q}'
+        'sh "$EPISEAL_STEP" publish_export {params.plan:q} --export {wildcards.format:q} --log {log:q}'

@@ -1,28 +1,49 @@
-rule seal:
-    """Prove the staged release against its sources, write its manifests, and move it into place."""
+rule write_manifests:
+    """Prove the staged release against its records, and write its manifests and its card."""
     input:
-        plan=".snakemake/episeal/{dataset}/runs/{run}/plan.json",
         described="results/{dataset}/work/runs/{run}/described",
     output:
-        temp(touch("results/{dataset}/work/runs/{run}/sealed")),
+        temp(touch("results/{dataset}/work/runs/{run}/proved")),
     log:
-        "results/{dataset}/logs/{run}/seal.log",
+        "results/{dataset}/logs/{run}/write_manifests.log",
     conda:
         "../envs/release.yaml"
     threads: 2
     resources:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" seal {input.plan:q} --threads {threads} --log {log:q}'
+        'sh "$EPISEAL_STEP" write_manifests {params.plan:q} --threads {threads} --log {log:q}'
+
+
+rule seal:
+    """Write SHA256SUMS, make the release read-only, and move it into place."""
+    input:
+        proved="results/{dataset}/work/runs/{run}/proved",
+    output:
+        temp(touch("results/{dataset}/work/runs/{run}/sealed")),
+    log:
+        "results/{dataset}/logs/{run}/seal.log",
+    conda:
+        "../envs/release.yaml"
+    resources:
+        mem_mb=launcher.mem_mb,
+        runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
+    shell:
+        'sh "$EPISEAL_STEP" seal {params.plan:q} --log {log:q}'
 
 
 rule publish:
     """Point the release link, release.json and the report at the sealed release."""
     input:
-        unpack(launcher.sealed),
+        sealed=launcher.sealed,
     output:
         update("results/{dataset}/release.json"),
+        report(update("results/{dataset}/report.html"), category="Releases", labels={"dataset": "{dataset}"}),
     log:
         "results/{dataset}/logs/publish.log",
     retries: 0
@@ -32,22 +53,14 @@ rule publish:
     resources:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" publish {input.plan:q} --log {log:q}'
+        'sh "$EPISEAL_STEP" publish {params.plan:q} --log {log:q}'
 
 
 rule manifest:
-    """Regenerate the manifests from the records, converting nothing."""
-    log:
-        ".snakemake/log/episeal-manifest.log",
-    retries: 0
-    conda:
-        "../envs/release.yaml"
-    threads: 2
-    resources:
-        mem_mb=launcher.mem_mb,
-        runtime=launcher.runtime,
-    params:
-        plans=launcher.chore_plans,
-    shell:
-        'sh "$EPISEAL_STEP" manifest {params.plans:q} --threads {threads} --log {log:q}'
+    """Make each release again from its records, converting nothing."""
+    input:
+        launcher.releases,
+    localrule: True

@@ -1,7 +1,6 @@
 rule gate:
     """Apply on_error, and stop if the records do not fit together."""
     input:
-        plan=".snakemake/episeal/{dataset}/runs/{run}/plan.json",
         batches=launcher.checked_batches,
     output:
         temp(touch("results/{dataset}/work/runs/{run}/admitted")),
@@ -14,14 +13,15 @@ rule gate:
     resources:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" gate {input.plan:q} --log {log:q}'
+        'sh "$EPISEAL_STEP" gate {params.plan:q} --log {log:q}'
 
 
 rule merge:
     """Write the records as one dataset in the staging folder."""
     input:
-        plan=".snakemake/episeal/{dataset}/runs/{run}/plan.json",
         admitted="results/{dataset}/work/runs/{run}/admitted",
     output:
         temp(touch("results/{dataset}/work/runs/{run}/merged")),
@@ -32,5 +32,7 @@ rule merge:
     resources:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" merge {input.plan:q} --log {log:q}'
+        'sh "$EPISEAL_STEP" merge {params.plan:q} --log {log:q}'

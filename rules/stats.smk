@@ -1,7 +1,6 @@
 rule stats:
     """Compute exact statistics from the merged rows."""
     input:
-        plan=".snakemake/episeal/{dataset}/runs/{run}/plan.json",
         merged="results/{dataset}/work/runs/{run}/merged",
     output:
         temp(touch("results/{dataset}/work/runs/{run}/described")),
@@ -13,5 +12,7 @@ rule stats:
     resources:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" stats {input.plan:q} --threads {threads} --log {log:q}'
+        'sh "$EPISEAL_STEP" stats {params.plan:q} --threads {threads} --log {log:q}'

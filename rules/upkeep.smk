@@ -1,5 +1,7 @@
 rule audit:
     """Read every byte of sources and releases again, and name the targets that mend any damage."""
+    input:
+        launcher.other_targets,
     log:
         ".snakemake/log/episeal-audit.log",
     retries: 0
@@ -10,13 +12,15 @@ rule audit:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
     params:
-        plans=launcher.chore_plans,
+        plans=launcher.audit_plans,
     shell:
         'sh "$EPISEAL_STEP" audit {params.plans:q} --threads {threads} --log {log:q}'
 
 
 rule prune:
     """Remove older releases, and work files that nothing uses."""
+    input:
+        launcher.other_targets,
     log:
         ".snakemake/log/episeal-prune.log",
     retries: 0

@@ -1,7 +1,6 @@
 rule check_video:
     """Read a batch's files back, decode each episode's boundary frames or all of them, and commit the records."""
     input:
-        plan=".snakemake/episeal/{dataset}/runs/{run}/batch-{batch}.json",
         converted=launcher.converted_batch,
     output:
         temp(touch("results/{dataset}/work/runs/{run}/checked-{batch}")),
@@ -13,8 +12,10 @@ rule check_video:
     resources:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" check_video {input.plan:q} --threads {threads} --log {log:q}'
+        'sh "$EPISEAL_STEP" check_video {params.plan:q} --threads {threads} --log {log:q}'
 
 
 use rule check_video as check_video_on_gpu with:

@@ -14,11 +14,18 @@ import pyarrow.parquet as pq
 from recordings import DATA, EPISODES, STATE, TOP, describe, read_video, video_file, write_tasks, write_video
 
 
+def writable(path):
+    """Sealed files are read-only."""
+    if not os.access(path, os.W_OK):
+        path.chmod(0o644)
+    return path
+
+
 @contextmanager
 def editing_json(path):
     content = json.loads(path.read_text())
     yield content
-    path.write_text(json.dumps(content))
+    writable(path).write_text(json.dumps(content))
 
 
 @contextmanager
@@ -26,7 +33,7 @@ def editing_rows(path):
     table = pq.read_table(path)
     rows = table.to_pylist()
     yield rows
-    pq.write_table(pa.Table.from_pylist(rows, schema=table.schema), path)
+    pq.write_table(pa.Table.from_pylist(rows, schema=table.schema), writable(path))
 
 
 def change_table(root, change, pattern="data/*/*.parquet"):
@@ -54,10 +61,11 @@ def set_cell(path, row, column, value):
 
 
 def truncate(path, share=0.7):
-    os.truncate(path, int(path.stat().st_size * share))
+    os.truncate(writable(path), int(path.stat().st_size * share))
 
 
 def flip_bit(path, *, keep_time=True):
+    writable(path)
     """In place, as a failing disk does: every hard link sees it."""
     status = path.stat()
     with path.open("r+b") as file:

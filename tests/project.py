@@ -1,10 +1,12 @@
-"""A user's folder. `build` runs the real steps in this process; `run` goes through Snakemake."""
+"""A user's folder. `run` goes through Snakemake, and `build` runs the same rules' steps in this process."""
 
 import contextlib
 import csv
+import graphlib
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -15,16 +17,33 @@ from pathlib import Path
 import psutil
 import yaml
 
-from episeal.launch.job import run_step
+from episeal.launch.job import run_task
+from episeal.launch.request import Request
+from episeal.launch.run import Run
+from episeal.planning import planner
 from episeal.planning.cleanup import sweep
-from episeal.planning.planner import new_plan, plan_build, plan_record
-from episeal.recipe.dataset import parse_recipe
+from episeal.planning.ledger import Ledger
+from episeal.planning.staleness import assess
+from episeal.recipe.validation import parse_recipe
 from episeal.release.verification import check
 from episeal.storage.plan import load_state
 from episeal.storage.results import Results
-from episeal.storage.run_state import take_words
+from episeal.storage.run_state import Task
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+
+
+def rule_graph():
+    """Each rule with those that it needs, as Snakemake reads them from the Snakefile. Child processes inherit it."""
+    if "EPISEAL_TEST_RULES" not in os.environ:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "a.hdf5").touch()
+            Path(folder, "recipe.yaml").write_text("datasets: {name: set, sources: a.hdf5, exports: tsfile}")
+            os.environ["EPISEAL_TEST_RULES"] = episeal("run", "--rulegraph", "--configfile", "recipe.yaml", cwd=folder)
+    dot = os.environ["EPISEAL_TEST_RULES"]
+    names = dict(re.findall(r'(\d+)\[label = "(\w+)"', dot))
+    edges = re.findall(r"(\d+) -> (\d+)", dot)
+    return {name: {names[a] for a, b in edges if b == node} for node, name in names.items() if name != "all"}
 
 
 @dataclass
@@ -61,9 +80,9 @@ class Release:
 class Project:
     """Its folder must be the working directory for the methods that run in this process."""
 
-    def __init__(self, root):
-        self.root, self.results = root, root / "results/set"
-        self.dataset = {"name": "set", "sources": ["raw/*"]}
+    def __init__(self, root, name="set"):
+        self.root, self.name, self.results = root, name, root / "results" / name
+        self.dataset = {"name": name, "sources": ["raw/*"]}
 
     def recipe(self, *others, **keys):
         self.dataset |= keys
@@ -71,41 +90,65 @@ class Project:
         (self.root / "config/config.yaml").write_text(
             yaml.safe_dump({"datasets": [self.dataset, *others]}, sort_keys=False)
         )
-        return parse_recipe({"datasets": [self.dataset]}, "of this test").datasets[0]
+        return parse_recipe({"datasets": [self.dataset]})[0]
 
     def plan(self, cores=1, **keys):
-        return plan_build(self.recipe(**keys), load_state(Results("set")), cores)
+        results = Results(self.name)
+        plan, _ = planner.new_plan(self.recipe(**keys), load_state(results), planner.new_run())
+        return plan, planner.plan_build(plan, assess(plan, load_state(results), Ledger(results)), cores)
 
     def stale(self, **keys):
         return {found.entry.id: found.verdict for found in self.plan(**keys)[1].stale}
 
-    def build(self, cores=1, before=None, **keys):
+    @contextlib.contextmanager
+    def _running(self, request, keys):
+        self.recipe(**keys)
+        run = Run({}, [])
+        run.request = request
+        try:
+            yield run
+        finally:
+            self.said = "\n".join([*run.notes, *run.close()])
+
+    def _follow_the_rules(self, run, before, exports):
+        """Like Snakemake, it runs a rule only if the planner calls its result outdated."""
+        plan, results = run.build(self.name), Results(self.name)
+        for form in exports:
+            run.export(self.name, form)
+        for step in graphlib.TopologicalSorter(rule_graph()).static_order():
+            if "export" in step:
+                forms = [form for form in exports if results.export_pointer(form) in run.outdated]
+                tasks = [Task(step, run.export(self.name, form), f"export-{form}", export=form) for form in forms]
+            elif results.pointer not in run.outdated:
+                continue
+            elif step in ("convert", "check_video"):
+                parts = [part for part in plan.by_batch() if step != "convert" or part.batches[0].converts]
+                tasks = [Task(step, part, f"batch-{n}", part.batches[0].threads) for n, part in enumerate(parts)]
+            else:
+                tasks = [Task(step, plan, "plan")]
+            before.get(step, id)(plan)
+            for task in tasks:
+                run_task(task)
+
+    def build(self, cores=1, before=None, forced=(), **keys):
         """`before` maps a step to a function that is given the plan just before it runs."""
-        self.tidy()
-        plan, _ = self.plan(cores, **keys)
-        for step in ("convert", "check_video"):
-            (before or {}).get(step, id)(plan)
-            for part in plan.by_batch():
-                run_step(step, part, threads=part.batches[0].threads)
-        for step in ("gate", "merge", "stats", "seal", "publish"):
-            (before or {}).get(step, id)(plan)
-            run_step(step, plan)
-        for form in plan.dataset.exports:
-            run_step("export", plan, format_name=form)
-            run_step("publish_export", plan, format_name=form)
-            assert faults(self.export(form).root) == set()
-        self.said = self._closing_words(plan)
-        assert faults(self.release.root) == set(), "every release that we build must pass `episeal check`"
+        with self._running(Request(cores=cores, forced_steps=frozenset(forced)), keys) as run:
+            exports = run.datasets[self.name].exports
+            self._follow_the_rules(run, before or {}, exports)
+        for sealed in (self.release, *map(self.export, exports)):
+            assert faults(sealed.root) == set(), "everything that we build must pass `episeal check`"
         return self.release
 
     def chore(self, step, record_id=None, **keys):
-        plan = new_plan(self.recipe(**keys), load_state(Results("set")))
-        run_step(step, plan_record(plan, record_id, 1) if record_id else plan)
-        return self._closing_words(plan)
-
-    def _closing_words(self, plan):
-        self.tidy()
-        return "\n".join(take_words(plan))
+        request = Request(builds=False, regenerates_manifests=True, forced_steps=frozenset({step}))
+        with self._running(request, keys) as run:
+            if step == "manifest":
+                self._follow_the_rules(run, {}, [])
+            else:
+                run_task(
+                    Task(step, run.record(self.name, record_id) if record_id else run.chore(self.name, step), "chore")
+                )
+        return self.said
 
     @property
     def release(self):
@@ -123,16 +166,22 @@ class Project:
 
     def tidy(self):
         """As the launcher does when it starts and ends."""
-        sweep(Results("set"))
+        sweep(Results(self.name))
 
-    def clean_release(self):
-        """The id that the recipe gives in another folder, with no history."""
+    @contextlib.contextmanager
+    def elsewhere(self):
+        """The same recipe and sources in another folder, with no history."""
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             for source in self.root.iterdir():
                 if source.name not in ("results", "config", ".snakemake"):
                     Path(source.name).symlink_to(source)
-            elsewhere = Project(Path(folder))
-            return elsewhere.build(**self.dataset).root.name
+            other = Project(Path(folder))
+            other.dataset = dict(self.dataset)
+            yield other
+
+    def clean_release(self):
+        with self.elsewhere() as other:
+            return other.build().root.name
 
     def conversions(self):
         """For each record or draft, the moment of its conversion and the file of its rows."""

@@ -96,3 +96,20 @@ def write_real_robot(folder, lengths=(7, 9), stride=3, spare=1):
         pictures = [stamped(3, episode, k // stride + 100 * (k % stride), 0) for k in range(frames * stride + spare)]
         write_video(Path(folder, f"videos/{episode}/0.mp4"), pictures, fps=10 * stride, gop=12)
     return Path(folder)
+
+
+def write_campaign(root, frames=8):
+    """Two batches, with two looks of each episode. One episode failed, and each stands still at its start."""
+    joints = ["shoulder", "elbow", "panda_finger_joint1"]
+    for number, name in enumerate(("a/ep_0000", "a/ep_0001", "b/ep_0000")):
+        folder = root / "data" / name
+        positions = np.maximum(np.arange(frames) - 3, 0)[:, None] * np.array([0.1, 0.2 * number, 0.005])
+        for view in ("top", "top_draw1"):
+            write_video(folder / f"imgs/{view}.mp4", film(4, number, frames, len(view), (32, 32)), fps=10)
+            render = {"frame_indices": list(range(frames)), "fps": 10, "size": [32, 32], "joint_names": joints}
+            (folder / f"imgs/render_{view}.json").write_text(json.dumps(render | {"scene_description": "Goal: stack"}))
+        np.savez(
+            folder / "traj.npz",
+            **{"robot/joint_pos": positions, "robot/joint_target": positions + 0.01, "action": positions / 10},
+        )
+        (folder / "meta.json").write_text(json.dumps({"success": number != 1, "sim_dt": 0.01}))

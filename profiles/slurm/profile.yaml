@@ -22,4 +22,5 @@ groups:            # steps that follow each other share one wait in the queue
   check_video: records
   merge: release
   stats: release
+  write_manifests: release
   seal: release

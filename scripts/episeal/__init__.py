@@ -1,3 +1,3 @@
 """Sealed, verified, reproducible dataset releases."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 import yaml
 
-from episeal.kinds import KINDS
+from episeal.planning.libraries import OF_RECORDS
 from episeal.recipe.reference import generated_files
 from project import CHECKOUT
 
@@ -34,4 +34,6 @@ def test_environments_and_the_lock_pin_the_packages_versions():
 
 def test_the_records_environment_has_every_library_that_a_record_names():
     listed = (CHECKOUT / "envs/records.yaml").read_text()
-    assert {library for libraries in KINDS.values() for library in libraries if f"- {library}=" not in listed} == set()
+    assert {
+        library for libraries in OF_RECORDS.values() for library in libraries if f"- {library}=" not in listed
+    } == set()

@@ -12,7 +12,9 @@ from episeal.formats import open_recording
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Reading
 from episeal.model.findings import Findings, UserError
+from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
+from episeal.transforms.pipeline import Pipeline
 from episeal.video import proved
 from project import faults
 from recordings import STATE, read_items, read_video, write_video
@@ -34,6 +36,11 @@ def campaign(project, data):
     return Path("osc_looks/data")
 
 
+def converted(path, source):
+    read = open_recording(Reading(path, source, Findings(), [], False))
+    return Pipeline(read, source, Dataset(name="set", sources="."), Findings()).apply(next(read.episodes()))
+
+
 def build(project, **source):
     return project.build(sources=[{"path": "osc_looks", "control_space": "joint_pos"} | source])
 
@@ -48,10 +55,7 @@ def test_numbers_equal_the_expected_ones_bit_for_bit(data, name):
         for idle in {False, f"{case}/idle_keep" in expected}:
             keep = expected[f"{case}/idle_keep"] if idle else slice(None)
             source = Source(path=".", control_space=space, rate=rate, idle_filter=idle, include_failures=True)
-            recording = open_recording(
-                Reading(data / "sim" / name / "data" / batch / episode, source, Findings(), [], False)
-            )
-            found = next(recording.episodes())
+            found = converted(data / "sim" / name / "data" / batch / episode, source)
             for feature, key in ((STATE, "state"), ("action", "action"), ("raw_command", "raw_command")):
                 if (feature, space) != ("raw_command", "raw_cmd"):
                     assert to_numpy(found.rows[feature]).tobytes() == expected[f"{case}/{key}"][keep].tobytes(), case
@@ -145,7 +149,7 @@ def test_the_idle_filter_takes_bodies_of_both_shapes(project, data):
         arrays = dict(np.load(f"{episode}/traj.npz"))
         np.savez(f"{episode}/traj.npz", **scene(arrays.pop("scene/parts")), **arrays)
         source = Source(path=".", control_space="joint_pos", idle_filter=True)
-        return next(open_recording(Reading(Path(episode), source, Findings())).episodes()).notes["dropped_ticks"]
+        return converted(Path(episode), source).notes["dropped_ticks"]
 
     stacked = dropped(lambda parts: {"scene/parts": parts})
     assert stacked == dropped(
@@ -194,7 +198,7 @@ def refilm(change):
         (
             lambda campaign: damage.truncate(campaign / "batch_a/ep_0000/traj.npz"),
             {},
-            "traj.npz: not a readable archive",
+            "traj.npz: the archive of numbers cannot be read",
         ),
     ],
 )

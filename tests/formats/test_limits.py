@@ -28,9 +28,11 @@ from pathlib import Path
 from episeal.locations import DEFAULT_RECIPE
 from episeal.model.findings import UserError
 from episeal.recipe.loading import read_recipe
+import yaml
 from project import Project
 try:
-    Project(Path.cwd()).build(**read_recipe(DEFAULT_RECIPE)["datasets"][0])
+    read_recipe(DEFAULT_RECIPE)
+    Project(Path.cwd()).build(**yaml.safe_load(DEFAULT_RECIPE.read_text())["datasets"][0])
 except UserError as error:
     print(error)
 """
@@ -42,12 +44,19 @@ def metadata_bytes(past):
 
 
 def json_depth(past):
-    (write_recording("raw/a", cameras=()) / "meta/info.json").write_text("[" * (past + 1) + "]" * (past + 1))
-    return {}, "recursion limit"
+    (write_recording("raw/a", cameras=()) / "meta/info.json").write_text("[" * past + "]" * past)
+    return {}, "levels deep"
 
 
 def recipe_bytes(past):
     return "#" * past, "bytes. List sources by globs"
+
+
+def sheet_bytes(past):
+    write_recording("raw/a", cameras=())
+    with Path("review.csv").open("w") as sheet:
+        sheet.truncate(past)
+    return {"review": "review.csv"}, "Remove its other columns"
 
 
 def recipe_values(past):

@@ -18,7 +18,7 @@ from episeal.model.findings import UserError
 from project import CHECKOUT, faults, snapshot
 from recordings import DATA, write_recording
 
-STEPS = ["convert", "check_video", "gate", "merge", "stats", "seal", "publish"]
+STEPS = ["convert", "check_video", "gate", "merge", "stats", "write_manifests", "seal", "publish"]
 DIE_AT_A_CHANGE = """
 import itertools, os, sys
 from pathlib import Path
@@ -103,7 +103,7 @@ def test_a_second_build_is_refused_and_the_jobs_of_a_killed_one_are_awaited(proj
     scene = Scene(project, rebuild=True)
     first = project.start("--cores", "1")
     job = first.step("convert")
-    first.until(lambda: list(Path(".snakemake").rglob("trouble-convert*")) and list(project.results.rglob("scratch-*")))
+    first.until(lambda: list(Path(".snakemake").rglob("convert.*.json")) and list(project.results.rglob("scratch-*")))
     job.suspend()
     assert "Another run is working on results/set" in project.run(succeeds=False)
     assert "Another run is working on results/set" in project.run("prune", succeeds=False)
@@ -119,7 +119,7 @@ def test_a_second_build_is_refused_and_the_jobs_of_a_killed_one_are_awaited(proj
 def test_ctrl_c(project):
     scene = Scene(project, rebuild=True)
     running = project.start()
-    running.until(lambda: list(Path(".snakemake").glob("episeal/set/runs/*/said/trouble-seal*")))
+    running.until(lambda: list(Path(".snakemake").glob("episeal/set/runs/*/jobs/write_manifests.*")))
     os.killpg(running.process.pid, signal.SIGINT)
     assert "run the same command again" in running.finish(status=1)
     assert project.leftovers() == []

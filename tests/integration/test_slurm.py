@@ -1,6 +1,7 @@
 """On a real Slurm of one node, which slurm-local starts on loopback."""
 
 import contextlib
+import fcntl
 import os
 import re
 import shutil
@@ -37,23 +38,40 @@ class Cluster:
         return sorted(jobs, key=lambda job: int(job["JobId"]))
 
 
+def control(action, folder, *, accounting):
+    settings = {"DIR": str(folder), "PORT": str(16817 + 10 * accounting), "ACCOUNTING": str(int(accounting))}
+    environment = os.environ | {f"SLURM_LOCAL_{key}": value for key, value in settings.items()}
+    subprocess.run([SCRIPT, action], env=environment, check=True)
+
+
 @contextlib.contextmanager
 def local_slurm(*, accounting):
-    """These tests mostly wait for the executor's next poll, so several run at once, each on a Slurm of its own."""
-    port = 16817 + 10 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    """All tests that run at one time share it, in whichever process. The first starts it, and the last stops it."""
     if os.geteuid() != 0 or not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
         pytest.skip("it needs root, and the Slurm packages that .ci/run installs")
-    with tempfile.TemporaryDirectory(prefix="slurm") as folder:  # short, for the sockets
-        settings = {"DIR": folder, "PORT": str(port), "ACCOUNTING": str(int(accounting))}
-        environment = os.environ | {f"SLURM_LOCAL_{key}": value for key, value in settings.items()}
+    folder = Path(tempfile.gettempdir(), f"episeal-slurm{int(accounting)}")  # short, for the sockets
+    with open(f"{folder}.turn", "w") as turn, open(f"{folder}.users", "w") as users:  # noqa: PTH123
+
+        def when_alone(*actions):
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                for action in actions:
+                    control(action, folder, accounting=accounting)
+                    if action == "down":
+                        shutil.rmtree(folder, ignore_errors=True)
+
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        when_alone("down", "up")
+        fcntl.flock(users, fcntl.LOCK_SH)
+        fcntl.flock(turn, fcntl.LOCK_UN)
         try:
-            subprocess.run([SCRIPT, "up"], env=environment, check=True)
             yield Cluster(folder)
         finally:
-            subprocess.run([SCRIPT, "down"], env=environment, check=True)
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            when_alone("down")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def cluster():
     with local_slurm(accounting=False) as started:
         yield started
@@ -82,7 +100,10 @@ def test_a_checkout_gives_the_bytes_of_a_local_build_for_every_kind(cluster, tmp
     assert (sums(checkout), len(sums(local))) == (sums(local), 5)
     # One job for each dataset's records, one for each release, and two exports. The gate and publishing stay here.
     assert [job["JobState"] for job in cluster.jobs(checkout)] == ["COMPLETED"] * 8
-    assert {path.stat().st_mode & 0o777 for path in (checkout / "results").rglob("*") if path.is_file()} == {0o664}
+    assert {path.stat().st_mode & 0o777 for path in (checkout / "results").rglob("*") if path.is_file()} == {
+        0o664,
+        0o444,
+    }
 
 
 def test_with_accounting_bad_input_is_not_retried_and_chores_run(project):
@@ -157,7 +178,7 @@ def test_after_an_out_of_memory_kill_the_same_command_finishes(cluster, project)
     old = project.build().root
     write_recording("raw/b", source=2)
     clean = project.clean_release()
-    starved = [f"{rule}:mem_mb=60" for rule in ("merge", "stats", "seal")]
+    starved = [f"{rule}:mem_mb=60" for rule in ("merge", "stats", "write_manifests", "seal")]
 
     said = project.run(*SLURM, "--retries", "0", "--set-resources", *starved, env=cluster.environment, succeeds=False)
 

@@ -26,7 +26,7 @@ def test_a_week_of_use(project):
     assert "sealed 4 episodes, 47 frames, 2 tasks" in said
     pointer = json.loads((project.results / "release.json").read_text())
     assert (pointer["id"], Path(pointer["path"]).resolve()) == (first.name, first)
-    assert {path.stat().st_mode & 0o777 for path in first.rglob("*")} == {0o664, 0o775}
+    assert {path.stat().st_mode & 0o777 for path in first.rglob("*")} == {0o444, 0o775}
 
     before = snapshot(project.results)
     assert "Nothing to be done" in project.run("--cores", "2")
@@ -39,7 +39,7 @@ def test_a_week_of_use(project):
     assert len(assert_stamps_agree(project.release.root)) == 8
     assert snapshot(project.results)["records/monday é.json"] == before["records/monday é.json"]
     older = f"1 older release and unused work files\n  results/set/releases/{first.name}\n"
-    assert (project.run("prune", "-n"), first.exists()) == (f"set: prune would remove {older}", True)
+    assert (project.run("prune", "-n"), first.exists()) == (f"Jobs: prune\nset: prune would remove {older}", True)
     assert (f"removed {older}" in project.run("prune", "--cores", "1"), first.exists()) == (True, False)
     assert len(project.run("-n").splitlines()) == 2
 
@@ -68,7 +68,8 @@ def test_bad_input_ends_with_file_cause_and_remedy(project):
     damage.one_nan(write_recording("raw/nan", source=4))
     damage.lfs_pointer(video_file(write_recording("raw/lfs", source=5)))
 
-    last = project.run(succeeds=False).partition("set: no release was made")[2]
+    first, _, last = project.run(succeeds=False).partition("set: no release was made")
+    assert "Error" not in first
 
     for cause in (
         "file-000.mp4: the file is truncated",

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import damage
 from episeal.model.findings import UserError
 from episeal.planning import batching, resources
-from episeal.recipe.dataset import parse_recipe
 from episeal.recipe.encoding import Encoding
 from episeal.recipe.hardware import Hardware
+from episeal.recipe.validation import parse_recipe
 from episeal.storage import locks
 from episeal.storage.plan import Batch
 from episeal.storage.results import Results
@@ -88,15 +88,17 @@ def test_work_files_on_another_file_system_give_the_same_release(project):
 
 def test_a_file_that_vanishes_after_its_proof_is_not_sealed_over(project, monkeypatch):
     write_recording("raw/a")
-    monkeypatch.setattr("episeal.steps.seal.check_hub_limits", lambda *_: next(project.results.rglob("*.mp4")).unlink())
+    monkeypatch.setattr(
+        "episeal.steps.write_manifests.check_hub_limits", lambda *_: next(project.results.rglob("*.mp4")).unlink()
+    )
     with pytest.raises(UserError, match="vanished from"):
         project.build()
 
 
 def test_a_datasets_hardware_overrides_the_profiles():
     datasets = [{"name": "a", "sources": "x", "hardware": {"encoder": "nvenc"}}]
-    recipe = parse_recipe({"datasets": datasets, "hardware": {"decoder": "auto", "encoder": "auto"}}, "")
-    assert recipe.datasets[0].hardware == Hardware(decoder="auto", encoder="nvenc")
+    recipe = parse_recipe({"datasets": datasets, "hardware": {"decoder": "auto", "encoder": "auto"}})
+    assert recipe[0].hardware == Hardware(decoder="auto", encoder="nvenc")
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from episeal.model.findings import UserError
-from episeal.recipe.dataset import parse_recipe
 from episeal.recipe.loading import read_recipe
+from episeal.recipe.validation import parse_recipe
 
 
 def folders(*names):
@@ -33,12 +33,12 @@ def ids(project, **keys):
 )
 def test_a_bad_recipe_is_refused(keys, expected):
     with pytest.raises(UserError, match=expected):
-        parse_recipe({"datasets": [{"name": "set", "sources": ["a"]} | keys]}, "recipe.yaml")
+        parse_recipe({"datasets": [{"name": "set", "sources": ["a"]} | keys]})
 
 
 def test_two_datasets_cannot_share_a_name():
     with pytest.raises(UserError, match="2 datasets are named"):
-        parse_recipe({"datasets": [{"name": "set", "sources": "a"}, {"name": "Set", "sources": "b"}]}, "recipe.yaml")
+        parse_recipe({"datasets": [{"name": "set", "sources": "a"}, {"name": "Set", "sources": "b"}]})
 
 
 def test_ids_and_order(project):
@@ -89,10 +89,9 @@ def test_small_records_share_jobs_and_a_lone_one_gets_all_cores(project):
         (b"datasets:\n  - sources: [*.hdf5]\n", "line 2"),
         ("datasets: [{name: café}]".encode("cp1252"), "Save it as UTF-8"),
         ("datasets: [{name: a}]".encode("utf-16"), "Save it as UTF-8"),
-        (b"datasets: [{name: 2026-13-40}]", "month"),
         (b"[" * 1000, "nested too deeply"),
     ],
-    ids=["repeated key", "tab", "bare glob", "cp1252", "utf-16", "no date", "deep"],
+    ids=["repeated key", "tab", "bare glob", "cp1252", "utf-16", "deep"],
 )
 def test_a_mistyped_recipe_is_refused_with_its_file(tmp_path, typed, expected):
     (tmp_path / "mine.yaml").write_bytes(typed)
@@ -105,4 +104,4 @@ def test_a_mistyped_recipe_is_refused_with_its_file(tmp_path, typed, expected):
 def test_a_recipe_reads_the_same_however_it_is_saved(tmp_path, encoding, newline):
     recipe = tmp_path / "config.yaml"
     recipe.write_text("# é\ndatasets:\n  - name: café  \n\n    sources: [a]\n", encoding, newline=newline)
-    assert read_recipe(recipe) == {"datasets": [{"name": "café", "sources": ["a"]}]}
+    assert read_recipe(recipe).content == {"datasets": [{"name": "café", "sources": ["a"]}]}

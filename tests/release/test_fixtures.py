@@ -8,18 +8,19 @@ from pathlib import Path
 import pytest
 import yaml
 
-from episeal.planning.planner import STEPS_VERSION, new_plan
-from episeal.recipe.dataset import parse_recipe
+import damage
+from episeal.model.findings import UserError
+from episeal.recipe.validation import parse_recipe
 from episeal.storage.plan import load_record, load_state
 from episeal.storage.results import Results
-from project import CHECKOUT, faults, snapshot
+from project import CHECKOUT, Project, Release, faults, snapshot
 
 
 @pytest.fixture(params=sorted(CHECKOUT.glob("tests/fixtures/*.tar.xz")), ids=lambda path: path.name)
 def stored(request, project):
     with tarfile.open(request.param) as archive:
         archive.extractall(filter="data")
-    return parse_recipe(yaml.safe_load(Path("config/config.yaml").read_text()), "of the fixture").datasets
+    return parse_recipe(yaml.safe_load(Path("config/config.yaml").read_text()))
 
 
 def test_its_releases_verify_and_its_records_open(stored):
@@ -36,12 +37,56 @@ def test_its_releases_verify_and_its_records_open(stored):
     assert all(load_state(Results(dataset.name)) for dataset in stored)
 
 
-def test_it_is_not_built_again_without_need(project, stored):
-    written_with = [load_state(Results(dataset.name)).plan.libraries for dataset in stored]
-    now = [new_plan(dataset, None).libraries for dataset in stored]
-    if STEPS_VERSION > 1 or [one | {"episeal": ""} for one in written_with] != [one | {"episeal": ""} for one in now]:
-        pytest.skip("the steps or the libraries have changed since, which is a need")
+def build_all(project, **source_keys):
+    """The release of each dataset. `source_keys` are added to every source."""
+    releases, recipe = {}, Path("config/config.yaml").read_text()
+    for dataset in yaml.safe_load(recipe)["datasets"]:
+        sources = [({"path": one} if isinstance(one, str) else one) | source_keys for one in dataset["sources"]]
+        other = Project(project.root, dataset["name"])
+        releases[dataset["name"]] = other.build(**dataset | {"sources": sources})
+    Path("config/config.yaml").write_text(recipe)
+    return releases
+
+
+def episodes_of(release):
+    return [
+        (one["record"], one["number"], one["fingerprint"]["rows"], one["details"].get("split"))
+        for one in release.manifest["episodes"]
+    ]
+
+
+def old_releases(stored):
+    return {dataset.name: Release(Results(dataset.name).link.resolve()) for dataset in stored}
+
+
+def test_an_upgrade_keeps_every_episode_in_its_split_and_then_has_nothing_to_do(project, stored):
+    old = old_releases(stored)
+    sealed = {name: snapshot(release.root) for name, release in old.items()}
+
+    for name, release in build_all(project).items():
+        assert episodes_of(release) == episodes_of(old[name])
+        assert snapshot(old[name].root) == sealed[name]
     before = snapshot(project.root / "results")
-    said = project.run()
-    assert (said.count("up to date. Release"), "Nothing to be done" in said) == (len(stored), True)
+    assert "Nothing to be done" in project.run()
     assert snapshot(project.root / "results") == before
+
+
+def test_its_archived_records_ship_unchanged(project, stored):
+    shutil.rmtree("raw")
+    old, records = old_releases(stored), {name: snapshot(Results(name).records) for name in old_releases(stored)}
+
+    for name, release in build_all(project, archived=True).items():
+        assert release.manifest["episodes"] == old[name].manifest["episodes"]
+        assert snapshot(Results(name).records) == records[name]
+        if release.manifest["kind"] != "fields" and "proof" not in old[name].validation:
+            assert release.validation["proof"] == {}
+            assert release.validation["records_not_compared"] == [one["id"] for one in release.manifest["sources"]]
+            assert any("episeal 0.1.0" in line for line in release.validation["not_checked"])
+
+
+def test_an_edited_archived_record_does_not_ship(project, stored):
+    shutil.rmtree("raw")
+    with damage.editing_json(next(Path("results").glob("*/records/monday.json"))) as record:
+        record["payload"]["episodes"][0]["first_row"] += 1
+    with pytest.raises(UserError, match="monday: its record file is missing, unreadable or edited"):
+        build_all(project, archived=True)

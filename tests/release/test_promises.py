@@ -47,11 +47,11 @@ def link_another_video(root):
 def test_proved_a_wrong_write_is_never_sealed(project, harm, expected):
     write_recording("raw/a")
     with pytest.raises(UserError, match=expected):
-        project.build(before={"seal": lambda plan: harm(plan.folder / "release")})
+        project.build(before={"write_manifests": lambda plan: harm(plan.folder / "release")})
     assert not (project.results / "releases").exists()
 
 
-def test_proved_against_the_source_and_not_against_the_record(project, monkeypatch):
+def test_proved_rows_that_were_stored_out_of_order_are_caught(project, monkeypatch):
     write_recording("raw/a")
     rows = convert._rows
     monkeypatch.setattr(
@@ -73,8 +73,8 @@ def test_proved_a_copy_of_a_video_is_read_back(project):
 
 def test_proved_a_window_that_moved_in_the_record_is_caught(project, monkeypatch):
     write_recording("raw/a")
-    carried = clips._carried
-    monkeypatch.setattr(clips, "_carried", lambda *given, **where: carried(*given, **where | {"start": 0}))
+    passed = clips._passed
+    monkeypatch.setattr(clips, "_passed", lambda *given: passed(*given[:-1], range(1)))
     with pytest.raises(UserError, match="did not arrive unchanged"):
         project.build()
 

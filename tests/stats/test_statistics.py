@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 import damage
 from episeal.statistics import exact
 from project import codes, faults
-from recordings import DATA, EPISODES, INDEX_COLUMNS, STATE, TOP, describe, read_items, write_recording
+from recordings import DATA, EPISODES, INDEX_COLUMNS, QUANTILES, STATE, TOP, describe, read_items, write_recording
 
 
 def assert_close(found, expected):
@@ -77,7 +77,7 @@ def test_an_estimate_from_a_histogram_is_sound(project):
     with damage.editing_json(root / "meta/stats.json") as stored:
         for channel, values in enumerate(actions.T):
             counts, edges = np.histogram(values, 5000)
-            for key, q in exact.QUANTILES.items():
+            for key, q in QUANTILES.items():
                 stored["action"][key][channel] = edges[np.searchsorted(counts.cumsum(), q * len(values))]
             stored["action"]["std"][channel] = float(values.astype(np.float32).std(ddof=1))
     assert faults(root) == set()

@@ -12,7 +12,6 @@ import yaml
 
 import damage
 from episeal.model.findings import UserError
-from episeal.recipe.review_sheet import Decision, read_review
 from episeal.video import proved
 from raw_files import write_aloha
 from recordings import (
@@ -136,7 +135,7 @@ def test_tasks_are_rewritten_and_annotations_follow(project):
         ({"rename": {"acton": "x"}}, "did you mean `action`"),
         ({"rename": {"action": STATE}}, "two features one name"),
         ({"reorder": {STATE: ["elbow"]}}, "must name each channel"),
-        ({"episodes": [9]}, "it has no episode 9"),
+        ({"episodes": [9]}, "take has no episode 9"),
         ({"drop_features": ["acton"]}, "did you mean `action`"),
         ({"per_record": {"takes": {"episodes": [0]}}}, "did you mean `take`"),
     ],
@@ -165,25 +164,6 @@ def test_a_review_relabels_and_drops_without_encoding(project, monkeypatch):
     assert "1 removed, 0 changed, 1 relabelled, 1 renumbered" in project.said
 
 
-SHEET = 'episode_id,new_task,decision\na#0,"lift, then wave é",\na#1,,drop\n'
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        SHEET,
-        "\ufeff" + SHEET.replace("\n", "\r\n"),
-        "sep=;\nEpisode ID;Task;Keep;Notes\na#0;lift, then wave é;yes;\n a#1 ;;FALSE;blurred\n;;;\n",
-        "Review of May\t\n\nepisode_id\tdecision\tnew_task\na#0\tKeep\tlift,\u00a0then wave é\na#1\tDROP\n",
-    ],
-)
-def test_a_review_sheet_reads_the_same_as_any_spreadsheet_saves_it(tmp_path, text):
-    (tmp_path / "r.csv").write_bytes(text.encode())
-    assert read_review(tmp_path / "r.csv", {"a"}) == {
-        "a": {0: Decision("lift, then wave é", True), 1: Decision("", False)}
-    }
-
-
 @pytest.mark.parametrize(("on_disk", "typed"), [("e\u0301", "\u00e9"), ("\u00e9", "e\u0301")])
 def test_an_id_with_an_accent_is_found_however_the_accent_is_written(project, on_disk, typed):
     for source, name in enumerate((f"caf{on_disk}", f"th{on_disk}")):
@@ -200,26 +180,10 @@ def test_a_mistyped_id_in_exclude_is_pointed_out(project):
         write_recording(f"raw/{name}", cameras=())
     project.recipe(exclude=["mondya", "tuesday", "*-test"])
     notes = [line for line in project.run("-n").splitlines() if "`exclude`" in line]
-    assert notes == ["set: `exclude` has `mondya`, which is no record: did you mean `monday`?"]
-
-
-@pytest.mark.parametrize(
-    ("content", "expected"),
-    [
-        (SHEET.encode("cp1252"), "Save the file as UTF-8"),
-        (SHEET.encode("utf-16"), "Save the file as UTF-8"),
-        (b"id,task\na#0,x\n", "needs a row of headings"),
-        (SHEET.encode() + b"a#2,,maybe\n", "row 4: the decision is 'maybe'"),
-        (SHEET.encode() + b"b#2,,drop\n", "there is no record `b`"),
-        (SHEET.encode() + b"2,,drop\n", "is not an id"),
-        (SHEET.encode() + b"a#1,,keep\n", "an earlier row says something else"),
-        (b"episode_id,task\na#0,lift, then wave\n", "more cells than there are headings"),
-    ],
-)
-def test_an_unclear_review_sheet_is_refused(tmp_path, content, expected):
-    (tmp_path / "r.csv").write_bytes(content)
-    with pytest.raises(UserError, match=expected):
-        read_review(tmp_path / "r.csv", {"a"})
+    assert notes == [
+        "set: `exclude` has `mondya`, which is no record: did you mean `monday`?",
+        "set: `exclude` has `*-test`, which matches no record so far.",
+    ]
 
 
 def test_exact_duplicates_are_dropped_and_listed(project):

@@ -85,7 +85,9 @@ class Pictures:
                 raise BadInputError(bad.code, f"`{self.camera}` in row {row} does not decode: {bad.message}") from bad
             self._check_size(row, *picture.shape[:2])
             if row in wanted:
-                chosen.append(picture)
+                # lerobot shows a deep picture that is not declared as depth in this way, so its statistics do too.
+                is_deep = picture.ndim == 2 and not self.feature.is_depth
+                chosen.append(np.dstack([picture.clip(0, 255).astype(np.uint8)] * 3) if is_deep else picture)
         return chosen
 
     def _check_size(self, row: int, height: int, width: int) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -11,9 +12,8 @@ from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Manifest
 from episeal.runtime.parallel import in_order
 from episeal.storage import files
-from episeal.storage.results import MANIFEST, SUMS
+from episeal.storage.results import ID_DIGITS, MANIFEST, RELEASE_ID, SUMS
 
-ID_DIGITS = 12
 LINE = re.compile(r"([0-9a-f]{64}) [ *](?:\./)?(.+)")
 
 
@@ -37,15 +37,31 @@ def read_sums(root: Path) -> dict[str, str]:
     return hashes
 
 
+def sealed_hashes(root: Path) -> dict[str, str]:
+    """The folder's list of hashes if it is still the one that gave the folder its id, and otherwise nothing."""
+    is_original = (root / SUMS).is_file() and files.sha256_of(root / SUMS)[:ID_DIGITS] == root.name
+    return read_sums(root) if is_original else {}
+
+
+def list_sealed(root: Path, names: Collection[str]) -> tuple[dict[str, Path], list[str]]:
+    """The folder's files, and the names of what does not belong in it. A link that does not belong is not followed."""
+    expected = {SUMS, *names}
+    folders = {
+        str(folder) for parent in {name.rpartition("/")[0] for name in names} for folder in Path(parent, "_").parents
+    }
+    listing = files.list_files(root, follows=lambda name: name in expected or name in folders)
+    found = (*listing.files, *listing.misleading, *listing.links)
+    return listing.files, [name for name in found if name not in expected and name not in folders]
+
+
 def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
     """Reads every byte, and returns the hash that each listed file has now."""
-    listing = files.list_files(root)
-    present = listing.files
     found: dict[str, str] = {}
     with findings.catching():
         sealed = read_sums(root)
+        present, strays = list_sealed(root, sealed)
         folder, actual_id = root.resolve(), files.sha256_of(root / SUMS)[:ID_DIGITS]
-        if "releases" in folder.parts[-3:-1] and re.fullmatch("[0-9a-f]{12}", folder.name) and folder.name != actual_id:
+        if "releases" in folder.parts[-3:-1] and RELEASE_ID.fullmatch(folder.name) and folder.name != actual_id:
             findings.add(Code.SEAL_CHANGED, f"its hash gives the id {actual_id}, not {folder.name}", file=SUMS)
         # Names are looked up among the folder's own files, so none can lead outside it.
         listed = [name for name in sealed if name in present]
@@ -55,14 +71,13 @@ def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
                 findings.add(Code.SEAL_MISSING, "the file is absent", file=name)
             elif found[name] != sha256:
                 findings.add(Code.SEAL_CHANGED, f"its hash is {found[name][:12]}..., not {sha256[:12]}...", file=name)
-        for name in (*present, *listing.misleading):
-            if name not in sealed and name != SUMS:
-                findings.add(Code.SEAL_UNLISTED, "the file is not part of the release", file=name)
+        for name in strays:
+            findings.add(Code.SEAL_UNLISTED, "the file is not part of the release", file=name)
     return found
 
 
 def read_manifest(root: Path) -> Manifest:
-    content = files.read_json(root, MANIFEST)
+    content = files.read_json(root, MANIFEST, is_ours=True)
     if isinstance(content, dict) and content.get("format_version", 1) != 1:
         raise BadInputError(Code.SEAL_VERSION, f"its format_version is {content['format_version']}", MANIFEST)
     try:

@@ -1,15 +1,15 @@
 """One pass over a recording, with every check that needs no decoding."""
 
-import importlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from episeal.checks.fingerprints import fingerprint
+from episeal.checks.registry import EPISODE_CHECKS
 from episeal.checks.statistics import Described, StatisticsAudit
 from episeal.checks.times import check_times
 from episeal.checks.windows import VideoFiles, check_window
-from episeal.model.codes import EPISODE_CHECKS, FAULT
+from episeal.model.codes import FAULT
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Fingerprint
@@ -43,11 +43,7 @@ class Survey:
         threads: int = 1,
     ) -> None:
         self._recording, self._findings, self._max_drift, self._staged = recording, findings, max_drift, staged
-        self._checks = {
-            code: importlib.import_module(f"episeal.checks.{code.check}").check
-            for code in EPISODE_CHECKS
-            if code.gravity is FAULT or not staged
-        }
+        self._checks = {code: load() for code, load in EPISODE_CHECKS.items() if code.gravity is FAULT or not staged}
         self._audit = StatisticsAudit(recording, scratch, threads)
         self.videos = VideoFiles()
         self.checked_episodes = 0
@@ -70,13 +66,7 @@ class Survey:
                 if code.gravity is FAULT:
                     raise BadInputError(code, message)
                 self._findings.add(code, message, episode=episode.number, file=episode.file)
-        scanned = {}
-        for camera, window in () if self._staged else episode.windows.items():
-            packets = self.videos.packets(camera, window.path, self._recording.name_of(window.path))
-            scanned[camera] = (
-                packets,
-                check_window(packets, window, episode.frames, layout.features[camera], layout.fps),
-            )
+        scanned = {} if self._staged else self._scan(episode)
         # Only now is it known that rows and pictures match one to one, so that times may be moved.
         drift = check_times(episode, layout, self._max_drift, self._findings)
         for packets, frames in scanned.values():
@@ -85,6 +75,21 @@ class Survey:
         return CheckedEpisode(
             episode, fingerprint(episode, layout, digests), {camera: pair[0] for camera, pair in scanned.items()}, drift
         )
+
+    def _scan(self, episode: Episode) -> dict[str, tuple[Packets, range]]:
+        layout, scanned = self._recording.layout, {}
+        for camera, window in episode.windows.items():
+            packets = self.videos.packets(camera, window.path, self._recording.name_of(window.path))
+            scanned[camera] = (
+                packets,
+                check_window(packets, window, episode.frames, layout.features[camera], layout.fps),
+            )
+        return scanned
+
+    def fingerprint_of(self, episode: Episode) -> Fingerprint:
+        """For an episode that is left out, and so is not checked."""
+        digests = {camera: packets.digest(frames) for camera, (packets, frames) in self._scan(episode).items()}
+        return fingerprint(episode, self._recording.layout, digests)
 
     @property
     def complete(self) -> bool:

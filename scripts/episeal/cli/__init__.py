@@ -119,6 +119,8 @@ def check(
         verdict = check_folder(path, full=full, threads=usable_cores())
     except UserError as error:
         _stop(str(error))
+    except MemoryError:
+        _stop(f"{path} could not be checked: there is too little memory.")
     except OSError as error:
         _stop(f"{error.filename or path} cannot be read: {error.strerror}.")
     print(json.dumps(verdict.as_json(), indent=2) if as_json else verdict)

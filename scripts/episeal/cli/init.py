@@ -20,8 +20,9 @@ from episeal.locations import DEFAULT_RECIPE
 from episeal.model.episode import Reading, Recording
 from episeal.model.findings import BadInputError, Findings, MissingSettingError, UserError
 from episeal.model.names import composed
+from episeal.recipe.dataset import Dataset
 from episeal.recipe.section import SAFE_NAME
-from episeal.recipe.source import Source
+from episeal.transforms.pipeline import Pipeline
 
 EXAMPLES = Path("examples/recordings")
 SCHEMA = Path("config/schema.json")
@@ -101,10 +102,13 @@ def _look_into(path: Path) -> tuple[Recording | None, dict[str, str], str]:
     lacking: dict[str, str] = {}
     while True:
         try:
-            return open_recording(Reading(path, Source.model_validate(settings), Findings())), lacking, ""
+            dataset = Dataset.model_validate({"name": "any", "sources": [settings]})
+            read = open_recording(Reading(path, dataset.sources[0], Findings()))
+            is_empty = len(read.filtered) == len(read.lengths)
+            return read if is_empty else Pipeline(read, dataset.sources[0], dataset, Findings()).recording, lacking, ""
         except MissingSettingError as missing:
             lacking |= missing.examples
-            if not missing.examples.keys() <= STAND_INS.keys() - settings.keys():
+            if not missing.examples or not missing.examples.keys() <= STAND_INS.keys() - settings.keys():
                 return None, lacking, missing.message
             settings |= {key: STAND_INS[key] for key in missing.examples}
         except BadInputError as bad:
@@ -133,7 +137,7 @@ def _recipe_for(folder: Path, data: list[Path], all_lacking: list[str]) -> str:
             lines.append(_comment(f"{first.name} does not open yet: {trouble}"))
             continue
         lines.append(_comment(f"{first.name} is {recording.origin['format']}. It gives these features:"))
-        made_from = recording.origin["features"]
+        made_from = recording.origin.get("features")
         for name, feature in recording.layout.features.items():
             parts = made_from[name].get("from") if isinstance(made_from, dict) else None
             arrays = f", from {' + '.join(part['array'] for part in parts)}" if isinstance(parts, list) else ""

@@ -1,13 +1,23 @@
-"""Exports: a release in another format. Each module has `write` and `check`, as `contract.Exporter` says."""
+"""Exports: a release in another format. Each is imported only when it is needed, as some have heavy libraries."""
 
-import importlib
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable
 
-from episeal.recipe.exports import EXPORTS
-
-if TYPE_CHECKING:
-    from episeal.exports.contract import Exporter
+from episeal.exports.contract import Exporter
 
 
-def load_exporter(name: str) -> "Exporter":
-    return cast("Exporter", importlib.import_module(f"episeal.exports.{EXPORTS[name].module}"))
+def _tsfile() -> Exporter:
+    from episeal.exports import tsfile_table
+
+    return tsfile_table
+
+
+def _lerobot_v21() -> Exporter:
+    from episeal.exports import lerobot_v21
+
+    return lerobot_v21
+
+
+EXPORTERS: dict[str, Callable[[], Exporter]] = {
+    "tsfile": _tsfile,
+    "lerobot-v2.1": _lerobot_v21,
+}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from episeal.checks.windows import VideoFiles
+from episeal.checks.written_layout import check_written_layout
 from episeal.exports.contract import Export, Written
 from episeal.formats.lerobot import modality, paths
 from episeal.formats.lerobot.labels import read_label_table
@@ -63,6 +64,7 @@ def write(export: Export) -> Written:
                 remedy="Nothing to do.",
             )
     _write_metadata(export)
+    check_written_layout(export.staging, {"the release": layout}, export.findings)
     for name in export.manifest.files:
         if name in CARRIED_FILES or name.startswith(CARRIED_FOLDERS):
             files.share(root / name, export.staging / name)

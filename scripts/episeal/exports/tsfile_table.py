@@ -12,7 +12,6 @@ from episeal.checks.fingerprints import fingerprint
 from episeal.exports.contract import Export, Written
 from episeal.exports.tsfile_columns import SAMPLE, TAGS, as_table, flatten, table_digest
 from episeal.exports.tsfile_info import info_of
-from episeal.formats.arrays.tree import explained
 from episeal.formats.lerobot import paths
 from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
@@ -20,6 +19,7 @@ from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Fingerprint, Manifest
 from episeal.runtime.progress import with_progress
 from episeal.storage import files
+from episeal.storage.failures import reading
 
 TYPES = {"int32": "INT32", "int64": "INT64", "float32": "FLOAT", "float64": "DOUBLE", "string": "STRING"}
 BATCH_ROWS = 8192
@@ -94,7 +94,7 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     counts = {"episode": len(expected), "row": sum(episode.frames for episode in manifest.episodes)}
     if name not in files.list_files(root).files:
         raise BadInputError(Code.FILE_MISSING, "the file is absent", name)
-    with explained("the TsFile", name):
+    with reading("the TsFile", name):
         for tag, pieces in itertools.groupby(_pieces(root / name, manifest.name.lower()), key=lambda piece: piece[0]):
             found, episode = pa.concat_tables(piece for _, piece in pieces), expected.pop(tag, None)
             if pc.count_distinct(found[TAGS[1]]).as_py() > 1:

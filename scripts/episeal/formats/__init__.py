@@ -1,6 +1,5 @@
 """Source formats. Each reader opens a path as a `Recording`, and is imported only when it is needed."""
 
-import importlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,8 +8,7 @@ from episeal.formats.sim import campaign
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.recipe.dataset import Dataset
-from episeal.recipe.shaping import Shaping
-from episeal.recipe.source import COMMON_KEYS, Source
+from episeal.recipe.source import Source
 
 if TYPE_CHECKING:
     from episeal.model.episode import Reading, Recording
@@ -18,17 +16,19 @@ if TYPE_CHECKING:
 BUFFER_WITH_VIDEOS = "replay_buffer.zarr"
 ARRAY_KEYS = "robot_type fps features flip channel_order episode_groups episode_ends"
 CAMPAIGN_KEYS = "robot_type control_space rate idle_filter include_failures looks fingers batches episode_list"
+CAMPAIGN_CHOICES = ("batches", "episode_list")  # they choose among episodes, so they need the whole campaign
+Reader = Callable[["Reading"], "Recording"]
 
 
 class Format(NamedTuple):
-    """`reader` is a module under formats/, and `keys` are the keys of a source that it heeds.
+    """`reader` imports the function that opens it, and `keys` are the keys of a source that it heeds.
 
     A path is known by `recognises`, or else by its `suffixes`, which a record's id leaves out.
     `encodes` is a guess, for sizing and placing jobs.
     """
 
     description: str
-    reader: str
+    reader: Callable[[], Reader]
     keys: str
     suffixes: tuple[str, ...] = ()
     recognises: Callable[[Path], bool] | None = None
@@ -57,11 +57,30 @@ def _thins_renders(source: Source, dataset: Dataset) -> bool:
     return bool(source.rate or source.idle_filter or dataset.encoding)
 
 
+def _lerobot() -> Reader:
+    from episeal.formats.lerobot.reader import open_recording
+
+    return open_recording
+
+
+def _arrays() -> Reader:
+    from episeal.formats.arrays.reader import open_recording
+
+    return open_recording
+
+
+def _simulator() -> Reader:
+    from episeal.formats.sim.reader import open_recording
+
+    return open_recording
+
+
+CAMPAIGN = Format("a simulator campaign", _simulator, CAMPAIGN_KEYS, (), campaign.is_episode, _thins_renders)
 FORMATS = [
-    Format("a LeRobot folder", "lerobot.reader", "task_columns", (), is_lerobot, lambda _source, _dataset: False),
-    Format("an HDF5 file", "arrays.reader", ARRAY_KEYS, (".hdf5", ".h5"), is_hdf5),
-    Format("a Zarr store", "arrays.reader", ARRAY_KEYS, (".zarr.zip", ".zarr"), is_zarr),
-    Format("a simulator campaign", "sim.reader", CAMPAIGN_KEYS, (), campaign.is_episode, _thins_renders),
+    Format("a LeRobot folder", _lerobot, "task_columns", (), is_lerobot, lambda _source, _dataset: False),
+    Format("an HDF5 file", _arrays, ARRAY_KEYS, (".hdf5", ".h5"), is_hdf5),
+    Format("a Zarr store", _arrays, ARRAY_KEYS, (".zarr.zip", ".zarr"), is_zarr),
+    CAMPAIGN,
 ]
 
 
@@ -91,11 +110,4 @@ def open_recording(reading: "Reading") -> "Recording":
         raise BadInputError(
             Code.SOURCE_FORMAT, f"this {what} is not a recording. episeal reads {expected}", None, remedy
         )
-    given = reading.source.model_dump(exclude_defaults=True)
-    if unheeded := [
-        key for key in given if key not in (*COMMON_KEYS, *Shaping.model_fields, "per_record", *known.keys.split())
-    ]:
-        message = f"`{unheeded[0]}` means nothing for {known.description}, whose keys are: {known.keys}"
-        raise BadInputError(Code.SOURCE_SETTING, message)
-    recording: Recording = importlib.import_module(f"episeal.formats.{known.reader}").open_recording(reading)
-    return recording
+    return known.reader()(reading)

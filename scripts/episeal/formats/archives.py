@@ -1,28 +1,31 @@
 """Unpacking a tar archive that someone else made."""
 
+import lzma
 import shutil
 import tarfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Literal
 
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.storage import files
+from episeal.storage.failures import raise_if_machine_failure
 
 COPY_BYTES = 2**20
+Mode = Literal["r:", "r:gz", "r:bz2", "r:xz"]
+COMPRESSIONS: dict[bytes, Mode] = {b"\x1f\x8b": "r:gz", b"BZh": "r:bz2", b"\xfd7zXZ": "r:xz"}
 
 
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
-    except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
-        if getattr(error, "errno", None):
-            raise
+    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        raise_if_machine_failure(error)
         cause = str(error).splitlines()[0].rstrip(":")
         raise BadInputError(Code.FILE_UNREADABLE, f"not a whole tar archive ({cause})", name) from error
 
@@ -59,7 +62,11 @@ def unpack(path: Path, name: str, folder: Path, *, is_pack: bool = False) -> Non
     """A pack has room for the largest field, since one that is mostly invalid shrinks a thousandfold."""
     files.require_content(path, name)
     folder.mkdir(parents=True, exist_ok=True)
-    with _explained(name), tarfile.open(path) as archive:
+    with path.open("rb") as file:
+        # Left to try each compression in turn, tarfile would swallow an I/O error.
+        start = file.read(6)
+        mode: Mode = next((mode for magic, mode in COMPRESSIONS.items() if start.startswith(magic)), "r:")
+    with _explained(name), tarfile.open(path, mode) as archive:
         for inner, content in _members(archive, name, path.stat().st_size, is_pack):
             try:
                 (folder / inner).parent.mkdir(parents=True, exist_ok=True)

@@ -15,8 +15,8 @@ from episeal.video.decode import pictures_at
 from episeal.video.packets import Packets
 
 
-def camera_feature(height: int, width: int) -> Feature:
-    return Feature(dtype="video", shape=[height, width, 3], names=CAMERA_AXES)
+def camera_feature(height: int, width: int, channels: int = 3) -> Feature:
+    return Feature(dtype="video", shape=[height, width, channels], names=CAMERA_AXES)
 
 
 def scan_footage(path: Path, name: str, feature: Feature) -> Packets:

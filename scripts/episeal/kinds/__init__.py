@@ -1,29 +1,40 @@
-"""The kinds of dataset. They share planning, records, sealing and the report; only the payload differs."""
+"""The kinds of dataset. They share planning, records, sealing and the report; only the payload differs.
 
-import importlib
-from typing import TYPE_CHECKING, Any, cast
+A kind's modules are imported when they are needed, as each conda environment has only its own rules' libraries.
+"""
 
-if TYPE_CHECKING:
-    from episeal.kinds.contract import Kind
-
-# Each kind, with the libraries that write its records' bytes.
-KINDS = {
-    "lerobot": ("av", "h5py", "numpy", "pillow", "pyarrow", "zarr"),
-    "fields": ("deflate", "h5py", "numpy", "pillow"),
-    "zarr": ("numcodecs", "numpy", "trimesh", "zarr"),
-}
+from episeal.kinds.contract import RecordSteps, ReleaseSteps
+from episeal.recipe.dataset import KindName
 
 
-class _Steps:
-    """Imports a step's module when it is first used, so that a job needs only its own libraries."""
+def record_steps(kind: KindName) -> RecordSteps:
+    match kind:
+        case "lerobot":
+            from episeal.kinds.lerobot.convert import convert
+            from episeal.kinds.lerobot.verify import verify
+        case "fields":
+            from episeal.kinds.fields.convert import convert
+            from episeal.kinds.fields.verify import verify
+        case "zarr":
+            from episeal.kinds.zarr.convert import convert, verify
+    return RecordSteps(convert, verify)
 
-    def __init__(self, package: str) -> None:
-        self._package = package
 
-    def __getattr__(self, step: str) -> Any:
-        module = importlib.import_module(self._package).MODULES[step]
-        return getattr(importlib.import_module(f"{self._package}.{module}"), step)
-
-
-def load_kind(name: str) -> "Kind":
-    return cast("Kind", _Steps(f"episeal.kinds.{name}"))
+def release_steps(kind: KindName) -> ReleaseSteps:
+    match kind:
+        case "lerobot":
+            from episeal.kinds.lerobot.admit import admit
+            from episeal.kinds.lerobot.check import check, recognises
+            from episeal.kinds.lerobot.merge import merge
+            from episeal.kinds.lerobot.prove import prove
+            from episeal.kinds.lerobot.report import report
+            from episeal.kinds.lerobot.statistics import add_statistics
+        case "fields":
+            from episeal.kinds.fields.check import check, recognises
+            from episeal.kinds.fields.release import add_statistics, admit, merge, prove
+            from episeal.kinds.fields.report import report
+        case "zarr":
+            from episeal.kinds.zarr.check import check, recognises
+            from episeal.kinds.zarr.release import add_statistics, admit, merge, prove
+            from episeal.kinds.zarr.report import report
+    return ReleaseSteps(admit, merge, add_statistics, prove, report, recognises, check)

@@ -1,42 +1,26 @@
 """What a kind of dataset must do, and what it is given to do it with."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+from pydantic import TypeAdapter
 
 from episeal.model.findings import Finding, Findings, UserError
 from episeal.model.layout import Feature
-from episeal.model.manifest import Manifest, Shipped
+from episeal.model.manifest import FeatureProof, Manifest, Shipped
 from episeal.model.record import Record
-from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.storage import files
-from episeal.storage.plan import Plan, load_record
-from episeal.storage.store import RecordFiles
+from episeal.storage.plan import Entry, Plan, load_record
 
 if TYPE_CHECKING:
-    from episeal.video.gpu import Gpu
+    from episeal.kinds.job import Job  # with it come the video libraries
 
-
-@dataclass
-class Job:
-    """The work on one record. A kind fills in `record.origin` and `record.payload`, the `lengths` of
-    the source's episodes, why any are `filtered`, and which of its files it has `used`."""
-
-    record: Record
-    path: Path
-    source: Source
-    dataset: Dataset
-    findings: Findings
-    files: RecordFiles
-    scratch: Path
-    threads: int
-    gpu: "Gpu"
-    earlier: Record | None = None
-    lengths: dict[int, int | None] = field(default_factory=dict)
-    filtered: dict[int, str] = field(default_factory=dict)
-    used: set[str] = field(default_factory=set)
+Value = TypeVar("Value")
 
 
 @dataclass
@@ -71,13 +55,18 @@ class Build:
         files.share(self.stored(record, name), self.staging / in_release)
         self.links[in_release] = record.id, name
 
-    def leave_note(self, name: str, content: Any) -> None:
+    def save(self, name: str, content: Any) -> None:
         """For a later step of this run."""
         files.write_json(self.plan.folder / f"{name}.json", content)
 
-    def note(self, name: str) -> Any:
-        path = self.plan.folder / f"{name}.json"
-        return files.read_json(path.parent, path.name) if path.is_file() else None
+    def load(self, name: str, kind: type[Value]) -> Value:
+        return TypeAdapter(kind).validate_json((self.plan.folder / f"{name}.json").read_bytes())
+
+    def by_source(self) -> Iterator[tuple[Source, list[tuple[Entry, Record]]]]:
+        groups = defaultdict(list)
+        for entry, record in zip(self.plan.entries, self.records, strict=True):
+            groups[entry.source].append((entry, record))
+        return ((self.plan.dataset.sources[position], pairs) for position, pairs in groups.items())
 
 
 @dataclass
@@ -98,7 +87,8 @@ class Table(NamedTuple):
 @dataclass
 class Proof:
     """`payload` goes into the manifest, `validation` into validation.json, and `card` to the card's template.
-    `tables` are for croissant.json. `left_out` has reasons, by id, for sound episodes that do not ship."""
+    `tables` are for croissant.json. `left_out` has reasons, by id, for sound episodes that do not ship.
+    `features` says what was done to each feature."""
 
     examined: Examined
     episodes: list[Shipped]
@@ -107,34 +97,34 @@ class Proof:
     card: dict[str, Any]
     tables: dict[str, Table] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    features: dict[str, FeatureProof] = field(default_factory=dict)
 
 
-class Kind(Protocol):
-    """The steps, in the order in which they run. A package under `kinds/` says in `MODULES` where each is."""
+class Check(Protocol):
+    def __call__(
+        self, root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int
+    ) -> Examined: ...
 
-    def convert(self, job: Job) -> None:
-        """Reads the source, and writes the record's files."""
 
-    def verify(self, job: Job) -> None:
-        """Reads the record's files back."""
+class RecordSteps(NamedTuple):
+    convert: Callable[["Job"], None]
+    """Reads the source, and writes the record's files."""
+    verify: Callable[["Job"], None]
+    """Reads the record's files back, and removes the episodes that fail."""
 
-    def admit(self, build: Build, findings: Findings) -> None:
-        """Reports whether the records fit together."""
 
-    def merge(self, build: Build) -> None:
-        """Writes the payload into the staging folder."""
-
-    def add_statistics(self, build: Build) -> None:
-        """Describes what `merge` wrote."""
-
-    def prove(self, build: Build, findings: Findings) -> Proof:
-        """Reads the staged release back, and compares it with the records' fingerprints of the sources."""
-
-    def report(self, build: Build, findings: list[Finding], release: Path | None) -> dict[str, Any]:
-        """What the kind's part of report.html shows. A build that failed has no release."""
-
-    def recognises(self, root: Path) -> bool:
-        """Whether a folder without our manifest is a dataset of this kind."""
-
-    def check(self, root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
-        """`episeal check`."""
+class ReleaseSteps(NamedTuple):
+    admit: Callable[[Build, Findings], None]
+    """Reports whether the records fit together, and which settings did nothing."""
+    merge: Callable[[Build], None]
+    """Writes the payload into the staging folder."""
+    add_statistics: Callable[[Build], None]
+    """Describes what `merge` wrote."""
+    prove: Callable[[Build, Findings], Proof]
+    """Reads the staged release back, and compares it with the records' fingerprints."""
+    report: Callable[[Build, list[Finding], Path | None], dict[str, Any]]
+    """What the kind's part of report.html shows. A build that failed has no release."""
+    recognises: Callable[[Path], bool]
+    """Whether a folder without our manifest is a dataset of this kind."""
+    check: Check
+    """`episeal check`."""

@@ -1,35 +1,87 @@
 """The command line between rules and steps. Users type `episeal` or `snakemake`, never this."""
 
 import argparse
-import importlib
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from episeal.model.findings import UserError
+from episeal.planning.libraries import require_versions
+from episeal.recipe.mistakes import RecipeError
 from episeal.runtime.progress import log
-from episeal.storage import files, locks
+from episeal.storage import locks
 from episeal.storage.plan import Plan
-from episeal.storage.run_state import AGAIN, set_trouble
+from episeal.storage.run_state import AGAIN, Task, job_states
 
 # A cluster would retry these if they failed. They leave a refusal instead, and the local step after them fails.
-DEFERRING = ("merge", "stats", "seal", "export")
+DEFERRING = ("merge", "stats", "write_manifests", "seal", "export")
+OF_RECORDS = ("convert", "check_video", "record")
 
 
-def run_step(name: str, plan: Plan, **options: int | str) -> None:
-    getattr(importlib.import_module(f"episeal.steps.{name}"), name)(plan, **options)
+def _function_of(step: str) -> Callable[[Task], None]:
+    """Imports that step alone, as each conda environment has only its own rules' libraries."""
+    match step:
+        case "convert":
+            from episeal.steps.convert import convert as function
+        case "check_video":
+            from episeal.steps.check_video import check_video as function
+        case "record":
+            from episeal.steps.record import record as function
+        case "gate":
+            from episeal.steps.gate import gate as function
+        case "merge":
+            from episeal.steps.merge import merge as function
+        case "stats":
+            from episeal.steps.stats import stats as function
+        case "write_manifests":
+            from episeal.steps.write_manifests import write_manifests as function
+        case "seal":
+            from episeal.steps.seal import seal as function
+        case "publish":
+            from episeal.steps.publish import publish as function
+        case "export":
+            from episeal.steps.export import export as function
+        case "publish_export":
+            from episeal.steps.publish_export import publish_export as function
+        case "audit":
+            from episeal.steps.audit import audit as function
+        case "prune":
+            from episeal.steps.prune import prune as function
+        case _:
+            raise ValueError(f"there is no step {step}")
+    return function
 
 
-def _run_unless_refused(name: str, plan: Plan, **options: int | str) -> None:
-    refusal = plan.folder / f"refused-{options.get('format_name', 'release')}"
+def run_task(task: Task) -> None:
+    """Records in the task's state how it ends. It raises what must fail the job."""
+    plan, state = task.plan, task.state
+    task.save()
     try:
-        if refusal.exists():
-            raise UserError(refusal.read_text(encoding="utf-8"))
-        run_step(name, plan, **options)
+        with locks.working(plan.results):
+            _run_unless_refused(task)
+        state.status = "done"
     except UserError as error:
-        if name not in DEFERRING:
+        state.status, state.error = "refused" if task.step in DEFERRING else "failed", str(error)
+        if isinstance(error, RecipeError):
+            state.mistakes = error.mistakes
+        if state.status == "failed":
             raise
-        log.debug(error)
-        files.write_text(refusal, str(error))
+    except Exception as error:
+        state.status, state.error = "failed", _cause(error, task)
+        raise
+    finally:
+        task.save()
+
+
+def _run_unless_refused(task: Task) -> None:
+    plan = task.plan
+    if task.step in (*DEFERRING, "publish", "publish_export"):
+        for job in (job for step in DEFERRING for job in job_states(plan.results, plan.run, step)):
+            if job.status == "refused" and job.export == task.export:
+                raise UserError(job.error)
+    of_step = plan.libraries if task.step in OF_RECORDS else plan.release_libraries
+    require_versions(plan.libraries_of(task.export) if task.step == "export" else of_step)
+    _function_of(task.step)(task)
 
 
 def _start_log(path: Path) -> None:
@@ -42,40 +94,37 @@ def _start_log(path: Path) -> None:
     log.handlers = [screen, file]
 
 
-def _cause(error: Exception, step: str, plan: Plan, log_file: Path) -> str:
-    if isinstance(error, UserError):
-        return str(error)
+def _cause(error: Exception, task: Task) -> str:
+    """The notes of an error name the record that it came from."""
+    name, notes = task.plan.dataset.name, getattr(error, "__notes__", ())
+    step = f"{task.step} of {notes[-1]}" if notes else task.step
+    if isinstance(error, MemoryError):
+        return f"{name}: {step} ran out of memory. Give it more or use fewer cores, and {AGAIN}"
     if isinstance(error, OSError) and error.errno:
         cause = f"{error.strerror}{f': {error.filename}' if error.filename else ''}"
         remedy = "Give your user access to it" if isinstance(error, PermissionError) else "Mend that"
-        return f"{plan.dataset.name}: {step} stopped. {cause}.\n{remedy}, and {AGAIN}"
-    if isinstance(error, MemoryError):
-        return f"{plan.dataset.name}: {step} ran out of memory. Give it more or use fewer cores, and {AGAIN}"
-    return f"{plan.dataset.name}: {step} met an error in episeal itself: {error!r}\nPlease report it with {log_file}."
+        return f"{name}: {step} stopped. {cause}.\n{remedy}, and {AGAIN}"
+    return f"{name}: {step} met an error in episeal itself: {error!r}\nPlease report it with {task.state.log}."
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
+    parser = argparse.ArgumentParser()
     parser.add_argument("step")
     parser.add_argument("plans", nargs="+", type=Path)
     parser.add_argument("--log", required=True, type=Path)
-    parser.add_argument("--format-name")
-    parser.add_argument("--threads", type=int)
-    options = vars(parser.parse_args())
-    step, paths, log_file = options.pop("step"), options.pop("plans"), options.pop("log")
-    _start_log(log_file)
-    status = 0
-    for path in paths:
-        plan, job = Plan.load(path), f"{step}-{path.stem}-{options.get('format_name', '')}"
-        # A job that is killed can say nothing, so this is said for it beforehand.
-        stopped = f"{step} was stopped from outside, as by Ctrl-C or a limit on time or memory"
-        set_trouble(plan, job, f"{plan.dataset.name}: {stopped}.\nTo go on, {AGAIN}")
+    parser.add_argument("--export", default="")
+    parser.add_argument("--threads", type=int, default=1)
+    options, status = parser.parse_args(), 0
+    _start_log(options.log)
+    for path in options.plans:
+        if not path.exists():
+            log.error("A later run has taken over, so this job did nothing.")
+            return 1
+        task = Task(options.step, Plan.load(path), path.stem, options.threads, options.export)
+        task.state.log = str(options.log)
         try:
-            with locks.working(plan.results):
-                _run_unless_refused(step, plan, **options)
-            set_trouble(plan, job, None)
+            run_task(task)
         except Exception as error:
-            set_trouble(plan, job, _cause(error, step, plan, log_file))
-            log.debug("%s failed", step, exc_info=error)
+            log.debug("%s failed", options.step, exc_info=error)
             status = 1
     return status

@@ -21,11 +21,13 @@ RECONVERT = "Convert the record again with its own target. If that fails too, ch
 FETCH = "Fetch the release again; where it was built, `episeal run audit` names the targets that mend it."
 
 
-class Code(Enum):
-    """`check` names a module under checks/, whose `check(episode, layout)` yields a message for each such finding."""
+def drop_or_skip(feature: str) -> str:
+    return f"Leave the feature out with `drop_features: [{feature}]`, or the episode with `on_error: skip`."
 
-    def __init__(self, id: str, gravity: Gravity, meaning: str, remedy: str, check: str | None = None) -> None:
-        self.id, self.gravity, self.meaning, self.remedy, self.check = id, gravity, meaning, remedy, check
+
+class Code(Enum):
+    def __init__(self, id: str, gravity: Gravity, meaning: str, remedy: str) -> None:
+        self.id, self.gravity, self.meaning, self.remedy = id, gravity, meaning, remedy
 
     # fmt: off
     SOURCE_FORMAT = ("source.format", FAULT, "A source is in no format that episeal reads.",
@@ -35,6 +37,11 @@ class Code(Enum):
     SOURCE_EMPTY = ("source.empty", WARNING, "A source holds no episode.", "Check that it was meant to be empty.")
     SETTING_UNUSED = ("source.unused_setting", WARNING, "A setting of the recipe has no effect.",
                       "Correct it, or remove it.")
+    SOURCE_PASSED_OVER = ("source.passed_over", WARNING, "A glob met a link or an empty folder that gave no record.",
+                          "Mount or restore it, give it a source of its own, or add its name to `exclude`.")
+    SPLIT_EMPTY = ("split.empty", WARNING, "A split has no episode.", "Add episodes, or change `splits` or `seed`.")
+    COPY_DROPPED = ("review.copy_dropped", WARNING, "An episode is left out because it repeats one that was dropped.",
+                    "To release it all the same, give it the decision `keep` in the review sheet.")
     SOURCE_VANISHED = ("source.vanished", FAULT, "A record of the last release would drop out, as its files are gone.",
                        "Restore or mount them, or add the record to `exclude`.")
     SOURCE_OUTSIDE = ("source.outside", FAULT, "A source refers to data outside itself, which no hash would cover.",
@@ -122,7 +129,7 @@ class Code(Enum):
     ROWS_LENGTH = ("rows.length", FAULT, "An episode's arrays differ in length.",
                    f"Remove the odd one with `drop_features`, {OR_SKIP}")
     ROWS_VALUE = ("rows.value", FAULT, "A value is NaN, infinite, null or of the wrong shape.",
-                  f"Correct it, remove the feature with `drop_features`, {OR_SKIP}", "finite")
+                  f"Correct it, remove the feature with `drop_features`, {OR_SKIP}")
 
     TIME_OFF_GRID = ("time.off_grid", REPAIRABLE, "Timestamps are not frame_index / fps, so lerobot fails on rows.",
                      "A build puts them on the grid, and keeps the measured times under provenance/.")
@@ -236,4 +243,3 @@ class Code(Enum):
 
 
 CODES = {code.id: code for code in Code}
-EPISODE_CHECKS = [code for code in Code if code.check]

@@ -111,3 +111,8 @@ def from_numpy(array: NDArray[Any]) -> pa.Array:
 
 def repeated_text(text: str, rows: int) -> pa.Array:
     return pa.repeat(pa.scalar(text, pa.string()), rows)
+
+
+def feature_of(values: NDArray[Any], names: list[str] | None = None) -> Feature:
+    dtype = "string" if values.dtype.kind in "OU" else values.dtype.name
+    return Feature(dtype=dtype, shape=list(values.shape[1:]), names=names)

@@ -1,7 +1,7 @@
 """What every reader yields."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +13,7 @@ from episeal.model.findings import Findings
 from episeal.model.layout import TASK_COLUMN, Layout
 
 if TYPE_CHECKING:
-    from episeal.recipe.source import Source
+    from episeal.recipe.source import Flip, Mapping, Source
 
 Statistics = dict[str, dict[str, NDArray[np.float64]]]
 """By feature, then by statistic: one value for each channel."""
@@ -28,20 +28,29 @@ class Window(NamedTuple):
 
 
 class PictureStream(NamedTuple):
-    """An episode's pictures as RGB arrays, one for each row. `read` may be called again, from any thread.
+    """An episode's pictures as arrays, one for each row. `read` may be called again, from any thread.
 
-    `selection` and the bytes of `file`, or of the whole source if it is None, determine the pictures.
+    For a reader's stream, `selection` and the bytes of `file` determine the pictures. Without a `file`, those of the
+    whole source do.
     """
 
     read: Callable[[], Iterator[NDArray[Any]]]
-    selection: Any
+    selection: Any = None
     file: str | None = None
+
+
+class Origin(NamedTuple):
+    """Where a feature comes from: its `name` before any renaming, and its `formula` if it is computed."""
+
+    name: str
+    formula: str | None = None
 
 
 @dataclass(frozen=True)
 class Episode:
     """`rows` has the layout's values, and the text of its label columns, but no global index.
-    `counters` has the index and label columns as a LeRobot dataset stored them."""
+    `counters` has the index and label columns as a LeRobot dataset stored them.
+    `kept_rows` has each row's number in the reader's episode, once a transform has left some out."""
 
     number: int
     rows: pa.Table
@@ -50,6 +59,14 @@ class Episode:
     file: str | None = None
     notes: dict[str, Any] = field(default_factory=dict)
     look: str | None = None
+    kept_rows: NDArray[np.intp] | None = None
+
+    @property
+    def source_rows(self) -> NDArray[np.intp]:
+        return np.arange(self.frames) if self.kept_rows is None else self.kept_rows
+
+    def with_column(self, name: str, column: pa.Array | pa.ChunkedArray) -> "Episode":
+        return replace(self, rows=self.rows.set_column(self.rows.column_names.index(name), name, column))
 
     @property
     def windows(self) -> dict[str, Window]:
@@ -88,7 +105,10 @@ class Reading:
 class Recording:
     """An opened source. `episodes` streams the readable ones, and reports the rest as findings.
     With `lacks_features`, the layout is without features that were reported as faults: it can be
-    checked further, and must not ship. `filtered` says why the recipe's filters leave an episode out."""
+    checked further, and must not ship. `filtered` says why the recipe's filters leave an episode out.
+
+    A source of bare arrays gives each as the feature `/<its path>`. `mappings` then says which features to make of
+    them, and `flip` what turns its pictures upright. `origins` are filled in by the transforms."""
 
     root: Path
     layout: Layout
@@ -100,6 +120,9 @@ class Recording:
     filtered: dict[int, str] = field(default_factory=dict)
     statistics: StoredStatistics | None = None
     documents: dict[str, Any] = field(default_factory=dict)
+    mappings: dict[str, "Mapping"] | None = None
+    flip: "Flip" = "none"
+    origins: dict[str, Origin] = field(default_factory=dict)
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()

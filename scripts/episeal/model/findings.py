@@ -55,10 +55,22 @@ class BadInputError(Exception):
 class MissingSettingError(BadInputError):
     """The source does not say something, and the recipe must. `examples` has a value for each such key."""
 
-    def __init__(self, cause: str, examples: dict[str, str]) -> None:
-        lines = ", ".join(f"{key}: {example}" for key, example in examples.items())
-        super().__init__(Code.SOURCE_SETTING, cause, remedy=f"Set it in the source, as in {{path: ..., {lines}}}.")
-        self.examples = examples
+    def __init__(self, cause: str, examples: dict[str, str] | None = None) -> None:
+        lines = ", ".join(f"{key}: {example}" for key, example in (examples or {}).items())
+        remedy = f"Set it in the source, as in {{path: ..., {lines}}}." if examples else None
+        super().__init__(Code.SOURCE_SETTING, cause, remedy=remedy)
+        self.examples = examples or {}
+
+
+class AbsentPartError(MissingSettingError):
+    """The file lacks something that the settings need. Among files that have it, that is the file's fault."""
+
+
+class ProofError(UserError):
+    """What episeal made differs from its source. That is never the source's fault, so nothing may be skipped."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what}.\nThis is an error in episeal, and nothing was released. Please report it.")
 
 
 class Findings:

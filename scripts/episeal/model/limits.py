@@ -1,6 +1,6 @@
 """Every limit on input, each set well above real use. docs/limits.md is made from this list."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 GIB = 2**30
 
@@ -11,7 +11,9 @@ class Limit(NamedTuple):
 
 
 METADATA_BYTES = Limit(GIB, "bytes in one JSON, JSON Lines or text file")
-JSON_DEPTH = Limit(200, "levels of nesting in JSON")  # pydantic's parser sets it
+# The parser stops at 200, and a manifest holds a source's metadata some levels down.
+JSON_DEPTH = Limit(180, "levels of nesting in a source's JSON or attributes")
+SHEET_BYTES = Limit(256 * 2**20, "bytes, or cells, in a review sheet")
 RECIPE_BYTES = Limit(4 * 2**20, "bytes in a recipe")
 RECIPE_VALUES = Limit(1_000_000, "values in a recipe, with its aliases expanded")
 FOLDER_DEPTH = Limit(32, "levels of folders inside one source")
@@ -22,3 +24,12 @@ ARCHIVE_MEMBERS = Limit(100_000, "members in one archive")
 MEMBER_NAME = Limit(255, "bytes in the name of an archive's member")
 ARCHIVE_EXPANSION = Limit(100, "times its own size to which an archive may expand, beyond its first GiB")
 PICTURE_PIXELS = Limit(8192 * 8192, "pixels in one picture")
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(JSON_DEPTH.value):
+        containers = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
+        if not (level := [part for parts in containers for part in parts if isinstance(part, dict | list)]):
+            return False
+    return True

@@ -7,6 +7,17 @@ from pydantic import BaseModel
 from episeal.model.findings import Finding, counted
 from episeal.model.record import EpisodeOutcome
 
+FeatureProof = Literal["copied", "cast", "encoded", "computed"]
+"""What was done to a feature, from the strongest proof to none."""
+
+PROOF_MEANINGS: dict[FeatureProof, str] = {
+    "copied": "It equals its source, bit for bit.",
+    "cast": "It equals its source after a change of type.",
+    "encoded": "It was decoded again, and compared with its source.",
+    "computed": "It was worked out from the source, and is not proved.",
+}
+EPISODE_COLUMNS = ["episode_id", "record", "source_episode", "status", "episode_index", "frames", "tasks", "reason"]
+
 
 def episode_id(record: str, number: int) -> str:
     return f"{record}#{number}"

@@ -1,8 +1,11 @@
 """Comparing the names that users type with those that exist."""
 
 import difflib
+import itertools
 import unicodedata
 from collections.abc import Iterable
+
+CHOICES_COMPARED, CHOICES_SHOWN = 1000, 12
 
 
 def composed(name: str) -> str:
@@ -10,8 +13,13 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def close_match(word: str, choices: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(word.lower(), list(choices), n=1)), None)
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    choices = list(choices)
-    if close := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f"did you mean `{close[0]}`?"
-    return f"the choices are {', '.join(choices)}."
+    choices = list(itertools.islice(choices, CHOICES_COMPARED))
+    if close := close_match(word, choices):
+        return f"did you mean `{close}`?"
+    more = ", and more" if choices[CHOICES_SHOWN:] else ""
+    return f"the choices are {', '.join(choices[:CHOICES_SHOWN])}{more}." if choices else "there is none."

@@ -39,9 +39,11 @@ class EpisodeOutcome(BaseModel, frozen=True):
 class Record(BaseModel):
     """`key` covers the settings, the version of the steps and the libraries. `files` lie in the store.
     `payload` belongs to the dataset's kind, and is null where nothing of the record ships.
-    `done_by` names what did its `encoding` and `decoding`."""
+    `done_by` names what did its `encoding` and `decoding`. With `is_recipe_mistake`, the recipe rejected it and
+    not its source. `dropped` has a digest of each episode that was excluded by number, so that its copies are known.
+    `sha256` covers the rest of the record; format version 1 has none."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     id: str
     status: Literal["converted", "partial", "filtered", "rejected"] = "rejected"
     source: str
@@ -60,6 +62,9 @@ class Record(BaseModel):
     episodes: list[EpisodeOutcome] = []
     findings: list[Finding] = []
     payload: dict[str, Any] | None = None
+    dropped: dict[int, str] = {}
+    is_recipe_mistake: bool = False
+    sha256: str = ""
 
     @property
     def faults(self) -> list[Finding]:
@@ -72,9 +77,6 @@ class Record(BaseModel):
     def credit(self, work: str, name: str) -> None:
         self.done_by[work] = sorted({*self.done_by.get(work, ()), name})
 
-    @property
-    def identity(self) -> str:
-        """Equal for two records exactly when they give a release the same bytes."""
-        hashes = [{name: state.sha256 for name, state in files.items()} for files in (self.source_files, self.files)]
-        volatile = {"source", "run", "built_at", "done_by", "seconds", "ignored", "source_files", "files"}
-        return digest_of([self.model_dump(mode="json", exclude=volatile), hashes])
+    def content_hash(self) -> str:
+        """Without the defaults, so that a later version can add a key."""
+        return hashlib.sha256(self.model_dump_json(exclude={"sha256"}, exclude_defaults=True).encode()).hexdigest()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from episeal.formats import format_of
-from episeal.planning.staleness import source_files
+from episeal.planning.staleness import list_source
 from episeal.storage.plan import Batch, Entry, Plan
 
 # Core seconds for each MB of a source, as docs/cluster.md lists them.
@@ -28,7 +28,7 @@ class Work(NamedTuple):
 
 
 def work_of(plan: Plan, entry: Entry) -> Work:
-    dataset, present = plan.dataset, source_files(entry)
+    dataset, present = plan.dataset, list_source(entry).files
     size = sum(path.stat().st_size for path in present.values())
     has_video = any(name.endswith(".mp4") for name in present)
     encodes = decodes_all = False

@@ -10,14 +10,15 @@ from typing import NamedTuple
 from natsort import natsorted
 from wcmatch import glob
 
-from episeal.formats import FORMATS, format_of, match_behind, whole_recording
+from episeal.formats import CAMPAIGN, CAMPAIGN_CHOICES, FORMATS, format_of, whole_recording
 from episeal.formats.sim import campaign
-from episeal.model.findings import UserError
 from episeal.model.names import composed, suggestion
 from episeal.recipe.dataset import Dataset
-from episeal.recipe.source import Source
+from episeal.recipe.mistakes import Mistake, RecipeError
+from episeal.recipe.shaping import Shaping
+from episeal.recipe.source import COMMON_KEYS, Source
 from episeal.storage import files
-from episeal.storage.plan import Plan, State, load_record
+from episeal.storage.plan import Plan
 from episeal.storage.results import Results
 
 SUFFIXES = (*(suffix for known in FORMATS for suffix in known.suffixes), ".tar.gz", ".tar", ".tgz")
@@ -32,12 +33,16 @@ class Found(NamedTuple):
 
 
 class Discovery(NamedTuple):
+    """`excluded` has ids with their sources' positions. `passed_over` has the paths that hold no recording, by id."""
+
     found: list[Found]
-    excluded: list[str]
-    empty_sources: list[Source]
+    excluded: list[tuple[str, int]]
+    passed_over: dict[str, Path]
+    empty_sources: list[int]
+    mistakes: list[Mistake]
 
 
-def _pattern(source: Source) -> tuple[Path, str | None]:
+def split_glob(source: Source) -> tuple[Path, str | None]:
     """A source's fixed part, and the glob below it. A path that exists is never taken for a glob."""
     path = Path(os.path.normpath(Path(source.path).expanduser()))
     parts = path.parts
@@ -53,10 +58,10 @@ def _id(source: Source, below_fixed_part: str) -> str:
     return f"{source.name}/{stem}" if source.name else stem
 
 
-def _matches(source: Source) -> Iterator[tuple[str, Path]]:
-    fixed, pattern = _pattern(source)
+def _matches(source: Source) -> Iterator[tuple[Path, str]]:
+    fixed, pattern = split_glob(source)
     if pattern is None:
-        yield _id(source, Path(os.path.abspath(fixed)).name), fixed  # noqa: PTH100 (a link keeps its own name)
+        yield fixed, _id(source, Path(os.path.abspath(fixed)).name)  # noqa: PTH100 (a link keeps its own name)
         return
     names = [name.rstrip("/") for name in glob.glob(pattern, flags=GLOB, root_dir=fixed)]
     if "**" in pattern:
@@ -70,17 +75,64 @@ def _matches(source: Source) -> Iterator[tuple[str, Path]]:
             if Path(name) not in around - recordings and recordings.isdisjoint(Path(name).parents)
         ]
     for name in natsorted(sorted(names), key=lambda name: name.split("/")):
-        yield _id(source, name), fixed / name
+        yield fixed / name, _id(source, name)
 
 
-def _records(source: Source) -> Iterator[tuple[str, Path, bool]]:
+def _dead_ends(fixed: Path, pattern: str) -> Iterator[str]:
+    """The links and folders on a glob's way that it cannot look into, and that may have been meant to hold records."""
+    parts = pattern.split("/")
+    for depth, part in enumerate(parts, 1):
+        if depth < len(parts) or part == "**":
+            for name in glob.glob("/".join(parts[:depth]), flags=GLOB, root_dir=fixed):
+                path = fixed / name
+                is_unentered = part == "**" and depth < len(parts) and path.is_symlink() and path.is_dir()
+                if not has_content(path) or (is_unentered and not format_of(path)):
+                    yield name.rstrip("/")
+
+
+def why_passed_over(path: Path) -> str:
+    if not path.exists():
+        return "a link that leads nowhere"
+    return "a link to a folder, which `**` does not follow" if has_content(path) else "an empty folder"
+
+
+def _unsuitable_keys(source: Source, path: Path, is_campaign: bool) -> list[tuple[str, str]]:
+    known = CAMPAIGN if is_campaign else format_of(path)
+    if known is None:
+        return []
+    suitable = [key for key in known.keys.split() if is_campaign or key not in CAMPAIGN_CHOICES]
+    what = "one simulator episode" if known is CAMPAIGN and not is_campaign else known.description
+    return [
+        (key, f"`{key}` means nothing for {what}, whose own keys are: {', '.join(suitable)}")
+        for key in source.given
+        if key not in (*COMMON_KEYS, *Shaping.model_fields, "per_record", *suitable)
+    ]
+
+
+def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[tuple[str, Path, bool]]:
     """Each record's id and path, and whether the source's own selection takes it."""
-    for match_id, path in _matches(source):
-        if campaign.is_campaign(path):
-            for name, is_selected in campaign.episodes_of(path, source):
-                yield f"{match_id}/{name}", path / "data" / name, is_selected
+    source, (fixed, pattern) = dataset.sources[position], split_glob(dataset.sources[position])
+    matches = dict(_matches(source))
+    has_format_keys = dataset.kind == "lerobot" and source.given.keys() - COMMON_KEYS - Shaping.model_fields.keys()
+    for path, match_id in matches.items():
+        is_campaign = campaign.is_campaign(path)
+        if has_format_keys and not is_excluded(match_id, dataset):
+            unsuitable = _unsuitable_keys(source, path, is_campaign)
+            discovery.mistakes.extend(Mistake(("sources", position, key), text) for key, text in unsuitable)
+        if is_campaign:
+            try:
+                episodes = campaign.episodes_of(path, source)
+            except RecipeError as error:
+                discovery.mistakes.extend(mistake.below("sources", position) for mistake in error.mistakes)
+                continue
+            yield from ((f"{match_id}/{name}", path / "data" / name, is_selected) for name, is_selected in episodes)
+            gone = [link for link in (*path.glob("data/*"), *path.glob("data/*/ep_*")) if not has_content(link)]
+            discovery.passed_over.update({f"{match_id}/{link.relative_to(path / 'data')}": link for link in gone})
         else:
             yield match_id, whole_recording(path), True
+    for name in _dead_ends(fixed, pattern) if pattern else ():
+        if matches.keys().isdisjoint((fixed / name).parents):
+            discovery.passed_over[_id(source, name)] = fixed / name
 
 
 def _excludes(pattern: str, record_id: str) -> bool:
@@ -94,128 +146,50 @@ def is_excluded(record_id: str, dataset: Dataset) -> bool:
 
 
 def idle_exclusions(plan: Plan) -> Iterator[str]:
-    """A note on each id in `exclude` that no record has or had, as it is probably mistyped. Globs may wait for one."""
+    """A note on each entry of `exclude` that leaves nothing out. It is mistyped, or waits for a record to come."""
     left_out = set(plan.excluded)
     for name in plan.dataset.exclude:
-        if name in left_out or glob.is_magic(name) or plan.results.record(name).exists():
+        if name in left_out or plan.results.record(name).exists():
             continue
         if not any(_excludes(name, record_id) for record_id in left_out):
-            hint = suggestion(name, [entry.id for entry in plan.entries[:50]])
-            yield f"{plan.dataset.name}: `exclude` has `{name}`, which is no record: {hint}"
+            hint = suggestion(name, (entry.id for entry in plan.entries))
+            cause = "matches no record so far." if glob.is_magic(name) else f"is no record: {hint}"
+            yield f"`exclude` has `{name}`, which {cause}"
 
 
-def _has_content(path: Path) -> bool:
+def has_content(path: Path) -> bool:
     """An empty folder is what an unmounted disk leaves."""
     return path.is_file() or (path.is_dir() and any(not files.is_litter(inner.name) for inner in path.iterdir()))
 
 
 def discover(dataset: Dataset) -> Discovery:
-    found: dict[str, Found] = {}
-    excluded, empty = [], []
-    results = f"{Results(dataset.name).root.resolve()}/"
+    discovery, found = Discovery([], [], {}, [], []), dict[str, Found]()
+    results = Results(dataset.name)
+    ours = tuple({f"{folder.resolve()}/" for folder in (results.root, results.work, results.releases)})
     for position, source in enumerate(dataset.sources):
-        matched = False
-        for record_id, path, is_selected in _records(source):
+        matched, earlier_mistakes = False, len(discovery.mistakes)
+        for record_id, path, is_selected in _records(dataset, position, discovery):
+            problem = None
             if not is_selected or is_excluded(record_id, dataset):
-                excluded.append(record_id)
-            elif not _has_content(path):
+                discovery.excluded.append((record_id, position))
+            elif not has_content(path):
+                discovery.passed_over[record_id] = path
                 continue
-            elif results.startswith(real := f"{os.path.realpath(path)}/") or real.startswith(results):
-                raise UserError(
-                    f"{dataset.name}: the source {path} and the results overlap, and sources are never written to.\n"
+            elif (real := f"{os.path.realpath(path)}/").startswith(ours) or any(own.startswith(real) for own in ours):
+                problem = (
+                    f"the source {path} and the results overlap, and sources are never written to. "
                     f"Run from a folder outside the source, or add `{record_id}` to `exclude`."
                 )
             elif not record_id.isprintable():
-                raise UserError(
-                    f"{dataset.name}: the name of {str(path)!r} has a character that is not text. Rename it."
-                )
+                problem = f"the name of {str(path)!r} has a character that is not text. Rename it."
             elif (first := found.setdefault(record_id.casefold(), new := Found(record_id, path, position))) is not new:
-                raise UserError(
-                    f"{dataset.name}: {first.path} and {path} would both be the record `{record_id}`.\n"
+                problem = (
+                    f"{first.path} and {path} would both be the record `{record_id}`. "
                     f"Remove one, or give its source a name, as in {{path: {source.path}, name: second}}."
                 )
+            if problem:
+                discovery.mistakes.append(Mistake(("sources", position), problem))
             matched = True
-        if not matched:
-            empty.append(source)
-    return Discovery(list(found.values()), list(dict.fromkeys(excluded)), empty)
-
-
-def matches_path(source: Source, path: str) -> bool:
-    """Whether the source would give a record at that path, if it were there."""
-    return any(_would_match(source, match) for match in match_behind(Path(path), source))
-
-
-def _would_match(source: Source, path: Path) -> bool:
-    fixed, pattern = _pattern(source)
-    place, fixed = Path(os.path.abspath(path)), Path(os.path.abspath(fixed))  # noqa: PTH100
-    if not place.is_relative_to(fixed):
-        return False
-    return (
-        place == fixed if pattern is None else glob.globmatch(place.relative_to(fixed).as_posix(), pattern, flags=GLOB)
-    )
-
-
-def built_and_absent(dataset: Dataset, discovery: Discovery, state: State | None) -> dict[str, str]:
-    """The paths, by id, of good records whose sources are no longer on the disk."""
-    results, current = Results(dataset.name), {found.id for found in discovery.found}
-    paths = {}
-    for file in results.records.rglob("*.json"):
-        record_id = file.relative_to(results.records).as_posix().removesuffix(".json")
-        if record_id not in current and (record := load_record(file)) and not record.faults:
-            paths[record_id] = record.source
-    if state:
-        shipped = set(state.shipped) - current
-        paths |= {entry.id: entry.path for entry in state.plan.entries if entry.id in shipped}
-    return {record_id: path for record_id, path in natsorted(paths.items()) if not _has_content(Path(path))}
-
-
-def with_archived(dataset: Dataset, discovery: Discovery, absent: dict[str, str], state: State | None) -> Discovery:
-    """Adds the built records of archived sources, each in the place that it would have if it were there."""
-    found, taken = [], set()
-    earlier = {entry.id: place for place, entry in enumerate(state.plan.entries if state else ())}
-    for position, source in enumerate(dataset.sources):
-        own = [one for one in discovery.found if one.source == position]
-        gone = [
-            name
-            for name, path in absent.items()
-            if source.archived and name not in taken and matches_path(source, path)
-        ]
-        if archived := [
-            Found(name, Path(absent[name]), position, True) for name in gone if not is_excluded(name, dataset)
-        ]:
-            own = natsorted(own + archived, key=lambda one: one.path.parts)
-            if source.batches or source.episode_list:
-                own.sort(key=lambda one: earlier.get(one.id, len(earlier)))
-        taken.update(gone)
-        found += own
-    return discovery._replace(found=found)
-
-
-def refuse_gaps(dataset: Dataset, discovery: Discovery, absent: dict[str, str], state: State | None) -> None:
-    """An unmounted disk must not shrink a release, and a mistyped path must not go unnoticed."""
-    # An archived record stays behind when its source's path changes, and may be the only copy.
-    was_archived = (
-        {entry.id for entry in state.plan.entries if state.plan.source_of(entry).archived} if state else set()
-    )
-    matched = {
-        record_id: path
-        for record_id, path in absent.items()
-        if record_id in was_archived or any(matches_path(source, path) for source in dataset.sources)
-    }
-    archived = {found.id for found in discovery.found}
-    if vanished := [name for name in matched if name not in archived and not is_excluded(name, dataset)]:
-        lines = [f"  {record_id}: {matched[record_id]}" for record_id in vanished[:10]]
-        more = [f"  and {len(vanished) - 10:,} more"] if len(vanished) > 10 else []
-        raise UserError(
-            "\n".join([f"{dataset.name}: these records were built, and their sources have vanished:", *lines, *more])
-            + "\nRestore or mount them, or mark their source `archived: true`."
-            + f"\nTo release without them, add their ids to `exclude`, as in [{vanished[0]}]."
-        )
-    for source in discovery.empty_sources:
-        if not any(matches_path(source, path) for path in matched.values()):
-            raise UserError(
-                f"{dataset.name}: the source `{source.path}` matches nothing.\n"
-                f"Correct it in the recipe. Paths have `/` between folders, and start from {Path.cwd()}."
-            )
-    if not discovery.found:
-        raise UserError(f"{dataset.name}: `exclude` leaves no record to build.")
+        if not matched and len(discovery.mistakes) == earlier_mistakes:
+            discovery.empty_sources.append(position)
+    return discovery._replace(found=list(found.values()))

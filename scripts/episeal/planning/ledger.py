@@ -1,26 +1,40 @@
 """Remembers the hashes that were taken outside of jobs, so that a touched file is hashed only once."""
 
+import json
 from pathlib import Path
+from typing import Literal
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel
 
 from episeal.model.record import FileState
 from episeal.storage import files
 from episeal.storage.results import Results
 
-ENTRIES = TypeAdapter(dict[str, FileState])
+
+class _Saved(BaseModel):
+    format_version: Literal[2] = 2
+    files: dict[str, FileState]
+    damaged_releases: list[str]
 
 
 class Ledger:
-    """It is also how a build learns of damage that `audit` found under an unchanged size and time."""
+    """It is also how a build learns of damage that `audit` found: in a file whose size and time are unchanged, or in
+    an older release. Only a run that holds the dataset's lock may save it."""
 
     def __init__(self, results: Results) -> None:
         self._path = results.launch_folder / "ledger.json"
         try:
-            self._seen = ENTRIES.validate_json(self._path.read_bytes())
-        except (FileNotFoundError, ValueError):
-            self._seen = {}
+            content = json.loads(self._path.read_bytes())
+            # Version 1 was the bare mapping of files.
+            saved = _Saved(**content if "format_version" in content else {"files": content, "damaged_releases": []})
+        except (FileNotFoundError, ValueError, TypeError):
+            saved = _Saved(files={}, damaged_releases=[])
+        self._seen, self.damaged_releases = saved.files, saved.damaged_releases
         self._changed = False
+
+    def note_damaged_releases(self, names: list[str]) -> None:
+        self._changed |= names != self.damaged_releases
+        self.damaged_releases = names
 
     def holds(self, path: Path, expected: FileState, *, source: bool = False) -> bool:
         """Whether a file has the expected content. It is hashed unless size and time vouch for it."""
@@ -42,4 +56,4 @@ class Ledger:
     def save(self) -> None:
         if self._changed:
             existing = {path: state for path, state in self._seen.items() if Path(path).exists()}
-            files.write_text(self._path, ENTRIES.dump_json(existing).decode())
+            files.write_json(self._path, _Saved(files=existing, damaged_releases=self.damaged_releases))

@@ -1,19 +1,18 @@
 """Each record's own settings: its source's, with `per_record` and the review sheet on top."""
 
-import fnmatch
-from pathlib import Path
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
-from episeal.model.findings import UserError
 from episeal.model.names import suggestion
+from episeal.model.record import Record
 from episeal.planning.discovery import Discovery
 from episeal.recipe.dataset import Dataset
-from episeal.recipe.review_sheet import read_review
+from episeal.recipe.mistakes import Mistake
+from episeal.recipe.review_sheet import Decision
 from episeal.recipe.source import Source
-
-
-def _matches(record_id: str, pattern: str) -> bool:
-    return record_id == pattern or fnmatch.fnmatchcase(record_id, pattern)
+from episeal.storage.plan import Entry, Plan
 
 
 def _on_top(source: Source, changes: dict[str, Any]) -> Source:
@@ -29,28 +28,46 @@ def _on_top(source: Source, changes: dict[str, Any]) -> Source:
     return source.model_copy(update=merged)
 
 
-def sources_with_overrides(dataset: Dataset, discovery: Discovery) -> dict[str, Source]:
-    """By record id, for the records whose settings are not just their source's."""
-    known = {found.id for found in discovery.found} | set(discovery.excluded)
-    for source in dataset.sources:
+def per_record_mistakes(dataset: Dataset, discovery: Discovery) -> Iterator[Mistake]:
+    ids: dict[int, dict[str, None]] = defaultdict(dict)
+    for record_id, position in [*((found.id, found.source) for found in discovery.found), *discovery.excluded]:
+        ids[position][record_id] = None
+    for position, source in enumerate(dataset.sources):
+        used = {pattern for name in ids[position] if source.per_record for pattern in source.overrides_of(name)}
         for pattern in source.per_record:
-            if pattern not in known and not any(_matches(record_id, pattern) for record_id in known):
-                hint = suggestion(pattern, sorted(known)[:50])
-                raise UserError(f"{dataset.name}: `per_record` has `{pattern}`, which is no record: {hint}")
-    review = read_review(Path(dataset.review).expanduser(), known) if dataset.review else {}
-    tailored = {}
-    for found in discovery.found:
-        source = dataset.sources[found.source]
-        layers = [
-            shaping.model_dump(exclude_defaults=True)
-            for pattern, shaping in source.per_record.items()
-            if _matches(found.id, pattern)
-        ]
-        if verdicts := sorted(review.get(found.id, {}).items()):
-            relabel = {number: verdict.task for number, verdict in verdicts if verdict.task}
-            layers.append(
-                {"relabel": relabel, "exclude_episodes": [number for number, verdict in verdicts if not verdict.keep]}
-            )
-        for layer in layers:
-            tailored[found.id] = source = _on_top(source, layer).model_copy(update={"per_record": {}})
-    return tailored
+            if pattern not in used:
+                owner = next(
+                    (other for other in ids for name in ids[other] if pattern in source.overrides_of(name)), None
+                )
+                cause = (
+                    f"which is no record: {suggestion(pattern, ids[position])}"
+                    if owner is None
+                    else f"which is a record of the source `{dataset.sources[owner].path}`. Move it there."
+                )
+                yield Mistake(("sources", position, "per_record", pattern), f"`per_record` has `{pattern}`, {cause}")
+
+
+def with_overrides(source: Source, record_id: str, decisions: dict[int, Decision]) -> Source | None:
+    """None for a record whose settings are just its source's."""
+    layers = [shaping.model_dump(exclude_defaults=True) for shaping in source.overrides_of(record_id).values()]
+    if ordered := sorted(decisions.items()):
+        relabel = {number: decision.task for number, decision in ordered if decision.task}
+        dropped = [number for number, decision in ordered if decision.keep is False]
+        layers.append({"relabel": relabel, "exclude_episodes": dropped})
+    return functools.reduce(_on_top, layers, source).model_copy(update={"per_record": {}}) if layers else None
+
+
+def unknown_episodes(plan: Plan, entry: Entry, record: Record) -> Iterator[Mistake]:
+    """The numbers in the recipe or the sheet that the record lacks. A damaged source may only seem to lack them."""
+    source, known = plan.source_of(entry), {episode.number for episode in record.episodes}
+    if any(fault.episode is None for fault in record.faults) or all(e.frames is None for e in record.episodes):
+        return
+    for number in sorted(entry.decisions.keys() - known):
+        where = f"{plan.dataset.review}, row {entry.decisions[number].row}"
+        yield Mistake(None, f"{where}: {record.id} has no episode {number}. Correct `{record.id}#{number}`.")
+    for key in ("episodes", "exclude_episodes", "relabel"):
+        layers = plan.dataset.sources[entry.source].overrides_of(entry.id).items()
+        for number in sorted({*(getattr(source, key) or ())} - known - entry.decisions.keys()):
+            own = [name for name, one in layers if number in (getattr(one, key) or ())]
+            location = ("sources", entry.source, *(("per_record", own[-1]) if own else ()), key)
+            yield Mistake(location, f"{record.id} has no episode {number}. Correct the number in `{key}`.")

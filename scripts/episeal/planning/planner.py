@@ -3,27 +3,25 @@
 import datetime
 import os
 import uuid
-from collections.abc import Iterable
-from importlib import metadata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from natsort import natsorted
 
 from episeal import __version__
-from episeal.kinds import KINDS
-from episeal.model.codes import EPISODE_CHECKS
-from episeal.model.findings import UserError
+from episeal.model.findings import UserError, counted, some
 from episeal.model.names import suggestion
-from episeal.model.record import digest_of
-from episeal.planning.batching import batches
-from episeal.planning.discovery import built_and_absent, discover, refuse_gaps, with_archived
-from episeal.planning.ledger import Ledger
-from episeal.planning.overrides import sources_with_overrides
-from episeal.planning.staleness import Stale, Status, assess
+from episeal.planning import keys, libraries
+from episeal.planning.batching import batches, work_of
+from episeal.planning.discovery import Discovery, discover, idle_exclusions, is_excluded, why_passed_over
+from episeal.planning.overrides import per_record_mistakes, with_overrides
+from episeal.planning.staleness import Stale, Status
+from episeal.planning.vanished import built_and_absent, matches_path, refuse_vanished, unmatched_sources, with_archived
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.exports import EXPORTS
-from episeal.recipe.source import Source
-from episeal.storage.plan import Entry, Plan, State
-
-# Raise this when a step would write other bytes, or judge a source otherwise: every record is then redone.
-STEPS_VERSION = 1
+from episeal.recipe.mistakes import Mistake, RecipeError
+from episeal.recipe.review_sheet import ReviewSheet, read_review
+from episeal.storage.plan import Entry, Plan, State, load_record
 
 
 def _date(dataset: Dataset) -> str | None:
@@ -36,83 +34,158 @@ def _date(dataset: Dataset) -> str | None:
         raise UserError(f"SOURCE_DATE_EPOCH is {epoch!r}. Set it to a number of seconds, or unset it.") from error
 
 
-def new_plan(dataset: Dataset, state: State | None, *, in_conda: bool = False) -> Plan:
-    """The records that the recipe asks for, with no batches yet."""
-    present = discover(dataset)
-    absent = built_and_absent(dataset, present, state)
-    discovery = with_archived(dataset, present, absent, state)
-    refuse_gaps(dataset, discovery, absent, state)
-    libraries, tailored = _versions(KINDS[dataset.kind], in_conda), sources_with_overrides(dataset, discovery)
-
-    def key_of(source: Source) -> str:
-        checks = [code.id for code in EPISODE_CHECKS if dataset.kind == "lerobot"]
-        return digest_of([dataset.kind, dataset.settings_of(source), STEPS_VERSION, checks, libraries])
-
-    keys = [key_of(source) for source in dataset.sources]
-    entries = [
-        Entry(
-            id=found.id,
-            path=str(found.path),
-            source=found.source,
-            key=key_of(tailored[found.id]) if found.id in tailored else keys[found.source],
-            tailored=tailored.get(found.id),
-            is_absent=found.is_absent,
-        )
-        for found in discovery.found
-    ]
-    return Plan(
-        run=new_run(),
-        dataset=dataset,
-        date=_date(dataset),
-        libraries=libraries | {"episeal": __version__},
-        export_libraries=_versions([name for form in dataset.exports for name in EXPORTS[form].libraries], in_conda),
-        entries=entries,
-        excluded=discovery.excluded,
-    )
-
-
 def new_run() -> str:
     return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
 
 
-def _versions(libraries: Iterable[str], in_conda: bool) -> dict[str, str]:
-    """conda-forge's av has another build of FFmpeg, which writes other bytes."""
-    return {name: metadata.version(name) + ("+conda" if in_conda and name == "av" else "") for name in libraries}
+def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewSheet]:
+    """Raises with every mistake that shows without opening a source."""
+    present = discover(dataset)
+    absent = built_and_absent(dataset, present, state)
+    discovery, sheet = with_archived(dataset, present, absent, state), ReviewSheet({}, [])
+    if not discovery.mistakes:
+        refuse_vanished(dataset, discovery, absent, state)
+    # An archived record that is excluded may still be named.
+    gone = [
+        (name, position)
+        for position, source in enumerate(dataset.sources)
+        if source.archived
+        for name, path in absent.items()
+        if is_excluded(name, dataset) and matches_path(source, path)
+    ]
+    discovery.excluded.extend(gone)
+    mistakes = [*discovery.mistakes, *unmatched_sources(dataset, discovery, absent)]
+    mistakes += per_record_mistakes(dataset, discovery)
+    if not discovery.found and not mistakes:
+        mistakes.append(Mistake(("exclude",), "`exclude` leaves no record to build."))
+    if dataset.review:
+        known = {found.id for found in discovery.found} | {name for name, _ in discovery.excluded}
+        try:
+            sheet = read_review(Path(dataset.review).expanduser(), known)
+        except RecipeError as error:
+            mistakes += error.mistakes
+    if mistakes:
+        raise RecipeError(mistakes)
+    return discovery, sheet
+
+
+def _passed_over(dataset: Dataset, discovery: Discovery) -> dict[str, str]:
+    """What an archived source leaves behind is no news, and must not change the release."""
+    archived = {place for found in discovery.found if found.is_absent for place in (found.path, *found.path.parents)}
+    return {
+        name: why_passed_over(path)
+        for name, path in natsorted(discovery.passed_over.items())
+        if os.path.lexists(path) and path not in archived and not is_excluded(name, dataset)
+    }
+
+
+def new_plan(
+    dataset: Dataset, state: State | None, run: str, environments: Path | None = None
+) -> tuple[Plan, list[str]]:
+    """The records that the recipe asks for, with no batches yet, and notes for the user.
+
+    `environments` is the folder of the conda environments, if the jobs run in those.
+    """
+    discovery, sheet = _discover(dataset, state)
+
+    def versions(names: Iterable[str], environment: str) -> dict[str, str]:
+        return libraries.versions(names, environments / f"{environment}.yaml" if environments else None)
+
+    of_records = versions(libraries.OF_RECORDS[dataset.kind], "records")
+    source_keys, entries = [keys.record_key(dataset, source, of_records) for source in dataset.sources], []
+    for found in discovery.found:
+        decisions = sheet.decisions.get(found.id, {})
+        overridden = with_overrides(dataset.sources[found.source], found.id, decisions)
+        entries.append(
+            Entry(
+                id=found.id,
+                path=str(found.path),
+                source=found.source,
+                key=keys.record_key(dataset, overridden, of_records) if overridden else source_keys[found.source],
+                overridden=overridden,
+                decisions=decisions,
+                is_absent=found.is_absent,
+            )
+        )
+    of_exports = [name for form in dataset.exports for name in (*libraries.OF_RELEASES, *EXPORTS[form])]
+    plan = Plan(
+        run=run,
+        dataset=dataset,
+        date=_date(dataset),
+        libraries=of_records | {"episeal": __version__},
+        release_libraries=versions(libraries.OF_RELEASES, "release"),
+        export_libraries=versions(of_exports, "export"),
+        entries=entries,
+        excluded=list(dict.fromkeys(name for name, _ in discovery.excluded)),
+        passed_over=_passed_over(dataset, discovery),
+    )
+    return plan, list(_notes(plan, sheet))
+
+
+def _notes(plan: Plan, sheet: ReviewSheet) -> Iterator[str]:
+    yield from idle_exclusions(plan)
+    if sheet.ignored_columns:
+        yield f"these columns of {plan.dataset.review} are ignored: {', '.join(sheet.ignored_columns)}"
+    if excluded := sorted(sheet.decisions.keys() & set(plan.excluded)):
+        yield f"the rows of {plan.dataset.review} about {some(excluded)} do nothing, as the recipe leaves that out."
+    hardware = plan.dataset.hardware
+    if hardware.decoder == "nvdec" and plan.dataset.check.video != "full":
+        yield "`decoder: nvdec` does nothing without `check: {video: full}`."
+    if hardware.encoder == "nvenc" and not any(work_of(plan, entry).encodes for entry in plan.entries):
+        yield "`encoder: nvenc` does nothing, as no source has pictures to encode."
+    if plan.passed_over:
+        yield f"passed over: {some([f'{name} ({why})' for name, why in plan.passed_over.items()])}"
+
+
+def refuse_occupied_links(plan: Plan) -> None:
+    for link in (plan.results.link, *map(plan.results.export, plan.dataset.exports)):
+        if link.exists() and not link.is_symlink():
+            raise UserError(
+                f"{link} is a real {'folder' if link.is_dir() else 'file'}, as `cp -rL` leaves it, where a build puts "
+                "its link to the newest one. It was left as it is. Move or delete it, and run again."
+            )
 
 
 def plan_build(
-    dataset: Dataset, state: State | None, cores: int | None, *, afresh: bool = False, in_conda: bool = False
-) -> tuple[Plan, Status]:
-    plan = new_plan(dataset, state, in_conda=in_conda)
-    if afresh:
-        status = Status(
-            [Stale(entry, "changed", "forced") for entry in plan.entries if not entry.is_absent], [], is_damaged=True
-        )
-    else:
-        ledger = Ledger(plan.results)
-        status = assess(plan, state, ledger.holds)
-        ledger.save()
+    plan: Plan, status: Status, cores: int | None, *, convert_all: bool = False, check_all: bool = False
+) -> Status:
+    """Gives the plan its batches, and returns the status with the records that are forced."""
     if lost := [f"  {found}" for found in status.stale if found.entry.is_absent]:
-        raise UserError(
-            "\n".join(
-                [
-                    f"{dataset.name}: these archived records must be converted again:",
-                    *lost,
-                    "Restore their sources, or `exclude` them.",
-                ]
-            )
+        heading = f"{plan.dataset.name}: these archived records must be converted again:"
+        raise UserError("\n".join([heading, *lost, "Restore their sources, or `exclude` them."]))
+    stale = {found.entry.id for found in status.stale}
+    others = [entry for entry in plan.entries if entry.id not in stale and not entry.is_absent]
+    if convert_all:
+        status = status._replace(
+            stale=[*status.stale, *(Stale(entry, "changed", "forced") for entry in others)], faults=()
         )
-    plan.afresh, plan.mend = afresh, status.is_damaged
+    plan.afresh, plan.mend = convert_all, status.is_damaged or convert_all
     plan.batches = batches(plan, [found.entry for found in status.stale], cores)
-    return plan, status
+    if check_all and not convert_all:
+        plan.batches += [batch.model_copy(update={"converts": False}) for batch in batches(plan, others, cores)]
+        status = status._replace(release=[*status.release, f"{counted(len(others), 'record')} to check again: forced"])
+    return status
+
+
+def plan_without_converting(plan: Plan, status: Status, state: State | None) -> Plan:
+    """For `manifest`. While records wait to be converted, it makes the last release again."""
+    name = plan.dataset.name
+    if damaged := [f"  {found}" for found in status.stale if found.verdict == "damaged"]:
+        heading = f"{name}: manifests are not made from damaged records:"
+        raise UserError("\n".join([heading, *damaged, "Run a build, which repairs them."]))
+    if not status.stale:
+        return plan
+    records = (load_record(plan.results.record(entry.id)) for entry in (state.plan.entries if state else ()))
+    if state is None or {record.id: keys.record_identity(record) for record in records if record} != state.records:
+        raise UserError(f"{name}: some records are not converted yet, and `manifest` converts nothing. Run a build.")
+    current = {"run": plan.run, "batches": [], "release_libraries": plan.release_libraries}
+    return state.plan.model_copy(update=current | {"libraries": state.plan.libraries | {"episeal": __version__}})
 
 
 def plan_record(plan: Plan, record_id: str, cores: int | None) -> Plan:
-    """For converting one of a plan's records again."""
+    """For converting one of a plan's records."""
     entry = next((entry for entry in plan.entries if entry.id == record_id), None)
     if entry is None:
-        hint = suggestion(record_id, [entry.id for entry in plan.entries[:50]])
+        hint = suggestion(record_id, (entry.id for entry in plan.entries))
         raise UserError(f"{plan.dataset.name} has no record `{record_id}`: {hint}")
-    if entry.is_absent:
-        raise UserError(f"The source of {record_id} is archived. Restore it to convert the record again.")
-    return plan.only([entry], *batches(plan, [entry], cores)).model_copy(update={"afresh": True})
+    return plan.only([entry], *batches(plan, [entry], cores))

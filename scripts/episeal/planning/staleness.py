@@ -1,14 +1,21 @@
 """Which records are new, changed or damaged, and whether the release must be made again."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from episeal.checks.seal import list_sealed
 from episeal.model.findings import BadInputError, Finding, counted, some
 from episeal.model.record import FileState, Record
+from episeal.planning import keys
+from episeal.planning.ledger import Ledger
+from episeal.planning.overrides import unknown_episodes
+from episeal.recipe.mistakes import Mistake
 from episeal.storage import files
+from episeal.storage.files import FileListing
 from episeal.storage.plan import Entry, ExportState, Plan, State, load_export_state, load_record
-from episeal.storage.results import Results
+from episeal.storage.results import Results, pointer_to
 
 
 class Holds(Protocol):
@@ -24,18 +31,24 @@ class Stale(NamedTuple):
         return f"{self.verdict:<8} {self.entry.id}: {self.reason}"
 
 
-def source_files(entry: Entry) -> dict[str, Path]:
+def list_source(entry: Entry) -> FileListing:
     try:
-        return files.list_files(Path(entry.path)).files
+        return files.list_files(Path(entry.path))
     except BadInputError:
-        return {}  # the job rejects such a source, with the cause
+        return FileListing({}, [], [])  # the job rejects such a source, with the cause
 
 
 def source_change(entry: Entry, record: Record, holds: Holds) -> str | None:
-    present, known = source_files(entry), record.source_files
+    listing, known = list_source(entry), record.source_files
+    # Some litter gives a finding, so it counts although it is never read.
+    present, litter, known_litter = listing.files, listing.misleading, FileListing({}, record.ignored, []).misleading
     changes: dict[str, Callable[[], list[str]]] = {
-        "was added to": lambda: [name for name in present if name not in known],
-        "is gone from": lambda: [name for name in known if name not in present],
+        "was added to": lambda: [
+            name for name in (*present, *litter) if name not in known and name not in known_litter
+        ],
+        "is gone from": lambda: [
+            name for name in (*known, *known_litter) if name not in present and name not in litter
+        ],
         "differs in": lambda: [name for name in known if not holds(present[name], known[name], source=True)],
     }
     return next((f"{some(names)} {how} the source" for how, find in changes.items() if (names := find())), None)
@@ -47,26 +60,52 @@ def stored_damage(results: Results, record: Record, holds: Holds) -> str | None:
 
 
 def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
-    now = plan.dataset.settings_of(plan.source_of(entry)) | plan.libraries
-    before = record.settings | record.libraries
-    keys = [key for key in now | before if now.get(key) != before.get(key)]
+    if record.format_version == 1:
+        return "an earlier version of episeal converted it, or its settings have changed"
+    settings = keys.record_settings(plan.dataset, plan.source_of(entry))
+    now, before = (
+        {f"the source's {key}": value for key, value in levels["source"].items()} | levels["dataset"] | libraries
+        for levels, libraries in ((settings, plan.libraries), (record.settings, record.libraries))
+    )
+    changed = [key for key in now | before if str(now.get(key)) != str(before.get(key)) and key != "episeal"]
     return (
-        "; ".join(f"{key} was {before.get(key, 'not set')}, and is {now.get(key, 'not set')}" for key in keys)
-        or "the steps were revised"
+        "; ".join(f"{key} was {before.get(key, 'not set')}, and is {now.get(key, 'not set')}" for key in changed)
+        or "episeal now converts it in another way"
     )
 
 
+def _has_its_settings(plan: Plan, entry: Entry, record: Record, state: State | None) -> bool:
+    """An archived record cannot follow a new library or version, and need not: its files are proved."""
+    if not entry.is_absent:
+        return record.key == entry.key
+    settings = keys.record_settings(plan.dataset, plan.source_of(entry))
+    if record.format_version > 1:
+        return keys.settings_key(record.settings) == keys.settings_key(settings)
+    # Version 1 let the dataset's value of a key hide the source's. The last release's plan has that one.
+    hidden = settings["source"].keys() & settings["dataset"].keys()
+    released = (
+        [state.plan.source_of(one).settings for one in state.plan.entries if one.id == entry.id]
+        if state and hidden
+        else []
+    )
+    return record.settings == settings["source"] | settings["dataset"] and all(
+        one == settings["source"] for one in released
+    )
+
+
+def _is_edited(record: Record, state: State | None) -> bool:
+    """A record of version 1 has no hash of its own, but the release that shipped it knows its identity."""
+    if record.format_version > 1 or state is None or record.run > state.plan.run:
+        return False
+    return state.records.get(record.id) not in (None, keys.record_identity(record))
+
+
 def staleness(plan: Plan, entry: Entry, record: Record | None, state: State | None, holds: Holds) -> Stale | None:
-    if record is None:
+    if record is None or record.id != entry.id or _is_edited(record, state):
         if plan.results.record(entry.id).exists() or (state and entry.id in state.records):
-            return Stale(entry, "damaged", "its record file is missing or unreadable")
+            return Stale(entry, "damaged", "its record file is missing, unreadable or edited")
         return Stale(entry, "new", f"{entry.path} has not been converted")
-    # An archived record cannot follow a new library, and need not: its files are proved.
-    if (
-        record.settings != plan.dataset.settings_of(plan.source_of(entry))
-        if entry.is_absent
-        else record.key != entry.key
-    ):
+    if not _has_its_settings(plan, entry, record, state):
         return Stale(entry, "changed", _settings_change(plan, entry, record))
     if plan.dataset.hardware.encoder == "cpu" and record.is_gpu_encoded:
         return Stale(entry, "changed", "a GPU encoded it, and `hardware` asks for the CPU")
@@ -80,17 +119,19 @@ def staleness(plan: Plan, entry: Entry, record: Record | None, state: State | No
 class Status(NamedTuple):
     """`release` says why the release must be made again, apart from its stale records.
 
-    `faults` has the first fault of each record that need not be converted again.
+    `faults` has the first fault of each record that need not be converted again, and `mistakes` the episode numbers
+    that the recipe or the sheet names and an unchanged source lacks.
     """
 
     stale: list[Stale]
     release: list[str]
     is_damaged: bool
     faults: Sequence[Finding] = ()
+    mistakes: Sequence[Mistake] = ()
 
     def explained(self, plan: Plan, most: int) -> str:
         total = counted(len(plan.entries), "record")
-        lines = [f"{plan.dataset.name}: {len(self.stale):,} of {total} to convert, then the release"]
+        lines = [f"{plan.dataset.name}: {len(self.stale):,} of {total} to convert"]
         records = [*map(str, self.stale), *(f"faulty   {fault}" for fault in self.faults)]
         lines += records[:most]
         if len(records) > most:
@@ -103,54 +144,74 @@ class Status(NamedTuple):
 
 
 def release_damage(root: Path, state: State | ExportState, holds: Holds) -> list[str]:
-    listing = files.list_files(root)
     damaged = [name for name, expected in state.files.items() if not holds(root / name, expected)]
-    strays = [name for name in (*listing.files, *listing.misleading) if name not in state.files]
+    _, strays = list_sealed(root, state.files)
     reasons = [f"{some(damaged)} is missing or no longer has its hash"] if damaged else []
     return reasons + ([f"{some(strays)} does not belong in it"] if strays else [])
+
+
+def pointer_faults(link: Path, sealed: Path) -> list[str]:
+    """What is wrong with the link to a sealed folder, and with the JSON file beside it."""
+    pointer, content = link.with_name(f"{link.name}.json"), None
+    with contextlib.suppress(BadInputError):
+        content = files.read_json(pointer.parent, pointer.name)
+    is_right = {link: link.is_symlink() and link.resolve() == sealed.resolve(), pointer: content == pointer_to(sealed)}
+    return [f"{path} is missing or outdated" for path, right in is_right.items() if not right]
 
 
 def export_staleness(plan: Plan, format_name: str, release: str, holds: Holds) -> str | None:
     results, state = plan.results, load_export_state(plan.results, format_name)
     if state is None:
         return "there is none yet"
-    if (state.made_from, state.libraries) != (release, plan.libraries_of(format_name)):
-        return "it is of another release, or of other libraries"
+    if state.key != keys.export_key(plan, format_name, release):
+        return "it is of another release" if state.made_from != release else "episeal or a library has changed"
     sealed = results.sealed_exports(format_name) / state.release
     if damage := release_damage(sealed, state, holds):
         return f"it is damaged: {damage[0]}"
-    return None if results.export(format_name).resolve() == sealed.resolve() else "its link is missing"
+    return next(iter(pointer_faults(results.export(format_name), sealed)), None)
 
 
-def assess(plan: Plan, state: State | None, holds: Holds) -> Status:
-    results, stale, identities, faults = plan.results, [], {}, []
-    for entry in plan.entries:
-        record = load_record(results.record(entry.id))
-        if found := staleness(plan, entry, record, state, holds):
-            stale.append(found)
-        elif record:
-            identities[entry.id] = record.identity
-            faults += record.faults[:1]
-    if state is None:
-        return Status(stale, [] if stale else ["there is no release yet"], False, faults)
-
-    damage = release_damage(results.releases / state.release, state, holds)
-    reasons = [f"release {state.release} is damaged: {reason}" for reason in damage]
-    if has_older_damage := results.older_damage.exists():
-        reasons.append("`audit` found damage in an older release")
+def _release_change(plan: Plan, state: State, identities: dict[str, str]) -> str | None:
+    """`identities` are those of the records that need not be converted again."""
     current = {entry.id for entry in plan.entries}
     if removed := [record for record in state.records if record not in current]:
-        reasons.append(f"{some(removed)} is no longer in the recipe")
-    elif rebuilt := [record for record, identity in identities.items() if state.records.get(record) != identity]:
-        reasons.append(f"converted, and not in the release yet: {some(rebuilt)}")
-    elif not stale and (plan.release_settings(), plan.entries) != (state.plan.release_settings(), state.plan.entries):
-        reasons.append("the recipe has changed")
-    is_linked = results.link.resolve() == (results.releases / state.release).resolve()
-    lacking = [path for path in (results.pointer, results.report) if not path.is_file()] + (
-        [] if is_linked else [results.link]
-    )
-    reasons += [f"{path} is missing" for path in lacking]
-    if not reasons and not stale and results.failure.exists():
-        reasons.append("report.html is that of a build that failed")
-    is_damaged = bool(damage) or has_older_damage or any(found.verdict == "damaged" for found in stale)
-    return Status(stale, reasons, is_damaged, faults)
+        return f"{some(removed)} is no longer in the recipe"
+    if rebuilt := [record for record, identity in identities.items() if state.records.get(record) != identity]:
+        return f"converted, and not in the release yet: {some(rebuilt)}"
+    if len(identities) < len(current):
+        return None
+    # Where sources lie changes no byte, but the state must know it once they vanish.
+    now, before = ([(e.path, one.source_of(e).archived) for e in one.entries] for one in (plan, state.plan))
+    if keys.release_key(plan, identities) == state.key:
+        return None if now == before else "the recipe has changed"
+    if keys.release_settings_key(plan) != keys.release_settings_key(state.plan):
+        return "the recipe has changed"
+    return "episeal or a library has changed"
+
+
+def assess(plan: Plan, state: State | None, ledger: Ledger) -> Status:
+    results, stale, identities, faults, mistakes = plan.results, [], {}, [], []
+    for entry in plan.entries:
+        record = load_record(results.record(entry.id))
+        if found := staleness(plan, entry, record, state, ledger.holds):
+            stale.append(found)
+        elif record:
+            identities[entry.id] = keys.record_identity(record)
+            faults += record.faults[:1]
+        unknown = list(unknown_episodes(plan, entry, record)) if record else []
+        if record and unknown and (entry.is_absent or not source_change(entry, record, ledger.holds)):
+            mistakes += unknown
+    if state is None:
+        return Status(stale, [] if stale else ["there is no release yet"], False, faults, mistakes)
+
+    damage = release_damage(results.releases / state.release, state, ledger.holds)
+    reasons = [f"release {state.release} is damaged: {reason}" for reason in damage]
+    if ledger.damaged_releases:
+        reasons.append("`audit` found damage in an older release")
+    if change := _release_change(plan, state, identities):
+        reasons.append(change)
+    reasons += pointer_faults(results.link, results.releases / state.release)
+    if not reasons and not stale and not files.has_hash(results.report, state.report):
+        reasons.append(f"{results.report} is missing, or is not that of the release")
+    is_damaged = bool(damage or ledger.damaged_releases) or any(found.verdict == "damaged" for found in stale)
+    return Status(stale, reasons, is_damaged, faults, mistakes)

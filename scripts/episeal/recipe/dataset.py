@@ -1,9 +1,10 @@
 """The recipe. This one definition gives its validation, its schema and its reference."""
 
 import datetime
+import fnmatch
 import re
-from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -11,22 +12,23 @@ from pydantic import (
     Field,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     model_validator,
 )
 
-from episeal.model.findings import UserError
 from episeal.recipe.encoding import Encoding
 from episeal.recipe.exports import EXPORTS, ExportName
 from episeal.recipe.hardware import Hardware
+from episeal.recipe.mistakes import Mistake
 from episeal.recipe.packs import Listing, Quantisation
 from episeal.recipe.rig import Check
-from episeal.recipe.section import Name, Section, Texts, as_list
+from episeal.recipe.section import Name, NumberOrText, Section, Texts, as_list
 from episeal.recipe.shaping import Dropped
 from episeal.recipe.source import COMMON_KEYS, Source
 from episeal.recipe.splits import TRAIN, Shares
 from episeal.recipe.stores import Preprocessing, StoredArray
 
+KindName = Literal["lerobot", "fields", "zarr"]
+KINDS: tuple[KindName, ...] = get_args(KindName)
 EPISODE_FIELDS = (
     "drop_features",
     "max_drift",
@@ -42,7 +44,6 @@ KEYS_OF_KIND = {
     "fields": ("field", "listing", "splits", "seed"),
     "zarr": ("schema", "arrays", "preprocessing", "code_commit"),
 }
-CONVERSION_FIELDS = {*EPISODE_FIELDS, "field", "store_schema", "arrays", "preprocessing"}
 
 Side = Annotated[int, Field(ge=4, le=8192)]
 
@@ -64,12 +65,14 @@ def _allowance(given: float | str) -> float | str:
 class Dataset(Section):
     """One release, and how it is made."""
 
+    place = "in a dataset"
+
     description: str | None = Field(None, description="A few sentences for the card, as plain text.")
     license: str | None = Field(None, description="The release's licence, such as `cc-by-4.0`. There is no default.")
     authors: Texts = Field([], description="Who made it.")
     citation: str | None = Field(None, description="How to cite it, as BibTeX or plain text.")
     name: Name = Field(description="Its folder under `results/`.")
-    kind: Literal["lerobot", "fields", "zarr"] = Field("lerobot", description="`lerobot`, `fields` or `zarr`.")
+    kind: KindName = Field("lerobot", description="`lerobot`, `fields` or `zarr`.")
     sources: Annotated[list[Source], BeforeValidator(_as_sources, json_schema_input_type=list[Source | str])] = Field(
         min_length=1, description="Paths or globs, in the order wanted. A glob's matches are sorted naturally."
     )
@@ -77,7 +80,7 @@ class Dataset(Section):
     on_error: Literal["fail", "skip"] = Field(
         "fail", description="`fail`, or `skip` to leave bad episodes and records out, and list them."
     )
-    max_skipped: Annotated[int | float | str, AfterValidator(_allowance)] | None = Field(
+    max_skipped: Annotated[int | float | str, NumberOrText, AfterValidator(_allowance)] | None = Field(
         None, description="With `skip`, the most that may be left out: a number of episodes, or a share like `5%`."
     )
     repo_id: str | None = Field(None, description="Where the release will be published. Recorded.")
@@ -100,7 +103,7 @@ class Dataset(Section):
         False, description="Encode the pictures that are inside parquet files, but for depth."
     )
     resize: dict[str, tuple[Side, Side]] = Field(
-        {}, description="`[height, width]` by camera, or by a glob of cameras."
+        {}, description="`[height, width]` by camera or glob. An exact name wins, and otherwise the first glob."
     )
     reencode: bool = Field(False, description="Encode again any video that is not in the codec of `encoding`.")
     splits: Shares | None = Field(
@@ -132,25 +135,24 @@ class Dataset(Section):
         None, min_length=1, description="`kind: zarr`: recorded. By default, episeal's version."
     )
 
-    @model_validator(mode="after")
-    def _keys_fit_the_kind(self) -> Self:
-        for key in self.model_dump(exclude_defaults=True):
+    def contradictions(self) -> Iterator[Mistake]:
+        """Mistakes among keys that are each valid on their own."""
+        for key in self.given:
             if key in self._keys_of_other_kinds:
-                raise ValueError(f"`{key}` means nothing for `kind: {self.kind}`")
-        for source in self.sources if self.kind != "lerobot" else ():
-            for key in source.model_dump(exclude_defaults=True).keys() - COMMON_KEYS:
-                if (self.kind, key) != ("zarr", "category"):
-                    raise ValueError(f"a source's `{key}` means nothing for `kind: {self.kind}`")
+                yield Mistake((key,), f"`{key}` means nothing for `kind: {self.kind}`")
+        for position, source in enumerate(self.sources):
+            for key in source.given if self.kind != "lerobot" else ():
+                if key not in COMMON_KEYS and (self.kind, key) != ("zarr", "category"):
+                    message = f"a source's `{key}` means nothing for `kind: {self.kind}`"
+                    yield Mistake(("sources", position, key), message)
         if self.kind == "fields" and self.field is None:
-            raise ValueError(
-                "`kind: fields` needs `field`, as in {dataset: rss_dbm, unit: dBm, step: 0.01, offset: 32768}"
-            )
+            example = "{dataset: rss_dbm, unit: dBm, step: 0.01, offset: 32768}"
+            yield Mistake(("field",), f"`kind: fields` needs `field`, as in {example}")
         manifests = [*self.shares, *(f"{subset}_{split}" for subset in self.listing.subsets for split in self.shares)]
         if len(set(manifests)) < len(manifests):
-            raise ValueError("two manifests would have the same name: rename a subset or a split")
+            yield Mistake(("listing", "subsets"), "two manifests would have the same name: rename a subset or a split")
         if self.store_schema and self.arrays:
-            raise ValueError("`schema` fixes the arrays, so `arrays` cannot be given with it")
-        return self
+            yield Mistake(("arrays",), "`schema` fixes the arrays, so `arrays` cannot be given with it")
 
     @property
     def _keys_of_other_kinds(self) -> set[str]:
@@ -159,6 +161,16 @@ class Dataset(Section):
     @property
     def reframes(self) -> bool:
         return bool(self.fps or self.resize or self.images_to_video or self.reencode)
+
+    def dropped_from(self, source: Source) -> list[str]:
+        """The features that are not read, by their names in the source."""
+        renamed = [old for old, new in source.rename.items() if new in self.drop_features]
+        return [*self.drop_features, *source.drop_features, *renamed]
+
+    def resize_pattern(self, camera: str) -> str | None:
+        """The key of `resize` that counts for a camera: its exact name, and otherwise the first glob that matches."""
+        globs = (pattern for pattern in self.resize if fnmatch.fnmatchcase(camera, pattern))
+        return camera if camera in self.resize else next(globs, None)
 
     @property
     def shares(self) -> dict[str, float]:
@@ -176,15 +188,11 @@ class Dataset(Section):
             return float(self.max_skipped.rstrip("% ")) / 100 * episodes
         return self.max_skipped if isinstance(self.max_skipped, int) else self.max_skipped * episodes
 
-    def settings_of(self, source: Source) -> dict[str, Any]:
-        """What converting one of that source's records depends on. A change to anything else converts nothing."""
-        used = source.settings
-        used |= self.model_dump(mode="json", exclude_defaults=True, include=CONVERSION_FIELDS)
-        return used | ({"check": self.check.video} if self.kind == "lerobot" else {})
-
 
 class Recipe(Section):
     """The workflow's config."""
+
+    place = "at the top"
 
     datasets: Annotated[list[Dataset], BeforeValidator(as_list)] = Field(
         min_length=1, description="The datasets to build."
@@ -198,35 +206,3 @@ class Recipe(Section):
                 hardware = self.hardware.model_copy(update=dataset.hardware.model_dump(exclude_none=True))
                 self.datasets[place] = dataset.model_copy(update={"hardware": hardware})
         return self
-
-    @model_validator(mode="after")
-    def _distinct_names(self) -> Self:
-        name, uses = Counter(dataset.name.casefold() for dataset in self.datasets).most_common(1)[0]
-        if uses > 1:
-            raise ValueError(f"{uses} datasets are named `{name}`: give each a name of its own")
-        return self
-
-
-def parse_recipe(config: Any, where: str) -> Recipe:
-    try:
-        return Recipe.model_validate(config)
-    except ValidationError as invalid:
-        raise UserError("\n".join([f"The recipe {where} is not valid:", *explain(invalid)])) from invalid
-
-
-def first_causes(invalid: ValidationError) -> str:
-    """On one line, for a finding."""
-    return "; ".join(line.strip() for line in explain(invalid)[:3])
-
-
-def explain(invalid: ValidationError) -> list[str]:
-    lines = []
-    for error in invalid.errors():
-        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
-        message = error["msg"].removeprefix("Value error, ")
-        if error["type"] == "missing":
-            message = "this key is required"
-        elif error["type"] != "value_error":
-            message += f" (it is {error['input']!r:.60})"
-        lines.append(f"  {path.lstrip('.') or 'at the top'}: {message}")
-    return lines

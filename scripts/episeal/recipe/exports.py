@@ -1,18 +1,11 @@
 """The formats in which a release can be exported."""
 
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
-
-class ExportFormat(NamedTuple):
-    """`module` lies under exports/. A new version of one of the `libraries` makes the export again."""
-
-    module: str
-    libraries: tuple[str, ...]
-
-
+# Each with its own libraries, a new version of which makes the export again.
 EXPORTS = {
-    "tsfile": ExportFormat("tsfile_table", ("pyarrow", "tsfile")),
-    "lerobot-v2.1": ExportFormat("lerobot_v21", ("av", "pyarrow")),
+    "tsfile": ("tsfile",),
+    "lerobot-v2.1": ("av",),
 }
 
 if TYPE_CHECKING:

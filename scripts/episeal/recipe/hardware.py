@@ -10,6 +10,8 @@ from episeal.recipe.section import Section
 class Hardware(Section):
     """What decodes and encodes video. `auto` tries the GPU and falls back; a GPU asked for by name must be there."""
 
+    place = "under `hardware`"
+
     decoder: Literal["cpu", "auto", "nvdec"] | None = Field(
         None, description="For `check: {video: full}`: `cpu` (the default), `auto` or `nvdec`."
     )

@@ -1,5 +1,10 @@
-"""The recipe as typed. Snakemake's own loader names no line of a mistake, and lets a repeated key replace the first."""
+"""Reads the recipe as it was typed.
 
+Snakemake's own loader takes `000010` for 8, names no line of a mistake, and lets a repeated key replace the first.
+"""
+
+import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +13,8 @@ import yaml
 from episeal.locations import DEFAULT_RECIPE
 from episeal.model import limits
 from episeal.model.findings import UserError
+from episeal.recipe.mistakes import Location, Mistake
+from episeal.recipe.section import Unquoted
 
 
 class _Loader(yaml.SafeLoader):
@@ -31,11 +38,77 @@ class _Loader(yaml.SafeLoader):
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node, seen = super().compose_mapping_node(anchor), set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-            if key.value in seen:
+            name = key.value.lstrip("0") if key.tag.endswith(":int") else key.value
+            if name in seen:
                 problem = f"`{key.value}` is given twice, and the first would be lost"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(key.value)
+            seen.add(name)
         return node
+
+    def construct_unquoted(self, node: yaml.ScalarNode) -> Unquoted:
+        text = Unquoted(node.value)
+        try:
+            text.parsed = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
+        except ValueError:  # such as a date with a thirteenth month
+            text.parsed = node.value
+        return text
+
+
+for _kind in ("bool", "int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_unquoted)
+
+
+@dataclass(frozen=True)
+class RecipeFile:
+    path: Path
+    content: dict[str, Any]
+    tree: yaml.Node | None = None
+
+    def located(self, mistakes: list[Mistake]) -> list[Mistake]:
+        """Each with its file and line, in the order of the lines. Those of the review sheet come last."""
+        lines = [(self._line_of(mistake.location), mistake) for mistake in mistakes if mistake.location is not None]
+        own = (
+            Mistake(None, f"{self.path}{f', line {line}' if line else ''}: {mistake}")
+            for line, mistake in sorted(lines, key=lambda pair: pair[0])
+        )
+        return [*own, *(mistake for mistake in mistakes if mistake.location is None)]
+
+    def _line_of(self, location: Location) -> int:
+        """The line of the innermost key that the file has. A JSON file gives none."""
+        if (node := self.tree) is None:
+            return 0
+        line = node.start_mark.line
+        for step in location:
+            if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+                node = node.value[step]
+                line = node.start_mark.line
+            elif isinstance(node, yaml.MappingNode):
+                pairs = {key.value: (key.start_mark.line, value) for key, value in node.value}
+                line, node = pairs.get(str(step), (line, node))
+        return int(line) + 1
+
+
+def _as_yaml_parses(value: Any) -> Any:
+    if isinstance(value, dict):
+        return [(_as_yaml_parses(key), _as_yaml_parses(part)) for key, part in value.items()]
+    if isinstance(value, list):
+        return list(map(_as_yaml_parses, value))
+    return value.parsed if isinstance(value, Unquoted) else value
+
+
+def load_recipe(config: dict[str, Any], paths: list[Path]) -> tuple[dict[str, Any], RecipeFile | None]:
+    """The recipe, and the file that its datasets come from. Snakemake has parsed `paths` into `config`."""
+    if "datasets" not in config and not paths:
+        require_default_recipe()
+        default = read_recipe(DEFAULT_RECIPE)
+        return default.content | config, default
+    named = [read_recipe(path, for_snakemake=True) for path in paths]
+    # `repr`, because a NaN equals nothing. Datasets that match no file came from --config or a module.
+    parsed = repr(_as_yaml_parses(config.get("datasets")))
+    for file in reversed(named):
+        if repr(_as_yaml_parses(file.content.get("datasets"))) == parsed:
+            return config | {key: file.content[key] for key in file.content.keys() & {"datasets"}}, file
+    return config, None
 
 
 def require_default_recipe() -> None:
@@ -46,17 +119,21 @@ def require_default_recipe() -> None:
     raise UserError(f"There is no recipe. Write {DEFAULT_RECIPE}, as `episeal init` does, or give --configfile.")
 
 
-def read_recipe(path: Path, *, for_snakemake: bool = False) -> dict[str, Any]:
+def read_recipe(path: Path, *, for_snakemake: bool = False) -> RecipeFile:
     """PyYAML tells UTF-8 from UTF-16. A file that Snakemake will load too must be UTF-8."""
     if not path.is_file():
         raise UserError(f"The recipe {path} is not a file. Correct its path, or put targets before --configfile.")
     if path.stat().st_size > limits.RECIPE_BYTES.value:
         raise UserError(f"The recipe {path} has over {limits.RECIPE_BYTES.value:,} bytes. List sources by globs.")
-    if path.suffix == ".json":  # written by programs, and may hold tabs, which YAML forbids
-        return {}
+    tree = None
     try:
         with path.open(encoding="utf-8") if for_snakemake else path.open("rb") as file:
-            recipe = yaml.load(file, _Loader)
+            if path.suffix == ".json":  # it may hold tabs, which YAML forbids
+                recipe = json.load(file)
+            else:
+                loader = _Loader(file)
+                tree = loader.get_single_node()
+                recipe = tree and loader.construct_document(tree)
     except (UnicodeDecodeError, yaml.reader.ReaderError) as error:
         raise UserError(f"The recipe {path} is not UTF-8 text. Save it as UTF-8.") from error
     except RecursionError as error:
@@ -68,4 +145,4 @@ def read_recipe(path: Path, *, for_snakemake: bool = False) -> dict[str, Any]:
         ) from error
     if not isinstance(recipe, dict):
         raise UserError(f"The recipe {path} has no keys. It must start with `datasets:`, as `episeal init` writes it.")
-    return recipe
+    return RecipeFile(path, recipe, tree)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from episeal.recipe.section import Name, Section, Texts
+from episeal.recipe.section import Name, NumberOrText, Section, Texts
 
 Word = Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")]
 STEP_WORDS = {1: "unit", 0.1: "deci", 0.01: "centi", 0.001: "milli"}
@@ -18,13 +18,17 @@ def _word(text: str) -> str:
 class Quantisation(Section):
     """A code is `round(value / step) + offset`, from 1 to 65535. Code 0 stands for NaN."""
 
+    place = "under `field`"
+
     dataset: str = Field(min_length=1, description="The field's path or name in the HDF5 file. Time is its first axis.")
     unit: str = Field(description="The unit of its values.")
     step: PositiveFloat = Field(description="The difference between neighbouring codes.")
     offset: int = Field(ge=-(2**23), le=2**23, description="The code of the value 0.")
     tolerance: NonNegativeFloat = Field(0, description="The error allowed for values off the grid. 0 demands none.")
     clip: bool = Field(False, description="Whether values out of range, or infinite, may take the nearest code.")
-    invalid: float | None = Field(None, allow_inf_nan=True, description="A sentinel value that also becomes code 0.")
+    invalid: Annotated[float | None, Field(allow_inf_nan=True), NumberOrText] = Field(
+        None, description="A sentinel value that also becomes code 0."
+    )
     axes: Texts = Field(["timestamps_s", "heights_m"], description="The arrays that label the field's axes, in order.")
     picture_times: str | None = Field(
         None, description="The key of the pictures' times in `visual/synchronization.json`, if it is not a usual one."
@@ -56,6 +60,8 @@ class Quantisation(Section):
 class Listing(Section):
     """The rows of `manifests/*.jsonl`. Changing these converts nothing."""
 
+    place = "under `listing`"
+
     path: str | None = Field(
         None, description="Takes columns from a record's id, as in `{source_version}/{city}/{sample_id}`."
     )
@@ -73,7 +79,7 @@ class Listing(Section):
         description="The columns that all versions and retries of one physical episode share. "
         "By default `physical_episode_group` in `metadata.json`, or else `sample_id`.",
     )
-    subsets: dict[Name, dict[str, bool | int | float | str]] = Field(
+    subsets: dict[Name, dict[str, Annotated[bool | int | float | str, NumberOrText]]] = Field(
         {}, description="Further manifests by name, each with the values that its rows' columns must have."
     )
     expected_records: PositiveInt | None = Field(None, description="How many records the whole set will have.")

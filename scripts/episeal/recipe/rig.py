@@ -10,6 +10,8 @@ from episeal.recipe.section import Section
 class Selection(Section):
     """Channels of one feature: by name, by slice, or all of them."""
 
+    place = "in one of the rig's checks"
+
     feature: str = Field(description="A numeric feature, such as `observation.state`.")
     names: list[str] | None = Field(None, min_length=1, description="Channel names, in the order wanted.")
     slice: tuple[int, int] | None = Field(None, description="`[start, end]`, without the end.")
@@ -50,6 +52,8 @@ class Diagnostic(Selection):
 
 class Check(Section):
     """How deep the checks go, and the rig's own."""
+
+    place = "under `check`"
 
     video: Literal["boundary", "full"] = Field(
         "boundary", description="`boundary` decodes each episode's first, middle and last picture; `full`, all."

@@ -1,13 +1,30 @@
-"""The base of every part of a recipe."""
+"""The base of every part of a recipe, and the types of value that several parts use."""
 
 import re
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from episeal.model.names import composed, suggestion
+from episeal.model.names import close_match, composed
 
 SAFE_NAME = re.compile(r"\w[\w.-]{0,99}")
+DISGUISED_NUMBER = re.compile(r"[+-]?0[\dxb].*|.*[:_].*")
+
+
+class Unquoted(str):
+    """Text as it was typed, where YAML 1.1 would make something else of it: `000010` would be `parsed` as 8.
+
+    Each key then converts the text to its own type.
+    """
+
+    parsed: Any
+
+
+class UnknownKey(NamedTuple):
+    """Takes the place of an unknown key's value, so that the validation error carries the hint."""
+
+    hint: str
 
 
 def _safe_name(name: str) -> str:
@@ -20,15 +37,29 @@ def _safe_name(name: str) -> str:
     return name
 
 
+def _number_or_text(given: Any) -> Any:
+    if not isinstance(given, Unquoted):
+        return given
+    if DISGUISED_NUMBER.fullmatch(given):
+        raise ValueError(f"`{given}` could be text or a number: put it in quotes, or write the number plainly")
+    return given.parsed if isinstance(given.parsed, int | float) else str(given)
+
+
 def as_list(given: Any) -> Any:
     return [given] if isinstance(given, str | dict) else given
 
 
 Name = Annotated[str, AfterValidator(_safe_name)]
 Texts = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
+NumberOrText = BeforeValidator(_number_or_text)
+"""For a key that takes several types, so that its type cannot say how to read the text."""
 
 
 class Section(BaseModel):
+    """`place` says where the section stands in a recipe, for a key that was put at another level."""
+
+    place: ClassVar[str]
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -38,13 +69,36 @@ class Section(BaseModel):
         defer_build=True,
     )
 
+    @classmethod
+    def key_names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
     @model_validator(mode="before")
     @classmethod
     def _explain_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        if unknown := [str(key) for key in given if key not in known]:
-            raise ValueError("; ".join(f"unknown key `{key}`: {suggestion(key, known)}" for key in unknown))
+        known = cls.key_names()
+        unknown = {str(key): UnknownKey(_hint(str(key), known)) for key in given if key not in known}
         # A key with nothing after it is what remains when its entries are commented out.
-        return {key: value for key, value in given.items() if value is not None}
+        return {key: value for key, value in given.items() if key in known and value is not None} | unknown
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The keys that do not have their default value."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def all_sections(base: type[Section] = Section) -> Iterator[type[Section]]:
+    for section in base.__subclasses__():
+        yield section
+        yield from all_sections(section)
+
+
+def _hint(key: str, known: list[str]) -> str:
+    hints = []
+    if places := sorted({section.place for section in all_sections() if key in section.key_names()}):
+        hints.append(f"it belongs at another level, {' or '.join(places)}.")
+    if close := close_match(key, known):
+        hints.append(f"did you mean `{close}`?")
+    return " Or ".join(hints) or "config/README.md in episeal lists the keys."

@@ -28,6 +28,8 @@ Dropped = Annotated[Texts, AfterValidator(_droppable)]
 class Shaping(Section):
     """Changes to a record of any format. They are made in the order of these keys."""
 
+    place = "under `per_record`"
+
     episodes: list[NonNegativeInt] | None = Field(None, description="The numbers of the episodes to take.")
     exclude_episodes: list[NonNegativeInt] = Field([], description="The numbers of episodes to leave out.")
     drop_features: Dropped = Field([], description="Features or cameras to leave out, by their names in the source.")

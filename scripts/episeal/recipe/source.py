@@ -1,9 +1,11 @@
 """A source of a recipe, with the settings of each format."""
 
+import fnmatch
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat
 
+from episeal.model.names import composed
 from episeal.recipe.section import Name, Section, Texts, as_list
 from episeal.recipe.shaping import FeatureName, Shaping
 
@@ -19,8 +21,15 @@ COMMON_KEYS = {"path", "name", "repo_id", "revision", "license", "archived"}
 class Part(Section):
     """An array of the source, or some of its channels. A bare path stands for `{array: ...}`."""
 
+    place = "in a feature's `from`"
+
     array: str = Field(description="Its path within an episode, such as `obs/joint_pos`.")
     slice: tuple[int, int] | None = Field(None, description="`[start, end]` along the last axis, without the end.")
+
+    @property
+    def column(self) -> str:
+        """The array's name in a reader's episode. No feature's name has a slash."""
+        return f"/{self.array}"
 
 
 def _as_parts(given: Any) -> Any:
@@ -33,6 +42,8 @@ def _as_parts(given: Any) -> Any:
 class Mapping(Section):
     """How one feature is made from arrays. A bare path or list stands for `{from: ...}`."""
 
+    place = "in one of a source's `features`"
+
     parts: Annotated[list[Part], BeforeValidator(_as_parts, json_schema_input_type=list[Part | str] | str)] = Field(
         alias="from", min_length=1, description="The arrays to join along their last axis."
     )
@@ -44,6 +55,10 @@ class Mapping(Section):
         None, description="For pictures stored as floats: what to multiply by before rounding, 255 or 1."
     )
 
+    @classmethod
+    def of(cls, *arrays: str, **keys: Any) -> "Mapping":
+        return cls.model_validate({"from": list(arrays), **keys})
+
 
 def _as_mapping(given: Any) -> Any:
     return given if isinstance(given, dict) else {"from": given}
@@ -54,6 +69,8 @@ AnyMapping = Annotated[Mapping, BeforeValidator(_as_mapping, json_schema_input_t
 
 class Source(Shaping):
     """A path or glob, with settings for the records that it matches. A bare path stands for `{path: ...}`."""
+
+    place = "in a source"
 
     path: str = Field(min_length=1, description="A path or glob, relative to the working directory.")
     name: Name | None = Field(None, description="A prefix for its record ids, which settles collisions.")
@@ -102,8 +119,17 @@ class Source(Shaping):
         None, description="`kind: zarr`: its folder in the release. By default its id, less `_train`."
     )
 
+    def overrides_of(self, record_id: str) -> dict[str, Shaping]:
+        """The entries of `per_record` whose id or glob matches a record."""
+        name = composed(record_id)
+        return {
+            pattern: shaping
+            for pattern, shaping in self.per_record.items()
+            if name == composed(pattern) or fnmatch.fnmatchcase(name, composed(pattern))
+        }
+
     @property
     def settings(self) -> dict[str, Any]:
-        """What converting one of its records depends on: not where it is, nor which others there are."""
+        """The keys that say how to convert one of its records: not where it is, nor which others there are."""
         unused = COMMON_KEYS | {"batches", "episode_list", "per_record"}
-        return self.model_dump(mode="json", exclude_defaults=True, exclude=unused)
+        return {key: value for key, value in self.given.items() if key not in unused}

@@ -13,6 +13,8 @@ POSE_WIDTHS = {None: 3, "orientnorm": 6, "orientrotvec": 6, "orientquat": 7}
 class StoredArray(Section):
     """What to do with one array of a replay buffer, such as `data/img`. By default it is copied."""
 
+    place = "in one of `arrays`"
+
     dtype: NumberType | None = Field(None, description="The type to cast to. The largest error is reported.")
     constant: bool = Field(False, description="It is the same throughout an episode: store it once, under `obs/`.")
     drop: bool = Field(False, description="Leave it out.")
@@ -20,6 +22,8 @@ class StoredArray(Section):
 
 class Preprocessing(Section):
     """From meshes and trajectories to tokens and point clouds. The defaults are those of `3dcov-train-v1`."""
+
+    place = "under `preprocessing`"
 
     extra_data: list[Literal["orientnorm", "orientquat", "orientrotvec"]] = Field(
         ["orientnorm"], max_length=1, description="The form of a pose's orientation, or `[]` for positions alone."

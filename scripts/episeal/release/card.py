@@ -7,7 +7,7 @@ import yaml
 from episeal.kinds.contract import Examined, Proof
 from episeal.model.codes import CODES
 from episeal.model.findings import by_code
-from episeal.model.manifest import Manifest
+from episeal.model.manifest import PROOF_MEANINGS, Manifest
 from episeal.release.rendering import render
 
 
@@ -21,13 +21,16 @@ def _render(template: str, manifest: Manifest, examined: Examined, header: dict[
         examined=examined,
         groups=by_code(manifest.findings),
         codes=CODES,
+        meanings=PROOF_MEANINGS,
         **context,
     )
 
 
 def render_card(manifest: Manifest, proof: Proof) -> str:
-    return _render(f"{manifest.kind}.md", manifest, proof.examined, proof.card["header"], card=proof.card)
+    return _render(
+        f"{manifest.kind}.md", manifest, proof.examined, proof.card["header"], card=proof.card, proofs=proof.features
+    )
 
 
 def render_export_card(manifest: Manifest, examined: Examined, header: dict[str, Any], usage: str) -> str:
-    return _render("export.md", manifest, examined, header, usage=usage)
+    return _render("export.md", manifest, examined, header, usage=usage, proofs={})

@@ -2,7 +2,8 @@
 
 import re
 
-from episeal.kinds.contract import Build, Job
+from episeal.kinds.contract import Build
+from episeal.kinds.job import Job
 from episeal.model.record import LICENCES
 
 LICENCE_FILE = re.compile(r"(licen[sc]e|copying|notice)([.-][\w.-]*)?", re.IGNORECASE)

@@ -1,43 +1,59 @@
-"""Restores damaged files of releases to the bytes that were sealed. Nothing else ever changes a release."""
+"""Restores damaged files of releases to the bytes that were sealed. Nothing else ever changes a release.
 
-import contextlib
+What a user put there is moved to strays/ and never deleted, and nothing is moved or written through a link.
+"""
+
+import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
-from episeal.checks.seal import ID_DIGITS, read_sums
-from episeal.model.findings import BadInputError
+from episeal.checks.seal import list_sealed, sealed_hashes
 from episeal.storage import files
-from episeal.storage.results import SUMS, Results
+from episeal.storage.results import Results
 
 
-def _sealed(release: Path) -> dict[str, str]:
-    """The release's list of hashes, if it is still the one that gave the release its id."""
-    with contextlib.suppress(BadInputError):
-        sealed = read_sums(release)
-        return sealed if files.sha256_of(release / SUMS)[:ID_DIGITS] == release.name else {}
-    return {}
+def set_aside(results: Results, release: Path, name: str) -> Path:
+    """Moves a file, a folder or a link itself out of a release, and returns its new place."""
+    path, home = release / name, results.strays / release.name
+    while files.is_behind_link(results.strays, f"{home.name}/{name}") or _is_taken(home, name):
+        home = home.with_name(f"{home.name}~")
+    (target := home / name).parent.mkdir(parents=True, exist_ok=True)
+    if path.is_symlink():
+        target.symlink_to(os.path.realpath(path))  # a relative link would lead elsewhere from there
+        path.unlink()
+    else:
+        shutil.move(path, target)
+    return target
 
 
-def mend(release: Path, intact: dict[str, Path]) -> list[str]:
+def _is_taken(home: Path, name: str) -> bool:
+    return os.path.lexists(home / name) or any((home / parent).is_file() for parent in Path(name).parents)
+
+
+def set_strays_aside(results: Results, release: Path) -> list[Path]:
+    sealed = sealed_hashes(release)
+    strays: Iterable[str] = list_sealed(release, sealed)[1] if sealed else ()
+    return [set_aside(results, release, name) for name in strays if not files.is_behind_link(release, name)]
+
+
+def mend(results: Results, release: Path, intact: dict[str, Path]) -> list[str]:
     """Replaces each damaged file for which `intact` has the sealed hash, and returns their names."""
     mended = []
-    for name, sha256 in _sealed(release).items():
+    for name, sha256 in sealed_hashes(release).items():
         path, good = release / name, intact.get(sha256)
-        if good and not (path.is_file() and (path.samefile(good) or files.has_hash(path, sha256))):
-            files.share(good, path, release.parent)
+        if not good or (path.is_file() and (path.samefile(good) or files.has_hash(path, sha256))):
+            continue
+        if not files.is_behind_link(release, name):
+            restore(results, release, name, good)
             mended.append(name)
     return mended
 
 
-def set_strays_aside(results: Results, release: Path) -> list[Path]:
-    """Moves unlisted files out of a release. They are someone's work, so they are kept."""
-    sealed, moved = {*_sealed(release), SUMS}, []
-    listing = files.list_files(release)
-    for name in (*listing.files, *listing.misleading):
-        if name not in sealed and len(sealed) > 1:
-            target = results.strays / release.name / name
-            while target.exists():
-                target = target.with_name(f"{target.name}~")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            moved.append(Path(shutil.move(release / name, target)))
-    return moved
+def restore(results: Results, release: Path, name: str, good: Path) -> None:
+    """What is in the file's place may be someone's edit, so it is kept."""
+    for place in (*reversed(Path(name).parents[:-1]), Path(name)):
+        path = release / place
+        if os.path.lexists(path) and (place == Path(name) or not path.is_dir()):
+            set_aside(results, release, str(place))
+    files.share(good, release / name, release.parent, durable=True)

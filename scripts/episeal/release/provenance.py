@@ -1,16 +1,15 @@
 """The files in which a release describes itself. They hold no path, clock time or count of workers."""
 
-import csv
-import io
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
 import yaml
 
 from episeal.kinds.contract import Build, Proof
 from episeal.model.findings import Finding
-from episeal.model.manifest import About, FileHash, Manifest, SourceEntry, episode_id
+from episeal.model.manifest import EPISODE_COLUMNS, About, FileHash, Manifest, SourceEntry, episode_id
 from episeal.model.record import FileState, Record
 from episeal.release.card import render_card
 from episeal.release.croissant import CROISSANT, croissant
@@ -19,7 +18,7 @@ from episeal.storage.results import MANIFEST, VALIDATION
 
 EPISODES = "provenance/episodes.csv"
 RECIPE = "provenance/recipe.yaml"
-COLUMNS = ["episode_id", "record", "source_episode", "status", "episode_index", "frames", "tasks", "reason"]
+PROVENANCE_FILES = (MANIFEST, VALIDATION, RECIPE, EPISODES, CROISSANT, "README.md")
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -62,7 +61,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         repo_id=plan.dataset.repo_id,
         date=plan.date,
         about=About(**plan.dataset.model_dump(include=set(About.model_fields))),
-        libraries=plan.libraries,
+        libraries=plan.release_libraries | plan.libraries,
         payload=proof.payload,
         sources=list(_source_entries(build, records)),
         excluded=plan.excluded,
@@ -79,6 +78,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         "sources": len(build.shipped),
         "excluded_datasets": plan.excluded,
         **proof.validation,
+        "proof": proof.features,
         "merge_manifest_sha256": files.sha256_of(root / MANIFEST),
         "checked": proof.examined.checked,
         "not_checked": proof.examined.not_checked,
@@ -106,17 +106,18 @@ def _episode_sheet(manifest: Manifest, records: list[Record]) -> str:
     included = [
         dict(
             zip(
-                COLUMNS, (e.id, e.record, e.number, "included", e.index, e.frames, " | ".join(e.tasks), ""), strict=True
+                EPISODE_COLUMNS,
+                (e.id, e.record, e.number, "included", e.index, e.frames, " | ".join(e.tasks), ""),
+                strict=True,
             )
         )
         | e.details
         for e in manifest.episodes
     ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(column for row in included for column in row)))
-    writer.writeheader()
-    writer.writerows({column: _as_text(cell) for column, cell in row.items()} for row in included + rows)
-    return text.getvalue()
+    table = pd.DataFrame(
+        [{column: _as_text(cell) for column, cell in row.items()} for row in included + rows], dtype=object
+    )
+    return str(table.to_csv(index=False, lineterminator="\r\n"))
 
 
 def _left_out(record: Record) -> Iterator[dict[str, Any]]:

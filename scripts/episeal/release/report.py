@@ -2,14 +2,14 @@
 
 import contextlib
 from collections import Counter
-from typing import Any
+from typing import Any, NoReturn
 
 from episeal.checks.seal import read_manifest
-from episeal.kinds import load_kind
+from episeal.kinds import release_steps
 from episeal.kinds.contract import Build, Examined
 from episeal.model.codes import CODES
-from episeal.model.findings import SEVERITIES, BadInputError, Finding, by_code, counted, having
-from episeal.model.manifest import Changes
+from episeal.model.findings import SEVERITIES, BadInputError, Finding, UserError, by_code, counted, having, summarise
+from episeal.model.manifest import PROOF_MEANINGS, Changes, FeatureProof
 from episeal.release.rendering import render
 from episeal.storage import files
 from episeal.storage.plan import State
@@ -27,7 +27,7 @@ def _page(build: Build, findings: list[Finding], **outcome: Any) -> str:
         tally={severity: len(having(severity, findings)) for severity in SEVERITIES},
         left_out=_left_out(build),
         codes=CODES,
-        payload=load_kind(kind).report(build, findings, outcome["release"]),
+        payload=release_steps(kind).report(build, findings, outcome["release"]),
         **outcome,
     )
 
@@ -36,14 +36,18 @@ def _left_out(build: Build) -> int:
     return sum(episode.is_lost for record in build.records for episode in record.episodes)
 
 
-def write_failure(build: Build, of_release: list[Finding]) -> None:
+def fail(build: Build, of_release: list[Finding], causes: list[Finding], way_out: str = "") -> NoReturn:
+    """Writes the report of a build that makes no release, and stops it."""
+    results = build.plan.results
     findings = [finding for record in build.records for finding in record.findings] + of_release
-    files.write_text(
-        build.plan.results.report, _page(build, findings, release=None, examined=None, changes=None, previous=None)
+    files.write_text(results.report, _page(build, findings, release=None, examined=None, changes=None, previous=None))
+    earlier = f"The release at {results.link} is unchanged. " if results.link.exists() else ""
+    raise UserError(
+        f"{results.name}: no release was made. {earlier}See also {results.report}\n{summarise(causes)}{way_out}"
     )
 
 
-def write_success(build: Build, examined: Examined, state: State) -> str:
+def write_success(build: Build, examined: Examined, proofs: dict[str, FeatureProof], state: State) -> str:
     """Leaves the report in the run's folder for `publish`, and returns the closing lines."""
     results = build.plan.results
     release = results.releases / state.release
@@ -51,7 +55,16 @@ def write_success(build: Build, examined: Examined, state: State) -> str:
     if state.previous:
         with contextlib.suppress(BadInputError):  # pruned, or damaged
             changes = Changes.between(read_manifest(results.releases / state.previous).episodes, manifest.episodes)
-    page = _page(build, manifest.findings, release=release, examined=examined, changes=changes, previous=state.previous)
+    page = _page(
+        build,
+        manifest.findings,
+        release=release,
+        examined=examined,
+        changes=changes,
+        previous=state.previous,
+        proofs=proofs,
+        meanings=PROOF_MEANINGS,
+    )
     files.write_text(build.plan.folder / results.report.name, page)
 
     sizes = ", ".join(counted(number, noun) for noun, number in examined.counts.items())
@@ -66,6 +79,8 @@ def write_success(build: Build, examined: Examined, state: State) -> str:
     for severity in ("repair", "warning"):
         found = having(severity, manifest.findings)
         lines.append(f"  {counted(len(found), severity)}" + (f" ({_kinds(found)})" if found else ""))
+    if words := Counter(proofs.values()):
+        lines.append(f"  Proof: {', '.join(f'{words[word]:,} {word}' for word in PROOF_MEANINGS if word in words)}")
     lines += [f"  {line}" for line in examined.highlights]
     return "\n".join([*lines, f"  Report:  {results.report.absolute()}", f"  Release: {release.absolute()}"])
 

@@ -1,39 +1,65 @@
 """Gives a proved folder its hashes and its permanent place. Releases and exports both end here."""
 
+import os
 from pathlib import Path
 
-from episeal.checks.seal import release_id, sums_text
+from episeal.checks.seal import list_sealed, release_id, sums_text
 from episeal.model.findings import UserError, some
 from episeal.model.record import FileState
-from episeal.release.mending import mend, set_strays_aside
+from episeal.release.mending import mend, restore, set_strays_aside
 from episeal.storage import files
-from episeal.storage.plan import Plan
-from episeal.storage.results import SUMS, sealed_folders
-from episeal.storage.run_state import say
+from episeal.storage.results import SUMS, pointer_to, sealed_folders
+from episeal.storage.run_state import Task
 
 
 def seal_into(
-    plan: Plan, staging: Path, home: Path, known: dict[str, str], *, mend_all: bool
+    task: Task, staging: Path, home: Path, known: dict[str, str], *, mend_all: bool
 ) -> tuple[Path, dict[str, FileState]]:
     """`known` has the hashes that need not be taken again. If the same folder was sealed before, it is mended."""
+    results = task.plan.results
     hashes = {name: known.get(name) or files.sha256_of(path) for name, path in files.list_files(staging).files.items()}
     if lost := sorted(known.keys() - hashes.keys()):
-        raise UserError(f"{plan.dataset.name}: {some(lost)} vanished from {staging} after its proof. Run again.")
+        raise UserError(f"{results.name}: {some(lost)} vanished from {staging} after its proof. Run again.")
     files.write_text(staging / SUMS, sums := sums_text(hashes))
     hashes[SUMS] = files.sha256_of(staging / SUMS)
+    for name in hashes:
+        files.make_read_only(staging / name)
+    files.flush_tree(staging)
+
     sealed, good = home / release_id(sums), staging
     to_mend = sealed_folders(home) if mend_all else []
-    if not sealed.exists():
+    if not os.path.lexists(sealed):
         files.move(staging, sealed, hashes)
+        files.flush([home, home.parent])
         good = sealed
-    else:
+    elif sealed.is_dir() and not sealed.is_symlink():
         to_mend = list(dict.fromkeys([sealed, *to_mend]))
         if not files.has_hash(sealed / SUMS, hashes[SUMS]):
-            files.share(good / SUMS, sealed / SUMS, home)
+            restore(results, sealed, SUMS, good / SUMS)
     intact = {sha256: good / name for name, sha256 in hashes.items()}
     for folder in to_mend:
-        for stray in set_strays_aside(plan.results, folder):
-            say(plan, f"{plan.dataset.name}: a file that was not part of a release is now at {stray}")
-        if mended := mend(folder, intact):
-            say(plan, f"{plan.dataset.name}: mended {some(mended)} in release {folder.name}")
+        for stray in set_strays_aside(results, folder):
+            task.say(f"{results.name}: a file that was not part of a release is now at {stray}")
+        if mended := mend(results, folder, intact):
+            task.say(f"{results.name}: mended {some(mended)} in release {folder.name}")
+    if good != sealed:
+        _require_whole(sealed, hashes)
     return sealed, {name: files.state_of(sealed / name, sha256=sha256) for name, sha256 in hashes.items()}
+
+
+def _require_whole(sealed: Path, hashes: dict[str, str]) -> None:
+    """What lies behind a link is never mended, as it may be anything of the user's."""
+    behind = [name for name in hashes if sealed.is_symlink() or files.is_behind_link(sealed, name)]
+    wrong = [name for name in behind if not files.has_hash(sealed / name, hashes[name])]
+    if wrong := wrong + list_sealed(sealed, hashes)[1]:
+        raise UserError(
+            f"{sealed} differs from what was sealed in {some(wrong)}, which lies behind a link and was left as it is. "
+            "Remove the link, and run again."
+        )
+
+
+def point_at(sealed: Path, link: Path) -> None:
+    """Replaces the link, and the JSON file beside it."""
+    with files.replacing(link) as new:
+        new.symlink_to(sealed.relative_to(link.parent))
+    files.write_json(link.with_name(f"{link.name}.json"), pointer_to(sealed), durable=True)

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from episeal.checks.seal import ID_DIGITS, check_against_manifest, check_seal, read_manifest
-from episeal.exports import load_exporter
-from episeal.kinds import KINDS, load_kind
+from episeal.checks.seal import check_against_manifest, check_seal, read_manifest
+from episeal.exports import EXPORTERS
+from episeal.kinds import release_steps
 from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Finding, Findings, UserError, by_code, counted, having, summarise
 from episeal.model.manifest import Manifest
+from episeal.recipe.dataset import KINDS, KindName
 from episeal.recipe.exports import EXPORTS
 from episeal.storage import files
-from episeal.storage.results import MANIFEST, SUMS
+from episeal.storage.results import ID_DIGITS, MANIFEST, SUMS
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:
             manifest = read_manifest(root)
             check_against_manifest(found, manifest, findings)
 
-    kind = manifest.kind if manifest else next((name for name in KINDS if load_kind(name).recognises(root)), None)
+    kind = manifest.kind if manifest else next((name for name in KINDS if release_steps(name).recognises(root)), None)
     if kind is None and not sealed and not has_sums:
         raise UserError(
             f"{root} is not a dataset: it has no meta/info.json, dataset_manifest.json or {SUMS}.{_hint(root)}"
@@ -90,8 +91,9 @@ def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:
         exported = manifest.payload.get("export") if manifest else None
         if exported not in (None, *EXPORTS):
             raise BadInputError(Code.SEAL_VERSION, f"it is an export of the format `{exported}`", MANIFEST)
-        checker = load_exporter(exported) if exported else load_kind(kind or "lerobot")
-        examined = checker.check(root, manifest, findings, full=full, threads=threads)
+        known: KindName = next((name for name in KINDS if name == kind), "lerobot")
+        check_content = EXPORTERS[exported]().check if exported else release_steps(known).check
+        examined = check_content(root, manifest, findings, full=full, threads=threads)
     if sealed or has_sums:
         examined.checked.insert(0, f"every byte against {SUMS}, and that no file is missing or unlisted")
     if has_sums and not sealed:

@@ -1,25 +1,27 @@
 """Reads every byte of sources, records and releases again."""
 
 import contextlib
+import shlex
 from pathlib import Path
 
-from episeal.checks.seal import check_seal, read_manifest
+from episeal.checks.seal import check_seal, read_manifest, sealed_hashes
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, UserError, counted, some
 from episeal.model.record import FileState
 from episeal.planning.ledger import Ledger
-from episeal.planning.staleness import staleness
+from episeal.planning.staleness import pointer_faults, staleness
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
 from episeal.storage import files
 from episeal.storage.plan import ExportState, Plan, State, load_export_state, load_record, load_state
-from episeal.storage.run_state import command, say
+from episeal.storage.run_state import Task, command
 
 
-def audit(plan: Plan, threads: int = 1) -> None:
+def audit(task: Task) -> None:
+    plan, threads = task.plan, task.threads
     results, state, ledger = plan.results, load_state(plan.results), Ledger(plan.results)
     damage: dict[str, list[str]] = {}
-    results.older_damage.unlink(missing_ok=True)
+    ledger.note_damaged_releases([])
     records = 0
 
     def rehash(path: Path, expected: FileState, *, source: bool = False) -> bool:
@@ -41,14 +43,16 @@ def audit(plan: Plan, threads: int = 1) -> None:
     for export in results.all_exports():
         newest = load_export_state(results, export.parent.name)
         is_newest = newest is not None and newest.release == export.name
-        remedy = command() if is_newest else command("prune")
+        remedy = command() if is_newest else _removal(export)
         for finding in _rehash(export, newest if is_newest else None, ledger, threads):
             damage.setdefault(remedy, []).append(f"damaged  export {export.parent.name} {export.name}, {finding}")
     if state and not (results.releases / state.release).is_dir():
         damage.setdefault(command(), []).append(f"damaged  release {state.release} is gone")
+    for fault in pointer_faults(results.link, results.releases / state.release) if state else ():
+        damage.setdefault(command(), []).append(f"damaged  {fault}")
     ledger.save()
     if archived := [entry.id for entry in plan.entries if entry.is_absent]:
-        say(plan, f"{results.name}: the sources of {some(archived)} are archived, and went unchecked.")
+        task.say(f"{results.name}: the sources of {some(archived)} are archived, and went unchecked.")
 
     if damage:
         problems = [f"  {line}" for lines in damage.values() for line in lines]
@@ -70,11 +74,16 @@ def audit(plan: Plan, threads: int = 1) -> None:
     )
     releases = counted(len(results.all_releases()) + len(results.all_exports()), "release")
     what = f"{counted(records, 'record')}, their sources on the disk, and {releases}"
-    say(plan, f"{results.name}: every byte is as recorded, in {what}.{unbuilt}")
+    task.say(f"{results.name}: every byte is as recorded, in {what}.{unbuilt}")
 
 
 def _record_target(plan: Plan, record_id: str) -> str:
     return command(str(plan.results.record(record_id)), "--force")
+
+
+def _removal(folder: Path) -> str:
+    """`prune` leaves a folder alone whose list of hashes is not the sealed one."""
+    return command("prune") if sealed_hashes(folder) else shlex.join(["rm", "-r", str(folder)])
 
 
 def _rehash(folder: Path, state: State | ExportState | None, ledger: Ledger, threads: int) -> Findings:
@@ -94,12 +103,14 @@ def _audit_release(
     is_newest = state is not None and state.release == release.name
     findings = _rehash(release, state if is_newest else None, ledger, threads)
     if not is_newest and list(findings):
-        files.write_text(plan.results.older_damage, "")
+        ledger.note_damaged_releases([*ledger.damaged_releases, release.name])
     made_by: dict[str, str] = {}
     with contextlib.suppress(BadInputError):
         made_by = read_manifest(release).made_by
     current = {entry.id for entry in plan.entries}
-    otherwise = command("manifest") if is_newest else f"{command('prune')}  # no record can mend release {release.name}"
+    otherwise = (
+        command("manifest") if is_newest else f"{_removal(release)}  # no record can mend release {release.name}"
+    )
     return [
         (
             _record_target(plan, record)

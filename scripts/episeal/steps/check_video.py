@@ -1,21 +1,56 @@
 """Reads a batch's drafts back, and commits them as records."""
 
-from episeal.model.findings import counted
+from functools import partial
+
+from episeal.kinds import record_steps
+from episeal.kinds.job import for_each_record, working_on
+from episeal.model.findings import UserError, counted
+from episeal.model.record import Record
+from episeal.planning import keys
+from episeal.planning.staleness import stored_damage
 from episeal.runtime.progress import log
-from episeal.steps.records import commit, for_each_record
-from episeal.storage.plan import Entry, Plan, load_record
+from episeal.storage import files
+from episeal.storage.plan import Entry, Plan, load_record, save_record
+from episeal.storage.run_state import Task, command
 from episeal.video.gpu import Gpu
 
 RECORDS_ANNOUNCED = 20
 
 
-def check_video(plan: Plan, threads: int = 1) -> None:
+def check_video(task: Task) -> None:
+    plan = task.plan
+
     def check(entry: Entry, gpu: Gpu) -> None:
         # A draft is gone if an earlier attempt at this job has committed it.
-        if draft := load_record(plan.results.draft(entry.id)):
-            record = commit(plan, entry, draft, threads, gpu)
+        draft = load_record(plan.results.draft(entry.id)) if plan.batches[0].converts else _intact_record(plan, entry)
+        if draft:
+            record = commit(plan, entry, draft, task.threads, gpu)
             if len(plan.entries) <= RECORDS_ANNOUNCED or record.faults:
                 kept = counted(sum(episode.kept for episode in record.episodes), "episode")
                 log.info("%s: %s %s, with %s", plan.dataset.name, record.id, record.status, kept)
 
-    for_each_record(plan, check, "checked")
+    for_each_record(task, check, "checked")
+
+
+def _intact_record(plan: Plan, entry: Entry) -> Record | None:
+    """For checking it again. Damage to our own copy must not pass for a fault of the source."""
+    record = load_record(plan.results.record(entry.id))
+    if record and (
+        damage := stored_damage(plan.results, record, lambda path, expected, **_: files.has_hash(path, expected.sha256))
+    ):
+        target = command(str(plan.results.record(entry.id)), "--force")
+        raise UserError(f"{plan.dataset.name}: {entry.id} is damaged: {damage}.\nTo convert it again, run: {target}")
+    return record
+
+
+def commit(plan: Plan, entry: Entry, draft: Record, threads: int, gpu: Gpu) -> Record:
+    """Verifies a draft, and makes it the record once its files are on the disk."""
+    if draft.payload is not None:
+        with working_on(plan, entry, draft, threads, gpu, partial(keys.clip_key, plan.libraries)) as job:
+            record_steps(plan.dataset.kind).verify(job)
+    draft.run = plan.run
+    stored = [plan.results.stored(file.sha256) for file in draft.files.values()]
+    files.flush([*stored, *{folder for path in stored for folder in (path.parent, plan.results.store)}])
+    save_record(plan.results.record(entry.id), draft, durable=True)
+    plan.results.draft(entry.id).unlink(missing_ok=True)
+    return draft

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from episeal.checks.hub import check_hub_limits
 from episeal.checks.seal import read_manifest
-from episeal.exports import load_exporter
+from episeal.exports import EXPORTERS
 from episeal.exports.contract import Export
 from episeal.kinds.lerobot.check import open_release
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, UserError, counted, having, summarise
 from episeal.model.manifest import FileHash, Manifest
+from episeal.planning import keys
 from episeal.planning.ledger import Ledger
 from episeal.planning.staleness import export_staleness
 from episeal.release.card import render_export_card
@@ -19,33 +20,37 @@ from episeal.release.sealing import seal_into
 from episeal.storage import files
 from episeal.storage.plan import ExportState, Plan, load_export_state
 from episeal.storage.results import MANIFEST
-from episeal.storage.run_state import say
+from episeal.storage.run_state import Task
 
 CARRIED = ("provenance/episodes.csv", "provenance/recipe.yaml", "provenance/licenses/")
 
 
-def export(plan: Plan, format_name: str, threads: int = 1) -> None:
+def export(task: Task) -> None:
+    plan, format_name, threads = task.plan, task.export, task.threads
     results, release = plan.results, plan.results.link.resolve()
     state = load_export_state(results, format_name)
-    if state is None or export_staleness(plan, format_name, release.name, Ledger(results).holds):
+    if state is None or plan.afresh or export_staleness(plan, format_name, release.name, Ledger(results).holds):
         staging = plan.folder / f"export-{format_name}"
         shutil.rmtree(staging, ignore_errors=True)
         try:
             known, warnings = _write(plan, format_name, release, staging, threads)
-            sealed, states = seal_into(plan, staging, results.sealed_exports(format_name), known, mend_all=True)
+            sealed, states = seal_into(task, staging, results.sealed_exports(format_name), known, mend_all=True)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         state = ExportState(
-            release=sealed.name, made_from=release.name, libraries=plan.libraries_of(format_name), files=states
+            release=sealed.name,
+            made_from=release.name,
+            key=keys.export_key(plan, format_name, release.name),
+            files=states,
         )
-        say(plan, f"{results.name}: exported {format_name}{warnings}: {sealed.absolute()}")
+        task.say(f"{results.name}: exported {format_name}{warnings}: {sealed.absolute()}")
     state.run = plan.run
     files.write_text(plan.folder / results.export_state(format_name).name, state.model_dump_json())
 
 
 def _write(plan: Plan, format_name: str, release: Path, staging: Path, threads: int) -> tuple[dict[str, str], str]:
     """Returns the hashes of the payload, and a few words on any warnings."""
-    exporter, findings, hashes = load_exporter(format_name), Findings(), {}
+    exporter, findings, hashes = EXPORTERS[format_name](), Findings(), {}
     with findings.catching():
         of_release = read_manifest(release)
         recording = open_release(release, of_release.payload["labels"], Findings())

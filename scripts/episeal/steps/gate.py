@@ -1,25 +1,39 @@
 """Applies `on_error`, and stops a build whose records do not fit together."""
 
-from typing import NoReturn
-
-from episeal.kinds import load_kind
+from episeal.kinds import release_steps
 from episeal.kinds.contract import Build
 from episeal.model.codes import Code
-from episeal.model.findings import Finding, Findings, UserError, having, some, summarise
+from episeal.model.findings import Finding, Findings, having, some
 from episeal.model.record import Record
+from episeal.planning.overrides import unknown_episodes
+from episeal.recipe.idle_settings import idle_settings
+from episeal.recipe.mistakes import RecipeError
+from episeal.release.report import fail
 from episeal.storage import files
-from episeal.storage.plan import Plan, Size, load_state
+from episeal.storage.plan import Size, load_state
+from episeal.storage.run_state import Task
 
 SHIP_THE_REST = "\nTo release the rest and list what is left out, add `on_error: skip` to the dataset."
 
 
-def gate(plan: Plan) -> None:
+def gate(task: Task) -> None:
+    plan = task.plan
     build, dataset = Build(plan), plan.dataset
+    pairs = zip(plan.entries, build.records, strict=True)
+    if mistakes := [mistake for entry, record in pairs for mistake in unknown_episodes(plan, entry, record)]:
+        raise RecipeError(mistakes)
     faults = [fault for record in build.records for fault in record.faults]
+    if of_recipe := _recipe_faults(build):
+        fail(build, [], faults if dataset.on_error == "fail" else of_recipe)
     if faults and dataset.on_error == "fail":
         is_partial = any(record.payload for record in build.records)
         fail(build, [], faults, SHIP_THE_REST if is_partial else "")
+
     findings = Findings()
+    for message in idle_settings(dataset):
+        findings.add(Code.SETTING_UNUSED, message)
+    for name, what in plan.passed_over.items():
+        findings.add(Code.SOURCE_PASSED_OVER, f"`{name}` is {what}")
     left_out = sum(map(_left_out, build.records))
     total = left_out + sum(episode.kept for record in build.records for episode in record.episodes)
     if emptied := _emptied(build):
@@ -36,11 +50,25 @@ def gate(plan: Plan) -> None:
         )
     else:
         faults = []
-        load_kind(dataset.kind).admit(build, findings)
+        release_steps(dataset.kind).admit(build, findings)
     if own := having("fault", findings):
         fail(build, list(findings), faults + own)
-    build.leave_note("gate", list(findings))
+    build.save("gate", list(findings))
     files.write_json(plan.results.size, _size(build))
+
+
+def _recipe_faults(build: Build) -> list[Finding]:
+    """`on_error: skip` is for bad input, not for a setting that does not fit.
+
+    Where a file only lacks what a setting names, the setting is to blame if no record of that source has it.
+    """
+    faults = []
+    for _, pairs in build.by_source():
+        fits_some = any(record.payload for _, record in pairs)
+        for _, record in pairs:
+            if record.is_recipe_mistake or not fits_some:
+                faults += [fault for fault in record.faults if fault.code == Code.SOURCE_SETTING.id]
+    return faults
 
 
 def _size(build: Build) -> Size:
@@ -67,14 +95,3 @@ def _emptied(build: Build) -> list[str]:
 def _left_out(record: Record) -> int:
     """A loss that cannot be counted in episodes counts as one."""
     return max(sum(episode.is_lost for episode in record.episodes), bool(record.faults))
-
-
-def fail(build: Build, of_release: list[Finding], causes: list[Finding], way_out: str = "") -> NoReturn:
-    from episeal.release.report import write_failure  # only a failing gate pays for importing it
-
-    results = build.plan.results
-    files.write_text(results.failure, "")
-    write_failure(build, of_release)
-    earlier = f"The release at {results.link} is unchanged. " if results.link.exists() else ""
-    heading = f"{results.name}: no release was made. {earlier}See also {results.report}"
-    raise UserError(f"{heading}\n{summarise(causes)}{way_out}")

@@ -2,15 +2,15 @@
 
 import shutil
 
-from episeal.kinds import load_kind
+from episeal.kinds import release_steps
 from episeal.kinds.contract import Build
 from episeal.release.licences import link_licences
-from episeal.storage.plan import Plan
+from episeal.storage.run_state import Task
 
 
-def merge(plan: Plan) -> None:
-    build = Build(plan)
+def merge(task: Task) -> None:
+    build = Build(task.plan)
     shutil.rmtree(build.staging, ignore_errors=True)
-    load_kind(plan.dataset.kind).merge(build)
+    release_steps(task.plan.dataset.kind).merge(build)
     link_licences(build)
-    build.leave_note("links", build.links)
+    build.save("links", build.links)

@@ -1,58 +1,84 @@
-"""Removes older releases, and work files that nothing uses."""
+"""Removes older releases, and work files that nothing uses. It removes only what episeal made."""
 
+import re
 from pathlib import Path
 
-from episeal.model.findings import some
+from episeal.checks.seal import sealed_hashes
+from episeal.model.findings import UserError, some
+from episeal.model.record import Record
 from episeal.planning.cleanup import older_releases, pruning_in_words
+from episeal.release.mending import set_aside
 from episeal.storage import files
 from episeal.storage.plan import Plan, load_record, load_state
-from episeal.storage.run_state import say
+from episeal.storage.results import RUN_ID, SUMS, Results
+from episeal.storage.run_state import Task
+
+STORED_NAME = re.compile(r"[0-9a-f]{64}")
+STEP_LOG = re.compile(
+    r"(convert|check_video|gate|merge|stats|write_manifests|seal|publish|export|publish_export)(-.+)?\.log"
+)
 
 
-def prune(plan: Plan) -> None:
-    results, state = plan.results, load_state(plan.results)
-    before = _disk_use(results.root)
-    older = older_releases(results)
+def prune(task: Task) -> None:
+    plan, results, state = task.plan, task.plan.results, load_state(task.plan.results)
+    before, older = _disk_use(results), older_releases(results)
+    records = {path: record for folder in (results.records, results.drafts) for path, record in _records_in(folder)}
+    for entry in plan.entries:
+        if entry.is_absent and results.record(entry.id) not in records:
+            raise UserError(f"{results.name}: the archived record {entry.id} is damaged, so nothing was removed.")
     for release in older:
-        # First out of sight, so that no release is ever seen in part.
-        files.remove(release.rename(files.partial_in(release.parent)))
+        _remove_release(task, release)
 
     wanted = {entry.id for entry in plan.entries} | set(state.records if state else ())
-    if only_copies := _only_copies(plan, wanted):
+    if only_copies := _only_copies(plan, list(records.values()), wanted):
         remedy = "To free them, delete their files under records/."
-        say(plan, f"{results.name}: kept {some(only_copies)}, whose sources are gone. {remedy}")
+        task.say(f"{results.name}: kept {some(only_copies)}, whose sources are gone. {remedy}")
     wanted.update(only_copies)
-    keep = {place(record_id) for record_id in wanted for place in (results.record, results.draft)}
-    for record in map(load_record, list(keep)):
-        keep |= {results.stored(file.sha256) for file in record.files.values()} if record else set()
-    for folder in (results.records, results.drafts, results.store):
-        _remove_all_but(folder, keep)
-    files.remove(results.logs)
-    freed = (before - _disk_use(results.root)) / 1e6
-    say(plan, f"{results.name}: removed {pruning_in_words(older)}\n  {freed:,.1f} MB were freed.")
+    used = {file.sha256 for record in records.values() if record.id in wanted for file in record.files.values()}
+    unused = [path for path, record in records.items() if record.id not in wanted]
+    unused += [
+        path for path in files.own_files(results.store) if STORED_NAME.fullmatch(path.name) and path.name not in used
+    ]
+    unused += [path for path in files.own_files(results.logs) if _is_our_log(path.relative_to(results.logs))]
+    for path in unused:
+        path.unlink()
+    for folder in (results.records, results.drafts, results.store, results.logs):
+        files.remove_empty_folders(folder)
+    freed = (before - _disk_use(results)) / 1e6
+    task.say(f"{results.name}: removed {pruning_in_words(older)}\n  {freed:,.1f} MB were freed.")
 
 
-def _only_copies(plan: Plan, wanted: set[str]) -> list[str]:
+def _records_in(folder: Path) -> list[tuple[Path, Record]]:
+    """Those that lie under their own id. A copy under another name is the user's."""
+    loaded = (
+        (path, load_record(path)) for path in files.own_files(folder) if path.suffix == ".json" and path.is_file()
+    )
+    return [(path, record) for path, record in loaded if record and path == folder / f"{record.id}.json"]
+
+
+def _remove_release(task: Task, release: Path) -> None:
+    results, sealed = task.plan.results, {SUMS, *sealed_hashes(release)}
+    listing = files.list_files(release, follows=lambda _name: False)
+    strays = [name for name in listing.files if name not in sealed] + listing.litter + listing.links
+    if moved := [str(set_aside(results, release, name)) for name in strays]:
+        task.say(f"{results.name}: what was not part of release {release.name} is now at {some(moved)}")
+    # First out of sight, so that no release is ever seen in part.
+    files.remove(release.rename(files.partial_in(release.parent)))
+
+
+def _only_copies(plan: Plan, records: list[Record], wanted: set[str]) -> list[str]:
     """Where sources are archived, a record outside the recipe may be all that is left of one."""
     if not any(source.archived for source in plan.dataset.sources):
         return []
-    records = filter(None, map(load_record, sorted(plan.results.records.rglob("*.json"))))
-    return [
-        record.id
-        for record in records
-        if record.id not in wanted and record.payload and not Path(record.source).exists()
-    ]
+    return sorted({one.id for one in records if one.id not in wanted and one.payload and not Path(one.source).exists()})
 
 
-def _remove_all_but(folder: Path, keep: set[Path]) -> None:
-    for path in sorted(folder.rglob("*"), reverse=True):
-        if not path.is_dir():
-            if path not in keep:
-                path.unlink()
-        elif not any(path.iterdir()):
-            path.rmdir()
+def _is_our_log(path: Path) -> bool:
+    is_in_a_run = len(path.parts) == 1 or (len(path.parts) == 2 and RUN_ID.fullmatch(path.parts[0]))
+    return bool(is_in_a_run and STEP_LOG.fullmatch(path.name)) or (path.parts[0] == "record" and path.suffix == ".log")
 
 
-def _disk_use(folder: Path) -> int:
+def _disk_use(results: Results) -> int:
     """Hard links count once."""
-    return sum({(status := path.lstat()).st_ino: status.st_size for path in folder.rglob("*")}.values())
+    statuses = (path.lstat() for folder in (results.root, results.work) for path in files.own_files(folder))
+    return sum({(status.st_dev, status.st_ino): status.st_size for status in statuses}.values())

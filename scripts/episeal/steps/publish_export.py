@@ -1,13 +1,15 @@
 """Makes a sealed export the newest of its format."""
 
-from episeal.steps.publish import point_at
+from episeal.release.sealing import point_at
 from episeal.storage import files
-from episeal.storage.plan import ExportState, Plan
+from episeal.storage.plan import ExportState
+from episeal.storage.run_state import Task
 
 
-def publish_export(plan: Plan, format_name: str) -> None:
+def publish_export(task: Task) -> None:
+    plan, format_name = task.plan, task.export
     results, state = plan.results, plan.results.export_state(format_name)
     sealed = plan.folder / state.name
     release = ExportState.model_validate_json(sealed.read_bytes()).release
     point_at(results.sealed_exports(format_name) / release, results.export(format_name))
-    files.share(sealed, state)
+    files.share(sealed, state, durable=True)

@@ -1,30 +1,34 @@
 """Converts and checks one record again."""
 
+from episeal.kinds.job import for_each_record
 from episeal.model.findings import summarise
 from episeal.model.record import Record
+from episeal.planning import keys
 from episeal.release.mending import mend
-from episeal.steps.records import commit, convert_record, for_each_record
-from episeal.storage.plan import Entry, Plan, load_state
-from episeal.storage.run_state import say
+from episeal.steps.check_video import commit
+from episeal.steps.convert import convert_record
+from episeal.storage.plan import Entry, load_state
+from episeal.storage.run_state import Task
 from episeal.video.gpu import Gpu
 
 
-def record(plan: Plan, threads: int = 1) -> None:
+def record(task: Task) -> None:
     def again(entry: Entry, gpu: Gpu) -> None:
-        _mend_releases(plan, commit(plan, entry, convert_record(plan, entry, threads, gpu), threads, gpu))
+        draft = convert_record(task.plan, entry, task.threads, gpu)
+        _mend_releases(task, commit(task.plan, entry, draft, task.threads, gpu))
 
-    for_each_record(plan, again, "converted")
+    for_each_record(task, again, "converted")
 
 
-def _mend_releases(plan: Plan, made: Record) -> None:
-    results, record_id = plan.results, made.id
+def _mend_releases(task: Task, made: Record) -> None:
+    results, record_id = task.plan.results, made.id
     intact = {file.sha256: results.stored(file.sha256) for file in made.files.values()}
-    mended = sum(len(mend(release, intact)) for release in (*results.all_releases(), *results.all_exports()))
+    mended = sum(len(mend(results, release, intact)) for release in (*results.all_releases(), *results.all_exports()))
     state = load_state(results)
-    if state and state.records.get(record_id) == made.identity:
+    if state and state.records.get(record_id) == keys.record_identity(made):
         outcome = f"mended {mended} of the releases' files" if mended else "no release's copy needed mending"
-        say(plan, f"{results.name}: {record_id} gave the same bytes as were sealed; {outcome}.")
+        task.say(f"{results.name}: {record_id} gave the same bytes as were sealed; {outcome}.")
     else:
-        say(plan, f"{results.name}: {record_id} is {made.status}, and is not what the release has. A build is needed.")
+        task.say(f"{results.name}: {record_id} is {made.status}, and is not what the release has. A build is needed.")
     if made.faults:
-        say(plan, summarise(made.faults))
+        task.say(summarise(made.faults))

@@ -1,9 +1,9 @@
 """Adds statistics to the staging folder."""
 
-from episeal.kinds import load_kind
+from episeal.kinds import release_steps
 from episeal.kinds.contract import Build
-from episeal.storage.plan import Plan
+from episeal.storage.run_state import Task
 
 
-def stats(plan: Plan, threads: int = 1) -> None:
-    load_kind(plan.dataset.kind).add_statistics(Build(plan, threads))
+def stats(task: Task) -> None:
+    release_steps(task.plan.dataset.kind).add_statistics(Build(task.plan, task.threads))

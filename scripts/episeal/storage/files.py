@@ -4,10 +4,12 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
+import stat
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,15 +22,18 @@ from episeal.model.record import FileState
 
 LITTER = {".git", ".gitattributes", ".cache", ".snakemake", ".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX"}
 LFS_SIGNATURE = b"version https://git-lfs"
-PARTIAL = ".*.partial"
-MACHINE_TROUBLE = {errno.EACCES, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EMFILE, errno.ENOSPC, errno.ESTALE}
+PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 
 
 class FileListing(NamedTuple):
-    """`litter` is what Git, Snakemake, the Hub's client and file managers leave: it is never data."""
+    """`litter` is what Git, Snakemake, the Hub's client and file managers leave: it is never data.
+
+    `links` are the symbolic links that were not followed, or that lead nowhere.
+    """
 
     files: dict[str, Path]
     litter: list[str]
+    links: list[str]
 
     @property
     def misleading(self) -> list[str]:
@@ -36,14 +41,14 @@ class FileListing(NamedTuple):
         return [name for name in self.litter if name.endswith(".parquet")]
 
 
-def list_files(root: Path) -> FileListing:
+def list_files(root: Path, follows: Callable[[str], bool] = lambda _name: True) -> FileListing:
     """Every file below a folder by its relative name, or a single file by its own.
 
-    Links are followed, since the Hub's cache is made of them.
+    By default links are followed, since the Hub's cache is made of them. Such a listing is only for reading.
     """
     if root.is_file():
-        return FileListing({root.name: root}, [])
-    files, litter = {}, []
+        return FileListing({root.name: root}, [], [])
+    files, litter, links = {}, [], []
     pending: list[tuple[str, Path, tuple[tuple[int, int], ...]]] = (
         [("", root, (_inode(root.stat()),))] if root.is_dir() else []
     )
@@ -55,20 +60,28 @@ def list_files(root: Path) -> FileListing:
             name = prefix + entry.name
             if is_litter(entry.name) or not _is_unicode(name):
                 litter.append(name.encode(errors="replace").decode())
+            elif entry.is_symlink() and not (follows(name) and (folder / entry.name).exists()):
+                links.append(name)
             elif entry.is_file():
                 files[name] = folder / entry.name
             elif entry.is_dir() and (real := _inode(entry.stat())) not in ancestors:
                 pending.append((f"{name}/", folder / entry.name, (*ancestors, real)))
-    return FileListing(dict(sorted(files.items())), sorted(litter))
+    return FileListing(dict(sorted(files.items())), sorted(litter), sorted(links))
 
 
 def _inode(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def is_machine_trouble(error: BaseException) -> bool:
-    """Such an error says nothing about the file, and must not reject it for good."""
-    return getattr(error, "errno", None) in MACHINE_TROUBLE
+def own_files(root: Path) -> Iterator[Path]:
+    """Everything below a folder but its folders. A link is yielded, and never followed."""
+    for folder, folders, names in os.walk(root):
+        yield from (Path(folder, name) for name in names)
+        yield from (path for name in folders if (path := Path(folder, name)).is_symlink())
+
+
+def is_behind_link(root: Path, name: str) -> bool:
+    return any((root / folder).is_symlink() for folder in Path(name).parents[:-1])
 
 
 def is_litter(name: str) -> bool:
@@ -130,16 +143,20 @@ def read_text(root: Path, name: str) -> str:
         raise BadInputError(Code.FILE_UNREADABLE, "not UTF-8 text", name, "Save the file as UTF-8.") from error
 
 
-def parse_json(text: str, name: str, where: str = "") -> Any:
+def parse_json(text: str, name: str, where: str = "", *, is_ours: bool = False) -> Any:
+    """Our own files may be nested deeper than the limit, as they hold a source's metadata."""
     try:
-        return pydantic_core.from_json(text)
+        value = pydantic_core.from_json(text)
     except ValueError as error:
         remedy = "Correct the file, or restore it from its original."
         raise BadInputError(Code.FILE_UNREADABLE, f"{where}not valid JSON: {error}", name, remedy) from error
+    if not is_ours and text.count("[") + text.count("{") > limits.JSON_DEPTH.value and limits.is_too_deep(value):
+        raise BadInputError(Code.FILE_LIMIT, f"{where}nested more than {limits.JSON_DEPTH.value} levels deep", name)
+    return value
 
 
-def read_json(root: Path, name: str) -> Any:
-    return parse_json(read_text(root, name), name)
+def read_json(root: Path, name: str, *, is_ours: bool = False) -> Any:
+    return parse_json(read_text(root, name), name, is_ours=is_ours)
 
 
 def read_json_lines(root: Path, name: str) -> list[Any]:
@@ -149,7 +166,7 @@ def read_json_lines(root: Path, name: str) -> list[Any]:
 
 def partial_in(folder: Path) -> Path:
     """A name that no reader looks at, and that the next launch removes."""
-    return folder / PARTIAL.replace("*", uuid.uuid4().hex)
+    return folder / f".{uuid.uuid4().hex}.partial"
 
 
 def remove(path: Path) -> None:
@@ -159,14 +176,49 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def remove_empty_folders(root: Path) -> None:
+    """Below `root`, which stays."""
+    for folder, folders, _ in os.walk(root, topdown=False):
+        for name in folders:
+            with suppress(OSError):  # it is not empty, or it is a link
+                Path(folder, name).rmdir()
+
+
+def make_read_only(path: Path) -> None:
+    """A sealed file is shared by hard link, so one write would damage several releases and the store."""
+    if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o222:
+        with suppress(PermissionError):  # in a shared project, only its owner may
+            path.chmod(mode & ~0o222)
+
+
+def flush(paths: Iterable[Path]) -> None:
+    """Waits until files or folders are on the disk. Size and time later vouch for a file, also after a power cut."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems cannot flush a folder
+                raise
+        finally:
+            os.close(descriptor)
+
+
+def flush_tree(root: Path) -> None:
+    for folder, _, names in os.walk(root, topdown=False):
+        flush([*(Path(folder, name) for name in names), Path(folder)])
+
+
 @contextmanager
-def replacing(path: Path, folder: Path | None = None) -> Iterator[Path]:
+def replacing(path: Path, folder: Path | None = None, *, durable: bool = False) -> Iterator[Path]:
     """Yields a name to write to, beside `path` or in `folder`, which then takes the place of `path` in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_in(folder or path.parent)
     try:
         yield partial
+        flush([partial] if durable else [])
         partial.replace(path)
+        flush([path.parent] if durable else [])
     finally:
         remove(partial)
 
@@ -181,26 +233,27 @@ def move(finished: Path, path: Path, hashes: dict[str, str]) -> None:
             raise
         with replacing(path) as partial:
             shutil.move(finished, partial)
+            flush_tree(partial)
             if not all(has_hash(partial / name, sha256) for name, sha256 in hashes.items()):
                 raise OSError(errno.EIO, "The copy differs from its original", str(path)) from error
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
+def write_text(path: Path, text: str, *, durable: bool = False) -> None:
+    with replacing(path, durable=durable) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
 
 
-def write_json(path: Path, value: Any, *, sort_keys: bool = False) -> None:
+def write_json(path: Path, value: Any, *, sort_keys: bool = False, durable: bool = False) -> None:
     if sort_keys:
         value = json.loads(json.dumps(pydantic_core.to_jsonable_python(value), sort_keys=True))
-    with replacing(path) as partial, partial.open("wb") as file:
+    with replacing(path, durable=durable) as partial, partial.open("wb") as file:
         file.writelines([pydantic_core.to_json(value, indent=2), b"\n"])
 
 
-def share(original: Path, path: Path, folder: Path | None = None) -> None:
+def share(original: Path, path: Path, folder: Path | None = None, *, durable: bool = False) -> None:
     """Makes `path` a hard link to one of our own files, or a copy where the file system has no links."""
-    with replacing(path, folder) as partial:
+    with replacing(path, folder, durable=durable) as partial:
         try:
             os.link(original, partial)
         except OSError:
-            shutil.copyfile(original, partial)
+            shutil.copy(original, partial)

@@ -9,6 +9,7 @@ from typing import IO
 
 from episeal.model.findings import UserError
 from episeal.runtime.progress import log
+from episeal.storage import files
 from episeal.storage.results import Results
 
 LAUNCH = "EPISEAL_LAUNCH"  # the variable through which a job knows which launch it belongs to
@@ -41,9 +42,7 @@ def claim(results: Results, launch: str) -> IO[str]:
             log.warning("%s: this file system has no locks. Start only one run at a time here.", results.name)
     except BlockingIOError as error:
         raise UserError(f"Another run is working on {results.root}. Wait until it ends.") from error
-    for earlier in results.launch_folder.glob("launch-*"):
-        earlier.unlink()
-    (results.launch_folder / f"launch-{launch}").touch()
+    files.write_text(results.launch_folder / "owner", launch)
     if has_working_jobs(results):
         log.warning("%s: waiting for the jobs of a run that was killed. What they finish is kept.", results.name)
         with _open(results.launch_folder / "jobs") as jobs:
@@ -65,6 +64,6 @@ def working(results: Results) -> Iterator[None]:
     """Held by every job."""
     with _open(results.launch_folder / "jobs") as jobs:
         _lock(jobs, fcntl.LOCK_SH)
-        if not (results.launch_folder / f"launch-{os.environ[LAUNCH]}").exists():
+        if (results.launch_folder / "owner").read_text() != os.environ[LAUNCH]:
             raise UserError(f"{results.name}: a later run has taken over, so this job did nothing.")
         yield

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.storage import files
+from episeal.storage.failures import raise_if_machine_failure
 
 ROW_GROUP_BYTES = 16 * 2**20
 
@@ -36,8 +37,7 @@ class RowFile:
         try:
             yield
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise
+            raise_if_machine_failure(error)
             cause = f"the parquet file is damaged ({str(error).strip().splitlines()[0]})"
             if "magic bytes" in str(error) or "file size is" in str(error):
                 cause = "the parquet file has no footer: it was cut short, or its writer was never closed"

@@ -4,12 +4,14 @@ import functools
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from episeal.model.record import FileState, Record
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.exports import EXPORTS
+from episeal.recipe.review_sheet import Decision
 from episeal.recipe.source import Source
+from episeal.storage import files
 from episeal.storage.results import Results
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -17,39 +19,50 @@ _results = functools.cache(Results)  # it keeps its paths, which planning asks f
 
 
 class Entry(BaseModel, frozen=True):
-    """A record that the recipe asks for. `source` is its source's position in the recipe, and `tailored`
-    that source with the record's own changes. With `is_absent`, the source is archived and gone."""
+    """A record that the recipe asks for. `source` is its source's position in the recipe, and `overridden`
+    that source with the record's own changes. `decisions` are the review sheet's, by episode number.
+    With `is_absent`, the source is archived and gone."""
 
     id: str
     path: str
     source: int
     key: str
-    tailored: Source | None = None
+    overridden: Source | None = Field(None, validation_alias=AliasChoices("overridden", "tailored"))  # in version 1
+    decisions: dict[int, Decision] = {}
     is_absent: bool = False
 
 
 class Batch(BaseModel, frozen=True):
-    """The records of one job. `seconds` is an estimate for one core, and `largest_bytes` the size of a source."""
+    """The records of one job. `seconds` is an estimate for one core, and `largest_bytes` the size of a source.
+
+    Without `converts`, the records are only checked again.
+    """
 
     records: list[str]
     seconds: float = 0
     largest_bytes: int = 0
     threads: int = 1
+    converts: bool = True
     encodes_on_gpu: bool = False
     decodes_on_gpu: bool = False
 
 
 class Plan(BaseModel):
-    """With `afresh`, nothing that an earlier run converted is used again."""
+    """`libraries` are those of the records, and `passed_over` what globs matched that holds no recording.
 
-    format_version: Literal[1] = 1
+    With `afresh`, nothing that an earlier run made is used again. With `mend`, older releases are mended too.
+    """
+
+    format_version: Literal[1, 2] = 2
     run: str
     dataset: Dataset
     date: str | None
     libraries: dict[str, str]
+    release_libraries: dict[str, str] = {}
     export_libraries: dict[str, str] = {}
     entries: list[Entry]
     excluded: list[str]
+    passed_over: dict[str, str] = {}
     batches: list[Batch] = []
     afresh: bool = False
     mend: bool = False
@@ -67,10 +80,10 @@ class Plan(BaseModel):
         return self.results.runs / self.run
 
     def libraries_of(self, export: str) -> dict[str, str]:
-        return {name: self.export_libraries[name] for name in EXPORTS[export].libraries}
+        return {name: self.export_libraries[name] for name in (*self.release_libraries, *EXPORTS[export])}
 
     def source_of(self, entry: Entry) -> Source:
-        return entry.tailored or self.dataset.sources[entry.source]
+        return entry.overridden or self.dataset.sources[entry.source]
 
     def only(self, entries: list[Entry], batch: Batch) -> "Plan":
         """All that one job needs to read, however many records the others have."""
@@ -93,18 +106,20 @@ class Plan(BaseModel):
             source["records"] = []
         for entry in self.entries:
             sources[entry.source]["records"].append(entry.id)
-            if entry.tailored:
-                sources[entry.source].setdefault("settings_by_record", {})[entry.id] = entry.tailored.settings
+            if entry.overridden:
+                sources[entry.source].setdefault("settings_by_record", {})[entry.id] = entry.overridden.settings
         resolved = {"sources": sources, "exclude": self.excluded, "date": self.date}
         return self.dataset.resolved() | resolved
 
 
 class State(BaseModel):
     """The newest release, and what it was made from. `records` gives each record's identity, and
-    `shipped` the number of source files of each that is in the release."""
+    `shipped` the number of source files of each that is in the release. `report` is the hash of report.html."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     release: str
+    key: str = ""
+    report: str = ""
     previous: str | None
     plan: Plan
     records: dict[str, str]
@@ -115,11 +130,11 @@ class State(BaseModel):
 class ExportState(BaseModel):
     """The newest export of one format."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     release: str
     made_from: str
+    key: str = ""
     run: str = "export"
-    libraries: dict[str, str]
     files: dict[str, FileState]
 
 
@@ -149,7 +164,14 @@ def load_state(results: Results) -> State | None:
 
 
 def load_record(path: Path) -> Record | None:
-    return _load(Record, path)
+    """None also for a record that was edited, as a release is proved against what its records say."""
+    record = _load(Record, path)
+    return record if record and (record.format_version == 1 or record.sha256 == record.content_hash()) else None
+
+
+def save_record(path: Path, record: Record, *, durable: bool = False) -> None:
+    record.sha256 = record.content_hash()
+    files.write_json(path, record, durable=durable)
 
 
 def _load(model: type[Model], path: Path) -> Model | None:

@@ -1,10 +1,14 @@
 """Where things lie, relative to the working directory."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 SUMS = "SHA256SUMS"
+ID_DIGITS = 12
+RELEASE_ID = re.compile(rf"[0-9a-f]{{{ID_DIGITS}}}")
+RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}(-chore|-export)?|export")
 MANIFEST = "provenance/manifest.json"
 VALIDATION = "provenance/validation.json"
 LAUNCHES = Path(".snakemake", "episeal")
@@ -67,11 +71,6 @@ class Results:
         return self.work / "size.json"
 
     @property
-    def failure(self) -> Path:
-        """Present while report.html is that of a failed build."""
-        return self.work / "failed"
-
-    @property
     def strays(self) -> Path:
         return self.root / "strays"
 
@@ -83,11 +82,6 @@ class Results:
     @property
     def plans(self) -> Path:
         return self.launch_folder / "runs"
-
-    @property
-    def older_damage(self) -> Path:
-        """Left by `audit` for the next build, which otherwise looks only at the newest release."""
-        return self.launch_folder / "older-damage"
 
     def record(self, record_id: str) -> Path:
         return self.records / f"{record_id}.json"
@@ -107,6 +101,9 @@ class Results:
     def export(self, format_name: str) -> Path:
         return self.root / "exports" / format_name
 
+    def export_pointer(self, format_name: str) -> Path:
+        return self.root / "exports" / f"{format_name}.json"
+
     def sealed_exports(self, format_name: str) -> Path:
         return self.root / "exports" / "releases" / format_name
 
@@ -114,8 +111,19 @@ class Results:
         return self.work / "exports" / f"{format_name}.json"
 
     def all_exports(self) -> list[Path]:
-        return [folder for home in sealed_folders(self.sealed_exports("")) for folder in sealed_folders(home)]
+        return [folder for home in real_folders(self.sealed_exports("")) for folder in sealed_folders(home)]
+
+
+def pointer_to(sealed: Path) -> dict[str, object]:
+    """The content of release.json, or of an export's JSON file."""
+    return {"format_version": 1, "id": sealed.name, "path": sealed.as_posix()}
+
+
+def real_folders(home: Path) -> list[Path]:
+    return sorted(path for path in home.glob("[!.]*") if path.is_dir() and not path.is_symlink())
 
 
 def sealed_folders(home: Path) -> list[Path]:
-    return sorted(path for path in home.glob("[!.]*") if path.is_dir())
+    """Those that have our kind of name, and one of our files. Any other is the user's, and so is a link."""
+    named = (path for path in real_folders(home) if RELEASE_ID.fullmatch(path.name))
+    return [path for path in named if (path / SUMS).is_file() or (path / MANIFEST).is_file()]

@@ -1,20 +1,86 @@
-"""The lines with which a run ends. A job's own output may go to a cluster's log, so the launcher prints these.
+"""The state of a run: what each of its jobs did, and what it has to say.
 
-Each is a file of its own, since appending from several machines is not safe.
+A job's own output may go to a cluster's log, so the launcher prints the messages at the end. Each job has a file of
+its own, since appending to one from several machines is not safe.
 """
 
-import contextlib
 import os
 import shlex
 import time
-import uuid
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
+from pydantic import BaseModel, Field
+
+from episeal.recipe.mistakes import Mistake
 from episeal.runtime.progress import log
+from episeal.storage import files
 from episeal.storage.plan import Plan
+from episeal.storage.results import Results
 
 AGAIN = "run the same command again; finished records are kept."
 COMMAND = "EPISEAL_COMMAND"  # the variable through which a job knows how its user starts a run
+
+
+class JobState(BaseModel):
+    """A job that was killed stays `started`. One that `refused` succeeds, and a later job raises its `error`."""
+
+    format_version: Literal[1] = 1
+    step: str
+    export: str = ""
+    started_ns: int = Field(default_factory=time.time_ns)
+    status: Literal["started", "done", "refused", "failed"] = "started"
+    messages: list[str] = []
+    error: str = ""
+    mistakes: list[Mistake] = []
+    log: str = ""
+
+
+@dataclass
+class Task:
+    """What a step is given. `part` names its plan within the run, and `export` is the format of an export's step."""
+
+    step: str
+    plan: Plan
+    part: str
+    threads: int = 1
+    export: str = ""
+    state: JobState = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._path = _folder(self.plan.results, self.plan.run) / f"{self.step}.{self.part}.json"
+        earlier_attempt = _read(self._path).messages if self._path.exists() else []
+        self.state = JobState(step=self.step, export=self.export, messages=earlier_attempt)
+
+    def say(self, *messages: str) -> None:
+        for message in messages:
+            log.debug(message)
+            self.state.messages.append(message)
+        self.save()
+
+    def save(self) -> None:
+        try:
+            files.write_text(self._path, self.state.model_dump_json())
+        except OSError:  # a full disk is one of the things that have to be said
+            log.error("\n".join([*self.state.messages, self.state.error]).strip())
+
+
+def _folder(results: Results, run: str) -> Path:
+    return results.plan(run).with_name("jobs")
+
+
+def _read(path: Path) -> JobState:
+    return JobState.model_validate_json(path.read_bytes())
+
+
+def job_states(results: Results, run: str, step: str = "*") -> list[JobState]:
+    paths = _folder(results, run).glob(f"{step}.*.json")
+    return sorted((_read(path) for path in paths if not path.name.startswith(".")), key=lambda job: job.started_ns)
+
+
+def forget_jobs(results: Results, run: str) -> None:
+    files.remove(_folder(results, run))
 
 
 def note_command(recipes: list[Path]) -> None:
@@ -26,39 +92,3 @@ def note_command(recipes: list[Path]) -> None:
 def command(*words: str) -> str:
     """A run of these targets, as the user can paste it."""
     return os.environ.get(COMMAND, "episeal run {}").replace("{}", shlex.join([*words, "--cores", "1"]), 1)
-
-
-def _folder(plan: Plan) -> Path:
-    return plan.results.plan(plan.run).with_name("said")
-
-
-def _leave(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-    except OSError:  # a full disk is one of the things that have to be said
-        log.error(text)
-
-
-def say(plan: Plan, text: str) -> None:
-    log.debug(text)
-    _leave(_folder(plan) / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}", text)
-
-
-def set_trouble(plan: Plan, job: str, text: str | None) -> None:
-    """What to say of one job unless it is set again, as by a retry that succeeds."""
-    path = _folder(plan) / f"trouble-{job}"
-    if text:
-        _leave(path, text)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def take_words(plan: Plan) -> list[str]:
-    """Each once, as jobs side by side often fail for one cause. Trouble comes last."""
-    words = []
-    for path in sorted(_folder(plan).glob("*")):
-        with contextlib.suppress(FileNotFoundError):
-            words.append(path.read_text(encoding="utf-8"))
-            path.unlink()
-    return list(dict.fromkeys(filter(None, words)))

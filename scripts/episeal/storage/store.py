@@ -36,6 +36,7 @@ class RecordFiles:
         sha256 = files.sha256_of(finished)
         if not self.reuse(name, sha256):
             path = self._results.stored(sha256)
+            files.make_read_only(finished)
             files.move(finished, path, {"": sha256})
             self.states[name] = files.state_of(path, sha256=sha256)
 
@@ -44,6 +45,7 @@ class RecordFiles:
         if not self.reuse(name, sha256):
             with files.replacing(path := self._results.stored(sha256)) as partial:
                 shutil.copyfile(original, partial)
+                files.make_read_only(partial)
             self.states[name] = files.state_of(path, sha256=sha256)
 
     def read_back(self, name: str) -> None:
@@ -55,5 +57,6 @@ class RecordFiles:
         """Takes the stored file with that hash if it is intact, so that releases go on sharing it."""
         path = self._results.stored(sha256)
         if intact := files.has_hash(path, sha256):
+            files.make_read_only(path)
             self.states[name] = files.state_of(path, sha256=sha256)
         return intact

@@ -49,6 +49,8 @@ def compare(sources: Iterable[NDArray[Any]], written: Iterable[NDArray[Any]], *,
     rivals = dict.fromkeys(("one frame late", "one frame early", "with red and blue swapped"), 0.0)
     before = None
     for frame, (source, copy) in enumerate(zip(sources, written, strict=True)):
+        if source.shape != copy.shape:
+            raise BadInputError(Code.VIDEO_DIFFERS, f"picture {frame} does not have its source's size")
         if exact:
             if not np.array_equal(source, copy):
                 raise BadInputError(Code.VIDEO_DIFFERS, f"picture {frame} is not equal to its source")

@@ -35,6 +35,8 @@ def decode(packets: Packets, frames: range, nvdec: Nvdec = None) -> Iterator[av.
                 done += 1
                 yield picture
     except av.FFmpegError as error:
+        if isinstance(error, MemoryError) and not nvdec:
+            raise
         cause = str(error.strerror)
     if done < len(expected):
         message = f"frame {frames.start + done} of the file does not decode ({cause})"
@@ -75,6 +77,9 @@ def pixels(picture: av.VideoFrame, *, depth: bool = False) -> NDArray[Any]:
 
 def pictures_at(packets: Packets, frames: Sequence[int], *, depth: bool = False) -> Iterator[NDArray[Any]]:
     """The pixels of some frames, in ascending order."""
+    if not depth and packets.stream.pix_fmt.startswith(("gray1", "grayf")):
+        message = f"its pictures are {packets.stream.pix_fmt}, and would lose their values as colour"
+        raise BadInputError(Code.FEATURE_CONFLICT, message, packets.name)
     span, wanted = range(frames[0], frames[-1] + 1), set(frames)
     for frame, picture in zip(span, decode(packets, span), strict=True):
         if frame in wanted:

@@ -12,21 +12,25 @@ from PIL import Image, UnidentifiedImageError
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.storage.failures import raise_if_machine_failure
 
 FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
+DEEP_MODES = ("I", "F")  # `convert("RGB")` would clip these at 255
 Image.MAX_IMAGE_PIXELS = limits.PICTURE_PIXELS.value
 warnings.simplefilter("error", Image.DecompressionBombWarning)
 
 
 def read_picture(content: bytes, *, rgb: bool = True) -> NDArray[Any]:
+    """With `rgb`, 8-bit pictures come as three channels, without alpha. Deeper ones always keep their values."""
     try:
         with Image.open(io.BytesIO(content), formats=FORMATS) as image:
-            return np.asarray(image.convert("RGB") if rgb else image)
+            return np.asarray(image.convert("RGB") if rgb and not image.mode.startswith(DEEP_MODES) else image)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise BadInputError(Code.FILE_LIMIT, f"a picture has over {limits.PICTURE_PIXELS.value:,} pixels") from error
     except UnidentifiedImageError as error:
         raise BadInputError(Code.VIDEO_DECODE, f"it is none of {', '.join(FORMATS)}") from error
     except (OSError, SyntaxError, ValueError) as error:
+        raise_if_machine_failure(error)
         raise BadInputError(Code.VIDEO_DECODE, str(error)) from error
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import mmap
 import operator
 import os
 from collections.abc import Iterator
@@ -21,24 +22,39 @@ from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.model.stream import Stream
 from episeal.storage import files
+from episeal.storage.failures import raise_if_machine_failure
 
 KEY_FRAME = 1  # an index entry's flag; any other marks a packet that an edit list hides
 READ_BYTES = 2**20
+LARGEST_ALLOCATION = 2**31  # FFmpeg's own limit
+
+
+def _open(path: Path) -> InputContainer:
+    # A named format and an absolute path keep FFmpeg from following playlists and protocols.
+    return av.open(str(path.absolute()), format="mp4", metadata_errors="replace")
+
+
+def _header_asks_too_much(path: Path) -> bool:
+    """FFmpeg also reports an absurd count in a header as too little memory. That repeats while memory is free."""
+    try:
+        _open(path).close()
+    except av.FFmpegError:
+        mmap.mmap(-1, LARGEST_ALLOCATION).close()  # raises where memory really is short
+        return True
+    return False
 
 
 @contextmanager
 def open_mp4(path: Path, name: str) -> Iterator[InputContainer]:
     files.require_content(path, name)
     try:
-        # A named format and an absolute path keep FFmpeg from following playlists and protocols.
-        with av.open(str(path.absolute()), format="mp4", metadata_errors="replace") as container:
+        with _open(path) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise BadInputError(Code.FILE_UNREADABLE, "the MP4 file has no video that can be decoded", name)
             yield container
     except av.FFmpegError as error:
-        # A damaged header gives any other error, even that of too little memory.
-        if files.is_machine_trouble(error):
-            raise
+        if not (isinstance(error, MemoryError) and _header_asks_too_much(path)):
+            raise_if_machine_failure(error)
         message = f"not a readable MP4 file; it may be truncated ({error.strerror})"
         raise BadInputError(Code.FILE_UNREADABLE, message, name) from error
 

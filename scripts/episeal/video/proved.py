@@ -39,8 +39,9 @@ def encode_proved(
     *,
     depth: bool,
     on_gpu: bool = False,
+    expected: Callable[[], Iterator[NDArray[Any]]] | None = None,
 ) -> Encoded:
-    """Compares each decoded picture with a second reading of its source, and tries again with care if that fails."""
+    """Compares each decoded picture with the `expected` one, by default a second reading, and retries with care."""
 
     def attempt(settings: Encoding, *, retried: bool) -> Encoded:
         encode(
@@ -50,7 +51,7 @@ def encode_proved(
         if written.frames != count:
             raise BadInputError(Code.VIDEO_LENGTH, f"it has {written.frames} pictures for {count} rows")
         psnr = compare(
-            with_progress(read(), count, "pictures of a clip compared"),
+            with_progress((expected or read)(), count, "pictures of a clip compared"),
             pictures_at(written, frames, depth=depth),
             exact=depth,
         )

@@ -14,7 +14,7 @@ from natsort import natsorted
 
 from episeal.formats.arrays.tree import Tree, brief, plain
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError
+from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.recipe.source import Flip, Source
 
 DEMO = re.compile(r"data/demo_(\d{1,9})")
@@ -70,9 +70,7 @@ def cut_at_ends(tree: Tree, ends: str, group: str) -> list[Span]:
 def _declared(tree: Tree, source: Source) -> Convention | None:
     if source.episode_ends:
         if source.episode_ends not in tree.names:
-            raise BadInputError(
-                Code.SOURCE_SETTING, f"`episode_ends`: there is no array `{source.episode_ends}`", tree.file
-            )
+            raise AbsentPartError(f"`episode_ends`: there is no array `{source.episode_ends}`")
         return Convention("declared", cut_at_ends(tree, source.episode_ends, ""), bookkeeping=(source.episode_ends,))
     if source.episode_groups:
         pattern = source.episode_groups.strip("/")
@@ -80,7 +78,7 @@ def _declared(tree: Tree, source: Source) -> Convention | None:
             name for name in tree.groups if name.count("/") == pattern.count("/") and fnmatch.fnmatchcase(name, pattern)
         ]
         if not groups:
-            raise BadInputError(Code.SOURCE_SETTING, f"`episode_groups`: no group matches `{pattern}`", tree.file)
+            raise AbsentPartError(f"`episode_groups`: no group matches `{pattern}`")
         return Convention(
             "declared", [Span(number, group, notes={"group": group}) for number, group in enumerate(natsorted(groups))]
         )

@@ -5,16 +5,17 @@ from pathlib import Path
 import h5py
 import hdf5plugin  # noqa: F401 (importing it registers Blosc, Zstandard, LZ4 and other filters)
 
-from episeal.formats.arrays.tree import Array, Tree, explained
+from episeal.formats.arrays.tree import Array, Tree
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.storage import files
+from episeal.storage.failures import reading
 
 
 def open_hdf5(path: Path, name: str) -> Tree:
     files.require_content(path, name)
     arrays, groups = [], []
-    with explained("the HDF5 file", name):
+    with reading("the HDF5 file", name):
         # A lock would fail on a read-only disk.
         file = h5py.File(path, "r", locking=False)
         names: list[bytes] = []

@@ -10,7 +10,6 @@ from episeal.formats.arrays.tree import Array
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.recipe.source import Mapping
 from episeal.video.images import read_picture
 
 SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
@@ -43,10 +42,8 @@ def holds_pictures(array: Array) -> bool:
     return channels == 3 and min(sides) >= SMALLEST_FLOAT_SIDE
 
 
-def read_pictures(
-    array: Array, rows: range, mapping: Mapping, size: list[int] | None = None
-) -> Iterator[NDArray[np.uint8]]:
-    """RGB pictures, as the mapping asks for them. All must have `size`, if it is given."""
+def read_pictures(array: Array, rows: range, size: list[int] | None = None) -> Iterator[NDArray[Any]]:
+    """Pictures with their channels last, and with the values that are stored. All must have `size`, if it is given."""
     compressed = len(array.shape) != 4
     if (
         not compressed
@@ -55,48 +52,14 @@ def read_pictures(
         raise BadInputError(Code.FILE_LIMIT, f"the pictures of `{array.name}` are too large")
     stored = (row for block in array.blocks(rows) for row in block)
     for number, row in enumerate(stored):
-        try:
-            picture = _decoded(_content(row)) if compressed else _pixels(row, mapping)
-        except BadInputError as bad:
-            raise BadInputError(
-                bad.code, f"picture {number} of `{array.name}`: {bad.message}", remedy=bad.remedy
-            ) from bad
-        if size and list(picture.shape) != size:
-            raise BadInputError(
-                Code.VIDEO_SIZE, f"picture {number} of `{array.name}` is {list(picture.shape)}, not {size}"
-            )
-        yield oriented(picture, mapping)
-
-
-def oriented(picture: NDArray[np.uint8], mapping: Mapping) -> NDArray[np.uint8]:
-    axes = {"vertical": (0,), "horizontal": (1,), "both": (0, 1)}.get(mapping.flip or "", ())
-    return np.ascontiguousarray(np.flip(picture, axes + ((2,) if mapping.channel_order == "bgr" else ())))
-
-
-def _decoded(content: bytes) -> NDArray[np.uint8]:
-    picture = read_picture(content, rgb=False)
-    if picture.dtype != np.uint8:
-        remedy = "Depth cannot be encoded as colour. Leave it out with `drop_features`."
-        raise BadInputError(Code.FEATURE_CONFLICT, f"it holds {picture.dtype} values", remedy=remedy)
-    return picture if picture.shape[2:] == (3,) else read_picture(content)
-
-
-def _pixels(row: NDArray[Any], mapping: Mapping) -> NDArray[np.uint8]:
-    picture = np.moveaxis(row, 0, -1) if _is_channel_first(row.shape) else row
-    picture = picture[..., slice(*mapping.parts[0].slice or (None,))]
-    if picture.shape[2] != 3:
-        remedy = "Choose the colours in the source's `features`, as in {from: [{array: ..., slice: [0, 3]}]}."
-        raise BadInputError(Code.SOURCE_SETTING, f"it has {picture.shape[2]} channels", remedy=remedy)
-    if picture.dtype == np.uint8:
-        return picture
-    levels = np.rint(picture * (mapping.scale or 1))
-    if not (levels.min() >= 0 and levels.max() <= 255) or (
-        mapping.scale is None and not np.array_equal(levels, picture)
-    ):
-        remedy = "Give its `scale` in the source's `features`: 255 for values from 0 to 1, or 1 to round them."
-        raise BadInputError(
-            Code.SOURCE_SETTING,
-            f"its values, {picture.min():.3g} to {picture.max():.3g}, are not levels from 0 to 255",
-            remedy=remedy,
-        )
-    return np.asarray(levels, np.uint8)
+        if compressed:
+            try:
+                picture = read_picture(_content(row))
+            except BadInputError as bad:
+                raise BadInputError(bad.code, f"picture {number} of `{array.name}`: {bad.message}") from bad
+        else:
+            picture = np.moveaxis(row, 0, -1) if _is_channel_first(row.shape) else row
+        if size and list(picture.shape[:2]) != size:
+            message = f"picture {number} of `{array.name}` is {list(picture.shape[:2])}, not {size}"
+            raise BadInputError(Code.VIDEO_SIZE, message)
+        yield picture

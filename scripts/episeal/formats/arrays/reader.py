@@ -1,24 +1,25 @@
-"""Opens an HDF5 file or Zarr store as episodes, with every per-step array in some feature."""
+"""Opens an HDF5 file or Zarr store as episodes, with a feature for each array that is wanted."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.formats import BUFFER_WITH_VIDEOS
 from episeal.formats.arrays import pictures
 from episeal.formats.arrays.conventions import Span, convention_of
-from episeal.formats.arrays.mapping import join, plan_features
+from episeal.formats.arrays.naming import as_rows, plan_features
 from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
 from episeal.formats.arrays.tree import Array, brief, plain
 from episeal.formats.footage import camera_feature
 from episeal.model import limits
-from episeal.model.codes import Code
-from episeal.model.columns import from_numpy, repeated_text
+from episeal.model.codes import Code, drop_or_skip
+from episeal.model.columns import feature_of, from_numpy, repeated_text
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Window
 from episeal.model.findings import BadInputError, MissingSettingError, some
 from episeal.model.layout import TASK_COLUMN, Feature, Layout
@@ -42,9 +43,9 @@ class _Reader:
         self.convention = convention = convention_of(self.tree, source)
         self.sidecars = SidecarVideos(reading) if inner.is_dir() else None
         self.used: set[str] = set()
-        self.cast_errors: dict[str, float] = {}
         self.mappings: dict[str, Mapping] = {}
         self.features: dict[str, Feature] = {}
+        self.needed_by: dict[str, str] = {}  # for each array that is read, a feature that needs it
         self.arrays: dict[str, Array] = {}
         if convention.spans:
             self._plan_from_the_majority()
@@ -54,7 +55,7 @@ class _Reader:
         source, convention = self.reading.source, self.convention
         if not convention.spans:
             return 1, ""
-        fps, task = source.fps or convention.fps, source.task or convention.task
+        fps, task = source.fps or convention.fps, convention.task or source.task
         if not fps or not task:
             lacking = ({} if fps else {"fps": "50"}) | ({} if task else {"task": "fold the towel"})
             raise MissingSettingError(f"the file does not give its {' or '.join(lacking)}", lacking)
@@ -102,29 +103,38 @@ class _Reader:
         self.arrays = arrays = {
             name: array for name, array in self._below(sample).items() if self._is_per_step(name, array)
         }
-        self.features = {}
         cameras = {name for name, array in arrays.items() if pictures.holds_pictures(array)}
         self.mappings = plan_features(list(arrays), cameras, self.convention, self.reading.source)
-        kept = {name: mapping for name, mapping in self.mappings.items() if name not in self.reading.dropped}
-        for name, mapping in kept.items():
-            first = arrays[mapping.parts[0].array]
-            if not first.shape[0]:
-                raise BadInputError(
-                    Code.ROWS_LENGTH, f"`{first.name}` has no rows", self.tree.file, _drop_or_skip(name)
-                )
-            if mapping.parts[0].array in cameras:
-                self.features[name] = camera_feature(*next(pictures.read_pictures(first, range(1), mapping)).shape[:2])
-                if self.convention.name == "aloha" and not mapping.channel_order and pictures.is_compressed(first):
-                    self.findings.add(
-                        Code.SOURCE_COLOURS, "its JPEG pictures were taken to be RGB", file=self.tree.file
-                    )
-            else:
-                self.features[name] = _feature(
-                    name, join(name, mapping, [arrays[part.array].read(range(1)) for part in mapping.parts])[0], mapping
-                )
-        for camera in self.sidecars.cameras if self.sidecars else ():
-            if self.sidecars and camera not in self.reading.dropped:
-                self.features[camera] = self.sidecars.feature(camera)
+        self.features, self.needed_by = (
+            {},
+            {
+                part.array: name
+                for name, mapping in self.mappings.items()
+                for part in mapping.parts
+                if name not in self.reading.dropped
+            },
+        )
+        for path, name in self.needed_by.items():
+            array = arrays[path]
+            if not array.shape[0]:
+                raise BadInputError(Code.ROWS_LENGTH, f"`{array.name}` has no rows", self.tree.file, drop_or_skip(name))
+            if path not in cameras:
+                self.features[f"/{path}"] = feature_of(as_rows(name, path, array.read(range(1))))
+                continue
+            self.features[f"/{path}"] = camera_feature(
+                *np.atleast_3d(next(pictures.read_pictures(array, range(1)))).shape
+            )
+            is_stated = self.mappings[name].channel_order or self.reading.source.channel_order
+            if self.convention.name == "aloha" and not is_stated and pictures.is_compressed(array):
+                self.findings.add(Code.SOURCE_COLOURS, "its JPEG pictures were taken to be RGB", file=self.tree.file)
+        for camera in self._sidecar_cameras():
+            assert self.sidecars
+            self.features[f"/videos/{camera}"] = self.sidecars.feature(camera)
+
+    def _sidecar_cameras(self) -> list[str]:
+        return [
+            camera for camera in (self.sidecars.cameras if self.sidecars else ()) if camera not in self.reading.dropped
+        ]
 
     def _rows_of(self, span: Span, arrays: dict[str, Array]) -> range:
         """Checks that the episode has the usual arrays, all of one length."""
@@ -136,12 +146,10 @@ class _Reader:
                 f"it has `{unknown[0]}`, which most episodes lack",
                 remedy=Code.EPISODES_ROWS.remedy,
             )
-        used = {
-            part.array: name for name in self.features if name in self.mappings for part in self.mappings[name].parts
-        }
+        used = self.needed_by
         for array, name in used.items():
             if array not in arrays or not arrays[array].shape:
-                raise BadInputError(Code.FEATURE_MISSING, f"it has no `{array}`", remedy=_drop_or_skip(name))
+                raise BadInputError(Code.FEATURE_MISSING, f"it has no `{array}`", remedy=drop_or_skip(name))
         reference = self.mappings["action"].parts[0].array
         if span.rows is not None:
             reference, length = "the episode ends", self.convention.spans[-1].rows.stop  # type: ignore[union-attr]
@@ -152,7 +160,7 @@ class _Reader:
                 raise BadInputError(
                     Code.ROWS_LENGTH,
                     f"`{array}` has {arrays[array].shape[0]} rows, and {reference} {length}",
-                    remedy=_drop_or_skip(name),
+                    remedy=drop_or_skip(name),
                 )
         rows = range(length) if span.rows is None else span.rows
         if not rows:
@@ -160,13 +168,13 @@ class _Reader:
         sizes = {
             name: arrays[array].row_bytes * len(rows)
             for array, name in used.items()
-            if not self.features[name].is_camera
+            if not self.features[f"/{array}"].is_camera
         }
         if sum(sizes.values()) > limits.EPISODE_BYTES.value:
             raise BadInputError(
                 Code.FILE_LIMIT,
                 f"its arrays take {sum(sizes.values()):,} bytes",
-                remedy=_drop_or_skip(max(sizes, key=sizes.__getitem__)),
+                remedy=drop_or_skip(max(sizes, key=sizes.__getitem__)),
             )
         return rows
 
@@ -175,30 +183,21 @@ class _Reader:
         rows = self._rows_of(span, arrays)
         columns = {}
         videos: dict[str, Window | PictureStream] = {}
-        for name, feature in self.features.items():
-            if (mapping := self.mappings.get(name)) is None:
-                assert self.sidecars
-                videos[name] = self.sidecars.video(name, feature, span.number, len(rows), self.fps)
-            elif feature.is_camera:
-                read = partial(self._pictures, span, rows, mapping, feature)
-                videos[name] = PictureStream(
-                    read, [span.group, rows.start, rows.stop, mapping.model_dump(exclude={"names"})]
-                )
+        for path, name in self.needed_by.items():
+            if (feature := self.features[f"/{path}"]).is_camera:
+                read = partial(self._pictures, span, path, rows, feature.shape[:2])
+                videos[f"/{path}"] = PictureStream(read, [span.group, path, rows.start, rows.stop])
             else:
-                values, error = join(name, mapping, [arrays[part.array].read(rows) for part in mapping.parts])
-                if (found := _feature(name, values, mapping)) != feature:
-                    message = (
-                        f"`{name}` is {found.dtype} {found.shape} here, and elsewhere {feature.dtype} {feature.shape}"
-                    )
-                    raise BadInputError(Code.FEATURE_CONFLICT, message, remedy=_drop_or_skip(name))
-                if mapping.dtype:
-                    self.cast_errors[name] = max(error, self.cast_errors.get(name, 0))
-                columns[name] = from_numpy(values)
+                columns[f"/{path}"] = from_numpy(as_rows(name, path, arrays[path].read(rows)))
+        for camera in self._sidecar_cameras():
+            assert self.sidecars
+            feature = self.features[f"/videos/{camera}"]
+            videos[f"/videos/{camera}"] = self.sidecars.video(camera, feature, span.number, len(rows), self.fps)
         table = pa.table(columns | {TASK_COLUMN: repeated_text(self.task, len(rows))})
         return Episode(span.number, table, videos, file=self.tree.file, notes=self._notes(span, arrays))
 
-    def _pictures(self, span: Span, rows: range, mapping: Mapping, feature: Feature) -> Iterator[NDArray[Any]]:
-        return pictures.read_pictures(self.tree.array(span.group, mapping.parts[0].array), rows, mapping, feature.shape)
+    def _pictures(self, span: Span, path: str, rows: range, size: list[int]) -> Iterator[NDArray[Any]]:
+        return pictures.read_pictures(self.tree.array(span.group, path), rows, size)
 
     def _notes(self, span: Span, arrays: dict[str, Array]) -> dict[str, Any]:
         """What the source says once about an episode goes into the manifest."""
@@ -215,9 +214,6 @@ class _Reader:
         for span in self.convention.spans:
             with self.findings.catching(episode=span.number, file=self.tree.file):
                 yield self._episode(span)
-        for name, error in self.cast_errors.items():
-            message = f"`{name}` became {self.features[name].dtype}, with an error of at most {error:.3g}"
-            self.findings.add(Code.FEATURE_NARROWED, message, file=self.tree.file)
         self.used |= self.sidecars.used if self.sidecars else set()
 
     def _length(self, span: Span) -> int | None:
@@ -247,7 +243,8 @@ class _Reader:
             | {camera: {"from": "videos"} for camera in (self.sidecars.cameras if self.sidecars else ())},
             "arrays_not_carried": outside,
             "attributes": brief(tree.attributes("")) | convention.attributes,
-            "cast_max_abs_error": self.cast_errors,
+            "cast_max_abs_error": {},
+            "upright_flip": convention.flip,
         }
         layout = Layout(fps=self.fps, robot_type=reading.source.robot_type, features=self.features)
         return Recording(
@@ -257,17 +254,7 @@ class _Reader:
             self.episodes,
             origin,
             self.used,
+            mappings={name: mapping for name, mapping in self.mappings.items() if name not in reading.dropped}
+            | {camera: Mapping.of(f"videos/{camera}") for camera in self._sidecar_cameras()},
+            flip=convention.flip,
         )
-
-
-def _feature(name: str, values: NDArray[Any], mapping: Mapping) -> Feature:
-    if mapping.names and len(mapping.names) != values.shape[-1]:
-        raise BadInputError(
-            Code.SOURCE_SETTING, f"`{name}` has {values.shape[-1]} channels, and {len(mapping.names)} `names`"
-        )
-    dtype = "string" if values.dtype.kind == "U" else values.dtype.name
-    return Feature(dtype=dtype, shape=list(values.shape[1:]), names=mapping.names)
-
-
-def _drop_or_skip(feature: str) -> str:
-    return f"Leave the feature out with `drop_features: [{feature}]`, or the episode with `on_error: skip`."

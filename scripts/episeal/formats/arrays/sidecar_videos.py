@@ -6,13 +6,11 @@ from pathlib import Path
 
 from natsort import natsorted
 
-from episeal.formats.arrays.pictures import oriented
 from episeal.formats.footage import camera_feature, footage, scan_footage
 from episeal.model.codes import Code
 from episeal.model.episode import PictureStream, Reading, Window
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature
-from episeal.recipe.source import Mapping
 from episeal.storage import files
 from episeal.video.packets import probe
 
@@ -43,7 +41,7 @@ class SidecarVideos:
         return camera_feature(stream.height, stream.width)
 
     def video(self, camera: str, feature: Feature, episode: int, rows: int, fps: float) -> Window | PictureStream:
-        name, source = f"videos/{episode}/{self._stems[camera]}.mp4", self._reading.source
+        name = f"videos/{episode}/{self._stems[camera]}.mp4"
         if name not in self._files:
             raise BadInputError(Code.FILE_MISSING, "the episode's video is absent", name)
         self.used.add(name)
@@ -61,16 +59,4 @@ class SidecarVideos:
             raise BadInputError(
                 Code.VIDEO_LENGTH, f"it has {packets.frames} frames, and {rows} rows need {rows * stride}", name
             )
-        mapping = Mapping.model_validate({"from": name, "flip": source.flip, "channel_order": source.channel_order})
-        as_stored = source.flip in (None, "none") and source.channel_order != "bgr"
-        video = footage(
-            packets, list(range(0, rows * stride, stride)), fps, may_pass=as_stored and self._reading.may_pass_video
-        )
-        if isinstance(video, Window):
-            return video
-        read = video.read
-        return PictureStream(
-            lambda: (oriented(picture, mapping) for picture in read()),
-            [video.selection, source.flip, source.channel_order],
-            name,
-        )
+        return footage(packets, list(range(0, rows * stride, stride)), fps, may_pass=self._reading.may_pass_video)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,24 +12,11 @@ from numpy.typing import NDArray
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.storage import files
+from episeal.storage.failures import reading
 
 BLOCK_BYTES = 4 * 2**20
 LARGEST_SHARED_BLOCK = 64 * 2**20
 LONGEST_ATTRIBUTE = 2000
-
-
-@contextmanager
-def explained(what: str, file: str | None) -> Iterator[None]:
-    """Both libraries and their many codecs raise all manner of errors on damaged data."""
-    try:
-        yield
-    except (BadInputError, MemoryError, PermissionError):
-        raise
-    except Exception as error:
-        if files.is_machine_trouble(error):
-            raise
-        raise BadInputError(Code.FILE_UNREADABLE, f"{what} cannot be read: {error}"[:400], file) from error
 
 
 class Array:
@@ -52,7 +38,7 @@ class Array:
             raise BadInputError(
                 Code.FILE_LIMIT, f"`{self.name}` has over {limits.CHUNK_BYTES.value:,} bytes", self._file
             )
-        with explained(f"`{self.name}`", self._file):
+        with reading(f"`{self.name}`", self._file):
             values = np.asarray(self._handle[()] if rows is None else self._handle[rows.start : rows.stop])
         return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
 
@@ -67,7 +53,7 @@ class Array:
 
     def exactly(self) -> NDArray[Any]:
         """The whole array, in its stored byte order."""
-        with explained(f"`{self.name}`", self._file):
+        with reading(f"`{self.name}`", self._file):
             return np.asarray(self._handle[()])
 
     def slabs(self) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
@@ -75,7 +61,7 @@ class Array:
         axis = min(range(len(self.shape)), key=lambda axis: self._chunks[axis] / self.shape[axis])
         for start in range(0, self.shape[axis], self._chunks[axis]):
             where = (*[slice(None)] * axis, slice(start, start + self._chunks[axis]))
-            with explained(f"`{self.name}`", self._file):
+            with reading(f"`{self.name}`", self._file):
                 values = self._handle[where]
             yield where, values.astype(values.dtype.newbyteorder("="), copy=False)
 
@@ -104,13 +90,13 @@ class Tree:
 
     def array(self, group: str, name: str = "") -> Array:
         path = f"{group}/{name}".strip("/")
-        with explained(f"`{path}`", self.file):
+        with reading(f"`{path}`", self.file):
             return self.open_array(path)
 
     def attributes(self, group: str) -> dict[str, Any]:
         if group and group not in self._by_group and group not in self.groups:
             return {}
-        with explained(f"the attributes of `{group or '/'}`", self.file):
+        with reading(f"the attributes of `{group or '/'}`", self.file):
             return {plain(key): plain(value) for key, value in self.raw_attributes(group).items()}
 
 
@@ -133,5 +119,6 @@ def plain(value: Any) -> Any:
 def brief(values: dict[str, Any]) -> dict[str, Any]:
     """For a manifest, which names a long value, such as a model's XML, and does not hold it."""
     return {
-        key: value if len(str(value)) <= LONGEST_ATTRIBUTE else "(too long to keep)" for key, value in values.items()
+        key: value if not limits.is_too_deep(value) and len(str(value)) <= LONGEST_ATTRIBUTE else "(too long to keep)"
+        for key, value in values.items()
     }

@@ -10,10 +10,11 @@ import zarr
 from zarr.abc.store import Store
 from zarr.storage import LocalStore, ZipStore
 
-from episeal.formats.arrays.tree import Array, Tree, explained
+from episeal.formats.arrays.tree import Array, Tree
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.storage import files
+from episeal.storage.failures import reading
 
 METADATA = {".zgroup", ".zarray", ".zattrs", ".zmetadata", "zarr.json"}
 
@@ -32,7 +33,7 @@ def _keys(path: Path) -> tuple[Store, list[str]]:
 
 def open_zarr(path: Path, findings: Findings) -> Tree:
     file = path.name if path.is_file() else None
-    with explained("the Zarr store", file):
+    with reading("the Zarr store", file):
         store, keys = _keys(path)
         nodes = sorted({posixpath.dirname(key) for key in keys if posixpath.basename(key) in METADATA})
         if not nodes:
@@ -45,7 +46,7 @@ def open_zarr(path: Path, findings: Findings) -> Tree:
     for node in nodes:
         if node != top:
             name = node.removeprefix(f"{top}/")
-            with explained(f"`{name}`", file):
+            with reading(f"`{name}`", file):
                 members[name] = root[name]
     arrays = {name: member for name, member in members.items() if isinstance(member, zarr.Array)}
     _report_gaps(arrays, [key.removeprefix(f"{top}/") for key in keys], file, findings)

@@ -9,7 +9,7 @@ from episeal.formats.lerobot import paths
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Feature
-from episeal.recipe.dataset import first_causes
+from episeal.recipe.mistakes import first_causes
 from episeal.storage import files
 
 

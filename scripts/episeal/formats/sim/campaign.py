@@ -4,8 +4,9 @@ from pathlib import Path
 
 from natsort import natsorted
 
-from episeal.model.findings import BadInputError, UserError
+from episeal.model.findings import BadInputError
 from episeal.model.names import suggestion
+from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.source import Source
 from episeal.storage import files
 
@@ -16,6 +17,10 @@ def is_episode(path: Path) -> bool:
 
 def is_campaign(path: Path) -> bool:
     return (path / "data").is_dir() and next(path.glob("data/*/ep_*/"), None) is not None
+
+
+def _mistake(key: str, message: str) -> RecipeError:
+    return RecipeError([Mistake((key,), message)])
 
 
 def _short(listed: object) -> str:
@@ -29,10 +34,10 @@ def _listed(root: Path, episode_list: list[str] | str) -> list[str]:
     try:
         content = files.read_json(root, episode_list)
     except BadInputError as bad:
-        raise UserError(f"`episode_list` {root / episode_list}: {bad.message}.") from bad
+        raise _mistake("episode_list", f"`episode_list` {root / episode_list}: {bad.message}.") from bad
     listed = content.get("episodes") if isinstance(content, dict) else content
     if not isinstance(listed, list):
-        raise UserError(f"`episode_list` {root / episode_list} has no list of `episodes`.")
+        raise _mistake("episode_list", f"`episode_list` {root / episode_list} has no list of `episodes`.")
     return _listed(root, listed)
 
 
@@ -44,12 +49,15 @@ def episodes_of(root: Path, source: Source) -> list[tuple[str, bool]]:
         batches.setdefault(name.partition("/")[0], []).append(name)
     for batch in source.batches or ():
         if batch not in batches:
-            raise UserError(f"{root} has no batch `{batch}`: {suggestion(batch, batches)}")
-    chosen = [name for batch in source.batches or batches for name in batches[batch]]
+            raise _mistake("batches", f"{root} has no batch `{batch}`: {suggestion(batch, batches)}")
+    chosen = [name for batch in dict.fromkeys(source.batches or batches) for name in batches[batch]]
     if source.episode_list is not None:
         listed, in_batches = _listed(root, source.episode_list), set(chosen)
         if absent := set(listed) - set(present):
-            raise UserError(f"{root} lacks {min(absent)}, which `episode_list` names. Restore it, or correct the list.")
+            raise _mistake(
+                "episode_list",
+                f"{root} lacks {min(absent)}, which `episode_list` names. Restore it, or correct the list.",
+            )
         chosen = [name for name in listed if name in in_batches]
     selected = dict.fromkeys(chosen, True)
     return [*selected.items(), *((name, False) for name in present if name not in selected)]

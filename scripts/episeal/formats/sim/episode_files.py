@@ -1,8 +1,8 @@
 """The three kinds of file in a simulator episode: its outcome, its trajectory and its render records."""
 
+import math
 import re
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,13 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
-from episeal.formats.sim.control import COMMANDS, POSITIONS, TARGETS
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.recipe.dataset import first_causes
+from episeal.recipe.mistakes import first_causes
 from episeal.storage import files
+from episeal.storage.failures import reading
 
+POSITIONS, TARGETS, COMMANDS = "robot/joint_pos", "robot/joint_target", "action"
+SIMULATOR = "simulator"
+BAKE = "bake"  # the one document that is joined from all records, and not the same in each
 META, TRAJECTORY = "meta.json", "traj.npz"
 RENDER = re.compile(r"imgs/render_(?P<camera>[^/]+?)(?:_draw(?P<draw>[1-9]\d{0,5}))?\.json")
 
@@ -71,27 +74,32 @@ def views_by_look(names: list[str]) -> dict[int, dict[str, str]]:
     return {number: dict(sorted(looks[number].items())) for number in sorted(looks)}
 
 
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    """NumPy allocates whatever a header asks for, so a damaged one would pass for too little memory."""
+    npy = np.lib.format
+    with archive.open(member) as file:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize > member.file_size:
+            raise ValueError(f"{member.filename} does not hold numbers of shape {shape}")
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False).astype(dtype.newbyteorder("="), copy=False)
+
+
 def read_trajectory(root: Path, *, with_scene: bool) -> tuple[dict[str, NDArray[Any]], list[str]]:
-    """The arrays that a conversion uses, as float32, and the names of all."""
+    """The arrays that a conversion uses, and the names of all."""
     files.require_content(root / TRAJECTORY, TRAJECTORY)
-    try:
-        with zipfile.ZipFile(root / TRAJECTORY) as archive:
-            members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-            used = [
-                name
-                for name in members
-                if name in (POSITIONS, TARGETS, COMMANDS) or (with_scene and name.startswith("scene/"))
-            ]
-            if sum(members[name].file_size for name in used) > limits.EPISODE_BYTES.value:
-                raise BadInputError(
-                    Code.FILE_LIMIT, f"its arrays take over {limits.EPISODE_BYTES.value:,} bytes", TRAJECTORY
-                )
-            arrays = {
-                name: np.lib.format.read_array(archive.open(members[name]), allow_pickle=False).astype(np.float32)
-                for name in used
-            }
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError) as error:
-        raise BadInputError(Code.FILE_UNREADABLE, f"not a readable archive of numbers ({error})", TRAJECTORY) from error
+    with reading("the archive of numbers", TRAJECTORY), zipfile.ZipFile(root / TRAJECTORY) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        used = [
+            name
+            for name in members
+            if name in (POSITIONS, TARGETS, COMMANDS) or (with_scene and name.startswith("scene/"))
+        ]
+        if sum(members[name].file_size for name in used) > limits.EPISODE_BYTES.value:
+            message = f"its arrays take over {limits.EPISODE_BYTES.value:,} bytes"
+            raise BadInputError(Code.FILE_LIMIT, message, TRAJECTORY)
+        arrays = {name: _read_array(archive, members[name]) for name in used}
     if POSITIONS not in arrays:
         raise BadInputError(
             Code.FEATURE_MISSING,

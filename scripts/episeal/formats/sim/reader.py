@@ -1,15 +1,18 @@
-"""Opens one simulator episode. It gives one episode for each look, numbered by the look."""
+"""Opens one simulator episode. It gives one episode for each look, numbered by the look, with a row for each frame."""
 
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from episeal.formats.footage import camera_feature, footage, scan_footage
-from episeal.formats.sim import control
 from episeal.formats.sim.episode_files import (
+    BAKE,
+    COMMANDS,
     META,
+    POSITIONS,
+    SIMULATOR,
+    TARGETS,
     TRAJECTORY,
     Meta,
     Render,
@@ -21,11 +24,12 @@ from episeal.formats.sim.episode_files import (
     views_by_look,
 )
 from episeal.model.codes import Code
-from episeal.model.columns import from_numpy, repeated_text
+from episeal.model.columns import feature_of, from_numpy, repeated_text
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Window
-from episeal.model.findings import BadInputError, MissingSettingError
+from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import TASK_COLUMN, Feature, Layout, is_safe_feature_name
 from episeal.model.names import suggestion
+from episeal.recipe.source import Mapping
 from episeal.storage import files
 
 CAMERA_KEY = "observation.images.{}"
@@ -49,7 +53,7 @@ def open_recording(reading: Reading) -> Recording:
 def _filtered(reading: Reading, reason: str) -> Recording:
     layout = Layout(fps=1, features={})
     return Recording(
-        reading.path, layout, {0: None}, lambda: iter(()), {"format": "simulator"}, set(), filtered={0: reason}
+        reading.path, layout, {0: None}, lambda: iter(()), {"format": SIMULATOR}, set(), filtered={0: reason}
     )
 
 
@@ -67,45 +71,25 @@ class _Reader:
             (name for camera, name in first_look.items() if camera in self.cameras), next(iter(first_look.values()))
         )
         self.render = render = self._render(self.first_view)
-        self.task = source.task or render.task
+        self.task = render.task or source.task or ""
         if not self.task:
-            raise MissingSettingError("the render has no scene_description", {"task": "put the peg in the box"})
-        self.rate = self._rate()
-
+            raise AbsentPartError("the render has no scene_description", {"task": "put the peg in the box"})
         arrays, self.array_names = read_trajectory(reading.path, with_scene=bool(source.idle_filter))
         check_trajectory(arrays, render)
-        robot = control.Robot.of(render.joint_names, source.fingers)
-        ticks = control.Ticks(np.array(render.frame_indices), render.fps // self.rate)
-        self.space = source.control_space or "joint_target"
-        self.signals = {
-            "observation.state": control.state(arrays, robot, ticks),
-            "action": control.action(self.space, arrays, robot, ticks, self.rate),
-        }
-        if control.COMMANDS in arrays and self.space != "raw_cmd":
-            self.signals["raw_command"] = control.commands(arrays, ticks)
-        self.keep = control.kept_ticks(arrays, robot, ticks) if source.idle_filter else np.ones(len(ticks.rows), bool)
-        self.frames: list[int] = ticks.frames[self.keep].tolist()
+        rows = {name: values[render.frame_indices] for name, values in arrays.items() if values.ndim and values.size}
+        self.arrays = {name: values[:, None] if values.ndim == 1 else values for name, values in rows.items()}
         self.notes: dict[str, Any] = {"success": succeeded}
-        if source.idle_filter:
-            self.notes["dropped_ticks"] = np.flatnonzero(~self.keep).tolist()
 
     def _chosen_looks(self) -> list[int]:
         known = {look_name(number): number for number in self.looks}
         for name in self.reading.source.looks or ():
             if name not in known:
-                raise BadInputError(Code.SOURCE_SETTING, f"it has no look `{name}`: {suggestion(name, known)}")
+                raise AbsentPartError(f"it has no look `{name}`: {suggestion(name, known)}")
         return [number for name, number in known.items() if name in (self.reading.source.looks or known)]
 
     def _render(self, name: str) -> Render:
         self.used.add(name)
         return validated(Render, files.read_json(self.reading.path, name), name)
-
-    def _rate(self) -> int:
-        fps, rate = self.render.fps, self.reading.source.rate or self.render.fps
-        if rate != int(rate) or fps % rate:
-            choices = ", ".join(str(divisor) for divisor in range(1, min(fps, 1000) + 1) if fps % divisor == 0)
-            raise BadInputError(Code.SOURCE_SETTING, f"`rate` is {rate:g}; of {fps} fps, the whole rates are {choices}")
-        return int(rate)
 
     def _video(self, look: int, camera: str, feature: Feature) -> Window | PictureStream:
         record = self.looks[look].get(camera)
@@ -128,65 +112,43 @@ class _Reader:
                 f"it has {packets.frames} frames, and {record} lists {len(render.frame_indices)}",
                 name,
             )
-        return footage(packets, self.frames, self.rate, may_pass=self.reading.may_pass_video)
+        return footage(packets, list(range(packets.frames)), render.fps, may_pass=self.reading.may_pass_video)
 
-    def _episodes(self, layout: Layout) -> Iterator[Episode]:
-        columns = {name: from_numpy(self.signals[name].values[self.keep]) for name in layout.values}
-        rows = pa.table(columns | {TASK_COLUMN: repeated_text(self.task, len(self.frames))})
+    def _episodes(self, camera_form: Feature) -> Iterator[Episode]:
+        columns = {f"/{name}": from_numpy(values) for name, values in self.arrays.items()}
+        rows = pa.table(columns | {TASK_COLUMN: repeated_text(self.task, len(self.render.frame_indices))})
         for look in self.chosen:
             with self.reading.findings.catching(episode=look):
-                videos = {
-                    CAMERA_KEY.format(camera): self._video(look, camera, layout.features[CAMERA_KEY.format(camera)])
-                    for camera in self.cameras
-                }
+                videos = {f"/imgs/{camera}": self._video(look, camera, camera_form) for camera in self.cameras}
                 yield Episode(look, rows, videos, file=TRAJECTORY, notes=self.notes, look=look_name(look))
 
     def recording(self) -> Recording:
-        reading, (width, height) = self.reading, self.render.size
-        features = {CAMERA_KEY.format(camera): camera_feature(height, width) for camera in self.all_cameras}
-        for name in features:
+        reading, render = self.reading, self.render
+        names, camera_form = list(map(CAMERA_KEY.format, self.all_cameras)), camera_feature(*render.size[::-1])
+        for name in names:
             if not is_safe_feature_name(name):
                 raise BadInputError(Code.FEATURE_CONFLICT, f"{name!r} cannot be the name of a feature", "imgs")
-        features |= {
-            name: Feature(dtype="float32", shape=[len(signal.names)], names=signal.names)
-            for name, signal in self.signals.items()
+        features = {f"/imgs/{camera}": camera_form for camera in self.cameras} | {
+            f"/{name}": feature_of(values, render.joint_names if name in (POSITIONS, TARGETS) else None)
+            for name, values in self.arrays.items()
         }
-        kept = {name: feature for name, feature in features.items() if name not in reading.dropped}
-        layout = Layout(fps=self.rate, robot_type=reading.source.robot_type or self.meta.preset, features=kept)
         if self.meta.controller_changes:
-            reading.findings.add(
-                Code.CONTROLLER_CHANGED, f"it changed: {self.meta.controller_changes[0]}"[:300], file=META
-            )
+            message = f"it changed: {self.meta.controller_changes[0]}"[:300]
+            reading.findings.add(Code.CONTROLLER_CHANGED, message, file=META)
+        mappings = {CAMERA_KEY.format(camera): Mapping.of(f"imgs/{camera}") for camera in self.cameras}
+        # The files hold neither of these. The control transform computes them.
+        signals = {"observation.state": Mapping.of("computed/state"), "action": Mapping.of("computed/action")}
+        if COMMANDS in self.arrays and reading.source.control_space != "raw_cmd":
+            channels = [f"cmd_{i}" for i in range(self.arrays[COMMANDS].shape[1])]
+            signals["raw_command"] = Mapping.of(COMMANDS, names=channels, dtype="float32")
         return Recording(
             root=reading.path,
-            layout=layout,
-            lengths=dict.fromkeys(self.looks, len(self.frames)),
+            layout=Layout(fps=render.fps, robot_type=reading.source.robot_type or self.meta.preset, features=features),
+            lengths=dict.fromkeys(self.looks, len(render.frame_indices)),
             filtered={look: "`looks` does not name its look" for look in self.looks if look not in self.chosen},
-            episodes=lambda: self._episodes(layout),
-            origin={"format": "simulator", "features": list(features), "arrays": self.array_names},
+            episodes=lambda: self._episodes(camera_form),
+            origin={"format": SIMULATOR, "features": [*names, *signals], "arrays": self.array_names},
             used_files=self.used,
-            documents={"modality": self._modality(layout), "bake": self._bake()},
+            documents={BAKE: self.meta.model_dump(include={"controller", "controller_changes", "git_sha"})},
+            mappings=mappings | {name: mapping for name, mapping in signals.items() if name not in reading.dropped},
         )
-
-    def _modality(self, layout: Layout) -> dict[str, Any]:
-        slices = {
-            section: {part: {"start": start, "end": end} for part, (start, end) in self.signals[name].parts.items()}
-            for section, name in (("state", "observation.state"), ("action", "action"))
-            if name in layout.features
-        }
-        return slices | {
-            "video": {camera: {"original_key": CAMERA_KEY.format(camera)} for camera in self.cameras},
-            "annotation": {"human.task_description": {"original_key": TASK_COLUMN}},
-        }
-
-    def _bake(self) -> dict[str, Any]:
-        state, action = self.signals["observation.state"], self.signals["action"]
-        return {
-            "control_space": self.space,
-            "state_names": state.names,
-            "action_names": action.names,
-            "state_parts": state.parts,
-            "action_parts": action.parts,
-            "idle_filter": bool(self.reading.source.idle_filter),
-            **self.meta.model_dump(include={"controller", "controller_changes", "git_sha"}),
-        }

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from episeal.formats.arrays.tree import brief, plain
-from episeal.kinds.contract import Job
 from episeal.kinds.fields import payload as names
 from episeal.kinds.fields import read_sample
 from episeal.kinds.fields.codes import INVALID_CODE, Tally, quantise, reorder
 from episeal.kinds.fields.payload import Payload
 from episeal.kinds.fields.source import FieldSource, as_json, open_source
 from episeal.kinds.fields.visual import check_pictures, views_of
+from episeal.kinds.job import Job
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.model.record import digest_of

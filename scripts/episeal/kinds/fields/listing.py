@@ -6,7 +6,7 @@ from typing import Any
 from episeal.kinds.fields.codes import INVALID_CODE
 from episeal.kinds.fields.payload import GZIP_LEVEL, PACK, Payload
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, Findings
 from episeal.model.names import suggestion
 from episeal.model.record import Record, digest_of
 from episeal.recipe.packs import Listing
@@ -66,7 +66,7 @@ def _group(described: Row, metadata: dict[str, Any], listing: Listing) -> str:
     )
 
 
-def row_of(record: Record, plan: Plan) -> Row:
+def row_of(record: Record, plan: Plan, findings: Findings) -> Row:
     payload, listing, quantisation = Payload.model_validate(record.payload), plan.dataset.listing, plan.dataset.field
     assert quantisation
     of_path, of_metadata = _from_path(record.id, listing.path), _from_metadata(payload.metadata, listing.columns)
@@ -110,4 +110,6 @@ def row_of(record: Record, plan: Plan) -> Row:
         f"{source}_{listing.date_key}": None,
         "conversion_validation": payload.validation,
     }
+    if taken := [name for name in listing.columns or () if name in (*first, *computed) and name != "source_split"]:
+        findings.add(Code.SETTING_UNUSED, f"`columns` has `{taken[0]}`, which episeal fills in itself")
     return first | {key: value for key, value in described.items() if key not in (*first, *computed)} | computed

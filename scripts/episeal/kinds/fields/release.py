@@ -9,7 +9,8 @@ from episeal.kinds.fields.payload import PACK, Payload
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, some
 from episeal.model.layout import Feature
-from episeal.model.manifest import FileHash, Fingerprint, Shipped
+from episeal.model.manifest import FeatureProof, FileHash, Fingerprint, Shipped
+from episeal.recipe.splits import report_empty_splits
 from episeal.storage import files
 
 
@@ -31,7 +32,7 @@ def admit(build: Build, findings: Findings) -> None:
     listing, rows = build.plan.dataset.listing, {}
     for record in build.shipped:
         try:
-            rows[record.id] = row_of(record, build.plan)
+            rows[record.id] = row_of(record, build.plan, findings)
         except BadInputError as bad:
             findings.add(bad.code, bad.message, record=record.id)
     first_with: dict[str, str] = {}
@@ -49,7 +50,7 @@ def admit(build: Build, findings: Findings) -> None:
             findings.add(Code.LISTING_INVALID, f"no record's metadata.json has a value for the column `{name}`")
     if not findings.faulty_episodes:
         with findings.catching():
-            _manifests(build, list(rows.values()))
+            _report_unused_settings(build, list(rows.values()), findings)
     if moved := [
         record for record, row in rows.items() if row["source_split"] not in (None, "train") and row["split"] == "train"
     ]:
@@ -61,10 +62,21 @@ def admit(build: Build, findings: Findings) -> None:
         )
 
 
+def _report_unused_settings(build: Build, rows: list[Row], findings: Findings) -> None:
+    dataset, manifests = build.plan.dataset, _manifests(build, rows)
+    if dataset.splits:
+        report_empty_splits((row[GROUP] for row in rows), dataset.shares, dataset.seed, findings)
+    for subset in dataset.listing.subsets:
+        if not any(manifests[f"{subset}_{split}"] for split in dataset.shares):
+            findings.add(Code.SETTING_UNUSED, f"no record has the values of the subset `{subset}`")
+    if dataset.field and dataset.field.picture_times and not any(row["visual_views"] for row in rows):
+        findings.add(Code.SETTING_UNUSED, "`picture_times` does nothing, as no record has pictures")
+
+
 def merge(build: Build) -> None:
     for record in build.shipped:
         build.link(record, PACK, pack_path(record))
-    for name, rows in _manifests(build, [row_of(record, build.plan) for record in build.shipped]).items():
+    for name, rows in _manifests(build, [row_of(record, build.plan, Findings()) for record in build.shipped]).items():
         files.write_text(build.staging / f"manifests/{name}.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
 
 
@@ -134,8 +146,13 @@ def prove(build: Build, findings: Findings) -> Proof:
         "field": quantisation,
     }
     columns = dict.fromkeys(NEEDED_KEYS, Feature(dtype="string", shape=[1]))
+    # A quantised field is decoded and compared voxel by voxel. Everything else in a pack is its source's bytes.
+    features: dict[str, FeatureProof] = dict.fromkeys(quantisation.axes, "copied")
+    features[quantisation.dataset] = "encoded"
     tables = {split["split"]: Table(split["path"], columns) for split in splits}
-    return Proof(examined, shipped, {"codes_file": quantisation.codes_file}, validation, card, tables)
+    return Proof(
+        examined, shipped, {"codes_file": quantisation.codes_file}, validation, card, tables, features=features
+    )
 
 
 def _exactness(validation: dict[str, object], unit: str) -> str:

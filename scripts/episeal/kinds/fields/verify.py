@@ -3,13 +3,13 @@
 import numpy as np
 
 from episeal.formats.archives import unpack
-from episeal.kinds.contract import Job
 from episeal.kinds.fields import payload as names
 from episeal.kinds.fields import read_sample
 from episeal.kinds.fields.codes import compare, reorder
 from episeal.kinds.fields.convert import reader_text
 from episeal.kinds.fields.payload import Payload
 from episeal.kinds.fields.source import as_json, open_source
+from episeal.kinds.job import Job
 from episeal.model.codes import RECONVERT, Code
 from episeal.model.findings import BadInputError
 from episeal.storage import files

@@ -3,11 +3,11 @@
 from typing import Any
 
 from episeal.formats.lerobot.writer import VIDEO_FILE_MIB
+from episeal.formats.sim.episode_files import BAKE
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.agreement import difference
 from episeal.kinds.lerobot.cutting import LONGEST_CUT_SECONDS
 from episeal.kinds.lerobot.merge_order import Member, MergeOrder
-from episeal.kinds.lerobot.payload import BAKE
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
 from episeal.model.manifest import episode_id

@@ -112,7 +112,7 @@ def _examined(recording: Recording, survey: Survey, *, full: bool, sealed: bool)
         rest = f", and {counted(faulty, 'episode')} beyond the first fault of each" if faulty else ""
         examined.not_checked.append(f"overall statistics{rest}")
     if sealed:
-        examined.checked.append("each episode's rows, tasks and pictures against the fingerprint of its source")
+        examined.checked.append("each episode's rows, tasks and pictures against the fingerprints that were sealed")
     else:
         examined.not_checked.append("shifted or swapped pictures and changed values, which only a sealed release shows")
     examined.not_checked.append(NEVER_CHECKED)

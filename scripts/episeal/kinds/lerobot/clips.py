@@ -3,104 +3,103 @@
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from episeal.checks.survey import Survey
+from episeal.checks.expected_pictures import ExpectedPictures
 from episeal.checks.windows import VideoFile
-from episeal.kinds.contract import Job
+from episeal.kinds.job import Job
 from episeal.kinds.lerobot.cutting import LONGEST_WHOLE_SECONDS, plan_cuts
 from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
-from episeal.kinds.lerobot.payload import Clip, Kept, clip_name
+from episeal.kinds.lerobot.payload import Clip, Kept, Payload, clip_name
 from episeal.model.codes import Code
-from episeal.model.episode import PictureStream, Recording, Window
-from episeal.model.findings import counted
+from episeal.model.episode import Window
+from episeal.model.findings import ProofError, counted
 from episeal.model.layout import Layout
-from episeal.recipe.encoding import Encoding
 from episeal.video.cut import copy_spans
 from episeal.video.decode import pictures_at
 from episeal.video.packets import Packets
 from episeal.video.proved import second_generation
 
+Users = list[tuple[Kept, range]]
+"""The episodes that use a video file, each with its frames there."""
+
 
 def carry_videos(
     job: Job,
-    recording: Recording,
-    survey: Survey,
+    layout: Layout,
+    scanned: dict[Path, VideoFile],
     kept: list[Kept],
-    videos: dict[int, dict[str, Window | PictureStream]],
+    windows: dict[int, dict[str, Window]],
     encoder: ClipEncoder,
 ) -> None:
-    """Fills in the `clips` of the kept episodes."""
-    users: dict[tuple[str, Path], list[tuple[Kept, range]]] = defaultdict(list)
-    requests = []
+    """Fills in the `clips` of the cameras that pass through."""
+    users: dict[tuple[str, Path], Users] = defaultdict(list)
     for episode in kept:
-        for camera, video in videos[episode.number].items():
-            if isinstance(video, Window):
-                users[camera, video.path].append((episode, range(video.start, video.start + episode.frames)))
-            else:
-                requests.append(ClipRequest(episode, camera, video, job.dataset.encoding or Encoding()))
-    for (camera, path), windows in users.items():
-        file = survey.videos.seen[path]
+        for camera, window in windows[episode.number].items():
+            users[camera, window.path].append((episode, range(window.start, window.start + episode.frames)))
+    requests, has_faults = [], bool(job.findings.faulty_episodes)
+    for (camera, path), own in users.items():
+        file = scanned[path]
+        for episode, frames in own:
+            episode.clips[camera] = _passed(episode, camera, clip_name(camera, own[0][0].number), file.name, frames)
         # Pictures of episodes that are left out should not ship inside a neighbour's file, and damaged ones must not.
-        holds_lost = not survey.complete and sum(len(frames) for _, frames in windows) < file.frames
-        is_long = file.frames / recording.layout.fps > LONGEST_WHOLE_SECONDS and len(windows) > 1
+        is_incomplete = has_faults or len(kept) < len(job.lengths)
+        holds_lost = is_incomplete and sum(len(frames) for _, frames in own) < file.frames
+        is_long = file.frames / layout.fps > LONGEST_WHOLE_SECONDS and len(own) > 1
         if holds_lost or is_long or file.truncated:
-            uncut = _cut(
-                job,
-                recording.layout,
-                camera,
-                Packets.scan(path, file.name),
-                windows,
-                only_kept=holds_lost and bool(job.findings.faulty_episodes),
+            requests += _cut(
+                job, layout, camera, Packets.scan(path, file.name), own, only_kept=holds_lost and has_faults
             )
-            for request in uncut:
-                job.findings.add(
-                    Code.VIDEO_REENCODED,
-                    f"`{camera}` was encoded again",
-                    episode=request.episode.number,
-                    file=file.name,
-                )
-            requests += uncut
         else:
-            _pass(job, camera, path, file, windows)
-    encoder.fulfil(requests, recording.layout)
+            job.files.copy(own[0][0].clips[camera].file, path, job.record.source_files[file.name].sha256)
+    encoder.fulfil(requests, layout)
 
 
-def _carried(episode: Kept, camera: str, source: str, frames: range, **where: Any) -> Clip:
-    packets = episode.fingerprint.pictures[camera]
-    return Clip.model_validate({"packets": packets, "source_file": source, "source_start": frames.start} | where)
+def remove_faulty_episodes(job: Job, payload: Payload) -> None:
+    """Takes them out of the record, and cuts their pictures out of the files that they share with others."""
+    layout, faulty = payload.layout, job.findings.faulty_episodes
+    shared = {clip.file for episode in payload.episodes if episode.number in faulty for clip in episode.clips.values()}
+    payload.episodes = [episode for episode in payload.episodes if episode.number not in faulty]
+    users: dict[tuple[str, Path, str], Users] = defaultdict(list)
+    for episode in payload.episodes:
+        for camera, clip in episode.clips.items():
+            if clip.file in shared:
+                file = camera, job.files.path(clip.file), clip.source_file or clip.file
+                users[file].append((episode, range(clip.start, clip.start + episode.frames)))
+    requests = []
+    for (camera, path, name), own in users.items():
+        requests += _cut(job, layout, camera, Packets.scan(path, name), own, only_kept=True)
+    ClipEncoder(job).fulfil(requests, layout)
 
 
-def _pass(job: Job, camera: str, path: Path, file: VideoFile, windows: list[tuple[Kept, range]]) -> None:
-    name = clip_name(camera, windows[0][0].number)
-    job.files.copy(name, path, job.record.source_files[file.name].sha256)
-    for episode, frames in windows:
-        episode.clips[camera] = _carried(
-            episode, camera, file.name, frames, file=name, start=frames.start, made="passed"
-        )
+def _passed(episode: Kept, camera: str, name: str, source: str, frames: range) -> Clip:
+    packets, start = episode.fingerprint.pictures[camera], frames.start
+    return Clip(file=name, start=start, packets=packets, made="passed", source_file=source, source_start=start)
 
 
 def _cut(
-    job: Job, layout: Layout, camera: str, packets: Packets, windows: list[tuple[Kept, range]], *, only_kept: bool
+    job: Job, layout: Layout, camera: str, packets: Packets, users: Users, *, only_kept: bool
 ) -> list[ClipRequest]:
     """Returns what cannot be copied."""
-    by_number = {episode.number: (episode, frames) for episode, frames in windows}
-    frames_of = {number: frames for number, (_, frames) in by_number.items()}
+    episodes = {episode.number: episode for episode, _ in users}
+    frames_of = {episode.number: frames for episode, frames in users}
     pieces, to_encode = plan_cuts(frames_of, packets.copyable_span, layout.fps, only_kept=only_kept)
     for piece in pieces:
         name = clip_name(camera, next(iter(piece.starts)))
         with job.files.creating(name) as path:
             copy_spans(packets, piece.spans, path)
         for number, start in piece.starts.items():
-            episode, frames = by_number[number]
-            episode.clips[camera] = _carried(episode, camera, packets.name, frames, file=name, start=start, made="cut")
+            clips = episodes[number].clips
+            clips[camera] = clips[camera].model_copy(update={"file": name, "start": start, "made": "cut"})
     if pieces:
         why = "without any episodes that were left out"
         job.findings.add(Code.VIDEO_CUT, f"copied into {counted(len(pieces), 'file')}, {why}", file=packets.name)
-    return [_second_generation(layout, camera, packets, *by_number[number]) for number in to_encode]
-
-
-def _second_generation(layout: Layout, camera: str, packets: Packets, episode: Kept, frames: range) -> ClipRequest:
-    read = partial(pictures_at, packets, frames, depth=layout.features[camera].is_depth)
-    encoding = second_generation(packets)
-    return ClipRequest(episode, camera, PictureStream(read, [frames.start, frames.stop], packets.name), encoding)
+    requests = []
+    for number in to_encode:
+        job.findings.add(Code.VIDEO_REENCODED, f"`{camera}` was encoded again", episode=number, file=packets.name)
+        read = partial(pictures_at, packets, frames_of[number], depth=layout.features[camera].is_depth)
+        clip = episodes[number].clips[camera]
+        if packets.digest(frames_of[number]) != episodes[number].fingerprint.pictures[camera]:
+            raise ProofError(f"The packets of `{camera}` in {job.record.id}#{number} are not those of its source")
+        expected = ExpectedPictures(read, [clip.source_start, clip.packets], packets.name)
+        requests.append(ClipRequest(episodes[number], camera, read, expected, second_generation(packets)))
+    return requests

@@ -1,69 +1,117 @@
 """From a source of any format to a record: rows without numbers, and video files."""
 
+from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
+from episeal.checks.comparison import Comparison
+from episeal.checks.expected_pictures import ExpectedPictures
 from episeal.checks.statistics import Described
 from episeal.checks.survey import CheckedEpisode, Survey
 from episeal.formats import open_recording
-from episeal.kinds.contract import Job
+from episeal.kinds.job import Job
 from episeal.kinds.lerobot.clips import carry_videos
-from episeal.kinds.lerobot.encoder import ClipEncoder
-from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Payload
-from episeal.kinds.lerobot.reframing import reframe
-from episeal.kinds.lerobot.shaping import (
-    choose_episodes,
-    dropped_features,
-    rename_features,
-    reorder_channels,
-    rewrite_tasks,
-)
+from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
+from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Payload, copy_digest
 from episeal.model.codes import Code
 from episeal.model.columns import arrow_type
-from episeal.model.episode import Reading, Recording, Statistics
+from episeal.model.episode import Episode, PictureStream, Reading, Recording, Statistics, Window
+from episeal.model.findings import BadInputError
 from episeal.model.layout import Layout
+from episeal.recipe.encoding import Encoding
 from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import MOMENTS
 from episeal.storage import parquet
+from episeal.transforms.pipeline import Pipeline
+from episeal.transforms.selection import short_episodes, unwanted_episodes
 
-SHAPING = (choose_episodes, rename_features, reorder_channels, rewrite_tasks, reframe)
 
-
-def convert(job: Job, encoder: ClipEncoder | None = None) -> None:
-    dataset, encoder = job.dataset, encoder or ClipEncoder(job)
-    recording = open_recording(
-        Reading(job.path, job.source, job.findings, dropped_features(job), dataset.encoding is None)
+def convert(job: Job) -> None:
+    source, dataset = job.source, job.dataset
+    read = open_recording(
+        Reading(job.path, source, job.findings, dataset.dropped_from(source), dataset.encoding is None)
     )
-    job.record.origin, job.lengths = recording.origin, recording.lengths
-    for shape in () if recording.lacks_features else SHAPING:
-        recording = shape(recording, job)
-    job.filtered = recording.filtered
-    job.lengths, job.used = recording.lengths, recording.used_files
-    if recording.lacks_features:
-        return
-    if not recording.lengths and not job.findings.faulty_episodes:
+    job.record.origin, job.lengths, job.used = read.origin, read.lengths, read.used_files
+    job.filtered = unwanted_episodes(read, source)
+    if not read.lengths and not job.findings.faulty_episodes:
         job.findings.add(Code.SOURCE_EMPTY, "it holds no episode")
+    if read.lacks_features or len(read.filtered) == len(read.lengths):
+        return
+    try:
+        pipeline = Pipeline(read, source, dataset, job.findings)
+    except BadInputError:
+        if len(job.filtered) < len(read.lengths):
+            raise
+    else:
+        _Conversion(job, read, pipeline).run()
+    job.findings.forget(job.filtered)
 
-    survey = Survey(recording, job.findings, max_drift=job.dataset.max_drift, scratch=job.scratch, threads=job.threads)
-    schema = _row_schema(recording.layout)
-    kept: list[Kept] = []
-    videos = {}
-    with job.files.creating(ROWS) as path, closing(parquet.RowWriter(path, schema, compress=False)) as writer:
-        for checked in with_progress(survey, len(recording.lengths), f"{job.record.id}: episodes read"):
+
+class _Conversion:
+    """Each episode goes one way: read, transformed, compared with what was read, checked and stored."""
+
+    def __init__(self, job: Job, read: Recording, pipeline: Pipeline) -> None:
+        self._job, self._read, self._pipeline = job, read, pipeline
+        job.lengths = dict(pipeline.recording.lengths)
+        job.filtered = short_episodes(job.lengths, job.dataset) | job.filtered
+        self._recording = replace(pipeline.recording, episodes=self._transformed)
+        self._comparison = Comparison(job.record.id, read, self._recording, job.source, job.dataset)
+        self._survey = Survey(
+            self._recording, job.findings, max_drift=job.dataset.max_drift, scratch=job.scratch, threads=job.threads
+        )
+        self._expected: dict[str, ExpectedPictures] = {}  # of the episode that was yielded last
+        self._kept: list[Kept] = []
+        self._windows: dict[int, dict[str, Window]] = {}
+
+    def run(self) -> None:
+        job, layout, encoder = self._job, self._recording.layout, ClipEncoder(self._job)
+        schema = _row_schema(layout)
+        with job.files.creating(ROWS) as path, closing(parquet.RowWriter(path, schema, compress=False)) as writer:
+            encoder.fulfil(self._stored(writer, schema), layout)
+        self._pipeline.finish()
+        self._comparison.check_selection(job.filtered, job.lengths)
+        job.findings.forget(job.filtered)
+        described = self._survey.finish()
+        kept = [episode for episode in self._kept if episode.number not in job.findings.faulty_episodes]
+        carry_videos(job, layout, self._survey.videos.seen, kept, self._windows, encoder)
+        if kept:
+            payload = _payload(self._recording, kept, described, self._survey.complete)
+            payload.proof = self._comparison.proof
+            payload.formulas = {name: one.formula for name, one in self._recording.origins.items() if one.formula}
+            job.record.payload = payload.model_dump(mode="json")
+
+    def _transformed(self) -> Iterator[Episode]:
+        job, dropped = self._job, set(self._job.source.exclude_episodes)
+        for original in self._read.episodes():
+            number = original.number
+            with job.findings.catching(episode=number, file=original.file):
+                if number in dropped:
+                    fingerprint = self._survey.fingerprint_of(self._pipeline.apply(original))
+                    job.record.dropped[number] = copy_digest(fingerprint, original.look)
+                elif number not in job.filtered:
+                    episode = self._pipeline.apply(original)
+                    self._expected = self._comparison.check(original, episode)
+                    job.lengths[number] = episode.frames
+                    job.filtered |= short_episodes({number: episode.frames}, job.dataset)
+                    if number not in job.filtered:
+                        yield episode
+
+    def _stored(self, writer: parquet.RowWriter, schema: pa.Schema) -> Iterator[ClipRequest]:
+        """Writes each episode's rows, and yields the clips that are to be encoded for it."""
+        job = self._job
+        for checked in with_progress(self._survey, len(job.lengths), f"{job.record.id}: episodes read"):
+            episode = checked.episode
             writer.write(_rows(checked, schema))
-            kept.append(_kept(checked, first_row=kept[-1].rows.stop if kept else 0))
-            videos[checked.episode.number] = checked.episode.videos
-    job.findings.forget(recording.filtered)
-    described = survey.finish()
-    carry_videos(job, recording, survey, kept, videos, encoder)
-    if any(episode.number in job.findings.faulty_episodes for episode in kept):
-        # Found only now, in its pictures. Its rows and its other cameras must go too.
-        job.files.states.clear()
-        convert(job, encoder)
-    elif kept:
-        job.record.payload = _payload(recording, kept, described, survey.complete).model_dump(mode="json")
+            self._kept.append(kept := _kept(checked, first_row=self._kept[-1].rows.stop if self._kept else 0))
+            self._windows[episode.number] = episode.windows
+            for camera, video in episode.videos.items():
+                if isinstance(video, PictureStream):
+                    yield ClipRequest(
+                        kept, camera, video.read, self._expected[camera], job.dataset.encoding or Encoding()
+                    )
 
 
 def _row_schema(layout: Layout) -> pa.Schema:

@@ -1,13 +1,17 @@
-"""A merge is an ordered list of episodes. Every step after the gate works from this one."""
+"""A merge is an ordered list of episodes. The gate decides it, and every later step loads it."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from pydantic import BaseModel
+
+from episeal.formats.sim.episode_files import BAKE
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.agreement import agreed, merged_layout
-from episeal.kinds.lerobot.payload import BAKE, SAMPLES, Kept, Payload
+from episeal.kinds.lerobot.payload import SAMPLES, Kept, Payload, copy_digest
 from episeal.kinds.lerobot.samples import Samples
+from episeal.model.codes import Code
 from episeal.model.findings import Findings
 from episeal.model.layout import Layout
 from episeal.model.manifest import episode_id
@@ -32,40 +36,49 @@ class Member:
         return self.payload.episodes[self.position]
 
 
+class OrderTable(BaseModel):
+    """`members` has each episode's record and position there. `duplicates` has reasons by episode id."""
+
+    members: list[tuple[str, int]] = []
+    splits: dict[str, list[int]] = {}
+    duplicates: dict[str, str] = {}
+
+
 class MergeOrder:
-    def __init__(self, build: Build) -> None:
-        self._build = build
+    def __init__(self, build: Build, table: OrderTable) -> None:
+        self._build, self.splits, self.duplicates = build, table.splits, table.duplicates
         self.payloads = {record.id: Payload.model_validate(record.payload) for record in build.shipped}
-        self.members = [
-            Member(record, self.payloads[record.id], position)
-            for record in build.shipped
-            for position in range(len(self.payloads[record.id].episodes))
-        ]
-        # Within a source, one look's episodes come before the next's. The sort keeps all other order.
-        source_of = {entry.id: entry.source for entry in build.plan.entries}
-        self.members.sort(
-            key=lambda member: (source_of[member.record.id], member.kept.number if member.kept.look else 0)
-        )
-        self.duplicates: dict[str, str] = {}
-        if build.plan.dataset.drop_duplicates:
-            self._drop_duplicates()
+        records = {record.id: record for record in build.shipped}
+        self.members = [Member(records[name], self.payloads[name], position) for name, position in table.members]
         self._open_samples: tuple[str, Samples] | None = None
 
-    def _drop_duplicates(self) -> None:
-        first_with: dict[str, str] = {}
-        for member in self.members:
-            if (first := first_with.setdefault(member.kept.expected.model_dump_json(), member.id)) != member.id:
-                self.duplicates[member.id] = f"it repeats {first}"
-        self.members = [member for member in self.members if member.id not in self.duplicates]
+    @classmethod
+    def load(cls, build: Build) -> "MergeOrder":
+        return cls(build, build.load("order", OrderTable))
 
-    @cached_property
-    def splits(self) -> dict[str, list[int]]:
-        """Episode indices by split. The looks and duplicates of an episode have its values, and so its split."""
-        dataset = self._build.plan.dataset
-        splits: dict[str, list[int]] = {name: [] for name in dataset.splits or ()}
-        for index, member in enumerate(self.members if splits else ()):
-            splits[split_of(member.kept.fingerprint.rows, dataset.shares, dataset.seed)].append(index)
-        return splits
+    def save(self) -> None:
+        members = [(member.record.id, member.position) for member in self.members]
+        self._build.save("order", OrderTable(members=members, splits=self.splits, duplicates=self.duplicates))
+
+    @classmethod
+    def decide(cls, build: Build, findings: Findings) -> "MergeOrder":
+        order, dataset = cls(build, OrderTable()), build.plan.dataset
+        source_of = {entry.id: entry.source for entry in build.plan.entries}
+        members = [
+            Member(record, order.payloads[record.id], position)
+            for record in build.shipped
+            for position in range(len(order.payloads[record.id].episodes))
+        ]
+        # Within a source, one look's episodes come before the next's. The sort keeps all other order.
+        members.sort(key=lambda member: (source_of[member.record.id], member.kept.number if member.kept.look else 0))
+        if dataset.drop_duplicates:
+            order.duplicates = _duplicates(build, members, findings)
+        order.members = [member for member in members if member.id not in order.duplicates]
+        # The looks and duplicates of an episode have its values, and so its split.
+        order.splits = {name: [] for name in dataset.splits or ()}
+        for index, member in enumerate(order.members if order.splits else ()):
+            order.splits[split_of(member.kept.fingerprint.rows, dataset.shares, dataset.seed)].append(index)
+        return order
 
     @property
     def layouts(self) -> dict[str, Layout]:
@@ -95,3 +108,23 @@ class MergeOrder:
             path = self._build.stored(member.record, SAMPLES)
             self._open_samples = member.record.id, Samples(path, len(member.payload.layout.cameras))
         return self._open_samples[1]
+
+
+def _duplicates(build: Build, members: list[Member], findings: Findings) -> dict[str, str]:
+    """Why each is left out. Dropping an episode must not bring back the copies that it kept out."""
+    places = {entry.id: place for place, entry in enumerate(build.plan.entries)}
+    first_dropped: dict[str, tuple[str, int]] = {}
+    for record in build.records:
+        for number, digest in sorted(record.dropped.items()):
+            first_dropped.setdefault(digest, (record.id, number))
+    first_with, reasons = dict[str, str](), {}
+    for member in members:
+        kept, place = member.kept, places[member.record.id]
+        dropped = first_dropped.get(copy_digest(kept.fingerprint, kept.look)) if first_dropped else None
+        decision = build.plan.entries[place].decisions.get(kept.number)
+        if dropped and (places[dropped[0]], dropped[1]) < (place, kept.number) and not (decision and decision.keep):
+            reasons[member.id] = f"it repeats {episode_id(*dropped)}, which is dropped"
+            findings.add(Code.COPY_DROPPED, reasons[member.id], record=member.record.id, episode=kept.number)
+        elif (first := first_with.setdefault(kept.expected.model_dump_json(), member.id)) != member.id:
+            reasons[member.id] = f"it repeats {first}"
+    return reasons

@@ -5,12 +5,12 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from episeal.model.layout import Layout
-from episeal.model.manifest import Fingerprint
+from episeal.model.manifest import FeatureProof, Fingerprint
+from episeal.model.record import digest_of
 from episeal.model.stream import Stream
 
 ROWS = "rows.parquet"
 SAMPLES = "samples.parquet"
-BAKE = "bake"  # the one document that is joined from all records, and not the same in each
 SPLIT, TRAIN_STATISTICS = "meta/splits/{}.json", "meta/splits/train.stats.json"
 MEASURED_TIME = "timestamp"
 
@@ -19,6 +19,11 @@ Numbers = dict[str, dict[str, list[float]]]
 
 def clip_name(camera: str, first_episode: int) -> str:
     return f"videos/{camera}/{first_episode:06d}.mp4"
+
+
+def copy_digest(fingerprint: Fingerprint, look: str | None) -> str:
+    """Equal for an episode and its copies. It covers no camera that is encoded, as a dropped episode never is."""
+    return digest_of([fingerprint.model_dump(), look])
 
 
 class Clip(BaseModel):
@@ -37,7 +42,7 @@ class Clip(BaseModel):
 
 
 class Kept(BaseModel):
-    """An episode in the record's rows. Its fingerprint was taken from the source."""
+    """An episode in the record's rows. Its fingerprint is that of the episode that was compared with the reader's."""
 
     number: int
     first_row: int
@@ -63,7 +68,8 @@ class Kept(BaseModel):
 
 class Payload(BaseModel):
     """`claimed` has the moments that the source stored, by feature, or the true ones where it stored none.
-    `claimed_errors` says how far off each stored statistic was."""
+    `claimed_errors` says how far off each stored statistic was. `proof` says what was done to each feature, and
+    `formulas` how the computed ones were made. A record of format version 1 was not compared, and has no `proof`."""
 
     layout: Layout
     documents: dict[str, Any]
@@ -73,3 +79,5 @@ class Payload(BaseModel):
     claimed_errors: dict[str, dict[str, float]]
     streams: dict[str, Stream] = {}
     decoded_shapes: dict[str, list[int]] = {}
+    proof: dict[str, FeatureProof] | None = None
+    formulas: dict[str, str] = {}

@@ -6,9 +6,11 @@ from typing import Any
 from episeal.checks.quality import Quality
 from episeal.checks.rig import RigChecks
 from episeal.checks.survey import Survey
+from episeal.checks.written_layout import check_written_layout
 from episeal.formats.lerobot import paths
 from episeal.kinds.contract import Build, Examined, Proof, Table
 from episeal.kinds.lerobot import check
+from episeal.kinds.lerobot.claims import add_claims, feature_proofs
 from episeal.kinds.lerobot.merge_order import Member, MergeOrder
 from episeal.kinds.lerobot.payload import SPLIT
 from episeal.kinds.lerobot.validation import validation_of
@@ -32,10 +34,11 @@ CARD_HEADER: dict[str, Any] = {
 
 
 def prove(build: Build, findings: Findings) -> Proof:
-    order = MergeOrder(build)
+    order = MergeOrder.load(build)
     layout, members = order.layout, order.members
     shipped = [_shipped(index, member) for index, member in enumerate(members)]
     _note_splits(build, order, shipped, findings)
+    check_written_layout(build.staging, order.layouts, findings)
     recording = check.open_release(build.staging, layout.labels, findings)
     # Video was scanned and decoded when its record was made. What is left to prove is that the episode
     # table leads to those same frames of those same files.
@@ -57,14 +60,16 @@ def prove(build: Build, findings: Findings) -> Proof:
     counts = {
         "episode": len(shipped),
         "frame": frames,
-        "task": files.read_json(build.staging, paths.INFO)["total_tasks"],
+        "task": files.read_json(build.staging, paths.INFO, is_ours=True)["total_tasks"],
     }
     validation = validation_of(build, order, recording, described, rig.finish(findings)) if survey.complete else {}
+    features = feature_proofs(order)
     examined = _examined(build, layout, counts)
+    validation |= add_claims(order, features, examined)
     if drift := validation.get("max_timestamp_drift_s"):
         examined.highlights.append(f"Timestamps were put on the frame grid; the largest drift was {drift:.3f} s.")
     if psnr := validation.get("worst_psnr_db"):
-        examined.highlights.append(f"Every encoded picture was compared with its source; the worst has {psnr:.1f} dB.")
+        examined.highlights.append(f"The worst encoded picture has {psnr:.1f} dB.")
     if order.duplicates:
         examined.highlights.append(f"Left out as duplicates: {counted(len(order.duplicates), 'episode')}.")
     if order.splits:
@@ -78,7 +83,9 @@ def prove(build: Build, findings: Findings) -> Proof:
         "splits": list(order.splits),
         "tasks": Counter(task for episode in shipped for task in episode.tasks),
     }
-    return Proof(examined, shipped, {"labels": layout.labels}, validation, card, frames_table(layout), order.duplicates)
+    return Proof(
+        examined, shipped, {"labels": layout.labels}, validation, card, frames_table(layout), order.duplicates, features
+    )
 
 
 def frames_table(layout: Layout) -> dict[str, Table]:
@@ -134,11 +141,10 @@ def _examined(build: Build, layout: Layout, counts: dict[str, int]) -> Examined:
     checked, not_checked = (
         check.picture_checks(full=build.plan.dataset.check.video == "full") if layout.cameras else ([], [])
     )
-    against_sources = "each episode's rows, tasks and pictures against its source"
     if layout.cameras:
         not_checked.append("camera statistics, which are estimated from three pictures of each episode")
     return Examined(
         counts,
-        [against_sources, *check.ROW_CHECKS, *checked, "the written statistics against the rows"],
+        [*check.ROW_CHECKS, *checked, "the written statistics against the rows"],
         [*not_checked, check.NEVER_CHECKED],
     )

@@ -12,7 +12,7 @@ from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.merge_order import MergeOrder
 from episeal.kinds.lerobot.statistics import DISTRIBUTIONS
 from episeal.kinds.lerobot.validation import claimed_moments
-from episeal.model.findings import Finding
+from episeal.model.findings import Finding, Findings
 from episeal.model.manifest import episode_id
 from episeal.model.selection import spread
 from episeal.statistics.exact import MOMENTS
@@ -26,7 +26,7 @@ LENGTH_BINS = 30
 
 
 def report(build: Build, findings: list[Finding], release: Path | None) -> dict[str, Any]:
-    order = MergeOrder(build)
+    order = MergeOrder.load(build) if release else MergeOrder.decide(build, Findings())
     lengths = [member.kept.frames for member in order.members] or [0]
     bins = np.linspace(min(lengths), max(lengths) + 1, min(LENGTH_BINS, max(lengths) - min(lengths) + 1) + 1)
     return {
@@ -84,7 +84,10 @@ def _pictured(order: MergeOrder, episodes: list[dict[str, Any]]) -> list[int]:
 
 
 def _features(build: Build, order: MergeOrder, release: Path) -> Iterator[dict[str, Any]]:
-    statistics, distributions = files.read_json(release, paths.STATS), build.note(DISTRIBUTIONS)
+    statistics, distributions = (
+        files.read_json(release, paths.STATS),
+        build.load(DISTRIBUTIONS, dict[str, list[list[int]]]),
+    )
     claimed, room = claimed_moments(order), CHANNELS_DRAWN
     for name, feature in order.layout.measurements.items():
         after, before = statistics[name], claimed.get(name)
@@ -102,7 +105,7 @@ def _features(build: Build, order: MergeOrder, release: Path) -> Iterator[dict[s
 
 
 def _rig(build: Build, release: Path) -> dict[str, Any]:
-    validation, check = files.read_json(release, VALIDATION), build.plan.dataset.check
+    validation, check = files.read_json(release, VALIDATION, is_ours=True), build.plan.dataset.check
     keys = [*(f"{name}_frames" for name in check.flags), *(f"{name}_max_error" for name in check.agreements)]
     of_cameras = {
         f"{camera} {key}": value

@@ -52,7 +52,7 @@ class _Totals:
 
 
 def add_statistics(build: Build) -> None:
-    order, whole, training = MergeOrder(build), _Totals(build), _Totals(build)
+    order, whole, training = MergeOrder.load(build), _Totals(build), _Totals(build)
     layout, for_training = order.layout, set(order.splits.get(TRAIN, ()))
     merged = open_release(build.staging, layout.labels, Findings())
 
@@ -73,7 +73,7 @@ def add_statistics(build: Build) -> None:
     write_statistics(build.staging, layout, whole.describe(layout))
     if training.frames:
         write_statistics(build.staging, layout, training.describe(layout), TRAIN_STATISTICS)
-    build.leave_note(DISTRIBUTIONS, whole.distributions)
+    build.save(DISTRIBUTIONS, whole.distributions)
 
 
 def _bin_counts(ordered: NDArray[Any]) -> list[int]:

@@ -8,8 +8,10 @@ import numpy as np
 from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.statistics import check_camera_statistics
 from episeal.checks.windows import VideoFiles, check_window
-from episeal.kinds.contract import Job
+from episeal.kinds.job import Job
 from episeal.kinds.lerobot import samples
+from episeal.kinds.lerobot.agreement import ENCODER_KEYS
+from episeal.kinds.lerobot.clips import remove_faulty_episodes
 from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload
 from episeal.model.codes import Code
 from episeal.model.episode import Window
@@ -25,6 +27,23 @@ def verify(job: Job) -> None:
     payload = Payload.model_validate(job.record.payload)
     if not payload.layout.cameras:
         return
+    # A file that has lost an episode's pictures is a new one, and is read back in turn.
+    while payload.episodes:
+        _decode_all(job, payload)
+        if job.findings.faulty_episodes.isdisjoint(episode.number for episode in payload.episodes):
+            break
+        remove_faulty_episodes(job, payload)
+    used = {clip.file for episode in payload.episodes for clip in episode.clips.values()}
+    payload.streams = {name: stream for name, stream in payload.streams.items() if name in used}
+    job.files.states = {
+        name: state for name, state in job.files.states.items() if name in used or not name.startswith("videos/")
+    }
+    if payload.episodes:
+        _describe_videos(payload)
+    job.record.payload = payload.model_dump(mode="json") if payload.episodes else None
+
+
+def _decode_all(job: Job, payload: Payload) -> None:
     passed = {clip.file for episode in payload.episodes for clip in episode.clips.values() if clip.made == "passed"}
     list(in_order(job.files.read_back, sorted(passed), job.threads))
     outcomes = in_order(lambda pictures: (pictures, *_decode(job, pictures)), _pictures(job, payload), job.threads)
@@ -43,9 +62,6 @@ def verify(job: Job) -> None:
         for camera in sorted(claimed.keys() & overall.keys()):
             stored = {key: np.array(values) for key, values in claimed[camera].items()}
             check_camera_statistics(camera, stored, overall[camera].describe(), file, job.findings)
-    if not job.findings.faulty_episodes & {episode.number for episode in payload.episodes}:
-        _describe_videos(payload)
-    job.record.payload = payload.model_dump(mode="json")
 
 
 def _decode(job: Job, pictures: Pictures) -> tuple[PictureSample | BadInputError, str]:
@@ -63,9 +79,10 @@ def _describe_videos(payload: Payload) -> None:
     layout = payload.layout
     for camera, feature in layout.videos.items():
         stream = payload.streams[payload.episodes[0].clips[camera].file]
-        layout.features[camera] = feature.changed(
-            info=feature.info | stream.as_info(layout.fps, depth=feature.is_depth)
-        )
+        # What the source says of its own encoder is not true of a clip that was encoded here.
+        is_encoded = any(episode.clips[camera].made == "encoded" for episode in payload.episodes)
+        info = {key: value for key, value in feature.info.items() if not (is_encoded and key in ENCODER_KEYS)}
+        layout.features[camera] = feature.changed(info=info | stream.as_info(layout.fps, depth=feature.is_depth))
 
 
 def _pictures(job: Job, payload: Payload) -> Iterator[Pictures]:
@@ -86,10 +103,7 @@ def _of_clip(job: Job, payload: Payload, episode: Kept, camera: str, videos: Vid
     path, name = job.files.path(clip.file), clip.source_file or episode.source_file or clip.file
     packets = videos.packets(camera, path, name)
     frames = check_window(packets, Window(path, clip.start), episode.frames, feature, payload.layout.fps)
-    # The same frames of a file with its source's hash have the packets that were digested there.
-    source = job.record.source_files.get(clip.source_file or "")
-    is_source = source and (source.sha256, clip.source_start) == (job.files.states[clip.file].sha256, clip.start)
-    if not (clip.made == "passed" and is_source) and packets.digest(frames) != clip.packets:
+    if packets.digest(frames) != (clip.packets if clip.made == "encoded" else episode.fingerprint.pictures[camera]):
         raise BadInputError(
             Code.PROOF_PICTURES, f"the packets of `{camera}` did not arrive unchanged", name, Code.VIDEO_DECODE.remedy
         )

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from episeal.formats import is_zarr
-from episeal.formats.arrays.casting import narrowed
 from episeal.formats.arrays.conventions import cut_at_ends
 from episeal.formats.arrays.tree import Array, brief
 from episeal.formats.arrays.zarr_store import open_zarr
@@ -19,6 +18,7 @@ from episeal.model.names import suggestion
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.stores import StoredArray
 from episeal.storage import files
+from episeal.transforms.casting import narrowed
 
 
 def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> SourceArrays:

@@ -12,7 +12,7 @@ from episeal.kinds.zarr.store import StoredArrays, read_store
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Manifest, Shipped
-from episeal.recipe.dataset import first_causes
+from episeal.recipe.mistakes import first_causes
 from episeal.recipe.section import Name
 from episeal.recipe.stores import Preprocessing
 from episeal.storage import files
@@ -132,7 +132,7 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     """Every value is read in any case, so `full` adds nothing."""
     examined = Examined(check_release(root, manifest.episodes if manifest else None, findings), list(CHECKED))
     if manifest:
-        examined.checked.append("each episode's values against the fingerprint of its source")
+        examined.checked.append("each episode's values against the fingerprint that was sealed")
     else:
         examined.not_checked.append("whether the values are those of the sources, which only a sealed release shows")
     return examined

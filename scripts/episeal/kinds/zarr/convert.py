@@ -9,7 +9,9 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from episeal.kinds.contract import Job
+from episeal.checks.store_comparison import compare_array
+from episeal.formats.arrays.zarr_store import open_zarr
+from episeal.kinds.job import Job
 from episeal.kinds.zarr import schema
 from episeal.kinds.zarr.buffer import open_buffer
 from episeal.kinds.zarr.content import ENDS, Column, Digests, SourceArrays
@@ -93,5 +95,13 @@ def verify(job: Job) -> None:
     expected = [(episode.steps, episode.fingerprint) for episode in payload.episodes]
     if [(steps, found.digests.fingerprint(index)) for index, steps in enumerate(found.lengths)] != expected:
         raise BadInputError(Code.PROOF_ROWS, "the written store does not hold the source's values", remedy=RECONVERT)
+    names = [name for name in found.arrays if name != ENDS]
+    if (job.path / SPLIT).is_file():
+        payload.proof = dict.fromkeys(names, "computed")
+    else:
+        source, stored = open_zarr(job.path, Findings()), open_zarr(folder, Findings())
+        payload.proof = {
+            name: compare_array(source, stored, name, [e.number for e in payload.episodes]) for name in names
+        }
     payload.arrays, payload.logical_bytes = found.arrays, found.logical_bytes
     job.record.payload = payload.model_dump(mode="json")

@@ -9,7 +9,6 @@ import numpy as np
 import trimesh
 from numpy.typing import NDArray
 
-from episeal.formats.arrays.tree import explained
 from episeal.kinds.zarr.content import Column, Piece, SourceArrays
 from episeal.kinds.zarr.schema import ACTION, CLOUD, STROKES
 from episeal.kinds.zarr.strokes import tokenise
@@ -20,6 +19,7 @@ from episeal.model.record import digest_of
 from episeal.recipe.stores import Preprocessing
 from episeal.runtime.progress import with_progress
 from episeal.storage import files
+from episeal.storage.failures import reading
 
 SPLIT = "train_split.json"
 # The mean radius of each published category's training meshes, in millimetres, as MaskPlanner fixes them.
@@ -48,7 +48,7 @@ def _surface(root: Path, name: str) -> trimesh.Trimesh:
     # Only the geometry, so that the loader follows no reference to a material or texture.
     lines = [line for line in files.read_text(root, name).split("\n") if line.split()[:1] in (["v"], ["f"])]
     plain = (" ".join(word.partition("/")[0] for word in line.split()) for line in lines)
-    with explained("the mesh", name):
+    with reading("the mesh", name):
         mesh = trimesh.load_mesh(io.StringIO("\n".join(plain)), file_type="obj", process=False, skip_materials=True)
         if not mesh.area > 0:
             raise ValueError("it has no surface")
@@ -62,7 +62,7 @@ def _sample(root: Path, present: dict[str, Path], sample_id: str) -> PaintedObje
             raise BadInputError(Code.FILE_MISSING, "the file is absent", name)
     # Every `v` line counts for the centre. A mesh library would merge some and drop the unused.
     words = (line.split() for line in files.read_text(root, mesh_file).split("\n"))
-    with explained("the mesh", mesh_file):
+    with reading("the mesh", mesh_file):
         vertices = np.array([line[1:4] for line in words if line[:1] == ["v"]], np.float64).reshape(-1, 3)
         if not (len(vertices) and np.isfinite(vertices).all() and np.ptp(vertices, axis=0).any()):
             raise ValueError("its vertices are absent, not finite or all the same")

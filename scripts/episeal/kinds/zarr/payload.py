@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from episeal.model.manifest import Fingerprint
+from episeal.model.manifest import FeatureProof, Fingerprint
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 
@@ -22,6 +22,7 @@ class Payload(BaseModel):
     episodes: list[Kept]
     arrays: dict[str, dict[str, Any]] = {}
     logical_bytes: int = 0
+    proof: dict[str, FeatureProof] = {}
 
 
 def category_of(record_id: str, source: Source) -> str:

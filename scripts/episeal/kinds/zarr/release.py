@@ -9,11 +9,16 @@ from episeal.kinds.zarr import check
 from episeal.kinds.zarr.payload import Payload, category_of
 from episeal.kinds.zarr.schema import PLAIN_SCHEMA
 from episeal.model.codes import Code
-from episeal.model.findings import Findings
+from episeal.model.findings import Findings, some
 from episeal.model.manifest import Shipped
 from episeal.model.record import LICENCES, Record
 from episeal.recipe.section import SAFE_NAME
 from episeal.storage import files
+
+AGAINST_A_BUFFER = [
+    "each episode's values against a second reading of its replay buffer, after the declared casts",
+    "every row of an array that is stored once, against its episode's first",
+]
 
 
 def categories(build: Build) -> Iterator[tuple[str, Record, Payload]]:
@@ -37,6 +42,7 @@ def _attributes(build: Build, category: str) -> dict[str, Any]:
 
 
 def admit(build: Build, findings: Findings) -> None:
+    _report_unused_settings(build, findings)
     first_with: dict[str, str] = {}
     remedy = "Give each source a `category` of its own."
     for category, record, _ in categories(build):
@@ -48,6 +54,16 @@ def admit(build: Build, findings: Findings) -> None:
             findings.add(
                 Code.SOURCE_SETTING, f"{first} is also of the category `{category}`", record=record.id, remedy=remedy
             )
+
+
+def _report_unused_settings(build: Build, findings: Findings) -> None:
+    dataset, has_meshes = build.plan.dataset, ["preprocessing" in record.origin for record in build.shipped]
+    if dataset.arrays and all(has_meshes):
+        findings.add(Code.SETTING_UNUSED, "`arrays` does nothing, as no source is a replay buffer")
+    recorded = dataset.preprocessing.published() if dataset.store_schema else {}
+    for key in () if any(has_meshes) else dataset.preprocessing.given:
+        if key not in recorded:
+            findings.add(Code.SETTING_UNUSED, f"`{key}` under `preprocessing` does nothing for a replay buffer")
 
 
 def merge(build: Build) -> None:
@@ -99,20 +115,25 @@ def prove(build: Build, findings: Findings) -> Proof:
     findings.extend(finding for finding in own if finding.severity == "fault")
     listed = files.read_json(build.staging, check.TOP_MANIFEST)["categories"]
     errors = {category: record.origin.get("cast_max_abs_error", {}) for category, record, _ in categories(build)}
+    features = {
+        f"{category}/{name}": word for category, _, payload in categories(build) for name, word in payload.proof.items()
+    }
+    old = [record.id for _, record, payload in categories(build) if not payload.proof]
     examined = Examined(
         counts,
         [
-            "each episode's values against its source, after the declared casts",
-            "every row of an array that is stored once, against its episode's first",
+            *(AGAINST_A_BUFFER if set(features.values()) - {"computed"} else ()),
             *check.CHECKED,
         ],
-        ["whether the source's values are right"],
+        ["whether the source's values are right"]
+        + [f"the values of {some(old)}, which episeal 0.1.0 compared only with its own output"] * bool(old),
     )
     validation = {
         "categories": list(errors),
         "episodes": counts["episode"],
         "steps": counts["step"],
         "cast_max_abs_error": errors,
+        "records_not_compared": old,
     }
     return Proof(
         examined,
@@ -120,4 +141,5 @@ def prove(build: Build, findings: Findings) -> Proof:
         {},
         validation,
         {"header": {"tags": ["episeal", "zarr"], "viewer": False}, "categories": listed},
+        features=features,
     )

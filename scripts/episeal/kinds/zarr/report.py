@@ -23,7 +23,7 @@ SIDE = 400
 VIEW = np.array([[0.8, -0.6, 0], [-0.27, -0.36, -0.89]])
 
 
-def report(build: Build, _findings: list[Finding], release: Path | None) -> dict[str, Any]:
+def report(build: Build, findings: list[Finding], release: Path | None) -> dict[str, Any]:
     found = list(categories(build))
     each = min(8, -(-EPISODES_DRAWN // max(len(found), 1)))
     settings = build.plan.dataset.preprocessing

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal.formats.arrays.casting import narrowed
 from episeal.formats.arrays.conventions import Convention
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, MissingSettingError
+from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import RESERVED_NAMES, is_safe_feature_name
 from episeal.model.names import suggestion
 from episeal.recipe.source import Mapping, Source
@@ -18,10 +17,6 @@ STATE = "observation.state"
 WHOLE_NAMES = {"actions": "action", "rewards": "next.reward", "dones": "next.done"}
 GROUP_NAMES = {"obs": "observation", "observations": "observation", "next_obs": "next.observation"}
 MOST_AXES = 5
-
-
-def _of(*arrays: str) -> Mapping:
-    return Mapping.model_validate({"from": list(arrays)})
 
 
 def _default_name(array: str, is_camera: bool, *, leaf_is_unique: bool) -> str:
@@ -41,7 +36,7 @@ def plan_features(arrays: list[str], cameras: set[str], convention: Convention, 
             if part.array not in arrays:
                 hint = suggestion(part.array, arrays)
                 message = f"`{name}` is made from `{part.array}`, which is no per-step array: {hint}"
-                raise BadInputError(Code.SOURCE_SETTING, message)
+                raise AbsentPartError(message)
         if len(mapping.parts) > 1 and cameras & {part.array for part in mapping.parts}:
             raise BadInputError(Code.SOURCE_SETTING, f"`{name}` joins pictures with other arrays")
     taken = {
@@ -49,7 +44,7 @@ def plan_features(arrays: list[str], cameras: set[str], convention: Convention, 
     }
     state = next((parts for parts in convention.states if set(parts) <= set(arrays) - cameras), None)
     if state and STATE not in features and (len(state) > 1 or state[0] not in taken):
-        features[STATE] = _of(*state)
+        features[STATE] = Mapping.of(*state)
         taken |= set(state) if len(state) == 1 else set()
 
     leaves = Counter((array.startswith("next_obs/"), array.rpartition("/")[2]) for array in cameras)
@@ -62,40 +57,13 @@ def plan_features(arrays: list[str], cameras: set[str], convention: Convention, 
                 raise BadInputError(
                     Code.SOURCE_SETTING, f"`{array}` cannot have its default name, {name!r}; name it in `features`"
                 )
-            features[name] = _of(array)
+            features[name] = Mapping.of(array)
     if "action" not in features:
-        raise MissingSettingError(
+        raise AbsentPartError(
             f"none of its arrays is called action or actions; they are {', '.join(arrays[:40])}",
             {"features": "{action: ARRAY}"},
         )
-    pictures = {"flip": source.flip or convention.flip, "channel_order": source.channel_order}
-    return {
-        name: mapping.model_copy(update={key: getattr(mapping, key) or value for key, value in pictures.items()})
-        for name, mapping in features.items()
-    }
-
-
-def join(name: str, mapping: Mapping, stored: list[NDArray[Any]]) -> tuple[NDArray[Any], float]:
-    """A feature's values, with one row for each step, and the largest error of the cast."""
-    parts = [
-        _channels(name, part.array, values, part.slice) for part, values in zip(mapping.parts, stored, strict=True)
-    ]
-    if len(parts) > 1 and any(
-        values.shape[1:-1] != parts[0].shape[1:-1] or values.dtype.kind == "U" for values in parts
-    ):
-        raise BadInputError(
-            Code.SOURCE_SETTING, f"`{name}` joins arrays that do not fit: {[values.shape for values in parts]}"
-        )
-    if parts[0].dtype.kind == "U":
-        return parts[0], 0.0
-    dtype = np.dtype(mapping.dtype or np.result_type(*parts))
-    cast, errors = zip(*(narrowed(name, values, dtype) for values in parts), strict=True)
-    error = max(errors)
-    if error and not mapping.dtype:
-        raise BadInputError(
-            Code.SOURCE_SETTING, f"no one type holds all parts of `{name}` exactly; declare its `dtype`"
-        )
-    return np.concatenate(cast, axis=-1), error
+    return features
 
 
 def _lerobot_reads(values: NDArray[Any]) -> bool:
@@ -107,7 +75,8 @@ def _lerobot_reads(values: NDArray[Any]) -> bool:
     return bool(values.dtype != np.uint64 or values.max() < 2**63)
 
 
-def _channels(name: str, array: str, values: NDArray[Any], span: tuple[int, int] | None) -> NDArray[Any]:
+def as_rows(name: str, array: str, values: NDArray[Any]) -> NDArray[Any]:
+    """An array's values with at least two axes, if LeRobot can hold them. `name` is a feature that needs it."""
     remedy = f"Leave it out with `drop_features: [{name}]`."
     if values.dtype.kind in "OST" and all(isinstance(cell, str | bytes) for cell in values.flat):
         try:
@@ -121,9 +90,4 @@ def _channels(name: str, array: str, values: NDArray[Any], span: tuple[int, int]
         raise BadInputError(
             Code.FEATURE_CONFLICT, f"LeRobot has no feature for `{array}`: {values.dtype} {values.shape}", remedy=remedy
         )
-    values = values[:, None] if values.ndim == 1 else values
-    if span and not 0 <= span[0] < span[1] <= values.shape[-1]:
-        raise BadInputError(
-            Code.SOURCE_SETTING, f"`{name}` takes {list(span)} of `{array}`, which has {values.shape[-1]} channels"
-        )
-    return values[..., slice(*span)] if span else values
+    return values[:, None] if values.ndim == 1 else values

@@ -1,0 +1,160 @@
+"""Names the settings and review decisions that changed nothing in any record that they apply to."""
+
+import fnmatch
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from episeal.kinds.contract import Build
+from episeal.kinds.lerobot.merge_order import MergeOrder
+from episeal.kinds.lerobot.payload import Payload
+from episeal.model.codes import Code
+from episeal.model.findings import Findings, some
+from episeal.model.manifest import episode_id
+from episeal.model.names import suggestion
+from episeal.model.record import Record
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.shaping import Shaping
+from episeal.recipe.source import Source
+
+
+class _Converted(NamedTuple):
+    """`source` has the record's own settings, and `shipped` the numbers of its episodes in the release."""
+
+    record: Record
+    source: Source
+    payload: Payload | None
+    shipped: set[int]
+
+    @property
+    def features(self) -> list[str]:
+        """By their names in the source, the dropped ones included."""
+        return list(self.record.origin.get("features", ()))
+
+
+def report_unused_settings(build: Build, order: MergeOrder, findings: Findings) -> None:
+    dataset, shipped, everything = build.plan.dataset, defaultdict(set), []
+    for member in order.members:
+        shipped[member.record.id].add(member.kept.number)
+    messages: list[str] = []
+    for source, pairs in build.by_source():
+        records = [
+            _Converted(record, build.plan.source_of(entry), order.payloads.get(record.id), shipped[record.id])
+            for entry, record in pairs
+        ]
+        layers: dict[str, list[_Converted]] = {pattern: [] for pattern in source.per_record}
+        for one in records:
+            for pattern in source.overrides_of(one.record.id):
+                layers[pattern].append(one)
+        where = f" (the source of {some([one.record.id for one in records])})"
+        messages += [text + where for text in (*_of_shaping(source, records, dataset), *_of_pictures(source, records))]
+        for pattern, matched in layers.items():
+            texts = _of_shaping(source.per_record[pattern], matched, dataset) if matched else ["its record is excluded"]
+            messages += [f"under `per_record`, `{pattern}`: {text}" for text in texts]
+        for entry, _ in pairs:
+            for number, decision in sorted(entry.decisions.items()):
+                if decision.keep is not False and number not in shipped[entry.id]:
+                    what = "keeps" if decision.keep else "relabels"
+                    messages.append(f"the review sheet {what} {episode_id(entry.id, number)}, which is left out")
+        everything += records
+    for message in (*messages, *_of_dataset(dataset, order, everything)):
+        findings.add(Code.SETTING_UNUSED, message)
+    _refuse_unknown_names(dataset, order, everything, findings)
+
+
+def _of_shaping(shaping: Shaping, records: list[_Converted], dataset: Dataset) -> Iterator[str]:
+    features = dict.fromkeys(name for one in records for name in one.features)
+    for name in shaping.drop_features:
+        if features and name not in features:
+            yield f"`drop_features` has `{name}`, which is not its name in the source: {suggestion(name, features)}"
+    for name, new in shaping.rename.items():
+        if features and name not in features:
+            yield f"`rename` has `{name}`, which no record has: {suggestion(name, features)}"
+        elif new not in dataset.drop_features and all(name in dataset.dropped_from(one.source) for one in records):
+            yield f"`rename` has `{name}`, which is dropped"
+    seen = {
+        text
+        for one in records
+        for kept in (one.payload.episodes if one.payload and shaping.tasks else ())
+        for text in ([one.source.task] if one.source.task else kept.notes.get("source_tasks", kept.tasks))
+    }
+    for text in shaping.tasks:
+        if text not in seen:
+            yield f"`tasks` has {text!r}, which is no episode's task: {suggestion(text, sorted(seen))}"
+    for number, text in shaping.relabel.items():
+        if not any(number in one.shipped and one.source.relabel[number] == text for one in records):
+            yield f"`relabel` has episode {number}, which is left out or relabelled again"
+    if shaping.task and all(one.source.task != shaping.task for one in records):
+        yield "`task` is replaced by another under `per_record`"
+    if shaping.episodes is not None and all(one.source.episodes != shaping.episodes for one in records):
+        yield "`episodes` is replaced by another under `per_record`"
+
+
+def _of_pictures(source: Source, records: list[_Converted]) -> Iterator[str]:
+    """The keys of HDF5 and Zarr sources that suit only some features."""
+    stored = {
+        name: feature
+        for one in records
+        for name in one.features
+        if one.payload and (feature := one.payload.layout.features.get(one.source.rename.get(name, name)))
+    }
+    cameras = [source.features.get(name) for name, feature in stored.items() if feature.is_camera]
+    for key in ("flip", "channel_order"):
+        if stored and key in source.given and all(mapping and key in mapping.given for mapping in cameras):
+            yield f"`{key}` does nothing, as there is no camera without one of its own"
+    for name, mapping in source.features.items():
+        if (feature := stored.get(name)) is None:
+            continue
+        unfit = ("names", "dtype") if feature.is_camera else () if feature.is_numeric else ("dtype",)
+        yield from (f"`{key}` does nothing for `{name}`, which is not numeric" for key in unfit if key in mapping.given)
+        arrays = (one.record.origin.get("arrays", {}).get(mapping.parts[0].array, {}) for one in records)
+        if mapping.scale and not any("float" in array.get("dtype", "") for array in arrays):
+            yield f"`scale` does nothing for `{name}`, whose pictures are not floats"
+
+
+def _of_dataset(dataset: Dataset, order: MergeOrder, records: list[_Converted]) -> Iterator[str]:
+    layouts = order.layouts.values()
+    cameras = dict.fromkeys(camera for layout in layouts for camera in layout.cameras)
+    lerobot = [one.record.origin["features"] for one in records if one.record.origin.get("format") == "lerobot"]
+    is_encoded = any(clip.made == "encoded" for member in order.members for clip in member.kept.clips.values())
+    has_video = any(layout.videos for layout in layouts)
+    if dataset.max_drift and not lerobot:
+        yield "`max_drift` does nothing, as only LeRobot sources have measured times"
+    if dataset.images_to_video and not (
+        is_encoded and any(f["dtype"] == "image" for one in lerobot for f in one.values())
+    ):
+        yield "`images_to_video` does nothing, as no source has colour pictures inside its parquet files"
+    if dataset.reencode and not has_video:
+        yield "`reencode` does nothing, as there is no video"
+    if dataset.encoding and not is_encoded and not (dataset.reencode and has_video):
+        yield "`encoding` does nothing, as no picture is encoded. LeRobot video in another codec needs `reencode: true`"
+    if dataset.check.video == "full" and not cameras:
+        yield "`check: {video: full}` does nothing, as there is no camera"
+    winners = set(map(dataset.resize_pattern, cameras))
+    for pattern in dataset.resize:
+        if pattern not in winners and fnmatch.filter(cameras, pattern):
+            yield f"`resize` has `{pattern}`, and each of its cameras takes its size from another entry"
+
+
+def _refuse_unknown_names(dataset: Dataset, order: MergeOrder, records: list[_Converted], findings: Findings) -> None:
+    known = dict.fromkeys(name for one in records for name in (*one.features, *one.source.rename.values()))
+    for name in dict.fromkeys(
+        [*dataset.drop_features, *(name for one in records for name in one.source.drop_features)]
+    ):
+        if name not in known:
+            message = f"`drop_features` has `{name}`, which no source has: {suggestion(name, known)}"
+            findings.add(Code.SOURCE_SETTING, message, remedy="Correct it, or remove it.")
+    cameras = dict.fromkeys(camera for layout in order.layouts.values() for camera in layout.cameras)
+    for pattern in dataset.resize:
+        if pattern not in cameras and not fnmatch.filter(cameras, pattern):
+            findings.add(
+                Code.SOURCE_SETTING, f"`resize` has `{pattern}`, which is no camera: {suggestion(pattern, cameras)}"
+            )
+    # Format version 1 let a glob win over an exact name, and an archived record cannot be converted again.
+    for record, layout in order.layouts.items():
+        for camera, feature in layout.cameras.items():
+            if (winner := dataset.resize_pattern(camera)) and list(dataset.resize[winner]) != feature.shape[:2]:
+                message = f"`{camera}` has the size {feature.shape[:2]}, not the one that `resize` gives it"
+                findings.add(
+                    Code.SOURCE_SETTING, message, record=record, remedy="Restore its source, or correct `resize`."
+                )

@@ -1,0 +1,26 @@
+"""What a dry run says of the jobs. It comes from Snakemake's own graph, so it is what a real run does."""
+
+from episeal.launch.snakemake_api import PlannedJob
+
+HEADINGS = ("dataset", "rule", "of", "runs on", "threads", "memory", "time", "GPUs")
+
+
+def steps_in_words(jobs: list[PlannedJob]) -> list[str]:
+    by_dataset: dict[str, list[str]] = {}
+    for job in jobs:
+        by_dataset.setdefault(job.dataset, []).append(f"{job.rule} {job.subject}".strip())
+    return [f"Jobs{f' for {dataset}' if dataset else ''}: {', '.join(names)}" for dataset, names in by_dataset.items()]
+
+
+def resource_table(jobs: list[PlannedJob]) -> list[str]:
+    rows = [HEADINGS]
+    for job in jobs:
+        resources = job.resources
+        where = "login node" if job.is_local else str(resources.get("slurm_partition", "cluster"))
+        memory, minutes = f"{resources.get('mem_mb', '?')} MB", f"{resources.get('runtime', '?')} min"
+        rows.append(
+            (job.dataset, job.rule, job.subject, where, str(job.threads), memory, minutes, str(resources.get("gpu", 0)))
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+    return [*lines, "The jobs after a gate are sized again once it has measured the dataset."]

@@ -1,0 +1,25 @@
+"""What the user has asked of a run, in episeal's own terms."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+RELEASE_STEPS = {"gate", "merge", "stats", "write_manifests", "seal", "publish"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A `graph` shows every step, and a `report` those of the last build. Only a `run` changes anything.
+
+    `cores` is None where jobs go to a queue. `environments` is the folder of the conda environments, if jobs use them.
+    """
+
+    purpose: Literal["run", "dry run", "summary", "graph", "report"] = "run"
+    cores: int | None = 1
+    environments: Path | None = None
+    builds: bool = True
+    regenerates_manifests: bool = False
+    forced_steps: frozenset[str] = frozenset()
+    forced_files: frozenset[Path] = frozenset()
+    only_touches: bool = False
+    keeps_work_files: bool = False

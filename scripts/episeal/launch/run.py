@@ -1,0 +1,242 @@
+"""One run: it claims datasets, freezes their plans, and collects what its jobs have to say.
+
+Plans are made once, in the launching process. Cluster jobs parse the Snakefile again, and only read theirs.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from episeal.launch.request import RELEASE_STEPS, Request
+from episeal.model.findings import UserError, some
+from episeal.model.names import suggestion
+from episeal.model.record import digest_of
+from episeal.planning import planner
+from episeal.planning.cleanup import older_releases, pruning_in_words, sweep, sweep_plans
+from episeal.planning.ledger import Ledger
+from episeal.planning.staleness import Status, assess, export_staleness, staleness
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.loading import load_recipe
+from episeal.recipe.mistakes import Mistake, RecipeError
+from episeal.recipe.validation import validate_recipe
+from episeal.storage import files, locks
+from episeal.storage.plan import Batch, Plan, State, load_export_state, load_record, load_state
+from episeal.storage.results import Results
+from episeal.storage.run_state import AGAIN, JobState, forget_jobs, job_states, note_command
+
+RECORDS_LISTED, RECORDS_LISTED_IN_A_BUILD = 200, 15
+
+
+def record_part(record_id: str) -> str:
+    return f"record-{digest_of(record_id)}"
+
+
+class Run:
+    """`plans` go by their files. `outdated` has the results that must be made, and `notes` what planning has to say.
+
+    Set `request` before anything is planned.
+    """
+
+    def __init__(self, config: dict[str, Any], recipes: list[Path]) -> None:
+        self.request, self.id = Request(), planner.new_run()
+        self.plans: dict[Path, Plan] = {}
+        self.outdated: set[Path] = set()
+        self.notes: list[str] = []
+        self._claims: dict[Results, IO[str]] = {}
+        self._entries: dict[str, Plan] = {}
+        self._builds: dict[str, Plan] = {}
+        self._exports: dict[tuple[str, str], Plan] = {}
+        os.environ[locks.LAUNCH] = self.id
+        note_command(recipes)
+
+        content, self._file = load_recipe(config, recipes)
+        datasets, mistakes = validate_recipe(content)
+        self.datasets = {dataset.name: dataset for dataset in datasets.values()}
+        self._positions = {dataset.name: position for position, dataset in datasets.items()}
+        if mistakes:
+            raise RecipeError(self._located([*mistakes, *self._other_mistakes(datasets)]))
+
+    def _other_mistakes(self, datasets: dict[int, Dataset]) -> Iterable[Mistake]:
+        """Those that show only beside the sources, and that would otherwise wait for the next try."""
+        for position, dataset in datasets.items():
+            with suppress(UserError, OSError):
+                try:
+                    planner.new_plan(dataset, load_state(Results(dataset.name)), self.id)
+                except RecipeError as error:
+                    yield from (mistake.below("datasets", position) for mistake in error.mistakes)
+
+    def _located(self, mistakes: Iterable[Mistake], dataset: str | None = None) -> list[Mistake]:
+        placed = [mistake.below("datasets", self._positions[dataset]) if dataset else mistake for mistake in mistakes]
+        return self._file.located(placed) if self._file else placed
+
+    def _note(self, name: str, *texts: str) -> None:
+        self.notes += [f"{name}: {text}" for text in texts]
+
+    def _freeze(self, plan: Plan, part: str) -> Path:
+        self.plans[path := plan.results.plan(plan.run, part)] = plan
+        if self.request.purpose == "run":
+            files.write_text(path, plan.model_dump_json(by_alias=True))
+        return path
+
+    def _records(self, name: str) -> Plan:
+        """The dataset's records, with no work planned. A real run holds the dataset's lock from here on."""
+        if name not in self.datasets:
+            raise UserError(f"The recipe has no dataset `{name}`: {suggestion(name, self.datasets)}")
+        if name not in self._entries:
+            if self.request.purpose == "run" and (results := Results(name)) not in self._claims:
+                self._claims[results] = locks.claim(results, self.id)
+                sweep(results)
+                sweep_plans(results)
+            try:
+                state = load_state(Results(name))
+                self._entries[name], notes = planner.new_plan(
+                    self.datasets[name], state, self.id, self.request.environments
+                )
+            except RecipeError as error:
+                raise RecipeError(self._located(error.mistakes, name)) from error
+            self._note(name, *notes)
+        return self._entries[name].model_copy()
+
+    def build_all(self) -> None:
+        """So that the mistakes of all datasets are reported together."""
+        mistakes = []
+        for name in self.datasets:
+            try:
+                self.build(name)
+            except RecipeError as error:
+                mistakes += error.mistakes
+        if mistakes:
+            raise RecipeError(mistakes)
+
+    def build(self, name: str) -> Plan:
+        """The plan that gives the dataset's release: a new one, or the last run's if there is nothing to do."""
+        if name not in self._builds:
+            self._builds[name] = plan = self._plan_build(name)
+            if self.request.purpose == "graph" and not any(batch.converts for batch in plan.batches):
+                plan.batches = [Batch(records=[])]
+            self._freeze(plan, "plan")
+            for number, part in enumerate(plan.by_batch()):
+                self._freeze(part, f"batch-{number}")
+        return self._builds[name]
+
+    def _plan_build(self, name: str) -> Plan:
+        request, results = self.request, Results(name)
+        if request.purpose == "report":
+            if (state := load_state(results)) is None:
+                raise UserError(f"{name} has no release to report on. Run a build first.")
+            return state.plan
+        plan = self._records(name)
+        planner.refuse_occupied_links(plan)
+        state, ledger = load_state(results), Ledger(results)
+        status = assess(plan, state, ledger)
+        if request.purpose == "run":
+            ledger.save()
+        if status.mistakes:
+            raise RecipeError(self._located(status.mistakes, name))
+        plan, status = self._with_work(plan, status, state)
+        if state and not status.stale and not status.release:
+            self._note(name, f"up to date. Release: {results.releases / state.release}")
+            return plan.model_copy(update={"run": state.plan.run, "batches": state.plan.batches})
+        self._mark_outdated(results.pointer)
+        self.notes.append(
+            status.explained(plan, RECORDS_LISTED_IN_A_BUILD if request.purpose == "run" else RECORDS_LISTED)
+        )
+        return plan
+
+    def _with_work(self, plan: Plan, status: Status, state: State | None) -> tuple[Plan, Status]:
+        request, results = self.request, plan.results
+        if request.forced_steps & RELEASE_STEPS or {results.pointer, results.report} & request.forced_files:
+            status = status._replace(release=[*status.release, "the release is forced"])
+        if request.regenerates_manifests:
+            status = status._replace(release=[*status.release, "the manifests are regenerated"])
+        if request.builds:
+            convert_all, check_all = "convert" in request.forced_steps, "check_video" in request.forced_steps
+            return plan, planner.plan_build(plan, status, request.cores, convert_all=convert_all, check_all=check_all)
+        plan = planner.plan_without_converting(plan, status, state).model_copy(update={"mend": status.is_damaged})
+        if waiting := [found.entry.id for found in status.stale]:
+            status.release.append(f"`manifest` converts nothing, so a build is still needed for {some(waiting)}")
+        return plan, status._replace(stale=[])
+
+    def _mark_outdated(self, result: Path) -> None:
+        if self.request.only_touches:
+            raise UserError(f"--touch is refused: it would mark {result} as up to date, and it is not. Run a build.")
+        self.outdated.add(result)
+
+    def export(self, name: str, form: str) -> Plan:
+        if (name, form) not in self._exports:
+            self._exports[name, form] = self._plan_export(name, form)
+        return self._exports[name, form]
+
+    def _plan_export(self, name: str, form: str) -> Plan:
+        build, results, request = self.build(name), Results(name), self.request
+        if form not in build.dataset.exports:
+            raise UserError(f"{name} has no export `{form}`. Add it to `exports` in the recipe.")
+        state, pointer = load_export_state(results, form), results.export_pointer(form)
+        plan = build.only([], Batch(records=[]))
+        plan.afresh = bool(request.forced_steps & {"export", "publish_export"}) or pointer in request.forced_files
+        reason = (
+            "it is forced"
+            if plan.afresh
+            else export_staleness(build, form, results.link.resolve().name, Ledger(results).holds)
+        )
+        if not reason and results.pointer in self.outdated:
+            reason = "the release may change"
+        plan.run = state.run if state and (not reason or request.purpose == "report") else self.id
+        if plan.run == self.id:
+            self._mark_outdated(pointer)
+            self._note(name, f"export {form} to make, as {reason}")
+        self._freeze(plan, f"export-{form}")
+        return plan
+
+    def record(self, name: str, record_id: str) -> Plan:
+        plan = planner.plan_record(self._records(name), record_id, self.request.cores)
+        (entry,), path = plan.entries, plan.results.record(record_id)
+        plan.afresh = "record" in self.request.forced_steps or path in self.request.forced_files
+        found = staleness(plan, entry, load_record(path), load_state(plan.results), Ledger(plan.results).holds)
+        if found or plan.afresh:
+            if entry.is_absent:
+                raise UserError(f"The source of {record_id} is archived. Restore it to convert the record again.")
+            self._mark_outdated(path)
+            self._note(name, str(found or f"{record_id} is forced"))
+        self._freeze(plan, record_part(record_id))
+        return plan
+
+    def chore(self, name: str, step: str) -> Plan:
+        """For `audit` or `prune`, which convert nothing."""
+        if step == "prune" and self.request.purpose != "run":
+            self._note(name, f"prune would remove {pruning_in_words(older_releases(Results(name)))}")
+        if (path := Results(name).plan(self.id, "chore")) not in self.plans:
+            self._freeze(self._records(name), "chore")
+        return self.plans[path]
+
+    def job_states(self) -> dict[str, list[JobState]]:
+        """By dataset."""
+        return {
+            results.name: [job for run in self._runs_of(results) for job in job_states(results, run)]
+            for results in self._claims
+        }
+
+    def _runs_of(self, results: Results) -> list[str]:
+        return sorted({plan.run for plan in self.plans.values() if plan.results == results})
+
+    def close(self) -> list[str]:
+        """Cleans up, releases the locks, and returns the jobs' messages, each once and with the errors last."""
+        lines: list[str] = []
+        for (results, lock), jobs in zip(self._claims.items(), self.job_states().values(), strict=True):
+            errors = [self._error_of(results.name, job) for job in jobs]
+            lines += filter(None, dict.fromkeys([*(message for job in jobs for message in job.messages), *errors]))
+            if not locks.has_working_jobs(results) and not self.request.keeps_work_files:
+                sweep(results)
+                for run in self._runs_of(results):
+                    forget_jobs(results, run)
+            lock.close()
+        self._claims = {}
+        return lines
+
+    def _error_of(self, name: str, job: JobState) -> str:
+        if job.status == "started":
+            cause = f"{job.step} was stopped from outside, as by Ctrl-C or a limit on time or memory"
+            return f"{name}: {cause}.\nTo go on, {AGAIN}"
+        return str(RecipeError(self._located(job.mistakes, name))) if job.mistakes else job.error

@@ -1,0 +1,220 @@
+"""All use of Snakemake's internals. tests/launch/test_snakemake_api.py has a test of each assumption."""
+
+import argparse
+import contextlib
+import io
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from snakemake.cli import args_to_api, get_argument_parser, parse_args
+from snakemake.exceptions import print_exception
+
+from episeal.launch import flags
+from episeal.launch.request import Request
+from episeal.locations import workflow_folder
+
+STEP = re.compile(r'"\$EPISEAL_STEP" (\w+)')
+GRAPHS = ("rulegraph", "filegraph", "containerize", "conda_create_envs_only", "conda_cleanup_envs", "list_conda_envs")
+SUMMARIES = (
+    "summary",
+    "detailed_summary",
+    "dag",
+    "d3dag",
+    "lint",
+    "unlock",
+    "cleanup_metadata",
+    "cleanup_shadow",
+    "delete_temp_output",
+)
+# Their lines of information say, for every job, what the steps' own lines say better.
+NARRATING_MODULES = {"workflow", "dag", "job_scheduler", "jobs", "shell", "api", "__init__"}
+FAILURE_NOTICES = re.compile(r"At least one job did not complete|Exiting because a job execution failed")
+MISSING_TARGET = re.compile(r"No rule to produce (.*) \(if you use input functions")
+TARGETS = (
+    "Without one, every dataset is built. The targets are audit, manifest, prune, results/NAME/release.json,\n"
+    "results/NAME/exports/FORMAT.json and results/NAME/records/ID.json. A recipe goes after --configfile."
+)
+
+
+class PlannedJob(NamedTuple):
+    """`step` is None for a rule of the user's own. `dataset` is empty for a job on all datasets."""
+
+    rule: str
+    step: str | None
+    dataset: str
+    subject: str
+    is_local: bool
+    threads: int
+    resources: dict[str, Any]
+
+
+def parse_command_line() -> tuple[argparse.ArgumentParser, argparse.Namespace]:
+    """`sys.argv` with its profiles. Of a mistake, it prints the cause without a hundred lines of usage."""
+    said = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(said):
+            parser, options = parse_args(None)
+    except SystemExit:
+        if cause := said.getvalue().rpartition("error: ")[2]:
+            print(f"{cause}See `episeal run --help`, or `snakemake --help` for every flag.", file=sys.stderr)
+        raise
+    return parser, options
+
+
+def run_snakemake(check_options: Callable[[argparse.Namespace], None]) -> int:
+    """Runs `sys.argv`, and returns the exit status."""
+    try:
+        parser, options = parse_command_line()
+    except Exception as error:
+        print_exception(error)
+        return 1
+    check_options(options)
+    os.environ["PWD"] = str(Path.cwd())
+    try:
+        return 0 if args_to_api(options, parser) else 1
+    except Exception as error:
+        print_exception(error)
+        return 1
+
+
+class Snakemake:
+    """`workflow` is the object of that name in a Snakefile. Make this while episeal's own Snakefile is parsed."""
+
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        self.is_launcher: bool = workflow.is_main_process
+        self.uses_conda = "conda" in map(str, workflow.deployment_settings.deployment_method)
+        environments = Path(workflow.current_basedir.get_path_or_uri(secret_free=True), "envs")
+        self._environments = environments if environments.is_dir() else workflow_folder() / "envs"
+        self._options = self._command_line() if self.is_launcher else {}
+        flags.refuse_flags(self._options)
+
+    def _command_line(self) -> dict[str, Any]:
+        """The flags that are set. Snakemake does not tell a Snakefile whether it will run, draw or delete."""
+        if "snakemake" not in Path(sys.argv[0]).parts[-2:]:  # started through its Python API
+            return {}
+        options = get_argument_parser().parse_known_args()[0]
+        if options.dryrun:
+            # Only the profiles say where a real run would go. Their paths start where the command was typed.
+            with contextlib.chdir(os.environ.get("PWD", ".") if options.directory else "."):
+                options = parse_command_line()[1]
+        return {name: value for name, value in vars(options).items() if value}
+
+    @property
+    def recipes(self) -> list[Path]:
+        return [Path(os.path.relpath(path)) for path in self._workflow.overwrite_configfiles or ()]
+
+    def _step_of(self, name: str) -> str | None:
+        """A rule is known by its command, since a module may rename it."""
+        if not self._workflow.is_rule(name):
+            return None
+        rule = self._workflow.get_rule(name)
+        if step := STEP.search(rule.shellcmd or ""):
+            return step[1]
+        return "manifest" if name.endswith("manifest") and rule.norun else None
+
+    def _files(self, names: Iterable[str]) -> set[Path]:
+        return {Path(os.path.relpath(name)) for name in names if not self._workflow.is_rule(name)}
+
+    def _steps(self, names: Iterable[str]) -> set[str]:
+        return {step for step in map(self._step_of, names) if step}
+
+    def request(self) -> Request:
+        """Only once all rules have been parsed."""
+        settings, options = self._workflow.dag_settings, self._options
+        flags.refuse_partial_runs(self._steps(settings.until), self._steps(settings.omit_from))
+        forced = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
+        steps = self._steps([rule.name for rule in self._workflow.rules] if settings.forceall else forced)
+        if "record" in steps and not any("records" in path.parts for path in self._files(settings.targets)):
+            steps.add("convert")  # without a record as the target, every record is meant
+        asked = [self._step_of(name) for name in (*settings.targets, *settings.until)]
+        is_queued = self._workflow.non_local_exec or options.get("executor") not in (None, "local", "dryrun", "touch")
+        return Request(
+            purpose=self._purpose(),
+            cores=None if is_queued else int(self._workflow.resource_settings.cores or 1),
+            environments=self._environments if self.uses_conda else None,
+            builds=not settings.targets
+            or not set(map(self._step_of, settings.targets)) <= {"manifest", "audit", "prune"},
+            regenerates_manifests="manifest" in (*asked, *self._steps(settings.forcerun)),
+            forced_steps=frozenset(steps),
+            forced_files=frozenset(self._files(forced)),
+            only_touches=self._workflow.touch,
+            keeps_work_files=bool(options.keys() & {"notemp", "keep_incomplete"}),
+        )
+
+    def _purpose(self) -> Any:
+        given = self._options.keys()
+        if given & set(GRAPHS):
+            return "graph"
+        if given & {"report", "reporter"} and "report_after_run" not in given:
+            return "report"
+        return "summary" if given & set(SUMMARIES) else "dry run" if self._workflow.dryrun else "run"
+
+    def other_targets(self) -> list[str] | None:
+        """The files that this run is asked for besides `audit` and `prune`. None stands for every dataset."""
+        targets = [
+            name for name in self._workflow.dag_settings.targets if self._step_of(name) not in ("audit", "prune")
+        ]
+        if not self._workflow.dag_settings.targets or any(map(self._workflow.is_rule, targets)):
+            return None
+        return [str(path) for path in self._files(targets)]
+
+    def force(self, outputs: Iterable[Path]) -> None:
+        """Makes Snakemake run the jobs of these files, as `--forcerun` would. Call it from an input function."""
+        self._workflow.dag.forcefiles.update(map(str, outputs))
+
+    def planned_jobs(self) -> list[PlannedJob] | None:
+        """The jobs that this run has to do, in order. None if it ended before it knew them."""
+        workflow = self._workflow
+        if workflow.scheduler is None:
+            return None
+        dag, planned = workflow.dag, []
+        needed = set(dag.needrun_jobs(exclude_finished=False))
+        for level in dag.toposorted():
+            for job in sorted(needed.intersection(level), key=lambda job: (job.rule.name, str(job.output))):
+                if not job.rule.norun:
+                    wildcards = job.wildcards_dict
+                    subject = next((wildcards[key] for key in ("batch", "format", "record") if key in wildcards), "")
+                    step, dataset = self._step_of(job.rule.name), wildcards.get("dataset", "")
+                    resources = dict(job.resources.items()) if workflow.dryrun else {}
+                    planned.append(
+                        PlannedJob(
+                            job.rule.name,
+                            step,
+                            dataset,
+                            subject,
+                            job.rule.name in workflow._localrules,
+                            resources.get("_cores", 0),
+                            resources,
+                        )
+                    )
+        return planned
+
+    def filter_log(self, has_explanation: Callable[[], bool]) -> None:
+        """`has_explanation` says whether a step has left its own account of a failure."""
+        settings = self._workflow.output_settings
+        is_quiet = (
+            "progress" in map(str, settings.quiet or ())
+            and not settings.verbose
+            and self._options.keys().isdisjoint({*GRAPHS, *SUMMARIES, "report", "list_rules", "list_target_rules"})
+        )
+
+        def is_wanted(record: logging.LogRecord) -> bool:
+            text = str(record.msg)
+            if record.levelno < logging.WARNING:
+                is_narration = (
+                    record.module in NARRATING_MODULES and str(getattr(record, "event", "job_started")) == "job_started"
+                )
+                return not (is_quiet and is_narration) or text.startswith("Nothing to be done")
+            if missing := MISSING_TARGET.search(text):
+                record.msg = f"There is no target `{missing[1]}`.\n{TARGETS}"
+            is_routine = FAILURE_NOTICES.search(text) or (text.startswith("RuleException") and STEP.search(text))
+            return not (is_routine and not settings.verbose and has_explanation())
+
+        logging.raiseExceptions = False  # on a full disk, each line of the log would give a traceback
+        logging.getLogger("snakemake.logging").addFilter(is_wanted)

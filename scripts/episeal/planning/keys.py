@@ -1,0 +1,72 @@
+"""Every cache key. Whatever can change the bytes of a record, a clip, a release or an export is in its key here."""
+
+import json
+from typing import Any
+
+from episeal.checks.registry import EPISODE_CHECKS
+from episeal.model.record import Record, digest_of
+from episeal.recipe.dataset import EPISODE_FIELDS, Dataset
+from episeal.recipe.source import Source
+from episeal.storage.plan import Plan
+
+# Raise a stage's version when it would write other bytes, or judge its input otherwise.
+VERSIONS = {"record": 2, "clip": 2, "release": 2, "export": 2}
+DATASET_KEYS_OF_A_RECORD = (*EPISODE_FIELDS, "field", "schema", "arrays", "preprocessing")
+# The first glob of `resize` wins, and `features` gives the order of the columns.
+ORDERED_KEYS = ("features", "resize")
+
+
+def record_settings(dataset: Dataset, source: Source) -> dict[str, dict[str, Any]]:
+    """What converting one of that source's records depends on. The two levels share key names, so they stay apart."""
+    of_dataset = {key: value for key, value in dataset.given.items() if key in DATASET_KEYS_OF_A_RECORD}
+    depth = {"check": dataset.check.video} if dataset.kind == "lerobot" else {}
+    return {"source": source.settings, "dataset": of_dataset | depth}
+
+
+def settings_key(settings: dict[str, dict[str, Any]]) -> str:
+    orders = [list(level.get(key, ())) for level in settings.values() for key in ORDERED_KEYS]
+    return digest_of([settings, orders])
+
+
+def record_key(dataset: Dataset, source: Source, libraries: dict[str, str]) -> str:
+    """A record is also stale when its source's files have changed. `Record.source_files` tells that."""
+    checks = [code.id for code in EPISODE_CHECKS if dataset.kind == "lerobot"]
+    settings = settings_key(record_settings(dataset, source))
+    return digest_of([VERSIONS["record"], VERSIONS["clip"], dataset.kind, settings, checks, _without_own(libraries)])
+
+
+def clip_key(libraries: dict[str, str], pictures: Any) -> str:
+    """`pictures` says which pictures of which bytes the clip shows, and how they are encoded."""
+    return digest_of([VERSIONS["clip"], _without_own(libraries), pictures])
+
+
+def record_identity(record: Record) -> str:
+    """Two records with one identity give a release the same bytes. States store it, so this formula must stay."""
+    hashes = [{name: state.sha256 for name, state in files.items()} for files in (record.source_files, record.files)]
+    of_the_run = {"source", "run", "built_at", "done_by", "seconds", "ignored", "source_files", "files", "sha256"}
+    follow_from_the_rest = {"dropped", "is_recipe_mistake"}
+    return digest_of([record.model_dump(mode="json", exclude=of_the_run | follow_from_the_rest), hashes])
+
+
+def release_settings_key(plan: Plan) -> str:
+    """Every mapping counts with its order here, since a release holds a copy of its recipe."""
+    decisions = {
+        entry.id: [(number, decision.task, decision.keep) for number, decision in sorted(entry.decisions.items())]
+        for entry in plan.entries
+        if entry.decisions
+    }
+    return digest_of([json.dumps(plan.release_settings()), decisions, plan.passed_over])
+
+
+def release_key(plan: Plan, identities: dict[str, str]) -> str:
+    libraries = [plan.libraries, plan.release_libraries]
+    return digest_of([VERSIONS["release"], release_settings_key(plan), libraries, identities])
+
+
+def export_key(plan: Plan, format_name: str, release: str) -> str:
+    return digest_of([VERSIONS["export"], format_name, release, plan.libraries_of(format_name)])
+
+
+def _without_own(libraries: dict[str, str]) -> dict[str, str]:
+    """episeal's own version converts nothing again. `VERSIONS` says when its code does."""
+    return {name: version for name, version in libraries.items() if name != "episeal"}

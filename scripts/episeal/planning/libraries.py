@@ -1,0 +1,43 @@
+"""The versions of the libraries that write bytes. A plan states them, and each job confirms that it has them."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from episeal.model.findings import UserError
+
+OF_RECORDS = {
+    "lerobot": ("av", "h5py", "hdf5plugin", "numcodecs", "numpy", "pillow", "pyarrow", "zarr"),
+    "fields": ("deflate", "h5py", "hdf5plugin", "numpy", "pillow"),
+    "zarr": ("numcodecs", "numpy", "trimesh", "zarr"),
+}
+OF_RELEASES = ("jinja2", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml")
+# PyPI's av has these inside. conda-forge's is another build, which writes other bytes.
+BESIDE_CONDA_AV, CONDA = ("ffmpeg", "svt-av1"), "+conda"
+
+
+def versions(names: Iterable[str], environment: Path | None) -> dict[str, str]:
+    """Those that a conda `environment` file pins, or else those that are installed here."""
+    if environment is None:
+        return {name: metadata.version(name) for name in names}
+    import yaml  # the records' conda environment lacks it, and its jobs import this module
+
+    listed = yaml.safe_load(environment.read_text(encoding="utf-8"))["dependencies"]
+    entries = [pin for entry in listed for pin in (entry["pip"] if isinstance(entry, dict) else [entry])]
+    pins = {name: version for name, version, *_ in (f"{pin}=".replace("==", "=").split("=") for pin in entries)}
+    wanted = [each for name in names for each in ((name, *BESIDE_CONDA_AV) if name == "av" else (name,))]
+    if unpinned := [name for name in wanted if not pins.get(name)]:
+        raise UserError(f"{environment} does not pin `{unpinned[0]}`. Give its exact version, as a release records it.")
+    return {name: pins[name] + CONDA * (name == "av") for name in wanted}
+
+
+def require_versions(planned: dict[str, str]) -> None:
+    """A release must name the libraries that made it, and a job may run on another machine or after an upgrade."""
+    for name in planned.keys() - {"episeal", *BESIDE_CONDA_AV}:
+        with suppress(metadata.PackageNotFoundError):
+            if (found := metadata.version(name)) != planned[name].removesuffix(CONDA):
+                raise UserError(
+                    f"This job has {name} {found}, and the run was planned for {planned[name]}. "
+                    "Use one environment for the launcher and its jobs, or pin the exact version in envs/."
+                )

@@ -1,0 +1,30 @@
+"""Settings that do nothing beside the other keys of their recipe, whatever the sources hold."""
+
+from collections.abc import Iterator
+
+from episeal.recipe.dataset import Dataset
+
+
+def idle_settings(dataset: Dataset) -> Iterator[str]:
+    """Each gives a warning and not a refusal, as the release is still the one that the other keys ask for."""
+    given, steps = dataset.given, dataset.preprocessing
+    conditions = {
+        "max_skipped": (dataset.on_error == "skip", "without `on_error: skip`"),
+        "seed": (len(dataset.shares) > 1, "without several `splits`"),
+    }
+    of_preprocessing = {
+        "scale": (steps.normalization == "per-dataset", "without `normalization: per-dataset`"),
+        "pose_count": (steps.thinning == "count", "without `thinning: count`"),
+        "min_distance": (steps.thinning != "count", "with `thinning: count`"),
+        "weight_orient": (bool(steps.extra_data), "with `extra_data: []`"),
+    }
+    for keys, table in ((given, conditions), (steps.given, of_preprocessing)):
+        yield from (
+            f"`{key}` does nothing {when}" for key, (is_used, when) in table.items() if key in keys and not is_used
+        )
+    for name, array in dataset.arrays.items():
+        if array.drop and (array.dtype or array.constant):
+            yield f"`dtype` and `constant` do nothing for `{name}`, which is dropped"
+    for source in dataset.sources:
+        if source.episode_groups and source.episode_ends:
+            yield "`episode_groups` does nothing beside `episode_ends`"

@@ -1,0 +1,26 @@
+"""`task`, `tasks` and `relabel`: rewrites the text of tasks."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+
+from episeal.model.episode import Episode
+from episeal.transforms.base import Transform
+
+
+class Relabel(Transform):
+    """A column that repeats a row's task, as GR00T's annotations do, follows it."""
+
+    def apply(self, episode: Episode) -> Episode:
+        source = self.source
+        if not (source.task or source.tasks or source.relabel):
+            return episode
+        before = episode.tasks
+        whole = source.relabel.get(episode.number) or (source.task and source.tasks.get(source.task, source.task))
+        texts = source.tasks | (dict.fromkeys(before, whole) if whole else {})
+        for name, table in self.before.layout.labels.items():
+            if table == "tasks":
+                coded = episode.rows[name].combine_chunks().dictionary_encode()
+                new = pa.array([texts.get(text, text) for text in coded.dictionary.to_pylist()], pa.string())
+                episode = episode.with_column(name, new.take(coded.indices))
+        return episode if episode.tasks == before else replace(episode, notes=episode.notes | {"source_tasks": before})

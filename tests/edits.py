@@ -1,0 +1,244 @@
+"""Small projects of every kind and format, and at least one edit for every key of a recipe."""
+
+import copy
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+import damage
+from episeal.demo.painting import write_painted_boxes
+from field_files import FIELD, field_values, write_field
+from raw_files import actions, film, who, write_buffer, write_campaign, write_hdf5
+from recordings import DATA, JOINTS, STATE, TOP, WRIST, write_recording
+
+SMALL = {"lengths": (6, 8, 5), "size": (32, 32)}
+
+
+def robots():
+    for source, name in enumerate("ab"):
+        extra = {"spare": np.arange(19) % 2}
+        write_recording(f"raw/{name}", source=source, cameras=(TOP, WRIST), extra=extra, **SMALL)
+    shutil.copytree("raw/a", "raw/copy")
+    write_recording("raw/bad", source=3, cameras=(TOP, WRIST), extra=extra, **SMALL)
+    damage.set_cell(Path("raw/bad", DATA), 7, "action", [np.nan] * 3)
+    damage.change_table(
+        Path("raw/b"), lambda rows: damage.replace_column(rows, "timestamp", [rows["timestamp"].to_numpy() * 1.02])
+    )
+    Path("review.csv").write_text("episode_id,new_task,decision\na#1,,drop\n")
+    check = {
+        "flags": {"up": {"feature": "action"}, "down": {"feature": STATE}},
+        "agreements": {"same": {"a": {"feature": "action"}, "b": {"feature": STATE, "slice": [0, 3]}}},
+        "cameras": {"top": {"age": {"feature": "action"}}},
+    }
+    return {"sources": [{"path": "raw/*"}], "on_error": "skip", "splits": {"train": 0.5, "val": 0.5}, "check": check}
+
+
+def images():
+    write_recording("raw/a", storage="image", **SMALL)
+    return {"sources": [{"path": "raw/*"}]}
+
+
+def arrays():
+    for source, name in enumerate("ab"):
+        content = {"command": actions(source, 8), "joints": who(source, 0, 8), "cam": film(source, 0, 8, size=(32, 32))}
+        content["levels"] = content["cam"].astype(np.float32) / 2
+        write_hdf5(f"raw/{name}.h5", content | {"ends": np.array([4, 8])})
+    features = {"action": {"from": [{"array": "command"}]}, "dim": {"from": "levels", "scale": 2}, TOP: {"from": "cam"}}
+    source = {"path": "raw/*", "fps": 20, "task": "wipe", "features": features, "episode_ends": "ends"}
+    return {"sources": [source], "fps": 10, "resize": {"*": [16, 16], "*top": [24, 24]}, "drop_features": ["joints"]}
+
+
+def campaign():
+    write_campaign(Path("raw/sim"))
+    return {"sources": [{"path": "raw/sim"}]}
+
+
+def fields():
+    for number, name in enumerate("abc"):
+        write_field(f"raw/v1/{name}", field_values(number), {"scene_id": name, "city": "x"})
+    return {"kind": "fields", "sources": [{"path": "raw/*/*"}], "field": FIELD, "splits": {"train": 0.5, "val": 0.5}}
+
+
+def buffers():
+    write_buffer("raw/a.zarr", pictures=None, extra={"data/goal": np.ones((16, 2))})
+    return {"kind": "zarr", "sources": [{"path": "raw/*"}]}
+
+
+def meshes():
+    write_painted_boxes(Path("raw/boxes"), 0, 2)
+    return {"kind": "zarr", "sources": [{"path": "raw/*"}], "preprocessing": {"pc_points": 64}}
+
+
+# Each edit is the path of a key, and a value that takes effect in that scene.
+EDITS = {
+    robots: [
+        ("description", "Blocks."),
+        ("license", "mit"),
+        ("authors", ["The lab"]),
+        ("citation", "@misc{set}"),
+        ("repo_id", "lab/set"),
+        ("date", "2026-03-04"),
+        ("kind", "zarr"),
+        ("exclude", ["copy"]),
+        ("on_error", "fail"),
+        ("max_skipped", 0),
+        ("drop_features", [WRIST]),
+        ("max_drift", 0.001),
+        ("review", "review.csv"),
+        ("drop_duplicates", True),
+        ("min_frames", 6),
+        ("fps", 15),
+        ("resize", {TOP: [16, 16]}),
+        ("reencode", True),
+        ("splits", {"val": 0.5, "train": 0.5}),
+        ("seed", 1),
+        ("exports", ["lerobot-v2.1"]),
+        ("check/video", "full"),
+        ("check/flags", {"down": {"feature": STATE}, "up": {"feature": "action"}}),
+        ("check/flags/down/names", ["source"]),
+        ("check/flags/up/slice", [0, 1]),
+        ("check/flags/down/min_fraction", 1),
+        ("check/agreements/same/a/feature", STATE),
+        ("check/agreements/same/b/slice", [1, 4]),
+        ("check/agreements/same/kind", "angles"),
+        ("check/agreements/same/limit", 0),
+        ("check/cameras/top/age/unit", "ms"),
+        ("check/cameras/top/age/limit", 0),
+        ("check/cameras/top/age/p99_limit", 0),
+        ("sources/0/path", "raw/[ab]"),
+        ("sources/0/name", "lab"),
+        ("sources/0/repo_id", "lab/raw"),
+        ("sources/0/revision", "abc"),
+        ("sources/0/license", "mit"),
+        ("sources/0/archived", True),
+        ("sources/0/episodes", [0, 2]),
+        ("sources/0/exclude_episodes", [0]),
+        ("sources/0/drop_features", ["spare"]),
+        ("sources/0/rename", {WRIST: "observation.images.hand"}),
+        ("sources/0/reorder", {STATE: JOINTS[::-1]}),
+        ("sources/0/task", "tidy up"),
+        ("sources/0/tasks", {"pick the cube": "lift the cube"}),
+        ("sources/0/relabel", {2: "wave"}),
+        ("sources/0/per_record", {"b": {"exclude_episodes": [1]}}),
+        ("sources/0/task_columns", ["spare"]),
+    ],
+    images: [("images_to_video", True), ("name", "set")],
+    arrays: [
+        ("sources/0/fps", 40),
+        ("sources/0/drop_features", ["dim"]),
+        ("sources/0/robot_type", "arm"),
+        ("sources/0/flip", "both"),
+        ("sources/0/channel_order", "bgr"),
+        ("sources/0/episode_ends", "command"),
+        ("sources/0/episode_groups", "takes/*"),
+        (
+            "sources/0/features",
+            {TOP: {"from": "cam"}, "dim": {"from": "levels", "scale": 2}, "action": {"from": [{"array": "command"}]}},
+        ),
+        ("sources/0/features/action/from/0/array", "joints"),
+        ("sources/0/features/action/from/0/slice", [0, 2]),
+        ("sources/0/features/action/names", list("abcd")),
+        ("sources/0/features/action/dtype", "float32"),
+        ("sources/0/features/dim/flip", "vertical"),
+        ("sources/0/features/dim/channel_order", "bgr"),
+        ("sources/0/features/dim/scale", 1),
+        ("resize", {"*top": [24, 24], "*": [16, 16]}),
+        ("encoding/codec", "h264"),
+        ("encoding/quality", 20),
+        ("encoding/preset", 10),
+        ("encoding/keyframe_interval", 1),
+        ("hardware/encoder", "cpu"),
+        ("hardware/decoder", "nvdec"),
+    ],
+    campaign: [
+        ("sources/0/control_space", "joint_vel"),
+        ("sources/0/rate", 5),
+        ("sources/0/idle_filter", True),
+        ("sources/0/include_failures", True),
+        ("sources/0/batches", ["b", "a"]),
+        ("sources/0/episode_list", ["a/ep_0000"]),
+        ("sources/0/looks", ["base"]),
+        ("sources/0/fingers", {"panda_finger_joint1": 0.08}),
+    ],
+    fields: [
+        ("field/dataset", "mask"),
+        ("field/unit", "dBW"),
+        ("field/step", 0.005),
+        ("field/offset", 20000),
+        ("field", FIELD | {"step": 0.02, "tolerance": 0.011}),
+        ("field", FIELD | {"offset": 10000, "clip": True}),
+        ("field/invalid", float(field_values(0).flat[0])),
+        ("field/axes", ["timestamps_s"]),
+        ("field/picture_times", "other"),
+        ("listing/path", "{version}/{sample_id}"),
+        ("listing/columns", {"town": "city"}),
+        ("listing/id", "x-{record}"),
+        ("listing/prefix", "rss"),
+        ("listing/date_key", "made"),
+        ("listing/group", ["city"]),
+        ("listing/subsets", {"first": {"scene_id": "a"}}),
+        ("listing/expected_records", 9),
+    ],
+    buffers: [
+        ("schema", "3dcov-train-v1"),
+        ("code_commit", "abc"),
+        ("sources/0/category", "mine"),
+        ("arrays", {"data/action": {"dtype": "float32"}}),
+        ("arrays", {"data/goal": {"constant": True}}),
+        ("arrays", {"data/goal": {"drop": True}}),
+    ],
+    meshes: [
+        ("preprocessing/extra_data", []),
+        ("preprocessing/weight_orient", 0.5),
+        ("preprocessing/normalization", "none"),
+        ("preprocessing/scale", 100),
+        ("preprocessing/pc_points", 32),
+        ("preprocessing/seed", 1),
+        ("preprocessing/thinning", "position"),
+        ("preprocessing/min_distance", 0.2),
+        ("preprocessing", {"pc_points": 64, "thinning": "count", "pose_count": 50}),
+        ("preprocessing/lambda_points", 3),
+        ("preprocessing/overlapping", 0),
+        ("preprocessing/horizon", 4),
+        ("preprocessing/deduplication_check", "all"),
+    ],
+}
+
+
+def edited(dataset, path, value):
+    dataset = copy.deepcopy(dataset)
+    *parents, last = (int(key) if key.isdecimal() else key for key in path.split("/"))
+    place = dataset
+    for key in parents:
+        place = place[key] if isinstance(place, list) else place.setdefault(key, {})
+    place[last] = copy.deepcopy(value)
+    return dataset
+
+
+def nudge(name):
+    with damage.editing_rows(Path("raw", name, DATA)) as rows:
+        rows[0]["action"][0] += 1
+
+
+def write_sheet(*rows):
+    Path("review.csv").write_text("\n".join(["episode_id,new_task,decision", *rows]))
+
+
+FILE_EDITS = {
+    robots: [
+        lambda: write_sheet("a#0,wave,", "b#2,,drop"),
+        lambda: write_sheet("a#1,,drop", "copy#1,,keep"),
+        lambda: write_sheet("bad#1,,keep"),
+        lambda: nudge("a"),
+        lambda: nudge("copy"),
+        lambda: Path("raw/a/LICENSE").write_text("Free."),
+        lambda: Path("raw/a/data/chunk-000/._file-000.parquet").touch(),
+        lambda: Path("raw/empty").mkdir(exist_ok=True),
+        lambda: shutil.copytree("raw/b", "raw/0", dirs_exist_ok=True),
+    ],
+    arrays: [lambda: shutil.copy("raw/a.h5", "raw/b.h5"), lambda: shutil.copy("raw/b.h5", "raw/c.h5")],
+    campaign: [lambda: shutil.copytree("raw/sim/data/b/ep_0000", "raw/sim/data/a/ep_0007", dirs_exist_ok=True)],
+    fields: [lambda: Path("raw/v1/a/metadata.json").write_text('{"scene_id": "z", "city": "y"}')],
+    buffers: [lambda: write_buffer("raw/a.zarr", (4, 12), pictures=None, extra={"data/goal": np.ones((16, 2))})],
+}

@@ -1,0 +1,49 @@
+"""What launch/snakemake_api.py assumes of Snakemake. test_flags.py shows the forcing and the list of jobs at work."""
+
+import inspect
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from snakemake import cli, workflow
+from snakemake.scheduling import job_scheduler
+
+from episeal.launch import flags, snakemake_api
+from project import episeal
+from recordings import write_recording
+
+
+def test_the_flags_that_we_look_for_exist():
+    known = vars(cli.get_argument_parser().parse_args([])).keys()
+    assert {*flags.REFUSED, *snakemake_api.GRAPHS, *snakemake_api.SUMMARIES, "notemp", "keep_incomplete"} <= known
+
+
+def test_the_lines_that_we_drop_are_still_worded_so():
+    for notice, module in zip(snakemake_api.FAILURE_NOTICES.pattern.split("|"), (workflow, job_scheduler), strict=True):
+        assert notice in inspect.getsource(module)
+
+
+def test_the_planner_overrules_a_result_that_is_dated_in_the_future(project):
+    write_recording("raw/a", cameras=())
+    project.build()
+    for path in project.results.glob("re*.*"):
+        os.utime(path, (2**32, 2**32))
+    project.recipe(repo_id="lab/set")
+    assert "publish" in project.run("-n")
+
+
+def test_the_command_line_is_read_again_from_where_it_was_typed(project):
+    write_recording("lab/raw/a", cameras=())
+    Path("mine").mkdir()
+    Path("mine/profile.yaml").write_text("executor: slurm\njobs: 1\n")
+    Path("recipe.yaml").write_text("datasets: {name: set, sources: raw/*}")
+    said = episeal("run", "-n", "--directory", "lab", "--profile", "mine", "--configfile", "recipe.yaml")
+    assert "login node" in said
+
+
+def test_a_job_on_a_cluster_parses_the_snakefile_without_heavy_libraries():
+    imports = "import sys, snakemake.cli; before = set(sys.modules); import episeal.launch.launcher"
+    heavy = "{'av', 'h5py', 'numpy', 'pandas', 'PIL', 'pyarrow', 'zarr'}"
+    code = f"{imports}; print(*{heavy} & sys.modules.keys() - before)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""

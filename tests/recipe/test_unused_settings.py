@@ -1,0 +1,171 @@
+"""For every key of a recipe: where it can be accepted and do nothing, and how the user then learns of it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from edits import arrays, buffers, campaign, edited, fields, images, meshes
+from episeal.model.findings import UserError
+from episeal.recipe.section import all_sections
+from raw_files import write_aloha, write_buffer
+from recordings import TOP, WRIST, write_recording
+
+
+def blind():
+    for source, name in enumerate("ab"):
+        write_recording(f"raw/{name}", source=source, cameras=())
+    Path("r.csv").write_text("episode_id,new_task,decision\na#0,,keep\na#1,wave,\n")
+    return {"sources": [{"path": "raw/*"}]}
+
+
+def blind_arrays():
+    write_buffer("raw/a.zarr", pictures=None)
+    return {"sources": [{"path": "raw/*", "fps": 10, "task": "push"}]}
+
+
+def two_rigs():
+    write_recording("raw/a")
+    write_recording("raw/b", source=2, cameras=(TOP, WRIST))
+    return {"sources": [{"path": "raw/a"}, {"path": "raw/b", "drop_features": [WRIST]}]}
+
+
+# The keys that a case is about, its scene and edits, and what a warning, a note or a refusal must then say.
+CASES = [
+    ("exclude", blind, {"exclude": ["c*"]}, "`exclude` has `c*`"),
+    ("max_skipped", blind, {"max_skipped": 1}, "`max_skipped` does nothing"),
+    ("seed", blind, {"seed": 1}, "`seed` does nothing"),
+    ("splits", blind, {"splits": {"train": 0.999, "val": 0.001}}, "no episode falls into the split `val`"),
+    ("drop_features", blind, {"drop_features": ["acton"]}, "which no source has"),
+    ("drop_features", two_rigs, {"sources/0/drop_features": [WRIST]}, "which is not its name in the source"),
+    ("rename", two_rigs, {"sources/0/rename": {WRIST: TOP}}, "which no record has"),
+    ("rename", two_rigs, {"sources/1/rename": {WRIST: "hand"}}, "which is dropped"),
+    ("reorder", blind, {"sources/0/reorder": {"state": ["0"]}}, "which is no feature"),
+    ("per_record", two_rigs, {"sources/0/per_record": {"b": {"task": "wave"}}}, "a record of the source `raw/b`"),
+    ("per_record", blind, {"exclude": ["b"], "sources/0/per_record": {"b": {"task": "x"}}}, "its record is excluded"),
+    ("task", blind, {"sources/0/task": "a", "sources/0/per_record": {"*": {"task": "b"}}}, "`task` is replaced"),
+    ("tasks", blind, {"sources/0/task": "wave", "sources/0/tasks": {"pick the cube": "lift"}}, "is no episode's task"),
+    ("relabel", blind, {"sources/0/relabel": {1: "wave"}, "sources/0/episodes": [0]}, "`relabel` has episode 1"),
+    ("episodes", blind, {"sources/0/episodes": [0, 9]}, "has no episode 9"),
+    ("exclude_episodes", blind, {"sources/0/exclude_episodes": [9]}, "has no episode 9"),
+    ("review", blind, {"review": "r.csv", "sources/0/episodes": [2]}, "the review sheet keeps a#0, which is left out"),
+    ("review", blind, {"review": "r.csv", "sources/0/episodes": [2]}, "the review sheet relabels a#1"),
+    ("review", blind, {"review": "r.csv", "exclude": ["a"]}, "about a do nothing"),
+    ("max_drift", blind_arrays, {"max_drift": 1}, "`max_drift` does nothing"),
+    ("images_to_video", two_rigs, {"images_to_video": True}, "`images_to_video` does nothing"),
+    ("reencode", images, {"reencode": True}, "`reencode` does nothing"),
+    ("encoding codec quality preset keyframe_interval", two_rigs, {"encoding/quality": 9}, "`encoding` does nothing"),
+    ("check video", blind, {"check/video": "full"}, "there is no camera"),
+    ("resize", two_rigs, {"resize": {"*": [8, 8], TOP: [16, 16]}}, "takes its size from another entry"),
+    ("resize", blind, {"resize": {"*": [8, 8]}}, "which is no camera"),
+    ("hardware decoder", blind, {"hardware/decoder": "nvdec"}, "`decoder: nvdec` does nothing"),
+    ("encoder", blind, {"hardware/encoder": "nvenc"}, "`encoder: nvenc` does nothing"),
+    ("fps robot_type features task_columns", blind, {"sources/0/fps": 30}, "means nothing for a LeRobot folder"),
+    (
+        "control_space rate idle_filter include_failures looks fingers",
+        blind_arrays,
+        {"sources/0/rate": 5},
+        "for a Zarr",
+    ),
+    (
+        "batches episode_list",
+        campaign,
+        {"sources": [{"path": "raw/sim/data/a/*", "batches": "a"}]},
+        "one simulator episode",
+    ),
+    ("flip", blind_arrays, {"sources/0/flip": "both"}, "`flip` does nothing"),
+    ("channel_order", blind_arrays, {"sources/0/channel_order": "bgr"}, "`channel_order` does nothing"),
+    ("episode_groups", arrays, {"sources/0/episode_groups": "*"}, "`episode_groups` does nothing"),
+    ("scale", arrays, {"sources/0/features/action/scale": 2}, "`scale` is only for pictures"),
+    ("flip", arrays, {"sources/0/features/action/flip": "both"}, "`flip` is only for pictures"),
+    ("scale", arrays, {f"sources/0/features/{TOP}/scale": 255}, "whose pictures are not floats"),
+    ("names dtype", arrays, {"sources/0/features/dim/dtype": "uint8"}, "`dtype` does nothing for `dim`"),
+    ("category", blind, {"sources/0/category": "a"}, "`category` means nothing"),
+    ("field listing schema code_commit", blind, {"code_commit": "a"}, "means nothing for `kind: lerobot`"),
+    ("subsets", fields, {"listing/subsets": {"far": {"city": "z"}}}, "the subset `far`"),
+    ("columns", fields, {"listing/columns": {"path": "city"}}, "which episeal fills in itself"),
+    ("picture_times", fields, {"field/picture_times": "other"}, "times not checked"),
+    ("arrays", meshes, {"arrays": {"data/action": {"drop": True}}}, "`arrays` does nothing"),
+    ("constant", buffers, {"arrays": {"data/goal": {"drop": True, "constant": True}}}, "which is dropped"),
+    (
+        "preprocessing extra_data normalization pc_points "
+        "thinning lambda_points overlapping horizon deduplication_check",
+        buffers,
+        {"preprocessing/horizon": 4},
+        "does nothing for a replay buffer",
+    ),
+    ("pose_count min_distance weight_orient", meshes, {"preprocessing/pose_count": 9}, "without `thinning: count`"),
+]
+ALWAYS_USED = {
+    "the release records it": "description license authors citation repo_id revision date name unit prefix date_key",
+    "it says what to read, and a wrong value is refused": "datasets kind sources path from array slice episode_ends "
+    "dataset axes step offset id group drop feature a b flags agreements cameras",
+    "it is a limit or a rule, which holds also where nothing meets it": "on_error min_frames drop_duplicates archived "
+    "tolerance clip invalid expected_records limit p99_limit min_fraction",
+    "it is a target": "exports",
+}
+
+
+def test_every_key_has_an_answer():
+    answered = {key for keys in (*(case[0] for case in CASES), *ALWAYS_USED.values()) for key in keys.split()}
+    assert {key for section in all_sections() for key in section.key_names()} == answered
+
+
+@pytest.mark.parametrize(
+    ("scene", "edits", "expected"), [case[1:] for case in CASES], ids=[case[0].split()[0] for case in CASES]
+)
+def test_a_setting_that_does_nothing_is_named(project, scene, edits, expected):
+    project.dataset |= scene()
+    for path, value in edits.items():
+        project.dataset = edited(project.dataset, path, value)
+    try:
+        told = [finding["message"] for finding in project.build().findings("warning")]
+    except UserError as refusal:
+        told = [str(refusal)]
+    assert expected in "\n".join([*told, getattr(project, "said", "")])
+
+
+def test_a_cameras_own_size_wins_over_a_glob_before_it(project):
+    write_recording("raw/a", cameras=(TOP, WRIST), lengths=[4])
+    features = project.build(resize={"*": [16, 16], WRIST: [32, 32]}).info["features"]
+    assert features[TOP]["shape"] == [16, 16, 3]
+    assert features[WRIST]["shape"] == [32, 32, 3]
+
+
+def test_the_remedy_for_an_empty_split_works(project):
+    write_recording("raw/a", cameras=())
+    (warning,) = [
+        one
+        for one in project.build(splits={"train": 0.99, "val": 0.01}).findings("warning")
+        if one["code"] == "split.empty"
+    ]
+    release = project.build(seed=int(re.search(r"`seed: (\d+)`", warning["remedy"])[1]))
+    assert release.json("meta/splits/val.json")
+    assert "split.empty" not in release.codes("warning")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("raw/*/*.hdf5", {"day/lost": "nowhere", "empty": "empty", "unmounted": "nowhere"}),
+        (
+            "raw/**/*.hdf5",
+            {"day/lost": "nowhere", "empty": "empty", "linked": "does not follow", "unmounted": "nowhere"},
+        ),
+    ],
+)
+def test_what_a_glob_passes_over_is_listed(project, pattern, expected):
+    write_aloha("raw/day/a.hdf5", size=(32, 32))
+    write_aloha("disk/b.hdf5", 1, size=(32, 32))
+    Path("raw/empty").mkdir()
+    Path("raw/linked").symlink_to("../disk")
+    for name in ("raw/unmounted", "raw/day/lost.hdf5"):
+        Path(name).symlink_to("/absent")
+
+    release = project.build(sources=[{"path": pattern, "fps": 10, "task": "fold"}])
+
+    listed = [one["message"] for one in release.findings("warning") if one["code"] == "source.passed_over"]
+    for message, (name, why) in zip(listed, expected.items(), strict=True):
+        assert re.match(f"`{name}` is .*{why}", message)
+    assert "passed over: day/lost" in project.said
+    assert "source.passed_over" not in project.build(exclude=list(expected)).codes("warning")

@@ -1,0 +1,202 @@
+"""With a bug in any transform or in the writer, the build refuses, or it calls the feature computed."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import damage
+import edits
+from episeal.formats.lerobot import writer
+from episeal.kinds.lerobot import agreement, convert, merge_order
+from episeal.kinds.zarr import buffer
+from episeal.model.columns import from_numpy, to_numpy
+from episeal.model.episode import PictureStream
+from episeal.model.findings import UserError
+from episeal.transforms import colours, control, flipping, pipeline, resizing
+from episeal.transforms.base import Transform, with_layout
+from recordings import DATA, JOINTS, STATE, TOP, WRIST, png, write_recording
+
+REFUSED = r"proof\.rows|video\.differs|video\.length"
+
+
+def filmed():
+    write_recording("raw/a", cameras=(TOP, WRIST), **edits.SMALL)
+    source = {"path": "raw/*", "rename": {WRIST: "hand"}, "reorder": {STATE: JOINTS[::-1]}, "relabel": {1: "wave"}}
+    return {"sources": [source]}
+
+
+def thinned():
+    return filmed() | {"fps": 15}
+
+
+def encoded():
+    return edits.images() | {"images_to_video": True}
+
+
+def mapped():
+    dataset = edits.edited(edits.arrays(), "sources/0/features/action/dtype", "float32")
+    return edits.edited(dataset, "sources/0/flip", "vertical")
+
+
+SCENES = {
+    "Control": edits.campaign,
+    "MapArrays": edits.campaign,
+    "Cast": edits.campaign,
+    "Rename": filmed,
+    "Reorder": filmed,
+    "Relabel": filmed,
+    "Thin": thinned,
+    "ToVideo": encoded,
+    "ToColours": mapped,
+    "Flip": mapped,
+    "Resize": mapped,
+}
+
+
+def sevens(transform, episode):
+    name = [name for name, one in transform.after.layout.measurements.items() if "computed" not in name][-1]
+    return episode.with_column(name, from_numpy(np.full_like(to_numpy(episode.rows[name]), 7)))
+
+
+def pictures_one_row_late(transform, episode):
+    def late(stream):
+        return PictureStream(lambda: iter([next(stream.read()), *list(stream.read())[:-1]]))
+
+    reader = Transform(transform.after, transform.source, transform.dataset, transform.findings)
+    return dataclasses.replace(episode, videos={name: late(reader.stream(episode, name)) for name in episode.videos})
+
+
+def other_task(_transform, episode):
+    return episode.with_column("task_index", [["something else"] * episode.frames])
+
+
+@pytest.mark.parametrize("bug", [sevens, pictures_one_row_late, other_task])
+@pytest.mark.parametrize("transform", pipeline.TRANSFORMS, ids=lambda transform: transform.__name__)
+def test_a_bug_in_a_transform_is_refused_also_with_skip(project, monkeypatch, transform, bug):
+    project.dataset |= SCENES[transform.__name__]() | {"on_error": "skip"}
+    apply = transform.apply
+    monkeypatch.setattr(transform, "apply", lambda self, episode: bug(self, apply(self, episode)))
+    with pytest.raises(UserError, match=REFUSED):
+        project.build()
+
+
+def swap_cameras(monkeypatch):
+    apply = pipeline.Rename.apply
+
+    def swapped(self, episode):
+        videos = (episode := apply(self, episode)).videos
+        return dataclasses.replace(episode, videos=dict(zip(videos, reversed(videos.values()), strict=True)))
+
+    monkeypatch.setattr(pipeline.Rename, "apply", swapped)
+
+
+def keep_the_odd_rows(monkeypatch):
+    monkeypatch.setattr(pipeline.Thin, "apply", lambda self, e: self.with_rows(e, np.arange(1, e.frames, 2)))
+
+
+def reorder_nothing(monkeypatch):
+    """Names and values still agree, and the recipe is not obeyed."""
+    monkeypatch.setattr(
+        pipeline, "TRANSFORMS", tuple(one for one in pipeline.TRANSFORMS if one is not pipeline.Reorder)
+    )
+
+
+def reorder_only_the_values(monkeypatch):
+    describe = pipeline.Reorder.describe
+    monkeypatch.setattr(
+        pipeline.Reorder, "describe", lambda self, one: with_layout(describe(self, one), features=one.layout.features)
+    )
+
+
+def write_names_backwards(monkeypatch):
+    info = writer._info
+
+    def backwards(layout, *rest):
+        features = layout.features | {STATE: layout.features[STATE].changed(names=JOINTS)}
+        return info(layout.model_copy(update={"features": features}), *rest)
+
+    monkeypatch.setattr(writer, "_info", backwards)
+
+
+def merge_to_another_rate(monkeypatch):
+    monkeypatch.setattr(
+        merge_order, "merged_layout", lambda *given: agreement.merged_layout(*given).model_copy(update={"fps": 60})
+    )
+
+
+def store_rows_backwards(monkeypatch):
+    rows = convert._rows
+    monkeypatch.setattr(convert, "_rows", lambda checked, schema: rows(checked, schema)[::-1])
+
+
+def cast_wrongly(monkeypatch):
+    monkeypatch.setattr(buffer, "narrowed", lambda _name, values, dtype: (values.astype(dtype) + 1, 0))
+
+
+@pytest.mark.parametrize(
+    ("scene", "plant"),
+    [
+        (filmed, swap_cameras),
+        (thinned, keep_the_odd_rows),
+        (filmed, reorder_nothing),
+        (filmed, reorder_only_the_values),
+        (filmed, lambda patch: patch.setattr(convert, "unwanted_episodes", lambda *_: {0: "a bug"})),
+        (mapped, lambda patch: patch.setitem(flipping.AXES, "vertical", (1,))),
+        (mapped, lambda patch: patch.setattr(colours, "_colours", lambda _c, _s, picture: picture.astype(np.uint8))),
+        (mapped, lambda patch: patch.setattr(resizing, "_resized", lambda _, picture: picture[:16, :16].copy())),
+        (filmed, write_names_backwards),
+        (filmed, merge_to_another_rate),
+        (filmed, store_rows_backwards),
+        (edits.buffers, cast_wrongly),
+    ],
+)
+def test_a_plausible_bug_is_refused(project, monkeypatch, scene, plant):
+    project.dataset |= scene()
+    plant(monkeypatch)
+    with pytest.raises(UserError, match=REFUSED):
+        project.build()
+
+
+def test_each_feature_has_its_word(project):
+    project.dataset |= mapped() | {"drop_features": []}
+    release = project.build()
+    assert release.validation["proof"] == {"action": "cast", "dim": "encoded", TOP: "encoded", "joints": "copied"}
+    assert "| action | cast |" in (release.root / "README.md").read_text()
+    assert "Proof: 1 copied, 1 cast, 2 encoded" in project.said
+
+
+def test_a_simulators_action_is_computed_and_never_called_proved(project, monkeypatch):
+    project.dataset |= edits.campaign()
+    action = control.action
+    monkeypatch.setattr(control, "action", lambda *given: (one := action(*given))._replace(values=one.values * 7))
+
+    release = project.build()
+
+    proof = {TOP: "copied", STATE: "computed", "action": "computed", "raw_command": "cast"}
+    assert release.validation["proof"] == proof
+    assert "joint_target" in release.validation["formulas"]["action"][0]
+    for text in (project.said, (project.results / "report.html").read_text()):
+        assert "Computed, and so not proved: observation.state, action." in text
+    assert "the values of observation.state, action, which are computed" in (release.root / "README.md").read_text()
+
+
+@pytest.mark.parametrize("has_a_bug", [False, True])
+def test_16_bit_pictures_never_become_white_video(project, monkeypatch, has_a_bug):
+    project.dataset |= encoded()
+    for path in Path("raw/a").glob("data/*/*.parquet"):
+        with damage.editing_rows(path) as rows:
+            for row in rows:
+                row[TOP]["bytes"] = png(np.full((32, 32), 700, np.uint16))
+    if has_a_bug:
+        monkeypatch.setattr(colours, "_colours", lambda *_: np.full((32, 32, 3), 255, np.uint8))
+    with pytest.raises(UserError, match="holds uint16 values"):
+        project.build()
+
+
+@pytest.mark.parametrize("name", [DATA, "meta/info.json", "meta/extra.json"])
+def test_a_change_between_the_proof_and_the_seal_is_refused(project, name):
+    write_recording("raw/a", cameras=())
+    with pytest.raises(UserError, match="changed after its proof"):
+        project.build(before={"seal": lambda plan: (plan.folder / "release" / name).write_text("{}")})
