@@ -76,13 +76,17 @@ def test_a_rule_of_ones_own_follows_the_release(project):
     assert trained_on()[0] == Path("results/example/release").resolve() != first
 
 
-def test_a_format_a_check_and_an_export_take_one_module_and_one_line_each(project):
+def test_a_format_a_check_and_an_export_take_one_module_and_one_entry_each(project):
     package = shutil.copytree(CHECKOUT / "scripts/episeal", project.root / "copy/episeal")
     for block in blocks("docs/contributing.md", "python"):
         heading, code = block.split("\n", 1)
-        name, _, after = heading.removeprefix("# ").partition(", after: ")
-        path = package / name
-        path.write_text(path.read_text().replace(f"{after}\n", f"{after}\n    {code}", 1) if after else code)
+        name, _, where = heading.removeprefix("# ").partition(", ")
+        path, after = package / name, where.removeprefix("after: ")
+        if where == "at the end":
+            code = path.read_text() + code
+        elif where:
+            code = path.read_text().replace(f"{after}\n", f"{after}\n    {code}", 1)
+        path.write_text(code)
     Path("wipe the table.csv").write_text("1,2\n3,4\n500,6\n")
     build = "import pathlib, project; project.Project(pathlib.Path.cwd()).build(sources='*.csv', exports='lengths')"
     environment = os.environ | {"PYTHONPATH": f"{package.parent}:{CHECKOUT / 'tests'}"}

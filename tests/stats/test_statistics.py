@@ -52,7 +52,8 @@ def test_the_error_of_the_stored_values_is_reported(project):
     assert validation["stats_pre_repair_max_abs_error"]["action"]["mean"] == pytest.approx(2)
     assert validation["stats_pre_repair_max_abs_error"][STATE]["std"] == pytest.approx(0, abs=1e-12)
     assert validation["stats_stored_max_abs_error_by_source"]["a"]["action"]["q99"] == pytest.approx(9)
-    assert validation["stats_final_max_abs_error"]["action"] == {"min": 0, "max": 0, "mean": 0, "std": 0}
+    actions = np.array([item["action"] for item in read_items(release.root)])
+    assert_close(release.json("meta/stats.json")["action"], describe(actions))
     assert release.codes("repair") == {"stats.wrong"}
 
 
