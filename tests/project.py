@@ -24,13 +24,21 @@ from episeal.planning import planner
 from episeal.planning.cleanup import sweep
 from episeal.planning.ledger import Ledger
 from episeal.planning.staleness import assess
-from episeal.recipe.validation import parse_recipe
+from episeal.recipe.mistakes import RecipeError
+from episeal.recipe.validation import validate_recipe
 from episeal.release.verification import check
 from episeal.storage.plan import load_state
 from episeal.storage.results import Results
 from episeal.storage.run_state import Task
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+
+
+def parse_recipe(config):
+    datasets, mistakes = validate_recipe(config)
+    if mistakes:
+        raise RecipeError(mistakes)
+    return list(datasets.values())
 
 
 def rule_graph():

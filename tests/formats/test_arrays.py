@@ -14,7 +14,7 @@ import yaml
 import zarr
 
 import damage
-from episeal.cli.init import start_project
+from episeal.cli.starter_recipe import start_project
 from episeal.model.findings import UserError
 from raw_files import actions, film, who, write_aloha, write_buffer, write_demos, write_hdf5, write_real_robot
 from recordings import DATA, INDEX_COLUMNS, STATE, TOP, WRIST, assert_stamps_agree, read_items, write_recording

@@ -114,3 +114,9 @@ def test_report_and_summary_describe_the_last_build(project):
 
     assert "Missing metadata" not in project.run("--report", "run.html")
     assert all(word in Path("run.html").read_text() for word in ("check_video", "write_manifests", "report.html"))
+
+
+def test_a_flag_is_refused_in_a_profile_too(built):
+    Path("mine").mkdir()
+    Path("mine/profile.yaml").write_text("delete-all-output: true\n")
+    assert built.run("--profile", "mine", succeeds=False).startswith("--delete-all-output is refused")

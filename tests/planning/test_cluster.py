@@ -14,13 +14,12 @@ from episeal.model.findings import UserError
 from episeal.planning import batching, resources
 from episeal.recipe.encoding import Encoding
 from episeal.recipe.hardware import Hardware
-from episeal.recipe.validation import parse_recipe
 from episeal.storage import locks
 from episeal.storage.plan import Batch
 from episeal.storage.results import Results
 from episeal.video import decode, encode
 from episeal.video.gpu import Gpu
-from project import snapshot
+from project import parse_recipe, snapshot
 from raw_files import write_aloha
 from recordings import video_file, write_recording
 

@@ -5,7 +5,7 @@ import pytest
 
 from episeal.model.findings import UserError
 from episeal.recipe.loading import read_recipe
-from episeal.recipe.validation import parse_recipe
+from project import parse_recipe
 
 
 def folders(*names):

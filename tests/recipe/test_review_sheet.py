@@ -105,3 +105,23 @@ def test_dropping_an_episode_does_not_bring_back_its_copy(project, is_encoded, r
 
     assert [episode["record"] for episode in release.manifest["episodes"]] == [*shipped, "c"]
     assert ("review.copy_dropped" in release.codes("warning")) == (not shipped)
+
+
+def test_an_episode_with_other_pictures_is_no_copy_of_a_dropped_one(project):
+    write_aloha("raw/a.hdf5")
+    write_aloha("raw/b.hdf5", swapped=True)
+    Path("r.csv").write_text("episode_id,decision\na#0,drop\n")
+    release = project.build(sources=[{"path": "raw/*", "fps": 10, "task": "x"}], drop_duplicates=True, review="r.csv")
+    assert [episode["record"] for episode in release.manifest["episodes"]] == ["b"]
+
+
+def test_a_new_task_in_the_row_that_drops_does_not_bring_back_the_copy(project):
+    shutil.copytree(write_recording("raw/a", lengths=[6, 7]), "raw/b")
+    Path("r.csv").write_text("episode_id,new_task,decision\na#0,other words,drop\n")
+    release = project.build(drop_duplicates=True, review="r.csv")
+    assert [(episode["record"], episode["number"]) for episode in release.manifest["episodes"]] == [("a", 1)]
+
+
+def test_a_note_of_several_lines_may_name_an_episode(tmp_path):
+    sheet = read(tmp_path, 'episode_id,decision,notes\na#0,drop,"dark\nthe same as a#1, but worse"\n')
+    assert list(sheet.decisions["a"]) == [0]

@@ -10,10 +10,9 @@ import yaml
 
 import damage
 from episeal.model.findings import UserError
-from episeal.recipe.validation import parse_recipe
 from episeal.storage.plan import load_record, load_state
 from episeal.storage.results import Results
-from project import CHECKOUT, Project, Release, faults, snapshot
+from project import CHECKOUT, Project, Release, faults, parse_recipe, snapshot
 
 
 @pytest.fixture(params=sorted(CHECKOUT.glob("tests/fixtures/*.tar.xz")), ids=lambda path: path.name)

@@ -130,3 +130,12 @@ def test_the_summary_says_when_it_relied_on_size_and_time(project):
     project.build()
     assert "For 2 linked files of earlier builds, it relied on size and time" in project.said
     assert "episeal run audit" in project.said
+
+
+def test_prune_keeps_a_file_that_replaced_a_sealed_one_and_a_users_empty_folder(built):
+    (built.older / "README.md").unlink()
+    (built.older / "README.md").write_text("my own words")
+    (built.results / "logs/mine").mkdir(parents=True)
+    built.chore("prune")
+    assert (built.results / "strays" / built.older.name / "README.md").read_text() == "my own words"
+    assert (built.results / "logs/mine").is_dir()

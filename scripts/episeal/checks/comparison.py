@@ -4,6 +4,7 @@ It shares no code with the transforms, and `make lint` keeps it so. It works out
 way, so a transform that is wrong cannot also be believed.
 """
 
+import fnmatch
 from typing import Any
 
 import numpy as np
@@ -94,8 +95,9 @@ class Comparison:
             self._require(feature.listed_names == names, f"the channel names of `{name}`")
 
     def _size(self, name: str, original: Feature) -> list[int]:
-        pattern = self._dataset.resize_pattern(name)
-        return original.shape[:2] if pattern is None else list(self._dataset.resize[pattern])
+        sizes = self._dataset.resize
+        matching = [sizes[pattern] for pattern in sizes if fnmatch.fnmatchcase(name, pattern)]
+        return list(sizes.get(name) or (matching[0] if matching else original.shape[:2]))
 
     def check(self, read: Episode, stored: Episode) -> dict[str, ExpectedPictures]:
         """Returns what each camera that is still to be encoded must show, for comparing with the encoder's output."""

@@ -31,6 +31,9 @@ class ExpectedPictures(NamedTuple):
     identity: Any
     file: str | None
 
+    def first_digest(self) -> str:
+        return hashlib.sha256(next(self.read()).tobytes()).hexdigest()
+
 
 def expected_pictures(
     recording: Recording, episode: Episode, camera: str, rows: list[int], framing: Framing, videos: VideoFiles

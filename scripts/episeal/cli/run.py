@@ -6,24 +6,45 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import typer
+
 from episeal import locations
-from episeal.launch.snakemake_api import run_snakemake
-from episeal.model.findings import UserError
-from episeal.recipe.loading import read_recipe, require_default_recipe
+from episeal.cli.usage import stop
+from episeal.runtime.tuning import collect_rarely
 
 
-def run_workflow(arguments: list[str]) -> int:
-    """The exit status."""
-    sys.argv = ["snakemake", "--snakefile", locations.snakefile(), *_with_own_profiles(arguments)]
+def run(context: typer.Context) -> None:
+    """Run the workflow in this folder. All arguments go to Snakemake.
+
+    \b
+    episeal run --cores 4                  build config/config.yaml
+    episeal run --configfile recipe.yaml   build another recipe
+    episeal run -n                         say what a build would do, and why
+    episeal run --profile slurm            build on a cluster
+    episeal run audit                      read every byte again
+    episeal run manifest                   regenerate the manifests
+    episeal run prune                      remove older releases
+    episeal run results/NAME/records/ID.json --force
+    """
+    collect_rarely()
+    from episeal.launch.snakemake_api import run_snakemake
+    from episeal.model.findings import UserError
+
+    sys.argv = ["snakemake", "--snakefile", locations.snakefile(), *_with_own_profiles(context.args)]
     try:
-        return run_snakemake(_check_recipes)
+        sys.exit(run_snakemake(_check_recipes))
     except UserError as error:
-        print(error, file=sys.stderr)
-        return 1
+        sys.exit(str(error))
+
+
+def target_without_run(context: typer.Context) -> None:
+    stop(f"`{context.info_name}` is a target of the workflow. Type `episeal run {context.info_name}`.")
 
 
 def _check_recipes(options: argparse.Namespace) -> None:
     """Before Snakemake loads them in its own way, or leaves its folder in the wrong place."""
+    from episeal.recipe.loading import read_recipe, require_default_recipe
+
     for path in options.configfile or ():
         read_recipe(Path(path), for_snakemake=True)
     if not (options.configfile or options.config or options.directory):

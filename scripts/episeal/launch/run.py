@@ -154,6 +154,8 @@ class Run:
         if request.builds:
             convert_all, check_all = "convert" in request.forced_steps, "check_video" in request.forced_steps
             return plan, planner.plan_build(plan, status, request.cores, convert_all=convert_all, check_all=check_all)
+        if forced := sorted(request.forced_steps & {"convert", "check_video"}):
+            raise UserError(f"`manifest` leaves records as they are, so `{forced[0]}` cannot be forced. Run a build.")
         plan = planner.plan_without_converting(plan, status, state).model_copy(update={"mend": status.is_damaged})
         if waiting := [found.entry.id for found in status.stale]:
             status.release.append(f"`manifest` converts nothing, so a build is still needed for {some(waiting)}")
@@ -171,19 +173,19 @@ class Run:
 
     def _plan_export(self, name: str, form: str) -> Plan:
         build, results, request = self.build(name), Results(name), self.request
-        if form not in build.dataset.exports:
+        if form not in self.datasets[name].exports:
             raise UserError(f"{name} has no export `{form}`. Add it to `exports` in the recipe.")
         state, pointer = load_export_state(results, form), results.export_pointer(form)
+        if request.purpose == "report" and state is None:
+            raise UserError(f"{name} has no {form} export to report on. Run a build first.")
         plan = build.only([], Batch(records=[]))
         plan.afresh = bool(request.forced_steps & {"export", "publish_export"}) or pointer in request.forced_files
-        reason = (
-            "it is forced"
-            if plan.afresh
-            else export_staleness(build, form, results.link.resolve().name, Ledger(results).holds)
-        )
+        reason = "it is forced" if plan.afresh else None
+        if not reason and request.purpose != "report":
+            reason = export_staleness(build, form, results.link.resolve().name, Ledger(results).holds)
         if not reason and results.pointer in self.outdated:
             reason = "the release may change"
-        plan.run = state.run if state and (not reason or request.purpose == "report") else self.id
+        plan.run = state.run if state and not reason else self.id
         if plan.run == self.id:
             self._mark_outdated(pointer)
             self._note(name, f"export {form} to make, as {reason}")
@@ -205,6 +207,8 @@ class Run:
 
     def chore(self, name: str, step: str) -> Plan:
         """For `audit` or `prune`, which convert nothing."""
+        if self.request.only_touches:
+            raise UserError(f"--touch is refused: `{step}` has no output to mark, and would not run.")
         if step == "prune" and self.request.purpose != "run":
             self._note(name, f"prune would remove {pruning_in_words(older_releases(Results(name)))}")
         if (path := Results(name).plan(self.id, "chore")) not in self.plans:

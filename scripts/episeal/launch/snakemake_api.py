@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import io
 import logging
 import os
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from snakemake.cli import args_to_api, get_argument_parser, parse_args
+from snakemake.cli import args_to_api, parse_args
 from snakemake.exceptions import print_exception
 
 from episeal.launch import flags
@@ -53,6 +54,7 @@ class PlannedJob(NamedTuple):
     resources: dict[str, Any]
 
 
+@functools.cache
 def parse_command_line() -> tuple[argparse.ArgumentParser, argparse.Namespace]:
     """`sys.argv` with its profiles. Of a mistake, it prints the cause without a hundred lines of usage."""
     said = io.StringIO()
@@ -98,11 +100,9 @@ class Snakemake:
         """The flags that are set. Snakemake does not tell a Snakefile whether it will run, draw or delete."""
         if "snakemake" not in Path(sys.argv[0]).parts[-2:]:  # started through its Python API
             return {}
-        options = get_argument_parser().parse_known_args()[0]
-        if options.dryrun:
-            # Only the profiles say where a real run would go. Their paths start where the command was typed.
-            with contextlib.chdir(os.environ.get("PWD", ".") if options.directory else "."):
-                options = parse_command_line()[1]
+        # The paths of profiles start where the command was typed.
+        with contextlib.chdir(os.environ.get("PWD", ".") if self._workflow.overwrite_workdir else "."):
+            options = parse_command_line()[1]
         return {name: value for name, value in vars(options).items() if value}
 
     @property

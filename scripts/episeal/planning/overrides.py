@@ -51,7 +51,9 @@ def with_overrides(source: Source, record_id: str, decisions: dict[int, Decision
     """None for a record whose settings are just its source's."""
     layers = [shaping.model_dump(exclude_defaults=True) for shaping in source.overrides_of(record_id).values()]
     if ordered := sorted(decisions.items()):
-        relabel = {number: decision.task for number, decision in ordered if decision.task}
+        relabel = {
+            number: decision.task for number, decision in ordered if decision.task and decision.keep is not False
+        }
         dropped = [number for number, decision in ordered if decision.keep is False]
         layers.append({"relabel": relabel, "exclude_episodes": dropped})
     return functools.reduce(_on_top, layers, source).model_copy(update={"per_record": {}}) if layers else None

@@ -189,6 +189,13 @@ def _release_change(plan: Plan, state: State, identities: dict[str, str]) -> str
     return "episeal or a library has changed"
 
 
+def _has_same_episodes(plan: Plan, entry: Entry, record: Record, holds: Holds) -> bool:
+    """Whether converting the record again would give its episodes the same numbers."""
+    now, before = plan.source_of(entry).settings, record.settings.get("source", record.settings)
+    is_divided_alike = all(now.get(key) == before.get(key) for key in ("episode_groups", "episode_ends"))
+    return is_divided_alike and (entry.is_absent or not source_change(entry, record, holds))
+
+
 def assess(plan: Plan, state: State | None, ledger: Ledger) -> Status:
     results, stale, identities, faults, mistakes = plan.results, [], {}, [], []
     for entry in plan.entries:
@@ -199,7 +206,7 @@ def assess(plan: Plan, state: State | None, ledger: Ledger) -> Status:
             identities[entry.id] = keys.record_identity(record)
             faults += record.faults[:1]
         unknown = list(unknown_episodes(plan, entry, record)) if record else []
-        if record and unknown and (entry.is_absent or not source_change(entry, record, ledger.holds)):
+        if record and unknown and _has_same_episodes(plan, entry, record, ledger.holds):
             mistakes += unknown
     if state is None:
         return Status(stale, [] if stale else ["there is no release yet"], False, faults, mistakes)

@@ -90,7 +90,7 @@ class RecipeFile:
 
 def _as_yaml_parses(value: Any) -> Any:
     if isinstance(value, dict):
-        return [(_as_yaml_parses(key), _as_yaml_parses(part)) for key, part in value.items()]
+        return {_as_yaml_parses(key): _as_yaml_parses(part) for key, part in value.items()}
     if isinstance(value, list):
         return list(map(_as_yaml_parses, value))
     return value.parsed if isinstance(value, Unquoted) else value
@@ -103,12 +103,17 @@ def load_recipe(config: dict[str, Any], paths: list[Path]) -> tuple[dict[str, An
         default = read_recipe(DEFAULT_RECIPE)
         return default.content | config, default
     named = [read_recipe(path, for_snakemake=True) for path in paths]
-    # `repr`, because a NaN equals nothing. Datasets that match no file came from --config or a module.
-    parsed = repr(_as_yaml_parses(config.get("datasets")))
+    # Of several files, the last one's datasets count. Those that match no file came from --config or a module.
     for file in reversed(named):
-        if repr(_as_yaml_parses(file.content.get("datasets"))) == parsed:
+        if _same(config.get("datasets"), _as_yaml_parses(file.content.get("datasets"))):
             return config | {key: file.content[key] for key in file.content.keys() & {"datasets"}}, file
+    if sum(isinstance(file.content.get("datasets"), dict) for file in named) > 1:
+        raise UserError(f"Several of {', '.join(map(str, paths))} hold parts of one dataset. Put it into one file.")
     return config, None
+
+
+def _same(parsed: Any, other: Any) -> bool:
+    return repr(_as_yaml_parses(parsed)) == repr(other)  # a NaN equals nothing
 
 
 def require_default_recipe() -> None:

@@ -76,7 +76,10 @@ def _read_table(path: Path) -> "pd.DataFrame":
     first, separator = next(starts, None) or _refuse(
         f"{path} needs a row of headings: `{ID}`, and `{TASK}`, `{DECISION}` or both."
     )
-    padding, swallowed_row = rf'(?<!")" +(?={separator}|$)', re.compile(rf"\n.*#\d+ *[{separator}\n]")
+    padding, swallowed_row = (
+        rf'(?<!")" +(?={separator}|$)',
+        re.compile(rf"\n([^ \n]*|.*{separator}.*)#\d+ *[{separator}\n]"),
+    )
     unpadded = (re.sub(padding, '"', line) for line in lines[first:])
     reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=separator != "\t", strict=True)
     rows: list[list[str]] = []

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from episeal.recipe.dataset import Dataset, Recipe
-from episeal.recipe.mistakes import Location, Mistake, RecipeError, mistakes_in
+from episeal.recipe.mistakes import Location, Mistake, mistakes_in
 from episeal.recipe.section import as_list
 
 # Without one of these, the rest of a dataset would mean something else, and so give false mistakes.
@@ -37,13 +37,6 @@ def validate_recipe(config: dict[str, Any]) -> Validated:
         names.add(dataset.name.casefold())
         mistakes += [mistake for mistake in found if mistake.location not in reported]
     return Validated(datasets, mistakes)
-
-
-def parse_recipe(config: dict[str, Any]) -> list[Dataset]:
-    datasets, mistakes = validate_recipe(config)
-    if mistakes:
-        raise RecipeError(mistakes)
-    return list(datasets.values())
 
 
 def _usable_part(given: Any) -> Dataset | None:

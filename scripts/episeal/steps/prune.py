@@ -41,9 +41,7 @@ def prune(task: Task) -> None:
     ]
     unused += [path for path in files.own_files(results.logs) if _is_our_log(path.relative_to(results.logs))]
     for path in unused:
-        path.unlink()
-    for folder in (results.records, results.drafts, results.store, results.logs):
-        files.remove_empty_folders(folder)
+        files.remove_with_empty_folders(path, keep=(results.records, results.work, results.logs))
     freed = (before - _disk_use(results)) / 1e6
     task.say(f"{results.name}: removed {pruning_in_words(older)}\n  {freed:,.1f} MB were freed.")
 
@@ -57,9 +55,15 @@ def _records_in(folder: Path) -> list[tuple[Path, Record]]:
 
 
 def _remove_release(task: Task, release: Path) -> None:
-    results, sealed = task.plan.results, {SUMS, *sealed_hashes(release)}
+    results, sealed = task.plan.results, sealed_hashes(release)
     listing = files.list_files(release, follows=lambda _name: False)
-    strays = [name for name in listing.files if name not in sealed] + listing.litter + listing.links
+
+    def is_ours(name: str, path: Path) -> bool:
+        """What we seal is read-only, so only a writable file can be a user's replacement."""
+        is_writable = path.stat().st_mode & 0o222
+        return name == SUMS or (name in sealed and (not is_writable or files.has_hash(path, sealed[name])))
+
+    strays = [name for name, path in listing.files.items() if not is_ours(name, path)] + listing.litter + listing.links
     if moved := [str(set_aside(results, release, name)) for name in strays]:
         task.say(f"{results.name}: what was not part of release {release.name} is now at {some(moved)}")
     # First out of sight, so that no release is ever seen in part.

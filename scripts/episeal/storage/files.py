@@ -2,13 +2,14 @@
 
 import errno
 import hashlib
+import itertools
 import json
 import os
 import re
 import shutil
 import stat
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -176,12 +177,12 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def remove_empty_folders(root: Path) -> None:
-    """Below `root`, which stays."""
-    for folder, folders, _ in os.walk(root, topdown=False):
-        for name in folders:
-            with suppress(OSError):  # it is not empty, or it is a link
-                Path(folder, name).rmdir()
+def remove_with_empty_folders(path: Path, keep: Collection[Path]) -> None:
+    """Removes a file, and the folders that it leaves empty, up to one of those to `keep`."""
+    path.unlink()
+    with suppress(OSError):  # the folder holds something else
+        for folder in itertools.takewhile(lambda parent: parent not in keep, path.parents):
+            folder.rmdir()
 
 
 def make_read_only(path: Path) -> None:

@@ -59,6 +59,9 @@ def remove_faulty_episodes(job: Job, payload: Payload) -> None:
     layout, faulty = payload.layout, job.findings.faulty_episodes
     shared = {clip.file for episode in payload.episodes if episode.number in faulty for clip in episode.clips.values()}
     payload.episodes = [episode for episode in payload.episodes if episode.number not in faulty]
+    # What the source says of all its episodes can no longer be judged.
+    payload.claimed, payload.claimed_cameras, payload.claimed_errors = {}, {}, {}
+
     users: dict[tuple[str, Path, str], Users] = defaultdict(list)
     for episode in payload.episodes:
         for camera, clip in episode.clips.items():

@@ -19,7 +19,7 @@ from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Pa
 from episeal.model.codes import Code
 from episeal.model.columns import arrow_type
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Statistics, Window
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.progress import with_progress
@@ -89,8 +89,7 @@ class _Conversion:
             number = original.number
             with job.findings.catching(episode=number, file=original.file):
                 if number in dropped:
-                    fingerprint = self._survey.fingerprint_of(self._pipeline.apply(original))
-                    job.record.dropped[number] = copy_digest(fingerprint, original.look)
+                    job.record.dropped[number] = self._copy_digest(original)
                 elif number not in job.filtered:
                     episode = self._pipeline.apply(original)
                     self._expected = self._comparison.check(original, episode)
@@ -98,6 +97,15 @@ class _Conversion:
                     job.filtered |= short_episodes({number: episode.frames}, job.dataset)
                     if number not in job.filtered:
                         yield episode
+
+    def _copy_digest(self, original: Episode) -> str:
+        """Of a dropped episode. It gets transforms of its own, so that it adds nothing to what the others report."""
+        job, read = self._job, replace(self._read, origin={"format": self._read.origin.get("format")})
+        pipeline = Pipeline(read, job.source, job.dataset, Findings())
+        episode = pipeline.apply(original)
+        expected = Comparison(job.record.id, read, pipeline.recording, job.source, job.dataset).check(original, episode)
+        first_pictures = {camera: pictures.first_digest() for camera, pictures in expected.items()}
+        return copy_digest(self._survey.fingerprint_of(episode), original.look, first_pictures)
 
     def _stored(self, writer: parquet.RowWriter, schema: pa.Schema) -> Iterator[ClipRequest]:
         """Writes each episode's rows, and yields the clips that are to be encoded for it."""

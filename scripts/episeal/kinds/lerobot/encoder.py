@@ -79,6 +79,7 @@ class ClipEncoder:
             request.encoding, feature.shape[0], feature.shape[1], job.scratch
         )
         try:
+            made_from = {"made_from": digests[on_gpu], "first_picture": pictures.first_digest()}
             with job.files.creating(name) as path:
                 encoded = encode_proved(
                     request.pictures,
@@ -92,8 +93,6 @@ class ClipEncoder:
                 )
         except BadInputError as bad:
             return BadInputError(bad.code, bad.message, remedy=bad.remedy)  # without the traceback's pictures
-        clip = Clip.model_validate(
-            {"start": 0, "made": "encoded", "made_from": digests[on_gpu]} | encoded._asdict() | common
-        )
+        clip = Clip.model_validate({"start": 0, "made": "encoded"} | made_from | encoded._asdict() | common)
         self._made[digests[on_gpu]] = clip, job.files.states[name].sha256
         return clip, on_gpu

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from episeal.formats.sim.episode_files import BAKE
 from episeal.kinds.contract import Build
 from episeal.kinds.lerobot.agreement import agreed, merged_layout
-from episeal.kinds.lerobot.payload import SAMPLES, Kept, Payload, copy_digest
+from episeal.kinds.lerobot.payload import SAMPLES, Kept, Payload
 from episeal.kinds.lerobot.samples import Samples
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
@@ -120,7 +120,7 @@ def _duplicates(build: Build, members: list[Member], findings: Findings) -> dict
     first_with, reasons = dict[str, str](), {}
     for member in members:
         kept, place = member.kept, places[member.record.id]
-        dropped = first_dropped.get(copy_digest(kept.fingerprint, kept.look)) if first_dropped else None
+        dropped = first_dropped.get(kept.copy_digest) if first_dropped else None
         decision = build.plan.entries[place].decisions.get(kept.number)
         if dropped and (places[dropped[0]], dropped[1]) < (place, kept.number) and not (decision and decision.keep):
             reasons[member.id] = f"it repeats {episode_id(*dropped)}, which is dropped"

@@ -21,14 +21,15 @@ def clip_name(camera: str, first_episode: int) -> str:
     return f"videos/{camera}/{first_episode:06d}.mp4"
 
 
-def copy_digest(fingerprint: Fingerprint, look: str | None) -> str:
-    """Equal for an episode and its copies. It covers no camera that is encoded, as a dropped episode never is."""
-    return digest_of([fingerprint.model_dump(), look])
+def copy_digest(fingerprint: Fingerprint, look: str | None, first_pictures: dict[str, str]) -> str:
+    """Equal for an episode and its copies. A dropped episode is never encoded, so first pictures stand for clips."""
+    return digest_of([fingerprint.model_dump(), look, first_pictures])
 
 
 class Clip(BaseModel):
     """One camera's pictures of one episode: from frame `start` of one of the record's files.
-    `made_from` is a digest of all that an encoded clip's bytes depend on."""
+    For an encoded clip, `made_from` is a digest of all that its bytes depend on, and `first_picture` one of the
+    first picture that went in."""
 
     file: str
     start: int
@@ -38,6 +39,7 @@ class Clip(BaseModel):
     source_start: int | None = None
     psnr: float | None = None
     made_from: str | None = None
+    first_picture: str | None = None
     retried: bool = False
 
 
@@ -58,6 +60,13 @@ class Kept(BaseModel):
     @property
     def rows(self) -> range:
         return range(self.first_row, self.first_row + self.frames)
+
+    @property
+    def copy_digest(self) -> str:
+        encoded = {camera: clip for camera, clip in self.clips.items() if camera not in self.fingerprint.pictures}
+        return copy_digest(
+            self.fingerprint, self.look, {name: clip.first_picture or "" for name, clip in encoded.items()}
+        )
 
     @property
     def expected(self) -> Fingerprint:

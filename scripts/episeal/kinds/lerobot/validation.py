@@ -31,6 +31,7 @@ def claimed_moments(order: MergeOrder) -> dict[str, Summary]:
         )
         for name in order.layout.measurements
         if any(name in payload.claimed_errors for payload in payloads)
+        and all(name in payload.claimed for payload in payloads)
     }
 
 

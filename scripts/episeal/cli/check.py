@@ -1,0 +1,40 @@
+"""`episeal check`."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from episeal.cli.usage import stop
+from episeal.runtime.tuning import tune_process
+
+
+def check(
+    path: Annotated[Path, typer.Argument(help="The folder of a LeRobot dataset or a sealed release.")],
+    full: Annotated[bool, typer.Option("--full", help="Decode every picture, not three of each episode.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every finding, as JSON.")] = False,
+) -> None:
+    """Check a dataset. Exit 0: sound, warnings allowed; 1: faults; 2: wrong usage.
+
+    \b
+    episeal check results/kitchen/release
+    episeal check downloads/their-dataset --full --json
+    """
+    tune_process()
+    from episeal.model.findings import UserError
+    from episeal.release.verification import check as check_folder
+    from episeal.runtime.parallel import usable_cores
+
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    try:
+        verdict = check_folder(path, full=full, threads=usable_cores())
+    except UserError as error:
+        stop(str(error))
+    except MemoryError:
+        stop(f"{path} could not be checked: there is too little memory.")
+    except OSError as error:
+        stop(f"{error.filename or path} cannot be read: {error.strerror}.")
+    print(json.dumps(verdict.as_json(), indent=2) if as_json else verdict)
+    raise typer.Exit(0 if verdict.is_sound else 1)
