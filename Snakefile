@@ -25,6 +25,7 @@ wildcard_constraints:
     run="[^/]+",
     format="[^/]+",
     batch=r"\d+",
+    share=r"\d+",
 
 
 rule all:

@@ -2,7 +2,6 @@
 
 import json
 import struct
-from pathlib import Path
 
 import h5py
 import hdf5plugin
@@ -12,13 +11,13 @@ import pyarrow.parquet as pq
 import zarr
 from PIL import Image
 
-from episeal.formats.lerobot.writer import write_dataset, write_episode_statistics, write_statistics
+from episeal.formats.lerobot import writer
 from episeal.model.columns import from_numpy, repeated_text, to_numpy
-from episeal.model.episode import Episode, Window
 from episeal.model.layout import CAMERA_AXES, INDEX_TYPES, Feature, Layout
 from episeal.recipe.encoding import Encoding
-from episeal.statistics.exact import QUANTILES, describe
+from episeal.statistics.exact import QUANTILES, describe, describe_episodes
 from episeal.statistics.pictures import Histogram
+from episeal.storage import parquet
 from episeal.video.cut import copy_spans
 from episeal.video.encode import encode
 from episeal.video.packets import Packets
@@ -90,30 +89,38 @@ def _write_recording(root, seed, lengths, clips, samples, widths):
     frame = np.concatenate([np.arange(length) for length in lengths])
     counters = [frame / FPS, frame, np.repeat(np.arange(len(lengths)), lengths), np.arange(total), 0 * frame]
     numeric = columns | {name: values[:, None] for name, values in zip(INDEX_TYPES, counters, strict=True)}
-    spans = [slice(start, start + length) for start, length in zip(starts, lengths, strict=False)]
+    task, start = f"insert the peg, day {seed}", writer.Start()
+    rows = {name: from_numpy(values) for name, values in columns.items()} | {"task_index": repeated_text(task, total)}
+    texts = {"tasks": {task: 0}}
+    parquet.write_table(root / writer.data_name(0), writer.numbered_rows(pa.table(rows), layout, lengths, start, texts))
+    writer.write_metadata(root, layout, writer.Start(1, len(lengths), total), texts, {})
 
-    def episode(number, span):
-        rows = {name: from_numpy(values[span]) for name, values in columns.items()}
-        rows["task_index"] = repeated_text(f"insert the peg, day {seed}", span.stop - span.start)
-        return Episode(number, pa.table(rows), {camera: Window(Path(camera), span.start) for camera in clips})
-
-    def loop_clip(camera, name):
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        loops = [range(min(CLIP_FRAMES, total - start)) for start in range(0, total, CLIP_FRAMES)]
-        copy_spans(clips[str(camera)], loops, root / name)
-        with (root / name).open("ab") as file:  # an empty box, so that no two files are equal and stored only once
+    for camera, clip in clips.items():
+        (path := root / writer.video_name(camera, 0)).parent.mkdir(parents=True)
+        copy_spans(clip, [range(min(clip.frames, total - first)) for first in range(0, total, clip.frames)], path)
+        with path.open("ab") as file:  # an empty box, so that no two files are equal and stored only once
             file.write(struct.pack(">I4sI", 12, b"free", seed))
 
     of_cameras = {
         camera: Histogram.of([picture], features[camera], 1).describe() for camera, picture in samples.items()
     }
 
-    def statistics(span):
-        return {name: describe(values[span], span.stop - span.start) for name, values in numeric.items()} | of_cameras
-
-    write_dataset(root, layout, (episode(*pair) for pair in enumerate(spans)), loop_clip, {})
-    write_episode_statistics(root, layout, map(statistics, spans))
-    write_statistics(root, layout, statistics(slice(0, total)))
+    counts = np.array(lengths)
+    of_episodes = {
+        name: describe_episodes(values.T, counts) | {"count": counts[:, None]} for name, values in numeric.items()
+    }
+    for camera, summary in of_cameras.items():
+        of_episodes[camera] = {key: np.tile(values, (len(counts), 1)) for key, values in summary.items()}
+    entries = [
+        writer.Entry(n, [task], dict.fromkeys(clips, (0, first))) for n, first in zip(lengths, starts, strict=False)
+    ]
+    table = writer.side_by_side(
+        writer.episode_entries(layout, entries, start), writer.statistics_columns(layout, of_episodes)
+    )
+    writer.write_episode_table(root, (table.slice(first, 2000) for first in range(0, len(table), 2000)))
+    writer.write_statistics(
+        root, layout, {name: describe(values, total) for name, values in numeric.items()} | of_cameras
+    )
 
 
 def write_demos(path, demos, frames, cameras, size, seed=0):

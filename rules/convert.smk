@@ -9,7 +9,7 @@ rule convert:
     threads: launcher.threads
     resources:
         mem_mb=launcher.mem_mb,
-        runtime=launcher.runtime,
+        runtime=launcher.runtime_in_records,
     params:
         plan=launcher.plan,
     shell:
@@ -23,6 +23,25 @@ use rule convert as convert_on_gpu with:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime,
         gpu=1,
+
+
+rule join_parts:
+    """Make a large record from the parts that several jobs have converted and checked."""
+    input:
+        shares=launcher.checked_shares,
+    output:
+        temp(touch("results/{dataset}/work/runs/{run}/joined-{batch}")),
+    log:
+        "results/{dataset}/logs/{run}/join_parts-{batch}.log",
+    conda:
+        "../envs/records.yaml"
+    resources:
+        mem_mb=launcher.mem_mb,
+        runtime=launcher.runtime,
+    params:
+        plan=launcher.plan,
+    shell:
+        'sh "$EPISEAL_STEP" join_parts {params.plan:q} --log {log:q}'
 
 
 rule record:

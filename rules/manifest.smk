@@ -11,7 +11,7 @@ rule write_manifests:
     threads: 2
     resources:
         mem_mb=launcher.mem_mb,
-        runtime=launcher.runtime,
+        runtime=launcher.runtime_in_release,
     params:
         plan=launcher.plan,
     shell:
@@ -30,7 +30,7 @@ rule seal:
         "../envs/release.yaml"
     resources:
         mem_mb=launcher.mem_mb,
-        runtime=launcher.runtime,
+        runtime=launcher.runtime_in_release,
     params:
         plan=launcher.plan,
     shell:

@@ -1,5 +1,5 @@
 rule stats:
-    """Compute exact statistics from the merged rows."""
+    """Compute exact statistics from the data files' shares of them."""
     input:
         merged="results/{dataset}/work/runs/{run}/merged",
     output:
@@ -8,11 +8,10 @@ rule stats:
         "results/{dataset}/logs/{run}/stats.log",
     conda:
         "../envs/release.yaml"
-    threads: 2
     resources:
         mem_mb=launcher.mem_mb,
-        runtime=launcher.runtime,
+        runtime=launcher.runtime_in_release,
     params:
         plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" stats {params.plan:q} --threads {threads} --log {log:q}'
+        'sh "$EPISEAL_STEP" stats {params.plan:q} --log {log:q}'

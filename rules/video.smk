@@ -11,7 +11,7 @@ rule check_video:
     threads: launcher.threads
     resources:
         mem_mb=launcher.mem_mb,
-        runtime=launcher.runtime,
+        runtime=launcher.runtime_in_records,
     params:
         plan=launcher.plan,
     shell:

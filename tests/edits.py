@@ -93,6 +93,8 @@ EDITS = {
         ("reencode", True),
         ("splits", {"val": 0.5, "train": 0.5}),
         ("seed", 1),
+        ("join_videos", True),
+        ("join_videos", {"size_mb": 0.005, "seconds": 0.7}),
         ("exports", ["lerobot-v2.1"]),
         ("check/video", "full"),
         ("check/flags", {"down": {"feature": STATE}, "up": {"feature": "action"}}),

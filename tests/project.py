@@ -22,11 +22,11 @@ from episeal.launch.request import Request
 from episeal.launch.run import Run
 from episeal.planning import planner
 from episeal.planning.cleanup import sweep
-from episeal.planning.ledger import Ledger
 from episeal.planning.staleness import assess
 from episeal.recipe.mistakes import RecipeError
 from episeal.recipe.validation import validate_recipe
 from episeal.release.verification import check
+from episeal.storage.ledger import Ledger
 from episeal.storage.plan import load_state
 from episeal.storage.results import Results
 from episeal.storage.run_state import Task
@@ -129,9 +129,14 @@ class Project:
                 tasks = [Task(step, run.export(self.name, form), f"export-{form}", export=form) for form in forms]
             elif results.pointer not in run.outdated:
                 continue
-            elif step in ("convert", "check_video"):
-                parts = [part for part in plan.by_batch() if step != "convert" or part.batches[0].converts]
-                tasks = [Task(step, part, f"batch-{n}", part.batches[0].threads) for n, part in enumerate(parts)]
+            elif step in ("convert", "check_video", "join_parts"):
+                tasks = [
+                    Task(step, part, f"batch-{number}", batch.threads)
+                    for number, (batch, part) in enumerate(zip(plan.batches, plan.by_batch(), strict=True))
+                    if bool(batch.joins) == (step == "join_parts") and (step != "convert" or batch.converts)
+                ]
+            elif step == "merge_files":
+                tasks = [Task(step, part, f"merge-{number}") for number, part in enumerate(plan.by_merge_job())]
             else:
                 tasks = [Task(step, plan, "plan")]
             before.get(step, id)(plan)

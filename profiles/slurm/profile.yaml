@@ -3,6 +3,7 @@
 # Your account and partitions: remove the `#` from the lines that you need.
 default-resources:
   mem_mb: 1000
+  max_runtime: 480  # the partition's time limit in minutes, as `sinfo` shows it. No job asks for more
   # slurm_account: my-lab
   # slurm_partition: cpu
 set-resources:  # only with `--profile slurm --profile gpu`, or `hardware` in the recipe

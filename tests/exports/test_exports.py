@@ -169,3 +169,28 @@ def test_a_tsfile_does_not_point_at_pictures_that_its_rows_have_parted_from(proj
 
     write_recording("raw/a")
     assert [location(), location(exclude_episodes=[0])] == ["original_dataset_videos", "release"]
+
+
+def test_a_v21_export_links_what_the_last_one_has(project, monkeypatch):
+    monkeypatch.setattr("episeal.kinds.lerobot.ordering.DATA_FILE_EPISODES", 2)
+    write_recording("raw/b", gop=5)
+    project.build(exports=["lerobot-v2.1"])
+    first = project.export("lerobot-v2.1").root
+    cut, original = [], lerobot_v21._write_clip
+    monkeypatch.setattr(
+        lerobot_v21, "_write_clip", lambda export, clip: cut.append(clip.episode) or original(export, clip)
+    )
+
+    write_recording("raw/c", source=2, lengths=[6])
+    project.build()
+    assert cut == [4]
+    for path in (*first.glob("data/*/*"), *first.glob("videos/*/*/*")):
+        assert path.samefile(project.export("lerobot-v2.1").root / path.relative_to(first))
+
+    # Every episode gets another number, and its clip another name.
+    write_recording("raw/a", source=3, lengths=[6])
+    project.build()
+    assert cut == [4, 0]
+    with project.elsewhere() as clean:
+        clean.build()
+        assert clean.export("lerobot-v2.1").root.name == project.export("lerobot-v2.1").root.name

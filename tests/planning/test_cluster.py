@@ -3,6 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import damage
+from episeal.launch import slurm
 from episeal.model.findings import UserError
 from episeal.planning import batching, resources
 from episeal.recipe.encoding import Encoding
@@ -33,18 +35,20 @@ def sparse(path, megabytes):
     os.truncate(path, int(megabytes * 1e6))
 
 
-def test_a_queue_gets_few_jobs_for_small_records_and_threads_for_large_ones(project):
+def test_a_queue_gets_few_jobs_for_small_records_and_several_for_a_large_one(project):
     for number in range(2500):
         sparse(Path(f"raw/{number}.hdf5"), 0.1)
     sparse(Path("raw/large.hdf5"), 10_000)
     plan, _ = project.plan(cores=None, sources=RAW)
-    large, *small = plan.batches
-    assert (large.records, large.threads) == (["large"], 5)
+    large, *others, join = plan.batches[:-2]
+    small = plan.batches[-2:]
+    assert [batch.share for batch in (large, *others)] == [(number, 5) for number in range(5)]
+    assert (join.records, join.joins) == (["large"], [0, 1, 2, 3, 4])
     assert [(len(batch.records), batch.threads) for batch in small] == [(1250, 1)] * 2
-    assert [len(part.entries) for part in plan.by_batch()] == [1, 1250, 1250]
+    assert [len(part.entries) for part in plan.by_batch()] == [1] * 6 + [1250, 1250]
     more, less = (resources.of_batch("lerobot", batch) for batch in (large, small[0]))
     assert more.mem_mb(1) > less.mem_mb(1)
-    assert more.runtime(1) > less.runtime(1)
+    assert more.runtime(1, 480) > less.runtime(1, 480)
 
 
 @given(st.lists(st.floats(0.1, 1e5), min_size=1, max_size=50), st.integers(1, 9))
@@ -55,10 +59,11 @@ def test_every_record_is_in_one_share_and_none_is_empty(seconds, wanted):
     assert all(shares)
 
 
-def test_a_retry_asks_for_more_and_still_fits_a_day():
+def test_a_retry_asks_for_more_and_still_fits_the_partition():
     huge = resources.of_batch("lerobot", Batch(records=["a"], seconds=1e7, largest_bytes=10**12, threads=8))
     assert [huge.mem_mb(attempt) / huge.mem_mb(1) for attempt in (2, 3)] == [2, 4]
-    assert [huge.runtime(attempt) for attempt in (1, 2, 3)] == [480, 960, 1440]
+    assert [2 * huge.runtime(attempt, 480, steps=2) for attempt in (1, 2, 3)] == [480] * 3
+    assert [huge._replace(seconds=0).runtime(attempt, 25) for attempt in (1, 2, 3)] == [10, 20, 25]
 
 
 def test_a_job_of_an_earlier_launch_does_nothing(project, monkeypatch):
@@ -88,7 +93,7 @@ def test_work_files_on_another_file_system_give_the_same_release(project):
 def test_a_file_that_vanishes_after_its_proof_is_not_sealed_over(project, monkeypatch):
     write_recording("raw/a")
     monkeypatch.setattr(
-        "episeal.steps.write_manifests.check_hub_limits", lambda *_: next(project.results.rglob("*.mp4")).unlink()
+        "episeal.steps.write_manifests.check_hub_limits", lambda *_, **__: next(project.results.rglob("*.mp4")).unlink()
     )
     with pytest.raises(UserError, match="vanished from"):
         project.build()
@@ -169,3 +174,53 @@ def test_nvenc_is_named_and_stays_until_the_cpu_is_asked_for(project, card, tmp_
     assert (project.build(hardware={}).root, snapshot(project.results / "records")) == (release.root, records)
 
     assert project.build(hardware={"encoder": "cpu"}).root.name == project.clean_release() != release.root.name
+
+
+@pytest.mark.parametrize("encoder", ["auto", "nvenc"])
+def test_a_session_that_is_refused_after_the_probe_falls_back_only_with_auto(project, monkeypatch, encoder):
+    write_aloha(Path("raw/a.hdf5"))
+    monkeypatch.setattr("episeal.video.gpu._encoder_lack", lambda *_: None)
+    opened = encode._open
+
+    def refusing(*given, on_gpu, **named):
+        if on_gpu:
+            raise encode.NvencRefusedError("NVENC did not start")
+        opened(*given, on_gpu=on_gpu, **named)
+
+    monkeypatch.setattr(encode, "_open", refusing)
+    keys = {"sources": RAW, "encoding": {"codec": "h264"}, "hardware": {"encoder": encoder}}
+    if encoder == "nvenc":
+        with pytest.raises(UserError, match="NVENC did not start"):
+            project.build(**keys)
+    else:
+        assert "video.gpu" not in project.build(**keys).codes("warning")
+        assert "NVENC refused a session" in project.said
+
+
+def test_on_a_cluster_the_gate_waits_for_a_record_that_nfs_hides(project, monkeypatch):
+    write_recording("raw/a", cameras=())
+    record, hidden = project.results / "records/a.json", Path("hidden")
+    monkeypatch.setattr("episeal.kinds.build.time.sleep", lambda _: hidden.rename(record))
+    release = project.build(cores=None, before={"gate": lambda _: record.rename(hidden)})
+    assert release.info["total_episodes"] == 4
+
+
+def test_locks_that_hold_on_one_node_only_are_warned_of(project, monkeypatch, caplog):
+    mounts = [
+        SimpleNamespace(mountpoint="/", opts="rw"),
+        SimpleNamespace(mountpoint=str(project.root), opts="rw,localflock"),
+    ]
+    monkeypatch.setattr("psutil.disk_partitions", lambda **_: mounts)
+    locks.claim(Results("set"), "any").close()
+    assert "Start runs on one node only" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("absent", "python", "expected"),
+    [("sacct", "/opt/python", "not on the PATH: sacct"), ("", "/my env/python", "has ' ' in it")],
+)
+def test_what_would_hang_or_fail_every_job_is_refused(monkeypatch, absent, python, expected):
+    monkeypatch.setattr(slurm.shutil, "which", lambda command: command != absent)
+    monkeypatch.setattr(slurm.sys, "executable", python)
+    with pytest.raises(UserError, match=expected):
+        slurm.require_slurm()

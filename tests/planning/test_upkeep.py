@@ -1,5 +1,6 @@
 """Daily use: what is stale, and the record, manifest, audit and prune targets."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -159,7 +160,8 @@ def test_prune_keeps_exactly_what_the_newest_release_needs(built):
     assert list((built.results / "releases").iterdir()) == [release]
     assert list(snapshot(built.results / "records")) == ["a.json"]
     stored = {Path(name).name for name in snapshot(built.results / "work/store")}
-    assert stored == {file["sha256"] for file in built.record("a")["files"].values()}
+    (entry,) = (json.loads(path.read_text()) for path in built.results.glob("work/cache/*"))
+    assert stored == {file["sha256"] for owner in (built.record("a"), entry) for file in owner["files"].values()}
     assert is_up_to_date(built)
     assert faults(release) == set()
 

@@ -94,6 +94,7 @@ CASES = [
         {"preprocessing/horizon": 4},
         "does nothing for a replay buffer",
     ),
+    ("join_videos size_mb seconds", two_rigs, {"join_videos": {"seconds": 0.1}}, "`join_videos` does nothing"),
     ("pose_count min_distance weight_orient", meshes, {"preprocessing/pose_count": 9}, "without `thinning: count`"),
 ]
 ALWAYS_USED = {

@@ -36,12 +36,12 @@ def link_another_video(root):
 @pytest.mark.parametrize(
     ("harm", "expected"),
     [
-        (nudge_one_value, "its rows are not those of source episode a#0"),
+        (nudge_one_value, "no longer has its hash"),
         (swap_task_texts, "its tasks are not those of source episode a#0"),
         (damage.swap_windows, f"the pictures of `{TOP}` are not those of source episode a#0"),
         (link_another_video, "differs from its original"),
         (damage.statistics_of_half, "stats.wrong"),
-        (damage.gap_in_index, "rows.index"),
+        (damage.gap_in_index, "no longer has its hash"),
     ],
 )
 def test_proved_a_wrong_write_is_never_sealed(project, harm, expected):

@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -6,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import damage
-from episeal.statistics import exact
+from episeal.statistics import exact, sorted_runs
 from project import codes, faults
 from recordings import DATA, EPISODES, INDEX_COLUMNS, QUANTILES, STATE, TOP, describe, read_items, write_recording
 
@@ -18,7 +21,7 @@ def assert_close(found, expected):
 
 
 def test_statistics_are_those_of_the_merged_rows(project, monkeypatch):
-    monkeypatch.setattr(exact, "BLOCK_BYTES", 300)
+    monkeypatch.setattr(exact, "VALUES_AT_A_TIME", 30)
     for source in (1, 2):
         random = np.random.default_rng(source)
         extra = {"offset": random.normal(1e4, 0.01, (47, 2)).astype(np.float32), "cloud": random.random((47, 5, 3))}
@@ -110,3 +113,19 @@ def test_one_episodes_statistics_are_judged_too(project):
     assert "stats.stale_index" in codes(root, "warning")
     damage.set_cell(root / EPISODES, 2, "stats/action/mean", [0, 0, 0])
     assert faults(root) == {"stats.wrong"}
+
+
+@given(st.integers(0, 2**32), st.sampled_from(["float32", "float64", "int64", "uint8", "bool"]), st.integers(1, 9))
+def test_quantiles_over_sorted_runs_agree_with_numpy(seed, dtype, count):
+    random = np.random.default_rng(seed)
+    sizes = random.integers(1, random.choice([3, 600, 3000]), count)
+    parts = [
+        (random.normal(random.uniform(-3, 3), 1, (2, size)) * random.choice([1, 40]) % 250 // 0.7).astype(dtype)
+        for size in sizes
+    ]
+    with tempfile.NamedTemporaryFile() as file:
+        runs = [(Path(file.name), sorted_runs.write_run(file, np.sort(part))) for part in parts]
+        file.flush()
+        found = sorted_runs.quantiles(runs)
+    expected = np.quantile(np.hstack(parts).astype(np.float64), list(QUANTILES.values()), axis=1).T
+    np.testing.assert_allclose(found, expected, rtol=1e-13)

@@ -9,7 +9,7 @@ import pytest
 import damage
 import edits
 from episeal.formats.lerobot import writer
-from episeal.kinds.lerobot import agreement, convert, merge_order
+from episeal.kinds.lerobot import admit, agreement, convert
 from episeal.kinds.zarr import buffer
 from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.episode import PictureStream
@@ -122,7 +122,7 @@ def write_names_backwards(monkeypatch):
 
 def merge_to_another_rate(monkeypatch):
     monkeypatch.setattr(
-        merge_order, "merged_layout", lambda *given: agreement.merged_layout(*given).model_copy(update={"fps": 60})
+        admit, "merged_layout", lambda *given: agreement.merged_layout(*given).model_copy(update={"fps": 60})
     )
 
 

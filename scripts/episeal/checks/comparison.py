@@ -21,6 +21,13 @@ from episeal.model.manifest import FeatureProof
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Mapping, Source
 
+COMPARED_BYTES = 2**22
+
+
+def _same_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    step = max(1, COMPARED_BYTES // one[0].nbytes)
+    return all(one[row : row + step].tobytes() == other[row : row + step].tobytes() for row in range(0, len(one), step))
+
 
 class Comparison:
     """`read` describes the reader's episodes, and `stored` those that the transforms make of them.
@@ -140,14 +147,11 @@ class Comparison:
         if any(piece.dtype != dtype for piece in pieces):
             self.proof[name] = "cast"
         with np.errstate(invalid="ignore", over="ignore"):
-            expected = np.concatenate([piece.astype(dtype, copy=False) for piece in pieces], axis=-1)
+            pieces = [piece.astype(dtype, copy=False) for piece in pieces]
+        expected = np.concatenate(pieces, axis=-1) if pieces[1:] else pieces[0]
         expected, found = expected[..., self._channels(name, expected.shape[-1])], to_numpy(stored)
         is_as_declared = (dtype.name, list(expected.shape[1:])) == (feature.dtype, feature.shape)
-        return (
-            is_as_declared
-            and (found.dtype, found.shape) == (dtype, expected.shape)
-            and found.tobytes() == expected.tobytes()
-        )
+        return is_as_declared and (found.dtype, found.shape) == (dtype, expected.shape) and _same_bits(found, expected)
 
     def _expected_tasks(self, read: Episode, texts: pa.ChunkedArray) -> pa.ChunkedArray:
         source, own_tasks = self._source, set(read.rows[TASK_COLUMN].unique().to_pylist())

@@ -27,7 +27,7 @@ def _column_digest(column: pa.ChunkedArray, feature: Feature) -> str:
     if feature.dtype == "image":
         return _digest(memoryview(cell.as_buffer()) for cell in pc.struct_field(column, "bytes"))
     if feature.is_numeric:
-        return _digest([np.ascontiguousarray(to_numpy(column)).data])
+        return _digest(np.ascontiguousarray(to_numpy(chunk)).data for chunk in column.chunks if len(chunk))
     return _digest([json.dumps(column.to_pylist()).encode()])
 
 

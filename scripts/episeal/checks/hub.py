@@ -7,11 +7,13 @@ from episeal.model.codes import Code
 from episeal.model.findings import Findings
 
 MOST_FILES, MOST_IN_A_FOLDER, LARGEST_FILE = 100_000, 10_000, 200 * 10**9
+JOIN_VIDEOS = "Set `join_videos: true` in the dataset, or raise its limits, to get fewer video files."
 
 
-def check_hub_limits(sizes: dict[str, int], findings: Findings) -> None:
+def check_hub_limits(sizes: dict[str, int], findings: Findings, *, can_join: bool = False) -> None:
     if len(sizes) > MOST_FILES:
-        findings.add(Code.HUB_LIMIT, f"it has {len(sizes):,} files, and the Hub advises at most {MOST_FILES:,}")
+        message = f"it has {len(sizes):,} files, and the Hub advises at most {MOST_FILES:,}"
+        findings.add(Code.HUB_LIMIT, message, remedy=JOIN_VIDEOS if can_join else None)
     entries = {entry for name in sizes for entry in (PurePosixPath(name), *PurePosixPath(name).parents[:-1])}
     for folder, count in sorted(Counter(str(entry.parent) for entry in entries).items()):
         if count > MOST_IN_A_FOLDER:

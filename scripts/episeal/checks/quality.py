@@ -1,14 +1,16 @@
 """Warnings about what is valid and yet harms training."""
 
+import hashlib
 import re
 import statistics
 
 import numpy as np
 
-from episeal.checks.survey import CheckedEpisode
 from episeal.model.codes import Code
-from episeal.model.episode import Recording, Statistics
+from episeal.model.episode import Statistics
 from episeal.model.findings import Findings
+from episeal.model.layout import Layout
+from episeal.model.manifest import Fingerprint
 
 PLACEHOLDER = re.compile(
     r"[\W\d_]*((default|dummy|test|example|sample|my|no|unknown|placeholder|none|null|nan|n/a|todo|tbd|task|demo|"
@@ -26,24 +28,23 @@ FLOAT32_SECONDS = 1024
 class Quality:
     """Takes the episodes of a whole dataset, and warns at the end."""
 
-    def __init__(self, recording: Recording, findings: Findings) -> None:
-        self._recording, self._findings = recording, findings
-        self._first_with: dict[tuple[str, ...], int] = {}
+    def __init__(self, layout: Layout, findings: Findings) -> None:
+        self._layout, self._findings = layout, findings
+        self._first_with: dict[bytes, int] = {}
         self._tasks: dict[str, int] = {}
         self._lengths: dict[int, int] = {}
 
-    def add(self, checked: CheckedEpisode, pictures: dict[str, str]) -> None:
-        episode, fps = checked.episode, self._recording.layout.fps
-        first = self._first_with.setdefault((checked.fingerprint.rows, *pictures.values()), episode.number)
-        if first != episode.number:
-            self._findings.add(Code.DUPLICATE, f"it repeats episode {first}", episode=episode.number)
-        for task in episode.tasks:
-            self._tasks.setdefault(task, episode.number)
-        self._lengths[episode.number] = episode.frames
-        for window in episode.windows.values():
-            if (window.start + episode.frames) / fps > FLOAT32_SECONDS:
-                message = f"it is longer than {FLOAT32_SECONDS:,} s"
-                self._findings.add(Code.VIDEO_LONG, message, file=self._recording.name_of(window.path))
+    def add(self, number: int, frames: int, tasks: list[str], found: Fingerprint, starts: dict[str, int]) -> None:
+        """`starts` has the episode's first frame in each of its video files, by the file's name."""
+        content = hashlib.sha256("".join([found.rows, *found.pictures.values()]).encode()).digest()
+        if (first := self._first_with.setdefault(content, number)) != number:
+            self._findings.add(Code.DUPLICATE, f"it repeats episode {first}", episode=number)
+        for task in tasks:
+            self._tasks.setdefault(task, number)
+        self._lengths[number] = frames
+        for file, start in starts.items():
+            if (start + frames) / self._layout.fps > FLOAT32_SECONDS:
+                self._findings.add(Code.VIDEO_LONG, f"it is longer than {FLOAT32_SECONDS:,} s", file=file)
 
     def finish(self, exact: Statistics) -> None:
         for task, episode in self._tasks.items():
@@ -56,7 +57,7 @@ class Quality:
                     self._findings.add(
                         Code.ODD_LENGTH, f"it has {length:,} frames, and the median is {median:,g}", episode=episode
                     )
-        for name, feature in self._recording.layout.measurements.items():
+        for name, feature in self._layout.measurements.items():
             # Flags and rewards are constant or sparse by nature, and are not normalised.
             if name in exact and "float" in feature.dtype and not name.startswith("next."):
                 self._check_channels(name, feature.channel_names, exact[name])

@@ -45,6 +45,7 @@ class RigChecks:
 
     def __init__(self, check: Check, layout: Layout) -> None:
         self._check, self._layout = check, layout
+        self.features: set[str] = set()  # those that the checks read
         self._flags = {name: self._picker(flag, f"flags.{name}") for name, flag in check.flags.items()}
         self._pairs = {
             name: self._pair(agreement, f"agreements.{name}") for name, agreement in check.agreements.items()
@@ -62,6 +63,7 @@ class RigChecks:
 
     def _picker(self, selection: Selection, where: str) -> Pick:
         channels = _channels(selection, self._layout, f"check.{where}")
+        self.features.add(selection.feature)
         return lambda episode: (
             to_numpy(episode.rows[selection.feature]).reshape(episode.frames, -1)[:, channels].astype(np.float64)
         )

@@ -2,18 +2,22 @@
 
 import hashlib
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, Findings
-from episeal.model.manifest import Manifest
+from episeal.model.findings import BadInputError, Finding, Findings
+from episeal.model.manifest import Manifest, Shipped, SourceEntry
 from episeal.runtime.parallel import in_order
 from episeal.storage import files
+from episeal.storage.long_json import LongJson
 from episeal.storage.results import ID_DIGITS, MANIFEST, RELEASE_ID, SUMS
 
+Model = TypeVar("Model")
 LINE = re.compile(r"([0-9a-f]{64}) [ *](?:\./)?(.+)")
 
 
@@ -77,11 +81,24 @@ def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
 
 
 def read_manifest(root: Path) -> Manifest:
-    content = files.read_json(root, MANIFEST, is_ours=True)
+    """Its sources, findings and episodes stay in the file until they are asked for."""
+    files.require_content(root / MANIFEST, MANIFEST)
+    lists: dict[str, type[BaseModel]] = {"sources": SourceEntry, "findings": Finding, "episodes": Shipped}
+    file = LongJson(root / MANIFEST, lists)
+    content = files.parse_json(file.rest.decode(errors="replace"), MANIFEST, is_ours=True)
     if isinstance(content, dict) and content.get("format_version", 1) != 1:
         raise BadInputError(Code.SEAL_VERSION, f"its format_version is {content['format_version']}", MANIFEST)
+    lazy = {
+        name: file.items(name, partial(_validated, model.model_validate_json))
+        for name, model in lists.items()
+        if name in file
+    }
+    return _validated(Manifest.model_validate, content).model_copy(update=lazy)
+
+
+def _validated(validate: Callable[[Any], Model], content: Any) -> Model:
     try:
-        return Manifest.model_validate(content)
+        return validate(content)
     except ValidationError as invalid:
         raise BadInputError(Code.SEAL_CHANGED, "it is not a manifest as episeal writes them", MANIFEST) from invalid
 

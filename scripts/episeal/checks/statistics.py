@@ -13,6 +13,7 @@ from episeal.model.episode import Episode, Recording, Statistics
 from episeal.model.findings import Findings
 from episeal.statistics import exact
 from episeal.statistics.exact import MOMENTS, QUANTILES, Summary
+from episeal.statistics.pooling import pool, pool_rows
 
 SHARE_OF_DEVIATION = 0.01
 FLOAT32_SUMS = 1e-5  # of a channel's magnitude: what summing in float32 can cost
@@ -22,6 +23,9 @@ HISTOGRAM_BIN = 2 / 5000  # of a channel's range: two of the bins in which lerob
 HISTOGRAM_PADDING = 1e-9  # lerobot widens its bins by 1e-10, which shows in a channel of zeros
 CAMERA_SLACK = 0.2
 FLAT_CAMERA = 0.25
+PENDING_BYTES, PENDING_EPISODES = 4 * 2**20, 500
+
+Bounds = dict[str, tuple[NDArray[np.float64], NDArray[np.float64]]]
 
 
 @dataclass
@@ -33,37 +37,88 @@ class Described:
     errors: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
+def episode_moments(by_channel: NDArray[Any], counts: NDArray[np.intp]) -> Summary:
+    """As (episodes, channels), of (channels, values) of which each episode has `counts`. It sorts nothing."""
+    starts, found = counts.cumsum() - counts, []
+    for channels in exact.channel_groups(*by_channel.shape):
+        values = np.array(by_channel[channels], np.float64, order="C")
+        least, most = np.minimum.reduceat(values, starts, axis=1), np.maximum.reduceat(values, starts, axis=1)
+        mean = np.where(least == most, least, np.add.reduceat(values, starts, axis=1) / counts)
+        values -= mean.repeat(counts, axis=1)
+        found.append((least, most, mean, np.sqrt(np.add.reduceat(np.square(values, out=values), starts, 1) / counts)))
+    return {name: np.concatenate(parts).T for name, parts in zip(MOMENTS, zip(*found, strict=True), strict=True)}
+
+
 class StatisticsAudit:
-    def __init__(self, recording: Recording, scratch: Path | None, threads: int) -> None:
-        self._threads = threads
-        self._recording, self._stored = recording, recording.statistics
+    """Works on blocks of episodes. Values are kept for quantiles only where those are stored, or `with_quantiles`."""
+
+    def __init__(
+        self, recording: Recording, scratch: Path | None = None, threads: int = 1, *, with_quantiles: bool = False
+    ) -> None:
+        self._recording, self._stored, self._threads = recording, recording.statistics, threads
+        overall = self._stored.overall.values() if self._stored else ()
+        self._with_quantiles = with_quantiles or any(
+            key in one for file in overall for one in file.values() for key in QUANTILES
+        )
         self._channels: dict[str, exact.Channels] = defaultdict(lambda: exact.Channels(scratch))
-        self._episode_errors: dict[str, dict[int, NDArray[np.float64]]] = defaultdict(dict)
-        self._frames = 0
+        self._pending: dict[str, dict[int, NDArray[Any]]] = defaultdict(dict)
+        self._moments: dict[str, list[tuple[Summary, float]]] = defaultdict(list)
+        self._episode_errors: dict[str, list[tuple[list[int], NDArray[np.float64]]]] = defaultdict(list)
+        self._frames = self._pending_bytes = self._pending_episodes = 0
 
     def add(self, episode: Episode) -> None:
-        stored = self._stored.of_episode(episode.number) if self._stored else {}
         self._frames += episode.frames
+        self._pending_episodes += 1
         for name, values in exact.numeric_columns(episode, self._recording.layout).items():
-            self._channels[name].add(values)
-            if all(len(stored.get(name, {}).get(moment, ())) == values.shape[1] for moment in MOMENTS):
-                actual = exact.moments(values.T)
-                self._episode_errors[name][episode.number] = np.abs(
-                    [stored[name][key] - actual[key] for key in MOMENTS]
-                )
+            # A view would keep its whole row group alive, pictures included.
+            self._pending[name][episode.number] = values if values.nbytes >= PENDING_BYTES else values.copy()
+            self._pending_bytes += values.nbytes
+        if self._pending_bytes >= PENDING_BYTES or self._pending_episodes >= PENDING_EPISODES:
+            self._take_block()
+
+    def _take_block(self) -> None:
+        numbers = {number for arrays in self._pending.values() for number in arrays}
+        stored = {number: self._stored.of_episode(number) if self._stored else {} for number in numbers}
+        for name, arrays in self._pending.items():
+            first, *others = arrays.values()
+            block, counts = (
+                np.concatenate([first, *others]) if others else first,
+                np.array(list(map(len, arrays.values()))),
+            )
+            actual = episode_moments(block.T, counts)
+            self._moments[name].append((pool_rows(actual, counts), len(block)))
+            if self._with_quantiles:
+                self._channels[name].add(block)
+            claims = {
+                row: [stored[number].get(name, {}).get(key, ()) for key in MOMENTS] for row, number in enumerate(arrays)
+            }
+            if claims := {row: claim for row, claim in claims.items() if set(map(len, claim)) == {block.shape[1]}}:
+                true = np.stack([actual[key] for key in MOMENTS], axis=1)[list(claims)]
+                errors = np.abs(np.array(list(claims.values())) - true)
+                self._episode_errors[name].append((np.array(list(arrays))[list(claims)].tolist(), errors))
+        self._pending.clear()
+        self._pending_bytes = self._pending_episodes = 0
+
+    def add_part(self, moments: Statistics, frames: int) -> None:
+        """The true moments of episodes that were added to another audit. No quantile is judged then."""
+        self._frames += frames
+        self._with_quantiles = False
+        for name, summary in moments.items():
+            self._moments[name].append((summary, frames))
 
     def finish(self, findings: Findings, *, complete: bool) -> Described:
         """Overall statistics can only be judged if every episode was added."""
+        self._take_block()
         described = Described()
         overall = self._stored.overall if self._stored and complete else {}
         layout = self._recording.layout
-        for name, channels in self._channels.items():
-            actual, least, most = self._describe(channels)
+        for name, parts in self._moments.items():
+            actual, bounds = self._describe(self._channels[name]) if self._with_quantiles else (pool(parts), {})
             described.exact[name] = actual
             self._judge_episodes(name, actual, findings)
             for file, statistics in overall.items():
                 if self._is_comparable(name, statistics.get(name), file, findings):
-                    errors = self._judge(name, statistics[name], actual, least, most, file, findings)
+                    errors = self._judge(name, statistics[name], actual, bounds, file, findings)
                     if all(np.isfinite(errors[moment]) for moment in MOMENTS):
                         described.stored.setdefault(name, statistics[name])
                         described.errors.setdefault(
@@ -75,7 +130,7 @@ class StatisticsAudit:
                     findings.add(Code.STATS_MISSING, f"`{name}` has no statistics", file=file)
         return described
 
-    def _describe(self, channels: exact.Channels) -> tuple[Summary, NDArray[np.float64], NDArray[np.float64]]:
+    def _describe(self, channels: exact.Channels) -> tuple[Summary, Bounds]:
         """Exact statistics, and the values between which each quantile's estimate is sound."""
 
         def of_channels(ordered: NDArray[Any]) -> tuple[Summary, NDArray[np.float64], NDArray[np.float64]]:
@@ -84,7 +139,8 @@ class StatisticsAudit:
             return exact.describe_sorted(ordered, self._frames), least, most
 
         summaries, least, most = zip(*channels.map_sorted(of_channels, self._threads), strict=True)
-        return exact.join_channels(list(summaries)), np.concatenate(least).T, np.concatenate(most).T
+        pairs = zip(np.concatenate(least).T, np.concatenate(most).T, strict=True)
+        return exact.join_channels(list(summaries)), dict(zip(QUANTILES, pairs, strict=True))
 
     def _is_comparable(self, name: str, stored: Summary | None, file: str, findings: Findings) -> bool:
         layout = self._recording.layout
@@ -104,15 +160,14 @@ class StatisticsAudit:
         name: str,
         stored: Summary,
         actual: Summary,
-        least: NDArray[Any],
-        most: NDArray[Any],
+        of_quantiles: Bounds,
         file: str,
         findings: Findings,
     ) -> dict[str, float]:
         slack = dict(zip(MOMENTS, _tolerance(actual), strict=True))
         bounds = {key: (actual[key] - slack[key], actual[key] + slack[key]) for key in MOMENTS}
         margin = slack["mean"] + HISTOGRAM_BIN * (actual["max"] - actual["min"])
-        bounds |= {key: (low - margin, high + margin) for key, low, high in zip(QUANTILES, least, most, strict=True)}
+        bounds |= {key: (low - margin, high + margin) for key, (low, high) in of_quantiles.items()}
         errors, wrong = {}, []
         for key, (low, high) in bounds.items():
             if key in stored:
@@ -124,7 +179,7 @@ class StatisticsAudit:
                     wrong.append(
                         (key, f"{key} of channel {channel} is {stored[key][worst]:.6g}, not {actual[key][worst]:.6g}")
                     )
-        if stored.get("count", actual["count"]).tolist() != [self._frames]:
+        if "count" in stored and stored["count"].tolist() != [self._frames]:
             wrong.append(("count", f"count is {stored['count'].tolist()}, not {self._frames}"))
         if wrong:
             others = f" (also wrong: {', '.join(key for key, _ in wrong[1:])})" if wrong[1:] else ""
@@ -133,7 +188,11 @@ class StatisticsAudit:
 
     def _judge_episodes(self, name: str, actual: Summary, findings: Findings) -> None:
         tolerance = _tolerance(actual)
-        wrong = [number for number, error in self._episode_errors[name].items() if not (error <= tolerance).all()]
+        wrong = [
+            numbers[row]
+            for numbers, errors in self._episode_errors[name]
+            for row in np.flatnonzero(~(errors <= tolerance).all(axis=(1, 2)))
+        ]
         if wrong and self._stored:
             code = Code.STATS_WRONG if name in self._recording.layout.measurements else Code.STATS_STALE_INDEX
             message = f"the statistics of `{name}` are not those of the rows, in {len(wrong):,} of the episodes"

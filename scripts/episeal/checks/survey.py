@@ -1,8 +1,7 @@
 """One pass over a recording, with every check that needs no decoding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from episeal.checks.fingerprints import fingerprint
 from episeal.checks.registry import EPISODE_CHECKS
@@ -29,27 +28,25 @@ class CheckedEpisode:
 class Survey:
     """Yields the sound episodes; the others become findings. `finish` then judges the whole.
 
-    In a `staged` release, the video was scanned and the warnings were given record by record.
+    With `videos`, the recording is one part of a source, and its parts share what they have scanned.
     """
 
     def __init__(
         self,
         recording: Recording,
         findings: Findings,
+        audit: StatisticsAudit,
         *,
         max_drift: float | None = None,
-        staged: bool = False,
-        scratch: Path | None = None,
-        threads: int = 1,
+        videos: VideoFiles | None = None,
     ) -> None:
-        self._recording, self._findings, self._max_drift, self._staged = recording, findings, max_drift, staged
-        self._checks = {code: load() for code, load in EPISODE_CHECKS.items() if code.gravity is FAULT or not staged}
-        self._audit = StatisticsAudit(recording, scratch, threads)
-        self.videos = VideoFiles()
+        self._recording, self._findings, self._audit, self._max_drift = recording, findings, audit, max_drift
+        self._checks = {code: load() for code, load in EPISODE_CHECKS.items()}
+        self.videos, self._is_part = videos or VideoFiles(), videos is not None
         self.checked_episodes = 0
 
-    def __iter__(self) -> Iterator[CheckedEpisode]:
-        for episode in self._recording.episodes():
+    def sound(self, episodes: Iterable[Episode]) -> Iterator[CheckedEpisode]:
+        for episode in episodes:
             checked = None
             if episode.number not in self._findings.faulty_episodes:
                 with self._findings.catching(episode=episode.number, file=episode.file):
@@ -66,7 +63,7 @@ class Survey:
                 if code.gravity is FAULT:
                     raise BadInputError(code, message)
                 self._findings.add(code, message, episode=episode.number, file=episode.file)
-        scanned = {} if self._staged else self._scan(episode)
+        scanned = self._scan(episode)
         # Only now is it known that rows and pictures match one to one, so that times may be moved.
         drift = check_times(episode, layout, self._max_drift, self._findings)
         for packets, frames in scanned.values():
@@ -96,6 +93,6 @@ class Survey:
         return self.checked_episodes == len(self._recording.lengths) and None not in self._findings.faulty_episodes
 
     def finish(self) -> Described:
-        if self.complete:
+        if self.complete and not self._is_part:
             self.videos.report_unused(self._findings)
         return self._audit.finish(self._findings, complete=self.complete)

@@ -6,10 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from episeal.demo.scene import CAMERAS, FPS, JOINTS, perform
-from episeal.formats.lerobot import paths
-from episeal.formats.lerobot.writer import write_dataset, write_statistics
+from episeal.formats.lerobot import writer
 from episeal.model.columns import from_numpy, repeated_text
-from episeal.model.episode import Episode, Window
 from episeal.model.layout import CAMERA_AXES, TASK_COLUMN, Feature, Layout
 from episeal.recipe.encoding import Encoding
 from episeal.statistics.exact import describe
@@ -34,26 +32,25 @@ def write_recording(root: Path, seed: int, colours: list[str], *, wall_clock: bo
     random = np.random.default_rng(seed)
     takes = [perform(random, colour) for colour in colours]
     cameras = dict(zip(LAYOUT.cameras, CAMERAS, strict=True))
-    episodes = []
+    tables, entries = [], []
     for number, take in enumerate(takes):
         columns = {"observation.state": from_numpy(take.state), "action": from_numpy(take.action)}
-        rows = pa.table(columns | {TASK_COLUMN: repeated_text(take.task, len(take.state))})
-        episodes.append(
-            Episode(number, rows, {key: Window(Path(name, str(number)), 0) for key, name in cameras.items()})
-        )
+        tables.append(pa.table(columns | {TASK_COLUMN: repeated_text(take.task, len(take.state))}))
+        entries.append(writer.Entry(len(take.state), [take.task], dict.fromkeys(cameras, (number, 0))))
+        for key, name in cameras.items():
+            (path := root / writer.video_name(key, number)).parent.mkdir(parents=True, exist_ok=True)
+            encode(take.pictures(name), path, FPS, Encoding())
+    texts = {"tasks": {task: number for number, task in enumerate(dict.fromkeys(take.task for take in takes))}}
+    rows = writer.numbered_rows(pa.concat_tables(tables), LAYOUT, list(map(len, tables)), writer.Start(), texts)
+    first, frames = takes[0], len(rows)
+    if wall_clock:
+        measured = rows["timestamp"].to_numpy() + random.uniform(0, 0.02, frames).astype(np.float32)
+        rows = rows.set_column(rows.column_names.index("timestamp"), "timestamp", [measured])
+    parquet.write_table(root / writer.data_name(0), rows)
+    writer.write_episode_table(root, [writer.episode_entries(LAYOUT, entries, writer.Start())])
+    writer.write_metadata(root, LAYOUT, writer.Start(1, len(takes), frames), texts, {})
 
-    def film(clip: Path, name: str) -> None:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        encode(takes[int(clip.name)].pictures(clip.parent.name), root / name, FPS, Encoding())
-
-    write_dataset(root, LAYOUT, episodes, film, {})
-    first, frames = takes[0], sum(episode.frames for episode in episodes)
     statistics = {"observation.state": describe(first.state, frames), "action": describe(first.action, frames)}
     for key, name in cameras.items():
         statistics[key] = Histogram.of([next(first.pictures(name))], LAYOUT.features[key], frames).describe()
-    write_statistics(root, LAYOUT, statistics)
-    if wall_clock:
-        path = root / paths.DATA_V3.format(**paths.pointer_to(0))
-        table = parquet.RowFile(path, path.name).read()
-        measured = table["timestamp"].to_numpy() + random.uniform(0, 0.02, frames).astype(np.float32)
-        parquet.write_table(path, table.set_column(table.column_names.index("timestamp"), "timestamp", [measured]))
+    writer.write_statistics(root, LAYOUT, statistics)

@@ -1,10 +1,12 @@
 """What an export must do, and what it is given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from episeal.kinds.contract import Examined, Table
+from episeal.exports.reuse import EarlierFiles
+from episeal.kinds.contract import Check, Examined, Table
 from episeal.model.episode import Recording
 from episeal.model.findings import Findings
 from episeal.model.manifest import Manifest, Shipped
@@ -12,24 +14,27 @@ from episeal.model.manifest import Manifest, Shipped
 
 @dataclass(frozen=True)
 class Export:
-    """`recording` is the release, opened."""
+    """`recording` is the release, opened. `earlier` gives the files of the last export that can serve again."""
 
     recording: Recording
     manifest: Manifest
     staging: Path
     findings: Findings
     threads: int
+    earlier: EarlierFiles
 
 
 @dataclass(frozen=True)
 class Written:
     """`episodes` have the fingerprints that the export must show when it is read back.
-    `header` is the card's, and `usage` its paragraph on the format."""
+    `header` is the card's, and `usage` its paragraph on the format.
+    `read_back` takes the place of `check` before sealing, where files that were proved before need no new proof."""
 
-    episodes: list[Shipped]
+    episodes: Sequence[Shipped]
     header: dict[str, Any]
     usage: str
     tables: dict[str, Table] = field(default_factory=dict)
+    read_back: Check | None = None
 
 
 class Exporter(Protocol):

@@ -1,8 +1,10 @@
 """LeRobot v2.1, which openpi and GR00T read: one table, and one clip of each camera, for each episode."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,12 +15,17 @@ from episeal.checks.written_layout import check_written_layout
 from episeal.exports.contract import Export, Written
 from episeal.formats.lerobot import modality, paths
 from episeal.formats.lerobot.labels import read_label_table
-from episeal.formats.lerobot.writer import EPISODE_TABLE, data_schema
-from episeal.kinds.lerobot.check import check
+from episeal.formats.lerobot.writer import EPISODE_TABLE, data_name, data_schema, video_name
+from episeal.kinds.contract import Examined
+from episeal.kinds.lerobot.check import check, check_episodes, examined_by, open_release
+from episeal.kinds.lerobot.data_proof import are_close
 from episeal.kinds.lerobot.prove import CARD_HEADER, frames_table
 from episeal.model.codes import Code
+from episeal.model.episode import Episode
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
+from episeal.model.lazy import LazyList
+from episeal.model.manifest import Manifest, Shipped
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import MOMENTS
@@ -31,6 +38,7 @@ from episeal.video.proved import encode_proved, second_generation
 __all__ = ["check", "write"]
 
 CARRIED_FOLDERS, CARRIED_FILES = ("meta/splits/",), (paths.STATS, "meta/bake.json")
+ENTRIES_AT_A_TIME = 500
 USAGE = "This is a LeRobot v2.1 dataset, for lerobot up to 0.3.3, openpi and GR00T."
 
 
@@ -39,6 +47,7 @@ class _Clip(NamedTuple):
     camera: str
     packets: Packets
     frames: range
+    content: Any
 
 
 def _pointer(episode: int) -> paths.Pointer:
@@ -52,45 +61,122 @@ def write(export: Export) -> Written:
             raise BadInputError(
                 Code.EXPORT_FEATURE, f"v2.1 has no depth cameras or language columns, and `{name}` is one"
             )
-    episodes = [episode.model_copy(deep=True) for episode in export.manifest.episodes]
-    made = in_order(lambda clip: (clip, _write_clip(export, clip)), _write_tables(export), export.threads)
-    for clip, digest in with_progress(made, len(episodes) * len(layout.videos), f"{export.manifest.name}: v2.1 clips"):
+    encoded: dict[int, dict[str, str]] = defaultdict(dict)  # the digests of the packets that are not the release's
+    new: set[int] = set()
+    made = in_order(lambda clip: (clip, _write_clip(export, clip)), _write_tables(export, new, encoded), export.threads)
+    for clip, digest in with_progress(
+        made, len(export.manifest.episodes) * len(layout.videos), f"{export.manifest.name}: v2.1 clips"
+    ):
+        export.earlier.note(clip.content, _clip_name(clip.camera, clip.episode), digest)
         if digest:
-            episodes[clip.episode].fingerprint.pictures[clip.camera] = digest
-            export.findings.add(
-                Code.VIDEO_REENCODED,
-                f"`{clip.camera}` was encoded again",
-                episode=clip.episode,
-                remedy="Nothing to do.",
-            )
+            encoded[clip.episode][clip.camera] = digest
+    for number, camera in sorted((number, camera) for number, cameras in encoded.items() for camera in cameras):
+        export.findings.add(
+            Code.VIDEO_REENCODED, f"`{camera}` was encoded again", episode=number, remedy="Nothing to do."
+        )
+
+    def shipped(index: int) -> Shipped:
+        episode = export.manifest.episodes[index]
+        episode.fingerprint.pictures.update(encoded.get(index, {}))
+        return episode
+
     _write_metadata(export)
     check_written_layout(export.staging, {"the release": layout}, export.findings)
     for name in export.manifest.files:
         if name in CARRIED_FILES or name.startswith(CARRIED_FOLDERS):
             files.share(root / name, export.staging / name)
     header = CARD_HEADER | {"configs": CARD_HEADER["configs"][:1]}  # v2.1 has no table of episodes
-    return Written(episodes, header, USAGE, frames_table(layout))
+    episodes = LazyList(len(export.manifest.episodes), shipped)
+    return Written(episodes, header, USAGE, frames_table(layout), partial(_read_back, sorted(new)))
 
 
-def _write_tables(export: Export) -> Iterator[_Clip]:
-    """Yields each episode's clips as its table is written."""
-    recording, videos, schema = export.recording, VideoFiles(), data_schema(export.recording.layout)
-    for episode in recording.episodes():
-        columns = [episode.counters[name] if name in episode.counters else episode.rows[name] for name in schema.names]
-        table = pa.Table.from_arrays(columns, schema=schema)
-        with closing(
-            parquet.RowWriter(export.staging / paths.DATA_V2.format(**_pointer(episode.number)), schema)
-        ) as writer:
-            writer.write(table)
-        for camera, window in episode.windows.items():
-            packets = videos.packets(camera, window.path, recording.name_of(window.path))
-            yield _Clip(episode.number, camera, packets, range(window.start, window.start + episode.frames))
+def _clip_name(camera: str, episode: int) -> str:
+    return paths.VIDEO_V2.format(video_key=camera, **_pointer(episode))
+
+
+def _write_tables(export: Export, new: set[int], encoded: dict[int, dict[str, str]]) -> Iterator[_Clip]:
+    """Links what the last export has, writes the other tables, and yields the other clips.
+
+    An episode is `new` unless the last export had all its files under the same names, and so has proved it.
+    """
+    recording, earlier, videos = export.recording, export.earlier, VideoFiles()
+    assert recording.some_episodes
+    for shipped, (data, windows) in zip(export.manifest.episodes, _places(export), strict=True):
+        number, name = shipped.index, paths.DATA_V2.format(**_pointer(shipped.index))
+        content = [export.manifest.files[data].sha256, number, shipped.fingerprint.model_dump()]
+        if not earlier.link(content, export.staging, name):
+            new.add(number)
+            for episode in recording.some_episodes([number]):
+                _write_table(episode, recording.layout, export.staging / name)
+                earlier.note(content, name)
+        for camera, (file, start) in windows.items():
+            content = [export.manifest.files[file].sha256, start, shipped.frames, recording.layout.fps]
+            linked = earlier.link(content, export.staging, _clip_name(camera, number))
+            if not linked or linked.name != _clip_name(camera, number):
+                new.add(number)
+            if not linked:
+                packets = videos.packets(camera, recording.root / file, file)
+                yield _Clip(number, camera, packets, range(start, start + shipped.frames), content)
+            elif linked.note:
+                encoded[number][camera] = linked.note
+
+
+def _places(export: Export) -> Iterator[tuple[str, dict[str, tuple[str, int]]]]:
+    """For each episode of the release: its data file, and each camera's file and first frame."""
+    layout = export.recording.layout
+    for entry in _entries(export.recording.root, ("data/", "videos/")):
+
+        def number(prefix: str, entry: dict[str, Any] = entry) -> int:
+            return int(entry[f"{prefix}/chunk_index"] * paths.CHUNK_SIZE + entry[f"{prefix}/file_index"])
+
+        windows = {
+            camera: (
+                video_name(camera, number(f"videos/{camera}")),
+                round(entry[f"videos/{camera}/from_timestamp"] * layout.fps),
+            )
+            for camera in layout.videos
+        }
+        yield data_name(number("data")), windows
+
+
+def _entries(root: Path, prefixes: tuple[str, ...], suffixes: tuple[str, ...] = ("",)) -> Iterator[dict[str, Any]]:
+    """Some columns of the release's episode table."""
+    table = parquet.RowFile(root / EPISODE_TABLE, EPISODE_TABLE)
+    table.columns = [name for name in table.schema.names if name.startswith(prefixes) and name.endswith(suffixes)]
+    for first in range(0, table.rows, ENTRIES_AT_A_TIME):
+        yield from table.slice(range(first, min(first + ENTRIES_AT_A_TIME, table.rows))).to_pylist()
+
+
+def _write_table(episode: Episode, layout: Layout, path: Path) -> None:
+    schema = data_schema(layout)
+    columns = [episode.counters[name] if name in episode.counters else episode.rows[name] for name in schema.names]
+    parquet.write_table(path, pa.Table.from_arrays(columns, schema=schema))
+
+
+def _read_back(
+    new: list[int], root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int
+) -> Examined:
+    """Opens the whole export, and reads the new episodes. The pooled statistics of all must be the release's."""
+    assert manifest
+    recording = open_release(root, manifest.payload["labels"], findings)
+    assert recording.some_episodes and recording.statistics  # noqa: PT018
+    some = replace(recording, episodes=partial(recording.some_episodes, new))
+    survey = check_episodes(some, manifest, findings, full=full, threads=threads)
+    if survey.checked_episodes != len(new):
+        findings.add(Code.PROOF_ROWS, "some of its episodes cannot be read")
+    pooled, of_release = (recording.statistics.overall.get(name, {}) for name in (paths.EPISODE_STATS_V2, paths.STATS))
+    for name in recording.layout.measurements:
+        if name in pooled and not are_close(pooled[name], of_release[name]):
+            findings.add(
+                Code.STATS_WRONG, f"the statistics of `{name}` are not the release's", file=paths.EPISODE_STATS_V2
+            )
+    return examined_by(recording, len(recording.lengths), complete=True, full=full, sealed=True)
 
 
 def _write_clip(export: Export, clip: _Clip) -> str | None:
     """Returns the digest of the new packets, if the clip had to be encoded."""
     packets, frames = clip.packets, clip.frames
-    path = export.staging / paths.VIDEO_V2.format(video_key=clip.camera, **_pointer(clip.episode))
+    path = export.staging / _clip_name(clip.camera, clip.episode)
     path.parent.mkdir(parents=True, exist_ok=True)
     if frames == range(packets.frames):
         files.share(packets.path, path)
@@ -119,15 +205,14 @@ def _write_metadata(export: Export) -> None:
         _write_lines(
             staging / f"meta/{table}.jsonl", ({f"{word}_index": number, word: text} for number, text in texts.items())
         )
-    entries = parquet.RowFile(root / EPISODE_TABLE, EPISODE_TABLE)
-    _write_lines(staging / paths.EPISODES_V2, entries.read(["episode_index", "tasks", "length"]).to_pylist())
+    _write_lines(staging / paths.EPISODES_V2, _entries(root, ("episode_index", "tasks", "length")))
     # lerobot 0.3.3 takes any feature with `image` in its name for a camera, and fails on other statistics.
     described = [
         name
         for name, feature in layout.all_features.items()
         if feature.is_camera or (feature.is_numeric and "image" not in name)
     ]
-    rows = (entries.slice(range(number, number + 1)).to_pylist()[0] for number in range(entries.rows))
+    rows = _entries(root, ("episode_index", "stats/"), ("episode_index", *MOMENTS, "count"))
     statistics = (
         {
             "episode_index": row["episode_index"],

@@ -16,7 +16,8 @@ from episeal.formats.lerobot import paths
 from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.manifest import Fingerprint, Manifest
+from episeal.model.lazy import LazyList
+from episeal.model.manifest import Fingerprint, Manifest, Shipped
 from episeal.runtime.progress import with_progress
 from episeal.storage import files
 from episeal.storage.failures import reading
@@ -47,7 +48,7 @@ def write(export: Export) -> Written:
         for name in one.columns
     ]
     (export.staging / "data").mkdir(parents=True)
-    episodes, unflushed = [], 0
+    digests, unflushed = [], 0
     with tsfile.TsFileTableWriter(
         str(export.staging / _data_path(manifest)), tsfile.TableSchema(table_name, tags + fields)
     ) as writer:
@@ -60,10 +61,10 @@ def write(export: Export) -> Written:
             if (unflushed := unflushed + len(table)) >= BATCH_ROWS:
                 writer.flush()  # bounds memory; the bytes depend on where this happens
                 unflushed = 0
-            episodes.append(shipped.model_copy(update={"fingerprint": Fingerprint(rows=table_digest(table))}))
+            digests.append(table_digest(table))
     # The library ignores the umask, which the folder shows.
     (export.staging / _data_path(manifest)).chmod((export.staging / "data").stat().st_mode & 0o666)
-    if len(episodes) != len(manifest.episodes):
+    if len(digests) != len(manifest.episodes):
         raise BadInputError(Code.PROOF_ROWS, "some of the release's episodes cannot be read")
     files.write_json(export.staging / paths.INFO, info_of(export, flattened, _data_path(manifest), table_name))
     for name in manifest.files:
@@ -73,7 +74,11 @@ def write(export: Export) -> Written:
         "tags": ["tsfile", "timeseries", "episeal"],
         "configs": [{"config_name": "default", "data_files": "data/*.tsfile"}],
     }
-    return Written(episodes, header, USAGE)
+
+    def with_digest(index: int) -> Shipped:
+        return manifest.episodes[index].model_copy(update={"fingerprint": Fingerprint(rows=digests[index])})
+
+    return Written(LazyList(len(digests), with_digest), header, USAGE)
 
 
 def _pieces(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
@@ -90,23 +95,23 @@ def _pieces(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
     assert manifest
-    name, expected = _data_path(manifest), {str(episode.index): episode for episode in manifest.episodes}
-    counts = {"episode": len(expected), "row": sum(episode.frames for episode in manifest.episodes)}
+    name, expected, rows = _data_path(manifest), {}, 0
+    for episode in manifest.episodes:
+        expected[str(episode.index)], rows = episode.fingerprint.rows, rows + episode.frames
+    counts = {"episode": len(expected), "row": rows}
     if name not in files.list_files(root).files:
         raise BadInputError(Code.FILE_MISSING, "the file is absent", name)
     with reading("the TsFile", name):
         for tag, pieces in itertools.groupby(_pieces(root / name, manifest.name.lower()), key=lambda piece: piece[0]):
-            found, episode = pa.concat_tables(piece for _, piece in pieces), expected.pop(tag, None)
+            found, digest = pa.concat_tables(piece for _, piece in pieces), expected.pop(tag, None)
             if pc.count_distinct(found[TAGS[1]]).as_py() > 1:
                 found = found.sort_by(SAMPLE)
-            if episode is None:
+            if digest is None:
                 findings.add(Code.PROOF_ROWS, f"it has rows of an episode {tag!r} that the release lacks", file=name)
-            elif table_digest(found) != episode.fingerprint.rows:
-                findings.add(
-                    Code.PROOF_ROWS, "its values are not those of the release", episode=episode.index, file=name
-                )
-    for episode in expected.values():
-        findings.add(Code.PROOF_ROWS, "it has no rows", episode=episode.index, file=name)
+            elif table_digest(found) != digest:
+                findings.add(Code.PROOF_ROWS, "its values are not those of the release", episode=int(tag), file=name)
+    for tag in expected:
+        findings.add(Code.PROOF_ROWS, "it has no rows", episode=int(tag), file=name)
     return Examined(
         counts, ["every bit of every value, time and tag against the release's"], ["pictures, which are not exported"]
     )

@@ -1,6 +1,7 @@
 """Source formats. Each reader opens a path as a `Recording`, and is imported only when it is needed."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,11 +10,13 @@ from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
+from episeal.storage import files
 
 if TYPE_CHECKING:
     from episeal.model.episode import Reading, Recording
 
 BUFFER_WITH_VIDEOS = "replay_buffer.zarr"
+MOST_STATED_EPISODES = 10**7
 ARRAY_KEYS = "robot_type fps features flip channel_order episode_groups episode_ends"
 CAMPAIGN_KEYS = "robot_type control_space rate idle_filter include_failures looks fingers batches episode_list"
 CAMPAIGN_CHOICES = ("batches", "episode_list")  # they choose among episodes, so they need the whole campaign
@@ -86,6 +89,14 @@ FORMATS = [
 
 def format_of(path: Path) -> Format | None:
     return next((known for known in FORMATS if known.has(path)), None)
+
+
+def stated_episodes(path: Path) -> int:
+    """What a LeRobot folder says of itself, for sizing jobs. 0 stands for unknown."""
+    with suppress(BadInputError, LookupError, TypeError, ValueError, OverflowError):
+        if is_lerobot(path):
+            return min(max(int(files.read_json(path, "meta/info.json")["total_episodes"]), 0), MOST_STATED_EPISODES)
+    return 0
 
 
 def whole_recording(path: Path) -> Path:

@@ -25,10 +25,12 @@ def release_steps(kind: KindName) -> ReleaseSteps:
         case "lerobot":
             from episeal.kinds.lerobot.admit import admit
             from episeal.kinds.lerobot.check import check, recognises
-            from episeal.kinds.lerobot.merge import merge
+            from episeal.kinds.lerobot.merge import make_files, merge
             from episeal.kinds.lerobot.prove import prove
             from episeal.kinds.lerobot.report import report
             from episeal.kinds.lerobot.statistics import add_statistics
+
+            return ReleaseSteps(admit, merge, add_statistics, prove, report, recognises, check, make_files)
         case "fields":
             from episeal.kinds.fields.check import check, recognises
             from episeal.kinds.fields.release import add_statistics, admit, merge, prove

@@ -1,72 +1,17 @@
 """What a kind of dataset must do, and what it is given to do it with."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from pydantic import TypeAdapter
-
-from episeal.model.findings import Finding, Findings, UserError
+from episeal.kinds.build import Build
+from episeal.model.findings import Finding, Findings
 from episeal.model.layout import Feature
 from episeal.model.manifest import FeatureProof, Manifest, Shipped
-from episeal.model.record import Record
-from episeal.recipe.source import Source
-from episeal.storage import files
-from episeal.storage.plan import Entry, Plan, load_record
 
 if TYPE_CHECKING:
     from episeal.kinds.job import Job  # with it come the video libraries
-
-Value = TypeVar("Value")
-
-
-@dataclass
-class Build:
-    """The work on one release, which grows in `staging`."""
-
-    plan: Plan
-    threads: int = 1
-    links: dict[str, tuple[str, str]] = field(default_factory=dict)
-
-    @property
-    def staging(self) -> Path:
-        return self.plan.folder / "release"
-
-    @cached_property
-    def records(self) -> list[Record]:
-        loaded = {entry.id: load_record(self.plan.results.record(entry.id)) for entry in self.plan.entries}
-        keys = {entry.id: entry.key for entry in self.plan.entries if not entry.is_absent}
-        if absent := [name for name, one in loaded.items() if one is None or one.key != keys.get(name, one.key)]:
-            raise UserError(f"The record of {absent[0]} is gone or damaged. Run a build, which converts it again.")
-        return [record for record in loaded.values() if record]
-
-    @cached_property
-    def shipped(self) -> list[Record]:
-        return [record for record in self.records if record.payload is not None]
-
-    def stored(self, record: Record, name: str) -> Path:
-        return self.plan.results.stored(record.files[name].sha256)
-
-    def link(self, record: Record, name: str, in_release: str) -> None:
-        """Shares one of a record's files with the release, which then takes its hash from the record."""
-        files.share(self.stored(record, name), self.staging / in_release)
-        self.links[in_release] = record.id, name
-
-    def save(self, name: str, content: Any) -> None:
-        """For a later step of this run."""
-        files.write_json(self.plan.folder / f"{name}.json", content)
-
-    def load(self, name: str, kind: type[Value]) -> Value:
-        return TypeAdapter(kind).validate_json((self.plan.folder / f"{name}.json").read_bytes())
-
-    def by_source(self) -> Iterator[tuple[Source, list[tuple[Entry, Record]]]]:
-        groups = defaultdict(list)
-        for entry, record in zip(self.plan.entries, self.records, strict=True):
-            groups[entry.source].append((entry, record))
-        return ((self.plan.dataset.sources[position], pairs) for position, pairs in groups.items())
 
 
 @dataclass
@@ -91,7 +36,7 @@ class Proof:
     `features` says what was done to each feature."""
 
     examined: Examined
-    episodes: list[Shipped]
+    episodes: Sequence[Shipped]
     payload: dict[str, Any]
     validation: dict[str, Any]
     card: dict[str, Any]
@@ -128,3 +73,5 @@ class ReleaseSteps(NamedTuple):
     """Whether a folder without our manifest is a dataset of this kind."""
     check: Check
     """`episeal check`."""
+    make_files: Callable[[Build, Findings], None] = lambda _build, _findings: None
+    """Before `merge`: writes and proves the files that the cache lacks, or the job's share of them."""

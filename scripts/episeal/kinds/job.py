@@ -5,66 +5,107 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from episeal.model.codes import Code
-from episeal.model.findings import AbsentPartError, BadInputError, Findings
+from episeal.model.findings import AbsentPartError, BadInputError, Finding, Findings
 from episeal.model.record import EpisodeOutcome, Record
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.runtime.progress import log, with_progress
-from episeal.storage.plan import Entry, Plan
+from episeal.storage import files
+from episeal.storage.cache import Cache
+from episeal.storage.plan import Entry, Plan, Share
 from episeal.storage.run_state import Task
-from episeal.storage.store import RecordFiles
+from episeal.storage.store import StoredFiles
 from episeal.video.gpu import Gpu
+
+
+class Keys(Protocol):
+    """The cache keys of a record's work, which `planning/keys.py` makes."""
+
+    def clip(self, pictures: Any) -> str: ...
+
+    def part(self, source: Source, source_id: str, episodes: list[int]) -> str: ...
+
+
+class Tools(NamedTuple):
+    """What all records of one job share."""
+
+    threads: int
+    gpu: Gpu
+    cache: Cache
+    keys: Keys
 
 
 @dataclass
 class Job:
     """A kind fills in `record.origin` and `record.payload`, the `lengths` of the source's episodes, why any are
-    `filtered`, and which of its files it has `used`. `earlier` is the last conversion, whose clips may serve again."""
+    `filtered`, and which of its files it has `used`. `earlier` is the last conversion, whose clips may serve again.
+
+    With a `share`, the job works only on that share of a large record's parts. `folder` is that of a part's files."""
 
     record: Record
     path: Path
     source: Source
     dataset: Dataset
     findings: Findings
-    files: RecordFiles
+    files: StoredFiles
     scratch: Path
     threads: int
     gpu: Gpu
-    clip_key: Callable[[Any], str]
+    cache: Cache
+    keys: Keys
+    share: Share | None = None
+    is_recheck: bool = False
+    folder: str = ""
     earlier: Record | None = None
     lengths: dict[int, int | None] = field(default_factory=dict)
     filtered: dict[int, str] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
 
+    def source_hash(self, name: str) -> str:
+        """Hashes a file of the source when it is first needed, so that several jobs can share that work."""
+        if not self.record.source_files[name].sha256:
+            self.note_source_hash(name, files.sha256_of(self.path / name if self.path.is_dir() else self.path))
+        return self.record.source_files[name].sha256
 
-def for_each_record(task: Task, work: Callable[[Entry, Gpu], None], done: str) -> None:
+    def note_source_hash(self, name: str, sha256: str) -> None:
+        self.record.source_files[name] = self.record.source_files[name].model_copy(update={"sha256": sha256})
+
+    def recorded(self, findings: Iterable[Finding]) -> list[Finding]:
+        """The findings as a record keeps them."""
+        named = (
+            one.model_copy(update={"record": self.record.id, "message": _portable(one.message, self)})
+            for one in findings
+        )
+        return list(dict.fromkeys(named))
+
+
+def for_each_record(task: Task, keys: Keys, work: Callable[[Entry, Tools], None], done: str) -> None:
     """One record's trouble fails the job only after its neighbours have had their turn."""
-    plan, gpu, first_trouble = task.plan, Gpu(task.plan.dataset.hardware), None
+    plan, first_trouble = task.plan, None
+    tools = Tools(task.threads, Gpu(plan.dataset.hardware), Cache(plan.results, plan.run, afresh=plan.afresh), keys)
     for entry in with_progress(plan.entries, len(plan.entries), f"{plan.dataset.name}: records {done}"):
         try:
-            work(entry, gpu)
+            work(entry, tools)
         except Exception as error:
             error.add_note(entry.id)
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise
             log.debug("%s failed", entry.id, exc_info=error)
             first_trouble = first_trouble or error
-    task.say(*(f"{plan.dataset.name}: {notice}" for notice in gpu.notices))
+    task.say(*(f"{plan.dataset.name}: {notice}" for notice in tools.gpu.notices))
     if first_trouble:
         raise first_trouble
 
 
 @contextmanager
-def working_on(
-    plan: Plan, entry: Entry, record: Record, threads: int, gpu: Gpu, clip_key: Callable[[Any], str]
-) -> Iterator[Job]:
+def working_on(plan: Plan, entry: Entry, record: Record, tools: Tools) -> Iterator[Job]:
     """Whatever the job finds and writes ends up in the record. A fault that escapes it rejects the record."""
     started, scratch = time.monotonic(), plan.folder / f"scratch-{uuid.uuid4().hex}"
     scratch.mkdir(parents=True)
@@ -74,14 +115,14 @@ def working_on(
         source=plan.source_of(entry),
         dataset=plan.dataset,
         findings=Findings(repairing=True, earlier=record.findings),
-        files=RecordFiles(plan.results, scratch, record.files),
+        files=StoredFiles(plan.results, scratch, record.files),
         scratch=scratch,
-        threads=threads,
-        gpu=gpu,
-        clip_key=clip_key,
+        share=plan.batches[0].share,
+        is_recheck=not plan.batches[0].converts,
         lengths={episode.number: episode.frames for episode in record.episodes},
         filtered={episode.number: episode.filtered for episode in record.episodes if episode.filtered},
         used=record.source_files.keys() - record.not_carried,
+        **tools._asdict(),
     )
     try:
         yield job
@@ -97,10 +138,7 @@ def working_on(
 
 def _fill_in(record: Record, job: Job) -> None:
     ships, faulty = record.payload is not None, job.findings.faulty_episodes
-    findings = (
-        one.model_copy(update={"record": record.id, "message": _portable(one.message, job)}) for one in job.findings
-    )
-    record.findings = list(dict.fromkeys(findings))
+    record.findings = job.recorded(job.findings)
     record.files = dict(sorted(job.files.states.items())) if ships else {}
     record.not_carried = [name for name in record.source_files if not ships or name not in job.used]
     record.episodes = [

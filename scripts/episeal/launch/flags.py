@@ -25,6 +25,7 @@ REFUSED = {
 }
 # The steps whose work is lost if the run ends with them, each with the step that keeps it.
 UNFINISHED = {
+    "merge_files": "publish",
     "merge": "publish",
     "stats": "publish",
     "write_manifests": "publish",

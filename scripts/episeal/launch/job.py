@@ -15,7 +15,7 @@ from episeal.storage.run_state import AGAIN, Task, job_states
 
 # A cluster would retry these if they failed. They leave a refusal instead, and the local step after them fails.
 DEFERRING = ("merge", "stats", "write_manifests", "seal", "export")
-OF_RECORDS = ("convert", "check_video", "record")
+OF_RECORDS = ("convert", "check_video", "join_parts", "record")
 
 
 def _function_of(step: str) -> Callable[[Task], None]:
@@ -25,6 +25,10 @@ def _function_of(step: str) -> Callable[[Task], None]:
             from episeal.steps.convert import convert as function
         case "check_video":
             from episeal.steps.check_video import check_video as function
+        case "join_parts":
+            from episeal.steps.join_parts import join_parts as function
+        case "merge_files":
+            from episeal.steps.merge_files import merge_files as function
         case "record":
             from episeal.steps.record import record as function
         case "gate":

@@ -11,6 +11,7 @@ from typing import Any
 
 from episeal.launch.job_list import resource_table, steps_in_words
 from episeal.launch.run import Run, record_part
+from episeal.launch.slurm import require_slurm
 from episeal.launch.snakemake_api import PlannedJob, Snakemake
 from episeal.model.findings import UserError
 from episeal.planning import resources
@@ -38,6 +39,7 @@ class Launcher:
         self._loaded: dict[Path, Plan] = {}
         with _plain_errors():
             self._snakemake = snakemake = Snakemake(workflow)
+            self._max_runtime = snakemake.max_runtime
             if snakemake.is_launcher:
                 self._run = Run(config, snakemake.recipes)
                 snakemake.filter_log(self._has_explanation)
@@ -48,7 +50,9 @@ class Launcher:
     @cached_property
     def _started(self) -> Run:
         assert self._run
-        self._run.request = self._snakemake.request()
+        self._run.request = request = self._snakemake.request()
+        if request.purpose == "run" and self._snakemake.uses_slurm:
+            require_slurm()
         return self._run
 
     @contextlib.contextmanager
@@ -91,7 +95,21 @@ class Launcher:
 
     def checked_batches(self, wildcards: Any) -> list[str]:
         plan = self._load(Path(self.plan(wildcards)))
-        return [_marker(plan, "checked", number, batch.decodes_on_gpu) for number, batch in enumerate(plan.batches)]
+        return [
+            _marker(plan, "joined", number, False)
+            if batch.joins
+            else _marker(plan, "checked", number, batch.decodes_on_gpu)
+            for number, batch in enumerate(plan.batches)
+            if not batch.share
+        ]
+
+    def checked_shares(self, wildcards: Any) -> list[str]:
+        plan = self._load(Path(self.plan(wildcards)))
+        return [_marker(plan, "checked", number, plan.batches[0].decodes_on_gpu) for number in plan.batches[0].joins]
+
+    def merged_files(self, wildcards: Any) -> list[str]:
+        plan = self._load(Path(self.plan(wildcards)))
+        return [_marker(plan, "merged-files", number, False) for number in range(plan.merge_jobs)]
 
     def converted_batch(self, wildcards: Any) -> list[str]:
         plan = self._load(Path(self.plan(wildcards)))
@@ -122,7 +140,8 @@ class Launcher:
         if run is None:  # of the two rules that publish
             with self._planning() as planner:
                 run = (planner.export(name, form) if form else planner.build(name)).run
-        part = f"export-{form}" if form else f"batch-{wildcards.batch}" if wildcards.get("batch") else "plan"
+        parts = {"export": form, "batch": wildcards.get("batch"), "merge": wildcards.get("share")}
+        part = next((f"{kind}-{which}" for kind, which in parts.items() if which), "plan")
         return str(Results(name).plan(run, part))
 
     def audit_plans(self, _wildcards: Any) -> list[str]:
@@ -153,7 +172,15 @@ class Launcher:
         return self._resources(wildcards).mem_mb(attempt)
 
     def runtime(self, wildcards: Any, attempt: int) -> int:
-        return self._resources(wildcards).runtime(attempt)
+        return self._resources(wildcards).runtime(attempt, self._max_runtime)
+
+    def runtime_in_records(self, wildcards: Any, attempt: int) -> int:
+        """For `convert` and `check_video`, which the Slurm profile submits as one job."""
+        return self._resources(wildcards).runtime(attempt, self._max_runtime, steps=2)
+
+    def runtime_in_release(self, wildcards: Any, attempt: int) -> int:
+        """For the four steps from `merge` to `seal`, likewise."""
+        return self._resources(wildcards).runtime(attempt, self._max_runtime, steps=4)
 
     def _resources(self, wildcards: Any) -> resources.Resources:
         if wildcards.get("batch") or wildcards.get("record"):
@@ -163,7 +190,9 @@ class Launcher:
         names = (
             [wildcards.dataset] if wildcards.get("dataset") else [Path(p).parts[2] for p in self._chore_plans("audit")]
         )
-        return resources.of_release(sum((load_size(Results(name)) for name in names), Size()))
+        needs = resources.of_release(sum((load_size(Results(name)) for name in names), Size()))
+        jobs = self._load(Path(self.plan(wildcards))).merge_jobs if wildcards.get("share") else 1
+        return needs._replace(seconds=needs.seconds / jobs)
 
     # The end of the run.
 
@@ -194,7 +223,8 @@ def _endings(run: Run, jobs: list[PlannedJob]) -> Iterator[str]:
         if steps and "publish" not in steps and len(states) == len(steps):
             yield f"{name}: stopped after {steps[-1]}, as asked. The next full run makes the release."
         elif steps:
-            yield f"{name}: no release was made. To go on, {AGAIN}"
+            logs = "\nSlurm's log of a failed job is under .snakemake/slurm_logs." * (run.request.cores is None)
+            yield f"{name}: no release was made. To go on, {AGAIN}{logs}"
 
 
 def _marker(plan: Plan, name: str, batch: int | str, on_gpu: bool) -> str:

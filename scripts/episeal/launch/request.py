@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-RELEASE_STEPS = {"gate", "merge", "stats", "write_manifests", "seal", "publish"}
+# Forcing one of these makes the data files again, with their statistics and their proof.
+REMERGING_STEPS = {"gate", "merge_files", "merge", "stats", "write_manifests"}
+RELEASE_STEPS = {*REMERGING_STEPS, "seal", "publish"}
 
 
 @dataclass(frozen=True)

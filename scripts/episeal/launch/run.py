@@ -9,20 +9,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from episeal.launch.request import RELEASE_STEPS, Request
+from episeal.launch.request import RELEASE_STEPS, REMERGING_STEPS, Request
 from episeal.model.findings import UserError, some
 from episeal.model.names import suggestion
 from episeal.model.record import digest_of
 from episeal.planning import planner
 from episeal.planning.cleanup import older_releases, pruning_in_words, sweep, sweep_plans
-from episeal.planning.ledger import Ledger
 from episeal.planning.staleness import Status, assess, export_staleness, staleness
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.loading import load_recipe
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.validation import validate_recipe
 from episeal.storage import files, locks
-from episeal.storage.plan import Batch, Plan, State, load_export_state, load_record, load_state
+from episeal.storage.ledger import Ledger
+from episeal.storage.plan import Batch, Plan, Share, State, load_export_state, load_record, load_state
 from episeal.storage.results import Results
 from episeal.storage.run_state import AGAIN, JobState, forget_jobs, job_states, note_command
 
@@ -114,11 +114,14 @@ class Run:
         """The plan that gives the dataset's release: a new one, or the last run's if there is nothing to do."""
         if name not in self._builds:
             self._builds[name] = plan = self._plan_build(name)
-            if self.request.purpose == "graph" and not any(batch.converts for batch in plan.batches):
-                plan.batches = [Batch(records=[])]
+            if self.request.purpose == "graph":  # one job of every rule
+                plan.batches = [Batch(records=[]), Batch(records=[], share=Share(0, 1)), Batch(records=[], joins=[1])]
+                plan.merge_jobs = 1
             self._freeze(plan, "plan")
             for number, part in enumerate(plan.by_batch()):
                 self._freeze(part, f"batch-{number}")
+            for number, part in enumerate(plan.by_merge_job()):
+                self._freeze(part, f"merge-{number}")
         return self._builds[name]
 
     def _plan_build(self, name: str) -> Plan:
@@ -138,7 +141,7 @@ class Run:
         plan, status = self._with_work(plan, status, state)
         if state and not status.stale and not status.release:
             self._note(name, f"up to date. Release: {results.releases / state.release}")
-            return plan.model_copy(update={"run": state.plan.run, "batches": state.plan.batches})
+            return plan.model_copy(update={key: getattr(state.plan, key) for key in ("run", "batches", "merge_jobs")})
         self._mark_outdated(results.pointer)
         self.notes.append(
             status.explained(plan, RECORDS_LISTED_IN_A_BUILD if request.purpose == "run" else RECORDS_LISTED)
@@ -151,12 +154,18 @@ class Run:
             status = status._replace(release=[*status.release, "the release is forced"])
         if request.regenerates_manifests:
             status = status._replace(release=[*status.release, "the manifests are regenerated"])
+        plan.remerge = request.regenerates_manifests or bool(request.forced_steps & REMERGING_STEPS)
         if request.builds:
-            convert_all, check_all = "convert" in request.forced_steps, "check_video" in request.forced_steps
+            convert_all, check_all = (
+                "convert" in request.forced_steps,
+                bool(request.forced_steps & {"check_video", "join_parts"}),
+            )
             return plan, planner.plan_build(plan, status, request.cores, convert_all=convert_all, check_all=check_all)
         if forced := sorted(request.forced_steps & {"convert", "check_video"}):
             raise UserError(f"`manifest` leaves records as they are, so `{forced[0]}` cannot be forced. Run a build.")
         plan = planner.plan_without_converting(plan, status, state).model_copy(update={"mend": status.is_damaged})
+        plan.remerge = True
+        planner.plan_merge(plan, [], request.cores)
         if waiting := [found.entry.id for found in status.stale]:
             status.release.append(f"`manifest` converts nothing, so a build is still needed for {some(waiting)}")
         return plan, status._replace(stale=[])

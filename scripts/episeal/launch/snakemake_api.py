@@ -18,6 +18,8 @@ from snakemake.exceptions import print_exception
 from episeal.launch import flags
 from episeal.launch.request import Request
 from episeal.locations import workflow_folder
+from episeal.model.findings import UserError
+from episeal.planning.resources import DEFAULT_MAX_RUNTIME
 
 STEP = re.compile(r'"\$EPISEAL_STEP" (\w+)')
 GRAPHS = ("rulegraph", "filegraph", "containerize", "conda_create_envs_only", "conda_cleanup_envs", "list_conda_envs")
@@ -95,6 +97,16 @@ class Snakemake:
         self._environments = environments if environments.is_dir() else workflow_folder() / "envs"
         self._options = self._command_line() if self.is_launcher else {}
         flags.refuse_flags(self._options)
+        self.uses_slurm = self._options.get("executor") == "slurm"
+
+    @property
+    def max_runtime(self) -> int:
+        """The partition's limit in minutes, which a profile states among its `default-resources`."""
+        stated = self._workflow.resource_settings._parsed_default_resources.get("max_runtime")
+        minutes = DEFAULT_MAX_RUNTIME if stated.value is None else stated.value
+        if not str(minutes).isdecimal() or int(minutes) < 1:
+            raise UserError(f"`max_runtime` is {minutes}. Give the partition's time limit as a number of minutes.")
+        return int(minutes)
 
     def _command_line(self) -> dict[str, Any]:
         """The flags that are set. Snakemake does not tell a Snakefile whether it will run, draw or delete."""
@@ -179,7 +191,9 @@ class Snakemake:
             for job in sorted(needed.intersection(level), key=lambda job: (job.rule.name, str(job.output))):
                 if not job.rule.norun:
                     wildcards = job.wildcards_dict
-                    subject = next((wildcards[key] for key in ("batch", "format", "record") if key in wildcards), "")
+                    subject = next(
+                        (wildcards[key] for key in ("batch", "share", "format", "record") if key in wildcards), ""
+                    )
                     step, dataset = self._step_of(job.rule.name), wildcards.get("dataset", "")
                     resources = dict(job.resources.items()) if workflow.dryrun else {}
                     planned.append(

@@ -108,7 +108,9 @@ class Recording:
     checked further, and must not ship. `filtered` says why the recipe's filters leave an episode out.
 
     A source of bare arrays gives each as the feature `/<its path>`. `mappings` then says which features to make of
-    them, and `flip` what turns its pictures upright. `origins` are filled in by the transforms."""
+    them, and `flip` what turns its pictures upright. `origins` are filled in by the transforms.
+
+    `some_episodes` streams those with the given numbers. A recording that has it can be converted in parts."""
 
     root: Path
     layout: Layout
@@ -123,6 +125,7 @@ class Recording:
     mappings: dict[str, "Mapping"] | None = None
     flip: "Flip" = "none"
     origins: dict[str, Origin] = field(default_factory=dict)
+    some_episodes: Callable[[list[int]], Iterator[Episode]] | None = None
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()

@@ -116,6 +116,18 @@ class Findings:
         self.faulty_episodes.difference_update(episodes)
 
     @contextmanager
+    def only_about(self, episodes: Collection[int]) -> Iterator[list[Finding]]:
+        """Hides the findings about other episodes. Those made meanwhile end up in the yielded list, and not here."""
+        before, faulty, new = self._found, self.faulty_episodes, list[Finding]()
+        self._found, self.faulty_episodes = {}, set()
+        self.extend(finding for finding in before if finding.episode is None or finding.episode in episodes)
+        try:
+            yield new
+            new += (finding for finding in self._found if finding not in before)
+        finally:
+            self._found, self.faulty_episodes = before, faulty
+
+    @contextmanager
     def catching(self, *, episode: int | None = None, file: str | None = None) -> Iterator[None]:
         try:
             yield

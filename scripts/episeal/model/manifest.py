@@ -1,5 +1,6 @@
 """What a release says about itself: the content of `provenance/manifest.json`."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -17,6 +18,10 @@ PROOF_MEANINGS: dict[FeatureProof, str] = {
     "computed": "It was worked out from the source, and is not proved.",
 }
 EPISODE_COLUMNS = ["episode_id", "record", "source_episode", "status", "episode_index", "frames", "tasks", "reason"]
+
+
+def weakest(words: Iterable[FeatureProof]) -> FeatureProof:
+    return max(words, key=list(PROOF_MEANINGS).index)
 
 
 def episode_id(record: str, number: int) -> str:
@@ -76,7 +81,9 @@ class SourceEntry(BaseModel):
 
 class Manifest(BaseModel):
     """`files` lists all but the files that describe the release, and `made_by` the record behind each
-    file that a record wrote. `payload` belongs to the dataset's kind."""
+    file that a record wrote. `payload` belongs to the dataset's kind.
+
+    The three sequences may be lazy. Set them with `model_copy`, since validation would load them."""
 
     format_version: Literal[1] = 1
     name: str
@@ -86,10 +93,10 @@ class Manifest(BaseModel):
     about: About
     libraries: dict[str, str]
     payload: dict[str, Any]
-    sources: list[SourceEntry]
+    sources: Sequence[SourceEntry] = ()
     excluded: list[str]
-    findings: list[Finding]
-    episodes: list[Shipped]
+    findings: Sequence[Finding] = ()
+    episodes: Sequence[Shipped] = ()
     files: dict[str, FileHash]
     made_by: dict[str, str]
 
@@ -104,16 +111,21 @@ class Changes(NamedTuple):
     renumbered: list[str]
 
     @classmethod
-    def between(cls, before: list[Shipped], after: list[Shipped]) -> "Changes":
-        old, new = ({episode.id: episode for episode in episodes} for episodes in (before, after))
-        both = [(name, old[name].fingerprint, episode.fingerprint) for name, episode in new.items() if name in old]
-        return cls(
-            added=[name for name in new if name not in old],
-            removed=[name for name in old if name not in new],
-            changed=[name for name, was, now in both if (was.rows, was.pictures) != (now.rows, now.pictures)],
-            relabelled=[name for name, was, now in both if was.tasks != now.tasks],
-            renumbered=[name for name, _, _ in both if old[name].index != new[name].index],
-        )
+    def between(cls, before: Iterable[Shipped], after: Iterable[Shipped]) -> "Changes":
+        def essence(episode: Shipped) -> tuple[int, int, int]:
+            found = episode.fingerprint
+            return hash((found.rows, *sorted(found.pictures.items()))), hash(found.tasks), episode.index
+
+        old, changes = {episode.id: essence(episode) for episode in before}, cls([], [], [], [], [])
+        for episode in after:
+            if (was := old.pop(episode.id, None)) is None:
+                changes.added.append(episode.id)
+                continue
+            lists = changes.changed, changes.relabelled, changes.renumbered
+            for ids, earlier, now in zip(lists, was, essence(episode), strict=True):
+                if earlier != now:
+                    ids.append(episode.id)
+        return changes._replace(removed=list(old))
 
     def __str__(self) -> str:
         added, *others = self._asdict().items()

@@ -9,10 +9,15 @@ from pydantic import BaseModel
 from episeal.model.findings import Finding, having
 
 LICENCES = "licenses/"  # where a record keeps its source's licence files
+PART_EPISODES = 1000  # the most in one part of a large record
 
 
 def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def is_gpu_encoded(done_by: dict[str, list[str]]) -> bool:
+    return any(name.endswith("_nvenc") for name in done_by.get("encoding", ()))
 
 
 class FileState(BaseModel, frozen=True):
@@ -36,11 +41,20 @@ class EpisodeOutcome(BaseModel, frozen=True):
         return not self.kept and self.filtered is None
 
 
+class PartEntry(BaseModel, frozen=True):
+    """A range of a large record's episodes, by their numbers, and its cache key."""
+
+    first: int
+    last: int
+    key: str
+
+
 class Record(BaseModel):
     """`key` covers the settings, the version of the steps and the libraries. `files` lie in the store.
     `payload` belongs to the dataset's kind, and is null where nothing of the record ships.
     `done_by` names what did its `encoding` and `decoding`. With `is_recipe_mistake`, the recipe rejected it and
     not its source. `dropped` has a digest of each episode that was excluded by number, so that its copies are known.
+    `source_id` changes when the source's content does. A large record has `parts`, and a small one none.
     `sha256` covers the rest of the record; format version 1 has none."""
 
     format_version: Literal[1, 2] = 2
@@ -64,6 +78,8 @@ class Record(BaseModel):
     payload: dict[str, Any] | None = None
     dropped: dict[int, str] = {}
     is_recipe_mistake: bool = False
+    source_id: str = ""
+    parts: list[PartEntry] = []
     sha256: str = ""
 
     @property
@@ -72,7 +88,7 @@ class Record(BaseModel):
 
     @property
     def is_gpu_encoded(self) -> bool:
-        return any(name.endswith("_nvenc") for name in self.done_by.get("encoding", ()))
+        return is_gpu_encoded(self.done_by)
 
     def credit(self, work: str, name: str) -> None:
         self.done_by[work] = sorted({*self.done_by.get(work, ()), name})

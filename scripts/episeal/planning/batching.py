@@ -6,25 +6,31 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from episeal.formats import format_of
+from episeal.formats import format_of, stated_episodes
+from episeal.model.record import PART_EPISODES
 from episeal.planning.staleness import list_source
-from episeal.storage.plan import Batch, Entry, Plan
+from episeal.storage.plan import Batch, Entry, Plan, Share, Size
 
 # Core seconds for each MB of a source, as docs/cluster.md lists them.
 COPYING, DECODING, ENCODING_ARRAYS, ENCODING_VIDEO, PACKING = 0.015, 0.1, 0.3, 0.8, 0.1
-RECORD_SECONDS, FILE_SECONDS = 0.1, 0.005
+RECORD_SECONDS, FILE_SECONDS, EPISODE_SECONDS = 0.1, 0.005, 0.003
 BATCH_SECONDS, BATCH_RECORDS = 600, 2000
+SHARE_SECONDS, LOCAL_SHARE_SECONDS, MOST_SHARES = 120, 10, 200
+FEWEST_PARTS, EDITS_OF_A_SHARE = 3, 8
+MERGE_SECONDS_PER_MB, MERGE_EPISODE_SECONDS = 0.03, 0.0004
 MOST_THREADS, THREADS_BESIDE_A_GPU = 8, 4
 
 
 class Work(NamedTuple):
-    """An estimate from a source's sizes alone, since planning reads no data."""
+    """An estimate from a source's sizes and its stated number of episodes, since planning reads no data."""
 
     record: str
     seconds: float
     bytes: int
     encodes: bool
     decodes_all: bool
+    episodes: int = 0
+    row_bytes: int = 0
 
 
 def work_of(plan: Plan, entry: Entry) -> Work:
@@ -32,40 +38,81 @@ def work_of(plan: Plan, entry: Entry) -> Work:
     size = sum(path.stat().st_size for path in present.values())
     has_video = any(name.endswith(".mp4") for name in present)
     encodes = decodes_all = False
+    episodes = row_bytes = 0
     if dataset.kind == "lerobot":
         known = format_of(Path(entry.path))
         encodes = dataset.reframes or bool(known and known.encodes(plan.source_of(entry), dataset))
+        episodes = stated_episodes(Path(entry.path))
+        tables = [path.stat().st_size for name, path in present.items() if name.endswith(".parquet")]
+        row_bytes = sum(tables) or size // 100
         decodes_all = dataset.check.video == "full" and (has_video or encodes)
         rate = (ENCODING_VIDEO if has_video else ENCODING_ARRAYS) if encodes else COPYING + DECODING * decodes_all
     else:
         rate = PACKING
-    return Work(entry.id, RECORD_SECONDS + FILE_SECONDS * len(present) + rate * size / 1e6, size, encodes, decodes_all)
+    seconds = RECORD_SECONDS + FILE_SECONDS * len(present) + EPISODE_SECONDS * episodes + rate * size / 1e6
+    return Work(entry.id, seconds, size, encodes, decodes_all, episodes, row_bytes)
 
 
-def batches(plan: Plan, entries: list[Entry], cores: int | None) -> list[Batch]:
-    """`cores` is None for a queue. Records that gain from a GPU are kept apart from those that do not."""
-    hardware, alike = plan.dataset.hardware, defaultdict(list)
-    for work in (work_of(plan, entry) for entry in entries):
-        alike[work.encodes and hardware.may_encode, work.decodes_all and hardware.may_decode].append(work)
-    total = sum(work.seconds for works in alike.values() for work in works)
-    made = []
-    for (encodes, decodes), works in alike.items():
-        least_threads = THREADS_BESIDE_A_GPU if encodes or decodes else 1
-        for share in _shares(works, cores or _queued_jobs(works, least_threads * BATCH_SECONDS)):
-            seconds = sum(work.seconds for work in share)
-            # On one machine, a batch with more than its part of the work gets that part of the cores.
-            threads = round(cores * seconds / total) if cores else min(round(seconds / BATCH_SECONDS), MOST_THREADS)
-            made.append(
-                Batch(
-                    records=[work.record for work in share],
-                    seconds=seconds,
-                    largest_bytes=max(work.bytes for work in share),
-                    threads=max(threads, 1 if cores else least_threads),
-                    encodes_on_gpu=encodes,
-                    decodes_on_gpu=decodes,
-                )
-            )
-    return sorted(made, key=lambda batch: -batch.seconds)
+def batches(plan: Plan, works: list[Work], cores: int | None, edits: dict[str, int] | None = None) -> list[Batch]:
+    """`cores` is None for a queue. Records that gain from a GPU are kept apart from those that do not.
+
+    With `edits`, large records are shared among jobs. It counts the edited episodes of those that have no other change.
+    """
+    hardware, alike, total = plan.dataset.hardware, defaultdict(list), sum(work.seconds for work in works)
+    made: list[Batch] = []
+
+    def batch_of(some: list[Work], seconds: float, encodes: bool, decodes: bool) -> Batch:
+        # On one machine, a batch with more than its part of the work gets that part of the cores.
+        threads = round(cores * seconds / total) if cores else min(round(seconds / BATCH_SECONDS), MOST_THREADS)
+        return Batch(
+            records=[work.record for work in some],
+            seconds=seconds,
+            largest_bytes=max(work.bytes for work in some),
+            episodes=max(work.episodes for work in some),
+            threads=max(threads, THREADS_BESIDE_A_GPU if (encodes or decodes) and not cores else 1),
+            encodes_on_gpu=encodes,
+            decodes_on_gpu=decodes,
+        )
+
+    for work in works:
+        on_gpu = work.encodes and hardware.may_encode, work.decodes_all and hardware.may_decode
+        jobs = (
+            1
+            if edits is None or plan.dataset.kind != "lerobot"
+            else _jobs_for(work, total, cores, edits.get(work.record))
+        )
+        if jobs == 1:
+            alike[on_gpu].append(work)
+            continue
+        batch, numbers = batch_of([work], work.seconds / jobs, *on_gpu), range(len(made), len(made) + jobs)
+        made += [batch.model_copy(update={"share": Share(number, jobs)}) for number in range(jobs)]
+        made.append(batch.model_copy(update={"joins": list(numbers), "threads": 1}))
+
+    small = []
+    for on_gpu, some in alike.items():
+        seconds_of_a_job = BATCH_SECONDS * (THREADS_BESIDE_A_GPU if any(on_gpu) else 1)
+        for share in _shares(some, cores or _queued_jobs(some, seconds_of_a_job)):
+            small.append(batch_of(share, sum(work.seconds for work in share), *on_gpu))
+    return made + sorted(small, key=lambda batch: -batch.seconds)
+
+
+def _jobs_for(work: Work, total: float, cores: int | None, edits: int | None) -> int:
+    """A guess, as only a job learns how many parts there are. On one machine, threads serve an encoder as well."""
+    parts = max(math.ceil(work.episodes / PART_EPISODES), 0 if cores else int(work.seconds / BATCH_SECONDS))
+    if parts < FEWEST_PARTS:
+        return 1
+    if cores:
+        wanted = min(round(cores * work.seconds / total), math.ceil(work.seconds / LOCAL_SHARE_SECONDS))
+    else:
+        wanted = max(math.ceil(work.seconds / SHARE_SECONDS), 2)
+    return max(min(wanted, parts, MOST_SHARES, MOST_SHARES if edits is None else 1 + edits // EDITS_OF_A_SHARE), 1)
+
+
+def merge_jobs(size: Size, cores: int | None) -> int:
+    """How many jobs make the data files of so many new rows. With none, `merge` makes them itself."""
+    seconds = MERGE_SECONDS_PER_MB * size.row_bytes / 1e6 + MERGE_EPISODE_SECONDS * size.episodes
+    jobs = min(int(seconds / (LOCAL_SHARE_SECONDS / 2 if cores else SHARE_SECONDS / 4)), cores or MOST_SHARES // 4)
+    return jobs if jobs > 1 else 0
 
 
 def _queued_jobs(works: list[Work], seconds_of_a_job: float) -> int:

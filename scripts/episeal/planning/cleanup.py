@@ -18,7 +18,7 @@ def sweep(results: Results) -> None:
     homes = [results.releases, *real_folders(results.sealed_exports(""))]
     flat = [results.root, results.work, results.export(""), results.export_state("any").parent, results.launch_folder]
     paths = [path for folder in (*flat, *homes) for path in folder.glob(".*")]
-    for folder in (results.records, results.drafts, results.store):
+    for folder in (results.records, results.drafts, results.store, results.cache):
         paths += files.own_files(folder)
     for path in (*_runs_in(results.runs), *(path for path in paths if files.PARTIAL.fullmatch(path.name))):
         files.remove(path)

@@ -1,7 +1,7 @@
 """Every cache key. Whatever can change the bytes of a record, a clip, a release or an export is in its key here."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from episeal.checks.registry import EPISODE_CHECKS
 from episeal.model.record import Record, digest_of
@@ -35,16 +35,37 @@ def record_key(dataset: Dataset, source: Source, libraries: dict[str, str]) -> s
     return digest_of([VERSIONS["record"], VERSIONS["clip"], dataset.kind, settings, checks, _without_own(libraries)])
 
 
-def clip_key(libraries: dict[str, str], pictures: Any) -> str:
-    """`pictures` says which pictures of which bytes the clip shows, and how they are encoded."""
-    return digest_of([VERSIONS["clip"], _without_own(libraries), pictures])
+class RecordKeys(NamedTuple):
+    """For the work within a plan's records."""
+
+    plan: Plan
+
+    def clip(self, pictures: Any) -> str:
+        """`pictures` says which pictures of which source the clip shows, and how they are encoded."""
+        return digest_of([VERSIONS["clip"], _without_own(self.plan.libraries), pictures])
+
+    def part(self, source: Source, source_id: str, episodes: list[int]) -> str:
+        """`source` has only the settings that concern these episodes."""
+        return digest_of([record_key(self.plan.dataset, source, self.plan.libraries), source_id, episodes])
+
+
+def merged_key(plan: Plan, content: str) -> str:
+    """For a data file or a joined video. `content` says all that goes into it."""
+    return digest_of([VERSIONS["release"], _without_own(plan.libraries), plan.release_libraries, content])
+
+
+def exported_key(plan: Plan, format_name: str, content: Any) -> str:
+    """For one file of an export, and its proof."""
+    return digest_of(
+        [VERSIONS["export"], format_name, plan.libraries_of(format_name), plan.dataset.check.video, content]
+    )
 
 
 def record_identity(record: Record) -> str:
     """Two records with one identity give a release the same bytes. States store it, so this formula must stay."""
     hashes = [{name: state.sha256 for name, state in files.items()} for files in (record.source_files, record.files)]
     of_the_run = {"source", "run", "built_at", "done_by", "seconds", "ignored", "source_files", "files", "sha256"}
-    follow_from_the_rest = {"dropped", "is_recipe_mistake"}
+    follow_from_the_rest = {"dropped", "is_recipe_mistake", "source_id", "parts"}
     return digest_of([record.model_dump(mode="json", exclude=of_the_run | follow_from_the_rest), hashes])
 
 

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from episeal.model.names import suggestion
-from episeal.model.record import Record
 from episeal.planning.discovery import Discovery
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.mistakes import Mistake
 from episeal.recipe.review_sheet import Decision
 from episeal.recipe.source import Source
-from episeal.storage.plan import Entry, Plan
 
 
 def _on_top(source: Source, changes: dict[str, Any]) -> Source:
@@ -57,19 +55,3 @@ def with_overrides(source: Source, record_id: str, decisions: dict[int, Decision
         dropped = [number for number, decision in ordered if decision.keep is False]
         layers.append({"relabel": relabel, "exclude_episodes": dropped})
     return functools.reduce(_on_top, layers, source).model_copy(update={"per_record": {}}) if layers else None
-
-
-def unknown_episodes(plan: Plan, entry: Entry, record: Record) -> Iterator[Mistake]:
-    """The numbers in the recipe or the sheet that the record lacks. A damaged source may only seem to lack them."""
-    source, known = plan.source_of(entry), {episode.number for episode in record.episodes}
-    if any(fault.episode is None for fault in record.faults) or all(e.frames is None for e in record.episodes):
-        return
-    for number in sorted(entry.decisions.keys() - known):
-        where = f"{plan.dataset.review}, row {entry.decisions[number].row}"
-        yield Mistake(None, f"{where}: {record.id} has no episode {number}. Correct `{record.id}#{number}`.")
-    for key in ("episodes", "exclude_episodes", "relabel"):
-        layers = plan.dataset.sources[entry.source].overrides_of(entry.id).items()
-        for number in sorted({*(getattr(source, key) or ())} - known - entry.decisions.keys()):
-            own = [name for name, one in layers if number in (getattr(one, key) or ())]
-            location = ("sources", entry.source, *(("per_record", own[-1]) if own else ()), key)
-            yield Mistake(location, f"{record.id} has no episode {number}. Correct the number in `{key}`.")

@@ -12,7 +12,7 @@ from episeal import __version__
 from episeal.model.findings import UserError, counted, some
 from episeal.model.names import suggestion
 from episeal.planning import keys, libraries
-from episeal.planning.batching import batches, work_of
+from episeal.planning.batching import Work, batches, merge_jobs, work_of
 from episeal.planning.discovery import Discovery, discover, idle_exclusions, is_excluded, why_passed_over
 from episeal.planning.overrides import per_record_mistakes, with_overrides
 from episeal.planning.staleness import Stale, Status
@@ -21,7 +21,7 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.exports import EXPORTS
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.review_sheet import ReviewSheet, read_review
-from episeal.storage.plan import Entry, Plan, State, load_record
+from episeal.storage.plan import Entry, Plan, Size, State, load_record, load_size, load_state
 
 
 def _date(dataset: Dataset) -> str | None:
@@ -160,11 +160,27 @@ def plan_build(
             stale=[*status.stale, *(Stale(entry, "changed", "forced") for entry in others)], faults=()
         )
     plan.afresh, plan.mend = convert_all, status.is_damaged or convert_all
-    plan.batches = batches(plan, [found.entry for found in status.stale], cores)
+    plan.is_queued = cores is None
+    works = [work_of(plan, found.entry) for found in status.stale]
+    edits = {found.entry.id: found.edits for found in status.stale if found.edits}
+    plan.batches = batches(plan, works, cores, edits)
     if check_all and not convert_all:
-        plan.batches += [batch.model_copy(update={"converts": False}) for batch in batches(plan, others, cores)]
+        checks = batches(plan, [work_of(plan, entry) for entry in others], cores)
+        plan.batches += [batch.model_copy(update={"converts": False}) for batch in checks]
         status = status._replace(release=[*status.release, f"{counted(len(others), 'record')} to check again: forced"])
+    plan_merge(plan, works, cores)
     return status
+
+
+def plan_merge(plan: Plan, works: list[Work], cores: int | None) -> None:
+    """Records that are appended leave the earlier data files alone. Any other change may move every later row."""
+    plan.remerge |= plan.mend
+    size = Size(episodes=sum(work.episodes for work in works), row_bytes=sum(work.row_bytes for work in works))
+    state = load_state(plan.results)
+    kept = [entry.id for entry in plan.entries[: len(plan.entries) - len(works)]]
+    if state and (plan.remerge or kept != list(state.records)):
+        size = max(size, load_size(plan.results), key=lambda one: one.row_bytes)
+    plan.merge_jobs = merge_jobs(size, cores) if plan.dataset.kind == "lerobot" else 0
 
 
 def plan_without_converting(plan: Plan, status: Status, state: State | None) -> Plan:
@@ -188,4 +204,4 @@ def plan_record(plan: Plan, record_id: str, cores: int | None) -> Plan:
     if entry is None:
         hint = suggestion(record_id, (entry.id for entry in plan.entries))
         raise UserError(f"{plan.dataset.name} has no record `{record_id}`: {hint}")
-    return plan.only([entry], *batches(plan, [entry], cores))
+    return plan.only([entry], *batches(plan, [work_of(plan, entry)], cores))

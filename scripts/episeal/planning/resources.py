@@ -7,11 +7,11 @@ from episeal.storage.plan import Batch, Size
 
 SNAKEMAKE_MB = 600  # the executor starts up to three in each job
 SPARE_MINUTES, SAFETY = 10, 3
-MOST_MINUTES = 8 * 60  # so that a third attempt still fits a partition with a limit of one day
+DEFAULT_MAX_RUNTIME = 8 * 60
 # By kind: MB for the job, for each thread, and for each MB of its largest source up to a most.
 BATCH_MB = {"lerobot": (400, 400, 1, 2000), "fields": (400, 200, 4, 12_000), "zarr": (800, 100, 1, 2000)}
-RELEASE_MB, EPISODE_MB, RECORD_MB = 900, 0.04, 0.1
-ROW_SECONDS_PER_MB, EPISODE_SECONDS, READ_SECONDS_PER_MB = 0.1, 0.01, 0.01
+RELEASE_MB, EPISODE_MB, RECORD_MB = 900, 0.003, 0.05
+ROW_SECONDS_PER_MB, EPISODE_SECONDS, READ_SECONDS_PER_MB = 0.05, 0.002, 0.01
 
 
 class Resources(NamedTuple):
@@ -21,13 +21,20 @@ class Resources(NamedTuple):
     def mem_mb(self, attempt: int) -> int:
         return math.ceil(SNAKEMAKE_MB + self.megabytes) << (attempt - 1)
 
-    def runtime(self, attempt: int) -> int:
-        return min(SPARE_MINUTES + math.ceil(SAFETY * self.seconds / 60), MOST_MINUTES) * attempt
+    def runtime(self, attempt: int, limit: int, steps: int = 1) -> int:
+        """For one of several `steps` of a group. Snakemake adds their times up, and the sum must fit the `limit`."""
+        minutes = math.ceil(SPARE_MINUTES / steps) + math.ceil(SAFETY * self.seconds / 60)
+        return max(min(minutes * attempt, limit // steps), 1)
 
 
 def of_batch(kind: str, batch: Batch) -> Resources:
     base, for_thread, for_source, most = BATCH_MB[kind]
-    megabytes = base + for_thread * batch.threads + min(for_source * batch.largest_bytes / 1e6, most)
+    megabytes = (
+        base
+        + for_thread * batch.threads
+        + min(for_source * batch.largest_bytes / 1e6, most)
+        + EPISODE_MB * batch.episodes
+    )
     # A source with few cameras and episodes cannot keep many threads busy.
     return Resources(megabytes, batch.seconds / math.sqrt(batch.threads))
 

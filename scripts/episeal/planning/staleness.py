@@ -1,6 +1,7 @@
 """Which records are new, changed or damaged, and whether the release must be made again."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -9,11 +10,11 @@ from episeal.checks.seal import list_sealed
 from episeal.model.findings import BadInputError, Finding, counted, some
 from episeal.model.record import FileState, Record
 from episeal.planning import keys
-from episeal.planning.ledger import Ledger
-from episeal.planning.overrides import unknown_episodes
+from episeal.planning.episode_numbers import unknown_episodes
 from episeal.recipe.mistakes import Mistake
 from episeal.storage import files
 from episeal.storage.files import FileListing
+from episeal.storage.ledger import Ledger
 from episeal.storage.plan import Entry, ExportState, Plan, State, load_export_state, load_record
 from episeal.storage.results import Results, pointer_to
 
@@ -23,9 +24,12 @@ class Holds(Protocol):
 
 
 class Stale(NamedTuple):
+    """`edits` counts the episodes that are relabelled, dropped or restored, if no other setting has changed."""
+
     entry: Entry
     verdict: Literal["new", "changed", "damaged"]
     reason: str
+    edits: int | None = None
 
     def __str__(self) -> str:
         return f"{self.verdict:<8} {self.entry.id}: {self.reason}"
@@ -74,6 +78,16 @@ def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
     )
 
 
+def _edits(plan: Plan, entry: Entry, record: Record) -> int | None:
+    now, before = keys.record_settings(plan.dataset, plan.source_of(entry)), copy.deepcopy(record.settings)
+    if not record.parts or record.libraries != plan.libraries:
+        return None
+    edited: set[object] = set()
+    for settings in (now["source"], before["source"]):
+        edited ^= {*settings.pop("relabel", {}).items(), *settings.pop("exclude_episodes", ())}
+    return len(edited) if edited and now == before else None
+
+
 def _has_its_settings(plan: Plan, entry: Entry, record: Record, state: State | None) -> bool:
     """An archived record cannot follow a new library or version, and need not: its files are proved."""
     if not entry.is_absent:
@@ -106,7 +120,7 @@ def staleness(plan: Plan, entry: Entry, record: Record | None, state: State | No
             return Stale(entry, "damaged", "its record file is missing, unreadable or edited")
         return Stale(entry, "new", f"{entry.path} has not been converted")
     if not _has_its_settings(plan, entry, record, state):
-        return Stale(entry, "changed", _settings_change(plan, entry, record))
+        return Stale(entry, "changed", _settings_change(plan, entry, record), _edits(plan, entry, record))
     if plan.dataset.hardware.encoder == "cpu" and record.is_gpu_encoded:
         return Stale(entry, "changed", "a GPU encoded it, and `hardware` asks for the CPU")
     if not entry.is_absent and (reason := source_change(entry, record, holds)):

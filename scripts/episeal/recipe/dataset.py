@@ -18,6 +18,7 @@ from pydantic import (
 from episeal.recipe.encoding import Encoding
 from episeal.recipe.exports import EXPORTS, ExportName
 from episeal.recipe.hardware import Hardware
+from episeal.recipe.joining import Joining
 from episeal.recipe.mistakes import Mistake
 from episeal.recipe.packs import Listing, Quantisation
 from episeal.recipe.rig import Check
@@ -40,7 +41,17 @@ EPISODE_FIELDS = (
     "reencode",
 )
 KEYS_OF_KIND = {
-    "lerobot": (*EPISODE_FIELDS, "check", "review", "drop_duplicates", "splits", "seed", "exports", "hardware"),
+    "lerobot": (
+        *EPISODE_FIELDS,
+        "check",
+        "review",
+        "drop_duplicates",
+        "join_videos",
+        "splits",
+        "seed",
+        "exports",
+        "hardware",
+    ),
     "fields": ("field", "listing", "splits", "seed"),
     "zarr": ("schema", "arrays", "preprocessing", "code_commit"),
 }
@@ -106,6 +117,7 @@ class Dataset(Section):
         {}, description="`[height, width]` by camera or glob. An exact name wins, and otherwise the first glob."
     )
     reencode: bool = Field(False, description="Encode again any video that is not in the codec of `encoding`.")
+    join_videos: Joining = Field(None, description="Join small video files by packet copy, so that there are fewer.")
     splits: Shares | None = Field(
         None, description="Each split's share of the episodes, as in `{train: 0.9, val: 0.1}`."
     )

@@ -2,7 +2,7 @@
 
 import re
 
-from episeal.kinds.contract import Build
+from episeal.kinds.build import Build
 from episeal.kinds.job import Job
 from episeal.model.record import LICENCES
 
@@ -12,9 +12,9 @@ CARD_BYTES = 2**16
 
 
 def keep_licences(job: Job) -> None:
-    for name, state in job.record.source_files.items() if job.path.is_dir() else ():
+    for name in job.record.source_files if job.path.is_dir() else ():
         if LICENCE_FILE.fullmatch(name):
-            job.files.copy(f"{LICENCES}{name}", job.path / name, state.sha256)
+            job.files.copy(f"{LICENCES}{name}", job.path / name, job.source_hash(name))
             job.files.read_back(f"{LICENCES}{name}")
             job.used.add(name)
         elif name == "README.md":
@@ -24,7 +24,6 @@ def keep_licences(job: Job) -> None:
 
 
 def link_licences(build: Build) -> None:
-    for record in build.shipped:
-        for name in record.files:
-            if name.startswith(LICENCES):
-                build.link(record, name, f"provenance/{LICENCES}{record.id}/{name.removeprefix(LICENCES)}")
+    for record in build.summaries:
+        for name, state in record.licences.items():
+            build.place(state, f"provenance/{LICENCES}{record.id}/{name.removeprefix(LICENCES)}", record.id)

@@ -1,24 +1,30 @@
 """The files in which a release describes itself. They hold no path, clock time or count of workers."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import yaml
 
-from episeal.kinds.contract import Build, Proof
-from episeal.model.findings import Finding
+from episeal.kinds.build import Build
+from episeal.kinds.contract import Proof
+from episeal.model.findings import Finding, having
+from episeal.model.lazy import LazyList
 from episeal.model.manifest import EPISODE_COLUMNS, About, FileHash, Manifest, SourceEntry, episode_id
-from episeal.model.record import FileState, Record
+from episeal.model.record import FileState
 from episeal.release.card import render_card
 from episeal.release.croissant import CROISSANT, croissant
-from episeal.storage import files
+from episeal.storage import files, long_json
 from episeal.storage.results import MANIFEST, VALIDATION
 
 EPISODES = "provenance/episodes.csv"
 RECIPE = "provenance/recipe.yaml"
 PROVENANCE_FILES = (MANIFEST, VALIDATION, RECIPE, EPISODES, CROISSANT, "README.md")
+ROWS_AT_A_TIME = 10_000
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -26,35 +32,29 @@ def _contents(states: dict[str, FileState]) -> dict[str, FileHash]:
     return {name: FileHash(sha256=state.sha256, bytes=state.bytes) for name, state in sorted(states.items())}
 
 
-def _source_entries(build: Build, records: list[Record]) -> Iterator[SourceEntry]:
-    for entry, record in zip(build.plan.entries, records, strict=True):
-        source = build.plan.source_of(entry)
-        yield SourceEntry(
-            id=record.id,
-            status=record.status,
-            repo_id=source.repo_id,
-            revision=source.revision,
-            license=source.license or record.origin.get("license"),
-            origin=record.origin,
-            episodes=record.episodes,
-            files=_contents(record.source_files),
-            not_carried=record.not_carried,
-        )
-
-
-def _as_released(record: Record, proof: Proof) -> Record:
+def _source_entry(build: Build, proof: Proof, place: int) -> SourceEntry:
+    record, source = build.records[place], build.plan.source_of(build.plan.entries[place])
     episodes = [
         episode.model_copy(update={"kept": False, "filtered": reason})
-        if (reason := proof.left_out.get(episode_id(record.id, episode.number)))
+        if proof.left_out and (reason := proof.left_out.get(episode_id(record.id, episode.number)))
         else episode
         for episode in record.episodes
     ]
-    return record.model_copy(update={"episodes": episodes})
+    return SourceEntry(
+        id=record.id,
+        status=record.status,
+        repo_id=source.repo_id,
+        revision=source.revision,
+        license=source.license or record.origin.get("license"),
+        origin=record.origin,
+        episodes=episodes,
+        files=_contents(record.source_files),
+        not_carried=record.not_carried,
+    )
 
 
 def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payload: dict[str, FileState]) -> None:
     plan, root = build.plan, build.staging
-    records = [_as_released(record, proof) for record in build.records]
     manifest = Manifest(
         name=plan.dataset.name,
         kind=plan.dataset.kind,
@@ -63,19 +63,18 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         about=About(**plan.dataset.model_dump(include=set(About.model_fields))),
         libraries=plan.release_libraries | plan.libraries,
         payload=proof.payload,
-        sources=list(_source_entries(build, records)),
         excluded=plan.excluded,
-        findings=[finding for record in build.records for finding in record.findings] + of_release,
-        episodes=proof.episodes,
         files=_contents(payload),
-        made_by={name: record for name, (record, _) in sorted(build.links.items())},
+        made_by={name: link.record for name, link in sorted(build.links.items()) if link.record},
     )
-    files.write_json(root / MANIFEST, manifest)
+    sources = LazyList(len(plan.entries), partial(_source_entry, build, proof))
+    lists = {"sources": sources, "findings": build.findings_of_records() + of_release, "episodes": proof.episodes}
+    long_json.write(root / MANIFEST, dict(manifest := manifest.model_copy(update=lists)))
     validation = {
         "format_version": 1,
         "root": ".",
         "repo_id": plan.dataset.repo_id,
-        "sources": len(build.shipped),
+        "sources": sum(record.ships for record in build.summaries),
         "excluded_datasets": plan.excluded,
         **proof.validation,
         "proof": proof.features,
@@ -88,7 +87,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         root / RECIPE,
         yaml.safe_dump({"format_version": 1} | plan.release_settings(), sort_keys=False, allow_unicode=True),
     )
-    files.write_text(root / EPISODES, _episode_sheet(manifest, records))
+    _write_episode_sheet(root / EPISODES, manifest)
     files.write_json(root / CROISSANT, croissant(manifest, proof.tables))
     files.write_text(root / "README.md", render_card(manifest, proof))
 
@@ -98,31 +97,31 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS) else cell
 
 
-def _episode_sheet(manifest: Manifest, records: list[Record]) -> str:
-    rows = [row for record in records for row in _left_out(record)]
-    rows += [
-        {"record": record, "status": "excluded", "reason": "the recipe leaves it out"} for record in manifest.excluded
-    ]
-    included = [
-        dict(
-            zip(
-                EPISODE_COLUMNS,
-                (e.id, e.record, e.number, "included", e.index, e.frames, " | ".join(e.tasks), ""),
-                strict=True,
-            )
-        )
-        | e.details
-        for e in manifest.episodes
-    ]
-    table = pd.DataFrame(
-        [{column: _as_text(cell) for column, cell in row.items()} for row in included + rows], dtype=object
-    )
-    return str(table.to_csv(index=False, lineterminator="\r\n"))
+def _write_episode_sheet(path: Path, manifest: Manifest) -> None:
+    rows = ({column: _as_text(cell) for column, cell in row.items()} for row in _sheet_rows(manifest))
+    columns = [*EPISODE_COLUMNS, *manifest.episodes[0].details]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        while block := list(itertools.islice(rows, ROWS_AT_A_TIME)):
+            table = pd.DataFrame(block, columns=columns, dtype=object)
+            table.to_csv(file, index=False, header=not file.tell(), lineterminator="\r\n")
 
 
-def _left_out(record: Record) -> Iterator[dict[str, Any]]:
+def _sheet_rows(manifest: Manifest) -> Iterator[dict[str, Any]]:
+    for one in manifest.episodes:
+        cells = one.id, one.record, one.number, "included", one.index, one.frames, " | ".join(one.tasks), ""
+        yield dict(zip(EPISODE_COLUMNS, cells, strict=True)) | one.details
+    faults = defaultdict(list)
+    for fault in having("fault", manifest.findings):
+        faults[fault.record].append(fault)
+    for source in manifest.sources:
+        yield from _left_out(source, faults[source.id])
+    for record in manifest.excluded:
+        yield {"record": record, "status": "excluded", "reason": "the recipe leaves it out"}
+
+
+def _left_out(record: SourceEntry, faults: list[Finding]) -> Iterator[dict[str, Any]]:
     reasons = defaultdict(list)
-    for fault in record.faults:
+    for fault in faults:
         reasons[fault.episode].append(f"{fault.code}: {fault.message}" + (f" ({fault.file})" if fault.file else ""))
     lost = [episode for episode in record.episodes if not episode.kept]
     for episode in lost:
@@ -134,5 +133,5 @@ def _left_out(record: Record) -> Iterator[dict[str, Any]]:
             "frames": episode.frames,
             "reason": episode.filtered or "; ".join(reasons.get(episode.number) or reasons[None]),
         }
-    if reasons.get(None) and not (lost and record.payload is None):
+    if reasons.get(None) and not (lost and record.status == "rejected"):
         yield {"record": record.id, "status": "skipped", "reason": "; ".join(reasons[None])}

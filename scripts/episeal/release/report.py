@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 
 from episeal.checks.seal import read_manifest
 from episeal.kinds import release_steps
-from episeal.kinds.contract import Build, Examined
+from episeal.kinds.build import Build
+from episeal.kinds.contract import Examined
 from episeal.model.codes import CODES
 from episeal.model.findings import SEVERITIES, BadInputError, Finding, UserError, by_code, counted, having, summarise
 from episeal.model.manifest import PROOF_MEANINGS, Changes, FeatureProof
@@ -22,7 +23,7 @@ def _page(build: Build, findings: list[Finding], **outcome: Any) -> str:
     return render(
         f"{kind}.html",
         plan=build.plan,
-        records=build.records,
+        records=build.summaries,
         groups={severity: by_code(having(severity, findings)) for severity in SEVERITIES},
         tally={severity: len(having(severity, findings)) for severity in SEVERITIES},
         left_out=_left_out(build),
@@ -33,13 +34,13 @@ def _page(build: Build, findings: list[Finding], **outcome: Any) -> str:
 
 
 def _left_out(build: Build) -> int:
-    return sum(episode.is_lost for record in build.records for episode in record.episodes)
+    return sum(record.lost for record in build.summaries)
 
 
 def fail(build: Build, of_release: list[Finding], causes: list[Finding], way_out: str = "") -> NoReturn:
     """Writes the report of a build that makes no release, and stops it."""
     results = build.plan.results
-    findings = [finding for record in build.records for finding in record.findings] + of_release
+    findings = build.findings_of_records() + of_release
     files.write_text(results.report, _page(build, findings, release=None, examined=None, changes=None, previous=None))
     earlier = f"The release at {results.link} is unchanged. " if results.link.exists() else ""
     raise UserError(
@@ -52,12 +53,13 @@ def write_success(build: Build, examined: Examined, proofs: dict[str, FeaturePro
     results = build.plan.results
     release = results.releases / state.release
     manifest, changes = read_manifest(release), None
+    findings = list(manifest.findings)
     if state.previous:
         with contextlib.suppress(BadInputError):  # pruned, or damaged
             changes = Changes.between(read_manifest(results.releases / state.previous).episodes, manifest.episodes)
     page = _page(
         build,
-        manifest.findings,
+        findings,
         release=release,
         examined=examined,
         changes=changes,
@@ -68,16 +70,16 @@ def write_success(build: Build, examined: Examined, proofs: dict[str, FeaturePro
     files.write_text(build.plan.folder / results.report.name, page)
 
     sizes = ", ".join(counted(number, noun) for noun, number in examined.counts.items())
-    lines = [f"{results.name}: sealed {sizes} from {counted(len(build.shipped), 'record')}."]
+    lines = [f"{results.name}: sealed {sizes} from {counted(len(state.shipped), 'record')}."]
     if changes:
         lines.append(f"  Since {state.previous}: {changes}.")
-    if faults := having("fault", manifest.findings):
-        rejected = counted(sum(record.status == "rejected" for record in build.records), "whole record")
+    if faults := having("fault", findings):
+        rejected = counted(sum(record.status == "rejected" for record in build.summaries), "whole record")
         lines.append(f"  Left out: {counted(_left_out(build), 'episode')}, {rejected} ({_kinds(faults)})")
-    filters = Counter(episode.filtered for record in build.records for episode in record.episodes if episode.filtered)
+    filters = sum((Counter(record.filters) for record in build.summaries), Counter[str]())
     lines += [f"  Filtered: {counted(number, 'episode')}, as {reason}" for reason, number in filters.most_common()]
     for severity in ("repair", "warning"):
-        found = having(severity, manifest.findings)
+        found = having(severity, findings)
         lines.append(f"  {counted(len(found), severity)}" + (f" ({_kinds(found)})" if found else ""))
     if words := Counter(proofs.values()):
         lines.append(f"  Proof: {', '.join(f'{words[word]:,} {word}' for word in PROOF_MEANINGS if word in words)}")

@@ -6,21 +6,31 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
-from episeal.model.layout import Layout
+from episeal.model.layout import Feature, Layout
 from episeal.runtime.parallel import in_order
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 LEVELS = np.array(list(QUANTILES.values()))
 MOMENTS = ("min", "max", "mean", "std")
 BLOCK_BYTES = 32 * 2**20
-VALUES_AT_A_TIME = 2**16
+VALUES_AT_A_TIME = 2**18
+ROWS_TRANSPOSED = 512  # so that a block stays in the processor's cache
 
 Result = TypeVar("Result")
 Summary = dict[str, NDArray[np.float64]]
+
+
+def as_arrays(summary: dict[str, list[float]]) -> Summary:
+    return {name: np.array(values) for name, values in summary.items()}
+
+
+def as_numbers(summary: Summary) -> dict[str, list[float]]:
+    return {name: values.tolist() for name, values in summary.items()}
 
 
 def numeric_columns(episode: Episode, layout: Layout) -> dict[str, NDArray[Any]]:
@@ -30,12 +40,36 @@ def numeric_columns(episode: Episode, layout: Layout) -> dict[str, NDArray[Any]]
     return {name: values.reshape(-1, values.shape[-1]) for name, values in columns.items()}
 
 
-def quantiles(ordered: NDArray[Any], levels: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Linear interpolation along the last axis, as `numpy.quantile` does, of values already sorted."""
-    ranks = levels * (ordered.shape[-1] - 1)
-    below, above = (ordered[..., rounded(ranks).astype(np.intp)].astype(np.float64) for rounded in (np.floor, np.ceil))
-    result: NDArray[np.float64] = below + (above - below) * (ranks % 1)
+def by_channel(column: pa.ChunkedArray, feature: Feature) -> NDArray[Any]:
+    """A column as a new array of (channels, values). It is filled chunk by chunk, which spares a second copy."""
+    width, filled = feature.shape[-1], 0
+    values = np.empty((width, len(column) * feature.size // width), feature.dtype)
+    for chunk in filter(len, column.chunks):
+        rows = to_numpy(chunk).reshape(-1, width)
+        for start in range(0, len(rows), ROWS_TRANSPOSED):
+            block = rows[start : start + ROWS_TRANSPOSED]
+            values[:, filled : filled + len(block)] = block.T
+            filled += len(block)
+    return values
+
+
+def channel_groups(channels: int, values: int) -> list[slice]:
+    """Runs of channels that are small enough to be held as float64."""
+    step = max(1, VALUES_AT_A_TIME // values)
+    return [slice(start, start + step) for start in range(0, channels, step)]
+
+
+def interpolated(below: NDArray[Any], above: NDArray[Any], ranks: NDArray[np.float64]) -> NDArray[np.float64]:
+    """As `numpy.quantile` does it, from the values on either side of each rank."""
+    below, above = below.astype(np.float64), above.astype(np.float64)
+    result: NDArray[np.float64] = np.minimum(below + (above - below) * (ranks % 1), above)
     return result
+
+
+def quantiles(ordered: NDArray[Any], levels: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Along the last axis, of values that are already sorted."""
+    ranks = levels * (ordered.shape[-1] - 1)
+    return interpolated(ordered[..., ranks.astype(np.intp)], ordered[..., np.ceil(ranks).astype(np.intp)], ranks)
 
 
 def moments(by_channel: NDArray[Any]) -> Summary:
@@ -60,13 +94,32 @@ def describe(values: NDArray[Any], frames: int) -> Summary:
     return describe_sorted(np.sort(np.ascontiguousarray(values.T), axis=1), frames)
 
 
+def describe_episodes(values: NDArray[Any], counts: NDArray[np.intp]) -> Summary:
+    """The moments and quantiles of each episode, as (episodes, channels).
+
+    `values` is (channels, values), and each episode has `counts` of them. Episodes of one length are sorted together.
+    """
+    starts = counts.cumsum() - counts
+    described = {name: np.empty((len(counts), len(values))) for name in (*MOMENTS, *QUANTILES)}
+    for count in np.unique(counts).tolist():
+        episodes = np.flatnonzero(counts == count)
+        windows = np.lib.stride_tricks.sliding_window_view(values, count, axis=1)
+        for channels in channel_groups(len(values), count * len(episodes)):
+            ordered = np.ascontiguousarray(windows[channels, starts[episodes]]).reshape(-1, count)
+            ordered.sort()
+            found = describe_sorted(ordered, count)
+            for name, table in described.items():
+                table[episodes, channels] = found[name].reshape(-1, len(episodes)).T
+    return described
+
+
 def join_channels(summaries: list[Summary]) -> Summary:
     joined = {name: np.concatenate([summary[name] for summary in summaries]) for name in summaries[0]}
     return joined | {"count": summaries[0]["count"]}
 
 
 class Channels:
-    """Takes one feature episode by episode, and gives it back channel by channel.
+    """Takes one feature block by block, and gives it back channel by channel.
 
     Exact quantiles need a whole channel at once. Past one block, values wait in a nameless file.
     """

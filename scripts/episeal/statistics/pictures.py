@@ -31,6 +31,13 @@ class Histogram:
             counts = np.reshape(Image.fromarray(np.concatenate(pictures)).histogram(), (3, 256))
         return cls(levels, counts * (frames / counts[0].sum()))
 
+    @classmethod
+    def from_lists(cls, levels: list[float], weights: list[list[float]]) -> "Histogram":
+        return cls(np.array(levels), np.array(weights))
+
+    def as_lists(self) -> tuple[list[float], list[list[float]]]:
+        return self.levels.tolist(), self.weights.tolist()
+
     def __add__(self, other: "Histogram") -> "Histogram":
         if np.array_equal(self.levels, other.levels):
             return Histogram(self.levels, self.weights + other.weights)
@@ -76,3 +83,14 @@ def _depth_of_codes(codes: NDArray[np.float64], feature: Feature) -> NDArray[np.
 
 def accumulate(totals: dict[str, Histogram], camera: str, histogram: Histogram) -> None:
     totals[camera] = totals[camera] + histogram if camera in totals else histogram
+
+
+def describe_each(histograms: list[Histogram], *, same_levels: bool) -> Summary:
+    """Each statistic as (histograms, channels). Those with the `same_levels` are described at once."""
+    if not same_levels:
+        summaries = [histogram.describe() for histogram in histograms]
+        return {name: np.stack([summary[name] for summary in summaries]) for name in summaries[0]}
+    weights = np.stack([histogram.weights for histogram in histograms])
+    together = Histogram(histograms[0].levels, weights.reshape(-1, weights.shape[-1])).describe()
+    counts = weights[:, :1].sum(axis=2).round().astype(np.int64)
+    return {name: counts if name == "count" else values.reshape(len(weights), -1) for name, values in together.items()}

@@ -1,14 +1,23 @@
-"""What stored statistics of parts claim about the whole. Used to judge them, never to write a release."""
+"""The moments of a whole, from those of its parts."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from episeal.statistics.exact import MOMENTS, Summary
 
 
 def pool(parts: list[tuple[Summary, float]]) -> Summary:
-    """The moments of the whole, from those of parts with their weights, as lerobot pools them."""
-    weights = np.array([weight for _, weight in parts], dtype=np.float64)
-    least, most, means, stds = (np.stack([summary[name] for summary, _ in parts]) for name in MOMENTS)
-    mean = np.average(means, axis=0, weights=weights)
-    variance = np.average(stds**2 + (means - mean) ** 2, axis=0, weights=weights)
-    return {"min": least.min(axis=0), "max": most.max(axis=0), "mean": mean, "std": np.sqrt(variance)}
+    """Each part comes with its weight."""
+    stacked = {name: np.stack([summary[name] for summary, _ in parts]) for name in MOMENTS}
+    return pool_rows(stacked, [weight for _, weight in parts])
+
+
+def pool_rows(parts: Summary, weights: ArrayLike) -> Summary:
+    """Each moment of `parts` has a row for each part."""
+    weights = np.asarray(weights, np.float64)
+    least, most = parts["min"].min(axis=0), parts["max"].max(axis=0)
+    mean = np.average(parts["mean"], axis=0, weights=weights)
+    std = np.sqrt(np.average(parts["std"] ** 2 + (parts["mean"] - mean) ** 2, axis=0, weights=weights))
+    # Rounding would give a constant channel a deviation just above 0. Stored statistics may contradict themselves.
+    constant = (least == most) & (parts["mean"] == least).all(axis=0) & ~parts["std"].any(axis=0)
+    return {"min": least, "max": most, "mean": np.where(constant, least, mean), "std": np.where(constant, 0, std)}

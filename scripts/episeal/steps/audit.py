@@ -8,11 +8,12 @@ from episeal.checks.seal import check_seal, read_manifest, sealed_hashes
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, UserError, counted, some
 from episeal.model.record import FileState
-from episeal.planning.ledger import Ledger
 from episeal.planning.staleness import pointer_faults, staleness
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
 from episeal.storage import files
+from episeal.storage.cache import Cache
+from episeal.storage.ledger import Ledger
 from episeal.storage.plan import ExportState, Plan, State, load_export_state, load_record, load_state
 from episeal.storage.run_state import Task, command
 
@@ -37,6 +38,11 @@ def audit(task: Task) -> None:
             records += 1
         if found and found.verdict != "new":
             damage.setdefault(_record_target(plan, found.entry.id), []).append(str(found))
+    # Damage here harms no release. The ledger keeps the next build from using such a file.
+    cache = Cache(results, plan.run)
+    cached = [file for key in (state.cached if state else ()) for file in cache.listed(key).values()]
+    if spoiled := list(in_order(lambda file: rehash(cache.path(file), file), cached, threads)).count(False):
+        task.say(f"{results.name}: {counted(spoiled, 'cached file')} of the merge will be made again when needed.")
     for release in results.all_releases():
         for remedy, line in _audit_release(plan, release, state, ledger, threads):
             damage.setdefault(remedy, []).append(line)

@@ -1,9 +1,7 @@
 """Reads a batch's drafts back, and commits them as records."""
 
-from functools import partial
-
 from episeal.kinds import record_steps
-from episeal.kinds.job import for_each_record, working_on
+from episeal.kinds.job import Tools, for_each_record, working_on
 from episeal.model.findings import UserError, counted
 from episeal.model.record import Record
 from episeal.planning import keys
@@ -12,7 +10,6 @@ from episeal.runtime.progress import log
 from episeal.storage import files
 from episeal.storage.plan import Entry, Plan, load_record, save_record
 from episeal.storage.run_state import Task, command
-from episeal.video.gpu import Gpu
 
 RECORDS_ANNOUNCED = 20
 
@@ -20,16 +17,22 @@ RECORDS_ANNOUNCED = 20
 def check_video(task: Task) -> None:
     plan = task.plan
 
-    def check(entry: Entry, gpu: Gpu) -> None:
+    def check(entry: Entry, tools: Tools) -> None:
         # A draft is gone if an earlier attempt at this job has committed it.
-        draft = load_record(plan.results.draft(entry.id)) if plan.batches[0].converts else _intact_record(plan, entry)
-        if draft:
-            record = commit(plan, entry, draft, task.threads, gpu)
-            if len(plan.entries) <= RECORDS_ANNOUNCED or record.faults:
-                kept = counted(sum(episode.kept for episode in record.episodes), "episode")
-                log.info("%s: %s %s, with %s", plan.dataset.name, record.id, record.status, kept)
+        draft = load_record(plan.draft(entry)) if plan.batches[0].converts else _intact_record(plan, entry)
+        if draft and draft.parts and plan.batches[0].share:
+            _verify(plan, entry, draft, tools)  # its parts go into the cache, where `join_parts` finds them
+        elif draft:
+            announce(plan, commit(plan, entry, draft, tools))
 
-    for_each_record(task, check, "checked")
+    for_each_record(task, keys.RecordKeys(plan), check, "checked")
+
+
+def announce(plan: Plan, record: Record) -> None:
+    if len(plan.entries) <= RECORDS_ANNOUNCED or record.faults:
+        kept = counted(sum(episode.kept for episode in record.episodes), "episode")
+        parts = f" in {len(record.parts):,} parts" if record.parts else ""
+        log.info("%s: %s %s, with %s%s", plan.dataset.name, record.id, record.status, kept, parts)
 
 
 def _intact_record(plan: Plan, entry: Entry) -> Record | None:
@@ -43,14 +46,18 @@ def _intact_record(plan: Plan, entry: Entry) -> Record | None:
     return record
 
 
-def commit(plan: Plan, entry: Entry, draft: Record, threads: int, gpu: Gpu) -> Record:
-    """Verifies a draft, and makes it the record once its files are on the disk."""
+def _verify(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> None:
     if draft.payload is not None:
-        with working_on(plan, entry, draft, threads, gpu, partial(keys.clip_key, plan.libraries)) as job:
+        with working_on(plan, entry, draft, tools) as job:
             record_steps(plan.dataset.kind).verify(job)
+
+
+def commit(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> Record:
+    """Verifies a draft, and makes it the record once its files are on the disk."""
+    _verify(plan, entry, draft, tools)
     draft.run = plan.run
     stored = [plan.results.stored(file.sha256) for file in draft.files.values()]
     files.flush([*stored, *{folder for path in stored for folder in (path.parent, plan.results.store)}])
     save_record(plan.results.record(entry.id), draft, durable=True)
-    plan.results.draft(entry.id).unlink(missing_ok=True)
+    plan.draft(entry).unlink(missing_ok=True)
     return draft

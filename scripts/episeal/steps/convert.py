@@ -1,12 +1,11 @@
 """Reads a batch of sources into drafts of their records."""
 
 import datetime
-from functools import partial
 
 from episeal.kinds import record_steps
-from episeal.kinds.job import for_each_record, working_on
+from episeal.kinds.job import Job, Tools, for_each_record, working_on
 from episeal.model.findings import UserError
-from episeal.model.record import Record
+from episeal.model.record import FileState, Record, digest_of
 from episeal.planning import keys
 from episeal.planning.staleness import source_change, staleness
 from episeal.release.licences import keep_licences
@@ -15,30 +14,30 @@ from episeal.runtime.progress import with_progress
 from episeal.storage import files
 from episeal.storage.plan import Entry, Plan, load_record, save_record
 from episeal.storage.run_state import Task
-from episeal.video.gpu import Gpu
 
 
 def convert(task: Task) -> None:
-    """Leaves a draft of each record, so that a job that is stopped loses one record at most."""
+    """Leaves a draft of each record, so that a job that is stopped loses one record, or one part, at most."""
     plan = task.plan
 
-    def draft_of(entry: Entry, gpu: Gpu) -> None:
-        if not _is_converted(plan, entry):
-            save_record(plan.results.draft(entry.id), convert_record(plan, entry, task.threads, gpu))
+    def draft_of(entry: Entry, tools: Tools) -> None:
+        if not is_converted(plan, entry) and (draft := convert_record(plan, entry, tools)):
+            save_record(plan.draft(entry), draft)
 
-    for_each_record(task, draft_of, "converted")
+    for_each_record(task, keys.RecordKeys(plan), draft_of, "converted")
 
 
-def _is_converted(plan: Plan, entry: Entry) -> bool:
+def is_converted(plan: Plan, entry: Entry) -> bool:
     """By an earlier attempt of this run, or by a run that was stopped before it checked the draft."""
-    has_draft = plan.results.draft(entry.id).exists()
-    made = load_record(plan.results.draft(entry.id) if has_draft else plan.results.record(entry.id))
+    has_draft = plan.draft(entry).exists()
+    made = load_record(plan.draft(entry) if has_draft else plan.results.record(entry.id))
     if made is None or not (made.run == plan.run or (has_draft and not plan.afresh)):
         return False
     return staleness(plan, entry, made, None, files.is_untouched) is None
 
 
-def convert_record(plan: Plan, entry: Entry, threads: int, gpu: Gpu) -> Record:
+def convert_record(plan: Plan, entry: Entry, tools: Tools) -> Record | None:
+    """None for a share that has nothing to do: a record without parts is left to the first share."""
     record = Record(
         id=entry.id,
         source=entry.path,
@@ -48,18 +47,58 @@ def convert_record(plan: Plan, entry: Entry, threads: int, gpu: Gpu) -> Record:
         run=plan.run,
         built_at=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
     )
-    with working_on(plan, entry, record, threads, gpu, partial(keys.clip_key, plan.libraries)) as job:
-        job.earlier = None if plan.afresh else load_record(plan.results.record(entry.id))
-        present, record.ignored, _ = files.list_files(job.path)
-        hashed = in_order(lambda path: files.state_of(path, source=True), present.values(), threads)
-        record.source_files = dict(
-            zip(present, with_progress(hashed, len(present), f"{entry.id}: files hashed"), strict=True)
-        )
+    with working_on(plan, entry, record, tools) as job:
+        _list_source(plan, entry, job)
+        if not (job.share or plan.batches[0].joins):
+            _hash(job, list(record.source_files))
         record_steps(plan.dataset.kind).convert(job)
         if record.payload is not None:
             keep_licences(job)
+    if job.share and job.share.number and not record.parts:
+        return None
+    # The parts have hashed the videos that they use, and the shares divide the other files among them.
+    others = [name for name in record.source_files if not (name.endswith(".mp4") and name in job.used)]
+    _hash(job, list(job.share.of(others) if job.share and record.parts else record.source_files))
+
     if change := source_change(entry, record, files.is_untouched):
+        for part in record.parts:
+            plan.results.cached(part.key).unlink(missing_ok=True)
         raise UserError(
             f"{entry.path} changed while it was read: {change}.\nWait until nothing writes to it, and run again."
         )
     return record
+
+
+def _list_source(plan: Plan, entry: Entry, job: Job) -> None:
+    """Notes each file's size and time, and its hash where that is known already."""
+    record, earlier = job.record, load_record(plan.results.record(entry.id))
+    job.earlier = None if plan.afresh else earlier
+    present, record.ignored, _ = files.list_files(job.path)
+    stamps = {name: files.stamp_of(path, source=True) for name, path in present.items()}
+    before, holds = earlier.source_files if earlier else {}, job.cache.ledger.holds
+    unchanged = {
+        name: before[name].sha256
+        for name in present
+        if name in before and holds(present[name], before[name], source=True)
+    }
+
+    # It needs no new hash, so that all jobs on the source agree on it before any has read the whole.
+    record.source_id = earlier.source_id if earlier else ""
+    if not record.source_id or not unchanged.keys() == present.keys() == before.keys():
+        record.source_id = digest_of([record.source_id, entry.id, stamps])
+
+    known = {} if plan.afresh else unchanged
+    for draft in filter(
+        None, map(load_record, plan.shares_of(entry).glob("[!.]*.json") if plan.batches[0].joins else ())
+    ):
+        if draft.source_id == record.source_id:
+            known |= {name: state.sha256 for name, state in draft.source_files.items() if state.sha256}
+    record.source_files = {
+        name: FileState(sha256=known.get(name, ""), bytes=size, changed_ns=time)
+        for name, (size, time) in stamps.items()
+    }
+
+
+def _hash(job: Job, names: list[str]) -> None:
+    names = [name for name in names if not job.record.source_files[name].sha256]
+    list(with_progress(in_order(job.source_hash, names, job.threads), len(names), f"{job.record.id}: files hashed"))

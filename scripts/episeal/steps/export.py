@@ -1,23 +1,25 @@
 """Makes an export from the newest release, proves it by reading it back, and seals it in the same way."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 from episeal.checks.hub import check_hub_limits
 from episeal.checks.seal import read_manifest
 from episeal.exports import EXPORTERS
 from episeal.exports.contract import Export
+from episeal.exports.reuse import EarlierFiles
 from episeal.kinds.lerobot.check import open_release
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, UserError, counted, having, summarise
 from episeal.model.manifest import FileHash, Manifest
 from episeal.planning import keys
-from episeal.planning.ledger import Ledger
 from episeal.planning.staleness import export_staleness
 from episeal.release.card import render_export_card
 from episeal.release.croissant import CROISSANT, croissant
 from episeal.release.sealing import seal_into
-from episeal.storage import files
+from episeal.storage import files, long_json
+from episeal.storage.ledger import Ledger
 from episeal.storage.plan import ExportState, Plan, load_export_state
 from episeal.storage.results import MANIFEST
 from episeal.storage.run_state import Task
@@ -32,9 +34,11 @@ def export(task: Task) -> None:
     if state is None or plan.afresh or export_staleness(plan, format_name, release.name, Ledger(results).holds):
         staging = plan.folder / f"export-{format_name}"
         shutil.rmtree(staging, ignore_errors=True)
+        home, key_of = results.sealed_exports(format_name), partial(keys.exported_key, plan, format_name)
+        earlier = EarlierFiles(None if plan.afresh else state, home, Ledger(results), key_of)
         try:
-            known, warnings = _write(plan, format_name, release, staging, threads)
-            sealed, states = seal_into(task, staging, results.sealed_exports(format_name), known, mend_all=True)
+            known, warnings = _write(plan, format_name, release, staging, threads, earlier)
+            sealed, states = seal_into(task, staging, home, known, mend_all=True)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         state = ExportState(
@@ -42,25 +46,29 @@ def export(task: Task) -> None:
             made_from=release.name,
             key=keys.export_key(plan, format_name, release.name),
             files=states,
+            made=earlier.made,
         )
-        task.say(f"{results.name}: exported {format_name}{warnings}: {sealed.absolute()}")
+        linked = f", linking {counted(len(earlier.hashes), 'file')} of the last one" if earlier.hashes else ""
+        task.say(f"{results.name}: exported {format_name}{warnings}{linked}: {sealed.absolute()}")
     state.run = plan.run
     files.write_text(plan.folder / results.export_state(format_name).name, state.model_dump_json())
 
 
-def _write(plan: Plan, format_name: str, release: Path, staging: Path, threads: int) -> tuple[dict[str, str], str]:
+def _write(
+    plan: Plan, format_name: str, release: Path, staging: Path, threads: int, earlier: EarlierFiles
+) -> tuple[dict[str, str], str]:
     """Returns the hashes of the payload, and a few words on any warnings."""
     exporter, findings, hashes = EXPORTERS[format_name](), Findings(), {}
     with findings.catching():
         of_release = read_manifest(release)
         recording = open_release(release, of_release.payload["labels"], Findings())
-        written = exporter.write(Export(recording, of_release, staging, findings, threads))
-        manifest = _manifest(plan, of_release, format_name, release, staging, findings).model_copy(
+        written = exporter.write(Export(recording, of_release, staging, findings, threads, earlier))
+        manifest = _manifest(plan, of_release, format_name, release, staging, findings, earlier.hashes).model_copy(
             update={"episodes": written.episodes}
         )
         hashes = {name: content.sha256 for name, content in manifest.files.items()}
         read_back = Findings()
-        examined = exporter.check(
+        examined = (written.read_back or exporter.check)(
             staging, manifest, read_back, full=plan.dataset.check.video == "full", threads=threads
         )
         findings.extend(having("fault", read_back))
@@ -68,7 +76,7 @@ def _write(plan: Plan, format_name: str, release: Path, staging: Path, threads: 
         raise UserError(
             f"{plan.dataset.name}: the {format_name} export was not made. The release stands.\n{summarise(faults)}"
         )
-    files.write_json(staging / MANIFEST, manifest)
+    long_json.write(staging / MANIFEST, dict(manifest))
     files.write_json(staging / CROISSANT, croissant(manifest, written.tables))
     files.write_text(staging / "README.md", render_export_card(manifest, examined, written.header, written.usage))
     for name, path in files.list_files(release).files.items():
@@ -84,7 +92,13 @@ def _write(plan: Plan, format_name: str, release: Path, staging: Path, threads: 
 
 
 def _manifest(
-    plan: Plan, of_release: Manifest, format_name: str, release: Path, staging: Path, findings: Findings
+    plan: Plan,
+    of_release: Manifest,
+    format_name: str,
+    release: Path,
+    staging: Path,
+    findings: Findings,
+    known: dict[str, str],
 ) -> Manifest:
     """A file that is shared with the release must still have the hash that was sealed."""
     sealed = {
@@ -94,7 +108,7 @@ def _manifest(
     }
     contents = {}
     for name, path in files.list_files(staging).files.items():
-        contents[name] = FileHash(sha256=files.sha256_of(path), bytes=path.stat().st_size)
+        contents[name] = FileHash(sha256=known.get(name) or files.sha256_of(path), bytes=path.stat().st_size)
         if sealed.get(path.stat().st_ino, contents[name]) != contents[name]:
             findings.add(Code.SEAL_CHANGED, "the release's file is damaged", file=name)
     check_hub_limits({name: content.bytes for name, content in contents.items()}, findings)

@@ -1,11 +1,14 @@
 """Applies `on_error`, and stops a build whose records do not fit together."""
 
+from functools import partial
+
 from episeal.kinds import release_steps
-from episeal.kinds.contract import Build
+from episeal.kinds.build import Build
 from episeal.model.codes import Code
 from episeal.model.findings import Finding, Findings, having, some
 from episeal.model.record import Record
-from episeal.planning.overrides import unknown_episodes
+from episeal.planning import keys
+from episeal.planning.episode_numbers import unknown_episodes
 from episeal.recipe.idle_settings import idle_settings
 from episeal.recipe.mistakes import RecipeError
 from episeal.release.report import fail
@@ -18,7 +21,8 @@ SHIP_THE_REST = "\nTo release the rest and list what is left out, add `on_error:
 
 def gate(task: Task) -> None:
     plan = task.plan
-    build, dataset = Build(plan), plan.dataset
+    build, dataset = Build(plan, key_of=partial(keys.merged_key, plan)), plan.dataset
+    build.gather_records(keys.record_identity)
     pairs = zip(plan.entries, build.records, strict=True)
     if mistakes := [mistake for entry, record in pairs for mistake in unknown_episodes(plan, entry, record)]:
         raise RecipeError(mistakes)
@@ -26,7 +30,7 @@ def gate(task: Task) -> None:
     if of_recipe := _recipe_faults(build):
         fail(build, [], faults if dataset.on_error == "fail" else of_recipe)
     if faults and dataset.on_error == "fail":
-        is_partial = any(record.payload for record in build.records)
+        is_partial = any(record.ships for record in build.summaries)
         fail(build, [], faults, SHIP_THE_REST if is_partial else "")
 
     findings = Findings()
@@ -41,7 +45,7 @@ def gate(task: Task) -> None:
         findings.add(
             Code.SOURCE_VANISHED, f"{some(emptied)} shipped before, and has lost files that it needs", remedy=remedy
         )
-    elif not build.shipped:
+    elif not any(record.ships for record in build.summaries):
         findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")
     elif left_out > dataset.skips_allowed(total):
         findings.add(
@@ -64,7 +68,7 @@ def _recipe_faults(build: Build) -> list[Finding]:
     """
     faults = []
     for _, pairs in build.by_source():
-        fits_some = any(record.payload for _, record in pairs)
+        fits_some = any(record.payload is not None for _, record in pairs)
         for _, record in pairs:
             if record.is_recipe_mistake or not fits_some:
                 faults += [fault for fault in record.faults if fault.code == Code.SOURCE_SETTING.id]
@@ -72,7 +76,7 @@ def _recipe_faults(build: Build) -> list[Finding]:
 
 
 def _size(build: Build) -> Size:
-    stored = [file for record in build.shipped for file in record.files.items()]
+    stored = [file for record in build.records for file in record.files.items()]
     return Size(
         records=len(build.records),
         episodes=sum(len(record.episodes) for record in build.records),

@@ -3,14 +3,20 @@
 import shutil
 
 from episeal.kinds import release_steps
-from episeal.kinds.contract import Build
+from episeal.kinds.build import Build
+from episeal.model.findings import Findings
 from episeal.release.licences import link_licences
+from episeal.release.report import fail
 from episeal.storage.run_state import Task
 
 
 def merge(task: Task) -> None:
-    build = Build(task.plan)
+    build, steps, findings = Build(task.plan, task.threads), release_steps(task.plan.dataset.kind), Findings()
+    steps.make_files(build, findings)
+    if faults := list(findings):
+        fail(build, faults, faults)
     shutil.rmtree(build.staging, ignore_errors=True)
-    release_steps(task.plan.dataset.kind).merge(build)
+    steps.merge(build)
     link_licences(build)
     build.save("links", build.links)
+    build.save("cached", build.cached)

@@ -9,13 +9,14 @@ from episeal.model.record import Record
 from episeal.planning.cleanup import older_releases, pruning_in_words
 from episeal.release.mending import set_aside
 from episeal.storage import files
+from episeal.storage.cache import Cache
 from episeal.storage.plan import Plan, load_record, load_state
 from episeal.storage.results import RUN_ID, SUMS, Results
 from episeal.storage.run_state import Task
 
 STORED_NAME = re.compile(r"[0-9a-f]{64}")
 STEP_LOG = re.compile(
-    r"(convert|check_video|gate|merge|stats|write_manifests|seal|publish|export|publish_export)(-.+)?\.log"
+    r"(convert|check_video|join_parts|gate|merge_files|merge|stats|write_manifests|seal|publish|export|publish_export)(-.+)?\.log"
 )
 
 
@@ -36,6 +37,15 @@ def prune(task: Task) -> None:
     wanted.update(only_copies)
     used = {file.sha256 for record in records.values() if record.id in wanted for file in record.files.values()}
     unused = [path for path, record in records.items() if record.id not in wanted]
+    keys = {part.key for record in records.values() if record.id in wanted for part in record.parts}
+    keys.update(state.cached if state else ())
+    cache = Cache(results, plan.run)
+    for path in files.own_files(results.cache):
+        # A part of a record that a stopped run left unfinished is kept, as a draft is.
+        if path.stem in keys or _is_newer(path, results.state):
+            used.update(file.sha256 for file in cache.listed(path.stem).values())
+        elif STORED_NAME.fullmatch(path.stem):
+            unused.append(path)
     unused += [
         path for path in files.own_files(results.store) if STORED_NAME.fullmatch(path.name) and path.name not in used
     ]
@@ -44,6 +54,10 @@ def prune(task: Task) -> None:
         files.remove_with_empty_folders(path, keep=(results.records, results.work, results.logs))
     freed = (before - _disk_use(results)) / 1e6
     task.say(f"{results.name}: removed {pruning_in_words(older)}\n  {freed:,.1f} MB were freed.")
+
+
+def _is_newer(path: Path, state: Path) -> bool:
+    return not state.exists() or path.lstat().st_mtime_ns > state.stat().st_mtime_ns
 
 
 def _records_in(folder: Path) -> list[tuple[Path, Record]]:

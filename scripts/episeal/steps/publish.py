@@ -1,9 +1,9 @@
 """Makes a sealed release the newest. Each replacement is atomic, and the state comes last."""
 
-from episeal.kinds.contract import Build
-from episeal.planning.ledger import Ledger
+from episeal.kinds.build import Build
 from episeal.release.sealing import point_at
 from episeal.storage import files
+from episeal.storage.ledger import Ledger
 from episeal.storage.plan import State
 from episeal.storage.run_state import Task
 

@@ -1,6 +1,6 @@
 """Converts and checks one record again."""
 
-from episeal.kinds.job import for_each_record
+from episeal.kinds.job import Tools, for_each_record
 from episeal.model.findings import summarise
 from episeal.model.record import Record
 from episeal.planning import keys
@@ -9,15 +9,14 @@ from episeal.steps.check_video import commit
 from episeal.steps.convert import convert_record
 from episeal.storage.plan import Entry, load_state
 from episeal.storage.run_state import Task
-from episeal.video.gpu import Gpu
 
 
 def record(task: Task) -> None:
-    def again(entry: Entry, gpu: Gpu) -> None:
-        draft = convert_record(task.plan, entry, task.threads, gpu)
-        _mend_releases(task, commit(task.plan, entry, draft, task.threads, gpu))
+    def again(entry: Entry, tools: Tools) -> None:
+        if draft := convert_record(task.plan, entry, tools):
+            _mend_releases(task, commit(task.plan, entry, draft, tools))
 
-    for_each_record(task, again, "converted")
+    for_each_record(task, keys.RecordKeys(task.plan), again, "converted")
 
 
 def _mend_releases(task: Task, made: Record) -> None:

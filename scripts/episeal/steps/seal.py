@@ -1,6 +1,6 @@
 """Hashes the proved release, and gives it its permanent place."""
 
-from episeal.kinds.contract import Build
+from episeal.kinds.build import Build, Link
 from episeal.model.findings import UserError, counted
 from episeal.planning import keys
 from episeal.release.report import write_success
@@ -25,16 +25,17 @@ def seal(task: Task) -> None:
     release, states = seal_into(task, build.staging, results.releases, known, mend_all=plan.mend)
 
     earlier = load_state(results)
-    identities = {record.id: keys.record_identity(record) for record in build.records}
+    identities = {record.id: record.identity for record in build.summaries}
     # The next run shows Snakemake the same jobs if it has nothing to do.
     batches = [batch.model_copy(update={"records": []}) for batch in plan.batches]
     state = State(
         release=release.name,
         key=keys.release_key(plan, identities),
         previous=(earlier.previous if earlier.release == release.name else earlier.release) if earlier else None,
-        plan=plan.model_copy(update={"batches": batches, "afresh": False, "mend": False}),
+        plan=plan.model_copy(update={"batches": batches, "afresh": False, "remerge": False, "mend": False}),
         records=identities,
-        shipped={record.id: len(record.source_files) for record in build.shipped},
+        shipped={record.id: record.source_files for record in build.summaries if record.ships},
+        cached=build.load("cached", list[str]),
         files=states,
     )
     proved.examined.highlights += _unread(build)
@@ -45,8 +46,7 @@ def seal(task: Task) -> None:
 
 def _unread(build: Build) -> list[str]:
     """It depends on earlier builds, so it goes into the summary and the report, and not into the release."""
-    earlier = {record.id for record in build.shipped if record.run != build.plan.run}
-    linked = sum(record in earlier for record, _ in build.load("links", dict[str, tuple[str, str]]).values())
+    linked = sum(link.is_old for link in build.load("links", dict[str, Link]).values())
     text = (
         f"For {counted(linked, 'linked file')} of earlier builds, it relied on size and time. "
         f"To read every byte again: {command('audit')}"

@@ -1,7 +1,7 @@
 """Adds statistics to the staging folder."""
 
 from episeal.kinds import release_steps
-from episeal.kinds.contract import Build
+from episeal.kinds.build import Build
 from episeal.storage.run_state import Task
 
 

@@ -4,12 +4,11 @@ from pydantic import BaseModel
 
 from episeal.checks.hub import check_hub_limits
 from episeal.kinds import release_steps
-from episeal.kinds.contract import Build, Examined, Proof
+from episeal.kinds.build import Build, Link
+from episeal.kinds.contract import Examined, Proof
 from episeal.model.findings import Finding, Findings, UserError, having, some
 from episeal.model.manifest import FeatureProof
 from episeal.model.record import FileState
-from episeal.planning.ledger import Ledger
-from episeal.planning.staleness import stored_damage
 from episeal.release.provenance import PROVENANCE_FILES, write_provenance
 from episeal.release.report import fail
 from episeal.runtime.parallel import in_order
@@ -27,7 +26,7 @@ class Proved(BaseModel):
 
 def write_manifests(task: Task) -> None:
     build = Build(task.plan, task.threads)
-    build.links = build.load("links", dict[str, tuple[str, str]])
+    build.links = build.load("links", dict[str, Link])
     findings = Findings(earlier=build.load("gate", list[Finding]))
     for name in PROVENANCE_FILES:  # of an earlier attempt
         (build.staging / name).unlink(missing_ok=True)
@@ -39,7 +38,9 @@ def write_manifests(task: Task) -> None:
     if computed := [name for name, word in proof.features.items() if word == "computed"]:
         proof.examined.not_checked.insert(0, f"the values of {some(computed)}, which are computed")
         proof.examined.highlights.append(f"Computed, and so not proved: {some(computed)}.")
-    check_hub_limits({name: state.bytes for name, state in payload.items()}, findings)
+    check_hub_limits(
+        {name: state.bytes for name, state in payload.items()}, findings, can_join=any(map(_is_video, payload))
+    )
     write_provenance(build, proof, [_with_source(finding, proof) for finding in findings], payload)
     described = {name: files.state_of(build.staging / name) for name in PROVENANCE_FILES}
     build.save("proved", Proved(examined=proof.examined, features=proof.features, files=payload | described))
@@ -51,24 +52,26 @@ def _with_source(finding: Finding, proof: Proof) -> Finding:
     return finding.model_copy(update={"message": f"{finding.message} (source: {proof.episodes[finding.episode].id})"})
 
 
+def _is_video(name: str) -> bool:
+    return name.startswith("videos/")
+
+
 def _payload_states(build: Build) -> dict[str, FileState]:
-    """A file that a record wrote takes its hash from the record, so that damage is never sealed in."""
-    results, records = build.plan.results, {record.id: record for record in build.shipped}
-    ledger = Ledger(results)
-    for record in records.values():
-        if damage := stored_damage(results, record, ledger.holds):
-            raise UserError(f"{results.name}: {record.id} is damaged: {damage}.\nRun a build, which converts it again.")
+    """A linked file keeps the hash with which it was proved, so that damage is never sealed in."""
+    dataset = build.plan.dataset.name
 
     def state(name: str) -> FileState:
-        path = build.staging / name
-        if name not in build.links:
+        path, link = build.staging / name, build.links.get(name)
+        if link is None:
             return files.state_of(path)
-        record, file = records[build.links[name][0]], build.links[name][1]
-        if not (path.samefile(build.stored(record, file)) or files.has_hash(path, record.files[file].sha256)):
-            raise UserError(
-                f"{results.name}: the copy at {path} differs from its original. Check the disk, and run again."
-            )
-        return files.state_of(path, sha256=record.files[file].sha256)
+        if not build.cache.holds(link.state):
+            cause = f"{link.record or 'the release'} is damaged: {name} no longer has its hash"
+            raise UserError(f"{dataset}: {cause}.\nRun a build, which makes it again.")
+        if not (path.samefile(build.cache.path(link.state)) or files.has_hash(path, link.state.sha256)):
+            raise UserError(f"{dataset}: the copy at {path} differs from its original. Check the disk, and run again.")
+        return files.state_of(path, sha256=link.state.sha256)
 
     names = list(files.list_files(build.staging).files)
+    if lost := sorted(build.links.keys() - set(names)):
+        raise UserError(f"{dataset}: {some(lost)} vanished from {build.staging}. Run again.")
     return dict(zip(names, in_order(state, names, build.threads), strict=True))

@@ -31,6 +31,13 @@ def _lock(file: IO[str], how: int) -> bool:
     return True
 
 
+def _locks_one_node(folder: Path) -> bool:
+    import psutil  # it comes with Snakemake, and the jobs' conda environments lack it
+
+    above = [mount for mount in psutil.disk_partitions(all=True) if folder.resolve().is_relative_to(mount.mountpoint)]
+    return bool(above) and "localflock" in max(above, key=lambda mount: len(mount.mountpoint)).opts.split(",")
+
+
 def claim(results: Results, launch: str) -> IO[str]:
     """The dataset is this launch's for as long as the returned file is open.
 
@@ -42,6 +49,9 @@ def claim(results: Results, launch: str) -> IO[str]:
             log.warning("%s: this file system has no locks. Start only one run at a time here.", results.name)
     except BlockingIOError as error:
         raise UserError(f"Another run is working on {results.root}. Wait until it ends.") from error
+    if _locks_one_node(results.launch_folder):
+        message = "%s: Lustre is mounted with `localflock`, so other nodes see no lock. Start runs on one node only."
+        log.warning(message, results.name)
     files.write_text(results.launch_folder / "owner", launch)
     if has_working_jobs(results):
         log.warning("%s: waiting for the jobs of a run that was killed. What they finish is kept.", results.name)

@@ -17,10 +17,13 @@ ROW_GROUP_BYTES = 16 * 2**20
 
 
 class RowFile:
-    """Keeps the row groups that it read last, so that reading episodes in order reads each group once."""
+    """Keeps the row groups that it read last, so that reading episodes in order reads each group once.
 
-    def __init__(self, path: Path, name: str) -> None:
-        self.name = name
+    `slice` reads only the `columns`, if those are set.
+    """
+
+    def __init__(self, path: Path, name: str, columns: list[str] | None = None) -> None:
+        self.path, self.name, self.columns = path, name, columns
         files.require_content(path, name)
         with self._explained():
             self._file = pq.ParquetFile(pa.OSFile(str(path)), page_checksum_verification=True, pre_buffer=False)
@@ -54,7 +57,7 @@ class RowFile:
         with self._explained():
             for group in wanted:
                 if group not in self._groups:
-                    self._groups[group] = _validated(self._file.read_row_group(group, use_threads=False))
+                    self._groups[group] = _validated(self._file.read_row_group(group, self.columns, use_threads=False))
         return pa.concat_tables(self._groups[group] for group in wanted).slice(
             rows.start - self._bounds[first], len(rows)
         )
@@ -94,7 +97,7 @@ class RowWriter:
         if self._pending:
             table = pa.concat_tables(self._pending)
             groups = max(1, self._pending_bytes // ROW_GROUP_BYTES)
-            self._writer.write_table(table, row_group_size=-(-table.num_rows // groups))
+            self._writer.write_table(table, row_group_size=max(1, -(-table.num_rows // groups)))
         self._pending, self._pending_bytes = [], 0
 
     def close(self) -> None:

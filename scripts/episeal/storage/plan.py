@@ -1,12 +1,13 @@
 """What the launching process freezes for its jobs, and what a finished build leaves for the next."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from episeal.model.record import FileState, Record
+from episeal.model.record import FileState, Record, digest_of
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.exports import EXPORTS
 from episeal.recipe.review_sheet import Decision
@@ -15,6 +16,7 @@ from episeal.storage import files
 from episeal.storage.results import Results
 
 Model = TypeVar("Model", bound=BaseModel)
+Item = TypeVar("Item")
 _results = functools.cache(Results)  # it keeps its paths, which planning asks for once a record
 
 
@@ -32,15 +34,31 @@ class Entry(BaseModel, frozen=True):
     is_absent: bool = False
 
 
+class Share(NamedTuple):
+    """One of several jobs that divide a list of work among them."""
+
+    number: int
+    jobs: int
+
+    def of(self, items: Sequence[Item]) -> Sequence[Item]:
+        """Neighbours stay together, as they often share files."""
+        start, stop = (-(-len(items) * number // self.jobs) for number in (self.number, self.number + 1))
+        return items[start:stop]
+
+
 class Batch(BaseModel, frozen=True):
     """The records of one job. `seconds` is an estimate for one core, and `largest_bytes` the size of a source.
 
-    Without `converts`, the records are only checked again.
+    Without `converts`, the records are only checked again. A large record has several batches, each with a `share` of
+    its parts, and one that `joins` the batches with those numbers.
     """
 
     records: list[str]
     seconds: float = 0
     largest_bytes: int = 0
+    episodes: int = 0
+    share: Share | None = None
+    joins: list[int] = []
     threads: int = 1
     converts: bool = True
     encodes_on_gpu: bool = False
@@ -50,7 +68,8 @@ class Batch(BaseModel, frozen=True):
 class Plan(BaseModel):
     """`libraries` are those of the records, and `passed_over` what globs matched that holds no recording.
 
-    With `afresh`, nothing that an earlier run made is used again. With `mend`, older releases are mended too.
+    With `afresh`, nothing that an earlier run made is used again. With `remerge`, that holds for the data files.
+    With `mend`, older releases are mended too. `merge_jobs` jobs make the data files, if there are too many for one.
     """
 
     format_version: Literal[1, 2] = 2
@@ -65,7 +84,11 @@ class Plan(BaseModel):
     passed_over: dict[str, str] = {}
     batches: list[Batch] = []
     afresh: bool = False
+    remerge: bool = False
     mend: bool = False
+    merge_jobs: int = 0
+    merge_share: Share | None = None
+    is_queued: bool = False
 
     @classmethod
     def load(cls, path: Path) -> "Plan":
@@ -88,6 +111,18 @@ class Plan(BaseModel):
     def only(self, entries: list[Entry], batch: Batch) -> "Plan":
         """All that one job needs to read, however many records the others have."""
         return self.model_copy(update={"entries": entries, "batches": [batch], "excluded": []})
+
+    def draft(self, entry: Entry) -> Path:
+        """A share's draft holds only some of the record's parts, and lasts only for its run."""
+        share = self.batches[0].share
+        return self.shares_of(entry) / f"{share.number}.json" if share else self.results.draft(entry.id)
+
+    def shares_of(self, entry: Entry) -> Path:
+        return self.folder / f"shares-{digest_of(entry.id)}"
+
+    def by_merge_job(self) -> list["Plan"]:
+        shares = (Share(number, self.merge_jobs) for number in range(self.merge_jobs))
+        return [self.only([], Batch(records=[])).model_copy(update={"merge_share": share}) for share in shares]
 
     def by_batch(self) -> list["Plan"]:
         places = {entry.id: place for place, entry in enumerate(self.entries)}
@@ -114,7 +149,8 @@ class Plan(BaseModel):
 
 class State(BaseModel):
     """The newest release, and what it was made from. `records` gives each record's identity, and
-    `shipped` the number of source files of each that is in the release. `report` is the hash of report.html."""
+    `shipped` the number of source files of each that is in the release. `report` is the hash of report.html.
+    `cached` has the keys of the cache entries that the release uses."""
 
     format_version: Literal[1, 2] = 2
     release: str
@@ -124,17 +160,26 @@ class State(BaseModel):
     plan: Plan
     records: dict[str, str]
     shipped: dict[str, int]
+    cached: list[str] = []
     files: dict[str, FileState]
 
 
+class MadeFile(NamedTuple):
+    """`note` is what the exporter must remember of the file."""
+
+    name: str
+    note: str | None = None
+
+
 class ExportState(BaseModel):
-    """The newest export of one format."""
+    """The newest export of one format. `made` has the files that the next export may use again, by cache key."""
 
     format_version: Literal[1, 2] = 2
     release: str
     made_from: str
     key: str = ""
     run: str = "export"
+    made: dict[str, MadeFile] = {}
     files: dict[str, FileState]
 
 

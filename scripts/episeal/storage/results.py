@@ -59,6 +59,10 @@ class Results:
         return self.work / "drafts"
 
     @property
+    def cache(self) -> Path:
+        return self.work / "cache"
+
+    @property
     def runs(self) -> Path:
         return self.work / "runs"
 
@@ -88,6 +92,9 @@ class Results:
 
     def draft(self, record_id: str) -> Path:
         return self.drafts / f"{record_id}.json"
+
+    def cached(self, key: str) -> Path:
+        return self.cache / f"{key}.json"
 
     def stored(self, sha256: str) -> Path:
         return self.store / f"{sha256[:2]}/{sha256}"

@@ -1,4 +1,4 @@
-"""The files of records, kept under their hashes. A file here never changes once written."""
+"""The files of records and of the cache, kept under their hashes. A file here never changes once written."""
 
 import shutil
 import uuid
@@ -6,17 +6,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from episeal.model.findings import UserError
 from episeal.model.record import FileState
 from episeal.storage import files
 from episeal.storage.results import Results
 
 
-class RecordFiles:
-    """One record's files, by name."""
+class StoredFiles:
+    """The files of one record or cache entry, by name."""
 
     def __init__(self, results: Results, scratch: Path, states: dict[str, FileState]) -> None:
         self._results, self._scratch, self.states = results, scratch, dict(states)
+
+    def others(self, states: dict[str, FileState]) -> "StoredFiles":
+        return StoredFiles(self._results, self._scratch, states)
 
     def path(self, name: str) -> Path:
         return self._results.stored(self.states[name].sha256)
@@ -30,6 +35,10 @@ class RecordFiles:
             self.take(name, partial)
         finally:
             partial.unlink(missing_ok=True)
+
+    def write(self, name: str, content: BaseModel) -> None:
+        with self.creating(name) as path:
+            path.write_text(content.model_dump_json(), encoding="utf-8")
 
     def take(self, name: str, finished: Path) -> None:
         """Moves a file from the scratch folder into the store."""

@@ -11,6 +11,8 @@ from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError
 from episeal.transforms.base import Transform, with_layout
 
+CAST_ERRORS = "cast_max_abs_error"  # the key in a record's origin
+
 
 def narrowed(name: str, values: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], float]:
     """The cast values and their largest error. Values that the type cannot hold are refused."""
@@ -30,7 +32,7 @@ def narrowed(name: str, values: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDA
 
 
 def note_error(recording: Recording, name: str, error: float) -> None:
-    errors = recording.origin.setdefault("cast_max_abs_error", {})
+    errors = recording.origin.setdefault(CAST_ERRORS, {})
     errors[name] = max(error, errors.get(name, 0))
 
 
@@ -50,6 +52,6 @@ class Cast(Transform):
         return episode
 
     def finish(self) -> None:
-        for name, error in self.before.origin.get("cast_max_abs_error", {}).items():
+        for name, error in self.before.origin.get(CAST_ERRORS, {}).items():
             message = f"`{name}` became {self._types[name]}, with an error of at most {error:.3g}"
             self.findings.add(Code.FEATURE_NARROWED, message)

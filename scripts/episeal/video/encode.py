@@ -25,6 +25,10 @@ X265_ALONE = "log-level=error:pools=none:frame-threads=1:info=0:open-gop=0"
 os.environ.setdefault("SVT_LOG", "1")  # errors only, in place of a banner for every clip
 
 
+class NvencRefusedError(UserError):
+    """The card gave no session. GeForce cards allow only a few at a time."""
+
+
 def encoder_name(encoding: Encoding, *, depth: bool, on_gpu: bool) -> str:
     return ENCODERS["hevc"] if depth else f"{encoding.codec}_nvenc" if on_gpu else ENCODERS[encoding.codec]
 
@@ -83,7 +87,8 @@ def _open(
             cast("OutputContainer", video.container).start_encoding()
     except av.FFmpegError as error:
         if on_gpu:  # the card's trouble, and not the source's
-            raise UserError(f"NVENC did not start ({error.strerror}). Use fewer cores, or the CPU.") from error
+            remedy = "Use fewer cores, or set `hardware: {encoder: auto}`."
+            raise NvencRefusedError(f"NVENC did not start ({error.strerror}). {remedy}") from error
         if isinstance(error, OSError | MemoryError):
             raise
         message = f"{encoding.codec} cannot encode pictures of {video.width}x{video.height} at {fps:g} fps"

@@ -12,7 +12,7 @@ from episeal.recipe.encoding import Encoding
 from episeal.recipe.hardware import Hardware
 from episeal.video.compare import compare
 from episeal.video.decode import decode, open_decoder, pictures_at, pixels
-from episeal.video.encode import encode
+from episeal.video.encode import NvencRefusedError, encode
 from episeal.video.packets import Packets
 
 PROBE_FRAMES = 4
@@ -36,6 +36,15 @@ class Gpu:
             if what not in self._lacks:
                 self._lacks[what] = _encoder_lack(encoding, height, width, scratch / "probe.mp4")
             return self._is_usable(what, "encoder", by_name=self._hardware.encoder == "nvenc")
+
+    def fall_back(self, refused: NvencRefusedError) -> None:
+        """For a session that was refused after a good probe. The next clip tries the card again."""
+        if self._hardware.encoder == "nvenc":
+            raise refused
+        if (
+            notice := f"NVENC refused a session ({_cause(refused)}), so the CPU encoded some clips."
+        ) not in self.notices:
+            self.notices.append(notice)
 
     def decodes_all(self, packets: Packets, frames: range) -> bool:
         """True if NVDEC gave every picture. Otherwise the CPU must decide, so that a card never rejects an episode."""

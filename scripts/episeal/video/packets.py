@@ -26,6 +26,7 @@ from episeal.storage.failures import raise_if_machine_failure
 
 KEY_FRAME = 1  # an index entry's flag; any other marks a packet that an edit list hides
 READ_BYTES = 2**20
+APPEARANCE = ("color_range", "colorspace", "color_primaries", "color_trc", "sample_aspect_ratio")
 LARGEST_ALLOCATION = 2**31  # FFmpeg's own limit
 
 
@@ -113,6 +114,7 @@ class Packets:
     """The complete packets of a file's video stream, in decoding order.
 
     A *frame* number counts shown pictures in time order; a *position* counts packets in the file.
+    `appearance` is what the header says of colours, and `decoding_delay` how early the first packet is decoded.
     """
 
     path: Path
@@ -121,6 +123,8 @@ class Packets:
     decoder: str
     extradata: bytes | None
     time_base: Fraction
+    appearance: str
+    decoding_delay: int
     truncated: bool
     pts: NDArray[np.int64]
     offset: NDArray[np.int64]
@@ -142,6 +146,8 @@ class Packets:
                 decoder=video.codec_context.name,
                 extradata=video.codec_context.extradata,
                 time_base=Fraction(str(video.time_base)),
+                appearance=str([getattr(video.codec_context, key) for key in APPEARANCE]),
+                decoding_delay=-video.index_entries[0].timestamp if len(video.index_entries) else 0,
                 truncated=len(found) < len(video.index_entries),
                 pts=pts,
                 offset=offset,

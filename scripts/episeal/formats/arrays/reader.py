@@ -210,8 +210,9 @@ class _Reader:
         }
         return span.notes | brief(self.tree.attributes(span.group) | once)
 
-    def episodes(self) -> Iterator[Episode]:
-        for span in self.convention.spans:
+    def episodes(self, numbers: list[int] | None = None) -> Iterator[Episode]:
+        spans = {span.number: span for span in self.convention.spans}
+        for span in map(spans.__getitem__, numbers or spans):
             with self.findings.catching(episode=span.number, file=self.tree.file):
                 yield self._episode(span)
         self.used |= self.sidecars.used if self.sidecars else set()
@@ -257,4 +258,5 @@ class _Reader:
             mappings={name: mapping for name, mapping in self.mappings.items() if name not in reading.dropped}
             | {camera: Mapping.of(f"videos/{camera}") for camera in self._sidecar_cameras()},
             flip=convention.flip,
+            some_episodes=self.episodes,
         )

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from episeal.formats.lerobot import paths
@@ -27,6 +28,7 @@ class CameraFiles:
         for name in names:
             if name.endswith(".mp4") and camera in (path := PurePosixPath(name)).parts:
                 self._by_last_name[path.name].append(name)
+        self._path = cache(root.joinpath)  # one for all episodes of a file
         self.windows: dict[int, Window] = {}
 
     def locate(self, entries: list[Listed], lengths: dict[int, int | None]) -> None:
@@ -89,11 +91,11 @@ class CameraFiles:
             self._findings.add(Code.EPISODES_POINTER, message, episode=entry.number, file=entry.file)
         if until is not None and length not in (None, pictures := round(until * fps) - start):
             raise BadInputError(Code.VIDEO_LENGTH, f"its window has {pictures} pictures for {length} rows", name)
-        return Window(self._root / name, start)
+        return Window(self._path(name), start)
 
     def _refuse_overlaps(self, lengths: dict[int, int | None]) -> None:
         furthest: dict[Path, tuple[int, int]] = {}
-        for number, window in sorted(self.windows.items(), key=lambda item: item[1]):
+        for number, window in sorted(self.windows.items(), key=lambda item: (str(item[1].path), item[1].start)):
             reach, earlier = furthest.get(window.path, (0, number))
             if window.start < reach:
                 for one, other in ((earlier, number), (number, earlier)):

@@ -18,14 +18,14 @@ STANDARD_KEYS = ("episode_index", "length", "tasks", "dataset_from_index", "data
 STANDARD_PREFIXES = ("data/", "videos/", "meta/episodes/", "stats/")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Listed:
-    """One episode's entry. In v3.0, `statistics` is its row of the `stats/` columns."""
+    """One episode's entry. In v3.0, `row` is its place in the `file`, and `cells` lacks the `stats/` columns."""
 
     number: int
     file: str
     cells: dict[str, Any]
-    statistics: tuple[pa.Table, int] | None = None
+    row: int = 0
 
     def real(self, key: str) -> float | None:
         value = self.cells.get(key)
@@ -71,11 +71,11 @@ def read_episode_table(root: Path, names: list[str], info: Info, findings: Findi
     return [by_number[number] for number in sorted(by_number)]
 
 
-def _entry(cells: Any, file: str, statistics: tuple[pa.Table, int] | None = None) -> Listed:
+def _entry(cells: Any, file: str, row: int = 0) -> Listed:
     number = Listed(0, file, cells).whole("episode_index") if isinstance(cells, dict) else None
     if number is None:
         raise BadInputError(Code.EPISODES_INVALID, f"an entry has no episode_index: {cells!r:.80}", file)
-    return Listed(number, file, cells, statistics)
+    return Listed(number, file, cells, row)
 
 
 def _read_v2(root: Path) -> list[Listed]:
@@ -91,12 +91,10 @@ def _read_v3(root: Path, names: list[str], findings: Findings) -> list[Listed]:
     entries = []
     for name in tables:
         with findings.catching():
-            table = parquet.RowFile(root / name, name).read()
+            file = parquet.RowFile(root / name, name)
+            table = file.read([column for column in file.schema.names if not column.startswith("stats/")])
             for field in table.schema:
                 if field.name.endswith("_index") and pa.types.is_floating(field.type):
                     findings.add(Code.EPISODES_POINTER, f"`{field.name}` holds floats", file=name)
-            of_statistics = [column for column in table.column_names if column.startswith("stats/")]
-            others = [column for column in table.column_names if not column.startswith("stats/")]
-            statistics, rows = table.select(of_statistics), table.select(others).to_pylist()
-            entries += [_entry(cells, name, (statistics, row)) for row, cells in enumerate(rows)]
+            entries += [_entry(cells, name, row) for row, cells in enumerate(table.to_pylist())]
     return entries

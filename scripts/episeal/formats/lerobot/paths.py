@@ -2,6 +2,7 @@
 
 import re
 import string
+from functools import lru_cache
 
 INFO = "meta/info.json"
 MODALITY = "meta/modality.json"
@@ -31,7 +32,11 @@ def fill(template: str | None, pointer: Pointer | None, camera: str = "") -> str
     """
     if template is None or pointer is None:
         return None
-    fields = {**pointer, "video_key": camera}
+    return _filled(template, video_key=camera, **pointer)
+
+
+@lru_cache(maxsize=64)
+def _filled(template: str, /, **fields: int | str) -> str | None:
     try:
         for _, name, spec, conversion in string.Formatter().parse(template):
             if name is not None and (name not in fields or conversion or not re.fullmatch(r"\d{0,2}d?", spec or "")):

@@ -1,9 +1,10 @@
 """Opens a LeRobot dataset of any version, and reports where it contradicts itself."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -110,22 +111,30 @@ class _Reader:
         self.cameras[name] = camera
         return features.as_streamed(name, feature, camera.streams(), self.info.rate, self.findings)
 
-    def episodes(self) -> Iterator[Episode]:
-        first_index: int | None = 0
-        used_tasks: set[int] = set()
+    @cached_property
+    def _starts(self) -> dict[int, tuple[Listed, int | None]]:
+        """Each entry, with the global index of its first row if the lengths before it are known."""
+        starts, first_index = {}, cast("int | None", 0)
         for entry in self.entries:
-            place = self.data.places.get(entry.number)
-            episode = None
-            if place and all(entry.number in camera.windows for camera in self.cameras.values()):
-                with self.findings.catching(episode=entry.number, file=place.file):
-                    episode = self._episode(entry, place, first_index)
-            length = self.lengths[entry.number]
+            starts[entry.number], length = (entry, first_index), self.lengths[entry.number]
             first_index = None if first_index is None or length is None else first_index + length
-            if episode:
-                for name, table in self.layout.labels.items():
-                    if table == "tasks" and name in episode.counters:
-                        used_tasks.update(set(episode.counters[name].tolist()))
-                yield episode
+        return starts
+
+    def some_episodes(self, numbers: Iterable[int]) -> Iterator[Episode]:
+        for number in numbers:
+            place = self.data.places.get(number)
+            if place and all(number in camera.windows for camera in self.cameras.values()):
+                entry, first_index = self._starts[number]
+                with self.findings.catching(episode=number, file=place.file):
+                    yield self._episode(entry, place, first_index)
+
+    def episodes(self) -> Iterator[Episode]:
+        used_tasks: set[int] = set()
+        for episode in self.some_episodes(self.lengths):
+            for name, table in self.layout.labels.items():
+                if table == "tasks" and name in episode.counters:
+                    used_tasks.update(episode.counters[name].tolist())
+            yield episode
         tasks = self.tables["tasks"]
         unused = [text for number, text in tasks.texts.items() if number not in used_tasks]
         if unused and used_tasks and not self.findings.faulty_episodes:
@@ -181,11 +190,8 @@ class _Reader:
                 findings.add(Code.INFO_MODALITY, misfit, file=paths.MODALITY)
         statistics = read_stored_statistics(self.root, info, self.entries, findings)
         data_files = {place.file for place in self.data.places.values()}
-        video_files = {
-            window.path.relative_to(self.root).as_posix()
-            for camera in self.cameras.values()
-            for window in camera.windows.values()
-        }
+        videos = {window.path for camera in self.cameras.values() for window in camera.windows.values()}
+        video_files = {path.relative_to(self.root).as_posix() for path in videos}
         metadata = {paths.INFO, paths.MODALITY, *statistics.overall}
         metadata |= {table.file for table in self.tables.values()} | {entry.file for entry in self.entries}
         documents = {"modality": self.modality, "tools": info.tools}
@@ -195,6 +201,7 @@ class _Reader:
             lacks_features=self.lacks_features,
             lengths=dict(sorted((self.lengths | self.data.unlisted).items())),
             episodes=self.episodes,
+            some_episodes=self.some_episodes,
             origin=self._origin(len(data_files), len(video_files)),
             used_files=metadata | data_files | video_files,
             statistics=statistics,

@@ -16,7 +16,9 @@ from episeal.model.episode import Statistics, StoredStatistics
 from episeal.model.findings import BadInputError, Findings
 from episeal.statistics.exact import MOMENTS
 from episeal.statistics.pooling import pool
-from episeal.storage import files
+from episeal.storage import files, parquet
+
+ENTRIES_AT_A_TIME = 1000
 
 
 def read_stored_statistics(root: Path, info: Info, entries: list[Listed], findings: Findings) -> StoredStatistics:
@@ -27,11 +29,11 @@ def read_stored_statistics(root: Path, info: Info, entries: list[Listed], findin
     for name in dict.fromkeys([own, paths.STATS] if (root / paths.STATS).is_file() else [own]):
         try:
             if name == paths.STATS:
-                overall[name] = _parse(files.read_json(root, name))
+                overall[name] = parse_statistics(files.read_json(root, name))
             else:
                 lines = [line for line in files.read_json_lines(root, name) if isinstance(line, dict)]
                 numbered = (line for line in lines if isinstance(line.get("episode_index"), int))
-                of_episodes = {line["episode_index"]: _parse(line.get("stats")) for line in numbered}
+                of_episodes = {line["episode_index"]: parse_statistics(line.get("stats")) for line in numbered}
                 overall[name] = _pooled(list(of_episodes.values()))
         except BadInputError as bad:
             findings.add(
@@ -39,7 +41,7 @@ def read_stored_statistics(root: Path, info: Info, entries: list[Listed], findin
             )
     if info.is_v2:
         return StoredStatistics(overall, lambda number: of_episodes.get(number, {}), paths.EPISODE_STATS_V2)
-    by_number, columns = {entry.number: entry for entry in entries}, _Columns()
+    by_number, columns = {entry.number: entry for entry in entries}, _Columns(root, findings)
     return StoredStatistics(overall, lambda number: columns.of(by_number[number]), "meta/episodes")
 
 
@@ -50,7 +52,7 @@ def _numbers(value: Any) -> Any:
         return np.array([np.nan])
 
 
-def _parse(stored: Any) -> Statistics:
+def parse_statistics(stored: Any) -> Statistics:
     return {
         feature: {name: _numbers(value) for name, value in summary.items()}
         for feature, summary in (stored.items() if isinstance(stored, dict) else ())
@@ -59,23 +61,34 @@ def _parse(stored: Any) -> Statistics:
 
 
 class _Columns:
-    """The moments in the episode table, converted once for each of its files."""
+    """The moments in the episode table, read one block of entries at a time."""
 
-    def __init__(self) -> None:
-        self._file, self._cells = "", dict[tuple[str, str], Any]()
+    def __init__(self, root: Path, findings: Findings) -> None:
+        self._root, self._findings = root, findings
+        self._file: parquet.RowFile | None = None
+        self._block, self._cells = ("", 0), dict[str, dict[str, Any]]()
 
     def of(self, entry: Listed) -> Statistics:
-        assert entry.statistics
-        table, row = entry.statistics
-        if entry.file != self._file:
-            keys = {name: name.removeprefix("stats/").rpartition("/")[::2] for name in table.column_names}
-            self._cells = {key: _cells(table[name]) for name, key in keys.items() if key[1] in MOMENTS}
-            self._file = entry.file
-        statistics: Statistics = defaultdict(dict)
-        for (feature, name), cells in self._cells.items():
-            if (values := cells[row]) is not None:
-                statistics[feature][name] = values
-        return dict(statistics)
+        block, row = divmod(entry.row, ENTRIES_AT_A_TIME)
+        if self._block != (entry.file, block):
+            self._block, self._cells = (entry.file, block), defaultdict(dict)
+            try:
+                self._read(entry.file, block * ENTRIES_AT_A_TIME)
+            except BadInputError as bad:
+                self._findings.add(Code.STATS_WRONG, bad.message, file=entry.file)
+        return {
+            feature: {key: values for key, cells in columns.items() if (values := cells[row]) is not None}
+            for feature, columns in self._cells.items()
+        }
+
+    def _read(self, name: str, first: int) -> None:
+        if self._file is None or self._file.name != name:
+            self._file = file = parquet.RowFile(self._root / name, name)
+            file.columns = [one for one in file.schema.names if one.startswith("stats/") and one.endswith(MOMENTS)]
+        table = self._file.slice(range(first, min(first + ENTRIES_AT_A_TIME, self._file.rows)))
+        for column in table.column_names:
+            feature, _, key = column.removeprefix("stats/").rpartition("/")
+            self._cells[feature][key] = _cells(table[column])
 
 
 def _cells(column: pa.ChunkedArray) -> Any:

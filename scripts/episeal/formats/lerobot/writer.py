@@ -1,9 +1,10 @@
-"""Writes a LeRobot v3.0 dataset from an ordered stream of episodes."""
+"""The pieces of a LeRobot v3.0 dataset: numbered rows, the episode table, statistics and metadata."""
 
+import itertools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +12,40 @@ import pyarrow as pa
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.labels import NO_LABEL, write_label_table
 from episeal.model.columns import arrow_type, as_lists
-from episeal.model.episode import Episode
 from episeal.model.layout import Layout
 from episeal.statistics.exact import Summary
 from episeal.storage import files, parquet
 
-DATA_FILE_MIB = 100
+DATA_FILE_MIB = 32
 VIDEO_FILE_MIB = 200
 EPISODE_TABLE = paths.EPISODES_V3.format(**paths.pointer_to(0))
-EPISODES_AT_A_TIME = 500
 
-PlaceVideo = Callable[[Path, str], None]
-"""Puts a video file into the dataset under the given name."""
+Texts = dict[str, dict[str, int]]
+"""By table of labels, the number of each text."""
+
+
+class Start(NamedTuple):
+    """Where a data file begins in its dataset."""
+
+    file: int = 0
+    episode: int = 0
+    row: int = 0
+
+
+class Entry(NamedTuple):
+    """An episode in the episode table. `videos` has each camera's file number, and the first frame there."""
+
+    frames: int
+    tasks: list[str]
+    videos: dict[str, tuple[int, int]]
+
+
+def data_name(number: int) -> str:
+    return paths.DATA_V3.format(**paths.pointer_to(number))
+
+
+def video_name(camera: str, number: int) -> str:
+    return paths.VIDEO_V3.format(video_key=camera, **paths.pointer_to(number))
 
 
 def data_schema(layout: Layout) -> pa.Schema:
@@ -33,91 +56,96 @@ def data_schema(layout: Layout) -> pa.Schema:
     return schema.with_metadata({"huggingface": json.dumps({"info": {"features": images}})}) if images else schema
 
 
-class Numbering:
-    """Gives episodes, rows and texts their numbers, in order of first appearance."""
-
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self.episodes = self.frames = 0
-        self.texts: dict[str, dict[str, int]] = {table: {} for table in layout.labels.values()}
-
-    def add(self, episode: Episode, schema: pa.Schema) -> tuple[pa.Table, list[str]]:
-        """The episode's rows with all their numbers, and the tasks to list for it."""
-        frame_index = np.arange(episode.frames)
-        numbers = {
-            "timestamp": (frame_index / self._layout.fps).astype(np.float32),
-            "frame_index": frame_index,
-            "episode_index": np.full(episode.frames, self.episodes),
-            "index": self.frames + frame_index,
-        }
-        tasks: list[str] = []
-        for name, table in self._layout.labels.items():
-            coded, known = episode.rows[name].combine_chunks().dictionary_encode(), self.texts[table]
-            texts = coded.dictionary.to_pylist()
-            lookup = pa.array([known.setdefault(text, len(known)) for text in texts], pa.int64())
-            numbers[name] = lookup.take(coded.indices).fill_null(NO_LABEL)
-            tasks += texts if table == "tasks" else []
-        self.episodes += 1
-        self.frames += episode.frames
-        columns = [numbers[name] if name in numbers else episode.rows[name] for name in schema.names]
-        return pa.Table.from_arrays(columns, schema=schema), list(dict.fromkeys(tasks))
+def numbered_rows(rows: pa.Table, layout: Layout, lengths: list[int], start: Start, texts: Texts) -> pa.Table:
+    """The rows of consecutive episodes, with their index columns, and with numbers in the place of texts."""
+    offsets = np.arange(len(rows))
+    frame_index = offsets - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    numbers = {
+        "timestamp": (frame_index / layout.fps).astype(np.float32),
+        "frame_index": frame_index,
+        "episode_index": start.episode + np.repeat(np.arange(len(lengths)), lengths),
+        "index": start.row + offsets,
+    }
+    for name, table in layout.labels.items():
+        coded = rows[name].dictionary_encode().combine_chunks()
+        lookup = pa.array([texts[table][text] for text in coded.dictionary.to_pylist()], pa.int64())
+        numbers[name] = lookup.take(coded.indices).fill_null(NO_LABEL)
+    schema = data_schema(layout)
+    return pa.Table.from_arrays(
+        [numbers[name] if name in numbers else rows[name] for name in schema.names], schema=schema
+    )
 
 
-def write_dataset(
-    root: Path,
-    layout: Layout,
-    episodes: Iterable[Episode],
-    place_video: PlaceVideo,
-    documents: dict[str, Any],
-    split: str = "train",
+def episode_entries(layout: Layout, entries: list[Entry], start: Start) -> pa.Table:
+    """The episode table's rows for one data file, without statistics."""
+    lengths = np.array([entry.frames for entry in entries])
+    ends = start.row + lengths.cumsum()
+
+    def pointers(prefix: str, numbers: Any) -> dict[str, Any]:
+        chunks, within = np.divmod(np.broadcast_to(numbers, len(entries)), paths.CHUNK_SIZE)
+        return {f"{prefix}/chunk_index": chunks, f"{prefix}/file_index": within}
+
+    columns = {
+        "episode_index": start.episode + np.arange(len(entries)),
+        "tasks": [entry.tasks for entry in entries],
+        "length": lengths,
+        **pointers("data", start.file),
+        "dataset_from_index": ends - lengths,
+        "dataset_to_index": ends,
+    }
+    for camera in layout.videos:
+        numbers, firsts = np.array([entry.videos[camera] for entry in entries]).T
+        columns |= pointers(f"videos/{camera}", numbers)
+        # From frame counts, since sums of durations drift off the frames.
+        columns[f"videos/{camera}/from_timestamp"] = firsts / layout.fps
+        columns[f"videos/{camera}/to_timestamp"] = (firsts + lengths) / layout.fps
+    return pa.table(columns | pointers("meta/episodes", 0))
+
+
+def statistics_columns(layout: Layout, of_episodes: dict[str, Summary]) -> pa.Table:
+    """The episode table's `stats/` columns. Each statistic comes as (episodes, channels)."""
+    columns = {}
+    for feature, summary in of_episodes.items():
+        for name, values in summary.items():
+            shape = [values.shape[1], *([1, 1] if feature in layout.cameras and name != "count" else [])]
+            columns[f"stats/{feature}/{name}"] = as_lists(pa.array(values.ravel()), shape)
+    return pa.table(columns)
+
+
+def side_by_side(entries: pa.Table, statistics: pa.Table) -> pa.Table:
+    return pa.table([*entries.columns, *statistics.columns], [*entries.column_names, *statistics.column_names])
+
+
+def write_episode_table(root: Path, pieces: Iterable[pa.Table]) -> None:
+    remaining = iter(pieces)
+    first = next(remaining)
+    with files.replacing(root / EPISODE_TABLE) as partial:
+        writer = parquet.RowWriter(partial, first.schema)
+        for piece in itertools.chain([first], remaining):
+            writer.write(piece)
+        writer.close()
+
+
+def write_metadata(
+    root: Path, layout: Layout, end: Start, texts: Texts, documents: dict[str, Any], split: str = "train"
 ) -> None:
-    """Writes all but the statistics. Each video file of the episodes becomes one of the dataset, whole."""
-    numbering, schema = Numbering(layout), data_schema(layout)
-    data = _RollingFiles(root, schema)
-    file_numbers: dict[str, dict[Path, int]] = {camera: {} for camera in layout.videos}
-    entries = []
-    for episode in episodes:
-        number, first_row = numbering.episodes, numbering.frames
-        table, tasks = numbering.add(episode, schema)
-        entry = {"episode_index": number, "tasks": tasks, "length": episode.frames}
-        entry |= _prefixed("data", data.write(table))
-        entry |= {"dataset_from_index": first_row, "dataset_to_index": numbering.frames}
-        for camera, numbers in file_numbers.items():
-            window = episode.windows[camera]
-            is_new = window.path not in numbers
-            pointer = paths.pointer_to(numbers.setdefault(window.path, len(numbers)))
-            if is_new:
-                place_video(window.path, paths.VIDEO_V3.format(video_key=camera, **pointer))
-            # From frame counts, since sums of durations drift off the frames.
-            times = {
-                "from_timestamp": window.start / layout.fps,
-                "to_timestamp": (window.start + episode.frames) / layout.fps,
-            }
-            entry |= _prefixed(f"videos/{camera}", pointer | times)
-        entries.append(entry | _prefixed("meta/episodes", paths.pointer_to(0)))
-    data.close()
-
-    parquet.write_table(root / EPISODE_TABLE, pa.Table.from_pylist(entries))
-    for table_name, texts in numbering.texts.items():
-        write_label_table(root, table_name, list(texts))
+    """`end` is where a further data file would begin."""
+    for table, numbers in texts.items():
+        write_label_table(root, table, list(numbers))
     if "modality" in documents:
         files.write_json(root / paths.MODALITY, documents["modality"])
-    files.write_json(root / paths.INFO, _info(layout, numbering, documents, split))
+    files.write_json(root / paths.INFO, _info(layout, end, len(texts["tasks"]), documents, split))
 
 
-def _prefixed(prefix: str, cells: dict[str, Any]) -> dict[str, Any]:
-    return {f"{prefix}/{name}": value for name, value in cells.items()}
-
-
-def _info(layout: Layout, numbering: Numbering, documents: dict[str, Any], split: str) -> dict[str, Any]:
+def _info(layout: Layout, end: Start, tasks: int, documents: dict[str, Any], split: str) -> dict[str, Any]:
     return {
         "codebase_version": "v3.0",
         "robot_type": layout.robot_type,
         "fps": layout.fps,
-        "total_episodes": numbering.episodes,
-        "total_frames": numbering.frames,
-        "total_tasks": len(numbering.texts["tasks"]),
-        "splits": {split: f"0:{numbering.episodes}"},
+        "total_episodes": end.episode,
+        "total_frames": end.row,
+        "total_tasks": tasks,
+        "splits": {split: f"0:{end.episode}"},
         "chunks_size": paths.CHUNK_SIZE,
         "data_files_size_in_mb": DATA_FILE_MIB,
         "video_files_size_in_mb": VIDEO_FILE_MIB,
@@ -127,55 +155,11 @@ def _info(layout: Layout, numbering: Numbering, documents: dict[str, Any], split
     } | ({"tools": documents["tools"]} if "tools" in documents else {})
 
 
-class _RollingFiles:
-    def __init__(self, root: Path, schema: pa.Schema) -> None:
-        self._root, self._schema = root, schema
-        self._writer: parquet.RowWriter | None = None
-        self._number, self._bytes = -1, 0
-
-    def write(self, table: pa.Table) -> paths.Pointer:
-        if self._writer is None or self._bytes + table.nbytes > DATA_FILE_MIB * 2**20:
-            self.close()
-            self._number, self._bytes = self._number + 1, 0
-            path = self._root / paths.DATA_V3.format(**paths.pointer_to(self._number))
-            self._writer = parquet.RowWriter(path, self._schema)
-        self._writer.write(table)
-        self._bytes += table.nbytes
-        return paths.pointer_to(self._number)
-
-    def close(self) -> None:
-        if self._writer:
-            self._writer.close()
-
-
 def _shaped(summary: Summary, *, is_camera: bool) -> dict[str, list[Any]]:
     return {
         name: (values[:, None, None] if is_camera and name != "count" else values).tolist()
         for name, values in summary.items()
     }
-
-
-def write_episode_statistics(root: Path, layout: Layout, of_episodes: Iterable[dict[str, Summary]]) -> None:
-    """Adds the `stats/` columns to the episode table that `write_dataset` wrote."""
-    path, cameras = root / EPISODE_TABLE, layout.cameras
-    entries = parquet.RowFile(path, EPISODE_TABLE).read()
-    statistics = iter(of_episodes)
-    with files.replacing(path) as partial:
-        writer = None
-        for first in range(0, len(entries), EPISODES_AT_A_TIME):
-            table = entries.slice(first, EPISODES_AT_A_TIME)
-            part = [next(statistics) for _ in range(len(table))]
-            columns = dict(zip(table.column_names, table.columns, strict=True))
-            for feature, summary in part[0].items():
-                for name in summary:
-                    values = np.stack([episode[feature][name] for episode in part])
-                    shape = [values.shape[1], 1, 1] if feature in cameras and name != "count" else values.shape[1:]
-                    columns[f"stats/{feature}/{name}"] = as_lists(pa.array(values.ravel()), list(shape))
-            table = pa.table(columns)
-            writer = writer or parquet.RowWriter(partial, table.schema)
-            writer.write(table)
-        assert writer
-        writer.close()
 
 
 def write_statistics(

@@ -2,7 +2,8 @@
 
 import json
 
-from episeal.kinds.contract import Build, Examined, Proof, Table
+from episeal.kinds.build import Build
+from episeal.kinds.contract import Examined, Proof, Table
 from episeal.kinds.fields.check import COVERAGE, NEEDED_KEYS, check_rows, read_rows
 from episeal.kinds.fields.listing import GROUP, Row, column, pack_path, row_of
 from episeal.kinds.fields.payload import PACK, Payload

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from episeal.kinds.contract import Build
+from episeal.kinds.build import Build
 from episeal.kinds.fields.check import COVERAGE
 from episeal.kinds.fields.payload import PACK, PREVIEW, Payload
 from episeal.model.findings import Finding

@@ -3,10 +3,11 @@
 from collections import defaultdict
 
 from episeal.checks.rig import RigChecks
-from episeal.kinds.contract import Build
-from episeal.kinds.lerobot.agreement import report_differences
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.agreement import agreed, merged_layout, report_differences
 from episeal.kinds.lerobot.bake import report_controllers
-from episeal.kinds.lerobot.merge_order import MergeOrder
+from episeal.kinds.lerobot.merge_order import VideoFile
+from episeal.kinds.lerobot.ordering import Ordering
 from episeal.kinds.lerobot.unused_settings import report_unused_settings
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, some
@@ -14,29 +15,29 @@ from episeal.recipe.splits import report_empty_splits
 
 
 def admit(build: Build, findings: Findings) -> None:
-    order, dataset = MergeOrder.decide(build, findings), build.plan.dataset
+    order, dataset = Ordering(build, findings), build.plan.dataset
     report_unused_settings(build, order, findings)
-    if not order.members:
+    if not order.totals.data_files:
         findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")
-    if dataset.splits:
-        report_empty_splits(
-            (member.kept.fingerprint.rows for member in order.members), dataset.shares, dataset.seed, findings
-        )
+    if dataset.splits and not all(order.totals.splits.values()):
+        report_empty_splits(order.groups, dataset.shares, dataset.seed, findings)
     report_differences(order.layouts, findings)
-    report_controllers(order, findings)
+    report_controllers(order.heads, findings)
     if not findings.faulty_episodes:
-        order.report_disagreements(findings)
-        _report_codecs(order, findings)
+        order.totals.layout = merged_layout(order.layouts, findings)
+        order.totals.documents = agreed("", order.documents, findings)
+        _report_codecs(order.videos, findings)
         with findings.catching():
-            RigChecks(dataset.check, order.layout)
+            RigChecks(dataset.check, order.totals.layout)
     order.save()
 
 
-def _report_codecs(order: MergeOrder, findings: Findings) -> None:
-    for camera in order.layout.videos:
-        users: dict[str, dict[str, None]] = defaultdict(dict)
-        for member in order.members:
-            users[member.payload.streams[member.kept.clips[camera].file].codec][member.record.id] = None
+def _report_codecs(videos: list[VideoFile], findings: Findings) -> None:
+    by_camera: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+    for file in videos:
+        for piece in file.pieces:
+            by_camera[file.camera][piece.stream.codec][piece.record] = None
+    for camera, users in by_camera.items():
         if len(users) > 1:
             sides = "; ".join(f"{codec} in {some(list(records))}" for codec, records in users.items())
             findings.add(Code.VIDEO_CODECS, f"`{camera}` is {sides}")

@@ -1,16 +1,14 @@
 """meta/bake.json: how simulator episodes became this dataset. It is joined from what each record noted."""
 
+from collections import Counter
 from typing import Any
 
-from episeal.formats.lerobot.writer import VIDEO_FILE_MIB
-from episeal.formats.sim.episode_files import BAKE
-from episeal.kinds.contract import Build
+from episeal.formats.sim.episode_files import SIMULATOR
+from episeal.kinds.build import Build
 from episeal.kinds.lerobot.agreement import difference
-from episeal.kinds.lerobot.cutting import LONGEST_CUT_SECONDS
-from episeal.kinds.lerobot.merge_order import Member, MergeOrder
+from episeal.kinds.lerobot.merge_order import Head, MergeOrder
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
-from episeal.model.manifest import episode_id
 from episeal.recipe.encoding import Encoding
 from episeal.storage import files
 
@@ -28,12 +26,12 @@ def _leaves(value: Any, path: str) -> dict[str, Any]:
     return {name: leaf for inner, part in parts.items() for name, leaf in _leaves(part, inner).items()}
 
 
-def report_controllers(order: MergeOrder, findings: Findings) -> None:
+def report_controllers(heads: dict[str, Head], findings: Findings) -> None:
     """Equal actions mean different things under different controllers."""
     laws = {
         record: _leaves(bake["controller"], "controller") | {"control_space": bake["control_space"]}
-        for record, payload in order.payloads.items()
-        if (bake := payload.documents.get(BAKE))
+        for record, head in heads.items()
+        if (bake := head.bake)
     }
     first = next(iter(laws.values()), {})
     for key in dict.fromkeys(key for law in laws.values() for key in (*law, *first) if law.get(key) != first.get(key)):
@@ -42,39 +40,50 @@ def report_controllers(order: MergeOrder, findings: Findings) -> None:
             findings.add(Code.SOURCE_MISMATCH, found, remedy=remedy)
 
 
-def _folder(member: Member) -> str:
+def _folder(record: str) -> str:
     """Below the campaign's name, so that it is the same on any machine."""
-    if BAKE not in member.payload.documents:
-        return episode_id(member.record.id, member.kept.number)
-    *campaign, batch, episode = member.record.id.split("/")
-    return "/".join([*campaign, "data", batch, episode]) if campaign else member.record.id
+    *campaign, batch, episode = ["", *record.split("/")]
+    return "/".join([*campaign[1:], "data", batch, episode]) if campaign[1:] else record
 
 
-def _encoder(build: Build, members: list[Member], fps: float) -> dict[str, Any]:
-    clips = [(member, clip) for member in members for clip in member.kept.clips.values()]
-    encoded = [(member, clip) for member, clip in clips if clip.made == "encoded"]
+def _encoder(build: Build, order: MergeOrder, made: Counter[str]) -> dict[str, Any]:
+    pieces = [piece for file in order.videos for piece in file.pieces if order.heads[piece.record].bake]
+    encoded = [piece for piece in pieces if piece.made == "encoded"]
     described = dict.fromkeys(("vcodec", "pix_fmt", "crf", "g", "gop_seconds", "preset"))
-    for member, clip in (encoded or clips)[:1]:
-        stream = member.payload.streams[clip.file]
-        described |= {"vcodec": stream.codec, "pix_fmt": stream.pix_fmt}
+    for piece in (encoded or pieces)[:1]:
+        described |= {"vcodec": piece.stream.codec, "pix_fmt": piece.stream.pix_fmt}
     if encoded:
         encoding = build.plan.dataset.encoding or Encoding()
         interval = encoding.keyframe_interval
-        described |= {"crf": encoding.crf, "g": interval, "gop_seconds": interval / fps, "preset": encoding.speed}
-        if any(member.record.is_gpu_encoded for member, _ in encoded):
+        described |= {
+            "crf": encoding.crf,
+            "g": interval,
+            "gop_seconds": interval / order.layout.fps,
+            "preset": encoding.speed,
+        }
+        if any(order.heads[piece.record].is_gpu_encoded for piece in encoded):
             described |= {"crf": None, "preset": None}  # NVENC has neither
     return described | {
-        "note": f"{len(encoded)} of {len(clips)} clips were encoded; any others are the renders, unchanged"
+        "note": f"{made['encoded']} of {made.total()} clips were encoded; any others are the renders, unchanged"
     }
 
 
 def write_bake(build: Build, order: MergeOrder) -> None:
-    baked = [(member, bake) for member in order.members if (bake := member.payload.documents.get(BAKE))]
-    if not baked:
+    if not any(summary.format.startswith(SIMULATOR) for summary in build.summaries):
         return
-    first, fps, members = baked[0][1], order.layout.fps, [member for member, _ in baked]
-    looks = list(dict.fromkeys(member.kept.look for member in members))
-    longest = max(member.kept.frames for member in members) / fps
+    if not (bakes := {record: head.bake for record, head in order.heads.items() if head.bake}):
+        return
+    episodes, looks, made, dropped_ticks, longest = [], dict[str | None, None](), Counter[str](), 0, 0
+    for member in order.members():
+        kept = member.kept
+        episodes.append(_folder(member.record) if member.record in bakes else member.id)
+        longest = max([longest, *(start + kept.frames for _, start in member.videos.values())])
+        if member.record in bakes:
+            looks[kept.look] = None
+            made.update(clip.made for clip in kept.clips.values())
+            dropped_ticks += len(kept.notes.get("dropped_ticks", ()))
+
+    first, fps, limits = next(iter(bakes.values())), order.layout.fps, build.plan.dataset.join_videos
     content = {
         "control_space": first["control_space"],
         "control_freq_hz": float(fps),
@@ -82,20 +91,23 @@ def write_bake(build: Build, order: MergeOrder) -> None:
         "robot_type": order.layout.robot_type,
         **{key: first[key] for key in ("state_names", "action_names", "state_parts", "action_parts")},
         "gripper": "closedness in [0,1]: 0 = fully open, 1 = fully closed",
-        "idle_filter": {
-            "enabled": any(bake["idle_filter"] for _, bake in baked),
-            "dropped_ticks": sum(len(member.kept.notes.get("dropped_ticks", ())) for member in members),
+        "idle_filter": {"enabled": any(bake["idle_filter"] for bake in bakes.values()), "dropped_ticks": dropped_ticks},
+        "video_encoder": _encoder(build, order, made),
+        "video_files": {
+            "max_seconds": limits and limits.seconds,
+            "size_mb": limits and limits.size_mb,
+            "longest_s": longest / fps,
+            "files": len(order.videos),
+            "joined_files": sum(bool(file.key) for file in order.videos),
         },
-        "video_encoder": _encoder(build, members, fps),
-        "video_files": {"max_seconds": LONGEST_CUT_SECONDS, "size_mb": VIDEO_FILE_MIB, "longest_s": longest},
         "workers": None,
         "raw_command": "raw_command" in order.layout.features,
         "controller": first["controller"],
-        "mid_solve_controller_changes": list(
-            dict.fromkeys(_folder(m) for m, bake in baked if bake["controller_changes"])
-        ),
-        "episodes": [_folder(member) for member in order.members],
-        "git_shas": sorted({bake["git_sha"] for _, bake in baked}),
+        "mid_solve_controller_changes": [
+            _folder(record) for record, bake in bakes.items() if bake["controller_changes"]
+        ],
+        "episodes": episodes,
+        "git_shas": sorted({bake["git_sha"] for bake in bakes.values()}),
         "created": build.plan.date,
     }
     if len(looks) > 1:

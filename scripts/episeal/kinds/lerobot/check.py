@@ -1,12 +1,12 @@
 """`episeal check` for a LeRobot dataset, sealed or not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from episeal.checks.fingerprints import check_fingerprint
 from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.quality import Quality
-from episeal.checks.statistics import check_camera_statistics
+from episeal.checks.statistics import StatisticsAudit, check_camera_statistics
 from episeal.checks.survey import CheckedEpisode, Survey
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.reader import open_recording
@@ -14,7 +14,7 @@ from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
 from episeal.model.episode import Reading, Recording
 from episeal.model.findings import Findings, counted
-from episeal.model.manifest import Fingerprint, Manifest, Shipped
+from episeal.model.manifest import Manifest, Shipped
 from episeal.recipe.source import Source
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
@@ -48,37 +48,38 @@ def picture_checks(*, full: bool) -> tuple[list[str], list[str]]:
     return [*checked, "that each episode's first, middle and last picture decode"], [unchecked]
 
 
-def check_against_source(
-    recording: Recording, current: CheckedEpisode, found: Fingerprint, shipped: list[Shipped], findings: Findings
+def _check_against_source(
+    recording: Recording, current: CheckedEpisode, shipped: Sequence[Shipped], findings: Findings
 ) -> None:
     episode = current.episode
     if episode.number < len(shipped):
         files = {camera: recording.name_of(window.path) for camera, window in episode.windows.items()}
-        check_fingerprint(found, shipped[episode.number], {"": episode.file, **files}, findings)
-
-
-def check_episode_count(recording: Recording, shipped: list[Shipped], findings: Findings) -> None:
-    if list(recording.lengths) != list(range(len(shipped))):
-        message = f"it has {counted(len(recording.lengths), 'episode')}, and the sources gave {len(shipped):,}"
-        findings.add(Code.PROOF_ROWS, message, file="meta/episodes")
+        check_fingerprint(current.fingerprint, shipped[episode.number], {"": episode.file, **files}, findings)
 
 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
     recording = open_release(root, manifest.payload.get("labels") if manifest else None, findings)
-    survey, quality, layout = (
-        Survey(recording, findings, threads=threads),
-        Quality(recording, findings),
-        recording.layout,
+    survey = check_episodes(recording, manifest, findings, full=full, threads=threads)
+    return examined_by(
+        recording, survey.checked_episodes, complete=survey.complete, full=full, sealed=manifest is not None
     )
+
+
+def check_episodes(
+    recording: Recording, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int
+) -> Survey:
+    layout, quality = recording.layout, Quality(recording.layout, findings)
+    survey = Survey(recording, findings, StatisticsAudit(recording, threads=threads, with_quantiles=True))
     if not recording.lengths:
         findings.add(Code.EPISODES_INVALID, "the table lists no episode", file="meta")
 
     def all_pictures() -> Iterator[Pictures]:
-        for current in with_progress(survey, len(recording.lengths), "episodes checked"):
+        for current in with_progress(survey.sound(recording.episodes()), len(recording.lengths), "episodes checked"):
             episode = current.episode
-            quality.add(current, current.fingerprint.pictures)
+            starts = {current.packets[camera].name: window.start for camera, window in episode.windows.items()}
+            quality.add(episode.number, episode.frames, episode.tasks, current.fingerprint, starts)
             if manifest:
-                check_against_source(recording, current, current.fingerprint, manifest.episodes, findings)
+                _check_against_source(recording, current, manifest.episodes, findings)
             for camera, feature in layout.cameras.items():
                 packets, start = (
                     current.packets.get(camera),
@@ -96,19 +97,22 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     for file, stored in recording.statistics.overall.items() if recording.statistics and survey.complete else ():
         for name, histogram in cameras.items():
             check_camera_statistics(name, stored.get(name, {}), histogram.describe(), file, findings)
-    if manifest:
-        check_episode_count(recording, manifest.episodes, findings)
-    return _examined(recording, survey, full=full, sealed=manifest is not None)
+    if manifest and list(recording.lengths) != list(range(len(manifest.episodes))):
+        message = (
+            f"it has {counted(len(recording.lengths), 'episode')}, and the sources gave {len(manifest.episodes):,}"
+        )
+        findings.add(Code.PROOF_ROWS, message, file="meta/episodes")
+    return survey
 
 
-def _examined(recording: Recording, survey: Survey, *, full: bool, sealed: bool) -> Examined:
+def examined_by(recording: Recording, sound_episodes: int, *, complete: bool, full: bool, sealed: bool) -> Examined:
     counts = {"episode": len(recording.lengths), "frame": sum(length or 0 for length in recording.lengths.values())}
     checked, not_checked = picture_checks(full=full) if recording.layout.cameras else ([], [])
     examined = Examined(counts, ROW_CHECKS + checked, not_checked)
-    if survey.complete:
+    if complete:
         examined.checked.append("the stored statistics against the data")
     else:
-        faulty = len(recording.lengths) - survey.checked_episodes
+        faulty = len(recording.lengths) - sound_episodes
         rest = f", and {counted(faulty, 'episode')} beyond the first fault of each" if faulty else ""
         examined.not_checked.append(f"overall statistics{rest}")
     if sealed:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from episeal.checks.expected_pictures import ExpectedPictures
-from episeal.checks.windows import VideoFile
+from episeal.checks.windows import VideoFiles
 from episeal.kinds.job import Job
 from episeal.kinds.lerobot.cutting import LONGEST_WHOLE_SECONDS, plan_cuts
 from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
@@ -26,7 +26,7 @@ Users = list[tuple[Kept, range]]
 def carry_videos(
     job: Job,
     layout: Layout,
-    scanned: dict[Path, VideoFile],
+    videos: VideoFiles,
     kept: list[Kept],
     windows: dict[int, dict[str, Window]],
     encoder: ClipEncoder,
@@ -38,19 +38,20 @@ def carry_videos(
             users[camera, window.path].append((episode, range(window.start, window.start + episode.frames)))
     requests, has_faults = [], bool(job.findings.faulty_episodes)
     for (camera, path), own in users.items():
-        file = scanned[path]
+        file = videos.seen[path]
         for episode, frames in own:
             episode.clips[camera] = _passed(episode, camera, clip_name(camera, own[0][0].number), file.name, frames)
         # Pictures of episodes that are left out should not ship inside a neighbour's file, and damaged ones must not.
-        is_incomplete = has_faults or len(kept) < len(job.lengths)
+        # A part cannot know what becomes of the other parts' episodes, so it cuts a file that it shares with them.
+        is_incomplete = has_faults or len(kept) < len(job.lengths) or bool(job.folder)
         holds_lost = is_incomplete and sum(len(frames) for _, frames in own) < file.frames
         is_long = file.frames / layout.fps > LONGEST_WHOLE_SECONDS and len(own) > 1
         if holds_lost or is_long or file.truncated:
             requests += _cut(
-                job, layout, camera, Packets.scan(path, file.name), own, only_kept=holds_lost and has_faults
+                job, layout, camera, videos.packets(camera, path, file.name), own, only_kept=holds_lost and has_faults
             )
         else:
-            job.files.copy(own[0][0].clips[camera].file, path, job.record.source_files[file.name].sha256)
+            job.files.copy(own[0][0].clips[camera].file, path, job.source_hash(file.name))
     encoder.fulfil(requests, layout)
 
 
@@ -59,8 +60,7 @@ def remove_faulty_episodes(job: Job, payload: Payload) -> None:
     layout, faulty = payload.layout, job.findings.faulty_episodes
     shared = {clip.file for episode in payload.episodes if episode.number in faulty for clip in episode.clips.values()}
     payload.episodes = [episode for episode in payload.episodes if episode.number not in faulty]
-    # What the source says of all its episodes can no longer be judged.
-    payload.claimed, payload.claimed_cameras, payload.claimed_errors = {}, {}, {}
+    payload.forget_claims()
 
     users: dict[tuple[str, Path, str], Users] = defaultdict(list)
     for episode in payload.episodes:
@@ -94,7 +94,7 @@ def _cut(
             clips = episodes[number].clips
             clips[camera] = clips[camera].model_copy(update={"file": name, "start": start, "made": "cut"})
     if pieces:
-        why = "without any episodes that were left out"
+        why = "with the episodes of one part" if job.folder else "without any episodes that were left out"
         job.findings.add(Code.VIDEO_CUT, f"copied into {counted(len(pieces), 'file')}, {why}", file=packets.name)
     requests = []
     for number in to_encode:

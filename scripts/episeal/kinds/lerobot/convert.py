@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from episeal.checks.comparison import Comparison
 from episeal.checks.expected_pictures import ExpectedPictures
-from episeal.checks.statistics import Described
+from episeal.checks.statistics import Described, StatisticsAudit
 from episeal.checks.survey import CheckedEpisode, Survey
+from episeal.checks.windows import VideoFiles
 from episeal.formats import open_recording
 from episeal.kinds.job import Job
 from episeal.kinds.lerobot.clips import carry_videos
 from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
-from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Payload, copy_digest
+from episeal.kinds.lerobot.parts import converted_parts, divide
+from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Part, Payload, copy_digest
 from episeal.model.codes import Code
 from episeal.model.columns import arrow_type
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Statistics, Window
@@ -23,8 +26,9 @@ from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.progress import with_progress
-from episeal.statistics.exact import MOMENTS
+from episeal.statistics.exact import MOMENTS, as_arrays
 from episeal.storage import parquet
+from episeal.transforms.casting import CAST_ERRORS
 from episeal.transforms.pipeline import Pipeline
 from episeal.transforms.selection import short_episodes, unwanted_episodes
 
@@ -46,42 +50,106 @@ def convert(job: Job) -> None:
         if len(job.filtered) < len(read.lengths):
             raise
     else:
-        _Conversion(job, read, pipeline).run()
+        if ranges := divide(job, read):
+            _convert_in_parts(job, read, pipeline, ranges)
+        elif not (job.share and job.share.number):
+            conversion = _Conversion(job, read, pipeline)
+            conversion.run()
+            pipeline.finish()
+            job.record.payload = conversion.payload.model_dump(mode="json") if conversion.payload else None
     job.findings.forget(job.filtered)
+
+
+def _convert_in_parts(job: Job, read: Recording, pipeline: Pipeline, ranges: list[list[int]]) -> None:
+    """Judges what the source says of itself as a whole. The parts' own findings follow once they are checked."""
+    audit, is_complete, errors = StatisticsAudit(pipeline.recording), True, dict[str, float]()
+    for part in converted_parts(job, ranges, partial(_convert_part, read, VideoFiles())):
+        job.lengths, job.filtered, job.used = (
+            job.lengths | part.lengths,
+            job.filtered | part.filtered,
+            job.used | set(part.used),
+        )
+        job.record.dropped |= part.dropped
+        errors |= {name: max(error, errors.get(name, 0)) for name, error in part.cast_errors.items()}
+        audit.add_part({name: as_arrays(moments) for name, moments in part.moments.items()}, part.frames)
+        is_complete &= part.is_complete and not job.share
+    if errors:
+        read.origin[CAST_ERRORS] = errors
+    pipeline.finish()
+    described = audit.finish(job.findings, complete=is_complete)
+    job.record.payload = _payload(pipeline.recording, [], described, is_complete).model_dump(mode="json")
+
+
+def _convert_part(read: Recording, videos: VideoFiles, job: Job, numbers: list[int]) -> Part:
+    assert read.some_episodes
+    some = replace(
+        read,
+        lengths={number: read.lengths[number] for number in numbers},
+        episodes=partial(read.some_episodes, numbers),
+        origin=read.origin | {CAST_ERRORS: {}},
+        statistics=read.statistics and replace(read.statistics, overall={}),
+    )
+    job.filtered = {number: job.filtered[number] for number in numbers if number in job.filtered}
+    used_before = set(read.used_files)
+    with job.findings.only_about(some.lengths) as findings:
+        conversion = _Conversion(job, some, Pipeline(some, job.source, job.dataset, job.findings), videos)
+        described = conversion.run()
+    payload = conversion.payload
+    clips = [clip for episode in (payload.episodes if payload else ()) for clip in episode.clips.values()]
+    # The files of an episode that failed in another camera are not the part's.
+    wanted = {job.folder + ROWS, *(clip.file for clip in clips)}
+    job.files.states = {name: state for name, state in job.files.states.items() if name in wanted}
+    return Part(
+        payload=payload,
+        findings=job.recorded(findings),
+        lengths=job.lengths,
+        filtered=job.filtered,
+        dropped=job.record.dropped,
+        used=sorted(read.used_files - used_before),
+        source_hashes={clip.source_file: job.source_hash(clip.source_file) for clip in clips if clip.source_file},
+        cast_errors=some.origin[CAST_ERRORS],
+        done_by=job.record.done_by,
+        moments=_moments(described.exact, list(described.exact)),
+        frames=conversion.frames,
+        is_complete=conversion.is_complete,
+    )
 
 
 class _Conversion:
     """Each episode goes one way: read, transformed, compared with what was read, checked and stored."""
 
-    def __init__(self, job: Job, read: Recording, pipeline: Pipeline) -> None:
+    def __init__(self, job: Job, read: Recording, pipeline: Pipeline, videos: VideoFiles | None = None) -> None:
         self._job, self._read, self._pipeline = job, read, pipeline
         job.lengths = dict(pipeline.recording.lengths)
         job.filtered = short_episodes(job.lengths, job.dataset) | job.filtered
-        self._recording = replace(pipeline.recording, episodes=self._transformed)
-        self._comparison = Comparison(job.record.id, read, self._recording, job.source, job.dataset)
-        self._survey = Survey(
-            self._recording, job.findings, max_drift=job.dataset.max_drift, scratch=job.scratch, threads=job.threads
-        )
+        self._recording = recording = pipeline.recording
+        self._comparison = Comparison(job.record.id, read, recording, job.source, job.dataset)
+        audit = StatisticsAudit(recording, job.scratch, job.threads)
+        self._survey = Survey(recording, job.findings, audit, max_drift=job.dataset.max_drift, videos=videos)
         self._expected: dict[str, ExpectedPictures] = {}  # of the episode that was yielded last
         self._kept: list[Kept] = []
         self._windows: dict[int, dict[str, Window]] = {}
+        self.payload: Payload | None = None
+        self.frames, self.is_complete = 0, False
 
-    def run(self) -> None:
+    def run(self) -> Described:
         job, layout, encoder = self._job, self._recording.layout, ClipEncoder(self._job)
         schema = _row_schema(layout)
-        with job.files.creating(ROWS) as path, closing(parquet.RowWriter(path, schema, compress=False)) as writer:
+        with (
+            job.files.creating(job.folder + ROWS) as path,
+            closing(parquet.RowWriter(path, schema, compress=False)) as writer,
+        ):
             encoder.fulfil(self._stored(writer, schema), layout)
-        self._pipeline.finish()
         self._comparison.check_selection(job.filtered, job.lengths)
         job.findings.forget(job.filtered)
-        described = self._survey.finish()
+        described, self.is_complete = self._survey.finish(), self._survey.complete
+
         kept = [episode for episode in self._kept if episode.number not in job.findings.faulty_episodes]
-        carry_videos(job, layout, self._survey.videos.seen, kept, self._windows, encoder)
+        carry_videos(job, layout, self._survey.videos, kept, self._windows, encoder)
         if kept:
-            payload = _payload(self._recording, kept, described, self._survey.complete)
-            payload.proof = self._comparison.proof
-            payload.formulas = {name: one.formula for name, one in self._recording.origins.items() if one.formula}
-            job.record.payload = payload.model_dump(mode="json")
+            self.payload = _payload(self._recording, kept, described, self.is_complete)
+            self.payload.proof, self.payload.folder = self._comparison.proof, job.folder
+        return described
 
     def _transformed(self) -> Iterator[Episode]:
         job, dropped = self._job, set(self._job.source.exclude_episodes)
@@ -110,10 +178,13 @@ class _Conversion:
     def _stored(self, writer: parquet.RowWriter, schema: pa.Schema) -> Iterator[ClipRequest]:
         """Writes each episode's rows, and yields the clips that are to be encoded for it."""
         job = self._job
-        for checked in with_progress(self._survey, len(job.lengths), f"{job.record.id}: episodes read"):
+        for checked in with_progress(
+            self._survey.sound(self._transformed()), len(job.lengths), f"{job.record.id}: episodes read"
+        ):
             episode = checked.episode
             writer.write(_rows(checked, schema))
-            self._kept.append(kept := _kept(checked, first_row=self._kept[-1].rows.stop if self._kept else 0))
+            self._kept.append(kept := _kept(checked, self._recording.layout, first_row=self.frames))
+            self.frames += episode.frames
             self._windows[episode.number] = episode.windows
             for camera, video in episode.videos.items():
                 if isinstance(video, PictureStream):
@@ -133,7 +204,7 @@ def _rows(checked: CheckedEpisode, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays([*episode.rows.select(schema.names[:-1]).columns, times], schema=schema)
 
 
-def _kept(checked: CheckedEpisode, first_row: int) -> Kept:
+def _kept(checked: CheckedEpisode, layout: Layout, first_row: int) -> Kept:
     episode = checked.episode
     return Kept(
         number=episode.number,
@@ -145,6 +216,7 @@ def _kept(checked: CheckedEpisode, first_row: int) -> Kept:
         source_file=episode.file,
         notes=episode.notes,
         look=episode.look,
+        other_bytes=sum(episode.rows[name].nbytes for name, one in layout.values.items() if not one.is_numeric),
     )
 
 
@@ -167,4 +239,5 @@ def _payload(recording: Recording, kept: list[Kept], described: Described, compl
         claimed=_moments(described.exact | described.stored, list(layout.measurements)),
         claimed_cameras={file: _moments(statistics, colour) for file, statistics in stored.items()},
         claimed_errors=described.errors,
+        formulas={name: origin.formula for name, origin in recording.origins.items() if origin.formula},
     )

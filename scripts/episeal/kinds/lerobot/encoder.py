@@ -1,21 +1,21 @@
 """Encodes a record's clips on all its threads, proves each, and encodes none twice."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from episeal.checks.expected_pictures import ExpectedPictures
 from episeal.kinds.job import Job
-from episeal.kinds.lerobot.payload import Clip, Kept, Payload, clip_name
+from episeal.kinds.lerobot.payload import Clip, Kept, clip_name, payloads_of
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, UserError
 from episeal.model.layout import Layout
-from episeal.model.record import digest_of
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.parallel import in_order
-from episeal.video.encode import encoder_name
-from episeal.video.proved import encode_proved
+from episeal.video.encode import NvencRefusedError, encoder_name
+from episeal.video.proved import Encoded, encode_proved
 
 
 class ClipRequest(NamedTuple):
@@ -31,14 +31,14 @@ class ClipEncoder:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._source_digest = digest_of({name: file.sha256 for name, file in job.record.source_files.items()})
         self._made: dict[str, tuple[Clip, str]] = {}
-        earlier = job.earlier
-        if earlier and earlier.payload:
-            for episode in Payload.model_validate(earlier.payload).episodes:
-                for clip in episode.clips.values():
-                    if clip.made_from:
-                        self._made[clip.made_from] = clip, earlier.files[clip.file].sha256
+        if job.earlier and job.lengths:
+            within = range(min(job.lengths), max(job.lengths) + 1)
+            with suppress(UserError):  # a damaged part gives no clips
+                for payload in payloads_of(job.earlier, job.cache.path, within):
+                    for clip in (clip for episode in payload.episodes for clip in episode.clips.values()):
+                        if clip.made_from:
+                            self._made[clip.made_from] = clip, job.earlier.files[clip.file].sha256
 
     def fulfil(self, requests: Iterable[ClipRequest], layout: Layout) -> None:
         """Takes only a few requests ahead, so that their pictures need not all be in memory."""
@@ -67,9 +67,9 @@ class ClipEncoder:
     def _clip(self, request: ClipRequest, layout: Layout) -> tuple[Clip, bool] | BadInputError:
         """The clip, and whether a GPU encoded it."""
         job, pictures, name = self._job, request.expected, clip_name(request.camera, request.episode.number)
-        source = job.record.source_files[pictures.file].sha256 if pictures.file else self._source_digest
+        source = job.source_hash(pictures.file) if pictures.file else job.record.source_id
         recipe = [source, pictures.identity, request.encoding.model_dump(), layout.fps]
-        digests = {False: job.clip_key(recipe), True: job.clip_key([*recipe, "nvenc"])}
+        digests = {False: job.keys.clip(recipe), True: job.keys.clip([*recipe, "nvenc"])}
         common = {"file": name, "source_file": pictures.file}
         for on_gpu in (False,) if job.dataset.hardware.encoder == "cpu" else (False, True):
             if (made := self._made.get(digests[on_gpu])) and job.files.reuse(name, made[1]):
@@ -79,20 +79,28 @@ class ClipEncoder:
             request.encoding, feature.shape[0], feature.shape[1], job.scratch
         )
         try:
-            made_from = {"made_from": digests[on_gpu], "first_picture": pictures.first_digest()}
-            with job.files.creating(name) as path:
-                encoded = encode_proved(
-                    request.pictures,
-                    request.episode.frames,
-                    path,
-                    layout.fps,
-                    request.encoding,
-                    depth=feature.is_depth,
-                    on_gpu=on_gpu,
-                    expected=pictures.read,
-                )
+            first_picture = pictures.first_digest()
+            try:
+                encoded = self._encode(request, name, layout, on_gpu=on_gpu)
+            except NvencRefusedError as refused:
+                job.gpu.fall_back(refused)
+                encoded = self._encode(request, name, layout, on_gpu=(on_gpu := False))
         except BadInputError as bad:
             return BadInputError(bad.code, bad.message, remedy=bad.remedy)  # without the traceback's pictures
-        clip = Clip.model_validate({"start": 0, "made": "encoded"} | made_from | encoded._asdict() | common)
+        origin = {"start": 0, "made": "encoded", "made_from": digests[on_gpu], "first_picture": first_picture}
+        clip = Clip.model_validate(origin | encoded._asdict() | common)
         self._made[digests[on_gpu]] = clip, job.files.states[name].sha256
         return clip, on_gpu
+
+    def _encode(self, request: ClipRequest, name: str, layout: Layout, *, on_gpu: bool) -> Encoded:
+        with self._job.files.creating(name) as path:
+            return encode_proved(
+                request.pictures,
+                request.episode.frames,
+                path,
+                layout.fps,
+                request.encoding,
+                depth=layout.features[request.camera].is_depth,
+                on_gpu=on_gpu,
+                expected=request.expected.read,
+            )

@@ -1,62 +1,87 @@
-"""Writes the records' episodes as one dataset, with their video files shared and not copied."""
+"""Makes the records' episodes one dataset. Its data and video files lie in the store, and are linked."""
 
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from pathlib import Path
+from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
-from episeal.formats.lerobot.writer import write_dataset
-from episeal.kinds.contract import Build
+from episeal.formats.lerobot import writer
+from episeal.kinds.build import Build
 from episeal.kinds.lerobot.bake import write_bake
-from episeal.kinds.lerobot.merge_order import Member, MergeOrder
-from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, SPLIT
-from episeal.model.episode import Episode, Window
+from episeal.kinds.lerobot.data_files import DATA, TIMES, TIMES_SCHEMA, write_data_file
+from episeal.kinds.lerobot.data_proof import prove_data_file
+from episeal.kinds.lerobot.merge_order import DataFile, MergeOrder
+from episeal.kinds.lerobot.payload import SPLIT
+from episeal.kinds.lerobot.video_files import JOINED, make_joined_file
+from episeal.model.findings import Findings
+from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
 from episeal.storage import files, parquet
+from episeal.storage.store import StoredFiles
 
 MEASURED_TIMES = "provenance/measured_times.parquet"
-TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int64()), ("timestamp", pa.float64())])
+Make = Callable[[StoredFiles, Findings], None]
+
+
+def make_files(build: Build, findings: Findings) -> None:
+    order, share = MergeOrder(build), build.plan.merge_share
+
+    def make_data_file(file: DataFile, stored: StoredFiles, own: Findings) -> None:
+        write_data_file(build, order.layout, file.start, contents := order.contents(file), stored)
+        prove_data_file(order.layout, file.start, contents, stored, own)
+
+    def make_unless_cached(work: tuple[str, Make]) -> Findings:
+        (key, make), own = work, Findings()
+        if build.cache.get(key) is None:
+            stored = StoredFiles(build.plan.results, build.plan.folder / f"scratch-{uuid.uuid4().hex}", {})
+            with own.catching():
+                make(stored, own)
+            if not list(own):
+                build.cache.put(key, stored.states)
+        return own
+
+    work: list[tuple[str, Make]] = [(file.key, partial(make_data_file, file)) for file in order.totals.data_files]
+    for file in order.videos if build.plan.dataset.join_videos else ():
+        work += [(file.key, partial(make_joined_file, build, order.layout, file))] if file.key else []
+    # New files lie together at the end, so the jobs take turns.
+    work = work[share.number :: share.jobs] if share else work
+    for own in with_progress(
+        in_order(make_unless_cached, work, build.threads), len(work), f"{build.plan.dataset.name}: files merged"
+    ):
+        findings.extend(own)
 
 
 def merge(build: Build) -> None:
-    order = MergeOrder.load(build)
-    # Clips go by record and name here: two records with equal bytes must still get a file each.
-    clips = {
-        Path(record.id, name): (record, name) for record in build.shipped for name in order.payloads[record.id].streams
-    }
-    episodes = with_progress(
-        _episodes(build, order.members), len(order.members), f"{build.plan.dataset.name}: episodes merged"
-    )
+    order = MergeOrder(build)
+    totals = order.totals
+    for file in totals.data_files:
+        build.place_cached(file.key, DATA, writer.data_name(file.start.file))
+    for video in order.videos:
+        if video.key:
+            build.place_cached(video.key, JOINED, video.name)
+        else:
+            build.place(video.pieces[0].state, video.name, video.pieces[0].record)
+    writer.write_episode_table(build.staging, _entries(order))
     # info.json can name only ranges, and must not call held-out episodes `train`.
-    split = "all" if order.splits else "train"
-    write_dataset(
-        build.staging,
-        order.layout,
-        episodes,
-        lambda clip, name: build.link(*clips[clip], name),
-        order.documents,
-        split,
-    )
-    write_bake(build, order)
-    for name, members in order.splits.items():
+    split = "all" if totals.splits else "train"
+    writer.write_metadata(build.staging, order.layout, totals.end, totals.texts, totals.documents, split)
+    for name, members in totals.splits.items():
         files.write_json(build.staging / SPLIT.format(name), members)
+    if totals.largest_drift is not None:
+        _write_measured_times(build, order)
+    write_bake(build, order)
 
 
-def _episodes(build: Build, members: list[Member]) -> Iterator[Episode]:
-    """Also writes the measured times of the episodes that go by."""
-    rows: parquet.RowFile | None = None
+def _entries(order: MergeOrder) -> Iterator[pa.Table]:
+    for file in order.totals.data_files:
+        entries = [writer.Entry(one.kept.frames, one.tasks, one.videos) for one in order.contents(file).members]
+        yield writer.episode_entries(order.layout, entries, file.start)
+
+
+def _write_measured_times(build: Build, order: MergeOrder) -> None:
     with closing(parquet.RowWriter(build.staging / MEASURED_TIMES, TIMES_SCHEMA)) as times:
-        for index, member in enumerate(members):
-            record, kept = member.record, member.kept
-            if rows is None or rows.name != f"{record.id}/{ROWS}":
-                rows = parquet.RowFile(build.stored(record, ROWS), f"{record.id}/{ROWS}")
-            table = rows.slice(kept.rows)
-            if kept.drift is not None:
-                columns = [np.full(kept.frames, index), np.arange(kept.frames), table[MEASURED_TIME]]
-                times.write(pa.Table.from_arrays(columns, schema=TIMES_SCHEMA))
-            videos = {camera: Window(Path(record.id, clip.file), clip.start) for camera, clip in kept.clips.items()}
-            yield Episode(index, table, {**videos})
-    if all(member.kept.drift is None for member in members):
-        (build.staging / MEASURED_TIMES).unlink()
+        for file in order.totals.data_files:
+            if state := build.cached_files(file.key).get(TIMES):
+                times.write(parquet.RowFile(build.cache.path(state), TIMES).read())

@@ -1,130 +1,171 @@
-"""A merge is an ordered list of episodes. The gate decides it, and every later step loads it."""
+"""A merge is an ordered table of episodes. The gate makes it, and every later step streams from it.
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+The table has one file for each data file of the release, so a step holds the episodes of one data file at a time.
+"""
+
+import bisect
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from episeal.formats.sim.episode_files import BAKE
-from episeal.kinds.contract import Build
-from episeal.kinds.lerobot.agreement import agreed, merged_layout
-from episeal.kinds.lerobot.payload import SAMPLES, Kept, Payload
-from episeal.kinds.lerobot.samples import Samples
-from episeal.model.codes import Code
-from episeal.model.findings import Findings
+from episeal.formats.lerobot.writer import Start, Texts, video_name
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.payload import Kept, Numbers
 from episeal.model.layout import Layout
-from episeal.model.manifest import episode_id
-from episeal.model.record import Record
-from episeal.recipe.splits import split_of
+from episeal.model.lazy import LazyList
+from episeal.model.manifest import FeatureProof, Shipped, episode_id
+from episeal.model.record import FileState
+from episeal.model.stream import Stream
 
 
-@dataclass(frozen=True)
-class Member:
-    """`position` is the episode's place among those that its record kept."""
+class Member(BaseModel):
+    """An episode of the release. `rows`, `samples` and each camera's `clips` are the hashes of its record's files,
+    and `position` is its place in the first two. `videos` has each camera's file in the release, and its first frame.
+    `tasks` are all that the episode table lists for it."""
 
-    record: Record
-    payload: Payload
+    record: str
+    kept: Kept
     position: int
+    rows: str
+    samples: str | None
+    clips: dict[str, str]
+    videos: dict[str, tuple[int, int]]
+    tasks: list[str]
+    split: str | None
 
     @property
     def id(self) -> str:
-        return episode_id(self.record.id, self.kept.number)
+        return episode_id(self.record, self.kept.number)
+
+    def shipped(self, index: int) -> Shipped:
+        kept = self.kept
+        clips = {
+            camera: clip.model_dump(include={"made", "source_file", "source_start", "psnr"}, exclude_none=True)
+            for camera, clip in kept.clips.items()
+        }
+        details = {"look": kept.look, "drift_s": None if kept.drift is None else round(kept.drift, 6)}
+        return Shipped(
+            index=index,
+            record=self.record,
+            number=kept.number,
+            frames=kept.frames,
+            tasks=kept.tasks,
+            fingerprint=kept.expected,
+            details=details | ({"split": self.split} if self.split else {}),
+            origin={"file": kept.source_file, "videos": clips, "notes": kept.notes},
+        )
+
+
+class Contents(BaseModel):
+    """One data file's episodes, and the numbers of the texts that they use."""
+
+    members: list[Member] = []
+    texts: Texts = {}
 
     @property
-    def kept(self) -> Kept:
-        return self.payload.episodes[self.position]
+    def lengths(self) -> list[int]:
+        return [member.kept.frames for member in self.members]
 
 
-class OrderTable(BaseModel):
-    """`members` has each episode's record and position there. `duplicates` has reasons by episode id."""
+class DataFile(NamedTuple):
+    start: Start
+    key: str
 
-    members: list[tuple[str, int]] = []
+
+class Piece(BaseModel):
+    """One of a record's video files, from frame `start` of one of the release's.
+
+    For a piece that may be joined, `windows` has the first frame, length and packet digest of each of its episodes.
+    """
+
+    record: str
+    state: FileState
+    stream: Stream
+    made: str
+    is_source_copy: bool
+    start: int = 0
+    windows: list[tuple[int, int, str]] = []
+
+
+class VideoFile(BaseModel):
+    """One with several pieces is joined, and has a cache `key`."""
+
+    camera: str
+    number: int
+    pieces: list[Piece] = []
+    key: str | None = None
+
+    @property
+    def name(self) -> str:
+        return video_name(self.camera, self.number)
+
+
+class Head(BaseModel):
+    """What a record's payload says besides its episodes. `frames` counts the rows that `claimed` describes."""
+
+    frames: int = 0
+    bake: dict[str, Any] | None
+    claimed: Numbers
+    claimed_errors: dict[str, dict[str, float]]
+    proof: dict[str, FeatureProof] | None
+    formulas: dict[str, str]
+    decoded_shapes: dict[str, list[int]]
+    is_gpu_encoded: bool
+
+
+class Totals(BaseModel):
+    """`end` is where a further data file would begin. `lengths` and `tasks` count episodes, and `splits` list them.
+
+    `duplicates` has reasons by episode id. `layouts` has each distinct layout under the first record that has it.
+    """
+
+    layout: Layout | None = None
+    layouts: dict[str, Layout] = {}
+    documents: dict[str, Any] = {}
+    data_files: list[DataFile] = []
+    end: Start = Start()
+    texts: Texts = {}
     splits: dict[str, list[int]] = {}
     duplicates: dict[str, str] = {}
+    lengths: dict[int, int] = {}
+    tasks: dict[str, int] = {}
+    largest_drift: float | None = None
+    worst_psnr: float | None = None
+    has_dropped_ticks: bool = False
 
 
 class MergeOrder:
-    def __init__(self, build: Build, table: OrderTable) -> None:
-        self._build, self.splits, self.duplicates = build, table.splits, table.duplicates
-        self.payloads = {record.id: Payload.model_validate(record.payload) for record in build.shipped}
-        records = {record.id: record for record in build.shipped}
-        self.members = [Member(records[name], self.payloads[name], position) for name, position in table.members]
-        self._open_samples: tuple[str, Samples] | None = None
-
-    @classmethod
-    def load(cls, build: Build) -> "MergeOrder":
-        return cls(build, build.load("order", OrderTable))
-
-    def save(self) -> None:
-        members = [(member.record.id, member.position) for member in self.members]
-        self._build.save("order", OrderTable(members=members, splits=self.splits, duplicates=self.duplicates))
-
-    @classmethod
-    def decide(cls, build: Build, findings: Findings) -> "MergeOrder":
-        order, dataset = cls(build, OrderTable()), build.plan.dataset
-        source_of = {entry.id: entry.source for entry in build.plan.entries}
-        members = [
-            Member(record, order.payloads[record.id], position)
-            for record in build.shipped
-            for position in range(len(order.payloads[record.id].episodes))
-        ]
-        # Within a source, one look's episodes come before the next's. The sort keeps all other order.
-        members.sort(key=lambda member: (source_of[member.record.id], member.kept.number if member.kept.look else 0))
-        if dataset.drop_duplicates:
-            order.duplicates = _duplicates(build, members, findings)
-        order.members = [member for member in members if member.id not in order.duplicates]
-        # The looks and duplicates of an episode have its values, and so its split.
-        order.splits = {name: [] for name in dataset.splits or ()}
-        for index, member in enumerate(order.members if order.splits else ()):
-            order.splits[split_of(member.kept.fingerprint.rows, dataset.shares, dataset.seed)].append(index)
-        return order
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self.totals = build.load("order/totals", Totals)
+        self._recent_contents = lru_cache(1)(self.contents)
 
     @property
-    def layouts(self) -> dict[str, Layout]:
-        return {record: payload.layout for record, payload in self.payloads.items()}
-
-    @cached_property
     def layout(self) -> Layout:
-        return merged_layout(self.layouts, Findings())
+        assert self.totals.layout, "only records that fit together have one"
+        return self.totals.layout
 
     @cached_property
-    def documents(self) -> dict[str, Any]:
-        return self._agreed_documents(Findings())
+    def heads(self) -> dict[str, Head]:
+        """Of the records that have episodes in the release."""
+        return self._build.load("order/heads", dict[str, Head])
 
-    def _agreed_documents(self, findings: Findings) -> dict[str, Any]:
-        shared = {
-            record: {name: content for name, content in payload.documents.items() if name != BAKE}
-            for record, payload in self.payloads.items()
-        }
-        return agreed("", shared, findings)
+    @cached_property
+    def videos(self) -> list[VideoFile]:
+        return self._build.load("order/videos", list[VideoFile])
 
-    def report_disagreements(self, findings: Findings) -> None:
-        merged_layout(self.layouts, findings)
-        self._agreed_documents(findings)
+    def contents(self, file: DataFile) -> Contents:
+        return Contents.model_validate_json((self._build.plan.folder / f"order/{file.start.file}.json").read_bytes())
 
-    def samples(self, member: Member) -> Samples:
-        if self._open_samples is None or self._open_samples[0] != member.record.id:
-            path = self._build.stored(member.record, SAMPLES)
-            self._open_samples = member.record.id, Samples(path, len(member.payload.layout.cameras))
-        return self._open_samples[1]
+    def members(self) -> Iterator[Member]:
+        return (member for file in self.totals.data_files for member in self.contents(file).members)
 
+    def member(self, index: int) -> Member:
+        files = self.totals.data_files
+        file = files[bisect.bisect_right(files, index, key=lambda file: file.start.episode) - 1]
+        return self._recent_contents(file).members[index - file.start.episode]
 
-def _duplicates(build: Build, members: list[Member], findings: Findings) -> dict[str, str]:
-    """Why each is left out. Dropping an episode must not bring back the copies that it kept out."""
-    places = {entry.id: place for place, entry in enumerate(build.plan.entries)}
-    first_dropped: dict[str, tuple[str, int]] = {}
-    for record in build.records:
-        for number, digest in sorted(record.dropped.items()):
-            first_dropped.setdefault(digest, (record.id, number))
-    first_with, reasons = dict[str, str](), {}
-    for member in members:
-        kept, place = member.kept, places[member.record.id]
-        dropped = first_dropped.get(kept.copy_digest) if first_dropped else None
-        decision = build.plan.entries[place].decisions.get(kept.number)
-        if dropped and (places[dropped[0]], dropped[1]) < (place, kept.number) and not (decision and decision.keep):
-            reasons[member.id] = f"it repeats {episode_id(*dropped)}, which is dropped"
-            findings.add(Code.COPY_DROPPED, reasons[member.id], record=member.record.id, episode=kept.number)
-        elif (first := first_with.setdefault(kept.expected.model_dump_json(), member.id)) != member.id:
-            reasons[member.id] = f"it repeats {first}"
-    return reasons
+    def shipped(self) -> LazyList[Shipped]:
+        return LazyList(self.totals.end.episode, lambda index: self.member(index).shipped(index))

@@ -1,20 +1,27 @@
 """What a record of episodes holds. Nothing here is a global index, so a merge is only a list."""
 
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from episeal.model.findings import Finding, UserError
 from episeal.model.layout import Layout
 from episeal.model.manifest import FeatureProof, Fingerprint
-from episeal.model.record import digest_of
+from episeal.model.record import FileState, Record, digest_of
 from episeal.model.stream import Stream
+from episeal.storage import files
 
 ROWS = "rows.parquet"
 SAMPLES = "samples.parquet"
+PART = "part.json"
 SPLIT, TRAIN_STATISTICS = "meta/splits/{}.json", "meta/splits/train.stats.json"
 MEASURED_TIME = "timestamp"
 
 Numbers = dict[str, dict[str, list[float]]]
+Levels = tuple[list[float], list[list[float]]]
+"""A camera's histogram: its levels, and each channel's weights."""
 
 
 def clip_name(camera: str, first_episode: int) -> str:
@@ -44,7 +51,9 @@ class Clip(BaseModel):
 
 
 class Kept(BaseModel):
-    """An episode in the record's rows. Its fingerprint is that of the episode that was compared with the reader's."""
+    """An episode in the record's rows. Its fingerprint is that of the episode that was compared with the reader's.
+
+    `other_bytes` is the size of its values that are not numbers, such as embedded pictures."""
 
     number: int
     first_row: int
@@ -55,6 +64,7 @@ class Kept(BaseModel):
     source_file: str | None
     notes: dict[str, Any]
     look: str | None = None
+    other_bytes: int | None = None
     clips: dict[str, Clip] = {}
 
     @property
@@ -75,10 +85,19 @@ class Kept(BaseModel):
         return self.fingerprint.model_copy(update={"pictures": dict(sorted(pictures.items()))})
 
 
+class Joinable(BaseModel):
+    """A video file that can be joined, by packet copy, with any other that has its `signature`."""
+
+    frames: int
+    signature: str
+
+
 class Payload(BaseModel):
     """`claimed` has the moments that the source stored, by feature, or the true ones where it stored none.
     `claimed_errors` says how far off each stored statistic was. `proof` says what was done to each feature, and
-    `formulas` how the computed ones were made. A record of format version 1 was not compared, and has no `proof`."""
+    `formulas` how the computed ones were made. A record of format version 1 was not compared, and has no `proof`.
+
+    The episodes of a large record are in its parts' payloads, each with the `folder` of its files."""
 
     layout: Layout
     documents: dict[str, Any]
@@ -90,3 +109,47 @@ class Payload(BaseModel):
     decoded_shapes: dict[str, list[int]] = {}
     proof: dict[str, FeatureProof] | None = None
     formulas: dict[str, str] = {}
+    joinable: dict[str, Joinable] = {}
+    folder: str = ""
+
+    def forget_claims(self) -> None:
+        """Once an episode is lost, what the source says of all its episodes can no longer be judged."""
+        self.claimed, self.claimed_cameras, self.claimed_errors = {}, {}, {}
+
+
+class Part(BaseModel):
+    """What one range of a large record's episodes became. `moments` are those of its `frames` rows as they were
+    converted, and `is_complete` says that those are all the rows that the source has in this range."""
+
+    payload: Payload | None
+    is_checked: bool = False
+    findings: list[Finding]
+    lengths: dict[int, int | None]
+    filtered: dict[int, str]
+    dropped: dict[int, str]
+    used: list[str]
+    source_hashes: dict[str, str]
+    cast_errors: dict[str, float]
+    done_by: dict[str, list[str]]
+    moments: Numbers
+    frames: int
+    is_complete: bool
+    cameras: dict[str, Levels] = {}
+
+
+def part_folder(first_episode: int) -> str:
+    return f"parts/{first_episode:06d}/"
+
+
+def payloads_of(record: Record, path_of: Callable[[FileState], Path], within: range | None = None) -> Iterator[Payload]:
+    """The record's own payload, or those of its parts. `within` chooses parts by the numbers of their episodes."""
+    if record.payload is not None and not record.parts:
+        yield Payload.model_validate(record.payload)
+    for entry in record.parts if record.payload else ():
+        if within is None or (entry.first < within.stop and entry.last >= within.start):
+            state = record.files[part_folder(entry.first) + PART]
+            if not files.has_hash(path_of(state), state.sha256):
+                cause = f"the part from episode {entry.first} of {record.id} is damaged"
+                raise UserError(f"{cause}. Run `audit`, which says how to mend it.")
+            if payload := Part.model_validate_json(path_of(state).read_bytes()).payload:
+                yield payload

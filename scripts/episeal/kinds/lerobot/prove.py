@@ -1,26 +1,29 @@
 """Reads the staged release back, and compares it with what the records noted of their sources."""
 
+import itertools
 from collections import Counter
 from typing import Any
 
+import pyarrow.compute as pc
+
 from episeal.checks.quality import Quality
 from episeal.checks.rig import RigChecks
-from episeal.checks.survey import Survey
 from episeal.checks.written_layout import check_written_layout
-from episeal.formats.lerobot import paths
-from episeal.kinds.contract import Build, Examined, Proof, Table
+from episeal.formats.lerobot.writer import data_name
+from episeal.kinds.build import Build
+from episeal.kinds.contract import Examined, Proof, Table
 from episeal.kinds.lerobot import check
 from episeal.kinds.lerobot.claims import add_claims, feature_proofs
 from episeal.kinds.lerobot.merge_order import Member, MergeOrder
 from episeal.kinds.lerobot.payload import SPLIT
-from episeal.kinds.lerobot.validation import validation_of
+from episeal.kinds.lerobot.table_proof import TableProof, prove_statistics
+from episeal.kinds.lerobot.validation import RIG_RESULTS, validation_of
 from episeal.model.codes import Code
-from episeal.model.episode import Episode, Recording
-from episeal.model.findings import Findings, counted
+from episeal.model.episode import Episode
+from episeal.model.findings import Findings, counted, having
 from episeal.model.layout import Layout
-from episeal.model.manifest import Shipped
 from episeal.runtime.progress import with_progress
-from episeal.storage import files
+from episeal.storage import files, parquet
 
 # Without `configs`, `datasets.load_dataset` would take every parquet and JSON file for data.
 CARD_HEADER: dict[str, Any] = {
@@ -34,57 +37,48 @@ CARD_HEADER: dict[str, Any] = {
 
 
 def prove(build: Build, findings: Findings) -> Proof:
-    order = MergeOrder.load(build)
-    layout, members = order.layout, order.members
-    shipped = [_shipped(index, member) for index, member in enumerate(members)]
-    _note_splits(build, order, shipped, findings)
-    check_written_layout(build.staging, order.layouts, findings)
-    recording = check.open_release(build.staging, layout.labels, findings)
-    # Video was scanned and decoded when its record was made. What is left to prove is that the episode
-    # table leads to those same frames of those same files.
-    survey = Survey(recording, findings, staged=True, scratch=build.plan.folder, threads=build.threads)
-    quality, rig = Quality(recording, findings), RigChecks(build.plan.dataset.check, layout)
-    for checked in with_progress(survey, len(members), f"{build.plan.dataset.name}: episodes proved"):
-        pictures = checked.fingerprint.pictures | _packets_at(
-            build, recording, checked.episode, members[checked.episode.number]
-        )
-        found = checked.fingerprint.model_copy(update={"pictures": pictures})
-        check.check_against_source(recording, checked, found, shipped, findings)
-        quality.add(checked, pictures)
-        rig.add(checked.episode)
-    check.check_episode_count(recording, shipped, findings)
-    described = survey.finish()
-    quality.finish(described.exact)
+    """Each data file was read back when it was made, and each video in its record or when it was joined."""
+    order = MergeOrder(build)
+    layout, totals = order.layout, order.totals
+    check_written_layout(build.staging, totals.layouts, findings)
+    quality, splits = Quality(layout, findings), _WrittenSplits(build, order)
+    members = TableProof(build, order, findings).members()
+    for index, member, starts in with_progress(
+        members, totals.end.episode, f"{build.plan.dataset.name}: episodes proved"
+    ):
+        quality.add(index, member.kept.frames, member.kept.tasks, member.kept.expected, starts)
+        splits.check(index, member, findings)
+    written, actual = prove_statistics(build, order, findings)
+    quality.finish(written)
 
-    frames = sum(episode.frames for episode in shipped)
-    counts = {
-        "episode": len(shipped),
-        "frame": frames,
-        "task": files.read_json(build.staging, paths.INFO, is_ours=True)["total_tasks"],
-    }
-    validation = validation_of(build, order, recording, described, rig.finish(findings)) if survey.complete else {}
-    features = feature_proofs(order)
-    examined = _examined(build, layout, counts)
+    counts = {"episode": totals.end.episode, "frame": totals.end.row, "task": len(totals.texts["tasks"])}
+    rig = _check_rig(build, order, findings)
+    build.save(RIG_RESULTS, rig)
+    validation = {} if having("fault", findings) else validation_of(build, order, written, actual, rig)
+    features, examined = feature_proofs(order), _examined(build, layout, counts)
     validation |= add_claims(order, features, examined)
-    if drift := validation.get("max_timestamp_drift_s"):
-        examined.highlights.append(f"Timestamps were put on the frame grid; the largest drift was {drift:.3f} s.")
-    if psnr := validation.get("worst_psnr_db"):
-        examined.highlights.append(f"The worst encoded picture has {psnr:.1f} dB.")
-    if order.duplicates:
-        examined.highlights.append(f"Left out as duplicates: {counted(len(order.duplicates), 'episode')}.")
-    if order.splits:
+    if totals.largest_drift:
         examined.highlights.append(
-            f"Splits: {', '.join(f'{len(members):,} {name}' for name, members in order.splits.items())}."
+            f"Timestamps were put on the frame grid; the largest drift was {totals.largest_drift:.3f} s."
         )
-        examined.not_checked.append("the training split's statistics, which were computed once")
-    card = {
-        "header": CARD_HEADER,
-        "layout": layout,
-        "splits": list(order.splits),
-        "tasks": Counter(task for episode in shipped for task in episode.tasks),
-    }
+    if totals.worst_psnr:
+        examined.highlights.append(f"The worst encoded picture has {totals.worst_psnr:.1f} dB.")
+    if totals.duplicates:
+        examined.highlights.append(f"Left out as duplicates: {counted(len(totals.duplicates), 'episode')}.")
+    if totals.splits:
+        examined.highlights.append(
+            f"Splits: {', '.join(f'{len(members):,} {name}' for name, members in totals.splits.items())}."
+        )
+    card = {"header": CARD_HEADER, "layout": layout, "splits": list(totals.splits), "tasks": Counter(totals.tasks)}
     return Proof(
-        examined, shipped, {"labels": layout.labels}, validation, card, frames_table(layout), order.duplicates, features
+        examined,
+        order.shipped(),
+        {"labels": layout.labels},
+        validation,
+        card,
+        frames_table(layout),
+        totals.duplicates,
+        features,
     )
 
 
@@ -97,44 +91,33 @@ def frames_table(layout: Layout) -> dict[str, Table]:
     return {"frames": Table("data/*/*.parquet", plain)}
 
 
-def _note_splits(build: Build, order: MergeOrder, shipped: list[Shipped], findings: Findings) -> None:
-    """From the written lists, which must hold each episode once, and equal values in one split."""
-    listed = [(index, name) for name in order.splits for index in files.read_json(build.staging, SPLIT.format(name))]
-    groups = {(shipped[index].fingerprint.rows, name) for index, name in listed}
-    if order.splits and (
-        sorted(index for index, _ in listed) != list(range(len(shipped))) or len(dict(groups)) < len(groups)
-    ):
-        findings.add(Code.LISTING_INVALID, "the splits do not part the episodes cleanly", file="meta/splits")
-    for index, name in listed:
-        shipped[index].details["split"] = name
+class _WrittenSplits:
+    """The written lists must hold each episode once, in its own split, and equal values in one split."""
+
+    def __init__(self, build: Build, order: MergeOrder) -> None:
+        lists = {name: files.read_json(build.staging, SPLIT.format(name)) for name in order.totals.splits}
+        self._splits = {index: name for name, indices in lists.items() for index in indices}
+        self._is_whole = sum(map(len, lists.values())) == (order.totals.end.episode if lists else 0)
+        self._of_values: dict[str, str | None] = {}
+
+    def check(self, index: int, member: Member, findings: Findings) -> None:
+        split = self._splits.get(index)
+        is_parted = split and self._of_values.setdefault(member.kept.fingerprint.rows, split) != split
+        if split != member.split or is_parted or not self._is_whole:
+            findings.add(Code.LISTING_INVALID, "the splits do not part the episodes cleanly", file="meta/splits")
 
 
-def _packets_at(build: Build, recording: Recording, episode: Episode, member: Member) -> dict[str, str]:
-    """The digests that were verified for the frames that the release's table points at, if any."""
-    return {
-        camera: clip.packets
-        for camera, window in episode.windows.items()
-        if (clip := member.kept.clips[camera]).start == window.start
-        and build.links.get(recording.name_of(window.path)) == (member.record.id, clip.file)
-    }
-
-
-def _shipped(index: int, member: Member) -> Shipped:
-    kept = member.kept
-    clips = {
-        camera: clip.model_dump(include={"made", "source_file", "source_start", "psnr"}, exclude_none=True)
-        for camera, clip in kept.clips.items()
-    }
-    return Shipped(
-        index=index,
-        record=member.record.id,
-        number=kept.number,
-        frames=kept.frames,
-        tasks=kept.tasks,
-        fingerprint=kept.expected,
-        details={"look": kept.look, "drift_s": None if kept.drift is None else round(kept.drift, 6)},
-        origin={"file": kept.source_file, "videos": clips, "notes": kept.notes},
-    )
+def _check_rig(build: Build, order: MergeOrder, findings: Findings) -> dict[str, Any]:
+    """Reads only the features that the rig's checks name."""
+    rig = RigChecks(build.plan.dataset.check, order.layout)
+    for file in order.totals.data_files if rig.features else ():
+        name = data_name(file.start.file)
+        rows = parquet.RowFile(build.staging / name, name).read([*rig.features, "episode_index"])
+        episodes = pc.run_end_encode(rows["episode_index"].combine_chunks())
+        spans = itertools.pairwise([0, *episodes.run_ends.to_pylist()])
+        for number, (start, stop) in zip(episodes.values.to_pylist(), spans, strict=True):
+            rig.add(Episode(number, rows.slice(start, stop - start)))
+    return rig.finish(findings)
 
 
 def _examined(build: Build, layout: Layout, counts: dict[str, int]) -> Examined:

@@ -1,84 +1,103 @@
 """What report.html shows of episodes: pictures, lengths, tasks, channels and statistics."""
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from episeal.formats.lerobot import paths
-from episeal.kinds.contract import Build
+from episeal.kinds.build import Build
 from episeal.kinds.lerobot.merge_order import MergeOrder
+from episeal.kinds.lerobot.ordering import Ordering
+from episeal.kinds.lerobot.samples import Samples
 from episeal.kinds.lerobot.statistics import DISTRIBUTIONS
-from episeal.kinds.lerobot.validation import claimed_moments
+from episeal.kinds.lerobot.validation import RIG_RESULTS, claimed_moments
 from episeal.model.findings import Finding, Findings
-from episeal.model.manifest import episode_id
 from episeal.model.selection import spread
 from episeal.statistics.exact import MOMENTS
 from episeal.storage import files
-from episeal.storage.results import VALIDATION
 
 PICTURE_BYTES = 7 * 2**20
-EPISODES_LISTED = 20_000
+EPISODES_LISTED = 5000
+TASKS_LISTED = 2000
+EPISODES_PICTURED = 1000
 CHANNELS_DRAWN = 600
 LENGTH_BINS = 30
 
+Thumbnails = dict[str, tuple[bytes, bytes]]
+
 
 def report(build: Build, findings: list[Finding], release: Path | None) -> dict[str, Any]:
-    order = MergeOrder.load(build) if release else MergeOrder.decide(build, Findings())
-    lengths = [member.kept.frames for member in order.members] or [0]
-    bins = np.linspace(min(lengths), max(lengths) + 1, min(LENGTH_BINS, max(lengths) - min(lengths) + 1) + 1)
+    if not (build.plan.folder / "order/totals.json").exists():  # the gate failed before it came to the order
+        Ordering(build, Findings()).save()
+    order = MergeOrder(build)
+    lengths = (
+        np.repeat(list(order.totals.lengths), list(order.totals.lengths.values()))
+        if order.totals.lengths
+        else np.zeros(1, int)
+    )
+    least, most = int(lengths.min()), int(lengths.max())
+    bins = np.linspace(least, most + 1, min(LENGTH_BINS, most - least + 1) + 1)
     return {
-        "episodes": _episodes(order, findings),
-        "episode_count": len(order.members),
+        "episodes": _episodes(build, order, findings),
+        "episode_count": order.totals.end.episode,
         "lengths": {
             "counts": np.histogram(lengths, bins)[0].tolist(),
-            "min": min(lengths),
-            "max": max(lengths),
+            "min": least,
+            "max": most,
             "median": float(np.median(lengths)),
         },
-        "tasks": Counter(task for member in order.members for task in member.kept.tasks).most_common(),
+        "tasks": Counter(order.totals.tasks).most_common(TASKS_LISTED),
         "features": list(_features(build, order, release)) if release else [],
-        "rig": _rig(build, release) if release else {},
+        "rig": _rig(build) if release else {},
     }
 
 
-def _episodes(order: MergeOrder, findings: list[Finding]) -> list[dict[str, Any]]:
+def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[dict[str, Any]]:
     codes: dict[tuple[str | None, int | None], dict[str, None]] = defaultdict(dict)
     for finding in findings:
         if finding.severity != "repair":
             codes[finding.record, finding.episode][finding.code] = None
+    members = list(itertools.islice(order.members(), EPISODES_LISTED))
     episodes: list[dict[str, Any]] = [
         {
             "index": index,
-            "id": episode_id(member.record.id, member.kept.number),
+            "id": member.id,
             "frames": member.kept.frames,
             "tasks": member.kept.tasks,
-            "codes": [*codes[member.record.id, member.kept.number], *codes[None, index]],
+            "codes": [*codes[member.record, member.kept.number], *codes[None, index]],
             "pictures": {},
         }
-        for index, member in enumerate(order.members[:EPISODES_LISTED])
+        for index, member in enumerate(members)
     ]
-    for index in _pictured(order, episodes):
-        member = order.members[index]
-        episodes[index]["pictures"] = order.samples(member).thumbnails(member.position)
-    sizes = np.cumsum([sum(map(len, sum(episode["pictures"].values(), ()))) for episode in episodes])
-    for index in np.flatnonzero(sizes > 1.25 * PICTURE_BYTES).tolist():
-        episodes[index]["pictures"] = {}
+    samples = lru_cache(1)(lambda sha256, cameras: Samples(build.plan.results.stored(sha256), cameras))
+
+    def thumbnails(index: int) -> Thumbnails:
+        member = members[index]
+        return samples(member.samples, len(member.kept.expected.pictures)).thumbnails(member.position)
+
+    room = 1.25 * PICTURE_BYTES
+    for index in _pictured([index for index, member in enumerate(members) if member.samples], episodes, thumbnails):
+        if (room := room - _size(pictures := thumbnails(index))) >= 0:
+            episodes[index]["pictures"] = pictures
     return episodes
 
 
-def _pictured(order: MergeOrder, episodes: list[dict[str, Any]]) -> list[int]:
+def _size(pictures: Thumbnails) -> int:
+    return sum(len(first) + len(last) for first, last in pictures.values())
+
+
+def _pictured(filmed: list[int], episodes: list[dict[str, Any]], thumbnails: Callable[[int], Thumbnails]) -> list[int]:
     """As many episodes as the page has room for: half for those with findings, the rest evenly spread."""
-    filmed = [index for index in range(len(episodes)) if order.members[index].payload.layout.cameras]
     if not filmed:
         return []
-    probes = [order.members[index] for index in spread(filmed, 8)]
-    size = np.mean(
-        [sum(map(len, sum(order.samples(member).thumbnails(member.position).values(), ()))) for member in probes]
+    room = min(
+        int(PICTURE_BYTES / np.mean([_size(thumbnails(index)) for index in spread(filmed, 8)])), EPISODES_PICTURED
     )
-    room = int(PICTURE_BYTES / size)
     flagged = spread([index for index in filmed if episodes[index]["codes"]], room // 2)
     return sorted({*flagged, *spread(filmed, room - len(flagged))})
 
@@ -104,8 +123,8 @@ def _features(build: Build, order: MergeOrder, release: Path) -> Iterator[dict[s
         yield {"name": name, "channels": channels, "width": feature.shape[-1]}
 
 
-def _rig(build: Build, release: Path) -> dict[str, Any]:
-    validation, check = files.read_json(release, VALIDATION, is_ours=True), build.plan.dataset.check
+def _rig(build: Build) -> dict[str, Any]:
+    validation, check = build.load(RIG_RESULTS, dict[str, Any]), build.plan.dataset.check
     keys = [*(f"{name}_frames" for name in check.flags), *(f"{name}_max_error" for name in check.agreements)]
     of_cameras = {
         f"{camera} {key}": value

@@ -1,88 +1,85 @@
-"""Computes a release's statistics from its merged rows. Nothing is pooled from the sources."""
+"""A release's statistics, from the shares of its data files. Nothing is taken from what the sources stored."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
-from episeal.formats.lerobot.writer import write_episode_statistics, write_statistics
-from episeal.kinds.contract import Build
-from episeal.kinds.lerobot.check import open_release
+from episeal.formats.lerobot import paths, writer
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.data_files import ALL, EPISODE_STATISTICS, RUNS, SHARES, Shares, read_episode_statistics
 from episeal.kinds.lerobot.merge_order import MergeOrder
 from episeal.kinds.lerobot.payload import TRAIN_STATISTICS
-from episeal.model.findings import Findings
 from episeal.model.layout import Layout
 from episeal.recipe.splits import TRAIN
-from episeal.runtime.progress import with_progress
-from episeal.statistics import exact
+from episeal.statistics import sorted_runs
+from episeal.statistics.exact import QUANTILES, Summary, as_arrays
 from episeal.statistics.pictures import Histogram, accumulate
+from episeal.statistics.pooling import pool
+from episeal.storage import parquet
 
+FILES = {ALL: paths.STATS, TRAIN: TRAIN_STATISTICS}
 DISTRIBUTIONS = "distributions"
 BINS = 32
 
 
-class _Totals:
-    """The statistics of a set of episodes."""
+@dataclass
+class Gathered:
+    """The shares of all data files in one group of episodes, by feature. Each moment comes with its frames."""
 
-    def __init__(self, build: Build) -> None:
-        self._threads, self.frames = build.threads, 0
-        self._channels: dict[str, exact.Channels] = defaultdict(lambda: exact.Channels(build.plan.folder))
-        self._cameras: dict[str, Histogram] = {}
-        self.distributions: dict[str, list[list[int]]] = {}
+    frames: int = 0
+    moments: dict[str, list[tuple[Summary, float]]] = field(default_factory=lambda: defaultdict(list))
+    runs: dict[str, sorted_runs.Runs] = field(default_factory=lambda: defaultdict(list))
+    cameras: dict[str, Histogram] = field(default_factory=dict)
 
-    def add(self, frames: int, columns: dict[str, NDArray[Any]], histograms: dict[str, Histogram]) -> None:
-        self.frames += frames
-        for name, values in columns.items():
-            self._channels[name].add(values)
-        for name, histogram in histograms.items():
-            accumulate(self._cameras, name, histogram)
 
-    def describe(self, layout: Layout) -> dict[str, exact.Summary]:
-        overall = {name: histogram.describe() for name, histogram in self._cameras.items()}
-        for name, channels in self._channels.items():
-            found = channels.map_sorted(
-                lambda ordered: (exact.describe_sorted(ordered, self.frames), list(map(_bin_counts, ordered))),
-                self._threads,
-            )
-            overall[name] = exact.join_channels([summary for summary, _ in found])
-            self.distributions[name] = [counts for _, some in found for counts in some]
-        return {name: overall[name] for name in layout.all_features if name in overall}
+def gather(build: Build, order: MergeOrder) -> dict[str, Gathered]:
+    groups: dict[str, Gathered] = defaultdict(Gathered)
+    for file in order.totals.data_files:
+        states = build.cached_files(file.key)
+        path = build.cache.path(states[RUNS])
+        for name, share in Shares.load(build.cache.path(states[SHARES])).of.items():
+            groups[name].frames += share.frames
+            for feature, runs in share.runs.items():
+                groups[name].moments[feature].append((as_arrays(share.moments[feature]), share.frames))
+                groups[name].runs[feature] += [(path, run) for run in runs]
+            for camera, lists in share.cameras.items():
+                accumulate(groups[name].cameras, camera, Histogram.from_lists(*lists))
+    return groups
 
 
 def add_statistics(build: Build) -> None:
-    order, whole, training = MergeOrder.load(build), _Totals(build), _Totals(build)
-    layout, for_training = order.layout, set(order.splits.get(TRAIN, ()))
-    merged = open_release(build.staging, layout.labels, Findings())
+    order = MergeOrder(build)
+    writer.write_episode_table(build.staging, _with_statistics(build, order))
+    for name, group in gather(build, order).items():
+        described = _describe(order.layout, group)
+        writer.write_statistics(build.staging, order.layout, described, FILES[name])
+        if name == ALL:
+            counts = {name: _bin_counts(group.runs[name], described[name]) for name in order.layout.measurements}
+            build.save(DISTRIBUTIONS, counts)
 
-    def of_episodes() -> Iterator[dict[str, exact.Summary]]:
-        episodes = with_progress(
-            merged.episodes(), len(order.members), f"{build.plan.dataset.name}: episodes described"
+
+def _with_statistics(build: Build, order: MergeOrder) -> Iterator[pa.Table]:
+    entries = parquet.RowFile(build.staging / writer.EPISODE_TABLE, writer.EPISODE_TABLE)
+    entries.columns = [name for name in entries.schema.names if not name.startswith("stats/")]  # of an earlier attempt
+    for file in order.totals.data_files:
+        statistics = read_episode_statistics(build.cache.path(build.cached_files(file.key)[EPISODE_STATISTICS]))
+        yield writer.side_by_side(
+            entries.slice(range(file.start.episode, file.start.episode + len(statistics))), statistics
         )
-        for episode, member in zip(episodes, order.members, strict=True):
-            columns = exact.numeric_columns(episode, layout)
-            histograms = order.samples(member).histograms(member.position) if layout.cameras else {}
-            for totals in (whole, training) if episode.number in for_training else (whole,):
-                totals.add(episode.frames, columns, histograms)
-            summaries = {name: exact.describe(values, episode.frames) for name, values in columns.items()}
-            summaries |= {name: histogram.describe() for name, histogram in histograms.items()}
-            yield {name: summaries[name] for name in layout.all_features if name in summaries}
-
-    write_episode_statistics(build.staging, layout, of_episodes())
-    write_statistics(build.staging, layout, whole.describe(layout))
-    if training.frames:
-        write_statistics(build.staging, layout, training.describe(layout), TRAIN_STATISTICS)
-    build.save(DISTRIBUTIONS, whole.distributions)
 
 
-def _bin_counts(ordered: NDArray[Any]) -> list[int]:
-    edges = np.linspace(float(ordered[0]), float(ordered[-1]), BINS + 1)[1:-1]
-    counts: list[int] = np.diff(
-        [
-            0,
-            *np.searchsorted(ordered, edges.astype(ordered.dtype) if ordered.dtype.kind == "f" else edges),
-            len(ordered),
-        ]
-    ).tolist()
+def _describe(layout: Layout, group: Gathered) -> dict[str, Summary]:
+    described = {name: histogram.describe() for name, histogram in group.cameras.items()}
+    for name, runs in group.runs.items():
+        quantiles = dict(zip(QUANTILES, sorted_runs.quantiles(runs).T, strict=True))
+        described[name] = pool(group.moments[name]) | {"count": np.array([group.frames])} | quantiles
+    return {name: described[name] for name in layout.all_features if name in described}
+
+
+def _bin_counts(runs: sorted_runs.Runs, summary: Summary) -> list[list[int]]:
+    below, _ = sorted_runs.ranks_of(runs, np.linspace(summary["min"], summary["max"], BINS + 1, axis=1)[:, 1:-1])
+    counts: list[list[int]] = np.diff(below, prepend=0, append=sum(run.count for _, run in runs)).tolist()
     return counts

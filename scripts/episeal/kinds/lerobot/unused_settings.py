@@ -1,15 +1,14 @@
 """Names the settings and review decisions that changed nothing in any record that they apply to."""
 
 import fnmatch
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from episeal.kinds.contract import Build
-from episeal.kinds.lerobot.merge_order import MergeOrder
-from episeal.kinds.lerobot.payload import Payload
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.ordering import Ordering
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, some
+from episeal.model.layout import Layout
 from episeal.model.manifest import episode_id
 from episeal.model.names import suggestion
 from episeal.model.record import Record
@@ -23,8 +22,9 @@ class _Converted(NamedTuple):
 
     record: Record
     source: Source
-    payload: Payload | None
+    layout: Layout | None
     shipped: set[int]
+    source_tasks: set[str]
 
     @property
     def features(self) -> list[str]:
@@ -32,14 +32,18 @@ class _Converted(NamedTuple):
         return list(self.record.origin.get("features", ()))
 
 
-def report_unused_settings(build: Build, order: MergeOrder, findings: Findings) -> None:
-    dataset, shipped, everything = build.plan.dataset, defaultdict(set), []
-    for member in order.members:
-        shipped[member.record.id].add(member.kept.number)
+def report_unused_settings(build: Build, order: Ordering, findings: Findings) -> None:
+    dataset, shipped, everything = build.plan.dataset, order.shipped, []
     messages: list[str] = []
     for source, pairs in build.by_source():
         records = [
-            _Converted(record, build.plan.source_of(entry), order.payloads.get(record.id), shipped[record.id])
+            _Converted(
+                record,
+                build.plan.source_of(entry),
+                order.layouts.get(record.id),
+                shipped[record.id],
+                order.source_tasks[record.id],
+            )
             for entry, record in pairs
         ]
         layers: dict[str, list[_Converted]] = {pattern: [] for pattern in source.per_record}
@@ -75,8 +79,8 @@ def _of_shaping(shaping: Shaping, records: list[_Converted], dataset: Dataset) -
     seen = {
         text
         for one in records
-        for kept in (one.payload.episodes if one.payload and shaping.tasks else ())
-        for text in ([one.source.task] if one.source.task else kept.notes.get("source_tasks", kept.tasks))
+        if one.layout and shaping.tasks
+        for text in ([one.source.task] if one.source.task else one.source_tasks)
     }
     for text in shaping.tasks:
         if text not in seen:
@@ -96,7 +100,7 @@ def _of_pictures(source: Source, records: list[_Converted]) -> Iterator[str]:
         name: feature
         for one in records
         for name in one.features
-        if one.payload and (feature := one.payload.layout.features.get(one.source.rename.get(name, name)))
+        if one.layout and (feature := one.layout.features.get(one.source.rename.get(name, name)))
     }
     cameras = [source.features.get(name) for name, feature in stored.items() if feature.is_camera]
     for key in ("flip", "channel_order"):
@@ -112,11 +116,11 @@ def _of_pictures(source: Source, records: list[_Converted]) -> Iterator[str]:
             yield f"`scale` does nothing for `{name}`, whose pictures are not floats"
 
 
-def _of_dataset(dataset: Dataset, order: MergeOrder, records: list[_Converted]) -> Iterator[str]:
+def _of_dataset(dataset: Dataset, order: Ordering, records: list[_Converted]) -> Iterator[str]:
     layouts = order.layouts.values()
     cameras = dict.fromkeys(camera for layout in layouts for camera in layout.cameras)
     lerobot = [one.record.origin["features"] for one in records if one.record.origin.get("format") == "lerobot"]
-    is_encoded = any(clip.made == "encoded" for member in order.members for clip in member.kept.clips.values())
+    is_encoded = any(piece.made == "encoded" for file in order.videos for piece in file.pieces)
     has_video = any(layout.videos for layout in layouts)
     if dataset.max_drift and not lerobot:
         yield "`max_drift` does nothing, as only LeRobot sources have measured times"
@@ -128,6 +132,8 @@ def _of_dataset(dataset: Dataset, order: MergeOrder, records: list[_Converted]) 
         yield "`reencode` does nothing, as there is no video"
     if dataset.encoding and not is_encoded and not (dataset.reencode and has_video):
         yield "`encoding` does nothing, as no picture is encoded. LeRobot video in another codec needs `reencode: true`"
+    if dataset.join_videos and not any(file.key for file in order.videos):
+        yield "`join_videos` does nothing, as no two video files of one camera and coding fit within its limits"
     if dataset.check.video == "full" and not cameras:
         yield "`check: {video: full}` does nothing, as there is no camera"
     winners = set(map(dataset.resize_pattern, cameras))
@@ -136,7 +142,7 @@ def _of_dataset(dataset: Dataset, order: MergeOrder, records: list[_Converted]) 
             yield f"`resize` has `{pattern}`, and each of its cameras takes its size from another entry"
 
 
-def _refuse_unknown_names(dataset: Dataset, order: MergeOrder, records: list[_Converted], findings: Findings) -> None:
+def _refuse_unknown_names(dataset: Dataset, order: Ordering, records: list[_Converted], findings: Findings) -> None:
     known = dict.fromkeys(name for one in records for name in (*one.features, *one.source.rename.values()))
     for name in dict.fromkeys(
         [*dataset.drop_features, *(name for one in records for name in one.source.drop_features)]

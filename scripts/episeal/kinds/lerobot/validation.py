@@ -1,37 +1,29 @@
 """The figures of `provenance/validation.json`."""
 
-from collections import defaultdict
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from episeal.checks.statistics import Described
 from episeal.formats.lerobot import paths
-from episeal.kinds.contract import Build
-from episeal.kinds.lerobot.merge_order import MergeOrder
-from episeal.model.episode import Recording
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.merge_order import MergeOrder, VideoFile
+from episeal.model.episode import Statistics
 from episeal.model.layout import Layout
-from episeal.statistics.exact import MOMENTS, Summary
+from episeal.statistics.exact import MOMENTS, Summary, as_arrays
 from episeal.statistics.pooling import pool
 from episeal.storage import files
+
+RIG_RESULTS = "rig"
 
 
 def claimed_moments(order: MergeOrder) -> dict[str, Summary]:
     """What pooling the sources' stored statistics would have given, for features that some source described."""
-    payloads = order.payloads.values()
+    heads = order.heads.values()
     return {
-        name: pool(
-            [
-                (
-                    {key: np.array(values) for key, values in payload.claimed[name].items()},
-                    payload.episodes[-1].rows.stop,
-                )
-                for payload in payloads
-            ]
-        )
+        name: pool([(as_arrays(head.claimed[name]), head.frames) for head in heads])
         for name in order.layout.measurements
-        if any(name in payload.claimed_errors for payload in payloads)
-        and all(name in payload.claimed for payload in payloads)
+        if any(name in head.claimed_errors for head in heads) and all(name in head.claimed for head in heads)
     }
 
 
@@ -39,69 +31,61 @@ def _shape(layout: Layout, frames: int, *names: str) -> list[int] | None:
     return next(([frames, *layout.features[name].shape] for name in names if name in layout.features), None)
 
 
+def _errors(stated: Summary, actual: Summary) -> dict[str, float]:
+    return {key: float(np.abs(stated[key] - actual[key]).max()) for key in MOMENTS}
+
+
 def validation_of(
-    build: Build, order: MergeOrder, recording: Recording, described: Described, rig: dict[str, Any]
+    build: Build, order: MergeOrder, written: Statistics, actual: Statistics, rig: dict[str, Any]
 ) -> dict[str, Any]:
-    layout, exact = order.layout, described.exact
-    frames = int(exact["index"]["count"][0])
-    decoded = _decoded_shapes(order)
-    clips = [clip for member in order.members for clip in member.kept.clips.values()]
+    """`written` are the release's statistics, and `actual` the moments that they were checked against."""
+    layout, totals, decoded = order.layout, order.totals, _decoded_shapes(order)
     return {
-        "episodes": len(recording.lengths),
-        "frames": frames,
-        "episode_index_range": [int(exact["episode_index"][end][0]) for end in ("min", "max")],
-        "global_index_range": [int(exact["index"][end][0]) for end in ("min", "max")],
-        "data_shards": recording.origin["data_file_count"],
-        "episode_metadata_rows": len(recording.lengths),
-        "action_shape": _shape(layout, frames, "action", "actions"),
-        "state_shape": _shape(layout, frames, "observation.state", "state"),
-        "all_finite": all(np.isfinite([summary["min"], summary["max"]]).all() for summary in exact.values()),
+        "episodes": totals.end.episode,
+        "frames": totals.end.row,
+        "episode_index_range": [int(actual["episode_index"][end][0]) for end in ("min", "max")],
+        "global_index_range": [int(actual["index"][end][0]) for end in ("min", "max")],
+        "data_shards": totals.end.file,
+        "episode_metadata_rows": totals.end.episode,
+        "action_shape": _shape(layout, totals.end.row, "action", "actions"),
+        "state_shape": _shape(layout, totals.end.row, "observation.state", "state"),
+        "all_finite": all(np.isfinite([summary["min"], summary["max"]]).all() for summary in actual.values()),
         "stats_pre_repair_max_abs_error": {
-            name: {key: float(np.abs(claimed[key] - exact[name][key]).max()) for key in MOMENTS}
-            for name, claimed in claimed_moments(order).items()
+            name: _errors(claimed, written[name]) for name, claimed in claimed_moments(order).items()
         },
-        "stats_final_max_abs_error": {
-            name: {key: described.errors[name][key] for key in MOMENTS}
-            for name in layout.measurements
-            if name in described.errors
-        },
+        "stats_final_max_abs_error": {name: _errors(written[name], actual[name]) for name in layout.measurements},
         "stats_repaired_from_merged_parquets": True,
-        "stats_stored_max_abs_error_by_source": {
-            record: payload.claimed_errors for record, payload in order.payloads.items()
-        },
+        "stats_stored_max_abs_error_by_source": {record: head.claimed_errors for record, head in order.heads.items()},
         **rig,
-        "max_timestamp_drift_s": max((member.kept.drift or 0.0 for member in order.members), default=0.0),
-        "worst_psnr_db": min((clip.psnr for clip in clips if clip.psnr is not None), default=None),
-        "videos": {camera: _videos(order, camera) for camera in layout.videos},
+        "max_timestamp_drift_s": totals.largest_drift or 0.0,
+        "worst_psnr_db": totals.worst_psnr,
+        "videos": {camera: _videos([one for one in order.videos if one.camera == camera]) for camera in layout.videos},
         "decoded_boundary_frames": len(decoded),
         "decoded_shapes": decoded,
         "stats_sha256": files.sha256_of(build.staging / paths.STATS),
     }
 
 
-def _videos(order: MergeOrder, camera: str) -> dict[str, Any]:
-    streams, made, hashes_match = {}, defaultdict(set), True
-    for member in order.members:
-        record, clip = member.record, member.kept.clips[camera]
-        streams[record.id, clip.file] = member.payload.streams[clip.file]
-        made[clip.made].add((record.id, clip.file))
-        source = record.source_files.get(clip.source_file or "")
-        hashes_match &= source is not None and source.sha256 == record.files[clip.file].sha256
+def _videos(videos: list[VideoFile]) -> dict[str, Any]:
+    streams = {piece.stream for file in videos for piece in file.pieces}
     return {
-        "shards": len(streams),
-        "all_source_hashes_match": hashes_match,
-        "codecs": sorted({stream.codec for stream in streams.values()}),
-        "resolutions": sorted({f"{stream.width}x{stream.height}" for stream in streams.values()}),
-        "frame_rates": sorted({stream.rate for stream in streams.values()}),
-        "shards_made": {how: len(names) for how, names in sorted(made.items())},
+        "shards": len(videos),
+        "all_source_hashes_match": all(file.pieces[0].is_source_copy and not file.key for file in videos),
+        "codecs": sorted({stream.codec for stream in streams}),
+        "resolutions": sorted({f"{stream.width}x{stream.height}" for stream in streams}),
+        "frame_rates": sorted({stream.rate for stream in streams}),
+        "shards_made": dict(sorted(Counter("joined" if file.key else file.pieces[0].made for file in videos).items())),
     }
 
 
 def _decoded_shapes(order: MergeOrder) -> dict[str, dict[str, list[int]]]:
     """By global index, channels first, as lerobot returns pictures."""
+    shapes = {
+        record: {camera: [shape[2], *shape[:2]] for camera, shape in head.decoded_shapes.items()}
+        for record, head in order.heads.items()
+    }
     decoded, first = {}, 0
-    for member in order.members if order.layout.cameras else ():
-        shapes = {camera: [shape[2], *shape[:2]] for camera, shape in member.payload.decoded_shapes.items()}
-        decoded[str(first)] = decoded[str(first + member.kept.frames - 1)] = shapes
+    for member in order.members() if order.layout.cameras else ():
+        decoded[str(first)] = decoded[str(first + member.kept.frames - 1)] = shapes[member.record]
         first += member.kept.frames
     return decoded

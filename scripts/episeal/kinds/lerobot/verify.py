@@ -3,65 +3,103 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-import numpy as np
-
 from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.statistics import check_camera_statistics
 from episeal.checks.windows import VideoFiles, check_window
 from episeal.kinds.job import Job
-from episeal.kinds.lerobot import samples
-from episeal.kinds.lerobot.agreement import ENCODER_KEYS
+from episeal.kinds.lerobot.agreement import ENCODER_KEYS, merged_layout
 from episeal.kinds.lerobot.clips import remove_faulty_episodes
-from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload
+from episeal.kinds.lerobot.parts import checked_parts
+from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Joinable, Kept, Part, Payload
+from episeal.kinds.lerobot.samples import SampleWriter
 from episeal.model.codes import Code
 from episeal.model.episode import Window
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.manifest import weakest
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
+from episeal.statistics.exact import as_arrays
 from episeal.statistics.pictures import Histogram, accumulate
 from episeal.storage import parquet
+from episeal.video.joining import join_signature
 from episeal.video.packets import Packets
 
 
 def verify(job: Job) -> None:
     payload = Payload.model_validate(job.record.payload)
-    if not payload.layout.cameras:
-        return
+    cameras, ships = (
+        _verify_parts(job, payload) if job.record.parts else (_verify(job, payload), bool(payload.episodes))
+    )
+    for file, claimed in payload.claimed_cameras.items():
+        for camera in sorted(claimed.keys() & cameras.keys()):
+            check_camera_statistics(camera, as_arrays(claimed[camera]), cameras[camera].describe(), file, job.findings)
+    job.record.payload = payload.model_dump(mode="json") if ships else None
+
+
+def _verify_parts(job: Job, whole: Payload) -> tuple[dict[str, Histogram], bool]:
+    """Fills in what the record says of all its parts. Returns the cameras' histograms, and whether anything ships."""
+
+    def check(part_job: Job, part: Part) -> None:
+        if payload := part.payload:
+            part.cameras = {name: one.as_lists() for name, one in _verify(part_job, payload).items()}
+            part.payload = payload if payload.episodes else None
+
+    cameras: dict[str, Histogram] = {}
+    layouts, proofs = {}, []
+    for part in checked_parts(job, check):
+        job.findings.extend(part.findings)
+        for work, name in ((work, name) for work, names in part.done_by.items() for name in names):
+            job.record.credit(work, name)
+        for camera, lists in part.cameras.items():
+            accumulate(cameras, camera, Histogram.from_lists(*lists))
+        if part.frames and not (
+            part.payload and part.payload.claimed.keys() == part.payload.layout.measurements.keys()
+        ):
+            whole.forget_claims()
+        if part.payload:
+            layouts[part.payload.folder], whole.decoded_shapes = part.payload.layout, part.payload.decoded_shapes
+            proofs.append(part.payload.proof or {})
+    if layouts:
+        whole.layout = merged_layout(layouts, Findings())
+        whole.proof = {name: weakest(proof[name] for proof in proofs) for name in proofs[0]}
+    return cameras, bool(layouts)
+
+
+def _verify(job: Job, payload: Payload) -> dict[str, Histogram]:
+    """Removes the episodes that fail, and returns each camera's histogram."""
+    cameras: dict[str, Histogram] = {}
     # A file that has lost an episode's pictures is a new one, and is read back in turn.
-    while payload.episodes:
-        _decode_all(job, payload)
+    while payload.episodes and payload.layout.cameras:
+        cameras = _decode_all(job, payload)
         if job.findings.faulty_episodes.isdisjoint(episode.number for episode in payload.episodes):
             break
         remove_faulty_episodes(job, payload)
     used = {clip.file for episode in payload.episodes for clip in episode.clips.values()}
-    payload.streams = {name: stream for name, stream in payload.streams.items() if name in used}
     job.files.states = {
         name: state for name, state in job.files.states.items() if name in used or not name.startswith("videos/")
     }
     if payload.episodes:
         _describe_videos(payload)
-    job.record.payload = payload.model_dump(mode="json") if payload.episodes else None
+    return cameras
 
 
-def _decode_all(job: Job, payload: Payload) -> None:
-    passed = {clip.file for episode in payload.episodes for clip in episode.clips.values() if clip.made == "passed"}
+def _decode_all(job: Job, payload: Payload) -> dict[str, Histogram]:
+    sound = [episode for episode in payload.episodes if episode.number not in job.findings.faulty_episodes]
+    passed = {clip.file for episode in sound for clip in episode.clips.values() if clip.made == "passed"}
     list(in_order(job.files.read_back, sorted(passed), job.threads))
     outcomes = in_order(lambda pictures: (pictures, *_decode(job, pictures)), _pictures(job, payload), job.threads)
     total = len(payload.episodes) * len(payload.layout.cameras)
     overall: dict[str, Histogram] = {}
-    with job.files.creating(SAMPLES) as path, closing(parquet.RowWriter(path, samples.SCHEMA)) as writer:
+    payload.streams, payload.joinable = {}, {}
+    with job.files.creating(payload.folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
         for pictures, outcome, decoder in with_progress(outcomes, total, f"{job.record.id}: clips decoded"):
             job.record.credit("decoding", decoder)
             pictures.report(outcome, job.findings)
             if isinstance(outcome, PictureSample):
-                camera = pictures.camera
-                writer.write(samples.as_row(pictures.episode, camera, outcome.histogram, outcome.first, outcome.last))
-                payload.decoded_shapes[camera] = outcome.shape
-                accumulate(overall, camera, outcome.histogram)
-    for file, claimed in payload.claimed_cameras.items():
-        for camera in sorted(claimed.keys() & overall.keys()):
-            stored = {key: np.array(values) for key, values in claimed[camera].items()}
-            check_camera_statistics(camera, stored, overall[camera].describe(), file, job.findings)
+                writer.add(pictures.episode, pictures.camera, outcome)
+                payload.decoded_shapes[pictures.camera] = outcome.shape
+                accumulate(overall, pictures.camera, outcome.histogram)
+    return overall
 
 
 def _decode(job: Job, pictures: Pictures) -> tuple[PictureSample | BadInputError, str]:
@@ -86,7 +124,7 @@ def _describe_videos(payload: Payload) -> None:
 
 
 def _pictures(job: Job, payload: Payload) -> Iterator[Pictures]:
-    videos, rows = VideoFiles(), parquet.RowFile(job.files.path(ROWS), ROWS)
+    videos, rows = VideoFiles(), parquet.RowFile(job.files.path(payload.folder + ROWS), ROWS)
     for episode in payload.episodes:
         for camera, feature in payload.layout.cameras.items():
             if feature.dtype == "image":
@@ -107,5 +145,8 @@ def _of_clip(job: Job, payload: Payload, episode: Kept, camera: str, videos: Vid
         raise BadInputError(
             Code.PROOF_PICTURES, f"the packets of `{camera}` did not arrive unchanged", name, Code.VIDEO_DECODE.remedy
         )
-    payload.streams[clip.file] = packets.stream
+    if clip.file not in payload.streams:
+        payload.streams[clip.file] = packets.stream
+        if signature := join_signature(packets, payload.layout.fps):
+            payload.joinable[clip.file] = Joinable(frames=packets.frames, signature=signature)
     return Pictures(episode.number, camera, feature, frames, packets, name)

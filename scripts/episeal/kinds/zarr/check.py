@@ -1,6 +1,7 @@
 """Checks a release of Zarr stores, ours or anyone's."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def stored_bytes(store: Path) -> int:
     return sum(path.stat().st_size for path in files.list_files(store).files.values())
 
 
-def check_release(root: Path, shipped: list[Shipped] | None, findings: Findings) -> dict[str, int]:
+def check_release(root: Path, shipped: Sequence[Shipped] | None, findings: Findings) -> dict[str, int]:
     content = files.read_json(root, TOP_MANIFEST)
     try:
         top = _Top.model_validate(content)

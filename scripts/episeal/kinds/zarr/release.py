@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from episeal import __version__
-from episeal.kinds.contract import Build, Examined, Proof
+from episeal.kinds.build import Build
+from episeal.kinds.contract import Examined, Proof
 from episeal.kinds.zarr import check
 from episeal.kinds.zarr.payload import Payload, category_of
 from episeal.kinds.zarr.schema import PLAIN_SCHEMA

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from episeal.formats.arrays.zarr_store import open_zarr
-from episeal.kinds.contract import Build
+from episeal.kinds.build import Build
 from episeal.kinds.zarr.check import STORE
 from episeal.kinds.zarr.payload import Payload
 from episeal.kinds.zarr.release import categories

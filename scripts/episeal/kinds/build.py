@@ -1,0 +1,181 @@
+"""The work on one release, and what its steps hand to each other."""
+
+import os
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import pydantic_core
+from pydantic import BaseModel, TypeAdapter
+
+from episeal.model.findings import Finding, UserError, having
+from episeal.model.record import LICENCES, FileState, Record
+from episeal.recipe.source import Source
+from episeal.storage import files, long_json
+from episeal.storage.cache import Cache
+from episeal.storage.plan import Entry, Plan, load_record
+
+Value = TypeVar("Value")
+SECONDS_OF_NFS_CACHE = 60
+
+
+class Link(NamedTuple):
+    """A file of the store in a release. `record` wrote it, or else a merge did. `is_old` means an earlier run."""
+
+    state: FileState
+    record: str | None
+    is_old: bool
+
+
+class RecordSummary(BaseModel):
+    """What the merge, the report and the state need of a record."""
+
+    id: str
+    identity: str
+    run: str
+    status: str
+    format: str
+    ships: bool
+    source_files: int
+    episodes: int
+    kept: int
+    lost: int
+    frames: int
+    filters: dict[str, int]
+    repairs: int
+    warnings: int
+    not_carried: list[str]
+    licences: dict[str, FileState]
+
+    @classmethod
+    def of(cls, record: Record, identity: str) -> "RecordSummary":
+        return cls(
+            id=record.id,
+            identity=identity,
+            run=record.run,
+            status=record.status,
+            format=" ".join(str(record.origin.get(key, "")) for key in ("format", "codebase_version")),
+            ships=record.payload is not None,
+            source_files=len(record.source_files),
+            episodes=len(record.episodes),
+            kept=sum(episode.kept for episode in record.episodes),
+            lost=sum(episode.is_lost for episode in record.episodes),
+            frames=sum(episode.frames or 0 for episode in record.episodes if episode.kept),
+            filters=Counter(episode.filtered for episode in record.episodes if episode.filtered),
+            repairs=len(having("repair", record.findings)),
+            warnings=len(having("warning", record.findings)),
+            not_carried=record.not_carried[:4],
+            licences={name: state for name, state in record.files.items() if name.startswith(LICENCES)},
+        )
+
+
+@dataclass
+class Build:
+    """The release grows in `staging`. `key_of` makes the cache key of a data file or a joined video.
+
+    `links` are its files that lie in the store, by name, and `cached` the keys of the cache entries that it uses.
+    """
+
+    plan: Plan
+    threads: int = 1
+    key_of: Callable[[str], str] = str
+    links: dict[str, Link] = field(default_factory=dict)
+    cached: list[str] = field(default_factory=list)
+
+    @property
+    def staging(self) -> Path:
+        return self.plan.folder / "release"
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(self.plan.results, self.plan.run, afresh=self.plan.remerge)
+
+    # Records. The gate reads them all, and leaves tables from which the later steps stream.
+
+    def whole_record(self, entry: Entry) -> Record:
+        """After a job on another machine, NFS may show a record as absent, or as it was, for a while."""
+        path, is_new = self.plan.results.record(entry.id), entry.id in self._converted
+        deadline = time.monotonic() + SECONDS_OF_NFS_CACHE * (is_new and self.plan.is_queued)
+        while True:
+            record = load_record(path)
+            if record and (entry.is_absent or record.key == entry.key) and (record.run == self.plan.run or not is_new):
+                return record
+            if time.monotonic() >= deadline:
+                raise UserError(f"The record of {entry.id} is gone or damaged. Run a build, which converts it again.")
+            time.sleep(1)
+            with suppress(FileNotFoundError):
+                os.listdir(path.parent)  # noqa: PTH208 (listing a folder renews what NFS has cached of it)
+
+    @cached_property
+    def _converted(self) -> set[str]:
+        return {record for batch in self.plan.batches for record in batch.records}
+
+    def gather_records(self, identity_of: Callable[[Record], str]) -> None:
+        self.summaries, records = [], []
+        for record in map(self.whole_record, self.plan.entries):
+            self.summaries.append(RecordSummary.of(record, identity_of(record)))
+            records.append(record.model_copy(update={"payload": None if record.payload is None else {}}))
+        self.records = records
+        self.save("summaries", self.summaries)
+        long_json.write(self.plan.folder / "records.json", {"records": records})
+
+    @cached_property
+    def records(self) -> Sequence[Record]:
+        """In the order of the plan's entries. The payload of each that ships is empty."""
+        table = long_json.LongJson(self.plan.folder / "records.json", ["records"])
+        return table.items("records", Record.model_validate_json)
+
+    @cached_property
+    def summaries(self) -> list[RecordSummary]:
+        return self.load("summaries", list[RecordSummary])
+
+    @cached_property
+    def shipped(self) -> list[Record]:
+        """With their payloads, for the kinds whose payloads are small."""
+        pairs = zip(self.plan.entries, self.summaries, strict=True)
+        return [self.whole_record(entry) for entry, summary in pairs if summary.ships]
+
+    def findings_of_records(self) -> list[Finding]:
+        return [finding for record in self.records for finding in record.findings]
+
+    def by_source(self) -> Iterator[tuple[Source, list[tuple[Entry, Record]]]]:
+        groups = defaultdict(list)
+        for entry, record in zip(self.plan.entries, self.records, strict=True):
+            groups[entry.source].append((entry, record))
+        return ((self.plan.dataset.sources[position], pairs) for position, pairs in groups.items())
+
+    # Files.
+
+    def stored(self, record: Record, name: str) -> Path:
+        return self.cache.path(record.files[name])
+
+    def link(self, record: Record, name: str, in_release: str) -> None:
+        self.place(record.files[name], in_release, record.id)
+
+    def place(self, state: FileState, in_release: str, record: str) -> None:
+        """Shares one of a record's files with the release, which then takes its hash from the record."""
+        files.share(self.cache.path(state), self.staging / in_release)
+        self.links[in_release] = Link(state, record, record not in self._converted)
+
+    def place_cached(self, key: str, name: str, in_release: str) -> None:
+        state = self.cached_files(key)[name]
+        files.share(self.cache.path(state), self.staging / in_release)
+        self.links[in_release] = Link(state, None, not self.cache.is_of_this_run(key))
+        self.cached.append(key)
+
+    def cached_files(self, key: str) -> dict[str, FileState]:
+        if (states := self.cache.get(key)) is None:
+            raise UserError(f"{self.plan.dataset.name}: a file of the release changed after its proof. Run again.")
+        return states
+
+    def save(self, name: str, content: Any) -> None:
+        """For a later step of this run."""
+        files.write_text(self.plan.folder / f"{name}.json", pydantic_core.to_json(content).decode())
+
+    def load(self, name: str, kind: type[Value]) -> Value:
+        return TypeAdapter(kind).validate_json((self.plan.folder / f"{name}.json").read_bytes())

@@ -1,0 +1,164 @@
+"""Writes one data file of a release, with its share of the statistics."""
+
+import functools
+import itertools
+import operator
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from episeal.formats.lerobot import writer
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.merge_order import Contents, Member
+from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Levels, Numbers
+from episeal.kinds.lerobot.samples import Samples
+from episeal.model.layout import Feature, Layout
+from episeal.recipe.splits import TRAIN
+from episeal.statistics import exact
+from episeal.statistics.exact import MOMENTS, Summary
+from episeal.statistics.pictures import Histogram, describe_each
+from episeal.statistics.pooling import pool_rows
+from episeal.statistics.sorted_runs import Run, write_run
+from episeal.storage import parquet
+from episeal.storage.store import StoredFiles
+
+# The files of its cache entry.
+DATA, TIMES, EPISODE_STATISTICS, RUNS, SHARES = "data.parquet", "times.parquet", "stats.arrow", "runs", "shares.json"
+TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int64()), ("timestamp", pa.float64())])
+ALL = "all"
+
+
+class Share(BaseModel):
+    """What some of a data file's episodes add to the statistics. `runs` lie in the entry's file of sorted values."""
+
+    frames: int
+    moments: Numbers = {}
+    runs: dict[str, list[Run]] = {}
+    cameras: dict[str, Levels] = {}
+
+
+class Shares(BaseModel):
+    """Of `all` episodes, and of those in `train` if there are any."""
+
+    of: dict[str, Share]
+
+    @classmethod
+    def load(cls, path: Path) -> "Shares":
+        return cls.model_validate_json(path.read_bytes())
+
+
+def groups_of(members: list[Member]) -> dict[str, NDArray[np.bool_]]:
+    in_training = np.array([member.split == TRAIN for member in members])
+    return {ALL: np.ones(len(members), bool)} | ({TRAIN: in_training} if in_training.any() else {})
+
+
+def read_episode_statistics(path: Path) -> pa.Table:
+    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+
+
+def write_data_file(build: Build, layout: Layout, start: writer.Start, contents: Contents, stored: StoredFiles) -> None:
+    rows = pa.concat_tables(_stored_rows(build, layout, contents.members))
+    table = writer.numbered_rows(rows, layout, contents.lengths, start, contents.texts)
+    with stored.creating(DATA) as path:
+        parquet.write_table(path, table)
+    if (is_measured := rows[MEASURED_TIME].is_valid()).to_numpy().any():
+        times = pa.Table.from_arrays(
+            [table["episode_index"], table["frame_index"], rows[MEASURED_TIME]], schema=TIMES_SCHEMA
+        )
+        with stored.creating(TIMES) as path:
+            parquet.write_table(path, times.filter(is_measured))
+    _describe(build, layout, contents, table, stored)
+
+
+def _neighbours(members: list[Member]) -> Iterator[list[Member]]:
+    """Runs of episodes that follow each other in one record's files."""
+    runs = itertools.groupby(
+        enumerate(members), lambda pair: (pair[1].rows, pair[1].samples, pair[1].position - pair[0])
+    )
+    return ([member for _, member in run] for _, run in runs)
+
+
+def _stored_rows(build: Build, layout: Layout, members: list[Member]) -> Iterator[pa.Table]:
+    columns, file = [*layout.values, *layout.labels, MEASURED_TIME], None
+    for run in _neighbours(members):
+        if file is None or file.path != build.plan.results.stored(run[0].rows):
+            file = parquet.RowFile(build.plan.results.stored(run[0].rows), f"{run[0].record}/{ROWS}")
+        # The rows of an episode whose pictures failed are still in the file.
+        spans = [run[0].kept.rows]
+        for rows in (member.kept.rows for member in run[1:]):
+            spans[-1:] = [range(spans[-1].start, rows.stop)] if spans[-1].stop == rows.start else [spans[-1], rows]
+        yield from (file.slice(span).select(columns) for span in spans)
+
+
+def _describe(build: Build, layout: Layout, contents: Contents, table: pa.Table, stored: StoredFiles) -> None:
+    lengths, groups = np.array(contents.lengths), groups_of(contents.members)
+    shares = {group: Share(frames=lengths[chosen].sum()) for group, chosen in groups.items()}
+    of_episodes: dict[str, Summary] = {}
+    with stored.creating(RUNS) as path, path.open("wb") as file:
+        for name, feature in described_columns(layout).items():
+            counts = lengths * (feature.size // feature.shape[-1])
+            values = exact.by_channel(table[name], feature)
+            described = exact.describe_episodes(values, counts)
+            moments = {key: described.pop(key) for key in MOMENTS}
+            of_episodes[name] = moments | {"count": lengths[:, None]} | described
+            for group, runs in _write_runs(file, values, groups.get(TRAIN), counts).items():
+                chosen = groups[group]
+                pooled = pool_rows({key: moment[chosen] for key, moment in moments.items()}, counts[chosen])
+                shares[group].moments[name], shares[group].runs[name] = exact.as_numbers(pooled), runs
+
+    for camera, histograms in _histograms(build, layout, contents.members).items():
+        of_episodes[camera] = describe_each(histograms, same_levels=not layout.features[camera].is_depth)
+        for group, chosen in groups.items():
+            shares[group].cameras[camera] = functools.reduce(
+                operator.add, itertools.compress(histograms, chosen)
+            ).as_lists()
+
+    columns = writer.statistics_columns(
+        layout, {name: of_episodes[name] for name in layout.all_features if name in of_episodes}
+    )
+    with stored.creating(EPISODE_STATISTICS) as path, pa.ipc.new_file(str(path), columns.schema) as sink:
+        sink.write(columns)
+    stored.write(SHARES, Shares(of=shares))
+
+
+def described_columns(layout: Layout) -> dict[str, Feature]:
+    return {name: feature for name, feature in layout.all_features.items() if feature.is_numeric}
+
+
+def _write_runs(
+    file: IO[bytes], values: NDArray[Any], in_training: NDArray[np.bool_] | None, counts: NDArray[np.intp]
+) -> dict[str, list[Run]]:
+    """Each value is written once. The run of `train` also serves `all`."""
+
+    def sorted_run(some: NDArray[Any]) -> Run:
+        some.sort()
+        return write_run(file, some)
+
+    if in_training is None:
+        return {ALL: [sorted_run(values)]}
+    if in_training.all():
+        return dict.fromkeys((ALL, TRAIN), [sorted_run(values)])  # noqa: RUF024
+    training, others = (
+        sorted_run(values.compress(mask.repeat(counts), axis=1)) for mask in (in_training, ~in_training)
+    )
+    return {ALL: [training, others], TRAIN: [training]}
+
+
+def _histograms(build: Build, layout: Layout, members: list[Member]) -> dict[str, list[Histogram]]:
+    found: dict[str, list[Histogram]] = defaultdict(list)
+    samples: Samples | None = None
+    for first, *others in _neighbours(members):
+        if first.samples:
+            path = build.plan.results.stored(first.samples)
+            samples = samples if samples and samples.path == path else Samples(path, len(layout.cameras))
+            for camera, histograms in samples.histograms(
+                range(first.position, first.position + 1 + len(others))
+            ).items():
+                found[camera] += histograms
+    return found

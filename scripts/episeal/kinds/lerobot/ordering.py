@@ -1,0 +1,180 @@
+"""Makes the merge order. It holds one record, or one part of a large one, at a time."""
+
+import json
+from collections import Counter, defaultdict
+
+import numpy as np
+import pydantic_core
+
+from episeal.formats.lerobot import writer
+from episeal.formats.lerobot.writer import Start
+from episeal.formats.sim.episode_files import BAKE, SIMULATOR
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.duplicates import Duplicates
+from episeal.kinds.lerobot.merge_order import Contents, DataFile, Head, Member, Totals, VideoFile
+from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload, payloads_of
+from episeal.kinds.lerobot.video_files import VideoPacker
+from episeal.model.findings import Findings
+from episeal.model.layout import TASK_COLUMN, Layout
+from episeal.model.manifest import episode_id
+from episeal.model.record import Record
+from episeal.recipe.splits import TRAIN, split_of
+from episeal.storage import parquet
+
+DATA_FILE_EPISODES = 2000
+
+
+class Ordering:
+    """Besides the order, it collects what the gate judges: each record's layout and documents, the numbers of its
+    episodes that ship, and its tasks as the source had them. `groups` are what splits are drawn by."""
+
+    def __init__(self, build: Build, findings: Findings) -> None:
+        self._build, self._dataset = build, build.plan.dataset
+        self._duplicates = Duplicates(build, findings) if self._dataset.drop_duplicates else None
+        self._packer, self._heads = VideoPacker(build), dict[str, Head]()
+        self._contents, self._bytes = Contents(), 0
+        self._lengths, self._tasks = Counter[int](), Counter[str]()
+        self._distinct: dict[str, Layout] = {}
+        self._labels: parquet.RowFile | None = None
+        self.totals = Totals(splits={name: [] for name in self._dataset.splits or ()})
+        self.layouts: dict[str, Layout] = {}
+        self.documents: dict[str, dict[str, object]] = {}
+        self.shipped: dict[str, set[int]] = defaultdict(set)
+        self.source_tasks: dict[str, set[str]] = defaultdict(set)
+        self.groups: list[str] = []
+
+        pairs = zip(build.plan.entries, build.summaries, strict=True)
+        if first := next((entry for entry, summary in pairs if summary.ships), None):
+            self._note_record(build.whole_record(first))  # its layout leads, even if another record's look comes first
+        for place, look in self._turns():
+            record = build.whole_record(build.plan.entries[place])
+            self._note_record(record)
+            for payload in payloads_of(record, build.cache.path):
+                self._add_episodes(place, record, payload, look)
+        self._close_data_file()
+        order = [entry.id for entry in build.plan.entries if entry.id in self.layouts]
+        self.layouts = {record: self.layouts[record] for record in order}
+        self.documents = {record: self.documents[record] for record in order}
+        self.heads = {record: self._heads[record] for record in order if self.shipped[record]}
+        self.videos: list[VideoFile] = self._packer.finish(self.layouts[order[0]].fps) if order else []
+
+    def _turns(self) -> list[tuple[int, int | None]]:
+        """Each record's place, with a look. Within a source, one look's episodes come before the next's."""
+        turns: list[tuple[int, int | None]] = []
+        for place, record in enumerate(self._build.records):
+            if record.origin.get("format") == SIMULATOR:
+                turns += [(place, episode.number) for episode in record.episodes if episode.kept]
+            elif record.payload is not None:
+                turns.append((place, None))
+        return sorted(turns, key=lambda turn: (self._build.plan.entries[turn[0]].source, turn[1] or 0))
+
+    def _note_record(self, record: Record) -> None:
+        assert record.payload
+        whole = Payload.model_validate(record.payload | {"episodes": []})
+        text = json.dumps(record.payload["layout"])
+        if text not in self._distinct:
+            self._distinct[text] = self.totals.layouts[record.id] = whole.layout
+        self.layouts[record.id] = self._distinct[text]
+        self.documents[record.id] = {name: content for name, content in whole.documents.items() if name != BAKE}
+        said = whole.model_dump(include=set(Head.model_fields))
+        self._heads[record.id] = Head(bake=whole.documents.get(BAKE), is_gpu_encoded=record.is_gpu_encoded, **said)
+
+    def _add_episodes(self, place: int, record: Record, payload: Payload, look: int | None) -> None:
+        layout, rows = payload.layout, record.files[payload.folder + ROWS]
+        self._heads[record.id].frames += (stored_frames := payload.episodes[-1].rows.stop)
+        numbers = [feature for feature in layout.all_features.values() if feature.is_numeric]
+        frame_bytes = sum(feature.size * np.dtype(feature.dtype).itemsize for feature in numbers)
+        for position, kept in enumerate(payload.episodes):
+            if look not in (None, kept.number):
+                continue
+            self.source_tasks[record.id].update(kept.notes.get("source_tasks", kept.tasks))
+            if self._duplicates and (reason := self._duplicates.reason_against(place, kept)):
+                self.totals.duplicates[episode_id(record.id, kept.number)] = reason
+                continue
+            # Format version 1 did not note the size, so the average of the record's rows stands in.
+            size = kept.frames * (rows.bytes // stored_frames if kept.other_bytes is None else frame_bytes)
+            size += kept.other_bytes or 0
+            if self._bytes + size > writer.DATA_FILE_MIB * 2**20 or len(self._contents.members) >= DATA_FILE_EPISODES:
+                self._close_data_file()
+            self._bytes += size
+            self._add_member(record, payload, position, kept)
+
+    def _add_member(self, record: Record, payload: Payload, position: int, kept: Kept) -> None:
+        totals, rows, samples = (
+            self.totals,
+            record.files[payload.folder + ROWS],
+            record.files.get(payload.folder + SAMPLES),
+        )
+        # The looks and duplicates of an episode have its values, and so its split.
+        split = split_of(kept.fingerprint.rows, self._dataset.shares, self._dataset.seed) if totals.splits else None
+        if split:
+            totals.splits[split].append(totals.end.episode + len(self._contents.members))
+            self.groups.append(kept.fingerprint.rows)
+        clips = kept.clips.items()
+        member = Member(
+            record=record.id,
+            kept=kept,
+            position=position,
+            rows=rows.sha256,
+            samples=samples and samples.sha256,
+            clips={camera: record.files[clip.file].sha256 for camera, clip in clips},
+            videos={camera: self._packer.place(record, payload, camera, clip, kept.frames) for camera, clip in clips},
+            tasks=self._number_texts(payload.layout, rows.sha256, kept),
+            split=split,
+        )
+        self._contents.members.append(member)
+        self.shipped[record.id].add(kept.number)
+        self._lengths[kept.frames] += 1
+        self._tasks.update(kept.tasks)
+        totals.has_dropped_ticks |= "dropped_ticks" in kept.notes
+        if kept.drift is not None:
+            totals.largest_drift = max(kept.drift, totals.largest_drift or 0.0)
+        for psnr in (clip.psnr for _, clip in clips if clip.psnr is not None):
+            totals.worst_psnr = min(psnr, totals.worst_psnr or psnr)
+
+    def _number_texts(self, layout: Layout, rows: str, kept: Kept) -> list[str]:
+        """Texts get their numbers in order of first appearance. Returns the tasks to list for the episode."""
+        listed: list[str] = []
+        for column, table in layout.labels.items():
+            texts = kept.tasks
+            if column != TASK_COLUMN:
+                if self._labels is None or self._labels.name != rows:
+                    self._labels = parquet.RowFile(self._build.plan.results.stored(rows), rows, list(layout.labels))
+                texts = self._labels.slice(kept.rows)[column].unique().drop_null().to_pylist()
+            known = self.totals.texts.setdefault(table, {})
+            self._contents.texts.setdefault(table, {}).update(
+                {text: known.setdefault(text, len(known)) for text in texts}
+            )
+            listed += texts if table == "tasks" else []
+        return list(dict.fromkeys(listed))
+
+    def _close_data_file(self) -> None:
+        contents, start = self._contents, self.totals.end
+        if not contents.members:
+            return
+        # The first record gives the release its order of columns. Names of channels are not in a data file.
+        layout = next(iter(self.layouts.values()))
+        form = [(name, one.dtype, one.shape, one.is_depth) for name, one in layout.features.items()]
+        episodes = [
+            (
+                one.rows,
+                one.kept.first_row,
+                one.kept.fingerprint,
+                one.kept.drift,
+                one.samples,
+                one.position,
+                one.split == TRAIN,
+            )
+            for one in contents.members
+        ]
+        content = [layout.fps, layout.labels, form, start[1:], contents.lengths, contents.texts, episodes]
+        self.totals.data_files.append(DataFile(start, self._build.key_of(pydantic_core.to_json(content).decode())))
+        self._build.save(f"order/{start.file}", contents)
+        self.totals.end = Start(start.file + 1, start.episode + len(episodes), start.row + sum(contents.lengths))
+        self._contents, self._bytes = Contents(), 0
+
+    def save(self) -> None:
+        self.totals.lengths, self.totals.tasks = self._lengths, self._tasks
+        self._build.save("order/heads", self.heads)
+        self._build.save("order/videos", self.videos)
+        self._build.save("order/totals", self.totals)

@@ -1,0 +1,94 @@
+"""A release's video files: which of the records' files go into each, and joining those that have several."""
+
+from collections import Counter
+from pathlib import Path
+
+import pydantic_core
+
+from episeal.checks.windows import check_window
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.merge_order import Piece, VideoFile
+from episeal.kinds.lerobot.payload import Clip, Payload
+from episeal.model.codes import Code
+from episeal.model.episode import Window
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import Layout
+from episeal.model.record import Record
+from episeal.storage.store import StoredFiles
+from episeal.video.decode import decode
+from episeal.video.joining import join_files
+from episeal.video.packets import Packets
+
+JOINED = "video.mp4"
+
+
+class VideoPacker:
+    """Numbers the files as their episodes go by. A file is filled greedily, so new episodes change only the last."""
+
+    def __init__(self, build: Build) -> None:
+        self._build, self._limits = build, build.plan.dataset.join_videos
+        self._files: list[VideoFile] = []
+        self._counts: Counter[str] = Counter()
+        # Pieces go by record and name: two records with equal bytes must still get a file each.
+        self._pieces: dict[tuple[str, str], tuple[int, Piece]] = {}
+        self._open: dict[tuple[str, str], tuple[VideoFile, int, int]] = {}  # with its frames and bytes so far
+
+    def place(self, record: Record, payload: Payload, camera: str, clip: Clip, frames: int) -> tuple[int, int]:
+        """The number of the release's file that has the clip, and the clip's first frame there."""
+        if (record.id, clip.file) not in self._pieces:
+            self._pieces[record.id, clip.file] = self._add(record, payload, camera, clip)
+        number, piece = self._pieces[record.id, clip.file]
+        if self._limits:
+            piece.windows.append((clip.start, frames, clip.packets))
+        return number, piece.start + clip.start
+
+    def _add(self, record: Record, payload: Payload, camera: str, clip: Clip) -> tuple[int, Piece]:
+        state, source = record.files[clip.file], record.source_files.get(clip.source_file or "")
+        is_copy = source is not None and source.sha256 == state.sha256
+        piece = Piece(
+            record=record.id, state=state, stream=payload.streams[clip.file], made=clip.made, is_source_copy=is_copy
+        )
+        limits, joinable = self._limits, payload.joinable.get(clip.file)
+        if not (limits and joinable):
+            file = self._new_file(camera)
+        else:
+            last, frames, size = self._open.get((camera, joinable.signature), (None, 0, 0))
+            frames, size = frames + joinable.frames, size + state.bytes
+            if last is None or frames / payload.layout.fps > limits.seconds or size > limits.size_mb * 1e6:
+                last, frames, size = self._new_file(camera), joinable.frames, state.bytes
+            self._open[camera, joinable.signature] = (file := last), frames, size
+            piece.start = frames - joinable.frames
+        file.pieces.append(piece)
+        return file.number, piece
+
+    def _new_file(self, camera: str) -> VideoFile:
+        self._files.append(VideoFile(camera=camera, number=self._counts[camera]))
+        self._counts[camera] += 1
+        return self._files[-1]
+
+    def finish(self, fps: float) -> list[VideoFile]:
+        for file in self._files:
+            if len(file.pieces) > 1:
+                content = [(piece.state.sha256, piece.start, piece.windows) for piece in file.pieces]
+                file.key = self._build.key_of(pydantic_core.to_json([JOINED, fps, content]).decode())
+        return self._files
+
+
+def make_joined_file(build: Build, layout: Layout, file: VideoFile, stored: StoredFiles, findings: Findings) -> None:
+    with stored.creating(JOINED) as path:
+        join_files([(build.cache.path(piece.state), piece.start) for piece in file.pieces], layout.fps, path)
+    with findings.catching(file=file.name):
+        _prove(stored.path(JOINED), layout, file)
+
+
+def _prove(path: Path, layout: Layout, file: VideoFile) -> None:
+    """Each episode must have the packets that were verified in its record, and decode from where it now starts."""
+    packets = Packets.scan(path, file.name)
+    for piece in file.pieces:
+        for start, length, digest in piece.windows:
+            frames = check_window(
+                packets, Window(path, piece.start + start), length, layout.features[file.camera], layout.fps
+            )
+            if packets.digest(frames) != digest:
+                raise BadInputError(Code.PROOF_PICTURES, f"the packets of {piece.record} did not arrive unchanged")
+        next(decode(packets, frames[:1]))

@@ -1,0 +1,20 @@
+"""Makes a large record from the parts that several jobs have converted and checked."""
+
+from episeal.kinds.job import Tools, for_each_record
+from episeal.planning import keys
+from episeal.steps.check_video import announce, commit
+from episeal.steps.convert import convert_record
+from episeal.storage.plan import Entry, load_record
+from episeal.storage.run_state import Task
+
+
+def join_parts(task: Task) -> None:
+    """It converts the record as one job would, and finds each part in the cache. So the division changes no byte."""
+    plan = task.plan
+
+    def join(entry: Entry, tools: Tools) -> None:
+        made = load_record(plan.results.record(entry.id))
+        if not (made and made.run == plan.run) and (draft := convert_record(plan, entry, tools)):
+            announce(plan, commit(plan, entry, draft, tools))
+
+    for_each_record(task, keys.RecordKeys(plan), join, "joined")

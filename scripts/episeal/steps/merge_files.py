@@ -1,0 +1,11 @@
+"""Writes and proves one job's share of a large release's data files, into the cache."""
+
+from episeal.kinds import release_steps
+from episeal.kinds.build import Build
+from episeal.model.findings import Findings
+from episeal.storage.run_state import Task
+
+
+def merge_files(task: Task) -> None:
+    """A file that fails its proof stays out of the cache, so `merge` makes it again and reports the fault."""
+    release_steps(task.plan.dataset.kind).make_files(Build(task.plan, task.threads), Findings())

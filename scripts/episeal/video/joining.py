@@ -1,0 +1,44 @@
+"""Joining whole video files by packet copy, which leaves every picture as it was."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from episeal.model.layout import TIME_TOLERANCE
+from episeal.model.record import digest_of
+from episeal.video.cut import create_mp4
+from episeal.video.packets import Packets, open_mp4
+
+
+def join_signature(packets: Packets, fps: float) -> str | None:
+    """Equal for files that one decoder can take in a row. None for a file that cannot be joined as it is."""
+    frames, stream = range(packets.frames), packets.stream
+    if stream.has_audio or packets.truncated or not packets.is_shown.all() or packets.copyable_span(frames) != frames:
+        return None
+    # A file moves by whole ticks of its time base, which may put its frames further off the grid.
+    tick = float(packets.time_base)
+    step = 1 / fps / tick
+    rounding = 0 if abs(step - round(step)) < 1e-9 else tick / 2
+    if np.abs(packets.times(frames) - np.array(frames) / fps).max() + rounding > TIME_TOLERANCE:
+        return None
+    coding = [stream.model_dump(exclude={"rate"}), (packets.extradata or b"").hex(), packets.appearance]
+    return digest_of([coding, str(packets.time_base), packets.decoding_delay])[:16]
+
+
+def join_files(pieces: Iterable[tuple[Path, int]], fps: float, path: Path) -> None:
+    """Each piece is a file, and the frame at which it is to start. All have one signature."""
+    with create_mp4(path) as output:
+        copy = None
+        for piece, start in pieces:
+            with open_mp4(piece, piece.name) as source:
+                video = source.streams.video[0]
+                assert video.time_base
+                if copy is None:
+                    copy = output.add_stream_from_template(video, opaque=True)
+                    copy.time_base = video.time_base
+                shift = round(start / fps / video.time_base)
+                for packet in source.demux(video):
+                    if packet.pts is not None and packet.dts is not None and packet.size:
+                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, copy
+                        output.mux(packet)
