@@ -40,13 +40,13 @@ def copy_hash_and_decode(sources, output, expected):
     assert sum(_on_all_cores(one_source, Path(sources).glob("day*"))) == int(expected)
 
 
-def encode(sources, mode):
-    """With lerobot's settings. In turn, the encoder uses its own threads; side by side, one each."""
+def encode(sources):
+    """With lerobot's settings, and one thread for each encoder."""
     os.environ["SVT_LOG"] = "1"
     import av
     import h5py
 
-    options = {"g": "2", "crf": "30", "preset": "12"} | ({} if mode == "in turn" else {"svtav1-params": "lp=1"})
+    options = {"g": "2", "crf": "30", "preset": "12", "svtav1-params": "lp=1"}
 
     def one_clip(numbered):
         number, pictures = numbered
@@ -62,7 +62,7 @@ def encode(sources, mode):
     clips = enumerate(
         clip for path in Path(sources).glob("*.hdf5") for clip in h5py.File(path)["data/demo_0/obs"].values()
     )
-    list(map(one_clip, clips)) if mode == "in turn" else _on_all_cores(one_clip, clips)
+    _on_all_cores(one_clip, clips)
 
 
 def decode(root, expected):

@@ -1,7 +1,9 @@
 """Generates the benchmarks' inputs. Long videos repeat one short clip by packet copy."""
 
 import json
+import os
 import struct
+from pathlib import Path
 
 import h5py
 import hdf5plugin
@@ -19,6 +21,7 @@ from episeal.statistics.exact import QUANTILES, describe, describe_episodes
 from episeal.statistics.pictures import Histogram
 from episeal.storage import parquet
 from episeal.video.cut import copy_spans
+from episeal.video.decode import pictures_at
 from episeal.video.encode import encode
 from episeal.video.packets import Packets
 
@@ -27,6 +30,17 @@ VECTORS = ("action", "observation.state")
 
 
 def footage(height, width, frames, seed=0):
+    """A real camera's pictures if EPISEAL_TEST_DATA names the sample recordings, and otherwise drawn ones."""
+    if not (data := os.environ.get("EPISEAL_TEST_DATA")):
+        return drawn_footage(height, width, frames, seed)
+    videos = sorted(Path(data).glob("real/cr5-banana/videos/*/*/*.mp4"))
+    packets = Packets.scan(path := videos[seed % len(videos)], path.name)
+    first = max(packets.frames - frames, 0) // 2
+    pictures = pictures_at(packets, range(first, first + frames))
+    return (np.asarray(Image.fromarray(picture).resize((width, height))) for picture in pictures)
+
+
+def drawn_footage(height, width, frames, seed):
     """A moving view of a scene with detail at every scale, and sensor noise."""
     random = np.random.default_rng(seed)
     size = (width + 2 * frames, height + frames)
@@ -138,6 +152,17 @@ def write_demos(path, demos, frames, cameras, size, seed=0):
                 )
                 for start in range(0, frames, len(clip)):
                     array[start : start + len(clip)] = np.roll(clip[: frames - start], demo, axis=2)
+
+
+def write_depth(path, frames):
+    """Millimetres of 640x480: a sloping table with a moving box on it, and sensor noise."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    random, (y, x) = np.random.default_rng(0), np.mgrid[:480, :640]
+    with h5py.File(path, "w") as file:
+        file["action"] = random.normal(size=(frames, 7))
+        depth = file.create_dataset("depth", (frames, 480, 640), "u2", chunks=(1, 480, 640))
+        for frame in range(frames):
+            depth[frame] = 900 + y - 200 * (np.hypot(x - frame, y - 240) < 80) + random.integers(0, 5, x.shape)
 
 
 def write_field(folder, shape):

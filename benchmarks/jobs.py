@@ -4,6 +4,8 @@ import json
 import shutil
 
 import inputs
+from episeal.storage.plan import load_record, save_record
+from measure import median
 from project import Row, project
 
 EPISODES, FRAMES = 355, 163_768
@@ -17,28 +19,30 @@ def merge(lerobot):
         inputs.write_recordings(lab.folder / "raw", 12, EPISODES, FRAMES, SMALL)
         ours = lab.typical_build()
         lab.assert_sound(frame=FRAMES)
-        for options, beside, target in (
-            ([], "lerobot's defaults", 1 / 4),
-            (["apart"], "lerobot, not concatenating", 1 / 2),
-        ):
-            theirs = lab.lerobot(lerobot, "merge", "raw", *options, frames=FRAMES)
-            yield Row("Merge 12 sources", ours.seconds, beside, theirs.seconds, target, ours.peak_mb)
+        theirs = lab.lerobot(lerobot, "merge", "raw", frames=FRAMES)
+        yield Row("Merge 12 sources", ours.seconds, "lerobot's defaults", theirs.seconds, 0.16, ours.job_mb)
 
-        inputs.write_recordings(lab.folder / "later", 1, 30, 13_800, SMALL, first=12)
-        shutil.move(lab.folder / "later/day12", lab.folder / "raw")
-        added, idle, release = lab.build(), lab.build(), lab.release.resolve().name
-        clean = lab.typical_build()
-        assert lab.release.resolve().name == release
-        lab.assert_sound(frame=FRAMES + 13_800)
-        seconds = [cost.seconds - idle.seconds for cost in (added, clean)]
-        yield Row("Add a 13th source", seconds[0], "our clean build", seconds[1], 1 / 2, added.peak_mb)
 
+def daily(_lerobot):
     with project(sources=DAYS) as lab:
         inputs.write_recordings(lab.folder / "raw", 120, 10 * EPISODES, 10 * FRAMES, SMALL)
-        tenfold = lab.build()
-        lab.assert_sound(frame=10 * FRAMES)
+        lab.build()
+        inputs.write_recordings(lab.folder / "later", 1, 30, 13_800, SMALL, first=120)
+        shutil.move(lab.folder / "later/day120", lab.folder / "raw")
+        added, release = lab.typical_rebuild(), lab.release.resolve().name
+        clean = lab.typical_build()
+        assert lab.release.resolve().name == release
+        lab.assert_sound(frame=10 * FRAMES + 13_800)
         inputs.assert_exact_quantiles(lab.folder / "raw", lab.release)
-        yield Row("Merge 120 sources", tenfold.seconds, "our merge of 12", ours.seconds, 11, tenfold.peak_mb)
+        yield Row("Merge 121 sources", clean.seconds, peak_mb=clean.job_mb)
+        yield Row("Add one source to 120", added.seconds, "our clean build", clean.seconds, 0.15, added.job_mb)
+
+        # The episode gets the task of the day before, so the table of tasks keeps its order.
+        (lab.folder / "review.csv").write_text('episode_id,new_task\nday60#7,"insert the peg, day 59"\n')
+        lab.recipe(sources=DAYS, review="review.csv")
+        edited = lab.typical_rebuild()
+        assert "1 relabelled" in edited.output
+        yield Row("Relabel one episode", edited.seconds, "our clean build", clean.seconds, 0.15, edited.job_mb)
 
 
 def large(_lerobot):
@@ -47,9 +51,9 @@ def large(_lerobot):
         gigabytes = sum(path.stat().st_size for path in lab.folder.glob("raw/day*/**/*.*")) / 1e9
         theirs = lab.peer("copy_hash_and_decode", "raw", "theirs", 3 * len(LAB) * EPISODES)
         lab.remove("theirs")
-        ours = lab.build()
+        ours = lab.typical_build()
         lab.assert_sound(frame=FRAMES)
-        yield Row(f"Merge {gigabytes:.1f} GB", ours.seconds, "copy, hash and decode", theirs.seconds, 1.5, ours.peak_mb)
+        yield Row(f"Merge {gigabytes:.1f} GB", ours.seconds, "copy, hash and decode", theirs.seconds, 1.5, ours.job_mb)
 
 
 def convert(lerobot):
@@ -59,14 +63,10 @@ def convert(lerobot):
             inputs.write_demos(lab.folder / f"raw/{number}.hdf5", 1, frames, cameras, (480, 640), seed=number)
         ours, work = lab.typical_build(), f"Convert {files * frames * cameras:,} pictures"
         lab.assert_sound(frame=files * frames)
-        for mode, beside, target in (
-            ("default", "lerobot's writer", 1 / 3),
-            ("streaming", "lerobot, streaming", 1 / 1.15),
-        ):
-            theirs = lab.lerobot(lerobot, "convert", "raw", mode, frames=files * frames)
-            yield Row(work, ours.seconds, beside, theirs.seconds, target, ours.peak_mb)
-        for mode, beside in (("in turn", "the bare encoder"), ("side by side", "bare encoders on all cores")):
-            yield Row(work, ours.seconds, beside, lab.peer("encode", "raw", mode).seconds, 1.25, ours.peak_mb)
+        theirs = lab.lerobot(lerobot, "convert", "raw", "streaming", frames=files * frames)
+        yield Row(work, ours.seconds, "lerobot, streaming", theirs.seconds, 0.75, ours.job_mb)
+        theirs = lab.peer("encode", "raw")
+        yield Row(work, ours.seconds, "bare encoders on all cores", theirs.seconds, peak_mb=ours.job_mb)
 
 
 def check(_lerobot):
@@ -74,9 +74,12 @@ def check(_lerobot):
     with project(sources=DAYS) as lab:
         inputs.write_recordings(lab.folder / "raw", 2, 36, frames, sizes)
         lab.build()
-        ours, theirs = lab.episeal("check", lab.release, "--full"), lab.peer("decode", lab.release, frames * len(sizes))
+        ours, theirs = (
+            median(lambda: lab.episeal("check", lab.release, "--full")),
+            lab.peer("decode", lab.release, frames * len(sizes)),
+        )
         work = f"`check --full`, {frames * len(sizes):,} pictures"
-        yield Row(work, ours.seconds, "bare decoding", theirs.seconds, 1.2, ours.peak_mb)
+        yield Row(work, ours.seconds, "bare decoding", theirs.seconds, 1.2, ours.job_mb)
 
 
 def field(_lerobot):
@@ -86,7 +89,7 @@ def field(_lerobot):
         ours, theirs = lab.typical_build(), lab.peer("pack", "raw/field.h5", "theirs.tar.gz")
         lab.assert_sound(pack=1)
         beside = "NumPy and tarfile"
-        yield Row("Pack a field: CPU time", ours.cpu_seconds, beside, theirs.cpu_seconds, 1 / 3, ours.peak_mb)
+        yield Row("Pack a field: CPU time", ours.cpu_seconds, beside, theirs.cpu_seconds, 1 / 3, ours.job_mb)
         sizes = [path.stat().st_size / 1e6 for path in (lab.release / "data/raw.tar.gz", lab.folder / "theirs.tar.gz")]
         yield Row("Pack a field: size", sizes[0], beside, sizes[1], 1.02, unit="MB")
 
@@ -96,9 +99,9 @@ def export(_lerobot):
         # With frame_index and sample_index, these are 120 fields.
         inputs.write_recordings(lab.folder / "raw", 12, EPISODES, FRAMES, [], widths=(41, 77))
         lab.build("results/bench/release.json")
-        ours, theirs = lab.build(), lab.peer("tsfile", lab.release, "theirs.tsfile")
+        ours, theirs = lab.typical_rebuild(), lab.peer("tsfile", lab.release, "theirs.tsfile")
         lab.assert_sound(lab.release.with_name("exports") / "tsfile", row=FRAMES)
-        yield Row("Export to TsFile", ours.seconds, "the bare library", theirs.seconds, 1.5, ours.peak_mb)
+        yield Row("Export to TsFile", ours.seconds, "the bare library", theirs.seconds, 1.5, ours.job_mb)
 
 
 def records(_lerobot):
@@ -107,33 +110,54 @@ def records(_lerobot):
         inputs.write_tiny_recordings(lab.folder / "raw", count)
         ours = lab.build()
         lab.assert_sound(episode=count)
-        yield Row("6,000 tiny records, from nothing", ours.seconds, "", 600, 1, ours.peak_mb)
+        yield Row("6,000 tiny records, from nothing", ours.seconds, "", 600, 1, ours.job_mb)
         dry, one = lab.build("-n"), lab.build("results/bench/records/take00000.json", "--force")
         assert "up to date" in dry.output
         assert "gave the same bytes" in one.output
-        yield Row("Their dry run", dry.seconds, "", 15, 1, dry.peak_mb)
-        yield Row("Regenerating one", one.seconds, "", 5, 1, one.peak_mb)
+        yield Row("Their dry run", dry.seconds, "", 15, 1, dry.job_mb)
+        yield Row("Regenerating one", one.seconds, "", 5, 1, one.job_mb)
 
         # Nine more names for each source, and its record under each, stand in for an hour of converting.
         for record in list(lab.folder.glob("results/bench/records/*.json")):
-            content = json.loads(record.read_text())
+            content = load_record(record)
             for name in (f"{record.stem}-{copy}" for copy in range(9)):
                 (lab.folder / "raw" / name).symlink_to(record.stem)
-                record.with_stem(name).write_text(json.dumps(content | {"id": name, "source": f"raw/{name}"}))
+                save_record(record.with_stem(name), content.model_copy(update={"id": name, "source": f"raw/{name}"}))
         tenfold = lab.build("-n")
         assert "0 of 60,000 records to convert" in tenfold.output
-        yield Row("Dry run of 60,000", tenfold.seconds, "our dry run of 6,000", dry.seconds, peak_mb=tenfold.peak_mb)
+        yield Row("Dry run of 60,000", tenfold.seconds, "our dry run of 6,000", dry.seconds, peak_mb=tenfold.job_mb)
+
+
+def _small_episodes(lab, count):
+    inputs.write_recordings(lab.folder / "raw", 1, count, 10 * count, [(64, 64)], widths=(7, 7))
+    cost = lab.typical_build()
+    assert json.loads((lab.release / "meta/info.json").read_text())["total_episodes"] == count
+    return cost
 
 
 def episodes(_lerobot):
-    costs = {}
-    for count in (5000, 50_000):
-        with project(sources=DAYS) as lab:
-            inputs.write_recordings(lab.folder / "raw", 1, count, 10 * count, [(64, 64)], widths=(7, 7))
-            costs[count] = lab.build()
-            assert json.loads((lab.release / "meta/info.json").read_text())["total_episodes"] == count
-    few, many = costs.values()
-    yield Row("One source of 50,000 episodes", many.seconds, "ours of 5,000", few.seconds, peak_mb=many.peak_mb)
+    with project(sources=DAYS) as lab:
+        few, release = _small_episodes(lab, 50_000), lab.release.resolve().name
+        alone = lab.typical_build(cores=1)
+        assert lab.release.resolve().name == release
+        yield Row("One source of 50,000 episodes", few.seconds, "ours on one core", alone.seconds, 1 / 1.7, few.job_mb)
+    with project(sources=DAYS) as lab:
+        many = _small_episodes(lab, 200_000)
+        yield Row("200,000 episodes: time for each", many.seconds / 200, "", 2, 1, unit="ms")
+        yield Row("200,000 episodes: largest job", many.job_mb, "", 1500, 1, unit="MB")
+        yield Row("200,000 episodes: growth for each", (many.job_mb - few.job_mb) / 150, "", 3, 1, unit="kB")
+
+
+def depth(_lerobot):
+    costs = []
+    for frames in (300, 600):
+        with project(sources=[RAW]) as lab:
+            inputs.write_depth(lab.folder / "raw/depth.hdf5", frames)
+            costs.append(lab.typical_build())
+            lab.assert_sound(frame=frames)
+    ten, twenty = costs
+    yield Row("Ten seconds of depth: largest job", ten.job_mb, "", 700, 1, unit="MB")
+    yield Row("Twenty seconds of depth: CPU time", twenty.cpu_seconds, "ours of ten", ten.cpu_seconds, 2, twenty.job_mb)
 
 
 def store(_lerobot):
@@ -141,7 +165,9 @@ def store(_lerobot):
         inputs.write_buffer(lab.folder / "a.zarr", 100, 500)
         ours = lab.build()
         lab.assert_sound(episode=100)
-        yield Row("Zarr store of 50,000 steps", ours.seconds, peak_mb=ours.peak_mb)
+        yield Row("Zarr store of 50,000 steps", ours.seconds, peak_mb=ours.job_mb)
 
 
-BENCHMARKS = {job.__name__: job for job in (merge, large, convert, check, field, export, records, episodes, store)}
+BENCHMARKS = {
+    job.__name__: job for job in (merge, daily, large, convert, check, field, export, records, episodes, depth, store)
+}

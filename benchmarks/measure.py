@@ -10,38 +10,39 @@ from typing import NamedTuple
 import psutil
 
 SAMPLE_SECONDS = 0.1
+REPEATS = int(os.environ.get("EPISEAL_BENCH_REPEATS", "3"))
 # As root, the peers' SVT-AV1 would take real-time priority, and could freeze the machine.
 AT_USUAL_PRIORITY = ["setpriv", "--bounding-set=-sys_nice"] if os.geteuid() == 0 else []
 
 
 class Cost(NamedTuple):
-    """`peak_mb` is the most that the process and all its children held at once, sampled."""
+    """`peak_mb` is the most that the process and all its children held at once, and `job_mb` the most in one."""
 
     seconds: float
     peak_mb: float
+    job_mb: float
     cpu_seconds: float
     output: str
 
 
 def _resident(process):
-    total = 0
-    try:
+    sizes = [0]
+    with contextlib.suppress(psutil.NoSuchProcess):
         for member in (process, *process.children(recursive=True)):
-            total += member.memory_info().rss
-    except psutil.NoSuchProcess:
-        pass
-    return total
+            sizes.append(member.memory_info().rss)
+    return sizes
 
 
 def measure(*command, cwd=None):
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}
     with tempfile.TemporaryFile("w+") as output:
-        started, peak, before = time.perf_counter(), 0, os.times()
+        started, peak, largest, before = time.perf_counter(), 0, 0, os.times()
         process = psutil.Popen(
             [*AT_USUAL_PRIORITY, *map(str, command)], cwd=cwd, env=environment, stdout=output, stderr=subprocess.STDOUT
         )
         while process.returncode is None:
-            peak = max(peak, _resident(process))
+            sizes = _resident(process)
+            peak, largest = max(peak, sum(sizes)), max(largest, *sizes)
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(SAMPLE_SECONDS)
         seconds = time.perf_counter() - started
@@ -53,6 +54,12 @@ def measure(*command, cwd=None):
     return Cost(
         seconds,
         peak / 1e6,
+        largest / 1e6,
         after.children_user + after.children_system - before.children_user - before.children_system,
         said,
     )
+
+
+def median(run):
+    """The middle one of several runs, by their time."""
+    return sorted(run() for _ in range(REPEATS))[REPEATS // 2]

@@ -40,6 +40,6 @@ def _draw(rows):
 
 def write_page(results):
     rows = [Row(**result) for result in results]
-    heading = "| Work | episeal | Peak memory | Beside | Ratio | Target |\n|---|--:|--:|---|--:|---|\n"
+    heading = "| Work | episeal | Largest job | Beside | Ratio | Target |\n|---|--:|--:|---|--:|---|\n"
     PAGE.write_text(TABLE.sub(lambda _: heading + "".join(map(_line, rows)), PAGE.read_text(), count=1))
     _draw([row for row in rows if row.beside and row.target and row.target < 2])

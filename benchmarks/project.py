@@ -3,13 +3,15 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from episeal.release.verification import check
-from measure import measure
+from episeal.storage import files
+from measure import measure, median
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE / "work"
@@ -55,25 +57,45 @@ class Project:
     def episeal(self, *arguments):
         return self.timed(sys.executable, "-m", "episeal", *arguments)
 
-    def build(self, *arguments):
-        return self.episeal("run", *arguments, "--cores", "all")
+    def build(self, *arguments, cores="all"):
+        return self.episeal("run", *arguments, "--cores", cores)
 
-    def typical_build(self):
-        """The middle one of three clean builds. They are short, and so vary more than the peers' runs do."""
-        costs = []
-        for _ in range(3):
+    def typical_build(self, cores="all"):
+        def clean_build():
             shutil.rmtree(self.folder / "results", ignore_errors=True)
-            costs.append(self.build())
-        return sorted(costs)[1]
+            return self.build(cores=cores)
+
+        return median(clean_build)
+
+    def typical_rebuild(self):
+        """Of what has changed since the last build. Each run starts from a linked copy of that build's results."""
+        subprocess.run(["cp", "-al", "results", "before"], cwd=self.folder, check=True)
+
+        def rebuild():
+            self.remove("results")
+            subprocess.run(["cp", "-al", "before", "results"], cwd=self.folder, check=True)
+            return self.build()
+
+        cost = median(rebuild)
+        self.remove("before")
+        return cost
 
     def peer(self, name, *arguments):
-        return self.timed(sys.executable, HERE / "bare_peers.py", name, *arguments)
+        def run():
+            self.remove("theirs")
+            return self.timed(sys.executable, HERE / "bare_peers.py", name, *arguments)
+
+        return median(run)
 
     def lerobot(self, python, name, *arguments, frames):
         """lerobot writes to `theirs`, where its reader must then find every frame."""
-        cost = self.timed(python, HERE / "lerobot_peer.py", name, "theirs", *arguments)
+
+        def run():
+            self.remove("theirs")
+            return self.timed(python, HERE / "lerobot_peer.py", name, "theirs", *arguments)
+
+        cost = median(run)
         measure(python, HERE / "lerobot_peer.py", "confirm", "theirs", frames, cwd=self.folder)
-        self.remove("theirs")
         return cost
 
     def assert_sound(self, root=None, **counts):
@@ -82,7 +104,8 @@ class Project:
         assert verdict.examined.counts.items() >= counts.items(), verdict
 
     def remove(self, name):
-        shutil.rmtree(self.folder / name)
+        for path in self.folder.glob(f"{name}*"):
+            files.remove(path)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The manual's recipes and code, run as they stand."""
 
+import itertools
 import os
 import re
 import shutil
@@ -15,7 +16,7 @@ from project import CHECKOUT, Running
 from recordings import write_recording
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "config/README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
-JOBS = ("merging", "converting", "shaping", "publishing", "checking", "cluster", "fields", "stores")
+JOBS = ("merging", "converting", "shaping", "publishing", "checking", "cluster", "large-datasets", "fields", "stores")
 SNAKEMAKE = Path(sys.executable).with_name("snakemake")
 
 
@@ -56,8 +57,8 @@ def test_the_readmes_rule_graph_is_snakemakes(project):
     dot = project.run("--rulegraph")
     rules = dict(re.findall(r'(\d+)\[label = "(\w+)"', dot))
     edges = {(rules[a], rules[b]) for a, b in re.findall(r"(\d+) -> (\d+)", dot) if rules[b] != "all"}
-    drawn = blocks("README.md", "mermaid")[0].split("\n", 1)[1].strip().split(" --> ")
-    assert edges == set(zip(drawn, drawn[1:], strict=False))  # noqa: RUF007
+    chains = [line.strip().split(" --> ") for line in blocks("README.md", "mermaid")[0].splitlines()[1:]]
+    assert edges == {edge for chain in chains for edge in itertools.pairwise(chain)}
 
 
 @pytest.mark.integration

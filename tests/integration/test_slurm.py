@@ -1,4 +1,4 @@
-"""On a real Slurm of one node, which slurm-local starts on loopback."""
+"""On a real Slurm of two nodes, which slurm-local starts on loopback."""
 
 import contextlib
 import fcntl
@@ -189,3 +189,34 @@ def test_after_an_out_of_memory_kill_the_same_command_finishes(cluster, project)
     project.run("prune", *SLURM, env=cluster.environment)
     project.run(*SLURM, env=cluster.environment)
     assert (project.release.root.name, project.leftovers(), project.conversions()) == (clean, [], converted)
+
+
+def test_one_records_parts_run_on_both_nodes_within_the_partitions_limit(cluster, project):
+    write_recording("raw/a", lengths=[2] * 2100, per_file=700, cameras=())
+    project.recipe()
+    # Without the limit, the group of four steps would ask for 16 minutes.
+    limit = ("--default-resources", "mem_mb=1000", "max_runtime=12")
+    running = project.start(*SLURM, *limit, env=cluster.environment)
+    clean = project.clean_release()
+    running.finish()
+
+    *shares, join, release = cluster.jobs(project.root)
+    assert sorted(job["NodeList"] for job in shares) == ["one", "two"]
+    assert "join_parts" in join["Comment"]
+    assert [job["TimeLimit"] for job in (*shares, release)] == ["00:12:00"] * 3
+    assert [part["first"] for part in project.record("a")["parts"]] == [0, 1000, 2000]
+    assert project.release.root.name == clean
+
+
+def test_without_sacct_nothing_is_submitted_and_a_dry_run_needs_no_slurm(cluster, project):
+    write_recording("raw/a", cameras=())
+    project.recipe()
+    Path("bin").mkdir()
+    environment = cluster.environment | {"PATH": str(project.root / "bin")}
+    for command in ("sh", "bash"):
+        Path("bin", command).symlink_to(shutil.which(command))
+    assert "login node" in project.run("-n", *SLURM, env=environment)
+    for command in ("sbatch", "squeue", "sinfo", "scontrol"):
+        Path("bin", command).symlink_to(shutil.which(command))
+    assert "not on the PATH: sacct" in project.run(*SLURM, env=environment, succeeds=False)
+    assert cluster.jobs(project.root) == []

@@ -22,7 +22,7 @@ from episeal.statistics.exact import MOMENTS
 from episeal.storage import files
 
 PICTURE_BYTES = 7 * 2**20
-EPISODES_LISTED = 5000
+EPISODES_LISTED = 10_000
 TASKS_LISTED = 2000
 EPISODES_PICTURED = 1000
 CHANNELS_DRAWN = 600
