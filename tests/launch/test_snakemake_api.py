@@ -42,6 +42,12 @@ def test_the_command_line_is_read_again_from_where_it_was_typed(project):
     assert "login node" in said
 
 
+def test_a_default_resource_is_known_while_the_snakefile_is_parsed(project):
+    write_recording("raw/a", cameras=())
+    project.recipe()
+    assert "`max_runtime` is 0" in project.run("-n", "--default-resources", "max_runtime=0", succeeds=False)
+
+
 def test_a_job_on_a_cluster_parses_the_snakefile_without_heavy_libraries():
     imports = "import sys, snakemake.cli; before = set(sys.modules); import episeal.launch.launcher"
     heavy = "{'av', 'h5py', 'numpy', 'pandas', 'PIL', 'pyarrow', 'zarr'}"

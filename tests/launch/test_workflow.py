@@ -14,6 +14,7 @@ from project import episeal, faults, snapshot
 from recordings import DATA, assert_stamps_agree, video_file, write_recording
 
 
+@pytest.mark.integration
 def test_a_week_of_use(project):
     write_recording("raw/monday é")
     project.recipe()
@@ -44,6 +45,7 @@ def test_a_week_of_use(project):
     assert len(project.run("-n").splitlines()) == 2
 
 
+@pytest.mark.integration
 def test_damage_is_audited_shown_and_mended(project):
     write_recording("raw/a b")
     release = project.build().root

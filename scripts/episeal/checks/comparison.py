@@ -22,6 +22,7 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Mapping, Source
 
 COMPARED_BYTES = 2**22
+UNMAPPED = Mapping.of("itself")
 
 
 def _same_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:
@@ -57,7 +58,7 @@ class Comparison:
         return [(self._old_names[name], slice(None))]
 
     def _mapping(self, name: str) -> Mapping:
-        return self._mappings.get(self._old_names[name]) or Mapping.of(name)
+        return self._mappings.get(self._old_names[name], UNMAPPED)
 
     def _source_names(self, name: str) -> list[str]:
         """The names of a stored feature's channels, in the source's order."""
