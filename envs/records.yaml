@@ -13,8 +13,10 @@ dependencies:
   - hdf5plugin=6.0.0
   - natsort=8.4.0
   - numcodecs=0.16.5
+  - scipy=1.17.1
   - zarr=3.1.6
   - trimesh=5.1.1
   - pip
   - pip:
       - deflate==0.9.0
+      - simpleeval==1.0.8

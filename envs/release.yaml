@@ -4,6 +4,7 @@ dependencies:
   - python=3.12
   - av=18.0.0
   - ffmpeg=9.0.2
+  - svt-av1=4.2.0
   - numpy=2.4.6
   - pandas=3.0.6
   - pillow=12.3.0

@@ -34,6 +34,16 @@ def robots():
     return {"sources": [{"path": "raw/*"}], "on_error": "skip", "splits": {"train": 0.5, "val": 0.5}, "check": check}
 
 
+def transformed():
+    write_recording("raw/a", cameras=(TOP, WRIST), **SMALL)
+    write_recording("raw/b", source=2, **SMALL)
+    for factor in (1, 2):
+        Path(f"rig{factor}.py").write_text(f"def fix(episode):\n    return {{'sum': episode['action'] + {factor}}}\n")
+    derive = {"step": {"value": f"next({STATE})[2]"}}
+    keys = {"trim": {"idle": "action", "below": 45}, "derive": derive, "last_row": "hold", "missing_cameras": "black"}
+    return {"sources": [{"path": "raw/*", "transform": "rig1.py:fix"}]} | keys
+
+
 def images():
     write_recording("raw/a", storage="image", **SMALL)
     return {"sources": [{"path": "raw/*"}]}
@@ -124,6 +134,32 @@ EDITS = {
         ("sources/0/relabel", {2: "wave"}),
         ("sources/0/per_record", {"b": {"exclude_episodes": [1]}}),
         ("sources/0/task_columns", ["spare"]),
+    ],
+    transformed: [
+        ("trim/start", 0.04),
+        ("trim/end", 0.04),
+        ("trim/idle", STATE),
+        ("trim/below", 0),
+        ("trim/margin", 0.04),
+        ("trim/ends", ["start"]),
+        ("derive/step/value", "next(action)[0]"),
+        ("derive/step/names", ["ahead"]),
+        ("derive/step/dtype", "int32"),
+        ("last_row", "drop"),
+        ("transform", "rig2.py:fix"),
+        ("resample", "nearest"),
+        ("missing_cameras", None),
+        ("rename", {"sum": "total"}),
+        ("reorder", {STATE: JOINTS[::-1]}),
+        ("flip", "both"),
+        ("turn", 90),
+        ("channel_order", "bgr"),
+        ("crop", {TOP: [0, 0, 16, 32]}),
+        ("resize", {TOP: {"size": [16, 32], "fit": "pad"}}),
+        ("sources/0/trim", {"start": 0.04}),
+        ("sources/0/transform", "rig2.py:fix"),
+        ("sources/0/derive", {"action": "action * 2"}),
+        ("sources/0/per_record", {"b": {"turn": 180}}),
     ],
     images: [("images_to_video", True), ("name", "set")],
     arrays: [
@@ -238,6 +274,10 @@ FILE_EDITS = {
         lambda: Path("raw/a/data/chunk-000/._file-000.parquet").touch(),
         lambda: Path("raw/empty").mkdir(exist_ok=True),
         lambda: shutil.copytree("raw/b", "raw/0", dirs_exist_ok=True),
+    ],
+    transformed: [
+        lambda: shutil.copy("rig2.py", "rig1.py"),
+        lambda: shutil.copytree("raw/b", "raw/c", dirs_exist_ok=True),
     ],
     arrays: [lambda: shutil.copy("raw/a.h5", "raw/b.h5"), lambda: shutil.copy("raw/b.h5", "raw/c.h5")],
     campaign: [lambda: shutil.copytree("raw/sim/data/b/ep_0000", "raw/sim/data/a/ep_0007", dirs_exist_ok=True)],

@@ -117,7 +117,7 @@ def write_recording(
         STATE: np.hstack([who, random.normal(episode[:, None], 1, (len(frame), 2))]).astype(np.float32),
         "action": random.normal(source + 3 * episode[:, None], 1, (len(frame), 3)).astype(np.float32),
         **(extra or {}),
-        "timestamp": (frame / fps).astype(np.float32),
+        "timestamp": (frame / float(fps)).astype(np.float32),
         "frame_index": frame,
         "episode_index": episode,
         "index": np.arange(len(frame)),
@@ -154,7 +154,7 @@ def write_recording(
     info = {
         "codebase_version": version,
         "robot_type": "testbot",
-        "fps": fps,
+        "fps": fps if isinstance(fps, int) else float(fps),
         "total_episodes": len(lengths),
         "total_frames": len(frame),
         "total_tasks": len(tasks),
@@ -222,8 +222,8 @@ def _write_v3(root, table, videos, entries, spans, statistics, tasks, per_file, 
             }
             for camera in videos:
                 times = {
-                    "from_timestamp": (span.start - whole.start) / fps,
-                    "to_timestamp": (span.stop - whole.start) / fps,
+                    "from_timestamp": (span.start - whole.start) / float(fps),
+                    "to_timestamp": (span.stop - whole.start) / float(fps),
                 }
                 entry |= {
                     f"videos/{camera}/{key}": value
@@ -265,10 +265,20 @@ def read_items(root):
     return items
 
 
+def read_episodes(root, feature):
+    """A numeric feature, as one float64 array for each episode."""
+    tables = [pq.read_table(path, columns=[feature, "episode_index"]) for path in sorted(Path(root).glob("data/*/*"))]
+    values, numbers = (
+        np.array([cell for table in tables for cell in table[name].to_pylist()]) for name in tables[0].column_names
+    )
+    return [values[numbers == number].astype(np.float64) for number in np.unique(numbers)]
+
+
 def assert_stamps_agree(root, cameras=(TOP,)):
-    """Returns the (source, episode) of each of the release's episodes."""
+    """Returns the (source, episode) of each of the release's episodes. `cameras` may give each one's number."""
     items = read_items(root)
+    numbers = cameras if isinstance(cameras, dict) else {camera: number for number, camera in enumerate(cameras)}
     for item in items:
-        for number, camera in enumerate(cameras):
+        for camera, number in numbers.items():
             assert read_stamp(item[camera]) == [*(int(value) % 256 for value in item[STATE][:3]), number]
     return [(int(item[STATE][0]), int(item[STATE][1])) for item in items if item["frame_index"] == 0]

@@ -38,7 +38,8 @@ def campaign(project, data):
 
 def converted(path, source):
     read = open_recording(Reading(path, source, Findings(), [], False))
-    return Pipeline(read, source, Dataset(name="set", sources="."), Findings()).apply(next(read.episodes()))
+    pipeline = Pipeline(read, source, Dataset(name="set", sources="."), Findings())
+    return pipeline.edit(pipeline.name(next(read.episodes())))
 
 
 def build(project, **source):

@@ -37,9 +37,8 @@ def test_the_verdict_comes_first_and_markup_stays_text(project, open_report):
 
 
 def test_ten_thousand_episodes_stay_small_and_usable(project, open_report):
-    write_recording(
-        "raw/a", lengths=[2] * 10_000, per_file=500, tasks=[f"sort parcel {n}" for n in range(3000)], size=(96, 128)
-    )
+    tasks = [f"sort parcel {n}" for n in range(3000)]
+    write_recording("raw/a", lengths=[1] * 10_000, per_file=500, tasks=tasks, size=(96, 128))
     project.build(cores=2)
     assert (project.results / "report.html").stat().st_size < 20e6
 

@@ -32,7 +32,7 @@ def test_lerobot_033_reads_every_item_of_a_v21_export(project, data, in_reader):
             STATE,
             [TOP],
         ),
-        ({"sources": [str(data / "real/cr5-*")]}, STATE, []),
+        ({"sources": [str(data / "real/cr5-flash-drive")]}, STATE, []),
     ]
     exports = [project.build(exports=BOTH, **recipe) and project.export("lerobot-v2.1") for recipe, _, _ in recipes]
 

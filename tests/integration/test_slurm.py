@@ -196,7 +196,14 @@ def test_one_records_parts_run_on_both_nodes_within_the_partitions_limit(cluster
     project.recipe()
     # Without the limit, the group of four steps would ask for 16 minutes.
     limit = ("--default-resources", "mem_mb=1000", "max_runtime=12")
-    running = project.start(*SLURM, *limit, env=cluster.environment)
+    # Other tests share the cluster, so only a request makes the jobs take turns on its nodes.
+    sbatch = Path("bin/sbatch").absolute()
+    sbatch.parent.mkdir()
+    node = f"$(mkdir {sbatch}.first 2>/dev/null && echo one || echo two)"
+    sbatch.write_text(f'#!/bin/sh\nexec {shutil.which("sbatch")} --nodelist={node} "$@"\n')
+    sbatch.chmod(0o755)
+    path = f"{sbatch.parent}:{cluster.environment['PATH']}"
+    running = project.start(*SLURM, *limit, env=cluster.environment | {"PATH": path})
     clean = project.clean_release()
     running.finish()
 
@@ -213,7 +220,7 @@ def test_without_sacct_nothing_is_submitted_and_a_dry_run_needs_no_slurm(cluster
     project.recipe()
     Path("bin").mkdir()
     environment = cluster.environment | {"PATH": str(project.root / "bin")}
-    for command in ("sh", "bash"):
+    for command in ("sh", "bash", "which"):
         Path("bin", command).symlink_to(shutil.which(command))
     assert "login node" in project.run("-n", *SLURM, env=environment)
     for command in ("sbatch", "squeue", "sinfo", "scontrol"):

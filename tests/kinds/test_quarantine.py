@@ -132,7 +132,7 @@ def test_planned_cuts_keep_each_episodes_frames_and_no_others(episodes, group):
         total += length
 
     pieces, to_encode = plan_cuts(
-        windows, lambda frames: range(frames.start // group * group, frames.stop), 1, only_kept=True
+        windows, lambda frames: range(frames.start // group * group, frames.stop), 1, list(windows.values())
     )
 
     assert sorted([*to_encode, *(number for piece in pieces for number in piece.starts)]) == list(windows)

@@ -7,6 +7,7 @@ import pytest
 
 from edits import arrays, buffers, campaign, edited, fields, images, meshes
 from episeal.model.findings import UserError
+from episeal.recipe.mistakes import RecipeError
 from episeal.recipe.section import all_sections
 from raw_files import write_aloha, write_buffer
 from recordings import TOP, WRIST, write_recording
@@ -56,7 +57,20 @@ CASES = [
     ("reencode", images, {"reencode": True}, "`reencode` does nothing"),
     ("encoding codec quality preset keyframe_interval", two_rigs, {"encoding/quality": 9}, "`encoding` does nothing"),
     ("check video", blind, {"check/video": "full"}, "there is no camera"),
-    ("resize", two_rigs, {"resize": {"*": [8, 8], TOP: [16, 16]}}, "takes its size from another entry"),
+    ("resize", two_rigs, {"resize": {"*": [8, 8], TOP: [16, 16]}}, "takes its value from another entry"),
+    ("trim idle below", blind, {"trim": {"idle": "action", "below": 0}}, "`trim` cuts no row"),
+    ("margin ends", blind, {"trim": {"start": 1, "margin": 1}}, "`margin` needs `idle`"),
+    ("last_row", blind, {"last_row": "drop"}, "`last_row`"),
+    ("resample", blind, {"resample": "nearest", "fps": 10}, "`resample` does nothing"),
+    ("missing_cameras", two_rigs, {"missing_cameras": "black"}, "`missing_cameras` does nothing"),
+    ("turn", blind, {"turn": 90}, "`turn` does nothing"),
+    ("crop", two_rigs, {"crop": {WRIST: [0, 0, 8, 8]}}, "which is no camera"),
+    (
+        "derive transform",
+        blind,
+        {"sources/0/derive": {"x": "1"}, "sources/0/per_record": {"*": {"derive": {"x": "2"}}}},
+        "`derive` has `x`, which is replaced",
+    ),
     ("resize", blind, {"resize": {"*": [8, 8]}}, "which is no camera"),
     ("hardware decoder", blind, {"hardware/decoder": "nvdec"}, "`decoder: nvdec` does nothing"),
     ("encoder", blind, {"hardware/encoder": "nvenc"}, "`encoder: nvenc` does nothing"),
@@ -102,7 +116,7 @@ ALWAYS_USED = {
     "it says what to read, and a wrong value is refused": "datasets kind sources path from array slice episode_ends "
     "dataset axes step offset id group drop feature a b flags agreements cameras",
     "it is a limit or a rule, which holds also where nothing meets it": "on_error min_frames drop_duplicates archived "
-    "tolerance clip invalid expected_records limit p99_limit min_fraction",
+    "tolerance clip invalid expected_records limit p99_limit min_fraction start end size fit value",
     "it is a target": "exports",
 }
 
@@ -121,7 +135,7 @@ def test_a_setting_that_does_nothing_is_named(project, scene, edits, expected):
         project.dataset = edited(project.dataset, path, value)
     try:
         told = [finding["message"] for finding in project.build().findings("warning")]
-    except UserError as refusal:
+    except (UserError, RecipeError) as refusal:
         told = [str(refusal)]
     assert expected in "\n".join([*told, getattr(project, "said", "")])
 

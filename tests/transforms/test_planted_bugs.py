@@ -14,7 +14,7 @@ from episeal.kinds.zarr import buffer
 from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.episode import PictureStream
 from episeal.model.findings import UserError
-from episeal.transforms import colours, control, flipping, pipeline, resizing
+from episeal.transforms import colours, control, cropping, flipping, pipeline, resampling, resizing
 from episeal.transforms.base import Transform, with_layout
 from recordings import DATA, JOINTS, STATE, TOP, WRIST, png, write_recording
 
@@ -40,19 +40,32 @@ def mapped():
     return edits.edited(dataset, "sources/0/flip", "vertical")
 
 
+def edited():
+    Path("rig.py").write_text("def fix(episode):\n    return {'computed_1': episode['action'] * 2}\n")
+    return filmed() | {
+        "trim": {"start": 1 / 30},
+        "fps": 20,
+        "resample": "nearest",
+        "transform": "rig.py:fix",
+        "derive": {"computed_2": "next(action)"},
+        "last_row": "drop",
+        "drop_features": ["action"],
+    }
+
+
+def framed():
+    keys = {"channel_order": "bgr", "turn": 90, "crop": {TOP: [2, 0, 24, 32]}}
+    return mapped() | keys | {"resize": {"*": {"size": [32, 32], "fit": "pad"}}}
+
+
 SCENES = {
-    "Control": edits.campaign,
-    "MapArrays": edits.campaign,
-    "Cast": edits.campaign,
-    "Rename": filmed,
-    "Reorder": filmed,
-    "Relabel": filmed,
-    "Thin": thinned,
+    **dict.fromkeys(["Control", "MapArrays", "Cast"], edits.campaign),
+    **dict.fromkeys(["Rename", "Reorder", "Relabel"], filmed),
+    **dict.fromkeys(["Trim", "Resample", "CallFunction", "Derive", "DropLastRows", "DropRead"], edited),
     "ToVideo": encoded,
-    "ToColours": mapped,
-    "Flip": mapped,
-    "Resize": mapped,
+    **dict.fromkeys(["ToColours", "SwapColours", "Flip", "Crop", "Resize"], mapped),
 }
+TRANSFORMS = dict.fromkeys([*pipeline.NAMING, *pipeline.OF_SOURCE, *pipeline.OF_DATASET])
 
 
 def sevens(transform, episode):
@@ -64,7 +77,7 @@ def pictures_one_row_late(transform, episode):
     def late(stream):
         return PictureStream(lambda: iter([next(stream.read()), *list(stream.read())[:-1]]))
 
-    reader = Transform(transform.after, transform.source, transform.dataset, transform.findings)
+    reader = Transform(transform.after, transform.context, transform.level)
     return dataclasses.replace(episode, videos={name: late(reader.stream(episode, name)) for name in episode.videos})
 
 
@@ -73,7 +86,7 @@ def other_task(_transform, episode):
 
 
 @pytest.mark.parametrize("bug", [sevens, pictures_one_row_late, other_task])
-@pytest.mark.parametrize("transform", pipeline.TRANSFORMS, ids=lambda transform: transform.__name__)
+@pytest.mark.parametrize("transform", TRANSFORMS, ids=lambda transform: transform.__name__)
 def test_a_bug_in_a_transform_is_refused_also_with_skip(project, monkeypatch, transform, bug):
     project.dataset |= SCENES[transform.__name__]() | {"on_error": "skip"}
     apply = transform.apply
@@ -87,20 +100,40 @@ def swap_cameras(monkeypatch):
 
     def swapped(self, episode):
         videos = (episode := apply(self, episode)).videos
+        if self.level is self.dataset:
+            return episode
         return dataclasses.replace(episode, videos=dict(zip(videos, reversed(videos.values()), strict=True)))
 
     monkeypatch.setattr(pipeline.Rename, "apply", swapped)
 
 
 def keep_the_odd_rows(monkeypatch):
-    monkeypatch.setattr(pipeline.Thin, "apply", lambda self, e: self.with_rows(e, np.arange(1, e.frames, 2)))
+    monkeypatch.setattr(pipeline.Resample, "apply", lambda self, e: self.with_rows(e, np.arange(1, e.frames, 2)))
 
 
 def reorder_nothing(monkeypatch):
     """Names and values still agree, and the recipe is not obeyed."""
-    monkeypatch.setattr(
-        pipeline, "TRANSFORMS", tuple(one for one in pipeline.TRANSFORMS if one is not pipeline.Reorder)
-    )
+    monkeypatch.setattr(pipeline, "NAMING", tuple(one for one in pipeline.NAMING if one is not pipeline.Reorder))
+
+
+def trim_one_row_more(monkeypatch):
+    cut = pipeline.Trim.cut
+    monkeypatch.setattr(pipeline.Trim, "cut", lambda self, episode, kept, key: cut(self, episode, kept[1:], key))
+
+
+def trim_only_the_rows(monkeypatch):
+    apply = pipeline.Trim.apply
+    monkeypatch.setattr(pipeline.Trim, "apply", lambda self, e: dataclasses.replace(apply(self, e), videos=e.videos))
+
+
+def crop_further_down(monkeypatch):
+    cropped = cropping.cropped
+    monkeypatch.setattr(cropping, "cropped", lambda box, picture: cropped((box[0] + 4, *box[1:]), picture))
+
+
+def turn_the_other_way(monkeypatch):
+    flipped = flipping._flipped
+    monkeypatch.setattr(flipping, "_flipped", lambda axes, turns, picture: flipped(axes, -turns, picture))
 
 
 def reorder_only_the_values(monkeypatch):
@@ -140,6 +173,14 @@ def cast_wrongly(monkeypatch):
     [
         (filmed, swap_cameras),
         (thinned, keep_the_odd_rows),
+        (edited, trim_one_row_more),
+        (edited, lambda patch: patch.setattr(resampling, "TIE", -0.1)),
+        (edited, lambda patch: patch.setattr(pipeline.DropLastRows, "apply", lambda _, episode: episode)),
+        (lambda: filmed() | {"trim": {"start": 1 / 30}}, trim_only_the_rows),
+        (lambda: filmed() | {"trim": {"idle": "action", "below": 50}}, trim_one_row_more),
+        (framed, crop_further_down),
+        (framed, turn_the_other_way),
+        (framed, lambda patch: patch.setattr(flipping, "_swapped", lambda picture: picture)),
         (filmed, reorder_nothing),
         (filmed, reorder_only_the_values),
         (filmed, lambda patch: patch.setattr(convert, "unwanted_episodes", lambda *_: {0: "a bug"})),
@@ -157,6 +198,11 @@ def test_a_plausible_bug_is_refused(project, monkeypatch, scene, plant):
     plant(monkeypatch)
     with pytest.raises(UserError, match=REFUSED):
         project.build()
+
+
+@pytest.mark.parametrize("scene", [edited, framed])
+def test_those_scenes_build_without_a_bug(project, scene):
+    assert project.build(**scene()).manifest["episodes"]
 
 
 def test_each_feature_has_its_word(project):

@@ -42,8 +42,8 @@ def reversed_channels(root):
     [
         ({"cameras": ("front",)}, id),
         ({}, reversed_channels),
-        ({"size": (128, 96)}, id),
-        ({"storage": "image", "size": (32, 64)}, id),
+        ({"size": (128, 128)}, id),
+        ({"storage": "image", "size": (32, 32)}, id),
         ({"extra": {"debug": np.ones(47)}}, id),
         ({"fps": 60}, id),
     ],
@@ -54,10 +54,9 @@ def test_the_lines_that_a_refusal_prints_settle_it(project, odd, harm):
     harm(write_recording(project.root / "raw/odd", source=3, **odd))
     with pytest.raises(UserError) as refusal:
         project.build()
-    (remedy,) = set(re.findall("Remedy: (.*)", str(refusal.value)))
-    lines = yaml.safe_load("\n".join(re.findall(r"`(\w+: [^`]+)`", remedy)))
+    lines = yaml.safe_load("\n".join(re.findall(r"^ +`(.*)`$", str(refusal.value), re.MULTILINE)))
 
-    release = project.build(**({"sources": [{"path": "raw/*"} | lines]} if "to the source" in remedy else lines))
+    release = project.build(sources=[{"path": "raw/*", "per_record": lines.pop("per_record", {})}], **lines)
 
     assert assert_stamps_agree(release.root) == [(source, episode) for source in (1, 2, 3) for episode in range(4)]
     assert [episode["origin"]["videos"][TOP]["made"] for episode in release.manifest["episodes"][:8]] == ["passed"] * 8

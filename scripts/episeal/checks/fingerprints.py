@@ -44,11 +44,17 @@ def tasks_digest(rows: pa.Table, layout: Layout) -> str:
     return _of_named({name: _text_digest(rows[name]) for name in layout.labels})
 
 
+def rows_digest(episode: Episode, layout: Layout) -> str:
+    values = ((name, feature) for name, feature in layout.values.items() if not feature.is_camera)
+    digests = {name: _column_digest(episode.rows[name], feature) for name, feature in values}
+    return _of_named(digests | {"/frames": str(episode.frames)})
+
+
 def fingerprint(episode: Episode, layout: Layout, packet_digests: dict[str, str]) -> Fingerprint:
-    digests = {name: _column_digest(episode.rows[name], feature) for name, feature in layout.values.items()}
-    embedded = {name: digests.pop(name) for name in layout.cameras if name in digests}
+    images = ((name, feature) for name, feature in layout.features.items() if feature.dtype == "image")
+    embedded = {name: _column_digest(episode.rows[name], feature) for name, feature in images}
     return Fingerprint(
-        rows=_of_named(digests | {"/frames": str(episode.frames)}),
+        rows=rows_digest(episode, layout),
         tasks=tasks_digest(episode.rows, layout),
         pictures=dict(sorted((embedded | packet_digests).items())),
     )

@@ -1,6 +1,6 @@
 """Decodes an episode's pictures, and keeps what statistics and the report need of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,10 @@ class PictureSample:
     last: bytes
     is_black: bool
     is_frozen: bool
+
+    def standing_for(self, frames: int) -> "PictureSample":
+        """This sample of one picture, for an episode that repeats it."""
+        return replace(self, histogram=Histogram(self.histogram.levels, self.histogram.weights * frames))
 
 
 @dataclass(frozen=True)

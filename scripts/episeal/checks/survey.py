@@ -28,7 +28,7 @@ class CheckedEpisode:
 class Survey:
     """Yields the sound episodes; the others become findings. `finish` then judges the whole.
 
-    With `videos`, the recording is one part of a source, and its parts share what they have scanned.
+    `videos` may be shared with others that scan the same files. With `is_part`, the recording is one part of a source.
     """
 
     def __init__(
@@ -39,10 +39,11 @@ class Survey:
         *,
         max_drift: float | None = None,
         videos: VideoFiles | None = None,
+        is_part: bool = False,
     ) -> None:
         self._recording, self._findings, self._audit, self._max_drift = recording, findings, audit, max_drift
         self._checks = {code: load() for code, load in EPISODE_CHECKS.items()}
-        self.videos, self._is_part = videos or VideoFiles(), videos is not None
+        self.videos, self._is_part = videos or VideoFiles(), is_part
         self.checked_episodes = 0
 
     def sound(self, episodes: Iterable[Episode]) -> Iterator[CheckedEpisode]:
@@ -65,7 +66,7 @@ class Survey:
                 self._findings.add(code, message, episode=episode.number, file=episode.file)
         scanned = self._scan(episode)
         # Only now is it known that rows and pictures match one to one, so that times may be moved.
-        drift = check_times(episode, layout, self._max_drift, self._findings)
+        drift = check_times(episode, self._recording, self._max_drift, self._findings)
         for packets, frames in scanned.values():
             self.videos.use(packets, frames)
         digests = {camera: packets.digest(frames) for camera, (packets, frames) in scanned.items()}

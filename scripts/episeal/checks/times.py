@@ -3,28 +3,33 @@
 import numpy as np
 
 from episeal.model.codes import Code
-from episeal.model.episode import Episode
+from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.layout import TIME_TOLERANCE, Layout
+from episeal.model.layout import TIME_TOLERANCE
 
 RUNNING_CLOCK = 1.0  # seconds; a clock that starts later than this was not reset for the episode
 OTHER_RATE = 0.05
 
 
-def check_times(episode: Episode, layout: Layout, max_drift: float | None, findings: Findings) -> float | None:
-    """The largest drift in seconds, or None where the times lie on the frame grid already."""
+def check_times(episode: Episode, recording: Recording, max_drift: float | None, findings: Findings) -> float | None:
+    """The largest drift in seconds, or None where the times lie on the frame grid already.
+
+    Each row is judged at its place in the source, so that neither trimming nor resampling counts as drift.
+    """
     if (times := episode.counters.get("timestamp")) is None:
         return None
-    grid = np.arange(len(times)) / layout.fps
+    layout, fps = recording.layout, recording.read_fps or recording.layout.fps
+    rows, firsts = np.unique(episode.source_rows, return_index=True)
+    times, grid = times[firsts], rows / fps
     if ((np.abs(times - grid) <= TIME_TOLERANCE) | (times == grid.astype(np.float32))).all():
         return None
-    steps = np.diff(times) * layout.fps
+    steps = np.diff(times) / np.diff(grid)
     is_regular = len(steps) > 1 and np.ptp(steps) < OTHER_RATE * steps.mean()
     if not layout.videos and is_regular and abs(steps.mean() - 1) > OTHER_RATE:
-        message = f"its rows come at {layout.fps / steps.mean():.4g} a second, and fps is {layout.fps}"
-        raise BadInputError(Code.TIME_RATE, message)
+        raise BadInputError(Code.TIME_RATE, f"its rows come at {fps / steps.mean():.4g} a second, and fps is {fps}")
 
-    drift = float(np.abs(times - (times[0] if abs(times[0]) > RUNNING_CLOCK else 0) - grid).max())
+    offset = times[0] - grid[0]
+    drift = float(np.abs(times - (offset if abs(offset) > RUNNING_CLOCK else 0) - grid).max())
     message = f"its times are up to {drift:.3f} s off the grid"
     if max_drift is not None and drift > max_drift:
         raise BadInputError(Code.TIME_LIMIT, f"{message}, and max_drift is {max_drift:g} s")

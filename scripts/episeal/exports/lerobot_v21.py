@@ -37,7 +37,7 @@ from episeal.video.proved import encode_proved, second_generation
 
 __all__ = ["check", "write"]
 
-CARRIED_FOLDERS, CARRIED_FILES = ("meta/splits/",), (paths.STATS, "meta/bake.json")
+CARRIED_FOLDERS, CARRIED_FILES = ("meta/splits/", "meta/robots/"), (paths.STATS, "meta/bake.json", "meta/robots.json")
 ENTRIES_AT_A_TIME = 500
 USAGE = "This is a LeRobot v2.1 dataset, for lerobot up to 0.3.3, openpi and GR00T."
 

@@ -24,7 +24,7 @@ from episeal.storage.failures import reading
 
 TYPES = {"int32": "INT32", "int64": "INT64", "float32": "FLOAT", "float64": "DOUBLE", "string": "STRING"}
 BATCH_ROWS = 8192
-CARRIED = ("meta/tasks.parquet", "meta/subtasks.parquet", paths.STATS, "meta/episodes/", "meta/splits/")
+CARRIED = ("meta/tasks.parquet", "meta/subtasks.parquet", paths.STATS, "meta/episodes/", "meta/splits/", "meta/robots")
 USAGE = (
     "This is an Apache TsFile table, with time in milliseconds, and episode and task as tags. It has no pictures. "
     "`meta/info.json` maps its columns to the features, and `meta/tasks.parquet` has the tasks' texts."

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 BUFFER_WITH_VIDEOS = "replay_buffer.zarr"
 MOST_STATED_EPISODES = 10**7
-ARRAY_KEYS = "robot_type fps features flip channel_order episode_groups episode_ends"
+ARRAY_KEYS = "robot_type fps features episode_groups episode_ends"
 CAMPAIGN_KEYS = "robot_type control_space rate idle_filter include_failures looks fingers batches episode_list"
 CAMPAIGN_CHOICES = ("batches", "episode_list")  # they choose among episodes, so they need the whole campaign
 Reader = Callable[["Reading"], "Recording"]
@@ -80,7 +80,7 @@ def _simulator() -> Reader:
 
 CAMPAIGN = Format("a simulator campaign", _simulator, CAMPAIGN_KEYS, (), campaign.is_episode, _thins_renders)
 FORMATS = [
-    Format("a LeRobot folder", _lerobot, "task_columns", (), is_lerobot, lambda _source, _dataset: False),
+    Format("a LeRobot folder", _lerobot, "robot_type task_columns", (), is_lerobot, lambda _source, _dataset: False),
     Format("an HDF5 file", _arrays, ARRAY_KEYS, (".hdf5", ".h5"), is_hdf5),
     Format("a Zarr store", _arrays, ARRAY_KEYS, (".zarr.zip", ".zarr"), is_zarr),
     CAMPAIGN,

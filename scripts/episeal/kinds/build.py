@@ -40,6 +40,7 @@ class RecordSummary(BaseModel):
     run: str
     status: str
     format: str
+    robot_type: str | None
     ships: bool
     source_files: int
     episodes: int
@@ -60,6 +61,7 @@ class RecordSummary(BaseModel):
             run=record.run,
             status=record.status,
             format=" ".join(str(record.origin.get(key, "")) for key in ("format", "codebase_version")),
+            robot_type=(record.payload or {}).get("layout", {}).get("robot_type"),
             ships=record.payload is not None,
             source_files=len(record.source_files),
             episodes=len(record.episodes),
@@ -157,7 +159,7 @@ class Build:
     def link(self, record: Record, name: str, in_release: str) -> None:
         self.place(record.files[name], in_release, record.id)
 
-    def place(self, state: FileState, in_release: str, record: str) -> None:
+    def place(self, state: FileState, in_release: str, record: str | None) -> None:
         """Shares one of a record's files with the release, which then takes its hash from the record."""
         files.share(self.cache.path(state), self.staging / in_release)
         self.links[in_release] = Link(state, record, record not in self._converted)

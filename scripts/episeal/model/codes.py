@@ -137,6 +137,20 @@ class Code(Enum):
                   "The recorder ran slow or stalled. Set `max_drift` to refuse such episodes.")
     TIME_LIMIT = ("time.limit", FAULT, "Measured times are further off the grid than `max_drift`.",
                   f"Raise `max_drift`, {OR_SKIP}")
+    TRIMMED_FLAG = ("trim.flag_lost", WARNING, "Rows that were cut off an episode's ends held a flag or a reward.",
+                    "Keep those rows, or set the flag anew with `derive`: `frame_index == frames - 1` marks the end.")
+    DERIVED_NAMES = ("derive.names", WARNING, "A derived feature has no channel names, as they could not follow.",
+                     "Give it `names`, as in `action: {value: ..., names: [x, y, z]}`.")
+    DERIVED_EARLY = ("derive.before_rate", WARNING, "A source's formula uses `next` before the rate changes.",
+                     "It spans one row of the source. To span one of the release, move it to the dataset's `derive`.")
+    DERIVED_VALUE = ("derive.value", FAULT, "A formula or a `transform` gives a value that cannot be stored.",
+                     f"Correct it, {OR_SKIP}")
+    DEPTH_UNMOVED = ("picture.depth_unmoved", WARNING, "Cameras changed, and a depth map that follows none did not.",
+                     "Give it an entry of its own, or `rename` it after its camera, as in `top` and `top_depth`.")
+    LANGUAGE_LOST = ("language.left_out", WARNING, "Entries of a language column were left out, as they no longer fit.",
+                     "Annotate the release again if you train on them.")
+    LANGUAGE_MOVED = ("language.moved", WARNING, "A lower rate moved language events to the nearest kept row.",
+                      "An answer about a picture may be up to half a frame off. Keep the source's rate to avoid that.")
     TIME_THINNED = ("time.thinned", WARNING, "Lowering the rate lost the only rows with a flag or a reward.",
                     "Do not train on that feature, or keep the source's rate.")
     TIME_RATE = ("time.rate", FAULT, "Timestamps follow another rate than `fps`, and no video says which is right.",

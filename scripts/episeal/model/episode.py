@@ -13,7 +13,10 @@ from episeal.model.findings import Findings
 from episeal.model.layout import TASK_COLUMN, Layout
 
 if TYPE_CHECKING:
-    from episeal.recipe.source import Flip, Mapping, Source
+    from episeal.recipe.pictures import Flip
+    from episeal.recipe.source import Mapping, Source
+
+TIME_SHIFT = "largest_shift_s"  # in an episode's notes: how far `resample` moved a row in time
 
 Statistics = dict[str, dict[str, NDArray[np.float64]]]
 """By feature, then by statistic: one value for each channel."""
@@ -40,10 +43,18 @@ class PictureStream(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Where a feature comes from: its `name` before any renaming, and its `formula` if it is computed."""
+    """Where a feature comes from: its `name` before any renaming, and its `formula` if it is computed.
+
+    A derived feature that `pad` has widened has `padding`, which is true for each channel that was added.
+    """
 
     name: str
     formula: str | None = None
+    padding: tuple[bool, ...] | None = None
+
+
+class LeftOutError(Exception):
+    """A setting leaves no row of an episode. That is no fault, and the message is the reason to list."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,9 @@ class Episode:
         return np.arange(self.frames) if self.kept_rows is None else self.kept_rows
 
     def with_column(self, name: str, column: pa.Array | pa.ChunkedArray) -> "Episode":
-        return replace(self, rows=self.rows.set_column(self.rows.column_names.index(name), name, column))
+        if (position := self.rows.schema.get_field_index(name)) < 0:
+            return replace(self, rows=self.rows.append_column(name, column))
+        return replace(self, rows=self.rows.set_column(position, name, column))
 
     @property
     def windows(self) -> dict[str, Window]:
@@ -108,7 +121,8 @@ class Recording:
     checked further, and must not ship. `filtered` says why the recipe's filters leave an episode out.
 
     A source of bare arrays gives each as the feature `/<its path>`. `mappings` then says which features to make of
-    them, and `flip` what turns its pictures upright. `origins` are filled in by the transforms.
+    them, and `flip` what turns its pictures upright.
+    The transforms fill in `origins`, and `read_fps` if they change the rate.
 
     `some_episodes` streams those with the given numbers. A recording that has it can be converted in parts."""
 
@@ -125,6 +139,7 @@ class Recording:
     mappings: dict[str, "Mapping"] | None = None
     flip: "Flip" = "none"
     origins: dict[str, Origin] = field(default_factory=dict)
+    read_fps: float | None = None
     some_episodes: Callable[[list[int]], Iterator[Episode]] | None = None
 
     def name_of(self, path: Path) -> str:

@@ -1,6 +1,7 @@
 """What every episode of a recording has in common: rate and features."""
 
 import math
+import re
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
@@ -15,6 +16,9 @@ INDEX_TYPES = {
 RESERVED_NAMES = {*INDEX_TYPES, "task", "language_persistent", "language_events"}
 TASK_COLUMN = "task_index"
 CAMERA_AXES = ["height", "width", "channels"]
+LANGUAGE_COLUMNS = ("language_persistent", "language_events")
+# These say what kind of picture a feature holds. The other words of its name say which camera took it.
+PICTURE_WORDS = {"observation", "obs", "image", "images", "rgb", "color", "colour", "depth", "depths", "map"}
 TIME_TOLERANCE = 1e-4  # seconds; lerobot fails on a row whose picture is further away
 
 
@@ -104,8 +108,41 @@ class Layout(BaseModel, frozen=True):
         }
 
     @property
+    def depth_maps(self) -> list[str]:
+        return [name for name, feature in self.features.items() if _is_depth_map(name, feature)]
+
+    @property
+    def views(self) -> dict[str, str | None]:
+        """The cameras and the depth maps. A depth map comes with the camera that has its name, if just one has.
+
+        `top_depth` and `observation.depth.top` both belong to `observation.images.top` or `top_rgb`.
+        """
+        depths = self.depth_maps
+        views: dict[str, str | None] = {name: None for name in self.cameras if name not in depths}
+        colours = list(views)
+        for name in depths:
+            alike = [camera for camera in colours if _place_of(camera) == _place_of(name)]
+            views[name] = alike[0] if len(alike) == 1 else None
+        return views
+
+    @property
     def measurements(self) -> dict[str, Feature]:
         return {name: feature for name, feature in self.values.items() if feature.is_numeric}
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", name.lower())
+
+
+def _is_depth_map(name: str, feature: Feature) -> bool:
+    is_map = (
+        feature.is_numeric and len(feature.shape) > 1 and feature.shape[2:] in ([], [1]) and min(feature.shape[:2]) > 4
+    )
+    return feature.is_depth or ((is_map or feature.is_camera) and not {"depth", "depths"}.isdisjoint(_words(name)))
+
+
+def _place_of(name: str) -> list[str]:
+    return [word for word in _words(name) if word not in PICTURE_WORDS]
 
 
 def is_safe_feature_name(name: str) -> bool:

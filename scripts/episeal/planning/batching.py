@@ -41,7 +41,9 @@ def work_of(plan: Plan, entry: Entry) -> Work:
     episodes = row_bytes = 0
     if dataset.kind == "lerobot":
         known = format_of(Path(entry.path))
-        encodes = dataset.reframes or bool(known and known.encodes(plan.source_of(entry), dataset))
+        encodes = dataset.reframes(plan.source_of(entry)) or bool(
+            known and known.encodes(plan.source_of(entry), dataset)
+        )
         episodes = stated_episodes(Path(entry.path))
         tables = [path.stat().st_size for name, path in present.items() if name.endswith(".parquet")]
         row_bytes = sum(tables) or size // 100

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 from episeal.checks.registry import EPISODE_CHECKS
 from episeal.model.record import Record, digest_of
 from episeal.recipe.dataset import EPISODE_FIELDS, Dataset
+from episeal.recipe.pictures import PICTURE_KEYS
 from episeal.recipe.source import Source
 from episeal.storage.plan import Plan
 
 # Raise a stage's version when it would write other bytes, or judge its input otherwise.
 VERSIONS = {"record": 2, "clip": 2, "release": 2, "export": 2}
 DATASET_KEYS_OF_A_RECORD = (*EPISODE_FIELDS, "field", "schema", "arrays", "preprocessing")
-# The first glob of `resize` wins, and `features` gives the order of the columns.
-ORDERED_KEYS = ("features", "resize")
+# The first glob of a camera wins, formulas run in order, and `features` gives the order of the columns.
+ORDERED_KEYS = ("features", "derive", *PICTURE_KEYS)
 
 
 def record_settings(dataset: Dataset, source: Source) -> dict[str, dict[str, Any]]:
@@ -24,7 +25,9 @@ def record_settings(dataset: Dataset, source: Source) -> dict[str, dict[str, Any
 
 
 def settings_key(settings: dict[str, dict[str, Any]]) -> str:
-    orders = [list(level.get(key, ())) for level in settings.values() for key in ORDERED_KEYS]
+    orders = [
+        list(level[key]) for level in settings.values() for key in ORDERED_KEYS if isinstance(level.get(key), dict)
+    ]
     return digest_of([settings, orders])
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from episeal.model.findings import UserError
 
 OF_RECORDS = {
-    "lerobot": ("av", "h5py", "hdf5plugin", "numcodecs", "numpy", "pillow", "pyarrow", "zarr"),
+    "lerobot": ("av", "h5py", "hdf5plugin", "numcodecs", "numpy", "pillow", "pyarrow", "scipy", "zarr"),
     "fields": ("deflate", "h5py", "hdf5plugin", "numpy", "pillow"),
     "zarr": ("numcodecs", "numpy", "trimesh", "zarr"),
 }

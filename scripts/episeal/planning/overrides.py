@@ -9,6 +9,7 @@ from episeal.model.names import suggestion
 from episeal.planning.discovery import Discovery
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.mistakes import Mistake
+from episeal.recipe.pictures import PICTURE_KEYS
 from episeal.recipe.review_sheet import Decision
 from episeal.recipe.source import Source
 
@@ -18,7 +19,9 @@ def _on_top(source: Source, changes: dict[str, Any]) -> Source:
     merged = {}
     for key, value in changes.items():
         below = getattr(source, key)
-        if isinstance(value, dict):
+        if key in PICTURE_KEYS:  # the first glob wins, so the record's own come first
+            value = value | {pattern: entry for pattern, entry in below.items() if pattern not in value}
+        elif isinstance(value, dict):
             value = below | value
         elif key in ("drop_features", "exclude_episodes"):
             value = sorted({*below, *value})
@@ -47,7 +50,9 @@ def per_record_mistakes(dataset: Dataset, discovery: Discovery) -> Iterator[Mist
 
 def with_overrides(source: Source, record_id: str, decisions: dict[int, Decision]) -> Source | None:
     """None for a record whose settings are just its source's."""
-    layers = [shaping.model_dump(exclude_defaults=True) for shaping in source.overrides_of(record_id).values()]
+    layers = [
+        {key: getattr(shaping, key) for key in shaping.given} for shaping in source.overrides_of(record_id).values()
+    ]
     if ordered := sorted(decisions.items()):
         relabel = {
             number: decision.task for number, decision in ordered if decision.task and decision.keep is not False

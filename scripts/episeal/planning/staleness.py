@@ -72,10 +72,13 @@ def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
         for levels, libraries in ((settings, plan.libraries), (record.settings, record.libraries))
     )
     changed = [key for key in now | before if str(now.get(key)) != str(before.get(key)) and key != "episeal"]
-    return (
-        "; ".join(f"{key} was {before.get(key, 'not set')}, and is {now.get(key, 'not set')}" for key in changed)
-        or "episeal now converts it in another way"
+    told = (
+        f"{key} has changed"
+        if key.endswith(("derive", "transform"))  # too long to show
+        else f"{key} was {before.get(key, 'not set')}, and is {now.get(key, 'not set')}"
+        for key in changed
     )
+    return "; ".join(told) or "episeal now converts it in another way"
 
 
 def _edits(plan: Plan, entry: Entry, record: Record) -> int | None:

@@ -1,7 +1,6 @@
 """The recipe. This one definition gives its validation, its schema and its reference."""
 
 import datetime
-import fnmatch
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self, get_args
@@ -10,6 +9,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PlainSerializer,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -19,25 +19,25 @@ from episeal.recipe.encoding import Encoding
 from episeal.recipe.exports import EXPORTS, ExportName
 from episeal.recipe.hardware import Hardware
 from episeal.recipe.joining import Joining
-from episeal.recipe.mistakes import Mistake
+from episeal.recipe.mistakes import Location, Mistake
 from episeal.recipe.packs import Listing, Quantisation
 from episeal.recipe.rig import Check
 from episeal.recipe.section import Name, NumberOrText, Section, Texts, as_list
-from episeal.recipe.shaping import Dropped
 from episeal.recipe.source import COMMON_KEYS, Source
 from episeal.recipe.splits import TRAIN, Shares
 from episeal.recipe.stores import Preprocessing, StoredArray
+from episeal.recipe.transforms import Transforms
 
 KindName = Literal["lerobot", "fields", "zarr"]
 KINDS: tuple[KindName, ...] = get_args(KindName)
 EPISODE_FIELDS = (
-    "drop_features",
+    *Transforms.model_fields,
     "max_drift",
     "encoding",
     "min_frames",
     "fps",
+    "resample",
     "images_to_video",
-    "resize",
     "reencode",
 )
 KEYS_OF_KIND = {
@@ -47,6 +47,7 @@ KEYS_OF_KIND = {
         "review",
         "drop_duplicates",
         "join_videos",
+        "missing_cameras",
         "splits",
         "seed",
         "exports",
@@ -56,7 +57,21 @@ KEYS_OF_KIND = {
     "zarr": ("schema", "arrays", "preprocessing", "code_commit"),
 }
 
-Side = Annotated[int, Field(ge=4, le=8192)]
+
+def _as_rate(given: Any) -> Any:
+    """Video rates are often fractions, such as 30000/1001."""
+    if isinstance(given, str) and (parts := re.fullmatch(r"(\d{1,9}) ?/ ?([1-9]\d{0,8})", given)):
+        return int(parts[1]) / int(parts[2])
+    return given
+
+
+Rate = Annotated[
+    float,
+    Field(gt=0, le=100_000),
+    BeforeValidator(_as_rate, json_schema_input_type=float | str),
+    AfterValidator(lambda rate: int(rate) if rate.is_integer() else rate),
+    PlainSerializer(lambda rate: rate),
+]
 
 
 def _as_sources(given: Any) -> Any:
@@ -73,7 +88,7 @@ def _allowance(given: float | str) -> float | str:
     return given
 
 
-class Dataset(Section):
+class Dataset(Transforms):
     """One release, and how it is made."""
 
     place = "in a dataset"
@@ -96,7 +111,6 @@ class Dataset(Section):
     )
     repo_id: str | None = Field(None, description="Where the release will be published. Recorded.")
     date: datetime.date | None = Field(None, description="The release's date; otherwise `SOURCE_DATE_EPOCH` or none.")
-    drop_features: Dropped = Field([], description="Features or cameras to leave out of every source.")
     max_drift: PositiveFloat | None = Field(
         None, description="Seconds by which measured times may be off the frame grid before an episode is a fault."
     )
@@ -107,14 +121,17 @@ class Dataset(Section):
     min_frames: PositiveInt = Field(
         1, description="Leave out episodes with fewer frames than this, at the release's rate."
     )
-    fps: PositiveInt | None = Field(
-        None, description="The release's rate. Each source's must be a whole multiple of it."
+    fps: Rate | None = Field(
+        None, description="The release's rate. Without `resample`, each source's must be a whole multiple of it."
+    )
+    resample: Literal["nearest"] | None = Field(
+        None, description="`nearest` allows any `fps`: each row is the source's row that is nearest in time."
+    )
+    missing_cameras: Literal["black"] | None = Field(
+        None, description="`black` gives records black pictures for the cameras that only others have, with a flag."
     )
     images_to_video: bool = Field(
         False, description="Encode the pictures that are inside parquet files, but for depth."
-    )
-    resize: dict[str, tuple[Side, Side]] = Field(
-        {}, description="`[height, width]` by camera or glob. An exact name wins, and otherwise the first glob."
     )
     reencode: bool = Field(False, description="Encode again any video that is not in the codec of `encoding`.")
     join_videos: Joining = Field(None, description="Join small video files by packet copy, so that there are fewer.")
@@ -157,6 +174,8 @@ class Dataset(Section):
                 if key not in COMMON_KEYS and (self.kind, key) != ("zarr", "category"):
                     message = f"a source's `{key}` means nothing for `kind: {self.kind}`"
                     yield Mistake(("sources", position, key), message)
+        if self.kind == "lerobot":
+            yield from self._transform_contradictions()
         if self.kind == "fields" and self.field is None:
             example = "{dataset: rss_dbm, unit: dBm, step: 0.01, offset: 32768}"
             yield Mistake(("field",), f"`kind: fields` needs `field`, as in {example}")
@@ -166,23 +185,72 @@ class Dataset(Section):
         if self.store_schema and self.arrays:
             yield Mistake(("arrays",), "`schema` fixes the arrays, so `arrays` cannot be given with it")
 
+    def _transform_contradictions(self) -> Iterator[Mistake]:
+        if self.resample and not self.fps:
+            yield Mistake(("resample",), "`resample` needs the dataset's `fps`")
+        # Each level, with those whose `last_row` counts for it and those for which its own counts.
+        levels: list[tuple[Location, Transforms, list[Transforms], list[Transforms]]] = []
+        for position, source in enumerate(self.sources):
+            levels.append((("sources", position), source, [self], list(source.per_record.values())))
+            for pattern, shaping in source.per_record.items():
+                levels.append((("sources", position, "per_record", pattern), shaping, [source, self], [source]))
+        for place, level, outer, inner in [((), self, [], [one[1] for one in levels]), *levels]:
+            if level.rows_ahead and not any(one.last_row for one in (level, *outer)):
+                message = "a formula uses `next`, which the last row lacks. Add `last_row: drop` or `last_row: hold`."
+                yield Mistake((*place, "derive"), message)
+            if level.last_row and not any(one.rows_ahead for one in (level, *inner)):
+                yield Mistake((*place, "last_row"), "`last_row` does nothing, as no formula uses `next`")
+
     @property
     def _keys_of_other_kinds(self) -> set[str]:
         return {key for keys in KEYS_OF_KIND.values() for key in keys} - set(KEYS_OF_KIND[self.kind])
 
-    @property
-    def reframes(self) -> bool:
-        return bool(self.fps or self.resize or self.images_to_video or self.reencode)
+    def reframes(self, source: Source) -> bool:
+        """Whether video that would pass through may have to be encoded."""
+        return bool(self.fps or self.images_to_video or self.reencode or self.moves_pixels or source.moves_pixels)
 
     def dropped_from(self, source: Source) -> list[str]:
-        """The features that are not read, by their names in the source."""
-        renamed = [old for old, new in source.rename.items() if new in self.drop_features]
+        """The source's features that the release leaves out, by their names in the source."""
+        renamed = [
+            old
+            for old in {**source.rename, **self.rename}
+            if any(name in self.drop_features for name in self._new_names(source, old))
+        ]
         return [*self.drop_features, *source.drop_features, *renamed]
 
-    def resize_pattern(self, camera: str) -> str | None:
-        """The key of `resize` that counts for a camera: its exact name, and otherwise the first glob that matches."""
-        globs = (pattern for pattern in self.resize if fnmatch.fnmatchcase(camera, pattern))
-        return camera if camera in self.resize else next(globs, None)
+    def unread_from(self, source: Source) -> list[str]:
+        """The dropped features that no transform needs."""
+        return [
+            old
+            for old in self.dropped_from(source)
+            if not any(map(Transforms.reads, (source, self), self._new_names(source, old)))
+        ]
+
+    def _new_names(self, source: Source, old: str) -> tuple[str, str]:
+        """A feature's name after the source's `rename`, and after the dataset's."""
+        name = source.rename.get(old, old)
+        return name, self.rename.get(name, name)
+
+    def dropped_results(self, source: Source) -> set[str]:
+        """The features that a formula makes and the release leaves out, by their last names.
+
+        A formula may also make a new feature under a dropped name. It stays if no later formula reads it.
+        """
+        formulas = [(level, name, one.formula) for level in (source, self) for name, one in level.derive.items()]
+        is_dropped = {}
+        for position, (level, name, _) in enumerate(formulas):
+            last_name = name if level is self else self.rename.get(name, name)
+            is_read = any(
+                (name if other is level else last_name) in formula.names
+                for other, _, formula in formulas[position + 1 :]
+            )
+            is_dropped_later = level is source and not {name, last_name}.isdisjoint(self.drop_features)
+            is_dropped[last_name] = is_dropped_later or (is_read and name in level.drop_features)
+        return {name for name in is_dropped if is_dropped[name]}
+
+    def rows_dropped_by(self, level: Transforms) -> int:
+        """From the end of each episode, by the formulas of a source or of the dataset itself."""
+        return level.rows_ahead if (level.last_row or self.last_row) == "drop" else 0
 
     @property
     def shares(self) -> dict[str, float]:

@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat
 
 from episeal.model.names import composed
+from episeal.recipe.pictures import ChannelOrder, Flip
 from episeal.recipe.section import Name, Section, Texts, as_list
-from episeal.recipe.shaping import FeatureName, Shaping
+from episeal.recipe.shaping import Shaping
+from episeal.recipe.transforms import FeatureName, NumberType
 
-Flip = Literal["none", "vertical", "horizontal", "both"]
-ChannelOrder = Literal["rgb", "bgr"]
-NumberType = Literal["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "bool"]
 ControlSpace = Literal["joint_target", "joint_pos", "joint_vel", "raw_cmd"]
 
 
@@ -87,16 +86,12 @@ class Source(Shaping):
         "By default, the integer columns named `annotation.*` or used as annotations in `modality.json`.",
     )
 
-    robot_type: str | None = Field(None, description="Raw formats: the robot's name.")
+    robot_type: str | None = Field(None, description="The robot's name, in place of any that the source gives.")
 
     fps: PositiveFloat | None = Field(None, description="HDF5, Zarr: rows a second, where the file does not say.")
     features: dict[FeatureName, AnyMapping] = Field(
         {}, description="HDF5, Zarr: features by name. Arrays that these do not take whole keep their default names."
     )
-    flip: Flip | None = Field(
-        None, description="HDF5, Zarr: `none`, `vertical`, `horizontal` or `both`. LIBERO's default is `vertical`."
-    )
-    channel_order: ChannelOrder | None = Field(None, description="HDF5, Zarr: `bgr` swaps red and blue.")
     episode_groups: str | None = Field(None, description="HDF5, Zarr: a glob of the groups that are episodes.")
     episode_ends: str | None = Field(None, description="HDF5, Zarr: the array of the rows at which episodes end.")
 

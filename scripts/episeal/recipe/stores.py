@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from episeal.recipe.section import Section
-from episeal.recipe.source import NumberType
+from episeal.recipe.transforms import NumberType
 
 POSE_WIDTHS = {None: 3, "orientnorm": 6, "orientrotvec": 6, "orientquat": 7}
 

@@ -99,7 +99,7 @@ def _as_text(cell: Any) -> Any:
 
 def _write_episode_sheet(path: Path, manifest: Manifest) -> None:
     rows = ({column: _as_text(cell) for column, cell in row.items()} for row in _sheet_rows(manifest))
-    columns = [*EPISODE_COLUMNS, *manifest.episodes[0].details]
+    columns = [*EPISODE_COLUMNS, *dict.fromkeys(column for one in manifest.episodes for column in one.details)]
     with path.open("w", encoding="utf-8", newline="") as file:
         while block := list(itertools.islice(rows, ROWS_AT_A_TIME)):
             table = pd.DataFrame(block, columns=columns, dtype=object)

@@ -24,7 +24,7 @@ from episeal.storage.plan import ExportState, Plan, load_export_state
 from episeal.storage.results import MANIFEST
 from episeal.storage.run_state import Task
 
-CARRIED = ("provenance/episodes.csv", "provenance/recipe.yaml", "provenance/licenses/")
+CARRIED = ("provenance/episodes.csv", "provenance/recipe.yaml", "provenance/licenses/", "provenance/transforms/")
 
 
 def export(task: Task) -> None:

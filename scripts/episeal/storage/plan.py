@@ -12,6 +12,7 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.exports import EXPORTS
 from episeal.recipe.review_sheet import Decision
 from episeal.recipe.source import Source
+from episeal.recipe.transforms import Transforms
 from episeal.storage import files
 from episeal.storage.results import Results
 
@@ -107,6 +108,11 @@ class Plan(BaseModel):
 
     def source_of(self, entry: Entry) -> Source:
         return entry.overridden or self.dataset.sources[entry.source]
+
+    @property
+    def levels(self) -> list[Transforms]:
+        """Everything that has transforms: the dataset, its sources, and the records with settings of their own."""
+        return [self.dataset, *self.dataset.sources, *(entry.overridden for entry in self.entries if entry.overridden)]
 
     def only(self, entries: list[Entry], batch: Batch) -> "Plan":
         """All that one job needs to read, however many records the others have."""

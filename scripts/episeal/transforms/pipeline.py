@@ -1,53 +1,91 @@
 """The transforms, in the order in which they run."""
 
+from contextlib import suppress
 from dataclasses import replace
 
-from episeal.model.episode import Episode, Origin, Recording
-from episeal.model.findings import Findings
+from episeal.model.codes import Code
+from episeal.model.episode import Episode, LeftOutError, Origin, Recording
+from episeal.model.findings import BadInputError, Findings
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
-from episeal.transforms.base import Transform
+from episeal.recipe.transforms import Transforms
+from episeal.transforms.base import Context, Transform
 from episeal.transforms.casting import Cast
 from episeal.transforms.colours import ToColours
 from episeal.transforms.control import Control
-from episeal.transforms.flipping import Flip
+from episeal.transforms.cropping import Crop
+from episeal.transforms.deriving import Derive
+from episeal.transforms.dropping import DropRead
+from episeal.transforms.flipping import Flip, SwapColours
+from episeal.transforms.language import FollowLanguage
 from episeal.transforms.mapping import MapArrays
 from episeal.transforms.relabelling import Relabel
 from episeal.transforms.renaming import Rename
 from episeal.transforms.reordering import Reorder
+from episeal.transforms.resampling import Resample
 from episeal.transforms.resizing import Resize
-from episeal.transforms.thinning import Thin
+from episeal.transforms.selection import unwanted_episodes
 from episeal.transforms.to_video import ToVideo
+from episeal.transforms.trimming import DropLastRows, Trim
+from episeal.transforms.user_function import CallFunction
 
-TRANSFORMS: tuple[type[Transform], ...] = (
-    Control,
-    MapArrays,
-    Cast,
-    Rename,
-    Reorder,
-    Relabel,
-    Thin,
-    ToVideo,
-    ToColours,
-    Flip,
-    Resize,
-)
+Steps = tuple[type[Transform], ...]
+
+# These make the recording into features with names. Splits are drawn from what they give.
+NAMING: Steps = (Control, MapArrays, Cast, ToVideo, ToColours, Rename, Reorder, Relabel)
+FRAMING: Steps = (Flip, Crop, Resize)
+OF_SOURCE: Steps = (Trim, CallFunction, Derive, DropLastRows, SwapColours, *FRAMING)
+OF_DATASET: Steps = (Rename, Reorder, Trim, Resample, CallFunction, Derive, DropLastRows, DropRead, *FRAMING)
 
 
 class Pipeline:
-    """`recording` describes the episodes that come out."""
+    """`named` describes the episodes that `name` gives, and `recording` those that `edit` then makes of them.
 
-    def __init__(self, recording: Recording, source: Source, dataset: Dataset, findings: Findings) -> None:
-        self.recording = replace(recording, origins={name: Origin(name) for name in recording.layout.features})
-        self._transforms = []
-        for kind in TRANSFORMS:
-            self._transforms.append(transform := kind(self.recording, source, dataset, findings))
+    A pipeline that is `like` another serves other episodes of the same record.
+    """
+
+    def __init__(
+        self, read: Recording, source: Source, dataset: Dataset, findings: Findings, like: "Pipeline | None" = None
+    ) -> None:
+        self._read, self._transforms = read, list[Transform]()
+        self._context: Context = Context(
+            source, dataset, findings, self._sample, like._context.returned if like else {}
+        )
+        self.recording = replace(read, origins={name: Origin(name) for name in read.layout.features})
+        self._add(NAMING, source)
+        self.named = self.recording
+        self._add(OF_SOURCE, source)
+        self._add(OF_DATASET, dataset)
+        self._language = FollowLanguage(self.named, self.recording, self._transforms, self._context)
+        self.recording = self._language.after
+
+    def _add(self, steps: Steps, level: Transforms) -> None:
+        for step in steps:
+            self._transforms.append(transform := step(self.recording, self._context, level))
             self.recording = transform.after
 
-    def apply(self, episode: Episode) -> Episode:
-        for transform in self._transforms:
+    def _sample(self) -> Episode:
+        unwanted = unwanted_episodes(self._read, self._context.source)
+        wanted = [number for number in self._read.lengths if number not in unwanted]
+        for episode in self._read.some_episodes(wanted) if self._read.some_episodes else self._read.episodes():
+            if episode.number not in unwanted:
+                with self._context.findings.catching(episode=episode.number, file=episode.file):
+                    for transform in self._transforms:
+                        with suppress(LeftOutError):  # it still shows what the function returns
+                            episode = transform.apply(episode)
+                    return episode
+        raise BadInputError(Code.DERIVED_VALUE, "it has no sound episode to give to `transform`")
+
+    def name(self, episode: Episode) -> Episode:
+        for transform in self._transforms[: len(NAMING)]:
             episode = transform.apply(episode)
         return episode
+
+    def edit(self, named: Episode) -> Episode:
+        episode = named
+        for transform in self._transforms[len(NAMING) :]:
+            episode = transform.apply(episode)
+        return self._language.apply(named, episode)
 
     def finish(self) -> None:
         for transform in self._transforms:

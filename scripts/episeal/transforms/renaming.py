@@ -17,9 +17,9 @@ Value = TypeVar("Value")
 class Rename(Transform):
     def describe(self, recording: Recording) -> Recording:
         layout, dropped = recording.layout, self.dataset.dropped_from(self.source)
-        self._names = {old: new for old, new in self.source.rename.items() if old in layout.features}
-        for old, new in self.source.rename.items():
-            # Under a glob, some records may have the new name already.
+        self._names = {old: new for old, new in self.level.rename.items() if old in layout.features}
+        # Under a glob, some records may have the new name already. The gate judges the dataset's names.
+        for old, new in self.source.rename.items() if self.level is self.source else ():
             if layout.features and not {old, new} & {*layout.features, *dropped}:
                 message = f"`rename` has `{old}`, which is no feature: {suggestion(old, layout.features)}"
                 raise BadInputError(Code.SOURCE_SETTING, message)

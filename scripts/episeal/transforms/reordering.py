@@ -16,7 +16,7 @@ from episeal.transforms.base import Transform, with_layout, with_statistics
 class Reorder(Transform):
     def describe(self, recording: Recording) -> Recording:
         layout, self._orders = recording.layout, dict[str, list[int]]()
-        for name, wanted in self.source.reorder.items() if layout.features else ():
+        for name, wanted in self.level.reorder.items() if layout.features else ():
             if name not in layout.measurements:
                 message = f"`reorder` has `{name}`, which is no feature: {suggestion(name, layout.measurements)}"
                 raise BadInputError(Code.SOURCE_SETTING, message)
@@ -42,6 +42,12 @@ class Reorder(Transform):
             for name in self._orders
             if (feature := layout.features[name]).listed_names[1:]
         }
+        origins = {
+            name: origin._replace(padding=tuple(origin.padding[position] for position in order))
+            for name, order in self._orders.items()
+            if (origin := recording.origins[name]).padding
+        }
+        recording = replace(recording, origins=recording.origins | origins)
         return with_statistics(with_layout(recording, features=layout.features | named), self._reordered)
 
     def _names_of(self, name: str, feature: Feature) -> list[str] | None:

@@ -7,31 +7,41 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from episeal.model.codes import Code
-from episeal.model.episode import Episode, Recording
-from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature
-from episeal.transforms.base import Transform, with_layout
+from episeal.recipe.pictures import Size
+from episeal.transforms.cropping import cropped
+from episeal.transforms.pictures import Change, PictureTransform
 
 
-class Resize(Transform):
-    def describe(self, recording: Recording) -> Recording:
-        self._cameras = {}
-        for name, camera in recording.layout.cameras.items():
-            pattern = self.dataset.resize_pattern(name)
-            if pattern is None or (size := list(self.dataset.resize[pattern])) == camera.shape[:2]:
-                continue
-            if camera.dtype != "video":
-                remedy = "Set `images_to_video: true`. Depth images cannot be resized."
-                raise BadInputError(Code.SOURCE_SETTING, f"`resize` needs `{name}` to be video", remedy=remedy)
-            self._cameras[name] = camera.changed(shape=[*size, camera.shape[2]])
-        return with_layout(recording, features=recording.layout.features | self._cameras)
+class Resize(PictureTransform):
+    def change_of(self, name: str, feature: Feature) -> Change | None:
+        wanted = self.entry(self.level.resize, name)
+        if wanted is None or list(wanted.size) == feature.shape[:2]:
+            return None
+        keeps_proportions = wanted.size[0] * feature.shape[1] == wanted.size[1] * feature.shape[0]
+        return Change(partial(_resized, wanted), list(wanted.size), wanted.fit != "stretch" and not keeps_proportions)
 
-    def apply(self, episode: Episode) -> Episode:
-        return self.with_pictures(episode, {name: partial(_resized, one) for name, one in self._cameras.items()})
+    def has_entry(self, name: str) -> bool:
+        return self.entry(self.level.resize, name) is not None
 
 
-def _resized(camera: Feature, picture: NDArray[Any]) -> NDArray[Any]:
-    # Between two depths there is no surface, so depth is not blended.
-    how = Image.Resampling.NEAREST if camera.is_depth else Image.Resampling.LANCZOS
-    return np.asarray(Image.fromarray(picture).resize((camera.shape[1], camera.shape[0]), how))
+def _resized(wanted: Size, picture: NDArray[Any]) -> NDArray[Any]:
+    if wanted.fit == "stretch":
+        return _scaled(picture, *wanted.size)
+    (height, width), (old_height, old_width) = wanted.size, picture.shape[:2]
+    scale = (min if wanted.fit == "pad" else max)(height / old_height, width / old_width)
+    inner = _scaled(picture, max(round(old_height * scale), 1), max(round(old_width * scale), 1))
+    top, left = abs(height - inner.shape[0]) // 2, abs(width - inner.shape[1]) // 2
+    if wanted.fit == "crop":
+        return cropped((top, left, height, width), inner)
+    padded = np.zeros((height, width, *picture.shape[2:]), picture.dtype)
+    padded[top : top + inner.shape[0], left : left + inner.shape[1]] = inner
+    return padded
+
+
+def _scaled(picture: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+    if picture.ndim == 3:
+        return np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.LANCZOS))
+    # Between two depths there is no surface, so depth is not blended. Scaling positions suits any type of number.
+    positions = Image.fromarray(np.arange(picture.size, dtype=np.int32).reshape(picture.shape))
+    return picture.take(np.asarray(positions.resize((width, height), Image.Resampling.NEAREST)))

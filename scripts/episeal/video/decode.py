@@ -1,6 +1,7 @@
 """Decoding chosen frames of a file."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, cast
 
@@ -76,11 +77,11 @@ def pixels(picture: av.VideoFrame, *, depth: bool = False) -> NDArray[Any]:
 
 
 def pictures_at(packets: Packets, frames: Sequence[int], *, depth: bool = False) -> Iterator[NDArray[Any]]:
-    """The pixels of some frames, in ascending order."""
+    """The pixels of some frames, in ascending order. A frame may repeat."""
     if not depth and packets.stream.pix_fmt.startswith(("gray1", "grayf")):
         message = f"its pictures are {packets.stream.pix_fmt}, and would lose their values as colour"
         raise BadInputError(Code.FEATURE_CONFLICT, message, packets.name)
-    span, wanted = range(frames[0], frames[-1] + 1), set(frames)
+    span, uses = range(frames[0], frames[-1] + 1), Counter(frames)
     for frame, picture in zip(span, decode(packets, span), strict=True):
-        if frame in wanted:
-            yield pixels(picture, depth=depth)
+        if frame in uses:
+            yield from [pixels(picture, depth=depth)] * uses[frame]

@@ -34,6 +34,13 @@ def read_picture(content: bytes, *, rgb: bool = True) -> NDArray[Any]:
         raise BadInputError(Code.VIDEO_DECODE, str(error)) from error
 
 
+def lossless(picture: NDArray[Any], *, depth: bool) -> bytes:
+    """As lerobot embeds them: TIFF for depth, and otherwise PNG."""
+    buffer = io.BytesIO()
+    Image.fromarray(picture).save(buffer, "TIFF" if depth else "PNG")
+    return buffer.getvalue()
+
+
 def picture_shape(column: pa.ChunkedArray) -> list[int] | None:
     """Height, width and channels of the first picture of an image column that can be read."""
     for cell in (column[0].as_py(), column[-1].as_py()):

@@ -15,7 +15,8 @@ from natsort import natsorted
 from episeal.formats.arrays.tree import Tree, brief, plain
 from episeal.model.codes import Code
 from episeal.model.findings import AbsentPartError, BadInputError
-from episeal.recipe.source import Flip, Source
+from episeal.recipe.pictures import Flip
+from episeal.recipe.source import Source
 
 DEMO = re.compile(r"data/demo_(\d{1,9})")
 ENDS = "meta/episode_ends"

@@ -13,33 +13,33 @@ DEFAULT_KEYS = {
 }
 
 
-def _entries(modality: Any) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
+def entries(modality: Any) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
     """Each entry's section and name, the feature that it describes, and the entry itself."""
     for section, default in DEFAULT_KEYS.items():
-        entries = modality.get(section) if isinstance(modality, dict) else None
-        for name, entry in entries.items() if isinstance(entries, dict) else ():
+        groups = modality.get(section) if isinstance(modality, dict) else None
+        for name, entry in groups.items() if isinstance(groups, dict) else ():
             if isinstance(entry, dict):
                 yield section, name, str(entry.get("original_key") or default.format(name)), entry
 
 
 def annotation_columns(modality: Any) -> set[str]:
-    return {feature for section, _, feature, _ in _entries(modality) if section == "annotation"}
+    return {feature for section, _, feature, _ in entries(modality) if section == "annotation"}
 
 
 def remove_features(modality: Any, dropped: list[str]) -> None:
-    for section, name, feature, _ in list(_entries(modality)):
+    for section, name, feature, _ in list(entries(modality)):
         if feature in dropped:
             del modality[section][name]
 
 
 def rename_features(modality: Any, names: dict[str, str]) -> None:
-    for _, _, feature, entry in _entries(modality):
+    for _, _, feature, entry in entries(modality):
         if feature in names:
             entry["original_key"] = names[feature]
 
 
 def described_features(modality: Any) -> set[str]:
-    return {feature for _, _, feature, _ in _entries(modality)}
+    return {feature for _, _, feature, _ in entries(modality)}
 
 
 def default_for(layout: Layout) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def default_for(layout: Layout) -> dict[str, Any]:
 
 
 def misfits(modality: Any, features: dict[str, Feature]) -> Iterator[str]:
-    for section, name, feature, entry in _entries(modality):
+    for section, name, feature, entry in entries(modality):
         if feature not in features:
             yield f"{section}.{name} describes `{feature}`, which is no feature"
         elif section in ("state", "action"):

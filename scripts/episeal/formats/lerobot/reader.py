@@ -99,7 +99,9 @@ class _Reader:
             else:
                 del numbered[labels.SUBTASK_COLUMN]
         found |= {name: found[name].changed(dtype="int64", shape=[1]) for name in numbered if name in found}
-        return Layout(fps=self.info.rate, robot_type=self.info.robot_type, features=found, labels=numbered)
+        return Layout(
+            fps=self.info.rate, robot_type=source.robot_type or self.info.robot_type, features=found, labels=numbered
+        )
 
     def _feature(self, name: str, feature: Feature, samples: list[pa.Table]) -> Feature:
         if not is_safe_feature_name(name):

@@ -21,7 +21,7 @@ def admit(build: Build, findings: Findings) -> None:
         findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")
     if dataset.splits and not all(order.totals.splits.values()):
         report_empty_splits(order.groups, dataset.shares, dataset.seed, findings)
-    report_differences(order.layouts, findings)
+    report_differences(order.layouts, dataset, findings)
     report_controllers(order.heads, findings)
     if not findings.faulty_episodes:
         order.totals.layout = merged_layout(order.layouts, findings)

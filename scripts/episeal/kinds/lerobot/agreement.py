@@ -9,6 +9,7 @@ from episeal.kinds.lerobot import remedies
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, some
 from episeal.model.layout import Feature, Layout
+from episeal.recipe.dataset import Dataset
 from episeal.statistics.pictures import DEPTH_DEFAULTS
 
 # How a file was encoded. Readers need none of it, and it is kept only if it is true of every file.
@@ -61,9 +62,10 @@ ASPECTS: dict[str, Callable[[Feature], Any]] = {
 }
 
 
-def report_differences(layouts: dict[str, Layout], findings: Findings) -> None:
-    if rates := difference("fps", {record: layout.fps for record, layout in layouts.items()}):
-        findings.add(Code.SOURCE_MISMATCH, rates, remedy=remedies.for_rates(layouts))
+def report_differences(layouts: dict[str, Layout], dataset: Dataset, findings: Findings) -> None:
+    """All differences get one remedy, which settles them together."""
+    rates = difference("fps", {record: layout.fps for record, layout in layouts.items()})
+    by_feature: dict[str, str] = {}
     for name in _union(layout.features for layout in layouts.values()):
         having = {record: layout.features[name] for record, layout in layouts.items() if name in layout.features}
         differences = [
@@ -79,7 +81,11 @@ def report_differences(layouts: dict[str, Layout], findings: Findings) -> None:
             ),
         ]
         if first := next(filter(None, differences), None):
-            findings.add(Code.SOURCE_MISMATCH, first, remedy=remedies.for_feature(name, layouts))
+            by_feature[name] = first
+    if messages := list(filter(None, [rates, *by_feature.values()])):
+        remedy = remedies.settling_lines(list(by_feature), layouts, dataset)
+        for message in messages:
+            findings.add(Code.SOURCE_MISMATCH, message, remedy=remedy)
 
 
 def _union(mappings: Iterable[Iterable[str]]) -> list[str]:

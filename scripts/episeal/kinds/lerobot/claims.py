@@ -37,6 +37,8 @@ def add_claims(order: MergeOrder, features: dict[str, FeatureProof], examined: E
         ]
     if order.totals.has_dropped_ticks:
         examined.not_checked.insert(0, "which ticks `idle_filter` dropped; the manifest lists them")
+    if any(head.trusts_trim for head in order.heads.values()):
+        examined.not_checked.insert(0, "which rows `trim` found idle, as it went by a computed feature")
     if old:
         names = f"{some(old)}, which episeal 0.1.0 converted and compared only with its own output"
         examined.not_checked.insert(0, f"the values, channel names and pictures of {names}")

@@ -44,12 +44,11 @@ def carry_videos(
         # Pictures of episodes that are left out should not ship inside a neighbour's file, and damaged ones must not.
         # A part cannot know what becomes of the other parts' episodes, so it cuts a file that it shares with them.
         is_incomplete = has_faults or len(kept) < len(job.lengths) or bool(job.folder)
-        holds_lost = is_incomplete and sum(len(frames) for _, frames in own) < file.frames
+        holds_lost = is_incomplete and sum(len(_untrimmed(*user)) for user in own) < file.frames
         is_long = file.frames / layout.fps > LONGEST_WHOLE_SECONDS and len(own) > 1
         if holds_lost or is_long or file.truncated:
-            requests += _cut(
-                job, layout, camera, videos.packets(camera, path, file.name), own, only_kept=holds_lost and has_faults
-            )
+            packets, only_kept = videos.packets(camera, path, file.name), holds_lost and has_faults
+            requests += _cut(encoder, layout, camera, packets, job.source_hash(file.name), own, only_kept=only_kept)
         else:
             job.files.copy(own[0][0].clips[camera].file, path, job.source_hash(file.name))
     encoder.fulfil(requests, layout)
@@ -68,10 +67,17 @@ def remove_faulty_episodes(job: Job, payload: Payload) -> None:
             if clip.file in shared:
                 file = camera, job.files.path(clip.file), clip.source_file or clip.file
                 users[file].append((episode, range(clip.start, clip.start + episode.frames)))
-    requests = []
+    requests, encoder = [], ClipEncoder(job)
     for (camera, path, name), own in users.items():
-        requests += _cut(job, layout, camera, Packets.scan(path, name), own, only_kept=True)
-    ClipEncoder(job).fulfil(requests, layout)
+        sha256 = job.files.states[own[0][0].clips[camera].file].sha256
+        requests += _cut(encoder, layout, camera, Packets.scan(path, name), sha256, own, only_kept=True)
+    encoder.fulfil(requests, layout)
+
+
+def _untrimmed(episode: Kept, frames: range) -> range:
+    """An episode's frames in a file, with those that were trimmed off it."""
+    first, last, total = episode.source_rows or (0, 0, 1)
+    return range(max(frames.start - first, 0), frames.stop + total - 1 - last)
 
 
 def _passed(episode: Kept, camera: str, name: str, source: str, frames: range) -> Clip:
@@ -80,19 +86,24 @@ def _passed(episode: Kept, camera: str, name: str, source: str, frames: range) -
 
 
 def _cut(
-    job: Job, layout: Layout, camera: str, packets: Packets, users: Users, *, only_kept: bool
+    encoder: ClipEncoder, layout: Layout, camera: str, packets: Packets, sha256: str, users: Users, *, only_kept: bool
 ) -> list[ClipRequest]:
-    """Returns what cannot be copied."""
-    episodes = {episode.number: episode for episode, _ in users}
+    """Returns what cannot be copied. `sha256` is that of the file to cut."""
+    job, episodes = encoder.job, {episode.number: episode for episode, _ in users}
+    allowed = [_untrimmed(*user) for user in users] if only_kept else None
     frames_of = {episode.number: frames for episode, frames in users}
-    pieces, to_encode = plan_cuts(frames_of, packets.copyable_span, layout.fps, only_kept=only_kept)
+    pieces, to_encode = plan_cuts(frames_of, packets.copyable_span, layout.fps, allowed)
     for piece in pieces:
         name = clip_name(camera, next(iter(piece.starts)))
-        with job.files.creating(name) as path:
-            copy_spans(packets, piece.spans, path)
+        key = job.keys.clip([sha256, [(span.start, span.stop) for span in piece.spans]])
+        if not encoder.reuse(name, key):
+            with job.files.creating(name) as path:
+                copy_spans(packets, piece.spans, path)
         for number, start in piece.starts.items():
             clips = episodes[number].clips
-            clips[camera] = clips[camera].model_copy(update={"file": name, "start": start, "made": "cut"})
+            clips[camera] = clips[camera].model_copy(
+                update={"file": name, "start": start, "made": "cut", "made_from": key}
+            )
     if pieces:
         why = "with the episodes of one part" if job.folder else "without any episodes that were left out"
         job.findings.add(Code.VIDEO_CUT, f"copied into {counted(len(pieces), 'file')}, {why}", file=packets.name)

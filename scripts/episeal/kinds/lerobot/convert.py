@@ -1,9 +1,10 @@
 """From a source of any format to a record: rows without numbers, and video files."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +19,11 @@ from episeal.kinds.job import Job
 from episeal.kinds.lerobot.clips import carry_videos
 from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
 from episeal.kinds.lerobot.parts import converted_parts, divide
-from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Part, Payload, copy_digest
+from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Part, Payload, SourceRows, copy_digest
+from episeal.kinds.lerobot.split_groups import split_group
 from episeal.model.codes import Code
 from episeal.model.columns import arrow_type
-from episeal.model.episode import Episode, PictureStream, Reading, Recording, Statistics, Window
+from episeal.model.episode import Episode, LeftOutError, PictureStream, Reading, Recording, Statistics, Window
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.recipe.encoding import Encoding
@@ -35,8 +37,9 @@ from episeal.transforms.selection import short_episodes, unwanted_episodes
 
 def convert(job: Job) -> None:
     source, dataset = job.source, job.dataset
+    stated = source.model_copy(update={"channel_order": source.channel_order or dataset.channel_order})
     read = open_recording(
-        Reading(job.path, source, job.findings, dataset.dropped_from(source), dataset.encoding is None)
+        Reading(job.path, stated, job.findings, dataset.unread_from(source), dataset.encoding is None)
     )
     job.record.origin, job.lengths, job.used = read.origin, read.lengths, read.used_files
     job.filtered = unwanted_episodes(read, source)
@@ -53,7 +56,7 @@ def convert(job: Job) -> None:
         if ranges := divide(job, read):
             _convert_in_parts(job, read, pipeline, ranges)
         elif not (job.share and job.share.number):
-            conversion = _Conversion(job, read, pipeline)
+            conversion = _Conversion(job, read, pipeline, VideoFiles())
             conversion.run()
             pipeline.finish()
             job.record.payload = conversion.payload.model_dump(mode="json") if conversion.payload else None
@@ -63,7 +66,7 @@ def convert(job: Job) -> None:
 def _convert_in_parts(job: Job, read: Recording, pipeline: Pipeline, ranges: list[list[int]]) -> None:
     """Judges what the source says of itself as a whole. The parts' own findings follow once they are checked."""
     audit, is_complete, errors = StatisticsAudit(pipeline.recording), True, dict[str, float]()
-    for part in converted_parts(job, ranges, partial(_convert_part, read, VideoFiles())):
+    for part in converted_parts(job, ranges, partial(_convert_part, read, pipeline, VideoFiles())):
         job.lengths, job.filtered, job.used = (
             job.lengths | part.lengths,
             job.filtered | part.filtered,
@@ -80,7 +83,7 @@ def _convert_in_parts(job: Job, read: Recording, pipeline: Pipeline, ranges: lis
     job.record.payload = _payload(pipeline.recording, [], described, is_complete).model_dump(mode="json")
 
 
-def _convert_part(read: Recording, videos: VideoFiles, job: Job, numbers: list[int]) -> Part:
+def _convert_part(read: Recording, whole: Pipeline, videos: VideoFiles, job: Job, numbers: list[int]) -> Part:
     assert read.some_episodes
     some = replace(
         read,
@@ -92,7 +95,7 @@ def _convert_part(read: Recording, videos: VideoFiles, job: Job, numbers: list[i
     job.filtered = {number: job.filtered[number] for number in numbers if number in job.filtered}
     used_before = set(read.used_files)
     with job.findings.only_about(some.lengths) as findings:
-        conversion = _Conversion(job, some, Pipeline(some, job.source, job.dataset, job.findings), videos)
+        conversion = _Conversion(job, some, Pipeline(some, job.source, job.dataset, job.findings, whole), videos)
         described = conversion.run()
     payload = conversion.payload
     clips = [clip for episode in (payload.episodes if payload else ()) for clip in episode.clips.values()]
@@ -115,18 +118,27 @@ def _convert_part(read: Recording, videos: VideoFiles, job: Job, numbers: list[i
     )
 
 
+class _Transformed(NamedTuple):
+    source_frames: int
+    split_group: str | None
+    expected: dict[str, ExpectedPictures]
+
+
 class _Conversion:
     """Each episode goes one way: read, transformed, compared with what was read, checked and stored."""
 
-    def __init__(self, job: Job, read: Recording, pipeline: Pipeline, videos: VideoFiles | None = None) -> None:
+    def __init__(self, job: Job, read: Recording, pipeline: Pipeline, videos: VideoFiles) -> None:
         self._job, self._read, self._pipeline = job, read, pipeline
         job.lengths = dict(pipeline.recording.lengths)
         job.filtered = short_episodes(job.lengths, job.dataset) | job.filtered
         self._recording = recording = pipeline.recording
-        self._comparison = Comparison(job.record.id, read, recording, job.source, job.dataset)
+        self._comparison = Comparison(job.record.id, read, recording, job.source, job.dataset, videos)
         audit = StatisticsAudit(recording, job.scratch, job.threads)
-        self._survey = Survey(recording, job.findings, audit, max_drift=job.dataset.max_drift, videos=videos)
-        self._expected: dict[str, ExpectedPictures] = {}  # of the episode that was yielded last
+        self._survey = Survey(
+            recording, job.findings, audit, max_drift=job.dataset.max_drift, videos=videos, is_part=bool(job.folder)
+        )
+        self._latest: _Transformed | None = None  # of the episode that was yielded last
+        self._emptied: set[int] = set()
         self._kept: list[Kept] = []
         self._windows: dict[int, dict[str, Window]] = {}
         self.payload: Payload | None = None
@@ -140,7 +152,7 @@ class _Conversion:
             closing(parquet.RowWriter(path, schema, compress=False)) as writer,
         ):
             encoder.fulfil(self._stored(writer, schema), layout)
-        self._comparison.check_selection(job.filtered, job.lengths)
+        self._comparison.check_selection(job.filtered, job.lengths, self._emptied)
         job.findings.forget(job.filtered)
         described, self.is_complete = self._survey.finish(), self._survey.complete
 
@@ -149,6 +161,7 @@ class _Conversion:
         if kept:
             self.payload = _payload(self._recording, kept, described, self.is_complete)
             self.payload.proof, self.payload.folder = self._comparison.proof, job.folder
+            self.payload.trusts_trim = self._comparison.rows.trusts_trim
         return described
 
     def _transformed(self) -> Iterator[Episode]:
@@ -157,21 +170,36 @@ class _Conversion:
             number = original.number
             with job.findings.catching(episode=number, file=original.file):
                 if number in dropped:
-                    job.record.dropped[number] = self._copy_digest(original)
-                elif number not in job.filtered:
-                    episode = self._pipeline.apply(original)
-                    self._expected = self._comparison.check(original, episode)
+                    with suppress(LeftOutError):  # then no copy of it ships either
+                        job.record.dropped[number] = self._copy_digest(original)
+                elif number not in job.filtered and (episode := self._transform(original)):
                     job.lengths[number] = episode.frames
                     job.filtered |= short_episodes({number: episode.frames}, job.dataset)
                     if number not in job.filtered:
                         yield episode
 
+    def _transform(self, original: Episode) -> Episode | None:
+        """None where the settings leave no row of it."""
+        job, pipeline = self._job, self._pipeline
+        named = pipeline.name(original)
+        try:
+            episode = pipeline.edit(named)
+        except LeftOutError as reason:
+            self._comparison.check_left_out(original)
+            job.filtered[original.number] = str(reason)
+            self._emptied.add(original.number)
+            return None
+        group = None if episode.rows is named.rows else split_group(named, pipeline.named, job.source, job.dataset)
+        self._latest = _Transformed(original.frames, group, self._comparison.check(original, episode))
+        return episode
+
     def _copy_digest(self, original: Episode) -> str:
         """Of a dropped episode. It gets transforms of its own, so that it adds nothing to what the others report."""
         job, read = self._job, replace(self._read, origin={"format": self._read.origin.get("format")})
-        pipeline = Pipeline(read, job.source, job.dataset, Findings())
-        episode = pipeline.apply(original)
-        expected = Comparison(job.record.id, read, pipeline.recording, job.source, job.dataset).check(original, episode)
+        pipeline = Pipeline(read, job.source, job.dataset, Findings(), self._pipeline)
+        episode = pipeline.edit(pipeline.name(original))
+        comparison = Comparison(job.record.id, read, pipeline.recording, job.source, job.dataset, self._survey.videos)
+        expected = comparison.check(original, episode)
         first_pictures = {camera: pictures.first_digest() for camera, pictures in expected.items()}
         return copy_digest(self._survey.fingerprint_of(episode), original.look, first_pictures)
 
@@ -181,15 +209,16 @@ class _Conversion:
         for checked in with_progress(
             self._survey.sound(self._transformed()), len(job.lengths), f"{job.record.id}: episodes read"
         ):
-            episode = checked.episode
+            episode, latest = checked.episode, self._latest
+            assert latest
             writer.write(_rows(checked, schema))
-            self._kept.append(kept := _kept(checked, self._recording.layout, first_row=self.frames))
+            self._kept.append(kept := _kept(checked, latest, self._recording.layout, first_row=self.frames))
             self.frames += episode.frames
             self._windows[episode.number] = episode.windows
             for camera, video in episode.videos.items():
                 if isinstance(video, PictureStream):
                     yield ClipRequest(
-                        kept, camera, video.read, self._expected[camera], job.dataset.encoding or Encoding()
+                        kept, camera, video.read, latest.expected[camera], job.dataset.encoding or Encoding()
                     )
 
 
@@ -204,7 +233,7 @@ def _rows(checked: CheckedEpisode, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays([*episode.rows.select(schema.names[:-1]).columns, times], schema=schema)
 
 
-def _kept(checked: CheckedEpisode, layout: Layout, first_row: int) -> Kept:
+def _kept(checked: CheckedEpisode, transformed: _Transformed, layout: Layout, first_row: int) -> Kept:
     episode = checked.episode
     return Kept(
         number=episode.number,
@@ -216,6 +245,8 @@ def _kept(checked: CheckedEpisode, layout: Layout, first_row: int) -> Kept:
         source_file=episode.file,
         notes=episode.notes,
         look=episode.look,
+        source_rows=SourceRows(int(episode.source_rows[0]), int(episode.source_rows[-1]), transformed.source_frames),
+        group=transformed.split_group,
         other_bytes=sum(episode.rows[name].nbytes for name, one in layout.values.items() if not one.is_numeric),
     )
 
@@ -240,4 +271,5 @@ def _payload(recording: Recording, kept: list[Kept], described: Described, compl
         claimed_cameras={file: _moments(statistics, colour) for file, statistics in stored.items()},
         claimed_errors=described.errors,
         formulas={name: origin.formula for name, origin in recording.origins.items() if origin.formula},
+        padding={name: list(origin.padding) for name, origin in recording.origins.items() if origin.padding},
     )

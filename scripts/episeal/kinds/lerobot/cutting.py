@@ -31,21 +31,21 @@ class Piece:
 
 
 def plan_cuts(
-    windows: dict[int, range], copyable_span: Callable[[range], range | None], fps: float, *, only_kept: bool
+    windows: dict[int, range], copyable_span: Callable[[range], range | None], fps: float, allowed: list[range] | None
 ) -> tuple[list[Piece], list[int]]:
     """The files to copy, and the episodes that must be encoded again.
 
-    An episode that does not start on a key frame takes the frames back to one along. With `only_kept`
-    it may not take those of an episode that was left out.
+    An episode that does not start on a key frame takes the frames back to one along. If only some frames are
+    `allowed`, it may take no others, such as those of a damaged episode.
     """
-    is_kept = np.zeros(max(window.stop for window in windows.values()), bool)
-    for window in windows.values():
-        is_kept[window.start : window.stop] = True
+    is_allowed = np.zeros(max((frames.stop for frames in allowed or ()), default=0), bool)
+    for frames in allowed or ():
+        is_allowed[frames.start : frames.stop] = True
     pieces: list[Piece] = []
     to_encode = []
     for episode, window in sorted(windows.items(), key=lambda item: item[1].start):
         span = copyable_span(window)
-        if span is None or (only_kept and is_kept[span.start : span.stop].sum() < len(span)):
+        if span is None or (allowed and is_allowed[span.start : span.stop].sum() < len(span)):
             to_encode.append(episode)
             continue
         if not pieces or pieces[-1].frames + pieces[-1].growth(span) > LONGEST_CUT_SECONDS * fps:

@@ -13,10 +13,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from episeal.formats.lerobot import writer
+from episeal.formats.lerobot import paths, writer
 from episeal.kinds.build import Build
 from episeal.kinds.lerobot.merge_order import Contents, Member
-from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Levels, Numbers
+from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, TRAIN_STATISTICS, Levels, Numbers
+from episeal.kinds.lerobot.robots import ROBOT_STATISTICS
 from episeal.kinds.lerobot.samples import Samples
 from episeal.model.layout import Feature, Layout
 from episeal.recipe.splits import TRAIN
@@ -31,7 +32,7 @@ from episeal.storage.store import StoredFiles
 # The files of its cache entry.
 DATA, TIMES, EPISODE_STATISTICS, RUNS, SHARES = "data.parquet", "times.parquet", "stats.arrow", "runs", "shares.json"
 TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int64()), ("timestamp", pa.float64())])
-ALL = "all"
+ALL = paths.STATS
 
 
 class Share(BaseModel):
@@ -44,7 +45,7 @@ class Share(BaseModel):
 
 
 class Shares(BaseModel):
-    """Of `all` episodes, and of those in `train` if there are any."""
+    """For each of the data file's groups of episodes."""
 
     of: dict[str, Share]
 
@@ -54,8 +55,12 @@ class Shares(BaseModel):
 
 
 def groups_of(members: list[Member]) -> dict[str, NDArray[np.bool_]]:
-    in_training = np.array([member.split == TRAIN for member in members])
-    return {ALL: np.ones(len(members), bool)} | ({TRAIN: in_training} if in_training.any() else {})
+    """The episodes that have statistics of their own, by the file that gets them: all, `train`, and each robot's."""
+    files = [
+        [ALL, *[TRAIN_STATISTICS] * (one.split == TRAIN), *([ROBOT_STATISTICS.format(one.robot)] if one.robot else ())]
+        for one in members
+    ]
+    return {name: np.array([name in own for own in files]) for name in dict.fromkeys(itertools.chain(*files))}
 
 
 def read_episode_statistics(path: Path) -> pa.Table:
@@ -107,7 +112,7 @@ def _describe(build: Build, layout: Layout, contents: Contents, table: pa.Table,
             described = exact.describe_episodes(values, counts)
             moments = {key: described.pop(key) for key in MOMENTS}
             of_episodes[name] = moments | {"count": lengths[:, None]} | described
-            for group, runs in _write_runs(file, values, groups.get(TRAIN), counts).items():
+            for group, runs in _write_runs(file, values, groups, counts).items():
                 chosen = groups[group]
                 pooled = pool_rows({key: moment[chosen] for key, moment in moments.items()}, counts[chosen])
                 shares[group].moments[name], shares[group].runs[name] = exact.as_numbers(pooled), runs
@@ -132,22 +137,18 @@ def described_columns(layout: Layout) -> dict[str, Feature]:
 
 
 def _write_runs(
-    file: IO[bytes], values: NDArray[Any], in_training: NDArray[np.bool_] | None, counts: NDArray[np.intp]
+    file: IO[bytes], values: NDArray[Any], groups: dict[str, NDArray[np.bool_]], counts: NDArray[np.intp]
 ) -> dict[str, list[Run]]:
-    """Each value is written once. The run of `train` also serves `all`."""
-
-    def sorted_run(some: NDArray[Any]) -> Run:
+    """Each value is written once: episodes that are in the same groups share a run, which serves each of those."""
+    memberships, cells = np.unique(np.column_stack(list(groups.values())), axis=0, return_inverse=True)
+    runs: dict[str, list[Run]] = {name: [] for name in groups}
+    for cell, membership in enumerate(memberships):
+        some = values if len(memberships) == 1 else values.compress((cells.ravel() == cell).repeat(counts), axis=1)
         some.sort()
-        return write_run(file, some)
-
-    if in_training is None:
-        return {ALL: [sorted_run(values)]}
-    if in_training.all():
-        return dict.fromkeys((ALL, TRAIN), [sorted_run(values)])  # noqa: RUF024
-    training, others = (
-        sorted_run(values.compress(mask.repeat(counts), axis=1)) for mask in (in_training, ~in_training)
-    )
-    return {ALL: [training, others], TRAIN: [training]}
+        run = write_run(file, some)
+        for name in itertools.compress(groups, membership):
+            runs[name].append(run)
+    return runs
 
 
 def _histograms(build: Build, layout: Layout, members: list[Member]) -> dict[str, list[Histogram]]:

@@ -30,7 +30,7 @@ class ClipEncoder:
     """Knows the clips of the record's earlier conversion, so that a new task or mapping encodes nothing."""
 
     def __init__(self, job: Job) -> None:
-        self._job = job
+        self.job = job
         self._made: dict[str, tuple[Clip, str]] = {}
         if job.earlier and job.lengths:
             within = range(min(job.lengths), max(job.lengths) + 1)
@@ -40,9 +40,14 @@ class ClipEncoder:
                         if clip.made_from:
                             self._made[clip.made_from] = clip, job.earlier.files[clip.file].sha256
 
+    def reuse(self, name: str, key: str) -> Clip | None:
+        """Gives the record the file that was made under that key, if there is one."""
+        made = self._made.get(key)
+        return made[0] if made and self.job.files.reuse(name, made[1]) else None
+
     def fulfil(self, requests: Iterable[ClipRequest], layout: Layout) -> None:
         """Takes only a few requests ahead, so that their pictures need not all be in memory."""
-        job = self._job
+        job = self.job
 
         def outcome_of(
             request: ClipRequest,
@@ -66,14 +71,14 @@ class ClipEncoder:
 
     def _clip(self, request: ClipRequest, layout: Layout) -> tuple[Clip, bool] | BadInputError:
         """The clip, and whether a GPU encoded it."""
-        job, pictures, name = self._job, request.expected, clip_name(request.camera, request.episode.number)
+        job, pictures, name = self.job, request.expected, clip_name(request.camera, request.episode.number)
         source = job.source_hash(pictures.file) if pictures.file else job.record.source_id
         recipe = [source, pictures.identity, request.encoding.model_dump(), layout.fps]
         digests = {False: job.keys.clip(recipe), True: job.keys.clip([*recipe, "nvenc"])}
         common = {"file": name, "source_file": pictures.file}
         for on_gpu in (False,) if job.dataset.hardware.encoder == "cpu" else (False, True):
-            if (made := self._made.get(digests[on_gpu])) and job.files.reuse(name, made[1]):
-                return made[0].model_copy(update=common), on_gpu
+            if made := self.reuse(name, digests[on_gpu]):
+                return made.model_copy(update=common), on_gpu
         feature = layout.features[request.camera]
         on_gpu = not feature.is_depth and job.gpu.encodes(
             request.encoding, feature.shape[0], feature.shape[1], job.scratch
@@ -93,7 +98,7 @@ class ClipEncoder:
         return clip, on_gpu
 
     def _encode(self, request: ClipRequest, name: str, layout: Layout, *, on_gpu: bool) -> Encoded:
-        with self._job.files.creating(name) as path:
+        with self.job.files.creating(name) as path:
             return encode_proved(
                 request.pictures,
                 request.episode.frames,

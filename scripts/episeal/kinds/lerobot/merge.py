@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from episeal.formats.lerobot import writer
 from episeal.kinds.build import Build
+from episeal.kinds.lerobot import robots
 from episeal.kinds.lerobot.bake import write_bake
 from episeal.kinds.lerobot.data_files import DATA, TIMES, TIMES_SCHEMA, write_data_file
 from episeal.kinds.lerobot.data_proof import prove_data_file
@@ -62,7 +63,9 @@ def merge(build: Build) -> None:
         if video.key:
             build.place_cached(video.key, JOINED, video.name)
         else:
-            build.place(video.pieces[0].state, video.name, video.pieces[0].record)
+            piece = video.pieces[0]
+            build.place(piece.state, video.name, None if piece.made == "black" else piece.record)
+    build.cached += totals.cached
     writer.write_episode_table(build.staging, _entries(order))
     # info.json can name only ranges, and must not call held-out episodes `train`.
     split = "all" if totals.splits else "train"
@@ -71,6 +74,10 @@ def merge(build: Build) -> None:
         files.write_json(build.staging / SPLIT.format(name), members)
     if totals.largest_drift is not None:
         _write_measured_times(build, order)
+    if totals.episodes_of_robots:
+        files.write_json(build.staging / robots.ROBOTS, robots.described(totals.robots, totals.episodes_of_robots))
+    for function in (level.transform for level in build.plan.levels if level.transform):
+        files.write_text(build.staging / function.copy_in_release, function.text)
     write_bake(build, order)
 
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from episeal.formats.lerobot.writer import Start, Texts, video_name
 from episeal.kinds.build import Build
 from episeal.kinds.lerobot.payload import Kept, Numbers
+from episeal.kinds.lerobot.robots import Robot
 from episeal.model.layout import Layout
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import FeatureProof, Shipped, episode_id
@@ -34,6 +35,7 @@ class Member(BaseModel):
     videos: dict[str, tuple[int, int]]
     tasks: list[str]
     split: str | None
+    robot: str | None = None
 
     @property
     def id(self) -> str:
@@ -46,6 +48,7 @@ class Member(BaseModel):
             for camera, clip in kept.clips.items()
         }
         details = {"look": kept.look, "drift_s": None if kept.drift is None else round(kept.drift, 6)}
+        details |= dict(zip(("keep_from", "keep_to"), kept.source_rows or (), strict=False))
         return Shipped(
             index=index,
             record=self.record,
@@ -53,7 +56,7 @@ class Member(BaseModel):
             frames=kept.frames,
             tasks=kept.tasks,
             fingerprint=kept.expected,
-            details=details | ({"split": self.split} if self.split else {}),
+            details=details | {key: value for key, value in (("split", self.split), ("robot", self.robot)) if value},
             origin={"file": kept.source_file, "videos": clips, "notes": kept.notes},
         )
 
@@ -111,6 +114,7 @@ class Head(BaseModel):
     claimed_errors: dict[str, dict[str, float]]
     proof: dict[str, FeatureProof] | None
     formulas: dict[str, str]
+    trusts_trim: bool
     decoded_shapes: dict[str, list[int]]
     is_gpu_encoded: bool
 
@@ -119,6 +123,7 @@ class Totals(BaseModel):
     """`end` is where a further data file would begin. `lengths` and `tasks` count episodes, and `splits` list them.
 
     `duplicates` has reasons by episode id. `layouts` has each distinct layout under the first record that has it.
+    `cached` has the keys of what the gate has made.
     """
 
     layout: Layout | None = None
@@ -133,6 +138,11 @@ class Totals(BaseModel):
     tasks: dict[str, int] = {}
     largest_drift: float | None = None
     worst_psnr: float | None = None
+    largest_shift: float = 0
+    trimmed_frames: int = 0
+    robots: dict[str, Robot] = {}
+    episodes_of_robots: dict[str, list[int]] = {}
+    cached: list[str] = []
     has_dropped_ticks: bool = False
 
 

@@ -10,10 +10,13 @@ from episeal.formats.lerobot import writer
 from episeal.formats.lerobot.writer import Start
 from episeal.formats.sim.episode_files import BAKE, SIMULATOR
 from episeal.kinds.build import Build
+from episeal.kinds.lerobot.black_cameras import FLAG_FORMULA, BlackCameras
 from episeal.kinds.lerobot.duplicates import Duplicates
 from episeal.kinds.lerobot.merge_order import Contents, DataFile, Head, Member, Totals, VideoFile
 from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload, payloads_of
+from episeal.kinds.lerobot.robots import Robot, clashing_names, describes_robots, name_among
 from episeal.kinds.lerobot.video_files import VideoPacker
+from episeal.model.episode import TIME_SHIFT
 from episeal.model.findings import Findings
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.manifest import episode_id
@@ -42,9 +45,15 @@ class Ordering:
         self.shipped: dict[str, set[int]] = defaultdict(set)
         self.source_tasks: dict[str, set[str]] = defaultdict(set)
         self.groups: list[str] = []
+        self.trimmed: set[str] = set()
 
-        pairs = zip(build.plan.entries, build.summaries, strict=True)
-        if first := next((entry for entry, summary in pairs if summary.ships), None):
+        shipping = [entry for entry, one in zip(build.plan.entries, build.summaries, strict=True) if one.ships]
+        self._entries = {entry.id: entry for entry in shipping}
+        self._describes_robots, self._robots = describes_robots(build), dict[str, str]()
+        records = map(build.whole_record, shipping if self._dataset.missing_cameras else ())
+        texts = dict.fromkeys(json.dumps(record.payload["layout"]) for record in records if record.payload)
+        self.black = BlackCameras(build, list(map(Layout.model_validate_json, texts)))
+        for first in shipping[:1]:
             self._note_record(build.whole_record(first))  # its layout leads, even if another record's look comes first
         for place, look in self._turns():
             record = build.whole_record(build.plan.entries[place])
@@ -52,6 +61,8 @@ class Ordering:
             for payload in payloads_of(record, build.cache.path):
                 self._add_episodes(place, record, payload, look)
         self._close_data_file()
+        self._leave_out_names(clashing_names(self.totals.layouts, self.totals.robots, findings))
+        self.totals.cached = list(dict.fromkeys(self.black.keys))
         order = [entry.id for entry in build.plan.entries if entry.id in self.layouts]
         self.layouts = {record: self.layouts[record] for record in order}
         self.documents = {record: self.documents[record] for record in order}
@@ -73,22 +84,33 @@ class Ordering:
         whole = Payload.model_validate(record.payload | {"episodes": []})
         text = json.dumps(record.payload["layout"])
         if text not in self._distinct:
-            self._distinct[text] = self.totals.layouts[record.id] = whole.layout
+            self._distinct[text] = self.totals.layouts[record.id] = self.black.filled_layout(whole.layout)
         self.layouts[record.id] = self._distinct[text]
         self.documents[record.id] = {name: content for name, content in whole.documents.items() if name != BAKE}
+        if self._describes_robots:
+            self._robots[record.id] = name_among(self.totals.robots, Robot.of(whole.layout, whole.padding))
+        flags = self.black.flags_for(whole.layout)
+        whole.formulas |= dict.fromkeys(flags, FLAG_FORMULA)
+        whole.proof = whole.proof and whole.proof | dict.fromkeys(flags, "computed")
         said = whole.model_dump(include=set(Head.model_fields))
         self._heads[record.id] = Head(bake=whole.documents.get(BAKE), is_gpu_encoded=record.is_gpu_encoded, **said)
 
+    def _leave_out_names(self, features: set[str]) -> None:
+        for layout in self._distinct.values():
+            for name in features & layout.features.keys():
+                layout.features[name] = layout.features[name].changed(names=None)
+
     def _add_episodes(self, place: int, record: Record, payload: Payload, look: int | None) -> None:
-        layout, rows = payload.layout, record.files[payload.folder + ROWS]
         self._heads[record.id].frames += (stored_frames := payload.episodes[-1].rows.stop)
+        unfilled, (record, payload) = payload.episodes, self.black.filled(record, payload)
+        layout, rows = payload.layout, record.files[payload.folder + ROWS]
         numbers = [feature for feature in layout.all_features.values() if feature.is_numeric]
         frame_bytes = sum(feature.size * np.dtype(feature.dtype).itemsize for feature in numbers)
         for position, kept in enumerate(payload.episodes):
             if look not in (None, kept.number):
                 continue
             self.source_tasks[record.id].update(kept.notes.get("source_tasks", kept.tasks))
-            if self._duplicates and (reason := self._duplicates.reason_against(place, kept)):
+            if self._duplicates and (reason := self._duplicates.reason_against(place, unfilled[position])):
                 self.totals.duplicates[episode_id(record.id, kept.number)] = reason
                 continue
             # Format version 1 did not note the size, so the average of the record's rows stands in.
@@ -105,11 +127,14 @@ class Ordering:
             record.files[payload.folder + ROWS],
             record.files.get(payload.folder + SAMPLES),
         )
+        index = totals.end.episode + len(self._contents.members)
         # The looks and duplicates of an episode have its values, and so its split.
-        split = split_of(kept.fingerprint.rows, self._dataset.shares, self._dataset.seed) if totals.splits else None
+        split = split_of(kept.split_group, self._dataset.shares, self._dataset.seed) if totals.splits else None
         if split:
-            totals.splits[split].append(totals.end.episode + len(self._contents.members))
-            self.groups.append(kept.fingerprint.rows)
+            totals.splits[split].append(index)
+            self.groups.append(kept.split_group)
+        if robot := self._robots.get(record.id):
+            totals.episodes_of_robots.setdefault(robot, []).append(index)
         clips = kept.clips.items()
         member = Member(
             record=record.id,
@@ -121,12 +146,18 @@ class Ordering:
             videos={camera: self._packer.place(record, payload, camera, clip, kept.frames) for camera, clip in clips},
             tasks=self._number_texts(payload.layout, rows.sha256, kept),
             split=split,
+            robot=robot,
         )
         self._contents.members.append(member)
         self.shipped[record.id].add(kept.number)
         self._lengths[kept.frames] += 1
         self._tasks.update(kept.tasks)
         totals.has_dropped_ticks |= "dropped_ticks" in kept.notes
+        totals.largest_shift = max(totals.largest_shift, kept.notes.get(TIME_SHIFT, 0))
+        if kept.source_rows and (self._dataset.trim or self._build.plan.source_of(self._entries[record.id]).trim):
+            first, last, frames = kept.source_rows
+            totals.trimmed_frames += (cut := first + frames - 1 - last)
+            self.trimmed |= {record.id} if cut else set()
         if kept.drift is not None:
             totals.largest_drift = max(kept.drift, totals.largest_drift or 0.0)
         for psnr in (clip.psnr for _, clip in clips if clip.psnr is not None):
@@ -164,6 +195,7 @@ class Ordering:
                 one.samples,
                 one.position,
                 one.split == TRAIN,
+                one.robot,
             )
             for one in contents.members
         ]

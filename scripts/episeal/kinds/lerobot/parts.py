@@ -22,7 +22,7 @@ ENCODING_OVER_COPYING = 20
 def divide(job: Job, read: Recording) -> list[list[int]]:
     """The episode numbers of each part, or nothing for a record that would not fill more than two."""
     known = format_of(job.path)
-    is_encoded = job.dataset.reframes or bool(known and known.encodes(job.source, job.dataset))
+    is_encoded = job.dataset.reframes(job.source) or bool(known and known.encodes(job.source, job.dataset))
     pixels = sum(camera.shape[0] * camera.shape[1] for camera in read.layout.cameras.values())
     most_frames = PART_PIXELS * (1 if is_encoded else ENCODING_OVER_COPYING) / max(pixels, 1)
     parts: list[list[int]] = [[]]

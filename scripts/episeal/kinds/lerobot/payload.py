@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -35,13 +35,13 @@ def copy_digest(fingerprint: Fingerprint, look: str | None, first_pictures: dict
 
 class Clip(BaseModel):
     """One camera's pictures of one episode: from frame `start` of one of the record's files.
-    For an encoded clip, `made_from` is a digest of all that its bytes depend on, and `first_picture` one of the
-    first picture that went in."""
+    For a file that was cut or encoded, `made_from` is a digest of all that its bytes depend on. `first_picture` is
+    one of the first picture that went into the encoder."""
 
     file: str
     start: int
     packets: str
-    made: Literal["passed", "cut", "encoded"]
+    made: Literal["passed", "cut", "encoded", "black"]
     source_file: str | None = None
     source_start: int | None = None
     psnr: float | None = None
@@ -50,10 +50,19 @@ class Clip(BaseModel):
     retried: bool = False
 
 
+class SourceRows(NamedTuple):
+    """The first and last of the source's rows that an episode keeps, and how many the source has."""
+
+    first: int
+    last: int
+    frames: int
+
+
 class Kept(BaseModel):
     """An episode in the record's rows. Its fingerprint is that of the episode that was compared with the reader's.
 
-    `other_bytes` is the size of its values that are not numbers, such as embedded pictures."""
+    `other_bytes` is the size of its values that are not numbers, such as embedded pictures. `group` is what its
+    split is drawn from, where transforms have changed its values."""
 
     number: int
     first_row: int
@@ -64,8 +73,14 @@ class Kept(BaseModel):
     source_file: str | None
     notes: dict[str, Any]
     look: str | None = None
+    source_rows: SourceRows | None = None
+    group: str | None = None
     other_bytes: int | None = None
     clips: dict[str, Clip] = {}
+
+    @property
+    def split_group(self) -> str:
+        return self.group or self.fingerprint.rows
 
     @property
     def rows(self) -> range:
@@ -96,6 +111,7 @@ class Payload(BaseModel):
     """`claimed` has the moments that the source stored, by feature, or the true ones where it stored none.
     `claimed_errors` says how far off each stored statistic was. `proof` says what was done to each feature, and
     `formulas` how the computed ones were made. A record of format version 1 was not compared, and has no `proof`.
+    `padding` marks the channels that `pad` added. With `trusts_trim`, the comparison could not know the idle rows.
 
     The episodes of a large record are in its parts' payloads, each with the `folder` of its files."""
 
@@ -109,6 +125,8 @@ class Payload(BaseModel):
     decoded_shapes: dict[str, list[int]] = {}
     proof: dict[str, FeatureProof] | None = None
     formulas: dict[str, str] = {}
+    padding: dict[str, list[bool]] = {}
+    trusts_trim: bool = False
     joinable: dict[str, Joinable] = {}
     folder: str = ""
 

@@ -61,6 +61,10 @@ def prove(build: Build, findings: Findings) -> Proof:
         examined.highlights.append(
             f"Timestamps were put on the frame grid; the largest drift was {totals.largest_drift:.3f} s."
         )
+    if totals.largest_shift:
+        examined.highlights.append(f"Resampling moved rows in time by at most {totals.largest_shift:.3g} s.")
+    if trimmed := validation.get("trimmed_frames"):
+        examined.highlights.append(f"Cut off the ends of episodes: {counted(trimmed, 'frame')}.")
     if totals.worst_psnr:
         examined.highlights.append(f"The worst encoded picture has {totals.worst_psnr:.1f} dB.")
     if totals.duplicates:
@@ -70,6 +74,7 @@ def prove(build: Build, findings: Findings) -> Proof:
             f"Splits: {', '.join(f'{len(members):,} {name}' for name, members in totals.splits.items())}."
         )
     card = {"header": CARD_HEADER, "layout": layout, "splits": list(totals.splits), "tasks": Counter(totals.tasks)}
+    card |= {"formulas": validation["formulas"], "robots": totals.robots, "robots_episodes": totals.episodes_of_robots}
     return Proof(
         examined,
         order.shipped(),
@@ -102,7 +107,7 @@ class _WrittenSplits:
 
     def check(self, index: int, member: Member, findings: Findings) -> None:
         split = self._splits.get(index)
-        is_parted = split and self._of_values.setdefault(member.kept.fingerprint.rows, split) != split
+        is_parted = split and self._of_values.setdefault(member.kept.split_group, split) != split
         if split != member.split or is_parted or not self._is_whole:
             findings.add(Code.LISTING_INVALID, "the splits do not part the episodes cleanly", file="meta/splits")
 

@@ -1,59 +1,126 @@
-"""The recipe lines that would settle a difference between sources."""
+"""The recipe lines that would settle all differences between sources at once."""
 
 import json
-import math
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from episeal.model.layout import Feature, Layout
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.formulas import reference_to
+from episeal.statistics.pictures import DEPTH_DEFAULTS
 
-OR_EXCLUDE = "or leave the odd records out with `exclude`."
+DEPTH_KEYS = ("depth_unit", *DEPTH_DEFAULTS)
 TRAINED_ON = ("action", "actions", "observation.state", "state")  # no policy could do without these
 
-
-def _per_record(changes: dict[str, Any]) -> str:
-    return f"Add `per_record: {json.dumps(changes, ensure_ascii=False)}` to the source, {OR_EXCLUDE}"
-
-
-def for_rates(layouts: dict[str, Layout]) -> str:
-    rates = [layout.fps for layout in layouts.values()]
-    if all(isinstance(rate, int) for rate in rates) and (common := math.gcd(*map(int, rates))) > 1:
-        return f"Add `fps: {common}` to the dataset, {OR_EXCLUDE}"
-    return f"Build one dataset for each rate, {OR_EXCLUDE}"
+Features = dict[str, Feature]
+"""One feature, in each record that has it."""
 
 
-def _renames(name: str, layouts: dict[str, Layout], having: dict[str, Feature]) -> dict[str, Any]:
-    """If the other records have just one feature of the same form that these lack, it is probably the same."""
-    form, own = next((f.dtype, f.shape) for f in having.values()), next(layouts[record].features for record in having)
-    others = [record for record in layouts if record not in having]
-    twins = {
-        tuple(other for other, f in layouts[record].features.items() if other not in own and (f.dtype, f.shape) == form)
-        for record in others
-    }
-    if len(twins) != 1 or len(twin := twins.pop()) != 1:
-        return {}
-    # Both features are reported, and must get the same advice: the commoner name wins, then the earlier.
-    if (len(having), next(iter(layouts)) in having) > (len(others), next(iter(layouts)) in others):
-        return {record: {"rename": {twin[0]: name}} for record in others}
-    return {record: {"rename": {name: twin[0]}} for record in having}
+def settling_lines(names: list[str], layouts: dict[str, Layout], dataset: Dataset) -> str:
+    """`names` are the features in which the records differ."""
+    lines = _Lines(layouts, dataset)
+    lines.settle_rates()
+    for name in names:
+        lines.settle(name)
+    return str(lines)
 
 
-def for_feature(name: str, layouts: dict[str, Layout]) -> str:
-    having = {record: layout.features[name] for record, layout in layouts.items() if name in layout.features}
-    features = list(having.values())
-    if len(having) < len(layouts):
-        if renames := _renames(name, layouts, having):
-            return _per_record(renames)
-    elif all(feature.is_camera and not feature.is_depth for feature in features):
-        sizes = Counter(tuple(feature.shape[:2]) for feature in features)
-        lines = ["`images_to_video: true`"] * any(feature.dtype == "image" for feature in features)
-        lines += [f"`resize: {json.dumps({name: sizes.most_common(1)[0][0]})}`"] * (len(sizes) > 1)
-        if lines:
-            return f"Add {' and '.join(lines)} to the dataset, {OR_EXCLUDE}"
-    elif len({(feature.dtype, *sorted(feature.listed_names)) for feature in features}) == 1:
-        order = list(Counter(tuple(feature.listed_names) for feature in features).most_common(1)[0][0])
-        if odd := [record for record, feature in having.items() if feature.listed_names != order]:
-            return _per_record({record: {"reorder": {name: order}} for record in odd})
-    if name in TRAINED_ON:
-        return f"Build one dataset for each robot or way of control, {OR_EXCLUDE}"
-    return f"Add `drop_features: [{name}]` to the dataset, {OR_EXCLUDE}"
+class _Lines:
+    def __init__(self, layouts: dict[str, Layout], dataset: Dataset) -> None:
+        self._layouts, self._dataset = layouts, dataset
+        self._keys: dict[str, Any] = {}
+        self._per_record: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+        self._advice: list[str] = []
+        self._renamed: set[str] = set()
+
+    def __str__(self) -> str:
+        def listed(keys: dict[str, Any]) -> str:
+            return "".join(f"\n    `{key}: {json.dumps(value, ensure_ascii=False)}`" for key, value in keys.items())
+
+        steps = [f"Set these keys of the dataset:{listed(self._keys)}"] if self._keys else []
+        if self._per_record:
+            steps.append(f"Add each record's entry to its source:{listed({'per_record': self._per_record})}")
+        return "\n  ".join([*steps, *self._advice, "Or leave the odd records out with `exclude`."])
+
+    def _add(self, key: str, entries: Any) -> None:
+        """The line replaces any that the dataset has, so it repeats that one's entries."""
+        known = self._keys.get(key, self._dataset.given.get(key))
+        self._keys[key] = [*(known or ()), *entries] if isinstance(entries, list) else (known or {}) | entries
+
+    def settle_rates(self) -> None:
+        rates = {layout.fps for layout in self._layouts.values()}
+        if len(rates) > 1:
+            self._keys["fps"] = lowest = min(rates)
+            if any(rate % lowest for rate in rates):
+                self._keys["resample"] = "nearest"
+
+    def settle(self, name: str) -> None:
+        having = {record: layout.features[name] for record, layout in self._layouts.items() if name in layout.features}
+        if name in self._renamed or (len(having) < len(self._layouts) and self._rename(name, having)):
+            return
+        features, is_everywhere = list(having.values()), len(having) == len(self._layouts)
+        is_label = any(name in layout.labels for layout in self._layouts.values())
+        if all(feature.is_camera for feature in features) and self._settle_camera(name, features):
+            self._keys |= {} if is_everywhere else {"missing_cameras": "black"}
+        elif is_everywhere and not is_label and all(one.is_numeric and len(one.shape) == 1 for one in features):
+            self._settle_numbers(name, having)
+        elif name in TRAINED_ON:
+            self._advice.append(f"Give each source an `{name}` of the same kind, with its own `rename` or `derive`.")
+        else:
+            self._add("drop_features", [name])
+
+    def _rename(self, name: str, having: Features) -> bool:
+        """If the other records have just one feature of the same form that these lack, it is probably the same."""
+        layouts, (record, feature) = self._layouts, next(iter(having.items()))
+        others = [other for other in layouts if other not in having]
+
+        def twins(of: str, lacking: str) -> tuple[str, ...]:
+            candidates = (one for one in layouts[of].features.items() if one[0] not in layouts[lacking].features)
+            return tuple(twin for twin, one in candidates if (one.dtype, one.shape) == (feature.dtype, feature.shape))
+
+        found = {twins(other, record) for other in others}
+        if len(found) != 1 or len(twin := found.pop()) != 1 or twins(record, others[0]) != (name,):
+            return False
+        if any(twin[0] in layouts[one].features for one in having):
+            return False
+        # The commoner name wins, and then the earlier.
+        keeps_name = (len(having), next(iter(layouts)) in having) > (len(others), next(iter(layouts)) in others)
+        old, new = (twin[0], name) if keeps_name else (name, twin[0])
+        for one in others if keeps_name else having:
+            self._per_record[one]["rename"][old] = new
+        self._renamed |= {old, new}
+        if feature.is_numeric:
+            self._settle_numbers(new, having | {other: layouts[other].features[twin[0]] for other in others})
+        return True
+
+    def _settle_camera(self, name: str, features: list[Feature]) -> bool:
+        """False for depth in several scales or kinds of storage, which no key settles."""
+        kinds = {(one.is_depth, one.dtype, *map(one.info.get, DEPTH_KEYS)) for one in features}
+        if any(feature.is_depth for feature in features) and len(kinds) > 1:
+            return False
+        if len({(feature.dtype, feature.shape[2]) for feature in features}) > 1:
+            self._keys["images_to_video"] = True
+        if len(sizes := Counter((feature.shape[0], feature.shape[1]) for feature in features)) > 1:
+            size = sizes.most_common(1)[0][0]
+            is_alike = all(height * size[1] == width * size[0] for height, width in sizes)
+            self._add("resize", {name: size if is_alike else {"size": size, "fit": "pad"}})
+        return True
+
+    def _settle_numbers(self, name: str, having: Features) -> None:
+        orders = Counter(tuple(feature.listed_names) for feature in having.values())
+        commonest = {frozenset(order): order for order, _ in reversed(orders.most_common())}
+        for record, feature in having.items():
+            if (order := list(commonest[frozenset(feature.listed_names)])) != feature.listed_names:
+                self._per_record[record]["reorder"][name] = order
+        widths, types = {one.shape[0] for one in having.values()}, {one.dtype for one in having.values()}
+        is_padded = len(widths) > 1 or len(commonest) > 1
+        if is_padded or len(types) > 1:
+            earlier = self._dataset.derive.get(name)
+            value = earlier.value if earlier else reference_to(name)
+            value = f"pad({value}, {max(widths)})" if is_padded else value
+            dtype = types.pop() if len(types) == 1 else "float32"
+            self._add("derive", {name: value if dtype == "float32" else {"value": value, "dtype": dtype}})
+        if is_padded:
+            self._advice.append(
+                f"`pad` puts different robots' channels of `{name}` in the same places. Check that you want that."
+            )

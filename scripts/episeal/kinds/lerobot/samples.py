@@ -83,3 +83,11 @@ class Samples:
     def thumbnails(self, position: int) -> dict[str, tuple[bytes, bytes]]:
         rows = self._rows(range(position, position + 1), "first", "last")
         return {row["camera"]: (row["first"], row["last"]) for row in rows.to_pylist()}
+
+    def samples(self, position: int) -> dict[str, PictureSample]:
+        """As far as the file keeps them: for writing into another."""
+        histograms = self.histograms(range(position, position + 1))
+        return {
+            camera: PictureSample([], histograms[camera][0], first, last, is_black=False, is_frozen=False)
+            for camera, (first, last) in self.thumbnails(position).items()
+        }

@@ -7,20 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from episeal.formats.lerobot import paths, writer
+from episeal.formats.lerobot import writer
 from episeal.kinds.build import Build
 from episeal.kinds.lerobot.data_files import ALL, EPISODE_STATISTICS, RUNS, SHARES, Shares, read_episode_statistics
 from episeal.kinds.lerobot.merge_order import MergeOrder
-from episeal.kinds.lerobot.payload import TRAIN_STATISTICS
 from episeal.model.layout import Layout
-from episeal.recipe.splits import TRAIN
 from episeal.statistics import sorted_runs
 from episeal.statistics.exact import QUANTILES, Summary, as_arrays
 from episeal.statistics.pictures import Histogram, accumulate
 from episeal.statistics.pooling import pool
 from episeal.storage import parquet
 
-FILES = {ALL: paths.STATS, TRAIN: TRAIN_STATISTICS}
 DISTRIBUTIONS = "distributions"
 BINS = 32
 
@@ -36,6 +33,7 @@ class Gathered:
 
 
 def gather(build: Build, order: MergeOrder) -> dict[str, Gathered]:
+    """By the name of each group's file of statistics."""
     groups: dict[str, Gathered] = defaultdict(Gathered)
     for file in order.totals.data_files:
         states = build.cached_files(file.key)
@@ -55,7 +53,7 @@ def add_statistics(build: Build) -> None:
     writer.write_episode_table(build.staging, _with_statistics(build, order))
     for name, group in gather(build, order).items():
         described = _describe(order.layout, group)
-        writer.write_statistics(build.staging, order.layout, described, FILES[name])
+        writer.write_statistics(build.staging, order.layout, described, name)
         if name == ALL:
             counts = {name: _bin_counts(group.runs[name], described[name]) for name in order.layout.measurements}
             build.save(DISTRIBUTIONS, counts)

@@ -14,7 +14,7 @@ from episeal.kinds.build import Build
 from episeal.kinds.lerobot.data_files import ALL, DATA, EPISODE_STATISTICS, read_episode_statistics
 from episeal.kinds.lerobot.data_proof import are_close, moments_of_the_whole
 from episeal.kinds.lerobot.merge_order import Contents, DataFile, Member, MergeOrder
-from episeal.kinds.lerobot.statistics import FILES, gather
+from episeal.kinds.lerobot.statistics import gather
 from episeal.kinds.lerobot.video_files import JOINED
 from episeal.model.codes import Code
 from episeal.model.episode import Statistics
@@ -108,18 +108,17 @@ def prove_statistics(build: Build, order: MergeOrder, findings: Findings) -> tup
     """Returns the written statistics of all episodes, and the moments that they were compared with."""
     written: dict[str, Statistics] = {}
     actual: dict[str, Statistics] = {}
-    for group_name, group in gather(build, order).items():
-        file = FILES[group_name]
-        written[group_name], actual[group_name] = parse_statistics(files.read_json(build.staging, file)), {}
+    for file, group in gather(build, order).items():
+        written[file], actual[file] = parse_statistics(files.read_json(build.staging, file)), {}
         for name in (*group.runs, *group.cameras):
-            stated = written[group_name].get(name, {})
+            stated = written[file].get(name, {})
             if not stated.keys() >= {*MOMENTS, "count", *QUANTILES}:
                 raise BadInputError(Code.STATS_MISSING, f"`{name}` lacks statistics", file)
             if name in group.cameras:
                 continue
             parts, weights = zip(*group.moments[name], strict=True)
             stacked = {key: np.stack([part[key] for part in parts]) for key in MOMENTS}
-            actual[group_name][name] = moments = moments_of_the_whole(stacked, np.array(weights))
+            actual[file][name] = moments = moments_of_the_whole(stacked, np.array(weights))
             is_counted = stated["count"].tolist() == [group.frames]
             if not (is_counted and are_close(stated, moments) and _have_their_ranks(stated, group.runs[name])):
                 findings.add(Code.STATS_WRONG, f"the statistics of `{name}` are not those of the rows", file=file)

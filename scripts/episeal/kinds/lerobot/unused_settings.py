@@ -13,8 +13,10 @@ from episeal.model.manifest import episode_id
 from episeal.model.names import suggestion
 from episeal.model.record import Record
 from episeal.recipe.dataset import Dataset
+from episeal.recipe.pictures import EVERY_CAMERA, PICTURE_KEYS, entry_for, pattern_for
 from episeal.recipe.shaping import Shaping
 from episeal.recipe.source import Source
+from episeal.recipe.transforms import Transforms
 
 
 class _Converted(NamedTuple):
@@ -25,6 +27,12 @@ class _Converted(NamedTuple):
     layout: Layout | None
     shipped: set[int]
     source_tasks: set[str]
+    is_trimmed: bool
+
+    @property
+    def renamed(self) -> list[str]:
+        """The features after the source's transforms."""
+        return [*(self.source.rename.get(name, name) for name in self.features), *self.source.derive]
 
     @property
     def features(self) -> list[str]:
@@ -43,6 +51,7 @@ def report_unused_settings(build: Build, order: Ordering, findings: Findings) ->
                 order.layouts.get(record.id),
                 shipped[record.id],
                 order.source_tasks[record.id],
+                record.id in order.trimmed or any(episode.filtered for episode in record.episodes),
             )
             for entry, record in pairs
         ]
@@ -52,7 +61,9 @@ def report_unused_settings(build: Build, order: Ordering, findings: Findings) ->
                 layers[pattern].append(one)
         where = f" (the source of {some([one.record.id for one in records])})"
         messages += [text + where for text in (*_of_shaping(source, records, dataset), *_of_pictures(source, records))]
+        _refuse_unknown_cameras(source, records, dataset, findings)
         for pattern, matched in layers.items():
+            _refuse_unknown_cameras(source.per_record[pattern], matched, dataset, findings)
             texts = _of_shaping(source.per_record[pattern], matched, dataset) if matched else ["its record is excluded"]
             messages += [f"under `per_record`, `{pattern}`: {text}" for text in texts]
         for entry, _ in pairs:
@@ -69,12 +80,12 @@ def report_unused_settings(build: Build, order: Ordering, findings: Findings) ->
 def _of_shaping(shaping: Shaping, records: list[_Converted], dataset: Dataset) -> Iterator[str]:
     features = dict.fromkeys(name for one in records for name in one.features)
     for name in shaping.drop_features:
-        if features and name not in features:
+        if features and name not in features and not any(_makes(one.source, name) for one in records):
             yield f"`drop_features` has `{name}`, which is not its name in the source: {suggestion(name, features)}"
     for name, new in shaping.rename.items():
         if features and name not in features:
             yield f"`rename` has `{name}`, which no record has: {suggestion(name, features)}"
-        elif new not in dataset.drop_features and all(name in dataset.dropped_from(one.source) for one in records):
+        elif new not in dataset.drop_features and all(name in dataset.unread_from(one.source) for one in records):
             yield f"`rename` has `{name}`, which is dropped"
     seen = {
         text
@@ -88,10 +99,38 @@ def _of_shaping(shaping: Shaping, records: list[_Converted], dataset: Dataset) -
     for number, text in shaping.relabel.items():
         if not any(number in one.shipped and one.source.relabel[number] == text for one in records):
             yield f"`relabel` has episode {number}, which is left out or relabelled again"
-    if shaping.task and all(one.source.task != shaping.task for one in records):
-        yield "`task` is replaced by another under `per_record`"
-    if shaping.episodes is not None and all(one.source.episodes != shaping.episodes for one in records):
-        yield "`episodes` is replaced by another under `per_record`"
+    for key in ("task", "episodes", "trim", "transform", "last_row"):
+        if key in shaping.given and all(getattr(one.source, key) != getattr(shaping, key) for one in records):
+            yield f"`{key}` is replaced by another under `per_record`"
+    for name, derived in shaping.derive.items():
+        if all(one.source.derive[name] != derived for one in records):
+            yield f"`derive` has `{name}`, which is replaced by another under `per_record`"
+    yield from _of_transforms(shaping, records, dataset)
+
+
+def _makes(level: Transforms, feature: str) -> bool:
+    return feature in level.derive or bool(level.transform and level.transform.mentions(feature))
+
+
+def _views(level: Transforms, one: _Converted, dataset: Dataset) -> dict[str, str | None]:
+    """The record's cameras and depth maps, by the names that they have at that level."""
+    views = one.layout.views if one.layout else {}
+    before = {} if level is dataset else {new: old for old, new in dataset.rename.items() if old in one.renamed}
+    return {before.get(name, name): camera and before.get(camera, camera) for name, camera in views.items()}
+
+
+def _of_transforms(level: Transforms, records: list[_Converted], dataset: Dataset) -> Iterator[str]:
+    if level.trim and not any(one.is_trimmed for one in records):
+        yield "`trim` cuts no row of any episode. If it should, raise `below`"
+    views = [view for one in records for view in _views(level, one, dataset).items()] if level.moves_pixels else []
+    for key in PICTURE_KEYS:
+        entries = getattr(level, key)
+        winners = {pattern_for(entries, *view) for view in dict.fromkeys(views)}
+        for pattern in sorted(entries.keys() - winners) if any(one.layout for one in records) else ():
+            if any(name == pattern or fnmatch.fnmatchcase(name, pattern) for name, _ in views):
+                yield f"`{key}` has `{pattern}`, and each of its cameras takes its value from another entry"
+            elif pattern == EVERY_CAMERA and (key, level) != ("resize", dataset):
+                yield f"`{key}` does nothing, as there is no camera"
 
 
 def _of_pictures(source: Source, records: list[_Converted]) -> Iterator[str]:
@@ -104,7 +143,7 @@ def _of_pictures(source: Source, records: list[_Converted]) -> Iterator[str]:
     }
     cameras = [source.features.get(name) for name, feature in stored.items() if feature.is_camera]
     for key in ("flip", "channel_order"):
-        if stored and key in source.given and all(mapping and key in mapping.given for mapping in cameras):
+        if cameras and key in source.given and all(mapping and key in mapping.given for mapping in cameras):
             yield f"`{key}` does nothing, as there is no camera without one of its own"
     for name, mapping in source.features.items():
         if (feature := stored.get(name)) is None:
@@ -136,31 +175,46 @@ def _of_dataset(dataset: Dataset, order: Ordering, records: list[_Converted]) ->
         yield "`join_videos` does nothing, as no two video files of one camera and coding fit within its limits"
     if dataset.check.video == "full" and not cameras:
         yield "`check: {video: full}` does nothing, as there is no camera"
-    winners = set(map(dataset.resize_pattern, cameras))
-    for pattern in dataset.resize:
-        if pattern not in winners and fnmatch.filter(cameras, pattern):
-            yield f"`resize` has `{pattern}`, and each of its cameras takes its size from another entry"
+    if dataset.resample and not order.totals.largest_shift:
+        yield "`resample` does nothing, as each source's rate is a whole multiple of `fps`"
+    if dataset.missing_cameras and not order.totals.cached:
+        yield "`missing_cameras` does nothing, as every record has every camera"
+    yield from _of_transforms(dataset, records, dataset)
 
 
 def _refuse_unknown_names(dataset: Dataset, order: Ordering, records: list[_Converted], findings: Findings) -> None:
-    known = dict.fromkeys(name for one in records for name in (*one.features, *one.source.rename.values()))
+    known = dict.fromkeys(name for one in records for name in (*one.features, *one.renamed))
+    for old, new in dataset.rename.items():
+        if old not in known and not any(_makes(one.source, old) for one in records):
+            findings.add(Code.SOURCE_SETTING, f"`rename` has `{old}`, which no source has: {suggestion(old, known)}")
+        known[new] = None
     for name in dict.fromkeys(
         [*dataset.drop_features, *(name for one in records for name in one.source.drop_features)]
     ):
-        if name not in known:
+        if name not in known and not any(_makes(level, name) for level in (dataset, *(one.source for one in records))):
             message = f"`drop_features` has `{name}`, which no source has: {suggestion(name, known)}"
             findings.add(Code.SOURCE_SETTING, message, remedy="Correct it, or remove it.")
-    cameras = dict.fromkeys(camera for layout in order.layouts.values() for camera in layout.cameras)
-    for pattern in dataset.resize:
-        if pattern not in cameras and not fnmatch.filter(cameras, pattern):
-            findings.add(
-                Code.SOURCE_SETTING, f"`resize` has `{pattern}`, which is no camera: {suggestion(pattern, cameras)}"
-            )
+    _refuse_unknown_cameras(dataset, records, dataset, findings)
     # Format version 1 let a glob win over an exact name, and an archived record cannot be converted again.
     for record, layout in order.layouts.items():
-        for camera, feature in layout.cameras.items():
-            if (winner := dataset.resize_pattern(camera)) and list(dataset.resize[winner]) != feature.shape[:2]:
-                message = f"`{camera}` has the size {feature.shape[:2]}, not the one that `resize` gives it"
+        for name, camera in layout.views.items() if dataset.resize else ():
+            wanted, size = entry_for(dataset.resize, name, camera), layout.features[name].shape[:2]
+            if wanted and list(wanted.size) != size:
+                message = f"`{name}` has the size {size}, not the one that `resize` gives it"
                 findings.add(
                     Code.SOURCE_SETTING, message, record=record, remedy="Restore its source, or correct `resize`."
+                )
+
+
+def _refuse_unknown_cameras(level: Transforms, records: list[_Converted], dataset: Dataset, findings: Findings) -> None:
+    if not (level.moves_pixels and any(one.layout for one in records)):
+        return
+    cameras = dict.fromkeys(name for one in records for name in _views(level, one, dataset))
+    for key in PICTURE_KEYS:
+        for pattern in getattr(level, key):
+            is_for_all = pattern == EVERY_CAMERA and (key, level) != ("resize", dataset)
+            if pattern not in cameras and not fnmatch.filter(cameras, pattern) and not is_for_all:
+                message = f"`{key}` has `{pattern}`, which is no camera: {suggestion(pattern, cameras)}"
+                findings.add(
+                    Code.SOURCE_SETTING, message, remedy="Correct it. Cameras go by their names after `rename`."
                 )

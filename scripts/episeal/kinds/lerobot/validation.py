@@ -58,6 +58,8 @@ def validation_of(
         "stats_stored_max_abs_error_by_source": {record: head.claimed_errors for record, head in order.heads.items()},
         **rig,
         "max_timestamp_drift_s": totals.largest_drift or 0.0,
+        "max_resampling_shift_s": totals.largest_shift,
+        "trimmed_frames": totals.trimmed_frames,
         "worst_psnr_db": totals.worst_psnr,
         "videos": {camera: _videos([one for one in order.videos if one.camera == camera]) for camera in layout.videos},
         "decoded_boundary_frames": len(decoded),

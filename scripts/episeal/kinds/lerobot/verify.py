@@ -59,6 +59,7 @@ def _verify_parts(job: Job, whole: Payload) -> tuple[dict[str, Histogram], bool]
         if part.payload:
             layouts[part.payload.folder], whole.decoded_shapes = part.payload.layout, part.payload.decoded_shapes
             proofs.append(part.payload.proof or {})
+            whole.trusts_trim |= part.payload.trusts_trim
     if layouts:
         whole.layout = merged_layout(layouts, Findings())
         whole.proof = {name: weakest(proof[name] for proof in proofs) for name in proofs[0]}

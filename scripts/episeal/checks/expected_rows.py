@@ -1,0 +1,73 @@
+"""Which of the reader's rows a stored episode must have. See comparison.py for why this is worked out anew."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.checks.lineage import Lineage
+from episeal.model.episode import Episode, Recording
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.source import Source
+from episeal.recipe.transforms import Trim
+
+Rows = NDArray[np.intp]
+
+
+class ExpectedRows:
+    """Where `trim` goes by a computed feature, nothing here can know the idle rows, and `trusts_trim` says so."""
+
+    def __init__(
+        self, read: Recording, source: Source, dataset: Dataset, features: list[dict[str, Lineage | None]]
+    ) -> None:
+        self._source, self._dataset, self._fps = source, dataset, read.layout.fps
+        self._rate = source.rate or read.layout.fps
+        self._idle = [
+            known.get(level.trim.idle) if level.trim and level.trim.idle else None
+            for level, known in zip((source, dataset), features, strict=False)
+        ]
+        if source.transform:
+            self._idle[1] = None
+        levels = zip((source, dataset), self._idle, strict=True)
+        self.trusts_trim = any(level.trim and level.trim.idle and not idle for level, idle in levels)
+
+    def of(self, read: Episode, stored: Episode | None) -> Rows:
+        """`stored` is None for an episode that was left out."""
+        source, dataset = self._source, self._dataset
+        rows = np.flatnonzero(np.arange(read.frames) % round(self._fps / self._rate) == 0)
+        if source.idle_filter and stored:  # which ticks are idle is computed, and only listed
+            rows = np.delete(rows, stored.notes["dropped_ticks"])
+        for level, idle in zip((source, dataset), self._idle, strict=True):
+            if level.trim:
+                rows = self._trimmed(rows, level.trim, idle and idle.values(read)[0])
+            if self.trusts_trim and stored and level.trim and (level is dataset or not dataset.trim):
+                rows = rows[rows >= stored.source_rows[0]]
+            if level is dataset:
+                rows = self._resampled(rows)
+            rows = rows[: max(len(rows) - dataset.rows_dropped_by(level), 0)]
+        return rows[: stored.frames] if self.trusts_trim and stored else rows
+
+    def may_be_empty(self, read: Episode) -> bool:
+        return self.trusts_trim or bool(self._source.idle_filter) or not len(self.of(read, None))
+
+    def _trimmed(self, rows: Rows, trim: Trim, values: NDArray[np.generic] | None) -> Rows:
+        start, end, margin = (round(min(one * self._rate, len(rows))) for one in (trim.start, trim.end, trim.margin))
+        rows = rows[start : max(len(rows) - end, 0)]
+        if values is None:
+            return rows
+        with np.errstate(invalid="ignore"):
+            speeds = np.abs(values[rows[1:]].astype(np.float64) - values[rows[:-1]].astype(np.float64)) * self._rate
+        moving = np.nonzero((speeds > trim.below) | np.isnan(speeds))[0]
+        if not len(moving):
+            return rows[:0]
+        positions = np.arange(len(rows))
+        is_early = (positions < moving.min() - margin) & ("start" in trim.ends)
+        is_late = (positions > moving.max() + 1 + margin) & ("end" in trim.ends)
+        return np.compress(~(is_early | is_late), rows)
+
+    def _resampled(self, rows: Rows) -> Rows:
+        """A new row takes the old row whose half-way points lie either side of it, and at a tie the earlier one."""
+        fps = self._dataset.fps or self._rate
+        if fps == self._rate:
+            return rows
+        half_way = (np.arange(len(rows)) + 0.5 + 1e-9) / self._rate
+        nearest = np.searchsorted(half_way, np.arange(len(rows) * fps / self._rate + 1) / fps)
+        return rows[nearest[nearest < len(rows)]]

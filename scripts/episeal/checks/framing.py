@@ -1,0 +1,114 @@
+"""What the recipe asks of a camera's pictures. See comparison.py for why this is worked out anew."""
+
+import fnmatch
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from episeal.checks.lineage import Lineage
+from episeal.model.codes import Code
+from episeal.model.episode import Recording
+from episeal.model.findings import BadInputError
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.source import Source
+
+Value = TypeVar("Value")
+Move = tuple[Any, ...]
+"""The name of a key, and its values."""
+
+
+class Framing(NamedTuple):
+    """`moves` has only those that change something, in their order, and `size` is the height and width after them."""
+
+    channels: list[int]
+    scale: float
+    is_bgr: bool
+    moves: list[Move]
+    size: list[int]
+
+    @property
+    def changes_pictures(self) -> bool:
+        return self.is_bgr or bool(self.moves)
+
+    def colours(self, picture: NDArray[Any]) -> NDArray[Any]:
+        """Three channels of 8 bits, in the order red, green and blue."""
+        if picture.ndim != 3:
+            raise BadInputError(Code.VIDEO_DIFFERS, f"its source holds {picture.dtype} values, not colours")
+        if (channels := self.channels[:: -1 if self.is_bgr else 1]) != list(range(picture.shape[2])):
+            picture = picture[:, :, channels]
+        if picture.dtype == np.uint8:
+            return picture
+        levels = np.round(picture * self.scale)
+        if not ((levels >= 0) & (levels <= 255)).all():
+            raise BadInputError(Code.VIDEO_DIFFERS, "its source has values that 8 bits cannot hold")
+        return np.asarray(levels, np.uint8)
+
+    def moved(self, picture: NDArray[Any]) -> NDArray[Any]:
+        """Pillow moves the pixels here. For depth it moves their numbers, which start at 1 so that padding gets 0."""
+        if not self.moves:
+            return np.ascontiguousarray(picture)
+        if picture.ndim == 3:
+            return np.asarray(_moved(Image.fromarray(picture), self.moves, Image.Resampling.LANCZOS))
+        numbers = Image.fromarray(np.arange(1, picture.size + 1, dtype=np.int32).reshape(picture.shape))
+        return np.take(np.insert(picture, 0, 0), np.asarray(_moved(numbers, self.moves, Image.Resampling.NEAREST)))
+
+
+def _moved(image: Image.Image, moves: list[Move], how: Image.Resampling) -> Image.Image:
+    for move in moves:
+        match move:
+            case ("flip", flip):
+                if flip in ("vertical", "both"):
+                    image = image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+                if flip in ("horizontal", "both"):
+                    image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+            case ("turn", degrees):
+                image = image.transpose(Image.Transpose[f"ROTATE_{360 - degrees}"])  # Pillow turns anticlockwise
+            case ("crop", top, left, height, width):
+                image = image.crop((left, top, left + width, top + height))
+            case ("resize", height, width, "stretch"):
+                image = image.resize((width, height), how)
+            case ("resize", height, width, fit):
+                scale = sorted([height / image.height, width / image.width])[fit == "crop"]
+                inner = image.resize((max(round(image.width * scale), 1), max(round(image.height * scale), 1)), how)
+                image = Image.new(image.mode, (width, height))
+                image.paste(inner, (int((width - inner.width) / 2), int((height - inner.height) / 2)))
+    return image
+
+
+def _entry(entries: Mapping[str, Value], name: str, camera: str | None = None) -> Value | None:
+    if name in entries:
+        return entries[name]
+    for pattern, value in entries.items():
+        if fnmatch.fnmatchcase(name, pattern) and not (camera and fnmatch.fnmatchcase(camera, pattern)):
+            return value
+    return _entry(entries, camera) if camera else None
+
+
+def framing_of(view: Lineage, camera: Lineage | None, read: Recording, source: Source, dataset: Dataset) -> Framing:
+    """`camera` is the one that a depth map belongs to."""
+    original, moves = view.original, list[Move]()
+    height, width = original.shape[:2]
+    for position, level in enumerate((source, dataset)):
+        names = view.names[position], camera and camera.names[position]
+        flip = _entry(level.flip, *names)
+        if level is source:
+            flip = view.mapping.flip or (camera and camera.mapping.flip) or flip or read.flip
+        if flip not in (None, "none"):
+            moves.append(("flip", flip))
+        if turn := _entry(level.turn, *names):
+            moves.append(("turn", turn))
+            height, width = (height, width) if turn == 180 else (width, height)
+        if (box := _entry(level.crop, *names)) and box[2:] != (height, width):
+            moves.append(("crop", *box))
+            height, width = box[2:]
+        if (resize := _entry(level.resize, *names)) and resize.size != (height, width):
+            moves.append(("resize", *resize.size, resize.fit))
+            height, width = resize.size
+    is_colour = original.is_camera and not original.is_depth and original.shape[2] > 1
+    stated = (_entry(level.channel_order, name) for level, name in zip((source, dataset), view.names, strict=True))
+    is_bgr = is_colour and (view.mapping.channel_order or next(filter(None, stated), None)) == "bgr"
+    channels = list(range(original.shape[2])[view.parts[0][1]]) if is_colour and read.mappings else [0, 1, 2]
+    return Framing(channels, view.mapping.scale or 1, is_bgr, moves, [height, width])

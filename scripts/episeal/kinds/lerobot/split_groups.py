@@ -1,0 +1,25 @@
+"""What an episode's split is drawn from. No trim, formula or label may move an episode to another split."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from episeal.checks.fingerprints import rows_digest
+from episeal.model.episode import Episode, Recording
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.source import Source
+
+
+def split_group(named: Episode, recording: Recording, source: Source, dataset: Dataset) -> str:
+    """The digest of the values that the episode has without those transforms. Released splits depend on it.
+
+    Dropped features do not count, unless no floats are left then to tell episodes apart.
+    """
+    layout, dropped = recording.layout, dataset.dropped_from(source)
+    kept = {name: one for name, one in layout.features.items() if recording.origins[name].name not in dropped}
+    if any("float" in feature.dtype for feature in kept.values()):
+        layout = layout.model_copy(update={"features": kept})
+    stride = round(layout.fps / (dataset.fps or layout.fps))
+    if stride > 1 and stride * (dataset.fps or 0) == layout.fps:
+        named = replace(named, rows=named.rows.take(np.arange(0, named.frames, stride)))
+    return rows_digest(named, layout)

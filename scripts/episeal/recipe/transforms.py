@@ -1,0 +1,141 @@
+"""The keys that transform episodes. A source, an entry of `per_record` and a dataset each have all of them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
+
+from episeal.model.layout import INDEX_TYPES, RESERVED_NAMES, is_safe_feature_name
+from episeal.recipe.formulas import Formula, parse_formula
+from episeal.recipe.pictures import Box, ChannelOrders, Flips, Sizes, Turns
+from episeal.recipe.section import Section, Texts, as_list
+from episeal.recipe.user_function import FunctionInFile
+
+NumberType = Literal["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "bool"]
+End = Literal["start", "end"]
+
+
+def _feature_name(name: str) -> str:
+    if name in RESERVED_NAMES or not is_safe_feature_name(name):
+        raise ValueError(f"{name!r} cannot be the name of a feature")
+    return name
+
+
+def _droppable(features: list[str]) -> list[str]:
+    for name in features:
+        if name in INDEX_TYPES:
+            raise ValueError(f"every LeRobot dataset has `{name}`, so it cannot be dropped")
+    return features
+
+
+def _valid_formula(text: str) -> str:
+    parse_formula(text)
+    return text.strip()
+
+
+def _as_numbers(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
+
+
+FeatureName = Annotated[str, AfterValidator(_feature_name)]
+Speeds = Annotated[list[NonNegativeFloat], BeforeValidator(_as_numbers, json_schema_input_type=list[float] | float)]
+
+
+class Trim(Section):
+    """Cuts rows off the ends of each episode: first the fixed seconds, and then the idle rows."""
+
+    place = "under `trim`"
+
+    start: NonNegativeFloat = Field(0, description="Seconds to cut off the start.")
+    end: NonNegativeFloat = Field(0, description="Seconds to cut off the end.")
+    idle: str | None = Field(None, description="The feature that tells whether the robot moves.")
+    below: Speeds = Field(
+        [], description="A row is idle if no channel changes faster than this, in units a second. Or one per channel."
+    )
+    margin: NonNegativeFloat = Field(0, description="Seconds of idle rows to keep at each end.")
+    ends: Annotated[list[End], BeforeValidator(as_list, json_schema_input_type=list[End] | End)] = Field(
+        ["start", "end"], min_length=1, description="The ends from which idle rows are cut."
+    )
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.idle and not self.below:
+            raise ValueError("`idle` needs `below`: the speed, in that feature's units a second, up to which it rests")
+        if not self.idle and (keys := sorted(self.given.keys() - {"start", "end"})):
+            raise ValueError(f"`{keys[0]}` needs `idle`: the feature that tells whether the robot moves")
+        if not (self.idle or self.start or self.end):
+            raise ValueError("it cuts nothing. Give `idle` and `below`, or `start` or `end` in seconds")
+        return self
+
+
+class Derived(Section):
+    """A feature that a formula gives. A bare formula stands for `{value: ...}`."""
+
+    place = "in an entry of `derive`"
+
+    value: Annotated[str, AfterValidator(_valid_formula)] = Field(description="The formula.")
+    names: list[str] | None = Field(None, description="A name for each channel. By default, names follow the formula.")
+    dtype: NumberType = Field("float32", description="The type of the result.")
+
+    @property
+    def formula(self) -> Formula:
+        return parse_formula(self.value)
+
+
+def _as_derived(given: Any) -> Any:
+    return given if isinstance(given, dict | Derived) else {"value": given}
+
+
+AnyDerived = Annotated[Derived, BeforeValidator(_as_derived, json_schema_input_type=Derived | str)]
+
+
+class Transforms(Section):
+    """They run in the order of these keys, a source's before the dataset's."""
+
+    place = "in a source or a dataset"
+
+    drop_features: Annotated[Texts, AfterValidator(_droppable)] = Field(
+        [], description="Features or cameras to leave out. `trim` and `derive` may still read them."
+    )
+    rename: dict[str, FeatureName] = Field({}, description="New names of features or cameras, by their old ones.")
+    reorder: dict[str, list[str]] = Field({}, description="For a feature, all its channel names in the order wanted.")
+    trim: Trim | None = Field(None, description="What to cut off the ends of each episode.")
+    transform: FunctionInFile | None = Field(
+        None, description="Your own Python function, as `rig.py:recalibrate`. It takes and returns arrays by name."
+    )
+    derive: dict[FeatureName, AnyDerived] = Field(
+        {}, description="New or changed features, each with its formula. A later one sees the earlier ones."
+    )
+    last_row: Literal["drop", "hold"] | None = Field(
+        None, description="Where a formula uses `next`: `drop` the last row, or `hold` its own value as the next."
+    )
+    flip: Flips = Field(
+        {}, description="`vertical`, `horizontal`, `both` or `none`, for all cameras or by camera or glob."
+    )
+    turn: Turns = Field({}, description="90, 180 or 270 degrees clockwise, for all cameras or by camera or glob.")
+    channel_order: ChannelOrders = Field(
+        {}, description="`bgr` swaps red and blue, and `rgb` does not, for all cameras or by camera or glob."
+    )
+    crop: dict[str, Box] = Field({}, description="`[top, left, height, width]` by camera or glob.")
+    resize: Sizes = Field(
+        {}, description="`[height, width]` by camera or glob. An exact name wins, and otherwise the first glob."
+    )
+
+    @property
+    def rows_ahead(self) -> int:
+        """How many rows the formulas look ahead. `last_row: drop` leaves that many out."""
+        ahead: dict[str, int] = {}
+        for name, derived in self.derive.items():
+            ahead[name] = derived.formula.rows_ahead(ahead)
+        return max(ahead.values(), default=0)
+
+    @property
+    def moves_pixels(self) -> bool:
+        return bool(self.flip or self.turn or self.channel_order or self.crop or self.resize)
+
+    def reads(self, feature: str) -> bool:
+        """Whether these transforms need a feature, by its name after `rename`."""
+        return (
+            (self.trim is not None and self.trim.idle == feature)
+            or (self.transform is not None and self.transform.mentions(feature))
+            or any(feature in derived.formula.names for derived in self.derive.values())
+        )

@@ -1,0 +1,149 @@
+"""`derive`: new and changed features from formulas."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.model.codes import Code
+from episeal.model.columns import from_numpy, to_numpy
+from episeal.model.episode import Episode, Origin, Recording
+from episeal.model.findings import BadInputError
+from episeal.model.layout import Feature, Layout
+from episeal.model.names import suggestion
+from episeal.recipe.transforms import Derived
+from episeal.transforms.base import Transform, with_layout
+from episeal.transforms.following import with_modality_of
+from episeal.transforms.formulas.functions import evaluate
+from episeal.transforms.formulas.values import Channel, FormulaError, Operand, Value
+
+
+def refuse_to_replace(name: str, layout: Layout, setting: str) -> None:
+    if name in layout.features and name not in layout.measurements:
+        message = f"{setting} gives `{name}`, which is a camera, text or a column of tasks"
+        raise BadInputError(Code.SOURCE_SETTING, message, remedy="Give the result another name.")
+
+
+def stored_as(values: NDArray[Any], dtype: str, judged: int) -> NDArray[Any]:
+    """Rounds once. Only the first `judged` rows must fit the type, as any others will be dropped."""
+    with np.errstate(all="ignore"):
+        stored = values.astype(dtype)
+    is_held = np.isfinite(stored) if stored.dtype.kind == "f" else stored == values
+    if not (is_held := is_held[:judged]).all():
+        place = tuple(np.argwhere(~is_held)[0])
+        cause = f"which {dtype} cannot hold" if np.isfinite(values[place]) else "which is not finite"
+        raise FormulaError(f"gives {values[place]} in channel {place[-1]}, {cause}", row=int(place[0]))
+    return stored
+
+
+class Derive(Transform):
+    """Formulas are first tried on features without rows. That gives shapes and names, and most mistakes."""
+
+    def describe(self, recording: Recording) -> Recording:
+        if not self.level.derive:
+            return recording
+        layout, origins = recording.layout, dict(recording.origins)
+        read = {name for derived in self.level.derive.values() for name in derived.formula.names}
+        self._channels = {
+            name: _channels_of(name, feature, origins[name])
+            for name, feature in layout.measurements.items()
+            if name in read
+        }
+        features = dict(layout.features)
+        values = self._inputs({name: np.zeros((0, *features[name].shape)) for name in self._channels}, 0)
+        self._shapes: dict[str, list[int]] = {}
+        self._results: dict[str, list[Channel]] = {}
+        for name, derived in self.level.derive.items():
+            refuse_to_replace(name, layout, "`derive`")
+            try:
+                self._require_names(derived, values)
+                value = evaluate(derived.formula, values)
+                channels = self._named(name, derived, value)
+            except FormulaError as error:
+                message = f"`{name}: {derived.value}`: {error}"
+                raise BadInputError(Code.SOURCE_SETTING, message, remedy="Correct the formula.") from error
+            values[name] = Value(np.zeros((0, *value.shape)), channels)
+            self._shapes[name], self._results[name] = value.shape, channels
+            names = [channel.name for channel in channels] if channels[0].name and len(value.shape) == 1 else None
+            features[name] = Feature(dtype=derived.dtype, shape=value.shape, names=names)
+            origins[name] = _origin(name, derived, channels, origins)
+        recording = replace(with_layout(recording, features=features), origins=origins, statistics=None)
+        return with_modality_of(recording, self._results, self.context)
+
+    def _inputs(self, arrays: dict[str, NDArray[Any]], frames: int) -> dict[str, Operand]:
+        """A feature wins over a built-in name."""
+        kept = frames - self.dataset.rows_dropped_by(self.level)
+        built_in: dict[str, Operand] = {
+            "pi": math.pi,
+            "fps": float(self.before.layout.fps),
+            "frames": Value.unnamed(np.full((frames, 1), kept)),
+            "frame_index": Value.unnamed(np.arange(frames)[:, None]),
+        }
+        return built_in | {name: Value(array, self._channels[name]) for name, array in arrays.items()}
+
+    def _require_names(self, derived: Derived, values: dict[str, Operand]) -> None:
+        for name in sorted(derived.formula.names - values.keys()):
+            if name in self.before.layout.features:
+                raise FormulaError(f"`{name}` does not hold numbers")
+            if name in self.level.derive:
+                raise FormulaError(f"`{name}` is not derived yet. A formula sees only the entries above it")
+            raise FormulaError(
+                f"there is no feature `{name}`: {suggestion(name, {**self.before.layout.measurements, **values})}"
+            )
+
+    def _named(self, name: str, derived: Derived, value: Value) -> list[Channel]:
+        """Either every channel has a name of its own, or none has any."""
+        names: list[str | None] = [*(derived.names or (channel.name for channel in value.channels))]
+        real = [channel for channel in value.channels if not channel.is_padding]
+        if derived.names and len(names) == len(real):
+            given = iter(derived.names)
+            names = [channel.name if channel.is_padding else next(given) for channel in value.channels]
+        if derived.names and (len(set(names)), len(names)) != (len(value.channels),) * 2:
+            raise FormulaError(
+                f"it gives {len(value.channels)} channels, and `names` has {len(set(names))} different ones"
+            )
+        if not all(names) or len(set(names)) < len(names):
+            had_names = any(
+                self._results.get(one, self._channels.get(one, [Channel()]))[0].name for one in derived.formula.names
+            )
+            if had_names and len(real) > 1 and name not in self.dataset.dropped_results(self.source):
+                cause = "some would have the same name" if all(names) else "some of them have none"
+                self.findings.add(Code.DERIVED_NAMES, f"the channels of `{name}` are not named, as {cause}")
+            names = [None] * len(names)
+        return [channel._replace(name=new) for channel, new in zip(value.channels, names, strict=True)]
+
+    def apply(self, episode: Episode) -> Episode:
+        if not self.level.derive:
+            return episode
+        values = self._inputs({name: to_numpy(episode.rows[name]) for name in self._channels}, episode.frames)
+        judged = max(episode.frames - self.dataset.rows_dropped_by(self.level), 0)
+        for name, derived in self.level.derive.items():
+            try:
+                array = np.broadcast_to(evaluate(derived.formula, values).array, (episode.frames, *self._shapes[name]))
+                array = stored_as(array, derived.dtype, judged)
+            except FormulaError as error:
+                cause = error.in_episode(episode)
+                raise BadInputError(Code.DERIVED_VALUE, f"`{name}: {derived.value}`: {cause}") from error
+            values[name] = Value(array, self._results[name])
+            episode = episode.with_column(name, from_numpy(array))
+        return episode
+
+
+def _channels_of(name: str, feature: Feature, origin: Origin) -> list[Channel]:
+    """A single channel without a name goes by its feature's."""
+    width, names = feature.shape[-1], list[str | None](feature.listed_names)
+    if len(names) != width or len(feature.shape) > 1:
+        names = [name.rpartition(".")[2]] if feature.size == 1 else [None] * width
+    padding = origin.padding or [False] * width
+    return [Channel(names[position], (name, position), False, padding[position]) for position in range(width)]
+
+
+def _origin(name: str, derived: Derived, channels: list[Channel], earlier: dict[str, Origin]) -> Origin:
+    before = earlier.get(name, Origin(name))
+    formula = (
+        f"{before.formula}; then {derived.value}" if before.formula and name in derived.formula.names else derived.value
+    )
+    is_padded = "pad" in derived.formula.functions or any(channel.is_padding for channel in channels)
+    return Origin(before.name, formula, tuple(channel.is_padding for channel in channels) if is_padded else None)

@@ -1,0 +1,50 @@
+"""Keeps meta/modality.json true when features are replaced or dropped."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+from episeal.formats.lerobot import modality
+from episeal.model.codes import Code
+from episeal.model.episode import Recording
+from episeal.transforms.base import Context
+from episeal.transforms.formulas.values import Channel
+
+POSITION_KEYS = {"start", "end", "original_key"}
+
+
+def with_modality_of(recording: Recording, results: dict[str, list[Channel]], context: Context) -> Recording:
+    """Each group of a feature that is replaced or dropped moves to the new feature that has its channels.
+
+    If a group of a replaced feature cannot, the whole file is left out: a part of it would mislead a trainer.
+    """
+    if "modality" not in recording.documents:
+        return recording
+    documents, dropped = copy.deepcopy(recording.documents), context.dataset.dropped_from(context.source)
+    helpers = context.dataset.dropped_results(context.source)
+    for section, group, feature, entry in modality.entries(documents["modality"]):
+        if feature not in results and recording.origins.get(feature, (feature,))[0] not in dropped:
+            continue
+        candidates = [feature] if feature in results else [name for name in results if name not in helpers]
+        if not any(_move(entry, feature, name, results[name]) for name in candidates) and feature in results:
+            message = f"it is left out, as {section}.{group} describes channels that `{feature}` no longer has"
+            remedy = "GR00T needs one. Write it for a copy of the release, or give the new feature another name."
+            context.findings.add(Code.INFO_MODALITY, message, remedy=remedy)
+            del documents["modality"]
+            break
+    return replace(recording, documents=documents)
+
+
+def _move(entry: dict[str, Any], old: str, new: str, channels: list[Channel]) -> bool:
+    start, end, origins = entry.get("start"), entry.get("end"), [channel.origin for channel in channels]
+    if not (isinstance(start, int) and isinstance(end, int) and (old, start) in origins):
+        return False
+    first = origins.index((old, start))
+    group = channels[first : first + end - start]
+    if len(group) != end - start or any(one.origin != (old, place) for place, one in enumerate(group, start)):
+        return False
+    # Keys such as `range` and `rotation_type` say what the values are.
+    if entry.keys() - POSITION_KEYS and any(channel.is_changed for channel in group):
+        return False
+    entry.update(start=first, end=first + len(group), **({} if new == old else {"original_key": new}))
+    return True

@@ -1,0 +1,139 @@
+"""Makes lerobot's language columns follow all other transforms: new tasks, camera names, pictures and rows."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from episeal.model.codes import Code
+from episeal.model.episode import Episode, Recording
+from episeal.model.findings import counted
+from episeal.model.layout import LANGUAGE_COLUMNS
+from episeal.transforms.base import Context, Transform
+from episeal.transforms.pictures import PictureTransform
+
+PERSISTENT, EVENTS = LANGUAGE_COLUMNS
+FORMULA = "the source's entries, following its tasks, cameras and rows"
+ON_A_ROW = 1e-2  # of a row; a float32 time that is this near a row's is that row's
+
+Entry = dict[str, Any]
+
+
+class FollowLanguage:
+    """It runs last, and sees each episode as it was `named` and as it is now."""
+
+    def __init__(self, named: Recording, edited: Recording, transforms: list[Transform], context: Context) -> None:
+        source, dataset, self._findings = context.source, context.dataset, context.findings
+        self._fps, self._new_fps = named.layout.fps, edited.layout.fps
+        self._cameras = {edited.origins[name].name: name for name in edited.layout.cameras}
+        self._lost_cameras = {*dataset.dropped_from(source)} | {
+            transform.before.origins[name].name
+            for transform in transforms
+            if isinstance(transform, PictureTransform)
+            for name, change in transform.changes.items()
+            if change.moves_content
+        }
+        columns = [name for name in LANGUAGE_COLUMNS if name in edited.layout.features]
+        is_needed = columns and (
+            not self._lost_cameras.isdisjoint(_cameras_of(named))
+            or any(old != new for old, new in self._cameras.items())
+            or self._fps != self._new_fps
+            or any(level.trim or dataset.rows_dropped_by(level) for level in (source, dataset))
+            or bool(source.task or source.tasks or source.relabel)
+        )
+        self._columns = columns if is_needed else []
+        origins = {name: edited.origins[name]._replace(formula=FORMULA) for name in self._columns}
+        self.after = replace(edited, origins=edited.origins | origins)
+
+    def apply(self, named: Episode, edited: Episode) -> Episode:
+        for name in self._columns:
+            self._lost, column = Counter[str](), named.rows[name]
+            cells = self._persistent(named, edited) if name == PERSISTENT else self._events(named, edited)
+            plain = pa.array(cells, _without_json(column.type))
+            edited = edited.with_column(name, plain.cast(column.type))
+            for reason, count in self._lost.items():
+                message = f"`{name}` loses {counted(count, 'item')} {reason}"
+                self._findings.add(Code.LANGUAGE_LOST, message, episode=edited.number)
+        return edited
+
+    def _with_cameras(self, entries: list[Entry]) -> list[Entry]:
+        kept = [entry for entry in entries if entry["camera"] not in self._lost_cameras]
+        self._lose(entries, kept, "about a camera that is dropped, or whose pixels are moved")
+        return [entry | {"camera": self._cameras.get(entry["camera"], entry["camera"])} for entry in kept]
+
+    def _lose(self, before: list[Entry], after: list[Entry], reason: str) -> None:
+        if len(after) < len(before):
+            self._lost[reason] += len(before) - len(after)
+
+    def _events(self, named: Episode, edited: Episode) -> list[list[Entry]]:
+        """An event goes to the nearest row that stays. lerobot cannot choose between two of one kind in a row."""
+        rows, cells = edited.source_rows, [list[Entry]() for _ in range(edited.frames)]
+        step = self._fps / self._new_fps
+        events = [(row, entries) for row, entries in enumerate(named.rows[EVENTS].to_pylist()) if entries]
+        for row, entries in sorted(events, key=lambda pair: np.abs(rows - pair[0]).min()):
+            nearest = int(np.abs(rows - row).argmin())
+            if not rows[0] <= row < rows[-1] + max(step, 1):
+                self._lose(entries, [], "on rows that are cut")
+                continue
+            entries, taken = self._with_cameras(entries), set(map(_kind, cells[nearest]))
+            kept = [entry for entry in entries if _kind(entry) not in taken]
+            self._lose(entries, kept, "whose nearest row already has one of the same kind")
+            cells[nearest] += kept
+            if kept and rows[nearest] != row:
+                self._findings.add(Code.LANGUAGE_MOVED, f"events of `{EVENTS}` were moved", episode=edited.number)
+        return cells
+
+    def _persistent(self, named: Episode, edited: Episode) -> list[list[Entry]]:
+        """Rows repeat one list, so each run of equal rows is worked out, and counted, once."""
+        cells: list[list[Entry]] = []
+        last: list[Entry] | None = None
+        for entries in named.rows[PERSISTENT].take(edited.source_rows).to_pylist():
+            cells.append(cells[-1] if cells and entries == last else self._followed(entries or [], named, edited))
+            last = entries
+        return cells
+
+    def _followed(self, entries: list[Entry], named: Episode, edited: Episode) -> list[Entry]:
+        entries = self._with_cameras(entries)
+        if "source_tasks" in edited.notes:  # lerobot trains on these rephrasings in place of the task
+            kept = [entry for entry in entries if entry["style"] != "task_aug"]
+            self._lose(entries, kept, "of the style task_aug, as the task has changed")
+            entries = kept
+        first, stop = int(edited.source_rows[0]), edited.source_rows[-1] + max(self._fps / self._new_fps, 1)
+        is_cut_short = stop < named.frames
+        rows = [self._row_at(entry["timestamp"]) for entry in entries]
+        # Of the entries from before the new start, only the latest of each kind is still active there.
+        latest: dict[Any, float] = {}
+        for entry, row in zip(entries, rows, strict=True):
+            if row <= first:
+                latest[_kind(entry)] = max(row, latest.get(_kind(entry), row))
+        kept = [
+            entry | {"timestamp": max(row - first, 0) / self._fps} if first else entry
+            for entry, row in zip(entries, rows, strict=True)
+            if entry["style"] == "task_aug"
+            or ((not first or row >= latest.get(_kind(entry), row)) and not (is_cut_short and row >= stop))
+        ]
+        self._lose(entries, kept, "that are active only on rows that are cut")
+        return kept
+
+    def _row_at(self, seconds: float) -> float:
+        row = seconds * self._fps
+        return round(row) if np.isfinite(row) and abs(row - round(row)) <= ON_A_ROW else row
+
+
+def _kind(entry: Entry) -> tuple[str | None, ...]:
+    return entry["style"], entry["role"], entry["camera"]
+
+
+def _cameras_of(recording: Recording) -> list[str]:
+    """By their names in the source, the dropped ones included. Only LeRobot sources have language columns."""
+    return [name for name, one in recording.origin["features"].items() if one["dtype"] in ("video", "image")]
+
+
+def _without_json(column: pa.DataType) -> pa.DataType:
+    """Arrow builds no JSON type from Python's values, but casts text to it."""
+    fields = [
+        field.with_type(pa.list_(pa.string())) if field.name == "tool_calls" else field for field in column.value_type
+    ]
+    return pa.list_(pa.struct(fields))

@@ -1,0 +1,57 @@
+"""The dataset's `fps` and `resample`: each new row is the nearest row of the source, with its own pictures."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.model.codes import Code
+from episeal.model.episode import TIME_SHIFT, Episode, Recording
+from episeal.model.findings import BadInputError
+from episeal.transforms.base import Transform, with_layout
+from episeal.transforms.trimming import flags_only_elsewhere
+
+MOST_REPEATS = 10
+TIE = 1e-9  # rows; rounding must not decide between two rows that are equally near
+
+
+class Resample(Transform):
+    def describe(self, recording: Recording) -> Recording:
+        layout, fps = recording.layout, self.dataset.fps or recording.layout.fps
+        self._step = layout.fps / fps
+        if fps == layout.fps:
+            return recording
+        if round(self._step) * fps != layout.fps and not self.dataset.resample:
+            message = f"its rate of {layout.fps} is no whole multiple of the dataset's `fps`, {fps}"
+            remedy = "Add `resample: nearest`, choose an `fps` that divides it, or `exclude` the record."
+            raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
+        if fps > MOST_REPEATS * layout.fps:
+            message = f"the dataset's `fps`, {fps}, is over {MOST_REPEATS} times its rate of {layout.fps}"
+            raise BadInputError(Code.SOURCE_SETTING, message, remedy="Choose a lower `fps`, or `exclude` the record.")
+        if self.source.rows_ahead:
+            message = f"`next` in the source's `derive` looks 1/{layout.fps:g} s ahead, and a row lasts 1/{fps:g} s"
+            self.findings.add(Code.DERIVED_EARLY, message)
+        rated = {
+            name: one.changed(fps=fps) for name, one in layout.features.items() if "fps" in (one.model_extra or {})
+        }
+        lengths = {number: frames and self._count(frames) for number, frames in recording.lengths.items()}
+        recording = with_layout(recording, fps=fps, features=layout.features | rated)
+        return replace(recording, lengths=lengths, statistics=None, read_fps=recording.read_fps or layout.fps)
+
+    def _count(self, frames: int) -> int:
+        """The new rows that have an old one within half a row."""
+        return math.floor((frames - 0.5 + TIE) / self._step) + 1
+
+    def apply(self, episode: Episode) -> Episode:
+        if self._step == 1:
+            return episode
+        ticks = np.arange(self._count(episode.frames)) * self._step
+        kept: NDArray[np.intp] = np.ceil(ticks - 0.5 - TIE).astype(np.intp).clip(max=episode.frames - 1)
+        for name in flags_only_elsewhere(episode, self.before.layout, kept):
+            message = f"`{name}` is set only in rows that are left out"
+            self.findings.add(Code.TIME_THINNED, message, episode=episode.number)
+        episode = self.with_rows(episode, kept)
+        if shift := round(float(np.abs(kept - ticks).max()) / self.before.layout.fps, 9):
+            return replace(episode, notes=episode.notes | {TIME_SHIFT: shift})
+        return episode
