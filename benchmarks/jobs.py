@@ -23,6 +23,24 @@ def merge(lerobot):
         yield Row("Merge 12 sources", ours.seconds, "lerobot's defaults", theirs.seconds, 0.16, ours.job_mb)
 
 
+def transforms(_lerobot):
+    with project(sources=DAYS) as lab:
+        inputs.write_recordings(lab.folder / "raw", 12, EPISODES, FRAMES, SMALL)
+        plain = lab.typical_build()
+        trim = {"start": 0.5, "idle": "observation.state", "below": 0.01}
+        derive = {"observation.state": "radians(observation.state)", "action": "next(action) - action"}
+        lab.recipe(sources=DAYS, trim=trim, derive=derive, last_row="drop")
+        ours = lab.typical_build()
+        lab.assert_sound(frame=FRAMES - 16 * EPISODES)
+        yield Row("Trim and derive", ours.seconds, "our plain merge", plain.seconds, 1.25, ours.job_mb)
+
+        videos = lab.video_files()
+        lab.recipe(sources=DAYS, trim=trim, derive=derive | {"action": "next(action)"}, last_row="drop")
+        edited = lab.typical_rebuild()
+        assert lab.video_files() == videos
+        yield Row("Edit a formula", edited.seconds, "our clean build", ours.seconds, peak_mb=edited.job_mb)
+
+
 def daily(_lerobot):
     with project(sources=DAYS) as lab:
         inputs.write_recordings(lab.folder / "raw", 120, 10 * EPISODES, 10 * FRAMES, SMALL)
@@ -168,6 +186,5 @@ def store(_lerobot):
         yield Row("Zarr store of 50,000 steps", ours.seconds, peak_mb=ours.job_mb)
 
 
-BENCHMARKS = {
-    job.__name__: job for job in (merge, daily, large, convert, check, field, export, records, episodes, depth, store)
-}
+JOBS = (merge, transforms, daily, large, convert, check, field, export, records, episodes, depth, store)
+BENCHMARKS = {job.__name__: job for job in JOBS}

@@ -103,6 +103,10 @@ class Project:
         assert verdict.is_sound, verdict
         assert verdict.examined.counts.items() >= counts.items(), verdict
 
+    def video_files(self):
+        """A file that is encoded or copied again gets another inode."""
+        return {path.stat().st_ino for path in self.release.glob("videos/*/*/*")}
+
     def remove(self, name):
         for path in self.folder.glob(f"{name}*"):
             files.remove(path)

@@ -34,6 +34,11 @@ from episeal.storage.run_state import Task
 CHECKOUT = Path(__file__).resolve().parents[1]
 
 
+def blocks(page, language):
+    """The code blocks of a page of the manual."""
+    return re.findall(rf"^```{language}\n(.*?)^```", (CHECKOUT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
 def parse_recipe(config):
     datasets, mistakes = validate_recipe(config)
     if mistakes:

@@ -62,7 +62,8 @@ def write_video(path, pictures, fps=30, codec="libx264", gop=2, options=None, co
 
 def read_video(path):
     with av.open(str(path)) as container:
-        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+        converter = av.video.reformatter.VideoReformatter()
+        return [converter.reformat(frame, format="rgb24").to_ndarray() for frame in container.decode(video=0)]
 
 
 def video_file(root, camera=TOP, number=0):
@@ -83,11 +84,8 @@ def column_of(values):
 def describe(values):
     flat = values.astype(np.float64).reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
     summary = {name: getattr(flat, name)(axis=0).tolist() for name in ("min", "max", "mean", "std")}
-    return (
-        summary
-        | {"count": [len(values)]}
-        | {name: np.quantile(flat, q, axis=0).tolist() for name, q in QUANTILES.items()}
-    )
+    quantiles = np.quantile(flat, list(QUANTILES.values()), axis=0).tolist()
+    return summary | {"count": [len(values)]} | dict(zip(QUANTILES, quantiles, strict=True))
 
 
 def write_recording(

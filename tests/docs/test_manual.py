@@ -12,16 +12,23 @@ import pytest
 import yaml
 
 from episeal.demo import write_examples
-from project import CHECKOUT, Running
+from project import CHECKOUT, Running, blocks
 from recordings import write_recording
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "config/README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
-JOBS = ("merging", "converting", "shaping", "publishing", "checking", "cluster", "large-datasets", "fields", "stores")
+JOBS = (
+    "merging",
+    "converting",
+    "shaping",
+    "transforms",
+    "publishing",
+    "checking",
+    "cluster",
+    "large-datasets",
+    "fields",
+    "stores",
+)
 SNAKEMAKE = Path(sys.executable).with_name("snakemake")
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (CHECKOUT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
 @pytest.fixture(scope="module")

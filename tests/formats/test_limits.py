@@ -23,6 +23,7 @@ from recordings import write_recording
 MEMORY, SECONDS = 2**30, 30
 RAW = {"sources": [{"path": "a.hdf5", "fps": 10, "task": "sort"}]}
 PACK = {"kind": "fields", "sources": ["a.tar"], "field": FIELD}
+ONE_DATASET = "datasets: [{name: set, sources: a, %s}]"
 BUILD = """
 from pathlib import Path
 from episeal.locations import DEFAULT_RECIPE
@@ -122,6 +123,24 @@ def member_name(past):
 def archive_expansion(past):
     Path("a.tar").write_bytes(header("x", size=limits.GIB + past * 2048) + bytes(1536))
     return PACK, "times its size"
+
+
+def formula_length(past):
+    return ONE_DATASET % f"derive: {{x: {'a' * past}}}", "characters"
+
+
+def formula_depth(past):
+    return ONE_DATASET % f"derive: {{x: {'abs(' * past}a{')' * past}}}", "nested"
+
+
+def formula_channels(past):
+    write_recording("raw/a", cameras=())
+    return {"derive": {"x": f"pad(action, {past})"}}, "only adds channels"
+
+
+def function_bytes(past):
+    Path("a.py").write_text("#" * past)
+    return ONE_DATASET % "transform: 'a.py:f'", "Keep data out of it"
 
 
 def cap():

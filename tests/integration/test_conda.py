@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
-from project import CHECKOUT, Running, episeal, faults
+from project import CHECKOUT, Running, blocks, episeal, faults
 
 
 @pytest.mark.xdist_group("conda")
@@ -14,6 +15,11 @@ from project import CHECKOUT, Running, episeal, faults
 def test_the_example_builds_in_the_rules_own_environments(request, readers, tmp_path, route):
     folder, decoys = tmp_path / "lab", tmp_path / "decoys"
     episeal("init", folder)
+    recipe = yaml.safe_load((path := folder / "config/config.yaml").read_text())
+    (folder / "rig.py").write_text(blocks("docs/transforms.md", "python")[0])
+    derive = {"turned": 'rotation(travelled, "rotvec", "quat_xyzw")'}
+    recipe["datasets"][0] |= {"transform": "rig.py:recalibrate", "derive": derive}
+    path.write_text(yaml.safe_dump(recipe))
     if route == "checkout":
         command = [Path(sys.executable).with_name("snakemake"), "--snakefile", CHECKOUT / "Snakefile"]
     else:

@@ -98,6 +98,12 @@ def test_depth_language_and_odd_features_read_as_in_their_source(project, in_rea
     (rest,) = in_lerobot(project.build(on_error="skip").root)
     assert [item["depth_video"] for item in rest["items"]] == [item["depth_video"] for item in before["items"][7:]]
 
+    # The maps are flat, so lerobot must read the same depth from a part of each.
+    (moved,) = in_lerobot(project.build(turn=90, crop={"*": [0, 0, 32, 64]}, trim={"start": 0.1}).root)
+    for camera in ("depth_video", "depth_image"):
+        expected = [item[camera]["mean"] for item in before["items"][7:] if item["frame_index"]]
+        assert [item[camera]["mean"] for item in moved["items"]] == pytest.approx(expected)
+
 
 def test_raw_sources_read(project, data, in_lerobot):
     raw = {"fps": 10, "task": "fold"}

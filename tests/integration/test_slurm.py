@@ -14,7 +14,7 @@ import pytest
 
 import damage
 from episeal.demo import write_examples
-from project import CHECKOUT, Running, episeal, faults, snapshot
+from project import CHECKOUT, Running, blocks, episeal, faults, snapshot
 from raw_files import write_aloha
 from recordings import write_recording
 
@@ -193,7 +193,8 @@ def test_after_an_out_of_memory_kill_the_same_command_finishes(cluster, project)
 
 def test_one_records_parts_run_on_both_nodes_within_the_partitions_limit(cluster, project):
     write_recording("raw/a", lengths=[2] * 2100, per_file=700, cameras=())
-    project.recipe()
+    Path("rig.py").write_text(blocks("docs/transforms.md", "python")[0])
+    project.recipe(transform="rig.py:recalibrate")
     # Without the limit, the group of four steps would ask for 16 minutes.
     limit = ("--default-resources", "mem_mb=1000", "max_runtime=12")
     # Other tests share the cluster, so only a request makes the jobs take turns on its nodes.
@@ -212,7 +213,7 @@ def test_one_records_parts_run_on_both_nodes_within_the_partitions_limit(cluster
     assert "join_parts" in join["Comment"]
     assert [job["TimeLimit"] for job in (*shares, release)] == ["00:12:00"] * 3
     assert [part["first"] for part in project.record("a")["parts"]] == [0, 1000, 2000]
-    assert project.release.root.name == clean
+    assert (project.release.root.name, project.release.validation["proof"]["travelled"]) == (clean, "computed")
 
 
 def test_without_sacct_nothing_is_submitted_and_a_dry_run_needs_no_slurm(cluster, project):

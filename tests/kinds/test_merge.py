@@ -205,6 +205,6 @@ def test_a_folder_of_recordings_given_as_one_is_told_its_glob(project):
 def test_sources_of_two_robots_are_not_told_to_drop_their_actions(project):
     write_recording("raw/a", cameras=())
     write_recording("raw/b", cameras=(), source=2, extra={"action": np.zeros((47, 9), np.float32)})
-    with pytest.raises(UserError, match="one dataset for each robot") as refusal:
+    with pytest.raises(UserError, match=r"pad\(action, 9\)") as refusal:
         project.build()
     assert "drop_features" not in str(refusal.value)

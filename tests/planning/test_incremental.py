@@ -100,8 +100,8 @@ def test_every_key_of_a_recipe_has_an_edit(tmp_path):
         (folder := tmp_path / scene.__name__).mkdir()
         with contextlib.chdir(folder):
             start = {"name": "set"} | scene()
-        for path, value in edits:
-            covered |= set(keys_on_the_way(Dataset.model_validate(edited(start, path, value)), path.split("/")))
+            for path, value in edits:
+                covered |= set(keys_on_the_way(Dataset.model_validate(edited(start, path, value)), path.split("/")))
     inherited = {(section, key) for section in all_sections() for base, key in covered if issubclass(section, base)}
     wanted = {(section, key) for section in all_sections() if section is not Recipe for key in section.key_names()}
     assert wanted - inherited == set(), "add an edit for each to tests/edits.py"

@@ -89,11 +89,11 @@ def test_all_mistakes_come_at_once_in_a_dry_run(project):
     schema: 3dcov-train-v1
     sources:
       - path: raw/*
-        flip: both
+        fps: 30
         per_record:
           b: {episodes: [0]}
       - path: arrays/*
-        resize: {top: [8, 8]}
+        min_frames: 8
       - rwa/*
   - {name: Set, sources: raw/a, encoding: {quality: 99, preset: slow}}
 """)
@@ -103,7 +103,7 @@ def test_all_mistakes_come_at_once_in_a_dry_run(project):
         (4, "it belongs at another level, in a source"),
         (5, "valid integer"),
         (7, "means nothing for `kind: lerobot`"),
-        (10, "`flip` means nothing for a LeRobot folder"),
+        (10, "`fps` means nothing for a LeRobot folder"),
         (12, "a record of the source `arrays/*`"),
         (14, "it belongs at another level, in a dataset"),
         (15, "matches nothing"),

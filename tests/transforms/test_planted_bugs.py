@@ -47,9 +47,9 @@ def edited():
         "fps": 20,
         "resample": "nearest",
         "transform": "rig.py:fix",
-        "derive": {"computed_2": "next(action)"},
+        "derive": {"computed_2": f"next({STATE})"},
         "last_row": "drop",
-        "drop_features": ["action"],
+        "drop_features": [STATE],
     }
 
 
@@ -62,8 +62,8 @@ SCENES = {
     **dict.fromkeys(["Control", "MapArrays", "Cast"], edits.campaign),
     **dict.fromkeys(["Rename", "Reorder", "Relabel"], filmed),
     **dict.fromkeys(["Trim", "Resample", "CallFunction", "Derive", "DropLastRows", "DropRead"], edited),
-    "ToVideo": encoded,
-    **dict.fromkeys(["ToColours", "SwapColours", "Flip", "Crop", "Resize"], mapped),
+    **dict.fromkeys(["ToVideo", "ToColours"], encoded),
+    **dict.fromkeys(["SwapColours", "Flip", "Crop", "Resize"], mapped),
 }
 TRANSFORMS = dict.fromkeys([*pipeline.NAMING, *pipeline.OF_SOURCE, *pipeline.OF_DATASET])
 

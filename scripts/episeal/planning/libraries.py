@@ -1,5 +1,6 @@
 """The versions of the libraries that write bytes. A plan states them, and each job confirms that it has them."""
 
+import functools
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
@@ -16,11 +17,13 @@ OF_RELEASES = ("jinja2", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml")
 # PyPI's av has these inside. conda-forge's is another build, which writes other bytes.
 BESIDE_CONDA_AV, CONDA = ("ffmpeg", "svt-av1"), "+conda"
 
+_installed = functools.cache(metadata.version)
+
 
 def versions(names: Iterable[str], environment: Path | None) -> dict[str, str]:
     """Those that a conda `environment` file pins, or else those that are installed here."""
     if environment is None:
-        return {name: metadata.version(name) for name in names}
+        return {name: _installed(name) for name in names}
     import yaml  # the records' conda environment lacks it, and its jobs import this module
 
     listed = yaml.safe_load(environment.read_text(encoding="utf-8"))["dependencies"]
@@ -36,7 +39,7 @@ def require_versions(planned: dict[str, str]) -> None:
     """A release must name the libraries that made it, and a job may run on another machine or after an upgrade."""
     for name in planned.keys() - {"episeal", *BESIDE_CONDA_AV}:
         with suppress(metadata.PackageNotFoundError):
-            if (found := metadata.version(name)) != planned[name].removesuffix(CONDA):
+            if (found := _installed(name)) != planned[name].removesuffix(CONDA):
                 raise UserError(
                     f"This job has {name} {found}, and the run was planned for {planned[name]}. "
                     "Use one environment for the launcher and its jobs, or pin the exact version in envs/."

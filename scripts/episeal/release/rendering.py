@@ -1,6 +1,7 @@
 """The template engine, set up so that a user's text always stays text."""
 
 import base64
+import functools
 import re
 from typing import Any
 
@@ -20,7 +21,8 @@ def data_url(content: bytes, media_type: str = "image/jpeg") -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def render(template: str, **context: Any) -> str:
+@functools.cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("episeal.release"),
         autoescape=select_autoescape(["html"]),
@@ -35,4 +37,8 @@ def render(template: str, **context: Any) -> str:
         "counted": counted,
         "number": lambda value: "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}",
     }
-    return environment.get_template(template).render(context)
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)

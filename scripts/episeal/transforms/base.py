@@ -1,7 +1,7 @@
 """What every transform is."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ class Context:
     dataset: Dataset
     findings: Findings
     sample: Callable[[], Episode]
-    returned: dict[bool, dict[str, Feature]] = field(default_factory=dict)
+    returned: dict[bool, dict[str, Feature]]
 
 
 class Transform:

@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, LeftOutError, Origin, Recording
 from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import Feature
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
@@ -48,33 +50,26 @@ class Pipeline:
         self, read: Recording, source: Source, dataset: Dataset, findings: Findings, like: "Pipeline | None" = None
     ) -> None:
         self._read, self._transforms = read, list[Transform]()
-        self._context: Context = Context(
-            source, dataset, findings, self._sample, like._context.returned if like else {}
-        )
+        self._settings = source, dataset, findings
+        self._returned: dict[bool, dict[str, Feature]] = like._returned if like else {}
         self.recording = replace(read, origins={name: Origin(name) for name in read.layout.features})
         self._add(NAMING, source)
         self.named = self.recording
         self._add(OF_SOURCE, source)
         self._add(OF_DATASET, dataset)
-        self._language = FollowLanguage(self.named, self.recording, self._transforms, self._context)
+        self._language = FollowLanguage(self.named, self.recording, self._transforms, self._context())
         self.recording = self._language.after
 
     def _add(self, steps: Steps, level: Transforms) -> None:
         for step in steps:
-            self._transforms.append(transform := step(self.recording, self._context, level))
+            self._transforms.append(transform := step(self.recording, self._context(), level))
             self.recording = transform.after
 
-    def _sample(self) -> Episode:
-        unwanted = unwanted_episodes(self._read, self._context.source)
-        wanted = [number for number in self._read.lengths if number not in unwanted]
-        for episode in self._read.some_episodes(wanted) if self._read.some_episodes else self._read.episodes():
-            if episode.number not in unwanted:
-                with self._context.findings.catching(episode=episode.number, file=episode.file):
-                    for transform in self._transforms:
-                        with suppress(LeftOutError):  # it still shows what the function returns
-                            episode = transform.apply(episode)
-                    return episode
-        raise BadInputError(Code.DERIVED_VALUE, "it has no sound episode to give to `transform`")
+    def _context(self) -> Context:
+        """It refers only to earlier transforms. A cycle would keep the source's files open after the pipeline's use."""
+        source, dataset, findings = self._settings
+        sample = partial(_sample, self._read, tuple(self._transforms), source, findings)
+        return Context(source, dataset, findings, sample, self._returned)
 
     def name(self, episode: Episode) -> Episode:
         for transform in self._transforms[: len(NAMING)]:
@@ -90,3 +85,16 @@ class Pipeline:
     def finish(self) -> None:
         for transform in self._transforms:
             transform.finish()
+
+
+def _sample(read: Recording, transforms: tuple[Transform, ...], source: Source, findings: Findings) -> Episode:
+    unwanted = unwanted_episodes(read, source)
+    wanted = [number for number in read.lengths if number not in unwanted]
+    for episode in read.some_episodes(wanted) if read.some_episodes else read.episodes():
+        if episode.number not in unwanted:
+            with findings.catching(episode=episode.number, file=episode.file):
+                for transform in transforms:
+                    with suppress(LeftOutError):  # it still shows what the function returns
+                        episode = transform.apply(episode)
+                return episode
+    raise BadInputError(Code.DERIVED_VALUE, "it has no sound episode to give to `transform`")
