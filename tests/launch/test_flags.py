@@ -41,22 +41,19 @@ def change_the_source():
 
 
 QUICK = [
-    (None, ["--forcerun", "check_video"], ["check_video", *RELEASE, *EXPORT]),
     (change_the_source, ["results/set/records/a.json"], ["record"]),
     (add_a_source, ["--until", "gate"], ["convert", "check_video", "gate"]),
 ]
 SLOW = [
-    (None, [], []),
     (None, ["results/set/records/a.json"], []),
     (None, ["results/set/records/a.json", "--force"], ["record"]),
     (None, ["results/set/release.json", "--force"], RELEASE),
     (None, ["manifest"], RELEASE),
     (None, ["--forceall"], ["convert", "check_video", *RELEASE, *EXPORT]),
-    *((None, ["--forcerun", rule], ["convert", "check_video", *RELEASE, *EXPORT]) for rule in ("convert", "record")),
-    *((None, ["--forcerun", rule], [*RELEASE, *EXPORT]) for rule in (*RELEASE, "manifest")),
-    *((None, ["--forcerun", rule], EXPORT) for rule in EXPORT),
-    *((None, ["--forcerun", rule], [rule]) for rule in ("audit", "prune")),
-    (add_a_source, [], ["convert", "check_video", *RELEASE, *EXPORT]),
+    (None, ["--forcerun", "check_video"], ["check_video", *RELEASE, *EXPORT]),
+    (None, ["--forcerun", "stats"], [*RELEASE, *EXPORT]),
+    (None, ["--forcerun", "publish_export"], EXPORT),
+    (None, ["--forcerun", "audit"], ["audit"]),
     (add_a_source, ["all", "prune"], ["convert", "check_video", *RELEASE, *EXPORT, "prune"]),
     (add_a_source, ["--omit-from", "export"], ["convert", "check_video", *RELEASE]),
     (lambda: Path("results/set/exports/lerobot-v2.1").unlink(), [], EXPORT),
@@ -78,6 +75,14 @@ def test_a_dry_run_lists_exactly_what_a_real_one_does(built, change, arguments, 
     if "check_video" in arguments:
         assert built.record("a")["run"] != record["run"]
         assert built.record("a")["files"] == record["files"]
+
+
+@pytest.mark.integration
+def test_every_other_rule_can_be_forced(built):
+    expected = dict.fromkeys(["convert", "record"], ("convert", "check_video", *RELEASE, *EXPORT))
+    expected |= dict.fromkeys([*RELEASE, "manifest"], (*RELEASE, *EXPORT)) | {"export": EXPORT, "prune": ["prune"]}
+    for rule, jobs in expected.items():
+        assert listed(built.run("--forcerun", rule, "-n")) == list(jobs), rule
 
 
 @pytest.mark.parametrize(

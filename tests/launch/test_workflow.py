@@ -90,6 +90,7 @@ def test_bad_input_ends_with_file_cause_and_remedy(project):
     assert (project.results / "release.json").exists()
 
 
+@pytest.mark.integration
 def test_mistakes_are_named_before_any_job_runs(project):
     assert "There is no recipe" in project.run(succeeds=False)
     assert not Path(".snakemake").exists()

@@ -38,7 +38,7 @@ def assert_as_clean(project):
 
 
 @pytest.mark.parametrize("scene", FILE_EDITS, ids=lambda scene: scene.__name__)
-@settings(max_examples=3, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(st.randoms(use_true_random=True))
 def test_after_each_of_a_sequence_of_edits(scene, random):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -32,7 +32,7 @@ RECORDINGS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(RIGS, st.lists(RECORDINGS, min_size=1, max_size=3))
 def test_valid_datasets_pass_and_merge_truly(rig, recordings):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

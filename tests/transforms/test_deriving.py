@@ -147,3 +147,14 @@ def test_a_mistake_in_the_users_function_is_never_bad_input(project, body, told)
     with pytest.raises(UserError, match=told):
         with_function(project, body)
     assert project.conversions() == {}
+
+
+def test_bake_json_does_not_describe_an_action_that_was_replaced(project):
+    plain = project.build(**edits.campaign()).json("meta/bake.json")
+    bake = project.build(derive={"action": "-action[0:2]"}).json("meta/bake.json")
+    assert (bake["action_names"], bake["action_parts"], bake["control_space"]) == (
+        plain["action_names"][:2],
+        None,
+        None,
+    )
+    assert bake["state_parts"] == plain["state_parts"] != []

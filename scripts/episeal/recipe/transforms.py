@@ -139,3 +139,7 @@ class Transforms(Section):
             or (self.transform is not None and self.transform.mentions(feature))
             or any(feature in derived.formula.names for derived in self.derive.values())
         )
+
+    def makes(self, feature: str) -> bool:
+        """Whether a formula gives that feature, or the user's function may."""
+        return feature in self.derive or (self.transform is not None and self.transform.mentions(feature))

@@ -9,6 +9,7 @@ from episeal.kinds.lerobot.agreement import difference
 from episeal.kinds.lerobot.merge_order import Head, MergeOrder
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
+from episeal.model.layout import Layout
 from episeal.recipe.encoding import Encoding
 from episeal.storage import files
 
@@ -68,6 +69,19 @@ def _encoder(build: Build, order: MergeOrder, made: Counter[str]) -> dict[str, A
     }
 
 
+def _outdated(build: Build, layout: Layout, bake: dict[str, Any]) -> dict[str, Any]:
+    """What the conversion noted of state and action is null once a transform has changed them."""
+    outdated: dict[str, Any] = {}
+    for word, name, meanings in (("state", "observation.state", ()), ("action", "action", ("control_space",))):
+        names = layout.features[name].listed_names if name in layout.features else bake[f"{word}_names"]
+        is_derived = any(level.makes(name) for level in build.plan.levels)
+        if is_derived or names != bake[f"{word}_names"]:
+            outdated |= {f"{word}_names": names or None, f"{word}_parts": None}
+        if is_derived:
+            outdated |= dict.fromkeys(["gripper", *meanings])
+    return outdated
+
+
 def write_bake(build: Build, order: MergeOrder) -> None:
     if not any(summary.format.startswith(SIMULATOR) for summary in build.summaries):
         return
@@ -113,4 +127,4 @@ def write_bake(build: Build, order: MergeOrder) -> None:
     if len(looks) > 1:
         note = f"the same rows appear once for each look ({', '.join(map(str, looks))}), with other pictures"
         content["looks"] = {"count": len(looks), "note": note}
-    files.write_json(build.staging / FILE, content | {"format_version": 1})
+    files.write_json(build.staging / FILE, content | _outdated(build, order.layout, first) | {"format_version": 1})

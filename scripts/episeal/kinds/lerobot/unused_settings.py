@@ -80,7 +80,7 @@ def report_unused_settings(build: Build, order: Ordering, findings: Findings) ->
 def _of_shaping(shaping: Shaping, records: list[_Converted], dataset: Dataset) -> Iterator[str]:
     features = dict.fromkeys(name for one in records for name in one.features)
     for name in shaping.drop_features:
-        if features and name not in features and not any(_makes(one.source, name) for one in records):
+        if features and name not in features and not any(one.source.makes(name) for one in records):
             yield f"`drop_features` has `{name}`, which is not its name in the source: {suggestion(name, features)}"
     for name, new in shaping.rename.items():
         if features and name not in features:
@@ -106,10 +106,6 @@ def _of_shaping(shaping: Shaping, records: list[_Converted], dataset: Dataset) -
         if all(one.source.derive[name] != derived for one in records):
             yield f"`derive` has `{name}`, which is replaced by another under `per_record`"
     yield from _of_transforms(shaping, records, dataset)
-
-
-def _makes(level: Transforms, feature: str) -> bool:
-    return feature in level.derive or bool(level.transform and level.transform.mentions(feature))
 
 
 def _views(level: Transforms, one: _Converted, dataset: Dataset) -> dict[str, str | None]:
@@ -185,13 +181,13 @@ def _of_dataset(dataset: Dataset, order: Ordering, records: list[_Converted]) ->
 def _refuse_unknown_names(dataset: Dataset, order: Ordering, records: list[_Converted], findings: Findings) -> None:
     known = dict.fromkeys(name for one in records for name in (*one.features, *one.renamed))
     for old, new in dataset.rename.items():
-        if old not in known and not any(_makes(one.source, old) for one in records):
+        if old not in known and not any(one.source.makes(old) for one in records):
             findings.add(Code.SOURCE_SETTING, f"`rename` has `{old}`, which no source has: {suggestion(old, known)}")
         known[new] = None
     for name in dict.fromkeys(
         [*dataset.drop_features, *(name for one in records for name in one.source.drop_features)]
     ):
-        if name not in known and not any(_makes(level, name) for level in (dataset, *(one.source for one in records))):
+        if name not in known and not any(level.makes(name) for level in (dataset, *(one.source for one in records))):
             message = f"`drop_features` has `{name}`, which no source has: {suggestion(name, known)}"
             findings.add(Code.SOURCE_SETTING, message, remedy="Correct it, or remove it.")
     _refuse_unknown_cameras(dataset, records, dataset, findings)
