@@ -39,6 +39,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (CHECKOUT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
+def lines_of(refusal):
+    """The recipe lines that a remedy prints."""
+    return yaml.safe_load("\n".join(re.findall(r"^ +`(.*)`$", str(refusal), re.MULTILINE)))
+
+
 def parse_recipe(config):
     datasets, mistakes = validate_recipe(config)
     if mistakes:

@@ -63,6 +63,13 @@ CASES = [
     ("last_row", blind, {"last_row": "drop"}, "`last_row`"),
     ("resample", blind, {"resample": "nearest", "fps": 10}, "`resample` does nothing"),
     ("missing_cameras", two_rigs, {"missing_cameras": "black"}, "`missing_cameras` does nothing"),
+    ("trim", blind, {"sources/0/trim": {"start": 0.1}, "trim": {"idle": "action", "below": 0}}, "`trim` cuts no row"),
+    (
+        "channel_order",
+        two_rigs,
+        {"channel_order": "bgr", "sources": [{"path": "raw/a", "channel_order": "rgb"}]},
+        "its own",
+    ),
     ("turn", blind, {"turn": 90}, "`turn` does nothing"),
     ("crop", two_rigs, {"crop": {WRIST: [0, 0, 8, 8]}}, "which is no camera"),
     (

@@ -158,3 +158,43 @@ def test_bake_json_does_not_describe_an_action_that_was_replaced(project):
         None,
     )
     assert bake["state_parts"] == plain["state_parts"] != []
+
+
+@pytest.mark.parametrize(
+    ("derive", "dropped", "shipped"),
+    [
+        ({"step": "action * 7", "x": "step + 1"}, "step", {"action", "x"}),
+        ({"step": "action * 7"}, "step", {"action"}),
+        ({"action": "radians(action)", "x": "action + 1"}, "action", {"x"}),
+        ({"action": STATE, "x": "norm(action)"}, "action", {"action", "x"}),
+    ],
+)
+@pytest.mark.parametrize("level", ["sources/0/", ""])
+def test_what_dropping_a_derived_name_leaves(project, level, derive, dropped, shipped):
+    write_recording("raw/a", cameras=())
+    dataset = edits.edited({"sources": [{"path": "raw/a"}]}, f"{level}derive", derive)
+    release = project.build(**edits.edited(dataset, f"{level}drop_features", [dropped]))
+    assert release.validation["proof"].keys() == {STATE, *shipped}
+    if {"step", "x"} == derive.keys():
+        assert release.validation["formulas"]["x"] == ["step + 1, where step = action * 7"]
+
+
+def test_a_transform_reads_the_feature_that_took_a_dropped_ones_name(project):
+    source = write_recording("raw/a", cameras=())
+    sources = [{"path": "raw/a", "drop_features": ["action"], "rename": {STATE: "action"}}]
+    release = project.build(sources=sources, derive={"x": "action"})
+    assert np.array_equal(read_episodes(release.root, "x")[0], read_episodes(source, STATE)[0])
+
+
+def test_a_records_correction_comes_before_its_sources_formulas(project):
+    source = write_recording("raw/a", cameras=())
+    corrected = {"a": {"derive": {STATE: f"-{STATE}"}}}
+    release = project.build(sources=[{"path": "raw/*", "derive": {"action": STATE}, "per_record": corrected}])
+    assert np.array_equal(read_episodes(release.root, "action")[0], -read_episodes(source, STATE)[0])
+
+
+def test_the_users_function_may_fail_on_an_excluded_episode(project):
+    write_recording("raw/a", cameras=())
+    Path("rig.py").write_text("def fix(episode):\n    assert len(episode['action']) != 9\n    return {}\n")
+    release = project.build(sources=[{"path": "raw/a", "transform": "rig.py:fix", "exclude_episodes": [2]}])
+    assert release.info["total_episodes"] == 3

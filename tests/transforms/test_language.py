@@ -70,3 +70,10 @@ def test_trimming_keeps_times_right(build):
     assert persistent == {"lift the cube": 0, "reach": 0, "grasp": 0.2}
     assert events == {1: ("where is it?", WRIST), 4: ("stop", None)}
     assert warnings == {"language.left_out"}
+
+
+@pytest.mark.usefixtures("build")
+def test_an_episode_with_language_can_be_excluded(project):
+    write_recording("raw/b", source=2, fps=10, lengths=[12], cameras=(TOP, WRIST), size=(32, 32))
+    release = project.build(sources=[{"path": "raw/a", "exclude_episodes": [0], "task": "wave"}, "raw/b"])
+    assert release.info["total_episodes"] == 1

@@ -49,7 +49,7 @@ def test_a_camera_is_encoded_once_and_its_depth_moves_with_it(project, monkeypat
     for frame, item in enumerate(read_items(release.root)):
         assert_alike(item[TOP], expected(stamped(1, 0, frame, 0, size=SIZE)))
         assert np.array_equal(item[DEPTH], expected(depth[frame]))
-    assert release.validation["proof"][TOP] == "encoded"
+    assert release.validation["proof"][TOP] == release.validation["proof"][DEPTH] == "encoded"
 
 
 def test_embedded_pictures_change_without_loss_and_a_source_comes_before_its_dataset(project):
@@ -80,3 +80,18 @@ def test_a_change_that_does_not_fit_is_refused(project, keys, told):
     write_recording("raw/a", lengths=[3], extra={DEPTH: np.ones((3, 32, 32), np.uint16)})
     with pytest.raises(UserError, match=told):
         project.build(**keys)
+
+
+@pytest.mark.parametrize(
+    ("source", "keys"),
+    [
+        ({"turn": {TOP: 90}}, {"rename": {TOP: "front"}}),
+        ({"rename": {TOP: WRIST, WRIST: TOP}}, {"turn": {WRIST: 90}}),
+        ({"turn": {TOP: 180}, "per_record": {"a": {"turn": 90}}}, {}),
+    ],
+)
+def test_depth_stays_with_a_renamed_camera_and_a_records_setting_wins(project, source, keys):
+    depth = np.arange(2 * 32 * 32, dtype=np.uint16).reshape(2, 32, 32)
+    write_recording("raw/a", size=(32, 32), lengths=[2], cameras=(TOP, WRIST), storage="image", extra={DEPTH: depth})
+    release = project.build(sources=[{"path": "raw/*"} | source], **keys)
+    assert np.array_equal(read_items(release.root)[0][DEPTH], np.rot90(depth[0], -1))

@@ -1,14 +1,24 @@
 """Several robots in one release."""
 
-import re
+import shutil
 
 import numpy as np
 import pytest
-import yaml
 
 import damage
 from episeal.model.findings import UserError
-from recordings import STATE, TOP, WRIST, assert_stamps_agree, read_episodes, read_items, read_stamp, write_recording
+from project import lines_of
+from recordings import (
+    JOINTS,
+    STATE,
+    TOP,
+    WRIST,
+    assert_stamps_agree,
+    read_episodes,
+    read_items,
+    read_stamp,
+    write_recording,
+)
 
 
 def two_robots(storage="video"):
@@ -40,7 +50,45 @@ def test_padding_and_black_cameras_are_recorded_for_each_robot(project, storage)
     assert [row["robot"] for row in release.sheet] == ["testbot", "testbot", "hand_v2", "hand_v2"]
     for robot, rows in zip(robots.values(), (padded[:79], padded[79:]), strict=True):
         assert release.json(robot["statistics"])["action"]["q99"] == pytest.approx(np.quantile(rows, 0.99, axis=0))
+    assert "quality.dead_channel" not in {
+        one["code"] for one in release.findings("warning") if "pad_" in one["message"]
+    }
+    assert any("black pictures" in line for line in release.validation["not_checked"])
     assert release.root.name == project.clean_release()
+
+
+def test_black_pictures_of_an_earlier_release_never_pass_for_real(project):
+    two_robots("image")
+    shutil.copytree(project.build(derive={"action": "pad(action, 4)"}, missing_cameras="black").root, "earlier")
+    flag, rename = f"has_camera.{WRIST}", {WRIST: "hand"}
+    with pytest.raises(UserError, match=f"Keep `{flag}`, and rename it to `has_camera.hand`"):
+        project.build(sources=[{"path": "earlier", "rename": rename}, "raw/hand"])
+
+    release = project.build(sources=[{"path": "earlier", "rename": rename | {flag: "has_camera.hand"}}, "raw/hand"])
+
+    assert all(item["has_camera.hand"] == item["hand"].any() for item in read_items(release.root))
+    assert "robots.not_carried" in release.codes("warning")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "keys"),
+    [
+        ({}, {"rename": {"action": "command"}}, {}),
+        ({"derive": {"grip": "action[0:2]"}}, {"derive": {"gripper": "action[0:2]"}}, {}),
+        ({"derive": {"x": f"{STATE}[[3, 4]]"}}, {"derive": {"x": f"{STATE}[[4, 3]]"}}, {}),
+        ({}, {"reorder": {STATE: JOINTS[::-1]}}, {"rename": {STATE: "state"}}),
+    ],
+)
+def test_the_remedy_works_on_top_of_other_transforms(project, a, b, keys):
+    for source, name in enumerate("ab"):
+        write_recording(f"raw/{name}", source=source, cameras=())
+    with pytest.raises(UserError) as refusal:
+        project.build(sources=[{"path": "raw/a"} | a, {"path": "raw/b"} | b], **keys)
+
+    lines = lines_of(refusal.value)
+    project.dataset["sources"][1]["per_record"] = lines.pop("per_record", {})
+
+    assert project.build(**lines).info["total_episodes"] == 8
 
 
 def test_one_refusal_settles_every_difference(project):
@@ -49,7 +97,7 @@ def test_one_refusal_settles_every_difference(project):
     with pytest.raises(UserError) as refusal:
         project.build()
 
-    lines = yaml.safe_load("\n".join(re.findall(r"^ +`(.*)`$", str(refusal.value), re.MULTILINE)))
+    lines = lines_of(refusal.value)
 
     assert lines.keys() == {"fps", "resample", "derive", "resize", "missing_cameras", "drop_features"}
     assert len(assert_stamps_agree(project.build(**lines).root)) == 8

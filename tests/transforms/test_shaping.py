@@ -1,7 +1,6 @@
 """The recipe's changes to sources, the review sheet, splits and archived sources."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import yaml
 import damage
 from episeal.model.findings import UserError
 from episeal.video import proved
+from project import lines_of
 from raw_files import write_aloha
 from recordings import (
     JOINTS,
@@ -54,7 +54,7 @@ def test_the_lines_that_a_refusal_prints_settle_it(project, odd, harm):
     harm(write_recording(project.root / "raw/odd", source=3, **odd))
     with pytest.raises(UserError) as refusal:
         project.build()
-    lines = yaml.safe_load("\n".join(re.findall(r"^ +`(.*)`$", str(refusal.value), re.MULTILINE)))
+    lines = lines_of(refusal.value)
 
     release = project.build(sources=[{"path": "raw/*", "per_record": lines.pop("per_record", {})}], **lines)
 

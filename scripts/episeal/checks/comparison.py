@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from episeal.checks.expected_pictures import ExpectedPictures, expected_pictures
 from episeal.checks.expected_rows import ExpectedRows
-from episeal.checks.framing import Framing, framing_of
+from episeal.checks.framing import Framing, framings
 from episeal.checks.lineage import Lineage, lineages
 from episeal.checks.windows import VideoFiles, check_window
 from episeal.model.columns import to_numpy
@@ -21,6 +21,7 @@ from episeal.model.findings import ProofError
 from episeal.model.layout import LANGUAGE_COLUMNS, TASK_COLUMN, Feature
 from episeal.model.manifest import FeatureProof
 from episeal.recipe.dataset import Dataset
+from episeal.recipe.dropping import dropped_from, dropped_results
 from episeal.recipe.source import Source
 from episeal.video.images import read_picture
 
@@ -50,11 +51,7 @@ class Comparison:
         self.proof: dict[str, FeatureProof] = {
             name: "copied" if name in self._lineages else "computed" for name in stored.layout.features
         }
-        self._framings = {
-            name: framing_of(self._lineages[name], self._lineages.get(camera or ""), read, source, dataset)
-            for name, camera in stored.layout.views.items()
-            if name in self._lineages
-        }
+        self._framings = framings(self._lineages, read, source, dataset)
         self._check_layout()
 
     def _require(self, holds: bool, what: str, episode: Episode | None = None) -> None:
@@ -65,7 +62,10 @@ class Comparison:
     def _compared_features(self, expected: dict[str, Lineage | None]) -> dict[str, Lineage]:
         """Only a formula, a user's function or the following of language can excuse a feature from the comparison."""
         source, dataset, origins = self._source, self._dataset, self._stored.origins
-        dropped, results = dataset.dropped_from(source), dataset.dropped_results(source)
+        dropped, results = (
+            dropped_from(dataset, source),
+            dropped_results(dataset, source, self._read.origin["features"]),
+        )
         is_excused = source.transform or dataset.transform
         compared = {}
         for name, lineage in expected.items():
@@ -142,6 +142,7 @@ class Comparison:
         if is_cast:
             self.proof[name] = "cast"
         if framing and framing.changes_pictures:
+            self.proof[name] = "encoded"
             maps = expected.reshape(expected.shape[:3])
             expected = np.stack(list(map(framing.moved, maps))).reshape(len(maps), *framing.size, *expected.shape[3:])
         is_as_declared = (expected.dtype.name, list(expected.shape[1:])) == (feature.dtype, feature.shape)

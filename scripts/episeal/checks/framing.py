@@ -1,6 +1,7 @@
 """What the recipe asks of a camera's pictures. See comparison.py for why this is worked out anew."""
 
 import fnmatch
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -87,12 +88,25 @@ def _entry(entries: Mapping[str, Value], name: str, camera: str | None = None) -
     return _entry(entries, camera) if camera else None
 
 
-def framing_of(view: Lineage, camera: Lineage | None, read: Recording, source: Source, dataset: Dataset) -> Framing:
-    """`camera` is the one that a depth map belongs to."""
+def framings(features: dict[str, Lineage], read: Recording, source: Source, dataset: Dataset) -> dict[str, Framing]:
+    """Of each camera and depth map among the stored features."""
+    cameras: dict[str, dict[int, Lineage | None]] = defaultdict(dict)
+    for position in range(2):
+        last_names = {lineage.names[position]: name for name, lineage in features.items()}
+        layout = read.layout.model_copy(update={"features": {n: features[last_names[n]].original for n in last_names}})
+        for view, camera in layout.views({name: features[last_names[name]].old_name for name in last_names}).items():
+            cameras[last_names[view]][position] = features[last_names[camera]] if camera else None
+    return {name: _framing(features[name], cameras[name], read, source, dataset) for name in cameras}
+
+
+def _framing(
+    view: Lineage, cameras: dict[int, Lineage | None], read: Recording, source: Source, dataset: Dataset
+) -> Framing:
+    """`cameras` has each level at which the feature counts as pictures, with the camera of a depth map there."""
     original, moves = view.original, list[Move]()
     height, width = original.shape[:2]
-    for position, level in enumerate((source, dataset)):
-        names = view.names[position], camera and camera.names[position]
+    for position, camera in cameras.items():
+        level, names = (source, dataset)[position], (view.names[position], camera and camera.names[position])
         flip = _entry(level.flip, *names)
         if level is source:
             flip = view.mapping.flip or (camera and camera.mapping.flip) or flip or read.flip

@@ -63,7 +63,8 @@ class Quality:
                 self._check_channels(name, feature.channel_names, exact[name])
 
     def _check_channels(self, name: str, channels: list[str], summary: dict[str, np.ndarray]) -> None:
-        is_dead = summary["min"] == summary["max"]
+        is_padding = np.array([channel == f"pad_{position}" for position, channel in enumerate(channels)])
+        is_dead = (summary["min"] == summary["max"]) & ~is_padding
         if is_dead.any():
             dead = ", ".join(channels[channel] for channel in np.flatnonzero(is_dead))
             self._findings.add(Code.DEAD_CHANNEL, f"`{name}` is constant in {dead}")

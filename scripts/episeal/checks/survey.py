@@ -46,7 +46,7 @@ class Survey:
         self.videos, self._is_part = videos or VideoFiles(), is_part
         self.checked_episodes = 0
 
-    def sound(self, episodes: Iterable[Episode]) -> Iterator[CheckedEpisode]:
+    def passing(self, episodes: Iterable[Episode]) -> Iterator[CheckedEpisode]:
         for episode in episodes:
             checked = None
             if episode.number not in self._findings.faulty_episodes:

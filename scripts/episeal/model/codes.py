@@ -141,6 +141,8 @@ class Code(Enum):
                     "Keep those rows, or set the flag anew with `derive`: `frame_index == frames - 1` marks the end.")
     DERIVED_NAMES = ("derive.names", WARNING, "A derived feature has no channel names, as they could not follow.",
                      "Give it `names`, as in `action: {value: ..., names: [x, y, z]}`.")
+    ROBOTS_LOST = ("robots.not_carried", WARNING, "A source is a release of several robots, and counts as one here.",
+                   "Its padding and black pictures count as real. To keep them apart, build from its own sources.")
     DERIVED_EARLY = ("derive.before_rate", WARNING, "A source's formula uses `next` before the rate changes.",
                      "It spans one row of the source. To span one of the release, move it to the dataset's `derive`.")
     DERIVED_VALUE = ("derive.value", FAULT, "A formula or a `transform` gives a value that cannot be stored.",
@@ -151,8 +153,8 @@ class Code(Enum):
                      "Annotate the release again if you train on them.")
     LANGUAGE_MOVED = ("language.moved", WARNING, "A lower rate moved language events to the nearest kept row.",
                       "An answer about a picture may be up to half a frame off. Keep the source's rate to avoid that.")
-    TIME_THINNED = ("time.thinned", WARNING, "Lowering the rate lost the only rows with a flag or a reward.",
-                    "Do not train on that feature, or keep the source's rate.")
+    TIME_THINNED = ("time.thinned", WARNING, "Changing the rate lost or repeated rows with a flag or a reward.",
+                    "Make that feature anew with `derive`, do not train on it, or keep the source's rate.")
     TIME_RATE = ("time.rate", FAULT, "Timestamps follow another rate than `fps`, and no video says which is right.",
                  "Correct `fps` in meta/info.json, or add the record to `exclude`.")
 

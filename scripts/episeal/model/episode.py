@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from episeal.recipe.pictures import Flip
     from episeal.recipe.source import Mapping, Source
 
+TRIMMED = "trimmed_rows"  # in an episode's notes: how many rows the `trim` of its source and of its dataset cut
 TIME_SHIFT = "largest_shift_s"  # in an episode's notes: how far `resample` moved a row in time
 
 Statistics = dict[str, dict[str, NDArray[np.float64]]]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
@@ -111,9 +112,8 @@ class Layout(BaseModel, frozen=True):
     def depth_maps(self) -> list[str]:
         return [name for name, feature in self.features.items() if _is_depth_map(name, feature)]
 
-    @property
-    def views(self) -> dict[str, str | None]:
-        """The cameras and the depth maps. A depth map comes with the camera that has its name, if just one has.
+    def views(self, source_names: Mapping[str, str]) -> dict[str, str | None]:
+        """The cameras and the depth maps. A depth map comes with the camera that has its name, or had it in the source.
 
         `top_depth` and `observation.depth.top` both belong to `observation.images.top` or `top_rgb`.
         """
@@ -121,8 +121,10 @@ class Layout(BaseModel, frozen=True):
         views: dict[str, str | None] = {name: None for name in self.cameras if name not in depths}
         colours = list(views)
         for name in depths:
-            alike = [camera for camera in colours if _place_of(camera) == _place_of(name)]
-            views[name] = alike[0] if len(alike) == 1 else None
+            for names in (dict[str, str](), source_names):
+                place = _place_of(names.get(name, name))
+                alike = [camera for camera in colours if _place_of(names.get(camera, camera)) == place]
+                views[name] = alike[0] if len(alike) == 1 else views.get(name)
         return views
 
     @property

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from episeal.checks.registry import EPISODE_CHECKS
 from episeal.model.record import Record, digest_of
+from episeal.planning.libraries import OF_FORMULAS
 from episeal.recipe.dataset import EPISODE_FIELDS, Dataset
 from episeal.recipe.pictures import PICTURE_KEYS
 from episeal.recipe.source import Source
@@ -45,7 +46,8 @@ class RecordKeys(NamedTuple):
 
     def clip(self, pictures: Any) -> str:
         """`pictures` says which pictures of which source the clip shows, and how they are encoded."""
-        return digest_of([VERSIONS["clip"], _without_own(self.plan.libraries), pictures])
+        libraries = {name: version for name, version in self.plan.libraries.items() if name not in OF_FORMULAS}
+        return digest_of([VERSIONS["clip"], _without_own(libraries), pictures])
 
     def part(self, source: Source, source_id: str, episodes: list[int]) -> str:
         """`source` has only the settings that concern these episodes."""
@@ -53,8 +55,9 @@ class RecordKeys(NamedTuple):
 
 
 def merged_key(plan: Plan, content: str) -> str:
-    """For a data file or a joined video. `content` says all that goes into it."""
-    return digest_of([VERSIONS["release"], _without_own(plan.libraries), plan.release_libraries, content])
+    """For a data file, a joined video or black cameras. `content` says all that goes into it."""
+    versions = VERSIONS["release"], VERSIONS["clip"]
+    return digest_of([versions, _without_own(plan.libraries), plan.release_libraries, content])
 
 
 def exported_key(plan: Plan, format_name: str, content: Any) -> str:

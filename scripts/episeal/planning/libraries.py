@@ -8,8 +8,9 @@ from pathlib import Path
 
 from episeal.model.findings import UserError
 
+OF_FORMULAS = ("scipy", "simpleeval")
 OF_RECORDS = {
-    "lerobot": ("av", "h5py", "hdf5plugin", "numcodecs", "numpy", "pillow", "pyarrow", "scipy", "zarr"),
+    "lerobot": ("av", "h5py", "hdf5plugin", "numcodecs", "numpy", "pillow", "pyarrow", "zarr", *OF_FORMULAS),
     "fields": ("deflate", "h5py", "hdf5plugin", "numpy", "pillow"),
     "zarr": ("numcodecs", "numpy", "trimesh", "zarr"),
 }

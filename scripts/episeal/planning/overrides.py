@@ -1,5 +1,6 @@
 """Each record's own settings: its source's, with `per_record` and the review sheet on top."""
 
+import fnmatch
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,7 +21,10 @@ def _on_top(source: Source, changes: dict[str, Any]) -> Source:
     for key, value in changes.items():
         below = getattr(source, key)
         if key in PICTURE_KEYS:  # the first glob wins, so the record's own come first
-            value = value | {pattern: entry for pattern, entry in below.items() if pattern not in value}
+            is_replaced = [name for pattern in value for name in fnmatch.filter(below, pattern)]
+            value = value | {name: entry for name, entry in below.items() if name not in (*value, *is_replaced)}
+        elif key == "derive":  # a record's corrections come before the formulas that all records share
+            value = {name: derived for name, derived in value.items() if name not in below} | below | value
         elif isinstance(value, dict):
             value = below | value
         elif key in ("drop_features", "exclude_episodes"):

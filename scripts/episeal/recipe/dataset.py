@@ -192,14 +192,15 @@ class Dataset(Transforms):
         levels: list[tuple[Location, Transforms, list[Transforms], list[Transforms]]] = []
         for position, source in enumerate(self.sources):
             levels.append((("sources", position), source, [self], list(source.per_record.values())))
+            inherited = source.model_copy(update={"last_row": None})  # a record's own replaces the source's
             for pattern, shaping in source.per_record.items():
-                levels.append((("sources", position, "per_record", pattern), shaping, [source, self], [source]))
+                levels.append((("sources", position, "per_record", pattern), shaping, [source, self], [inherited]))
         for place, level, outer, inner in [((), self, [], [one[1] for one in levels]), *levels]:
             if level.rows_ahead and not any(one.last_row for one in (level, *outer)):
                 message = "a formula uses `next`, which the last row lacks. Add `last_row: drop` or `last_row: hold`."
                 yield Mistake((*place, "derive"), message)
-            if level.last_row and not any(one.rows_ahead for one in (level, *inner)):
-                yield Mistake((*place, "last_row"), "`last_row` does nothing, as no formula uses `next`")
+            if level.last_row and not (level.rows_ahead or any(one.rows_ahead and not one.last_row for one in inner)):
+                yield Mistake((*place, "last_row"), "`last_row` does nothing, as no formula with `next` goes by it")
 
     @property
     def _keys_of_other_kinds(self) -> set[str]:
@@ -208,45 +209,6 @@ class Dataset(Transforms):
     def reframes(self, source: Source) -> bool:
         """Whether video that would pass through may have to be encoded."""
         return bool(self.fps or self.images_to_video or self.reencode or self.moves_pixels or source.moves_pixels)
-
-    def dropped_from(self, source: Source) -> list[str]:
-        """The source's features that the release leaves out, by their names in the source."""
-        renamed = [
-            old
-            for old in {**source.rename, **self.rename}
-            if any(name in self.drop_features for name in self._new_names(source, old))
-        ]
-        return [*self.drop_features, *source.drop_features, *renamed]
-
-    def unread_from(self, source: Source) -> list[str]:
-        """The dropped features that no transform needs."""
-        return [
-            old
-            for old in self.dropped_from(source)
-            if not any(map(Transforms.reads, (source, self), self._new_names(source, old)))
-        ]
-
-    def _new_names(self, source: Source, old: str) -> tuple[str, str]:
-        """A feature's name after the source's `rename`, and after the dataset's."""
-        name = source.rename.get(old, old)
-        return name, self.rename.get(name, name)
-
-    def dropped_results(self, source: Source) -> set[str]:
-        """The features that a formula makes and the release leaves out, by their last names.
-
-        A formula may also make a new feature under a dropped name. It stays if no later formula reads it.
-        """
-        formulas = [(level, name, one.formula) for level in (source, self) for name, one in level.derive.items()]
-        is_dropped = {}
-        for position, (level, name, _) in enumerate(formulas):
-            last_name = name if level is self else self.rename.get(name, name)
-            is_read = any(
-                (name if other is level else last_name) in formula.names
-                for other, _, formula in formulas[position + 1 :]
-            )
-            is_dropped_later = level is source and not {name, last_name}.isdisjoint(self.drop_features)
-            is_dropped[last_name] = is_dropped_later or (is_read and name in level.drop_features)
-        return {name for name in is_dropped if is_dropped[name]}
 
     def rows_dropped_by(self, level: Transforms) -> int:
         """From the end of each episode, by the formulas of a source or of the dataset itself."""

@@ -32,6 +32,7 @@ class Context:
     findings: Findings
     sample: Callable[[], Episode]
     returned: dict[bool, dict[str, Feature]]
+    dropped_results: set[str]
 
 
 class Transform:

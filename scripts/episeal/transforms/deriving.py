@@ -68,9 +68,20 @@ class Derive(Transform):
             self._shapes[name], self._results[name] = value.shape, channels
             names = [channel.name for channel in channels] if channels[0].name and len(value.shape) == 1 else None
             features[name] = Feature(dtype=derived.dtype, shape=value.shape, names=names)
-            origins[name] = _origin(name, derived, channels, origins)
+            origins[name] = _origin(name, derived, channels, origins, self._steps_to(name, recording.origins))
         recording = replace(with_layout(recording, features=features), origins=origins, statistics=None)
         return with_modality_of(recording, self._results, self.context)
+
+    def _steps_to(self, result: str, earlier: dict[str, Origin]) -> list[str]:
+        """The formulas of the dropped features that lead to a result. The card shows them nowhere else."""
+        names = list(self.level.derive)
+        needed, steps = set(self.level.derive[result].formula.names), list[str]()
+        for name in reversed(names[: names.index(result)]):
+            if name in needed & self.context.dropped_results:
+                needed = needed - {name} | self.level.derive[name].formula.names
+                steps.append(f"{name} = {self.level.derive[name].value}")
+        of_source = sorted(needed & self.context.dropped_results & earlier.keys() - {result})
+        return steps + [f"{name} = {earlier[name].formula}" for name in of_source if earlier[name].formula]
 
     def _inputs(self, arrays: dict[str, NDArray[Any]], frames: int) -> dict[str, Operand]:
         """A feature wins over a built-in name."""
@@ -108,7 +119,7 @@ class Derive(Transform):
             had_names = any(
                 self._results.get(one, self._channels.get(one, [Channel()]))[0].name for one in derived.formula.names
             )
-            if had_names and len(real) > 1 and name not in self.dataset.dropped_results(self.source):
+            if had_names and len(real) > 1 and name not in self.context.dropped_results:
                 cause = "some would have the same name" if all(names) else "some of them have none"
                 self.findings.add(Code.DERIVED_NAMES, f"the channels of `{name}` are not named, as {cause}")
             names = [None] * len(names)
@@ -140,10 +151,13 @@ def _channels_of(name: str, feature: Feature, origin: Origin) -> list[Channel]:
     return [Channel(names[position], (name, position), False, padding[position]) for position in range(width)]
 
 
-def _origin(name: str, derived: Derived, channels: list[Channel], earlier: dict[str, Origin]) -> Origin:
+def _origin(
+    name: str, derived: Derived, channels: list[Channel], earlier: dict[str, Origin], steps: list[str]
+) -> Origin:
     before = earlier.get(name, Origin(name))
     formula = (
         f"{before.formula}; then {derived.value}" if before.formula and name in derived.formula.names else derived.value
     )
+    formula += f", where {' and '.join(steps)}" if steps else ""
     is_padded = "pad" in derived.formula.functions or any(channel.is_padding for channel in channels)
     return Origin(before.name, formula, tuple(channel.is_padding for channel in channels) if is_padded else None)

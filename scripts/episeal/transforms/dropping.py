@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from episeal.formats.lerobot import modality
 from episeal.model.episode import Episode, Recording
+from episeal.recipe.dropping import dropped_from
 from episeal.transforms.base import Transform, with_layout
 
 
 class DropRead(Transform):
     def describe(self, recording: Recording) -> Recording:
         layout, source, dataset = recording.layout, self.source, self.dataset
-        of_source, results = {*dataset.dropped_from(source)}, dataset.dropped_results(source)
+        of_source, results = {*dropped_from(dataset, source)}, self.context.dropped_results
         derived = {*dataset.derive, *(dataset.rename.get(name, name) for name in source.derive)}
         self._dropped = [
             name

@@ -7,6 +7,7 @@ from typing import Any
 from episeal.formats.lerobot import modality
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
+from episeal.recipe.dropping import dropped_from
 from episeal.transforms.base import Context
 from episeal.transforms.formulas.values import Channel
 
@@ -20,8 +21,8 @@ def with_modality_of(recording: Recording, results: dict[str, list[Channel]], co
     """
     if "modality" not in recording.documents:
         return recording
-    documents, dropped = copy.deepcopy(recording.documents), context.dataset.dropped_from(context.source)
-    helpers = context.dataset.dropped_results(context.source)
+    documents, dropped = copy.deepcopy(recording.documents), dropped_from(context.dataset, context.source)
+    helpers = context.dropped_results
     for section, group, feature, entry in modality.entries(documents["modality"]):
         if feature not in results and recording.origins.get(feature, (feature,))[0] not in dropped:
             continue

@@ -11,6 +11,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import counted
 from episeal.model.layout import LANGUAGE_COLUMNS
+from episeal.recipe.dropping import dropped_from
 from episeal.transforms.base import Context, Transform
 from episeal.transforms.pictures import PictureTransform
 
@@ -28,7 +29,7 @@ class FollowLanguage:
         source, dataset, self._findings = context.source, context.dataset, context.findings
         self._fps, self._new_fps = named.layout.fps, edited.layout.fps
         self._cameras = {edited.origins[name].name: name for name in edited.layout.cameras}
-        self._lost_cameras = {*dataset.dropped_from(source)} | {
+        self._lost_cameras = {*dropped_from(dataset, source)} | {
             transform.before.origins[name].name
             for transform in transforms
             if isinstance(transform, PictureTransform)

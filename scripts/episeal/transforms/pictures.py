@@ -40,7 +40,8 @@ class PictureTransform(Transform):
         return entry_for(entries, name, self._views[name])
 
     def describe(self, recording: Recording) -> Recording:
-        layout, self._views = recording.layout, recording.layout.views
+        layout = recording.layout
+        self._views = layout.views({name: origin.name for name, origin in recording.origins.items()})
         self.changes = {name: one for name in self._views if (one := self.change_of(name, layout.features[name]))}
         if not self.changes:
             return recording

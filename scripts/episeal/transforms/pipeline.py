@@ -9,6 +9,7 @@ from episeal.model.episode import Episode, LeftOutError, Origin, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Feature
 from episeal.recipe.dataset import Dataset
+from episeal.recipe.dropping import dropped_results
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
 from episeal.transforms.base import Context, Transform
@@ -69,7 +70,14 @@ class Pipeline:
         """It refers only to earlier transforms. A cycle would keep the source's files open after the pipeline's use."""
         source, dataset, findings = self._settings
         sample = partial(_sample, self._read, tuple(self._transforms), source, findings)
-        return Context(source, dataset, findings, sample, self._returned)
+        return Context(
+            source,
+            dataset,
+            findings,
+            sample,
+            self._returned,
+            dropped_results(dataset, source, self._read.origin["features"]),
+        )
 
     def name(self, episode: Episode) -> Episode:
         for transform in self._transforms[: len(NAMING)]:

@@ -9,6 +9,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.names import suggestion
+from episeal.recipe.dropping import dropped_from
 from episeal.transforms.base import Transform, with_layout, with_statistics
 
 Value = TypeVar("Value")
@@ -16,7 +17,7 @@ Value = TypeVar("Value")
 
 class Rename(Transform):
     def describe(self, recording: Recording) -> Recording:
-        layout, dropped = recording.layout, self.dataset.dropped_from(self.source)
+        layout, dropped = recording.layout, dropped_from(self.dataset, self.source)
         self._names = {old: new for old, new in self.level.rename.items() if old in layout.features}
         # Under a glob, some records may have the new name already. The gate judges the dataset's names.
         for old, new in self.source.rename.items() if self.level is self.source else ():

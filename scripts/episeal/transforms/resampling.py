@@ -10,7 +10,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import TIME_SHIFT, Episode, Recording
 from episeal.model.findings import BadInputError
 from episeal.transforms.base import Transform, with_layout
-from episeal.transforms.trimming import flags_only_elsewhere
+from episeal.transforms.flags import lost_flags
 
 MOST_REPEATS = 10
 TIE = 1e-9  # rows; rounding must not decide between two rows that are equally near
@@ -48,8 +48,8 @@ class Resample(Transform):
             return episode
         ticks = np.arange(self._count(episode.frames)) * self._step
         kept: NDArray[np.intp] = np.ceil(ticks - 0.5 - TIE).astype(np.intp).clip(max=episode.frames - 1)
-        for name in flags_only_elsewhere(episode, self.before.layout, kept):
-            message = f"`{name}` is set only in rows that are left out"
+        for name in lost_flags(self, episode, kept, [self.dataset]):
+            message = f"`{name}` is set in rows that are left out or repeated"
             self.findings.add(Code.TIME_THINNED, message, episode=episode.number)
         episode = self.with_rows(episode, kept)
         if shift := round(float(np.abs(kept - ticks).max()) / self.before.layout.fps, 9):

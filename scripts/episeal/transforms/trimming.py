@@ -1,27 +1,17 @@
 """`trim` and `last_row: drop`: cut rows off an episode's ends. Video stays as it is, and only its window moves."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
-from episeal.model.episode import Episode, LeftOutError, Recording
+from episeal.model.episode import TRIMMED, Episode, LeftOutError, Recording
 from episeal.model.findings import BadInputError
-from episeal.model.layout import Layout
 from episeal.model.names import suggestion
+from episeal.recipe.transforms import Transforms
 from episeal.transforms.base import Transform
-
-
-def flags_only_elsewhere(episode: Episode, layout: Layout, kept: NDArray[np.intp] | range) -> Iterator[str]:
-    """The flags and rewards that are set in the episode, and in none of the kept rows."""
-    for name, feature in layout.measurements.items():
-        if feature.size == 1 or feature.dtype == "bool":
-            values = to_numpy(episode.rows[name])
-            if (values.any(axis=0) & ~values[kept].any(axis=0)).any():
-                yield name
+from episeal.transforms.flags import lost_flags
 
 
 class _Cut(Transform):
@@ -30,20 +20,13 @@ class _Cut(Transform):
             raise LeftOutError(f"{setting} leaves none of its rows")
         if len(kept) == episode.frames:
             return episode
-        lost = set(flags_only_elsewhere(episode, self.before.layout, kept))
-        for name, feature in self.before.layout.measurements.items():
-            if "reward" in name.lower() or feature.dtype == "bool" or (name.startswith("next.") and feature.size == 1):
-                values = to_numpy(episode.rows[name])
-                is_reward_lost = "reward" in name.lower() and (values[: kept.start].any() or values[kept.stop :].any())
-                if is_reward_lost or np.logical_and(values[-1], values[kept[-1]] == 0).any():
-                    lost.add(name)
-        for name in sorted(lost - set(self.dataset.dropped_from(self.source)) - self._made_anew()):
+        for name in lost_flags(self, episode, np.array(kept), self._later_levels()):
             self.findings.add(Code.TRIMMED_FLAG, f"`{name}` is set in rows that {setting} cuts", episode=episode.number)
         return self.with_rows(episode, kept)
 
-    def _made_anew(self) -> set[str]:
-        """The features that a later formula replaces, so that their old values do not matter."""
-        return {*self.dataset.derive} if self.level is self.source else set()
+    def _later_levels(self) -> list[Transforms]:
+        """Those whose formulas run after this cut."""
+        return [self.dataset] if self.level is self.source else []
 
 
 class Trim(_Cut):
@@ -59,8 +42,8 @@ class Trim(_Cut):
             raise BadInputError(Code.SOURCE_SETTING, message, remedy="Give one number, or one for each channel.")
         return replace(recording, statistics=None)
 
-    def _made_anew(self) -> set[str]:
-        return super()._made_anew() | {*self.level.derive}
+    def _later_levels(self) -> list[Transforms]:
+        return [self.level, *super()._later_levels()]
 
     def apply(self, episode: Episode) -> Episode:
         trim, fps = self.level.trim, self.before.layout.fps
@@ -81,6 +64,9 @@ class Trim(_Cut):
                 raise LeftOutError(f"`{trim.idle}` is idle throughout")
             start = max(moving[0] - rows(trim.margin), 0) if "start" in trim.ends else None
             kept = kept[start : moving[-1] + 2 + rows(trim.margin) if "end" in trim.ends else None]
+        if len(kept) < episode.frames:
+            counts = {"source" if self.level is self.source else "dataset": episode.frames - len(kept)}
+            episode = replace(episode, notes=episode.notes | {TRIMMED: episode.notes.get(TRIMMED, {}) | counts})
         return self.cut(episode, kept, "`trim`")
 
 

@@ -18,6 +18,7 @@ from episeal.model.columns import feature_of, from_numpy, to_numpy
 from episeal.model.episode import Episode, Origin, Recording
 from episeal.model.findings import BadInputError, UserError
 from episeal.model.layout import RESERVED_NAMES, Feature, is_safe_feature_name
+from episeal.recipe.dropping import dropped_from
 from episeal.recipe.user_function import UserFunction
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.deriving import refuse_to_replace, stored_as
@@ -27,9 +28,12 @@ from episeal.transforms.formulas.values import Channel, FormulaError
 Arrays = dict[str, NDArray[Any]]
 
 
+class FunctionError(UserError):
+    """An error in the user's code is no fault of the recording. It fails the job, so nothing is skipped or cached."""
+
+
 @contextmanager
 def _users_code(function: UserFunction, when: str) -> Iterator[None]:
-    """An error in it is no fault of the recording. It fails the job, so nothing is skipped or cached."""
     lines = function.text.splitlines(keepends=True)
     linecache.cache[function.file] = len(function.text), None, lines, function.file  # a job may lack the file itself
     try:
@@ -41,7 +45,7 @@ def _users_code(function: UserFunction, when: str) -> Iterator[None]:
         while frames and frames.tb_frame.f_code.co_filename != function.file:
             frames = frames.tb_next
         told = "".join(traceback.format_exception(type(error), error, frames))
-        raise UserError(
+        raise FunctionError(
             f"{function.file}:{function.function} failed {when}:\n{told}Correct it, and run again."
         ) from error
 
@@ -66,9 +70,12 @@ class CallFunction(Transform):
             returned[is_sources] = {name: self._feature(name, values) for name, values in arrays.items()}
         self._features = returned[is_sources]
         origins, channels = dict(recording.origins), {}
+        dropped = dropped_from(self.dataset, self.source)
         for name, feature in self._features.items():
             is_alike = name in layout.features and layout.features[name].shape == feature.shape
             before = origins.get(name, Origin(name))
+            if before.name in dropped and not any(name in one.formula.names for one in self.level.derive.values()):
+                self.findings.add(Code.SETTING_UNUSED, f"`transform` returns `{name}`, which is in `drop_features`")
             origins[name] = Origin(before.name, str(function), before.padding if is_alike else None)
             channels[name] = [Channel(None, (name, place), True) for place in range(feature.shape[-1] * is_alike)]
         recording = with_layout(recording, features=layout.features | self._features)
@@ -90,8 +97,10 @@ class CallFunction(Transform):
             returned = call(inputs)
             arrays = {name: np.asarray(one) for name, one in returned.items()} if isinstance(returned, dict) else {}
 
-        def refuse(what: str) -> UserError:
-            return UserError(f"{function.file}:{function.function} returned {what} {when}. Correct it, and run again.")
+        def refuse(what: str) -> FunctionError:
+            return FunctionError(
+                f"{function.file}:{function.function} returned {what} {when}. Correct it, and run again."
+            )
 
         if not isinstance(returned, dict):
             raise refuse(f"{type(returned).__name__}, not a dict of the new or changed features,")
@@ -116,7 +125,7 @@ class CallFunction(Transform):
             for features in ({name: self._feature(name, values) for name, values in arrays.items()}, self._features)
         )
         if found != expected:
-            raise UserError(
+            raise FunctionError(
                 f"{function.file}:{function.function} returned {found} on episode {episode.number} of "
                 f"{self.before.root.name}, and {expected} on another. It must return the same features for each."
             )

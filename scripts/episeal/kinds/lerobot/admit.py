@@ -4,10 +4,14 @@ from collections import defaultdict
 
 from episeal.checks.rig import RigChecks
 from episeal.kinds.build import Build
-from episeal.kinds.lerobot.agreement import agreed, merged_layout, report_differences
+from episeal.kinds.lerobot.agreement import agreed, differences, merged_layout
 from episeal.kinds.lerobot.bake import report_controllers
+from episeal.kinds.lerobot.converted import converted_by_source
 from episeal.kinds.lerobot.merge_order import VideoFile
+from episeal.kinds.lerobot.mixed_sources import report_mixed_sources
 from episeal.kinds.lerobot.ordering import Ordering
+from episeal.kinds.lerobot.remedies import remedy_for
+from episeal.kinds.lerobot.unknown_names import refuse_unknown_names
 from episeal.kinds.lerobot.unused_settings import report_unused_settings
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, some
@@ -16,12 +20,19 @@ from episeal.recipe.splits import report_empty_splits
 
 def admit(build: Build, findings: Findings) -> None:
     order, dataset = Ordering(build, findings), build.plan.dataset
-    report_unused_settings(build, order, findings)
+    by_source = converted_by_source(build, order)
+    records = {one.record.id: one for _, own in by_source for one in own}
+    report_mixed_sources(records.values(), dataset, findings)
+    report_unused_settings(build, order, by_source, findings)
+    refuse_unknown_names(dataset, by_source, findings)
     if not order.totals.data_files:
         findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")
     if dataset.splits and not all(order.totals.splits.values()):
         report_empty_splits(order.groups, dataset.shares, dataset.seed, findings)
-    report_differences(order.layouts, dataset, findings)
+    if differing := differences(order.layouts):
+        remedy = remedy_for(list(differing), order.layouts, records, dataset)
+        for message in differing.values():
+            findings.add(Code.SOURCE_MISMATCH, message, remedy=remedy)
     report_controllers(order.heads, findings)
     if not findings.faulty_episodes:
         order.totals.layout = merged_layout(order.layouts, findings)

@@ -5,11 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from episeal.kinds.lerobot import remedies
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, some
 from episeal.model.layout import Feature, Layout
-from episeal.recipe.dataset import Dataset
 from episeal.statistics.pictures import DEPTH_DEFAULTS
 
 # How a file was encoded. Readers need none of it, and it is kept only if it is true of every file.
@@ -62,13 +60,13 @@ ASPECTS: dict[str, Callable[[Feature], Any]] = {
 }
 
 
-def report_differences(layouts: dict[str, Layout], dataset: Dataset, findings: Findings) -> None:
-    """All differences get one remedy, which settles them together."""
+def differences(layouts: dict[str, Layout]) -> dict[str | None, str]:
+    """The first difference in each feature. That of the rates is under None."""
     rates = difference("fps", {record: layout.fps for record, layout in layouts.items()})
-    by_feature: dict[str, str] = {}
+    by_feature: dict[str | None, str] = {None: rates} if rates else {}
     for name in _union(layout.features for layout in layouts.values()):
         having = {record: layout.features[name] for record, layout in layouts.items() if name in layout.features}
-        differences = [
+        found = [
             difference(f"`{name}`", {record: "present" if record in having else "absent" for record in layouts}),
             difference(f"`{name}` numbers", {record: layouts[record].labels.get(name, "nothing") for record in having}),
             difference(
@@ -80,12 +78,9 @@ def report_differences(layouts: dict[str, Layout], dataset: Dataset, findings: F
                 for aspect, of in ASPECTS.items()
             ),
         ]
-        if first := next(filter(None, differences), None):
+        if first := next(filter(None, found), None):
             by_feature[name] = first
-    if messages := list(filter(None, [rates, *by_feature.values()])):
-        remedy = remedies.settling_lines(list(by_feature), layouts, dataset)
-        for message in messages:
-            findings.add(Code.SOURCE_MISMATCH, message, remedy=remedy)
+    return by_feature
 
 
 def _union(mappings: Iterable[Iterable[str]]) -> list[str]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from episeal.kinds.contract import Examined
+from episeal.kinds.lerobot.black_cameras import FLAG_FORMULA
 from episeal.kinds.lerobot.merge_order import MergeOrder
 from episeal.model.findings import some
 from episeal.model.manifest import FeatureProof, weakest
@@ -16,7 +17,7 @@ def feature_proofs(order: MergeOrder) -> dict[str, FeatureProof]:
         for name, word in (head.proof or {}).items():
             words[name].add(word)
     for file in order.videos:
-        if any(piece.made == "encoded" and order.heads[piece.record].proof for piece in file.pieces):
+        if any(piece.made in ("encoded", "black") and order.heads[piece.record].proof for piece in file.pieces):
             words[file.camera].add("encoded")
     return {name: weakest(words[name]) for name in order.layout.features if name in words}
 
@@ -39,6 +40,8 @@ def add_claims(order: MergeOrder, features: dict[str, FeatureProof], examined: E
         examined.not_checked.insert(0, "which ticks `idle_filter` dropped; the manifest lists them")
     if any(head.trusts_trim for head in order.heads.values()):
         examined.not_checked.insert(0, "which rows `trim` found idle, as it went by a computed feature")
+    if flags := [name for name, told in formulas.items() if FLAG_FORMULA in told]:
+        examined.not_checked.insert(0, f"the black pictures, which have no source; {some(flags)} is false for them")
     if old:
         names = f"{some(old)}, which episeal 0.1.0 converted and compared only with its own output"
         examined.not_checked.insert(0, f"the values, channel names and pictures of {names}")

@@ -26,6 +26,7 @@ from episeal.model.columns import arrow_type
 from episeal.model.episode import Episode, LeftOutError, PictureStream, Reading, Recording, Statistics, Window
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
+from episeal.recipe.dropping import unread_from
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import MOMENTS, as_arrays
@@ -33,13 +34,15 @@ from episeal.storage import parquet
 from episeal.transforms.casting import CAST_ERRORS
 from episeal.transforms.pipeline import Pipeline
 from episeal.transforms.selection import short_episodes, unwanted_episodes
+from episeal.transforms.user_function import FunctionError
 
 
 def convert(job: Job) -> None:
     source, dataset = job.source, job.dataset
+    # The reader warns of JPEG pictures whose channel order is not stated, and the dataset may state it too.
     stated = source.model_copy(update={"channel_order": source.channel_order or dataset.channel_order})
     read = open_recording(
-        Reading(job.path, stated, job.findings, dataset.unread_from(source), dataset.encoding is None)
+        Reading(job.path, stated, job.findings, unread_from(dataset, source), dataset.encoding is None)
     )
     job.record.origin, job.lengths, job.used = read.origin, read.lengths, read.used_files
     job.filtered = unwanted_episodes(read, source)
@@ -170,7 +173,7 @@ class _Conversion:
             number = original.number
             with job.findings.catching(episode=number, file=original.file):
                 if number in dropped:
-                    with suppress(LeftOutError):  # then no copy of it ships either
+                    with suppress(LeftOutError, FunctionError):  # then no copy of it ships either
                         job.record.dropped[number] = self._copy_digest(original)
                 elif number not in job.filtered and (episode := self._transform(original)):
                     job.lengths[number] = episode.frames
@@ -195,7 +198,7 @@ class _Conversion:
 
     def _copy_digest(self, original: Episode) -> str:
         """Of a dropped episode. It gets transforms of its own, so that it adds nothing to what the others report."""
-        job, read = self._job, replace(self._read, origin={"format": self._read.origin.get("format")})
+        job, read = self._job, replace(self._read, origin=self._read.origin | {CAST_ERRORS: {}})
         pipeline = Pipeline(read, job.source, job.dataset, Findings(), self._pipeline)
         episode = pipeline.edit(pipeline.name(original))
         comparison = Comparison(job.record.id, read, pipeline.recording, job.source, job.dataset, self._survey.videos)
@@ -207,7 +210,7 @@ class _Conversion:
         """Writes each episode's rows, and yields the clips that are to be encoded for it."""
         job = self._job
         for checked in with_progress(
-            self._survey.sound(self._transformed()), len(job.lengths), f"{job.record.id}: episodes read"
+            self._survey.passing(self._transformed()), len(job.lengths), f"{job.record.id}: episodes read"
         ):
             episode, latest = checked.episode, self._latest
             assert latest

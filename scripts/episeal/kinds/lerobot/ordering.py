@@ -16,7 +16,7 @@ from episeal.kinds.lerobot.merge_order import Contents, DataFile, Head, Member, 
 from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload, payloads_of
 from episeal.kinds.lerobot.robots import Robot, clashing_names, describes_robots, name_among
 from episeal.kinds.lerobot.video_files import VideoPacker
-from episeal.model.episode import TIME_SHIFT
+from episeal.model.episode import TIME_SHIFT, TRIMMED
 from episeal.model.findings import Findings
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.manifest import episode_id
@@ -45,10 +45,9 @@ class Ordering:
         self.shipped: dict[str, set[int]] = defaultdict(set)
         self.source_tasks: dict[str, set[str]] = defaultdict(set)
         self.groups: list[str] = []
-        self.trimmed: set[str] = set()
+        self.trimmed_by: dict[str, set[str]] = defaultdict(set)
 
         shipping = [entry for entry, one in zip(build.plan.entries, build.summaries, strict=True) if one.ships]
-        self._entries = {entry.id: entry for entry in shipping}
         self._describes_robots, self._robots = describes_robots(build), dict[str, str]()
         records = map(build.whole_record, shipping if self._dataset.missing_cameras else ())
         texts = dict.fromkeys(json.dumps(record.payload["layout"]) for record in records if record.payload)
@@ -154,10 +153,9 @@ class Ordering:
         self._tasks.update(kept.tasks)
         totals.has_dropped_ticks |= "dropped_ticks" in kept.notes
         totals.largest_shift = max(totals.largest_shift, kept.notes.get(TIME_SHIFT, 0))
-        if kept.source_rows and (self._dataset.trim or self._build.plan.source_of(self._entries[record.id]).trim):
-            first, last, frames = kept.source_rows
-            totals.trimmed_frames += (cut := first + frames - 1 - last)
-            self.trimmed |= {record.id} if cut else set()
+        for level, rows_cut in kept.notes.get(TRIMMED, {}).items():
+            totals.trimmed_frames += rows_cut
+            self.trimmed_by[record.id].add(level)
         if kept.drift is not None:
             totals.largest_drift = max(kept.drift, totals.largest_drift or 0.0)
         for psnr in (clip.psnr for _, clip in clips if clip.psnr is not None):

@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from typing import Any
 
+from episeal.kinds.lerobot.converted import Converted
 from episeal.model.layout import Feature, Layout
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.formulas import reference_to
@@ -16,18 +17,22 @@ Features = dict[str, Feature]
 """One feature, in each record that has it."""
 
 
-def settling_lines(names: list[str], layouts: dict[str, Layout], dataset: Dataset) -> str:
-    """`names` are the features in which the records differ."""
-    lines = _Lines(layouts, dataset)
+def remedy_for(
+    features: list[str | None], layouts: dict[str, Layout], records: dict[str, Converted], dataset: Dataset
+) -> str:
+    """`features` are those in which the records differ."""
+    lines = _Lines(layouts, records, dataset)
     lines.settle_rates()
-    for name in names:
+    for name in filter(None, features):
         lines.settle(name)
     return str(lines)
 
 
 class _Lines:
-    def __init__(self, layouts: dict[str, Layout], dataset: Dataset) -> None:
-        self._layouts, self._dataset = layouts, dataset
+    """The layouts have the release's names, and an entry of `per_record` needs earlier ones."""
+
+    def __init__(self, layouts: dict[str, Layout], records: dict[str, Converted], dataset: Dataset) -> None:
+        self._layouts, self._records, self._dataset = layouts, records, dataset
         self._keys: dict[str, Any] = {}
         self._per_record: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
         self._advice: list[str] = []
@@ -40,7 +45,7 @@ class _Lines:
         steps = [f"Set these keys of the dataset:{listed(self._keys)}"] if self._keys else []
         if self._per_record:
             steps.append(f"Add each record's entry to its source:{listed({'per_record': self._per_record})}")
-        return "\n  ".join([*steps, *self._advice, "Or leave the odd records out with `exclude`."])
+        return "\n  ".join([*steps, *dict.fromkeys(self._advice), "Or leave the odd records out with `exclude`."])
 
     def _add(self, key: str, entries: Any) -> None:
         """The line replaces any that the dataset has, so it repeats that one's entries."""
@@ -87,7 +92,11 @@ class _Lines:
         keeps_name = (len(having), next(iter(layouts)) in having) > (len(others), next(iter(layouts)) in others)
         old, new = (twin[0], name) if keeps_name else (name, twin[0])
         for one in others if keeps_name else having:
-            self._per_record[one]["rename"][old] = new
+            first, middle = self._records[one].earlier_names(old, self._dataset)
+            if self._records[one].source.makes(middle):
+                self._add("rename", {middle: new})
+            else:
+                self._per_record[one]["rename"][first] = new
         self._renamed |= {old, new}
         if feature.is_numeric:
             self._settle_numbers(new, having | {other: layouts[other].features[twin[0]] for other in others})
@@ -106,12 +115,22 @@ class _Lines:
             self._add("resize", {name: size if is_alike else {"size": size, "fit": "pad"}})
         return True
 
+    def _reorder(self, record: str, name: str, order: list[str]) -> None:
+        """A level's `reorder` runs before its formulas, so it cannot change what they make."""
+        middle = self._records[record].earlier_names(name, self._dataset)[1]
+        if self._dataset.makes(name) and middle not in self._records[record].renamed:
+            self._advice.append(f'In the formula of `{name}`, choose channels by name, as in x[["a", "b"]].')
+        elif self._records[record].source.makes(middle):
+            self._add("reorder", {name: order})
+        else:
+            self._per_record[record]["reorder"][middle] = order
+
     def _settle_numbers(self, name: str, having: Features) -> None:
         orders = Counter(tuple(feature.listed_names) for feature in having.values())
         commonest = {frozenset(order): order for order, _ in reversed(orders.most_common())}
         for record, feature in having.items():
             if (order := list(commonest[frozenset(feature.listed_names)])) != feature.listed_names:
-                self._per_record[record]["reorder"][name] = order
+                self._reorder(record, name, order)
         widths, types = {one.shape[0] for one in having.values()}, {one.dtype for one in having.values()}
         is_padded = len(widths) > 1 or len(commonest) > 1
         if is_padded or len(types) > 1:

@@ -14,7 +14,7 @@ from episeal.model.layout import Layout
 ROBOTS, ROBOT_STATISTICS = "meta/robots.json", "meta/robots/{}.stats.json"
 
 
-class Channels(BaseModel):
+class RealChannels(BaseModel):
     """The positions of a padded feature's real channels, and the names that they had."""
 
     real: list[int]
@@ -26,7 +26,7 @@ class Robot(BaseModel):
 
     robot_type: str | None
     cameras: list[str]
-    channels: dict[str, Channels]
+    channels: dict[str, RealChannels]
 
     @classmethod
     def of(cls, layout: Layout, padding: dict[str, list[bool]]) -> "Robot":
@@ -36,7 +36,7 @@ class Robot(BaseModel):
                 [place for place, flag in enumerate(is_padding) if not flag],
                 layout.features[name].listed_names,
             )
-            channels[name] = Channels(real=real, names=[names[place] for place in real] if names else None)
+            channels[name] = RealChannels(real=real, names=[names[place] for place in real] if names else None)
         return cls(robot_type=layout.robot_type, cameras=sorted(layout.cameras), channels=channels)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from episeal.checks.fingerprints import rows_digest
 from episeal.model.episode import Episode, Recording
 from episeal.recipe.dataset import Dataset
+from episeal.recipe.dropping import dropped_from
 from episeal.recipe.source import Source
 
 
@@ -15,7 +16,7 @@ def split_group(named: Episode, recording: Recording, source: Source, dataset: D
 
     Dropped features do not count, unless no floats are left then to tell episodes apart.
     """
-    layout, dropped = recording.layout, dataset.dropped_from(source)
+    layout, dropped = recording.layout, dropped_from(dataset, source)
     kept = {name: one for name, one in layout.features.items() if recording.origins[name].name not in dropped}
     if any("float" in feature.dtype for feature in kept.values()):
         layout = layout.model_copy(update={"features": kept})

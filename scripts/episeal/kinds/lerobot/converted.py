@@ -1,0 +1,57 @@
+"""What the gate knows of one record when it judges the recipe's settings."""
+
+from typing import NamedTuple
+
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.ordering import Ordering
+from episeal.model.layout import Layout
+from episeal.model.record import Record
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.source import Source
+from episeal.recipe.transforms import Transforms
+from episeal.storage.plan import Entry
+
+
+class Converted(NamedTuple):
+    """`source` has the record's own settings, and `shipped` the numbers of its episodes in the release."""
+
+    record: Record
+    source: Source
+    layout: Layout | None
+    shipped: set[int]
+    source_tasks: set[str]
+    trimmed_by: set[str]
+
+    @property
+    def features(self) -> list[str]:
+        """By their names in the source, the dropped ones included."""
+        return list(self.record.origin.get("features", ()))
+
+    @property
+    def renamed(self) -> list[str]:
+        """The features after the source's transforms."""
+        return [*(self.source.rename.get(name, name) for name in self.features), *self.source.derive]
+
+    def earlier_names(self, name: str, dataset: Dataset) -> tuple[str, str]:
+        """Of a feature of the release: its name in the source, and the one before the dataset's `rename`."""
+        middle = next((old for old, new in dataset.rename.items() if new == name and old in self.renamed), name)
+        first = next((old for old, new in self.source.rename.items() if new == middle and old in self.features), middle)
+        return first, middle
+
+    def views(self, level: Transforms, dataset: Dataset) -> dict[str, str | None]:
+        """Its cameras and depth maps, by the names that they have at that level."""
+        if self.layout is None:
+            return {}
+        earlier = {name: self.earlier_names(name, dataset) for name in self.layout.features}
+        views = self.layout.views({name: first for name, (first, _) in earlier.items()})
+        if level is dataset:
+            return views
+        return {earlier[name][1]: camera and earlier[camera][1] for name, camera in views.items()}
+
+
+def converted_by_source(build: Build, order: Ordering) -> list[tuple[Source, list[Converted]]]:
+    def converted(entry: Entry, record: Record) -> Converted:
+        facts = order.shipped[record.id], order.source_tasks[record.id], order.trimmed_by[record.id]
+        return Converted(record, build.plan.source_of(entry), order.layouts.get(record.id), *facts)
+
+    return [(source, [converted(*pair) for pair in pairs]) for source, pairs in build.by_source()]
