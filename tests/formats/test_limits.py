@@ -148,6 +148,7 @@ def cap():
     resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("name", [name for name, limit in vars(limits).items() if isinstance(limit, limits.Limit)])
 def test_input_past_a_limit_is_refused_cheaply(project, name):
     recipe, cause = globals()[name.lower()](getattr(limits, name).value + 1)

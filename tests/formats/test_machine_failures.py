@@ -56,6 +56,7 @@ CASES += [
 ]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(("read", "failure"), CASES, ids=[*NAMES, "ffmpeg", "ffmpeg decoder", "hdf5 memory", "hdf5 io"])
 def test_one_failure_stops_the_job_and_the_next_run_has_everything(project, monkeypatch, read, failure):
     scene, owner, name = read

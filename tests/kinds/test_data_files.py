@@ -100,6 +100,7 @@ def other_values_in_runs(monkeypatch):
     monkeypatch.setattr(data_files, "write_run", lambda file, ordered: sorted_runs.write_run(file, ordered * 2))
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("plant", "expected"),
     [

@@ -40,11 +40,9 @@ def change_the_source():
     Path("raw/a/notes.txt").write_text("new")
 
 
-QUICK = [
+RUNS = [
     (change_the_source, ["results/set/records/a.json"], ["record"]),
     (add_a_source, ["--until", "gate"], ["convert", "check_video", "gate"]),
-]
-SLOW = [
     (None, ["results/set/records/a.json"], []),
     (None, ["results/set/records/a.json", "--force"], ["record"]),
     (None, ["results/set/release.json", "--force"], RELEASE),
@@ -60,10 +58,9 @@ SLOW = [
 ]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
-    ("change", "arguments", "expected"),
-    [*QUICK, *(pytest.param(*case, marks=pytest.mark.integration) for case in SLOW)],
-    ids=[" ".join(arguments) for _, arguments, _ in QUICK + SLOW],
+    ("change", "arguments", "expected"), RUNS, ids=[" ".join(arguments) for _, arguments, _ in RUNS]
 )
 def test_a_dry_run_lists_exactly_what_a_real_one_does(built, change, arguments, expected):
     if change:
@@ -85,6 +82,7 @@ def test_every_other_rule_can_be_forced(built):
         assert listed(built.run("--forcerun", rule, "-n")) == list(jobs), rule
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     "flag", ["--touch", "--delete-all-output", "--until merge", "--omit-from seal", "--list-changes code"]
 )

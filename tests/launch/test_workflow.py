@@ -126,6 +126,7 @@ def test_init_gives_a_project_that_builds(tmp_path):
     assert faults(export) == set()
 
 
+@pytest.mark.integration
 def test_a_recipe_is_read_as_typed(project):
     write_recording("raw/a")
     project.recipe()

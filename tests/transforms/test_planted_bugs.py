@@ -85,6 +85,7 @@ def other_task(_transform, episode):
     return episode.with_column("task_index", [["something else"] * episode.frames])
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("bug", [sevens, pictures_one_row_late, other_task])
 @pytest.mark.parametrize("transform", TRANSFORMS, ids=lambda transform: transform.__name__)
 def test_a_bug_in_a_transform_is_refused_also_with_skip(project, monkeypatch, transform, bug):
