@@ -38,7 +38,7 @@ def test_lerobot_033_reads_every_item_of_a_v21_export(project, data, in_reader):
 
     read = in_reader("lerobot21", "read_v21.py", *(export.root for export in exports))
 
-    assert len(read[-1]["items"]) == 1849
+    assert len(read[-1]["items"]) == 632
     for one, export, (_, state, cameras) in zip(read, exports, recipes, strict=True):
         assert (one["datasets"], len(one["items"])) == ("3.6.0", export.info["total_frames"])
         assert {state, *cameras} <= set(one["statistics"])

@@ -62,6 +62,7 @@ def test_damage_is_audited_shown_and_mended(project):
     assert "Nothing to be done" in project.run("-n")
 
 
+@pytest.mark.integration
 def test_bad_input_ends_with_file_cause_and_remedy(project):
     write_recording("raw/good")
     release = project.build().root
