@@ -36,6 +36,7 @@ def test_padding_and_black_cameras_are_recorded_for_each_robot(project, storage)
     release = project.build(derive={"action": "pad(action, 6)"}, missing_cameras="black", exports=["lerobot-v2.1"])
 
     assert assert_stamps_agree(release.root) == [(1, 0), (1, 1), (2, 0), (2, 1)]
+    assert "earlier builds" not in project.said
     for item in read_items(release.root):
         assert item[f"has_camera.{WRIST}"] == (is_real := item[STATE][0] == 1)
         assert read_stamp(item[WRIST]) == [*item[STATE][:3], 1] if is_real else item[WRIST].max() == 0

@@ -159,16 +159,17 @@ class Build:
     def link(self, record: Record, name: str, in_release: str) -> None:
         self.place(record.files[name], in_release, record.id)
 
-    def place(self, state: FileState, in_release: str, record: str | None) -> None:
-        """Shares one of a record's files with the release, which then takes its hash from the record."""
-        files.share(self.cache.path(state), self.staging / in_release)
-        self.links[in_release] = Link(state, record, record not in self._converted)
+    def place(self, state: FileState, in_release: str, record: str) -> None:
+        self.place_link(Link(state, record, record not in self._converted), in_release)
 
     def place_cached(self, key: str, name: str, in_release: str) -> None:
-        state = self.cached_files(key)[name]
-        files.share(self.cache.path(state), self.staging / in_release)
-        self.links[in_release] = Link(state, None, not self.cache.is_of_this_run(key))
+        self.place_link(Link(self.cached_files(key)[name], None, not self.cache.is_of_this_run(key)), in_release)
         self.cached.append(key)
+
+    def place_link(self, link: Link, in_release: str) -> None:
+        """Shares a file of the store with the release, which then takes its hash from the link."""
+        files.share(self.cache.path(link.state), self.staging / in_release)
+        self.links[in_release] = link
 
     def cached_files(self, key: str) -> dict[str, FileState]:
         if (states := self.cache.get(key)) is None:

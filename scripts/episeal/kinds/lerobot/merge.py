@@ -8,7 +8,7 @@ from functools import partial
 import pyarrow as pa
 
 from episeal.formats.lerobot import writer
-from episeal.kinds.build import Build
+from episeal.kinds.build import Build, Link
 from episeal.kinds.lerobot import robots
 from episeal.kinds.lerobot.bake import write_bake
 from episeal.kinds.lerobot.data_files import DATA, TIMES, TIMES_SCHEMA, write_data_file
@@ -59,12 +59,15 @@ def merge(build: Build) -> None:
     totals = order.totals
     for file in totals.data_files:
         build.place_cached(file.key, DATA, writer.data_name(file.start.file))
+    new_keys = filter(build.cache.is_of_this_run, totals.cached)
+    made_at_gate = {state.sha256 for key in new_keys for state in build.cache.listed(key).values()}
     for video in order.videos:
         if video.key:
             build.place_cached(video.key, JOINED, video.name)
+        elif (piece := video.pieces[0]).made == "black":
+            build.place_link(Link(piece.state, None, piece.state.sha256 not in made_at_gate), video.name)
         else:
-            piece = video.pieces[0]
-            build.place(piece.state, video.name, None if piece.made == "black" else piece.record)
+            build.place(piece.state, video.name, piece.record)
     build.cached += totals.cached
     writer.write_episode_table(build.staging, _entries(order))
     # info.json can name only ranges, and must not call held-out episodes `train`.
