@@ -264,6 +264,7 @@ def test_a_store_cannot_ask_for_unpickling(project):
     assert not Path("unpickled").exists()
 
 
+@pytest.mark.integration
 def test_real_pusht_keeps_every_array(project, data):
     source = zarr.open_group(data / "real/pusht.zarr", mode="r")
     release = build(project, path=str(data / "real/pusht.zarr"))

@@ -37,7 +37,11 @@ def assert_as_clean(project):
     return incremental
 
 
-@pytest.mark.parametrize("scene", FILE_EDITS, ids=lambda scene: scene.__name__)
+@pytest.mark.parametrize(
+    "scene",
+    [pytest.param(scene, marks=() if scene is robots else pytest.mark.integration) for scene in FILE_EDITS],
+    ids=lambda scene: scene.__name__,
+)
 @settings(max_examples=2, phases=[Phase.generate])
 @given(st.randoms(use_true_random=True))
 def test_after_each_of_a_sequence_of_edits(scene, random):

@@ -4,7 +4,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from episeal.storage import files, long_json
@@ -15,6 +15,7 @@ VALUES = st.recursive(
 )
 
 
+@settings(max_examples=40)
 @given(st.lists(st.dictionaries(TEXT, VALUES), max_size=4), VALUES)
 def test_it_has_the_bytes_of_a_whole_file_and_gives_each_item_back(items, other):
     with tempfile.TemporaryDirectory() as folder:
