@@ -59,13 +59,15 @@ def episode_lengths(episodes, frames):
     return 2 * np.diff(np.round(np.append(0, weights.cumsum()) / weights.sum() * frames / 2).astype(int))
 
 
-def write_recordings(folder, sources, episodes, frames, sizes, *, widths=(41, 76), first=0, quality=None):
+def write_recordings(
+    folder, sources, episodes, frames, sizes, *, widths=(41, 76), first=0, quality=None, pictures=footage
+):
     folder.mkdir(parents=True)
     clips, samples = {}, {}
     for number, size in enumerate(sizes):
         camera, path = f"observation.images.cam{number}", folder / f".clip{number}.mp4"
-        encode(footage(*size, CLIP_FRAMES, number), path, FPS, Encoding(quality=quality))
-        clips[camera], samples[camera] = Packets.scan(path, path.name), next(footage(*size, 1, number))
+        encode(pictures(*size, CLIP_FRAMES, number), path, FPS, Encoding(quality=quality))
+        clips[camera], samples[camera] = Packets.scan(path, path.name), next(pictures(*size, 1, number))
     for number, lengths in enumerate(np.array_split(episode_lengths(episodes, frames), sources), first):
         _write_recording(folder / f"day{number:02d}", number, lengths.tolist(), clips, samples, widths)
 

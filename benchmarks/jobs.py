@@ -65,7 +65,10 @@ def daily(_lerobot):
 
 def large(_lerobot):
     with project(sources=DAYS) as lab:
-        inputs.write_recordings(lab.folder / "raw", 12, EPISODES, FRAMES, LAB, quality=42)
+        # This measures the cost of bytes, and the real footage, enlarged, would give a tenth as many.
+        inputs.write_recordings(
+            lab.folder / "raw", 12, EPISODES, FRAMES, LAB, quality=42, pictures=inputs.drawn_footage
+        )
         gigabytes = sum(path.stat().st_size for path in lab.folder.glob("raw/day*/**/*.*")) / 1e9
         theirs = lab.peer("copy_hash_and_decode", "raw", "theirs", 3 * len(LAB) * EPISODES)
         lab.remove("theirs")

@@ -10,7 +10,7 @@ SPARE_MINUTES, SAFETY = 10, 3
 DEFAULT_MAX_RUNTIME = 8 * 60
 # By kind: MB for the job, for each thread, and for each MB of its largest source up to a most.
 BATCH_MB = {"lerobot": (400, 400, 1, 2000), "fields": (400, 200, 4, 12_000), "zarr": (800, 100, 1, 2000)}
-RELEASE_MB, EPISODE_MB, RECORD_MB = 900, 0.003, 0.05
+RELEASE_MB, EPISODE_MB, RECORD_MB = 900, 0.004, 0.05
 ROW_SECONDS_PER_MB, EPISODE_SECONDS, READ_SECONDS_PER_MB = 0.05, 0.002, 0.01
 
 
