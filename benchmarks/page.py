@@ -25,10 +25,9 @@ def _draw(rows):
     figure = Figure(figsize=(9, 0.36 * len(rows) + 1), layout="constrained")
     axes = figure.subplots()
     labels = [f"{row.work.replace('`', '')}, beside {row.beside}" for row in rows]
-    bars = axes.barh(
-        labels, [row.ratio for row in rows], color=[MET if row.ratio <= row.target else MISSED for row in rows]
-    )
-    axes.bar_label(bars, fmt="%.2f", label_type="center", color="white")
+    axes.barh(labels, [row.ratio for row in rows], color=[MET if row.ratio <= row.target else MISSED for row in rows])
+    for label, row in zip(labels, rows, strict=True):
+        axes.text(max(row.ratio, row.target) + 0.04, label, f"{row.ratio:.2f}", verticalalignment="center")
     axes.scatter([row.target for row in rows], labels, marker="|", s=260, color="black", label="target")
     axes.axvline(1, color="grey", linewidth=0.8, zorder=0)
     axes.invert_yaxis()
