@@ -84,7 +84,7 @@ def convert(lerobot):
             inputs.write_demos(lab.folder / f"raw/{number}.hdf5", 1, frames, cameras, (480, 640), seed=number)
         ours, work = lab.typical_build(), f"Convert {files * frames * cameras:,} pictures"
         lab.assert_sound(frame=files * frames)
-        theirs = lab.lerobot(lerobot, "convert", "raw", "streaming", frames=files * frames)
+        theirs = lab.lerobot(lerobot, "convert", "raw", frames=files * frames)
         yield Row(work, ours.seconds, "lerobot, streaming", theirs.seconds, 0.75, ours.job_mb)
         theirs = lab.peer("encode", "raw")
         yield Row(work, ours.seconds, "bare encoders on all cores", theirs.seconds, peak_mb=ours.job_mb)

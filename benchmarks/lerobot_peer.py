@@ -10,16 +10,16 @@ from lerobot.datasets.dataset_tools import recompute_stats
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
 
-def merge(output, sources, *options):
+def merge(output, sources):
     """Then reads each episode's first, middle and last item, as episeal decodes those."""
-    roots, concatenate = sorted(Path(sources).glob("day*")), "apart" not in options
+    roots = sorted(Path(sources).glob("day*"))
     aggregate_datasets(
         [f"local/{root.name}" for root in roots],
         "local/merged",
         roots=roots,
         aggr_root=Path(output),
-        concatenate_videos=concatenate,
-        concatenate_data=concatenate,
+        concatenate_videos=True,
+        concatenate_data=True,
     )
     dataset = LeRobotDataset("local/merged", root=output)
     recompute_stats(dataset)
@@ -29,7 +29,7 @@ def merge(output, sources, *options):
             assert dataset[index]["index"] == index
 
 
-def convert(output, sources, mode):
+def convert(output, sources):
     demos = [h5py.File(path)["data/demo_0"] for path in sorted(Path(sources).glob("*.hdf5"))]
     axes = ["height", "width", "channels"]
     features = {"action": {"dtype": "float32", "shape": demos[0]["actions"].shape[1:], "names": None}} | {
@@ -37,7 +37,7 @@ def convert(output, sources, mode):
         for name, clip in demos[0]["obs"].items()
     }
     # Streaming would otherwise drop the frames that come faster than it encodes.
-    streaming = {"streaming_encoding": True, "encoder_drop_on_full": False} if mode == "streaming" else {}
+    streaming = {"streaming_encoding": True, "encoder_drop_on_full": False}
     dataset = LeRobotDataset.create("local/converted", fps=30, features=features, root=output, **streaming)
     for demo in demos:
         for row, action in enumerate(np.asarray(demo["actions"], np.float32)):

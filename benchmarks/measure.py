@@ -16,10 +16,9 @@ AT_USUAL_PRIORITY = ["setpriv", "--bounding-set=-sys_nice"] if os.geteuid() == 0
 
 
 class Cost(NamedTuple):
-    """`peak_mb` is the most that the process and all its children held at once, and `job_mb` the most in one."""
+    """`job_mb` is the most memory that the process or any one of its children held."""
 
     seconds: float
-    peak_mb: float
     job_mb: float
     cpu_seconds: float
     output: str
@@ -36,13 +35,12 @@ def _resident(process):
 def measure(*command, cwd=None):
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}
     with tempfile.TemporaryFile("w+") as output:
-        started, peak, largest, before = time.perf_counter(), 0, 0, os.times()
+        started, largest, before = time.perf_counter(), 0, os.times()
         process = psutil.Popen(
             [*AT_USUAL_PRIORITY, *map(str, command)], cwd=cwd, env=environment, stdout=output, stderr=subprocess.STDOUT
         )
         while process.returncode is None:
-            sizes = _resident(process)
-            peak, largest = max(peak, sum(sizes)), max(largest, *sizes)
+            largest = max(largest, *_resident(process))
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(SAMPLE_SECONDS)
         seconds = time.perf_counter() - started
@@ -53,7 +51,6 @@ def measure(*command, cwd=None):
     after = os.times()
     return Cost(
         seconds,
-        peak / 1e6,
         largest / 1e6,
         after.children_user + after.children_system - before.children_user - before.children_system,
         said,
