@@ -247,6 +247,8 @@ class Code(Enum):
     HUB_LIMIT = ("hub.limit", WARNING, "A release passes a limit of the Hugging Face Hub on files.",
                  "Split the dataset, or group its records in folders, before uploading it there.")
 
+    LICENCE_UNKNOWN = ("hub.license", WARNING, "The recipe's `license` is not an id that the Hugging Face Hub knows.",
+                       "Write one of the Hub's ids, such as `cc-by-4.0`, or `other`.")
     SEAL_MISSING = ("seal.missing", FAULT, "A release lacks SHA256SUMS or a file that it lists.", FETCH)
     SEAL_CHANGED = ("seal.changed", FAULT, "A file does not have the hash that was sealed.", FETCH)
     SEAL_UNLISTED = ("seal.unlisted", FAULT, "A release holds a file that SHA256SUMS does not list.",
