@@ -5,11 +5,14 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from episeal.kinds.contract import Table
+from episeal.model.findings import counted
 from episeal.model.layout import Feature
 from episeal.model.manifest import Manifest
 
 CROISSANT = "croissant.json"
 FILES_LISTED = 1000
+# The properties that Croissant requires and only the user can know, each with its key in the recipe.
+RECIPE_KEYS = {"license": "license", "url": "repo_id", "creator": "authors", "datePublished": "date"}
 MEDIA_TYPES = {
     ".parquet": "application/x-parquet",
     ".json": "application/json",
@@ -55,7 +58,17 @@ def _media_type(name: str) -> str:
     return MEDIA_TYPES.get(PurePosixPath(name).suffix, "application/octet-stream")
 
 
-def croissant(manifest: Manifest, tables: dict[str, Table]) -> dict[str, Any]:
+def _description(manifest: Manifest, counts: dict[str, int] | None) -> str:
+    sizes = (counted(number, noun) for noun, number in (counts or {"episode": len(manifest.episodes)}).items())
+    return f"{manifest.name}: {', '.join(sizes)}, sealed by episeal."
+
+
+def missing_from(described: dict[str, Any]) -> list[str]:
+    """The required properties that it lacks."""
+    return [name for name in RECIPE_KEYS if name not in described]
+
+
+def croissant(manifest: Manifest, tables: dict[str, Table], counts: dict[str, int] | None = None) -> dict[str, Any]:
     about = manifest.about
     # Shallow files come first. SHA256SUMS has the hashes of any that do not fit.
     listed = sorted(manifest.files, key=lambda name: name.count("/"))[:FILES_LISTED]
@@ -86,7 +99,7 @@ def croissant(manifest: Manifest, tables: dict[str, Table]) -> dict[str, Any]:
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.1",
         "name": manifest.name,
-        "description": about.description,
+        "description": about.description or _description(manifest, counts),
         "license": about.license,
         "creator": [{"@type": "sc:Person", "name": author} for author in about.authors],
         "citeAs": about.citation,

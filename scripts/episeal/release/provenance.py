@@ -12,12 +12,13 @@ import yaml
 
 from episeal.kinds.build import Build
 from episeal.kinds.contract import Proof
-from episeal.model.findings import Finding, having
+from episeal.model.findings import Finding, having, some
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import EPISODE_COLUMNS, About, FileHash, Manifest, SourceEntry, episode_id
 from episeal.model.record import FileState
 from episeal.release.card import render_card
-from episeal.release.croissant import CROISSANT, croissant
+from episeal.release.croissant import CROISSANT, RECIPE_KEYS, croissant, missing_from
+from episeal.release.source_card import UNREADABLE
 from episeal.storage import files, long_json
 from episeal.storage.results import MANIFEST, VALIDATION
 
@@ -53,7 +54,8 @@ def _source_entry(build: Build, proof: Proof, place: int) -> SourceEntry:
     )
 
 
-def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payload: dict[str, FileState]) -> None:
+def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payload: dict[str, FileState]) -> list[str]:
+    """Returns lines for the summary, on what only the user can add."""
     plan, root = build.plan, build.staging
     manifest = Manifest(
         name=plan.dataset.name,
@@ -70,6 +72,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
     sources = LazyList(len(plan.entries), partial(_source_entry, build, proof))
     lists = {"sources": sources, "findings": build.findings_of_records() + of_release, "episodes": proof.episodes}
     long_json.write(root / MANIFEST, dict(manifest := manifest.model_copy(update=lists)))
+    described = croissant(manifest, proof.tables, proof.examined.counts)
     validation = {
         "format_version": 1,
         "root": ".",
@@ -81,6 +84,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         "merge_manifest_sha256": files.sha256_of(root / MANIFEST),
         "checked": proof.examined.checked,
         "not_checked": proof.examined.not_checked,
+        "croissant_missing": missing_from(described),
     }
     files.write_json(root / VALIDATION, validation)
     files.write_text(
@@ -88,8 +92,20 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         yaml.safe_dump({"format_version": 1} | plan.release_settings(), sort_keys=False, allow_unicode=True),
     )
     _write_episode_sheet(root / EPISODES, manifest)
-    files.write_json(root / CROISSANT, croissant(manifest, proof.tables))
+    files.write_json(root / CROISSANT, described)
     files.write_text(root / "README.md", render_card(manifest, proof))
+    return list(_gaps(build, described))
+
+
+def _gaps(build: Build, described: dict[str, Any]) -> Iterator[str]:
+    if unread := [
+        record.id
+        for entry, record in zip(build.plan.entries, build.records, strict=True)
+        if record.origin.get("license") == UNREADABLE and not build.plan.source_of(entry).license
+    ]:
+        yield f"The licence in the card of {some(unread)} cannot be read. Set `license` in the source."
+    if keys := [f"`{RECIPE_KEYS[name]}`" for name in missing_from(described)]:
+        yield f"To complete {CROISSANT}, set {', '.join(keys)} in the dataset."
 
 
 def _as_text(cell: Any) -> Any:

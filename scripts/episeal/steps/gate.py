@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from episeal.checks.hub_licence import check_hub_licence
 from episeal.kinds import release_steps
 from episeal.kinds.build import Build
 from episeal.model.codes import Code
@@ -36,6 +37,7 @@ def gate(task: Task) -> None:
     findings = Findings()
     for message in idle_settings(dataset):
         findings.add(Code.SETTING_UNUSED, message)
+    check_hub_licence(dataset.license, dataset.description, findings)
     for name, what in plan.passed_over.items():
         findings.add(Code.SOURCE_PASSED_OVER, f"`{name}` is {what}")
     left_out = sum(map(_left_out, build.records))

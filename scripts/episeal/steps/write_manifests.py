@@ -41,7 +41,8 @@ def write_manifests(task: Task) -> None:
     check_hub_limits(
         {name: state.bytes for name, state in payload.items()}, findings, can_join=any(map(_is_video, payload))
     )
-    write_provenance(build, proof, [_with_source(finding, proof) for finding in findings], payload)
+    gaps = write_provenance(build, proof, [_with_source(finding, proof) for finding in findings], payload)
+    proof.examined.highlights += gaps
     described = {name: files.state_of(build.staging / name) for name in PROVENANCE_FILES}
     build.save("proved", Proved(examined=proof.examined, features=proof.features, files=payload | described))
 
