@@ -14,4 +14,8 @@ dependencies:
   - pyyaml=6.0.3
   - natsort=8.4.0
   - numcodecs=0.16.5
+  - scipy=1.17.1
   - zarr=3.1.6
+  - pip
+  - pip:
+      - simpleeval==1.0.8

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,35 @@ from episeal.model.episode import Episode
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.model.names import suggestion
-from episeal.recipe.rig import Agreement, Check, Selection
+from episeal.recipe.rig import Agreement, Check, Expression, Selection
 
 FLAG_IS_SET = 0.5
 
 Pick = Callable[[Episode], NDArray[np.float64]]
+
+
+class Side(NamedTuple):
+    """`a` or `b` of an agreement. `pick` has no true value for an episode's last `rows_ahead` rows."""
+
+    pick: Pick
+    width: int
+    features: frozenset[str]
+    rows_ahead: int = 0
+
+
+FormulaSide = Callable[[Expression, Layout, str], Side]
+
+
+def _errors(kind: str, a: Side, b: Side, episode: Episode) -> NDArray[np.float64]:
+    compared = max(episode.frames - max(a.rows_ahead, b.rows_ahead), 0)
+    values = {"a": a.pick(episode)[:compared], "b": b.pick(episode)[:compared]}
+    with np.errstate(all="ignore"):
+        errors = rotations.errors(kind, values["a"], values["b"])
+    for name, array in (values | {"the error": errors[:, None]}).items():
+        if len(places := np.argwhere(~np.isfinite(array))):
+            row, channel = places[0]
+            raise BadInputError(Code.RIG_LIMIT, f"{name} is {array[row, channel]} in row {row}, which is not finite")
+    return errors
 
 
 def _channels(selection: Selection, layout: Layout, where: str) -> list[int]:
@@ -41,14 +65,19 @@ def _channels(selection: Selection, layout: Layout, where: str) -> list[int]:
 
 
 class RigChecks:
-    """Raises on construction if the recipe names channels that the layout lacks."""
+    """Raises on construction if the recipe names channels that the layout lacks.
 
-    def __init__(self, check: Check, layout: Layout) -> None:
-        self._check, self._layout = check, layout
+    Without `formula_side`, agreements that have a formula are left out, and it serves only to find such mistakes.
+    """
+
+    def __init__(self, check: Check, layout: Layout, formula_side: FormulaSide | None = None) -> None:
+        self._check, self._layout, self._formula_side = check, layout, formula_side
         self.features: set[str] = set()  # those that the checks read
         self._flags = {name: self._picker(flag, f"flags.{name}") for name, flag in check.flags.items()}
         self._pairs = {
-            name: self._pair(agreement, f"agreements.{name}") for name, agreement in check.agreements.items()
+            name: self._pair(agreement, f"agreements.{name}")
+            for name, agreement in check.agreements.items()
+            if formula_side or all(isinstance(side, Selection) for side in (agreement.a, agreement.b))
         }
         self._diagnostics = {
             (camera, name): self._picker(diagnostic, f"cameras.{camera}.{name}")
@@ -58,6 +87,7 @@ class RigChecks:
         self._frames = 0
         self._set_in: dict[str, int] = defaultdict(int)
         self._first_unset: dict[str, int] = {}
+        self._failed: dict[str, tuple[str, int]] = {}
         self._worst: dict[Any, tuple[float, int]] = {}
         self._values: dict[tuple[str, str], list[NDArray[np.float64]]] = defaultdict(list)
 
@@ -68,13 +98,23 @@ class RigChecks:
             to_numpy(episode.rows[selection.feature]).reshape(episode.frames, -1)[:, channels].astype(np.float64)
         )
 
-    def _pair(self, agreement: Agreement, where: str) -> tuple[Pick, Pick]:
-        widths = [len(_channels(side, self._layout, f"check.{where}")) for side in (agreement.a, agreement.b)]
-        needed = rotations.WIDTHS.get(agreement.kind, widths[0])
-        if widths != [needed, needed]:
-            message = f"check.{where}: a has {widths[0]} channels and b {widths[1]}; both need {needed}"
+    def _side(self, side: Selection | Expression, where: str) -> Side:
+        if isinstance(side, Expression):
+            assert self._formula_side
+            return self._formula_side(side, self._layout, f"check.{where}")
+        width = len(_channels(side, self._layout, f"check.{where}"))
+        return Side(self._picker(side, where), width, frozenset({side.feature}))
+
+    def _pair(self, agreement: Agreement, where: str) -> tuple[Side, Side]:
+        a, b = self._side(agreement.a, f"{where}.a"), self._side(agreement.b, f"{where}.b")
+        needed = rotations.WIDTHS.get(agreement.kind, a.width)
+        if (a.width, b.width) != (needed, needed):
+            message = f"check.{where}: a has {a.width} channels and b {b.width}; both need {needed}"
             raise BadInputError(Code.RIG_CHANNELS, message)
-        return self._picker(agreement.a, where), self._picker(agreement.b, where)
+        if not (a.features or b.features):
+            raise BadInputError(Code.RIG_CHANNELS, f"check.{where}: neither a nor b reads a feature")
+        self.features |= a.features | b.features
+        return a, b
 
     def add(self, episode: Episode) -> None:
         self._frames += episode.frames
@@ -84,7 +124,11 @@ class RigChecks:
             if not is_set.all():
                 self._first_unset.setdefault(name, episode.number)
         for name, (a, b) in self._pairs.items():
-            self._note(name, rotations.errors(self._check.agreements[name].kind, a(episode), b(episode)), episode)
+            try:
+                if len(errors := _errors(self._check.agreements[name].kind, a, b, episode)):
+                    self._note(name, errors, episode)
+            except BadInputError as bad:
+                self._failed.setdefault(name, (bad.message, episode.number))
         for key, pick in self._diagnostics.items():
             self._values[key].append(pick(episode).ravel())
             self._note(key, self._values[key][-1], episode)
@@ -109,6 +153,12 @@ class RigChecks:
                 )
                 findings.add(Code.RIG_LIMIT, message, episode=self._first_unset[name])
         for name, agreement in self._check.agreements.items():
+            if name in self._failed or name not in self._worst:
+                cause, number = self._failed.get(name, ("no episode is long enough for its `next`", None))
+                remedy = "Mend or `exclude` the recording, or correct the formula under `check`."
+                findings.add(Code.RIG_LIMIT, f"check.agreements.{name}: {cause}", episode=number, remedy=remedy)
+                results[f"{name}_max_error"] = None
+                continue
             results[f"{name}_max_error"], episode = self._worst[name]
             enforce(f"{name}_max_error", self._worst[name][0], agreement.limit, episode)
         results["camera_diagnostics"] = {camera: {} for camera in self._check.cameras}

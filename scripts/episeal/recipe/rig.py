@@ -1,9 +1,10 @@
 """The checks that a recipe declares for its own rig."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, field_validator, model_validator
 
+from episeal.recipe.formulas import Formula, parse_formula
 from episeal.recipe.section import Section
 
 
@@ -29,11 +30,45 @@ class Flag(Selection):
     min_fraction: float | None = Field(None, ge=0, le=1, description="The build fails below this share of frames.")
 
 
+class Expression(Section):
+    """Channels that a formula gives, as in `derive`. A bare formula stands for `{value: ...}`."""
+
+    place = "in `a` or `b` of an agreement"
+
+    value: str = Field(description="The formula. Last rows for which `next` has no value are not compared.")
+
+    @field_validator("value")
+    @classmethod
+    def _is_formula(cls, text: str) -> str:
+        parse_formula(text)
+        return text
+
+    @property
+    def formula(self) -> Formula:
+        return parse_formula(self.value)
+
+
+def _as_side(given: Any) -> Selection | Expression:
+    """Chooses the form here, as a union would report each mistake once for each form."""
+    if isinstance(given, Selection | Expression):
+        return given
+    if not isinstance(given, dict):
+        return Expression.model_validate({"value": given})
+    if "value" in given and given.keys() & Selection.key_names():
+        raise ValueError("give a formula as `value`, or `feature` with its channels, not both")
+    return Expression.model_validate(given) if "value" in given else Selection.model_validate(given)
+
+
+AnySide = Annotated[
+    Selection | Expression, BeforeValidator(_as_side, json_schema_input_type=Selection | Expression | str)
+]
+
+
 class Agreement(Section):
     """Gives the largest error between two sets of channels, as `<name>_max_error`."""
 
-    a: Selection = Field(description="One set of channels.")
-    b: Selection = Field(description="The channels that should agree with them.")
+    a: AnySide = Field(description="One set of channels, or a formula.")
+    b: AnySide = Field(description="The channels or the formula that should agree with it.")
     kind: Literal["position", "quaternion", "rotvec", "matrix", "rot6d", "angles"] = Field(
         "position",
         description="`position`: the largest difference in one channel. `angles`: the same, modulo a full turn. "

@@ -16,6 +16,7 @@ from episeal.kinds.lerobot import check
 from episeal.kinds.lerobot.claims import add_claims, feature_proofs
 from episeal.kinds.lerobot.merge_order import Member, MergeOrder
 from episeal.kinds.lerobot.payload import SPLIT
+from episeal.kinds.lerobot.rig_formulas import formula_side
 from episeal.kinds.lerobot.table_proof import TableProof, prove_statistics
 from episeal.kinds.lerobot.validation import RIG_RESULTS, validation_of
 from episeal.model.codes import Code
@@ -114,7 +115,7 @@ class _WrittenSplits:
 
 def _check_rig(build: Build, order: MergeOrder, findings: Findings) -> dict[str, Any]:
     """Reads only the features that the rig's checks name."""
-    rig = RigChecks(build.plan.dataset.check, order.layout)
+    rig = RigChecks(build.plan.dataset.check, order.layout, formula_side)
     for file in order.totals.data_files if rig.features else ():
         name = data_name(file.start.file)
         rows = parquet.RowFile(build.staging / name, name).read([*rig.features, "episode_index"])

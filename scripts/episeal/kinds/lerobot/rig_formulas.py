@@ -1,0 +1,62 @@
+"""Evaluates the formulas of the rig's agreements. It is not under `checks/`, which may not import `transforms/`."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.checks.rig import Side
+from episeal.model.codes import Code
+from episeal.model.columns import to_numpy
+from episeal.model.episode import Episode
+from episeal.model.findings import BadInputError
+from episeal.model.layout import Feature, Layout
+from episeal.model.names import suggestion
+from episeal.recipe.rig import Expression
+from episeal.transforms.formulas.values import Channel, FormulaError, Operand, Value
+
+
+def formula_side(expression: Expression, layout: Layout, where: str) -> Side:
+    """The formula is first tried on features without rows. That gives its width, and most mistakes."""
+    from episeal.transforms.formulas.functions import evaluate  # only a recipe with formulas needs simpleeval
+
+    formula = expression.formula
+    read = {name: feature for name, feature in layout.measurements.items() if name in formula.names}
+
+    def inputs(arrays: dict[str, NDArray[Any]], frames: int) -> dict[str, Operand]:
+        built_in: dict[str, Operand] = {
+            "pi": math.pi,
+            "fps": float(layout.fps),
+            "frames": Value.unnamed(np.full((frames, 1), frames)),
+            "frame_index": Value.unnamed(np.arange(frames)[:, None]),
+        }
+        return built_in | {
+            name: Value(array.reshape(frames, *read[name].shape), _channels(name, read[name]))
+            for name, array in arrays.items()
+        }
+
+    try:
+        empty = inputs(dict.fromkeys(read, np.zeros(0)), 0)
+        for name in sorted(formula.names - empty.keys()):
+            hint = suggestion(name, {**layout.measurements, **empty})
+            raise FormulaError(f"there is no numeric feature `{name}`; {hint}")
+        shape = evaluate(formula, empty).shape
+    except FormulaError as error:
+        raise BadInputError(Code.RIG_CHANNELS, f"{where}: `{expression.value}`: {error}") from error
+
+    def pick(episode: Episode) -> NDArray[np.float64]:
+        try:
+            value = evaluate(formula, inputs({name: to_numpy(episode.rows[name]) for name in read}, episode.frames))
+        except FormulaError as error:
+            raise BadInputError(Code.RIG_LIMIT, f"`{expression.value}`: {error.in_episode(episode)}") from error
+        return np.broadcast_to(value.floats, (episode.frames, *shape)).reshape(episode.frames, -1)
+
+    return Side(pick, math.prod(shape), frozenset(read), formula.rows_ahead({}))
+
+
+def _channels(name: str, feature: Feature) -> list[Channel]:
+    """As in `derive`, a single channel without a name goes by its feature's."""
+    if len(feature.shape) == 1 and len(feature.listed_names) == feature.size:
+        return list(map(Channel, feature.listed_names))
+    return [Channel(name.rpartition(".")[2] if feature.size == 1 else None)] * feature.shape[-1]
