@@ -339,3 +339,87 @@ def test_a_sentinel_that_the_type_cannot_hold_is_not_infinity(project):
     write_field("raw/a.tar", with_values(np.inf))
     with pytest.raises(UserError, match="are infinite"):
         build(project, {"invalid": 1e300})
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_tolerance_of_half_a_step_accepts_every_value_in_range(project, dtype):
+    halfway = ((np.arange(-32000, 32000) + 0.5) / 100).astype(dtype)
+    values = np.resize([halfway, np.nextafter(halfway, dtype(0)), np.nextafter(halfway, dtype(999))], (4, 3, 128, 128))
+    write_field("raw/a.tar", values)
+
+    release = build(project, {"tolerance": 0.005})
+
+    errors = np.abs(unpacked(release)["load_field"]("unpacked").astype(float) - values)
+    assert (errors <= 0.005 + 2 * np.spacing(np.abs(values)).astype(float)).all()
+    assert release.validation["max_abs_error"] == errors.max()
+    assert faults(release.root, full=True) == set()
+
+
+@pytest.mark.parametrize(
+    ("value", "tolerance"),
+    [
+        (np.float64(-50.005), 0.005 - 1e-11),
+        (np.float32(-50.005), 0.00499),
+        (np.nextafter(np.float64(-50), 0), 0),
+        (np.nextafter(np.float32(-50), np.float32(0)), 1e-6),
+    ],
+)
+def test_the_smallest_real_excess_is_refused(project, value, tolerance):
+    write_field("raw/a.tar", np.full(SHAPE, value))
+    with pytest.raises(UserError, match="1,440 of 1,440 values are off the grid"):
+        build(project, {"tolerance": tolerance})
+
+
+def test_constants_keep_their_types_and_convert_nothing(project):
+    write_field("raw/old/a.tar")
+    write_field("raw/new/b.tar")
+    constants = {"qa_protocol": "gates", "checked": True, "rank": 1, "weight": 1.0, "code": "007"}
+    listing = {"constants": constants, "id": "{qa_protocol}-{sample_id}", "group": "rank"}
+    listing["subsets"] = {"legacy": {"qa_protocol": "legacy"}}
+    sources = [{"path": "raw/old/*", "constants": {"qa_protocol": "legacy", "use": "pretraining"}}, "raw/new/*"]
+
+    first = build(project, sources=sources, listing=listing)
+
+    old, new = rows(first)
+    assert json.dumps({name: new[name] for name in constants}) == json.dumps(constants)
+    assert [(row["record_id"], row["use"]) for row in (old, new)] == [("legacy-a", "pretraining"), ("gates-b", None)]
+    assert old["physical_episode_group"] == new["physical_episode_group"]
+    assert rows(first, "legacy_train") == [old]
+    assert first.codes("warning") == set()
+
+    for changed, name, value in ((constants, "checked", 1), (sources[0]["constants"], "use", "none")):
+        before, changed[name] = project.release.root, value
+        assert project.stale() == {}
+        assert project.build().root != before
+        assert json.dumps(rows(project.release)[0][name]) == json.dumps(value)
+
+
+@pytest.mark.parametrize("name", ["split", "record_id", "rf_unit", "record"])
+def test_a_constant_cannot_take_a_column_that_episeal_fills_in(project, name):
+    write_field("raw/a.tar")
+    with pytest.raises(UserError, match=f"`constants` has `{name}`, which episeal fills in"):
+        build(project, sources=[{"path": "raw/*", "constants": {name: "x"}}])
+
+
+@pytest.mark.parametrize(("name", "own"), [("scene_id", "s"), ("sample_id", "a"), ("source_split", "train")])
+def test_a_records_own_value_wins_over_a_constant_with_a_warning(project, name, own):
+    write_field("raw/a.tar", metadata={"scene_id": "s", "split": "train"})
+    release = build(project, listing={"constants": {name: "x"}})
+    (warning,) = release.findings("warning")
+    assert f"the constant `{name}` is not used" in warning["message"]
+    assert rows(release)[0][name] == own
+
+
+@pytest.mark.parametrize(
+    ("listing", "expected"),
+    [
+        ({"constants": {"qa": "y"}}, "the dataset's constant `qa` does nothing"),
+        ({"columns": {"qa": "absent"}}, "`columns` has `qa`, which only `constants` gives a value"),
+    ],
+)
+def test_a_setting_that_a_sources_constant_hides_is_named(project, listing, expected):
+    write_field("raw/a.tar")
+    (warning,) = build(project, sources=[{"path": "raw/*", "constants": {"qa": "x"}}], listing=listing).findings(
+        "warning"
+    )
+    assert expected in warning["message"]

@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from episeal.recipe.section import Name, NumberOrText, Section, Texts
 
 Word = Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")]
+ColumnValues = dict[str, Annotated[bool | int | float | str, NumberOrText]]
 STEP_WORDS = {1: "unit", 0.1: "deci", 0.01: "centi", 0.001: "milli"}
 
 
@@ -69,6 +70,9 @@ class Listing(Section):
         None,
         description="Columns from `metadata.json`, each with its key, dotted if nested. By default, all plain values.",
     )
+    constants: ColumnValues = Field(
+        {}, description="Columns with one value for all records. A source's own `constants` win."
+    )
     id: str | None = Field(
         None, description="The published id, from columns and `{record}`. By default `{source_version}/{sample_id}`."
     )
@@ -79,7 +83,7 @@ class Listing(Section):
         description="The columns that all versions and retries of one physical episode share. "
         "By default `physical_episode_group` in `metadata.json`, or else `sample_id`.",
     )
-    subsets: dict[Name, dict[str, Annotated[bool | int | float | str, NumberOrText]]] = Field(
+    subsets: dict[Name, ColumnValues] = Field(
         {}, description="Further manifests by name, each with the values that its rows' columns must have."
     )
     expected_records: PositiveInt | None = Field(None, description="How many records the whole set will have.")

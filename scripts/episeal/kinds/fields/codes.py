@@ -71,14 +71,14 @@ class Tally(BaseModel):
         self.infinite += int((~finite).sum())
         self.out_of_range.add(values[finite & ~in_range], np.abs(errors[finite & ~in_range]))
         self.off_grid.add(values[in_range], np.abs(errors[in_range]))
-        self.past_tolerance += int((np.abs(errors[in_range]) > quantisation.tolerance).sum())
+        self.past_tolerance += _count_past_tolerance(values[in_range], decoded[in_range], quantisation)
         bins = np.clip((errors[in_range] / quantisation.step + 0.5) * ERROR_BINS, 0, ERROR_BINS - 1).astype(int)
         self.errors = (np.bincount(bins, minlength=ERROR_BINS) + self.errors).tolist()
 
     def refusals(self, quantisation: Quantisation, file: str | None) -> Iterator[BadInputError]:
         unit = quantisation.unit
         if self.past_tolerance:
-            worst = f"the worst is {self.off_grid.value:.9g} {unit}, off by {self.off_grid.error:.3g}"
+            worst = f"the worst is {self.off_grid.value:.9g} {unit}, off by {self.off_grid.error:.6g}"
             yield BadInputError(
                 Code.FIELD_INEXACT, f"{self.past_tolerance:,} of {self.voxels:,} values are off the grid; {worst}", file
             )
@@ -88,6 +88,15 @@ class Tally(BaseModel):
             yield BadInputError(Code.FIELD_RANGE, f"{what}; the worst is {self.out_of_range.value:.9g}", file)
         if self.infinite and not quantisation.clip:
             yield BadInputError(Code.FIELD_RANGE, f"{self.infinite:,} of {self.voxels:,} values are infinite", file)
+
+
+def _count_past_tolerance(values: NDArray[np.float64], decoded: NDArray[Any], quantisation: Quantisation) -> int:
+    """Neither rounding a grid point to the source's type nor our own arithmetic counts against a value."""
+    step, tolerance, levels = quantisation.step, quantisation.tolerance, decoded.astype(np.float64)
+    errors = np.minimum(np.abs(levels - values), np.abs(np.rint(levels / step) * step - values))
+    # The cap keeps a tolerance of 0, or one as small as the rounding itself, strict.
+    rounding = np.minimum(4 * np.finfo(np.float64).eps * (np.abs(values) + step), tolerance * 1e-6)
+    return int(np.count_nonzero(errors > tolerance + rounding))
 
 
 def _invalid(values: NDArray[Any], quantisation: Quantisation) -> NDArray[np.bool_]:

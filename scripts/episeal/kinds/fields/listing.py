@@ -23,6 +23,11 @@ def pack_path(record: Record) -> str:
     return f"data/{record.id}.tar.gz"
 
 
+def constants_by_record(plan: Plan) -> dict[str, Row]:
+    of_sources = [plan.dataset.listing.constants | source.constants for source in plan.dataset.sources]
+    return {entry.id: of_sources[entry.source] for entry in plan.entries}
+
+
 def column(row: Row, name: str, key: str) -> Any:
     if name not in row:
         raise BadInputError(Code.LISTING_INVALID, f"`{key}` names the column `{name}`: {suggestion(name, row)}")
@@ -41,7 +46,7 @@ def _from_path(record_id: str, pattern: str | None) -> Row:
     return usual | dict(zip(pieces[1::2], match.groups(), strict=True))
 
 
-def _from_metadata(metadata: dict[str, Any], columns: dict[str, str] | None) -> Row:
+def from_metadata(metadata: dict[str, Any], columns: dict[str, str] | None) -> Row:
     if columns is None:
         return {key: value for key, value in metadata.items() if not isinstance(value, dict | list)}
     found = {}
@@ -66,12 +71,28 @@ def _group(described: Row, metadata: dict[str, Any], listing: Listing) -> str:
     )
 
 
-def row_of(record: Record, plan: Plan, findings: Findings) -> Row:
+def _with_constants(described: Row, constants: Row, metadata: dict[str, Any], findings: Findings) -> Row:
+    """A constant never replaces what a record says of itself."""
+    own, added = {"source_split": metadata.get("split")} | described, {}
+    for name, value in constants.items():
+        if own.get(name) not in (None, value):
+            findings.add(
+                Code.SETTING_UNUSED,
+                f"the constant `{name}` is not used for records whose id or metadata.json gives that column",
+                remedy="Rename the constant, or choose the other columns with `path` and `columns` under `listing`.",
+            )
+        else:
+            added[name] = value
+    return described | added
+
+
+def row_of(record: Record, constants: Row, plan: Plan, findings: Findings) -> Row:
     payload, listing, quantisation = Payload.model_validate(record.payload), plan.dataset.listing, plan.dataset.field
     assert quantisation
-    of_path, of_metadata = _from_path(record.id, listing.path), _from_metadata(payload.metadata, listing.columns)
+    of_path, of_metadata = _from_path(record.id, listing.path), from_metadata(payload.metadata, listing.columns)
     # What the recipe asks for by name wins over what is there by default.
     described = of_path | of_metadata | (of_path if listing.path and listing.columns is None else {})
+    described = _with_constants(described, constants, payload.metadata, findings)
     template = listing.id or ("{source_version}/{sample_id}" if described["source_version"] else "{sample_id}")
     group, prefix, unit = (
         _group(described, payload.metadata, listing),
@@ -112,4 +133,10 @@ def row_of(record: Record, plan: Plan, findings: Findings) -> Row:
     }
     if taken := [name for name in listing.columns or () if name in (*first, *computed) and name != "source_split"]:
         findings.add(Code.SETTING_UNUSED, f"`columns` has `{taken[0]}`, which episeal fills in itself")
+    for name in constants:
+        if name in (*first, *computed, "record") and name != "source_split":
+            message = f"`constants` has `{name}`, which episeal fills in itself"
+            findings.add(Code.LISTING_INVALID, message, remedy="Give the constant another name.")
+    # Readers of JSON Lines want the same columns in every row, also where only some sources have a constant.
+    described |= {name: None for source in plan.dataset.sources for name in source.constants if name not in described}
     return first | {key: value for key, value in described.items() if key not in (*first, *computed)} | computed

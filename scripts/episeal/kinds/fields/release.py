@@ -5,7 +5,7 @@ import json
 from episeal.kinds.build import Build
 from episeal.kinds.contract import Examined, Proof, Table
 from episeal.kinds.fields.check import COVERAGE, NEEDED_KEYS, check_rows, read_rows
-from episeal.kinds.fields.listing import GROUP, Row, column, pack_path, row_of
+from episeal.kinds.fields.listing import GROUP, Row, column, constants_by_record, from_metadata, pack_path, row_of
 from episeal.kinds.fields.payload import PACK, Payload
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, some
@@ -30,10 +30,10 @@ def _manifests(build: Build, rows: list[Row]) -> dict[str, list[Row]]:
 
 
 def admit(build: Build, findings: Findings) -> None:
-    listing, rows = build.plan.dataset.listing, {}
+    listing, constants, rows = build.plan.dataset.listing, constants_by_record(build.plan), {}
     for record in build.shipped:
         try:
-            rows[record.id] = row_of(record, build.plan, findings)
+            rows[record.id] = row_of(record, constants[record.id], build.plan, findings)
         except BadInputError as bad:
             findings.add(bad.code, bad.message, record=record.id)
     first_with: dict[str, str] = {}
@@ -70,14 +70,31 @@ def _report_unused_settings(build: Build, rows: list[Row], findings: Findings) -
     for subset in dataset.listing.subsets:
         if not any(manifests[f"{subset}_{split}"] for split in dataset.shares):
             findings.add(Code.SETTING_UNUSED, f"no record has the values of the subset `{subset}`")
+    _report_unused_beside_constants(build, findings)
     if dataset.field and dataset.field.picture_times and not any(row["visual_views"] for row in rows):
         findings.add(Code.SETTING_UNUSED, "`picture_times` does nothing, as no record has pictures")
+
+
+def _report_unused_beside_constants(build: Build, findings: Findings) -> None:
+    listing, sources = build.plan.dataset.listing, build.plan.dataset.sources
+    for name in listing.constants:
+        if all(name in source.constants for source in sources):
+            findings.add(
+                Code.SETTING_UNUSED, f"the dataset's constant `{name}` does nothing, as each source has its own"
+            )
+    for name, key in (listing.columns or {}).items():
+        if name in listing.constants or any(name in source.constants for source in sources):
+            metadata = (Payload.model_validate(record.payload).metadata for record in build.shipped)
+            if all(from_metadata(one, {name: key})[name] is None for one in metadata):
+                findings.add(Code.SETTING_UNUSED, f"`columns` has `{name}`, which only `constants` gives a value")
 
 
 def merge(build: Build) -> None:
     for record in build.shipped:
         build.link(record, PACK, pack_path(record))
-    for name, rows in _manifests(build, [row_of(record, build.plan, Findings()) for record in build.shipped]).items():
+    constants = constants_by_record(build.plan)
+    listed = [row_of(record, constants[record.id], build.plan, Findings()) for record in build.shipped]
+    for name, rows in _manifests(build, listed).items():
         files.write_text(build.staging / f"manifests/{name}.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
 
 
