@@ -9,6 +9,7 @@ dependencies:
   - pillow=12.3.0
   - pyarrow=25.0.0
   - pydantic=2.14.1
+  - pyyaml=6.0.3
   - h5py=3.16.0
   - hdf5plugin=6.0.0
   - natsort=8.4.0
@@ -19,4 +20,5 @@ dependencies:
   - pip
   - pip:
       - deflate==0.9.0
+      - imagecodecs==2026.3.6
       - simpleeval==1.0.8

@@ -59,6 +59,16 @@ def arrays():
     return {"sources": [source], "fps": 10, "resize": {"*": [16, 16], "*top": [24, 24]}, "drop_features": ["joints"]}
 
 
+def odd_arrays():
+    content = {"action": actions(0, 4), "flat": film(0, 0, 4, size=(32, 32)).reshape(4, -1), "late": actions(1, 5)}
+    write_hdf5("raw/a.h5", content | {"depth": np.ones((4, 8, 8), np.uint16)})
+    return {
+        "sources": [
+            {"path": "raw/*", "fps": 10, "task": "wipe", "spare_frames": 1, "features": {TOP: {"from": "flat"}}}
+        ]
+    }
+
+
 def campaign():
     write_campaign(Path("raw/sim"))
     return {"sources": [{"path": "raw/sim"}]}
@@ -113,6 +123,7 @@ EDITS = {
         ("check/flags/down/min_fraction", 1),
         ("check/agreements/same/a/feature", STATE),
         ("check/agreements/same/b/slice", [1, 4]),
+        ("check/agreements/same/a", "action * 2"),
         ("check/agreements/same/kind", "angles"),
         ("check/agreements/same/limit", 0),
         ("check/cameras/top/age/unit", "ms"),
@@ -189,6 +200,11 @@ EDITS = {
         ("hardware/encoder", "cpu"),
         ("hardware/decoder", "nvdec"),
     ],
+    odd_arrays: [
+        ("sources/0/spare_frames", 0),
+        (f"sources/0/features/{TOP}/size", [32, 32]),
+        ("depth", {"depth": "mm"}),
+    ],
     campaign: [
         ("sources/0/control_space", "joint_vel"),
         ("sources/0/rate", 5),
@@ -217,6 +233,8 @@ EDITS = {
         ("listing/group", ["city"]),
         ("listing/subsets", {"first": {"scene_id": "a"}}),
         ("listing/expected_records", 9),
+        ("listing/constants", {"qa": "a"}),
+        ("sources/0/constants", {"qa": "b"}),
     ],
     buffers: [
         ("schema", "3dcov-train-v1"),

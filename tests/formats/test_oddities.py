@@ -218,7 +218,6 @@ def drop_last_entry(root):
 REFUSED = {
     "Lance": ("v3.0", lambda root: set_info(root, storage_format="lance"), "storage_format is `lance`"),
     "unknown version": ("v3.0", lambda root: set_info(root, codebase_version="v1.6"), "codebase_version"),
-    "mislabelled version": ("v2.1", lambda root: set_info(root, codebase_version="v3.0"), "should be v2.1"),
     "no rate": ("v3.0", lambda root: set_info(root, fps=0), "fps: Input should be greater than 0"),
     "broken JSON": ("v3.0", lambda root: damage.truncate(root / "meta/info.json"), "meta/info.json: not valid JSON"),
     "JSON nested too deep": ("v3.0", lambda root: (root / "meta/info.json").write_text("[" * 10**6), "recursion limit"),

@@ -101,6 +101,9 @@ CASES = [
     ("flip", arrays, {"sources/0/features/action/flip": "both"}, "`flip` is only for pictures"),
     ("scale", arrays, {f"sources/0/features/{TOP}/scale": 255}, "whose pictures are not floats"),
     ("names dtype", arrays, {"sources/0/features/dim/dtype": "uint8"}, "`dtype` does nothing for `dim`"),
+    ("depth", two_rigs, {"depth": {"*depth": "mm"}}, "gives no depth map its unit"),
+    ("spare_frames", blind_arrays, {"sources/0/spare_frames": 1}, "`spare_frames` does nothing"),
+    ("size", arrays, {"sources/0/features/action/size": [8, 8]}, "`size` is only for flat rows"),
     ("category", blind, {"sources/0/category": "a"}, "`category` means nothing"),
     ("field listing schema code_commit", blind, {"code_commit": "a"}, "means nothing for `kind: lerobot`"),
     ("subsets", fields, {"listing/subsets": {"far": {"city": "z"}}}, "the subset `far`"),
@@ -119,7 +122,8 @@ CASES = [
     ("pose_count min_distance weight_orient", meshes, {"preprocessing/pose_count": 9}, "without `thinning: count`"),
 ]
 ALWAYS_USED = {
-    "the release records it": "description license authors citation repo_id revision date name unit prefix date_key",
+    "the release records it": "description license authors citation repo_id revision date name unit prefix date_key "
+    "constants",
     "it says what to read, and a wrong value is refused": "datasets kind sources path from array slice episode_ends "
     "dataset axes step offset id group drop feature a b flags agreements cameras",
     "it is a limit or a rule, which holds also where nothing meets it": "on_error min_frames drop_duplicates archived "

@@ -8,13 +8,13 @@ import pytest
 
 import damage
 import edits
-from episeal.formats.lerobot import writer
+from episeal.formats.lerobot import reader, writer
 from episeal.kinds.lerobot import admit, agreement, convert
 from episeal.kinds.zarr import buffer
 from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.episode import PictureStream
 from episeal.model.findings import UserError
-from episeal.transforms import colours, control, cropping, flipping, pipeline, resampling, resizing
+from episeal.transforms import colours, control, cropping, flipping, pipeline, resampling, resizing, to_video
 from episeal.transforms.base import Transform, with_layout
 from recordings import DATA, JOINTS, STATE, TOP, WRIST, png, write_recording
 
@@ -186,7 +186,7 @@ def cast_wrongly(monkeypatch):
         (filmed, reorder_only_the_values),
         (filmed, lambda patch: patch.setattr(convert, "unwanted_episodes", lambda *_: {0: "a bug"})),
         (mapped, lambda patch: patch.setitem(flipping.AXES, "vertical", (1,))),
-        (mapped, lambda patch: patch.setattr(colours, "_colours", lambda _c, _s, picture: picture.astype(np.uint8))),
+        (mapped, lambda patch: patch.setattr(colours, "_colours", lambda *given: given[-1].astype(np.uint8))),
         (mapped, lambda patch: patch.setattr(resizing, "_resized", lambda _, picture: picture[:16, :16].copy())),
         (filmed, write_names_backwards),
         (filmed, merge_to_another_rate),
@@ -229,15 +229,15 @@ def test_a_simulators_action_is_computed_and_never_called_proved(project, monkey
     assert "the values of observation.state, action, which are computed" in (release.root / "README.md").read_text()
 
 
-@pytest.mark.parametrize("has_a_bug", [False, True])
-def test_16_bit_pictures_never_become_white_video(project, monkeypatch, has_a_bug):
+def test_16_bit_pictures_never_become_white_video(project, monkeypatch):
     project.dataset |= encoded()
     for path in Path("raw/a").glob("data/*/*.parquet"):
         with damage.editing_rows(path) as rows:
             for row in rows:
                 row[TOP]["bytes"] = png(np.full((32, 32), 700, np.uint16))
-    if has_a_bug:
-        monkeypatch.setattr(colours, "_colours", lambda *_: np.full((32, 32, 3), 255, np.uint8))
+    monkeypatch.setattr(reader, "sample_picture", lambda _column: None)  # so that they are not known to be deep
+    monkeypatch.setattr(to_video, "is_deep", lambda _content: False)
+    monkeypatch.setattr(colours, "_colours", lambda *_: np.full((32, 32, 3), 255, np.uint8))
     with pytest.raises(UserError, match="holds uint16 values"):
         project.build()
 

@@ -4,6 +4,7 @@ It shares no code with the transforms, and `make lint` keeps it so. It works out
 way, so a transform that is wrong cannot also be believed.
 """
 
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -96,13 +97,26 @@ class Comparison:
         self._require(stored.labels == labels, "its columns of tasks")
         for name, lineage in self._lineages.items():
             feature, original = stored.features[name], lineage.original
-            self._require(feature.is_depth == original.is_depth, f"whether `{name}` is depth")
+            is_deep = lineage.old_name in self._read.traits.deep
+            is_map = (is_deep or original.is_numeric) and len(original.shape) > 1 and feature.shape[2:] in ([], [1])
+            units = [
+                unit
+                for pattern, unit in dataset.depth.items()
+                if is_map and (name == pattern or fnmatchcase(name, pattern))
+            ]
+            self._require(feature.is_depth == (original.is_depth or bool(units)), f"whether `{name}` is depth")
+            if units:
+                self._require(
+                    feature.info.get("depth_unit") == dataset.depth.get(name, units[0]), f"the unit of `{name}`"
+                )
             if name in self._framings:
                 self._require(feature.shape[:2] == self._framings[name].size, f"the size of `{name}`")
             if original.is_camera:
-                is_encoded = original.dtype == "video" or (dataset.images_to_video and not original.is_depth)
+                is_encoded = original.dtype == "video" or (
+                    dataset.images_to_video and not (original.is_depth or is_deep)
+                )
                 self._require(feature.dtype == ("video" if is_encoded else "image"), f"the storage of `{name}`")
-            else:
+            elif not feature.is_depth:
                 self._require(feature.listed_names == lineage.channel_names, f"the channel names of `{name}`")
 
     def check(self, read: Episode, stored: Episode) -> dict[str, ExpectedPictures]:
@@ -133,11 +147,12 @@ class Comparison:
 
     def _has_values(self, name: str, feature: Feature, read: Episode, stored: Episode) -> bool:
         lineage, framing, column = self._lineages[name], self._framings.get(name), stored.rows[name]
-        if feature.dtype == "image" and framing and framing.changes_pictures:
-            self.proof[name] = "encoded"
-            return self._has_pictures(feature, framing, read.rows[lineage.old_name], column)
-        if not feature.is_numeric:
-            return bool(column.equals(read.rows[lineage.parts[0][0]]))
+        if not lineage.original.is_numeric:
+            original = read.rows[lineage.parts[0][0]]
+            if feature.dtype == "image" and framing and framing.changes_pictures:
+                self.proof[name] = "encoded"
+                return self._has_pictures(feature, framing, original, column)
+            return bool(column.equals(original))
         expected, is_cast = lineage.values(read)
         if is_cast:
             self.proof[name] = "cast"
@@ -145,6 +160,11 @@ class Comparison:
             self.proof[name] = "encoded"
             maps = expected.reshape(expected.shape[:3])
             expected = np.stack(list(map(framing.moved, maps))).reshape(len(maps), *framing.size, *expected.shape[3:])
+        if feature.is_depth:
+            self.proof[name] = "encoded"
+            maps = expected.reshape(expected.shape[:3]).astype(np.float32 if expected.dtype.kind == "f" else np.int64)
+            found = (read_picture(cell["bytes"].as_py(), rgb=False) for cell in column)
+            return all(map(np.array_equal, found, maps)) and list(maps.shape[1:]) == feature.shape[:2]
         is_as_declared = (expected.dtype.name, list(expected.shape[1:])) == (feature.dtype, feature.shape)
         return is_as_declared and _same_bits(to_numpy(column), expected)
 
@@ -181,7 +201,8 @@ class Comparison:
             isinstance(window, Window)
             and (found.path, found.start) == (window.path, window.start + rows[0])
             and bool(is_in_step)
-            and not framing.changes_pictures,
+            and not framing.changes_pictures
+            and not self._videos.packets(name, found.path, self._read.name_of(found.path)).stream.is_rotated,
             f"the pictures of `{name}`",
             read,
         )

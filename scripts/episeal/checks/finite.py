@@ -1,4 +1,4 @@
-"""Values that would make a loss NaN."""
+"""Values that would make a loss NaN, or that a trainer cannot load."""
 
 from collections.abc import Iterator
 
@@ -24,3 +24,10 @@ def check(episode: Episode, layout: Layout) -> Iterator[str]:
             channel_name = layout.all_features[name].channel_names[channel]
             others = f", and {more:,} more values are not finite" if (more := (~finite).sum() - 1) else ""
             yield f"`{name}` is {what} in row {row}, channel {channel_name}{others}"
+
+
+def check_integers(episode: Episode, layout: Layout) -> Iterator[str]:
+    """torch makes an int64 tensor of any integers."""
+    for name, feature in layout.measurements.items():
+        if feature.dtype == "uint64" and (largest := int(to_numpy(episode.rows[name]).max())) >= 2**63:
+            yield f"`{name}` holds {largest}"

@@ -104,7 +104,7 @@ def _framing(
 ) -> Framing:
     """`cameras` has each level at which the feature counts as pictures, with the camera of a depth map there."""
     original, moves = view.original, list[Move]()
-    height, width = original.shape[:2]
+    height, width = original.shape[1::-1] if view.old_name in read.traits.sideways else original.shape[:2]
     for position, camera in cameras.items():
         level, names = (source, dataset)[position], (view.names[position], camera and camera.names[position])
         flip = _entry(level.flip, *names)

@@ -42,9 +42,17 @@ class Quality:
         for task in tasks:
             self._tasks.setdefault(task, number)
         self._lengths[number] = frames
+        if starts and (seconds := frames / self._layout.fps) > 2 * FLOAT32_SECONDS:
+            setting = f"tolerance_s={max(1e-3, 2 * float(np.spacing(np.float32(seconds)))):.1g}"
+            message = f"it lasts {seconds:,.0f} s, and float32 timestamps past 2,048 s can miss their frames"
+            remedy = f"Even in lerobot 0.7.1, load it with `{setting}`, or train with `--{setting}`."
+            self._findings.add(Code.VIDEO_LONG, message, episode=number, remedy=remedy)
+            return
         for file, start in starts.items():
             if (start + frames) / self._layout.fps > FLOAT32_SECONDS:
-                self._findings.add(Code.VIDEO_LONG, f"it is longer than {FLOAT32_SECONDS:,} s", file=file)
+                self._findings.add(
+                    Code.VIDEO_LONG, f"it passes {FLOAT32_SECONDS:,} s, the limit of lerobot 0.6.1", file=file
+                )
 
     def finish(self, exact: Statistics) -> None:
         for task, episode in self._tasks.items():

@@ -19,6 +19,13 @@ def _finite() -> EpisodeCheck:
     return check
 
 
+def _integers() -> EpisodeCheck:
+    from episeal.checks.finite import check_integers
+
+    return check_integers
+
+
 EPISODE_CHECKS: dict[Code, Callable[[], EpisodeCheck]] = {
     Code.ROWS_VALUE: _finite,
+    Code.ROWS_HUGE: _integers,
 }

@@ -65,19 +65,14 @@ def _channels(selection: Selection, layout: Layout, where: str) -> list[int]:
 
 
 class RigChecks:
-    """Raises on construction if the recipe names channels that the layout lacks.
+    """Raises on construction if the recipe names channels that the layout lacks."""
 
-    Without `formula_side`, agreements that have a formula are left out, and it serves only to find such mistakes.
-    """
-
-    def __init__(self, check: Check, layout: Layout, formula_side: FormulaSide | None = None) -> None:
+    def __init__(self, check: Check, layout: Layout, formula_side: FormulaSide) -> None:
         self._check, self._layout, self._formula_side = check, layout, formula_side
         self.features: set[str] = set()  # those that the checks read
         self._flags = {name: self._picker(flag, f"flags.{name}") for name, flag in check.flags.items()}
         self._pairs = {
-            name: self._pair(agreement, f"agreements.{name}")
-            for name, agreement in check.agreements.items()
-            if formula_side or all(isinstance(side, Selection) for side in (agreement.a, agreement.b))
+            name: self._pair(agreement, f"agreements.{name}") for name, agreement in check.agreements.items()
         }
         self._diagnostics = {
             (camera, name): self._picker(diagnostic, f"cameras.{camera}.{name}")
@@ -100,7 +95,6 @@ class RigChecks:
 
     def _side(self, side: Selection | Expression, where: str) -> Side:
         if isinstance(side, Expression):
-            assert self._formula_side
             return self._formula_side(side, self._layout, f"check.{where}")
         width = len(_channels(side, self._layout, f"check.{where}"))
         return Side(self._picker(side, where), width, frozenset({side.feature}))

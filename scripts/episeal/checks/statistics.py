@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal.checks.relative_statistics import RelativeActions
+from episeal.formats.lerobot import paths
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording, Statistics
 from episeal.model.findings import Findings
+from episeal.model.layout import ACTION, STATE
 from episeal.statistics import exact
 from episeal.statistics.exact import MOMENTS, QUANTILES, Summary
 from episeal.statistics.pooling import pool, pool_rows
@@ -64,11 +67,14 @@ class StatisticsAudit:
         self._pending: dict[str, dict[int, NDArray[Any]]] = defaultdict(dict)
         self._moments: dict[str, list[tuple[Summary, float]]] = defaultdict(list)
         self._episode_errors: dict[str, list[tuple[list[int], NDArray[np.float64]]]] = defaultdict(list)
+        of_actions = self._stored.overall.get(paths.STATS, {}).get(ACTION, {}) if self._stored else {}
+        self._relative = RelativeActions(recording, of_actions)
         self._frames = self._pending_bytes = self._pending_episodes = 0
 
     def add(self, episode: Episode) -> None:
         self._frames += episode.frames
         self._pending_episodes += 1
+        self._relative.add(episode)
         for name, values in exact.numeric_columns(episode, self._recording.layout).items():
             # A view would keep its whole row group alive, pictures included.
             self._pending[name][episode.number] = values if values.nbytes >= PENDING_BYTES else values.copy()
@@ -117,7 +123,10 @@ class StatisticsAudit:
             described.exact[name] = actual
             self._judge_episodes(name, actual, findings)
             for file, statistics in overall.items():
-                if self._is_comparable(name, statistics.get(name), file, findings):
+                if (name, file) == (ACTION, paths.STATS) and (chunk := self._relative.chunk_size()):
+                    message = f"they are relative to `{STATE}`, for chunks of {chunk} frames"
+                    findings.add(Code.STATS_RELATIVE, message, file=file)
+                elif self._is_comparable(name, statistics.get(name), file, findings):
                     errors = self._judge(name, statistics[name], actual, bounds, file, findings)
                     if all(np.isfinite(errors[moment]) for moment in MOMENTS):
                         described.stored.setdefault(name, statistics[name])

@@ -8,11 +8,11 @@ from episeal.checks.registry import EPISODE_CHECKS
 from episeal.checks.statistics import Described, StatisticsAudit
 from episeal.checks.times import check_times
 from episeal.checks.windows import VideoFiles, check_window
-from episeal.model.codes import FAULT
+from episeal.model.codes import FAULT, Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Fingerprint
-from episeal.video.packets import Packets
+from episeal.video.packets import SPARSE_INTERVAL, Packets
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Survey:
         self._checks = {code: load() for code, load in EPISODE_CHECKS.items()}
         self.videos, self._is_part = videos or VideoFiles(), is_part
         self.checked_episodes = 0
+        self._sparsest: dict[str, tuple[int, str]] = {}  # by camera: the longest keyframe interval, and its file
 
     def passing(self, episodes: Iterable[Episode]) -> Iterator[CheckedEpisode]:
         for episode in episodes:
@@ -67,8 +68,12 @@ class Survey:
         scanned = self._scan(episode)
         # Only now is it known that rows and pictures match one to one, so that times may be moved.
         drift = check_times(episode, self._recording, self._max_drift, self._findings)
-        for packets, frames in scanned.values():
+        for camera, (packets, frames) in scanned.items():
             self.videos.use(packets, frames)
+            if packets.keyframe_interval > self._sparsest.get(camera, (SPARSE_INTERVAL,))[0]:
+                self._sparsest[camera] = packets.keyframe_interval, packets.name
+            if packets.stream.is_rotated:
+                self._findings.add(Code.VIDEO_ROTATED, f"`{camera}` is stored rotated", file=packets.name)
         digests = {camera: packets.digest(frames) for camera, (packets, frames) in scanned.items()}
         return CheckedEpisode(
             episode, fingerprint(episode, layout, digests), {camera: pair[0] for camera, pair in scanned.items()}, drift
@@ -94,6 +99,10 @@ class Survey:
         return self.checked_episodes == len(self._recording.lengths) and None not in self._findings.faulty_episodes
 
     def finish(self) -> Described:
+        for camera, (interval, file) in self._sparsest.items():
+            self._findings.add(
+                Code.VIDEO_SPARSE, f"`{camera}` has up to {interval:,} frames for one keyframe", file=file
+            )
         if self.complete and not self._is_part:
             self.videos.report_unused(self._findings)
         return self._audit.finish(self._findings, complete=self.complete)

@@ -13,28 +13,24 @@ from typing import Any
 from natsort import natsorted
 
 from episeal import locations
+from episeal.cli.surveying import Found, Group, grouped, is_recording, recordings_in
 from episeal.demo import write_examples
-from episeal.formats import format_of, open_recording
-from episeal.formats.sim import campaign
+from episeal.formats import FORMATS, format_of
 from episeal.locations import DEFAULT_RECIPE
-from episeal.model.episode import Reading, Recording
-from episeal.model.findings import BadInputError, Findings, MissingSettingError, UserError
+from episeal.model.findings import UserError
 from episeal.model.names import composed
-from episeal.recipe.dataset import Dataset
 from episeal.recipe.section import SAFE_NAME
-from episeal.transforms.pipeline import Pipeline
 
 EXAMPLES = Path("examples/recordings")
 SCHEMA = Path("config/schema.json")
 CLUSTER = "slurm/profile.yaml"
-SEARCH_DEPTH = 4
-# Enough to open a source and see what else it lacks. These never reach the recipe.
-STAND_INS = {"fps": 1, "task": "?", "control_space": "joint_pos"}
+REASONS_SHOWN = 3
+KEYFRAME_SECONDS = 0.25  # for a campaign, as its simulator's own converter has it
 
 
 def start_project(folder: Path, data: list[Path]) -> str:
     """Returns what to tell the user."""
-    if not data and _is_recording(folder):
+    if not data and is_recording(folder):
         folder, data = Path(), [folder]
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give `episeal init` a folder for the project.")
@@ -43,8 +39,9 @@ def start_project(folder: Path, data: list[Path]) -> str:
             raise UserError(
                 f"{folder / name} exists already, and was left as it is. Give `episeal init` another folder."
             )
-    template, lacking = (locations.workflow_folder() / DEFAULT_RECIPE).read_text(encoding="utf-8"), list[str]()
-    recipe = _recipe_for(folder, data, lacking) if data else template
+    groups = grouped(_all_recordings(folder, data)) if data else []
+    template = (locations.workflow_folder() / DEFAULT_RECIPE).read_text(encoding="utf-8")
+    recipe = _recipe_for(folder, groups) if data else template
     if not data:
         write_examples(folder / EXAMPLES)
     (folder / DEFAULT_RECIPE).parent.mkdir(parents=True, exist_ok=True)
@@ -54,92 +51,98 @@ def start_project(folder: Path, data: list[Path]) -> str:
         (folder / CLUSTER).parent.mkdir()
         shutil.copyfile(locations.workflow_folder() / "profiles" / CLUSTER, folder / CLUSTER)
     enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
-    first = f"Fill in {', '.join(dict.fromkeys(lacking))} there, then build" if lacking else "To build"
-    return f"Wrote {folder / DEFAULT_RECIPE}{'' if data else ' and example recordings'}. {first}:\n  {enter}episeal run"
+    lacking = dict.fromkeys(key for group in groups for found in group.members for key in found.lacking)
+    first = f"Fill in {', '.join(lacking)} there, then build" if lacking else "To build"
+    lines = [
+        f"`{_name(folder, number)}` cannot be merged with the first dataset: {_printable(group.reasons[0])}."
+        for number, group in enumerate(groups[1:], 2)
+    ]
+    written = f"Wrote {folder / DEFAULT_RECIPE}{'' if data else ' and example recordings'}."
+    return "\n".join([*lines, f"{written} {first}:", f"  {enter}episeal run"])
 
 
-def _is_recording(path: Path) -> bool:
-    return format_of(path) is not None or campaign.is_campaign(path)
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 (links keep their names)
 
 
-def _recordings(path: Path, depth: int = 0) -> Iterator[Path]:
-    if _is_recording(path):
-        yield path
-    elif path.is_dir() and depth < SEARCH_DEPTH and not (path / "releases").is_dir():
-        for inner in natsorted(path.glob("[!.]*")):
-            yield from _recordings(inner, depth + 1)
-
-
-def _patterns(folder: Path, data: list[Path]) -> Iterator[tuple[str, Path]]:
-    """A glob for each set of like recordings that one can match exactly, and its first recording."""
-    alike: dict[tuple[Path, str, object], list[Path]] = defaultdict(list)
+def _all_recordings(folder: Path, data: list[Path]) -> list[Path]:
+    paths: dict[Path, None] = {}
     for given in data:
-        found = [Path(os.path.abspath(path)) for path in _recordings(given)]  # noqa: PTH100 (links keep their names)
-        if not found:
-            raise UserError(
-                f"No recording was found in {given}. episeal reads LeRobot, HDF5, Zarr and simulator campaigns."
-            )
-        for path in found:
-            alike[path.parent, path.suffix, format_of(path)].append(path)
-    project = Path(os.path.abspath(folder))  # noqa: PTH100
-    for (parent, suffix, _), paths in alike.items():
-        if any(project.is_relative_to(path) for path in paths):
-            raise UserError(f"{folder} is inside a recording, and sources are never written to. Choose another folder.")
+        if not (found := dict.fromkeys(map(_absolute, recordings_in(given)))):
+            expected = ", ".join(known.description for known in FORMATS)
+            raise UserError(f"No recording was found in {given}. episeal reads {expected}.")
+        paths |= found
+    if any(_absolute(folder).is_relative_to(path) for path in paths):
+        raise UserError(f"{folder} is inside a recording, and sources are never written to. Choose another folder.")
+    return list(paths)
+
+
+def _patterns(project: Path, members: list[Found]) -> Iterator[tuple[str, Found]]:
+    """A glob for each set of like recordings that one can match exactly, and the first of them that opens."""
+    alike: dict[tuple[Path, str, object], list[Found]] = defaultdict(list)
+    for found in members:
+        alike[found.path.parent, found.path.suffix, format_of(found.path)].append(found)
+    for (parent, suffix, _), own in alike.items():
         shown = Path(os.path.relpath(parent, project)) if parent.is_relative_to(project.parent) else parent
-        is_exact = len(paths) > 1 and set(parent.glob(f"[!.]*{suffix}")) == set(paths) and (suffix or parent != project)
-        if is_exact and not glob.has_magic(suffix):
-            yield str(shown / f"*{suffix}"), paths[0]
+        is_exact = len(own) > 1 and set(parent.glob(f"[!.]*{suffix}")) == {one.path for one in own}
+        needs = {(*one.lacking, *one.dropped) for one in own if one.layout}
+        if is_exact and len(needs) <= 1 and (suffix or parent != project) and not glob.has_magic(suffix):
+            yield str(shown / f"*{suffix}"), own[0]
         else:
-            yield from ((str(shown / path.name), path) for path in paths)
+            yield from ((str(shown / one.path.name), one) for one in natsorted(own, key=lambda one: one.path))
 
 
-def _look_into(path: Path) -> tuple[Recording | None, dict[str, str], str]:
-    """The recording if it opens, the keys that it lacks with an example of each, and why it does not open."""
-    settings: dict[str, Any] = {"path": str(path)}
-    if campaign.is_campaign(path):
-        settings["include_failures"] = True
-        path = next((imgs.parent for imgs in natsorted(path.glob("data/*/ep_*/imgs"))), path)
-    lacking: dict[str, str] = {}
-    while True:
-        try:
-            dataset = Dataset.model_validate({"name": "any", "sources": [settings]})
-            read = open_recording(Reading(path, dataset.sources[0], Findings()))
-            is_empty = len(read.filtered) == len(read.lengths)
-            return read if is_empty else Pipeline(read, dataset.sources[0], dataset, Findings()).recording, lacking, ""
-        except MissingSettingError as missing:
-            lacking |= missing.examples
-            if not missing.examples or not missing.examples.keys() <= STAND_INS.keys() - settings.keys():
-                return None, lacking, missing.message
-            settings |= {key: STAND_INS[key] for key in missing.examples}
-        except BadInputError as bad:
-            return None, lacking, f"{bad.file}: {bad.message}" if bad.file else bad.message
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _comment(text: str) -> str:
-    return "        # " + "".join(character if character.isprintable() else " " for character in text)
+def _quoted(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
-def _recipe_for(folder: Path, data: list[Path], all_lacking: list[str]) -> str:
-    name = json.dumps(
-        "-".join(SAFE_NAME.findall(composed(folder.resolve().name)))[:100] or "dataset", ensure_ascii=False
-    )
-    lines = ["# yaml-language-server: $schema=schema.json", "datasets:", f"  - name: {name}", "    sources:"]
-    patterns = list(_patterns(folder, data))
-    stems = [first.name.partition(".")[0] for _, first in patterns]
-    for number, (pattern, first) in enumerate(patterns, 1):
-        recording, lacking, trouble = _look_into(first)
-        all_lacking += lacking
-        lines.append(f"      - path: {json.dumps(pattern, ensure_ascii=False)}")
-        if len(set(stems)) < len(stems):
-            lines.append(f"        name: source{number}  # keeps the ids of the sources apart")
-        lines += [f"        {key}:  # FILL IN, as in `{key}: {example}`" for key, example in lacking.items()]
-        if recording is None:
-            lines.append(_comment(f"{first.name} does not open yet: {trouble}"))
-            continue
-        lines.append(_comment(f"{first.name} is {recording.origin['format']}. It gives these features:"))
-        made_from = recording.origin.get("features")
-        for name, feature in recording.layout.features.items():
-            parts = made_from[name].get("from") if isinstance(made_from, dict) else None
-            arrays = f", from {' + '.join(part['array'] for part in parts)}" if isinstance(parts, list) else ""
-            lines.append(_comment(f"  {name}: {feature.dtype} {feature.shape}{arrays}"))
-    return "\n".join([*lines, "    # drop_features: []", "    # on_error: skip", ""])
+def _name(folder: Path, number: int) -> str:
+    name = "-".join(SAFE_NAME.findall(composed(folder.resolve().name)))[:90] or "dataset"
+    return f"{name}-{number}" if number > 1 else name
+
+
+def _source_lines(pattern: str, found: Found, name: str | None) -> Iterator[str]:
+    yield f"- path: {_quoted(pattern)}"
+    if name:
+        yield f"  name: {name}  # keeps the ids of the sources apart"
+    yield from (f"  {key}:  # FILL IN, as in `{key}: {example}`" for key, example in found.lacking.items())
+    if found.dropped:
+        yield f"  drop_features: {_quoted(found.dropped)}  # the next row's images, on which lerobot's policies fail"
+    if not (found.layout and found.origin):
+        yield _printable(f"  # {found.path.name} does not open yet: {found.trouble}")
+        return
+    yield _printable(f"  # {found.path.name} is {found.origin['format']}. It gives these features:")
+    made_from = found.origin["features"]
+    for feature_name, feature in found.layout.features.items():
+        parts = made_from[feature_name].get("from") if isinstance(made_from, dict) else None
+        arrays = f", from {' + '.join(part['array'] for part in parts)}" if isinstance(parts, list) else ""
+        yield _printable(f"  #   {feature_name}: {feature.dtype} {feature.shape}{arrays}")
+
+
+def _dataset_lines(folder: Path, number: int, group: Group) -> Iterator[str]:
+    yield f"- name: {_quoted(_name(folder, number))}"
+    if group.reasons:
+        yield "  # These recordings cannot be merged with those of the first dataset as they are:"
+        yield from (_printable(f"  #   {reason}") for reason in group.reasons[:REASONS_SHOWN])
+        yield "  # To merge them anyway, move their sources there. The build then prints the lines that it needs."
+    yield "  sources:"
+    patterns = list(_patterns(_absolute(folder), group.members))
+    stems = [found.path.name.partition(".")[0] for _, found in patterns]
+    for place, (pattern, found) in enumerate(patterns, 1):
+        name = f"source{place}" if len(set(stems)) < len(stems) else None
+        yield from (f"    {line}" for line in _source_lines(pattern, found, name))
+    if rate := next((found.layout.fps for found in group.members if found.bake and found.layout), None):
+        encoding = (
+            f"{{codec: h264, quality: 23, preset: medium, keyframe_interval: {max(1, round(rate * KEYFRAME_SECONDS))}}}"
+        )
+        yield f"  encoding: {encoding}  # renders have one keyframe, which makes training slow"
+    yield from ("  # drop_features: []", "  # on_error: skip")
+
+
+def _recipe_for(folder: Path, groups: list[Group]) -> str:
+    datasets = (f"  {line}" for number, group in enumerate(groups, 1) for line in _dataset_lines(folder, number, group))
+    return "\n".join(["# yaml-language-server: $schema=schema.json", "datasets:", *datasets, ""])

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from episeal.checks.windows import VideoFiles
 from episeal.checks.written_layout import check_written_layout
 from episeal.exports.contract import Export, Written
 from episeal.formats.lerobot import modality, paths
+from episeal.formats.lerobot.episode_table import is_further_column
 from episeal.formats.lerobot.labels import read_label_table
 from episeal.formats.lerobot.writer import EPISODE_TABLE, data_name, data_schema, video_name
 from episeal.kinds.contract import Examined
@@ -114,6 +115,8 @@ def _write_tables(export: Export, new: set[int], encoded: dict[int, dict[str, st
             linked = earlier.link(content, export.staging, _clip_name(camera, number))
             if not linked or linked.name != _clip_name(camera, number):
                 new.add(number)
+            if recording.layout.features[camera].info.get("has_audio"):
+                export.findings.add(Code.VIDEO_AUDIO, f"`{camera}` keeps its audio only where an episode fills a file")
             if not linked:
                 packets = videos.packets(camera, recording.root / file, file)
                 yield _Clip(number, camera, packets, range(start, start + shipped.frames), content)
@@ -124,7 +127,7 @@ def _write_tables(export: Export, new: set[int], encoded: dict[int, dict[str, st
 def _places(export: Export) -> Iterator[tuple[str, dict[str, tuple[str, int]]]]:
     """For each episode of the release: its data file, and each camera's file and first frame."""
     layout = export.recording.layout
-    for entry in _entries(export.recording.root, ("data/", "videos/")):
+    for entry in _entries(export.recording.root, lambda name: name.startswith(("data/", "videos/"))):
 
         def number(prefix: str, entry: dict[str, Any] = entry) -> int:
             return int(entry[f"{prefix}/chunk_index"] * paths.CHUNK_SIZE + entry[f"{prefix}/file_index"])
@@ -139,10 +142,10 @@ def _places(export: Export) -> Iterator[tuple[str, dict[str, tuple[str, int]]]]:
         yield data_name(number("data")), windows
 
 
-def _entries(root: Path, prefixes: tuple[str, ...], suffixes: tuple[str, ...] = ("",)) -> Iterator[dict[str, Any]]:
+def _entries(root: Path, is_wanted: Callable[[str], bool]) -> Iterator[dict[str, Any]]:
     """Some columns of the release's episode table."""
     table = parquet.RowFile(root / EPISODE_TABLE, EPISODE_TABLE)
-    table.columns = [name for name in table.schema.names if name.startswith(prefixes) and name.endswith(suffixes)]
+    table.columns = list(filter(is_wanted, table.schema.names))
     for first in range(0, table.rows, ENTRIES_AT_A_TIME):
         yield from table.slice(range(first, min(first + ENTRIES_AT_A_TIME, table.rows))).to_pylist()
 
@@ -205,14 +208,20 @@ def _write_metadata(export: Export) -> None:
         _write_lines(
             staging / f"meta/{table}.jsonl", ({f"{word}_index": number, word: text} for number, text in texts.items())
         )
-    _write_lines(staging / paths.EPISODES_V2, _entries(root, ("episode_index", "tasks", "length")))
+    listed = _entries(root, lambda name: name in ("episode_index", "tasks", "length") or is_further_column(name))
+    _write_lines(
+        staging / paths.EPISODES_V2,
+        ({key: cell for key, cell in entry.items() if cell is not None} for entry in listed),
+    )
     # lerobot 0.3.3 takes any feature with `image` in its name for a camera, and fails on other statistics.
     described = [
         name
         for name, feature in layout.all_features.items()
         if feature.is_camera or (feature.is_numeric and "image" not in name)
     ]
-    rows = _entries(root, ("episode_index", "stats/"), ("episode_index", *MOMENTS, "count"))
+    rows = _entries(
+        root, lambda name: name == "episode_index" or (name.startswith("stats/") and name.endswith((*MOMENTS, "count")))
+    )
     statistics = (
         {
             "episode_index": row["episode_index"],

@@ -11,13 +11,14 @@ from episeal.model.findings import BadInputError
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.storage import files
+from episeal.storage.signatures import format_by_signature
 
 if TYPE_CHECKING:
     from episeal.model.episode import Reading, Recording
 
 BUFFER_WITH_VIDEOS = "replay_buffer.zarr"
 MOST_STATED_EPISODES = 10**7
-ARRAY_KEYS = "robot_type fps features episode_groups episode_ends"
+ARRAY_KEYS = "robot_type fps features episode_groups episode_ends spare_frames"
 CAMPAIGN_KEYS = "robot_type control_space rate idle_filter include_failures looks fingers batches episode_list"
 CAMPAIGN_CHOICES = ("batches", "episode_list")  # they choose among episodes, so they need the whole campaign
 Reader = Callable[["Reading"], "Recording"]
@@ -114,11 +115,16 @@ def match_behind(record: Path, source: Source) -> Iterator[Path]:
 def open_recording(reading: "Reading") -> "Recording":
     known = format_of(reading.path)
     if known is None:
-        what = "file" if reading.path.is_file() else "folder"
+        found = format_by_signature(reading.path) if reading.path.is_file() else None
+        what = (
+            f"this is {found}" if found else f"this {'file' if reading.path.is_file() else 'folder'} is not a recording"
+        )
         expected = ", ".join(known.description for known in FORMATS)
         holds_some = any(map(format_of, reading.path.glob("*")))
         remedy = "It holds recordings: end the source's path with `/*`." if holds_some else None
-        raise BadInputError(
-            Code.SOURCE_FORMAT, f"this {what} is not a recording. episeal reads {expected}", None, remedy
-        )
+        if found == "an HDF5 file":
+            remedy = "End its name with `.h5`."
+        elif found:
+            remedy = "Save its arrays as HDF5 or Zarr, or add the record to `exclude`."
+        raise BadInputError(Code.SOURCE_FORMAT, f"{what}. episeal reads {expected}", None, remedy)
     return known.reader()(reading)

@@ -14,6 +14,7 @@ from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.storage import files
 from episeal.storage.failures import raise_if_machine_failure
+from episeal.storage.signatures import refuse_other_format
 
 COPY_BYTES = 2**20
 Mode = Literal["r:", "r:gz", "r:bz2", "r:xz"]
@@ -21,11 +22,13 @@ COMPRESSIONS: dict[bytes, Mode] = {b"\x1f\x8b": "r:gz", b"BZh": "r:bz2", b"\xfd7
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _explained(path: Path, name: str) -> Iterator[None]:
     try:
         yield
     except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
         raise_if_machine_failure(error)
+        if isinstance(error, tarfile.ReadError):
+            refuse_other_format(path, name, "a tar archive", "a compressed file")
         cause = str(error).splitlines()[0].rstrip(":")
         raise BadInputError(Code.FILE_UNREADABLE, f"not a whole tar archive ({cause})", name) from error
 
@@ -66,7 +69,7 @@ def unpack(path: Path, name: str, folder: Path, *, is_pack: bool = False) -> Non
         # Left to try each compression in turn, tarfile would swallow an I/O error.
         start = file.read(6)
         mode: Mode = next((mode for magic, mode in COMPRESSIONS.items() if start.startswith(magic)), "r:")
-    with _explained(name), tarfile.open(path, mode) as archive:
+    with _explained(path, name), tarfile.open(path, mode) as archive:
         for inner, content in _members(archive, name, path.stat().st_size, is_pack):
             try:
                 (folder / inner).parent.mkdir(parents=True, exist_ok=True)

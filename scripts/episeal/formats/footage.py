@@ -24,16 +24,19 @@ def scan_footage(path: Path, name: str, feature: Feature) -> Packets:
     stream, (height, width, _) = packets.stream, feature.shape
     if packets.truncated:
         raise BadInputError(Code.VIDEO_TRUNCATED, f"the file is truncated after {packets.frames} frames", name)
-    if (stream.height, stream.width) != (height, width):
-        raise BadInputError(Code.VIDEO_SIZE, f"it is {stream.width}x{stream.height}, not {width}x{height}", name)
+    if stream.shown_size != (height, width):
+        raise BadInputError(
+            Code.VIDEO_SIZE, "it is {1}x{0}, not {3}x{2}".format(*stream.shown_size, height, width), name
+        )
     return packets
 
 
 def footage(packets: Packets, frames: list[int], fps: float, *, may_pass: bool) -> Window | PictureStream:
-    """The file itself, if every frame is kept and lies where lerobot will look for it."""
+    """The file itself, if every frame is kept, needs no rotation, and lies where lerobot will look for it."""
     path, name, every = packets.path, packets.name, range(packets.frames)
     if (
         may_pass
+        and not packets.stream.is_rotated
         and len(frames) == len(every)
         and np.abs(packets.times(every) - np.array(every) / fps).max() <= TIME_TOLERANCE
     ):

@@ -1,6 +1,9 @@
 """Everything that a check can find. The ids are stable, and docs/codes.md is made from this list."""
 
+import json
+import re
 from enum import Enum, StrEnum
+from typing import Any
 
 
 class Gravity(StrEnum):
@@ -14,6 +17,9 @@ class Gravity(StrEnum):
 
 FAULT, REPAIRABLE, HARMLESS, WARNING = Gravity
 
+QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
+PLAIN_WORD = re.compile(r"(?!(?:true|false|yes|no|on|off|null)$)[a-z_][\w./-]*", re.ASCII | re.IGNORECASE)
+
 REBUILD = "Build a release from it with episeal, which repairs this."
 RESTORE = "Restore the file from its original."
 OR_SKIP = "or leave the episode out with `on_error: skip`."
@@ -21,8 +27,16 @@ RECONVERT = "Convert the record again with its own target. If that fails too, ch
 FETCH = "Fetch the release again; where it was built, `episeal run audit` names the targets that mend it."
 
 
-def drop_or_skip(feature: str) -> str:
-    return f"Leave the feature out with `drop_features: [{feature}]`, or the episode with `on_error: skip`."
+def recipe_line(key: str, value: Any) -> str:
+    """A key and its value, as a remedy prints them for pasting into a recipe."""
+    text = json.dumps(value, ensure_ascii=False)
+    unquoted = QUOTED.sub(lambda match: match[1] if PLAIN_WORD.fullmatch(match[1]) else match[0], text)
+    return f"`{key}: {unquoted}`"
+
+
+def drop_or_skip(*features: str) -> str:
+    line = recipe_line("drop_features", list(dict.fromkeys(features)))
+    return f"Leave {'them' if features[1:] else 'the feature'} out with {line}, or the episode with `on_error: skip`."
 
 
 class Code(Enum):
@@ -50,8 +64,13 @@ class Code(Enum):
                           "Keep the source if you need it.")
     SOURCE_GAPS = ("source.gaps", WARNING, "A Zarr array lacks chunks, which read as its fill value.",
                    "Zarr leaves out chunks that hold nothing else. If that is not so here, restore the store.")
-    SOURCE_COLOURS = ("source.colours", WARNING, "A recorder may have swapped red and blue in its JPEG pictures.",
-                      "Look at the report's pictures, then set the source's `channel_order` to `rgb` or `bgr`.")
+    SOURCE_COLOURS = ("source.colours", WARNING, "The file does not say whether its images are RGB or BGR.",
+                      "Look at the report. If the colours are right, set the source's `channel_order: rgb`. If red and "
+                      "blue are swapped, as they are after passing RGB to cv2.imencode, set `channel_order: bgr`.")
+    SPARE_FRAMES = ("source.spare_frames", HARMLESS, "Frames after an episode's last action were left out.",
+                    "Nothing to do: each action keeps the observation that came before it.")
+    TASKS_REPLACED = ("source.tasks_replaced", WARNING, "One `task` replaced the differing tasks that a source has.",
+                      "Remove `task` to keep them, or reword them one by one with `tasks`.")
     SOURCE_RATE = ("source.rate", WARNING, "The recipe's `fps` is not the rate that the file gives.",
                    "The recipe's was used. Remove it to use the file's.")
     CONTROLLER_CHANGED = ("source.controller", WARNING, "A simulator's controller changed during an episode.",
@@ -70,7 +89,9 @@ class Code(Enum):
     FILE_MISSING = ("file.missing", FAULT, "A file that the dataset needs is absent.", RESTORE)
     FILE_LFS = ("file.lfs_pointer", FAULT, "A file is a Git LFS pointer instead of its content.",
                 "Run `git lfs pull` in the clone, or add the record to `exclude`.")
-    FILE_UNREADABLE = ("file.unreadable", FAULT, "A file is cut short or is not what its name says.", RESTORE)
+    FILE_UNREADABLE = ("file.unreadable", FAULT, "A file is cut short or damaged.", RESTORE)
+    FILE_CODEC = ("file.codec", FAULT, "An array is compressed with a codec that episeal cannot decode it with.",
+                  "Save it with another compression, or leave it out with `drop_features`.")
     FILE_LIMIT = ("file.limit", FAULT, "An input is past a stated limit of size or nesting.",
                   "Split or simplify it; docs/limits.md lists the limits.")
     FILE_STRAY = ("file.stray", REPAIRABLE, "A parquet file belongs to no episode, and lerobot would read it.",
@@ -80,6 +101,8 @@ class Code(Enum):
                     "Correct meta/info.json.")
     INFO_STORAGE = ("info.storage", FAULT, "The dataset uses Lance or another storage than parquet and MP4.",
                     "Write it in LeRobot's default storage, or add the record to `exclude`.")
+    INFO_VERSION = ("info.version", REPAIRABLE, "The files are laid out as another LeRobot version than is declared.",
+                    REBUILD)
     INFO_TOTALS = ("info.totals", REPAIRABLE, "A total in meta/info.json is not that of the data.", REBUILD)
     INFO_NUMBER = ("info.number", REPAIRABLE, "A rate or size in meta/info.json is not a positive number.", REBUILD)
     INFO_SPLITS = ("info.splits", HARMLESS, "The splits name episodes that do not exist.", REBUILD)
@@ -96,6 +119,10 @@ class Code(Enum):
                           "A build drops the column. To keep it, declare it in meta/info.json.")
     FEATURE_TYPE = ("feature.type", HARMLESS, "A declared type, codec or axis order is not the stored one.", REBUILD)
     FEATURE_SHAPE = ("feature.shape", REPAIRABLE, "A declared shape or kind of number is not the stored one.", REBUILD)
+    NAMES_NESTED = ("feature.names_nested", HARMLESS, "Channel names are not a flat list, which some trainers need.",
+                    REBUILD)
+    NAMES_UNFIT = ("feature.names", WARNING, "A feature does not have one distinct name for each channel.",
+                   "Correct meta/info.json, or name the channels with `derive`.")
     FEATURE_NARROWED = ("feature.narrowed", HARMLESS, "A feature was cast to the type that the recipe declares.",
                         "The manifest gives the largest error.")
 
@@ -107,6 +134,8 @@ class Code(Enum):
                      f"Correct the row or the table, {OR_SKIP}")
     TASKS_MISMATCH = ("tasks.mismatch", FAULT, "A row's task is not among those listed for its episode.",
                       f"Correct whichever is wrong, {OR_SKIP}")
+    TASKS_IGNORED = ("tasks.ignored", HARMLESS, "A source's own tasks are faulty, and the recipe replaces them.",
+                     "Nothing to do.")
     TASKS_UNUSED = ("tasks.unused", HARMLESS, "A task is listed, and no row uses it.",
                     "A build drops it. If another column refers to it, name that column in `task_columns`.")
     TASKS_COLUMN = ("tasks.column", WARNING, "A column looks like task numbers, and may need renumbering.",
@@ -123,6 +152,8 @@ class Code(Enum):
     EPISODES_UNLISTED = ("episodes.unlisted", FAULT, "Rows belong to an episode that the episode table lacks.",
                          f"Complete the episode table, {OR_SKIP}")
 
+    EPISODES_COLUMN = ("episodes.column", WARNING, "A further column of the episode table is not carried as it is.",
+                       "provenance/manifest.json keeps the source's values, under each episode's `notes`.")
     ROWS_INDEX = ("rows.index", REPAIRABLE, "`index` or `frame_index` does not count as it should.", REBUILD)
     ROWS_ORDER = ("rows.order", FAULT, "An episode's rows are out of order, or some are lost.",
                   f"Restore the data file, {OR_SKIP}")
@@ -131,6 +162,14 @@ class Code(Enum):
     ROWS_VALUE = ("rows.value", FAULT, "A value is NaN, infinite, null or of the wrong shape.",
                   f"Correct it, remove the feature with `drop_features`, {OR_SKIP}")
 
+    ROWS_HUGE = ("train.uint64", WARNING, "A uint64 value is 2^63 or more, and lerobot cannot load its row.",
+                 "Leave the feature out with `drop_features`, or make it smaller with `derive`.")
+    NO_SIGNAL = ("train.missing_feature", WARNING, "There is no `observation.state` or no `action` to train on.",
+                 "Make one with `rename` or `derive`.")
+    NEXT_CAMERA = ("train.camera_name", WARNING, "A camera's name makes lerobot's ACT raise KeyError.",
+                   "Leave it out with `drop_features`, or `rename` it to start with `observation.`.")
+    BASE_ACTION = ("train.base_action", WARNING, "A base's commands are outside `action`, and are not learnt.",
+                   "Join them to `action` with `derive`, or leave them out with `drop_features`.")
     TIME_OFF_GRID = ("time.off_grid", REPAIRABLE, "Timestamps are not frame_index / fps, so lerobot fails on rows.",
                      "A build puts them on the grid, and keeps the measured times under provenance/.")
     TIME_DRIFT = ("time.drift", WARNING, "Measured times are more than one frame off the grid.",
@@ -147,8 +186,12 @@ class Code(Enum):
                      "It spans one row of the source. To span one of the release, move it to the dataset's `derive`.")
     DERIVED_VALUE = ("derive.value", FAULT, "A formula or a `transform` gives a value that cannot be stored.",
                      f"Correct it, {OR_SKIP}")
-    DEPTH_UNMOVED = ("picture.depth_unmoved", WARNING, "Cameras changed, and a depth map that follows none did not.",
+    DEPTH_UNMOVED = ("picture.depth_unmoved", WARNING, "Cameras changed, and a map of depth or other values did not.",
                      "Give it an entry of its own, or `rename` it after its camera, as in `top` and `top_depth`.")
+    DEPTH_UNDECLARED = ("picture.deep", WARNING, "Images of over 8 bits are not declared as depth.",
+                        "If they are depth, give their unit in the dataset's `depth`.")
+    BARE_PIXELS = ("picture.bare_pixels", WARNING, "An array that looks like flat rows of pixels was kept as numbers.",
+                   "To make it a camera, give its `size` in the source's `features`.")
     LANGUAGE_LOST = ("language.left_out", WARNING, "Entries of a language column were left out, as they no longer fit.",
                      "Annotate the release again if you train on them.")
     LANGUAGE_MOVED = ("language.moved", WARNING, "A lower rate moved language events to the nearest kept row.",
@@ -172,15 +215,22 @@ class Code(Enum):
     VIDEO_DIFFERS = ("video.differs", FAULT, "A picture that episeal encoded does not match its source.",
                      f"Choose another `codec` under `encoding`, {OR_SKIP}")
     VIDEO_ENCODER = ("video.encoder", FAULT, "The encoder refuses these pictures or settings.",
-                     "Choose another codec. `encoding: {codec: av1}` takes any size, and `h264` rates above 240.")
+                     "Choose another codec. AV1 takes any size, and `encoding: {codec: h264}` rates above 240.")
     VIDEO_RETRIED = ("video.retried", WARNING, "A clip failed its proof, and passed at a slower, better setting.",
                      "If many do, lower `quality`, `preset` or `keyframe_interval` under `encoding`.")
     VIDEO_GPU = ("video.gpu", WARNING, "A GPU encoded a camera. The pictures are proved; the bytes may not repeat.",
                  "For a release that can be reproduced, set `hardware: {encoder: cpu}`.")
     VIDEO_UNUSED = ("video.unused", WARNING, "A video file holds frames that no episode uses.",
                     "Harmless after deleting episodes; otherwise rows may have been lost.")
-    VIDEO_LONG = ("video.long", WARNING, "A video file passes 1,024 s, where lerobot up to 0.6.1 fails on rows.",
-                  "A build cuts such files between episodes. A single episode this long needs lerobot 0.7.1.")
+    VIDEO_LONG = ("video.long", WARNING, "A video is so long that lerobot fails on some of its rows.",
+                  "A build cuts files between episodes. For one episode of over 1,024 s, use lerobot 0.7.1. "
+                  "Past 2,048 s, give any lerobot a larger `tolerance_s`.")
+    VIDEO_SPARSE = ("video.keyframes", WARNING, "A video has few keyframes, so a trainer samples its frames slowly.",
+                    "Set `reencode: true` in the dataset.")
+    VIDEO_ROTATED = ("video.rotated", HARMLESS, "A video has rotation metadata, which only some decoders apply.",
+                     "A build encodes it again, the way up that a player shows it.")
+    VIDEO_AUDIO = ("video.audio_dropped", WARNING, "A video was cut or encoded again, and its audio was left out.",
+                   "Keep the source if you need the audio.")
     VIDEO_CUT = ("video.cut", HARMLESS, "A build cut a video file between episodes, by packet copy.",
                  "Nothing to do: the pictures are unchanged.")
     VIDEO_REENCODED = ("video.reencoded", WARNING, "An episode was encoded again, as no key frame allowed a cut.",
@@ -190,6 +240,8 @@ class Code(Enum):
 
     STATS_MISSING = ("stats.missing", HARMLESS, "Statistics are absent or unreadable; training needs them.", REBUILD)
     STATS_WRONG = ("stats.wrong", REPAIRABLE, "Statistics misdescribe the data.", REBUILD)
+    STATS_RELATIVE = ("stats.relative", WARNING, "The statistics of `action` are those of relative actions.",
+                      "Train on them only with `use_relative_actions`. A release has absolute statistics instead.")
     STATS_STALE_INDEX = ("stats.stale_index", HARMLESS,
                          "An episode's statistics of an index column date from before a renumbering.", REBUILD)
 

@@ -62,7 +62,8 @@ class LeftOutError(Exception):
 class Episode:
     """`rows` has the layout's values, and the text of its label columns, but no global index.
     `counters` has the index and label columns as a LeRobot dataset stored them.
-    `kept_rows` has each row's number in the reader's episode, once a transform has left some out."""
+    `kept_rows` has each row's number in the reader's episode, once a transform has left some out.
+    `notes` go into the manifest, and `metadata` into further columns of the episode table."""
 
     number: int
     rows: pa.Table
@@ -72,6 +73,7 @@ class Episode:
     notes: dict[str, Any] = field(default_factory=dict)
     look: str | None = None
     kept_rows: NDArray[np.intp] | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
 
     @property
     def source_rows(self) -> NDArray[np.intp]:
@@ -106,13 +108,26 @@ class StoredStatistics:
 
 @dataclass(frozen=True)
 class Reading:
-    """What a reader is asked to open. With `may_pass_video` false, rendered video is read as pictures."""
+    """What a reader is asked to open. With `may_pass_video` false, rendered video is read as pictures.
+
+    `made` are the features that the recipe makes itself, by `rename` or `derive`.
+    """
 
     path: Path
     source: "Source"
     findings: Findings
     dropped: list[str] = field(default_factory=list)
     may_pass_video: bool = True
+    made: frozenset[str] = frozenset()
+
+
+class Traits(NamedTuple):
+    """What a layout cannot say of some features. They go by the names that they have before any `rename`."""
+
+    deep: frozenset[str] = frozenset()  # embedded images with over 8 bits a channel
+    sideways: frozenset[str] = frozenset()  # videos whose rotation metadata swaps their height and width
+    unknown_colours: frozenset[str] = frozenset()  # cameras that may be RGB or BGR
+    extra: frozenset[str] = frozenset()  # copies of other features, which must not count for an episode's split
 
 
 @dataclass(frozen=True)
@@ -141,6 +156,7 @@ class Recording:
     flip: "Flip" = "none"
     origins: dict[str, Origin] = field(default_factory=dict)
     read_fps: float | None = None
+    traits: Traits = field(default_factory=Traits)
     some_episodes: Callable[[list[int]], Iterator[Episode]] | None = None
 
     def name_of(self, path: Path) -> str:

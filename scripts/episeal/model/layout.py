@@ -19,7 +19,10 @@ TASK_COLUMN = "task_index"
 CAMERA_AXES = ["height", "width", "channels"]
 LANGUAGE_COLUMNS = ("language_persistent", "language_events")
 # These say what kind of picture a feature holds. The other words of its name say which camera took it.
-PICTURE_WORDS = {"observation", "obs", "image", "images", "rgb", "color", "colour", "depth", "depths", "map"}
+DEPTH_WORDS, SEGMENTATION_WORDS = {"depth", "depths"}, {"segmentation", "seg"}
+PICTURE_WORDS = {"observation", "obs", "sensor", "data", "image", "images", "rgb", "color", "colour", "map"}
+PICTURE_WORDS |= DEPTH_WORDS | SEGMENTATION_WORDS | {"instance", "class", "element", "semantic"}
+STATE, ACTION = "observation.state", "action"
 TIME_TOLERANCE = 1e-4  # seconds; lerobot fails on a row whose picture is further away
 
 
@@ -140,7 +143,10 @@ def _is_depth_map(name: str, feature: Feature) -> bool:
     is_map = (
         feature.is_numeric and len(feature.shape) > 1 and feature.shape[2:] in ([], [1]) and min(feature.shape[:2]) > 4
     )
-    return feature.is_depth or ((is_map or feature.is_camera) and not {"depth", "depths"}.isdisjoint(_words(name)))
+    words = set(_words(name))
+    if is_map:  # a segmentation also has one value a pixel that must not be blended, so it is moved like depth
+        return bool(words & (DEPTH_WORDS | SEGMENTATION_WORDS))
+    return feature.is_depth or (feature.is_camera and bool(words & DEPTH_WORDS))
 
 
 def _place_of(name: str) -> list[str]:

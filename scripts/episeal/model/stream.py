@@ -1,8 +1,16 @@
 """What a video file's header says of its pictures."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
+
+
+class Rotation(NamedTuple):
+    """What a player does to each decoded frame, in this order. Together they give every quarter turn and mirror."""
+
+    transposes: bool = False
+    flips_rows: bool = False
+    flips_columns: bool = False
 
 
 class Stream(BaseModel, frozen=True):
@@ -12,6 +20,16 @@ class Stream(BaseModel, frozen=True):
     height: int
     rate: str
     has_audio: bool
+    rotation: Rotation = Rotation()
+
+    @property
+    def is_rotated(self) -> bool:
+        return any(self.rotation)
+
+    @property
+    def shown_size(self) -> tuple[int, int]:
+        """Height and width, once the rotation is applied."""
+        return (self.width, self.height) if self.rotation.transposes else (self.height, self.width)
 
     def as_info(self, fps: float, *, depth: bool) -> dict[str, Any]:
         """As LeRobot describes a camera."""

@@ -12,10 +12,10 @@ from episeal.recipe.source import Source
 from episeal.storage.plan import Plan
 
 # Raise a stage's version when it would write other bytes, or judge its input otherwise.
-VERSIONS = {"record": 2, "clip": 2, "release": 2, "export": 2}
+VERSIONS = {"record": 3, "clip": 3, "release": 3, "export": 3}
 DATASET_KEYS_OF_A_RECORD = (*EPISODE_FIELDS, "field", "schema", "arrays", "preprocessing")
 # The first glob of a camera wins, formulas run in order, and `features` gives the order of the columns.
-ORDERED_KEYS = ("features", "derive", *PICTURE_KEYS)
+ORDERED_KEYS = ("features", "derive", "depth", *PICTURE_KEYS)
 
 
 def record_settings(dataset: Dataset, source: Source) -> dict[str, dict[str, Any]]:

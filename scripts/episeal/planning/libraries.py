@@ -10,9 +10,20 @@ from episeal.model.findings import UserError
 
 OF_FORMULAS = ("scipy", "simpleeval")
 OF_RECORDS = {
-    "lerobot": ("av", "h5py", "hdf5plugin", "numcodecs", "numpy", "pillow", "pyarrow", "zarr", *OF_FORMULAS),
+    "lerobot": (
+        "av",
+        "h5py",
+        "hdf5plugin",
+        "imagecodecs",
+        "numcodecs",
+        "numpy",
+        "pillow",
+        "pyarrow",
+        "zarr",
+        *OF_FORMULAS,
+    ),
     "fields": ("deflate", "h5py", "hdf5plugin", "numpy", "pillow"),
-    "zarr": ("numcodecs", "numpy", "trimesh", "zarr"),
+    "zarr": ("imagecodecs", "numcodecs", "numpy", "trimesh", "zarr"),
 }
 OF_RELEASES = ("jinja2", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml")
 # PyPI's av has these inside. conda-forge's is another build, which writes other bytes.
@@ -25,7 +36,7 @@ def versions(names: Iterable[str], environment: Path | None) -> dict[str, str]:
     """Those that a conda `environment` file pins, or else those that are installed here."""
     if environment is None:
         return {name: _installed(name) for name in names}
-    import yaml  # the records' conda environment lacks it, and its jobs import this module
+    import yaml  # jobs import this module, and need no YAML
 
     listed = yaml.safe_load(environment.read_text(encoding="utf-8"))["dependencies"]
     entries = [pin for entry in listed for pin in (entry["pip"] if isinstance(entry, dict) else [entry])]

@@ -39,7 +39,9 @@ EPISODE_FIELDS = (
     "resample",
     "images_to_video",
     "reencode",
+    "depth",
 )
+KIND_OF_SOURCE_KEY = {"category": "zarr", "constants": "fields"}  # all others are for `lerobot`
 KEYS_OF_KIND = {
     "lerobot": (
         *EPISODE_FIELDS,
@@ -133,7 +135,13 @@ class Dataset(Transforms):
     images_to_video: bool = Field(
         False, description="Encode the pictures that are inside parquet files, but for depth."
     )
-    reencode: bool = Field(False, description="Encode again any video that is not in the codec of `encoding`.")
+    reencode: bool = Field(
+        False, description="Encode again any video that is not in the codec of `encoding`, or has sparse keyframes."
+    )
+    depth: dict[str, Literal["mm", "m"]] = Field(
+        {},
+        description="Depth maps to store as lerobot depth cameras, by name or glob, each with its unit: `mm` or `m`.",
+    )
     join_videos: Joining = Field(None, description="Join small video files by packet copy, so that there are fewer.")
     splits: Shares | None = Field(
         None, description="Each split's share of the episodes, as in `{train: 0.9, val: 0.1}`."
@@ -170,8 +178,8 @@ class Dataset(Transforms):
             if key in self._keys_of_other_kinds:
                 yield Mistake((key,), f"`{key}` means nothing for `kind: {self.kind}`")
         for position, source in enumerate(self.sources):
-            for key in source.given if self.kind != "lerobot" else ():
-                if key not in COMMON_KEYS and (self.kind, key) != ("zarr", "category"):
+            for key in source.given:
+                if key not in COMMON_KEYS and KIND_OF_SOURCE_KEY.get(key, "lerobot") != self.kind:
                     message = f"a source's `{key}` means nothing for `kind: {self.kind}`"
                     yield Mistake(("sources", position, key), message)
         if self.kind == "lerobot":

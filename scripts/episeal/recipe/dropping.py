@@ -51,3 +51,11 @@ def dropped_results(dataset: Dataset, source: Source, recorded: Iterable[str]) -
 def _new_names(dataset: Dataset, source: Source, old: str) -> tuple[str, str]:
     name = source.rename.get(old, old)
     return name, dataset.rename.get(name, name)
+
+
+def made_by_recipe(dataset: Dataset, source: Source) -> frozenset[str]:
+    """The features that `rename` or `derive` make without needing a feature of that name from the source."""
+    levels = (source, dataset)
+    renamed = {new for level in levels for new in level.rename.values()}
+    derived = {name for level in levels for name in level.derive if not any(one.reads(name) for one in levels)}
+    return frozenset(renamed | derived) - {*source.rename, *dataset.rename}

@@ -3,11 +3,11 @@
 import fnmatch
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat
 
 from episeal.model.names import composed
-from episeal.recipe.pictures import ChannelOrder, Flip
-from episeal.recipe.section import Name, Section, Texts, as_list
+from episeal.recipe.pictures import ChannelOrder, Flip, Side
+from episeal.recipe.section import Name, NumberOrText, Section, Texts, as_list
 from episeal.recipe.shaping import Shaping
 from episeal.recipe.transforms import FeatureName, NumberType
 
@@ -47,11 +47,18 @@ class Mapping(Section):
         alias="from", min_length=1, description="The arrays to join along their last axis."
     )
     names: list[str] | None = Field(None, description="A name for each channel.")
-    dtype: NumberType | None = Field(None, description="The type to cast to. The largest error is reported.")
+    dtype: NumberType | None = Field(
+        None,
+        description="The type to cast to; the largest error is reported. "
+        "Without `scale`, it also keeps floats of the shape (H, W, 3) as numbers.",
+    )
     flip: Flip | None = Field(None, description="For pictures: overrides the source's `flip`.")
     channel_order: ChannelOrder | None = Field(None, description="For pictures: overrides the source's.")
     scale: PositiveFloat | None = Field(
         None, description="For pictures stored as floats: what to multiply by before rounding, 255 or 1."
+    )
+    size: tuple[Side, Side] | None = Field(
+        None, description="For pictures stored as one flat row of pixels each: `[height, width]`."
     )
 
     @classmethod
@@ -95,6 +102,11 @@ class Source(Shaping):
     episode_groups: str | None = Field(None, description="HDF5, Zarr: a glob of the groups that are episodes.")
     episode_ends: str | None = Field(None, description="HDF5, Zarr: the array of the rows at which episodes end.")
 
+    spare_frames: NonNegativeInt | None = Field(
+        None,
+        description="HDF5, Zarr: how many frames an array or a video may have after the last action. "
+        "They are left out and listed. By default 2 for videos, 1 for ManiSkill's arrays, and otherwise 0.",
+    )
     control_space: ControlSpace | None = Field(
         None, description="Campaigns: `joint_target` (the default), `joint_pos`, `joint_vel` or `raw_cmd`."
     )
@@ -113,6 +125,10 @@ class Source(Shaping):
     category: Name | None = Field(
         None, description="`kind: zarr`: its folder in the release. By default its id, less `_train`."
     )
+    constants: dict[str, Annotated[bool | int | float | str, NumberOrText]] = Field(
+        {},
+        description="`kind: fields`: manifest columns with one value for all its records. They override the dataset's.",
+    )
 
     def overrides_of(self, record_id: str) -> dict[str, Shaping]:
         """The entries of `per_record` whose id or glob matches a record."""
@@ -126,5 +142,5 @@ class Source(Shaping):
     @property
     def settings(self) -> dict[str, Any]:
         """The keys that say how to convert one of its records: not where it is, nor which others there are."""
-        unused = COMMON_KEYS | {"batches", "episode_list", "per_record"}
+        unused = COMMON_KEYS | {"batches", "episode_list", "per_record", "constants"}
         return {key: value for key, value in self.given.items() if key not in unused}

@@ -81,6 +81,9 @@ def write_success(build: Build, examined: Examined, proofs: dict[str, FeaturePro
     for severity in ("repair", "warning"):
         found = having(severity, findings)
         lines.append(f"  {counted(len(found), severity)}" + (f" ({_kinds(found)})" if found else ""))
+    # These cost a training run, so they are not left to the report.
+    untrainable = summarise(finding for finding in findings if finding.code.startswith("train."))
+    lines += [f"    {line}" for line in untrainable.splitlines()]
     if words := Counter(proofs.values()):
         lines.append(f"  Proof: {', '.join(f'{words[word]:,} {word}' for word in PROOF_MEANINGS if word in words)}")
     lines += [f"  {line}" for line in examined.highlights]

@@ -12,6 +12,7 @@ from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.storage import files
 from episeal.storage.failures import raise_if_machine_failure
+from episeal.storage.signatures import refuse_other_format
 
 ROW_GROUP_BYTES = 16 * 2**20
 
@@ -41,6 +42,7 @@ class RowFile:
             yield
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise_if_machine_failure(error)
+            refuse_other_format(self.path, self.name, "a parquet file")
             cause = f"the parquet file is damaged ({str(error).strip().splitlines()[0]})"
             if "magic bytes" in str(error) or "file size is" in str(error):
                 cause = "the parquet file has no footer: it was cut short, or its writer was never closed"

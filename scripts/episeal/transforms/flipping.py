@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal.model.codes import Code
 from episeal.model.layout import Feature
 from episeal.recipe.pictures import entry_for
 from episeal.recipe.source import Mapping
@@ -46,6 +47,8 @@ class SwapColours(_OfMappedPictures):
             or entry_for(self.dataset.channel_order, last_name)
         )
         is_colour = feature.is_camera and feature.shape[2] > 1 and not feature.is_depth
+        if not order and self.before.origins[name].name in self.before.traits.unknown_colours:
+            self.findings.add(Code.SOURCE_COLOURS, f"the images of `{name}` were taken to be RGB")
         return Change(_swapped, feature.shape[:2], moves_content=False) if is_colour and order == "bgr" else None
 
 

@@ -31,10 +31,13 @@ class MapArrays(Transform):
     def apply(self, episode: Episode) -> Episode:
         if self.before.mappings is None:
             return episode
-        columns, videos = {}, {}
+        columns, videos = dict[str, Any](), {}
         for name, mapping in self.before.mappings.items():
-            if (feature := self.after.layout.features[name]).is_camera:
+            if (feature := self.after.layout.features[name]).dtype == "video":
                 videos[name] = episode.videos[mapping.parts[0].column]
+                continue
+            if feature.dtype == "image":
+                columns[name] = episode.rows[mapping.parts[0].column]
                 continue
             values, error = _joined(name, mapping, [to_numpy(episode.rows[part.column]) for part in mapping.parts])
             found = feature_of(values)

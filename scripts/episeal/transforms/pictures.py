@@ -14,7 +14,7 @@ from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature
 from episeal.recipe.pictures import entry_for
 from episeal.transforms.base import PictureChange, Transform, with_layout
-from episeal.video.images import lossless, read_picture
+from episeal.video.images import is_deep, lossless, read_picture
 
 Value = TypeVar("Value")
 
@@ -58,6 +58,15 @@ class PictureTransform(Transform):
         for name in layout.depth_maps:
             if self._views[name] is None and name not in self.changes and not self.has_entry(name):
                 self.findings.add(Code.DEPTH_UNMOVED, f"`{name}` has the name of no camera, so it follows none")
+        moved = [layout.features[name].shape[:2] for name, change in self.changes.items() if change.moves_content]
+        for name, feature in layout.measurements.items():
+            if name not in self._views and feature.shape[:2] in moved:
+                remedy = (
+                    "Only depth and segmentation follow a camera, by their names. Move it with `transform`, or drop it."
+                )
+                self.findings.add(
+                    Code.DEPTH_UNMOVED, f"`{name}` has a value for each pixel, and stays as it was", remedy=remedy
+                )
 
     def has_entry(self, name: str) -> bool:
         """Whether the recipe says what becomes of these pictures."""
@@ -81,7 +90,12 @@ class PictureTransform(Transform):
 def _embedded(name: str, feature: Feature, column: pa.ChunkedArray, change: Change) -> pa.Array:
     cells = []
     for row, cell in enumerate(column):
-        picture = read_picture(cell["bytes"].as_py(), rgb=feature.shape[2] > 1)
+        picture = read_picture(content := cell["bytes"].as_py(), rgb=feature.shape[2] > 1)
+        if picture.ndim == 3 and is_deep(content):
+            message = f"`{name}` has several channels of 16 bits, which can only be passed through unchanged"
+            raise BadInputError(
+                Code.SOURCE_SETTING, message, remedy="Change only the other cameras, by name, or drop it."
+            )
         if list(picture.shape[:2]) != feature.shape[:2]:
             raise BadInputError(Code.VIDEO_SIZE, f"picture {row} of `{name}` is {picture.shape[1]}x{picture.shape[0]}")
         cells.append({"bytes": lossless(change.function(picture), depth=feature.is_depth), "path": None})

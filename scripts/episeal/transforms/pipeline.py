@@ -17,6 +17,7 @@ from episeal.transforms.casting import Cast
 from episeal.transforms.colours import ToColours
 from episeal.transforms.control import Control
 from episeal.transforms.cropping import Crop
+from episeal.transforms.depth import ToDepthCameras
 from episeal.transforms.deriving import Derive
 from episeal.transforms.dropping import DropRead
 from episeal.transforms.flipping import Flip, SwapColours
@@ -27,6 +28,7 @@ from episeal.transforms.renaming import Rename
 from episeal.transforms.reordering import Reorder
 from episeal.transforms.resampling import Resample
 from episeal.transforms.resizing import Resize
+from episeal.transforms.segments import follow_rows
 from episeal.transforms.selection import unwanted_episodes
 from episeal.transforms.to_video import ToVideo
 from episeal.transforms.trimming import DropLastRows, Trim
@@ -38,7 +40,18 @@ Steps = tuple[type[Transform], ...]
 NAMING: Steps = (Control, MapArrays, Cast, ToVideo, ToColours, Rename, Reorder, Relabel)
 FRAMING: Steps = (Flip, Crop, Resize)
 OF_SOURCE: Steps = (Trim, CallFunction, Derive, DropLastRows, SwapColours, *FRAMING)
-OF_DATASET: Steps = (Rename, Reorder, Trim, Resample, CallFunction, Derive, DropLastRows, DropRead, *FRAMING)
+OF_DATASET: Steps = (
+    Rename,
+    Reorder,
+    Trim,
+    Resample,
+    CallFunction,
+    Derive,
+    DropLastRows,
+    DropRead,
+    *FRAMING,
+    ToDepthCameras,
+)
 
 
 class Pipeline:
@@ -88,6 +101,7 @@ class Pipeline:
         episode = named
         for transform in self._transforms[len(NAMING) :]:
             episode = transform.apply(episode)
+        episode = follow_rows(named, episode, self.named.layout.fps, self._settings[2])
         return self._language.apply(named, episode)
 
     def finish(self) -> None:

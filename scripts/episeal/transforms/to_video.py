@@ -2,46 +2,77 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.model.codes import Code
-from episeal.model.episode import Episode, PictureStream, Recording
+from episeal.model.episode import Episode, PictureStream, Recording, Window
 from episeal.model.findings import BadInputError
 from episeal.recipe.encoding import Encoding
 from episeal.transforms.base import Transform, with_layout
-from episeal.video.images import read_picture
-from episeal.video.packets import probe
+from episeal.video.images import is_deep, read_picture
+from episeal.video.packets import SPARSE_INTERVAL, Packets
+from episeal.video.rotation import rotation_of
 
 
 class ToVideo(Transform):
+    """A video with rotation metadata is always encoded again, since decoders differ in whether they apply it."""
+
     def describe(self, recording: Recording) -> Recording:
-        layout, self._probe = recording.layout, cache(probe)
+        layout, traits, self._scan = (
+            recording.layout,
+            recording.traits,
+            lru_cache(len(recording.layout.videos))(Packets.scan),
+        )
+        self._is_rotated = cache(lambda path: any(rotation_of(path)))
         self._embedded = {
             name: camera.changed(dtype="video", shape=[*camera.shape[:2], 3], info=camera.info)
             for name, camera in layout.cameras.items()
-            if self.dataset.images_to_video and camera.dtype == "image" and not camera.is_depth
+            if self.dataset.images_to_video and camera.dtype == "image" and not (camera.is_depth or name in traits.deep)
         }
-        return with_layout(recording, features=layout.features | self._embedded)
+        upright = {
+            name: camera.changed(shape=[*camera.shape[1::-1], *camera.shape[2:]])
+            for name, camera in layout.videos.items()
+            if name in traits.sideways
+        }
+        return with_layout(recording, features=layout.features | self._embedded | upright)
 
     def apply(self, episode: Episode) -> Episode:
         streams = {
             name: PictureStream(partial(_decoded, episode.rows[name], camera.shape[:2]))
             for name, camera in self._embedded.items()
         }
-        for name, window in episode.windows.items() if self.dataset.reencode else ():
-            codec = self._probe(window.path, self.before.name_of(window.path))[0].codec
-            if codec != (self.dataset.encoding or Encoding()).codec and not self.before.layout.features[name].is_depth:
+        for name, window in episode.windows.items():
+            if self._needs_encoding(name, window):
                 streams[name] = self.stream(episode, name)
         return replace(episode, rows=episode.rows.drop_columns(list(self._embedded)), videos=episode.videos | streams)
+
+    def _needs_encoding(self, camera: str, window: Window) -> bool:
+        if not (self.dataset.reencode or self._is_rotated(window.path) or camera in self.before.traits.sideways):
+            return False
+        packets, encoding = (
+            self._scan(window.path, self.before.name_of(window.path)),
+            self.dataset.encoding or Encoding(),
+        )
+        feature, stream = self.after.layout.features[camera], packets.stream
+        if list(stream.shown_size) != feature.shape[:2]:
+            message = "it is shown as {1}x{0}, and the camera is {3}x{2}".format(*stream.shown_size, *feature.shape)
+            raise BadInputError(Code.VIDEO_SIZE, message, packets.name)
+        if stream.is_rotated:
+            self.findings.add(Code.VIDEO_ROTATED, f"`{camera}` was encoded again, upright", file=packets.name)
+            return True
+        is_sparse = packets.keyframe_interval > max(SPARSE_INTERVAL, encoding.keyframe_interval)
+        return self.dataset.reencode and (is_sparse or (stream.codec != encoding.codec and not feature.is_depth))
 
 
 def _decoded(column: pa.ChunkedArray, size: list[int]) -> Iterator[NDArray[Any]]:
     for row, cell in enumerate(column):
-        picture = read_picture(cell["bytes"].as_py())
+        if is_deep(content := cell["bytes"].as_py()):
+            raise BadInputError(Code.ROWS_VALUE, f"picture {row} has over 8 bits, and the first has 8")
+        picture = read_picture(content)
         if list(picture.shape[:2]) != size:
             raise BadInputError(Code.VIDEO_SIZE, f"picture {row} is {picture.shape[1]}x{picture.shape[0]}")
         yield picture

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.video.packets import Packets
+from episeal.video.rotation import as_shown
 
 DEPTH_FORMAT = "gray12le"
 
@@ -77,11 +78,11 @@ def pixels(picture: av.VideoFrame, *, depth: bool = False) -> NDArray[Any]:
 
 
 def pictures_at(packets: Packets, frames: Sequence[int], *, depth: bool = False) -> Iterator[NDArray[Any]]:
-    """The pixels of some frames, in ascending order. A frame may repeat."""
+    """The pixels of some frames as a player shows them, in ascending order. A frame may repeat."""
     if not depth and packets.stream.pix_fmt.startswith(("gray1", "grayf")):
         message = f"its pictures are {packets.stream.pix_fmt}, and would lose their values as colour"
         raise BadInputError(Code.FEATURE_CONFLICT, message, packets.name)
     span, uses = range(frames[0], frames[-1] + 1), Counter(frames)
     for frame, picture in zip(span, decode(packets, span), strict=True):
         if frame in uses:
-            yield from [pixels(picture, depth=depth)] * uses[frame]
+            yield from [as_shown(pixels(picture, depth=depth), packets.stream.rotation)] * uses[frame]

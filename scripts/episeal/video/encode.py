@@ -92,4 +92,5 @@ def _open(
         if isinstance(error, OSError | MemoryError):
             raise
         message = f"{encoding.codec} cannot encode pictures of {video.width}x{video.height} at {fps:g} fps"
-        raise BadInputError(Code.VIDEO_ENCODER, message) from error
+        remedy = f"Try `encoding: {{codec: {'h264' if encoding.codec == 'av1' else 'av1'}}}`."
+        raise BadInputError(Code.VIDEO_ENCODER, message, remedy=remedy) from error

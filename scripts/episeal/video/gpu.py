@@ -93,7 +93,7 @@ def _encoder_lack(encoding: Encoding, height: int, width: int, path: Path) -> st
 
 
 def _decoder_lack(packets: Packets, frames: range) -> str | None:
-    expected = list(pictures_at(packets, frames))
+    expected = list(map(pixels, decode(packets, frames)))
     try:
         _keep_context(packets.stream.codec)
         compare(expected, map(pixels, decode(packets, frames, "from the card")))

@@ -15,6 +15,8 @@ from episeal.model.findings import BadInputError
 from episeal.storage.failures import raise_if_machine_failure
 
 FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
+PNG_SIGNATURE, JPEG_SIGNATURE = b"\x89PNG", b"\xff\xd8\xff"
+PNG_BIT_DEPTH = 24  # the position of that byte
 DEEP_MODES = ("I", "F")  # `convert("RGB")` would clip these at 255
 Image.MAX_IMAGE_PIXELS = limits.PICTURE_PIXELS.value
 warnings.simplefilter("error", Image.DecompressionBombWarning)
@@ -34,6 +36,13 @@ def read_picture(content: bytes, *, rgb: bool = True) -> NDArray[Any]:
         raise BadInputError(Code.VIDEO_DECODE, str(error)) from error
 
 
+def is_deep(content: bytes) -> bool:
+    """Whether a picture has over 8 bits a channel. Pillow would read a colour PNG of that kind as its top 8 bits."""
+    if content.startswith(PNG_SIGNATURE):
+        return content[PNG_BIT_DEPTH : PNG_BIT_DEPTH + 1] == b"\x10"
+    return not content.startswith(JPEG_SIGNATURE) and read_picture(content).ndim == 2
+
+
 def lossless(picture: NDArray[Any], *, depth: bool) -> bytes:
     """As lerobot embeds them: TIFF for depth, and otherwise PNG."""
     buffer = io.BytesIO()
@@ -41,12 +50,12 @@ def lossless(picture: NDArray[Any], *, depth: bool) -> bytes:
     return buffer.getvalue()
 
 
-def picture_shape(column: pa.ChunkedArray) -> list[int] | None:
-    """Height, width and channels of the first picture of an image column that can be read."""
+def sample_picture(column: pa.ChunkedArray) -> tuple[list[int], bool] | None:
+    """The height, width and channels of the first picture of a column that can be read, and whether it is deep."""
     for cell in (column[0].as_py(), column[-1].as_py()):
-        if isinstance(cell, dict) and isinstance(cell.get("bytes"), bytes):
+        if isinstance(cell, dict) and isinstance(content := cell.get("bytes"), bytes):
             try:
-                return list(np.atleast_3d(read_picture(cell["bytes"], rgb=False)).shape)
+                return list(np.atleast_3d(read_picture(content, rgb=False)).shape), is_deep(content)
             except BadInputError:
                 continue
     return None

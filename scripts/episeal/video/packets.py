@@ -23,8 +23,12 @@ from episeal.model.findings import BadInputError
 from episeal.model.stream import Stream
 from episeal.storage import files
 from episeal.storage.failures import raise_if_machine_failure
+from episeal.storage.signatures import refuse_other_format
+from episeal.video.rotation import rotation_of
 
+OTHER_CODEC = "Encode it as H.264, HEVC or AV1, or leave its camera out with `drop_features`."
 KEY_FRAME = 1  # an index entry's flag; any other marks a packet that an edit list hides
+SPARSE_INTERVAL = 16  # frames between keyframes. A trainer decodes half as many, on average, for each sample
 READ_BYTES = 2**20
 APPEARANCE = ("color_range", "colorspace", "color_primaries", "color_trc", "sample_aspect_ratio")
 LARGEST_ALLOCATION = 2**31  # FFmpeg's own limit
@@ -51,16 +55,19 @@ def open_mp4(path: Path, name: str) -> Iterator[InputContainer]:
     try:
         with _open(path) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
-                raise BadInputError(Code.FILE_UNREADABLE, "the MP4 file has no video that can be decoded", name)
+                raise BadInputError(
+                    Code.FILE_UNREADABLE, "the MP4 file has no video that can be decoded", name, OTHER_CODEC
+                )
             yield container
     except av.FFmpegError as error:
         if not (isinstance(error, MemoryError) and _header_asks_too_much(path)):
             raise_if_machine_failure(error)
+        refuse_other_format(path, name, "an MP4 file")
         message = f"not a readable MP4 file; it may be truncated ({error.strerror})"
         raise BadInputError(Code.FILE_UNREADABLE, message, name) from error
 
 
-def _stream_of(container: InputContainer, name: str) -> Stream:
+def _stream_of(container: InputContainer, path: Path, name: str) -> Stream:
     video = container.streams.video[0]
     context, rate = video.codec_context, video.average_rate or Fraction(0)
     if context.width * context.height > limits.PICTURE_PIXELS.value:
@@ -72,13 +79,14 @@ def _stream_of(container: InputContainer, name: str) -> Stream:
         height=context.height,
         rate=f"{rate.numerator}/{rate.denominator}",
         has_audio=bool(container.streams.audio),
+        rotation=rotation_of(path),
     )
 
 
 def probe(path: Path, name: str) -> tuple[Stream, int]:
     """The stream and its number of frames, as the file's header gives them."""
     with open_mp4(path, name) as container:
-        return _stream_of(container, name), container.streams.video[0].frames
+        return _stream_of(container, path, name), container.streams.video[0].frames
 
 
 def _from_packets(container: InputContainer) -> NDArray[np.int64]:
@@ -142,7 +150,7 @@ class Packets:
             return cls(
                 path=path,
                 name=name,
-                stream=_stream_of(container, name),
+                stream=_stream_of(container, path, name),
                 decoder=video.codec_context.name,
                 extradata=video.codec_context.extradata,
                 time_base=Fraction(str(video.time_base)),
@@ -169,6 +177,11 @@ class Packets:
     @property
     def frames(self) -> int:
         return len(self.position)
+
+    @cached_property
+    def keyframe_interval(self) -> int:
+        """The most packets from one keyframe to the next, or to the end."""
+        return int(np.diff(self.keys, prepend=0, append=len(self.pts)).max())
 
     def times(self, frames: range) -> NDArray[np.float64]:
         return self.pts[self.position[frames.start : frames.stop]].astype(np.float64) * float(self.time_base)

@@ -4,9 +4,10 @@ import contextlib
 import fnmatch
 import itertools
 import json
+import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,15 @@ from episeal.recipe.pictures import Flip
 from episeal.recipe.source import Source
 
 DEMO = re.compile(r"data/demo_(\d{1,9})")
+TRAJECTORY = re.compile(r"traj_(\d{1,9})")
 ENDS = "meta/episode_ends"
+# Under these names, an attribute or an array with one text gives the task, and an attribute the rate.
+TASK_NAMES = ("language_instruction", "language_raw", "instruction", "lang", "task_description")
+RATE_NAMES = ("fps", "frame_rate", "control_freq")
+LIBERO_STATE = ("obs/ee_states", "obs/gripper_states")
+ROBOSUITE_STATE = ("obs/robot0_eef_pos", "obs/robot0_eef_quat", "obs/robot0_gripper_qpos")
+UMI_ARM = ("eef_pos", "eef_rot_axis_angle", "gripper_width")
+UMI_STATES = tuple(tuple(f"robot{arm}_{part}" for arm in range(arms) for part in UMI_ARM) for arms in (2, 1))
 
 
 @dataclass(frozen=True)
@@ -30,18 +39,25 @@ class Span:
     group: str
     rows: range | None = None
     notes: dict[str, Any] = field(default_factory=dict)
+    task: str | None = None
 
 
 @dataclass(frozen=True)
 class Convention:
     """`states` are the sets of arrays that make `observation.state`; the first that is present counts.
-    Arrays that start with one of `once` are not per step, and those in `bookkeeping` describe the storage."""
+
+    With `copies_state`, those arrays keep features of their own too, and the state does not count for splits.
+    Arrays that start with one of `once` are not per step, and those in `bookkeeping` describe the storage.
+    `spare_rows` is how many rows an array may have after the last action.
+    """
 
     name: str
     spans: list[Span]
     states: tuple[tuple[str, ...], ...] = ()
+    copies_state: bool = False
     once: tuple[str, ...] = ()
     bookkeeping: tuple[str, ...] = ()
+    spare_rows: int = 0
     fps: float | None = None
     task: str | None = None
     flip: Flip = "none"
@@ -58,12 +74,38 @@ def _inside(text: Any, *keys: str) -> Any:
     return None
 
 
+def _rate(value: Any) -> float | None:
+    is_rate = isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
+    return round(value, 6) or None if is_rate else None
+
+
+def _text(value: Any) -> str | None:
+    value = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return value.strip().strip('"') or None if isinstance(value, str) else None
+
+
+def _task_of(tree: Tree, group: str) -> str | None:
+    """RoboCasa has it inside `ep_meta`."""
+    attributes = tree.attributes(group)
+    said = [_inside(attributes.get("ep_meta"), "lang"), *map(attributes.get, TASK_NAMES)]
+    for name in (name for name in TASK_NAMES if name in tree.below(group)):
+        if (array := tree.array(group, name)).shape in ((), (1,)) and not array.fault:
+            said.append(plain(array.read()))
+    return next(filter(None, map(_text, said)), None)
+
+
+def _simulation_rate(env_args: Any) -> float | None:
+    """robosuite states it. Isaac Lab records a row every `decimation` steps of its physics."""
+    step, steps = (_inside(env_args, "sim_args", key) for key in ("dt", "decimation"))
+    of_physics = _rate(1 / (step * steps)) if _rate(step) and _rate(steps) else None
+    return _rate(_inside(env_args, "env_kwargs", "control_freq")) or of_physics
+
+
 def cut_at_ends(tree: Tree, ends: str, group: str) -> list[Span]:
     stops = tree.array(ends).read()
     if stops.ndim != 1 or stops.dtype.kind not in "iu" or (np.diff(stops.astype(np.int64), prepend=0) < 0).any():
-        raise BadInputError(
-            Code.EPISODES_INVALID, f"`{ends}` is not a list of ascending rows", tree.file, Code.FILE_MISSING.remedy
-        )
+        remedy = "It must hold the row after each episode's last, as integers. Correct it, or set `episode_ends`."
+        raise BadInputError(Code.EPISODES_INVALID, f"`{ends}` is not a list of ascending rows", tree.file, remedy)
     starts = [0, *stops.tolist()]
     return [Span(number, group, range(starts[number], stop)) for number, stop in enumerate(stops.tolist())]
 
@@ -86,62 +128,62 @@ def _declared(tree: Tree, source: Source) -> Convention | None:
     return None
 
 
-def _demos(tree: Tree, _source: Source) -> Convention | None:
-    """robomimic, and the two tools that took its layout over."""
+def _demos(tree: Tree, source: Source) -> Convention | None:
+    """robomimic, and the tools that took its layout over."""
     numbered = sorted((int(match[1]), match[0]) for match in map(DEMO.fullmatch, tree.groups) if match)
     for (number, group), (following, other) in itertools.pairwise(numbered):
-        if number == following:
-            raise BadInputError(
-                Code.EPISODES_INVALID,
-                f"{group} and {other} have one number",
-                tree.file,
-                "Set `episode_groups: data/*`.",
-            )
+        if number == following and not (source.episode_groups or source.episode_ends):
+            remedy = 'Set the source\'s `episode_groups: "data/*"`.'
+            raise BadInputError(Code.EPISODES_INVALID, f"{group} and {other} have one number", tree.file, remedy)
     attributes = tree.attributes("data")
     if not numbered and "env_args" not in attributes:
         return None
     masks = {name: set(map(str, plain(tree.array("mask", name).read().ravel()))) for name in tree.below("mask")}
     spans = [
-        Span(
-            number,
-            group,
-            notes={"masks": [name for name, demos in masks.items() if group[5:] in demos]} if masks else {},
-        )
+        Span(number, group, notes={"masks": [name for name in masks if group[5:] in masks[name]]} if masks else {})
         for number, group in numbered
     ]
-    rate = _inside(attributes.get("env_args"), "env_kwargs", "control_freq")
-    common: dict[str, Any] = {
-        "spans": spans,
-        "fps": rate if isinstance(rate, int | float) and rate > 0 else None,
-        "bookkeeping": tuple(f"mask/{name}" for name in masks),
-        "attributes": brief(attributes),
-    }
-    if "problem_info" in attributes:
-        task = _inside(attributes["problem_info"], "language_instruction")
-        return Convention(
-            "libero",
-            states=(("obs/ee_states", "obs/gripper_states"),),
-            task=task.strip('"') if isinstance(task, str) else None,
-            flip="none" if attributes.get("macros_image_convention") == "opencv" else "vertical",
-            **common,
+    demos = Convention(
+        "robomimic",
+        spans,
+        states=(ROBOSUITE_STATE,),
+        fps=_simulation_rate(attributes.get("env_args")),
+        task=_text(_inside(attributes.get("problem_info"), "language_instruction")),
+        bookkeeping=tuple(f"mask/{name}" for name in masks),
+        attributes=brief(attributes),
+    )
+    arrays = tree.below(spans[0].group) if spans else []
+    # Scripts that replay LIBERO, such as OpenVLA's, write its arrays without its attributes.
+    if "problem_info" in attributes or set(LIBERO_STATE) <= set(arrays):
+        flip: Flip = "none" if attributes.get("macros_image_convention") == "opencv" else "vertical"
+        is_replayed = "problem_info" not in attributes
+        states = (ROBOSUITE_STATE,) if is_replayed and set(ROBOSUITE_STATE) <= set(arrays) else (LIBERO_STATE,)
+        return replace(
+            demos, name="libero", states=states, copies_state=is_replayed and LIBERO_STATE in states, flip=flip
         )
     # robomimic calls Isaac Lab's environments type 2, and robosuite's type 1.
-    if (
-        any(name.startswith("initial_state/") for span in spans[:1] for name in tree.below(span.group))
-        or _inside(attributes.get("env_args"), "type") == 2
-    ):
-        return Convention("isaac-lab", once=("initial_state/",), **common)
-    return Convention(
-        "robomimic", states=(("obs/robot0_eef_pos", "obs/robot0_eef_quat", "obs/robot0_gripper_qpos"),), **common
-    )
+    if any(name.startswith("initial_state/") for name in arrays) or _inside(attributes.get("env_args"), "type") == 2:
+        return replace(demos, name="isaac-lab", states=(), once=("initial_state/",))
+    return demos
 
 
-def _replay_buffer(tree: Tree, _source: Source) -> Convention | None:
-    if ENDS not in tree.names:
+def _maniskill(tree: Tree, _source: Source) -> Convention | None:
+    """Observations and simulator states have one more row, which shows what the last action led to."""
+    groups = {int(match[1]): match[0] for match in map(TRAJECTORY.fullmatch, tree.groups) if match}
+    if not any("actions" in tree.below(group) for group in groups.values()):
         return None
-    return Convention(
-        "diffusion-policy", cut_at_ends(tree, ENDS, "data"), states=(("state",), ("agent_pos",)), bookkeeping=(ENDS,)
-    )
+    spans = [Span(number, groups[number]) for number in sorted(groups)]
+    states = (("obs/agent/qpos",), ("obs",))
+    return Convention("maniskill", spans, states=states, copies_state=True, once=("env_init_state",), spare_rows=1)
+
+
+def _replay_buffer(tree: Tree, source: Source) -> Convention | None:
+    if ENDS not in tree.names or source.episode_ends or source.episode_groups:
+        return None
+    buffer = Convention("diffusion-policy", cut_at_ends(tree, ENDS, "data"), bookkeeping=(ENDS,))
+    if {"state", "agent_pos"} & set(tree.below("data")):
+        return replace(buffer, states=(("state",), ("agent_pos",)))
+    return replace(buffer, states=(("robot_eef_pose",), *UMI_STATES), copies_state=True)
 
 
 def _aloha(tree: Tree, _source: Source) -> Convention | None:
@@ -151,9 +193,22 @@ def _aloha(tree: Tree, _source: Source) -> Convention | None:
     return Convention("aloha", [Span(0, "")], states=(("observations/qpos",),), bookkeeping=("compress_len",))
 
 
-CONVENTIONS: list[Callable[[Tree, Source], Convention | None]] = [_declared, _demos, _replay_buffer, _aloha]
+CONVENTIONS: list[Callable[[Tree, Source], Convention | None]] = [_demos, _maniskill, _replay_buffer, _aloha]
 
 
 def convention_of(tree: Tree, source: Source) -> Convention:
-    """A tree in no known layout is one episode."""
-    return next(filter(None, (detect(tree, source) for detect in CONVENTIONS)), Convention("unknown", [Span(0, "")]))
+    """A tree in no known layout is one episode. Declared episodes keep what their layout says of them."""
+    found = next(filter(None, (detect(tree, source) for detect in CONVENTIONS)), Convention("unknown", [Span(0, "")]))
+    if declared := _declared(tree, source):
+        is_known = source.episode_groups and {one.group for one in declared.spans} <= {one.group for one in found.spans}
+        said = {key: getattr(found, key) for key in ("states", "spare_rows", "fps", "task", "flip") if is_known}
+        found = replace(declared, copies_state=True, **said)
+    attributes = tree.attributes("")
+    return replace(
+        found,
+        spans=[
+            span if span.rows is not None else replace(span, task=_task_of(tree, span.group)) for span in found.spans
+        ],
+        fps=found.fps or next(filter(None, (_rate(attributes.get(name)) for name in RATE_NAMES)), None),
+        task=found.task or _task_of(tree, ""),
+    )

@@ -1,53 +1,83 @@
 """An HDF5 file as a tree, which reads nothing but that file."""
 
+import posixpath
 from pathlib import Path
+from typing import Any
 
 import h5py
 import hdf5plugin  # noqa: F401 (importing it registers Blosc, Zstandard, LZ4 and other filters)
 
-from episeal.formats.arrays.tree import Array, Tree
+from episeal.formats.arrays.tree import Array, Tree, Unreadable
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.storage import files
 from episeal.storage.failures import reading
+from episeal.storage.signatures import refuse_other_format
 
 
 def open_hdf5(path: Path, name: str) -> Tree:
+    """What lies outside the file is listed as an array that cannot be read."""
     files.require_content(path, name)
-    arrays, groups = [], []
+    if not h5py.is_hdf5(path):
+        refuse_other_format(path, name, "an HDF5 file")
+    arrays, groups, faults = [], [], {}
     with reading("the HDF5 file", name):
         # A lock would fail on a read-only disk.
         file = h5py.File(path, "r", locking=False)
         names: list[bytes] = []
         file.id.links.visit(names.append)
         links = {inner.decode(): file.get(inner, getlink=True) for inner in names}
-        # All of them are refused before any link is followed, as a soft link can lead to one.
+        has_external = any(isinstance(link, h5py.ExternalLink) for link in links.values())
         for inner, link in links.items():
             if isinstance(link, h5py.ExternalLink):
-                raise BadInputError(Code.SOURCE_OUTSIDE, f"`{inner}` is an external link to {link.filename}", name)
-        for inner in links:
-            node = file[inner]
-            if isinstance(node, h5py.Dataset):
-                _refuse_outside(inner, node, file, name)
+                faults[inner] = BadInputError(
+                    Code.SOURCE_OUTSIDE, f"`{inner}` is an external link to {link.filename}", name
+                )
+            elif has_external and isinstance(link, h5py.SoftLink) and not _is_stored(inner, link.path, links):
+                faults[inner] = BadInputError(
+                    Code.SOURCE_OUTSIDE, f"`{inner}` is a link that may lead to another file", name
+                )
+            elif (node := file.get(inner)) is None:
+                faults[inner] = BadInputError(Code.FILE_UNREADABLE, f"`{inner}` cannot be opened", name)
+            elif isinstance(node, h5py.Dataset):
                 arrays.append(inner)
             elif isinstance(node, h5py.Group):
                 groups.append(inner)
+
+    def handle_of(inner: str) -> Any:
+        if inner in faults:
+            return Unreadable(faults[inner])
+        fault = _fault_of(inner, dataset := file[inner], name, links if has_external else None)
+        return Unreadable(fault, dataset.shape, dataset.dtype) if fault else dataset
+
     return Tree(
         name,
-        sorted(arrays),
+        sorted([*arrays, *faults]),
         sorted(groups),
-        lambda inner: Array(inner, file[inner], name, whole_chunks=False),
+        lambda inner: Array(inner, handle_of(inner), name, whole_chunks=False),
         lambda group: dict(file[group or "/"].attrs),
     )
 
 
-def _refuse_outside(inner: str, dataset: h5py.Dataset, file: h5py.File, name: str) -> None:
+def _is_stored(inner: str, target: str, links: dict[str, Any]) -> bool:
+    """Whether a path that `inner` refers to is in this file, without following any link to find out."""
+    return isinstance(links.get(posixpath.join(posixpath.dirname(inner), target).lstrip("/")), h5py.HardLink)
+
+
+def _fault_of(inner: str, dataset: h5py.Dataset, name: str, links: dict[str, Any] | None) -> BadInputError | None:
+    """`links` are given if some of them lead to other files."""
     if dataset.external:
-        raise BadInputError(
-            Code.SOURCE_OUTSIDE, f"`{inner}` is stored in the external file {dataset.external[0][0]}", name
-        )
+        message = f"`{inner}` is stored in the external file {dataset.external[0][0]}"
+        return BadInputError(Code.SOURCE_OUTSIDE, message, name)
     for source in dataset.virtual_sources() if dataset.is_virtual else ():
-        if source.file_name != ".":
-            raise BadInputError(Code.SOURCE_OUTSIDE, f"`{inner}` is a virtual dataset over {source.file_name}", name)
-        if source.dset_name not in file:  # it would read as fill values
-            raise BadInputError(Code.FILE_UNREADABLE, f"`{inner}` is a virtual dataset over nothing", name)
+        if source.file_name != "." or (links and not _is_stored("", source.dset_name, links)):
+            over = source.dset_name if source.file_name == "." else source.file_name
+            return BadInputError(Code.SOURCE_OUTSIDE, f"`{inner}` is a virtual dataset over {over}", name)
+        if source.dset_name not in dataset.file:  # it would read as fill values
+            return BadInputError(Code.FILE_UNREADABLE, f"`{inner}` is a virtual dataset over nothing", name)
+    settings = dataset.id.get_create_plist()
+    for number, _, _, label in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(number):
+            codec = f"{number} {label.decode(errors='replace')[:60]}".strip()
+            return BadInputError(Code.FILE_CODEC, f"`{inner}` needs the HDF5 filter {codec}, which episeal lacks", name)
+    return None

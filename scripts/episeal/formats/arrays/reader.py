@@ -1,33 +1,33 @@
 """Opens an HDF5 file or Zarr store as episodes, with a feature for each array that is wanted."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.formats import BUFFER_WITH_VIDEOS
 from episeal.formats.arrays import pictures
-from episeal.formats.arrays.conventions import Span, convention_of
-from episeal.formats.arrays.naming import as_rows, plan_features
+from episeal.formats.arrays.columns import Columns, camera_arrays, plan_columns
+from episeal.formats.arrays.conventions import TASK_NAMES, Span, convention_of
+from episeal.formats.arrays.naming import as_rows, default_name
 from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
 from episeal.formats.arrays.tree import Array, brief, plain
-from episeal.formats.footage import camera_feature
 from episeal.model import limits
 from episeal.model.codes import Code, drop_or_skip
-from episeal.model.columns import feature_of, from_numpy, repeated_text
+from episeal.model.columns import from_numpy, repeated_text
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Window
-from episeal.model.findings import BadInputError, MissingSettingError, some
-from episeal.model.layout import TASK_COLUMN, Feature, Layout
+from episeal.model.findings import AbsentPartError, BadInputError, MissingSettingError, counted, some
+from episeal.model.layout import ACTION, TASK_COLUMN, Feature, Layout
 from episeal.recipe.source import Mapping
 from episeal.storage import files
 
 NOTED_BYTES = 4096
 SAMPLES_TRIED = 10
+RATE_ROUNDING = 1e-6
 
 
 def open_recording(reading: Reading) -> Recording:
@@ -43,30 +43,44 @@ class _Reader:
         self.convention = convention = convention_of(self.tree, source)
         self.sidecars = SidecarVideos(reading) if inner.is_dir() else None
         self.used: set[str] = set()
-        self.mappings: dict[str, Mapping] = {}
-        self.features: dict[str, Feature] = {}
-        self.needed_by: dict[str, str] = {}  # for each array that is read, a feature that needs it
-        self.arrays: dict[str, Array] = {}
+        self.columns = Columns()
+        self.rare: dict[str, str] = {}  # the arrays that only a few episodes have, with their default names
+        self.fps = source.fps or convention.fps or 1
+        self.fps = int(self.fps) if self.fps == int(self.fps) else self.fps
         if convention.spans:
-            self._plan_from_the_majority()
-        self.fps, self.task = self._rate_and_task()
+            self._plan()
+        if convention.fps and abs(convention.fps - self.fps) > RATE_ROUNDING:
+            message = f"the file says {convention.fps:g}, and the recipe {self.fps:g}"
+            self.findings.add(Code.SOURCE_RATE, message, file=self.tree.file)
 
-    def _rate_and_task(self) -> tuple[float, str]:
-        source, convention = self.reading.source, self.convention
-        if not convention.spans:
-            return 1, ""
-        fps, task = source.fps or convention.fps, convention.task or source.task
-        if not fps or not task:
-            lacking = ({} if fps else {"fps": "50"}) | ({} if task else {"task": "fold the towel"})
-            raise MissingSettingError(f"the file does not give its {' or '.join(lacking)}", lacking)
-        if convention.fps not in (None, fps):
-            self.findings.add(
-                Code.SOURCE_RATE, f"the file says {convention.fps:g}, and the recipe {fps:g}", file=self.tree.file
+    def _plan(self) -> None:
+        """Reports all that the recipe must still say, together with all arrays that cannot be read."""
+        source, convention, causes, examples = self.reading.source, self.convention, [], {}
+        if not (source.fps or convention.fps):
+            examples["fps"] = "50"
+        if not (source.task or convention.task or any(span.task for span in convention.spans)):
+            examples["task"] = "fold the towel"
+        if examples:
+            causes.append(f"the file does not give its {' or '.join(examples)}")
+        error = MissingSettingError if examples else AbsentPartError
+        try:
+            self.columns = self._columns_of_the_majority()
+        except AbsentPartError as absent:
+            causes.append(absent.message)
+        self.findings.extend(one.model_copy(update={"file": self.tree.file}) for one in self.columns.findings)
+        # A known layout may lack actions, as UMI's does. An unknown one may not hold episodes at all.
+        is_known = convention.name not in ("unknown", "declared")
+        if self.columns.mappings and not (is_known or ACTION in {*self.columns.mappings, *self.reading.made}):
+            causes.append(
+                f"none of its arrays is called action or actions; they are {', '.join(list(self.columns.arrays)[:40])}"
             )
-        return int(fps) if fps == int(fps) else fps, task
+            examples["features"] = "{action: ARRAY}"
+        if causes:
+            raise error("; and ".join(causes), examples)
 
     def _is_per_step(self, name: str, array: Array) -> bool:
-        return bool(array.shape) and not name.startswith(self.convention.once)
+        is_task = name in TASK_NAMES and array.shape == (1,) and name not in self.columns.arrays
+        return bool(array.shape) and not name.startswith(self.convention.once) and not is_task
 
     def _below(self, span: Span) -> dict[str, Array]:
         names = (name for name in self.tree.below(span.group) if name not in self.convention.bookkeeping)
@@ -80,95 +94,94 @@ class _Reader:
             if self._is_per_step(name, array)
         )
 
-    def _plan_from_the_majority(self) -> None:
+    def _per_step(self, span: Span) -> dict[str, Array]:
+        return {name: array for name, array in self._below(span).items() if self._is_per_step(name, array)}
+
+    def _columns_of_the_majority(self) -> Columns:
         """One odd or damaged episode must not make all the others look wrong."""
         alike: dict[frozenset[object], list[Span]] = defaultdict(list)
         for span in {span.group: span for span in self.convention.spans}.values():
             if form := self._form(span):
                 alike[form].append(span)
-        failures = []
-        for sample in max(alike.values(), key=len, default=[])[:SAMPLES_TRIED]:
-            try:
-                return self._plan(sample)
-            except BadInputError as bad:
-                failures.append(bad)
-        raise (
-            failures[0]
-            if failures
-            else BadInputError(Code.SOURCE_FORMAT, "its episodes hold no arrays", self.tree.file)
-        )
+        if not alike:
+            raise BadInputError(Code.SOURCE_FORMAT, "its episodes hold no arrays", self.tree.file)
+        tried = []
+        for sample in max(alike.values(), key=len)[:SAMPLES_TRIED]:
+            tried.append(plan_columns(self._per_step(sample), self.convention, self.reading))
+            if not tried[-1].findings.faulty_episodes:
+                break
+        columns = tried[0] if tried[-1].findings.faulty_episodes else tried[-1]
+        for first, *_ in alike.values():
+            rare = {name: array for name, array in self._per_step(first).items() if name not in columns.arrays}
+            cameras = camera_arrays(rare, self.convention, self.reading)
+            self.rare |= {name: default_name(name, cameras, self.convention) for name in rare}
+        return columns
 
-    def _plan(self, sample: Span) -> None:
-        """Takes the features from the first row of an episode."""
-        self.arrays = arrays = {
-            name: array for name, array in self._below(sample).items() if self._is_per_step(name, array)
-        }
-        cameras = {name for name, array in arrays.items() if pictures.holds_pictures(array)}
-        self.mappings = plan_features(list(arrays), cameras, self.convention, self.reading.source)
-        self.features, self.needed_by = (
-            {},
-            {
-                part.array: name
-                for name, mapping in self.mappings.items()
-                for part in mapping.parts
-                if name not in self.reading.dropped
-            },
+    @cached_property
+    def _sidecar_features(self) -> dict[str, Feature]:
+        if not (self.sidecars and self.convention.spans):
+            return {}
+        return {name: self.sidecars.feature(name) for name in self.sidecars.cameras if name not in self.reading.dropped}
+
+    def _length(self, span: Span) -> int | None:
+        """That of the actions, or without those the commonest of the arrays that are read."""
+        if span.rows is not None:
+            return len(span.rows)
+        present, needed = self.tree.below(span.group), self.columns.needed_by
+        of_action = (
+            [part.array for part in self.columns.mappings[ACTION].parts[:1]] if ACTION in self.columns.mappings else []
         )
-        for path, name in self.needed_by.items():
-            array = arrays[path]
-            if not array.shape[0]:
-                raise BadInputError(Code.ROWS_LENGTH, f"`{array.name}` has no rows", self.tree.file, drop_or_skip(name))
-            if path not in cameras:
-                self.features[f"/{path}"] = feature_of(as_rows(name, path, array.read(range(1))))
-                continue
-            self.features[f"/{path}"] = camera_feature(
-                *np.atleast_3d(next(pictures.read_pictures(array, range(1)))).shape
+        arrays = [self.tree.array(span.group, path) for path in of_action if path in present]
+        if not arrays or (of_action[0] not in needed and (arrays[0].fault or not self.convention.spare_rows)):
+            arrays = [self.tree.array(span.group, path) for path in needed if path in present]
+        lengths = Counter(sum(array.shape[:1]) for array in arrays)
+        return min(lengths, key=lambda length: (-lengths[length], length), default=None)
+
+    def _check_lengths(self, span: Span, arrays: dict[str, Array], length: int) -> None:
+        stated, used = self.reading.source.spare_frames, self.columns.needed_by
+        spare = {path: arrays[path].shape[0] - length for path in used if arrays[path].shape[0] != length}
+        allowed = self.convention.spare_rows if stated is None else stated
+        if odd := [path for path, rows in spare.items() if not 0 < rows <= allowed]:
+            told = some([f"`{path}` has {arrays[path].shape[0]} rows" for path in odd])
+            remedy = drop_or_skip(
+                *(name for name, one in self.columns.mappings.items() if any(part.array in odd for part in one.parts))
             )
-            is_stated = self.mappings[name].channel_order or self.reading.source.channel_order
-            if self.convention.name == "aloha" and not is_stated and pictures.is_compressed(array):
-                self.findings.add(Code.SOURCE_COLOURS, "its JPEG pictures were taken to be RGB", file=self.tree.file)
-        for camera in self._sidecar_cameras():
-            assert self.sidecars
-            self.features[f"/videos/{camera}"] = self.sidecars.feature(camera)
-
-    def _sidecar_cameras(self) -> list[str]:
-        return [
-            camera for camera in (self.sidecars.cameras if self.sidecars else ()) if camera not in self.reading.dropped
-        ]
+            if min(spare.values()) > 0:
+                line = f"`spare_frames: {max(spare.values())}`"
+                remedy = f"If the further rows come after the last action, set the source's {line}. {remedy}"
+            reference = "the episode ends" if span.rows else ACTION if ACTION in used.values() else "the other arrays"
+            raise BadInputError(Code.ROWS_LENGTH, f"{told}, and {reference} {length}", remedy=remedy)
+        if spare:
+            message = (
+                f"the final observation was left out: {counted(max(spare.values()), 'row')} of {some(list(spare))}"
+            )
+            self.findings.add(
+                Code.SPARE_FRAMES, message, episode=None if span.rows else span.number, file=self.tree.file
+            )
 
     def _rows_of(self, span: Span, arrays: dict[str, Array]) -> range:
         """Checks that the episode has the usual arrays, all of one length."""
-        if unknown := [
-            name for name, array in arrays.items() if self._is_per_step(name, array) and name not in self.arrays
-        ]:
+        used = self.columns.needed_by
+        if unusual := [path for path in arrays if path in self.rare and self.rare[path] not in self.reading.dropped]:
+            message = f"it has {some([f'`{path}`' for path in unusual])}, which most episodes lack"
             raise BadInputError(
-                Code.FEATURE_CONFLICT,
-                f"it has `{unknown[0]}`, which most episodes lack",
-                remedy=Code.EPISODES_ROWS.remedy,
+                Code.FEATURE_CONFLICT, message, remedy=drop_or_skip(*map(self.rare.__getitem__, unusual))
             )
-        used = self.needed_by
-        for array, name in used.items():
-            if array not in arrays or not arrays[array].shape:
-                raise BadInputError(Code.FEATURE_MISSING, f"it has no `{array}`", remedy=drop_or_skip(name))
-        reference = self.mappings["action"].parts[0].array
-        if span.rows is not None:
-            reference, length = "the episode ends", self.convention.spans[-1].rows.stop  # type: ignore[union-attr]
-        else:
-            length = arrays[reference].shape[0] if reference in arrays else 0
-        for array, name in used.items():
-            if arrays[array].shape[0] != length:
-                raise BadInputError(
-                    Code.ROWS_LENGTH,
-                    f"`{array}` has {arrays[array].shape[0]} rows, and {reference} {length}",
-                    remedy=drop_or_skip(name),
-                )
+        if absent := [path for path in used if path not in arrays or not arrays[path].shape]:
+            message = f"it has no {some([f'`{path}`' for path in absent])}"
+            raise BadInputError(Code.FEATURE_MISSING, message, remedy=drop_or_skip(*map(used.__getitem__, absent)))
+        for fault in filter(None, (arrays[path].fault for path in used)):
+            raise fault
+        last = self.convention.spans[-1].rows
+        length = last.stop if last is not None else self._length(span) or 0
+        self._check_lengths(span, arrays, length)
         rows = range(length) if span.rows is None else span.rows
         if not rows:
             raise BadInputError(Code.EPISODES_ROWS, "it has no rows")
         sizes = {
             name: arrays[array].row_bytes * len(rows)
             for array, name in used.items()
-            if not self.features[f"/{array}"].is_camera
+            if not self.columns.features[array].is_camera
         }
         if sum(sizes.values()) > limits.EPISODE_BYTES.value:
             raise BadInputError(
@@ -183,21 +196,32 @@ class _Reader:
         rows = self._rows_of(span, arrays)
         columns = {}
         videos: dict[str, Window | PictureStream] = {}
-        for path, name in self.needed_by.items():
-            if (feature := self.features[f"/{path}"]).is_camera:
+        if not (
+            task := span.task
+            or self.convention.task
+            or self.reading.source.task
+            or self.reading.source.relabel.get(span.number)
+        ):
+            remedy = f"Give it one in the source, as in `relabel: {{{span.number}: fold the towel}}`."
+            raise BadInputError(Code.TASKS_UNKNOWN, "it has no task, though other episodes do", remedy=remedy)
+        for path, name in self.columns.needed_by.items():
+            feature = self.columns.features[path]
+            if feature.dtype == "video":
                 read = partial(self._pictures, span, path, rows, feature.shape[:2])
-                videos[f"/{path}"] = PictureStream(read, [span.group, path, rows.start, rows.stop])
+                selection = [span.group, path, rows.start, rows.stop, self.columns.flat_sizes.get(path)]
+                videos[f"/{path}"] = PictureStream(read, selection)
+            elif feature.dtype == "image":
+                columns[f"/{path}"] = pictures.read_files(arrays[path], rows, self.columns.flat_sizes.get(path))
             else:
                 columns[f"/{path}"] = from_numpy(as_rows(name, path, arrays[path].read(rows)))
-        for camera in self._sidecar_cameras():
+        for camera, feature in self._sidecar_features.items():
             assert self.sidecars
-            feature = self.features[f"/videos/{camera}"]
             videos[f"/videos/{camera}"] = self.sidecars.video(camera, feature, span.number, len(rows), self.fps)
-        table = pa.table(columns | {TASK_COLUMN: repeated_text(self.task, len(rows))})
+        table = pa.table(columns | {TASK_COLUMN: repeated_text(task, len(rows))})
         return Episode(span.number, table, videos, file=self.tree.file, notes=self._notes(span, arrays))
 
     def _pictures(self, span: Span, path: str, rows: range, size: list[int]) -> Iterator[NDArray[Any]]:
-        return pictures.read_pictures(self.tree.array(span.group, path), rows, size)
+        return pictures.read_pictures(self.tree.array(span.group, path), rows, self.columns.flat_sizes.get(path), size)
 
     def _notes(self, span: Span, arrays: dict[str, Array]) -> dict[str, Any]:
         """What the source says once about an episode goes into the manifest."""
@@ -217,12 +241,6 @@ class _Reader:
                 yield self._episode(span)
         self.used |= self.sidecars.used if self.sidecars else set()
 
-    def _length(self, span: Span) -> int | None:
-        if span.rows is not None:
-            return len(span.rows)
-        actions = self.mappings["action"].parts[0].array
-        return sum(self.tree.array(span.group, actions).shape[:1]) if actions in self.tree.below(span.group) else None
-
     def recording(self) -> Recording:
         reading, tree, convention = self.reading, self.tree, self.convention
         in_episodes = {
@@ -231,23 +249,33 @@ class _Reader:
             for name in tree.below(span.group)
         }
         if outside := [name for name in tree.names if name not in in_episodes and name not in convention.bookkeeping]:
+            tree.require_readable(
+                name for name in outside if tree.array(name).dtype.itemsize == 0
+            )  # it may be an episode
             self.findings.add(Code.SOURCE_NOT_CARRIED, f"{some(outside)} belongs to no episode", file=tree.file)
         root = reading.path.parent if reading.path.is_file() else reading.path
         self.used = {path.relative_to(root).as_posix() for path in files.list_files(self.store).files.values()}
         made_from = {
-            name: mapping.model_dump(mode="json", exclude_none=True) for name, mapping in self.mappings.items()
+            name: mapping.model_dump(mode="json", exclude_none=True) for name, mapping in self.columns.mappings.items()
         }
+        # A recipe may drop the array that holds the task, though it gives no feature.
+        texts = {name: name for span in convention.spans[:1] for name in TASK_NAMES if name in tree.below(span.group)}
         origin = {
             "format": convention.name,
-            "arrays": {name: {"dtype": str(array.dtype), "shape": array.shape} for name, array in self.arrays.items()},
-            "features": made_from
+            "arrays": {
+                name: {"dtype": str(array.dtype), "shape": array.shape} for name, array in self.columns.arrays.items()
+            },
+            "features": {name: {"from": [{"array": path}]} for path, name in (self.rare | texts).items()}
+            | made_from
             | {camera: {"from": "videos"} for camera in (self.sidecars.cameras if self.sidecars else ())},
             "arrays_not_carried": outside,
             "attributes": brief(tree.attributes("")) | convention.attributes,
             "cast_max_abs_error": {},
             "upright_flip": convention.flip,
         }
-        layout = Layout(fps=self.fps, robot_type=reading.source.robot_type, features=self.features)
+        features = {f"/{path}": feature for path, feature in self.columns.features.items()}
+        features |= {f"/videos/{camera}": feature for camera, feature in self._sidecar_features.items()}
+        layout = Layout(fps=self.fps, robot_type=reading.source.robot_type, features=features)
         return Recording(
             root,
             layout,
@@ -255,8 +283,10 @@ class _Reader:
             self.episodes,
             origin,
             self.used,
-            mappings={name: mapping for name, mapping in self.mappings.items() if name not in reading.dropped}
-            | {camera: Mapping.of(f"videos/{camera}") for camera in self._sidecar_cameras()},
+            lacks_features=bool(self.columns.findings.faulty_episodes),
+            mappings={name: mapping for name, mapping in self.columns.mappings.items() if name not in reading.dropped}
+            | {camera: Mapping.of(f"videos/{camera}") for camera in self._sidecar_features},
+            traits=self.columns.traits(convention, reading),
             flip=convention.flip,
             some_episodes=self.episodes,
         )

@@ -38,7 +38,7 @@ class SidecarVideos:
 
     def feature(self, camera: str) -> Feature:
         stream, _ = probe(self._files[self._first[camera]], self._first[camera])
-        return camera_feature(stream.height, stream.width)
+        return camera_feature(*stream.shown_size)
 
     def video(self, camera: str, feature: Feature, episode: int, rows: int, fps: float) -> Window | PictureStream:
         name = f"videos/{episode}/{self._stems[camera]}.mp4"
@@ -55,8 +55,15 @@ class SidecarVideos:
                 name,
                 "Correct the source's `fps`.",
             )
-        if not (rows - 1) * stride < packets.frames <= rows * stride + SPARE_FRAMES:
-            raise BadInputError(
-                Code.VIDEO_LENGTH, f"it has {packets.frames} frames, and {rows} rows need {rows * stride}", name
+        stated, spare = self._reading.source.spare_frames, packets.frames - rows * stride
+        message = f"it has {packets.frames} frames, and {rows} rows need {rows * stride}"
+        if spare <= -stride:
+            raise BadInputError(Code.VIDEO_LENGTH, message, name)
+        if spare > (SPARE_FRAMES if stated is None else stated):
+            remedy = (
+                f"If the camera only stopped late, set the source's `spare_frames: {spare}`. If not, check its `fps`."
             )
+            raise BadInputError(Code.VIDEO_LENGTH, message, name, remedy)
+        if spare > 0:
+            self._reading.findings.add(Code.SPARE_FRAMES, message, episode=episode, file=name)
         return footage(packets, list(range(0, rows * stride, stride)), fps, may_pass=self._reading.may_pass_video)

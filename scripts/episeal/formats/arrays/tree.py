@@ -1,10 +1,10 @@
 """What HDF5 and Zarr have in common."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,15 @@ LARGEST_SHARED_BLOCK = 64 * 2**20
 LONGEST_ATTRIBUTE = 2000
 
 
+class Unreadable(NamedTuple):
+    """Stands in for the handle of an array that cannot be read. That is a fault only once its values are needed."""
+
+    fault: BadInputError
+    shape: tuple[int, ...] = (1,)
+    dtype: np.dtype[Any] = np.dtype("V0")
+    chunks: None = None
+
+
 class Array:
     """`handle` is h5py's or zarr's array. With `whole_chunks`, reading part of a chunk costs all its memory anyway."""
 
@@ -28,18 +37,23 @@ class Array:
         self.dtype: np.dtype[Any] = handle.dtype
         self.row_bytes = max(1, math.prod(self.shape[1:]) * self.dtype.itemsize)
         self._chunks = getattr(handle, "shards", None) or handle.chunks or (1, *self.shape[1:])
-        if math.prod(self._chunks) * self.dtype.itemsize > limits.CHUNK_BYTES.value:
-            raise BadInputError(
-                Code.FILE_LIMIT, f"a chunk of `{name}` has over {limits.CHUNK_BYTES.value:,} bytes", file
-            )
+        self.fault = handle.fault if isinstance(handle, Unreadable) else None
+        if not self.fault and math.prod(self._chunks) * self.dtype.itemsize > limits.CHUNK_BYTES.value:
+            message = f"a chunk of `{name}` has over {limits.CHUNK_BYTES.value:,} bytes"
+            self.fault = BadInputError(Code.FILE_LIMIT, message, file)
+
+    def _values(self, where: Any) -> NDArray[Any]:
+        if self.fault:
+            raise self.fault
+        with reading(f"`{self.name}`", self._file):
+            return np.asarray(self._handle[where])
 
     def read(self, rows: range | None = None) -> NDArray[Any]:
         if (len(rows) if rows else math.prod(self.shape[:1])) * self.row_bytes > limits.CHUNK_BYTES.value:
             raise BadInputError(
                 Code.FILE_LIMIT, f"`{self.name}` has over {limits.CHUNK_BYTES.value:,} bytes", self._file
             )
-        with reading(f"`{self.name}`", self._file):
-            values = np.asarray(self._handle[()] if rows is None else self._handle[rows.start : rows.stop])
+        values = self._values(() if rows is None else slice(rows.start, rows.stop))
         return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
 
     def blocks(self, rows: range) -> Iterator[NDArray[Any]]:
@@ -53,16 +67,14 @@ class Array:
 
     def exactly(self) -> NDArray[Any]:
         """The whole array, in its stored byte order."""
-        with reading(f"`{self.name}`", self._file):
-            return np.asarray(self._handle[()])
+        return self._values(())
 
     def slabs(self) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
         """The whole array in slabs one chunk thick, across whichever axis makes them smallest."""
         axis = min(range(len(self.shape)), key=lambda axis: self._chunks[axis] / self.shape[axis])
         for start in range(0, self.shape[axis], self._chunks[axis]):
             where = (*[slice(None)] * axis, slice(start, start + self._chunks[axis]))
-            with reading(f"`{self.name}`", self._file):
-                values = self._handle[where]
+            values = self._values(where)
             yield where, values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
@@ -92,6 +104,11 @@ class Tree:
         path = f"{group}/{name}".strip("/")
         with reading(f"`{path}`", self.file):
             return self.open_array(path)
+
+    def require_readable(self, names: Iterable[str]) -> None:
+        for name in names:
+            if fault := self.array(name).fault:
+                raise fault
 
     def attributes(self, group: str) -> dict[str, Any]:
         if group and group not in self._by_group and group not in self.groups:

@@ -1,31 +1,41 @@
 """A Zarr store of format 2 or 3, as a folder or a zip file, as a tree."""
 
+import json
 import posixpath
 import zipfile
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numcodecs.registry
+import numpy as np
 import zarr
 from zarr.abc.store import Store
 from zarr.storage import LocalStore, ZipStore
 
-from episeal.formats.arrays.tree import Array, Tree
+from episeal.formats.arrays.image_codecs import register_image_codecs
+from episeal.formats.arrays.tree import Array, Tree, Unreadable
+from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.storage import files
 from episeal.storage.failures import reading
+from episeal.storage.signatures import refuse_other_format
 
 METADATA = {".zgroup", ".zarray", ".zattrs", ".zmetadata", "zarr.json"}
 
 # A store names its own codecs, and this one would run code from it.
 numcodecs.registry.codec_registry.pop("pickle", None)
+register_image_codecs()
 
 
 def _keys(path: Path) -> tuple[Store, list[str]]:
     if path.is_dir():
         return LocalStore(path, read_only=True), list(files.list_files(path).files)
     files.require_content(path, path.name)
+    if not zipfile.is_zipfile(path):
+        refuse_other_format(path, path.name, "a zip file")
     with zipfile.ZipFile(path) as archive:
         keys = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
     return ZipStore(path, mode="r"), keys
@@ -42,14 +52,18 @@ def open_zarr(path: Path, findings: Findings) -> Tree:
         # Zipping a store's folder puts everything one level down.
         top = min(nodes, key=len)
         root = zarr.open_group(store, path=top, mode="r", use_consolidated=False)
-    members = {}
+    members: dict[str, Any] = {}
     for node in nodes:
         if node != top:
             name = node.removeprefix(f"{top}/")
-            with reading(f"`{name}`", file):
-                members[name] = root[name]
-    arrays = {name: member for name, member in members.items() if isinstance(member, zarr.Array)}
-    _report_gaps(arrays, [key.removeprefix(f"{top}/") for key in keys], file, findings)
+            try:
+                with reading(f"`{name}`", file):
+                    members[name] = root[name]
+            except BadInputError as bad:
+                members[name] = _unreadable(path, node, name, bad)
+    arrays = {name: member for name, member in members.items() if not isinstance(member, zarr.Group)}
+    readable = {name: array for name, array in arrays.items() if isinstance(array, zarr.Array)}
+    _report_gaps(readable, [key.removeprefix(f"{top}/") for key in keys], file, findings)
     return Tree(
         file,
         list(arrays),
@@ -57,6 +71,23 @@ def open_zarr(path: Path, findings: Findings) -> Tree:
         lambda name: Array(name, arrays[name], file, whole_chunks=True),
         lambda group: dict((members[group] if group else root).attrs),
     )
+
+
+def _unreadable(path: Path, node: str, name: str, bad: BadInputError) -> Unreadable:
+    """Raises `bad` for a group. An array may be dropped, so its shape is read from its header if that is sound."""
+    folder = (path if path.is_dir() else zipfile.Path(path)) / node
+    if not (header := next((one for one in (folder / ".zarray", folder / "zarr.json") if one.is_file()), None)):
+        raise bad
+    with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError), header.open("rb") as stream:
+        said = json.loads(stream.read(limits.METADATA_BYTES.value))
+        codecs = [said.get("compressor"), *(said.get("filters") or ()), *said.get("codecs", ())]
+        ids = [str(codec.get("id") or codec.get("name")) for codec in codecs if codec]
+        if unknown := [codec for codec in ids if f"'{codec}'" in bad.message]:
+            bad = BadInputError(
+                Code.FILE_CODEC, f"`{name}` needs the codec `{unknown[0]}`, which episeal lacks", bad.file
+            )
+        return Unreadable(bad, tuple(map(int, said["shape"])), np.dtype(said.get("dtype") or said["data_type"]))
+    return Unreadable(bad)
 
 
 def _report_gaps(arrays: dict[str, zarr.Array], keys: list[str], file: str | None, findings: Findings) -> None:  # type: ignore[type-arg]

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.episode_table import Listed
 from episeal.formats.lerobot.info import Info
-from episeal.model.codes import Code
+from episeal.model.codes import Code, recipe_line
 from episeal.model.episode import Window
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import TIME_TOLERANCE
@@ -34,7 +34,7 @@ class CameraFiles:
     def locate(self, entries: list[Listed], lengths: dict[int, int | None]) -> None:
         named = {entry.number: self._file_of(entry) for entry in entries}
         if not self._by_last_name and self._present.isdisjoint(named.values()):
-            remedy = f"Restore them, or leave the camera out with `drop_features: [{self._camera}]`."
+            remedy = f"Restore them, or leave the camera out with {recipe_line('drop_features', [self._camera])}."
             first = next(iter(named.values()), None)
             raise BadInputError(Code.FEATURE_MISSING, f"camera `{self._camera}` has no video files", first, remedy)
         if not self._info.is_v2 and all(entry.real(self._column("from_timestamp")) is None for entry in entries):

@@ -51,11 +51,11 @@ class Listed:
     @property
     def notes(self) -> dict[str, Any]:
         """Whatever else the recorder noted about the episode."""
-        return {
-            key: value
-            for key, value in self.cells.items()
-            if key not in STANDARD_KEYS and not key.startswith(STANDARD_PREFIXES)
-        }
+        return {key: value for key, value in self.cells.items() if is_further_column(key)}
+
+
+def is_further_column(name: str) -> bool:
+    return name not in STANDARD_KEYS and not name.startswith(STANDARD_PREFIXES)
 
 
 def read_episode_table(root: Path, names: list[str], info: Info, findings: Findings) -> list[Listed]:
@@ -86,8 +86,7 @@ def _read_v3(root: Path, names: list[str], findings: Findings) -> list[Listed]:
     # Found by listing, as lerobot's own merge can leave the table's pointers to itself wrong.
     tables = [name for name in names if name.startswith("meta/episodes/") and name.endswith(".parquet")]
     if not tables:
-        hint = f"; {paths.EPISODES_V2} suggests that codebase_version should be v2.1" * (paths.EPISODES_V2 in names)
-        raise BadInputError(Code.FILE_MISSING, f"there is no episode table{hint}", "meta/episodes")
+        raise BadInputError(Code.FILE_MISSING, "there is no episode table", "meta/episodes")
     entries = []
     for name in tables:
         with findings.catching():

@@ -2,18 +2,21 @@
 
 import contextlib
 import math
+from collections import Counter
 
 import pyarrow as pa
 
 from episeal.formats.lerobot import paths
-from episeal.model.codes import Code
+from episeal.model.codes import Code, recipe_line
 from episeal.model.columns import dtype_name, unnest
-from episeal.model.findings import BadInputError, Findings
+from episeal.model.findings import BadInputError, Findings, counted, some
 from episeal.model.layout import CAMERA_AXES, INDEX_TYPES, Feature
 from episeal.model.stream import Stream
-from episeal.video.images import picture_shape
+from episeal.recipe.formulas import reference_to
+from episeal.video.images import sample_picture
 
 MOST_AXES = 5
+NAMES_PRINTED = 40
 
 
 def with_one_spelling(feature: Feature) -> Feature:
@@ -57,12 +60,12 @@ def as_stored(name: str, feature: Feature, samples: list[pa.Table], findings: Fi
     """A column's feature, with the type and shape that sample episodes have."""
     columns = [sample[name] for sample in samples if name in sample.column_names]
     if not columns:
-        remedy = f"Restore it, or leave it out with `drop_features: [{name}]`."
+        remedy = f"Restore it, or leave it out with {recipe_line('drop_features', [name])}."
         raise BadInputError(Code.FEATURE_MISSING, f"`{name}` is declared, and has no column", paths.INFO, remedy)
     if feature.dtype == "language":
         return feature
     if feature.dtype == "image":
-        return _as_camera(name, feature, [shape for shape in map(picture_shape, columns) if shape], findings)
+        return _as_camera(name, feature, [shape for shape, _ in filter(None, map(sample_picture, columns))], findings)
 
     forms = []
     for column in columns:
@@ -94,11 +97,47 @@ def as_stored(name: str, feature: Feature, samples: list[pa.Table], findings: Fi
     return feature.changed(dtype=dtype, shape=shape)
 
 
+def with_flat_names(name: str, feature: Feature, findings: Findings) -> Feature:
+    """A vector's names as one list. Names that are too few or too many are left out, as they may name any channel."""
+    if feature.is_camera or len(feature.shape) > 1 or not feature.is_numeric or not (names := feature.listed_names):
+        return feature
+    if 1 < len(names) != feature.size:
+        message = (
+            f"`{name}` has {len(names)} names for {counted(feature.size, 'channel')}, so a release leaves them out"
+        )
+        line = recipe_line(
+            "derive",
+            {
+                name: {
+                    "value": reference_to(name),
+                    "dtype": feature.dtype,
+                    "names": [f"channel_{i}" for i in range(feature.size)],
+                }
+            },
+        )
+        remedy = f"Correct meta/info.json, or put the true names into {line}."
+        findings.add(
+            Code.NAMES_UNFIT, message, file=paths.INFO, remedy=remedy if feature.size <= NAMES_PRINTED else None
+        )
+        return feature.changed(names=None)
+    groups = feature.names if isinstance(feature.names, dict) else {}
+    if len(set(names)) < len(names) and len(groups) > 1 and all(isinstance(one, list) for one in groups.values()):
+        names = [f"{group}.{channel}" for group, channels in groups.items() for channel in channels]
+    if repeated := [channel for channel, count in Counter(names).items() if count > 1]:
+        findings.add(Code.NAMES_UNFIT, f"`{name}` has several channels named {some(repeated)}", file=paths.INFO)
+    if isinstance(feature.names, dict) or any(isinstance(one, list) for one in feature.names):
+        findings.add(Code.NAMES_NESTED, f"the names of `{name}` are nested", file=paths.INFO)
+        return feature.changed(names=names)
+    return feature
+
+
 def as_streamed(name: str, feature: Feature, streams: list[Stream], fps: float, findings: Findings) -> Feature:
     """A video camera's feature, with the size and codec that sample files have."""
     if not streams:
         return feature
     channels = 1 if feature.is_depth else 3
+    if streams[0].rotation.transposes and feature.shape[:2] == list(streams[0].shown_size):
+        feature = feature.changed(shape=[streams[0].height, streams[0].width, *feature.shape[2:]])
     feature = _as_camera(name, feature, [[stream.height, stream.width, channels] for stream in streams], findings)
     actual = streams[0].as_info(fps, depth=feature.is_depth) | {
         "video.height": feature.shape[0],
@@ -125,5 +164,5 @@ def _as_camera(name: str, feature: Feature, shapes: list[list[int]], findings: F
 
 
 def _conflict(name: str, what: str) -> BadInputError:
-    remedy = f"Correct the dataset, or leave the feature out with `drop_features: [{name}]`."
+    remedy = f"Correct the dataset, or leave the feature out with {recipe_line('drop_features', [name])}."
     return BadInputError(Code.FEATURE_CONFLICT, f"`{name}` {what}", paths.INFO, remedy)

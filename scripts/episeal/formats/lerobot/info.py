@@ -1,5 +1,6 @@
 """meta/info.json, as a dataset declares it."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
 
@@ -54,10 +55,37 @@ class Info(BaseModel):
         return {"episode_chunk": episode // size, "episode_index": episode}
 
 
-def read_info(root: Path, findings: Findings) -> Info:
+def _version_of_layout(declared: Info, names: list[str]) -> str:
+    """The declared version, unless only the other version has both its episode table and its data files here."""
+    data = [name.rpartition("/")[2] for name in names if name.startswith("data/") and name.endswith(".parquet")]
+    is_v2 = paths.EPISODES_V2 in names and any(name.startswith("episode_") for name in data)
+    is_v3 = any(name.startswith("meta/episodes/") for name in names) and any(name.startswith("file-") for name in data)
+    if is_v2 == is_v3 or is_v2 == declared.is_v2:
+        return declared.codebase_version
+    return "v3.0" if is_v3 else "v2.1" if paths.EPISODE_STATS_V2 in names else "v2.0"
+
+
+def with_version_of_layout(info: Info, names: list[str], findings: Findings) -> Info:
+    if (version := _version_of_layout(info, names)) == info.codebase_version:
+        return info
+    message = f"codebase_version is {info.codebase_version}, and the files are those of {version}"
+    findings.add(Code.INFO_VERSION, message, file=paths.INFO)
+    return info.model_copy(update={"codebase_version": version})
+
+
+def read_info(root: Path, findings: Findings, dropped: Collection[str] = (), robot_type: str | None = None) -> Info:
+    """What the recipe drops or replaces need not be valid."""
     declared = files.read_json(root, paths.INFO)
     if isinstance(declared, dict) and (storage := declared.get("storage_format")) not in (None, "lerobot"):
         raise BadInputError(Code.INFO_STORAGE, f"storage_format is `{storage}`", paths.INFO)
+    if isinstance(declared, dict) and isinstance(features := declared.get("features"), dict):
+        for name in features.keys() & dropped:
+            try:
+                Feature.model_validate(features[name])
+            except ValidationError:
+                features[name] = {"dtype": "unknown", "shape": []}
+        if robot_type and isinstance(declared.get("robot_type"), dict | list | bool):
+            del declared["robot_type"]
     try:
         info = Info.model_validate(declared)
     except ValidationError as invalid:

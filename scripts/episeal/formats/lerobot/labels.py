@@ -1,13 +1,14 @@
 """The tables of tasks and subtasks, and the columns that number their texts."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from episeal.formats.lerobot import paths
-from episeal.model.codes import Code
+from episeal.model.codes import Code, recipe_line
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import TASK_COLUMN, Feature
 from episeal.model.names import suggestion
@@ -15,6 +16,7 @@ from episeal.storage import files, parquet
 
 SUBTASK_COLUMN = "subtask_index"
 NO_LABEL = -1
+LABEL_NAME = re.compile(r"index|idx|(\b|_)id$|task|label|instruction|lang|annot|skill", re.IGNORECASE)
 
 
 class LabelTable(NamedTuple):
@@ -93,19 +95,37 @@ def write_label_table(root: Path, table: str, texts: list[str]) -> None:
     parquet.write_table(path, pa.table(content, metadata={"pandas": json.dumps(as_pandas)}))
 
 
-def label_columns(
-    features: dict[str, Feature], chosen: list[str] | None, annotated: set[str], findings: Findings
-) -> dict[str, str]:
+def label_columns(features: dict[str, Feature], chosen: list[str] | None, annotated: set[str]) -> dict[str, str]:
     """Each column that numbers texts, with the name of its table."""
-    numbers = [name for name, feature in features.items() if "int" in feature.dtype and feature.size == 1]
+    numbers = integer_columns(features)
     if chosen is None:
         chosen = [name for name in numbers if name.startswith("annotation.") or name in annotated]
-        for name in numbers:
-            if TASK_COLUMN in name and name not in (*chosen, SUBTASK_COLUMN):
-                findings.add(Code.TASKS_COLUMN, f"`{name}` is kept as plain numbers", file=paths.INFO)
     for name in chosen:
         if name not in (*numbers, TASK_COLUMN):
             hint = suggestion(name, [TASK_COLUMN, *numbers])
             raise BadInputError(Code.SOURCE_SETTING, f"`task_columns` has `{name}`, which is no integer column: {hint}")
     subtasks = {SUBTASK_COLUMN: "subtasks"} if SUBTASK_COLUMN in numbers else {}
     return {TASK_COLUMN: "tasks"} | subtasks | dict.fromkeys(chosen, "tasks")
+
+
+def integer_columns(features: dict[str, Feature]) -> list[str]:
+    return [name for name, feature in features.items() if "int" in feature.dtype and feature.size == 1]
+
+
+def report_possible_labels(
+    values: dict[str, set[int]], table: LabelTable, unused: set[int], labels: dict[str, str], findings: Findings
+) -> None:
+    """`values` are samples of the plain integer columns. A name, or a number of an `unused` task, makes one suspect."""
+    suspects = [
+        name
+        for name, numbers in values.items()
+        if TASK_COLUMN in name.removeprefix("sub")
+        or (numbers - {NO_LABEL} <= table.texts.keys() and (LABEL_NAME.search(name) or numbers & unused))
+    ]
+    known = [name for name, kind in labels.items() if kind == "tasks" and name != TASK_COLUMN]
+    remedy = (
+        f"If they number the task table, set the source's {recipe_line('task_columns', [*known, *suspects])}, "
+        "or a merge leaves them pointing at other tasks. If no column does, set it to []."
+    )
+    for name in suspects:
+        findings.add(Code.TASKS_COLUMN, f"`{name}` is kept as plain numbers", file=paths.INFO, remedy=remedy)

@@ -7,20 +7,22 @@ from pathlib import Path
 from typing import Any, cast
 
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from episeal.formats.lerobot import features, labels, modality, paths, rows
 from episeal.formats.lerobot.cameras import CameraFiles
 from episeal.formats.lerobot.data_files import DataFiles, Place
 from episeal.formats.lerobot.episode_table import Listed, read_episode_table
-from episeal.formats.lerobot.info import check_totals, read_info
+from episeal.formats.lerobot.info import check_totals, read_info, with_version_of_layout
 from episeal.formats.lerobot.stored_statistics import read_stored_statistics
 from episeal.model.codes import Code
-from episeal.model.columns import is_list
-from episeal.model.episode import Episode, Reading, Recording
+from episeal.model.columns import is_list, repeated_text
+from episeal.model.episode import Episode, Reading, Recording, Traits
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_safe_feature_name
 from episeal.recipe.source import Source
 from episeal.storage import files, parquet
+from episeal.video.images import sample_picture
 
 
 def open_recording(reading: Reading) -> Recording:
@@ -29,11 +31,11 @@ def open_recording(reading: Reading) -> Recording:
 
 class _Reader:
     def __init__(self, root: Path, source: Source, dropped: list[str], findings: Findings) -> None:
-        self.root, self.dropped, self.findings = root, dropped, findings
+        self.root, self.source, self.dropped, self.findings = root, source, dropped, findings
         listing = files.list_files(root)
         self.names = list(listing.files)
-        self.info = read_info(root, findings)
-        self.tables = {"tasks": labels.read_label_table(root, "tasks", self.info.is_v2, findings)}
+        self.info = with_version_of_layout(read_info(root, findings, dropped, source.robot_type), self.names, findings)
+        self.tables = {"tasks": self._task_table()}
         self.entries = read_episode_table(root, self.names, self.info, findings)
         self.data = DataFiles(root, self.names, self.info, self.entries, findings)
         for name in listing.misleading:
@@ -46,9 +48,21 @@ class _Reader:
         self._open_file: parquet.RowFile | None = None
         self.cameras: dict[str, CameraFiles] = {}
         self.lacks_features = False
+        self.deep: set[str] = set()
+        self.sideways: set[str] = set()
+        self._integers: dict[str, set[int]] = {}  # some values of each column that may number tasks
         self.modality = files.read_json(root, paths.MODALITY) if paths.MODALITY in self.names else None
         modality.remove_features(self.modality, dropped)
         self.layout = self._layout(source)
+
+    def _task_table(self) -> labels.LabelTable:
+        try:
+            return labels.read_label_table(self.root, "tasks", self.info.is_v2, self.findings)
+        except BadInputError as bad:
+            if not self.source.task:
+                raise
+            self.findings.add(Code.TASKS_IGNORED, bad.message, file=bad.file)
+            return labels.LabelTable(bad.file or "the task table", {}, in_order=True)
 
     def _stored(self, place: Place) -> pa.Table:
         if self._open_file is None or self._open_file.name != place.file:
@@ -90,14 +104,16 @@ class _Reader:
                     self.findings.add(bad.code, bad.message, file=bad.file, remedy=bad.remedy)
                     self.lacks_features = True
         chosen = source.task_columns and [name for name in source.task_columns if name not in self.dropped]
-        numbered = labels.label_columns(
-            found, chosen if samples else [], modality.annotation_columns(self.modality), self.findings
-        )
+        numbered = labels.label_columns(found, chosen if samples else [], modality.annotation_columns(self.modality))
         if "subtasks" in numbered.values():
             if any(name.startswith("meta/subtasks.") for name in self.names):
                 self.tables["subtasks"] = labels.read_label_table(self.root, "subtasks", self.info.is_v2, self.findings)
             else:
                 del numbered[labels.SUBTASK_COLUMN]
+        for name in labels.integer_columns(found) if source.task_columns != [] else ():
+            for sample in samples.values() if name not in numbered else ():
+                with contextlib.suppress(BadInputError, KeyError):  # reported with the episode
+                    self._integers.setdefault(name, set()).update(rows.counter_column(sample, name).tolist())
         found |= {name: found[name].changed(dtype="int64", shape=[1]) for name in numbered if name in found}
         return Layout(
             fps=self.info.rate, robot_type=source.robot_type or self.info.robot_type, features=found, labels=numbered
@@ -107,11 +123,17 @@ class _Reader:
         if not is_safe_feature_name(name):
             raise BadInputError(Code.FEATURE_CONFLICT, f"{name!r} cannot be the name of a feature", paths.INFO)
         if feature.dtype != "video":
-            return features.as_stored(name, feature, samples, self.findings)
+            feature = features.as_stored(name, feature, samples, self.findings)
+            columns = (sample[name] for sample in samples if feature.dtype == "image" and name in sample.column_names)
+            if any(is_deep for _, is_deep in filter(None, map(sample_picture, columns))):
+                self.deep.add(name)
+            return features.with_flat_names(name, feature, self.findings)
         camera = CameraFiles(self.root, self.names, self.info, name, self.findings)
         camera.locate(self.entries, self.lengths)
-        self.cameras[name] = camera
-        return features.as_streamed(name, feature, camera.streams(), self.info.rate, self.findings)
+        self.cameras[name], streams = camera, camera.streams()
+        if streams and streams[0].rotation.transposes:
+            self.sideways.add(name)
+        return features.as_streamed(name, feature, streams, self.info.rate, self.findings)
 
     @cached_property
     def _starts(self) -> dict[int, tuple[Listed, int | None]]:
@@ -138,10 +160,18 @@ class _Reader:
                     used_tasks.update(episode.counters[name].tolist())
             yield episode
         tasks = self.tables["tasks"]
-        unused = [text for number, text in tasks.texts.items() if number not in used_tasks]
+        unused = [number for number in tasks.texts if number not in used_tasks]
         if unused and used_tasks and not self.findings.faulty_episodes:
-            message = f"no row uses {len(unused)} of its {len(tasks.texts)} tasks, such as {unused[0]!r}"
+            message = f"no row uses {len(unused)} of its {len(tasks.texts)} tasks, such as {tasks.texts[unused[0]]!r}"
             self.findings.add(Code.TASKS_UNUSED, message, file=tasks.file)
+            self._report_possible_labels(set(unused))
+
+    def _report_possible_labels(self, unused: set[int]) -> None:
+        named = {finding.message for finding in self.findings if finding.code == Code.TASKS_COLUMN.id}
+        others = {
+            name: values for name, values in self._integers.items() if not any(f"`{name}`" in one for one in named)
+        }
+        labels.report_possible_labels(others, self.tables["tasks"], unused, self.layout.labels, self.findings)
 
     def _episode(self, entry: Listed, place: Place, first_index: int | None) -> Episode:
         stored, layout = self._stored(place), self.layout
@@ -156,18 +186,29 @@ class _Reader:
 
         columns = {name: rows.value_column(stored, name, feature) for name, feature in layout.values.items()}
         for name, table in layout.labels.items():
-            if name in counters:
+            if name != TASK_COLUMN:
+                if name not in counters:
+                    raise BadInputError(Code.FEATURE_MISSING, f"this file has no column `{name}`")
                 columns[name] = rows.text_column(counters[name], name, self.tables[table])
-            elif name == TASK_COLUMN:
-                columns[name] = rows.only_task(entry, len(stored))
-            else:
-                raise BadInputError(Code.FEATURE_MISSING, f"this file has no column `{name}`")
-        texts = {name: columns[name].unique().to_pylist() for name in layout.labels}
-        tasks = texts.pop(TASK_COLUMN)
-        annotations = [text for column in texts.values() for text in column]
-        rows.check_listed_tasks(entry, tasks, annotations, self.tables["tasks"], self.findings)
+        annotations = [text for name in layout.labels if name in columns for text in columns[name].unique().to_pylist()]
+        columns[TASK_COLUMN] = self._tasks(entry, counters.get(TASK_COLUMN), len(stored), annotations)
         videos = {name: camera.windows[entry.number] for name, camera in self.cameras.items()}
-        return Episode(entry.number, pa.table(columns), {**videos}, counters, place.file, entry.notes)
+        return Episode(
+            entry.number, pa.table(columns), {**videos}, counters, place.file, entry.notes, metadata=entry.notes
+        )
+
+    def _tasks(self, entry: Listed, numbers: NDArray[Any] | None, frames: int, annotations: list[str]) -> pa.Array:
+        table = self.tables["tasks"]
+        try:
+            tasks = rows.only_task(entry, frames) if numbers is None else rows.text_column(numbers, TASK_COLUMN, table)
+            rows.check_listed_tasks(entry, tasks.unique().to_pylist(), annotations, table, self.findings)
+        except BadInputError as bad:
+            if not (replacement := self.source.relabel.get(entry.number) or self.source.task):
+                raise
+            if table.texts:
+                self.findings.add(Code.TASKS_IGNORED, bad.message, episode=entry.number)
+            return repeated_text(replacement, frames)
+        return tasks
 
     def _check_row_range(self, entry: Listed, first_index: int | None, frames: int) -> None:
         listed = entry.whole("dataset_from_index"), entry.whole("dataset_to_index")
@@ -187,6 +228,7 @@ class _Reader:
             "total_tasks": len(self.tables["tasks"].texts),
         }
         check_totals(info, totals, findings)
+        self._report_possible_labels(unused=set())
         if self.data.places:
             for misfit in modality.misfits(self.modality, info.features | self.layout.all_features):
                 findings.add(Code.INFO_MODALITY, misfit, file=paths.MODALITY)
@@ -207,6 +249,7 @@ class _Reader:
             origin=self._origin(len(data_files), len(video_files)),
             used_files=metadata | data_files | video_files,
             statistics=statistics,
+            traits=Traits(deep=frozenset(self.deep), sideways=frozenset(self.sideways)),
             documents={name: content for name, content in documents.items() if content is not None},
         )
 

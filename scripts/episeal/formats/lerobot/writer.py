@@ -112,8 +112,8 @@ def statistics_columns(layout: Layout, of_episodes: dict[str, Summary]) -> pa.Ta
     return pa.table(columns)
 
 
-def side_by_side(entries: pa.Table, statistics: pa.Table) -> pa.Table:
-    return pa.table([*entries.columns, *statistics.columns], [*entries.column_names, *statistics.column_names])
+def side_by_side(left: pa.Table, right: pa.Table) -> pa.Table:
+    return pa.table([*left.columns, *right.columns], [*left.column_names, *right.column_names])
 
 
 def write_episode_table(root: Path, pieces: Iterable[pa.Table]) -> None:

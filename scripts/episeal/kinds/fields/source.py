@@ -19,6 +19,7 @@ from episeal.model.findings import BadInputError
 from episeal.model.names import suggestion
 from episeal.recipe.packs import Quantisation
 from episeal.storage import files
+from episeal.storage.signatures import refuse_other_format
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,15 @@ def open_source(path: Path, quantisation: Quantisation, scratch: Path) -> FieldS
         root = Path(os.path.commonpath([file.parent for file in listed.values()]))
     others = {file.relative_to(root).as_posix(): file for file in listed.values()}
     hdf5 = [name for name, file in others.items() if is_hdf5(file)]
+    for name, file in others.items() if not hdf5 else ():
+        if name.lower().endswith(".mat"):
+            refuse_other_format(file, name, "an HDF5 file")
     if len(hdf5) != 1:
         raise BadInputError(
             Code.FIELD_LAYOUT, f"it has {len(hdf5)} HDF5 files, not one", remedy=Code.SOURCE_FORMAT.remedy
         )
     tree = open_hdf5(others.pop(hdf5[0]), hdf5[0])
+    tree.require_readable(tree.names)
     field = tree.array(_find(tree, quantisation.dataset, "dataset"))
     if field.dtype.kind != "f" or len(field.shape) < max(2, len(quantisation.axes)) or 0 in field.shape:
         raise BadInputError(

@@ -11,6 +11,8 @@ from episeal.kinds.lerobot.merge_order import VideoFile
 from episeal.kinds.lerobot.mixed_sources import report_mixed_sources
 from episeal.kinds.lerobot.ordering import Ordering
 from episeal.kinds.lerobot.remedies import remedy_for
+from episeal.kinds.lerobot.rig_formulas import formula_side
+from episeal.kinds.lerobot.trainability import report_untrainable
 from episeal.kinds.lerobot.unknown_names import refuse_unknown_names
 from episeal.kinds.lerobot.unused_settings import report_unused_settings
 from episeal.model.codes import Code
@@ -38,8 +40,9 @@ def admit(build: Build, findings: Findings) -> None:
         order.totals.layout = merged_layout(order.layouts, findings)
         order.totals.documents = agreed("", order.documents, findings)
         _report_codecs(order.videos, findings)
+        report_untrainable(order.totals.layout, dataset, findings)
         with findings.catching():
-            RigChecks(dataset.check, order.totals.layout)
+            RigChecks(dataset.check, order.totals.layout, formula_side)
     order.save()
 
 

@@ -1,6 +1,7 @@
 """meta/bake.json: how simulator episodes became this dataset. It is joined from what each record noted."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from episeal.formats.sim.episode_files import SIMULATOR
@@ -27,18 +28,22 @@ def _leaves(value: Any, path: str) -> dict[str, Any]:
     return {name: leaf for inner, part in parts.items() for name, leaf in _leaves(part, inner).items()}
 
 
-def report_controllers(heads: dict[str, Head], findings: Findings) -> None:
+def controller_differences(bakes: dict[str, dict[str, Any]]) -> Iterator[str]:
     """Equal actions mean different things under different controllers."""
     laws = {
         record: _leaves(bake["controller"], "controller") | {"control_space": bake["control_space"]}
-        for record, head in heads.items()
-        if (bake := head.bake)
+        for record, bake in bakes.items()
     }
     first = next(iter(laws.values()), {})
     for key in dict.fromkeys(key for law in laws.values() for key in (*law, *first) if law.get(key) != first.get(key)):
         if found := difference(key, {record: law.get(key) for record, law in laws.items()}):
-            remedy = "Build one dataset for each controller, choosing with `batches`, or `exclude` the odd records."
-            findings.add(Code.SOURCE_MISMATCH, found, remedy=remedy)
+            yield found
+
+
+def report_controllers(heads: dict[str, Head], findings: Findings) -> None:
+    remedy = "Build one dataset for each controller, choosing with `batches`, or `exclude` the odd records."
+    for found in controller_differences({record: head.bake for record, head in heads.items() if head.bake}):
+        findings.add(Code.SOURCE_MISMATCH, found, remedy=remedy)
 
 
 def _folder(record: str) -> str:

@@ -14,6 +14,7 @@ from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
 from episeal.model.episode import Reading, Recording
 from episeal.model.findings import Findings, counted
+from episeal.model.layout import TASK_COLUMN
 from episeal.model.manifest import Manifest, Shipped
 from episeal.recipe.source import Source
 from episeal.runtime.parallel import in_order
@@ -33,7 +34,7 @@ def recognises(root: Path) -> bool:
 
 def open_release(root: Path, labels: dict[str, str] | None, findings: Findings) -> Recording:
     """`labels` are the columns that a build renumbered, where that is known."""
-    task_columns = labels and [name for name, table in labels.items() if table == "tasks"]
+    task_columns = labels and [name for name, table in labels.items() if table == "tasks" and name != TASK_COLUMN]
     return open_recording(
         Reading(root, Source.model_validate({"path": str(root), "task_columns": task_columns}), findings)
     )

@@ -36,6 +36,8 @@ def add_claims(order: MergeOrder, features: dict[str, FeatureProof], examined: E
             f"each episode's rows, tasks and pictures against what the reader found in its source{but}",
             "the written rate, types, shapes and channel names against the sources'",
         ]
+    if further := order.totals.episode_columns.fields.names:
+        examined.not_checked.insert(0, f"the episode table's {some(further)} against the sources")
     if order.totals.has_dropped_ticks:
         examined.not_checked.insert(0, "which ticks `idle_filter` dropped; the manifest lists them")
     if any(head.trusts_trim for head in order.heads.values()):

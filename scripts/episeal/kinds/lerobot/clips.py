@@ -16,9 +16,10 @@ from episeal.model.findings import ProofError, counted
 from episeal.model.layout import Layout
 from episeal.video.cut import copy_spans
 from episeal.video.decode import pictures_at
-from episeal.video.packets import Packets
+from episeal.video.packets import Packets, probe
 from episeal.video.proved import second_generation
 
+AUDIO_LOST = "its audio is not carried over"
 Users = list[tuple[Kept, range]]
 """The episodes that use a video file, each with its frames there."""
 
@@ -52,6 +53,14 @@ def carry_videos(
         else:
             job.files.copy(own[0][0].clips[camera].file, path, job.source_hash(file.name))
     encoder.fulfil(requests, layout)
+
+
+def report_lost_audio(job: Job, root: Path, kept: list[Kept]) -> None:
+    """Of the encoded clips. Those that are cut report it themselves, as they may be cut again later."""
+    encoded = (clip.source_file for episode in kept for clip in episode.clips.values() if clip.made == "encoded")
+    for name in dict.fromkeys(filter(None, encoded)):
+        if probe(root / name, name)[0].has_audio:
+            job.findings.add(Code.VIDEO_AUDIO, AUDIO_LOST, file=name)
 
 
 def remove_faulty_episodes(job: Job, payload: Payload) -> None:
@@ -104,6 +113,8 @@ def _cut(
             clips[camera] = clips[camera].model_copy(
                 update={"file": name, "start": start, "made": "cut", "made_from": key}
             )
+    if packets.stream.has_audio:
+        job.findings.add(Code.VIDEO_AUDIO, AUDIO_LOST, file=packets.name)
     if pieces:
         why = "with the episodes of one part" if job.folder else "without any episodes that were left out"
         job.findings.add(Code.VIDEO_CUT, f"copied into {counted(len(pieces), 'file')}, {why}", file=packets.name)

@@ -16,7 +16,7 @@ from episeal.checks.survey import CheckedEpisode, Survey
 from episeal.checks.windows import VideoFiles
 from episeal.formats import open_recording
 from episeal.kinds.job import Job
-from episeal.kinds.lerobot.clips import carry_videos
+from episeal.kinds.lerobot.clips import carry_videos, report_lost_audio
 from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
 from episeal.kinds.lerobot.parts import converted_parts, divide
 from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Part, Payload, SourceRows, copy_digest
@@ -26,7 +26,7 @@ from episeal.model.columns import arrow_type
 from episeal.model.episode import Episode, LeftOutError, PictureStream, Reading, Recording, Statistics, Window
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
-from episeal.recipe.dropping import unread_from
+from episeal.recipe.dropping import made_by_recipe, unread_from
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import MOMENTS, as_arrays
@@ -39,11 +39,8 @@ from episeal.transforms.user_function import FunctionError
 
 def convert(job: Job) -> None:
     source, dataset = job.source, job.dataset
-    # The reader warns of JPEG pictures whose channel order is not stated, and the dataset may state it too.
-    stated = source.model_copy(update={"channel_order": source.channel_order or dataset.channel_order})
-    read = open_recording(
-        Reading(job.path, stated, job.findings, unread_from(dataset, source), dataset.encoding is None)
-    )
+    unread, made = unread_from(dataset, source), made_by_recipe(dataset, source)
+    read = open_recording(Reading(job.path, source, job.findings, unread, dataset.encoding is None, made))
     job.record.origin, job.lengths, job.used = read.origin, read.lengths, read.used_files
     job.filtered = unwanted_episodes(read, source)
     if not read.lengths and not job.findings.faulty_episodes:
@@ -161,6 +158,7 @@ class _Conversion:
 
         kept = [episode for episode in self._kept if episode.number not in job.findings.faulty_episodes]
         carry_videos(job, layout, self._survey.videos, kept, self._windows, encoder)
+        report_lost_audio(job, self._read.root, kept)
         if kept:
             self.payload = _payload(self._recording, kept, described, self.is_complete)
             self.payload.proof, self.payload.folder = self._comparison.proof, job.folder
@@ -192,7 +190,8 @@ class _Conversion:
             job.filtered[original.number] = str(reason)
             self._emptied.add(original.number)
             return None
-        group = None if episode.rows is named.rows else split_group(named, pipeline.named, job.source, job.dataset)
+        is_as_named = episode.rows is named.rows and not self._read.traits.extra
+        group = None if is_as_named else split_group(named, pipeline.named, job.source, job.dataset)
         self._latest = _Transformed(original.frames, group, self._comparison.check(original, episode))
         return episode
 
@@ -247,6 +246,7 @@ def _kept(checked: CheckedEpisode, transformed: _Transformed, layout: Layout, fi
         drift=checked.drift,
         source_file=episode.file,
         notes=episode.notes,
+        metadata=episode.metadata,
         look=episode.look,
         source_rows=SourceRows(int(episode.source_rows[0]), int(episode.source_rows[-1]), transformed.source_frames),
         group=transformed.split_group,

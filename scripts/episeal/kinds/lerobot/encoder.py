@@ -84,12 +84,12 @@ class ClipEncoder:
             request.encoding, feature.shape[0], feature.shape[1], job.scratch
         )
         try:
-            first_picture = pictures.first_digest()
             try:
                 encoded = self._encode(request, name, layout, on_gpu=on_gpu)
             except NvencRefusedError as refused:
                 job.gpu.fall_back(refused)
                 encoded = self._encode(request, name, layout, on_gpu=(on_gpu := False))
+            first_picture = pictures.first_digest()
         except BadInputError as bad:
             return BadInputError(bad.code, bad.message, remedy=bad.remedy)  # without the traceback's pictures
         origin = {"start": 0, "made": "encoded", "made_from": digests[on_gpu], "first_picture": first_picture}

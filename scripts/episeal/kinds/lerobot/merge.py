@@ -86,8 +86,10 @@ def merge(build: Build) -> None:
 
 def _entries(order: MergeOrder) -> Iterator[pa.Table]:
     for file in order.totals.data_files:
-        entries = [writer.Entry(one.kept.frames, one.tasks, one.videos) for one in order.contents(file).members]
-        yield writer.episode_entries(order.layout, entries, file.start)
+        members = order.contents(file).members
+        entries = [writer.Entry(one.kept.frames, one.tasks, one.videos) for one in members]
+        further = order.totals.episode_columns.of([one.kept.metadata for one in members])
+        yield writer.side_by_side(writer.episode_entries(order.layout, entries, file.start), pa.table(further))
 
 
 def _write_measured_times(build: Build, order: MergeOrder) -> None:

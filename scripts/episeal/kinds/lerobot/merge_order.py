@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from episeal.formats.lerobot.writer import Start, Texts, video_name
 from episeal.kinds.build import Build
+from episeal.kinds.lerobot.episode_columns import EpisodeColumns
 from episeal.kinds.lerobot.payload import Kept, Numbers
 from episeal.kinds.lerobot.robots import Robot
 from episeal.model.layout import Layout
@@ -144,6 +145,7 @@ class Totals(BaseModel):
     episodes_of_robots: dict[str, list[int]] = {}
     cached: list[str] = []
     has_dropped_ticks: bool = False
+    episode_columns: EpisodeColumns = EpisodeColumns()
 
 
 class MergeOrder:

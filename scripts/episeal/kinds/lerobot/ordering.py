@@ -12,6 +12,7 @@ from episeal.formats.sim.episode_files import BAKE, SIMULATOR
 from episeal.kinds.build import Build
 from episeal.kinds.lerobot.black_cameras import FLAG_FORMULA, BlackCameras
 from episeal.kinds.lerobot.duplicates import Duplicates
+from episeal.kinds.lerobot.episode_columns import ColumnTypes
 from episeal.kinds.lerobot.merge_order import Contents, DataFile, Head, Member, Totals, VideoFile
 from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload, payloads_of
 from episeal.kinds.lerobot.robots import Robot, clashing_names, describes_robots, name_among
@@ -37,6 +38,7 @@ class Ordering:
         self._packer, self._heads = VideoPacker(build), dict[str, Head]()
         self._contents, self._bytes = Contents(), 0
         self._lengths, self._tasks = Counter[int](), Counter[str]()
+        self._column_types = ColumnTypes()
         self._distinct: dict[str, Layout] = {}
         self._labels: parquet.RowFile | None = None
         self.totals = Totals(splits={name: [] for name in self._dataset.splits or ()})
@@ -60,6 +62,7 @@ class Ordering:
             for payload in payloads_of(record, build.cache.path):
                 self._add_episodes(place, record, payload, look)
         self._close_data_file()
+        self.totals.episode_columns = self._column_types.finish(findings)
         self._leave_out_names(clashing_names(self.totals.layouts, self.totals.robots, findings))
         self.totals.cached = list(dict.fromkeys(self.black.keys))
         order = [entry.id for entry in build.plan.entries if entry.id in self.layouts]
@@ -181,6 +184,7 @@ class Ordering:
         contents, start = self._contents, self.totals.end
         if not contents.members:
             return
+        self._column_types.add([member.kept.metadata for member in contents.members])
         # The first record gives the release its order of columns. Names of channels are not in a data file.
         layout = next(iter(self.layouts.values()))
         form = [(name, one.dtype, one.shape, one.is_depth) for name, one in layout.features.items()]

@@ -62,7 +62,7 @@ class Kept(BaseModel):
     """An episode in the record's rows. Its fingerprint is that of the episode that was compared with the reader's.
 
     `other_bytes` is the size of its values that are not numbers, such as embedded pictures. `group` is what its
-    split is drawn from, where transforms have changed its values."""
+    split is drawn from, where transforms have changed its values. `metadata` goes into the episode table."""
 
     number: int
     first_row: int
@@ -72,6 +72,7 @@ class Kept(BaseModel):
     drift: float | None
     source_file: str | None
     notes: dict[str, Any]
+    metadata: dict[str, Any] = {}
     look: str | None = None
     source_rows: SourceRows | None = None
     group: str | None = None

@@ -17,6 +17,10 @@ def split_group(named: Episode, recording: Recording, source: Source, dataset: D
     Dropped features do not count, unless no floats are left then to tell episodes apart.
     """
     layout, dropped = recording.layout, dropped_from(dataset, source)
+    own = {
+        name: one for name, one in layout.features.items() if recording.origins[name].name not in recording.traits.extra
+    }
+    layout = layout.model_copy(update={"features": own})
     kept = {name: one for name, one in layout.features.items() if recording.origins[name].name not in dropped}
     if any("float" in feature.dtype for feature in kept.values()):
         layout = layout.model_copy(update={"features": kept})

@@ -58,6 +58,11 @@ class TableProof:
             names = [name for name in entries.column_names if name.startswith("stats/")]
             if not entries.select(names).equals(proved):
                 self._findings.add(Code.STATS_WRONG, "its statistics are not those of the rows", file=EPISODE_TABLE)
+            for name, cells in self._order.totals.episode_columns.of(
+                [one.kept.metadata for one in contents.members]
+            ).items():
+                if name not in entries.column_names or entries[name].to_pylist() != cells.to_pylist():
+                    self._findings.add(Code.PROOF_ROWS, f"its `{name}` is not that of the records", file=EPISODE_TABLE)
             yield from self._check_entries(file, contents, states[DATA].sha256, entries.drop_columns(names).to_pylist())
 
     def _check_entries(

@@ -1,6 +1,7 @@
 """Names the settings and review decisions that changed nothing in any record that they apply to."""
 
 import fnmatch
+from collections import defaultdict
 from collections.abc import Iterator
 
 from episeal.kinds.build import Build
@@ -32,6 +33,11 @@ def report_unused_settings(
         for pattern, matched in layers.items():
             texts = _of_shaping(source.per_record[pattern], matched, dataset) if matched else ["its record is excluded"]
             messages += [f"under `per_record`, `{pattern}`: {text}" for text in texts]
+        _report_replaced_tasks(records, findings)
+        if source.spare_frames and not any(
+            one.code == Code.SPARE_FRAMES.id for each in records for one in each.record.findings
+        ):
+            messages.append(f"`spare_frames` does nothing, as no array or video has any{where}")
         for entry, _ in pairs:
             for number, decision in sorted(entry.decisions.items()):
                 if decision.keep is not False and number not in order.shipped[entry.id]:
@@ -39,6 +45,18 @@ def report_unused_settings(
                     messages.append(f"the review sheet {what} {episode_id(entry.id, number)}, which is left out")
     for message in (*messages, *_of_dataset(dataset, order, [one for _, records in by_source for one in records])):
         findings.add(Code.SETTING_UNUSED, message)
+
+
+def _report_replaced_tasks(records: list[Converted], findings: Findings) -> None:
+    """One task for recordings that each had their own is more often a leftover in the recipe than a wish."""
+    replaced: dict[str, set[str]] = defaultdict(set)
+    for one in records:
+        if one.source.task:
+            replaced[one.source.task] |= one.source_tasks - {one.source.task, *one.source.relabel.values()}
+    for task, texts in replaced.items():
+        if len(texts) > 1:
+            message = f"{task!r} replaced {len(texts):,} different tasks: {some(list(map(repr, sorted(texts))))}"
+            findings.add(Code.TASKS_REPLACED, message)
 
 
 def _of_shaping(shaping: Shaping, records: list[Converted], dataset: Dataset) -> Iterator[str]:
@@ -105,7 +123,7 @@ def _of_pictures(source: Source, records: list[Converted]) -> Iterator[str]:
         if cameras and key in source.given and all(mapping and key in mapping.given for mapping in cameras):
             yield f"`{key}` does nothing, as there is no camera without one of its own"
     for name, mapping in source.features.items():
-        if (feature := stored.get(name)) is None:
+        if (feature := stored.get(name)) is None or (feature.is_depth and not mapping.scale):
             continue
         unfit = ("names", "dtype") if feature.is_camera else () if feature.is_numeric else ("dtype",)
         yield from (f"`{key}` does nothing for `{name}`, which is not numeric" for key in unfit if key in mapping.given)
@@ -126,6 +144,10 @@ def _of_dataset(dataset: Dataset, order: Ordering, records: list[Converted]) -> 
         is_encoded and any(f["dtype"] == "image" for one in lerobot for f in one.values())
     ):
         yield "`images_to_video` does nothing, as no source has colour pictures inside its parquet files"
+    depths = [name for layout in layouts for name, camera in layout.cameras.items() if camera.is_depth]
+    for pattern in sorted(dataset.depth.keys() - {pattern_for(dataset.depth, name) for name in depths}):
+        maps = (name for layout in layouts for name in layout.depth_maps)
+        yield f"`depth` has `{pattern}`, which gives no depth map its unit: {suggestion(pattern, dict.fromkeys(maps))}"
     if dataset.reencode and not has_video:
         yield "`reencode` does nothing, as there is no video"
     if dataset.encoding and not is_encoded and not (dataset.reencode and has_video):

@@ -1,0 +1,124 @@
+"""Finds a user's recordings for `episeal init --from`, and sorts them into groups that can be merged."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from natsort import natsorted
+
+from episeal.formats import format_of, open_recording
+from episeal.formats.sim import campaign
+from episeal.formats.sim.episode_files import BAKE
+from episeal.kinds.lerobot.agreement import differences
+from episeal.kinds.lerobot.bake import controller_differences
+from episeal.model.episode import Reading
+from episeal.model.findings import BadInputError, Findings, MissingSettingError, having
+from episeal.model.layout import Layout
+from episeal.recipe.dataset import Dataset
+from episeal.runtime.progress import with_progress
+from episeal.transforms.pipeline import Pipeline
+
+SEARCH_DEPTH = 4
+# Enough to open a source and see what else it lacks. These never reach the recipe.
+STAND_INS = {"fps": 1, "task": "?", "control_space": "joint_pos"}
+
+
+class Found(NamedTuple):
+    """`lacking` has an example of each key that the recipe must give. Without a `layout`, `trouble` says why.
+
+    `dropped` are the cameras that the recipe should leave out, and that `layout` lacks.
+    """
+
+    path: Path
+    lacking: dict[str, str]
+    layout: Layout | None = None
+    origin: dict[str, Any] | None = None
+    bake: dict[str, Any] | None = None
+    dropped: tuple[str, ...] = ()
+    trouble: str = ""
+
+
+@dataclass
+class Group:
+    """`reasons` say why it cannot be merged with the first group."""
+
+    members: list[Found]
+    reasons: list[str] = field(default_factory=list)
+
+
+def is_recording(path: Path) -> bool:
+    return format_of(path) is not None or campaign.is_campaign(path)
+
+
+def recordings_in(path: Path, depth: int = 0) -> Iterator[Path]:
+    if is_recording(path):
+        yield path
+    elif path.is_dir() and depth < SEARCH_DEPTH and not (path / "releases").is_dir():
+        for inner in natsorted(path.glob("[!.]*")):
+            yield from recordings_in(inner, depth + 1)
+
+
+def look_into(path: Path) -> Found:
+    settings: dict[str, Any] = {"path": str(path)}
+    sample, lacking = path, dict[str, str]()
+    if campaign.is_campaign(path):
+        settings["include_failures"] = True
+        sample = next((imgs.parent for imgs in natsorted(path.glob("data/*/ep_*/imgs"))), path)
+    while True:
+        try:
+            dataset, findings = Dataset.model_validate({"name": "any", "sources": [settings]}), Findings(repairing=True)
+            recording = open_recording(Reading(sample, dataset.sources[0], findings))
+            if recording.lacks_features:
+                return Found(path, lacking, trouble=str(having("fault", findings)[0]))
+            if len(recording.filtered) == len(recording.lengths):
+                return Found(path, lacking, trouble="it holds no episode")
+            recording = Pipeline(recording, dataset.sources[0], dataset, findings).recording
+        except MissingSettingError as missing:
+            lacking |= missing.examples
+            if not missing.examples or not missing.examples.keys() <= STAND_INS.keys() - settings.keys():
+                return Found(path, lacking, trouble=missing.message)
+            settings |= {key: STAND_INS[key] for key in missing.examples}
+        except BadInputError as bad:
+            return Found(path, lacking, trouble=f"{bad.file}: {bad.message}" if bad.file else bad.message)
+        else:
+            dropped = tuple(name for name in recording.layout.cameras if name.startswith("next."))
+            features = {name: one for name, one in recording.layout.features.items() if name not in dropped}
+            layout = recording.layout.model_copy(update={"features": features})
+            origin = {key: recording.origin.get(key) for key in ("format", "features")}
+            return Found(path, lacking, layout, origin, recording.documents.get(BAKE), dropped)
+
+
+def _reasons_against(one: Found, other: Found) -> list[str]:
+    """A rate that the user is still to fill in differs from none."""
+    assert one.layout and other.layout  # noqa: PT018
+    names = (one.path.name, other.path.name) if one.path.name != other.path.name else (str(one.path), str(other.path))
+    found = differences(dict(zip(names, (one.layout, other.layout), strict=True)))
+    if "fps" in one.lacking or "fps" in other.lacking:
+        found.pop(None, None)
+    bakes = {name: each.bake for name, each in zip(names, (one, other), strict=True) if each.bake}
+    return [*found.values(), *controller_differences(bakes)]
+
+
+def grouped(paths: list[Path]) -> list[Group]:
+    """A recording that does not open goes with its neighbours, so that the build reports it."""
+    groups: list[Group] = []
+    unopened: dict[tuple[Path, str], list[Found]] = defaultdict(list)
+    for found in map(look_into, with_progress(paths, len(paths), "recordings opened")):
+        if found.layout is None:
+            unopened[found.path.parent, found.path.suffix].append(found)
+        elif group := next((one for one in groups if not _reasons_against(_leader(one), found)), None):
+            group.members.append(found)
+        else:
+            groups.append(Group([found], _reasons_against(_leader(groups[0]), found) if groups else []))
+    groups = groups or [Group([])]
+    for place, members in unopened.items():
+        near = (one for one in groups if any((each.path.parent, each.path.suffix) == place for each in one.members))
+        next(near, groups[0]).members += members
+    return groups
+
+
+def _leader(group: Group) -> Found:
+    """The member that others are compared with: one that knows its rate, if any does."""
+    return next((one for one in group.members if "fps" not in one.lacking), group.members[0])

@@ -1,0 +1,119 @@
+"""Decides, from one sample episode, which arrays are read and what each of them holds."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from episeal.formats.arrays import pictures
+from episeal.formats.arrays.conventions import Convention
+from episeal.formats.arrays.naming import as_rows, default_name, plan_features
+from episeal.formats.arrays.tree import Array
+from episeal.formats.footage import camera_feature
+from episeal.model.codes import Code, recipe_line
+from episeal.model.columns import feature_of
+from episeal.model.episode import Reading, Traits
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import STATE, Feature
+from episeal.recipe.source import Mapping
+
+PICTURE_NAME = re.compile(r"im(age|g)|rgb|cam|colou?r|depth", re.IGNORECASE)
+
+
+@dataclass
+class Columns:
+    """`mappings` go by feature, and the rest by array. `needed_by` has a feature that needs each array that is read.
+
+    `findings` are about the sample, and count only if it is the one that is chosen.
+    """
+
+    arrays: dict[str, Array] = field(default_factory=dict)
+    mappings: dict[str, Mapping] = field(default_factory=dict)
+    needed_by: dict[str, str] = field(default_factory=dict)
+    features: dict[str, Feature] = field(default_factory=dict)
+    flat_sizes: dict[str, pictures.Size] = field(default_factory=dict)
+    findings: Findings = field(default_factory=lambda: Findings(repairing=True))
+
+    def traits(self, convention: Convention, reading: Reading) -> Traits:
+        def made_of(arrays: set[str]) -> frozenset[str]:
+            return frozenset(name for name, mapping in self.mappings.items() if mapping.parts[0].array in arrays)
+
+        deep = {path for path, feature in self.features.items() if feature.dtype == "image"}
+        videos = {path for path, feature in self.features.items() if feature.dtype == "video"}
+        state = self.mappings.get(STATE) if STATE not in reading.source.features else None
+        is_copy = convention.copies_state and state and tuple(one.array for one in state.parts) in convention.states
+        return Traits(
+            deep=made_of(deep),
+            unknown_colours=made_of({path for path in videos if pictures.has_flat_rows(self.arrays[path])}),
+            extra=frozenset([STATE] if is_copy else []),
+        )
+
+
+def camera_arrays(arrays: dict[str, Array], convention: Convention, reading: Reading) -> set[str]:
+    """Floats that only features with a `dtype` and no `scale` use are numbers, such as normals or points."""
+    users: dict[str, list[Mapping]] = defaultdict(list)
+    for mapping in reading.source.features.values():
+        for part in mapping.parts:
+            users[part.array].append(mapping)
+    cameras = set()
+    for path, array in arrays.items():
+        is_numbers = array.dtype.kind == "f" and users[path] and all(one.dtype and not one.scale for one in users[path])
+        is_flat = pictures.has_flat_rows(array) and any(one.size for one in users[path])
+        is_dropped_unseen = array.fault and default_name(path, [path], convention) in reading.dropped
+        if is_flat or is_dropped_unseen or (not is_numbers and pictures.holds_pictures(array)):
+            cameras.add(path)
+    return cameras
+
+
+def plan_columns(arrays: dict[str, Array], convention: Convention, reading: Reading) -> Columns:
+    """Reads the first row of each array that is needed. All that fail are reported, with one remedy."""
+    columns, cameras = Columns(arrays), camera_arrays(arrays, convention, reading)
+    columns.mappings = plan_features(list(arrays), cameras, convention, reading)
+    users: dict[str, list[str]] = defaultdict(list)
+    for name, mapping in columns.mappings.items():
+        for part in mapping.parts if name not in reading.dropped else ():
+            users[part.array].append(name)
+            columns.needed_by[part.array] = name
+            if mapping.size:
+                columns.flat_sizes[part.array] = mapping.size
+    faults: dict[str, BadInputError] = {}
+    for path, name in columns.needed_by.items():
+        try:
+            if path in columns.flat_sizes and not pictures.has_flat_rows(arrays[path]):
+                message = f"`size` is only for flat rows of pixels, and `{path}` has the shape {arrays[path].shape}"
+                raise BadInputError(
+                    Code.SOURCE_SETTING, message, remedy=f"Remove `size` from `{name}`, or use `resize`."
+                )
+            columns.features[path] = _feature(columns, path, name, is_camera=path in cameras)
+        except BadInputError as bad:
+            faults[path] = bad
+    line = recipe_line("drop_features", list(dict.fromkeys(name for path in faults for name in users[path])))
+    for path, fault in faults.items():
+        message = fault.message if path in fault.message else f"`{path}`: {fault.message}"
+        cure = fault.code.remedy if fault.code in (Code.FILE_UNREADABLE, Code.SOURCE_OUTSIDE) else ""
+        remedy = (
+            fault.remedy if fault.code is Code.SOURCE_SETTING else f"To build without it, set {line}. {cure}".strip()
+        )
+        columns.findings.add(fault.code, message, file=fault.file, remedy=remedy)
+    return columns
+
+
+def _feature(columns: Columns, path: str, name: str, *, is_camera: bool) -> Feature:
+    array, flat_size = columns.arrays[path], columns.flat_sizes.get(path)
+    if not array.shape[0]:
+        raise BadInputError(Code.ROWS_LENGTH, f"`{array.name}` has no rows")
+    if is_camera:
+        camera = camera_feature(*np.atleast_3d(next(pictures.read_pictures(array, range(1), flat_size))).shape)
+        return camera.changed(dtype="image") if pictures.holds_deep_pictures(array, flat_size) else camera
+    first = array.read(range(1))
+    sizes = pictures.likely_sizes(first[0], is_depth="depth" in path.lower()) if pictures.has_flat_rows(array) else []
+    if not (sizes and (array.dtype.kind in "OV" or PICTURE_NAME.search(f"{path} {name}"))):
+        return feature_of(as_rows(name, path, first))
+    message = f"the rows of `{path}` look like bare pixels, and `{name}` has no `size`"
+    line = recipe_line("features", {name: {"from": path, "size": sizes[0]}})
+    remedy = f"Give the height and width in the source, as in {line}. Then check its pictures in the report."
+    if array.dtype.kind != "u":
+        raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
+    columns.findings.add(Code.BARE_PIXELS, message, remedy=remedy)
+    return feature_of(as_rows(name, path, first))

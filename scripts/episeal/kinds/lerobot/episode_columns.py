@@ -1,0 +1,65 @@
+"""The further columns of the episode table: what sources note about each episode, such as its subtasks."""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from episeal.model.codes import Code
+from episeal.model.findings import Findings
+from episeal.model.layout import TASK_COLUMN
+
+Metadata = dict[str, Any]
+NO_ONE_TYPE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+
+class EpisodeColumns(BaseModel):
+    """`arrow_schema` is serialised, as hexadecimal. The columns `as_json` hold each value as JSON text."""
+
+    arrow_schema: str = pa.schema([]).serialize().to_pybytes().hex()
+    as_json: list[str] = []
+
+    @property
+    def fields(self) -> pa.Schema:
+        return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(self.arrow_schema)))
+
+    def of(self, episodes: list[Metadata]) -> dict[str, pa.Array]:
+        """An episode that lacks a column has null there."""
+        columns = {}
+        for field in self.fields:
+            cells = [metadata.get(field.name) for metadata in episodes]
+            if field.name in self.as_json:
+                cells = [None if cell is None else json.dumps(cell, ensure_ascii=False) for cell in cells]
+            columns[field.name] = pa.array(cells, field.type)
+        return columns
+
+
+class ColumnTypes:
+    """Finds the one type of each column, as the episodes go by."""
+
+    def __init__(self) -> None:
+        self._types: dict[str, pa.DataType | None] = {}
+
+    def add(self, episodes: list[Metadata]) -> None:
+        for name in dict.fromkeys(name for metadata in episodes for name in metadata):
+            if (known := self._types.get(name, pa.null())) is not None:
+                try:
+                    found = pa.array([metadata.get(name) for metadata in episodes]).type
+                    schemas = [pa.schema([(name, one)]) for one in (known, found)]
+                    self._types[name] = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+                except NO_ONE_TYPE:
+                    self._types[name] = None
+
+    def finish(self, findings: Findings) -> EpisodeColumns:
+        fields, as_json = [], []
+        for name, kind in self._types.items():
+            if TASK_COLUMN in name.removeprefix("sub"):
+                findings.add(Code.EPISODES_COLUMN, f"`{name}` is left out, as a merge gives tasks new numbers")
+            elif kind is None or "struct<>" in str(kind):  # parquet has no empty struct
+                findings.add(Code.EPISODES_COLUMN, f"`{name}` holds JSON text, as its values have no one type")
+                fields.append((name, pa.string()))
+                as_json.append(name)
+            else:
+                fields.append((name, kind))
+        return EpisodeColumns(arrow_schema=pa.schema(fields).serialize().to_pybytes().hex(), as_json=as_json)
