@@ -179,7 +179,7 @@ class Code(Enum):
     TRIMMED_FLAG = ("trim.flag_lost", WARNING, "Rows that were cut off an episode's ends held a flag or a reward.",
                     "Keep those rows, or set the flag anew with `derive`: `frame_index == frames - 1` marks the end.")
     DERIVED_NAMES = ("derive.names", WARNING, "A derived feature has no channel names, as they could not follow.",
-                     "Give it `names`, as in `action: {value: ..., names: [x, y, z]}`.")
+                     "Give it `names`, as in `derive: {action: {value: joints, names: [x, y, z]}}`.")
     ROBOTS_LOST = ("robots.not_carried", WARNING, "A source is a release of several robots, and counts as one here.",
                    "Its padding and black pictures count as real. To keep them apart, build from its own sources.")
     DERIVED_EARLY = ("derive.before_rate", WARNING, "A source's formula uses `next` before the rate changes.",
