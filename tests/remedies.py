@@ -18,7 +18,10 @@ def paste(project, remedy, *keys):
         value = next(line[key] for line in lines if key in line)
         is_sources = key not in Dataset.key_names() or f"source's `{key}" in str(remedy)
         for level in project.dataset["sources"] if is_sources else [project.dataset]:
-            level[key] = level.get(key, {}) | value if isinstance(value, dict) else value
+            if key in level and isinstance(value, dict | list) and key != "task_columns":
+                assert "add the new entries" in str(remedy) or "Remedy" not in str(remedy)
+                value = level[key] | value if isinstance(value, dict) else [*level[key], *value]
+            level[key] = value
     return project.build()
 
 

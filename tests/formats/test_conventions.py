@@ -34,15 +34,19 @@ def test_each_robocasa_demo_has_its_own_task(project):
 
 
 def test_a_task_in_an_array_and_a_rate_in_an_attribute(project):
-    write_hdf5("raw/a.h5", {"action": actions(0, ROWS), "language_raw": np.array([b"wave"])}, {"/": {"fps": 25}})
+    write_hdf5(
+        "raw/a.h5",
+        {"action": actions(0, ROWS), "language_raw": np.array([b'wave "hi"'])},
+        {"/": {"fps": 25, "lang": "en"}},
+    )
     release = project.build()
     assert release.info["fps"] == 25
-    assert release.sheet[0]["tasks"] == "wave"
+    assert release.sheet[0]["tasks"] == 'wave "hi"'
     assert project.build(drop_features=["language_raw"]).info["fps"] == 25
 
 
 def test_isaac_labs_rate_follows_from_its_physics(project):
-    env_args = json.dumps({"type": 2, "sim_args": {"dt": 1 / 120, "decimation": 4, "render_interval": 2}})
+    env_args = json.dumps({"type": 2, "sim_args": {"dt": 0.00833333, "decimation": 4, "render_interval": 2}})
     write_hdf5("raw/a.h5", demos(lambda n: {"actions": actions(n, ROWS)}), {"data": {"env_args": env_args}})
     assert project.build(sources=[{"path": "raw/*", "task": "stack"}]).info["fps"] == 30
     assert warnings(project.build(sources=[GIVEN]), "source.rate")
@@ -50,7 +54,11 @@ def test_isaac_labs_rate_follows_from_its_physics(project):
 
 def libero(number):
     state = who(2, number, ROWS)
-    observed = {"ee_states": state, "gripper_states": state[:, :2], "top": film(2, number, ROWS)[:, ::-1]}
+    observed = {
+        "ee_states": np.hstack([state, state]),
+        "gripper_states": state[:, :2],
+        "top": film(2, number, ROWS)[:, ::-1],
+    }
     return {"actions": actions(number, ROWS)} | {f"obs/{name}": values for name, values in observed.items()}
 
 
@@ -58,6 +66,25 @@ def libero(number):
 def test_libero_is_known_by_its_arrays(project, keys):
     write_hdf5("raw/a.h5", demos(libero, (0, 2)))
     assert assert_stamps_agree(project.build(sources=[GIVEN | keys]).root) == [(2, 0), (2, 2)]
+
+
+@pytest.mark.parametrize("keys", [{"flip": "vertical"}, {"flip": "horizontal", "turn": 180}])
+def test_a_recipe_that_turns_libero_upright_itself_still_does(project, keys):
+    write_hdf5("raw/a.h5", demos(libero))
+    release = project.build(sources=[GIVEN], **keys)
+    assert_stamps_agree(release.root)
+    assert "only the recipe's own" in warnings(release, "source.upright")[0]["message"]
+
+
+def test_other_robots_with_liberos_names_are_not_flipped(project):
+    wider = {"obs/ee_states": np.ones((ROWS, 16)), "obs/top": film(2, 0, ROWS), "obs/state": who(2, 0, ROWS)}
+    write_hdf5("raw/a.h5", demos(lambda number: libero(number) | wider, [0]))
+    assert_stamps_agree(project.build(sources=[GIVEN]).root)
+
+
+def test_a_dropped_array_does_not_come_back_as_the_state(project):
+    write_hdf5("raw/a.h5", demos(lambda number: libero(number) | {"obs/ee_states": np.full((ROWS, 6), np.nan)}))
+    assert STATE not in project.build(sources=[GIVEN], drop_features=["observation.ee_states"]).info["features"]
 
 
 def test_a_state_that_copies_other_arrays_moves_no_episode_to_another_split(project):

@@ -84,9 +84,27 @@ def test_a_depth_array_becomes_a_depth_camera_that_follows_its_camera(project, d
     assert np.array_equal(images(release, "observation.top_depth"), maps[:, :, ::-1, 0])
 
 
+def test_depth_without_a_reading_becomes_zero_and_poses_are_no_depth(project):
+    maps = np.where(MILLIMETRES > 500, MILLIMETRES / 1000, np.nan).astype(np.float32)
+    write_rig("raw/a.h5", {"depth": maps[:, None], "pose": np.ones((ROWS, 4, 4))})
+    release = project.build(sources=sources(), depth={"*": "m"})
+    assert np.array_equal(images(release, "depth"), np.nan_to_num(maps))
+    assert release.info["features"]["pose"]["dtype"] == "float64"
+    assert "picture.depth_invalid" in release.codes("repair")
+
+
+def test_colour_levels_with_a_dtype_stay_a_camera(project):
+    write_rig("raw/a.h5", {"cam": film(1, 0, ROWS).astype(np.float32)})
+    release = project.build(sources=sources(features={TOP: {"from": "cam", "dtype": "float32"}}))
+    assert release.info["features"][TOP]["dtype"] == "video"
+
+
 def test_wrong_depth_is_caught(project, monkeypatch):
     write_rig("raw/a.h5", {"depth": MILLIMETRES.astype(np.int32) - 401})
-    assert "`depth` holds -1, which is no depth" in refusal(project, sources=sources(), depth={"depth": "mm"})
+    said = refusal(project, sources=sources(), depth={"depth": "mm"})
+    assert "`depth` holds -1, which is no depth" in said
+    assert images(paste(project, said, "derive"), "depth").min() == 0
+    project.dataset.pop("derive")
     assert "`depth` has `action`" in refusal(project, depth={"action": "mm"})
     write_rig("raw/a.h5", {"depth": MILLIMETRES})
     monkeypatch.setattr(depth, "_as_pixels", lambda _name, maps: maps // 2 * 2 + 1)

@@ -78,6 +78,18 @@ def test_their_frame_numbers_follow_a_trim(project):
     assert "`grasp_frame`" in warning["message"]
 
 
+def test_seconds_are_not_taken_for_frames_and_bare_lists_stay_in_step(project):
+    bare = {"start_frames": [0, 3], "end_frames": [2, 11], "names": ["a", "b"]}
+    write_annotated("a", bare | {"phases": [{"start": 0.0, "end": 1.0}], "digest": b"\xff"})
+    release = project.build(trim={"start": 4 / 30})
+    assert cells_of(release, 0, ["names", "phases", "digest"]) == {
+        "names": ["b"],
+        "phases": [{"start": 0, "end": 1}],
+        "digest": "ff",
+    }
+    assert "`phases`" in warnings(release, "episodes.column")[0]["message"]
+
+
 @given(st.lists(st.integers(0, 11), min_size=1).map(sorted))
 def test_each_kept_row_stays_in_its_subtask(kept):
     source = Episode(0, pa.table({"x": range(12)}), metadata=SARM | GROOT)
@@ -179,6 +191,12 @@ def test_a_missing_state_is_named_with_a_line_that_makes_it(project, other):
     release = paste(project, warning["remedy"], "rename" if other == "state" else "derive")
     assert release.info["features"][STATE]["names"] == JOINTS
     assert not warnings(release, "train.missing_feature")
+
+
+def test_a_camera_that_is_no_observation_is_named(project):
+    write_recording("raw/a", lengths=[4], cameras=["wrist_image"])
+    release = paste(project, warnings(project.build(), "train.camera_name")[0]["remedy"], "rename")
+    assert "observation.images.wrist_image" in release.info["features"]
 
 
 def test_a_base_action_outside_the_action_is_named(project):

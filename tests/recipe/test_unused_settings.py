@@ -104,6 +104,9 @@ CASES = [
     ("depth", two_rigs, {"depth": {"*depth": "mm"}}, "gives no depth map its unit"),
     ("spare_frames", blind_arrays, {"sources/0/spare_frames": 1}, "`spare_frames` does nothing"),
     ("size", arrays, {"sources/0/features/action/size": [8, 8]}, "`size` is only for flat rows"),
+    ("from_sheet", blind, {"sources/0/from_sheet": {"ranges": {0: [1, 2]}}}, "this comes from the review sheet"),
+    ("records", blind, {"splits": {"val": {"records": ["a", "c"]}}}, "the split `val` has `c`, which is no record"),
+    ("per_task", blind, {"splits": {"val": {"per_task": 9}}}, "`per_task` leaves none"),
     ("category", blind, {"sources/0/category": "a"}, "`category` means nothing"),
     ("field listing schema code_commit", blind, {"code_commit": "a"}, "means nothing for `kind: lerobot`"),
     ("subsets", fields, {"listing/subsets": {"far": {"city": "z"}}}, "the subset `far`"),
@@ -127,7 +130,7 @@ ALWAYS_USED = {
     "it says what to read, and a wrong value is refused": "datasets kind sources path from array slice episode_ends "
     "dataset axes step offset id group drop feature a b flags agreements cameras",
     "it is a limit or a rule, which holds also where nothing meets it": "on_error min_frames drop_duplicates archived "
-    "tolerance clip invalid expected_records limit p99_limit min_fraction start end size fit value",
+    "tolerance clip invalid expected_records limit p99_limit min_fraction start end size fit value where",
     "it is a target": "exports",
 }
 

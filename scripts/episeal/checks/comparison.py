@@ -98,7 +98,7 @@ class Comparison:
         for name, lineage in self._lineages.items():
             feature, original = stored.features[name], lineage.original
             is_deep = lineage.old_name in self._read.traits.deep
-            is_map = (is_deep or original.is_numeric) and len(original.shape) > 1 and feature.shape[2:] in ([], [1])
+            is_map = (is_deep or original.is_numeric) and feature.map_size
             units = [
                 unit
                 for pattern, unit in dataset.depth.items()
@@ -162,9 +162,10 @@ class Comparison:
             expected = np.stack(list(map(framing.moved, maps))).reshape(len(maps), *framing.size, *expected.shape[3:])
         if feature.is_depth:
             self.proof[name] = "encoded"
-            maps = expected.reshape(expected.shape[:3]).astype(np.float32 if expected.dtype.kind == "f" else np.int64)
+            with np.errstate(over="ignore"):
+                maps = expected.astype(np.float32 if expected.dtype.kind == "f" else np.int64)
             found = (read_picture(cell["bytes"].as_py(), rgb=False) for cell in column)
-            return all(map(np.array_equal, found, maps)) and list(maps.shape[1:]) == feature.shape[:2]
+            return all(map(np.array_equal, found, map(np.squeeze, np.where(np.isfinite(maps), maps, 0))))
         is_as_declared = (expected.dtype.name, list(expected.shape[1:])) == (feature.dtype, feature.shape)
         return is_as_declared and _same_bits(to_numpy(column), expected)
 
@@ -216,7 +217,10 @@ class Comparison:
         return None
 
     def check_selection(self, filtered: dict[int, str], lengths: dict[int, int | None], emptied: set[int]) -> None:
-        """An episode is left out exactly where the reader or a setting says so, or a transform has `emptied` it."""
+        """An episode is left out exactly where the reader or a setting says so, or it was `emptied`.
+
+        That stands for a transform which left no row, and for `where`, whose choice is not proved.
+        """
         source, least = self._source, self._dataset.min_frames
         chosen, excluded = set(lengths if source.episodes is None else source.episodes), set(source.exclude_episodes)
         for number in self._read.lengths:

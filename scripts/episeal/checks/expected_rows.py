@@ -35,22 +35,26 @@ class ExpectedRows:
         rows = np.flatnonzero(np.arange(read.frames) % round(self._fps / self._rate) == 0)
         if source.idle_filter and stored:  # which ticks are idle is computed, and only listed
             rows = np.delete(rows, stored.notes["dropped_ticks"])
+        first, last = source.from_sheet.ranges.get(read.number, (None, None))
+        rows = rows[(rows >= (first or 0)) & (rows <= (read.frames if last is None else last))]
+        free = [end for end, given in (("start", first), ("end", last)) if given is None]
         for level, idle in zip((source, dataset), self._idle, strict=True):
-            if level.trim:
-                rows = self._trimmed(rows, level.trim, idle and idle.values(read)[0])
-            if self.trusts_trim and stored and level.trim and (level is dataset or not dataset.trim):
+            if level.trim and free:
+                rows = self._trimmed(rows, level.trim, idle and idle.values(read)[0], free)
+            if self.trusts_trim and stored and first is None and level.trim and (level is dataset or not dataset.trim):
                 rows = rows[rows >= stored.source_rows[0]]
             if level is dataset:
                 rows = self._resampled(rows)
             rows = rows[: max(len(rows) - dataset.rows_dropped_by(level), 0)]
-        return rows[: stored.frames] if self.trusts_trim and stored else rows
+        return rows[: stored.frames] if self.trusts_trim and stored and last is None else rows
 
     def may_be_empty(self, read: Episode) -> bool:
         return self.trusts_trim or bool(self._source.idle_filter) or not len(self.of(read, None))
 
-    def _trimmed(self, rows: Rows, trim: Trim, values: NDArray[np.generic] | None) -> Rows:
+    def _trimmed(self, rows: Rows, trim: Trim, values: NDArray[np.generic] | None, free: list[str]) -> Rows:
+        """`free` are the ends that the review sheet does not give."""
         start, end, margin = (round(min(one * self._rate, len(rows))) for one in (trim.start, trim.end, trim.margin))
-        rows = rows[start : max(len(rows) - end, 0)]
+        rows = rows[start if "start" in free else 0 : max(len(rows) - end, 0) if "end" in free else None]
         if values is None:
             return rows
         with np.errstate(invalid="ignore"):
@@ -59,8 +63,8 @@ class ExpectedRows:
         if not len(moving):
             return rows[:0]
         positions = np.arange(len(rows))
-        is_early = (positions < moving.min() - margin) & ("start" in trim.ends)
-        is_late = (positions > moving.max() + 1 + margin) & ("end" in trim.ends)
+        is_early = (positions < moving.min() - margin) & ("start" in trim.ends and "start" in free)
+        is_late = (positions > moving.max() + 1 + margin) & ("end" in trim.ends and "end" in free)
         return np.compress(~(is_early | is_late), rows)
 
     def _resampled(self, rows: Rows) -> Rows:

@@ -49,6 +49,10 @@ class RelativeActions:
                     np.stack([(low - both).min(axis=1), (high - both).max(axis=1), size * (mean - both).sum(axis=1)])
                 )
 
+    @property
+    def has_values(self) -> bool:
+        return any(self._found.values())
+
     def chunk_size(self) -> int | None:
         """That of the stored statistics, if they are relative. Where no episode was added, their count must do."""
         return next((size for size, found in self._found.items() if not found or self._fits(np.stack(found))), None)

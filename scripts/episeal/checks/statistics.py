@@ -124,7 +124,8 @@ class StatisticsAudit:
             self._judge_episodes(name, actual, findings)
             for file, statistics in overall.items():
                 if (name, file) == (ACTION, paths.STATS) and (chunk := self._relative.chunk_size()):
-                    message = f"they are relative to `{STATE}`, for chunks of {chunk} frames"
+                    verb = "are" if self._relative.has_values else "seem, by their count alone,"
+                    message = f"they {verb} relative to `{STATE}`, for chunks of {chunk} frames"
                     findings.add(Code.STATS_RELATIVE, message, file=file)
                 elif self._is_comparable(name, statistics.get(name), file, findings):
                     errors = self._judge(name, statistics[name], actual, bounds, file, findings)

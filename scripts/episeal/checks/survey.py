@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from episeal.checks.fingerprints import fingerprint
+from episeal.checks.glitches import find_glitches
 from episeal.checks.registry import EPISODE_CHECKS
 from episeal.checks.statistics import Described, StatisticsAudit
 from episeal.checks.times import check_times
@@ -12,6 +13,8 @@ from episeal.model.codes import FAULT, Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Fingerprint
+from episeal.model.measures import Measures
+from episeal.statistics.motion import Motion, Signals
 from episeal.video.packets import SPARSE_INTERVAL, Packets
 
 
@@ -23,6 +26,7 @@ class CheckedEpisode:
     fingerprint: Fingerprint
     packets: dict[str, Packets]
     drift: float | None
+    measures: Measures
 
 
 class Survey:
@@ -44,7 +48,7 @@ class Survey:
         self._recording, self._findings, self._audit, self._max_drift = recording, findings, audit, max_drift
         self._checks = {code: load() for code, load in EPISODE_CHECKS.items()}
         self.videos, self._is_part = videos or VideoFiles(), is_part
-        self.checked_episodes = 0
+        self.checked_episodes, self.signals = 0, Signals.of(recording.layout)
         self._sparsest: dict[str, tuple[int, str]] = {}  # by camera: the longest keyframe interval, and its file
 
     def passing(self, episodes: Iterable[Episode]) -> Iterator[CheckedEpisode]:
@@ -75,9 +79,11 @@ class Survey:
             if packets.stream.is_rotated:
                 self._findings.add(Code.VIDEO_ROTATED, f"`{camera}` is stored rotated", file=packets.name)
         digests = {camera: packets.digest(frames) for camera, (packets, frames) in scanned.items()}
-        return CheckedEpisode(
-            episode, fingerprint(episode, layout, digests), {camera: pair[0] for camera, pair in scanned.items()}, drift
-        )
+        motion = Motion(episode, self.signals, layout.fps)
+        for code, message, span in find_glitches(motion, layout):
+            self._findings.add(code, message, episode=episode.number, frames=span)
+        files = {camera: pair[0] for camera, pair in scanned.items()}
+        return CheckedEpisode(episode, fingerprint(episode, layout, digests), files, drift, motion.measures)
 
     def _scan(self, episode: Episode) -> dict[str, tuple[Packets, range]]:
         layout, scanned = self._recording.layout, {}

@@ -7,6 +7,7 @@ import typer
 from episeal import __version__
 from episeal.cli.check import check
 from episeal.cli.init import init
+from episeal.cli.review import review
 from episeal.cli.run import run, target_without_run
 
 ANY_ARGUMENTS = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -15,6 +16,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command(context_settings=ANY_ARGUMENTS)(run)
 app.command()(init)
 app.command()(check)
+app.command()(review)
 for _target in ("audit", "manifest", "prune"):
     app.command(_target, hidden=True, context_settings=ANY_ARGUMENTS)(target_without_run)
 

@@ -26,7 +26,7 @@ STAND_INS = {"fps": 1, "task": "?", "control_space": "joint_pos"}
 
 
 class Found(NamedTuple):
-    """`lacking` has an example of each key that the recipe must give. Without a `layout`, `trouble` says why.
+    """`lacking` has an example of each key that the recipe must give. Without an `origin`, `trouble` says why.
 
     `dropped` are the cameras that the recipe should leave out, and that `layout` lacks.
     """
@@ -70,8 +70,9 @@ def look_into(path: Path) -> Found:
         try:
             dataset, findings = Dataset.model_validate({"name": "any", "sources": [settings]}), Findings(repairing=True)
             recording = open_recording(Reading(sample, dataset.sources[0], findings))
-            if recording.lacks_features:
-                return Found(path, lacking, trouble=str(having("fault", findings)[0]))
+            if recording.lacks_features:  # a LeRobot folder's other features still show where it belongs
+                layout = recording.layout if recording.mappings is None else None
+                return Found(path, lacking, layout, trouble=str(having("fault", findings)[0]))
             if len(recording.filtered) == len(recording.lengths):
                 return Found(path, lacking, trouble="it holds no episode")
             recording = Pipeline(recording, dataset.sources[0], dataset, findings).recording
@@ -102,7 +103,7 @@ def _reasons_against(one: Found, other: Found) -> list[str]:
 
 
 def grouped(paths: list[Path]) -> list[Group]:
-    """A recording that does not open goes with its neighbours, so that the build reports it."""
+    """A file that does not open goes with the files of its kind beside it, so that the build reports it."""
     groups: list[Group] = []
     unopened: dict[tuple[Path, str], list[Found]] = defaultdict(list)
     for found in map(look_into, with_progress(paths, len(paths), "recordings opened")):
@@ -112,10 +113,16 @@ def grouped(paths: list[Path]) -> list[Group]:
             group.members.append(found)
         else:
             groups.append(Group([found], _reasons_against(_leader(groups[0]), found) if groups else []))
-    groups = groups or [Group([])]
-    for place, members in unopened.items():
-        near = (one for one in groups if any((each.path.parent, each.path.suffix) == place for each in one.members))
-        next(near, groups[0]).members += members
+    for (parent, suffix), members in unopened.items():
+        near = (
+            one
+            for one in groups
+            if any(each.path.match(f"*{suffix}") and each.path.parent == parent for each in one.members)
+        )
+        if group := next(near, None) if suffix else None:
+            group.members += members
+        else:
+            groups.append(Group(members, [f"{members[0].path.name} does not open yet"] if groups else []))
     return groups
 
 

@@ -14,7 +14,7 @@ import pydantic_core
 from pydantic import BaseModel, TypeAdapter
 
 from episeal.model.findings import Finding, UserError, having
-from episeal.model.record import LICENCES, FileState, Record
+from episeal.model.record import BY_NUMBER, LICENCES, EpisodeOutcome, FileState, Record
 from episeal.recipe.source import Source
 from episeal.storage import files, long_json
 from episeal.storage.cache import Cache
@@ -22,6 +22,7 @@ from episeal.storage.plan import Entry, Plan, load_record
 
 Value = TypeVar("Value")
 SECONDS_OF_NFS_CACHE = 60
+SHEET_DROPS = "the review sheet drops it"
 
 
 class Link(NamedTuple):
@@ -68,12 +69,26 @@ class RecordSummary(BaseModel):
             kept=sum(episode.kept for episode in record.episodes),
             lost=sum(episode.is_lost for episode in record.episodes),
             frames=sum(episode.frames or 0 for episode in record.episodes if episode.kept),
-            filters=Counter(episode.filtered for episode in record.episodes if episode.filtered),
+            filters=Counter(
+                SHEET_DROPS if episode.filtered.startswith(SHEET_DROPS) else episode.filtered
+                for episode in record.episodes
+                if episode.filtered
+            ),
             repairs=len(having("repair", record.findings)),
             warnings=len(having("warning", record.findings)),
             not_carried=record.not_carried[:4],
             licences={name: state for name, state in record.files.items() if name.startswith(LICENCES)},
         )
+
+
+def _with_reason(episode: EpisodeOutcome, entry: Entry) -> EpisodeOutcome:
+    """The user's own reason is in no record, so that rewording it converts nothing."""
+    if episode.filtered != BY_NUMBER:
+        return episode
+    reason = "the recipe's `episodes` or `exclude_episodes` leaves it out"
+    if (decision := entry.decisions.get(episode.number)) and decision.keep is False:
+        reason = f"{SHEET_DROPS}: {decision.reason}" if decision.reason else SHEET_DROPS
+    return episode.model_copy(update={"filtered": reason})
 
 
 @dataclass
@@ -119,8 +134,10 @@ class Build:
 
     def gather_records(self, identity_of: Callable[[Record], str]) -> None:
         self.summaries, records = [], []
-        for record in map(self.whole_record, self.plan.entries):
-            self.summaries.append(RecordSummary.of(record, identity_of(record)))
+        for entry in self.plan.entries:
+            identity = identity_of(record := self.whole_record(entry))
+            record.episodes = [_with_reason(episode, entry) for episode in record.episodes]
+            self.summaries.append(RecordSummary.of(record, identity))
             records.append(record.model_copy(update={"payload": None if record.payload is None else {}}))
         self.records = records
         self.save("summaries", self.summaries)

@@ -22,6 +22,7 @@ class Examined:
     checked: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     highlights: list[str] = field(default_factory=list)
+    episodes: list[dict[str, Any]] = field(default_factory=list)  # their measures, for `episeal check --json`
 
 
 class Table(NamedTuple):

@@ -1,9 +1,6 @@
 """Everything that a check can find. The ids are stable, and docs/codes.md is made from this list."""
 
-import json
-import re
 from enum import Enum, StrEnum
-from typing import Any
 
 
 class Gravity(StrEnum):
@@ -17,26 +14,11 @@ class Gravity(StrEnum):
 
 FAULT, REPAIRABLE, HARMLESS, WARNING = Gravity
 
-QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
-PLAIN_WORD = re.compile(r"(?!(?:true|false|yes|no|on|off|null)$)[a-z_][\w./-]*", re.ASCII | re.IGNORECASE)
-
 REBUILD = "Build a release from it with episeal, which repairs this."
 RESTORE = "Restore the file from its original."
 OR_SKIP = "or leave the episode out with `on_error: skip`."
 RECONVERT = "Convert the record again with its own target. If that fails too, check the disk, and report it."
 FETCH = "Fetch the release again; where it was built, `episeal run audit` names the targets that mend it."
-
-
-def recipe_line(key: str, value: Any) -> str:
-    """A key and its value, as a remedy prints them for pasting into a recipe."""
-    text = json.dumps(value, ensure_ascii=False)
-    unquoted = QUOTED.sub(lambda match: match[1] if PLAIN_WORD.fullmatch(match[1]) else match[0], text)
-    return f"`{key}: {unquoted}`"
-
-
-def drop_or_skip(*features: str) -> str:
-    line = recipe_line("drop_features", list(dict.fromkeys(features)))
-    return f"Leave {'them' if features[1:] else 'the feature'} out with {line}, or the episode with `on_error: skip`."
 
 
 class Code(Enum):
@@ -54,6 +36,12 @@ class Code(Enum):
     SOURCE_PASSED_OVER = ("source.passed_over", WARNING, "A glob met a link or an empty folder that gave no record.",
                           "Mount or restore it, give it a source of its own, or add its name to `exclude`.")
     SPLIT_EMPTY = ("split.empty", WARNING, "A split has no episode.", "Add episodes, or change `splits` or `seed`.")
+    SPLIT_LEAK = ("split.near_duplicate", WARNING, "An episode nearly repeats one of another split.",
+                  "Drop one of them in the review sheet, or give both the same `set_split`.")
+    REVIEW_RANGE = ("review.range", FAULT, "The review sheet keeps frames that an episode does not have.",
+                    "Correct `keep_from` and `keep_to`. They count the source's frames, from 0.")
+    LABEL_BLANK = ("review.blank_label", WARNING, "A formula reads a flag that is blank, and takes it to be false.",
+                   "Fill in the label in the review sheet, or leave such episodes out with `where`.")
     COPY_DROPPED = ("review.copy_dropped", WARNING, "An episode is left out because it repeats one that was dropped.",
                     "To release it all the same, give it the decision `keep` in the review sheet.")
     SOURCE_VANISHED = ("source.vanished", FAULT, "A record of the last release would drop out, as its files are gone.",
@@ -67,6 +55,8 @@ class Code(Enum):
     SOURCE_COLOURS = ("source.colours", WARNING, "The file does not say whether its images are RGB or BGR.",
                       "Look at the report. If the colours are right, set the source's `channel_order: rgb`. If red and "
                       "blue are swapped, as they are after passing RGB to cv2.imencode, set `channel_order: bgr`.")
+    SOURCE_UPRIGHT = ("source.upright", WARNING, "The file does not say which way up its images are.",
+                      "Look at the report. Then state it with the source's `flip: vertical`, or with `none`.")
     SPARE_FRAMES = ("source.spare_frames", HARMLESS, "Frames after an episode's last action were left out.",
                     "Nothing to do: each action keeps the observation that came before it.")
     TASKS_REPLACED = ("source.tasks_replaced", WARNING, "One `task` replaced the differing tasks that a source has.",
@@ -190,6 +180,8 @@ class Code(Enum):
                      "Give it an entry of its own, or `rename` it after its camera, as in `top` and `top_depth`.")
     DEPTH_UNDECLARED = ("picture.deep", WARNING, "Images of over 8 bits are not declared as depth.",
                         "If they are depth, give their unit in the dataset's `depth`.")
+    DEPTH_INVALID = ("picture.depth_invalid", HARMLESS, "Depths that are not finite became 0, which means no reading.",
+                     "Nothing to do.")
     BARE_PIXELS = ("picture.bare_pixels", WARNING, "An array that looks like flat rows of pixels was kept as numbers.",
                    "To make it a camera, give its `size` in the source's `features`.")
     LANGUAGE_LOST = ("language.left_out", WARNING, "Entries of a language column were left out, as they no longer fit.",
@@ -251,6 +243,12 @@ class Code(Enum):
              "Look at the episode in the report.")
     FROZEN = ("quality.frozen", WARNING, "A camera shows the same first, middle and last picture.",
               "Look at the episode in the report.")
+    STATE_FROZEN = ("quality.frozen_state", WARNING, "The state does not change while the actions move.",
+                    "Watch it with `episeal review`. If a sensor stalled, trim or drop the episode.")
+    SPIKE = ("quality.spike", WARNING, "A value drops out or jumps for a few frames, and comes back.",
+             "Watch it with `episeal review`. If a sensor failed, trim or drop the episode.")
+    NO_MOTION = ("quality.no_motion", WARNING, "The robot does not move in an episode.",
+                 "Watch it with `episeal review`, and drop it unless waiting is the task.")
     DEAD_CHANNEL = ("quality.dead_channel", WARNING, "A channel never changes.",
                     "Check the sensor, and that training does not divide by its deviation.")
     NARROW_RANGE = ("quality.narrow_range", WARNING, "A channel's q01..q99 range would blow up normalisation.",

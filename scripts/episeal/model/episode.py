@@ -110,7 +110,8 @@ class StoredStatistics:
 class Reading:
     """What a reader is asked to open. With `may_pass_video` false, rendered video is read as pictures.
 
-    `made` are the features that the recipe makes itself, by `rename` or `derive`.
+    `made` are the features that the recipe makes itself, by `rename` or `derive`. With `is_turned`, it turns
+    images, or the dataset flips them.
     """
 
     path: Path
@@ -119,6 +120,7 @@ class Reading:
     dropped: list[str] = field(default_factory=list)
     may_pass_video: bool = True
     made: frozenset[str] = frozenset()
+    is_turned: bool = False
 
 
 class Traits(NamedTuple):

@@ -1,11 +1,12 @@
 """What checks report, and the two ways in which work stops."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from episeal.model.codes import CODES, Code, Gravity
 
@@ -20,9 +21,12 @@ IN_A_CHECK: dict[Gravity, Severity] = {
 }
 IN_A_BUILD: dict[Gravity, Severity] = {**IN_A_CHECK, Gravity.REPAIRABLE: "repair", Gravity.HARMLESS: "repair"}
 EXAMPLES_SHOWN = 3
+COLLECTION_LINE = re.compile(r"`(drop_features|features|derive|rename|depth|relabel): ")
 
 
 class Finding(BaseModel, frozen=True):
+    """`frames` are the first and the last that it is about, counted in the episode as it is released."""
+
     code: str
     severity: Severity
     message: str
@@ -30,6 +34,7 @@ class Finding(BaseModel, frozen=True):
     record: str | None = None
     episode: int | None = None
     file: str | None = None
+    frames: tuple[int, int] | None = Field(None, exclude_if=lambda frames: frames is None)
 
     @property
     def place(self) -> str:
@@ -91,6 +96,7 @@ class Findings:
         episode: int | None = None,
         file: str | None = None,
         remedy: str | None = None,
+        frames: tuple[int, int] | None = None,
     ) -> None:
         severity = (IN_A_BUILD if self.repairing else IN_A_CHECK)[code.gravity]
         finding = Finding(
@@ -101,6 +107,7 @@ class Findings:
             record=record,
             episode=episode,
             file=file,
+            frames=frames,
         )
         self.extend([finding])
 
@@ -160,6 +167,8 @@ def summarise(findings: Iterable[Finding]) -> str:
         if len(group) > len(shown):
             lines.append(f"  and {len(group) - len(shown):,} more")
         lines += [f"  Remedy: {remedy}" for remedy in dict.fromkeys(finding.remedy for finding in shown)]
+    if any(COLLECTION_LINE.search(line) for line in lines if line.startswith("  Remedy")):
+        lines.append("Give each key once: where the recipe has it already, add the new entries to it.")
     return "\n".join(lines)
 
 

@@ -57,6 +57,12 @@ class Feature(BaseModel):
         return math.prod(self.shape)
 
     @property
+    def map_size(self) -> list[int] | None:
+        """Height and width, if it has one value for each pixel. Anything as small as a pose matrix has no pixels."""
+        sides = [side for side in self.shape if side != 1]
+        return sides if len(sides) == 2 and len(self.shape) <= 3 and min(sides) > 4 else None
+
+    @property
     def listed_names(self) -> list[str]:
         """The names as one list, whichever of LeRobot's spellings they have."""
         names = self.names

@@ -1,6 +1,7 @@
 """Comparing the names that users type with those that exist."""
 
 import difflib
+import fnmatch
 import itertools
 import unicodedata
 from collections.abc import Iterable
@@ -23,3 +24,9 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
         return f"did you mean `{close}`?"
     more = ", and more" if choices[CHOICES_SHOWN:] else ""
     return f"the choices are {', '.join(choices[:CHOICES_SHOWN])}{more}." if choices else "there is none."
+
+
+def matches_record(pattern: str, record_id: str) -> bool:
+    """An id or a glob. One that names a folder of records matches them all."""
+    pattern, names = composed(pattern), itertools.accumulate(composed(record_id).split("/"), "{}/{}".format)
+    return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for name in names)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from episeal.model.findings import Finding, having
 
 LICENCES = "licenses/"  # where a record keeps its source's licence files
+BY_NUMBER = "the recipe or the review sheet leaves it out"  # a record cannot tell which, and the gate says it
 PART_EPISODES = 1000  # the most in one part of a large record
 
 

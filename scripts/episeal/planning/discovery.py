@@ -1,7 +1,5 @@
 """From a recipe's sources to records with ids."""
 
-import fnmatch
-import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +10,7 @@ from wcmatch import glob
 
 from episeal.formats import CAMPAIGN, CAMPAIGN_CHOICES, FORMATS, format_of, whole_recording
 from episeal.formats.sim import campaign
-from episeal.model.names import composed, suggestion
+from episeal.model.names import matches_record, suggestion
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.shaping import Shaping
@@ -135,14 +133,8 @@ def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[
             discovery.passed_over[_id(source, name)] = fixed / name
 
 
-def _excludes(pattern: str, record_id: str) -> bool:
-    """A pattern that names a folder of records excludes them all."""
-    pattern, names = composed(pattern), itertools.accumulate(composed(record_id).split("/"), "{}/{}".format)
-    return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for name in names)
-
-
 def is_excluded(record_id: str, dataset: Dataset) -> bool:
-    return any(_excludes(pattern, record_id) for pattern in dataset.exclude)
+    return any(matches_record(pattern, record_id) for pattern in dataset.exclude)
 
 
 def idle_exclusions(plan: Plan) -> Iterator[str]:
@@ -151,7 +143,7 @@ def idle_exclusions(plan: Plan) -> Iterator[str]:
     for name in plan.dataset.exclude:
         if name in left_out or plan.results.record(name).exists():
             continue
-        if not any(_excludes(name, record_id) for record_id in left_out):
+        if not any(matches_record(name, record_id) for record_id in left_out):
             hint = suggestion(name, (entry.id for entry in plan.entries))
             cause = "matches no record so far." if glob.is_magic(name) else f"is no record: {hint}"
             yield f"`exclude` has `{name}`, which {cause}"

@@ -78,7 +78,7 @@ def record_identity(record: Record) -> str:
 def release_settings_key(plan: Plan) -> str:
     """Every mapping counts with its order here, since a release holds a copy of its recipe."""
     decisions = {
-        entry.id: [(number, decision.task, decision.keep) for number, decision in sorted(entry.decisions.items())]
+        entry.id: [(number, decision.content) for number, decision in sorted(entry.decisions.items())]
         for entry in plan.entries
         if entry.decisions
     }

@@ -3,16 +3,19 @@
 import fnmatch
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from episeal.model.names import suggestion
 from episeal.planning.discovery import Discovery
+from episeal.recipe.conditions import check_condition
 from episeal.recipe.dataset import Dataset
-from episeal.recipe.mistakes import Mistake
+from episeal.recipe.labels import FromSheet
+from episeal.recipe.mistakes import Location, Mistake
 from episeal.recipe.pictures import PICTURE_KEYS
-from episeal.recipe.review_sheet import Decision
+from episeal.recipe.review_sheet import LabelColumn, ReviewSheet
 from episeal.recipe.source import Source
+from episeal.recipe.transforms import Transforms
 
 
 def _on_top(source: Source, changes: dict[str, Any]) -> Source:
@@ -52,15 +55,49 @@ def per_record_mistakes(dataset: Dataset, discovery: Discovery) -> Iterator[Mist
                 yield Mistake(("sources", position, "per_record", pattern), f"`per_record` has `{pattern}`, {cause}")
 
 
-def with_overrides(source: Source, record_id: str, decisions: dict[int, Decision]) -> Source | None:
-    """None for a record whose settings are just its source's."""
+def label_mistakes(dataset: Dataset, labels: dict[str, LabelColumn]) -> Iterator[Mistake]:
+    """Of each `where`, and of the formulas that read text. A formula's `label.x` may also be a feature."""
+    levels: dict[Location, Transforms] = {(): dataset}
+    for position, source in enumerate(dataset.sources):
+        levels["sources", position] = source
+        levels |= {("sources", position, "per_record", name): one for name, one in source.per_record.items()}
+
+    def why_text(names: Iterable[str]) -> str:
+        odd = (name for name in sorted(names) if name in labels and labels[name].kind == "text")
+        return "".join(f" `{name}` is text because the sheet has {labels[name].odd_cell}." for name in odd)
+
+    for place, level in levels.items():
+        if told := why_text(level.labels_in_formulas):
+            yield Mistake((*place, "derive"), f"a formula reads only flags and numbers.{told}")
+        try:
+            if level.where:
+                check_condition(level.where, {name: column.kind for name, column in labels.items()})
+        except ValueError as error:
+            names = [name for clause in level.clauses for name in clause.labels]
+            origin = " Labels are the `label.*` columns of the `review` sheet." * bool(set(names) - labels.keys())
+            yield Mistake((*place, "where"), f"{error}{why_text(names)}{origin}")
+
+
+def with_overrides(dataset: Dataset, source: Source, record_id: str, sheet: ReviewSheet) -> Source | None:
+    """None for a record whose settings are just its source's. Labels count only where the recipe reads them."""
     layers = [
         {key: getattr(shaping, key) for key in shaping.given} for shaping in source.overrides_of(record_id).values()
     ]
-    if ordered := sorted(decisions.items()):
-        relabel = {
-            number: decision.task for number, decision in ordered if decision.task and decision.keep is not False
-        }
-        dropped = [number for number, decision in ordered if decision.keep is False]
-        layers.append({"relabel": relabel, "exclude_episodes": dropped})
-    return functools.reduce(_on_top, layers, source).model_copy(update={"per_record": {}}) if layers else None
+    own = functools.reduce(_on_top, layers, source)
+    read = {name for level in (own, dataset) for clause in level.clauses for name in clause.labels}
+    read |= own.labels_in_formulas | dataset.labels_in_formulas
+    ordered = sorted(sheet.decisions.get(record_id, {}).items())
+    kept = [(number, decision) for number, decision in ordered if decision.keep is not False]
+    labels = {number: {name: one.labels[name] for name in sorted(read & one.labels.keys())} for number, one in kept}
+    of_sheet = {
+        "relabel": {number: decision.task for number, decision in kept if decision.task},
+        "exclude_episodes": [number for number, decision in ordered if decision.keep is False],
+        "from_sheet": FromSheet(
+            ranges={number: (one.keep_from, one.keep_to) for number, one in kept if one.is_trimmed},
+            labels={number: values for number, values in labels.items() if values},
+            kinds={name: sheet.labels[name].kind for name in sorted(read & sheet.labels.keys())},
+        ),
+    }
+    if not (layers or of_sheet["relabel"] or of_sheet["exclude_episodes"] or of_sheet["from_sheet"] != FromSheet()):
+        return None
+    return _on_top(own, of_sheet).model_copy(update={"per_record": {}})

@@ -14,7 +14,7 @@ from episeal.model.names import suggestion
 from episeal.planning import keys, libraries
 from episeal.planning.batching import Work, batches, merge_jobs, work_of
 from episeal.planning.discovery import Discovery, discover, idle_exclusions, is_excluded, why_passed_over
-from episeal.planning.overrides import per_record_mistakes, with_overrides
+from episeal.planning.overrides import label_mistakes, per_record_mistakes, with_overrides
 from episeal.planning.staleness import Stale, Status
 from episeal.planning.vanished import built_and_absent, matches_path, refuse_vanished, unmatched_sources, with_archived
 from episeal.recipe.dataset import Dataset
@@ -42,7 +42,7 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
     """Raises with every mistake that shows without opening a source."""
     present = discover(dataset)
     absent = built_and_absent(dataset, present, state)
-    discovery, sheet = with_archived(dataset, present, absent, state), ReviewSheet({}, [])
+    discovery, sheet = with_archived(dataset, present, absent, state), ReviewSheet({}, [], {})
     if not discovery.mistakes:
         refuse_vanished(dataset, discovery, absent, state)
     # An archived record that is excluded may still be named.
@@ -61,10 +61,10 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
     if dataset.review:
         known = {found.id for found in discovery.found} | {name for name, _ in discovery.excluded}
         try:
-            sheet = read_review(Path(dataset.review).expanduser(), known)
+            sheet = read_review(Path(dataset.review).expanduser(), known, dataset.split_names)
         except RecipeError as error:
-            mistakes += error.mistakes
-    if mistakes:
+            raise RecipeError([*mistakes, *error.mistakes]) from error
+    if mistakes := [*mistakes, *label_mistakes(dataset, sheet.labels)]:
         raise RecipeError(mistakes)
     return discovery, sheet
 
@@ -95,7 +95,7 @@ def new_plan(
     source_keys, entries = [keys.record_key(dataset, source, of_records) for source in dataset.sources], []
     for found in discovery.found:
         decisions = sheet.decisions.get(found.id, {})
-        overridden = with_overrides(dataset.sources[found.source], found.id, decisions)
+        overridden = with_overrides(dataset, dataset.sources[found.source], found.id, sheet)
         entries.append(
             Entry(
                 id=found.id,

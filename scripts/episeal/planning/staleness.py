@@ -74,7 +74,7 @@ def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
     changed = [key for key in now | before if str(now.get(key)) != str(before.get(key)) and key != "episeal"]
     told = (
         f"{key} has changed"
-        if key.endswith(("derive", "transform"))  # too long to show
+        if key.endswith(("derive", "transform", "from_sheet"))  # too long to show
         else f"{key} was {before.get(key, 'not set')}, and is {now.get(key, 'not set')}"
         for key in changed
     )
@@ -88,6 +88,8 @@ def _edits(plan: Plan, entry: Entry, record: Record) -> int | None:
     edited: set[object] = set()
     for settings in (now["source"], before["source"]):
         edited ^= {*settings.pop("relabel", {}).items(), *settings.pop("exclude_episodes", ())}
+        of_sheet = settings.pop("from_sheet", {})
+        edited ^= {(number, str(one)) for key in ("ranges", "labels") for number, one in of_sheet.get(key, {}).items()}
     return len(edited) if edited and now == before else None
 
 

@@ -24,7 +24,7 @@ from episeal.recipe.packs import Listing, Quantisation
 from episeal.recipe.rig import Check
 from episeal.recipe.section import Name, NumberOrText, Section, Texts, as_list
 from episeal.recipe.source import COMMON_KEYS, Source
-from episeal.recipe.splits import TRAIN, Shares
+from episeal.recipe.splits import TRAIN, SplitRule, Splits
 from episeal.recipe.stores import Preprocessing, StoredArray
 from episeal.recipe.transforms import Transforms
 
@@ -116,7 +116,7 @@ class Dataset(Transforms):
     max_drift: PositiveFloat | None = Field(
         None, description="Seconds by which measured times may be off the frame grid before an episode is a fault."
     )
-    review: str | None = Field(None, description="A CSV sheet of episode ids, each with a `new_task` or a `decision`.")
+    review: str | None = Field(None, description="A CSV sheet with decisions, tasks, trims and labels by episode id.")
     drop_duplicates: bool = Field(
         False, description="Leave out episodes with the rows, pictures and task of an earlier one."
     )
@@ -143,8 +143,9 @@ class Dataset(Transforms):
         description="Depth maps to store as lerobot depth cameras, by name or glob, each with its unit: `mm` or `m`.",
     )
     join_videos: Joining = Field(None, description="Join small video files by packet copy, so that there are fewer.")
-    splits: Shares | None = Field(
-        None, description="Each split's share of the episodes, as in `{train: 0.9, val: 0.1}`."
+    splits: Splits | None = Field(
+        None,
+        description="Each split's share, as in `{train: 0.9, val: 0.1}`, or a rule. Shares divide the rest.",
     )
     seed: int = Field(0, description="Changes which episodes go to which split.")
     exports: Annotated[list[ExportName], BeforeValidator(as_list)] = Field(
@@ -179,11 +180,15 @@ class Dataset(Transforms):
                 yield Mistake((key,), f"`{key}` means nothing for `kind: {self.kind}`")
         for position, source in enumerate(self.sources):
             for key in source.given:
-                if key not in COMMON_KEYS and KIND_OF_SOURCE_KEY.get(key, "lerobot") != self.kind:
+                if key == "from_sheet":
+                    yield Mistake(("sources", position, key), "this comes from the review sheet. Remove it.")
+                elif key not in COMMON_KEYS and KIND_OF_SOURCE_KEY.get(key, "lerobot") != self.kind:
                     message = f"a source's `{key}` means nothing for `kind: {self.kind}`"
                     yield Mistake(("sources", position, key), message)
         if self.kind == "lerobot":
             yield from self._transform_contradictions()
+        if self.kind == "fields" and self.split_rules:
+            yield Mistake(("splits",), "`kind: fields` has only shares. Use `subsets` under `listing` to list records.")
         if self.kind == "fields" and self.field is None:
             example = "{dataset: rss_dbm, unit: dBm, step: 0.01, offset: 32768}"
             yield Mistake(("field",), f"`kind: fields` needs `field`, as in {example}")
@@ -224,7 +229,16 @@ class Dataset(Transforms):
 
     @property
     def shares(self) -> dict[str, float]:
-        return self.splits or {TRAIN: 1}
+        shares = {name: share for name, share in (self.splits or {}).items() if not isinstance(share, SplitRule)}
+        return shares if any(shares.values()) else shares | {TRAIN: 1}
+
+    @property
+    def split_rules(self) -> dict[str, SplitRule]:
+        return {name: rule for name, rule in (self.splits or {}).items() if isinstance(rule, SplitRule)}
+
+    @property
+    def split_names(self) -> list[str]:
+        return list(self.splits | self.shares) if self.splits else []
 
     def resolved(self) -> dict[str, Any]:
         """With every default filled in, and without the keys that leave the release as it is."""

@@ -67,8 +67,7 @@ class Formula(NamedTuple):
         return ahead(self.tree)
 
 
-@functools.cache
-def parse_formula(text: str) -> Formula:
+def syntax_tree(text: str) -> ast.expr:
     """Raises ValueError with the cause."""
     if len(text) > limits.FORMULA_LENGTH.value:
         raise ValueError(f"a formula may have {limits.FORMULA_LENGTH.value:,} characters. Split it into several.")
@@ -79,8 +78,19 @@ def parse_formula(text: str) -> Formula:
         raise ValueError(f"`{text:.80}` is not a valid formula: {error.msg}.{hint}") from error
     except (RecursionError, MemoryError) as error:
         raise ValueError("the formula is nested too deeply. Split it into several.") from error
+    level: list[ast.AST] = [tree]
+    for _ in range(2 * limits.FORMULA_DEPTH.value):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise ValueError(f"a formula may be nested {limits.FORMULA_DEPTH.value} deep. Split it into several.")
+    return tree
+
+
+@functools.cache
+def parse_formula(text: str) -> Formula:
+    """Raises ValueError with the cause."""
     parser = _Parser()
-    return Formula(parser.value(tree, 0), frozenset(parser.names), frozenset(parser.functions))
+    return Formula(parser.value(syntax_tree(text), 0), frozenset(parser.names), frozenset(parser.functions))
 
 
 def reference_to(feature: str) -> str:
@@ -95,7 +105,7 @@ def _is_text(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
-def _dotted_name(node: ast.expr) -> str | None:
+def dotted_name(node: ast.expr) -> str | None:
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)
@@ -117,7 +127,7 @@ class _Parser:
         match node:
             case ast.Constant(int() | float() as number) if abs(number) < 1e308:
                 return ast.Constant(float(number))
-            case ast.Name() | ast.Attribute() if name := _dotted_name(node):
+            case ast.Name() | ast.Attribute() if name := dotted_name(node):
                 return self._feature(name)
             case ast.List(items) if items:
                 return ast.Call(ast.Name("concat"), list(map(inner, items)), [])

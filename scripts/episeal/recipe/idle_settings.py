@@ -10,7 +10,10 @@ def idle_settings(dataset: Dataset) -> Iterator[str]:
     given, steps = dataset.given, dataset.preprocessing
     conditions = {
         "max_skipped": (dataset.on_error == "skip", "without `on_error: skip`"),
-        "seed": (len(dataset.shares) > 1, "without several `splits`"),
+        "seed": (
+            sum(map(bool, dataset.shares.values())) > 1 or any(rule.per_task for rule in dataset.split_rules.values()),
+            "without several shares, or `per_task`, in `splits`",
+        ),
     }
     of_preprocessing = {
         "scale": (steps.normalization == "per-dataset", "without `normalization: per-dataset`"),

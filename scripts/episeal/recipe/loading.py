@@ -13,8 +13,11 @@ import yaml
 from episeal.locations import DEFAULT_RECIPE
 from episeal.model import limits
 from episeal.model.findings import UserError
-from episeal.recipe.mistakes import Location, Mistake
+from episeal.model.names import suggestion
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.mistakes import Location, Mistake, RecipeError
 from episeal.recipe.section import Unquoted
+from episeal.recipe.validation import validate_recipe
 
 
 class _Loader(yaml.SafeLoader):
@@ -151,3 +154,21 @@ def read_recipe(path: Path, *, for_snakemake: bool = False) -> RecipeFile:
     if not isinstance(recipe, dict):
         raise UserError(f"The recipe {path} has no keys. It must start with `datasets:`, as `episeal init` writes it.")
     return RecipeFile(path, recipe, tree)
+
+
+def read_datasets(path: Path | None) -> list[Dataset]:
+    """For the commands that run no workflow."""
+    if path is None:
+        require_default_recipe()
+    file = read_recipe(path or DEFAULT_RECIPE)
+    datasets, mistakes = validate_recipe(file.content)
+    if mistakes:
+        raise RecipeError(file.located(mistakes))
+    return list(datasets.values())
+
+
+def read_dataset(name: str, path: Path | None) -> Dataset:
+    datasets = {dataset.name: dataset for dataset in read_datasets(path)}
+    if name not in datasets:
+        raise UserError(f"{path or DEFAULT_RECIPE} has no dataset `{name}`: {suggestion(name, datasets)}")
+    return datasets[name]

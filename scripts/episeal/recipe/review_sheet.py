@@ -1,37 +1,71 @@
-"""The review sheet: a CSV of episode ids, each with a new task or a decision."""
+"""What the review sheet says of each episode: a decision, a task, a range of frames, a split or labels."""
 
-import csv
 import difflib
-import io
-import json
 import re
+from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from episeal.model import limits
 from episeal.model.manifest import EPISODE_COLUMNS
-from episeal.model.names import composed, suggestion
+from episeal.model.names import close_match, composed, suggestion
+from episeal.recipe.labels import NUMBER, Label, LabelKind, is_flag, kind_of, label_of
 from episeal.recipe.mistakes import MISTAKES_SHOWN, Mistake, RecipeError
+from episeal.recipe.sheet_file import (
+    COLUMNS,
+    DECISION,
+    DROP_REASON,
+    ID,
+    KEEP_FROM,
+    KEEP_TO,
+    LABEL,
+    NEEDS_HEADINGS,
+    SET_SPLIT,
+    TASK,
+    SheetFile,
+    heading_of,
+    parse_sheet,
+    read_content,
+    text_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
-ID, TASK, DECISION = "episode_id", "new_task", "decision"
-SYNONYMS = {"task": TASK, "keep": DECISION}
 # What a heading of that column is close to, or holds, once it is reduced to its letters.
 LOOKALIKES = {TASK: ("newtask", "task", "relabel"), DECISION: ("decision", "keep", "drop", "keepdrop", "keepordrop")}
 DECISIONS = {"": None, "keep": True, "yes": True, "true": True, "drop": False, "no": False, "false": False}
 EPISODE_ID = re.compile(r"(.+)#(\d{1,9})")
-FORMULA_GUARD = re.compile(r"^'(?=\s*[=+@-])")
-SEPARATORS = ",;\t"
+FRAME = re.compile(r"(\d{1,9})([.,]0{1,2})?", re.ASCII)
 
 
 class Decision(NamedTuple):
-    """`keep` is None where the row only gives a task."""
+    """`keep` is None where the row neither keeps nor drops. `labels` go by their columns' headings."""
 
-    task: str
-    keep: bool | None
-    row: int
+    task: str = ""
+    keep: bool | None = None
+    row: int = 0
+    reason: str = ""
+    keep_from: int | None = None
+    keep_to: int | None = None
+    split: str = ""
+    labels: dict[str, Label] = {}  # noqa: RUF012 (it is never changed)
+
+    @property
+    def is_trimmed(self) -> bool:
+        return self.keep_from is not None or self.keep_to is not None
+
+    @property
+    def content(self) -> "Decision":
+        """Without its place in the sheet."""
+        return self._replace(row=0, labels=dict(sorted(self.labels.items())))
+
+
+class LabelColumn(NamedTuple):
+    """In a column of text, `odd_cell` is the first cell that is neither a flag nor a number, with its row."""
+
+    kind: LabelKind
+    odd_cell: str = ""
 
 
 class ReviewSheet(NamedTuple):
@@ -39,69 +73,20 @@ class ReviewSheet(NamedTuple):
 
     decisions: dict[str, dict[int, Decision]]
     ignored_columns: list[str]
+    labels: dict[str, LabelColumn]
 
 
-def _refuse(message: str) -> NoReturn:
-    raise RecipeError([Mistake(None, message)])
+def is_read(heading: str) -> bool:
+    return heading in COLUMNS or (heading.startswith(LABEL) and heading != LABEL)
 
 
-def _read_text(path: Path) -> str:
-    if not path.is_file():
-        raise RecipeError([Mistake(("review",), f"the review sheet {path} is absent. Correct `review`.")])
-    if path.stat().st_size > limits.SHEET_BYTES.value:
-        _refuse(f"The review sheet {path} has over {limits.SHEET_BYTES.value:,} bytes. Remove its other columns.")
-    content = path.read_bytes()
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        _refuse(f"The review sheet {path} is not UTF-8 or UTF-16 text. Save the file as UTF-8.")
-
-
-def _heading(cell: str) -> str:
-    name = "_".join(cell.strip().strip('"').lower().split())
-    return SYNONYMS.get(name, name)
-
-
-def _read_table(path: Path) -> "pd.DataFrame":
-    """The cells from the row of headings on, by row number. Only the `csv` module names the line of a bad quote."""
+def _as_table(file: SheetFile) -> "pd.DataFrame":
+    """The cells below the headings, by the row number that a spreadsheet shows."""
     import pandas as pd  # every cluster job imports this module, and none reads a sheet
 
-    lines = io.StringIO(_read_text(path), newline=None).readlines()
-    starts = (
-        (number, separator)
-        for number, line in enumerate(lines)
-        for separator in SEPARATORS
-        if separator in line and ID in map(_heading, line.split(separator))
-    )
-    first, separator = next(starts, None) or _refuse(
-        f"{path} needs a row of headings: `{ID}`, and `{TASK}`, `{DECISION}` or both."
-    )
-    padding, swallowed_row = (
-        rf'(?<!")" +(?={separator}|$)',
-        re.compile(rf"\n([^ \n]*|.*{separator}.*)#\d+ *[{separator}\n]"),
-    )
-    unpadded = (re.sub(padding, '"', line) for line in lines[first:])
-    reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=separator != "\t", strict=True)
-    rows: list[list[str]] = []
-    line = first + 1
-    try:
-        for row in reader:
-            if any(swallowed_row.search(f"{cell}\n" if separator in cell else cell) for cell in row):
-                raise csv.Error("a cell holds the rows below it")
-            if rows and "".join(row[len(rows[0]) :]).strip():
-                cause = "has more cells than there are headings. Put quotes round a task with a comma."
-                _refuse(f"{path}, row {first + len(rows) + 1} {cause}")
-            rows.append(row[: len(rows[0])] if rows else row)
-            line = first + reader.line_num + 1
-    except csv.Error as error:
-        _refuse(
-            f"{path}, line {line}: a quote is not closed where its cell ends ({error}). "
-            'Put quotes round the whole cell, and write a quote inside it as "".'
-        )
-    if len(rows) * len(rows[0]) > limits.SHEET_BYTES.value:
-        _refuse(f"The review sheet {path} has over {limits.SHEET_BYTES.value:,} cells. Remove its other columns.")
-    table = pd.DataFrame(rows, index=range(first + 1, first + 1 + len(rows)), dtype=object).fillna("")
-    return table.map(lambda cell: FORMULA_GUARD.sub("", cell.replace("\N{NO-BREAK SPACE}", " ").strip()))
+    first, width = len(file.titles) + 2, len(file.rows[0].cells)
+    cells = [[*map(text_of, row.cells), *[""] * (width - len(row.cells))] for row in file.rows[1:]]
+    return pd.DataFrame(cells, index=range(first, first + len(cells)), columns=range(width), dtype=object)
 
 
 def _is_meant_as(wanted: str, heading: str, cells: set[str]) -> bool:
@@ -113,50 +98,128 @@ def _is_meant_as(wanted: str, heading: str, cells: set[str]) -> bool:
     )
 
 
-def _check_headings(path: Path, table: "pd.DataFrame") -> list[str]:
+def _with_hint(typed: str) -> str:
+    """Sheets may have had such columns for notes before episeal read their like, so they are not refused."""
+    heading = heading_of(typed)
+    meant = re.sub(r"^labels?[\W_]+(?=\w)", LABEL, heading)
+    if meant == heading:
+        meant = next(
+            iter(difflib.get_close_matches(heading, (KEEP_FROM, KEEP_TO, SET_SPLIT, DROP_REASON), 1, 0.7)), heading
+        )
+    return typed if meant == heading else f"{typed} (did you mean `{meant}`?)"
+
+
+def _check_headings(path: Path, file: SheetFile, table: "pd.DataFrame") -> list[str]:
     """Returns the columns that are ignored."""
-    typed, where = list(table.iloc[0]), f"{path}, row {table.index[0]}"
-    headings, mistakes, ignored = list(map(_heading, typed)), [], []
-    for name in (ID, TASK, DECISION):
+    headings, where, mistakes, ignored = file.headings, f"{path}, row {len(file.titles) + 1}", [], []
+    for name in dict.fromkeys(filter(is_read, headings)):
         if headings.count(name) > 1:
             mistakes.append(f"{where} has several columns named {name}, or a synonym of it. Keep one.")
     for column, heading in enumerate(headings):
-        cells, label = set(table[column].iloc[1:].str.lower()), typed[column] or f"column {column + 1}"
-        if heading not in (ID, TASK, DECISION) and (heading or any(cells)):
-            ignored.append(label)
+        cells = set() if is_read(heading) else {cell.lower() for cell in table[column]}
+        if not is_read(heading) and (heading or any(cells)):
+            typed = text_of(file.rows[0].cells[column]) or f"column {column + 1}"
+            ignored.append(_with_hint(typed))
             for wanted in (TASK, DECISION):
                 if wanted not in headings and heading not in EPISODE_COLUMNS and _is_meant_as(wanted, heading, cells):
-                    mistakes.append(f"{where}: `{label}` would be ignored. Did you mean `{wanted}`? If not, rename it.")
-    if not mistakes and TASK not in headings and DECISION not in headings:
-        mistakes.append(f"{path} needs a row of headings: `{ID}`, and `{TASK}`, `{DECISION}` or both.")
+                    mistakes.append(f"{where}: `{typed}` would be ignored. Did you mean `{wanted}`? If not, rename it.")
+    if not mistakes and not any(is_read(heading) for heading in headings if heading != ID):
+        mistakes.append(f"{path} {NEEDS_HEADINGS}")
     if mistakes:
         raise RecipeError(Mistake(None, message) for message in mistakes)
     return ignored
 
 
-def read_review(path: Path, records: set[str]) -> ReviewSheet:
-    table = _read_table(path)
-    sheet, mistakes = ReviewSheet({}, _check_headings(path, table)), []
-    table = table.iloc[1:].set_axis(list(map(_heading, table.iloc[0])), axis="columns")
-    table = table.loc[:, ~table.columns.duplicated()].reindex(columns=[ID, TASK, DECISION], fill_value="")
-    as_typed = {composed(record): record for record in sorted(records)}
-    for row, name, task, word in table[(table[TASK] != "") | (table[DECISION] != "")].itertuples():
-        episode, problem = EPISODE_ID.fullmatch(name), None
-        if word.lower() not in DECISIONS:
-            problem = f"the decision is {word!r}. Write keep or drop."
-        elif episode is None:
-            problem = f"{name!r} is not an id from provenance/episodes.csv, such as monday#3."
-        elif (record := episode[1] if episode[1] in records else as_typed.get(composed(episode[1]))) is None:
-            problem = f"there is no record `{episode[1]}`; {suggestion(episode[1], as_typed)}"
+def _label_column(cells: "pd.Series") -> LabelColumn:
+    if (kind := kind_of(cells)) != "text":
+        return LabelColumn(kind)
+    filled = cells[cells != ""]
+    odd = [row for row, cell in filled.items() if not (is_flag(cell) or NUMBER.fullmatch(cell))] or filled.index
+    return LabelColumn(kind, f"{filled[odd[0]]!r:.60} in row {odd[0]}")
+
+
+def _values_of(cells: dict[str, str], labels: dict[str, LabelColumn], splits: Collection[str]) -> dict[str, Any]:
+    """Of the cells that are not blank. Raises ValueError with the cause."""
+    values: dict[str, Any] = {}
+    for heading, cell in cells.items():
+        if heading == DECISION and cell.lower() not in DECISIONS:
+            raise ValueError(f"the decision is {cell!r}. Write keep or drop.")
+        if heading == DECISION:
+            values[heading] = DECISIONS[cell.lower()]
+        elif heading in (KEEP_FROM, KEEP_TO):
+            if not (frame := FRAME.fullmatch(cell)):
+                raise ValueError(f"`{heading}` is {cell!r}. Write a frame's number, from 0, with digits only.")
+            values[heading] = int(frame[1])
+        elif heading == SET_SPLIT:
+            values[heading] = _split_named(cell, splits)
         else:
-            decision = Decision(task, DECISIONS[word.lower()], row)
-            earlier = sheet.decisions.setdefault(record, {}).setdefault(int(episode[2]), decision)
-            if (earlier.task, earlier.keep is False) != (task, decision.keep is False):
-                problem = f"an earlier row says something else about {name}. Keep one of them."
-        if problem:
+            values[heading] = label_of(cell, labels[heading].kind) if heading in labels else cell
+    return values
+
+
+def _split_named(cell: str, splits: Collection[str]) -> str:
+    alike = [name for name in splits if name.lower() == composed(cell).lower()]
+    if cell in splits or len(alike) == 1:
+        return cell if cell in splits else alike[0]
+    if splits and close_match(cell, splits):
+        raise ValueError(f"the recipe has no split {cell!r}: {suggestion(cell, splits)}")
+    line = f"Add `{cell}: 0` to `splits`" if splits else f"Add `splits: {{train: 1, {cell}: 0}}` to the dataset"
+    raise ValueError(f"the recipe has no split {cell!r}. {line}, for a split that only the sheet fills.")
+
+
+def _decision(values: dict[str, Any]) -> Decision:
+    return Decision(
+        task=values.get(TASK, ""),
+        keep=values.get(DECISION),
+        row=values["row"],
+        reason=values.get(DROP_REASON, ""),
+        keep_from=values.get(KEEP_FROM),
+        keep_to=values.get(KEEP_TO),
+        split=values.get(SET_SPLIT, ""),
+        labels={heading: value for heading, value in values.items() if heading.startswith(LABEL)},
+    )
+
+
+def _episode_named(name: str, records: dict[str, str] | None) -> tuple[str, int]:
+    """`records` has each record under its own id, and under that id as it would be typed."""
+    if not (episode := EPISODE_ID.fullmatch(name)):
+        raise ValueError(f"{name!r} is not an id from provenance/episodes.csv, such as monday#3.")
+    if records is None:
+        return composed(episode[1]), int(episode[2])
+    if (record := records.get(episode[1]) or records.get(composed(episode[1]))) is None:
+        raise ValueError(f"there is no record `{episode[1]}`; {suggestion(episode[1], records)}")
+    return record, int(episode[2])
+
+
+def understand(file: SheetFile, path: Path, records: Collection[str] | None, splits: Collection[str]) -> ReviewSheet:
+    """Without `records`, any record may be named."""
+    table = _as_table(file)
+    ignored, read = _check_headings(path, file, table), list(map(is_read, file.headings))
+    table = table.set_axis(file.headings, axis="columns").loc[:, read]
+    labels = {heading: _label_column(table[heading]) for heading in table.columns if heading.startswith(LABEL)}
+    known = None if records is None else {composed(one): one for one in sorted(records)} | {one: one for one in records}
+    said: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
+    mistakes, headings = [], list(table.columns)
+    for row, *typed in table.itertuples():
+        cells = {heading: cell for heading, cell in zip(headings, typed, strict=True) if cell}
+        name = cells.pop(ID, "")
+        try:
+            if values := _values_of(cells, labels, splits):
+                record, number = _episode_named(name, known)
+                merged = said[record].setdefault(number, {"row": row})
+                if any(merged.setdefault(heading, value) != value for heading, value in values.items()):
+                    raise ValueError(f"an earlier row says something else about {name}. Keep one of them.")
+                if merged.get(KEEP_FROM, 0) > merged.get(KEEP_TO, merged.get(KEEP_FROM, 0)):
+                    raise ValueError(f"`{KEEP_FROM}` is after `{KEEP_TO}`. Correct them, or drop the episode.")
+        except ValueError as problem:
             mistakes.append(Mistake(None, f"{path}, row {row}: {problem}"))
         if len(mistakes) > MISTAKES_SHOWN:
             break
     if mistakes:
         raise RecipeError(mistakes)
-    return sheet
+    decisions = {record: {number: _decision(one) for number, one in own.items()} for record, own in said.items()}
+    return ReviewSheet(decisions, ignored, labels)
+
+
+def read_review(path: Path, records: Collection[str], splits: Collection[str] = ()) -> ReviewSheet:
+    return understand(parse_sheet(read_content(path), path), path, records, splits)

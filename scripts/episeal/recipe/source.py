@@ -4,8 +4,10 @@ import fnmatch
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat
+from pydantic.json_schema import SkipJsonSchema
 
 from episeal.model.names import composed
+from episeal.recipe.labels import FromSheet
 from episeal.recipe.pictures import ChannelOrder, Flip, Side
 from episeal.recipe.section import Name, NumberOrText, Section, Texts, as_list
 from episeal.recipe.shaping import Shaping
@@ -129,6 +131,8 @@ class Source(Shaping):
         {},
         description="`kind: fields`: manifest columns with one value for all its records. They override the dataset's.",
     )
+
+    from_sheet: SkipJsonSchema[FromSheet] = FromSheet()  # no key of a recipe: the planner fills it in
 
     def overrides_of(self, record_id: str) -> dict[str, Shaping]:
         """The entries of `per_record` whose id or glob matches a record."""

@@ -4,30 +4,64 @@ import itertools
 import json
 import math
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, PositiveFloat
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    TypeAdapter,
+    WrapValidator,
+    model_validator,
+)
 
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
 from episeal.model.record import digest_of
-from episeal.recipe.section import Name
+from episeal.recipe.section import Name, Section, Texts
 
 TRAIN = "train"
 DRAWS_TRIED = 50_000
 
 
-def _whole(shares: dict[str, float]) -> dict[str, float]:
-    if not math.isclose(total := sum(shares.values()), 1, abs_tol=1e-6):
-        raise ValueError(f"the shares add up to {total:g}, not 1")
-    return shares
+class SplitRule(Section):
+    """A split that takes certain episodes, and not a share."""
+
+    place = "in one of `splits`"
+
+    records: Texts = Field([], description="Record ids, or globs of them. It takes all their episodes.")
+    per_task: PositiveInt | None = Field(None, description="It takes this many episodes of each task.")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.records) == bool(self.per_task):
+            raise ValueError("give either `records` or `per_task`")
+        return self
 
 
-Shares = Annotated[dict[Name, PositiveFloat], AfterValidator(_whole)]
+def _share_or_rule(given: Any, _: Any) -> float | SplitRule:
+    """A plain union would report each mistake twice, once for each of its sides."""
+    return TypeAdapter(SplitRule if isinstance(given, dict | SplitRule) else NonNegativeFloat).validate_python(given)
+
+
+def _whole(splits: dict[str, float | SplitRule]) -> dict[str, float | SplitRule]:
+    """Without shares, `train` takes what the rules leave."""
+    total = sum(share for share in splits.values() if not isinstance(share, SplitRule))
+    if not math.isclose(total, 1, abs_tol=1e-6) and (total or TRAIN in splits or not splits):
+        raise ValueError(f"the shares add up to {total:g}, not 1. They divide the episodes that no rule takes")
+    return splits
+
+
+Splits = Annotated[dict[Name, Annotated[float | SplitRule, WrapValidator(_share_or_rule)]], AfterValidator(_whole)]
+
+
+def draw_of(group: str, seed: int) -> float:
+    return float(int(digest_of([seed, group])[:13], 16) / 16**13)
 
 
 def split_of(group: str, shares: dict[str, float], seed: int) -> str:
-    draw, names = int(digest_of([seed, group])[:13], 16) / 16**13, sorted(shares)
+    draw, names = draw_of(group, seed), sorted(name for name in shares if shares[name])
     bounds = zip(names, itertools.accumulate(shares[name] for name in names), strict=True)
     return next((name for name, bound in bounds if draw < bound), names[-1])
 
@@ -38,7 +72,7 @@ def _fills_all(groups: list[str], shares: dict[str, float], seed: int) -> bool:
 
 def report_empty_splits(all_groups: Iterable[str], shares: dict[str, float], seed: int, findings: Findings) -> None:
     """The remedy has been tried on these groups."""
-    groups = list(dict.fromkeys(all_groups))
+    groups, shares = list(dict.fromkeys(all_groups)), {name: share for name, share in shares.items() if share}
     if not (empty := sorted(shares.keys() - {split_of(group, shares, seed) for group in groups})):
         return
     remedy = (

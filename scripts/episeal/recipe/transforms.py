@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
 
 from episeal.model.layout import INDEX_TYPES, RESERVED_NAMES, is_safe_feature_name
+from episeal.recipe.conditions import Clause, parse_condition
 from episeal.recipe.formulas import Formula, parse_formula
 from episeal.recipe.pictures import Box, ChannelOrders, Flips, Sizes, Turns
 from episeal.recipe.section import Section, Texts, as_list
+from episeal.recipe.sheet_file import LABEL
 from episeal.recipe.user_function import FunctionInFile
 
 NumberType = Literal["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "bool"]
@@ -29,6 +31,11 @@ def _droppable(features: list[str]) -> list[str]:
 
 def _valid_formula(text: str) -> str:
     parse_formula(text)
+    return text.strip()
+
+
+def _valid_condition(text: str) -> str:
+    parse_condition(text)
     return text.strip()
 
 
@@ -119,6 +126,18 @@ class Transforms(Section):
     resize: Sizes = Field(
         {}, description="`[height, width]` by camera or glob. An exact name wins, and otherwise the first glob."
     )
+
+    where: Annotated[str, AfterValidator(_valid_condition)] | None = Field(
+        None, description="Keeps the episodes for which this holds, as in `frames >= 20 and label.success`."
+    )
+
+    @property
+    def clauses(self) -> tuple[Clause, ...]:
+        return parse_condition(self.where) if self.where else ()
+
+    @property
+    def labels_in_formulas(self) -> set[str]:
+        return {name for derived in self.derive.values() for name in derived.formula.names if name.startswith(LABEL)}
 
     @property
     def rows_ahead(self) -> int:

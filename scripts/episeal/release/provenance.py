@@ -16,6 +16,8 @@ from episeal.model.findings import Finding, having, some
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import EPISODE_COLUMNS, About, FileHash, Manifest, SourceEntry, episode_id
 from episeal.model.record import FileState
+from episeal.recipe.labels import Label
+from episeal.recipe.sheet_file import as_cell
 from episeal.release.card import render_card
 from episeal.release.croissant import CROISSANT, RECIPE_KEYS, croissant, missing_from
 from episeal.release.source_card import UNREADABLE
@@ -26,7 +28,6 @@ EPISODES = "provenance/episodes.csv"
 RECIPE = "provenance/recipe.yaml"
 PROVENANCE_FILES = (MANIFEST, VALIDATION, RECIPE, EPISODES, CROISSANT, "README.md")
 ROWS_AT_A_TIME = 10_000
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def _contents(states: dict[str, FileState]) -> dict[str, FileHash]:
@@ -91,7 +92,10 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         root / RECIPE,
         yaml.safe_dump({"format_version": 1} | plan.release_settings(), sort_keys=False, allow_unicode=True),
     )
-    _write_episode_sheet(root / EPISODES, manifest)
+    labels = {
+        episode_id(entry.id, number): one.labels for entry in plan.entries for number, one in entry.decisions.items()
+    }
+    _write_episode_sheet(root / EPISODES, manifest, labels)
     files.write_json(root / CROISSANT, described)
     files.write_text(root / "README.md", render_card(manifest, proof))
     return list(_gaps(build, described))
@@ -109,13 +113,15 @@ def _gaps(build: Build, described: dict[str, Any]) -> Iterator[str]:
 
 
 def _as_text(cell: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running a user's text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS) else cell
+    return as_cell(cell) if isinstance(cell, str) else cell
 
 
-def _write_episode_sheet(path: Path, manifest: Manifest) -> None:
-    rows = ({column: _as_text(cell) for column, cell in row.items()} for row in _sheet_rows(manifest))
-    columns = [*EPISODE_COLUMNS, *dict.fromkeys(column for one in manifest.episodes for column in one.details)]
+def _write_episode_sheet(path: Path, manifest: Manifest, labels: dict[str, dict[str, Label]]) -> None:
+    """`labels` are the review sheet's, which an episode that is left out has too."""
+    labelled = (row | labels.get(row.get("episode_id", ""), {}) for row in _sheet_rows(manifest))
+    rows = ({column: _as_text(cell) for column, cell in row.items()} for row in labelled)
+    further = dict.fromkeys(column for one in manifest.episodes for column in one.details)
+    columns = [*EPISODE_COLUMNS, *further, *sorted({name for own in labels.values() for name in own} - further.keys())]
     with path.open("w", encoding="utf-8", newline="") as file:
         while block := list(itertools.islice(rows, ROWS_AT_A_TIME)):
             table = pd.DataFrame(block, columns=columns, dtype=object)

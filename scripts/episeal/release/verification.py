@@ -44,6 +44,7 @@ class CheckResult:
             "findings": [
                 finding.model_dump(exclude={"record"}) for group in by_code(self.findings) for finding in group
             ],
+            "episodes": self.examined.episodes,
             "checked": self.examined.checked,
             "not_checked": self.examined.not_checked,
         }

@@ -72,6 +72,7 @@ def _recipe_faults(build: Build) -> list[Finding]:
     for _, pairs in build.by_source():
         fits_some = any(record.payload is not None for _, record in pairs)
         for _, record in pairs:
+            faults += [fault for fault in record.faults if fault.code == Code.REVIEW_RANGE.id]
             if record.is_recipe_mistake or not fits_some:
                 faults += [fault for fault in record.faults if fault.code == Code.SOURCE_SETTING.id]
     return faults

@@ -77,3 +77,11 @@ def working(results: Results) -> Iterator[None]:
         if (results.launch_folder / "owner").read_text() != os.environ[LAUNCH]:
             raise UserError(f"{results.name}: a later run has taken over, so this job did nothing.")
         yield
+
+
+@contextmanager
+def editing_sheet(results: Results) -> Iterator[None]:
+    """Two people may review one dataset at once."""
+    with _open(results.launch_folder / "sheet") as lock:
+        _lock(lock, fcntl.LOCK_EX)
+        yield

@@ -33,6 +33,7 @@ class Context:
     sample: Callable[[], Episode]
     returned: dict[bool, dict[str, Feature]]
     dropped_results: set[str]
+    source_frames: dict[int, int | None]
 
 
 class Transform:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal.model.codes import Code, recipe_line
+from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError
+from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.source import Mapping
 from episeal.transforms.base import PictureChange, Transform, with_layout
 

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from episeal.model.codes import Code, drop_or_skip, recipe_line
+from episeal.model.codes import Code
 from episeal.model.columns import IMAGE_TYPE, to_numpy
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.layout import CAMERA_AXES, Feature
+from episeal.model.recipe_lines import recipe_line
+from episeal.recipe.formulas import reference_to
 from episeal.recipe.pictures import entry_for
 from episeal.transforms.base import Transform, with_layout
 from episeal.video.images import lossless
@@ -24,15 +26,15 @@ class ToDepthCameras(Transform):
         layout, cameras = recording.layout, {}
         for name, feature in layout.features.items():
             is_deep = recording.origins[name].name in recording.traits.deep
-            is_map = len(feature.shape) > 1 and feature.shape[2:] in ([], [1]) and (feature.is_numeric or is_deep)
+            size = feature.map_size if feature.is_numeric or is_deep or feature.is_depth else None
             unit = entry_for(self.dataset.depth, name)
             if feature.is_depth and unit and feature.info.get("depth_unit") not in (None, unit):
                 message = f"`depth` gives `{name}` the unit {unit}, and its source says {feature.info['depth_unit']}"
                 raise BadInputError(Code.SOURCE_SETTING, message, remedy="Remove it from `depth`.")
-            if unit and (is_map or feature.is_depth):
+            if unit and size:
                 info = feature.info | {"is_depth_map": True, "depth_unit": unit}
                 dtype = feature.dtype if feature.is_camera else "image"
-                cameras[name] = Feature(dtype=dtype, shape=[*feature.shape[:2], 1], names=CAMERA_AXES, info=info)
+                cameras[name] = Feature(dtype=dtype, shape=[*size, 1], names=CAMERA_AXES, info=info)
             elif name in self.dataset.depth:
                 message = f"`depth` has `{name}`, which is {feature.dtype} {feature.shape}"
                 remedy = "Depth must be numbers or 16-bit images, with one value for each pixel."
@@ -40,7 +42,7 @@ class ToDepthCameras(Transform):
             elif is_deep and not feature.is_depth:
                 remedy = f"If it is depth, give the dataset its unit, as in {recipe_line('depth', {name: 'mm'})}."
                 message = f"`{name}` stays as it is, one image a row"
-                self.findings.add(Code.DEPTH_UNDECLARED, message, remedy=remedy if is_map else "Nothing to do.")
+                self.findings.add(Code.DEPTH_UNDECLARED, message, remedy=remedy if size else "Nothing to do.")
         self._arrays = [name for name in cameras if layout.features[name].is_numeric]
         if not cameras:
             return recording
@@ -48,22 +50,24 @@ class ToDepthCameras(Transform):
 
     def apply(self, episode: Episode) -> Episode:
         for name in self._arrays:
-            maps = to_numpy(episode.rows[name])
-            cells = [
-                {"bytes": lossless(one, depth=True), "path": None}
-                for one in _as_pixels(name, maps.reshape(maps.shape[:3]))
-            ]
+            maps = to_numpy(episode.rows[name]).reshape(episode.frames, *self.after.layout.features[name].shape[:2])
+            if not np.isfinite(maps).all():
+                self.findings.add(Code.DEPTH_INVALID, f"NaN and infinities in `{name}` became 0")
+            if maps.dtype == np.float64:
+                self.findings.add(Code.FEATURE_NARROWED, f"`{name}` became float32, as lerobot's depth images are")
+            cells = [{"bytes": lossless(one, depth=True), "path": None} for one in _as_pixels(name, maps)]
             episode = episode.with_column(name, pa.array(cells, IMAGE_TYPE))
         return episode
 
 
 def _as_pixels(name: str, maps: NDArray[Any]) -> NDArray[Any]:
     """lerobot reads depth images of uint16 and float32."""
-    with np.errstate(all="ignore"):
-        pixels = maps.astype(np.float32 if maps.dtype.kind == "f" else np.uint16, copy=False)
-    if not (is_held := np.isfinite(pixels) if maps.dtype.kind == "f" else pixels == maps).all():
-        message = f"`{name}` holds {maps[~is_held][0]}, which is no depth"
+    if maps.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return np.nan_to_num(maps.astype(np.float32), copy=False, posinf=0, neginf=0)
+    if not (is_held := (pixels := maps.astype(np.uint16, copy=False)) == maps).all():
+        line = recipe_line("derive", {name: {"value": f"clip({reference_to(name)}, 0, 65535)", "dtype": "uint16"}})
         raise BadInputError(
-            Code.ROWS_VALUE, message, remedy=f"Bound it with `clip` under `derive`. {drop_or_skip(name)}"
+            Code.ROWS_VALUE, f"`{name}` holds {maps[~is_held][0]}, which is no depth", remedy=f"Bound it with {line}."
         )
     return pixels

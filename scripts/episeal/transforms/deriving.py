@@ -1,6 +1,7 @@
 """`derive`: new and changed features from formulas."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from episeal.model.episode import Episode, Origin, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature, Layout
 from episeal.model.names import suggestion
+from episeal.recipe.labels import Label
 from episeal.recipe.transforms import Derived
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.following import with_modality_of
@@ -52,7 +54,12 @@ class Derive(Transform):
             if name in read
         }
         features = dict(layout.features)
-        values = self._inputs({name: np.zeros((0, *features[name].shape)) for name in self._channels}, 0)
+        self._labels = self.level.labels_in_formulas - features.keys()
+        values = self._inputs(
+            {name: np.zeros((0, *features[name].shape)) for name in self._channels},
+            0,
+            dict.fromkeys(self.source.from_sheet.kinds, 0),
+        )
         self._shapes: dict[str, list[int]] = {}
         self._results: dict[str, list[Channel]] = {}
         for name, derived in self.level.derive.items():
@@ -83,7 +90,7 @@ class Derive(Transform):
         of_source = sorted(needed & self.context.dropped_results & earlier.keys() - {result})
         return steps + [f"{name} = {earlier[name].formula}" for name in of_source if earlier[name].formula]
 
-    def _inputs(self, arrays: dict[str, NDArray[Any]], frames: int) -> dict[str, Operand]:
+    def _inputs(self, arrays: dict[str, NDArray[Any]], frames: int, labels: Mapping[str, Any]) -> dict[str, Operand]:
         """A feature wins over a built-in name."""
         kept = frames - self.dataset.rows_dropped_by(self.level)
         built_in: dict[str, Operand] = {
@@ -92,6 +99,8 @@ class Derive(Transform):
             "frames": Value.unnamed(np.full((frames, 1), kept)),
             "frame_index": Value.unnamed(np.arange(frames)[:, None]),
         }
+        for name in self._labels & labels.keys():
+            built_in[name] = Value.unnamed(np.full((frames, 1), labels[name], np.float64))
         return built_in | {name: Value(array, self._channels[name]) for name, array in arrays.items()}
 
     def _require_names(self, derived: Derived, values: dict[str, Operand]) -> None:
@@ -100,6 +109,8 @@ class Derive(Transform):
                 raise FormulaError(f"`{name}` does not hold numbers")
             if name in self.level.derive:
                 raise FormulaError(f"`{name}` is not derived yet. A formula sees only the entries above it")
+            if name in self._labels:
+                raise FormulaError(f"the review sheet has no column `{name}`")
             raise FormulaError(
                 f"there is no feature `{name}`: {suggestion(name, {**self.before.layout.measurements, **values})}"
             )
@@ -125,10 +136,20 @@ class Derive(Transform):
             names = [None] * len(names)
         return [channel._replace(name=new) for channel, new in zip(value.channels, names, strict=True)]
 
+    def _labels_of(self, episode: Episode) -> dict[str, Label]:
+        sheet = self.source.from_sheet
+        for name in sorted(self._labels & sheet.kinds.keys() - sheet.labels.get(episode.number, {}).keys()):
+            if sheet.kinds[name] != "flag":
+                remedy = f"Fill it in, or leave such episodes out, as `where: {name} >= 0` does."
+                raise BadInputError(Code.DERIVED_VALUE, f"a formula reads `{name}`, which is blank", remedy=remedy)
+            self.findings.add(Code.LABEL_BLANK, f"`{name}` is blank", episode=episode.number)
+        return sheet.labels_of(episode.number)
+
     def apply(self, episode: Episode) -> Episode:
         if not self.level.derive:
             return episode
-        values = self._inputs({name: to_numpy(episode.rows[name]) for name in self._channels}, episode.frames)
+        arrays = {name: to_numpy(episode.rows[name]) for name in self._channels}
+        values = self._inputs(arrays, episode.frames, self._labels_of(episode))
         judged = max(episode.frames - self.dataset.rows_dropped_by(self.level), 0)
         for name, derived in self.level.derive.items():
             try:

@@ -42,6 +42,7 @@ class FollowLanguage:
             or any(old != new for old, new in self._cameras.items())
             or self._fps != self._new_fps
             or any(level.trim or dataset.rows_dropped_by(level) for level in (source, dataset))
+            or bool(source.from_sheet.ranges)
             or bool(source.task or source.tasks or source.relabel)
         )
         self._columns = columns if is_needed else []

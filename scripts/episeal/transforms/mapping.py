@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from episeal.model.codes import Code, drop_or_skip
+from episeal.model.codes import Code
 from episeal.model.columns import feature_of, from_numpy, to_numpy
 from episeal.model.episode import Episode, Origin, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.layout import TASK_COLUMN, Feature
+from episeal.model.recipe_lines import drop_or_skip
 from episeal.recipe.source import Mapping, Part
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.casting import narrowed, note_error

@@ -60,7 +60,7 @@ class PictureTransform(Transform):
                 self.findings.add(Code.DEPTH_UNMOVED, f"`{name}` has the name of no camera, so it follows none")
         moved = [layout.features[name].shape[:2] for name, change in self.changes.items() if change.moves_content]
         for name, feature in layout.measurements.items():
-            if name not in self._views and feature.shape[:2] in moved:
+            if name not in self._views and (feature.shape[:2] in moved or feature.shape[-2:] in moved):
                 remedy = (
                     "Only depth and segmentation follow a camera, by their names. Move it with `transform`, or drop it."
                 )

@@ -82,7 +82,7 @@ class Pipeline:
     def _context(self) -> Context:
         """It refers only to earlier transforms. A cycle would keep the source's files open after the pipeline's use."""
         source, dataset, findings = self._settings
-        sample = partial(_sample, self._read, tuple(self._transforms), source, findings)
+        sample = partial(_sample, self._read, tuple(self._transforms), source, dataset, findings)
         return Context(
             source,
             dataset,
@@ -90,6 +90,7 @@ class Pipeline:
             sample,
             self._returned,
             dropped_results(dataset, source, self._read.origin["features"]),
+            self._read.lengths,
         )
 
     def name(self, episode: Episode) -> Episode:
@@ -109,8 +110,10 @@ class Pipeline:
             transform.finish()
 
 
-def _sample(read: Recording, transforms: tuple[Transform, ...], source: Source, findings: Findings) -> Episode:
-    unwanted = unwanted_episodes(read, source)
+def _sample(
+    read: Recording, transforms: tuple[Transform, ...], source: Source, dataset: Dataset, findings: Findings
+) -> Episode:
+    unwanted = unwanted_episodes(read, source, dataset)
     wanted = [number for number in read.lengths if number not in unwanted]
     for episode in read.some_episodes(wanted) if read.some_episodes else read.episodes():
         if episode.number not in unwanted:

@@ -14,10 +14,13 @@ import numpy as np
 from episeal.model.codes import Code
 from episeal.model.episode import Episode
 from episeal.model.findings import Findings
+from episeal.recipe.sheet_file import LABEL
 
 STARTS, ENDS = "start_frames", "end_frames"
 ENTRY_KEYS = (("start", "end"), ("start_frame", "end_frame"))
-POSITION_NAME = re.compile(r"frame|step|start|(\b|_)end|duration|length", re.IGNORECASE)
+POSITION_NAME = re.compile(
+    r"frame|step|start|(\b|_)end|duration|length|index|idx|time|sec|bound|onset|segment", re.IGNORECASE
+)
 
 
 def follow_rows(source: Episode, edited: Episode, fps: float, findings: Findings) -> Episode:
@@ -29,10 +32,13 @@ def follow_rows(source: Episode, edited: Episode, fps: float, findings: Findings
         if key.endswith(STARTS):
             followed |= _parallel_lists(edited.metadata, key.removesuffix(STARTS), rows)
         elif keys := next((pair for pair in ENTRY_KEYS if _are_entries(value, pair)), None):
+            # A bare `end` that is far short of the episode's may be in seconds.
+            if keys[1] == "end" and key != "sub_tasks" and all(one["end"] < source.frames / 2 for one in value):
+                continue
             moved = (entry | {key: rows.at_or_after(entry[key]) for key in keys} for entry in value)
             followed[key] = [entry for entry in moved if entry[keys[0]] < entry[keys[1]]]
     for key, value in edited.metadata.items():
-        if key not in followed and _may_hold_positions(key, value):
+        if key not in followed and not key.startswith(LABEL) and _may_hold_positions(key, value):
             findings.add(
                 Code.EPISODES_COLUMN, f"`{key}` may count frames or seconds, and still counts those of the source"
             )
@@ -75,11 +81,14 @@ def _parallel_lists(metadata: dict[str, Any], prefix: str, rows: _Rows) -> dict[
         and all(map(_is_frame, starts + ends))
     ):
         return {}
+    others = tuple(
+        key.removesuffix(STARTS) for key in metadata if key.endswith(STARTS) and len(key) > len(prefix + STARTS)
+    )
     lists = {
         key: value
         for key, value in metadata.items()
         if key.startswith(prefix)
-        and (prefix or key in (STARTS, ENDS))
+        and not key.startswith(others)
         and isinstance(value, list)
         and len(value) == len(starts)
     }

@@ -1,18 +1,60 @@
-"""`episodes`, `exclude_episodes` and `min_frames`: why an episode is left out."""
+"""`episodes`, `exclude_episodes`, `min_frames` and `where`: why an episode is left out."""
 
-from episeal.model.episode import Recording
+import ast
+from typing import Any
+
+import numpy as np
+from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes
+
+from episeal.model.episode import Episode, Recording
+from episeal.model.layout import Layout
+from episeal.model.measures import Measures
+from episeal.model.record import BY_NUMBER
+from episeal.recipe.conditions import Clause
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
+from episeal.statistics.motion import Motion, Signals
+
+BY_CONDITION = "the recipe's `where` needs"
+OPERATORS = DEFAULT_OPERATORS | {ast.Add: np.add, ast.Mult: np.multiply, ast.Div: np.divide}
 
 
-def unwanted_episodes(recording: Recording, source: Source) -> dict[int, str]:
+def _first_unmet(clauses: list[Clause], names: dict[str, Any]) -> str | None:
+    evaluator = EvalWithCompoundTypes(OPERATORS, {}, names)
+    with np.errstate(all="ignore"):
+        unmet = next((one for one in clauses if not evaluator.eval("", previously_parsed=one.tree)), None)
+    return unmet and f"{BY_CONDITION} {unmet.text}"
+
+
+def unwanted_episodes(recording: Recording, source: Source, dataset: Dataset) -> dict[int, str]:
+    """Labels are known before an episode is read, so faults in an episode that they leave out do no harm."""
     wanted = set(recording.lengths if source.episodes is None else source.episodes) - set(source.exclude_episodes)
-    reason = "the recipe or the review sheet leaves it out"
-    return {number: reason for number in recording.lengths if number not in wanted} | recording.filtered
+    of_labels = [one for one in (*source.clauses, *dataset.clauses) if one.names == one.labels]
+    reasons = {
+        number: BY_NUMBER
+        if number not in wanted
+        else of_labels and _first_unmet(of_labels, source.from_sheet.labels_of(number))
+        for number in recording.lengths
+    }
+    return {number: reason for number, reason in reasons.items() if reason} | recording.filtered
+
+
+def unmet_condition(episode: Episode, layout: Layout, source: Source, dataset: Dataset) -> str | None:
+    """Of an episode after all transforms. A measure that it lacks is NaN, so no comparison with it holds."""
+    if not (clauses := [one for one in (*source.clauses, *dataset.clauses) if one.names != one.labels]):
+        return None
+    names = {"frames": episode.frames, "seconds": episode.frames / layout.fps, "tasks": episode.tasks}
+    if any(one.names.intersection(Measures._fields) for one in clauses):
+        with np.errstate(all="ignore"):  # values that are not finite are reported later
+            measures = Motion(episode, Signals.of(layout), layout.fps).measures
+        names |= {name: np.nan if value is None else value for name, value in measures._asdict().items()}
+    return _first_unmet(
+        clauses, names | {"task": " | ".join(episode.tasks)} | source.from_sheet.labels_of(episode.number)
+    )
 
 
 def short_episodes(lengths: dict[int, int | None], dataset: Dataset) -> dict[int, str]:
     """An episode without any rows is a fault, unless `min_frames` is set."""
     least = dataset.min_frames
     short = (number for number, frames in lengths.items() if least > 1 and frames is not None and frames < least)
-    return dict.fromkeys(short, f"it has fewer than {least} frames")
+    return dict.fromkeys(short, f"it has fewer than {least} frames, the recipe's `min_frames`")

@@ -64,7 +64,7 @@ class ToVideo(Transform):
         if stream.is_rotated:
             self.findings.add(Code.VIDEO_ROTATED, f"`{camera}` was encoded again, upright", file=packets.name)
             return True
-        is_sparse = packets.keyframe_interval > max(SPARSE_INTERVAL, encoding.keyframe_interval)
+        is_sparse = packets.keyframe_interval > SPARSE_INTERVAL
         return self.dataset.reencode and (is_sparse or (stream.codec != encoding.codec and not feature.is_depth))
 
 

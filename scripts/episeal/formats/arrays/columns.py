@@ -11,11 +11,12 @@ from episeal.formats.arrays.conventions import Convention
 from episeal.formats.arrays.naming import as_rows, default_name, plan_features
 from episeal.formats.arrays.tree import Array
 from episeal.formats.footage import camera_feature
-from episeal.model.codes import Code, recipe_line
+from episeal.model.codes import Code
 from episeal.model.columns import feature_of
 from episeal.model.episode import Reading, Traits
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import STATE, Feature
+from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.source import Mapping
 
 PICTURE_NAME = re.compile(r"im(age|g)|rgb|cam|colou?r|depth", re.IGNORECASE)
@@ -50,16 +51,24 @@ class Columns:
         )
 
 
+def _are_colour_levels(array: Array, users: dict[str, Mapping]) -> bool:
+    """Whole numbers from 0 to 255 that the recipe calls an image, or casts to bytes."""
+    if array.fault or not any("image" in name or one.dtype == "uint8" for name, one in users.items()):
+        return False
+    return pictures.holds_pictures(array) and bool(np.isin(array.read(range(1)), range(256)).all())
+
+
 def camera_arrays(arrays: dict[str, Array], convention: Convention, reading: Reading) -> set[str]:
     """Floats that only features with a `dtype` and no `scale` use are numbers, such as normals or points."""
-    users: dict[str, list[Mapping]] = defaultdict(list)
-    for mapping in reading.source.features.values():
+    users: dict[str, dict[str, Mapping]] = defaultdict(dict)
+    for name, mapping in reading.source.features.items():
         for part in mapping.parts:
-            users[part.array].append(mapping)
+            users[part.array][name] = mapping
     cameras = set()
     for path, array in arrays.items():
-        is_numbers = array.dtype.kind == "f" and users[path] and all(one.dtype and not one.scale for one in users[path])
-        is_flat = pictures.has_flat_rows(array) and any(one.size for one in users[path])
+        is_typed = users[path] and all(one.dtype and not one.scale for one in users[path].values())
+        is_numbers = is_typed and array.dtype.kind == "f" and not _are_colour_levels(array, users[path])
+        is_flat = pictures.has_flat_rows(array) and any(one.size for one in users[path].values())
         is_dropped_unseen = array.fault and default_name(path, [path], convention) in reading.dropped
         if is_flat or is_dropped_unseen or (not is_numbers and pictures.holds_pictures(array)):
             cameras.add(path)

@@ -24,8 +24,10 @@ TRAJECTORY = re.compile(r"traj_(\d{1,9})")
 ENDS = "meta/episode_ends"
 # Under these names, an attribute or an array with one text gives the task, and an attribute the rate.
 TASK_NAMES = ("language_instruction", "language_raw", "instruction", "lang", "task_description")
+LANGUAGE_CODE = re.compile(r"[a-z]{2}([_-][A-Z]{2})?")
 RATE_NAMES = ("fps", "frame_rate", "control_freq")
 LIBERO_STATE = ("obs/ee_states", "obs/gripper_states")
+LIBERO_WIDTHS = [(6,), (2,)]
 ROBOSUITE_STATE = ("obs/robot0_eef_pos", "obs/robot0_eef_quat", "obs/robot0_gripper_qpos")
 UMI_ARM = ("eef_pos", "eef_rot_axis_angle", "gripper_width")
 UMI_STATES = tuple(tuple(f"robot{arm}_{part}" for arm in range(arms) for part in UMI_ARM) for arms in (2, 1))
@@ -74,14 +76,16 @@ def _inside(text: Any, *keys: str) -> Any:
     return None
 
 
-def _rate(value: Any) -> float | None:
+def _rate(value: Any, digits: int = 3) -> float | None:
+    """Rounded, as float32 and a step of 0.0166667 s leave noise."""
     is_rate = isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
-    return round(value, 6) or None if is_rate else None
+    return round(value, digits) or None if is_rate else None
 
 
 def _text(value: Any) -> str | None:
-    value = value[0] if isinstance(value, list) and len(value) == 1 else value
-    return value.strip().strip('"') or None if isinstance(value, str) else None
+    """Of one text, or of a list that repeats one."""
+    value = value[0] if isinstance(value, list) and value and value.count(value[0]) == len(value) else value
+    return value.strip() or None if isinstance(value, str) else None
 
 
 def _task_of(tree: Tree, group: str) -> str | None:
@@ -89,16 +93,16 @@ def _task_of(tree: Tree, group: str) -> str | None:
     attributes = tree.attributes(group)
     said = [_inside(attributes.get("ep_meta"), "lang"), *map(attributes.get, TASK_NAMES)]
     for name in (name for name in TASK_NAMES if name in tree.below(group)):
-        if (array := tree.array(group, name)).shape in ((), (1,)) and not array.fault:
+        if len((array := tree.array(group, name)).shape) <= 1 and array.dtype.kind in "OSUT" and not array.fault:
             said.append(plain(array.read()))
-    return next(filter(None, map(_text, said)), None)
+    return next((text for text in map(_text, said) if text and not LANGUAGE_CODE.fullmatch(text)), None)
 
 
 def _simulation_rate(env_args: Any) -> float | None:
     """robosuite states it. Isaac Lab records a row every `decimation` steps of its physics."""
     step, steps = (_inside(env_args, "sim_args", key) for key in ("dt", "decimation"))
-    of_physics = _rate(1 / (step * steps)) if _rate(step) and _rate(steps) else None
-    return _rate(_inside(env_args, "env_kwargs", "control_freq")) or of_physics
+    of_physics = _rate(1 / (step * steps)) if _rate(step, 9) and _rate(steps) else None
+    return _rate(_inside(env_args, "env_kwargs", "control_freq"), 15) or of_physics
 
 
 def cut_at_ends(tree: Tree, ends: str, group: str) -> list[Span]:
@@ -143,18 +147,20 @@ def _demos(tree: Tree, source: Source) -> Convention | None:
         Span(number, group, notes={"masks": [name for name in masks if group[5:] in masks[name]]} if masks else {})
         for number, group in numbered
     ]
+    task = _inside(attributes.get("problem_info"), "language_instruction")
     demos = Convention(
         "robomimic",
         spans,
         states=(ROBOSUITE_STATE,),
         fps=_simulation_rate(attributes.get("env_args")),
-        task=_text(_inside(attributes.get("problem_info"), "language_instruction")),
+        task=task.strip('"') if isinstance(task, str) else None,
         bookkeeping=tuple(f"mask/{name}" for name in masks),
         attributes=brief(attributes),
     )
     arrays = tree.below(spans[0].group) if spans else []
     # Scripts that replay LIBERO, such as OpenVLA's, write its arrays without its attributes.
-    if "problem_info" in attributes or set(LIBERO_STATE) <= set(arrays):
+    widths = [tree.array(spans[0].group, name).shape[1:] for name in LIBERO_STATE if name in arrays]
+    if "problem_info" in attributes or widths == LIBERO_WIDTHS:
         flip: Flip = "none" if attributes.get("macros_image_convention") == "opencv" else "vertical"
         is_replayed = "problem_info" not in attributes
         states = (ROBOSUITE_STATE,) if is_replayed and set(ROBOSUITE_STATE) <= set(arrays) else (LIBERO_STATE,)

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from episeal.formats.arrays.conventions import Convention
-from episeal.model.codes import Code, recipe_line
+from episeal.model.codes import Code
 from episeal.model.episode import Reading
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import RESERVED_NAMES, STATE, is_safe_feature_name
 from episeal.model.names import suggestion
+from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.source import Mapping
 
 WHOLE_NAMES = {"actions": "action", "rewards": "next.reward", "dones": "next.done"}
@@ -52,7 +53,8 @@ def plan_features(arrays: list[str], cameras: set[str], convention: Convention, 
     state = next((parts for parts in convention.states if set(parts) <= set(arrays) - cameras), None)
     if state and STATE not in features:
         if convention.copies_state:
-            features |= {} if STATE in reading.made else {STATE: Mapping.of(*state)}
+            is_wanted = all(default_name(array, cameras, convention) not in reading.dropped for array in state)
+            features |= {STATE: Mapping.of(*state)} if is_wanted and STATE not in reading.made else {}
         elif len(state) > 1 or state[0] not in taken:
             features[STATE] = Mapping.of(*state)
             taken |= set(state) if len(state) == 1 else set()

@@ -17,11 +17,13 @@ from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
 from episeal.formats.arrays.tree import Array, brief, plain
 from episeal.model import limits
-from episeal.model.codes import Code, drop_or_skip
+from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, repeated_text
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Window
 from episeal.model.findings import AbsentPartError, BadInputError, MissingSettingError, counted, some
 from episeal.model.layout import ACTION, TASK_COLUMN, Feature, Layout
+from episeal.model.recipe_lines import drop_or_skip
+from episeal.recipe.pictures import Flip
 from episeal.recipe.source import Mapping
 from episeal.storage import files
 
@@ -146,7 +148,9 @@ class _Reader:
             remedy = drop_or_skip(
                 *(name for name, one in self.columns.mappings.items() if any(part.array in odd for part in one.parts))
             )
-            if min(spare.values()) > 0:
+            if ACTION in self.reading.made and ACTION in used.values():
+                remedy = f"The recipe replaces `{ACTION}`, so drop the file's: `drop_features: [{ACTION}]`. {remedy}"
+            elif min(spare.values()) > 0:
                 line = f"`spare_frames: {max(spare.values())}`"
                 remedy = f"If the further rows come after the last action, set the source's {line}. {remedy}"
             reference = "the episode ends" if span.rows else ACTION if ACTION in used.values() else "the other arrays"
@@ -241,8 +245,22 @@ class _Reader:
                 yield self._episode(span)
         self.used |= self.sidecars.used if self.sidecars else set()
 
+    def _upright_flip(self) -> Flip:
+        """Where only its arrays suggest LIBERO, a recipe that turns images has already allowed for that."""
+        convention = self.convention
+        is_inferred = convention.flip != "none" and "problem_info" not in convention.attributes
+        if (
+            is_inferred
+            and not self.reading.source.flip
+            and any(one.is_camera for one in self.columns.features.values())
+        ):
+            what = "only the recipe's own flip or turn was applied" if self.reading.is_turned else "they were flipped"
+            message = f"its arrays are those of LIBERO, which stores images upside down, and {what}"
+            self.findings.add(Code.SOURCE_UPRIGHT, message, file=self.tree.file)
+        return "none" if is_inferred and self.reading.is_turned else convention.flip
+
     def recording(self) -> Recording:
-        reading, tree, convention = self.reading, self.tree, self.convention
+        reading, tree, convention, flip = self.reading, self.tree, self.convention, self._upright_flip()
         in_episodes = {
             f"{span.group}/{name}".lstrip("/")
             for span in {s.group: s for s in convention.spans}.values()
@@ -271,7 +289,7 @@ class _Reader:
             "arrays_not_carried": outside,
             "attributes": brief(tree.attributes("")) | convention.attributes,
             "cast_max_abs_error": {},
-            "upright_flip": convention.flip,
+            "upright_flip": flip,
         }
         features = {f"/{path}": feature for path, feature in self.columns.features.items()}
         features |= {f"/videos/{camera}": feature for camera, feature in self._sidecar_features.items()}
@@ -287,6 +305,6 @@ class _Reader:
             mappings={name: mapping for name, mapping in self.columns.mappings.items() if name not in reading.dropped}
             | {camera: Mapping.of(f"videos/{camera}") for camera in self._sidecar_features},
             traits=self.columns.traits(convention, reading),
-            flip=convention.flip,
+            flip=flip,
             some_episodes=self.episodes,
         )

@@ -8,10 +8,11 @@ from pathlib import Path, PurePosixPath
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.episode_table import Listed
 from episeal.formats.lerobot.info import Info
-from episeal.model.codes import Code, recipe_line
+from episeal.model.codes import Code
 from episeal.model.episode import Window
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import TIME_TOLERANCE
+from episeal.model.recipe_lines import recipe_line
 from episeal.model.stream import Stream
 from episeal.video.packets import probe
 

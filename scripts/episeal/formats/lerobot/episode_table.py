@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from pydantic_core import to_jsonable_python
 
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.info import Info
@@ -51,7 +52,11 @@ class Listed:
     @property
     def notes(self) -> dict[str, Any]:
         """Whatever else the recorder noted about the episode."""
-        return {key: value for key, value in self.cells.items() if is_further_column(key)}
+        return {
+            key: to_jsonable_python(value, bytes_mode="hex")
+            for key, value in self.cells.items()
+            if is_further_column(key)
+        }
 
 
 def is_further_column(name: str) -> bool:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from episeal.formats.lerobot import paths
-from episeal.model.codes import Code, recipe_line
+from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import TASK_COLUMN, Feature
 from episeal.model.names import suggestion
+from episeal.model.recipe_lines import recipe_line
 from episeal.storage import files, parquet
 
 SUBTASK_COLUMN = "subtask_index"
@@ -112,20 +113,19 @@ def integer_columns(features: dict[str, Feature]) -> list[str]:
     return [name for name, feature in features.items() if "int" in feature.dtype and feature.size == 1]
 
 
-def report_possible_labels(
-    values: dict[str, set[int]], table: LabelTable, unused: set[int], labels: dict[str, str], findings: Findings
-) -> None:
-    """`values` are samples of the plain integer columns. A name, or a number of an `unused` task, makes one suspect."""
-    suspects = [
-        name
-        for name, numbers in values.items()
-        if TASK_COLUMN in name.removeprefix("sub")
-        or (numbers - {NO_LABEL} <= table.texts.keys() and (LABEL_NAME.search(name) or numbers & unused))
-    ]
+def may_number_tasks(name: str, values: set[int], table: LabelTable, unused: set[int], *, is_ruled_out: bool) -> bool:
+    """`values` are a sample of a plain integer column. A list of `task_columns` without it answers a vague name."""
+    has_fitting_name = name.endswith("_index") or (LABEL_NAME.search(name) and not is_ruled_out)
+    return TASK_COLUMN in name or bool(
+        values - {NO_LABEL} <= table.texts.keys() and (has_fitting_name or values & unused)
+    )
+
+
+def report_possible_labels(suspects: list[str], labels: dict[str, str], findings: Findings) -> None:
     known = [name for name, kind in labels.items() if kind == "tasks" and name != TASK_COLUMN]
     remedy = (
         f"If they number the task table, set the source's {recipe_line('task_columns', [*known, *suspects])}, "
-        "or a merge leaves them pointing at other tasks. If no column does, set it to []."
+        f"or a merge leaves them pointing at other tasks. If not, set {recipe_line('task_columns', known)}."
     )
     for name in suspects:
         findings.add(Code.TASKS_COLUMN, f"`{name}` is kept as plain numbers", file=paths.INFO, remedy=remedy)

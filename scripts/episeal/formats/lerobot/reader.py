@@ -167,11 +167,15 @@ class _Reader:
             self._report_possible_labels(set(unused))
 
     def _report_possible_labels(self, unused: set[int]) -> None:
-        named = {finding.message for finding in self.findings if finding.code == Code.TASKS_COLUMN.id}
-        others = {
-            name: values for name, values in self._integers.items() if not any(f"`{name}`" in one for one in named)
-        }
-        labels.report_possible_labels(others, self.tables["tasks"], unused, self.layout.labels, self.findings)
+        suspects = [
+            name
+            for name, values in self._integers.items()
+            if labels.may_number_tasks(
+                name, values, self.tables["tasks"], unused, is_ruled_out=bool(self.source.task_columns)
+            )
+        ]
+        labels.report_possible_labels(suspects, self.layout.labels, self.findings)
+        self._integers = {name: values for name, values in self._integers.items() if name not in suspects}
 
     def _episode(self, entry: Listed, place: Place, first_index: int | None) -> Episode:
         stored, layout = self._stored(place), self.layout

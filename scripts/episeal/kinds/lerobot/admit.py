@@ -17,7 +17,6 @@ from episeal.kinds.lerobot.unknown_names import refuse_unknown_names
 from episeal.kinds.lerobot.unused_settings import report_unused_settings
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, some
-from episeal.recipe.splits import report_empty_splits
 
 
 def admit(build: Build, findings: Findings) -> None:
@@ -29,8 +28,7 @@ def admit(build: Build, findings: Findings) -> None:
     refuse_unknown_names(dataset, by_source, findings)
     if not order.totals.data_files:
         findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")
-    if dataset.splits and not all(order.totals.splits.values()):
-        report_empty_splits(order.groups, dataset.shares, dataset.seed, findings)
+    order.splitter.report_empty(order.totals.splits)
     if differing := differences(order.layouts):
         remedy = remedy_for(list(differing), order.layouts, records, dataset)
         for message in differing.values():

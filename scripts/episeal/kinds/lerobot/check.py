@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from episeal.checks.fingerprints import check_fingerprint
+from episeal.checks.measured import Measured
 from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.quality import Quality
 from episeal.checks.statistics import StatisticsAudit, check_camera_statistics
@@ -60,14 +61,23 @@ def _check_against_source(
 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
     recording = open_release(root, manifest.payload.get("labels") if manifest else None, findings)
-    survey = check_episodes(recording, manifest, findings, full=full, threads=threads)
-    return examined_by(
+    measured = Measured(recording.layout)
+    survey = check_episodes(recording, manifest, findings, full=full, threads=threads, measured=measured)
+    examined = examined_by(
         recording, survey.checked_episodes, complete=survey.complete, full=full, sealed=manifest is not None
     )
+    examined.episodes = measured.finish(manifest, findings)
+    return examined
 
 
 def check_episodes(
-    recording: Recording, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int
+    recording: Recording,
+    manifest: Manifest | None,
+    findings: Findings,
+    *,
+    full: bool,
+    threads: int,
+    measured: Measured | None = None,
 ) -> Survey:
     layout, quality = recording.layout, Quality(recording.layout, findings)
     survey = Survey(recording, findings, StatisticsAudit(recording, threads=threads, with_quantiles=True))
@@ -79,6 +89,8 @@ def check_episodes(
             episode = current.episode
             starts = {current.packets[camera].name: window.start for camera, window in episode.windows.items()}
             quality.add(episode.number, episode.frames, episode.tasks, current.fingerprint, starts)
+            if measured:
+                measured.add(current)
             if manifest:
                 _check_against_source(recording, current, manifest.episodes, findings)
             for camera, feature in layout.cameras.items():
@@ -92,6 +104,8 @@ def check_episodes(
     cameras: dict[str, Histogram] = {}
     for pictures, outcome in in_order(lambda item: (item, item.sample(full=full)), all_pictures(), threads):
         pictures.report(outcome, findings)
+        if isinstance(outcome, PictureSample) and measured:
+            measured.add_sample(pictures.episode, outcome)
         if isinstance(outcome, PictureSample) and not pictures.feature.is_depth:
             accumulate(cameras, pictures.camera, outcome.histogram)
     quality.finish(survey.finish().exact)

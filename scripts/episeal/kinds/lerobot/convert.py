@@ -19,7 +19,17 @@ from episeal.kinds.job import Job
 from episeal.kinds.lerobot.clips import carry_videos, report_lost_audio
 from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
 from episeal.kinds.lerobot.parts import converted_parts, divide
-from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Kept, Numbers, Part, Payload, SourceRows, copy_digest
+from episeal.kinds.lerobot.payload import (
+    MEASURED_TIME,
+    ROWS,
+    Kept,
+    Numbers,
+    Part,
+    Payload,
+    SourceRows,
+    copy_digest,
+    step_pattern,
+)
 from episeal.kinds.lerobot.split_groups import split_group
 from episeal.model.codes import Code
 from episeal.model.columns import arrow_type
@@ -33,16 +43,17 @@ from episeal.statistics.exact import MOMENTS, as_arrays
 from episeal.storage import parquet
 from episeal.transforms.casting import CAST_ERRORS
 from episeal.transforms.pipeline import Pipeline
-from episeal.transforms.selection import short_episodes, unwanted_episodes
+from episeal.transforms.selection import BY_CONDITION, short_episodes, unmet_condition, unwanted_episodes
 from episeal.transforms.user_function import FunctionError
 
 
 def convert(job: Job) -> None:
     source, dataset = job.source, job.dataset
     unread, made = unread_from(dataset, source), made_by_recipe(dataset, source)
-    read = open_recording(Reading(job.path, source, job.findings, unread, dataset.encoding is None, made))
+    is_turned = bool(source.turn or dataset.turn or dataset.flip)
+    read = open_recording(Reading(job.path, source, job.findings, unread, dataset.encoding is None, made, is_turned))
     job.record.origin, job.lengths, job.used = read.origin, read.lengths, read.used_files
-    job.filtered = unwanted_episodes(read, source)
+    job.filtered = unwanted_episodes(read, source, dataset)
     if not read.lengths and not job.findings.faulty_episodes:
         job.findings.add(Code.SOURCE_EMPTY, "it holds no episode")
     if read.lacks_features or len(read.filtered) == len(read.lengths):
@@ -138,7 +149,7 @@ class _Conversion:
             recording, job.findings, audit, max_drift=job.dataset.max_drift, videos=videos, is_part=bool(job.folder)
         )
         self._latest: _Transformed | None = None  # of the episode that was yielded last
-        self._emptied: set[int] = set()
+        self._emptied = {number for number, reason in job.filtered.items() if reason.startswith(BY_CONDITION)}
         self._kept: list[Kept] = []
         self._windows: dict[int, dict[str, Window]] = {}
         self.payload: Payload | None = None
@@ -176,6 +187,9 @@ class _Conversion:
                 elif number not in job.filtered and (episode := self._transform(original)):
                     job.lengths[number] = episode.frames
                     job.filtered |= short_episodes({number: episode.frames}, job.dataset)
+                    if reason := unmet_condition(episode, self._recording.layout, job.source, job.dataset):
+                        job.filtered.setdefault(number, reason)
+                        self._emptied.add(number)
                     if number not in job.filtered:
                         yield episode
 
@@ -249,6 +263,8 @@ def _kept(checked: CheckedEpisode, transformed: _Transformed, layout: Layout, fi
         metadata=episode.metadata,
         look=episode.look,
         source_rows=SourceRows(int(episode.source_rows[0]), int(episode.source_rows[-1]), transformed.source_frames),
+        source_steps=step_pattern(episode.source_rows),
+        measures=checked.measures,
         group=transformed.split_group,
         other_bytes=sum(episode.rows[name].nbytes for name, one in layout.values.items() if not one.is_numeric),
     )

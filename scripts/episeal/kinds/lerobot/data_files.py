@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from episeal.checks.similarity import outlines_of
 from episeal.formats.lerobot import paths, writer
 from episeal.kinds.build import Build
 from episeal.kinds.lerobot.merge_order import Contents, Member
@@ -23,6 +24,7 @@ from episeal.model.layout import Feature, Layout
 from episeal.recipe.splits import TRAIN
 from episeal.statistics import exact
 from episeal.statistics.exact import MOMENTS, Summary
+from episeal.statistics.motion import Signals
 from episeal.statistics.pictures import Histogram, describe_each
 from episeal.statistics.pooling import pool_rows
 from episeal.statistics.sorted_runs import Run, write_run
@@ -31,6 +33,7 @@ from episeal.storage.store import StoredFiles
 
 # The files of its cache entry.
 DATA, TIMES, EPISODE_STATISTICS, RUNS, SHARES = "data.parquet", "times.parquet", "stats.arrow", "runs", "shares.json"
+OUTLINES = "outlines.npy"
 TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int64()), ("timestamp", pa.float64())])
 ALL = paths.STATS
 
@@ -78,6 +81,9 @@ def write_data_file(build: Build, layout: Layout, start: writer.Start, contents:
         )
         with stored.creating(TIMES) as path:
             parquet.write_table(path, times.filter(is_measured))
+    if (signals := Signals.of(layout)).moving:
+        with stored.creating(OUTLINES) as path, path.open("wb") as file:
+            np.save(file, outlines_of(table, np.array(contents.lengths), signals))
     _describe(build, layout, contents, table, stored)
 
 

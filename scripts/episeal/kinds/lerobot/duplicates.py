@@ -31,4 +31,4 @@ class Duplicates:
             return reason
         name, content = episode_id(entry.id, kept.number), hashlib.sha256(kept.expected.model_dump_json().encode())
         first = self._first_with.setdefault(content.digest(), name)
-        return None if first == name else f"it repeats {first}"
+        return None if first == name else f"it repeats {first}, and the recipe has `drop_duplicates`"

@@ -54,7 +54,7 @@ class ColumnTypes:
     def finish(self, findings: Findings) -> EpisodeColumns:
         fields, as_json = [], []
         for name, kind in self._types.items():
-            if TASK_COLUMN in name.removeprefix("sub"):
+            if TASK_COLUMN in name:
                 findings.add(Code.EPISODES_COLUMN, f"`{name}` is left out, as a merge gives tasks new numbers")
             elif kind is None or "struct<>" in str(kind):  # parquet has no empty struct
                 findings.add(Code.EPISODES_COLUMN, f"`{name}` holds JSON text, as its values have no one type")

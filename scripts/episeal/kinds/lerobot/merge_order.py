@@ -18,8 +18,10 @@ from episeal.kinds.lerobot.robots import Robot
 from episeal.model.layout import Layout
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import FeatureProof, Shipped, episode_id
+from episeal.model.measures import NEAR_DUPLICATE
 from episeal.model.record import FileState
 from episeal.model.stream import Stream
+from episeal.recipe.sheet_file import LABEL
 
 
 class Member(BaseModel):
@@ -36,13 +38,15 @@ class Member(BaseModel):
     videos: dict[str, tuple[int, int]]
     tasks: list[str]
     split: str | None
+    has_named_split: bool = False
     robot: str | None = None
 
     @property
     def id(self) -> str:
         return episode_id(self.record, self.kept.number)
 
-    def shipped(self, index: int) -> Shipped:
+    def shipped(self, index: int, original: str | None = None) -> Shipped:
+        """`original` is the id of the episode that it nearly repeats."""
         kept = self.kept
         clips = {
             camera: clip.model_dump(include={"made", "source_file", "source_start", "psnr"}, exclude_none=True)
@@ -50,6 +54,10 @@ class Member(BaseModel):
         }
         details = {"look": kept.look, "drift_s": None if kept.drift is None else round(kept.drift, 6)}
         details |= dict(zip(("keep_from", "keep_to"), kept.source_rows or (), strict=False))
+        details |= {key: value for key, value in (("split", self.split), ("robot", self.robot)) if value}
+        details |= kept.measures._asdict() | {NEAR_DUPLICATE: original}
+        details |= {key: value for key, value in kept.metadata.items() if key.startswith(LABEL)}
+        rows = {"source_frames": kept.source_rows.frames, "source_steps": kept.source_steps} if kept.source_rows else {}
         return Shipped(
             index=index,
             record=self.record,
@@ -57,8 +65,8 @@ class Member(BaseModel):
             frames=kept.frames,
             tasks=kept.tasks,
             fingerprint=kept.expected,
-            details=details | {key: value for key, value in (("split", self.split), ("robot", self.robot)) if value},
-            origin={"file": kept.source_file, "videos": clips, "notes": kept.notes},
+            details=details,
+            origin={"file": kept.source_file, **rows, "videos": clips, "notes": kept.notes},
         )
 
 
@@ -179,5 +187,5 @@ class MergeOrder:
         file = files[bisect.bisect_right(files, index, key=lambda file: file.start.episode) - 1]
         return self._recent_contents(file).members[index - file.start.episode]
 
-    def shipped(self) -> LazyList[Shipped]:
-        return LazyList(self.totals.end.episode, lambda index: self.member(index).shipped(index))
+    def shipped(self, originals: dict[int, str]) -> LazyList[Shipped]:
+        return LazyList(self.totals.end.episode, lambda index: self.member(index).shipped(index, originals.get(index)))

@@ -16,21 +16,23 @@ from episeal.kinds.lerobot.episode_columns import ColumnTypes
 from episeal.kinds.lerobot.merge_order import Contents, DataFile, Head, Member, Totals, VideoFile
 from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload, payloads_of
 from episeal.kinds.lerobot.robots import Robot, clashing_names, describes_robots, name_among
+from episeal.kinds.lerobot.splitting import Splitter
 from episeal.kinds.lerobot.video_files import VideoPacker
 from episeal.model.episode import TIME_SHIFT, TRIMMED
 from episeal.model.findings import Findings
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.manifest import episode_id
 from episeal.model.record import Record
-from episeal.recipe.splits import TRAIN, split_of
+from episeal.recipe.splits import TRAIN
 from episeal.storage import parquet
+from episeal.storage.plan import Entry
 
 DATA_FILE_EPISODES = 2000
 
 
 class Ordering:
     """Besides the order, it collects what the gate judges: each record's layout and documents, the numbers of its
-    episodes that ship, and its tasks as the source had them. `groups` are what splits are drawn by."""
+    episodes that ship, and its tasks as the source had them."""
 
     def __init__(self, build: Build, findings: Findings) -> None:
         self._build, self._dataset = build, build.plan.dataset
@@ -41,12 +43,12 @@ class Ordering:
         self._column_types = ColumnTypes()
         self._distinct: dict[str, Layout] = {}
         self._labels: parquet.RowFile | None = None
-        self.totals = Totals(splits={name: [] for name in self._dataset.splits or ()})
+        self.totals = Totals(splits={name: [] for name in self._dataset.split_names})
         self.layouts: dict[str, Layout] = {}
         self.documents: dict[str, dict[str, object]] = {}
         self.shipped: dict[str, set[int]] = defaultdict(set)
         self.source_tasks: dict[str, set[str]] = defaultdict(set)
-        self.groups: list[str] = []
+        self.splitter = Splitter(build, findings)
         self.trimmed_by: dict[str, set[str]] = defaultdict(set)
 
         shipping = [entry for entry, one in zip(build.plan.entries, build.summaries, strict=True) if one.ships]
@@ -121,20 +123,19 @@ class Ordering:
             if self._bytes + size > writer.DATA_FILE_MIB * 2**20 or len(self._contents.members) >= DATA_FILE_EPISODES:
                 self._close_data_file()
             self._bytes += size
-            self._add_member(record, payload, position, kept)
+            self._add_member(self._build.plan.entries[place], record, payload, position, kept)
 
-    def _add_member(self, record: Record, payload: Payload, position: int, kept: Kept) -> None:
+    def _add_member(self, entry: Entry, record: Record, payload: Payload, position: int, kept: Kept) -> None:
         totals, rows, samples = (
             self.totals,
             record.files[payload.folder + ROWS],
             record.files.get(payload.folder + SAMPLES),
         )
         index = totals.end.episode + len(self._contents.members)
-        # The looks and duplicates of an episode have its values, and so its split.
-        split = split_of(kept.split_group, self._dataset.shares, self._dataset.seed) if totals.splits else None
-        if split:
+        if split := self.splitter.split(entry, kept) if totals.splits else None:
             totals.splits[split].append(index)
-            self.groups.append(kept.split_group)
+        if (decision := entry.decisions.get(kept.number)) and decision.labels:
+            kept = kept.model_copy(update={"metadata": kept.metadata | decision.content.labels})
         if robot := self._robots.get(record.id):
             totals.episodes_of_robots.setdefault(robot, []).append(index)
         clips = kept.clips.items()
@@ -148,6 +149,7 @@ class Ordering:
             videos={camera: self._packer.place(record, payload, camera, clip, kept.frames) for camera, clip in clips},
             tasks=self._number_texts(payload.layout, rows.sha256, kept),
             split=split,
+            has_named_split=bool(split and self.splitter.named(entry, kept)),
             robot=robot,
         )
         self._contents.members.append(member)

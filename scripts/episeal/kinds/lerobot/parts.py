@@ -44,6 +44,7 @@ def _settings_for(source: Source, numbers: list[int]) -> Source:
             "episodes": None if source.episodes is None else sorted(own.intersection(source.episodes)),
             "exclude_episodes": sorted(own.intersection(source.exclude_episodes)),
             "relabel": {number: source.relabel[number] for number in numbers if number in source.relabel},
+            "from_sheet": source.from_sheet.only(numbers),
         }
     )
 

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from episeal.model.findings import Finding, UserError
 from episeal.model.layout import Layout
 from episeal.model.manifest import FeatureProof, Fingerprint
+from episeal.model.measures import Measures
 from episeal.model.record import FileState, Record, digest_of
 from episeal.model.stream import Stream
 from episeal.storage import files
@@ -17,6 +20,7 @@ ROWS = "rows.parquet"
 SAMPLES = "samples.parquet"
 PART = "part.json"
 SPLIT, TRAIN_STATISTICS = "meta/splits/{}.json", "meta/splits/train.stats.json"
+LONGEST_PATTERN = 100
 MEASURED_TIME = "timestamp"
 
 Numbers = dict[str, dict[str, list[float]]]
@@ -58,11 +62,19 @@ class SourceRows(NamedTuple):
     frames: int
 
 
+def step_pattern(rows: NDArray[np.intp]) -> list[int]:
+    steps = rows[1:] - rows[:-1]
+    periods = range(1, min(len(steps), LONGEST_PATTERN))
+    period = next((one for one in periods if (steps[one:] == steps[:-one]).all()), len(steps))
+    return steps[:period].tolist() or [1]
+
+
 class Kept(BaseModel):
     """An episode in the record's rows. Its fingerprint is that of the episode that was compared with the reader's.
 
     `other_bytes` is the size of its values that are not numbers, such as embedded pictures. `group` is what its
-    split is drawn from, where transforms have changed its values. `metadata` goes into the episode table."""
+    split is drawn from, where transforms have changed its values. `metadata` goes into the episode table.
+    `source_steps`, repeated as often as needed, lead from each of the source's rows that it keeps to the next."""
 
     number: int
     first_row: int
@@ -75,6 +87,8 @@ class Kept(BaseModel):
     metadata: dict[str, Any] = {}
     look: str | None = None
     source_rows: SourceRows | None = None
+    source_steps: list[int] = [1]
+    measures: Measures = Measures()
     group: str | None = None
     other_bytes: int | None = None
     clips: dict[str, Clip] = {}

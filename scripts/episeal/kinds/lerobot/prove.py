@@ -16,6 +16,7 @@ from episeal.kinds.lerobot import check
 from episeal.kinds.lerobot.claims import add_claims, feature_proofs
 from episeal.kinds.lerobot.merge_order import Member, MergeOrder
 from episeal.kinds.lerobot.payload import SPLIT
+from episeal.kinds.lerobot.repeats import ORIGINALS, near_duplicates
 from episeal.kinds.lerobot.rig_formulas import formula_side
 from episeal.kinds.lerobot.table_proof import TableProof, prove_statistics
 from episeal.kinds.lerobot.validation import RIG_RESULTS, validation_of
@@ -51,6 +52,7 @@ def prove(build: Build, findings: Findings) -> Proof:
         splits.check(index, member, findings)
     written, actual = prove_statistics(build, order, findings)
     quality.finish(written)
+    build.save(ORIGINALS, originals := near_duplicates(build, order, findings))
 
     counts = {"episode": totals.end.episode, "frame": totals.end.row, "task": len(totals.texts["tasks"])}
     rig = _check_rig(build, order, findings)
@@ -58,6 +60,10 @@ def prove(build: Build, findings: Findings) -> Proof:
     validation = {} if having("fault", findings) else validation_of(build, order, written, actual, rig)
     features, examined = feature_proofs(order), _examined(build, layout, counts)
     validation |= add_claims(order, features, examined)
+    if any(level.where for level in build.plan.levels):
+        examined.not_checked.insert(0, "which episodes `where` chose; provenance/episodes.csv lists the others")
+    if originals:
+        examined.highlights.append(f"Near-duplicates of an earlier episode: {len(originals):,}.")
     if totals.largest_drift:
         examined.highlights.append(
             f"Timestamps were put on the frame grid; the largest drift was {totals.largest_drift:.3f} s."
@@ -78,7 +84,7 @@ def prove(build: Build, findings: Findings) -> Proof:
     card |= {"formulas": validation["formulas"], "robots": totals.robots, "robots_episodes": totals.episodes_of_robots}
     return Proof(
         examined,
-        order.shipped(),
+        order.shipped(originals),
         {"labels": layout.labels},
         validation,
         card,
@@ -98,7 +104,7 @@ def frames_table(layout: Layout) -> dict[str, Table]:
 
 
 class _WrittenSplits:
-    """The written lists must hold each episode once, in its own split, and equal values in one split."""
+    """The written lists must hold each episode once, in its own split. Only a named split may part equal values."""
 
     def __init__(self, build: Build, order: MergeOrder) -> None:
         lists = {name: files.read_json(build.staging, SPLIT.format(name)) for name in order.totals.splits}
@@ -108,7 +114,9 @@ class _WrittenSplits:
 
     def check(self, index: int, member: Member, findings: Findings) -> None:
         split = self._splits.get(index)
-        is_parted = split and self._of_values.setdefault(member.kept.split_group, split) != split
+        is_parted = (
+            split and not member.has_named_split and self._of_values.setdefault(member.kept.split_group, split) != split
+        )
         if split != member.split or is_parted or not self._is_whole:
             findings.add(Code.LISTING_INVALID, "the splits do not part the episodes cleanly", file="meta/splits")
 

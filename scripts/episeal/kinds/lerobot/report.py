@@ -13,6 +13,7 @@ from episeal.formats.lerobot import paths
 from episeal.kinds.build import Build
 from episeal.kinds.lerobot.merge_order import MergeOrder
 from episeal.kinds.lerobot.ordering import Ordering
+from episeal.kinds.lerobot.repeats import ORIGINALS
 from episeal.kinds.lerobot.samples import Samples
 from episeal.kinds.lerobot.statistics import DISTRIBUTIONS
 from episeal.kinds.lerobot.validation import RIG_RESULTS, claimed_moments
@@ -44,6 +45,7 @@ def report(build: Build, findings: list[Finding], release: Path | None) -> dict[
     bins = np.linspace(least, most + 1, min(LENGTH_BINS, most - least + 1) + 1)
     return {
         "episodes": _episodes(build, order, findings),
+        "originals": build.load(ORIGINALS, dict[int, str]) if release else {},
         "episode_count": order.totals.end.episode,
         "lengths": {
             "counts": np.histogram(lengths, bins)[0].tolist(),
@@ -69,6 +71,7 @@ def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[
             "id": member.id,
             "frames": member.kept.frames,
             "tasks": member.kept.tasks,
+            "measures": member.kept.measures,
             "codes": [*codes[member.record, member.kept.number], *codes[None, index]],
             "pictures": {},
         }

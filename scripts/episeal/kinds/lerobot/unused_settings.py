@@ -14,6 +14,7 @@ from episeal.model.names import suggestion
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.dropping import unread_from
 from episeal.recipe.pictures import EVERY_CAMERA, PICTURE_KEYS, entry_for, pattern_for
+from episeal.recipe.review_sheet import Decision
 from episeal.recipe.shaping import Shaping
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
@@ -40,11 +41,22 @@ def report_unused_settings(
             messages.append(f"`spare_frames` does nothing, as no array or video has any{where}")
         for entry, _ in pairs:
             for number, decision in sorted(entry.decisions.items()):
-                if decision.keep is not False and number not in order.shipped[entry.id]:
-                    what = "keeps" if decision.keep else "relabels"
-                    messages.append(f"the review sheet {what} {episode_id(entry.id, number)}, which is left out")
+                messages += _of_decision(decision, episode_id(entry.id, number), number in order.shipped[entry.id])
     for message in (*messages, *_of_dataset(dataset, order, [one for _, records in by_source for one in records])):
         findings.add(Code.SETTING_UNUSED, message)
+
+
+def _of_decision(decision: Decision, name: str, is_shipped: bool) -> Iterator[str]:
+    """A label on an episode that is left out is still listed."""
+    if decision.keep is False:
+        return
+    if decision.reason:
+        yield f"the review sheet gives {name} a `drop_reason`, and its `decision` is not drop"
+    wishes = {"keeps": decision.keep, "relabels": decision.task, "sets the split of": decision.split}
+    if not is_shipped and (
+        what := next((verb for verb, given in wishes.items() if given), "trims" * decision.is_trimmed)
+    ):
+        yield f"the review sheet {what} {name}, which is left out"
 
 
 def _report_replaced_tasks(records: list[Converted], findings: Findings) -> None:
@@ -81,7 +93,7 @@ def _of_shaping(shaping: Shaping, records: list[Converted], dataset: Dataset) ->
     for number, text in shaping.relabel.items():
         if not any(number in one.shipped and one.source.relabel[number] == text for one in records):
             yield f"`relabel` has episode {number}, which is left out or relabelled again"
-    for key in ("task", "episodes", "trim", "transform", "last_row"):
+    for key in ("task", "episodes", "trim", "transform", "last_row", "where"):
         if key in shaping.given and all(getattr(one.source, key) != getattr(shaping, key) for one in records):
             yield f"`{key}` is replaced by another under `per_record`"
     for name, derived in shaping.derive.items():

@@ -1,0 +1,79 @@
+"""Which split each episode goes to: the review sheet's, or else that of `records`, of `per_task`, or of the shares."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.payload import Kept, payloads_of
+from episeal.model.codes import Code
+from episeal.model.findings import Findings, counted, some
+from episeal.model.names import matches_record, suggestion
+from episeal.recipe.splits import draw_of, report_empty_splits, split_of
+from episeal.storage.plan import Entry
+
+
+class Splitter:
+    """Episodes with equal values, such as the looks of one, are a group. Only a name can part a group."""
+
+    def __init__(self, build: Build, findings: Findings) -> None:
+        self._dataset, self._findings = build.plan.dataset, findings
+        self._shares, self._drawn = self._dataset.shares, list[str]()
+        self._of_records = self._by_records([entry.id for entry in build.plan.entries], build.plan.excluded)
+        self._of_groups: dict[str, str] = {}
+        if any(rule.per_task for rule in self._dataset.split_rules.values()):
+            pairs = (pair for pair in zip(build.plan.entries, build.summaries, strict=True) if pair[1].ships)
+            self._choose_per_task(
+                (entry, kept)
+                for entry, _ in pairs
+                for payload in payloads_of(build.whole_record(entry), build.cache.path)
+                for kept in payload.episodes
+            )
+
+    def _by_records(self, records: list[str], excluded: list[str]) -> dict[str, str]:
+        splits: dict[str, str] = {}
+        for name, rule in self._dataset.split_rules.items():
+            for pattern in rule.records:
+                if not (matched := [record for record in records if matches_record(pattern, record)]):
+                    is_excluded = any(matches_record(pattern, record) for record in excluded)
+                    cause = "is excluded" if is_excluded else f"is no record: {suggestion(pattern, records)}"
+                    self._findings.add(Code.SETTING_UNUSED, f"the split `{name}` has `{pattern}`, which {cause}")
+                if taken := [record for record in matched if splits.setdefault(record, name) != name]:
+                    message = f"{some(taken)} would be in both `{splits[taken[0]]}` and `{name}`"
+                    self._findings.add(Code.SOURCE_SETTING, message, remedy="Correct `records` under `splits`.")
+        return splits
+
+    def _choose_per_task(self, episodes: Iterable[tuple[Entry, Kept]]) -> None:
+        """Each takes the groups with the lowest draws, so a new episode displaces at most one."""
+        groups: dict[str, set[str]] = defaultdict(set)
+        for entry, kept in episodes:
+            if not self.named(entry, kept):
+                groups[kept.tasks[0]].add(kept.split_group)
+        for task, own in groups.items():
+            free = sorted(own - self._of_groups.keys(), key=lambda group: draw_of(f"task {group}", self._dataset.seed))
+            for name, rule in sorted(self._dataset.split_rules.items()):
+                self._of_groups |= dict.fromkeys(free[: rule.per_task or 0], name)
+                del free[: rule.per_task or 0]
+            if not free:
+                message = (
+                    f"the task {task!r} has {counted(len(own), 'episode')}, and `per_task` leaves none for the shares"
+                )
+                self._findings.add(Code.SPLIT_EMPTY, message, remedy="Add episodes of that task, or lower `per_task`.")
+
+    def named(self, entry: Entry, kept: Kept) -> str | None:
+        """The split that the sheet or `records` gives. A simulator's record is one episode, so its looks follow."""
+        own = [entry.decisions.get(kept.number), *(entry.decisions.values() if kept.look else ())]
+        return next((one.split for one in own if one and one.split), self._of_records.get(entry.id))
+
+    def split(self, entry: Entry, kept: Kept) -> str:
+        if chosen := self.named(entry, kept) or self._of_groups.get(kept.split_group):
+            return chosen
+        self._drawn.append(kept.split_group)
+        return split_of(kept.split_group, self._shares, self._dataset.seed)
+
+    def report_empty(self, splits: dict[str, list[int]]) -> None:
+        empty = [name for name, members in splits.items() if not members]
+        if not self._dataset.split_rules and any(map(self._shares.get, empty)):
+            report_empty_splits(self._drawn, self._shares, self._dataset.seed, self._findings)
+            empty = [name for name in empty if not self._shares[name]]
+        for name in empty:
+            self._findings.add(Code.SPLIT_EMPTY, f"no episode falls into the split `{name}`")

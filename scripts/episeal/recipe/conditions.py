@@ -1,0 +1,119 @@
+"""Parses `where`. Its names have known kinds, so a dry run finds every mistake."""
+
+import ast
+import functools
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from episeal.model.measures import Measures
+from episeal.model.names import suggestion
+from episeal.recipe.formulas import dotted_name, syntax_tree
+from episeal.recipe.labels import LabelKind
+from episeal.recipe.sheet_file import LABEL
+
+KINDS = {"task": "text", "tasks": "list of text", "frames": "number", "seconds": "number"}
+KINDS |= dict.fromkeys(Measures._fields, "number")
+ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div)
+ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+NUMERIC = ("number", "flag")
+
+
+class Clause(NamedTuple):
+    """One of the conditions that `and` joins at the top. In `tree`, a label is one `ast.Name`, dots included."""
+
+    text: str
+    tree: ast.expr
+    names: frozenset[str]
+
+    @property
+    def labels(self) -> frozenset[str]:
+        return frozenset(name for name in self.names if name.startswith(LABEL))
+
+
+class _Names(ast.NodeTransformer):
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        return ast.Name(name) if (name := dotted_name(node)) else node
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Constant(node.id.lower() == "true") if node.id.lower() in ("true", "false") else node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        match node:
+            case ast.Call(ast.Name("feature"), [ast.Constant(str() as name)], []):
+                return ast.Name(name)
+        return node
+
+    def visit_Tuple(self, node: ast.Tuple) -> ast.expr:
+        return ast.List(list(map(self.visit, node.elts)))
+
+
+@functools.cache
+def parse_condition(text: str) -> tuple[Clause, ...]:
+    """Raises ValueError with the cause."""
+    tree = syntax_tree(text)
+    parts = tree.values if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And) else [tree]
+    clauses = []
+    for part in parts:
+        written, part = ast.unparse(part), _Names().visit(part)
+        clauses.append(Clause(written, part, frozenset(one.id for one in ast.walk(part) if isinstance(one, ast.Name))))
+    return tuple(clauses)
+
+
+def check_condition(text: str, labels: Mapping[str, LabelKind]) -> None:
+    """Raises ValueError if it names something unknown, or compares things of different kinds."""
+    for clause in parse_condition(text):
+        _require(clause.tree, KINDS | dict(labels), "flag")
+
+
+def _require(node: ast.expr, kinds: dict[str, str], *wanted: str) -> str:
+    if (kind := _kind_of(node, kinds)) not in wanted:
+        hint = " Compare it with something." if wanted == ("flag",) else ""
+        raise ValueError(
+            f"`{ast.unparse(node):.80}` is {'a ' * (kind != 'text')}{kind}, where a {wanted[0]} is needed.{hint}"
+        )
+    return kind
+
+
+def _kind_of(node: ast.expr, kinds: dict[str, str]) -> str:
+    match node:
+        case ast.Constant(bool() | int() | float() | str() as value) if isinstance(value, str) or abs(value) < 1e308:
+            return "flag" if isinstance(value, bool) else "text" if isinstance(value, str) else "number"
+        case ast.Name(name):
+            if name not in kinds:
+                raise ValueError(f"there is no `{name}`: {suggestion(name, kinds)} Put text in quotes.")
+            return kinds[name]
+        case ast.List([first, *others]):
+            wanted = ("text",) if _kind_of(first, kinds) == "text" else NUMERIC
+            for item in (first, *others):
+                _require(item, kinds, *wanted)
+            return f"list of {wanted[0]}"
+        case ast.BoolOp(_, operands):
+            for operand in operands:
+                _require(operand, kinds, "flag")
+            return "flag"
+        case ast.UnaryOp(ast.Not(), operand):
+            return _require(operand, kinds, "flag")
+        case ast.UnaryOp(ast.USub(), operand):
+            return _require(operand, kinds, "number")
+        case ast.BinOp(left, operator, right) if isinstance(operator, ARITHMETIC):
+            for operand in (left, right):
+                _require(operand, kinds, *NUMERIC)
+            return "number"
+        case ast.Compare(left, comparisons, rights):
+            for comparison, pair in zip(comparisons, itertools.pairwise([left, *rights]), strict=True):
+                _check_comparison(comparison, *pair, kinds)
+            return "flag"
+    raise ValueError(
+        f"it cannot hold `{ast.unparse(node):.80}`. It has names, comparisons, `in`, `and`, `or` and `not`."
+    )
+
+
+def _check_comparison(comparison: ast.cmpop, left: ast.expr, right: ast.expr, kinds: dict[str, str]) -> None:
+    is_text = _require(left, kinds, *NUMERIC, *(() if isinstance(comparison, ORDERS) else ("text",))) == "text"
+    if isinstance(comparison, ast.In | ast.NotIn):
+        _require(right, kinds, *(("text", "list of text") if is_text else ("list of number",)))
+    elif isinstance(comparison, ast.Is | ast.IsNot):
+        raise ValueError("write `==` or `!=` in place of `is`.")
+    else:
+        _require(right, kinds, *(("text",) if is_text else NUMERIC))

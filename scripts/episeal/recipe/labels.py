@@ -1,0 +1,52 @@
+"""The review sheet's `label.*` columns. Each holds flags, numbers or text, as all of its cells together decide."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import BaseModel
+
+Label = bool | int | float | str
+LabelKind = Literal["flag", "number", "text"]
+# Spreadsheets write TRUE and FALSE in the language of their user.
+YES = {"1", "yes", "y", "true", "t", "x", "✓", "✔", "☑", "✅", "wahr", "vrai", "verdadero", "vero", "waar"}
+NO = {"0", "no", "n", "false", "f", "✗", "✘", "☐", "❌", "falsch", "faux", "falso", "onwaar"}
+# A comma before exactly three digits could be a decimal point or a thousands separator, so that stays text.
+NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,14})(\.\d*|,(?!\d{3}$)\d+)?|0,\d+|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
+BLANKS: dict[LabelKind, Label] = {"flag": False, "number": math.nan, "text": ""}
+
+
+class FromSheet(BaseModel, frozen=True):
+    """What converting a record needs of the sheet, by episode number.
+
+    `ranges` are the first and the last frame to keep. `labels` has only those that `kinds` lists, which formulas read.
+    """
+
+    ranges: dict[int, tuple[int | None, int | None]] = {}
+    labels: dict[int, dict[str, Label]] = {}
+    kinds: dict[str, LabelKind] = {}
+
+    def labels_of(self, episode: int) -> dict[str, Label]:
+        return {name: BLANKS[kind] for name, kind in self.kinds.items()} | self.labels.get(episode, {})
+
+    def only(self, episodes: Iterable[int]) -> "FromSheet":
+        own = sorted(episodes)
+        ranges = {number: self.ranges[number] for number in own if number in self.ranges}
+        labels = {number: self.labels[number] for number in own if number in self.labels}
+        return FromSheet(ranges=ranges, labels=labels, kinds=self.kinds)
+
+
+def is_flag(cell: str) -> bool:
+    return cell.lower().removesuffix(".0") in YES | NO
+
+
+def kind_of(cells: Iterable[str]) -> LabelKind:
+    filled = set(cells) - {""}
+    return "flag" if all(map(is_flag, filled)) else "number" if all(map(NUMBER.fullmatch, filled)) else "text"
+
+
+def label_of(cell: str, kind: LabelKind) -> Label:
+    if kind == "number":
+        return int(cell) if cell.lstrip("+-").isdecimal() else float(cell.replace(",", "."))
+    return cell.lower().removesuffix(".0") in YES if kind == "flag" else cell

@@ -1,0 +1,109 @@
+"""The review sheet as a file: its rows as they were typed, and the form in which a spreadsheet saved them."""
+
+import csv
+import io
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from episeal.model import limits
+from episeal.recipe.mistakes import Mistake, RecipeError
+
+ID, TASK, DECISION = "episode_id", "new_task", "decision"
+KEEP_FROM, KEEP_TO, SET_SPLIT, DROP_REASON = "keep_from", "keep_to", "set_split", "drop_reason"
+COLUMNS = (ID, TASK, DECISION, DROP_REASON, KEEP_FROM, KEEP_TO, SET_SPLIT)
+LABEL = "label."
+SYNONYMS = {"task": TASK, "keep": DECISION}
+SEPARATORS = ",;\t"
+FORMULA_START = re.compile(r"'*\s*[=+@-]")
+NEEDS_HEADINGS = f"needs a row of headings: `{ID}`, and `{TASK}`, `{DECISION}` or another column that episeal reads."
+
+
+class Row(NamedTuple):
+    """`text` is the row as the file has it, with its line ending."""
+
+    cells: list[str]
+    text: str
+
+
+@dataclass
+class SheetFile:
+    """`titles` are the lines above the headings, and `rows` start with the headings."""
+
+    encoding: str
+    separator: str
+    titles: list[str]
+    rows: list[Row]
+
+    @property
+    def headings(self) -> list[str]:
+        return list(map(heading_of, self.rows[0].cells))
+
+
+def refuse(message: str) -> NoReturn:
+    raise RecipeError([Mistake(None, message)])
+
+
+def heading_of(cell: str) -> str:
+    """Case does not count, except in the name of a label."""
+    name = "_".join(cell.strip().strip('"').split())
+    return LABEL + name[len(LABEL) :] if name.lower().startswith(LABEL) else SYNONYMS.get(name.lower(), name.lower())
+
+
+def as_cell(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a user's text as a formula."""
+    return f"'{text}" if FORMULA_START.match(text) else text
+
+
+def text_of(cell: str) -> str:
+    cell = cell.replace("\N{NO-BREAK SPACE}", " ").strip()
+    return cell[1:] if cell.startswith("'") and FORMULA_START.match(cell) else cell
+
+
+def read_content(path: Path) -> bytes:
+    if not path.is_file():
+        raise RecipeError([Mistake(("review",), f"the review sheet {path} is absent. Correct `review`.")])
+    if path.stat().st_size > limits.SHEET_BYTES.value:
+        refuse(f"The review sheet {path} has over {limits.SHEET_BYTES.value:,} bytes. Remove its other columns.")
+    return path.read_bytes()
+
+
+def parse_sheet(content: bytes, path: Path) -> SheetFile:
+    """Only the `csv` module names the line of a bad quote, and says which lines each row came from."""
+    try:
+        lines = io.StringIO(content.decode(encoding := json.detect_encoding(content)), newline="").readlines()
+    except UnicodeDecodeError:
+        refuse(f"The review sheet {path} is not UTF-8 or UTF-16 text. Save the file as UTF-8.")
+    starts = (
+        (number, separator)
+        for number, line in enumerate(lines)
+        for separator in SEPARATORS
+        if separator in line and ID in map(heading_of, line.split(separator))
+    )
+    first, separator = next(starts, None) or refuse(f"{path} {NEEDS_HEADINGS}")
+    padding = re.compile(rf'(?<!")" +(?={separator}|$)')
+    swallowed_row = re.compile(rf"\n([^ \n]*|.*{separator}.*)#\d+ *[{separator}\n]")
+    unpadded = (padding.sub('"', line.rstrip("\r\n")) + "\n" for line in lines[first:])
+    reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=separator != "\t", strict=True)
+    rows: list[Row] = []
+    line = first
+    try:
+        for cells in reader:
+            if any(swallowed_row.search(f"{cell}\n" if separator in cell else cell) for cell in cells if "\n" in cell):
+                raise csv.Error("a cell holds the rows below it")
+            width = len(rows[0].cells) if rows else len(cells)
+            if "".join(cells[width:]).strip():
+                cause = "has more cells than there are headings. Put quotes round a task with a comma."
+                refuse(f"{path}, row {first + len(rows) + 1} {cause}")
+            rows.append(Row(cells[:width], "".join(lines[line : first + reader.line_num])))
+            line = first + reader.line_num
+    except csv.Error as error:
+        refuse(
+            f"{path}, line {line + 1}: a quote is not closed where its cell ends ({error}). "
+            'Put quotes round the whole cell, and write a quote inside it as "".'
+        )
+    if len(rows) * len(rows[0].cells) > limits.SHEET_BYTES.value:
+        refuse(f"The review sheet {path} has over {limits.SHEET_BYTES.value:,} cells. Remove its other columns.")
+    return SheetFile(encoding, separator, lines[:first], rows)

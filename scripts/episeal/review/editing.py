@@ -1,0 +1,127 @@
+"""Changes cells of the review sheet. The rest of the file stays as its owner saved it."""
+
+import codecs
+import csv
+import io
+import shutil
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+
+from episeal.model.findings import UserError
+from episeal.model.names import composed
+from episeal.recipe.labels import NUMBER
+from episeal.recipe.review_sheet import EPISODE_ID, is_read, understand
+from episeal.recipe.sheet_file import (
+    COLUMNS,
+    ID,
+    LABEL,
+    Row,
+    SheetFile,
+    as_cell,
+    heading_of,
+    parse_sheet,
+    read_content,
+    refuse,
+    text_of,
+)
+from episeal.storage import files
+
+Cells = dict[str, dict[str, str]]
+"""By episode id, then by heading."""
+NEW_SHEET = codecs.BOM_UTF8 + ",".join(COLUMNS).encode() + b"\n"  # without the mark, Excel misreads accents
+ATTEMPTS = 5
+
+
+def plain_id(typed: str) -> str:
+    """One spelling for an id, whatever accents or leading zeros it was typed with."""
+    match = EPISODE_ID.fullmatch(typed)
+    return composed(f"{match[1]}#{int(match[2])}" if match else typed)
+
+
+def create_sheet(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        file.write(NEW_SHEET)
+
+
+def _rows_by_id(file: SheetFile) -> dict[str, list[int]]:
+    column, rows = file.headings.index(ID), defaultdict(list)
+    for number, row in enumerate(file.rows[1:], 1):
+        if column < len(row.cells):
+            rows[plain_id(text_of(row.cells[column]))].append(number)
+    return rows
+
+
+def cells_of(file: SheetFile) -> Cells:
+    """The cells that episeal reads, and that are not blank."""
+    read = {column: heading for column, heading in enumerate(file.headings) if is_read(heading) and heading != ID}
+    found = {
+        name: {
+            read[column]: text
+            for number in numbers
+            for column, cell in enumerate(file.rows[number].cells)
+            if column in read and (text := text_of(cell))
+        }
+        for name, numbers in _rows_by_id(file).items()
+    }
+    return {name: cells for name, cells in found.items() if cells}
+
+
+def _edited(file: SheetFile, edits: Cells, head: bytes) -> bytes:
+    """`head` is how the file started, which tells a UTF-16 file's byte order."""
+    ending = file.rows[0].text[len(file.rows[0].text.rstrip("\r\n")) :] or "\n"
+    wanted = dict.fromkeys(heading for cells in edits.values() for heading, text in cells.items() if text)
+    added = [heading for heading in wanted if heading not in file.headings]
+    headings, by_id, rows = [*file.headings, *added], _rows_by_id(file), list(file.rows)
+
+    def rewritten(cells: list[str]) -> Row:
+        text, cells = io.StringIO(), cells + [""] * (len(headings) - len(cells))
+        csv.writer(text, delimiter=file.separator).writerow(cells)
+        return Row(cells, text.getvalue().removesuffix("\r\n") + ending)
+
+    if added:
+        rows = [rewritten(rows[0].cells + added), *(rewritten(row.cells) if row.cells else row for row in rows[1:])]
+    for name, cells in edits.items():
+        if not (numbers := by_id.get(plain_id(name))) and any(cells.values()):
+            numbers, cells = [len(rows)], cells | {ID: name}
+            rows.append(Row([], ""))
+        new = {heading: text if NUMBER.fullmatch(text) else as_cell(text) for heading, text in cells.items()}
+        for number in numbers or ():
+            old = rewritten(rows[number].cells).cells
+            rows[number] = rewritten([new.get(heading, cell) for heading, cell in zip(headings, old, strict=True)])
+    text = "".join(
+        [*file.titles, *(row.text if row.text.endswith(("\r", "\n")) else row.text + ending for row in rows)]
+    )
+    if file.encoding == "utf-16" and head.startswith(codecs.BOM_UTF16_BE):
+        return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
+    return text.encode(file.encoding)
+
+
+def save(path: Path, edits: Cells, splits: Collection[str]) -> Cells:
+    """Returns what the cells held before. It reads the file anew, so an edit made elsewhere meanwhile survives."""
+    for heading in {heading for cells in edits.values() for heading in cells}:
+        if heading == ID or heading != heading_of(heading) or not is_read(heading) or not heading.isprintable():
+            refuse(f"{heading!r} is no column of a review sheet. A label's name starts with `{LABEL}`.")
+    edits = {
+        name: {heading: " ".join(text.split()) for heading, text in cells.items()} for name, cells in edits.items()
+    }
+    real = path.resolve()
+    for _ in range(ATTEMPTS):
+        file = parse_sheet(content := read_content(path), path)
+        understand(parse_sheet(new := _edited(file, edits, content[:2]), path), path, None, splits)
+        partial = files.partial_in(real.parent)
+        try:
+            partial.write_bytes(new)
+            shutil.copymode(real, partial)
+            files.flush([partial])
+            if real.read_bytes() == content:
+                partial.replace(real)
+                before = cells_of(file)
+                return {
+                    name: {key: before.get(plain_id(name), {}).get(key, "") for key in cells}
+                    for name, cells in edits.items()
+                }
+        finally:
+            partial.unlink(missing_ok=True)
+    raise UserError(f"{path} keeps changing, so nothing was saved. Try again.")

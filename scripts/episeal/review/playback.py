@@ -1,0 +1,143 @@
+"""What the page shows of one episode of a release: its values, and where its images are."""
+
+import itertools
+import threading
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from PIL import Image
+
+from episeal.formats.lerobot import paths
+from episeal.formats.lerobot.features import with_one_spelling
+from episeal.formats.lerobot.info import read_info
+from episeal.formats.lerobot.writer import EPISODE_TABLE
+from episeal.model.columns import to_numpy
+from episeal.model.episode import Episode
+from episeal.model.findings import Findings
+from episeal.model.layout import INDEX_TYPES, Layout
+from episeal.model.manifest import Shipped
+from episeal.statistics.motion import Motion, Signals
+from episeal.storage import parquet
+from episeal.video.decode import pictures_at
+from episeal.video.images import as_jpeg, read_picture
+from episeal.video.packets import Packets
+
+MOST_CHANNELS = 256
+LARGEST_SIDE = 960
+MARGIN_SECONDS = 0.2
+DEPTH_COLOURS = [(253, 231, 37), (94, 201, 98), (33, 145, 140), (59, 82, 139), (68, 1, 84)]  # from near to far
+
+
+class Playback:
+    """Any thread may call it."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self._info, self._reading = root, read_info(root, Findings()), threading.Lock()
+        features = {
+            name: with_one_spelling(one) for name, one in self._info.features.items() if name not in INDEX_TYPES
+        }
+        self.layout = Layout(fps=self._info.rate, features=features)
+        self.views = list(dict.fromkeys([*self.layout.cameras, *self.layout.depth_maps]))
+        self.plotted = [
+            name
+            for name, one in self.layout.measurements.items()
+            if one.size <= MOST_CHANNELS and name not in self.views
+        ]
+        self.signals = Signals.of(self.layout)
+        table = parquet.RowFile(root / EPISODE_TABLE, EPISODE_TABLE)
+        self._entries = table.read(
+            [name for name in table.schema.names if name.startswith(("data", "videos/", "length"))]
+        )
+        files = (self._entries["data/chunk_index"].to_numpy(), self._entries["data/file_index"].to_numpy())
+        self._file_numbers = files[0] * paths.CHUNK_SIZE + files[1]
+        self._files = lru_cache(8)(lambda name, columns: parquet.RowFile(root / name, name, list(columns)))
+        self._packets = lru_cache(16)(lambda name: Packets.scan(root / name, name))
+        self._depth_range = lru_cache(16)(self._range_of_depth)
+
+    def _entry(self, index: int) -> dict[str, Any]:
+        entry: dict[str, Any] = self._entries.slice(index, 1).to_pylist()[0]
+        return entry
+
+    def _file(self, index: int, prefix: str, camera: str = "") -> str:
+        entry = self._entry(index)
+        pointer = {key: entry[f"{prefix}/{key}"] for key in ("chunk_index", "file_index")}
+        return paths.fill(paths.VIDEO_V3 if camera else paths.DATA_V3, pointer, camera) or ""
+
+    def frames(self, index: int) -> int:
+        return int(self._entry(index)["length"])
+
+    def _rows(self, index: int, columns: list[str], rows: range | None = None) -> pa.Table:
+        first_in_file = int(np.searchsorted(self._file_numbers, self._file_numbers[index]))
+        start = self._entry(index)["dataset_from_index"] - self._entry(first_in_file)["dataset_from_index"]
+        rows = rows or range(self.frames(index))
+        with self._reading:
+            return self._files(self._file(index, "data"), tuple(columns)).slice(
+                range(start + rows.start, start + rows.stop)
+            )
+
+    def values(self, index: int, feature: str) -> NDArray[np.float64]:
+        """As (channels, frames)."""
+        values = to_numpy(self._rows(index, [feature])[feature])
+        return np.ascontiguousarray(values.reshape(len(values), -1).T, "<f8")
+
+    def video(self, index: int, camera: str) -> tuple[str, int]:
+        """The file's name, and the episode's first frame there."""
+        start = round(self._entry(index)[f"videos/{camera}/from_timestamp"] * self.layout.fps)
+        return self._file(index, f"videos/{camera}", camera), start
+
+    def suggested_rows(self, index: int) -> tuple[int, int] | None:
+        """The first and the last row of the motion, with a margin."""
+        if not (name := self.signals.moving):
+            return None
+        signals = Signals(name, None, ([], []))
+        track = Motion(Episode(index, self._rows(index, [name])), signals, self.layout.fps).state
+        if track is None or not len(moving := np.flatnonzero(~track.is_idle)):
+            return None
+        margin = round(MARGIN_SECONDS * self.layout.fps)
+        return max(int(moving[0]) - margin, 0), min(int(moving[-1]) + 1 + margin, len(track.values) - 1)
+
+    def _pictures(self, index: int, view: str, rows: range) -> Iterator[NDArray[Any]]:
+        feature = self.layout.features[view]
+        if feature.dtype == "video":
+            name, start = self.video(index, view)
+            packets = self._packets(name)
+            return pictures_at(packets, [start + row for row in rows], depth=packets.stream.pix_fmt.startswith("gray1"))
+        column = self._rows(index, [view], rows)[view]
+        if feature.dtype == "image":
+            return (read_picture(cell["bytes"].as_py()) for cell in column)
+        return iter(to_numpy(column).reshape(len(rows), *feature.shape[:2]))
+
+    def _range_of_depth(self, index: int, view: str) -> tuple[float, float]:
+        """One for the whole episode, so that a colour keeps its meaning."""
+        frames = self.frames(index)
+        samples = np.array(
+            [next(self._pictures(index, view, range(row, row + 1))) for row in {0, frames // 2, frames - 1}]
+        )
+        valid = samples[np.isfinite(samples) & (samples != 0)].astype(np.float64)
+        near, far = np.quantile(valid, [0.01, 0.99]) if len(valid) else (0, 1)
+        return near, max(far, near + 1e-9)
+
+    def jpegs(self, index: int, view: str, rows: range) -> Iterator[bytes]:
+        """For what a browser cannot decode itself. Depth is coloured, and black where it has no reading."""
+        for picture in self._pictures(index, view, rows):
+            if picture.ndim == 2:
+                stops = np.linspace(*self._depth_range(index, view), len(DEPTH_COLOURS))
+                depth = np.nan_to_num(picture.astype(np.float64), posinf=0, neginf=0)
+                colours = np.dstack([np.interp(depth, stops, levels) for levels in zip(*DEPTH_COLOURS, strict=True)])
+                picture = (colours * (depth != 0)[..., None]).astype(np.uint8)
+            image = Image.fromarray(picture)
+            image.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
+            yield as_jpeg(image, quality=85)
+
+
+def source_rows(episode: Shipped) -> list[int] | None:
+    """The source's frame for each row. None for a release that did not record them."""
+    if "source_steps" not in episode.origin:
+        return None
+    steps = itertools.islice(itertools.cycle(episode.origin["source_steps"]), episode.frames - 1)
+    return list(itertools.accumulate(steps, initial=episode.details["keep_from"]))

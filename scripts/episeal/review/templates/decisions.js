@@ -1,0 +1,106 @@
+// Decisions go to the server one after another. The page then shows the sheet as it was really saved.
+const saving = { queue: Promise.resolve(), undoable: [], count: 0 };
+const targets = () => (page.selected.size ? [...page.selected] : [page.current].filter((one) => one?.episode_id));
+const forTargets = (value) => Object.fromEntries(targets().map((episode) => [episode.episode_id, value]));
+
+function takeSheet(sheet) {
+  page.sheet = sheet;
+  page.pending = new Set(sheet.pending);
+  const waiting = sheet.pending.length;
+  const told = `${counted(waiting, "decision")} not in this release. To build ${waiting === 1 ? "it" : "them"}: `;
+  $("pending").replaceChildren(...(waiting ? [told, element("code", "", sheet.command)] : [`Up to date with ${sheet.sheet}`]));
+  $("notice").textContent = sheet.line ?? "";
+  $("notice").hidden = !sheet.line;
+  showProblem(sheet.problem);
+  const reasons = new Set(Object.values(sheet.cells).flatMap((cells) => cells.drop_reason ?? []));
+  $("reasons").replaceChildren(...[...reasons].slice(0, MOST_OPTIONS).map((reason) => new Option(reason)));
+  $("label-names").replaceChildren(...sheet.labels.map((name) => new Option(name)));
+  $("label-name").value ||= sheet.labels[0] ?? "";
+  fillOptions($("split"), "Recipe's split", sheet.splits);
+  $("split").hidden = !sheet.splits.length;
+}
+
+// `edits` may be a function, for a change that depends on those before it.
+function save(edits, isUndo = false) {
+  const release = page.listing.release;
+  saving.count += 1;
+  saving.queue = saving.queue.then(async () => {
+    try {
+      const body = JSON.stringify({ release, ...(typeof edits === "function" ? edits() : edits) });
+      const { before, status } = await (await ask("/edits", { method: "POST", body })).json();
+      if (isUndo) saving.undoable.pop();
+      else if (Object.keys(before).length) saving.undoable.push(before);
+      takeSheet(status);
+    } catch (error) {
+      showProblem(error.message);
+    }
+    $("undo").disabled = !saving.undoable.length;
+    drawList();
+    drawDecisions();
+  });
+}
+
+const setCells = (cells) => save({ cells: forTargets(cells) });
+const undo = () => save(() => ({ cells: saving.undoable.at(-1) ?? {} }), true);
+const trimTo = (rows) => save({ ranges: { [page.current.episode_id]: rows } });
+
+function decide(cells) {
+  setCells(cells);
+  if (!page.selected.size) move(1, false);
+}
+
+function setLabel(value) {
+  const name = $("label-name").value.trim().replace(/^label\./, "").replace(/\s+/g, "_");
+  if (name) setCells({ [`label.${name}`]: value });
+  else $("label-name").focus();
+}
+
+// The rows of this release that the sheet's range will keep. `last_row: drop` takes `rows_ahead` off its end.
+function keptRows(episode = page.current, detail = player.detail) {
+  const { frames, source_rows: rows, rows_ahead: ahead } = detail;
+  const [from, to] = ["keep_from", "keep_to"].map((heading) => parseInt(cellsOf(episode)[heading]));
+  if (!rows) return [0, frames - 1];
+  const first = clamp(rows.filter((row) => row < from).length, 0, frames - 1);
+  const stride = frames > 1 ? (rows.at(-1) - rows[0]) / (frames - 1) : 1;
+  const last = to > rows.at(-1) ? frames - 1 + Math.round((to - rows.at(-1)) / stride) : rows.findLastIndex((row) => row <= to);
+  return [first, Number.isNaN(to) ? frames - 1 : clamp(last - ahead, first, frames - 1)];
+}
+
+function trimHere(end) {
+  const { detail } = player;
+  if (!detail) return;
+  pause();
+  const [episode, row] = [page.current, player.row];
+  save(() => {
+    const [first, last] = keptRows(episode, detail);
+    const rows = end ? [first <= row ? first : 0, row] : [row, last >= row ? last : detail.frames - 1];
+    return { ranges: { [episode.episode_id]: rows } };
+  });
+}
+
+function drawRange([first, last]) {
+  $("detail").style.setProperty("--from", first / player.detail.frames);
+  $("detail").style.setProperty("--to", (last + 1) / player.detail.frames);
+}
+
+function drawDecisions() {
+  if (!page.current) return;
+  const [cells, several] = [cellsOf(page.current), page.selected.size > 0];
+  $("decide").hidden = !targets().length;
+  $("target").hidden = !several;
+  $("target").textContent = `These apply to the ${counted(page.selected.size, "selected episode")}. Escape clears the selection.`;
+  for (const word of ["keep", "drop"]) $(word).ariaPressed = !several && decisionOf(page.current) === word;
+  $("untrim").disabled = !targets().some(isTrimmed);
+  $("suggest").disabled = !several && !player.detail?.suggested;
+  $("split").value = several ? "" : (cells.set_split ?? "");
+  $("said").replaceChildren(
+    ...Object.entries(cells).map(([heading, text]) => {
+      const remove = Object.assign(element("button", "", "×"), { title: `Remove ${heading}` });
+      const cleared = heading === "decision" ? { decision: "", drop_reason: "" } : { [heading]: "" };
+      remove.addEventListener("click", () => save({ cells: { [page.current.episode_id]: cleared } }));
+      return element("span", "tag note", `${heading}: ${text}`, remove);
+    }),
+    element("span", "quiet", page.pending.has(page.current.key) ? "Saved, and waiting for the next build." : ""),
+  );
+  if (player.detail) drawRange(keptRows());
+}

@@ -1,0 +1,156 @@
+// The keys and buttons, and the watch on the release and the sheet.
+const POLL_MS = 2000;
+
+function move(by, wraps = true) {
+  const next = page.listed[page.listed.indexOf(page.current) + by];
+  if (next || (wraps && !page.listed.includes(page.current))) show(next ?? page.listed[0]);
+}
+
+function edit(field, text) {
+  if (text !== undefined) field.value = text;
+  field.focus();
+  field.select();
+}
+
+function changeSpeed(by) {
+  $("speed").selectedIndex = clamp($("speed").selectedIndex + by, 0, $("speed").length - 1);
+}
+
+function drop() {
+  decide({ decision: "drop", drop_reason: $("reason").value });
+  $("reason").value = "";
+}
+
+const COMMANDS = {
+  play: togglePlay,
+  back: () => step(-1),
+  forward: () => step(1),
+  "trim-in": () => trimHere(0),
+  "trim-out": () => trimHere(1),
+  keep: () => decide({ decision: "keep", drop_reason: "" }),
+  drop,
+  suggest: () => save({ ranges: forTargets(null) }),
+  untrim: () => setCells({ keep_from: "", keep_to: "" }),
+  "label-yes": () => setLabel("yes"),
+  "label-no": () => setLabel("no"),
+  undo,
+  "show-keys": () => $("keys").showModal(),
+  "close-keys": () => $("keys").close(),
+};
+
+const KEYS = {
+  ArrowDown: () => move(1),
+  ArrowUp: () => move(-1),
+  j: () => move(1),
+  k: () => move(-1),
+  " ": togglePlay,
+  ArrowLeft: (event) => step(event.shiftKey ? -10 : -1),
+  ArrowRight: (event) => step(event.shiftKey ? 10 : 1),
+  Home: () => step(-Infinity),
+  End: () => step(Infinity),
+  "[": () => changeSpeed(-1),
+  "]": () => changeSpeed(1),
+  w: nextWarning,
+  y: COMMANDS.keep,
+  d: () => edit($("reason"), $("reason").value || cellsOf(page.current).drop_reason),
+  t: COMMANDS.suggest,
+  T: COMMANDS.untrim,
+  i: COMMANDS["trim-in"],
+  o: COMMANDS["trim-out"],
+  r: () => edit($("new-task"), cellsOf(page.current).new_task ?? page.current.tasks),
+  l: () => edit($("label-name")),
+  1: COMMANDS["label-yes"],
+  0: COMMANDS["label-no"],
+  c: () => setCells({ decision: "", drop_reason: "" }),
+  u: undo,
+  x: () => select([page.current], !page.selected.has(page.current)),
+  a: () => select(page.listed, !page.selected.size),
+  Escape: () => select(page.listed, false),
+  "/": () => edit($("search")),
+  "?": COMMANDS["show-keys"],
+};
+
+const ON_ENTER = {
+  reason: drop,
+  "new-task": (field) => (setCells({ new_task: field.value }), (field.value = "")),
+  "label-name": () => edit($("label-value")),
+  "label-value": (field) => setLabel(field.value),
+};
+
+document.addEventListener("keydown", (event) => {
+  const { target, key } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("keys").open || !page.listing) return;
+  if (target.matches("input:not([type=checkbox]), select")) {
+    if (key === "Enter" || key === "Escape") target.blur();
+    if (key === "Enter") ON_ENTER[target.id]?.(target);
+    if (key === "Escape" && ["reason", "new-task"].includes(target.id)) target.value = "";
+  } else if (Object.hasOwn(KEYS, key) && (page.current || "/?".includes(key))) {
+    event.preventDefault();
+    // A held key may step and scroll, but must not decide on episodes that nobody saw.
+    if (!event.repeat || key.startsWith("Arrow") || "jk".includes(key)) KEYS[key](event);
+  }
+});
+
+for (const [id, command] of Object.entries(COMMANDS)) {
+  // After a click with the mouse, the space bar plays, and does not press that button again.
+  $(id).addEventListener("click", (event) => (event.detail && $(id).blur(), command()));
+}
+$("filters").addEventListener("input", ({ target }) => {
+  if (target === $("select-all")) return select(page.listed, target.checked);
+  if (target !== $("search")) target.blur();
+  filterList();
+  show(page.listed[0]);
+});
+$("rows").addEventListener("click", (event) => {
+  const place = Number(event.target.closest(".row")?.dataset.place);
+  const episode = page.listed[place];
+  if (event.shiftKey && episode) {
+    const ends = [Math.max(page.listed.indexOf(page.current), 0), place].sort((a, b) => a - b);
+    select(page.listed.slice(ends[0], ends[1] + 1), true);
+  } else if (event.target.matches("input") || event.ctrlKey || event.metaKey) {
+    select([episode], !page.selected.has(episode));
+  } else if (episode) {
+    show(episode);
+  }
+});
+$("speed").addEventListener("change", () => $("speed").blur());
+$("split").addEventListener("change", () => (setCells({ set_split: $("split").value }), $("split").blur()));
+$("list").addEventListener("scroll", drawList);
+$("detail").addEventListener("pointerdown", drag);
+$("problem").addEventListener("click", () => showProblem(null));
+addEventListener("resize", () => page.listing && (drawList(), drawPlots()));
+
+async function loadRelease(sheetText) {
+  const name = page.current?.name;
+  takeListing(await (await ask("/episodes")).json());
+  takeSheet(JSON.parse(sheetText));
+  player.detail = null;
+  player.cameras = page.listing.views.map((view, number) => new Camera(view, number));
+  $("cameras").replaceChildren(...player.cameras.map((camera) => camera.figure));
+  offerFeatures();
+  filterList();
+  show(page.episodes.find((episode) => episode.name === name) ?? page.listed[0]);
+}
+
+// Follows a new build, and edits that someone else makes to the sheet.
+async function watch(known) {
+  try {
+    const saves = saving.count;
+    await saving.queue;
+    const text = await (await ask("/status")).text();
+    if (JSON.parse(text).release !== page.listing?.release) {
+      await loadRelease(text);
+    } else if (text !== known && saves === saving.count) {
+      takeSheet(JSON.parse(text));
+      drawList();
+      drawDecisions();
+    }
+    known = text;
+  } catch (error) {
+    showProblem(error.message);
+    known = null;
+  }
+  setTimeout(watch, POLL_MS, known);
+}
+
+watch(null);

@@ -1,0 +1,173 @@
+// The episode on show. `row` is the frame that is asked for. The cursor moves only once every camera has drawn it.
+const player = { cameras: [], detail: null, opening: null, row: 0, shown: null, clock: null, isDrawing: false };
+
+function marksOf(detail) {
+  return detail.warnings
+    .filter((warning) => warning.frames)
+    .map(({ frames: [first, last], message }) => {
+      const mark = Object.assign(element("div", "mark"), { title: message });
+      mark.style.left = `${(100 * first) / detail.frames}%`;
+      mark.style.width = `${(100 * (last - first + 1)) / detail.frames}%`;
+      return mark;
+    });
+}
+
+function describe(episode) {
+  const figures = [
+    [episode.idle_share, (share) => `idle ${Math.round(100 * share)}%`],
+    [episode.largest_jump, (jump) => `largest jump ${jump}`],
+    [episode.smoothness, (value) => `smoothness ${value}`],
+    [episode.tracking_error, (error) => `tracking error ${error} at a lag of ${episode.lag_frames}`],
+    [episode.split || null, (split) => `split ${split}`],
+  ];
+  $("title").textContent = episode.name;
+  $("task").textContent = episode.tasks;
+  $("measures").textContent = figures.flatMap(([value, told]) => (value === null ? [] : [told(value)])).join(" · ");
+  const restorable = episode.reason.startsWith("the review sheet");
+  const wayBack = restorable ? "Undo that below, and it shows again after the next build." : "The sheet cannot bring it back.";
+  $("absent").textContent = `Not in this release: ${episode.reason}.\n${wayBack}`;
+  $("absent").hidden = isPlayable(episode);
+  $("playable").hidden = $("below").hidden = !isPlayable(episode);
+}
+
+function listWarnings(episode, detail) {
+  const items = detail.warnings.map(({ code, message, frames }) => {
+    const item = element("li", frames ? "timed" : "", element("span", "tag warn", shortCode(code)), ` ${message.replaceAll("`", "")}`);
+    item.title = page.listing.meanings[code] ?? "";
+    if (frames) item.addEventListener("click", () => (pause(), goTo(frames[0])));
+    return item;
+  });
+  if (episode.near_duplicate_of) {
+    const item = element("li", "timed", element("span", "tag", "near-duplicate"), ` of ${episode.near_duplicate_of}`);
+    item.addEventListener("click", () => show(page.episodes.find((other) => other.name === episode.near_duplicate_of)));
+    items.push(item);
+  }
+  $("warnings").replaceChildren(...items);
+  $("marks").replaceChildren(...marksOf(detail));
+  const [first, last] = detail.suggested ?? [0, -1];
+  $("suggestion").style.left = `${(100 * first) / detail.frames}%`;
+  $("suggestion").style.width = `${(100 * (last - first + 1)) / detail.frames}%`;
+}
+
+async function show(episode, row = 0) {
+  const opening = (player.opening = {});
+  Object.assign(player, { detail: null, shown: null });
+  page.current = episode;
+  delete $("detail").dataset.shown;
+  $("detail").hidden = !episode;
+  if (episode) scrollToCurrent();
+  drawList();
+  if (!episode) return;
+  describe(episode);
+  drawDecisions();
+  if (!isPlayable(episode)) return;
+  try {
+    const index = episode.episode_index;
+    const asked = ask(inRelease(`episodes/${index}`)).then((response) => response.json());
+    const [detail, lines] = await Promise.all([asked, loadLines(index, episode.frames)]);
+    // A camera may still be seeking in the episode before.
+    while (player.isDrawing) await new Promise((resolve) => setTimeout(resolve, 2));
+    if (player.opening !== opening) return;
+    player.detail = detail;
+    for (const camera of player.cameras) camera.open(index, detail);
+    goTo(row);
+    listWarnings(episode, detail);
+    makePlots(lines, episode, detail);
+    drawDecisions();
+    if (player.clock) play();
+  } catch (error) {
+    showProblem(error.message);
+  }
+}
+
+async function goTo(row) {
+  const { detail } = player;
+  if (!detail) return;
+  player.row = clamp(row, 0, detail.frames - 1);
+  if (player.isDrawing) return;
+  player.isDrawing = true;
+  try {
+    while (player.detail === detail && player.shown !== player.row) {
+      const wanted = player.row;
+      const images = await Promise.all(player.cameras.map((camera) => camera.image(wanted)));
+      if (player.detail !== detail) break;
+      player.cameras.forEach((camera, place) => camera.draw(images[place]));
+      drawCursor((player.shown = wanted));
+    }
+  } catch (error) {
+    pause();
+    showProblem(error.message);
+  } finally {
+    player.isDrawing = false;
+  }
+}
+
+function drawCursor(row) {
+  const { frames, source_rows: sourceRows } = player.detail;
+  const inSource = sourceRows && sourceRows[row] !== row ? ` · source frame ${sourceRows[row]}` : "";
+  $("position").textContent = `frame ${row} of 0–${frames - 1} · ${(row / page.listing.fps).toFixed(2)} s${inSource}`;
+  $("detail").style.setProperty("--at", (row + 0.5) / frames);
+  $("detail").dataset.shown = `${page.current.name} ${row}`;
+  readPlots(row);
+}
+
+// It plays the kept range, and stays ready at its end, so the next episode starts by itself.
+function play() {
+  $("play").textContent = "Pause";
+  const [first, last] = player.detail ? keptRows() : [0, 0];
+  const start = player.row >= last || player.row < first ? first : player.row;
+  const clock = (player.clock = { detail: player.detail, row: start, time: performance.now() });
+  const tick = () => {
+    if (player.clock !== clock || !clock.detail || player.detail !== clock.detail) return;
+    const now = performance.now();
+    // While the cameras wait for data, so does the clock.
+    const isWaiting = player.shown === null || Math.abs(player.row - player.shown) > page.listing.fps * $("speed").value;
+    if (!isWaiting) clock.row += (Math.min(now - clock.time, 200) / 1000) * page.listing.fps * $("speed").value;
+    clock.time = now;
+    goTo(Math.min(Math.floor(clock.row), last));
+    if (clock.row < last) return requestAnimationFrame(tick);
+    clock.isAtEnd = true;
+    $("play").textContent = "Play";
+  };
+  tick();
+}
+
+// It stops on the frame that was seen, not on one that is still to come.
+function pause() {
+  if (player.clock && !player.clock.isAtEnd && player.shown !== null) player.row = player.shown;
+  player.clock = null;
+  $("play").textContent = "Play";
+}
+
+const togglePlay = () => (player.clock && !player.clock.isAtEnd ? pause() : play());
+const step = (frames) => (pause(), goTo(player.row + frames));
+
+function nextWarning() {
+  const starts = (player.detail?.warnings ?? []).flatMap(({ frames }) => frames?.[0] ?? []).sort((a, b) => a - b);
+  if (starts.length) (pause(), goTo(starts.find((row) => row > player.row) ?? starts[0]));
+}
+
+function rowAt(track, event) {
+  const { left, width } = track.getBoundingClientRect();
+  return clamp(Math.floor(((event.clientX - left) / width) * player.detail.frames), 0, player.detail.frames - 1);
+}
+
+// Dragging on the timeline or a plot moves the cursor. Dragging a handle also moves that end of the trim.
+function drag(down) {
+  const track = down.target.closest(".track");
+  if (!track || !player.detail || down.button !== 0) return;
+  pause();
+  const end = [$("handle-in"), $("handle-out")].indexOf(down.target);
+  const [rows, done] = [keptRows(), new AbortController()];
+  const before = String(rows);
+  const move = (event) => {
+    const row = rowAt(track, event);
+    if (end >= 0) rows[end] = end ? Math.max(row, rows[0]) : Math.min(row, rows[1]);
+    drawRange(rows);
+    goTo(end >= 0 ? rows[end] : row);
+  };
+  track.setPointerCapture(down.pointerId);
+  track.addEventListener("pointermove", move, { signal: done.signal });
+  track.addEventListener("lostpointercapture", () => (done.abort(), String(rows) !== before && trimTo(rows)), { signal: done.signal });
+  if (end < 0) move(down);
+}

@@ -1,0 +1,165 @@
+"""Measures one episode's motion. Robots differ in their units, so every threshold is relative to the episode itself."""
+
+import math
+import re
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.model.columns import to_numpy
+from episeal.model.episode import Episode
+from episeal.model.layout import ACTION, STATE, Layout
+from episeal.model.measures import Measures
+
+Floats = NDArray[np.float64]
+GRIPPER = re.compile(r"grip|finger|hand|jaw|claw|suction", re.IGNORECASE)
+STATE_WORDS = ("joint", "qpos", "state")
+FEWEST_FRAMES = 4
+IDLE_SPEED = 0.1  # of the episode's usual top speed
+NOISE = 1e-3  # as a range: a millimetre or a twentieth of a degree, in the largest units that robots use
+SPARC_CUTOFF_HZ, SPARC_THRESHOLD, SPARC_PADDING = 10, 0.05, 4
+LONGEST_LAG_SECONDS = 0.5
+MOST_TRACKING_ERROR = 0.7  # of the motion's own spread. Past it, the actions are not positions of the state's channels
+SWITCH_STEP, SWITCH_SHARE = 0.25, 0.7  # of its range in one step, and of its rows at an end
+DIGITS = 4
+
+
+class Signals(NamedTuple):
+    """The features that hold a layout's state and actions, and which of their channels belong together.
+
+    `pairs` are the positions in the action and in the state, without grippers: an object stops those short.
+    """
+
+    state: str | None
+    action: str | None
+    pairs: tuple[list[int], list[int]]
+
+    @classmethod
+    def of(cls, layout: Layout) -> "Signals":
+        vectors = {
+            name: one for name, one in layout.measurements.items() if len(one.shape) == 1 and one.dtype != "bool"
+        }
+        actions = (ACTION, "actions", *(name for name in vectors if name.startswith("action")))
+        observed = [name for name in vectors if not name.startswith(("action", "next."))]
+        states = (STATE, "state", *(name for word in STATE_WORDS for name in observed if word in name))
+        state, action = (next((name for name in names if name in vectors), None) for names in (states, actions))
+        if not (state and action):
+            return cls(state, action, ([], []))
+        commanded, measured = vectors[action].channel_names, vectors[state].channel_names
+        pairs = [
+            (place, measured.index(name))
+            for place, name in enumerate(commanded)
+            if name in measured and not name.isdecimal()
+        ]
+        if len(commanded) == len(measured) and len(pairs) < len(commanded) / 2:
+            pairs = [(place, place) for place in range(len(commanded))]
+        pairs = [(a, b) for a, b in pairs if not GRIPPER.search(f"{commanded[a]} {measured[b]}")]
+        return cls(state, action, ([a for a, _ in pairs], [b for _, b in pairs]))
+
+    @property
+    def moving(self) -> str | None:
+        """The feature that tells best whether the robot moves."""
+        return self.state or self.action
+
+
+class Track:
+    """One feature of an episode, as (frames, channels)."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.values: Floats = values.astype(np.float64)
+        self.steps: Floats = self.values[1:] - self.values[:-1]
+        self.ranges: Floats = self.values.max(axis=0) - self.values.min(axis=0)
+
+    @cached_property
+    def strides(self) -> Floats:
+        """The size of each step. An angle that wraps, or a quaternion that changes its sign, does not move."""
+        return np.minimum(np.abs(self.steps), np.abs(self.values[1:] + self.values[:-1]))
+
+    @cached_property
+    def speeds(self) -> Floats:
+        """One for each step, over all channels. Small channels are not scaled up, as they may hold only noise."""
+        scales = np.maximum(self.ranges, np.sort(self.ranges)[3 * (len(self.ranges) - 1) // 4])
+        scaled = self.strides / np.where(scales > 0, scales, 1)
+        return np.sqrt(np.einsum("ij,ij->i", scaled, scaled))  # type: ignore[no-any-return]
+
+    @cached_property
+    def is_idle(self) -> NDArray[np.bool_]:
+        """For each step. Some recorders start with a stale row, so the first step alone is no motion."""
+        if np.ptp(self.values[1:], axis=0).max() <= NOISE:
+            return np.ones(len(self.steps), bool)
+        is_idle = self.speeds <= IDLE_SPEED * usual_top(self.speeds)
+        is_idle[0] |= is_idle[1]
+        return is_idle
+
+    @cached_property
+    def is_switch(self) -> NDArray[np.bool_]:
+        """For each channel: whether it is constant, or flips between two ends, as the command of a gripper does."""
+        at_an_end = (self.values == self.values.min(axis=0)) | (self.values == self.values.max(axis=0))
+        is_sudden = np.abs(self.steps).max(axis=0) >= SWITCH_STEP * self.ranges
+        return is_sudden & (np.count_nonzero(at_an_end, axis=0) >= SWITCH_SHARE * len(self.values))  # type: ignore[no-any-return]
+
+
+def usual_top(values: Floats) -> Floats:
+    """Along the first axis: the largest, once the top twentieth, and at least the top two, are left out."""
+    rank = max(len(values) - 1 - max(len(values) // 20, 4 if len(values) >= 16 else 2), 0)
+    return np.partition(values, rank, axis=0)[rank]  # type: ignore[no-any-return]
+
+
+def sparc(speeds: Floats, fps: float) -> float | None:
+    """The spectral arc length of Balasubramanian et al. (2015). It is negative, and nearer to 0 is smoother."""
+    length = 2 ** (math.ceil(math.log2(len(speeds))) + SPARC_PADDING)
+    spectrum = np.abs(np.fft.rfft(speeds, length))[: int(length * SPARC_CUTOFF_HZ / fps) + 1]
+    if not spectrum[0]:
+        return None
+    spectrum = spectrum[: np.flatnonzero(spectrum >= SPARC_THRESHOLD * spectrum[0])[-1] + 1] / spectrum[0]
+    return -float(np.hypot(1 / (len(spectrum) - 1), spectrum[1:] - spectrum[:-1]).sum()) if len(spectrum) > 1 else None
+
+
+def tracking(actions: Floats, states: Floats, fps: float) -> tuple[float, int] | None:
+    """The least RMS of action[t] - state[t + lag], and that lag. None unless the actions are positions."""
+    frames, limit = len(actions), MOST_TRACKING_ERROR**2 * max(actions.var(axis=0).mean(), states.var(axis=0).mean())
+    if np.square(actions.mean(axis=0) - states.mean(axis=0)).mean() >= limit:
+        return None
+    errors = {}
+    longest = min(max(round(LONGEST_LAG_SECONDS * fps), 1), frames // 4)
+    for lag in sorted(range(-longest, longest + 1), key=abs):
+        apart = actions[max(-lag, 0) : frames - max(lag, 0)] - states[max(lag, 0) : frames - max(-lag, 0)]
+        errors[lag] = float(np.einsum("ij,ij->", apart, apart)) / apart.size
+    best = min(errors, key=errors.__getitem__)
+    return (math.sqrt(errors[best]), best) if errors[best] < limit else None
+
+
+def _rounded(value: float | None) -> float | None:
+    """So that the last bits, which differ between processors, hardly ever reach a release."""
+    return None if value is None or not math.isfinite(value) else float(f"{value:.{DIGITS}g}")
+
+
+class Motion:
+    """An episode's state and actions. Both are None where it is too short to say anything, or has no such feature."""
+
+    def __init__(self, episode: Episode, signals: Signals, fps: float) -> None:
+        self.signals, self.fps = signals, fps
+        self.state, self.action = (
+            Track(to_numpy(episode.rows[name])) if name and episode.frames >= FEWEST_FRAMES else None
+            for name in (signals.state, signals.action)
+        )
+
+    @cached_property
+    def measures(self) -> Measures:
+        if (track := self.state or self.action) is None or not np.isfinite(track.ranges).all():
+            return Measures()
+        tracked = None
+        if self.state and self.action and self.signals.pairs[0]:
+            pairs = np.array(self.signals.pairs)
+            commanded, measured = pairs[:, ~self.action.is_switch[pairs[0]]]
+            if len(commanded):
+                tracked = tracking(self.action.values[:, commanded], self.state.values[:, measured], self.fps)
+        return Measures(
+            idle_share=_rounded(np.count_nonzero(track.is_idle) / len(track.steps)),
+            largest_jump=_rounded(np.abs(track.steps).max()),
+            smoothness=_rounded(sparc(track.speeds, self.fps)),
+            tracking_error=_rounded(tracked[0] if tracked else None),
+            lag_frames=tracked[1] if tracked else None,
+        )

@@ -1,0 +1,181 @@
+"""`episeal review` in headless Chromium."""
+
+import re
+import shutil
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from project import Running
+from raw_files import actions, film, who, write_hdf5
+from recordings import STATE, read_episodes, read_stamp, write_recording
+
+MARKUP = "</select><img src=x onerror=\"document.title='run'\">"
+PIXELS = """(place) => {
+  const canvas = document.querySelectorAll("#cameras canvas")[place];
+  return [canvas.height, [...canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data]];
+}"""
+# The stamp's episode and frame of the first camera, each time that the cursor moves.
+WATCH = """() => {
+  window.seen = [];
+  const [detail, canvas] = [document.getElementById("detail"), document.querySelector("#cameras canvas")];
+  const bit = (row, column) => canvas.getContext("2d").getImageData(
+    (column + 0.5) * canvas.width / 8, (row + 0.5) * canvas.height / 4, 1, 1).data[1] > 128;
+  const number = (row) => [0, 1, 2, 3, 4, 5, 6, 7].reduce((sum, column) => 2 * sum + bit(row, column), 0);
+  new MutationObserver(() => seen.push([detail.dataset.shown, `a#${number(1)} ${number(2)}`]))
+    .observe(detail, {attributeFilter: ["data-shown"]});
+}"""
+
+
+@contextmanager
+def reviewing(project):
+    chromium = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
+    server = Running([sys.executable, "-m", "episeal", "review", "set"], project.root)
+    try:
+        address = server.until(lambda: re.search(r"http://\S+", server.said))[0]
+        with sync_playwright() as playwright:
+            page, problems = playwright.chromium.launch(executable_path=chromium).new_page(), []
+            expect.set_options(timeout=30_000)
+            page.on("pageerror", lambda error: problems.append(error))
+            page.on(
+                "request",
+                lambda one: one.url.startswith((address.partition("?")[0], "data:")) or problems.append(one.url),
+            )
+            page.goto(address)
+            page.wait_for_selector("#detail[data-shown]")
+            page.select_option("#order", "position")
+            yield page
+            assert problems == []
+            assert page.title() == "Review set"
+    finally:
+        server.process.terminate()
+    assert "Traceback" not in server.said
+
+
+def press(page, *keys, shows=None):
+    for key in keys:
+        page.keyboard.press(key)
+    if shows:
+        expect(page.locator("#detail")).to_have_attribute("data-shown", shows)
+
+
+def picture(page, camera=0):
+    height, pixels = page.evaluate(PIXELS, camera)
+    return np.reshape(pixels, (height, -1, 4))[..., :3]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"codec": "libsvtav1"},
+        {"gop": 12, "options": {"preset": "medium", "bf": "3"}},
+        {"codec": "libx265", "options": {"x265-params": "log-level=error:pools=none"}},
+        {"storage": "image"},
+    ],
+    ids=["av1", "h264 with B-frames", "hevc", "embedded"],
+)
+def test_the_frame_shown_is_the_row_under_the_cursor(project, keys):
+    write_recording("raw/a", lengths=(13, 40, 9), per_file=3, cameras=("observation.top", "observation.side"), **keys)
+    project.build()
+    with reviewing(project) as page:
+        press(page, shows="a#0 0")
+        for pressed, row in (("j", 0), ("ArrowRight", 1), ("Shift+ArrowRight", 11), ("End", 39), ("ArrowLeft", 38)):
+            press(page, pressed, shows=f"a#1 {row}")
+            assert [read_stamp(picture(page, camera)) for camera in (0, 1)] == [[1, 1, row, 0], [1, 1, row, 1]]
+            assert page.locator(".plot", has_text="frame").locator(".first").inner_text() == str(row)
+        plot = page.locator(".plot .track").first
+        plot.click(position={"x": plot.bounding_box()["width"] * 20.5 / 40, "y": 10})
+        press(page, shows="a#1 20")
+        assert read_stamp(picture(page)) == [1, 1, 20, 0]
+
+        page.evaluate(WATCH)
+        press(page, "[", " ", shows="a#1 39")
+        seen = page.evaluate("seen")
+        assert len(seen) > 1
+        assert [cursor for cursor, _ in seen] == [stamp for _, stamp in seen]
+
+
+def test_depth_is_shown_in_each_of_its_forms(project):
+    ramps = np.broadcast_to(500 + 1000 * np.arange(4)[:, None, None] + np.arange(64), (4, 64, 64)).astype(np.uint16)
+    arrays = {"action": actions(0, 4), "state": who(1, 0, 4), "top": film(1, 0, 4), "a_depth": ramps, "b_depth": ramps}
+    write_hdf5("raw/a.h5", arrays)
+    project.build(sources=[{"path": "raw/*", "fps": 10, "task": "look"}], depth={"a_depth": "mm"})
+    with reviewing(project) as page:
+        places = [place for place, name in enumerate(page.locator("figcaption").all_inner_texts()) if "depth" in name]
+        press(page, shows="a#0 0")
+        near = [picture(page, place)[..., 1].mean() for place in places]
+        press(page, "End", shows="a#0 3")
+        assert len(places) == 2
+        assert all(green > picture(page, place)[..., 1].mean() + 100 for place, green in zip(places, near, strict=True))
+
+
+def test_decisions_by_keyboard_and_mouse_reach_the_next_release(project):
+    write_recording("raw/a", lengths=[12] * 5, tasks=[MARKUP], cameras=())
+    Path("r.csv").write_text("episode_id,decision,notes\n")
+    project.build(review="r.csv")
+    with reviewing(project) as page:
+        assert page.inner_text("#task") == MARKUP
+        press(page, "d")
+        page.keyboard.type("=too dark")
+        press(page, "Enter", shows="a#1 0")
+        press(page, "y", shows="a#2 0")
+        expect(page.locator("#pending")).to_contain_text("2 decisions not in this release. To build them: episeal run")
+        with Path("r.csv").open("a") as file:
+            file.write("a#4,drop,typed in a spreadsheet\n")
+        for place in (2, 3):
+            page.locator(".row input").nth(place).click()
+        page.fill("#label-name", "success")
+        page.click("#label-yes")
+        page.fill("#new-task", "wave, twice")
+        press(page, "Enter", "Escape", "y", "u")
+        expect(page.locator("#pending")).to_contain_text("5 decisions")
+        expect(page.locator(".row").nth(2)).not_to_contain_text("keep")
+        press(page, "0", "u", "u", "r")
+        page.keyboard.type("wave, twice")
+        press(page, "Enter")
+        expect(page.locator(".row").nth(3)).to_contain_text("wave, twice")
+
+        rows = {row["episode_id"]: row for row in project.build().sheet}
+
+        assert rows["a#0"]["reason"] == "the review sheet drops it: =too dark"
+        assert rows["a#4"]["status"] == "filtered"
+        assert [rows[name]["label.success"] for name in ("a#1", "a#2", "a#3")] == ["", "True", "True"]
+        assert [rows[name]["tasks"] for name in ("a#2", "a#3")] == [MARKUP, "wave, twice"]
+        assert "'=too dark" in Path("r.csv").read_text()
+        assert "typed in a spreadsheet" in Path("r.csv").read_text()
+        expect(page.locator("#pending")).to_contain_text("Up to date")
+        page.select_option("#by-decision", "absent")
+        expect(page.locator("#absent")).to_contain_text("=too dark")
+        press(page, "c")
+        expect(page.locator("#pending")).to_contain_text("1 decision")
+
+
+def test_a_trim_of_real_recordings_is_exactly_that_of_the_next_release(project, data):
+    Path("r.csv").write_text("episode_id,decision\n")
+    before = read_episodes(
+        project.build(sources=[str(data / "real/cr5-lab")], review="r.csv", trim={"start": 0.5}).root, STATE
+    )
+    with reviewing(project) as page:
+        press(page, shows="cr5-lab#0 0")
+        press(page, "Shift+ArrowRight", "i", "End", "Shift+ArrowLeft", "o", shows=f"cr5-lab#0 {len(before[0]) - 11}")
+        press(page, "Home", "Shift+ArrowRight", shows="cr5-lab#0 10")
+        seen = picture(page)
+        press(page, "j", shows="cr5-lab#1 0")
+        box = page.locator("#timeline").bounding_box()
+        page.hover("#handle-out")
+        page.mouse.down()
+        page.mouse.move(box["x"] + box["width"] * 30.5 / len(before[1]), box["y"] + 5)
+        page.mouse.up()
+        expect(page.locator("#pending")).to_contain_text("2 decisions")
+
+        after = read_episodes(project.build().root, STATE)
+
+        assert np.array_equal(after[0], before[0][10:-10])
+        assert np.array_equal(after[1], before[1][:31])
+        expect(page.locator("#pending")).to_contain_text("Up to date")
+        press(page, "k", shows="cr5-lab#0 0")
+        assert np.array_equal(picture(page), seen)
