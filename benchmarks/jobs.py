@@ -4,6 +4,7 @@ import json
 import shutil
 
 import inputs
+import reviewing
 from episeal.storage.plan import load_record, save_record
 from measure import median
 from project import Row, project
@@ -169,6 +170,23 @@ def episodes(_lerobot):
         yield Row("200,000 episodes: growth for each", (many.job_mb - few.job_mb) / 150, "", 3, 1, unit="kB")
 
 
+def measures(_lerobot):
+    with project(sources=DAYS) as lab:
+        inputs.write_recordings(lab.folder / "raw", 12, EPISODES, FRAMES, SMALL)
+        whole, own = lab.typical_build().seconds, reviewing.measures_seconds(lab.release)
+        yield Row("Measures of motion", own, "the rest of our merge of 12", whole - own, 0.1)
+
+
+def review(_lerobot):
+    with project(sources=DAYS) as lab:
+        inputs.write_recordings(lab.folder / "raw", 1, 50_000, 500_000, [(64, 64)], widths=(7, 7))
+        lab.build()
+        start, listing, step = reviewing.page_seconds(lab.folder)
+        yield Row("Review 50,000 episodes: start the server", start)
+        yield Row("Review 50,000 episodes: open the list", listing, "", 2, 1)
+        yield Row("Review 50,000 episodes: show the next", 1000 * step, "", 300, 1, unit="ms")
+
+
 def depth(_lerobot):
     costs = []
     for frames in (300, 600):
@@ -189,5 +207,20 @@ def store(_lerobot):
         yield Row("Zarr store of 50,000 steps", ours.seconds, peak_mb=ours.job_mb)
 
 
-JOBS = (merge, transforms, daily, large, convert, check, field, export, records, episodes, depth, store)
+JOBS = (
+    merge,
+    transforms,
+    daily,
+    large,
+    convert,
+    check,
+    field,
+    export,
+    records,
+    episodes,
+    measures,
+    review,
+    depth,
+    store,
+)
 BENCHMARKS = {job.__name__: job for job in JOBS}

@@ -20,6 +20,7 @@ JOBS = (
     "merging",
     "converting",
     "shaping",
+    "review",
     "transforms",
     "publishing",
     "checking",

@@ -132,6 +132,7 @@ def test_a_near_duplicate_needs_like_images_and_is_named_across_splits(project, 
 )
 def test_the_real_recordings_raise_no_false_alarm(data, name):
     result, ours = check(data / "real" / name), ("quality.spike", "quality.frozen_state", "quality.no_motion")
-    alarms = [(one.code, one.episode) for one in result.findings if one.code in ours]
-    assert alarms == [("quality.no_motion", 2)] * (name == "cr5-lab")  # that arm stands still after its first row
+    # One arm stands still after its first row, and one records the same joint positions while it moves.
+    true_alarms = {"cr5-lab": {("quality.no_motion", 2)}, "robomind-ur-v30": {("quality.frozen_state", 0)}}
+    assert {(one.code, one.episode) for one in result.findings if one.code in ours} == true_alarms.get(name, set())
     assert [one["near_duplicate_of"] for one in result.examined.episodes] == [None] * result.examined.counts["episode"]

@@ -77,7 +77,7 @@ def test_decisions_wait_for_a_build_and_touch_no_release_or_source(project, page
         "status"
     ]
     assert status["pending"] == ["a#0", "a#1"]
-    assert "Add `review: set-review.csv`" in status["line"]
+    assert "`review: set-review.csv`" in status["line"]
     assert (snapshot(project.results), snapshot(Path("raw"))) == before
 
     project.build(review="set-review.csv")

@@ -38,7 +38,7 @@ def test_trimming_keeps_one_span_and_encodes_nothing(project, monkeypatch, trim,
     assert assert_stamps_agree(release.root) == [(1, 0), (1, 2)]
     sheet = {row["episode_id"]: row for row in release.sheet}
     assert (sheet["a#2"]["keep_from"], sheet["a#2"]["keep_to"]) == (str(first), str(last))
-    assert "`arm` is idle throughout" in sheet["a#1"]["reason"]
+    assert "finds `arm` idle throughout" in sheet["a#1"]["reason"]
     assert set(release.validation["proof"].values()) == {"copied"}
 
 

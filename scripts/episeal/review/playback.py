@@ -92,11 +92,14 @@ class Playback:
 
     def suggested_rows(self, index: int) -> tuple[int, int] | None:
         """The first and the last row of the motion, with a margin."""
-        if not (name := self.signals.moving):
+        names = list(filter(None, (self.signals.state, self.signals.action)))
+        motion = Motion(Episode(index, self._rows(index, names)), self.signals, self.layout.fps) if names else None
+        if not (motion and (track := motion.state or motion.action)):
             return None
-        signals = Signals(name, None, ([], []))
-        track = Motion(Episode(index, self._rows(index, [name])), signals, self.layout.fps).state
-        if track is None or not len(moving := np.flatnonzero(~track.is_idle)):
+        is_moving = ~track.is_idle
+        if action := motion.action:  # the state may lack the gripper
+            is_moving |= action.steps[:, action.is_switch].any(axis=1)
+        if not len(moving := np.flatnonzero(is_moving)):
             return None
         margin = round(MARGIN_SECONDS * self.layout.fps)
         return max(int(moving[0]) - margin, 0), min(int(moving[-1]) + 1 + margin, len(track.values) - 1)

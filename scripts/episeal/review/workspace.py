@@ -95,7 +95,7 @@ class Workspace:
         return (
             None
             if self.dataset.review
-            else f"Add `review: {self.sheet}` to {where}, or a build will not read the sheet."
+            else f"A build does not read this sheet yet. Add this line to {where}: `review: {self.sheet}`"
         )
 
     def _refuse_sealed_or_source(self, sheet: Path) -> None:

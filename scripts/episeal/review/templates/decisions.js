@@ -9,7 +9,7 @@ function takeSheet(sheet) {
   const waiting = sheet.pending.length;
   const told = `${counted(waiting, "decision")} not in this release. To build ${waiting === 1 ? "it" : "them"}: `;
   $("pending").replaceChildren(...(waiting ? [told, element("code", "", sheet.command)] : [`Up to date with ${sheet.sheet}`]));
-  $("notice").textContent = sheet.line ?? "";
+  $("notice").textContent = sheet.line?.replaceAll("`", "") ?? "";
   $("notice").hidden = !sheet.line;
   showProblem(sheet.problem);
   const reasons = new Set(Object.values(sheet.cells).flatMap((cells) => cells.drop_reason ?? []));

@@ -60,13 +60,19 @@ function drawPlots() {
   if (!plotted.strips.length) return;
   const { clientWidth, clientHeight } = plotted.strips[0].canvas;
   const colours = plotted.choices.map((choice) => getComputedStyle(choice).color);
-  for (const { lines, canvas } of plotted.strips) {
+  const extents = plotted.strips.map(({ lines }) => {
+    let [low, high] = [Infinity, -Infinity];
+    for (const { values } of lines) for (const value of values) [low, high] = [Math.min(low, value), Math.max(high, value)];
+    return { middle: (low + high) / 2, span: high - low };
+  });
+  // The noise of a channel that rests must not fill its strip.
+  const leastSpan = 0.02 * extents.map(({ span }) => span).sort((a, b) => a - b)[Math.floor(0.75 * (extents.length - 1))];
+  for (const [place, { lines, canvas }] of plotted.strips.entries()) {
     [canvas.width, canvas.height] = [clientWidth * devicePixelRatio, clientHeight * devicePixelRatio];
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
-    let [low, high] = [Infinity, -Infinity];
-    for (const { values } of lines) for (const value of values) [low, high] = [Math.min(low, value), Math.max(high, value)];
-    const height = (value) => 4 + (clientHeight - 8) * (high > low ? (high - value) / (high - low) : 0.5);
+    const { middle, span } = extents[place];
+    const height = (value) => clientHeight / 2 + ((clientHeight - 8) * (middle - value)) / (Math.max(span, leastSpan) || 1);
     for (const { values, side } of [...lines].reverse()) {
       Object.assign(pen, { strokeStyle: colours[side], lineWidth: 1.3, lineJoin: "round" });
       pen.beginPath();
