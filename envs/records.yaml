@@ -20,5 +20,12 @@ dependencies:
   - pip
   - pip:
       - deflate==0.9.0
+      - google-crc32c==1.9.1
       - imagecodecs==2026.3.6
+      - lz4==4.4.5
+      - mcap==1.6.0
+      - mcap-protobuf-support==0.6.0
+      - protobuf==7.37.1
+      - rosbags==0.11.9
       - simpleeval==1.0.8
+      - zstandard==0.26.0

@@ -190,7 +190,7 @@ def test_exact_duplicates_are_dropped_and_listed(project):
     release = project.build(drop_duplicates=True, sources=["raw/a", {"path": "raw/b", "relabel": {2: "another task"}}])
     assert assert_stamps_agree(release.root) == [(1, 0), (1, 1), (1, 2), (1, 3), (1, 2)]
     assert [(row["episode_id"], row["reason"]) for row in release.sheet[5:]] == [
-        (f"b#{n}", f"it repeats a#{n}") for n in (0, 1, 3)
+        (f"b#{n}", f"it repeats a#{n}, and the recipe has `drop_duplicates`") for n in (0, 1, 3)
     ]
 
 

@@ -17,7 +17,14 @@ def _lerobot_v21() -> Exporter:
     return lerobot_v21
 
 
+def _rlds() -> Exporter:
+    from episeal.exports import rlds
+
+    return rlds
+
+
 EXPORTERS: dict[str, Callable[[], Exporter]] = {
     "tsfile": _tsfile,
     "lerobot-v2.1": _lerobot_v21,
+    "rlds": _rlds,
 }

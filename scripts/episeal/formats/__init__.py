@@ -1,5 +1,7 @@
 """Source formats. Each reader opens a path as a `Recording`, and is imported only when it is needed."""
 
+from episeal.formats.bags import bag_files
+from episeal.formats.rlds import folder as rlds_folder
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 BUFFER_WITH_VIDEOS = "replay_buffer.zarr"
 MOST_STATED_EPISODES = 10**7
 ARRAY_KEYS = "robot_type fps features episode_groups episode_ends spare_frames"
+BAG_KEYS = "robot_type fps features clock max_age episode_markers episode_gap task_topic message_types"
 CAMPAIGN_KEYS = "robot_type control_space rate idle_filter include_failures looks fingers batches episode_list"
 CAMPAIGN_CHOICES = ("batches", "episode_list")  # they choose among episodes, so they need the whole campaign
 Reader = Callable[["Reading"], "Recording"]
@@ -73,6 +76,18 @@ def _arrays() -> Reader:
     return open_recording
 
 
+def _bags() -> Reader:
+    from episeal.formats.bags.reader import open_recording
+
+    return open_recording
+
+
+def _rlds() -> Reader:
+    from episeal.formats.rlds.reader import open_recording
+
+    return open_recording
+
+
 def _simulator() -> Reader:
     from episeal.formats.sim.reader import open_recording
 
@@ -80,11 +95,14 @@ def _simulator() -> Reader:
 
 
 CAMPAIGN = Format("a simulator campaign", _simulator, CAMPAIGN_KEYS, (), campaign.is_episode, _thins_renders)
+BAG = Format("a ROS bag or MCAP file", _bags, BAG_KEYS, bag_files.SUFFIXES, bag_files.is_bag)
 FORMATS = [
     Format("a LeRobot folder", _lerobot, "robot_type task_columns", (), is_lerobot, lambda _source, _dataset: False),
     Format("an HDF5 file", _arrays, ARRAY_KEYS, (".hdf5", ".h5"), is_hdf5),
     Format("a Zarr store", _arrays, ARRAY_KEYS, (".zarr.zip", ".zarr"), is_zarr),
     CAMPAIGN,
+    Format("an RLDS dataset", _rlds, "robot_type fps features", (), rlds_folder.is_dataset),
+    BAG,
 ]
 
 
@@ -93,10 +111,12 @@ def format_of(path: Path) -> Format | None:
 
 
 def stated_episodes(path: Path) -> int:
-    """What a LeRobot folder says of itself, for sizing jobs. 0 stands for unknown."""
+    """What a LeRobot or RLDS folder says of itself, for sizing jobs. 0 stands for unknown."""
     with suppress(BadInputError, LookupError, TypeError, ValueError, OverflowError):
         if is_lerobot(path):
             return min(max(int(files.read_json(path, "meta/info.json")["total_episodes"]), 0), MOST_STATED_EPISODES)
+        if rlds_folder.is_dataset(path):
+            return min(rlds_folder.stated_episodes(path), MOST_STATED_EPISODES)
     return 0
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from episeal.model.findings import UserError
 
 OF_FORMULAS = ("scipy", "simpleeval")
+OF_MESSAGES = ("mcap", "protobuf", "rosbags")
 OF_RECORDS = {
     "lerobot": (
         "av",
@@ -20,7 +21,7 @@ OF_RECORDS = {
         "pillow",
         "pyarrow",
         "zarr",
-        *OF_FORMULAS,
+        *OF_FORMULAS, *OF_MESSAGES,
     ),
     "fields": ("deflate", "h5py", "hdf5plugin", "numpy", "pillow"),
     "zarr": ("imagecodecs", "numcodecs", "numpy", "trimesh", "zarr"),

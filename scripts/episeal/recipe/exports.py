@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 EXPORTS = {
     "tsfile": ("tsfile",),
     "lerobot-v2.1": ("av",),
+    "rlds": ("av", "pillow", "protobuf"),
 }
 
 if TYPE_CHECKING:

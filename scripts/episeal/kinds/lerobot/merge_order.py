@@ -3,6 +3,7 @@
 The table has one file for each data file of the release, so a step holds the episodes of one data file at a time.
 """
 
+from episeal.model.measures import Measures
 import bisect
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
@@ -55,7 +56,8 @@ class Member(BaseModel):
         details = {"look": kept.look, "drift_s": None if kept.drift is None else round(kept.drift, 6)}
         details |= dict(zip(("keep_from", "keep_to"), kept.source_rows or (), strict=False))
         details |= {key: value for key, value in (("split", self.split), ("robot", self.robot)) if value}
-        details |= kept.measures._asdict() | {NEAR_DUPLICATE: original}
+        if kept.measures or original:
+            details |= (kept.measures or Measures())._asdict() | {NEAR_DUPLICATE: original}
         details |= {key: value for key, value in kept.metadata.items() if key.startswith(LABEL)}
         rows = {"source_frames": kept.source_rows.frames, "source_steps": kept.source_steps} if kept.source_rows else {}
         return Shipped(

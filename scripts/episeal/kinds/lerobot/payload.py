@@ -88,7 +88,7 @@ class Kept(BaseModel):
     look: str | None = None
     source_rows: SourceRows | None = None
     source_steps: list[int] = [1]
-    measures: Measures = Measures()
+    measures: Measures | None = None
     group: str | None = None
     other_bytes: int | None = None
     clips: dict[str, Clip] = {}

@@ -1,5 +1,6 @@
 """What report.html shows of episodes: pictures, lengths, tasks, channels and statistics."""
 
+from episeal.model.measures import Measures
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -71,7 +72,7 @@ def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[
             "id": member.id,
             "frames": member.kept.frames,
             "tasks": member.kept.tasks,
-            "measures": member.kept.measures,
+            "measures": member.kept.measures or Measures(),
             "codes": [*codes[member.record, member.kept.number], *codes[None, index]],
             "pictures": {},
         }
