@@ -136,3 +136,21 @@ def test_the_real_recordings_raise_no_false_alarm(data, name):
     true_alarms = {"cr5-lab": {("quality.no_motion", 2)}, "robomind-ur-v30": {("quality.frozen_state", 0)}}
     assert {(one.code, one.episode) for one in result.findings if one.code in ours} == true_alarms.get(name, set())
     assert [one["near_duplicate_of"] for one in result.examined.episodes] == [None] * result.examined.counts["episode"]
+
+
+def test_many_dropouts_are_each_found_and_do_not_make_an_episode_idle():
+    state, action = reach(7)
+    clean = examined(state, action)[0].idle_share
+    for start in range(5, FRAMES - 5, 15):
+        state[start : start + 3] = 0
+    measures, found = examined(state, action)
+    assert found
+    assert measures.idle_share < clean + 0.35
+
+
+def test_noise_is_idle_and_a_joint_that_changes_its_sign_is_a_spike():
+    still = 40 + np.random.default_rng(0).normal(0, 0.02, (FRAMES, 6))
+    assert examined(still, still)[0].idle_share > 0.95
+    state, action = (one + 5 for one in reach(2))
+    state[40:43, 1] *= -1
+    assert len(examined(state, action)[1]) == 1

@@ -111,6 +111,7 @@ def test_an_edit_that_a_build_would_refuse_is_not_saved(page, cells):
         {"trim": {"start": 0.1}},
         {"fps": 10, "trim": {"start": 0.1}},
         {"fps": 15, "derive": {"action": f"next({STATE})"}, "last_row": "drop"},
+        {"fps": 10, "sources": [{"path": "raw/a", "derive": {"action": f"next({STATE})"}, "last_row": "drop"}]},
         {"fps": 20, "resample": "nearest"},
     ],
 )
@@ -193,3 +194,15 @@ def test_any_text_comes_back_and_is_no_formula(tmp_path_factory, text, separator
     editing.save(path, {"a#0": {"new_task": text, "decision": "keep"}}, ())
     assert read_review(path, {"a"}).decisions["a"][0].task == " ".join(text.split())
     assert not re.match(r"[=@]|[+-]\D", list(csv.reader(path.read_text().splitlines(), delimiter=separator))[1][1])
+
+
+def test_one_end_of_a_trim_leaves_the_other_and_a_lost_sheet_is_not_replaced(project):
+    write_recording("raw/a", lengths=[60], cameras=())
+    Path("r.csv").write_text("episode_id,keep_from,keep_to\na#0,10,30\n")
+    project.build(review="r.csv")
+    page = Page()
+    page.edit(cells={"a#0": {"keep_from": ""}})
+    assert page.edit(ranges={"a#0": [None, 10]}).json["status"]["cells"] == {"a#0": {"keep_to": "20"}}
+    Path("r.csv").unlink()
+    with pytest.raises(UserError, match="is missing"):
+        Page()

@@ -227,3 +227,19 @@ def test_a_record_in_two_splits_is_refused_and_a_copy_across_splits_is_named(pro
     shutil.copytree(write_motions("raw/a", [reach(0)]), "raw/b")
     assert "in both `x` and `y`" in refusal(project, splits={"x": {"records": "b"}, "y": {"records": "*"}})
     assert warnings(project.build(splits={"x": {"records": "b"}}), "split.near_duplicate")
+
+
+def test_flags_add_up_as_numbers(project):
+    write_recording("raw/a", cameras=())
+    sheet(project, "episode_id,label.a,label.b", "a#0,yes,✔️", "a#1,yes,no")
+    assert shipped(project.build(where="label.a + label.b >= 2")) == ["a#0"]
+    sheet(project, "episode_id,label.a,label.b", "a#0,yes,✓", "a#1,yes,x")
+    assert "may mean yes or no" in refusal(project, where="label.b")
+
+
+def test_a_copy_of_the_episode_list_trims_only_where_it_was_edited(project):
+    write_recording("raw/a", lengths=[30, 30], cameras=())
+    keys = {"derive": {"action": "next(observation.state)"}, "last_row": "drop", "trim": {"start": 0.1}}
+    copy = (project.build(**keys).root / "provenance/episodes.csv").read_text(encoding="utf-8-sig")
+    sheet(project, *copy.replace(",3,28,", ",10,20,", 1).splitlines())
+    assert [one["frames"] for one in project.build(**keys).manifest["episodes"]] == [10, 26]

@@ -110,7 +110,7 @@ def _most_channels_follow(motion: Motion, state: Track, action: Track) -> bool:
 def _spikes(track: Track, names: list[str], fps: float, *, is_command: bool) -> dict[tuple[int, int], list[int]]:
     """The channels of each excursion, by its first and last frame."""
     values, strides, found = track.values, track.strides, dict[tuple[int, int], list[int]]()
-    usual = usual_top(strides)
+    usual = usual_top(track.usual_strides)
     if not (strides.max(axis=0) > DROPOUT_FACTOR * usual).any():
         return found
     is_arm = _is_arm(names)

@@ -10,7 +10,8 @@ from pydantic import BaseModel
 Label = bool | int | float | str
 LabelKind = Literal["flag", "number", "text"]
 # Spreadsheets write TRUE and FALSE in the language of their user.
-YES = {"1", "yes", "y", "true", "t", "x", "✓", "✔", "☑", "✅", "wahr", "vrai", "verdadero", "vero", "waar"}
+CHECK_MARKS = {"✓", "✔", "☑", "✅"}
+YES = {"1", "yes", "y", "true", "t", "x", "wahr", "vrai", "verdadero", "vero", "waar"} | CHECK_MARKS
 NO = {"0", "no", "n", "false", "f", "✗", "✘", "☐", "❌", "falsch", "faux", "falso", "onwaar"}
 # A comma before exactly three digits could be a decimal point or a thousands separator, so that stays text.
 NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,14})(\.\d*|,(?!\d{3}$)\d+)?|0,\d+|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
@@ -37,16 +38,22 @@ class FromSheet(BaseModel, frozen=True):
         return FromSheet(ranges=ranges, labels=labels, kinds=self.kinds)
 
 
+def _word(cell: str) -> str:
+    return cell.lower().removesuffix(".0").removesuffix("\N{VARIATION SELECTOR-16}")  # emoji pickers add that
+
+
 def is_flag(cell: str) -> bool:
-    return cell.lower().removesuffix(".0") in YES | NO
+    return _word(cell) in YES | NO
 
 
 def kind_of(cells: Iterable[str]) -> LabelKind:
     filled = set(cells) - {""}
+    if "x" in (words := set(map(_word, filled))) and words & CHECK_MARKS:  # beside those, an x may well mean no
+        return "text"
     return "flag" if all(map(is_flag, filled)) else "number" if all(map(NUMBER.fullmatch, filled)) else "text"
 
 
 def label_of(cell: str, kind: LabelKind) -> Label:
     if kind == "number":
         return int(cell) if cell.lstrip("+-").isdecimal() else float(cell.replace(",", "."))
-    return cell.lower().removesuffix(".0") in YES if kind == "flag" else cell
+    return _word(cell) in YES if kind == "flag" else cell

@@ -134,7 +134,11 @@ def _label_column(cells: "pd.Series") -> LabelColumn:
     if (kind := kind_of(cells)) != "text":
         return LabelColumn(kind)
     filled = cells[cells != ""]
-    odd = [row for row, cell in filled.items() if not (is_flag(cell) or NUMBER.fullmatch(cell))] or filled.index
+    odd = [row for row, cell in filled.items() if not (is_flag(cell) or NUMBER.fullmatch(cell))] or [
+        row for row, cell in filled.items() if not NUMBER.fullmatch(cell)
+    ]
+    if all(map(is_flag, filled)):
+        return LabelColumn(kind, "both check marks and `x`, which may mean yes or no")
     return LabelColumn(kind, f"{filled[odd[0]]!r:.60} in row {odd[0]}")
 
 
@@ -191,11 +195,23 @@ def _episode_named(name: str, records: dict[str, str] | None) -> tuple[str, int]
     return record, int(episode[2])
 
 
+def _without_copied_ranges(table: "pd.DataFrame") -> "pd.DataFrame":
+    """In a copy of provenance/episodes.csv, a range that still fits the row's `frames` was not typed by anyone."""
+    if any(list(table.columns).count(name) != 1 for name in ("source_episode", "frames", KEEP_FROM, KEEP_TO)):
+        return table
+    first, last, frames = (
+        table[name].map(lambda cell: int(number[1]) if (number := FRAME.fullmatch(cell)) else None).astype(float)
+        for name in (KEEP_FROM, KEEP_TO, "frames")
+    )
+    table.loc[(last - first >= frames - 1) & ((last - first) % (frames - 1).clip(1) == 0), [KEEP_FROM, KEEP_TO]] = ""
+    return table
+
+
 def understand(file: SheetFile, path: Path, records: Collection[str] | None, splits: Collection[str]) -> ReviewSheet:
     """Without `records`, any record may be named."""
     table = _as_table(file)
     ignored, read = _check_headings(path, file, table), list(map(is_read, file.headings))
-    table = table.set_axis(file.headings, axis="columns").loc[:, read]
+    table = _without_copied_ranges(table.set_axis(file.headings, axis="columns")).loc[:, read]
     labels = {heading: _label_column(table[heading]) for heading in table.columns if heading.startswith(LABEL)}
     known = None if records is None else {composed(one): one for one in sorted(records)} | {one: one for one in records}
     said: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)

@@ -28,11 +28,12 @@ LARGEST_REQUEST = 32 * 2**20
 
 
 class Edits(BaseModel, extra="forbid"):
-    """`ranges` are the first and the last of the present rows to keep. None stands for the suggested ones."""
+    """`ranges` are the first and the last of the present rows to keep. None stands for the suggested range,
+    or for an end that stays as the sheet has it."""
 
     release: str
     cells: Cells = {}
-    ranges: dict[str, tuple[int, int] | None] = {}
+    ranges: dict[str, tuple[int | None, int | None] | None] = {}
 
 
 def _json(content: Any) -> Response:
@@ -160,7 +161,7 @@ def _episode(release: OpenRelease, index: int) -> dict[str, Any]:
         "frames": episode.frames,
         "source_rows": source_rows(episode),
         "source_frames": episode.origin.get("source_frames"),
-        "rows_ahead": release.rows_ahead(episode.record),
+        "dropped_last": release.dropped_last(episode.record),
         "suggested": playback.suggested_rows(index),
         "videos": videos,
         "warnings": [

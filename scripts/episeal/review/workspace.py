@@ -11,6 +11,8 @@ from episeal.locations import DEFAULT_RECIPE
 from episeal.model.findings import UserError
 from episeal.model.manifest import episode_id
 from episeal.model.names import composed, suggestion
+from episeal.planning.overrides import label_mistakes
+from episeal.recipe.dataset import Dataset
 from episeal.recipe.loading import read_dataset
 from episeal.recipe.mistakes import RecipeError
 from episeal.recipe.review_sheet import Decision, understand
@@ -19,7 +21,7 @@ from episeal.review import editing
 from episeal.review.catalogue import Catalogue
 from episeal.review.playback import Playback, source_rows
 from episeal.storage import locks
-from episeal.storage.plan import Plan, load_state
+from episeal.storage.plan import Entry, Plan, load_state
 from episeal.storage.results import Results
 
 
@@ -38,37 +40,43 @@ class OpenRelease:
             for number, said in one.decisions.items()
         }
 
-    def rows_ahead(self, record: str) -> int:
-        """How many of the release's rows `last_row: drop` takes off the end of a range."""
-        if not self.plan or not (entry := next((one for one in self.plan.entries if one.id == record), None)):
-            return 0
-        return sum(map(self.plan.dataset.rows_dropped_by, (self.plan.dataset, self.plan.source_of(entry))))
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        return {entry.id: entry for entry in (self.plan.entries if self.plan else ())}
 
-    def range_cells(self, name: str, first: int, last: int) -> dict[str, str]:
-        """The cells that make the next release keep those of an episode's present rows. An end that stays has none."""
+    def dropped_last(self, record: str) -> tuple[int, int]:
+        """What `last_row: drop` takes off the end of a range: the source's frames, and then the release's rows."""
+        if not self.plan or not (entry := self._entries.get(record)):
+            return 0, 0
+        dataset = self.plan.dataset
+        return dataset.rows_dropped_by(self.plan.source_of(entry)), dataset.rows_dropped_by(dataset)
+
+    def range_cells(self, name: str, first: int | None, last: int | None) -> dict[str, str]:
+        """The cells that make the next release keep those of an episode's present rows. None leaves that end's cell."""
         episode = self.catalogue.manifest.episodes[self.catalogue.indices[name]]
-        if (rows := source_rows(episode)) is None:
-            raise UserError("This release does not record its source frames. Build it again, and then trim.")
-        if not 0 <= first <= last < len(rows):
+        if (rows := source_rows(episode)) is None or self.plan is None:
+            raise UserError("The settings that built this release are not known. Build it again, and then trim.")
+        if not 0 <= (first or 0) <= (len(rows) - 1 if last is None else last) < len(rows):
             raise UserError(f"{name} has the frames 0 to {len(rows) - 1}.")
-        # The rows that `last_row: drop` will take off must be kept too. Past the present end, that end stays.
-        beyond = last + self.rows_ahead(episode.record)
-        if last < len(rows) - 1 <= beyond:
-            step = max(episode.origin["source_steps"])
-            rows += [
-                min(rows[-1] + step * more, episode.origin["source_frames"] - 1)
-                for more in range(1, beyond - len(rows) + 2)
-            ]
-        built = self.decisions.get(composed(name), Decision())
-        ends = (rows[first] if first else built.keep_from, rows[beyond] if last < episode.frames - 1 else built.keep_to)
-        return {key: "" if frame is None else str(frame) for key, frame in zip((KEEP_FROM, KEEP_TO), ends, strict=True)}
+        built, ends = self.decisions.get(composed(name), Decision()), dict[str, int | None]()
+        if first is not None:
+            ends[KEEP_FROM] = rows[first] if first else built.keep_from
+        if last == len(rows) - 1:
+            ends[KEEP_TO] = built.keep_to
+        elif last is not None:
+            frames_ahead, rows_ahead = self.dropped_last(episode.record)
+            past_the_end = max(last + rows_ahead - len(rows) + 1, 0) * max(episode.origin["source_steps"])
+            frame = rows[min(last + rows_ahead, len(rows) - 1)] + past_the_end + frames_ahead
+            ends[KEEP_TO] = min(frame, episode.origin["source_frames"] - 1)
+        return {key: "" if frame is None else str(frame) for key, frame in ends.items()}
 
 
 class Workspace:
     """Any thread may call it. The recipe, the sheet and the release are read again whenever they have changed."""
 
     def __init__(self, name: str, recipe: Path | None) -> None:
-        self._name, self._recipe, self._lock = composed(name), recipe, threading.RLock()
+        self._name, self._recipe = composed(name), recipe
+        self._release_lock, self._sheet_lock = threading.Lock(), threading.Lock()  # playing must not wait for a save
         self._release: OpenRelease | None = None
         self._cached: tuple[Any, dict[str, Any]] = None, {}
         self.dataset = read_dataset(self._name, recipe)
@@ -79,6 +87,11 @@ class Workspace:
         self.results = Results(self.dataset.name)
         self._refuse_sealed_or_source(self.sheet)
         if not os.path.lexists(self.sheet):
+            if self.dataset.review and self.release().decisions:
+                raise UserError(
+                    f"The review sheet {self.sheet} is missing, and the release was built with its decisions. "
+                    "Restore it, or correct `review`."
+                )
             editing.create_sheet(self.sheet)
 
     @property
@@ -87,7 +100,7 @@ class Workspace:
 
     @property
     def sheet(self) -> Path:
-        return Path(self.dataset.review or f"{self.dataset.name}-review.csv").expanduser()
+        return _sheet_of(self.dataset)
 
     @property
     def line_to_add(self) -> str | None:
@@ -105,7 +118,7 @@ class Workspace:
                 raise UserError(f"The review sheet {sheet} is inside {folder}. Move it out, and correct `review`.")
 
     def release(self) -> OpenRelease:
-        with self._lock:
+        with self._release_lock:
             if not self.results.link.is_dir():
                 raise UserError(
                     f"{self.dataset.name} has no release to review yet. Build one with `{self.build_command}`."
@@ -120,7 +133,7 @@ class Workspace:
 
     def status(self) -> dict[str, Any]:
         """`pending` are the episodes whose rows differ from those that the release was built with."""
-        with self._lock:
+        with self._sheet_lock:
             release = self.release()
             status: dict[str, Any] = {
                 "release": release.id,
@@ -131,15 +144,16 @@ class Workspace:
                 "labels": [],
             }
             try:
-                sheet, self.dataset = self.sheet, read_dataset(self._name, self._recipe)
-                if self.sheet != sheet:
-                    self._refuse_sealed_or_source(self.sheet)
+                dataset = read_dataset(self._name, self._recipe)
+                if dataset.review != self.dataset.review:
+                    self._refuse_sealed_or_source(_sheet_of(dataset))
+                self.dataset = dataset
                 key = release, self.dataset, read_content(self.sheet)
                 if self._cached[0] != key:
                     self._cached = key, self._compared(release, key[2])
-                status |= self._cached[1]
             except UserError as error:
                 status["problem"] = _told(error)
+            status = status | self._cached[1] | {"problem": status["problem"] or self._cached[1].get("problem")}
             return status | {"sheet": str(self.sheet), "line": self.line_to_add, "splits": self.dataset.split_names}
 
     def _compared(self, release: OpenRelease, content: bytes) -> dict[str, Any]:
@@ -154,20 +168,26 @@ class Workspace:
             "cells": editing.cells_of(file),
             "pending": [name for name in now | release.decisions if now.get(name) != release.decisions.get(name)],
             "labels": [name.removeprefix(LABEL) for name in sheet.labels],
+            "problem": next(
+                (f"The next build will stop: {one}" for one in label_mistakes(self.dataset, sheet.labels)), None
+            ),
         }
 
     def save(self, edits: editing.Cells) -> editing.Cells:
         """Returns what the cells held before."""
-        with self._lock, locks.editing_sheet(self.results):
+        with self._sheet_lock, locks.editing_sheet(self.results):
             if unknown := sorted(edits.keys() - self.release().catalogue.ids):
                 raise UserError(
                     f"There is no episode {unknown[0]}: {suggestion(unknown[0], self.release().catalogue.ids)}"
                 )
-            self._refuse_sealed_or_source(self.sheet)
             try:
                 return editing.save(self.sheet, edits, self.dataset.split_names)
             except RecipeError as error:
                 raise UserError(f"Nothing was saved. {_told(error)}") from error
+
+
+def _sheet_of(dataset: Dataset) -> Path:
+    return Path(dataset.review or f"{dataset.name}-review.csv").expanduser()
 
 
 def _told(error: UserError) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from episeal.model.columns import to_numpy
@@ -23,6 +24,11 @@ SPARC_CUTOFF_HZ, SPARC_THRESHOLD, SPARC_PADDING = 10, 0.05, 4
 LONGEST_LAG_SECONDS = 0.5
 MOST_TRACKING_ERROR = 0.7  # of the motion's own spread. Past it, the actions are not positions of the state's channels
 SWITCH_STEP, SWITCH_SHARE = 0.25, 0.7  # of its range in one step, and of its rows at an end
+# Channels that mean the same when negated, as (how many, their norm, its tolerance): an angle of half a turn, in
+# radians or degrees, a rotation vector of half a turn, and a quaternion.
+SIGNLESS = ((1, math.pi, 0.15), (1, 180, 0.15), (3, math.pi, 0.1), (4, 1, 0.01))
+SMALLEST_FLIP, WRAP_TOLERANCE = 0.5, 0.03
+NOISE_SPEED = 3  # times the median speed, where most steps are noise
 DIGITS = 4
 
 
@@ -74,14 +80,33 @@ class Track:
 
     @cached_property
     def strides(self) -> Floats:
-        """The size of each step. An angle that wraps, or a quaternion that changes its sign, does not move."""
-        return np.minimum(np.abs(self.steps), np.abs(self.values[1:] + self.values[:-1]))
+        """The size of each step. A rotation that only changes its sign does not move."""
+        strides, mirrored = np.abs(self.steps), np.abs(self.values[1:] + self.values[:-1])
+        rows = np.flatnonzero((strides > mirrored + SMALLEST_FLIP).any(axis=1))
+        for width, norm, tolerance in SIGNLESS if len(rows) else ():
+            if width <= strides.shape[1]:
+                before, after = (sliding_window_view(self.values[at], width, axis=1) for at in (rows, rows + 1))
+                has_norm = (np.abs(np.linalg.norm([before, after], axis=-1) / norm - 1) <= tolerance).all(axis=0)
+                for row, first in np.argwhere(has_norm & ((before * after).sum(axis=-1) < 0)):
+                    channels = rows[row], slice(first, first + width)
+                    strides[channels] = np.minimum(strides[channels], mirrored[channels])
+        for turn in (2 * math.pi, 360):  # an angle that counts from zero wraps too
+            wraps = np.abs(strides - turn) < WRAP_TOLERANCE * turn
+            strides[wraps] = np.abs(strides[wraps] - turn)
+        return strides
+
+    @cached_property
+    def usual_strides(self) -> Floats:
+        """Without the leaps to and from a row of zeros, as many dropouts would make such leaps seem usual."""
+        is_blank = ~self.values.any(axis=1) & (self.values.shape[1] > 1)
+        is_edge = is_blank[1:] != is_blank[:-1]
+        return np.where(is_edge[:, None], 0, self.strides) if is_edge.any() and is_blank.mean() < 0.5 else self.strides
 
     @cached_property
     def speeds(self) -> Floats:
         """One for each step, over all channels. Small channels are not scaled up, as they may hold only noise."""
         scales = np.maximum(self.ranges, np.sort(self.ranges)[3 * (len(self.ranges) - 1) // 4])
-        scaled = self.strides / np.where(scales > 0, scales, 1)
+        scaled = self.usual_strides / np.where(scales > 0, scales, 1)
         return np.sqrt(np.einsum("ij,ij->i", scaled, scaled))  # type: ignore[no-any-return]
 
     @cached_property
@@ -89,7 +114,10 @@ class Track:
         """For each step. Some recorders start with a stale row, so the first step alone is no motion."""
         if np.ptp(self.values[1:], axis=0).max() <= NOISE:
             return np.ones(len(self.steps), bool)
-        is_idle = self.speeds <= IDLE_SPEED * usual_top(self.speeds)
+        # Noise turns back at most steps, and motion at few.
+        is_mostly_noise = np.mean(np.einsum("ij,ij->i", self.steps[1:], self.steps[:-1]) < 0) > 0.5
+        floor = NOISE_SPEED * np.median(self.speeds) if is_mostly_noise else 0
+        is_idle = self.speeds <= np.maximum(IDLE_SPEED * usual_top(self.speeds), floor)
         is_idle[0] |= is_idle[1]
         return is_idle
 
@@ -158,7 +186,7 @@ class Motion:
                 tracked = tracking(self.action.values[:, commanded], self.state.values[:, measured], self.fps)
         return Measures(
             idle_share=_rounded(np.count_nonzero(track.is_idle) / len(track.steps)),
-            largest_jump=_rounded(np.abs(track.steps).max()),
+            largest_jump=_rounded(track.strides.max()),
             smoothness=_rounded(sparc(track.speeds, self.fps)),
             tracking_error=_rounded(tracked[0] if tracked else None),
             lag_frames=tracked[1] if tracked else None,

@@ -1,6 +1,7 @@
 """`episodes`, `exclude_episodes`, `min_frames` and `where`: why an episode is left out."""
 
 import ast
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from episeal.recipe.source import Source
 from episeal.statistics.motion import Motion, Signals
 
 BY_CONDITION = "the recipe's `where` needs"
-OPERATORS = DEFAULT_OPERATORS | {ast.Add: np.add, ast.Mult: np.multiply, ast.Div: np.divide}
+# As floats, since NumPy's True + True is True.
+ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide}
+OPERATORS = DEFAULT_OPERATORS | {node: partial(function, dtype=float) for node, function in ARITHMETIC.items()}
 
 
 def _first_unmet(clauses: list[Clause], names: dict[str, Any]) -> str | None:
@@ -40,7 +43,7 @@ def unwanted_episodes(recording: Recording, source: Source, dataset: Dataset) ->
 
 
 def unmet_condition(episode: Episode, layout: Layout, source: Source, dataset: Dataset) -> str | None:
-    """Of an episode after all transforms. A measure that it lacks is NaN, so no comparison with it holds."""
+    """Of an episode after all transforms. A measure that it lacks is NaN, which equals nothing."""
     if not (clauses := [one for one in (*source.clauses, *dataset.clauses) if one.names != one.labels]):
         return None
     names = {"frames": episode.frames, "seconds": episode.frames / layout.fps, "tasks": episode.tasks}

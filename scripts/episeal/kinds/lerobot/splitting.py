@@ -44,12 +44,12 @@ class Splitter:
 
     def _choose_per_task(self, episodes: Iterable[tuple[Entry, Kept]]) -> None:
         """Each takes the groups with the lowest draws, so a new episode displaces at most one."""
-        groups: dict[str, set[str]] = defaultdict(set)
+        groups, task_of = defaultdict[str, set[str]](set), dict[str, str]()
         for entry, kept in episodes:
             if not self.named(entry, kept):
-                groups[kept.tasks[0]].add(kept.split_group)
+                groups[task_of.setdefault(kept.split_group, kept.tasks[0])].add(kept.split_group)
         for task, own in groups.items():
-            free = sorted(own - self._of_groups.keys(), key=lambda group: draw_of(f"task {group}", self._dataset.seed))
+            free = sorted(own, key=lambda group: draw_of(f"task {group}", self._dataset.seed))
             for name, rule in sorted(self._dataset.split_rules.items()):
                 self._of_groups |= dict.fromkeys(free[: rule.per_task or 0], name)
                 del free[: rule.per_task or 0]

@@ -8,7 +8,7 @@ function takeSheet(sheet) {
   page.pending = new Set(sheet.pending);
   const waiting = sheet.pending.length;
   const told = `${counted(waiting, "decision")} not in this release. To build ${waiting === 1 ? "it" : "them"}: `;
-  $("pending").replaceChildren(...(waiting ? [told, element("code", "", sheet.command)] : [`Up to date with ${sheet.sheet}`]));
+  $("pending").replaceChildren(...(waiting ? [told, element("code", "", sheet.command)] : sheet.problem ? [] : [`Up to date with ${sheet.sheet}`]));
   $("notice").textContent = sheet.line?.replaceAll("`", "") ?? "";
   $("notice").hidden = !sheet.line;
   showProblem(sheet.problem);
@@ -25,14 +25,18 @@ function save(edits, isUndo = false) {
   const release = page.listing.release;
   saving.count += 1;
   saving.queue = saving.queue.then(async () => {
+    const changes = typeof edits === "function" ? edits() : edits;
     try {
-      const body = JSON.stringify({ release, ...(typeof edits === "function" ? edits() : edits) });
+      const body = JSON.stringify({ release, ...changes });
       const { before, status } = await (await ask("/edits", { method: "POST", body })).json();
       if (isUndo) saving.undoable.pop();
       else if (Object.keys(before).length) saving.undoable.push(before);
       takeSheet(status);
     } catch (error) {
-      showProblem(error.message);
+      // It has a banner of its own, as the next save that succeeds clears the other.
+      const names = Object.keys({ ...changes.cells, ...changes.ranges });
+      $("unsaved").append(element("div", "", `Not saved for ${names[0]}${names.length > 1 ? " and others" : ""}: ${error.message}`));
+      $("unsaved").hidden = false;
     }
     $("undo").disabled = !saving.undoable.length;
     drawList();
@@ -46,19 +50,22 @@ const trimTo = (rows) => save({ ranges: { [page.current.episode_id]: rows } });
 
 function decide(cells) {
   setCells(cells);
-  if (!page.selected.size) move(1, false);
+  if (page.selected.size) select(page.episodes, false);
+  else move(1, false);
 }
 
 function setLabel(value) {
   const name = $("label-name").value.trim().replace(/^label\./, "").replace(/\s+/g, "_");
-  if (name) setCells({ [`label.${name}`]: value });
+  // A `yes` would turn a column of numbers into text.
+  const hasNumbers = Object.values(page.sheet.cells).some((cells) => /^[-\d.]/.test(cells[`label.${name}`] ?? ""));
+  if (name) setCells({ [`label.${name}`]: hasNumbers ? ({ yes: "1", no: "0" }[value] ?? value) : value });
   else $("label-name").focus();
 }
 
-// The rows of this release that the sheet's range will keep. `last_row: drop` takes `rows_ahead` off its end.
+// The rows of this release that the sheet's range will keep. `last_row: drop` takes some off its end.
 function keptRows(episode = page.current, detail = player.detail) {
-  const { frames, source_rows: rows, rows_ahead: ahead } = detail;
-  const [from, to] = ["keep_from", "keep_to"].map((heading) => parseInt(cellsOf(episode)[heading]));
+  const { frames, source_rows: rows, dropped_last: [framesAhead, ahead] } = detail;
+  const [from, to] = [parseInt(cellsOf(episode).keep_from), parseInt(cellsOf(episode).keep_to) - framesAhead];
   if (!rows) return [0, frames - 1];
   const first = clamp(rows.filter((row) => row < from).length, 0, frames - 1);
   const stride = frames > 1 ? (rows.at(-1) - rows[0]) / (frames - 1) : 1;
@@ -73,7 +80,7 @@ function trimHere(end) {
   const [episode, row] = [page.current, player.row];
   save(() => {
     const [first, last] = keptRows(episode, detail);
-    const rows = end ? [first <= row ? first : 0, row] : [row, last >= row ? last : detail.frames - 1];
+    const rows = end ? [first <= row ? null : 0, row] : [row, last >= row ? null : detail.frames - 1];
     return { ranges: { [episode.episode_id]: rows } };
   });
 }

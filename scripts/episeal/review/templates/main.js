@@ -16,10 +16,14 @@ function changeSpeed(by) {
   $("speed").selectedIndex = clamp($("speed").selectedIndex + by, 0, $("speed").length - 1);
 }
 
-function drop() {
-  decide({ decision: "drop", drop_reason: $("reason").value });
-  $("reason").value = "";
+// A task that was typed, and not entered, goes with the decision. So does a reason.
+function typed(field, heading) {
+  const { value } = field;
+  field.value = "";
+  return value ? { [heading]: value } : {};
 }
+
+const drop = () => decide({ decision: "drop", ...typed($("reason"), "drop_reason"), ...typed($("new-task"), "new_task") });
 
 const COMMANDS = {
   play: togglePlay,
@@ -27,7 +31,7 @@ const COMMANDS = {
   forward: () => step(1),
   "trim-in": () => trimHere(0),
   "trim-out": () => trimHere(1),
-  keep: () => decide({ decision: "keep", drop_reason: "" }),
+  keep: () => decide({ decision: "keep", drop_reason: "", ...typed($("new-task"), "new_task") }),
   drop,
   suggest: () => save({ ranges: forTargets(null) }),
   untrim: () => setCells({ keep_from: "", keep_to: "" }),
@@ -117,11 +121,12 @@ $("speed").addEventListener("change", () => $("speed").blur());
 $("split").addEventListener("change", () => (setCells({ set_split: $("split").value }), $("split").blur()));
 $("list").addEventListener("scroll", drawList);
 $("detail").addEventListener("pointerdown", drag);
+$("unsaved").addEventListener("click", () => ($("unsaved").replaceChildren(), ($("unsaved").hidden = true)));
 $("problem").addEventListener("click", () => showProblem(null));
 addEventListener("resize", () => page.listing && (drawList(), drawPlots()));
 
 async function loadRelease(sheetText) {
-  const name = page.current?.name;
+  const [name, selected] = [page.current?.name, new Set([...page.selected].map((episode) => episode.name))];
   takeListing(await (await ask("/episodes")).json());
   takeSheet(JSON.parse(sheetText));
   player.detail = null;
@@ -129,6 +134,7 @@ async function loadRelease(sheetText) {
   $("cameras").replaceChildren(...player.cameras.map((camera) => camera.figure));
   offerFeatures();
   filterList();
+  select(page.listed.filter((episode) => selected.has(episode.name)), true);
   show(page.episodes.find((episode) => episode.name === name) ?? page.listed[0]);
 }
 

@@ -1,6 +1,13 @@
 // The episode on show. `row` is the frame that is asked for. The cursor moves only once every camera has drawn it.
 const player = { cameras: [], detail: null, opening: null, row: 0, shown: null, clock: null, isDrawing: false };
 
+const WAYS_BACK = [
+  [/^the review sheet/, "Undo that below, and it shows again after the next build."],
+  [/which is dropped$/, "Keep it below, and it shows again after the next build."],
+  [/`min_frames`/, "If a trim in the sheet made it so short, undo that below."],
+  [/`where` needs .*label\./, "If its labels are wrong, correct them below."],
+];
+
 function marksOf(detail) {
   return detail.warnings
     .filter((warning) => warning.frames)
@@ -23,8 +30,7 @@ function describe(episode) {
   $("title").textContent = episode.name;
   $("task").textContent = episode.tasks;
   $("measures").textContent = figures.flatMap(([value, told]) => (value === null ? [] : [told(value)])).join(" · ");
-  const restorable = episode.reason.startsWith("the review sheet");
-  const wayBack = restorable ? "Undo that below, and it shows again after the next build." : "The sheet cannot bring it back.";
+  const wayBack = WAYS_BACK.find(([cause]) => cause.test(episode.reason))?.[1] ?? "";
   $("absent").textContent = `Not in this release: ${episode.reason}.\n${wayBack}`;
   $("absent").hidden = isPlayable(episode);
   $("playable").hidden = $("below").hidden = !isPlayable(episode);
@@ -52,6 +58,7 @@ function listWarnings(episode, detail) {
 async function show(episode, row = 0) {
   const opening = (player.opening = {});
   Object.assign(player, { detail: null, shown: null });
+  if (episode?.name !== page.current?.name) $("new-task").value = "";
   page.current = episode;
   delete $("detail").dataset.shown;
   $("detail").hidden = !episode;
@@ -159,8 +166,13 @@ function drag(down) {
   pause();
   const end = [$("handle-in"), $("handle-out")].indexOf(down.target);
   const [rows, done] = [keptRows(), new AbortController()];
-  const before = String(rows);
+  const [before, { detail }] = [String(rows), player];
+  const finish = () => {
+    done.abort();
+    if (player.detail === detail && String(rows) !== before) trimTo(end ? [null, rows[1]] : [rows[0], null]);
+  };
   const move = (event) => {
+    if (player.detail !== detail) return done.abort(); // a key has shown another episode
     const row = rowAt(track, event);
     if (end >= 0) rows[end] = end ? Math.max(row, rows[0]) : Math.min(row, rows[1]);
     drawRange(rows);
@@ -168,6 +180,6 @@ function drag(down) {
   };
   track.setPointerCapture(down.pointerId);
   track.addEventListener("pointermove", move, { signal: done.signal });
-  track.addEventListener("lostpointercapture", () => (done.abort(), String(rows) !== before && trimTo(rows)), { signal: done.signal });
+  track.addEventListener("lostpointercapture", finish, { signal: done.signal });
   if (end < 0) move(down);
 }
