@@ -29,7 +29,7 @@ integration: $(READY) readers
 	EPISEAL_READERS=$(READERS) $(BIN)/pytest --numprocesses 4 --dist loadgroup -m integration
 
 readers: $(READERS)/lerobot/.ready $(READERS)/numpy/.ready $(READERS)/zarr2/.ready \
-	$(READERS)/croissant/.ready $(READERS)/lerobot21/.ready $(READERS)/conda/.ready
+	$(READERS)/croissant/.ready $(READERS)/tfds/.ready $(READERS)/lerobot21/.ready $(READERS)/conda/.ready
 
 $(READERS)/%/.ready: | requirements/reader-%.txt $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)

@@ -15,4 +15,6 @@ dependencies:
   - pyyaml=6.0.3
   - pip
   - pip:
+      - google-crc32c==1.9.1
+      - protobuf==7.37.1
       - tsfile==2.5.0

@@ -3,10 +3,13 @@
 import heapq
 import math
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from episeal.formats import format_of, stated_episodes
+from episeal.formats.rlds import folder as rlds_folder
+from episeal.model.findings import BadInputError
 from episeal.model.record import PART_EPISODES
 from episeal.planning.staleness import list_source
 from episeal.storage.plan import Batch, Entry, Plan, Share, Size
@@ -22,7 +25,10 @@ MOST_THREADS, THREADS_BESIDE_A_GPU = 8, 4
 
 
 class Work(NamedTuple):
-    """An estimate from a source's sizes and its stated number of episodes, since planning reads no data."""
+    """An estimate from a source's sizes and its stated number of episodes, since planning reads no data.
+
+    `parts` is known only for a source whose shards are its parts.
+    """
 
     record: str
     seconds: float
@@ -31,6 +37,7 @@ class Work(NamedTuple):
     decodes_all: bool
     episodes: int = 0
     row_bytes: int = 0
+    parts: int = 0
 
 
 def work_of(plan: Plan, entry: Entry) -> Work:
@@ -52,7 +59,13 @@ def work_of(plan: Plan, entry: Entry) -> Work:
     else:
         rate = PACKING
     seconds = RECORD_SECONDS + FILE_SECONDS * len(present) + EPISODE_SECONDS * episodes + rate * size / 1e6
-    return Work(entry.id, seconds, size, encodes, decodes_all, episodes, row_bytes)
+    return Work(entry.id, seconds, size, encodes, decodes_all, episodes, row_bytes, _stated_parts(Path(entry.path)))
+
+
+def _stated_parts(path: Path) -> int:
+    with suppress(BadInputError):  # the job reports it
+        return len(rlds_folder.parts_of(path)) if rlds_folder.is_dataset(path) else 0
+    return 0
 
 
 def batches(plan: Plan, works: list[Work], cores: int | None, edits: dict[str, int] | None = None) -> list[Batch]:
@@ -100,7 +113,8 @@ def batches(plan: Plan, works: list[Work], cores: int | None, edits: dict[str, i
 
 def _jobs_for(work: Work, total: float, cores: int | None, edits: int | None) -> int:
     """A guess, as only a job learns how many parts there are. On one machine, threads serve an encoder as well."""
-    parts = max(math.ceil(work.episodes / PART_EPISODES), 0 if cores else int(work.seconds / BATCH_SECONDS))
+    guessed = max(math.ceil(work.episodes / PART_EPISODES), 0 if cores else int(work.seconds / BATCH_SECONDS))
+    parts = work.parts or guessed
     if parts < FEWEST_PARTS:
         return 1
     if cores:

@@ -9,6 +9,7 @@ from natsort import natsorted
 from wcmatch import glob
 
 from episeal.formats import CAMPAIGN, CAMPAIGN_CHOICES, FORMATS, format_of, whole_recording
+from episeal.formats.rlds import folder as rlds_folder
 from episeal.formats.sim import campaign
 from episeal.model.names import matches_record, suggestion
 from episeal.recipe.dataset import Dataset
@@ -56,10 +57,18 @@ def _id(source: Source, below_fixed_part: str) -> str:
     return f"{source.name}/{stem}" if source.name else stem
 
 
+def _named(path: Path, name: str) -> str:
+    """The folder of nearly every RLDS dataset is called `1.0.0`, so its id also has the folder above."""
+    if rlds_folder.VERSION.fullmatch(name) and rlds_folder.is_dataset(path):
+        return f"{Path(os.path.abspath(path)).parent.name}/{name}".lstrip("/")  # noqa: PTH100
+    return name
+
+
 def _matches(source: Source) -> Iterator[tuple[Path, str]]:
     fixed, pattern = split_glob(source)
     if pattern is None:
-        yield fixed, _id(source, Path(os.path.abspath(fixed)).name)  # noqa: PTH100 (a link keeps its own name)
+        name = Path(os.path.abspath(fixed)).name  # noqa: PTH100 (a link keeps its own name)
+        yield fixed, _id(source, _named(fixed, name))
         return
     names = [name.rstrip("/") for name in glob.glob(pattern, flags=GLOB, root_dir=fixed)]
     if "**" in pattern:
@@ -73,7 +82,7 @@ def _matches(source: Source) -> Iterator[tuple[Path, str]]:
             if Path(name) not in around - recordings and recordings.isdisjoint(Path(name).parents)
         ]
     for name in natsorted(sorted(names), key=lambda name: name.split("/")):
-        yield fixed / name, _id(source, name)
+        yield fixed / name, _id(source, _named(fixed / name, name))
 
 
 def _dead_ends(fixed: Path, pattern: str) -> Iterator[str]:

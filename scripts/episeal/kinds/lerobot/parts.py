@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from episeal.formats import format_of
+from episeal.formats.rlds import folder as rlds_folder
 from episeal.kinds.job import Job
 from episeal.kinds.lerobot.payload import PART, ROWS, SAMPLES, Part, part_folder
 from episeal.model.episode import Recording
@@ -21,6 +22,12 @@ ENCODING_OVER_COPYING = 20
 
 def divide(job: Job, read: Recording) -> list[list[int]]:
     """The episode numbers of each part, or nothing for a record that would not fill more than two."""
+    is_sharded = read.origin.get("format") == "rlds"  # its episodes' lengths are not known before they are read
+    parts = list(map(list, rlds_folder.parts_of(job.path))) if is_sharded else _by_frames(job, read)
+    return parts if len(parts) > 2 and read.some_episodes else []
+
+
+def _by_frames(job: Job, read: Recording) -> list[list[int]]:
     known = format_of(job.path)
     is_encoded = job.dataset.reframes(job.source) or bool(known and known.encodes(job.source, job.dataset))
     pixels = sum(camera.shape[0] * camera.shape[1] for camera in read.layout.cameras.values())
@@ -33,7 +40,7 @@ def divide(job: Job, read: Recording) -> list[list[int]]:
             frames = 0
         parts[-1].append(number)
         frames += length or 0
-    return parts if len(parts) > 2 and read.some_episodes else []
+    return parts
 
 
 def _settings_for(source: Source, numbers: list[int]) -> Source:

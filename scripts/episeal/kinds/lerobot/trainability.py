@@ -54,6 +54,13 @@ def _remedy_for(name: str, layout: Layout, dataset: Dataset) -> str | None:
             else recipe_line("rename", {other: name})
         )
         return f"lerobot's policies need that name, and openpi's may not. To give it to `{other}`, set {line}."
+    # An action that was a dictionary has parts of any type, such as a flag for the gripper.
+    of_dictionary = [
+        one for one, feature in layout.measurements.items() if one.startswith(f"{ACTION}.") and len(feature.shape) == 1
+    ]
+    if name == ACTION and of_dictionary:
+        line = recipe_line("derive", {ACTION: f"concat({', '.join(map(reference_to, of_dictionary))})"})
+        return f"Join its parts, in the order that your policy expects, as in {line}."
     of_actions = [one for one in vectors if "action" in one]
     of_state = [
         one

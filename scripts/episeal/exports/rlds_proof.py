@@ -1,0 +1,173 @@
+"""Reads an RLDS export back: against its fingerprints, and before it is sealed against the release itself."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from episeal.exports.contract import Export
+from episeal.exports.rlds_episodes import Released, released_episodes
+from episeal.exports.rlds_keys import FIRST, INDEX, LAST, TASK, Keys, folder_of, split_of
+from episeal.formats.rlds import values
+from episeal.formats.rlds.example import Example, Values
+from episeal.formats.rlds.features import Leaf, read_leaves
+from episeal.formats.rlds.folder import FEATURES, INFO, Shard, read_shards
+from episeal.formats.rlds.records import Records
+from episeal.kinds.contract import Examined
+from episeal.model.codes import Code
+from episeal.model.columns import to_numpy
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.manifest import Fingerprint, Manifest, Shipped
+from episeal.model.record import digest_of
+from episeal.runtime.parallel import in_order
+from episeal.runtime.progress import with_progress
+from episeal.video.compare import compare
+
+CHECKED = [
+    "each record's checksums, and each shard's length",
+    "each episode's split, values, tasks and images against the fingerprints that were sealed",
+]
+
+
+def _digest(steps: Values) -> str:
+    if not isinstance(steps, list):
+        return hashlib.sha256(steps.tobytes()).hexdigest()
+    return digest_of([hashlib.sha256(step).hexdigest() for step in steps])
+
+
+def fingerprint_of(lists: Mapping[str, Values], leaves: list[Leaf]) -> Fingerprint:
+    """Releases store it, so this formula must stay."""
+    digests = {leaf: digest_of([leaf.dtype, leaf.shape, _digest(lists[leaf.key])]) for leaf in leaves}
+    return Fingerprint(
+        rows=digest_of({leaf.key: one for leaf, one in digests.items() if leaf.kind != "image" and leaf != TASK}),
+        tasks=digests.get(TASK, ""),
+        pictures={leaf.path: one for leaf, one in digests.items() if leaf.kind == "image"},
+    )
+
+
+class _Place(NamedTuple):
+    shipped: Shipped
+    shard: Shard
+    position: int
+    records: Records
+
+
+class _Opened:
+    """The export, through its own dataset_info.json and features.json, as a loader finds it."""
+
+    def __init__(self, root: Path, manifest: Manifest, findings: Findings) -> None:
+        self._manifest, self._findings, self._folder = manifest, findings, folder_of(manifest)
+        self._root = root / self._folder
+        self._shards, self.leaves = read_shards(self._root), read_leaves(self._root)
+        if unfit := next((leaf for leaf in self.leaves if leaf.unfit or -1 in leaf.shape), None):
+            raise BadInputError(Code.PROOF_ROWS, f"`{unfit.path}` is not as episeal wrote it", self.name(FEATURES))
+        stated, wanted = Counter[str](), Counter(map(split_of, manifest.episodes))
+        for shard in self._shards:
+            stated[shard.split] += len(shard.episodes)
+        if stated != wanted:
+            message = f"its splits have {dict(stated)} episodes, and the release's {dict(wanted)}"
+            raise BadInputError(Code.PROOF_ROWS, message, self.name(INFO))
+
+    def name(self, file: str) -> str:
+        return f"{self._folder}/{file}"
+
+    def _of_split(self, split: str) -> Iterator[tuple[Shard, int, Records]]:
+        for shard in (shard for shard in self._shards if shard.split == split):
+            if (records := Records(self._root, shard)).has_more:
+                self._findings.add(Code.PROOF_ROWS, "it has records that the release lacks", file=self.name(shard.file))
+            yield from ((shard, position, records) for position in range(len(shard.episodes)))
+
+    def places(self) -> Iterator[_Place]:
+        """In the release's order, which is also the order within each split."""
+        splits = {shard.split: self._of_split(shard.split) for shard in self._shards}
+        return (_Place(shipped, *next(splits[split_of(shipped)])) for shipped in self._manifest.episodes)
+
+    def read(self, place: _Place) -> dict[str, Values]:
+        example = Example(place.records.read(place.position))
+        lists = {leaf.key: values.stored(example, leaf) for leaf in self.leaves}
+        found, sealed = fingerprint_of(lists, self.leaves), place.shipped.fingerprint
+        if (found.rows, found.tasks) != (sealed.rows, sealed.tasks):
+            raise BadInputError(Code.PROOF_ROWS, "its values or tasks are not those of the release")
+        if found.pictures != sealed.pictures:
+            raise BadInputError(Code.PROOF_PICTURES, "its images are not those of the release")
+        return lists
+
+    def report(self, outcomes: Iterator[tuple[_Place, BadInputError | None]]) -> dict[str, int]:
+        """Returns the counts."""
+        counts = {"episode": 0, "frame": 0}
+        for place, bad in with_progress(outcomes, len(self._manifest.episodes), "RLDS episodes checked"):
+            counts = {"episode": counts["episode"] + 1, "frame": counts["frame"] + place.shipped.frames}
+            if bad:
+                self._findings.add(bad.code, bad.message, episode=place.shipped.index, file=self.name(place.shard.file))
+        return counts
+
+
+def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
+    assert manifest
+    opened = _Opened(root, manifest, findings)
+
+    def outcome(place: _Place) -> tuple[_Place, BadInputError | None]:
+        try:
+            lists = opened.read(place)
+            for leaf in (leaf for leaf in opened.leaves if leaf.kind == "image" and full):
+                for _ in values.decoded(leaf, lists[leaf.key]):
+                    pass
+        except BadInputError as bad:
+            return place, bad
+        return place, None
+
+    counts, decoding = opened.report(in_order(outcome, opened.places(), threads)), "that every image decodes"
+    return Examined(counts, [*CHECKED, decoding] if full else list(CHECKED), [] if full else [f"{decoding} (`--full`)"])
+
+
+def _compare(lists: dict[str, Values], leaves: dict[str, Leaf], released: Released, keys: Keys) -> None:
+    rows = released.episode.rows
+    flags = {FIRST.key: [0], LAST.key: [len(rows) - 1]}
+    if any(len(lists[key]) != len(rows) for key, leaf in leaves.items() if leaf.is_of_steps):
+        raise BadInputError(Code.PROOF_ROWS, "it does not have one step for each of the release's frames")
+    if any(np.flatnonzero(lists[key]).tolist() != steps for key, steps in flags.items()):
+        raise BadInputError(Code.PROOF_ROWS, "its flags do not mark its first and last step")
+    if lists[INDEX.key][0] != released.episode.number:
+        raise BadInputError(Code.PROOF_ROWS, "it has another episode's index")
+    for name, planned in keys.of_features.items():
+        leaf, stored = leaves[planned.key], lists[planned.key]
+        if leaf.kind == "image":
+            found = (image if leaf.shape[2] == 3 else image[..., 0] for image in values.decoded(leaf, stored))
+            try:
+                compare(released.images(name, leaf), found, exact=leaf.encoding == "png")
+            except BadInputError as bad:
+                raise BadInputError(Code.PROOF_PICTURES, f"`{leaf.path}`: {bad.message}") from bad
+            continue
+        if leaf.kind == "text":
+            is_same = values.texts(leaf, stored) == rows[name].to_pylist()
+        else:
+            is_same = values.numbers(leaf, stored).tobytes() == to_numpy(rows[name]).astype(leaf.dtype).tobytes()
+        if not is_same:
+            raise BadInputError(Code.PROOF_ROWS, f"`{leaf.path}` is not the release's `{name}`")
+
+
+def read_back(
+    export: Export, keys: Keys, root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int
+) -> Examined:
+    """It decodes every image on both sides, with `full` or without."""
+    assert manifest
+    opened = _Opened(root, manifest, findings)
+    if opened.leaves != keys.leaves:
+        raise BadInputError(Code.PROOF_ROWS, "it does not describe the release's features", opened.name(FEATURES))
+    leaves = {leaf.key: leaf for leaf in opened.leaves}
+
+    def outcome(pair: tuple[_Place, Released]) -> tuple[_Place, BadInputError | None]:
+        try:
+            _compare(opened.read(pair[0]), leaves, pair[1], keys)
+        except BadInputError as bad:
+            return pair[0], BadInputError(bad.code, bad.message)  # without the traceback's images
+        return pair[0], None
+
+    counts = opened.report(in_order(outcome, zip(opened.places(), released_episodes(export), strict=True), threads))
+    compared = ["every value and task against the release's, bit for bit after any cast to float32"]
+    if keys.images:
+        compared.append("every image against the release's decoded frame: exactly for PNG, and closely for JPEG")
+    return Examined(counts, CHECKED + compared, ["whether the actions have the meaning that a policy expects"])

@@ -1,0 +1,246 @@
+"""Opens an RLDS dataset as episodes, with a feature for each key of a step that is wanted."""
+
+import bisect
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from episeal.formats.rlds import values
+from episeal.formats.rlds.example import Example, Values
+from episeal.formats.rlds.features import Leaf, read_leaves
+from episeal.formats.rlds.folder import FEATURES, INFO, Shard, read_shards
+from episeal.formats.rlds.metadata import Metadata
+from episeal.formats.rlds.naming import feature_for, plan_features, task_leaf
+from episeal.formats.rlds.records import Records
+from episeal.model import limits
+from episeal.model.codes import Code
+from episeal.model.columns import IMAGE_TYPE, from_numpy, repeated_text
+from episeal.model.episode import Episode, PictureStream, Reading, Recording, Traits, Window
+from episeal.model.findings import BadInputError, MissingSettingError, counted, some
+from episeal.model.layout import TASK_COLUMN, Layout
+from episeal.model.recipe_lines import drop_or_skip, recipe_line
+from episeal.storage import files
+from episeal.video.images import read_picture
+
+SAMPLES_TRIED = 10
+
+
+def open_recording(reading: Reading) -> Recording:
+    return _Reader(reading).recording()
+
+
+def _colours(leaf: Leaf, steps: Values) -> Iterator[NDArray[Any]]:
+    return (image.repeat(3, axis=2) if leaf.shape[2] == 1 else image for image in values.decoded(leaf, steps))
+
+
+class _Reader:
+    """`users` has the features that need each key that is read, and `leaves` describes those keys."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.reading, self.findings, self.root = reading, reading.findings, reading.path
+        self.shards, leaves = read_shards(self.root), read_leaves(self.root)
+        self.steps, self.task = {leaf.path: leaf for leaf in leaves if leaf.is_of_steps}, task_leaf(leaves)
+        self._require_settings()
+        self.metadata = Metadata(self.root, leaves, self.findings)
+        self.planned = plan_features(self.steps, self.task, reading)
+        wanted = {name: mapping for name, mapping in self.planned.items() if name not in reading.dropped}
+        unfit = {name: why for name, mapping in wanted.items() if (why := self.steps[mapping.parts[0].array].unfit)}
+        self.not_carried = unfit | self.metadata.not_carried
+        self.mappings = {name: mapping for name, mapping in wanted.items() if name not in unfit}
+        self.users: dict[str, list[str]] = {}
+        for name, mapping in self.mappings.items():
+            for part in mapping.parts:
+                self.users.setdefault(part.array, []).append(name)
+        self.leaves = {path: self._with_size(self.steps[path]) for path in self.users}
+        self.features = {path: feature_for(leaf) for path, leaf in self.leaves.items()}
+
+    def _require_settings(self) -> None:
+        source, examples = self.reading.source, {}
+        if not source.fps:
+            examples["fps"] = "5"
+        if not (self.task or source.task or source.relabel):
+            examples["task"] = "fold the towel"
+        if examples:
+            raise MissingSettingError(f"the dataset does not give its {' or '.join(examples)}", examples)
+
+    def _with_size(self, leaf: Leaf) -> Leaf:
+        """An image that declares no size has that of the first one."""
+        if -1 not in leaf.shape:
+            return leaf
+        places = ((shard, position) for shard in self.shards for position in range(len(shard.episodes))[:2])
+        for shard, position in itertools.islice(places, SAMPLES_TRIED):
+            with suppress(BadInputError, IndexError):
+                first = Example(Records(self.root, shard).read(position)).strings(leaf.key)[0]
+                return leaf._replace(shape=(*read_picture(first).shape[:2], leaf.shape[2]))
+        message = f"`{leaf.path}` declares no size, and its first images cannot be read"
+        remedy = f"Restore the shards, or set {recipe_line('drop_features', self.users[leaf.path])}."
+        raise BadInputError(Code.VIDEO_DECODE, message, FEATURES, remedy)
+
+    @contextmanager
+    def _blaming(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except BadInputError as bad:
+            raise BadInputError(bad.code, bad.message, remedy=drop_or_skip(*self.users[path])) from bad
+
+    def _length(self, stored: dict[str, Values]) -> int:
+        """The number of steps is not stored. All keys must agree on it."""
+        length = next((length for length, _ in Counter(map(len, stored.values())).most_common(1)), 0)
+        if odd := [path for path, steps in stored.items() if len(steps) != length]:
+            told = some([f"`{path}` has {counted(len(stored[path]), 'step')}" for path in odd])
+            remedy = drop_or_skip(*(name for path in odd for name in self.users[path]))
+            raise BadInputError(Code.ROWS_LENGTH, f"{told}, and the other keys {length:,}", remedy=remedy)
+        if not length:
+            raise BadInputError(Code.EPISODES_ROWS, "it has no steps", remedy="Leave it out with `on_error: skip`.")
+        sizes = {path: length * values.row_bytes(self.leaves[path]) for path in stored}
+        sizes = {path: size for path, size in sizes.items() if not self.features[path].is_camera}
+        if sum(sizes.values()) > limits.EPISODE_BYTES.value:
+            remedy = drop_or_skip(*self.users[max(sizes, key=sizes.__getitem__)])
+            raise BadInputError(Code.FILE_LIMIT, f"its arrays take {sum(sizes.values()):,} bytes", remedy=remedy)
+        return length
+
+    def _own_tasks(self, example: Example, length: int) -> list[str]:
+        assert self.task
+        texts = values.texts(self.task, values.stored(example, self.task)) * (1 if self.task.is_of_steps else length)
+        if len(texts) != length:
+            message = f"`{self.task.path}` has {counted(len(texts), 'step')}, and the other keys {length:,}"
+            raise BadInputError(Code.ROWS_LENGTH, message)
+        return [text if text.strip() else "" for text in texts]
+
+    def _tasks(self, example: Example, number: int, length: int) -> pa.Array:
+        """The source's own, even where the recipe replaces them: the release notes what they were."""
+        source = self.reading.source
+        given = source.relabel.get(number) or source.task
+        remedy = f"Give it a task in the source, as in `relabel: {{{number}: fold the towel}}`"
+        if not self.task:
+            if not given:
+                raise BadInputError(Code.TASKS_UNKNOWN, "it has no task", remedy=f"{remedy}.")
+            return repeated_text(given, length)
+        try:
+            texts = self._own_tasks(example, length)
+        except BadInputError as bad:
+            if not given:
+                raise BadInputError(bad.code, bad.message, remedy=f"{remedy}, or set `on_error: skip`.") from bad
+            self.findings.add(Code.TASKS_IGNORED, bad.message, episode=number)
+            return repeated_text(given, length)
+        if "" in texts and not (given or source.tasks.get("")):
+            remedy += (
+                '. The source\'s `tasks: {"": fold the towel}` fills in every empty task, and its `task` replaces all '
+                "tasks. `on_error: skip` leaves such episodes out."
+            )
+            message = f"`{self.task.path}` is empty in {texts.count(''):,} of its {counted(length, 'step')}"
+            raise BadInputError(Code.TASKS_UNKNOWN, message, remedy=remedy)
+        return pa.array(texts, pa.string())
+
+    def _column(self, path: str, steps: Values) -> pa.Array:
+        leaf = self.leaves[path]
+        if leaf.kind == "text":
+            return pa.array(values.texts(leaf, steps), pa.string())
+        if self.features[path].dtype == "image":  # the files stay as they are, once they have decoded
+            checked = zip(steps, values.decoded(leaf, steps), strict=True)
+            return pa.array([{"bytes": content, "path": None} for content, _ in checked], IMAGE_TYPE)
+        return from_numpy(np.ascontiguousarray(values.numbers(leaf, steps)))
+
+    def _episode(self, shard: Shard, number: int, records: Records) -> Episode:
+        position = number - shard.episodes.start
+        example, stored, columns = Example(records.read(position)), {}, {}
+        for path, leaf in self.leaves.items():
+            with self._blaming(path):
+                stored[path] = values.stored(example, leaf)
+        length = self._length(stored)
+        videos: dict[str, Window | PictureStream] = {}
+        for path, leaf in self.leaves.items():
+            if self.features[path].dtype == "video":
+                videos[f"/{path}"] = PictureStream(partial(_colours, leaf, stored[path]), [shard.file, position, leaf])
+            else:
+                with self._blaming(path):
+                    columns[f"/{path}"] = self._column(path, stored[path])
+        rows = pa.table(columns | {TASK_COLUMN: self._tasks(example, number, length)})
+        about = {"source_split": shard.split, "source_shard": shard.file, "source_position": position}
+        about |= self.metadata.of(example)
+        return Episode(number, rows, videos, file=shard.file, notes=about, metadata=dict(about))
+
+    def _of_shard(self, shard: Shard, numbers: list[int]) -> Iterator[Episode]:
+        try:
+            records = Records(self.root, shard)
+        except BadInputError as bad:
+            for number in numbers:
+                self.findings.add(bad.code, bad.message, episode=number, file=shard.file)
+            return
+        if records.has_more:
+            self._report_surplus(shard)
+        for number in numbers:
+            with self.findings.catching(episode=number, file=shard.file):
+                yield self._episode(shard, number, records)
+
+    def _report_surplus(self, shard: Shard) -> None:
+        message = f"the shard goes on after the {counted(len(shard.episodes), 'record')} that {INFO} gives it"
+        remedy = f"Correct `shardLengths` in {INFO}, or leave the rest out with `on_error: skip`."
+        self.findings.add(Code.EPISODES_UNLISTED, message, file=shard.file, remedy=remedy)
+
+    def episodes(self, numbers: list[int] | None = None) -> Iterator[Episode]:
+        """Those that `episodes` does not choose are not read, so a few can be taken from a large set."""
+        source, ends = self.reading.source, [shard.episodes.stop for shard in self.shards]
+        chosen = None if source.episodes is None else {*source.episodes, *source.exclude_episodes}
+        asked = range(sum(ends[-1:])) if numbers is None else numbers
+        wanted = (number for number in asked if chosen is None or number in chosen)
+        for index, own in itertools.groupby(wanted, partial(bisect.bisect_right, ends)):
+            yield from self._of_shard(self.shards[index], list(own))
+
+    def _report(self, splits: Counter[str]) -> None:
+        if len(splits) > 1:
+            told = ", ".join(f"{name} ({counted(count, 'episode')})" for name, count in splits.items())
+            last = [shard.episodes for shard in self.shards if shard.split == next(reversed(splits))]
+            remedy = (
+                f"{Code.SOURCE_SPLITS.remedy} The episode table has each one's `source_split`. "
+                f"The last split is the episodes {last[0].start} to {last[-1].stop - 1}."
+            )
+            self.findings.add(Code.SOURCE_SPLITS, f"its splits are {told}", file=INFO, remedy=remedy)
+        for name, reason in self.not_carried.items():
+            self.findings.add(Code.SOURCE_NOT_CARRIED, f"`{name}` is left out, as {reason}", file=FEATURES)
+        for path, leaf in self.leaves.items():
+            if leaf.stored_dtype != leaf.dtype:
+                message = f"`{path}` is declared {leaf.dtype}, and TFDS stored it as {leaf.stored_dtype}"
+                self.findings.add(Code.FEATURE_TYPE, message, file=FEATURES)
+        for shard in self.shards:
+            if not shard.episodes and (self.root / shard.file).is_file() and Records(self.root, shard).has_more:
+                self._report_surplus(shard)
+
+    def recording(self) -> Recording:
+        source, info, splits = self.reading.source, files.read_json(self.root, INFO), Counter[str]()
+        for shard in self.shards:
+            splits += Counter({shard.split: len(shard.episodes)})
+        self._report(splits)
+        origin = {
+            "format": "rlds",
+            "dataset": {key: info[key] for key in ("name", "configName", "version", "citation") if key in info},
+            "splits": dict(splits),
+            "arrays": {path: {"dtype": leaf.dtype, "shape": leaf.shape} for path, leaf in self.steps.items()},
+            "features": {name: one.model_dump(mode="json", exclude_none=True) for name, one in self.planned.items()},
+            "task_key": self.task and self.task.key,
+            "class_labels": self.metadata.labels,
+            "arrays_not_carried": list(self.not_carried),
+            "cast_max_abs_error": {},
+        }
+        assert source.fps
+        fps = int(source.fps) if source.fps == int(source.fps) else source.fps
+        features = {f"/{path}": feature for path, feature in self.features.items()}
+        deep = (name for path, names in self.users.items() if self.features[path].dtype == "image" for name in names)
+        return Recording(
+            self.root,
+            Layout(fps=fps, robot_type=source.robot_type, features=features),
+            dict.fromkeys(range(splits.total())),
+            self.episodes,
+            origin,
+            {INFO, FEATURES, *self.metadata.files.values(), *(shard.file for shard in self.shards)},
+            mappings=self.mappings,
+            traits=Traits(deep=frozenset(deep)),
+            some_episodes=self.episodes,
+        )
