@@ -18,7 +18,7 @@ from episeal.model.findings import Findings
 from episeal.recipe.source import Source
 from episeal.video.images import read_picture
 from project import Project, faults
-from recordings import DATA, STATE, png, read_stamp, read_video, video_file, write_recording
+from recordings import DATA, STATE, TOP, png, read_stamp, read_video, video_file, write_recording
 from remedies import refusal, warnings
 from rlds_files import image, record, tensor, write_rlds
 
@@ -143,3 +143,14 @@ def test_planted_bugs_and_an_oversized_episode_are_refused(project, monkeypatch)
 def test_what_rlds_cannot_hold_is_refused(project, keys, expected):
     write_rlds("raw/a")
     assert expected in refusal(project, sources=[{"path": "raw/a", "fps": 5}], exports="rlds", **keys)
+
+
+def test_embedded_images_stay_lossless(project):
+    write_recording("raw/a", storage="image", **SMALL)
+    release = project.build(exports="rlds")
+
+    found = [
+        one for episode in episodes_of(project.export("rlds")) for one in episode.videos["/observation/top"].read()
+    ]
+    cells = pq.read_table(release.root / DATA)[TOP].to_pylist()
+    assert np.array_equal(found, [read_picture(cell["bytes"]) for cell in cells])

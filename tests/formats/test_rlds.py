@@ -294,3 +294,20 @@ def test_a_long_shard_is_divided(tmp_path, monkeypatch):
     monkeypatch.setattr(folder, "PART_EPISODES", 2)
     write_rlds(tmp_path, {"train": [5, 0, 1]})
     assert folder.parts_of(tmp_path) == [range(1), range(1, 3), range(3, 5), range(5, 6)]
+
+
+def test_only_what_is_seen_becomes_video(project):
+    keys = {
+        "observation/grey": (image("uint8", 16, 16, 1), [png(np.full((16, 16), 90, np.uint8))] * 3),
+        "observation/depth": (image("uint8", 8, 8, 1), [GREY] * 3),
+        "observation/rgba": (image("uint8", 16, 16, 4), [png(np.full((16, 16, 4), 90, np.uint8))] * 3),
+        "observation/raw": (tensor("uint8", 16, 16, 3), np.full((3, 16, 16, 3), 90)),
+    }
+    write_rlds(ROOT, {"train": [1]}, lambda _: keys)
+
+    release = paste(project, refusal(project, sources=[dict(SOURCE)], encoding={"codec": "h264"}), "features")
+
+    assert release.info["features"]["observation.depth"]["dtype"] == "uint8"
+    for camera in ("grey", "rgba", "raw"):
+        frames = np.array(read_video(video_file(release.root, f"observation.images.{camera}")), int)
+        assert np.abs(frames - 90).max() < 4
