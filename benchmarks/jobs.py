@@ -5,9 +5,11 @@ import shutil
 
 import inputs
 import reviewing
+from bag_jobs import bags
 from episeal.storage.plan import load_record, save_record
 from measure import median
 from project import Row, project
+from rlds_jobs import rlds
 
 EPISODES, FRAMES = 355, 163_768
 SMALL, LAB = [(144, 192)] * 3, [(960, 960), (960, 960), (400, 400)]
@@ -213,6 +215,8 @@ JOBS = (
     daily,
     large,
     convert,
+    bags,
+    rlds,
     check,
     field,
     export,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+import bags
 import damage
 from episeal.demo.painting import write_painted_boxes
 from field_files import FIELD, field_values, write_field
@@ -67,6 +68,13 @@ def odd_arrays():
             {"path": "raw/*", "fps": 10, "task": "wipe", "spare_frames": 1, "features": {TOP: {"from": "flat"}}}
         ]
     }
+
+
+def bag():
+    messages = bags.joints(range(0, 400, 10), delay=25) + bags.joints(range(5, 200, 10), topic="/leader")
+    bags.write_bag("raw/a.mcap", messages + bags.words("/cue", (20, "a"), (110, "b")) + bags.words("/task", (0, "nod")))
+    Path("Grip.msg").write_text("float32 width")
+    return {"sources": bags.source(episode_markers={"topic": "/cue"}, features={"action": {"topic": "/leader"}})}
 
 
 def campaign():
@@ -207,6 +215,23 @@ EDITS = {
         ("sources/0/spare_frames", 0),
         (f"sources/0/features/{TOP}/size", [32, 32]),
         ("depth", {"depth": "mm"}),
+    ],
+    bag: [
+        ("sources/0/clock", "receive"),
+        ("sources/0/max_age", 0.001),
+        ("sources/0/episode_markers/topic", "/task"),
+        ("sources/0/episode_markers/field", "text"),
+        ("sources/0/episode_markers/start", "b"),
+        ("sources/0/episode_markers/stop", "b"),
+        ("sources", bags.source(episode_gap=0.5)),
+        ("sources/0/task_topic", "/task"),
+        ("sources/0/message_types", "Grip.msg"),
+        ("sources/0/features/action/topic", "/joint_states"),
+        ("sources/0/features/action/field", "position[0]"),
+        ("sources/0/features/action/frames", ["base", "tool"]),
+        ("sources/0/features/action/clock", "receive"),
+        ("sources/0/features/action/max_age", 0.001),
+        ("sources/0/features/action/until_end", True),
     ],
     campaign: [
         ("sources/0/control_space", "joint_vel"),

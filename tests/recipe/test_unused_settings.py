@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from edits import arrays, buffers, campaign, edited, fields, images, meshes
+from edits import arrays, bag, buffers, campaign, edited, fields, images, meshes
 from episeal.model.findings import UserError
 from episeal.recipe.mistakes import RecipeError
 from episeal.recipe.section import all_sections
@@ -107,6 +107,16 @@ CASES = [
     ("from_sheet", blind, {"sources/0/from_sheet": {"ranges": {0: [1, 2]}}}, "this comes from the review sheet"),
     ("records", blind, {"splits": {"val": {"records": ["a", "c"]}}}, "the split `val` has `c`, which is no record"),
     ("per_task", blind, {"splits": {"val": {"per_task": 9}}}, "`per_task` leaves none"),
+    (
+        "clock max_age",
+        bag,
+        {"sources/0/max_age": 1, "sources/0/features": {"action": {"topic": "/leader", "max_age": 2}}},
+        "`max_age` does nothing",
+    ),
+    ("task_topic", bag, {"sources/0/task_topic": "/task"}, "`task_topic` does nothing"),
+    ("message_types", bag, {"sources/0/message_types": "Grip.msg"}, "`message_types` does nothing"),
+    ("episode_markers episode_gap", bag, {"sources/0/episode_gap": 1}, "either `episode_markers` or `episode_gap`"),
+    ("frames until_end", arrays, {"sources/0/features/action/until_end": True}, "goes only with `topic`"),
     ("category", blind, {"sources/0/category": "a"}, "`category` means nothing"),
     ("field listing schema code_commit", blind, {"code_commit": "a"}, "means nothing for `kind: lerobot`"),
     ("subsets", fields, {"listing/subsets": {"far": {"city": "z"}}}, "the subset `far`"),
@@ -128,7 +138,7 @@ ALWAYS_USED = {
     "the release records it": "description license authors citation repo_id revision date name unit prefix date_key "
     "constants",
     "it says what to read, and a wrong value is refused": "datasets kind sources path from array slice episode_ends "
-    "dataset axes step offset id group drop feature a b flags agreements cameras",
+    "dataset axes step offset id group drop feature a b flags agreements cameras topic stop",
     "it is a limit or a rule, which holds also where nothing meets it": "on_error min_frames drop_duplicates archived "
     "tolerance clip invalid expected_records limit p99_limit min_fraction start end size fit value where",
     "it is a target": "exports",

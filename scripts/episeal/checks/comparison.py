@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from episeal.checks.alignment import misaligned
 from episeal.checks.expected_pictures import ExpectedPictures, expected_pictures
 from episeal.checks.expected_rows import ExpectedRows
 from episeal.checks.framing import Framing, framings
@@ -122,6 +123,8 @@ class Comparison:
     def check(self, read: Episode, stored: Episode) -> dict[str, ExpectedPictures]:
         """Returns what each camera that is still to be encoded must show, for comparing with the encoder's output."""
         self._require((stored.number, stored.look) == (read.number, read.look), "its number", read)
+        for what in misaligned(read, self._read.layout):
+            self._require(False, what, read)
         rows = self.rows.of(read, stored)
         self._require(
             np.array_equal(stored.source_rows, rows) and stored.frames == len(rows), "its choice of rows", read

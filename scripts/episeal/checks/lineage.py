@@ -61,6 +61,9 @@ def lineages(read: Recording, source: Source, dataset: Dataset) -> list[dict[str
     for name in read.layout.features if read.mappings is None else read.mappings:
         # For a source of bare arrays, the recipe's own mappings count before those that the reader passed on.
         mapping = source.features.get(name, read.mappings[name]) if read.mappings else UNMAPPED
+        if mapping.topic and read.mappings:  # the reader has made one column of it, and may know its names
+            made = read.mappings[name]
+            mapping = mapping.model_copy(update={"parts": made.parts, "names": mapping.names or made.names})
         parts = [(part.column, slice(*part.slice or (None,))) for part in mapping.parts]
         parts = parts if read.mappings else [(name, slice(None))]
         new_name = source.rename.get(name, name)

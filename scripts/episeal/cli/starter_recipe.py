@@ -2,6 +2,7 @@
 
 import glob
 import json
+import math
 import os
 import shlex
 import shutil
@@ -10,12 +11,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import yaml
 from natsort import natsorted
 
 from episeal import locations
 from episeal.cli.surveying import Found, Group, grouped, is_recording, recordings_in
 from episeal.demo import write_examples
 from episeal.formats import FORMATS, format_of
+from episeal.formats.bags.survey import USUAL_FPS, Proposal
 from episeal.locations import DEFAULT_RECIPE
 from episeal.model.findings import UserError
 from episeal.model.names import composed
@@ -57,6 +60,9 @@ def start_project(folder: Path, data: list[Path]) -> str:
         f"`{_name(folder, number)}` cannot be merged with the first dataset: {_printable(group.reasons[0])}."
         for number, group in enumerate(groups[1:], 2)
     ]
+    for found in (group.members[0] for group in groups):
+        if found.proposal:
+            lines += [f"The topics of {found.path.name}:", *(f"  {_printable(one)}" for one in found.proposal.topics)]
     written = f"Wrote {folder / DEFAULT_RECIPE}{'' if data else ' and example recordings'}."
     return "\n".join([*lines, f"{written} {first}:", f"  {enter}episeal run"])
 
@@ -77,6 +83,22 @@ def _all_recordings(folder: Path, data: list[Path]) -> list[Path]:
     return list(paths)
 
 
+def _bag_needs(found: Found) -> str:
+    """What bags must have in common to share a source."""
+    settings = found.proposal.settings if found.proposal else {}
+    features = {name: one | {"max_age": None} for name, one in settings.get("features", {}).items()}
+    return json.dumps(settings | {"fps": None, "features": features}, sort_keys=True)
+
+
+def _with_largest_ages(alike: list[Found]) -> Found:
+    """The first, with a `max_age` for each feature that suits them all."""
+    bags = [one.proposal.settings["features"] for one in alike if one.proposal and one.layout]
+    for name in bags[0] if bags else ():
+        if largest := max(features[name].get("max_age", 0) for features in bags):
+            bags[0][name]["max_age"] = largest
+    return alike[0]
+
+
 def _patterns(project: Path, members: list[Found]) -> Iterator[tuple[str, Found]]:
     """A glob for each set of like recordings that one can match exactly, and the first of them that opens."""
     alike: dict[tuple[Path, str, object], list[Found]] = defaultdict(list)
@@ -85,9 +107,9 @@ def _patterns(project: Path, members: list[Found]) -> Iterator[tuple[str, Found]
     for (parent, suffix, _), own in alike.items():
         shown = Path(os.path.relpath(parent, project)) if parent.is_relative_to(project.parent) else parent
         is_exact = len(own) > 1 and set(parent.glob(f"[!.]*{suffix}")) == {one.path for one in own}
-        needs = {(*one.lacking, *one.dropped) for one in own if one.layout}
+        needs = {(*one.lacking, *one.dropped, _bag_needs(one)) for one in own if one.layout}
         if is_exact and len(needs) <= 1 and (suffix or parent != project) and not glob.has_magic(suffix):
-            yield str(shown / f"*{suffix}"), own[0]
+            yield str(shown / f"*{suffix}"), _with_largest_ages(own)
         else:
             yield from ((str(shown / one.path.name), one) for one in natsorted(own, key=lambda one: one.path))
 
@@ -105,15 +127,32 @@ def _name(folder: Path, number: int) -> str:
     return f"{name}-{number}" if number > 1 else name
 
 
-def _source_lines(pattern: str, found: Found, name: str | None) -> Iterator[str]:
+def _bag_lines(found: Found, proposal: Proposal, fps: float) -> Iterator[str]:
+    yield _printable(f"  # The topics of {found.path.name}. A clock offset is the receive time less the stamp.")
+    yield from (_printable(f"  #   {line}") for line in proposal.topics)
+    settings: dict[str, Any] = proposal.settings and proposal.settings | {"fps": fps}
+    for key, value in settings.items():
+        if key == "features":
+            yield "  features:  # check that each topic is the one that you mean"
+            for feature, keys in value.items():
+                flow = yaml.safe_dump(keys, default_flow_style=True, width=math.inf, sort_keys=False).strip()
+                yield f"    {_quoted(feature)}: {flow}" + "  # the topic has pauses" * ("max_age" in keys)
+        else:
+            yield f"  {key}: {_quoted(value)}" + "  # say what the robot does" * (key == "task")
+
+
+def _source_lines(pattern: str, found: Found, name: str | None, fps: float) -> Iterator[str]:
     yield f"- path: {_quoted(pattern)}"
     if name:
         yield f"  name: {name}  # keeps the ids of the sources apart"
     yield from (f"  {key}:  # FILL IN, as in `{key}: {example}`" for key, example in found.lacking.items())
     if found.dropped:
         yield f"  drop_features: {_quoted(found.dropped)}  # the next row's images, on which lerobot's policies fail"
+    if found.proposal:
+        yield from _bag_lines(found, found.proposal, fps)
     if not (found.layout and found.origin):
         yield _printable(f"  # {found.path.name} does not open yet: {found.trouble}")
+    if found.proposal or not (found.layout and found.origin):
         return
     yield _printable(f"  # {found.path.name} is {found.origin['format']}. It gives these features:")
     made_from = found.origin["features"]
@@ -131,10 +170,11 @@ def _dataset_lines(folder: Path, number: int, group: Group) -> Iterator[str]:
         yield "  # To merge them anyway, move their sources there. The build then prints the lines that it needs."
     yield "  sources:"
     patterns = list(_patterns(_absolute(folder), group.members))
+    fps = next((found.layout.fps for found in group.members if found.layout and "fps" not in found.lacking), USUAL_FPS)
     stems = [found.path.name.partition(".")[0] for _, found in patterns]
     for place, (pattern, found) in enumerate(patterns, 1):
         name = f"source{place}" if len(set(stems)) < len(stems) else None
-        yield from (f"    {line}" for line in _source_lines(pattern, found, name))
+        yield from (f"    {line}" for line in _source_lines(pattern, found, name, fps))
     if rate := next((found.layout.fps for found in group.members if found.bake and found.layout), None):
         encoding = (
             f"{{codec: h264, quality: 23, preset: medium, keyframe_interval: {max(1, round(rate * KEYFRAME_SECONDS))}}}"

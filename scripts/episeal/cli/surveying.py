@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from natsort import natsorted
 
-from episeal.formats import format_of, open_recording
+from episeal.formats import BAG, format_of, open_recording
+from episeal.formats.bags.survey import Proposal, survey
 from episeal.formats.sim import campaign
 from episeal.formats.sim.episode_files import BAKE
 from episeal.kinds.lerobot.agreement import differences
@@ -28,7 +29,7 @@ STAND_INS = {"fps": 1, "task": "?", "control_space": "joint_pos"}
 class Found(NamedTuple):
     """`lacking` has an example of each key that the recipe must give. Without an `origin`, `trouble` says why.
 
-    `dropped` are the cameras that the recipe should leave out, and that `layout` lacks.
+    `dropped` are the cameras that the recipe should leave out, and that `layout` lacks. A bag has a `proposal`.
     """
 
     path: Path
@@ -38,6 +39,7 @@ class Found(NamedTuple):
     bake: dict[str, Any] | None = None
     dropped: tuple[str, ...] = ()
     trouble: str = ""
+    proposal: Proposal | None = None
 
 
 @dataclass
@@ -61,7 +63,17 @@ def recordings_in(path: Path, depth: int = 0) -> Iterator[Path]:
 
 
 def look_into(path: Path) -> Found:
-    settings: dict[str, Any] = {"path": str(path)}
+    if format_of(path) is not BAG:
+        return _opened(path, {})
+    try:
+        proposal = survey(path)
+    except BadInputError as bad:
+        return Found(path, {}, trouble=bad.message)
+    return _opened(path, proposal.settings)._replace(proposal=proposal)
+
+
+def _opened(path: Path, settings: dict[str, Any]) -> Found:
+    settings = settings | {"path": str(path)}
     sample, lacking = path, dict[str, str]()
     if campaign.is_campaign(path):
         settings["include_failures"] = True
@@ -92,21 +104,34 @@ def look_into(path: Path) -> Found:
 
 
 def _reasons_against(one: Found, other: Found) -> list[str]:
-    """A rate that the user is still to fill in differs from none."""
+    """A rate that the user is still to fill in differs from none, and bags can be sampled at any."""
     assert one.layout and other.layout  # noqa: PT018
     names = (one.path.name, other.path.name) if one.path.name != other.path.name else (str(one.path), str(other.path))
     found = differences(dict(zip(names, (one.layout, other.layout), strict=True)))
-    if "fps" in one.lacking or "fps" in other.lacking:
+    if "fps" in one.lacking or "fps" in other.lacking or (one.proposal and other.proposal):
         found.pop(None, None)
     bakes = {name: each.bake for name, each in zip(names, (one, other), strict=True) if each.bake}
     return [*found.values(), *controller_differences(bakes)]
+
+
+def _with_joint_order(found: Found, orders: dict[frozenset[str], list[str]]) -> Found:
+    """Bags list the same joints in any order, and each gets that of the first."""
+    if not (found.proposal and found.layout):
+        return found
+    for name, feature in found.proposal.settings["features"].items():
+        if "names" in feature:
+            feature["names"] = orders.setdefault(frozenset(feature["names"]), feature["names"])
+            found.layout.features[name] = found.layout.features[name].changed(names=feature["names"])
+    return found
 
 
 def grouped(paths: list[Path]) -> list[Group]:
     """A file that does not open goes with the files of its kind beside it, so that the build reports it."""
     groups: list[Group] = []
     unopened: dict[tuple[Path, str], list[Found]] = defaultdict(list)
-    for found in map(look_into, with_progress(paths, len(paths), "recordings opened")):
+    orders: dict[frozenset[str], list[str]] = {}
+    for path in with_progress(paths, len(paths), "recordings opened"):
+        found = _with_joint_order(look_into(path), orders)
         if found.layout is None:
             unopened[found.path.parent, found.path.suffix].append(found)
         elif group := next((one for one in groups if not _reasons_against(_leader(one), found)), None):

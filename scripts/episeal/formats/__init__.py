@@ -1,12 +1,12 @@
 """Source formats. Each reader opens a path as a `Recording`, and is imported only when it is needed."""
 
-from episeal.formats.bags import bag_files
-from episeal.formats.rlds import folder as rlds_folder
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from episeal.formats.bags import bag_files
+from episeal.formats.rlds import folder as rlds_folder
 from episeal.formats.sim import campaign
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
@@ -147,4 +147,8 @@ def open_recording(reading: "Reading") -> "Recording":
         elif found:
             remedy = "Save its arrays as HDF5 or Zarr, or add the record to `exclude`."
         raise BadInputError(Code.SOURCE_FORMAT, f"{what}. episeal reads {expected}", None, remedy)
+    if unfit := [name for name, one in reading.source.features.items() if bool(one.topic) != (known is BAG)]:
+        has, needs = ("from", "topic") if known is BAG else ("topic", "from")
+        message = f"`{unfit[0]}` has `{has}`, and a feature of {known.description} needs `{needs}`"
+        raise BadInputError(Code.SOURCE_SETTING, message)
     return known.reader()(reading)

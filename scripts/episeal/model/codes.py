@@ -76,6 +76,30 @@ class Code(Enum):
     TOO_MANY_SKIPPED = ("source.skipped", FAULT, "More was left out than the recipe allows, or nothing is left.",
                         "Mend the sources, `exclude` them, or raise `max_skipped`.")
 
+    BAG_INCOMPLETE = ("bag.incomplete", FAULT, "A bag is cut short or damaged, or lacks messages that it lists.",
+                      "Copy it again. If the recorder crashed, `on_error: skip` releases the part that is intact.")
+    BAG_MESSAGE = ("bag.message", FAULT, "A message does not decode, or lacks what a feature takes from it.",
+                   "Correct the feature's `topic` and `field`, or add the record to `exclude`.")
+    BAG_PACKETS = ("bag.packets", WARNING, "Video packets were lost, which spoils the images up to the next keyframe.",
+                   "Watch the episode with `episeal review`. Record over a reliable connection.")
+    TIME_CLOCK = ("time.clock", FAULT, "Stamps are absent or frozen, step backwards, or come from unrelated clocks.",
+                  "Choose another `clock`.")
+    TIME_STALE = ("time.stale", FAULT, "A row's sample is older than `max_age`.", f"Raise `max_age`, {OR_SKIP}")
+    TIME_OVERLAP = ("time.overlap", FAULT, "There is no time that all of an episode's streams cover.",
+                    f"Give a topic that is sent only on change `until_end: true` and `max_age: .inf`, {OR_SKIP}")
+    TIME_OFFSET = ("time.offset", WARNING, "Streams differ in how long after their times they were received.",
+                   "If that is a sensor's latency, `clock: header` is right. If the computers' clocks were not "
+                   "synchronised, use `clock: receive`.")
+    TIME_RECEIVE = ("time.receive", WARNING, "All streams go by receive time, as some have no usable stamps.",
+                    "Receive time includes latency. Set the source's `clock: header`, and give only those features "
+                    "`clock: receive`. To keep it as it is, set the source's `clock: receive`.")
+    TIME_REORDERED = ("time.reordered", WARNING, "Messages arrived out of order, and were sorted by their times.",
+                      "Check that the topic has one publisher for each value.")
+    TIME_UNCOVERED = ("time.uncovered", WARNING, "Part of a recording is left out, as one stream does not cover it.",
+                      "Check that sensor. To hold a last command, give it `until_end: true` and `max_age: .inf`.")
+    TIME_MARKERS = ("time.markers", WARNING, "An episode has a start marker and no stop marker.",
+                    "Watch its end with `episeal review`, and trim or drop it.")
+
     FILE_MISSING = ("file.missing", FAULT, "A file that the dataset needs is absent.", RESTORE)
     FILE_LFS = ("file.lfs_pointer", FAULT, "A file is a Git LFS pointer instead of its content.",
                 "Run `git lfs pull` in the clone, or add the record to `exclude`.")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from episeal.model.findings import Findings
 from episeal.model.layout import TASK_COLUMN, Layout
+from episeal.model.timing import Timing
 
 if TYPE_CHECKING:
     from episeal.recipe.pictures import Flip
@@ -63,7 +64,8 @@ class Episode:
     """`rows` has the layout's values, and the text of its label columns, but no global index.
     `counters` has the index and label columns as a LeRobot dataset stored them.
     `kept_rows` has each row's number in the reader's episode, once a transform has left some out.
-    `notes` go into the manifest, and `metadata` into further columns of the episode table."""
+    `notes` go into the manifest, and `metadata` into further columns of the episode table.
+    `timing` says how the reader made its rows from timed streams."""
 
     number: int
     rows: pa.Table
@@ -74,6 +76,7 @@ class Episode:
     look: str | None = None
     kept_rows: NDArray[np.intp] | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    timing: Timing | None = None
 
     @property
     def source_rows(self) -> NDArray[np.intp]:
@@ -111,7 +114,7 @@ class Reading:
     """What a reader is asked to open. With `may_pass_video` false, rendered video is read as pictures.
 
     `made` are the features that the recipe makes itself, by `rename` or `derive`. With `is_turned`, it turns
-    images, or the dataset flips them.
+    images, or the dataset flips them. Temporary files go into `scratch`, or else where the system keeps them.
     """
 
     path: Path
@@ -121,6 +124,7 @@ class Reading:
     may_pass_video: bool = True
     made: frozenset[str] = frozenset()
     is_turned: bool = False
+    scratch: Path | None = None
 
 
 class Traits(NamedTuple):

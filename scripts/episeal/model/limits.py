@@ -27,6 +27,11 @@ FIELD_VOXELS = Limit(2**30, "voxels in one field")
 ARCHIVE_MEMBERS = Limit(100_000, "members in one archive")
 MEMBER_NAME = Limit(255, "bytes in the name of an archive's member")
 ARCHIVE_EXPANSION = Limit(100, "times its own size to which an archive may expand, beyond its first GiB")
+BAG_CHUNK_BYTES = Limit(GIB, "bytes in one chunk or message of a bag, once decompressed")
+DEFINITION_BYTES = Limit(2**20, "bytes in the definition of one message type")
+RLDS_RECORD_BYTES = Limit(2**31 - 1, "bytes in one episode of an RLDS dataset, as protobuf allows")
+RLDS_EPISODES = Limit(10**7, "episodes in one RLDS dataset")
+ALIGNED_ROWS = Limit(10_000_000, "rows in one episode of a bag")
 PICTURE_PIXELS = Limit(8192 * 8192, "pixels in one picture")
 
 

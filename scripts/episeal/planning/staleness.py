@@ -211,7 +211,8 @@ def _release_change(plan: Plan, state: State, identities: dict[str, str]) -> str
 def _has_same_episodes(plan: Plan, entry: Entry, record: Record, holds: Holds) -> bool:
     """Whether converting the record again would give its episodes the same numbers."""
     now, before = plan.source_of(entry).settings, record.settings.get("source", record.settings)
-    is_divided_alike = all(now.get(key) == before.get(key) for key in ("episode_groups", "episode_ends"))
+    dividers = ("episode_groups", "episode_ends", "episode_markers", "episode_gap")
+    is_divided_alike = all(now.get(key) == before.get(key) for key in dividers)
     return is_divided_alike and (entry.is_absent or not source_change(entry, record, holds))
 
 

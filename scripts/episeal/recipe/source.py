@@ -3,10 +3,11 @@
 import fnmatch
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from episeal.model.names import composed
+from episeal.recipe.bags import AnyMarkers, Clock, MaxAge, MessageTypes
 from episeal.recipe.labels import FromSheet
 from episeal.recipe.pictures import ChannelOrder, Flip, Side
 from episeal.recipe.section import Name, NumberOrText, Section, Texts, as_list
@@ -16,6 +17,7 @@ from episeal.recipe.transforms import FeatureName, NumberType
 ControlSpace = Literal["joint_target", "joint_pos", "joint_vel", "raw_cmd"]
 
 
+TOPIC_KEYS = {"field", "frames", "clock", "max_age", "until_end"}
 COMMON_KEYS = {"path", "name", "repo_id", "revision", "license", "archived"}
 
 
@@ -41,14 +43,24 @@ def _as_parts(given: Any) -> Any:
 
 
 class Mapping(Section):
-    """How one feature is made from arrays. A bare path or list stands for `{from: ...}`."""
+    """How one feature is made from arrays, or from a bag's topic. A bare path or list stands for `{from: ...}`."""
 
     place = "in one of a source's `features`"
 
     parts: Annotated[list[Part], BeforeValidator(_as_parts, json_schema_input_type=list[Part | str] | str)] = Field(
-        alias="from", min_length=1, description="The arrays to join along their last axis."
+        [], alias="from", description="The arrays to join along their last axis."
     )
-    names: list[str] | None = Field(None, description="A name for each channel.")
+    topic: str | None = Field(None, description="Bags: the topic, in place of `from`.")
+    field: str | None = Field(
+        None, description="Bags: a path into each message, such as `pose.position`. By default its usual values."
+    )
+    frames: tuple[str, str] | None = Field(None, description="Bags: `[parent, child]`, for a pose from a TF topic.")
+    clock: Clock | None = Field(None, description="Bags: overrides the source's `clock`.")
+    max_age: MaxAge | None = Field(None, description="Bags: overrides the source's `max_age`.")
+    until_end: bool | None = Field(None, description="Bags: the episode goes on after this topic's last message.")
+    names: list[str] | None = Field(
+        None, description="A name for each channel. Where a bag's messages name their joints, it selects by name."
+    )
     dtype: NumberType | None = Field(
         None,
         description="The type to cast to; the largest error is reported. "
@@ -62,6 +74,16 @@ class Mapping(Section):
     size: tuple[Side, Side] | None = Field(
         None, description="For pictures stored as one flat row of pixels each: `[height, width]`."
     )
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> "Mapping":
+        if bool(self.parts) == bool(self.topic):
+            raise ValueError("give either `from`, for arrays, or `topic`, for a bag")
+        if unfit := self.given.keys() & ({"scale", "size"} if self.topic else TOPIC_KEYS):
+            raise ValueError(f"`{min(unfit)}` goes only with `{'from' if self.topic else 'topic'}`")
+        if self.frames and self.field:
+            raise ValueError("`frames` gives a whole pose, so remove `field`")
+        return self
 
     @classmethod
     def of(cls, *arrays: str, **keys: Any) -> "Mapping":
@@ -97,9 +119,13 @@ class Source(Shaping):
 
     robot_type: str | None = Field(None, description="The robot's name, in place of any that the source gives.")
 
-    fps: PositiveFloat | None = Field(None, description="HDF5, Zarr: rows a second, where the file does not say.")
+    fps: PositiveFloat | None = Field(
+        None, description="HDF5, Zarr, RLDS, bags: rows a second, where the file does not say."
+    )
     features: dict[FeatureName, AnyMapping] = Field(
-        {}, description="HDF5, Zarr: features by name. Arrays that these do not take whole keep their default names."
+        {},
+        description="HDF5, Zarr, RLDS, bags: features by name. Arrays that these do not take whole keep their "
+        "default names. A bag gives only these.",
     )
     episode_groups: str | None = Field(None, description="HDF5, Zarr: a glob of the groups that are episodes.")
     episode_ends: str | None = Field(None, description="HDF5, Zarr: the array of the rows at which episodes end.")
@@ -109,6 +135,22 @@ class Source(Shaping):
         description="HDF5, Zarr: how many frames an array or a video may have after the last action. "
         "They are left out and listed. By default 2 for videos, 1 for ManiSkill's arrays, and otherwise 0.",
     )
+
+    clock: Clock | None = Field(
+        None, description="Bags: `header` or `receive`. By default `header`, if every feature's topic has stamps."
+    )
+    max_age: MaxAge | None = Field(
+        None, description="Bags: how many seconds old a sample may be. By default 0.1, or 2.5 of its topic's periods."
+    )
+    episode_markers: AnyMarkers | None = Field(None, description="Bags: the topic that cuts a recording into episodes.")
+    episode_gap: PositiveFloat | None = Field(
+        None, description="Bags: cut wherever all features are silent for longer than this many seconds."
+    )
+    task_topic: str | None = Field(None, description="Bags: a topic of strings that gives the task.")
+    message_types: MessageTypes = Field(
+        {}, description="Bags: `.msg` files, or folders of them, for types that the bag does not define."
+    )
+
     control_space: ControlSpace | None = Field(
         None, description="Campaigns: `joint_target` (the default), `joint_pos`, `joint_vel` or `raw_cmd`."
     )
@@ -133,6 +175,12 @@ class Source(Shaping):
     )
 
     from_sheet: SkipJsonSchema[FromSheet] = FromSheet()  # no key of a recipe: the planner fills it in
+
+    @model_validator(mode="after")
+    def _is_cut_one_way(self) -> "Source":
+        if self.episode_markers and self.episode_gap:
+            raise ValueError("give either `episode_markers` or `episode_gap`")
+        return self
 
     def overrides_of(self, record_id: str) -> dict[str, Shaping]:
         """The entries of `per_record` whose id or glob matches a record."""

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.model.record import PART_EPISODES
@@ -16,7 +17,7 @@ FILE_FORMAT, TEMPLATE = "tfrecord", "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_
 VERSION = re.compile(r"\d+\.\d+\.\d+")
 PART_BYTES = 2**30  # about five minutes of encoding on one core
 NAME_BYTES = 255
-MOST_EPISODES = 10**7
+MOST_EPISODES = limits.RLDS_EPISODES.value
 # Each stated episode that is absent becomes a finding, so a large number must be borne out by bytes on the disk.
 MOST_UNBACKED_EPISODES, SMALLEST_EPISODE_BYTES = 10**6, 100
 

@@ -8,12 +8,13 @@ from typing import BinaryIO, NamedTuple
 import google_crc32c
 
 from episeal.formats.rlds.folder import INFO, Shard
+from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, counted
 from episeal.storage import files
 
 HEADER, FOOTER = struct.Struct("<QI"), struct.Struct("<I")
-MOST_BYTES = 2**31 - 1  # protobuf's limit on one message
+MOST_BYTES = limits.RLDS_RECORD_BYTES.value
 # The upper half of a length, its checksum, and the first byte of a tf.train.Example.
 LIKELY_HEADER = re.compile(rb"(?=.{4}\x00{4}.{4}\x0a)", re.DOTALL)
 SEARCH_BYTES = 2**20

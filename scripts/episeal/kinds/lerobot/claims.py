@@ -38,6 +38,13 @@ def add_claims(order: MergeOrder, features: dict[str, FeatureProof], examined: E
         ]
     if further := order.totals.episode_columns.fields.names:
         examined.not_checked.insert(0, f"the episode table's {some(further)} against the sources")
+    if order.totals.has_timed_streams:
+        examined.checked.insert(
+            0, "each row of a bag against the sampling rule, and against the messages that it names"
+        )
+        examined.not_checked.insert(
+            0, "where a bag's episodes start and end, and whether its senders' clocks were right"
+        )
     if order.totals.has_dropped_ticks:
         examined.not_checked.insert(0, "which ticks `idle_filter` dropped; the manifest lists them")
     if any(head.trusts_trim for head in order.heads.values()):

@@ -22,6 +22,7 @@ from episeal.kinds.lerobot.parts import converted_parts, divide
 from episeal.kinds.lerobot.payload import (
     MEASURED_TIME,
     ROWS,
+    SAMPLE_TIMES,
     Kept,
     Numbers,
     Part,
@@ -32,10 +33,11 @@ from episeal.kinds.lerobot.payload import (
 )
 from episeal.kinds.lerobot.split_groups import split_group
 from episeal.model.codes import Code
-from episeal.model.columns import arrow_type
+from episeal.model.columns import arrow_type, from_numpy
 from episeal.model.episode import Episode, LeftOutError, PictureStream, Reading, Recording, Statistics, Window
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
+from episeal.model.timing import Timing
 from episeal.recipe.dropping import made_by_recipe, unread_from
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.progress import with_progress
@@ -51,7 +53,8 @@ def convert(job: Job) -> None:
     source, dataset = job.source, job.dataset
     unread, made = unread_from(dataset, source), made_by_recipe(dataset, source)
     is_turned = bool(source.turn or dataset.turn or dataset.flip)
-    read = open_recording(Reading(job.path, source, job.findings, unread, dataset.encoding is None, made, is_turned))
+    may_pass = dataset.encoding is None
+    read = open_recording(Reading(job.path, source, job.findings, unread, may_pass, made, is_turned, job.scratch))
     job.record.origin, job.lengths, job.used = read.origin, read.lengths, read.used_files
     job.filtered = unwanted_episodes(read, source, dataset)
     if not read.lengths and not job.findings.faulty_episodes:
@@ -133,6 +136,7 @@ class _Transformed(NamedTuple):
     source_frames: int
     split_group: str | None
     expected: dict[str, ExpectedPictures]
+    timing: Timing | None
 
 
 class _Conversion:
@@ -206,7 +210,7 @@ class _Conversion:
             return None
         is_as_named = episode.rows is named.rows and not self._read.traits.extra
         group = None if is_as_named else split_group(named, pipeline.named, job.source, job.dataset)
-        self._latest = _Transformed(original.frames, group, self._comparison.check(original, episode))
+        self._latest = _Transformed(original.frames, group, self._comparison.check(original, episode), original.timing)
         return episode
 
     def _copy_digest(self, original: Episode) -> str:
@@ -227,7 +231,7 @@ class _Conversion:
         ):
             episode, latest = checked.episode, self._latest
             assert latest
-            writer.write(_rows(checked, schema))
+            writer.write(_rows(checked, latest.timing, schema))
             self._kept.append(kept := _kept(checked, latest, self._recording.layout, first_row=self.frames))
             self.frames += episode.frames
             self._windows[episode.number] = episode.windows
@@ -240,13 +244,17 @@ class _Conversion:
 
 def _row_schema(layout: Layout) -> pa.Schema:
     values = [(name, arrow_type(name, feature)) for name, feature in layout.values.items()]
-    return pa.schema([*values, *((name, pa.string()) for name in layout.labels), (MEASURED_TIME, pa.float64())])
+    times = [(MEASURED_TIME, pa.float64()), (SAMPLE_TIMES, pa.list_(pa.int64()))]
+    return pa.schema([*values, *((name, pa.string()) for name in layout.labels), *times])
 
 
-def _rows(checked: CheckedEpisode, schema: pa.Schema) -> pa.Table:
+def _rows(checked: CheckedEpisode, timing: Timing | None, schema: pa.Schema) -> pa.Table:
     episode = checked.episode
     times = pa.nulls(episode.frames, pa.float64()) if checked.drift is None else pa.array(episode.counters["timestamp"])
-    return pa.Table.from_arrays([*episode.rows.select(schema.names[:-1]).columns, times], schema=schema)
+    sampled = pa.nulls(episode.frames, schema.field(SAMPLE_TIMES).type)
+    if timing:
+        sampled = from_numpy(np.column_stack([timing.ticks, timing.used])[episode.source_rows]).cast(sampled.type)
+    return pa.Table.from_arrays([*episode.rows.select(schema.names[:-2]).columns, times, sampled], schema=schema)
 
 
 def _kept(checked: CheckedEpisode, transformed: _Transformed, layout: Layout, first_row: int) -> Kept:
@@ -265,6 +273,7 @@ def _kept(checked: CheckedEpisode, transformed: _Transformed, layout: Layout, fi
         source_rows=SourceRows(int(episode.source_rows[0]), int(episode.source_rows[-1]), transformed.source_frames),
         source_steps=step_pattern(episode.source_rows),
         measures=checked.measures,
+        streams=transformed.timing.uses if transformed.timing else [],
         group=transformed.split_group,
         other_bytes=sum(episode.rows[name].nbytes for name, one in layout.values.items() if not one.is_numeric),
     )

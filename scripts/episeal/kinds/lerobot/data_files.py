@@ -19,6 +19,7 @@ from episeal.kinds.build import Build
 from episeal.kinds.lerobot.merge_order import Contents, Member
 from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, TRAIN_STATISTICS, Levels, Numbers
 from episeal.kinds.lerobot.robots import ROBOT_STATISTICS
+from episeal.kinds.lerobot.sample_times import sample_times
 from episeal.kinds.lerobot.samples import Samples
 from episeal.model.layout import Feature, Layout
 from episeal.recipe.splits import TRAIN
@@ -33,7 +34,7 @@ from episeal.storage.store import StoredFiles
 
 # The files of its cache entry.
 DATA, TIMES, EPISODE_STATISTICS, RUNS, SHARES = "data.parquet", "times.parquet", "stats.arrow", "runs", "shares.json"
-OUTLINES = "outlines.npy"
+OUTLINES, SAMPLED = "outlines.npy", "sampled.parquet"
 TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int64()), ("timestamp", pa.float64())])
 ALL = paths.STATS
 
@@ -81,6 +82,9 @@ def write_data_file(build: Build, layout: Layout, start: writer.Start, contents:
         )
         with stored.creating(TIMES) as path:
             parquet.write_table(path, times.filter(is_measured))
+    if sampled := list(sample_times(build, contents.members, start.episode)):
+        with stored.creating(SAMPLED) as path:
+            parquet.write_table(path, pa.concat_tables(sampled))
     if (signals := Signals.of(layout)).moving:
         with stored.creating(OUTLINES) as path, path.open("wb") as file:
             np.save(file, outlines_of(table, np.array(contents.lengths), signals))

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from episeal.formats.lerobot import writer
 from episeal.kinds.build import Build, Link
-from episeal.kinds.lerobot import robots
+from episeal.kinds.lerobot import robots, sample_times
 from episeal.kinds.lerobot.bake import write_bake
-from episeal.kinds.lerobot.data_files import DATA, TIMES, TIMES_SCHEMA, write_data_file
+from episeal.kinds.lerobot.data_files import DATA, SAMPLED, TIMES, TIMES_SCHEMA, write_data_file
 from episeal.kinds.lerobot.data_proof import prove_data_file
 from episeal.kinds.lerobot.merge_order import DataFile, MergeOrder
 from episeal.kinds.lerobot.payload import SPLIT
@@ -75,8 +75,8 @@ def merge(build: Build) -> None:
     writer.write_metadata(build.staging, order.layout, totals.end, totals.texts, totals.documents, split)
     for name, members in totals.splits.items():
         files.write_json(build.staging / SPLIT.format(name), members)
-    if totals.largest_drift is not None:
-        _write_measured_times(build, order)
+    _join_tables(build, order, TIMES, MEASURED_TIMES, TIMES_SCHEMA)
+    _join_tables(build, order, SAMPLED, sample_times.IN_RELEASE, sample_times.SCHEMA)
     if totals.episodes_of_robots:
         files.write_json(build.staging / robots.ROBOTS, robots.described(totals.robots, totals.episodes_of_robots))
     for function in (level.transform for level in build.plan.levels if level.transform):
@@ -92,8 +92,10 @@ def _entries(order: MergeOrder) -> Iterator[pa.Table]:
         yield writer.side_by_side(writer.episode_entries(order.layout, entries, file.start), pa.table(further))
 
 
-def _write_measured_times(build: Build, order: MergeOrder) -> None:
-    with closing(parquet.RowWriter(build.staging / MEASURED_TIMES, TIMES_SCHEMA)) as times:
-        for file in order.totals.data_files:
-            if state := build.cached_files(file.key).get(TIMES):
-                times.write(parquet.RowFile(build.cache.path(state), TIMES).read())
+def _join_tables(build: Build, order: MergeOrder, cached_name: str, name: str, schema: pa.Schema) -> None:
+    """Makes one file of the release from those that some data files have beside them."""
+    states = [state for file in order.totals.data_files if (state := build.cached_files(file.key).get(cached_name))]
+    if states:
+        with closing(parquet.RowWriter(build.staging / name, schema)) as joined:
+            for state in states:
+                joined.write(parquet.RowFile(build.cache.path(state), cached_name).read())

@@ -3,7 +3,6 @@
 The table has one file for each data file of the release, so a step holds the episodes of one data file at a time.
 """
 
-from episeal.model.measures import Measures
 import bisect
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
@@ -19,7 +18,7 @@ from episeal.kinds.lerobot.robots import Robot
 from episeal.model.layout import Layout
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import FeatureProof, Shipped, episode_id
-from episeal.model.measures import NEAR_DUPLICATE
+from episeal.model.measures import NEAR_DUPLICATE, Measures
 from episeal.model.record import FileState
 from episeal.model.stream import Stream
 from episeal.recipe.sheet_file import LABEL
@@ -60,6 +59,7 @@ class Member(BaseModel):
             details |= (kept.measures or Measures())._asdict() | {NEAR_DUPLICATE: original}
         details |= {key: value for key, value in kept.metadata.items() if key.startswith(LABEL)}
         rows = {"source_frames": kept.source_rows.frames, "source_steps": kept.source_steps} if kept.source_rows else {}
+        streams = {"streams": [one.model_dump(exclude={"ages"}) for one in kept.streams]} if kept.streams else {}
         return Shipped(
             index=index,
             record=self.record,
@@ -68,7 +68,7 @@ class Member(BaseModel):
             tasks=kept.tasks,
             fingerprint=kept.expected,
             details=details,
-            origin={"file": kept.source_file, **rows, "videos": clips, "notes": kept.notes},
+            origin={"file": kept.source_file, **rows, **streams, "videos": clips, "notes": kept.notes},
         )
 
 
@@ -155,6 +155,7 @@ class Totals(BaseModel):
     episodes_of_robots: dict[str, list[int]] = {}
     cached: list[str] = []
     has_dropped_ticks: bool = False
+    has_timed_streams: bool = False
     episode_columns: EpisodeColumns = EpisodeColumns()
 
 

@@ -157,6 +157,7 @@ class Ordering:
         self._lengths[kept.frames] += 1
         self._tasks.update(kept.tasks)
         totals.has_dropped_ticks |= "dropped_ticks" in kept.notes
+        totals.has_timed_streams |= bool(kept.streams)
         totals.largest_shift = max(totals.largest_shift, kept.notes.get(TIME_SHIFT, 0))
         for level, rows_cut in kept.notes.get(TRIMMED, {}).items():
             totals.trimmed_frames += rows_cut

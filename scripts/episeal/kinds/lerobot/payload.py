@@ -14,6 +14,7 @@ from episeal.model.manifest import FeatureProof, Fingerprint
 from episeal.model.measures import Measures
 from episeal.model.record import FileState, Record, digest_of
 from episeal.model.stream import Stream
+from episeal.model.timing import StreamUse
 from episeal.storage import files
 
 ROWS = "rows.parquet"
@@ -22,6 +23,7 @@ PART = "part.json"
 SPLIT, TRAIN_STATISTICS = "meta/splits/{}.json", "meta/splits/train.stats.json"
 LONGEST_PATTERN = 100
 MEASURED_TIME = "timestamp"
+SAMPLE_TIMES = "/sample_times"  # of a row: its tick, and the time of its sample of each stream
 
 Numbers = dict[str, dict[str, list[float]]]
 Levels = tuple[list[float], list[list[float]]]
@@ -89,6 +91,7 @@ class Kept(BaseModel):
     source_rows: SourceRows | None = None
     source_steps: list[int] = [1]
     measures: Measures | None = None
+    streams: list[StreamUse] = []
     group: str | None = None
     other_bytes: int | None = None
     clips: dict[str, Clip] = {}

@@ -1,6 +1,5 @@
 """What report.html shows of episodes: pictures, lengths, tasks, channels and statistics."""
 
-from episeal.model.measures import Measures
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -19,12 +18,14 @@ from episeal.kinds.lerobot.samples import Samples
 from episeal.kinds.lerobot.statistics import DISTRIBUTIONS
 from episeal.kinds.lerobot.validation import RIG_RESULTS, claimed_moments
 from episeal.model.findings import Finding, Findings
+from episeal.model.measures import Measures
 from episeal.model.selection import spread
 from episeal.statistics.exact import MOMENTS
 from episeal.storage import files
 
 PICTURE_BYTES = 7 * 2**20
 EPISODES_LISTED = 10_000
+EPISODES_TIMED = 500
 TASKS_LISTED = 2000
 EPISODES_PICTURED = 1000
 CHANNELS_DRAWN = 600
@@ -73,6 +74,7 @@ def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[
             "frames": member.kept.frames,
             "tasks": member.kept.tasks,
             "measures": member.kept.measures or Measures(),
+            "streams": member.kept.streams if index < EPISODES_TIMED else [],
             "codes": [*codes[member.record, member.kept.number], *codes[None, index]],
             "pictures": {},
         }

@@ -30,7 +30,7 @@ def report_unused_settings(
             for pattern in source.overrides_of(one.record.id):
                 layers[pattern].append(one)
         where = f" (the source of {some([one.record.id for one in records])})"
-        messages += [text + where for text in (*_of_shaping(source, records, dataset), *_of_pictures(source, records))]
+        messages += [text + where for text in (*_of_shaping(source, records, dataset), *_of_features(source, records))]
         for pattern, matched in layers.items():
             texts = _of_shaping(source.per_record[pattern], matched, dataset) if matched else ["its record is excluded"]
             messages += [f"under `per_record`, `{pattern}`: {text}" for text in texts]
@@ -122,8 +122,8 @@ def _of_transforms(level: Transforms, records: list[Converted], dataset: Dataset
                 yield f"`{key}` does nothing, as there is no camera"
 
 
-def _of_pictures(source: Source, records: list[Converted]) -> Iterator[str]:
-    """The keys of HDF5 and Zarr sources that suit only some features."""
+def _of_features(source: Source, records: list[Converted]) -> Iterator[str]:
+    """The keys of a source that suit only some features, or that each feature may override."""
     stored = {
         name: feature
         for one in records
@@ -134,12 +134,20 @@ def _of_pictures(source: Source, records: list[Converted]) -> Iterator[str]:
     for key in ("flip", "channel_order"):
         if cameras and key in source.given and all(mapping and key in mapping.given for mapping in cameras):
             yield f"`{key}` does nothing, as there is no camera without one of its own"
+    for key in ("clock", "max_age"):
+        has_cues = key == "clock" and (source.episode_markers or source.task_topic)
+        if key in source.given and not has_cues and all(key in one.given for one in source.features.values()):
+            yield f"`{key}` does nothing, as each feature has one of its own"
+    if source.task and source.task_topic:
+        yield "`task_topic` does nothing, as `task` replaces what it says"
+    if source.message_types and not any(one.record.origin.get("message_types") for one in records):
+        yield "`message_types` does nothing, as the types that are read are defined without it"
     for name, mapping in source.features.items():
         if (feature := stored.get(name)) is None or (feature.is_depth and not mapping.scale):
             continue
         unfit = ("names", "dtype") if feature.is_camera else () if feature.is_numeric else ("dtype",)
         yield from (f"`{key}` does nothing for `{name}`, which is not numeric" for key in unfit if key in mapping.given)
-        arrays = (one.record.origin.get("arrays", {}).get(mapping.parts[0].array, {}) for one in records)
+        arrays = (one.record.origin.get("arrays", {}).get(part.array, {}) for one in records for part in mapping.parts)
         if mapping.scale and not any("float" in array.get("dtype", "") for array in arrays):
             yield f"`scale` does nothing for `{name}`, whose pictures are not floats"
 

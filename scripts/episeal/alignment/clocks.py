@@ -1,0 +1,63 @@
+"""Judges each stream's times, and whether the streams share one clock."""
+
+import numpy as np
+
+from episeal.alignment.sampling import Positions
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings, counted
+from episeal.model.timing import SECOND, TimedStream, Times
+
+# In seconds. Real cameras are received up to 1.2 s after their stamps.
+LARGEST_OFFSET, NOTABLE_OFFSET = 2.0, 0.15
+LONGEST_FREEZE = 0.25
+LARGEST_STEP_BACK = 0.25  # below it, messages have only overtaken each other
+SHORTEST_MAX_AGE, MAX_AGE_PERIODS = 0.1, 2.5
+USE_RECEIVE = "Set the source's `clock: receive`, and remove any other `clock`, to go by when messages were received."
+
+
+def stamp_fault(stamps: Times, received: Times) -> str | None:
+    """Why a sender's stamps cannot be used."""
+    starts_at_zero = len(stamps) > 1 and stamps[0] == 0 < stamps[1] < SECOND  # as simulated time does
+    if zeros := np.count_nonzero(stamps == 0) - int(starts_at_zero):
+        return f"{zeros:,} of its {counted(len(stamps), 'message')} have no stamp, or a stamp of zero"
+    firsts = np.flatnonzero(np.diff(stamps, prepend=stamps[0] - 1))
+    frozen = received[np.append(firsts[1:], len(stamps)) - 1] - received[firsts]
+    if frozen.max() > LONGEST_FREEZE * SECOND:
+        since = (received[firsts[frozen.argmax()]] - received[0]) / SECOND
+        return f"its stamp is frozen for {frozen.max() / SECOND:,.2f} s, from {since:,.2f} s on"
+    return None
+
+
+def in_order(times: Times, label: str, clock: str, findings: Findings) -> Positions:
+    """The positions of the samples by time. Of several with one time, only the last counts."""
+    behind = np.maximum.accumulate(times) - times
+    if behind.any():
+        what = f"the {clock} time of {label} steps back {counted(int((np.diff(times) < 0).sum()), 'time')}"
+        message = f"{what}, by up to {behind.max() / SECOND:,.3f} s"
+        if behind.max() > LARGEST_STEP_BACK * SECOND:
+            remedy = USE_RECEIVE if clock == "header" else "Set `clock: header`, or add the record to `exclude`."
+            raise BadInputError(Code.TIME_CLOCK, message, remedy=remedy)
+        findings.add(Code.TIME_REORDERED, message)
+    order = np.argsort(times, kind="stable")
+    return order.compress(np.append(np.diff(times[order]) > 0, True))
+
+
+def usual_max_age(times: Times) -> float:
+    period = float(np.median(np.diff(times))) / SECOND if len(times) > 1 else 0
+    return max(SHORTEST_MAX_AGE, round(MAX_AGE_PERIODS * period, 3))
+
+
+def check_offsets(streams: list[TimedStream], findings: Findings) -> None:
+    """The recorder's clock is the only one that all streams share, so each is measured against it."""
+    least, most = min(streams, key=lambda one: one.delay), max(streams, key=lambda one: one.delay)
+    if (offset := most.delay - least.delay) > NOTABLE_OFFSET:
+        sides = (
+            f"{one.label} goes by receive time"
+            if one.clock == "receive"
+            else f"{one.label} is received {abs(one.delay):,.3f} s {'after' if one.delay > 0 else 'before'} its stamps"
+            for one in (most, least)
+        )
+        message = f"there is an offset of {offset:,.3f} s: {', and '.join(sides)}"
+        if offset > LARGEST_OFFSET:
+            raise BadInputError(Code.TIME_CLOCK, message, remedy=USE_RECEIVE)
+        findings.add(Code.TIME_OFFSET, message)

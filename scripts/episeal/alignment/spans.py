@@ -1,0 +1,73 @@
+"""Which stretches of a recording are episodes."""
+
+import itertools
+import math
+
+import numpy as np
+
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.timing import SECOND, Span, TimedStream, Times
+
+ALWAYS = Span(-(2**62), 2**62)
+NOTABLE_LOSS = 1.0  # seconds, or a tenth of a short episode
+
+
+def between_markers(times: Times, starts: list[bool], findings: Findings, *, has_stops: bool) -> list[Span]:
+    """`starts` is true for a marker that starts an episode, and false for one that stops it."""
+    spans, opened = list[Span](), None
+    for time, is_start in zip(times.tolist(), starts, strict=True):
+        if opened is not None:
+            if is_start and has_stops:
+                findings.add(Code.TIME_MARKERS, "the next episode starts before it has stopped", episode=len(spans))
+            spans.append(Span(opened, time - 1))
+        opened = time if is_start else None
+    if opened is not None and has_stops:
+        findings.add(Code.TIME_MARKERS, "the recording ends before it has stopped", episode=len(spans))
+    return spans if opened is None else [*spans, Span(opened, ALWAYS.end)]
+
+
+def _regular(streams: list[TimedStream]) -> list[TimedStream]:
+    """Those that are never held for long."""
+    return [stream for stream in streams if math.isfinite(stream.max_age)] or streams
+
+
+def between_gaps(streams: list[TimedStream], seconds: float) -> list[Span]:
+    """A gap is a time in which all regular streams are silent."""
+    times = np.unique(np.concatenate([stream.times for stream in _regular(streams)]))
+    edges = [0, *(np.flatnonzero(np.diff(times) > seconds * SECOND) + 1).tolist(), len(times)]
+    return [Span(int(times[first]), int(times[stop - 1])) for first, stop in itertools.pairwise(edges)]
+
+
+def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) -> Span:
+    """The part of a span that all streams cover. Between gaps, only a regular stream's own samples count."""
+    starts, ends = [(span.start, "the episode")], [(span.end, "the episode")]
+    restarting = {stream.name for stream in _regular(streams)} if is_between_gaps else ()
+    ending = {stream.name for stream in streams if not stream.until_end} or {stream.name for stream in streams}
+    for stream in streams:
+        times = stream.times
+        if stream.name in restarting:
+            times = times[times.searchsorted(span.start) : times.searchsorted(span.end, "right")]
+        if not len(times):
+            raise BadInputError(Code.TIME_OVERLAP, f"{stream.label} has no sample between these two gaps")
+        starts.append((int(times[0]), stream.label))
+        ends += [(int(times[-1]), stream.label)] * (stream.name in ending)
+    (start, latest), (end, earliest) = max(starts), min(ends)
+    if start > end:
+        raise BadInputError(
+            Code.TIME_OVERLAP, f"{earliest} ends {(start - end) / SECOND:,.3f} s before {latest} begins"
+        )
+    return Span(start, end)
+
+
+def report_uncovered(streams: list[TimedStream], span: Span, rows: Span, number: int, findings: Findings) -> None:
+    """A camera that dies halfway would otherwise shorten the episode in silence."""
+    first, last = min(streams, key=lambda one: one.times[-1]), max(streams, key=lambda one: one.times[0])
+    start = max(span.start, min(int(stream.times[0]) for stream in _regular(streams)))
+    end = min(span.end, max(int(stream.times[-1]) for stream in streams))
+    for lost, what in (
+        (rows.start - start, f"{last.label} begins late"),
+        (end - rows.end, f"{first.label} ends early"),
+    ):
+        if lost > min(NOTABLE_LOSS * SECOND, max(0.1 * (end - start), 0.25 * SECOND)):
+            findings.add(Code.TIME_UNCOVERED, f"{what}, so {lost / SECOND:,.2f} s are left out", episode=number)

@@ -1,0 +1,140 @@
+"""One recording: the messages of all its files, checked against what it says of itself."""
+
+import struct
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from mcap.exceptions import EndOfFile
+
+from episeal.formats.bags import bag_files
+from episeal.formats.bags.containers import DAMAGE, Channel, Listing, Message, journals_of, read_file
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, Findings, counted, some
+from episeal.model.timing import SECOND
+from episeal.storage import files
+from episeal.storage.failures import raise_if_machine_failure
+
+EPISODE_INFO = "episode_info.json"
+TASK_KEYS = ("lerobot.operator_prompt", "task", "task_instruction", "language_instruction", "instruction", "prompt")
+
+
+def plain_topic(topic: str) -> str:
+    """Old bags write some topics without their slash."""
+    return f"/{topic.lstrip('/')}"
+
+
+def _summary(text: str) -> dict[str, Any]:
+    """rosbag2's description of a bag. Nothing depends on it, so one that is unreadable counts as absent."""
+    try:
+        said = yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return {}
+    said = said.get("rosbag2_bagfile_information", said) if isinstance(said, dict) else {}
+    return said if isinstance(said, dict) else {}
+
+
+class Bag:
+    """`channels`, `counts` and `metadata` are complete once all `messages` have been read."""
+
+    def __init__(self, path: Path, findings: Findings, scratch: Path | None) -> None:
+        self.path, self._findings, self._scratch = path, findings, scratch
+        self.files = bag_files.storage_files(path)
+        self.channels: dict[Channel, None] = {}
+        self.counts, self.metadata = Counter[str](), dict[str, str]()
+        self.is_whole = True
+        self.used = {one.name for stored in self.files for one in (stored, *journals_of(stored))}
+        self._summary = _summary(self._text_of(bag_files.METADATA))
+        self._note(self._summary.get("custom_data"))
+        if text := self._text_of(EPISODE_INFO):
+            self._note(files.parse_json(text, EPISODE_INFO))
+        self._refuse_missing_files()
+
+    def _text_of(self, name: str) -> str:
+        if not (self.path / name).is_file():
+            return ""
+        self.used.add(name)
+        return files.read_text(self.path, name)
+
+    def _note(self, said: Any) -> None:
+        if isinstance(said, dict):
+            self.metadata |= {
+                str(key): str(value) for key, value in said.items() if isinstance(value, str | int | float)
+            }
+
+    @property
+    def task(self) -> str | None:
+        return next(filter(None, (self.metadata.get(key, "").strip() for key in TASK_KEYS)), None)
+
+    def _refuse_missing_files(self) -> None:
+        if self.path.is_file():
+            if journals := journals_of(self.path):
+                message = f"{journals[0].name} holds more of its messages"
+                raise BadInputError(Code.SOURCE_OUTSIDE, message, remedy="Make their folder the source's `path`.")
+            return
+        stems = [bag_files.stem_of(one) or "" for one in self.files]
+        listed = self._summary.get("relative_file_paths")
+        wanted = [Path(str(one)) for one in listed] if isinstance(listed, list) else []
+        missing = [one.name for one in wanted if (bag_files.stem_of(one) or one.name) not in stems]
+        # Files that were renamed together with their folder are not missing.
+        missing = missing if len(wanted) > len(stems) else []
+        numbers = {int(match[2]) for stem in stems if (match := bag_files.SPLIT.fullmatch(stem))}
+        if len(numbers) == len(stems) and not missing:
+            missing = [f"split {number}" for number in range(min(numbers), max(numbers)) if number not in numbers]
+        if missing:
+            remedy = "Restore it. To make an episode of each file that is left, end the source's path with `/*_[0-9]*`."
+            raise BadInputError(Code.FILE_MISSING, f"the recording lacks {some(missing)}", remedy=remedy)
+
+    def messages(self) -> Iterator[Message]:
+        """They end at the first damage, which is reported, as what follows it would not join on."""
+        first = last = 0
+        for place, path in enumerate(self.files):
+            listing, counts = Listing(), Counter[str]()
+            try:
+                with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
+                    for message in read_file(path, listing, Path(scratch)):
+                        counts[message.channel.topic] += 1
+                        first, last = first or message.received, message.received
+                        yield message
+            except DAMAGE as error:
+                raise_if_machine_failure(error)
+                is_short = isinstance(error, EOFError | EndOfFile | struct.error)
+                later = [one.name for one in self.files[place + 1 :]]
+                told = (
+                    f"it is {'cut short' if is_short else f'damaged ({error})'} after {(last - first) / SECOND:,.2f} s "
+                    f"and {counted((self.counts + counts).total(), 'message')}. What came after that is lost"
+                )
+                self._lose(told + (f", and {some(later)} was not read" if later else ""), path.name)
+                return
+            finally:
+                self.counts += counts
+                self.channels |= listing.channels
+                self._note(_summary(listing.metadata.pop("serialized_metadata", "")).get("custom_data"))
+                self._note(listing.metadata)
+            self._compare(listing.counts, counts, path.name)
+        self._compare(self._stated_counts(), self.counts, bag_files.METADATA)
+
+    def _stated_counts(self) -> Counter[str]:
+        try:
+            entries = self._summary["topics_with_message_count"]
+            return Counter({one["topic_metadata"]["name"]: int(one["message_count"]) for one in entries})
+        except (LookupError, TypeError, ValueError):
+            return Counter()
+
+    def _compare(self, stated: Counter[str], found: Counter[str], file: str) -> None:
+        if lacking := [f"{found[topic]:,} of the {stated[topic]:,} on {topic}" for topic in stated - found]:
+            self._lose(f"it lists more messages than there are: only {some(lacking)}", file)
+
+    def _lose(self, message: str, file: str) -> None:
+        self.is_whole = False
+        self._findings.add(Code.BAG_INCOMPLETE, message, file=file)
+
+    @property
+    def topics(self) -> dict[str, dict[str, Any]]:
+        return {
+            channel.topic: {"type": channel.type, "messages": self.counts[channel.topic]}
+            for channel in sorted(self.channels)
+        }

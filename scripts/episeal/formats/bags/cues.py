@@ -1,0 +1,54 @@
+"""What a bag's marker topic and task topic say."""
+
+from typing import Any
+
+import numpy as np
+
+from episeal.alignment.spans import between_markers
+from episeal.formats.bags.scanning import WordTap
+from episeal.formats.bags.timed_taps import TimedTap
+from episeal.model.findings import AbsentPartError, Findings, some
+from episeal.model.timing import SECOND, Span, Times
+from episeal.recipe.bags import Markers
+
+TASK_GRACE = SECOND // 2  # a recorder may send the task just after the start marker
+
+
+def _values(timed: TimedTap) -> list[Any]:
+    assert isinstance(timed.tap, WordTap)
+    return [timed.tap.values[number] for number in timed.numbers[0].tolist()]
+
+
+def _word(value: Any) -> str:
+    return str(value).strip().lower().removesuffix(".0")
+
+
+def marked_spans(timed: TimedTap, markers: Markers, findings: Findings) -> list[Span]:
+    values = _values(timed)
+    is_flag = isinstance(values[0], bool)
+    start, stop = (None if one is None else _word(one) for one in (markers.start, markers.stop))
+    if is_flag:
+        start = start or ("false" if stop == "true" else "true")
+        stop = stop or ("false" if start == "true" else "true")
+    words = list(map(_word, values))
+    if start and start not in words:
+        raise AbsentPartError(f"{timed.tap.topic} never says `{start}`. It says: {some(list(dict.fromkeys(words)))}")
+    # A flag or a number is a state, which may be sent again and again. A text is an event.
+    is_state = not isinstance(values[0], str)
+    places = [
+        place
+        for place, word in enumerate(words)
+        if (start is None or word in (start, stop)) and not (is_state and place and word == words[place - 1])
+    ]
+    starts = [words[place] != stop for place in places]
+    return between_markers(timed.streams[0].times[places], starts, findings, has_stops=stop is not None)
+
+
+def tasks_at(timed: TimedTap, moments: Times) -> list[str]:
+    """The latest task for each row. Rows before the very first task take that one."""
+    said = [(time, str(text).strip()) for time, text in zip(timed.streams[0].times, _values(timed), strict=True)]
+    if not (said := [pair for pair in said if pair[1]]):
+        raise AbsentPartError(f"every message on {timed.tap.topic} is empty")
+    wanted = np.maximum(moments, min(moments[0] + TASK_GRACE, moments[-1]))
+    positions = np.searchsorted([time for time, _ in said], wanted, "right") - 1
+    return [said[position][1] for position in positions.clip(0).tolist()]

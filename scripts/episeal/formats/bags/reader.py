@@ -1,0 +1,176 @@
+"""Opens a bag as episodes, with one column for each feature that the recipe takes from a topic."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from episeal.alignment import sampling, spans
+from episeal.formats.bags.cues import marked_spans, tasks_at
+from episeal.formats.bags.images import ImageTap, image_of
+from episeal.formats.bags.scanning import MARKERS, TASKS, Scan, topics_told
+from episeal.formats.bags.timed_taps import TimedTap, timed_taps
+from episeal.formats.bags.video_packets import PacketTap
+from episeal.model import limits
+from episeal.model.codes import Code
+from episeal.model.columns import IMAGE_TYPE, from_numpy, repeated_text
+from episeal.model.episode import Episode, PictureStream, Reading, Recording, Traits
+from episeal.model.findings import BadInputError, MissingSettingError
+from episeal.model.layout import TASK_COLUMN, Layout
+from episeal.model.recipe_lines import drop_or_skip
+from episeal.model.timing import Span, Times, Timing
+from episeal.recipe.source import TOPIC_KEYS, Mapping
+
+LONGEST_NOTE = 4096
+
+
+def open_recording(reading: Reading) -> Recording:
+    return _Reader(reading).recording()
+
+
+def _refuse_missing_settings(reading: Reading, scan: Scan) -> None:
+    source, examples = reading.source, {}
+    if not source.fps:
+        examples["fps"] = "30"
+    if not (source.task or source.relabel or source.task_topic or scan.bag.task):
+        examples["task"] = "fold the towel"
+    if not scan.taps.keys() - {MARKERS, TASKS}:
+        examples["features"] = "{observation.state: {topic: /joint_states}}"
+    if examples:
+        topics = f". `episeal init --from` proposes features. The topics are: {topics_told(scan.bag)}"
+        raise MissingSettingError(
+            f"the bag does not give its {' or '.join(examples)}{topics * ('features' in examples)}", examples
+        )
+
+
+class _Reader:
+    def __init__(self, reading: Reading) -> None:
+        self.reading, self.findings, source = reading, reading.findings, reading.source
+        self.scan = Scan(reading)
+        _refuse_missing_settings(reading, self.scan)
+        self.fps = int(fps) if (fps := source.fps or 1) == int(fps) else fps
+        self.timed = timed_taps(self.scan, source, self.findings)
+        markers, self.tasks = self.timed.pop(MARKERS, None), self.timed.pop(TASKS, None)
+        self.streams = [stream for one in self.timed.values() for stream in one.streams]
+        self.features = {name: one.tap.feature(one.at([0] * len(one.streams))) for name, one in self.timed.items()}
+        self.spans = [spans.ALWAYS]
+        if markers and source.episode_markers:
+            self.spans = marked_spans(markers, source.episode_markers, self.findings)
+        elif source.episode_gap:
+            self.spans = spans.between_gaps(self.streams, source.episode_gap)
+
+    def _aligned(self, span: Span) -> tuple[Span, sampling.Aligned]:
+        rows = spans.covered(self.streams, span, is_between_gaps=bool(self.reading.source.episode_gap))
+        return rows, sampling.align(self.streams, rows, self.fps)
+
+    def _length(self, span: Span) -> int | None:
+        try:
+            return len(self._aligned(span)[1].ticks)
+        except BadInputError:  # it is reported when the episode is read
+            return None
+
+    def _reread(self, name: str, times: list[int]) -> NDArray[Any]:
+        timed = self.timed[name]
+        return timed.tap.row([timed.named(time, stream)[1] for stream, time in enumerate(times)])
+
+    def _images(self, timed: TimedTap, times: list[int]) -> Iterator[NDArray[Any]]:
+        """Only the images that rows take are decoded, apart from the packets that those depend on."""
+        if isinstance(timed.tap, PacketTap):
+            images = timed.tap.images([timed.named(time)[0] for time in times])
+        else:
+            images = (image_of(timed.named(time)[1]) for time in times)
+        shape = self.features[timed.tap.name].shape
+        for row, image in enumerate(images):
+            if list(image.shape) != shape:
+                raise BadInputError(Code.VIDEO_SIZE, f"the image of row {row} is {list(image.shape)}, not {shape}")
+            yield image
+
+    def _column(self, name: str, positions: list[sampling.Positions]) -> pa.Array:
+        timed, feature = self.timed[name], self.features[name]
+        if len(positions[0]) * feature.size * (2 if feature.is_camera else 8) > limits.EPISODE_BYTES.value:
+            remedy = f"Cut the recording into shorter episodes. {drop_or_skip(name)}"
+            raise BadInputError(
+                Code.FILE_LIMIT, f"`{name}` would take over {limits.EPISODE_BYTES.value:,} bytes", remedy=remedy
+            )
+        rows = (timed.tap.row(timed.at(row)) for row in np.column_stack(positions).tolist())
+        if feature.is_camera:
+            return pa.array([{"bytes": row.tobytes(), "path": None} for row in rows], IMAGE_TYPE)
+        return from_numpy(np.stack(list(rows)))
+
+    def _task_column(self, number: int, moments: Times) -> pa.Array:
+        if self.tasks:
+            return pa.array(tasks_at(self.tasks, moments), pa.string())
+        if not (task := self.scan.bag.task or self.reading.source.task or self.reading.source.relabel.get(number)):
+            remedy = f"Give it one in the source, as in `relabel: {{{number}: fold the towel}}`."
+            raise BadInputError(Code.TASKS_UNKNOWN, "it has no task", remedy=remedy)
+        return repeated_text(task, len(moments))
+
+    def _episode(self, number: int, span: Span) -> Episode:
+        rows, aligned = self._aligned(span)
+        sampling.refuse_stale(self.streams, aligned)
+        spans.report_uncovered(self.streams, span, rows, number, self.findings)
+        used = [stream.times[own] for stream, own in zip(self.streams, aligned.positions, strict=True)]
+        columns, videos = {}, dict[str, Any]()
+        for name, timed in self.timed.items():
+            own = [place for place, stream in enumerate(self.streams) if stream.feature == name]
+            if self.features[name].dtype == "video":
+                stream, times = timed.streams[0], used[own[0]].tolist()
+                selection = {
+                    "topic": stream.topic,
+                    "clock": stream.clock,
+                    "times": times,
+                    "types": self.reading.source.message_types,
+                }
+                videos[f"/{name}"] = PictureStream(partial(self._images, timed, times), selection)
+            else:
+                columns[f"/{name}"] = self._column(name, [aligned.positions[place] for place in own])
+        uses = list(map(sampling.use_of, self.streams, aligned.positions, aligned.ages))
+        timing = Timing(rows, aligned.ticks, self.streams, np.column_stack(used), uses, self._reread)
+        table = pa.table(columns | {TASK_COLUMN: self._task_column(number, aligned.moments)})
+        return Episode(number, table, videos, file=self.scan.bag.files[0].name, timing=timing)
+
+    def episodes(self) -> Iterator[Episode]:
+        for number, span in enumerate(self.spans):
+            with self.findings.catching(episode=number):
+                yield self._episode(number, span)
+
+    def _mapping(self, name: str) -> Mapping:
+        """As if the feature's column were an array of the source."""
+        given, feature = self.reading.source.features[name].given, self.features[name]
+        keys = {key: value for key, value in given.items() if key not in (*TOPIC_KEYS, "topic")}
+        return Mapping.of(name, **keys | ({} if feature.is_camera else {"names": feature.names}))
+
+    def recording(self) -> Recording:
+        path, source, bag = self.reading.path, self.reading.source, self.scan.bag
+        origin = {
+            "format": "bag",
+            "topics": bag.topics,
+            "features": {name: mapping.given for name, mapping in source.features.items()},
+            "message_types": sorted(self.scan.decoder.used_definitions),
+            "camera_info": self.scan.camera_info,
+            "attributes": {key: value[:LONGEST_NOTE] for key, value in bag.metadata.items()},
+            "cast_max_abs_error": {},
+        }
+        unsure = [
+            name for name, one in self.timed.items() if isinstance(one.tap, ImageTap) and one.tap.has_unknown_colours
+        ]
+        return Recording(
+            path.parent if path.is_file() else path,
+            Layout(
+                fps=self.fps,
+                robot_type=source.robot_type,
+                features={f"/{name}": one for name, one in self.features.items()},
+            ),
+            {number: self._length(span) for number, span in enumerate(self.spans)},
+            self.episodes,
+            origin,
+            bag.used,
+            mappings={name: self._mapping(name) for name in self.features},
+            traits=Traits(
+                deep=frozenset(name for name, one in self.features.items() if one.dtype == "image"),
+                unknown_colours=frozenset(unsure),
+            ),
+        )

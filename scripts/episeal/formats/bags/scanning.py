@@ -1,0 +1,101 @@
+"""Reads a bag once, and hands each message to the taps that want it."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from episeal.formats.bags.bag import Bag, plain_topic
+from episeal.formats.bags.containers import Channel
+from episeal.formats.bags.decoding import Decoder, fields_of
+from episeal.formats.bags.fields import value_at
+from episeal.formats.bags.images import ImageTap, holds_image
+from episeal.formats.bags.spool import Spool
+from episeal.formats.bags.taps import NumberTap, Tap
+from episeal.formats.bags.video_packets import PacketTap, codec_of
+from episeal.model.episode import Reading
+from episeal.model.findings import AbsentPartError, BadInputError
+from episeal.recipe.source import Mapping
+
+MARKERS, TASKS = "/episode_markers", "/task_topic"  # no feature's name has a slash
+TOPICS_LISTED = 80
+
+
+class WordTap(Tap):
+    """Markers or tasks, of which every message counts."""
+
+    def __init__(self, name: str, mapping: Mapping) -> None:
+        super().__init__(name, mapping)
+        self.values: dict[int, Any] = {}
+
+    def take(self, number: int, message: Any, channel: Channel) -> None:
+        super().take(number, message, channel)
+        is_empty = not any(name != "structure_needs_at_least_one_member" for name in fields_of(message) or ())
+        self.values[number] = "" if is_empty else value_at(message, self.mapping.field or "data", self.topic)[0]
+
+
+def _as_json(value: Any) -> Any:
+    if (fields := fields_of(value)) is not None:
+        return {name.lower(): _as_json(part) for name, part in fields.items() if name not in ("header", "timestamp")}
+    if isinstance(value, list | np.ndarray):
+        return list(map(_as_json, np.asarray(value).tolist()))
+    return value if not isinstance(value, float) or np.isfinite(value) else None
+
+
+def topics_told(bag: Bag) -> str:
+    told = [f"{topic} ({said['type']}, {said['messages']:,})" for topic, said in bag.topics.items()]
+    return ", ".join(told[:TOPICS_LISTED]) + (", and more" if told[TOPICS_LISTED:] else "") or "none"
+
+
+class Scan:
+    """`taps` go by feature, in the recipe's order. `camera_info` has the first message of each such topic."""
+
+    def __init__(self, reading: Reading) -> None:
+        source, self._findings = reading.source, reading.findings
+        self.bag, self.decoder = Bag(reading.path, reading.findings, reading.scratch), Decoder(source.message_types)
+        self.spool = Spool(reading.scratch, self.decoder)
+        self.camera_info: dict[str, Any] = {}
+        self._mappings = {name: one for name, one in source.features.items() if name not in reading.dropped}
+        if markers := source.episode_markers:
+            self._mappings[MARKERS] = Mapping.model_validate({"topic": markers.topic, "field": markers.field})
+        if source.task_topic:
+            self._mappings[TASKS] = Mapping.model_validate({"topic": source.task_topic})
+        taps = self._read()
+        if absent := [name for name in self._mappings if name not in taps]:
+            wanted = ", ".join(dict.fromkeys(str(self._mappings[name].topic) for name in absent))
+            raise AbsentPartError(f"it has no message on {wanted}. Its topics are: {topics_told(self.bag)}")
+        self.taps = {name: taps[name] for name in self._mappings}
+
+    def _read(self) -> dict[str, Tap]:
+        wanted, taps = defaultdict(list), dict[str, Tap]()
+        for name, mapping in self._mappings.items():
+            for suffix in ("", "_static") if mapping.frames else ("",):
+                wanted[plain_topic(f"{mapping.topic}{suffix}")].append(name)
+        for message in self.bag.messages():
+            channel = message.channel
+            if names := wanted.get(plain_topic(channel.topic)):
+                number, decoded = self.spool.add(message), self.decoder(channel, message.content)
+                for name in names:
+                    if name not in taps:
+                        taps[name] = self._tap_for(name, decoded)
+                    taps[name].take(number, decoded, channel)
+            elif channel.type.endswith(("CameraInfo", "CameraCalibration")) and channel.topic not in self.camera_info:
+                try:
+                    self.camera_info[channel.topic] = _as_json(self.decoder(channel, message.content))
+                except BadInputError as bad:  # no feature depends on it
+                    self.camera_info[channel.topic] = bad.message
+        self.spool.finish()
+        return taps
+
+    def _tap_for(self, name: str, first: Any) -> Tap:
+        mapping = self._mappings[name]
+        if name in (MARKERS, TASKS):
+            return WordTap(name, mapping)
+        if mapping.frames:
+            from episeal.formats.bags.poses import PoseTap  # SciPy is slow to import
+
+            return PoseTap(name, mapping)
+        if not holds_image(first) or mapping.field not in (None, "data"):
+            return NumberTap(name, mapping, first)
+        codec = codec_of(first)
+        return PacketTap(name, mapping, codec, self.spool, self._findings) if codec else ImageTap(name, mapping)

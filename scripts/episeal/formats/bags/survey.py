@@ -1,0 +1,169 @@
+"""Looks through a bag for `episeal init`: what its topics hold, and which features to propose."""
+
+import math
+import re
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from episeal.alignment import clocks
+from episeal.formats.bags.bag import Bag, plain_topic
+from episeal.formats.bags.containers import Message
+from episeal.formats.bags.decoding import Decoder, fields_of, stamp_of
+from episeal.formats.bags.fields import usual_field, values_at
+from episeal.formats.bags.images import holds_image, image_of
+from episeal.formats.bags.video_packets import codec_of
+from episeal.model.findings import BadInputError, Findings, counted
+from episeal.model.layout import ACTION, STATE
+from episeal.model.timing import SECOND
+
+MESSAGES_DECODED = 3000  # of each topic
+COMMAND = re.compile(r"command|cmd|action|target|leader|goal|desired|trajectory", re.IGNORECASE)
+TASK = re.compile(r"task|instruction|prompt", re.IGNORECASE)
+NO_SIGNAL = re.compile(
+    r"CameraInfo|CameraCalibration|TFMessage|tfMessage|FrameTransform|Log$|Parameter|Clock$|Diagnostic"
+)
+NO_CAMERA_NAME = {"image", "images", "raw", "compressed", "compresseddepth", "color", "rgb", "rect", "ffmpeg", "video"}
+WIDEST_STATE, USUAL_FPS, AGE_MARGIN = 200, 30, 1.5
+
+
+@dataclass
+class Topic:
+    """`kind` is camera, depth, joints, numbers, text, or empty for a topic that gives no feature."""
+
+    name: str
+    type: str = ""
+    kind: str = ""
+    trouble: str = ""
+    forms: dict[tuple[str, ...] | int, None] = field(default_factory=dict)
+    received: "array[int]" = field(default_factory=lambda: array("q"))
+    stamps: list[int] = field(default_factory=list)
+
+    def take(self, message: Message, decoder: Decoder) -> None:
+        self.received.append(message.received)
+        if len(self.received) <= MESSAGES_DECODED and not self.trouble:
+            try:
+                self.stamps.append(stamp_of(decoded := decoder(message.channel, message.content)))
+                self._note(decoded)
+            except BadInputError as bad:
+                self.kind, self.trouble = "", bad.message
+
+    def _note(self, message: Any) -> None:
+        if holds_image(message):
+            self.kind = self.kind or ("camera" if codec_of(message) or image_of(message).ndim == 3 else "depth")
+        elif isinstance((fields_of(message) or {}).get("data"), str):
+            self.kind = "text"
+        elif not NO_SIGNAL.search(self.type):
+            values = values_at(message, usual_field(message), self.name)
+            if 0 < len(values.numbers) <= WIDEST_STATE and np.isfinite(values.numbers).all():
+                self.forms[values.names if values.are_joints and values.names else len(values.numbers)] = None
+                self.kind = "joints" if values.are_joints else "numbers" if len(self.forms) == 1 else ""
+
+    @property
+    def joints(self) -> list[str]:
+        return list(dict.fromkeys(name for form in self.forms if isinstance(form, tuple) for name in form))
+
+    @property
+    def rate(self) -> float:
+        seconds = (self.received[-1] - self.received[0]) / SECOND
+        return (len(self.received) - 1) / seconds if seconds > 0 else 0
+
+    @property
+    def delay(self) -> float | None:
+        """None if its stamps cannot be used."""
+        stamps, received = np.array(self.stamps, np.int64), np.array(self.received[: len(self.stamps)], np.int64)
+        if not self.stamps or clocks.stamp_fault(stamps, received):
+            return None
+        steps_back = (np.maximum.accumulate(stamps) - stamps).max() > clocks.LARGEST_STEP_BACK * SECOND
+        return None if steps_back else float(np.median(received - stamps)) / SECOND
+
+    def __str__(self) -> str:
+        facts = [self.type or "no type", counted(len(self.received), "message")]
+        if self.received:
+            delay = self.delay
+            facts += [f"{self.rate:,.1f} Hz", "no usable stamps" if delay is None else f"clock offset {delay:+,.3f} s"]
+        return f"{self.name}: {', '.join(facts)}" + (f" ({self.trouble:.160})" if self.trouble else "")
+
+
+class Proposal(NamedTuple):
+    """`settings` are the keys of a source, and `topics` describe the bag, one line for each."""
+
+    settings: dict[str, Any]
+    topics: list[str]
+
+
+def _camera_name(topic: Topic, taken: dict[str, Topic]) -> str:
+    words = re.findall(r"[^\W_]+", topic.name)
+    names = ("_".join(word for word in words if word.lower() not in NO_CAMERA_NAME) or "camera", "_".join(words))
+    is_depth = topic.kind == "depth" and "depth" not in names[0].lower()
+    return next(
+        (full for name in names if (full := f"observation.images.{name}{'_depth' * is_depth}") not in taken),
+        topic.name.replace("/", "."),
+    )
+
+
+def _chosen(topics: list[Topic]) -> dict[str, Topic]:
+    """Joints go before other numbers, and busy topics before quiet ones. Each must overlap those chosen before it."""
+    chosen: dict[str, Topic] = {}
+
+    def choose(name: str, candidates: list[Topic]) -> None:
+        for topic in candidates:
+            together = [*chosen.values(), topic]
+            if name not in chosen and max(one.received[0] for one in together) <= min(
+                one.received[-1] for one in together
+            ):
+                chosen[name] = topic
+
+    signals = [one for one in topics if one.kind in ("joints", "numbers")]
+    signals.sort(key=lambda one: (one.kind != "joints", -len(one.received)))
+    choose(STATE, [one for one in signals if not COMMAND.search(one.name)])
+    choose(ACTION, [one for one in signals if COMMAND.search(one.name)])
+    for topic in sorted((one for one in topics if one.kind in ("camera", "depth")), key=lambda one: one.kind):
+        if len(topic.received) > 1 or not chosen:
+            choose(_camera_name(topic, chosen), [topic])
+    return chosen
+
+
+def _feature(name: str, topic: Topic, clock: str) -> dict[str, Any]:
+    feature: dict[str, Any] = {"topic": topic.name} | ({"names": topic.joints} if topic.joints else {})
+    if topic.delay is None and clock == "header":
+        feature["clock"] = "receive"
+    times = np.sort(topic.stamps if clock == "header" and topic.delay is not None else topic.received)
+    gap = (
+        max(np.diff(times).max(initial=0), np.diff(topic.received).max(initial=0) * (len(times) < len(topic.received)))
+        / SECOND
+    )
+    if gap > clocks.usual_max_age(np.unique(times)):
+        feature["max_age"] = math.inf if name == ACTION else round(AGE_MARGIN * gap, 2)
+    return feature
+
+
+def survey(path: Path) -> Proposal:
+    bag, decoder = Bag(path, Findings(), None), Decoder({})
+    topics: dict[str, Topic] = defaultdict(lambda: Topic(""))
+    for message in bag.messages():
+        topic = topics[name := plain_topic(message.channel.topic)]
+        topic.name, topic.type = name, message.channel.type
+        topic.take(message, decoder)
+    for channel in bag.channels:
+        topics.setdefault(plain_topic(channel.topic), Topic(plain_topic(channel.topic), channel.type))
+    listed = sorted(topics.values(), key=lambda one: one.name)
+    if not (chosen := _chosen(listed)):
+        return Proposal({}, list(map(str, listed)))
+    delays = [one.delay or 0 for one in chosen.values()]
+    has_stamps = any(one.delay is not None for one in chosen.values())
+    clock = "header" if has_stamps and max(delays) - min(delays) <= clocks.LARGEST_OFFSET else "receive"
+    rates = [one.rate for one in chosen.values() if one.kind == "camera"] or [
+        min(USUAL_FPS, max(one.rate for one in chosen.values()))
+    ]
+    settings: dict[str, Any] = {"fps": max(1, min(round(rates[0]), 1000)), "clock": clock}
+    if tasks := [one.name for one in listed if one.kind == "text" and TASK.search(one.name)]:
+        settings["task_topic"] = tasks[0]
+    elif not bag.task:
+        settings["task"] = "TODO"
+    settings["features"] = {name: _feature(name, topic, clock) for name, topic in chosen.items()}
+    return Proposal(settings, list(map(str, listed)))

@@ -1,0 +1,124 @@
+"""A tap makes one feature from a topic. It notes each message as the bag is read, and later gives chosen rows."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.formats.bags.bag import plain_topic
+from episeal.formats.bags.containers import Channel
+from episeal.formats.bags.decoding import stamp_of
+from episeal.formats.bags.fields import usual_field, values_at
+from episeal.model.codes import Code
+from episeal.model.columns import feature_of
+from episeal.model.findings import AbsentPartError, BadInputError, some
+from episeal.model.layout import Feature
+from episeal.model.timing import Times
+from episeal.recipe.source import Mapping
+
+
+class Samples(NamedTuple):
+    """One of a tap's streams: its messages' numbers in the spool, and their stamps. `part` is its own name."""
+
+    part: str
+    numbers: NDArray[np.int64]
+    stamps: Times
+
+
+class Tap:
+    is_camera = False
+
+    def __init__(self, name: str, mapping: Mapping) -> None:
+        self.name, self.mapping, self.topic = name, mapping, plain_topic(mapping.topic or "")
+        self._numbers, self._stamps = array("q"), array("q")
+
+    def take(self, number: int, message: Any, channel: Channel) -> None:
+        self._numbers.append(number)
+        self._stamps.append(stamp_of(message))
+
+    def samples(self) -> list[Samples]:
+        """Called once, after the last message."""
+        return [Samples("", np.array(self._numbers, np.int64), np.array(self._stamps, np.int64))]
+
+    def stamp(self, message: Any, stream: int) -> int:
+        return stamp_of(message)
+
+    def row(self, messages: list[Any]) -> NDArray[Any]:
+        """From one message of each of its streams."""
+        raise NotImplementedError
+
+    def feature(self, messages: list[Any]) -> Feature:
+        return feature_of(self.row(messages)[None], self.mapping.names)
+
+
+class NumberTap(Tap):
+    """Joints that always come together share a stream. So an arm and a gripper on one topic each have their time."""
+
+    def __init__(self, name: str, mapping: Mapping, first: Any) -> None:
+        super().__init__(name, mapping)
+        self.field = usual_field(first) if mapping.field is None else mapping.field
+        self._forms: dict[tuple[tuple[str, ...] | int, bool], int] = {}
+        self._form_of = array("i")
+        self._is_json = False
+        self._streams: list[list[str]] = []
+        self.names = mapping.names
+
+    def take(self, number: int, message: Any, channel: Channel) -> None:
+        values = values_at(message, self.field, self.topic)
+        if len(values.numbers):
+            super().take(number, message, channel)
+            form = values.names or len(values.numbers), values.are_joints
+            self._form_of.append(self._forms.setdefault(form, len(self._forms)))
+            self._is_json = channel.encoding == "json"
+
+    def samples(self) -> list[Samples]:
+        (whole,), forms = super().samples(), list(self._forms)
+        if not forms:
+            raise AbsentPartError(f"`{self.field}` is empty in every message on {self.topic}")
+        if all(are_joints for _, are_joints in forms):
+            return list(self._of_joints(whole, [names for names, _ in forms if isinstance(names, tuple)]))
+        # A JSON object's keys may come in any order.
+        if len({form if isinstance(form, int) else frozenset(form) for form, _ in forms}) > 1:
+            sizes = some([str(form if isinstance(form, int) else len(form)) for form, _ in forms])
+            message = f"the messages on {self.topic} differ in their values of `{self.field}`: they have {sizes}"
+            raise BadInputError(Code.BAG_MESSAGE, message)
+        if isinstance(names := forms[0][0], tuple):
+            is_choice = self.mapping.names and set(self.mapping.names) <= set(names)
+            self._streams = [list(self.mapping.names if self.mapping.names and is_choice else names)]
+            self.names = self.mapping.names or list(names)
+        return [whole]
+
+    def _of_joints(self, whole: Samples, forms: list[tuple[str, ...]]) -> Iterator[Samples]:
+        known = list(dict.fromkeys(name for form in forms for name in form))
+        self.names = self.mapping.names or known
+        if unknown := [name for name in self.names if name not in known]:
+            message = f"{self.topic} has no `{self.field}` of {some(unknown)}. Its joints are: {', '.join(known)}"
+            raise AbsentPartError(message)
+        together = defaultdict(list)
+        for name in self.names:
+            together[tuple(number for number, form in enumerate(forms) if name in form)].append(name)
+        self._streams = list(together.values())
+        for numbers, names in together.items():
+            is_own = np.isin(self._form_of, numbers)
+            yield Samples(some(names) if len(together) > 1 else "", whole.numbers[is_own], whole.stamps[is_own])
+
+    def row(self, messages: list[Any]) -> NDArray[Any]:
+        found = [values_at(message, self.field, self.topic) for message in messages]
+        row = found[0].numbers
+        if self._streams:
+            by_name = {
+                name: values.numbers[(values.names or ()).index(name)]
+                for names, values in zip(self._streams, found, strict=True)
+                for name in names
+            }
+            row = np.array(
+                [by_name[name] for name in (self.names if found[0].are_joints and self.names else self._streams[0])]
+            )
+        # JSON writes 1.0 as 1.
+        return row.astype(np.float64) if self._is_json and row.dtype != bool else row
+
+    def feature(self, messages: list[Any]) -> Feature:
+        return feature_of(self.row(messages)[None], self.names)

@@ -1,0 +1,30 @@
+"""provenance/sample_times.parquet: the source time of every sample that a row took of a timed stream."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from episeal.kinds.build import Build
+from episeal.kinds.lerobot.merge_order import Member
+from episeal.kinds.lerobot.payload import ROWS, SAMPLE_TIMES
+from episeal.model.columns import repeated_text, to_numpy
+from episeal.storage import parquet
+
+IN_RELEASE = "provenance/sample_times.parquet"
+NUMBERS, TEXTS = ("episode_index", "frame_index", "tick_ns", "time_ns"), ("stream", "topic", "clock")
+SCHEMA = pa.schema([*((name, pa.int64()) for name in NUMBERS), *((name, pa.string()) for name in TEXTS)])
+
+
+def sample_times(build: Build, members: list[Member], first_episode: int) -> Iterator[pa.Table]:
+    for index, member in enumerate(members, first_episode):
+        if not member.kept.streams:
+            continue
+        file, frames = (
+            parquet.RowFile(build.plan.results.stored(member.rows), f"{member.record}/{ROWS}"),
+            member.kept.frames,
+        )
+        ticks, *used = to_numpy(file.slice(member.kept.rows)[SAMPLE_TIMES]).T
+        for stream, times in zip(member.kept.streams, used, strict=True):
+            texts = (repeated_text(text, frames) for text in (stream.name, stream.topic, stream.clock))
+            yield pa.table([np.full(frames, index), np.arange(frames), ticks, times, *texts], schema=SCHEMA)

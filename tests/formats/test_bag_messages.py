@@ -1,0 +1,210 @@
+"""What features can take from a bag's messages."""
+
+import base64
+import json
+import struct
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from google.protobuf.duration_pb2 import Duration
+from mcap.writer import Writer
+from mcap_protobuf.schema import register_schema
+from scipy.spatial.transform import Rotation
+
+from bags import CUSTOM, MS, START, STATE, TOP, camera, encoded, header, joints, packets, picture, source, write_bag
+from episeal.formats.bags import reader
+from episeal.formats.bags.images import image_of
+from episeal.video.images import read_picture
+from recordings import read_episodes, read_items, read_stamp
+from remedies import refusal
+
+TIMES = range(0, 200, 50)
+XYZ = {"x": 1, "y": 2, "z": 3}
+
+
+def each(topic, kind, fields):
+    return [(topic, kind.replace("/", "/msg/"), ms, header(ms) | fields) for ms in TIMES]
+
+
+def first_row(release, name):
+    return read_episodes(release.root, name)[0][0].ravel().tolist()
+
+
+def shown(release):
+    return [256 * read_stamp(item[TOP])[1] + read_stamp(item[TOP])[2] for item in read_items(release.root)]
+
+
+def test_poses_twists_trajectories_custom_types_and_camera_info(project):
+    target = {"joint_names": ["b", "a"], "points": [{"positions": [2, 1], "velocities": [4, 3]}]}
+    messages = [
+        *each("/pose", "geometry_msgs/PoseStamped", {"pose": {"position": XYZ, "orientation": {"w": 1}}}),
+        *each("/twist", "geometry_msgs/TwistStamped", {"twist": {"angular": XYZ}}),
+        *each("/target", "trajectory_msgs/JointTrajectory", target),
+        *each("/grip", "lab_msgs/Grip", {"width": 0.5, "forces": [7, 8]}),
+        *each("/info", "sensor_msgs/CameraInfo", {"k": range(9)})[-1:],
+    ]
+    write_bag("raw/a.bag", joints(TIMES) + messages)
+    expected = {
+        "pose": ({"topic": "/pose"}, [1, 2, 3, 0, 0, 0, 1]),
+        "turn": ({"topic": "/twist", "field": "twist.angular", "names": ["z", "x"]}, [3, 1]),
+        "action": ({"topic": "/target", "names": ["a", "b"], "dtype": "float32"}, [1, 2]),
+        "speed": ({"topic": "/target", "field": "points[0].velocities", "names": ["a"]}, [3]),
+        "force": ({"topic": "/grip", "field": "forces[1]"}, [8]),
+    }
+    release = project.build(sources=source(features={name: keys for name, (keys, _) in expected.items()}))
+    assert {name: first_row(release, name) for name in expected} == {name: row for name, (_, row) in expected.items()}
+    assert release.info["features"]["pose"]["names"][2:4] == ["position.z", "orientation.x"]
+    assert release.manifest["records"][0]["origin"]["camera_info"]["/info"]["k"] == list(range(9))
+
+
+@pytest.mark.parametrize(
+    ("keys", "told"),
+    [
+        ({"topic": "/joints"}, "/joint_states (sensor_msgs/msg/JointState, 4)"),
+        ({"topic": "/joint_states", "field": "positions"}, "Its numeric fields are: position, velocity, effort"),
+        ({"topic": "/joint_states", "field": "effort"}, "`effort` is empty in every message"),
+        ({"topic": "/joint_states", "names": ["wrist"]}, "Its joints are: waist, elbow"),
+        ({"topic": "/plan"}, "`points[-1].positions`"),
+        ({"from": "joints"}, "needs `topic`"),
+    ],
+)
+def test_a_wrong_topic_field_or_joint_gets_those_that_exist(project, keys, told):
+    plan = {"joint_names": ["a"], "points": [{"positions": [1]}, {"positions": [2]}]}
+    write_bag("raw/a.mcap", joints(TIMES) + each("/plan", "trajectory_msgs/JointTrajectory", plan))
+    assert told in refusal(project, sources=source(features={"action": keys}))
+
+
+def test_a_type_that_the_bag_does_not_define_comes_from_the_users_file(project):
+    write_bag("raw/a.mcap", joints(TIMES) + each("/grip", "lab_msgs/Grip", {"width": 0.5}), definitions=False)
+    features = {"action": {"topic": "/grip", "field": "width"}}
+    assert "message_types: src/lab_msgs/msg" in refusal(project, sources=source(features=features))
+    Path("src/lab_msgs/msg").mkdir(parents=True)
+    Path("src/lab_msgs/msg/Grip.msg").write_text(CUSTOM["lab_msgs/msg/Grip"], encoding="utf-8-sig", newline="\r\n")
+    assert first_row(project.build(sources=source(features=features, message_types="src")), "action") == [0.5]
+    Path("src/lab_msgs/msg/Grip.msg").write_text("std_msgs/Header header\nint32 width\nint32[2] forces")
+    assert list(project.stale()) == ["a"]
+
+
+def test_json_and_protobuf_messages(project):
+    Path("raw").mkdir()
+    with Path("raw/a.mcap").open("wb") as file:
+        writer = Writer(file)
+        writer.start()
+        arm, top = (writer.register_channel(topic, "json", 0) for topic in ("joint_states", "top"))
+        held = writer.register_channel("held", "protobuf", register_schema(writer, Duration))
+        for ms in TIMES:
+            state = {"joints": [{"name": "elbow", "position": 1}, {"name": "waist", "position": ms / 8}]}
+            image = {"format": "png", "data": base64.b64encode(encoded(picture(ms), "PNG")).decode()}
+            for channel, content in (
+                (arm, json.dumps(state).encode()),
+                (top, json.dumps(image).encode()),
+                (held, Duration(nanos=ms).SerializeToString()),
+            ):
+                writer.add_message(channel, START + ms * MS, content, 0)
+        writer.finish()
+    release = project.build(sources=source("top", features={"action": {"topic": "held", "field": "nanos"}}))
+    assert read_episodes(release.root, STATE)[0].tolist() == [[ms / 8, 1] for ms in TIMES]
+    assert read_episodes(release.root, "action")[0].ravel().tolist() == shown(release) == list(TIMES)
+
+
+def test_a_pose_between_two_frames_follows_the_tree_both_ways(project):
+    random, edges = np.random.default_rng(0), [("world", "base"), ("base", "arm"), ("arm", "tool"), ("world", "eye")]
+    matrices, transforms = [], []
+    for parent, child in edges:
+        matrix, turn = np.eye(4), Rotation.random(rng=random)
+        matrix[:3, :3], matrix[:3, 3] = turn.as_matrix(), random.normal(size=3)
+        pose = {
+            "translation": dict(zip("xyz", matrix[:3, 3], strict=True)),
+            "rotation": dict(zip("xyzw", turn.as_quat(), strict=True)),
+        }
+        matrices.append(matrix)
+        transforms.append([header(ms, parent) | {"child_frame_id": child, "transform": pose} for ms in TIMES])
+    kind = "tf2_msgs/msg/TFMessage"
+    moving = [("/tf", kind, ms, {"transforms": [transforms[edge][n]]}) for n, ms in enumerate(TIMES) for edge in (1, 3)]
+    write_bag(
+        "raw/a.mcap",
+        [*joints(TIMES), *moving, ("/tf_static", kind, 0, {"transforms": [transforms[0][0], transforms[2][0]]})],
+    )
+    row = first_row(
+        project.build(sources=source(features={"tool": {"topic": "/tf", "frames": ["eye", "tool"]}})), "tool"
+    )
+    expected = np.linalg.inv(matrices[3]) @ matrices[0] @ matrices[1] @ matrices[2]
+    assert np.allclose(row[:3], expected[:3, 3])
+    assert np.allclose(Rotation.from_quat(row[3:]).as_matrix(), expected[:3, :3])
+    told = refusal(project, sources=source(features={"tool": {"topic": "/tf", "frames": ["eye", "hand"]}}))
+    assert "Its frames are: arm, base, eye, tool, world" in told
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pixel", "expected"),
+    [
+        ("rgb8", [200, 100, 50], [200, 100, 50]),
+        ("bgr8", [50, 100, 200], [200, 100, 50]),
+        ("bgra8", [50, 100, 200, 9], [200, 100, 50]),
+        ("mono8", [70], [70] * 3),
+        ("16UC1", [1, 2], 258),
+        ("yuv422", [90, 81, 240, 81], [255, 0, 0]),
+        ("yuv422_yuy2", [81, 90, 81, 240], [255, 0, 0]),
+    ],
+)
+def test_raw_images_with_padded_rows(encoding, pixel, expected):
+    row = bytes(pixel * (4 if "yuv" in encoding else 8)) + b"\xff" * 3
+    fields = {"encoding": encoding, "width": 8, "height": 4, "step": len(row), "is_bigendian": 1, "data": row * 4}
+    image = image_of(fields)
+    assert image.shape[:2] == (4, 8)
+    assert np.allclose(image, expected, atol=3)
+
+
+def test_a_bayer_image_gets_its_colours():
+    mosaic = np.tile(np.array([[200, 100], [100, 50]], np.uint8), (4, 4))
+    image = image_of({"encoding": "bayer_rggb8", "width": 8, "height": 8, "step": 8, "data": mosaic.tobytes()})
+    assert (image == [200, 100, 50]).all()
+
+
+def test_depth_becomes_depth_cameras_with_their_units(project):
+    levels = np.arange(64 * 64, dtype=np.uint16).reshape(64, 64)
+    metres = np.where(levels == 5, np.nan, levels / 1000).astype(np.float32)
+    raw = {"encoding": "32FC1", "width": 64, "height": 64, "step": 256, "data": metres.tobytes()}
+    messages = each("/raw", "sensor_msgs/Image", raw)
+    for kind in ("16UC1", "32FC1"):
+        packed = {
+            "format": f"{kind}; compressedDepth png",
+            "data": struct.pack("<iff", 0, 100, -1) + encoded(levels, "PNG"),
+        }
+        messages += each(f"/{kind}", "sensor_msgs/CompressedImage", packed)
+    write_bag("raw/a.mcap", joints(TIMES) + messages)
+    expected = {
+        "raw": ("m", np.nan_to_num(metres)),
+        "16UC1": ("mm", levels),
+        "32FC1": ("m", 100 / (levels + 1) * (levels > 0)),
+    }
+    release = project.build(sources=source(features={f"depth.{name}": {"topic": name} for name in expected}))
+    rows = pq.read_table(release.root / "data").to_pylist()
+    for name, (unit, depth) in expected.items():
+        assert release.info["features"][f"depth.{name}"]["info"]["depth_unit"] == unit
+        assert np.allclose(read_picture(rows[0][f"depth.{name}"]["bytes"]), depth)
+
+
+@pytest.mark.parametrize("codec", ["h264", "h265", "av1"])
+def test_video_packets_start_at_their_first_keyframe(project, codec):
+    times = range(0, 700, 25)
+    write_bag("raw/a.mcap", joints(times) + packets(times, codec)[3:])
+    assert shown(project.build(sources=source("/top/video"))) == list(range(250, 700, 50))
+
+
+@pytest.mark.parametrize(("codec", "told"), [("h264", "time.stale"), ("h265", "does not decode")])
+def test_images_after_a_lost_packet_never_ship(project, codec, told):
+    times = range(0, 1500, 50)
+    messages = packets(times, codec)
+    del messages[12]
+    write_bag("raw/a.mcap", joints(times) + messages)
+    assert told in refusal(project, sources=source("/top/video"))
+
+
+def test_images_that_no_row_takes_are_not_decoded(project, monkeypatch):
+    write_bag("raw/a.mcap", joints(range(0, 200, 10)) + camera(range(0, 200, 10)))
+    decoded = set()
+    monkeypatch.setattr(reader, "image_of", lambda one: decoded.add(one.header.stamp.nanosec // MS) or image_of(one))
+    assert shown(project.build(sources=source("/top/image_raw/compressed"))) == sorted(decoded) == list(TIMES)
