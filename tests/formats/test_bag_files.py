@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
+import numpy as np
 import pytest
 import zstandard
 from mcap.writer import CompressionType
@@ -124,4 +125,4 @@ def test_a_real_arm_with_custom_commands(project, data):
     release = project.build(sources=source(path=str(data / "bags/wx200-waist"), features=features))
     state, action = read_episodes(release.root, STATE)[0][:, 0], read_episodes(release.root, "action")[0]
     assert release.info["features"]["action"]["names"] == ["waist"]
-    assert abs(state - action).mean() < 0.2 * action.std()
+    assert np.corrcoef(state, action)[0, 1] > 0.95

@@ -56,7 +56,7 @@ def test_poses_twists_trajectories_custom_types_and_camera_info(project):
     release = project.build(sources=source(features={name: keys for name, (keys, _) in expected.items()}))
     assert {name: first_row(release, name) for name in expected} == {name: row for name, (_, row) in expected.items()}
     assert release.info["features"]["pose"]["names"][2:4] == ["position.z", "orientation.x"]
-    assert release.manifest["records"][0]["origin"]["camera_info"]["/info"]["k"] == list(range(9))
+    assert release.manifest["sources"][0]["origin"]["camera_info"]["/info"]["k"] == list(range(9))
 
 
 @pytest.mark.parametrize(
