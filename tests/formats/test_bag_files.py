@@ -126,3 +126,12 @@ def test_a_real_arm_with_custom_commands(project, data):
     state, action = read_episodes(release.root, STATE)[0][:, 0], read_episodes(release.root, "action")[0]
     assert release.info["features"]["action"]["names"] == ["waist"]
     assert np.corrcoef(state, action)[0, 1] > 0.95
+
+
+def test_init_cuts_at_long_pauses_and_keeps_numbered_recordings_apart(project):
+    for number in (1, 2):
+        write_bag(f"raw/wipe_{number}.mcap", joints([*range(0, 200, 10), *range(500, 700, 10), *range(9000, 9200, 10)]))
+    start_project(Path(), [Path("raw")])
+    (source,) = read_datasets(None)[0].sources
+    assert (source.fps, source.features[STATE].max_age) == (30, 0.46)
+    assert len(project.build(sources=[source.given]).sheet) == 4

@@ -66,6 +66,7 @@ def test_poses_twists_trajectories_custom_types_and_camera_info(project):
         ({"topic": "/joint_states", "field": "positions"}, "Its numeric fields are: position, velocity, effort"),
         ({"topic": "/joint_states", "field": "effort"}, "`effort` is empty in every message"),
         ({"topic": "/joint_states", "names": ["wrist"]}, "Its joints are: waist, elbow"),
+        ({"topic": "/joint_states", "field": "position[0]"}, "`names: [waist]`"),
         ({"topic": "/plan"}, "`points[-1].positions`"),
         ({"from": "joints"}, "needs `topic`"),
     ],
@@ -208,3 +209,12 @@ def test_images_that_no_row_takes_are_not_decoded(project, monkeypatch):
     decoded = set()
     monkeypatch.setattr(reader, "image_of", lambda one: decoded.add(one.header.stamp.nanosec // MS) or image_of(one))
     assert shown(project.build(sources=source("/top/image_raw/compressed"))) == sorted(decoded) == list(TIMES)
+
+
+def test_parameter_sets_in_a_message_of_their_own(project):
+    times = range(0, 300, 50)
+    (*head, fields), *others = packets(times, "h264")
+    cut = fields["data"].index(b"\0\0\1\x65")
+    parts = [(*head, fields | {"data": part}) for part in (fields["data"][:cut], fields["data"][cut:])]
+    write_bag("raw/a.mcap", joints(times) + parts + others)
+    assert shown(project.build(sources=source("/top/video"))) == list(times)

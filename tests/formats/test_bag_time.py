@@ -10,7 +10,7 @@ import pytest
 from bags import JOINTS, MS, START, STATE, TOP, camera, header, joints, source, words, write_bag
 from episeal.alignment import sampling
 from episeal.formats.bags import reader
-from episeal.model.timing import Span, TimedStream
+from episeal.model.timing import Cover, TimedStream
 from recordings import read_episodes, read_items, read_stamp
 from remedies import refusal, warnings
 
@@ -52,7 +52,7 @@ def test_sampling_agrees_with_a_search_of_every_sample(seed):
     kinds = [draw.random() < 0.5 for _ in range(3)]
     times = [sorted({0, 1000, *draw.sample(range(1000), 30)}) for _ in kinds]
     streams = [TimedStream(str(n), "", "", "", np.array(times[n]) * MS, 1, is_camera=kinds[n]) for n in range(3)]
-    aligned = sampling.align(streams, Span(0, 1000 * MS), 50)
+    aligned = sampling.align(streams, Cover(0, 1000 * MS), 50)
     for row, tick in enumerate(range(0, 1001, 20)):
         moment = min(times[kinds.index(True)], key=lambda one: abs(one - tick)) if any(kinds) else tick
         for own, is_camera, positions in zip(times, kinds, aligned.positions, strict=True):
@@ -180,3 +180,18 @@ def test_gaps_cut_episodes_and_the_bags_metadata_gives_the_task(project):
     release = project.build(sources=source(episode_gap=1, task=None))
     assert [times_of(release, number) for number in (0, 1)] == [[0, 50, 100, 150], [3005, 3055, 3105, 3155]]
     assert [row["tasks"] for row in release.sheet] == ["stack"] * 2
+
+
+def test_a_camera_that_resumes_first_takes_no_joints_from_before_the_gap(project):
+    images = camera([*range(0, 200, 50), *range(2995, 3200, 50)])
+    write_bag("raw/a.mcap", joints([*range(0, 200, 10), *range(3000, 3200, 10)]) + images)
+    assert times_of(project.build(sources=source(CAMERA, episode_gap=1)), 1) == [3040, 3040, 3090, 3140]
+
+
+def test_a_status_that_is_sent_again_and_again_gives_one_episode_and_no_later_task(project):
+    status = words("/cue", *((ms, "rec" if 100 <= ms < 400 or ms >= 700 else "idle") for ms in range(0, 1000, 50)))
+    write_bag("raw/a.mcap", joints(EVERY_10_MS) + status + words("/task", (690, "close")))
+    keys = {"episode_markers": {"topic": "/cue", "start": "rec", "stop": "idle"}, "task_topic": "/task", "task": None}
+    assert "episode 0: it has no task" in refusal(project, sources=source(**keys))
+    release = project.build(sources=source(**keys, relabel={0: "open"}))
+    assert [(row["tasks"], row["frames"]) for row in release.sheet] == [("open", "6"), ("close", "6")]

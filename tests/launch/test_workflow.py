@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -39,8 +40,9 @@ def test_a_week_of_use(project):
     project.run("--cores", "1")
     assert len(assert_stamps_agree(project.release.root)) == 8
     assert snapshot(project.results)["records/monday é.json"] == before["records/monday é.json"]
-    older = f"1 older release and unused work files\n  results/set/releases/{first.name}\n"
-    assert (project.run("prune", "-n"), first.exists()) == (f"Jobs: prune\nset: prune would remove {older}", True)
+    older = rf"would remove 1 older release and unused work files, which frees \S+ MB\n  \S+/{first.name}, built 2"
+    assert re.search(older, project.run("prune", "-n"))
+    assert first.exists()
     assert (f"removed {older}" in project.run("prune", "--cores", "1"), first.exists()) == (True, False)
     assert len(project.run("-n").splitlines()) == 2
 

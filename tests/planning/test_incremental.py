@@ -66,7 +66,7 @@ def content(project):
 
 
 # These change no byte here, and other tests show their effect.
-WITHOUT_BYTES = {"name", "exports", "sources/0/archived", "hardware/encoder", "hardware/decoder"}
+WITHOUT_BYTES = {"name", "exports", "sources/0/archived", "hardware/encoder", "hardware/decoder", "keep_releases"}
 
 
 @pytest.mark.integration

@@ -138,9 +138,9 @@ ALWAYS_USED = {
     "the release records it": "description license authors citation repo_id revision date name unit prefix date_key "
     "constants",
     "it says what to read, and a wrong value is refused": "datasets kind sources path from array slice episode_ends "
-    "dataset axes step offset id group drop feature a b flags agreements cameras topic stop",
+    "dataset axes step offset id group drop feature a b flags agreements cameras topic stop only",
     "it is a limit or a rule, which holds also where nothing meets it": "on_error min_frames drop_duplicates archived "
-    "tolerance clip invalid expected_records limit p99_limit min_fraction start end size fit value where",
+    "tolerance clip invalid expected_records limit p99_limit min_fraction start end size fit value where keep_releases",
     "it is a target": "exports",
 }
 

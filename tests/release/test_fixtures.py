@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import damage
+import episeal
 from episeal.model.findings import UserError
 from episeal.storage.plan import load_record, load_state
 from episeal.storage.results import Results
@@ -31,6 +32,7 @@ def test_its_releases_verify_and_its_records_open(stored):
         for folder in (*results.all_releases(), *results.all_exports())
     ]
     assert [faults(folder, full=True) for folder in sealed] == [set()] * 5
+    assert all(len(episeal.open(folder).episodes) for folder in sealed)
     for path in Path("results").glob("*/records/**/*.json"):
         assert load_record(path).model_dump(mode="json").items() >= json.loads(path.read_text()).items()
     assert all(load_state(Results(dataset.name)) for dataset in stored)

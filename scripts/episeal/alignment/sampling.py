@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, counted
-from episeal.model.timing import SECOND, Span, StreamUse, TimedStream, Times
+from episeal.model.timing import SECOND, Cover, StreamUse, TimedStream, Times
 
 Positions = NDArray[np.intp]
 STRETCHES = 60
@@ -35,7 +35,7 @@ def _nearest(times: Times, wanted: Times, first: int = 0) -> Positions:
     return np.where(np.abs(times[after] - wanted) < np.abs(wanted - times[before]), after, before)
 
 
-def _ticks(span: Span, fps: float) -> Times:
+def _ticks(span: Cover, fps: float) -> Times:
     count = math.floor((span.end - span.start) * fps / SECOND) + 2
     if count > limits.ALIGNED_ROWS.value:
         message = (
@@ -46,14 +46,13 @@ def _ticks(span: Span, fps: float) -> Times:
     return ticks[: ticks.searchsorted(span.end, "right")]
 
 
-def align(streams: list[TimedStream], span: Span, fps: float) -> Aligned:
+def align(streams: list[TimedStream], span: Cover, fps: float) -> Aligned:
     """Every stream must have a sample at or before the span's start."""
     moments = ticks = _ticks(span, fps)
     lead = next((stream for stream in streams if stream.is_camera), None)
     if lead:
         # An image from before another stream began would have no sample of that stream.
-        began = max((stream.times[0] for stream in streams if not stream.is_camera), default=lead.times[0])
-        moments = lead.times[_nearest(lead.times, ticks, int(lead.times.searchsorted(began)))]
+        moments = lead.times[_nearest(lead.times, ticks, int(lead.times.searchsorted(span.values_begun)))]
     positions = [
         _nearest(stream.times, moments) if stream.is_camera else stream.times.searchsorted(moments, "right") - 1
         for stream in streams

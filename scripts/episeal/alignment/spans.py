@@ -7,7 +7,7 @@ import numpy as np
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.timing import SECOND, Span, TimedStream, Times
+from episeal.model.timing import SECOND, Cover, Span, TimedStream, Times
 
 ALWAYS = Span(-(2**62), 2**62)
 NOTABLE_LOSS = 1.0  # seconds, or a tenth of a short episode
@@ -39,7 +39,7 @@ def between_gaps(streams: list[TimedStream], seconds: float) -> list[Span]:
     return [Span(int(times[first]), int(times[stop - 1])) for first, stop in itertools.pairwise(edges)]
 
 
-def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) -> Span:
+def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) -> Cover:
     """The part of a span that all streams cover. Between gaps, only a regular stream's own samples count."""
     starts, ends = [(span.start, "the episode")], [(span.end, "the episode")]
     restarting = {stream.name for stream in _regular(streams)} if is_between_gaps else ()
@@ -57,10 +57,11 @@ def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) ->
         raise BadInputError(
             Code.TIME_OVERLAP, f"{earliest} ends {(start - end) / SECOND:,.3f} s before {latest} begins"
         )
-    return Span(start, end)
+    of_values = (time for (time, _), stream in zip(starts[1:], streams, strict=True) if not stream.is_camera)
+    return Cover(start, end, max(of_values, default=ALWAYS.start))
 
 
-def report_uncovered(streams: list[TimedStream], span: Span, rows: Span, number: int, findings: Findings) -> None:
+def report_uncovered(streams: list[TimedStream], span: Span, rows: Cover, number: int, findings: Findings) -> None:
     """A camera that dies halfway would otherwise shorten the episode in silence."""
     first, last = min(streams, key=lambda one: one.times[-1]), max(streams, key=lambda one: one.times[0])
     start = max(span.start, min(int(stream.times[0]) for stream in _regular(streams)))

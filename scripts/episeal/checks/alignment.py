@@ -3,6 +3,7 @@
 It shares no code with `episeal.alignment`: that searches for samples, and this tests the neighbours of those named.
 """
 
+import bisect
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -17,11 +18,13 @@ NEVER = 2**62
 
 
 def _obeys_rule(stream: TimedStream, named: Times, wanted: Times, earliest: int) -> bool:
-    times = stream.times[stream.times >= earliest]
-    if not np.isin(named, times).all():
+    times = stream.times[bisect.bisect_left(stream.times, earliest) :]
+    place = np.searchsorted(times, named)
+    if (place == len(times)).any() or (times[place] != named).any():
         return False
-    place, padded = np.searchsorted(times, named), np.concatenate([[-NEVER], times, [NEVER]])
-    before, after, distance = padded[place], padded[place + 2], np.abs(wanted - named)
+    before = np.where(place > 0, times[place - 1], -NEVER)
+    after = np.where(place + 1 < len(times), times[(place + 1) % len(times)], NEVER)
+    distance = np.abs(wanted - named)
     if stream.is_camera:
         is_right = (np.abs(wanted - before) > distance) & (np.abs(after - wanted) >= distance)
     else:
@@ -30,7 +33,7 @@ def _obeys_rule(stream: TimedStream, named: Times, wanted: Times, earliest: int)
 
 
 def _has_right_ticks(timing: Timing, fps: float) -> bool:
-    (start, end), ticks = timing.span, timing.ticks
+    (start, end, _), ticks = timing.cover, timing.ticks
     is_even = np.abs(ticks - start - np.arange(len(ticks)) / fps * SECOND).max() <= 1
     return bool(is_even and ticks[-1] <= end <= start + len(ticks) * SECOND / Fraction(fps) + 1)
 
@@ -43,7 +46,7 @@ def misaligned(episode: Episode, layout: Layout) -> Iterator[str]:
         yield "its ticks"
     streams = timing.streams
     lead = next((number for number, stream in enumerate(streams) if stream.is_camera), None)
-    all_begun = max((int(stream.times[0]) for stream in streams if not stream.is_camera), default=-NEVER)
+    all_begun = min(timing.cover.values_begun, timing.cover.start)
     for number, stream in enumerate(streams):
         wanted = timing.ticks if lead is None or number == lead else timing.used[:, lead]
         if not _obeys_rule(stream, timing.used[:, number], wanted, all_begun if number == lead else -NEVER):

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from episeal import __version__
+from episeal.cli import releases
 from episeal.cli.check import check
 from episeal.cli.init import init
 from episeal.cli.review import review
@@ -17,6 +18,9 @@ app.command(context_settings=ANY_ARGUMENTS)(run)
 app.command()(init)
 app.command()(check)
 app.command()(review)
+app.command("list")(releases.list_)
+for _command in (releases.diff, releases.tag, releases.use):
+    app.command()(_command)
 for _target in ("audit", "manifest", "prune"):
     app.command(_target, hidden=True, context_settings=ANY_ARGUMENTS)(target_without_run)
 

@@ -14,7 +14,8 @@ from episeal.model.findings import UserError, some
 from episeal.model.names import suggestion
 from episeal.model.record import digest_of
 from episeal.planning import planner
-from episeal.planning.cleanup import older_releases, pruning_in_words, sweep, sweep_plans
+from episeal.planning.cleanup import sweep, sweep_plans
+from episeal.planning.pruning import plan_pruning
 from episeal.planning.staleness import Status, assess, export_staleness, staleness
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.loading import load_recipe
@@ -219,7 +220,7 @@ class Run:
         if self.request.only_touches:
             raise UserError(f"--touch is refused: `{step}` has no output to mark, and would not run.")
         if step == "prune" and self.request.purpose != "run":
-            self._note(name, f"prune would remove {pruning_in_words(older_releases(Results(name)))}")
+            self._note(name, f"prune would remove {plan_pruning(self._records(name))}")
         if (path := Results(name).plan(self.id, "chore")) not in self.plans:
             self._freeze(self._records(name), "chore")
         return self.plans[path]

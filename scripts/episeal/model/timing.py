@@ -39,6 +39,14 @@ class Span(NamedTuple):
     end: int
 
 
+class Cover(NamedTuple):
+    """The part of a span that all streams cover. By `values_begun`, all streams but cameras have a sample for it."""
+
+    start: int
+    end: int
+    values_begun: int = -(2**62)
+
+
 class StreamUse(BaseModel):
     """How an episode used one stream, in seconds. `ages` has the greatest age in each of some equal stretches."""
 
@@ -60,7 +68,7 @@ class Timing(NamedTuple):
     `reread` decodes a feature's row again, from the messages that have the given times, one for each of its streams.
     """
 
-    span: Span
+    cover: Cover
     ticks: Times
     streams: list[TimedStream]
     used: Times

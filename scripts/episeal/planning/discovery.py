@@ -170,6 +170,9 @@ def discover(dataset: Dataset) -> Discovery:
     for position, source in enumerate(dataset.sources):
         matched, earlier_mistakes = False, len(discovery.mistakes)
         for record_id, path, is_selected in _records(dataset, position, discovery):
+            if not dataset.may_have(record_id):
+                matched = True
+                continue
             problem = None
             if not is_selected or is_excluded(record_id, dataset):
                 discovery.excluded.append((record_id, position))

@@ -56,10 +56,14 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
     discovery.excluded.extend(gone)
     mistakes = [*discovery.mistakes, *unmatched_sources(dataset, discovery, absent)]
     mistakes += per_record_mistakes(dataset, discovery)
+    known = {found.id for found in discovery.found} | {name for name, _ in discovery.excluded}
+    if lost := [name for name in dataset.only or () if name not in known and name not in discovery.passed_over]:
+        mistakes.append(
+            Mistake(("only",), f"no source gives {some(lost)}. Restore it, or correct the source's `path`.")
+        )
     if not discovery.found and not mistakes:
         mistakes.append(Mistake(("exclude",), "`exclude` leaves no record to build."))
     if dataset.review:
-        known = {found.id for found in discovery.found} | {name for name, _ in discovery.excluded}
         try:
             sheet = read_review(Path(dataset.review).expanduser(), known, dataset.split_names)
         except RecipeError as error:
@@ -75,7 +79,7 @@ def _passed_over(dataset: Dataset, discovery: Discovery) -> dict[str, str]:
     return {
         name: why_passed_over(path)
         for name, path in natsorted(discovery.passed_over.items())
-        if os.path.lexists(path) and path not in archived and not is_excluded(name, dataset)
+        if os.path.lexists(path) and path not in archived and dataset.may_have(name) and not is_excluded(name, dataset)
     }
 
 
@@ -117,6 +121,7 @@ def new_plan(
         export_libraries=versions(of_exports, "export"),
         entries=entries,
         excluded=list(dict.fromkeys(name for name, _ in discovery.excluded)),
+        sheet=sheet.content,
         passed_over=_passed_over(dataset, discovery),
     )
     return plan, list(_notes(plan, sheet))

@@ -43,7 +43,11 @@ def built_and_absent(dataset: Dataset, discovery: Discovery, state: State | None
     if state:
         shipped = set(state.shipped) - current
         paths |= {entry.id: entry.path for entry in state.plan.entries if entry.id in shipped}
-    return {record_id: path for record_id, path in natsorted(paths.items()) if not has_content(Path(path))}
+    return {
+        record_id: path
+        for record_id, path in natsorted(paths.items())
+        if dataset.may_have(record_id) and not has_content(Path(path))
+    }
 
 
 def with_archived(dataset: Dataset, discovery: Discovery, absent: dict[str, str], state: State | None) -> Discovery:

@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -105,6 +106,10 @@ class Dataset(Transforms):
         min_length=1, description="Paths or globs, in the order wanted. A glob's matches are sorted naturally."
     )
     exclude: Texts = Field([], description="Record ids, or globs of them, to leave out.")
+    only: list[str] | None = Field(
+        None, description="The only record ids that the sources may give. A release's kept recipe has this."
+    )
+    keep_releases: PositiveInt = Field(1, description="How many of the newest releases `prune` keeps.")
     on_error: Literal["fail", "skip"] = Field(
         "fail", description="`fail`, or `skip` to leave bad episodes and records out, and list them."
     )
@@ -242,8 +247,15 @@ class Dataset(Transforms):
 
     def resolved(self) -> dict[str, Any]:
         """With every default filled in, and without the keys that leave the release as it is."""
-        unused = self._keys_of_other_kinds | {"exports", "review", "hardware"}
+        unused = self._keys_of_other_kinds | {"exports", "review", "hardware", "only", "keep_releases"}
         return {key: value for key, value in self.model_dump(mode="json").items() if key not in unused}
+
+    @cached_property
+    def _only(self) -> frozenset[str] | None:
+        return None if self.only is None else frozenset(self.only)
+
+    def may_have(self, record_id: str) -> bool:
+        return self._only is None or record_id in self._only
 
     def skips_allowed(self, episodes: int) -> float:
         if self.max_skipped is None:

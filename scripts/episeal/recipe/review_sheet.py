@@ -69,11 +69,12 @@ class LabelColumn(NamedTuple):
 
 
 class ReviewSheet(NamedTuple):
-    """`decisions` go by record, then by episode number."""
+    """`decisions` go by record, then by episode number. `content` is the file as it was read."""
 
     decisions: dict[str, dict[int, Decision]]
     ignored_columns: list[str]
     labels: dict[str, LabelColumn]
+    content: bytes = b""
 
 
 def is_read(heading: str) -> bool:
@@ -238,4 +239,5 @@ def understand(file: SheetFile, path: Path, records: Collection[str] | None, spl
 
 
 def read_review(path: Path, records: Collection[str], splits: Collection[str] = ()) -> ReviewSheet:
-    return understand(parse_sheet(read_content(path), path), path, records, splits)
+    content = read_content(path)
+    return understand(parse_sheet(content, path), path, records, splits)._replace(content=content)

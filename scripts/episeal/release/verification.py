@@ -32,6 +32,10 @@ class CheckResult:
     def is_sound(self) -> bool:
         return not having("fault", self.findings)
 
+    def __bool__(self) -> bool:
+        """So that `assert episeal.check(path)` can fail."""
+        return self.is_sound
+
     def as_json(self) -> dict[str, Any]:
         return {
             "format_version": 1,
@@ -68,7 +72,7 @@ class CheckResult:
 
 
 def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:
-    _require_folder(root)
+    require_folder(root)
     findings = Findings()
     has_sums = (root / SUMS).is_file()
     # Anyone can list hashes. Only a manifest ties the content to its sources.
@@ -106,7 +110,7 @@ def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:
     return CheckResult(root, sealed, examined, list(findings))
 
 
-def _require_folder(root: Path) -> None:
+def require_folder(root: Path) -> None:
     if root.is_file():
         raise UserError(f"{root} is a file. Give the dataset's folder; if this is an archive, unpack it first.")
     if root.is_symlink() and not root.exists():

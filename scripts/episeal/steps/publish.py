@@ -1,6 +1,7 @@
 """Makes a sealed release the newest. Each replacement is atomic, and the state comes last."""
 
 from episeal.kinds.build import Build
+from episeal.release.kept_recipe import keep_recipe
 from episeal.release.sealing import point_at
 from episeal.storage import files
 from episeal.storage.ledger import Ledger
@@ -11,7 +12,9 @@ from episeal.storage.run_state import Task
 def publish(task: Task) -> None:
     plan, results = task.plan, task.plan.results
     sealed = plan.folder / results.state.name
-    point_at(results.releases / State.model_validate_json(sealed.read_bytes()).release, results.link)
+    release = State.model_validate_json(sealed.read_bytes()).release
+    keep_recipe(plan, release)
+    point_at(results.releases / release, results.link)
     files.share(plan.folder / results.report.name, results.report)
     if plan.mend:
         ledger = Ledger(results)

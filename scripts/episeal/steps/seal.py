@@ -32,7 +32,9 @@ def seal(task: Task) -> None:
         release=release.name,
         key=keys.release_key(plan, identities),
         previous=(earlier.previous if earlier.release == release.name else earlier.release) if earlier else None,
-        plan=plan.model_copy(update={"batches": batches, "afresh": False, "remerge": False, "mend": False}),
+        plan=plan.model_copy(
+            update={"batches": batches, "afresh": False, "remerge": False, "mend": False, "sheet": b""}
+        ),
         records=identities,
         shipped={record.id: record.source_files for record in build.summaries if record.ships},
         cached=build.load("cached", list[str]),

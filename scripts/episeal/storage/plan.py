@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from episeal.model.record import FileState, Record, digest_of
 from episeal.recipe.dataset import Dataset
@@ -68,10 +68,13 @@ class Batch(BaseModel, frozen=True):
 
 class Plan(BaseModel):
     """`libraries` are those of the records, and `passed_over` what globs matched that holds no recording.
+    `sheet` is the review sheet as it was read, since the file may change during the build.
 
     With `afresh`, nothing that an earlier run made is used again. With `remerge`, that holds for the data files.
     With `mend`, older releases are mended too. `merge_jobs` jobs make the data files, if there are too many for one.
     """
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     format_version: Literal[1, 2] = 2
     run: str
@@ -83,6 +86,7 @@ class Plan(BaseModel):
     entries: list[Entry]
     excluded: list[str]
     passed_over: dict[str, str] = {}
+    sheet: bytes = b""
     batches: list[Batch] = []
     afresh: bool = False
     remerge: bool = False
@@ -116,7 +120,7 @@ class Plan(BaseModel):
 
     def only(self, entries: list[Entry], batch: Batch) -> "Plan":
         """All that one job needs to read, however many records the others have."""
-        return self.model_copy(update={"entries": entries, "batches": [batch], "excluded": []})
+        return self.model_copy(update={"entries": entries, "batches": [batch], "excluded": [], "sheet": b""})
 
     def draft(self, entry: Entry) -> Path:
         """A share's draft holds only some of the record's parts, and lasts only for its run."""

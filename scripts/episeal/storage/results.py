@@ -35,6 +35,13 @@ class Results:
         return self.root / "release.json"
 
     @property
+    def tags(self) -> Path:
+        return self.root / "tags"
+
+    def recipe_of(self, release_id: str) -> Path:
+        return self.root / "recipes" / release_id
+
+    @property
     def report(self) -> Path:
         return self.root / "report.html"
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 START_CODE = re.compile(b"\0\0\1(?=.)", re.DOTALL)
 H264_SLICE, H264_KEY_SLICE, H264_PARAMETERS = 1, 5, 7
 H264_HIGH_PROFILES = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
+H264_INTRA = 2
+LAST_SLICE_KIND = {"h264": H264_KEY_SLICE, "hevc": 31}
 HEVC_KEYS = range(16, 22)
 AV1_SEQUENCE_HEADER = 1
 
@@ -15,9 +17,23 @@ def _units(packet: bytes) -> Iterator[bytes]:
     return (packet[one.end() : one.end() + 48].replace(b"\0\0\3", b"\0\0") for one in START_CODE.finditer(packet))
 
 
+def _is_intra(unit: bytes) -> bool:
+    bits = _Bits(unit[1:])
+    return [bits.golomb(), bits.golomb()][1] % 5 == H264_INTRA
+
+
+def is_only_parameters(codec: str, packet: bytes) -> bool:
+    """Some senders give the parameter sets a message of their own."""
+    kinds = [unit[0] & 31 if codec == "h264" else unit[0] >> 1 & 63 for unit in _units(packet)]
+    return codec in LAST_SLICE_KIND and bool(kinds) and min(kinds) > LAST_SLICE_KIND[codec]
+
+
 def is_keyframe(codec: str, packet: bytes) -> bool:
     if codec == "h264":
-        return any(unit[0] & 31 in (H264_KEY_SLICE, H264_PARAMETERS) for unit in _units(packet))
+        slices = (unit for unit in _units(packet) if unit[0] & 31 in (H264_SLICE, H264_KEY_SLICE))
+        kinds = {unit[0] & 31 for unit in _units(packet)}
+        # Some encoders start again with parameters and an intra frame, and no IDR frame.
+        return H264_KEY_SLICE in kinds or (H264_PARAMETERS in kinds and any(map(_is_intra, slices)))
     if codec == "hevc":
         return any(unit[0] >> 1 & 63 in HEVC_KEYS for unit in _units(packet))
     if codec == "av1":  # a sequence header, after the temporal delimiter if there is one

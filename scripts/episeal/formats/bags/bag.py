@@ -82,8 +82,8 @@ class Bag:
         # Files that were renamed together with their folder are not missing.
         missing = missing if len(wanted) > len(stems) else []
         numbers = {int(match[2]) for stem in stems if (match := bag_files.SPLIT.fullmatch(stem))}
-        if len(numbers) == len(stems) and not missing:
-            missing = [f"split {number}" for number in range(min(numbers), max(numbers)) if number not in numbers]
+        if len(numbers) == len(stems) > 1 and not missing:
+            missing = [f"split {number}" for number in range(max(numbers)) if number not in numbers]
         if missing:
             remedy = "Restore it. To make an episode of each file that is left, end the source's path with `/*_[0-9]*`."
             raise BadInputError(Code.FILE_MISSING, f"the recording lacks {some(missing)}", remedy=remedy)

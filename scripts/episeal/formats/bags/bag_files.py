@@ -24,7 +24,9 @@ def storage_files(path: Path) -> list[Path]:
     """In their order. A crash can leave a file both compressed and not, and the one that is not is whole."""
     if path.is_file():
         return [path] if stem_of(path) is not None else []
-    found = [one for one in path.glob("*") if stem_of(one) is not None and one.is_file() and not files.is_litter(one.name)]
+    found = [
+        one for one in path.glob("*") if stem_of(one) is not None and one.is_file() and not files.is_litter(one.name)
+    ]
     return natsorted((one for one in found if one.suffix != ".zstd" or one.with_suffix("") not in found), key=stem_of)
 
 
@@ -37,4 +39,5 @@ def is_bag(path: Path) -> bool:
         return False
     stems = {match and match[1] for match in (SPLIT.fullmatch(stem_of(one) or "") for one in stored)}
     stem = stems.pop() if len(stems) == 1 else None
-    return len(stored) == 1 or bool(stem and (stem == path.name or not SEPARATE.search(stem)))
+    starts_at_zero = stem_of(stored[0]) == f"{stem}_0"  # as the splits of both ROS 1 and ROS 2 do
+    return len(stored) == 1 or bool(stem and (stem == path.name or (starts_at_zero and not SEPARATE.search(stem))))

@@ -1,5 +1,6 @@
 """What a bag's marker topic and task topic say."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,9 @@ def marked_spans(timed: TimedTap, markers: Markers, findings: Findings) -> list[
     words = list(map(_word, values))
     if start and start not in words:
         raise AbsentPartError(f"{timed.tap.topic} never says `{start}`. It says: {some(list(dict.fromkeys(words)))}")
-    # A flag or a number is a state, which may be sent again and again. A text is an event.
-    is_state = not isinstance(values[0], str)
+    # A flag or a number is a state, which may be sent again and again. A text is an event, unless it mostly repeats.
+    repeats = sum(one == other for one, other in itertools.pairwise(words))
+    is_state = not isinstance(values[0], str) or (len(set(words)) > 1 and 2 * repeats > len(words))
     places = [
         place
         for place, word in enumerate(words)
@@ -44,11 +46,16 @@ def marked_spans(timed: TimedTap, markers: Markers, findings: Findings) -> list[
     return between_markers(timed.streams[0].times[places], starts, findings, has_stops=stop is not None)
 
 
-def tasks_at(timed: TimedTap, moments: Times) -> list[str]:
-    """The latest task for each row. Rows before the very first task take that one."""
-    said = [(time, str(text).strip()) for time, text in zip(timed.streams[0].times, _values(timed), strict=True)]
-    if not (said := [pair for pair in said if pair[1]]):
-        raise AbsentPartError(f"every message on {timed.tap.topic} is empty")
-    wanted = np.maximum(moments, min(moments[0] + TASK_GRACE, moments[-1]))
-    positions = np.searchsorted([time for time, _ in said], wanted, "right") - 1
-    return [said[position][1] for position in positions.clip(0).tolist()]
+class Tasks:
+    def __init__(self, timed: TimedTap) -> None:
+        texts = [str(text).strip() for text in _values(timed)]
+        self._times, self._texts = timed.streams[0].times[list(map(bool, texts))], list(filter(None, texts))
+        if not self._texts:
+            raise AbsentPartError(f"every message on {timed.tap.topic} is empty")
+
+    def at(self, moments: Times) -> list[str] | None:
+        """Each row's latest task, or None if the first comes after them all. Rows before the first take that one."""
+        if self._times[0] > moments[-1]:
+            return None
+        wanted = np.maximum(moments, min(moments[0] + TASK_GRACE, moments[-1]))
+        return [self._texts[position] for position in (self._times.searchsorted(wanted, "right") - 1).clip(0).tolist()]

@@ -43,7 +43,8 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     """Each number, or array of numbers, with its path."""
     if (fields := fields_of(value)) is not None:
         for name, part in fields.items():
-            if name not in NOT_VALUES and not name.endswith("_covariance") and not name.isupper():
+            is_constant = not isinstance(value, dict) and hasattr(type(value), name)
+            if name not in NOT_VALUES and not name.endswith("_covariance") and not is_constant:
                 yield from _leaves(part, f"{path}.{name}".lstrip("."))
     elif isinstance(value, list) and not all(isinstance(one, int | float) for one in value):
         for position, part in enumerate(value):
@@ -65,7 +66,8 @@ def _steps(path: str) -> list[str]:
 
 def _joint_names(fields: dict[str, Any]) -> list[str] | str | None:
     found = (fields[key] for key in JOINT_NAMES if isinstance(fields.get(key), list | str) and fields[key])
-    return next(found, None)
+    names = next(found, None)
+    return list(map(str, names)) if isinstance(names, list) else names
 
 
 def value_at(message: Any, path: str, topic: str) -> tuple[Any, list[str] | str | None]:
@@ -91,6 +93,10 @@ def value_at(message: Any, path: str, topic: str) -> tuple[Any, list[str] | str 
         if (fields := fields_of(value)) is not None and step in fields:
             value, joints = fields[step], _joint_names(fields) or joints
         elif _is_list(value) and re.fullmatch(r"-?\d+", step) and -len(value) <= int(step) < len(value):
+            if isinstance(joints, list) and len(joints) == len(value) and not fields_of(value[int(step)]):
+                message = f"`{path}` takes a joint of {topic} by its position, and their order may change"
+                remedy = f"Remove the position, and choose the joint with `names: [{joints[int(step)]}]`."
+                raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
             value = value[int(step)]
             joints = joints if fields_of(value) else None
         else:

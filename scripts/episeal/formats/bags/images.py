@@ -42,7 +42,7 @@ def holds_image(message: Any) -> bool:
 
 
 def content_of(fields: dict[str, Any]) -> bytes:
-    data = fields["data"]
+    data: Any = fields.get("data")
     try:
         return (
             base64.b64decode(data)
@@ -69,7 +69,9 @@ def _converted(rows: NDArray[Any], width: int, encoding: str) -> NDArray[Any]:
 
 
 def _raw(fields: dict[str, Any], content: bytes) -> NDArray[Any]:
-    encoding, height, width = encoding_of(fields), int(fields["height"]), int(fields["width"])
+    encoding, height, width = encoding_of(fields), fields.get("height"), fields.get("width")
+    if not (isinstance(height, int) and isinstance(width, int) and isinstance(fields.get("step") or 0, int)):
+        raise BadInputError(Code.BAG_MESSAGE, "an image's `height`, `width` or `step` is no whole number")
     if encoding not in PLAIN | CONVERTED:
         raise BadInputError(Code.BAG_MESSAGE, f"images of the encoding {encoding!r} cannot be read")
     kind, count, channels = PLAIN.get(encoding) or ("u1", CONVERTED[encoding][1], 0)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.alignment import sampling, spans
-from episeal.formats.bags.cues import marked_spans, tasks_at
+from episeal.formats.bags.cues import Tasks, marked_spans
 from episeal.formats.bags.images import ImageTap, image_of
 from episeal.formats.bags.scanning import MARKERS, TASKS, Scan, topics_told
 from episeal.formats.bags.timed_taps import TimedTap, timed_taps
@@ -21,7 +21,7 @@ from episeal.model.episode import Episode, PictureStream, Reading, Recording, Tr
 from episeal.model.findings import BadInputError, MissingSettingError
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.recipe_lines import drop_or_skip
-from episeal.model.timing import Span, Times, Timing
+from episeal.model.timing import Cover, Span, Times, Timing
 from episeal.recipe.source import TOPIC_KEYS, Mapping
 
 LONGEST_NOTE = 4096
@@ -53,7 +53,8 @@ class _Reader:
         _refuse_missing_settings(reading, self.scan)
         self.fps = int(fps) if (fps := source.fps or 1) == int(fps) else fps
         self.timed = timed_taps(self.scan, source, self.findings)
-        markers, self.tasks = self.timed.pop(MARKERS, None), self.timed.pop(TASKS, None)
+        markers = self.timed.pop(MARKERS, None)
+        self.tasks = Tasks(self.timed.pop(TASKS)) if source.task_topic else None
         self.streams = [stream for one in self.timed.values() for stream in one.streams]
         self.features = {name: one.tap.feature(one.at([0] * len(one.streams))) for name, one in self.timed.items()}
         self.spans = [spans.ALWAYS]
@@ -62,7 +63,7 @@ class _Reader:
         elif source.episode_gap:
             self.spans = spans.between_gaps(self.streams, source.episode_gap)
 
-    def _aligned(self, span: Span) -> tuple[Span, sampling.Aligned]:
+    def _aligned(self, span: Span) -> tuple[Cover, sampling.Aligned]:
         rows = spans.covered(self.streams, span, is_between_gaps=bool(self.reading.source.episode_gap))
         return rows, sampling.align(self.streams, rows, self.fps)
 
@@ -101,8 +102,8 @@ class _Reader:
         return from_numpy(np.stack(list(rows)))
 
     def _task_column(self, number: int, moments: Times) -> pa.Array:
-        if self.tasks:
-            return pa.array(tasks_at(self.tasks, moments), pa.string())
+        if self.tasks and (texts := self.tasks.at(moments)):
+            return pa.array(texts, pa.string())
         if not (task := self.scan.bag.task or self.reading.source.task or self.reading.source.relabel.get(number)):
             remedy = f"Give it one in the source, as in `relabel: {{{number}: fold the towel}}`."
             raise BadInputError(Code.TASKS_UNKNOWN, "it has no task", remedy=remedy)

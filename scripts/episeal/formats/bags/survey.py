@@ -28,6 +28,7 @@ NO_SIGNAL = re.compile(
     r"CameraInfo|CameraCalibration|TFMessage|tfMessage|FrameTransform|Log$|Parameter|Clock$|Diagnostic"
 )
 NO_CAMERA_NAME = {"image", "images", "raw", "compressed", "compresseddepth", "color", "rgb", "rect", "ffmpeg", "video"}
+LONGEST_HOLD = 1.0  # seconds. Whether a longer one is right is for the user to decide
 WIDEST_STATE, USUAL_FPS, AGE_MARGIN = 200, 30, 1.5
 
 
@@ -69,8 +70,10 @@ class Topic:
 
     @property
     def rate(self) -> float:
-        seconds = (self.received[-1] - self.received[0]) / SECOND
-        return (len(self.received) - 1) / seconds if seconds > 0 else 0
+        """Between its pauses."""
+        steps = np.diff(self.received) / SECOND
+        steps = steps[steps <= max(LONGEST_HOLD, 3 * np.median(steps))] if len(steps) else steps
+        return float(len(steps) / steps.sum()) if steps.sum() > 0 else 0
 
     @property
     def delay(self) -> float | None:
@@ -128,18 +131,25 @@ def _chosen(topics: list[Topic]) -> dict[str, Topic]:
     return chosen
 
 
-def _feature(name: str, topic: Topic, clock: str) -> dict[str, Any]:
+def _feature(name: str, topic: Topic, clock: str, episode_gap: float) -> dict[str, Any]:
     feature: dict[str, Any] = {"topic": topic.name} | ({"names": topic.joints} if topic.joints else {})
     if topic.delay is None and clock == "header":
         feature["clock"] = "receive"
-    times = np.sort(topic.stamps if clock == "header" and topic.delay is not None else topic.received)
-    gap = (
-        max(np.diff(times).max(initial=0), np.diff(topic.received).max(initial=0) * (len(times) < len(topic.received)))
-        / SECOND
-    )
-    if gap > clocks.usual_max_age(np.unique(times)):
+    # Only the first messages' stamps are known, so receive times stand in for the rest.
+    stamps = np.sort(topic.stamps if clock == "header" and topic.delay is not None else [])
+    gaps = np.concatenate([np.diff(stamps), np.diff(topic.received[len(stamps) :])]) / SECOND
+    gap = float(gaps[gaps <= episode_gap].max(initial=0) if name != ACTION else gaps.max(initial=0))
+    if gap > clocks.usual_max_age(np.unique(topic.received)) and (name == ACTION or gap <= LONGEST_HOLD):
         feature["max_age"] = math.inf if name == ACTION else round(AGE_MARGIN * gap, 2)
     return feature
+
+
+def _episode_gap(chosen: dict[str, Topic]) -> float:
+    """Infinite unless all but the commands pause together."""
+    regular = [topic for name, topic in chosen.items() if name != ACTION] or list(chosen.values())
+    least = max(LONGEST_HOLD, *(clocks.usual_max_age(np.unique(topic.received)) for topic in regular))
+    times = np.unique(np.concatenate([topic.received for topic in regular]))
+    return least if np.diff(times).max(initial=0) > least * SECOND else math.inf
 
 
 def survey(path: Path) -> Proposal:
@@ -165,5 +175,7 @@ def survey(path: Path) -> Proposal:
         settings["task_topic"] = tasks[0]
     elif not bag.task:
         settings["task"] = "TODO"
-    settings["features"] = {name: _feature(name, topic, clock) for name, topic in chosen.items()}
+    if math.isfinite(gap := _episode_gap(chosen)):
+        settings["episode_gap"] = gap
+    settings["features"] = {name: _feature(name, topic, clock, gap) for name, topic in chosen.items()}
     return Proposal(settings, list(map(str, listed)))

@@ -87,6 +87,10 @@ class NumberTap(Tap):
             raise BadInputError(Code.BAG_MESSAGE, message)
         if isinstance(names := forms[0][0], tuple):
             is_choice = self.mapping.names and set(self.mapping.names) <= set(names)
+            given = self.mapping.names or []
+            if not is_choice and any(one in names and names.index(one) != place for place, one in enumerate(given)):
+                unknown = some([one for one in given if one not in names])
+                raise AbsentPartError(f"{self.topic} has no {unknown}. Its values are: {', '.join(names)}")
             self._streams = [list(self.mapping.names if self.mapping.names and is_choice else names)]
             self.names = self.mapping.names or list(names)
         return [whole]

@@ -37,10 +37,12 @@ class TimedTap(NamedTuple):
         return number, message
 
 
-def _default_clock(faults: dict[str, list[str | None]], scan: Scan, findings: Findings) -> str:
+def _default_clock(
+    samples: dict[str, list[Samples]], faults: dict[str, list[str | None]], scan: Scan, findings: Findings
+) -> str:
     free = [name for name, tap in scan.taps.items() if not tap.mapping.clock and name not in (MARKERS, TASKS)]
     causes = {scan.taps[name].topic: fault for name in free for fault in faults[name] if fault}
-    if causes and not all(any(faults[name]) for name in free):
+    if causes and any(one.stamps.any() for name in free for one in samples[name]):
         findings.add(Code.TIME_RECEIVE, "; ".join(f"{topic}: {cause}" for topic, cause in causes.items()))
     return "receive" if causes else "header"
 
@@ -76,7 +78,7 @@ def timed_taps(scan: Scan, source: Source, findings: Findings) -> dict[str, Time
     faults = {
         name: [clocks.stamp_fault(one.stamps, received[one.numbers]) for one in own] for name, own in samples.items()
     }
-    usual = source.clock or _default_clock(faults, scan, findings)
+    usual = source.clock or _default_clock(samples, faults, scan, findings)
     chosen = {
         name: "receive" if name in (MARKERS, TASKS) and any(faults[name]) else tap.mapping.clock or usual
         for name, tap in scan.taps.items()

@@ -19,7 +19,7 @@ from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, counted
 from episeal.model.layout import Feature
 from episeal.recipe.source import Mapping
-from episeal.video.bitstreams import H264Numbers, is_keyframe
+from episeal.video.bitstreams import H264Numbers, is_keyframe, is_only_parameters
 from episeal.video.decode import open_decoder, pixels
 
 # By a word in the message's format, which may be the name of an encoder.
@@ -42,6 +42,7 @@ class PacketTap(Tap):
         self._codec, self._spool, self._findings = codec, spool, findings
         self._keys, self._spoiled = list[int](), list[bool]()
         self._h264 = H264Numbers()
+        self._ahead: dict[int, bytes] = {}  # parameter sets, by the position of the packet that follows them
         self._knows_losses = codec == "hevc"  # its decoder reports them
 
     def take(self, number: int, message: Any, channel: Channel) -> None:
@@ -49,6 +50,9 @@ class PacketTap(Tap):
         packet = content_of(fields)
         is_key = is_keyframe(self._codec, packet)
         follows_loss = self._h264.follows_loss(packet) if self._codec == "h264" else None
+        if is_only_parameters(self._codec, packet):
+            self._ahead[len(self._numbers)] = self._ahead.get(len(self._numbers), b"") + packet
+            return
         self._knows_losses |= follows_loss is not None
         self._keys += [len(self._numbers)] * is_key
         self._spoiled.append(not is_key and (bool(follows_loss) or not self._spoiled or self._spoiled[-1]))
@@ -74,9 +78,12 @@ class PacketTap(Tap):
     def _frames(self, first: int) -> Iterator[av.VideoFrame]:
         """From the keyframe at or before that packet. A frame's `pts` is its message's number."""
         decoder = open_decoder("libdav1d" if self._codec == "av1" else self._codec, None)
-        for position in range(self._keys[bisect.bisect_right(self._keys, first) - 1], len(self._numbers)):
+        start = self._keys[bisect.bisect_right(self._keys, first) - 1]
+        earlier = self._ahead.get(max((place for place in self._ahead if place <= start), default=start), b"")
+        for position in range(start, len(self._numbers)):
             if not self._spoiled[position]:
-                content = content_of(fields_of(self._spool[self._numbers[position]]) or {})
+                content = earlier if position == start else self._ahead.get(position, b"")
+                content += content_of(fields_of(self._spool[self._numbers[position]]) or {})
                 packet = av.Packet(len(content))
                 packet.update(content)
                 packet.pts = self._numbers[position]

@@ -100,4 +100,6 @@ def _spelled(codes: list[int]) -> str:
     try:
         return bytes(codes).decode()
     except ValueError:
-        return "".join(map(chr, codes)).encode().decode()  # which refuses surrogates
+        if not (text := "".join(map(chr, codes))).isprintable():  # such as a tokenizer's ids
+            raise
+        return text

@@ -1,6 +1,7 @@
 """provenance/sample_times.parquet: the source time of every sample that a row took of a timed stream."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +18,10 @@ SCHEMA = pa.schema([*((name, pa.int64()) for name in NUMBERS), *((name, pa.strin
 
 
 def sample_times(build: Build, members: list[Member], first_episode: int) -> Iterator[pa.Table]:
+    opened = lru_cache(1)(lambda sha256: parquet.RowFile(build.plan.results.stored(sha256), ROWS))
     for index, member in enumerate(members, first_episode):
-        if not member.kept.streams:
-            continue
-        file, frames = (
-            parquet.RowFile(build.plan.results.stored(member.rows), f"{member.record}/{ROWS}"),
-            member.kept.frames,
-        )
-        ticks, *used = to_numpy(file.slice(member.kept.rows)[SAMPLE_TIMES]).T
-        for stream, times in zip(member.kept.streams, used, strict=True):
-            texts = (repeated_text(text, frames) for text in (stream.name, stream.topic, stream.clock))
-            yield pa.table([np.full(frames, index), np.arange(frames), ticks, times, *texts], schema=SCHEMA)
+        if member.kept.streams:
+            ticks, *used = to_numpy(opened(member.rows).slice(member.kept.rows)[SAMPLE_TIMES]).T
+            for stream, times in zip(member.kept.streams, used, strict=True):
+                texts = (repeated_text(text, len(ticks)) for text in (stream.name, stream.topic, stream.clock))
+                yield pa.table([np.full(len(ticks), index), np.arange(len(ticks)), ticks, times, *texts], schema=SCHEMA)

@@ -1,0 +1,122 @@
+"""What `prune` would remove: older releases, and work files that nothing uses. It lists only what episeal made."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from episeal.checks.seal import read_manifest, sealed_hashes
+from episeal.model.findings import BadInputError, UserError, counted
+from episeal.model.record import Record
+from episeal.storage import files
+from episeal.storage.cache import Cache
+from episeal.storage.history import built_at, newest_first, tags_of
+from episeal.storage.plan import Plan, State, load_record, load_state
+from episeal.storage.results import RUN_ID, Results
+
+STORED_NAME = re.compile(r"[0-9a-f]{64}")
+STEP_LOG = re.compile(
+    r"(convert|check_video|join_parts|gate|merge_files|merge|stats|write_manifests|seal|publish|export|publish_export)(-.+)?\.log"
+)
+
+
+class Pruning(NamedTuple):
+    """`older` are sealed folders, and `unused` are files. `only_copies` are records that no recipe has."""
+
+    results: Results
+    older: list[Path]
+    unused: list[Path]
+    only_copies: list[str]
+
+    @property
+    def freed_bytes(self) -> int:
+        """A file's space is free only once its last hard link is gone."""
+        statuses = [
+            path.lstat() for path in (*self.unused, *(one for folder in self.older for one in files.own_files(folder)))
+        ]
+        links = Counter((status.st_dev, status.st_ino) for status in statuses)
+        last = {
+            (one.st_dev, one.st_ino): one.st_size for one in statuses if links[one.st_dev, one.st_ino] == one.st_nlink
+        }
+        return sum(last.values())
+
+    def __str__(self) -> str:
+        megabytes = self.freed_bytes / 1e6
+        what = f"{counted(len(self.older), 'older release')} and unused work files, which frees {megabytes:,.1f} MB"
+        return "\n  ".join(
+            [what, *(f"{one}, built {built_at(self.results, one):%Y-%m-%d %H:%M}" for one in self.older)]
+        )
+
+
+def _made_from(export: Path) -> str | None:
+    with suppress(BadInputError):
+        return read_manifest(export).payload.get("release")
+    return None
+
+
+def _older_releases(plan: Plan, state: State | None) -> list[Path]:
+    """Exports included. Each has the id that its SHA256SUMS gives, so it is ours."""
+    results, releases = plan.results, newest_first(plan.results)
+    # After a kill or `episeal use`, the link and the state differ. Both releases then stay.
+    newest = state.release if state else None
+    kept = {results.link.resolve().name, newest, *(one.name for one in releases[: plan.dataset.keep_releases])}
+    tagged = set(tags_of(results).values())
+    linked = {link.resolve() for link in results.export("").glob("*") if link.is_symlink()}
+    # A trainer may use any export of a release that is kept by name. Of the newest release, the linked ones are enough.
+    in_use = tagged | (kept - {newest})
+    older = [release for release in releases if release.name not in kept | tagged]
+    older += [
+        one for one in results.all_exports() if one.resolve() not in linked and _made_from(one) not in in_use - {None}
+    ]
+    return [folder for folder in older if sealed_hashes(folder)]
+
+
+def _is_newer(path: Path, state: Path) -> bool:
+    return not state.exists() or path.lstat().st_mtime_ns > state.stat().st_mtime_ns
+
+
+def _records_in(folder: Path) -> list[tuple[Path, Record]]:
+    """Those that lie under their own id. A copy under another name is the user's."""
+    loaded = (
+        (path, load_record(path)) for path in files.own_files(folder) if path.suffix == ".json" and path.is_file()
+    )
+    return [(path, record) for path, record in loaded if record and path == folder / f"{record.id}.json"]
+
+
+def _only_copies(plan: Plan, records: list[Record], wanted: set[str]) -> list[str]:
+    """Where sources are archived, a record outside the recipe may be all that is left of one."""
+    if not any(source.archived for source in plan.dataset.sources):
+        return []
+    return sorted({one.id for one in records if one.id not in wanted and one.payload and not Path(one.source).exists()})
+
+
+def _is_our_log(path: Path) -> bool:
+    is_in_a_run = len(path.parts) == 1 or (len(path.parts) == 2 and RUN_ID.fullmatch(path.parts[0]))
+    return bool(is_in_a_run and STEP_LOG.fullmatch(path.name)) or (path.parts[0] == "record" and path.suffix == ".log")
+
+
+def plan_pruning(plan: Plan) -> Pruning:
+    results, state = plan.results, load_state(plan.results)
+    records = {path: record for folder in (results.records, results.drafts) for path, record in _records_in(folder)}
+    for entry in plan.entries:
+        if entry.is_absent and results.record(entry.id) not in records:
+            raise UserError(f"{results.name}: the archived record {entry.id} is damaged, so nothing was removed.")
+    wanted = {entry.id for entry in plan.entries} | set(state.records if state else ())
+    wanted.update(only_copies := _only_copies(plan, list(records.values()), wanted))
+    used = {file.sha256 for record in records.values() if record.id in wanted for file in record.files.values()}
+    unused = [path for path, record in records.items() if record.id not in wanted]
+    keys = {part.key for record in records.values() if record.id in wanted for part in record.parts}
+    keys.update(state.cached if state else ())
+    cache = Cache(results, plan.run)
+    for path in files.own_files(results.cache):
+        # A part of a record that a stopped run left unfinished is kept, as a draft is.
+        if path.stem in keys or _is_newer(path, results.state):
+            used.update(file.sha256 for file in cache.listed(path.stem).values())
+        elif STORED_NAME.fullmatch(path.stem):
+            unused.append(path)
+    unused += [
+        path for path in files.own_files(results.store) if STORED_NAME.fullmatch(path.name) and path.name not in used
+    ]
+    unused += [path for path in files.own_files(results.logs) if _is_our_log(path.relative_to(results.logs))]
+    return Pruning(results, _older_releases(plan, state), unused, only_copies)

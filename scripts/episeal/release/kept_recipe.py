@@ -1,0 +1,45 @@
+"""Keeps what a release was built from beside it. That holds paths, so it stays outside the seal."""
+
+import datetime
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from episeal.recipe.user_function import UserFunction
+from episeal.storage import files
+from episeal.storage.history import note_build
+from episeal.storage.plan import Plan
+
+RECIPE, SHEET = "recipe.yaml", "review.csv"
+
+
+def _with_functions_in_files(level: dict[str, Any], folder: Path) -> None:
+    """Each file keeps its name, which is part of the release."""
+    if "transform" in level:
+        function = UserFunction.model_validate(level["transform"])
+        files.write_text(path := folder / f"transforms/{function.sha256:.12}" / function.file, function.text)
+        level["transform"] = f"{path}:{function.function}"
+    for inner in (*level.get("sources", ()), *level.get("per_record", {}).values()):
+        _with_functions_in_files(inner, folder)
+
+
+def keep_recipe(plan: Plan, release_id: str) -> None:
+    folder, dataset = plan.results.recipe_of(release_id), plan.dataset.given
+    _with_functions_in_files(dataset, folder)
+    for source in dataset["sources"]:
+        if "://" not in source["path"]:
+            source["path"] = os.path.abspath(Path(source["path"]).expanduser())  # noqa: PTH100 (links keep their names)
+    if plan.dataset.review:
+        with files.replacing(folder / SHEET) as sheet:
+            sheet.write_bytes(plan.sheet)
+        dataset["review"] = str(folder / SHEET)
+    dataset["only"] = [*(entry.id for entry in plan.entries), *plan.excluded, *plan.passed_over]
+    command = f"episeal run --configfile {shlex.quote(str(folder / RECIPE))}"
+    if plan.date and not plan.dataset.date:
+        command = f"SOURCE_DATE_EPOCH={datetime.datetime.fromisoformat(plan.date).timestamp():.0f} {command}"
+    heading = f"# To build the release {release_id} again, with episeal {plan.libraries['episeal']}:\n#   {command}\n"
+    files.write_text(folder / RECIPE, heading + yaml.safe_dump({"datasets": [dataset]}, sort_keys=False))
+    note_build(plan.results, release_id)

@@ -1,0 +1,53 @@
+"""A dataset's releases by date and by name."""
+
+import datetime
+from contextlib import suppress
+from pathlib import Path
+
+from episeal.model.findings import BadInputError, UserError
+from episeal.model.names import composed, suggestion
+from episeal.storage import files
+from episeal.storage.results import SUMS, Results
+
+BUILD = "build.json"
+SHORTEST_ID = 4
+
+
+def note_build(results: Results, release_id: str) -> None:
+    now = datetime.datetime.now(datetime.UTC).isoformat()
+    files.write_json(results.recipe_of(release_id) / BUILD, {"format_version": 1, "built": now})
+
+
+def built_at(results: Results, sealed: Path) -> datetime.datetime:
+    """In local time. An export, or a release that is older than such notes, goes by the time of its files."""
+    with suppress(BadInputError, LookupError, TypeError, ValueError):
+        return datetime.datetime.fromisoformat(
+            files.read_json(results.recipe_of(sealed.name), BUILD)["built"]
+        ).astimezone()
+    dated = sealed / SUMS if (sealed / SUMS).exists() else sealed
+    return datetime.datetime.fromtimestamp(dated.stat().st_mtime).astimezone()
+
+
+def newest_first(results: Results) -> list[Path]:
+    return sorted(results.all_releases(), key=lambda release: built_at(results, release), reverse=True)
+
+
+def tags_of(results: Results) -> dict[str, str]:
+    """Each tag's release id."""
+    return {link.name: link.resolve().name for link in sorted(results.tags.glob("[!.]*")) if link.is_symlink()}
+
+
+def find_release(results: Results, name: str) -> Path:
+    """By a tag, by an id, or by the start of only one id."""
+    releases, tags = {release.name: release for release in newest_first(results)}, tags_of(results)
+    if not releases:
+        others = [folder.parent.name for folder in results.root.parent.glob("*/releases")]
+        hint = suggestion(results.name, others) if others else "run from the project's folder, after a build."
+        raise UserError(f"There is no release under {results.root}: {hint}")
+    wanted = tags.get(composed(name), name)
+    found = [release for release_id, release in releases.items() if release_id.startswith(wanted)]
+    if len(found) == 1 and len(wanted) >= SHORTEST_ID:
+        return found[0]
+    if wanted and "/" not in wanted and (recipe := results.recipe_of(wanted) / "recipe.yaml").is_file():
+        raise UserError(f"The release {wanted} was removed. To build it again: episeal run --configfile {recipe}")
+    raise UserError(f"{results.name} has no release or tag `{name}`: {suggestion(name, [*tags, *releases])}")
