@@ -135,3 +135,19 @@ def test_init_cuts_at_long_pauses_and_keeps_numbered_recordings_apart(project):
     (source,) = read_datasets(None)[0].sources
     assert (source.fps, source.features[STATE].max_age) == (30, 0.46)
     assert len(project.build(sources=[source.given]).sheet) == 4
+
+
+@pytest.mark.parametrize(("name", "zeros"), [("a", 0), ("a.bag", 9000)])
+def test_a_last_message_that_zeros_have_spoiled_is_not_read(tmp_path, name, zeros):
+    messages = [("/t", "std_msgs/msg/String", ms, {"data": "x" * 9000}) for ms in range(9)]
+    path = write_bag(tmp_path / name, messages)
+    stored = path if path.is_file() else next(path.glob("*.db3"))
+    content = stored.read_bytes()
+    if zeros:  # the recorder leaves its last chunk open, with no size
+        size = content.rindex(b"\t\0\0\0size=") + 9
+        content = content[:size] + bytes(8) + content[size + 8 :]
+    stored.write_bytes(content[: content.rindex(b"x" * 200) + 100] + bytes(zeros))
+    found = list(Bag(path, findings := Findings(), None).messages())
+    assert found
+    assert all(message.content.count(b"x") == 9000 for message in found)
+    assert [finding.code for finding in findings] == ["bag.incomplete"]

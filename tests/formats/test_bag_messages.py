@@ -218,3 +218,10 @@ def test_parameter_sets_in_a_message_of_their_own(project):
     parts = [(*head, fields | {"data": part}) for part in (fields["data"][:cut], fields["data"][cut:])]
     write_bag("raw/a.mcap", joints(times) + parts + others)
     assert shown(project.build(sources=source("/top/video"))) == list(times)
+
+
+def test_the_loss_of_a_whole_keyframe_interval_is_reported(project):
+    times = range(0, 1600, 50)
+    messages = packets(times, "h264")
+    write_bag("raw/a.mcap", joints(times) + messages[:4] + messages[14:])
+    assert "bag.packets" in project.build(sources=source("/top/video", max_age=1)).codes("warning")

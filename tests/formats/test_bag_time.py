@@ -126,6 +126,7 @@ def restamped(stamp_of):
         (joints(EVERY_10_MS, offset=203_600), "there is an offset of 203.600 s"),
         (restamped(lambda _: {"header": {}}), "100 of its 100 messages have no stamp"),
         (restamped(lambda ms: header(min(ms, 500))), "its stamp is frozen for 0.49 s"),
+        (restamped(lambda ms: header(ms + 3000 * (ms > 600))), "its clock jumps or drifts by 3.00 s"),
         (restamped(lambda ms: header(ms % 600)), "steps back 1 time"),
     ],
 )
@@ -195,3 +196,11 @@ def test_a_status_that_is_sent_again_and_again_gives_one_episode_and_no_later_ta
     assert "episode 0: it has no task" in refusal(project, sources=source(**keys))
     release = project.build(sources=source(**keys, relabel={0: "open"}))
     assert [(row["tasks"], row["frames"]) for row in release.sheet] == [("open", "6"), ("close", "6")]
+
+
+def test_values_that_flow_only_during_episodes_and_a_camera_that_one_bag_lacks(project):
+    cues = words("/cue", (0, True), (200, False), (3000, True), (3200, False), kind="Bool")
+    write_bag("raw/a.mcap", joints([*range(5, 200, 10), *range(3005, 3200, 10)]) + cues)
+    write_bag("raw/b.mcap", joints(range(0, 200, 10)) + cues[:2] + camera(range(0, 200, 50)))
+    sources = source(CAMERA, episode_markers="/cue", per_record={"a": {"drop_features": [TOP]}})
+    assert times_of(project.build(sources=sources, missing_cameras="black"), 1) == [3005, 3055, 3105, 3155]

@@ -11,8 +11,15 @@ from episeal.model.timing import SECOND, TimedStream, Times
 LARGEST_OFFSET, NOTABLE_OFFSET = 2.0, 0.15
 LONGEST_FREEZE = 0.25
 LARGEST_STEP_BACK = 0.25  # below it, messages have only overtaken each other
-SHORTEST_MAX_AGE, MAX_AGE_PERIODS = 0.1, 2.5
+SHORTEST_MAX_AGE, LONGEST_MAX_AGE, MAX_AGE_PERIODS = 0.1, 1.0, 2.5
+STRETCH = 10  # messages
 USE_RECEIVE = "Set the source's `clock: receive`, and remove any other `clock`, to go by when messages were received."
+
+
+def delay_change(stamps: Times, received: Times) -> float:
+    """In seconds. The least delay of each stretch counts, as single messages are often late."""
+    delays = received - stamps
+    return float(np.ptp(np.minimum.reduceat(delays, np.arange(0, max(len(delays) - STRETCH + 1, 1), STRETCH)))) / SECOND
 
 
 def stamp_fault(stamps: Times, received: Times) -> str | None:
@@ -25,17 +32,24 @@ def stamp_fault(stamps: Times, received: Times) -> str | None:
     if frozen.max() > LONGEST_FREEZE * SECOND:
         since = (received[firsts[frozen.argmax()]] - received[0]) / SECOND
         return f"its stamp is frozen for {frozen.max() / SECOND:,.2f} s, from {since:,.2f} s on"
+    if (change := delay_change(stamps, received)) > LARGEST_OFFSET:
+        return f"its clock jumps or drifts by {change:,.2f} s against the recorder's"
     return None
 
 
-def in_order(times: Times, label: str, clock: str, findings: Findings) -> Positions:
-    """The positions of the samples by time. Of several with one time, only the last counts."""
+def in_order(times: Times, others: Times, label: str, clock: str, findings: Findings) -> Positions:
+    """The positions of the samples by time. Of several with one time, only the last counts.
+
+    `others` are their times on the other clock.
+    """
     behind = np.maximum.accumulate(times) - times
     if behind.any():
         what = f"the {clock} time of {label} steps back {counted(int((np.diff(times) < 0).sum()), 'time')}"
         message = f"{what}, by up to {behind.max() / SECOND:,.3f} s"
         if behind.max() > LARGEST_STEP_BACK * SECOND:
-            remedy = USE_RECEIVE if clock == "header" else "Set `clock: header`, or add the record to `exclude`."
+            remedy = USE_RECEIVE if clock == "header" else "Set the source's `clock: header`."
+            if not others.any() or (np.maximum.accumulate(others) - others).max() > LARGEST_STEP_BACK * SECOND:
+                remedy = "The other clock is no better. Sort the bag with `ros2 bag convert`, or add it to `exclude`."
             raise BadInputError(Code.TIME_CLOCK, message, remedy=remedy)
         findings.add(Code.TIME_REORDERED, message)
     order = np.argsort(times, kind="stable")
@@ -44,7 +58,7 @@ def in_order(times: Times, label: str, clock: str, findings: Findings) -> Positi
 
 def usual_max_age(times: Times) -> float:
     period = float(np.median(np.diff(times))) / SECOND if len(times) > 1 else 0
-    return max(SHORTEST_MAX_AGE, round(MAX_AGE_PERIODS * period, 3))
+    return min(max(SHORTEST_MAX_AGE, round(MAX_AGE_PERIODS * period, 3)), LONGEST_MAX_AGE)
 
 
 def check_offsets(streams: list[TimedStream], findings: Findings) -> None:

@@ -39,6 +39,13 @@ def between_gaps(streams: list[TimedStream], seconds: float) -> list[Span]:
     return [Span(int(times[first]), int(times[stop - 1])) for first, stop in itertools.pairwise(edges)]
 
 
+def _first_fresh(stream: TimedStream, start: int) -> int:
+    """Some rigs send values only during an episode, so its first sample comes just after the start marker."""
+    after, age = int(stream.times.searchsorted(start, "right")), stream.max_age * SECOND
+    resumes = 0 < after < len(stream.times) and stream.times[after] - start <= age < start - stream.times[after - 1]
+    return after if resumes else 0
+
+
 def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) -> Cover:
     """The part of a span that all streams cover. Between gaps, only a regular stream's own samples count."""
     starts, ends = [(span.start, "the episode")], [(span.end, "the episode")]
@@ -48,6 +55,8 @@ def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) ->
         times = stream.times
         if stream.name in restarting:
             times = times[times.searchsorted(span.start) : times.searchsorted(span.end, "right")]
+        elif not stream.is_camera:
+            times = times[_first_fresh(stream, span.start) :]
         if not len(times):
             raise BadInputError(Code.TIME_OVERLAP, f"{stream.label} has no sample between these two gaps")
         starts.append((int(times[0]), stream.label))

@@ -140,7 +140,7 @@ class Source(Shaping):
         None, description="Bags: `header` or `receive`. By default `header`, if every feature's topic has stamps."
     )
     max_age: MaxAge | None = Field(
-        None, description="Bags: how many seconds old a sample may be. By default 0.1, or 2.5 of its topic's periods."
+        None, description="Bags: how many seconds old a sample may be. By default 2.5 periods, from 0.1 to 1."
     )
     episode_markers: AnyMarkers | None = Field(None, description="Bags: the topic that cuts a recording into episodes.")
     episode_gap: PositiveFloat | None = Field(

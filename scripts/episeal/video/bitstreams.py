@@ -76,7 +76,7 @@ class H264Numbers:
                 self._read_parameters(bits)
             elif kind in (H264_SLICE, H264_KEY_SLICE) and self._width:
                 _, _, _, number = bits.golomb(), bits.golomb(), bits.golomb(), bits.take(self._width)
-                is_next = kind == H264_KEY_SLICE or (number - self._last) % 2**self._width <= 1
+                is_next = kind == H264_KEY_SLICE or (number - self._last) % 2**self._width == 1
                 self._last = number if unit[0] >> 5 else number - 1  # only reference frames count
                 return not is_next
         return None

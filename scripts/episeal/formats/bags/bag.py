@@ -18,7 +18,6 @@ from episeal.model.timing import SECOND
 from episeal.storage import files
 from episeal.storage.failures import raise_if_machine_failure
 
-EPISODE_INFO = "episode_info.json"
 TASK_KEYS = ("lerobot.operator_prompt", "task", "task_instruction", "language_instruction", "instruction", "prompt")
 
 
@@ -45,12 +44,11 @@ class Bag:
         self.files = bag_files.storage_files(path)
         self.channels: dict[Channel, None] = {}
         self.counts, self.metadata = Counter[str](), dict[str, str]()
-        self.is_whole = True
         self.used = {one.name for stored in self.files for one in (stored, *journals_of(stored))}
         self._summary = _summary(self._text_of(bag_files.METADATA))
         self._note(self._summary.get("custom_data"))
-        if text := self._text_of(EPISODE_INFO):
-            self._note(files.parse_json(text, EPISODE_INFO))
+        if text := self._text_of(bag_files.EPISODE_INFO):
+            self._note(files.parse_json(text, bag_files.EPISODE_INFO))
         self._refuse_missing_files()
 
     def _text_of(self, name: str) -> str:
@@ -92,21 +90,22 @@ class Bag:
         """They end at the first damage, which is reported, as what follows it would not join on."""
         first = last = 0
         for place, path in enumerate(self.files):
-            listing, counts = Listing(), Counter[str]()
+            listing, counts, held = Listing(), Counter[str](), list[Message]()
             try:
                 with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
                     for message in read_file(path, listing, Path(scratch)):
                         counts[message.channel.topic] += 1
                         first, last = first or message.received, message.received
-                        yield message
+                        # A power cut can leave zeros in the last message, which shows only in what follows it.
+                        yield from held
+                        held = [message]
             except DAMAGE as error:
                 raise_if_machine_failure(error)
                 is_short = isinstance(error, EOFError | EndOfFile | struct.error)
+                cause = "cut short" if is_short else f"damaged ({error})".removesuffix(" (None)")
                 later = [one.name for one in self.files[place + 1 :]]
-                told = (
-                    f"it is {'cut short' if is_short else f'damaged ({error})'} after {(last - first) / SECOND:,.2f} s "
-                    f"and {counted((self.counts + counts).total(), 'message')}. What came after that is lost"
-                )
+                read = counted((self.counts + counts).total() - len(held), "message")
+                told = f"it is {cause} after {(last - first) / SECOND:,.2f} s and {read}. What came after that is lost"
                 self._lose(told + (f", and {some(later)} was not read" if later else ""), path.name)
                 return
             finally:
@@ -114,6 +113,7 @@ class Bag:
                 self.channels |= listing.channels
                 self._note(_summary(listing.metadata.pop("serialized_metadata", "")).get("custom_data"))
                 self._note(listing.metadata)
+            yield from held
             self._compare(listing.counts, counts, path.name)
         self._compare(self._stated_counts(), self.counts, bag_files.METADATA)
 
@@ -129,7 +129,6 @@ class Bag:
             self._lose(f"it lists more messages than there are: only {some(lacking)}", file)
 
     def _lose(self, message: str, file: str) -> None:
-        self.is_whole = False
         self._findings.add(Code.BAG_INCOMPLETE, message, file=file)
 
     @property

@@ -7,7 +7,7 @@ from natsort import natsorted
 
 from episeal.storage import files
 
-METADATA = "metadata.yaml"
+METADATA, EPISODE_INFO = "metadata.yaml", "episode_info.json"
 SUFFIXES = (".bag.active", ".db3.zstd", ".mcap.zstd", ".bag", ".db3", ".mcap")
 SPLIT = re.compile(r"(.*)_(\d{1,6})")
 # Files such as episode_0.mcap and episode_1.mcap look like the splits of one recording, and are not.
@@ -33,7 +33,12 @@ def storage_files(path: Path) -> list[Path]:
 def is_bag(path: Path) -> bool:
     """A file, a folder with metadata.yaml, or a folder with only one file or the numbered splits of one recording."""
     stored = storage_files(path)
-    if not stored or path.is_file() or (path / METADATA).is_file():
+    if (
+        not stored
+        or path.is_file()
+        or (path / METADATA).is_file()
+        or (len(stored) == 1 and (path / EPISODE_INFO).is_file())
+    ):
         return bool(stored)
     if any(one.is_dir() or one.suffix.lower() in OTHER_RECORDINGS for one in path.glob("[!.]*")):
         return False

@@ -2,13 +2,14 @@
 
 import bz2
 import io
+import os
 import shutil
 import sqlite3
 import struct
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -152,12 +153,24 @@ def journals_of(path: Path) -> list[Path]:
     return [journal for journal in beside if journal.is_file() and journal.stat().st_size]
 
 
+def _bytes_of_a_partial_page(path: Path) -> int:
+    with path.open("rb") as file:
+        (page,) = struct.unpack_from(">H", file.read(18), 16)
+    return path.stat().st_size % int(page if page > 1 else 2**16)
+
+
 def _sqlite(path: Path, listing: Listing, scratch: Path) -> Iterator[Message]:
     address = f"{path.absolute().as_uri()}?immutable=1"
     if journals := journals_of(path):  # SQLite would write beside the source to apply those
         for one in (path, *journals):
             shutil.copyfile(one, scratch / one.name)
         address = (scratch / path.name).absolute().as_uri()
+    elif spare := _bytes_of_a_partial_page(path):  # SQLite would fill that page with zeros
+        copy = shutil.copyfile(path, scratch / "whole-pages")
+        os.truncate(copy, copy.stat().st_size - spare)
+        with suppress(sqlite3.DatabaseError):
+            yield from _sqlite(copy, listing, scratch)
+        raise EOFError
     with closing(sqlite3.connect(address, uri=True)) as database:
         database.execute("PRAGMA writable_schema = ON")  # it then opens a file that is shorter than its header says
         definitions = {}

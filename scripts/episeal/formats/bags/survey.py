@@ -21,9 +21,9 @@ from episeal.model.findings import BadInputError, Findings, counted
 from episeal.model.layout import ACTION, STATE
 from episeal.model.timing import SECOND
 
-MESSAGES_DECODED = 3000  # of each topic
+MESSAGES_DECODED = 3000  # of each topic. Joints are followed to the end, as a gripper may start late
 COMMAND = re.compile(r"command|cmd|action|target|leader|goal|desired|trajectory", re.IGNORECASE)
-TASK = re.compile(r"task|instruction|prompt", re.IGNORECASE)
+TASK = re.compile(r"(task|instruction|prompt)(_description|_text)?$", re.IGNORECASE)
 NO_SIGNAL = re.compile(
     r"CameraInfo|CameraCalibration|TFMessage|tfMessage|FrameTransform|Log$|Parameter|Clock$|Diagnostic"
 )
@@ -46,7 +46,7 @@ class Topic:
 
     def take(self, message: Message, decoder: Decoder) -> None:
         self.received.append(message.received)
-        if len(self.received) <= MESSAGES_DECODED and not self.trouble:
+        if len(self.received) <= (MESSAGES_DECODED if self.kind != "joints" else math.inf) and not self.trouble:
             try:
                 self.stamps.append(stamp_of(decoded := decoder(message.channel, message.content)))
                 self._note(decoded)
@@ -124,7 +124,7 @@ def _chosen(topics: list[Topic]) -> dict[str, Topic]:
     signals = [one for one in topics if one.kind in ("joints", "numbers")]
     signals.sort(key=lambda one: (one.kind != "joints", -len(one.received)))
     choose(STATE, [one for one in signals if not COMMAND.search(one.name)])
-    choose(ACTION, [one for one in signals if COMMAND.search(one.name)])
+    choose(ACTION, [one for one in signals if COMMAND.search(one.name) and len(one.received) > 2])
     for topic in sorted((one for one in topics if one.kind in ("camera", "depth")), key=lambda one: one.kind):
         if len(topic.received) > 1 or not chosen:
             choose(_camera_name(topic, chosen), [topic])
@@ -153,7 +153,7 @@ def _episode_gap(chosen: dict[str, Topic]) -> float:
 
 
 def survey(path: Path) -> Proposal:
-    bag, decoder = Bag(path, Findings(), None), Decoder({})
+    bag, decoder = Bag(path, findings := Findings(), None), Decoder({})
     topics: dict[str, Topic] = defaultdict(lambda: Topic(""))
     for message in bag.messages():
         topic = topics[name := plain_topic(message.channel.topic)]
@@ -162,8 +162,9 @@ def survey(path: Path) -> Proposal:
     for channel in bag.channels:
         topics.setdefault(plain_topic(channel.topic), Topic(plain_topic(channel.topic), channel.type))
     listed = sorted(topics.values(), key=lambda one: one.name)
+    lines = [*map(str, listed), *(f"{one}. To release the rest, set `on_error: skip`." for one in findings)]
     if not (chosen := _chosen(listed)):
-        return Proposal({}, list(map(str, listed)))
+        return Proposal({}, lines)
     delays = [one.delay or 0 for one in chosen.values()]
     has_stamps = any(one.delay is not None for one in chosen.values())
     clock = "header" if has_stamps and max(delays) - min(delays) <= clocks.LARGEST_OFFSET else "receive"
@@ -171,11 +172,10 @@ def survey(path: Path) -> Proposal:
         min(USUAL_FPS, max(one.rate for one in chosen.values()))
     ]
     settings: dict[str, Any] = {"fps": max(1, min(round(rates[0]), 1000)), "clock": clock}
-    if tasks := [one.name for one in listed if one.kind == "text" and TASK.search(one.name)]:
-        settings["task_topic"] = tasks[0]
-    elif not bag.task:
-        settings["task"] = "TODO"
+    if not bag.task:
+        tasks = [one.name for one in listed if one.kind == "text" and TASK.search(one.name)]
+        settings |= {"task_topic": tasks[0]} if tasks else {"task": "TODO"}
     if math.isfinite(gap := _episode_gap(chosen)):
         settings["episode_gap"] = gap
     settings["features"] = {name: _feature(name, topic, clock, gap) for name, topic in chosen.items()}
-    return Proposal(settings, list(map(str, listed)))
+    return Proposal(settings, lines)

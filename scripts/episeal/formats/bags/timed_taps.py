@@ -37,12 +37,10 @@ class TimedTap(NamedTuple):
         return number, message
 
 
-def _default_clock(
-    samples: dict[str, list[Samples]], faults: dict[str, list[str | None]], scan: Scan, findings: Findings
-) -> str:
+def _default_clock(faults: dict[str, list[str | None]], scan: Scan, findings: Findings) -> str:
     free = [name for name, tap in scan.taps.items() if not tap.mapping.clock and name not in (MARKERS, TASKS)]
     causes = {scan.taps[name].topic: fault for name in free for fault in faults[name] if fault}
-    if causes and any(one.stamps.any() for name in free for one in samples[name]):
+    if causes:
         findings.add(Code.TIME_RECEIVE, "; ".join(f"{topic}: {cause}" for topic, cause in causes.items()))
     return "receive" if causes else "header"
 
@@ -51,8 +49,10 @@ def _timed(
     tap: Tap, samples: Samples, received: Times, clock: str, source: Source, findings: Findings
 ) -> tuple[TimedStream, NDArray[np.int64]]:
     name = f"{tap.name.lstrip('/')}: {samples.part}".removesuffix(": ")
-    times = samples.stamps if clock == "header" else received
-    order = clocks.in_order(times, f"`{name}` ({tap.topic})", clock, findings)
+    times, others = (samples.stamps, received) if clock == "header" else (received, samples.stamps)
+    order = clocks.in_order(times, others, label := f"`{name}` ({tap.topic})", clock, findings)
+    if (change := clocks.delay_change(times, received)) > clocks.NOTABLE_OFFSET:
+        findings.add(Code.TIME_OFFSET, f"the delay of {label} changes by {change:.3f} s during the recording")
     if tap.name == MARKERS:  # a stop and the next start may share their time
         order = np.argsort(times, kind="stable")
     stream = TimedStream(
@@ -78,7 +78,7 @@ def timed_taps(scan: Scan, source: Source, findings: Findings) -> dict[str, Time
     faults = {
         name: [clocks.stamp_fault(one.stamps, received[one.numbers]) for one in own] for name, own in samples.items()
     }
-    usual = source.clock or _default_clock(samples, faults, scan, findings)
+    usual = source.clock or _default_clock(faults, scan, findings)
     chosen = {
         name: "receive" if name in (MARKERS, TASKS) and any(faults[name]) else tap.mapping.clock or usual
         for name, tap in scan.taps.items()

@@ -24,7 +24,8 @@ from episeal.video.decode import open_decoder, pixels
 
 # By a word in the message's format, which may be the name of an encoder.
 CODECS = {"264": "h264", "265": "hevc", "hevc": "hevc", "av1": "av1", "vp9": "vp9"}
-SUSPECT_GAP = 1.75  # periods
+GAP_MARGIN = 0.75  # periods
+FEWEST_NUMBERS = 16
 
 
 def codec_of(message: Any) -> str | None:
@@ -43,7 +44,7 @@ class PacketTap(Tap):
         self._keys, self._spoiled = list[int](), list[bool]()
         self._h264 = H264Numbers()
         self._ahead: dict[int, bytes] = {}  # parameter sets, by the position of the packet that follows them
-        self._knows_losses = codec == "hevc"  # its decoder reports them
+        self._has_numbers = False
 
     def take(self, number: int, message: Any, channel: Channel) -> None:
         fields = fields_of(message) or {}
@@ -53,7 +54,7 @@ class PacketTap(Tap):
         if is_only_parameters(self._codec, packet):
             self._ahead[len(self._numbers)] = self._ahead.get(len(self._numbers), b"") + packet
             return
-        self._knows_losses |= follows_loss is not None
+        self._has_numbers |= follows_loss is not None
         self._keys += [len(self._numbers)] * is_key
         self._spoiled.append(not is_key and (bool(follows_loss) or not self._spoiled or self._spoiled[-1]))
         super().take(number, message, channel)
@@ -67,11 +68,15 @@ class PacketTap(Tap):
                 Code.BAG_PACKETS, f"{counted(lost, 'image')} of {self.topic} follow a lost packet, and are not used"
             )
         gaps = np.diff(whole.stamps if whole.stamps.all() else np.array(self._spool.received)[whole.numbers])
-        if not self._knows_losses and len(gaps):
-            suspects = np.setdiff1d(np.flatnonzero(gaps > SUSPECT_GAP * np.median(gaps)) + 1, self._keys)
-            if len(suspects):
+        if self._codec != "hevc" and len(gaps):  # H.265's decoder reports a loss
+            # Frame numbers miss only a loss of a whole round of them.
+            round_of_numbers = (
+                min(np.diff(self._keys).min(initial=FEWEST_NUMBERS), FEWEST_NUMBERS) if self._has_numbers else 1
+            )
+            is_long = gaps > (round_of_numbers + GAP_MARGIN) * np.median(gaps)
+            if suspects := len(np.setdiff1d(np.flatnonzero(is_long & is_sound[1:]) + 1, self._keys)):
                 self._findings.add(
-                    Code.BAG_PACKETS, f"{self.topic} has {counted(len(suspects), 'gap')} where packets may be lost"
+                    Code.BAG_PACKETS, f"{self.topic} has {counted(suspects, 'gap')} where packets may be lost"
                 )
         return [Samples("", whole.numbers[is_sound], whole.stamps[is_sound])]
 
