@@ -15,7 +15,7 @@ from episeal.demo import write_examples
 from project import CHECKOUT, Running, blocks
 from recordings import write_recording
 
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "config/README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("config/*.md")), *sorted(CHECKOUT.glob("docs/*.md"))]
 JOBS = (
     "merging",
     "converting",

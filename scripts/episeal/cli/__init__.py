@@ -40,7 +40,9 @@ def main(
     """Sealed, verified, reproducible dataset releases from robot and simulator recordings.
 
     \b
-    episeal init my-data && cd my-data
-    episeal run --cores 4
-    episeal check results/example/release
+    episeal init my-data --from /data/recordings   write a recipe
+    cd my-data && episeal run                      build results/my-data/release
+    episeal review my-data                         watch episodes, and decide
+
+    Without --from, `init` draws example recordings. Each command has its own --help.
     """

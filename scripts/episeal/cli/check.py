@@ -13,10 +13,12 @@ from episeal.runtime.tuning import tune_process
 
 def check(
     path: Annotated[Path, typer.Argument(help="The folder of a LeRobot dataset or a sealed release.")],
-    full: Annotated[bool, typer.Option("--full", help="Decode every picture, not three of each episode.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Decode every frame, not three of each episode.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print every finding, as JSON.")] = False,
 ) -> None:
-    """Check a dataset. Exit 0: sound, warnings allowed; 1: faults; 2: wrong usage.
+    """Check any LeRobot dataset or sealed release.
+
+    The exit status is 0 without faults, 1 with faults, and 2 for wrong usage.
 
     \b
     episeal check results/kitchen/release

@@ -113,7 +113,7 @@ def tag(
 
 
 def use(name: DatasetName, release: Release) -> None:
-    """Point results/NAME/release at an earlier release, until the next build."""
+    """Go back to an earlier release. It points results/NAME/release at that one, until the next build."""
     from episeal.release.naming import use_release
     from episeal.storage.history import find_release
 

@@ -19,9 +19,9 @@ def review(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. By default, a free one.")] = 0,
     configfile: RecipePath = None,
 ) -> None:
-    """Watch a release's episodes in the browser, and keep, drop, trim, reword or label them.
+    """Watch episodes in the browser, and decide on them.
 
-    Each decision is saved to the dataset's review sheet at once. The next build applies it.
+    You can keep, drop, trim, reword or label each episode. Each decision is saved to the dataset's review sheet at once. The next build applies it.
 
     \b
     episeal review kitchen

@@ -14,7 +14,7 @@ from episeal.runtime.tuning import collect_rarely
 
 
 def run(context: typer.Context) -> None:
-    """Run the workflow in this folder. All arguments go to Snakemake.
+    """Build the datasets of the recipe in this folder. All arguments go to Snakemake.
 
     \b
     episeal run --cores 4                  build config/config.yaml
