@@ -21,7 +21,8 @@ def review(
 ) -> None:
     """Watch episodes in the browser, and decide on them.
 
-    You can keep, drop, trim, reword or label each episode. Each decision is saved to the dataset's review sheet at once. The next build applies it.
+    You can keep, drop, trim, reword or label each episode.
+    Each decision is saved to the dataset's review sheet at once. The next build applies it.
 
     \b
     episeal review kitchen
