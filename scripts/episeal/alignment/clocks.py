@@ -13,7 +13,7 @@ LONGEST_FREEZE = 0.25
 LARGEST_STEP_BACK = 0.25  # below it, messages have only overtaken each other
 SHORTEST_MAX_AGE, LONGEST_MAX_AGE, MAX_AGE_PERIODS = 0.1, 1.0, 2.5
 STRETCH = 10  # messages
-USE_RECEIVE = "Set the source's `clock: receive`, and remove any other `clock`, to go by when messages were received."
+USE_RECEIVE = "Set the source's `clock: receive`, and remove any other `clock`, to use the messages' receive times."
 
 
 def delay_change(stamps: Times, received: Times) -> float:
@@ -26,12 +26,12 @@ def stamp_fault(stamps: Times, received: Times) -> str | None:
     """Why a sender's stamps cannot be used."""
     starts_at_zero = len(stamps) > 1 and stamps[0] == 0 < stamps[1] < SECOND  # as simulated time does
     if zeros := np.count_nonzero(stamps == 0) - int(starts_at_zero):
-        return f"{zeros:,} of its {counted(len(stamps), 'message')} have no stamp, or a stamp of zero"
+        return f"{zeros:,} of its {counted(len(stamps), 'message')} have no timestamp, or a timestamp of zero"
     firsts = np.flatnonzero(np.diff(stamps, prepend=stamps[0] - 1))
     frozen = received[np.append(firsts[1:], len(stamps)) - 1] - received[firsts]
     if frozen.max() > LONGEST_FREEZE * SECOND:
         since = (received[firsts[frozen.argmax()]] - received[0]) / SECOND
-        return f"its stamp is frozen for {frozen.max() / SECOND:,.2f} s, from {since:,.2f} s on"
+        return f"its timestamp is frozen for {frozen.max() / SECOND:,.2f} s, from {since:,.2f} s on"
     if (change := delay_change(stamps, received)) > LARGEST_OFFSET:
         return f"its clock jumps or drifts by {change:,.2f} s against the recorder's"
     return None
@@ -66,9 +66,10 @@ def check_offsets(streams: list[TimedStream], findings: Findings) -> None:
     least, most = min(streams, key=lambda one: one.delay), max(streams, key=lambda one: one.delay)
     if (offset := most.delay - least.delay) > NOTABLE_OFFSET:
         sides = (
-            f"{one.label} goes by receive time"
+            f"{one.label} uses receive time"
             if one.clock == "receive"
-            else f"{one.label} is received {abs(one.delay):,.3f} s {'after' if one.delay > 0 else 'before'} its stamps"
+            else f"{one.label} is received {abs(one.delay):,.3f} s "
+            f"{'after' if one.delay > 0 else 'before'} its timestamps"
             for one in (most, least)
         )
         message = f"there is an offset of {offset:,.3f} s: {', and '.join(sides)}"

@@ -19,11 +19,13 @@ def between_markers(times: Times, starts: list[bool], findings: Findings, *, has
     for time, is_start in zip(times.tolist(), starts, strict=True):
         if opened is not None:
             if is_start and has_stops:
-                findings.add(Code.TIME_MARKERS, "the next episode starts before it has stopped", episode=len(spans))
+                findings.add(
+                    Code.TIME_MARKERS, "the next episode starts before this one's stop marker", episode=len(spans)
+                )
             spans.append(Span(opened, time - 1))
         opened = time if is_start else None
     if opened is not None and has_stops:
-        findings.add(Code.TIME_MARKERS, "the recording ends before it has stopped", episode=len(spans))
+        findings.add(Code.TIME_MARKERS, "the recording ends before this episode's stop marker", episode=len(spans))
     return spans if opened is None else [*spans, Span(opened, ALWAYS.end)]
 
 

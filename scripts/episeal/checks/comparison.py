@@ -131,7 +131,7 @@ class Comparison:
         )
         if "timestamp" in read.counters:
             times = stored.counters.get("timestamp", np.empty(0))
-            self._require(times.tobytes() == read.counters["timestamp"][rows].tobytes(), "its times", read)
+            self._require(times.tobytes() == read.counters["timestamp"][rows].tobytes(), "its timestamps", read)
         is_span = bool((np.diff(rows) == 1).all())
         chosen = Episode(read.number, read.rows.slice(rows[0], len(rows)) if is_span else read.rows.take(rows))
         for name, feature in self._stored.layout.values.items():
@@ -207,7 +207,7 @@ class Comparison:
             and bool(is_in_step)
             and not framing.changes_pictures
             and not self._videos.packets(name, found.path, self._read.name_of(found.path)).stream.is_rotated,
-            f"the pictures of `{name}`",
+            f"the frames of `{name}`",
             read,
         )
         if isinstance(window, Window) and len(rows) < read.frames:

@@ -68,5 +68,5 @@ def check_fingerprint(found: Fingerprint, expected: Shipped, files: dict[str, st
             findings.add(Code.PROOF_ROWS, f"its {part} are not {of_source}", episode=expected.index, file=files[""])
     for camera in sorted({*found.pictures, *expected.fingerprint.pictures}):
         if found.pictures.get(camera) != expected.fingerprint.pictures.get(camera):
-            message = f"the pictures of `{camera}` are not {of_source}"
+            message = f"the frames of `{camera}` are not {of_source}"
             findings.add(Code.PROOF_PICTURES, message, episode=expected.index, file=files.get(camera, files[""]))

@@ -12,14 +12,18 @@ JOIN_VIDEOS = "Set `join_videos: true` in the dataset, or raise its limits, to g
 
 def check_hub_limits(sizes: dict[str, int], findings: Findings, *, can_join: bool = False) -> None:
     if len(sizes) > MOST_FILES:
-        message = f"it has {len(sizes):,} files, and the Hub advises at most {MOST_FILES:,}"
+        message = f"the release has {len(sizes):,} files, and the Hub advises at most {MOST_FILES:,}"
         findings.add(Code.HUB_LIMIT, message, remedy=JOIN_VIDEOS if can_join else None)
     entries = {entry for name in sizes for entry in (PurePosixPath(name), *PurePosixPath(name).parents[:-1])}
     for folder, count in sorted(Counter(str(entry.parent) for entry in entries).items()):
         if count > MOST_IN_A_FOLDER:
             findings.add(
-                Code.HUB_LIMIT, f"it has {count:,} entries, and the Hub takes {MOST_IN_A_FOLDER:,}", file=folder
+                Code.HUB_LIMIT,
+                f"the folder has {count:,} entries, and the Hub allows at most {MOST_IN_A_FOLDER:,}",
+                file=folder,
             )
     for name, size in sizes.items():
         if size > LARGEST_FILE:
-            findings.add(Code.HUB_LIMIT, f"it has {size / 1e9:,.0f} GB, and the Hub advises at most 200", file=name)
+            findings.add(
+                Code.HUB_LIMIT, f"the file is {size / 1e9:,.0f} GB, and the Hub advises at most 200 GB", file=name
+            )

@@ -23,6 +23,7 @@ FEWEST_FOR_LENGTHS = 5
 MOST_NORMALISED = 50
 RANGE_GUARD = 1e-6  # what openpi adds to q99 - q01
 FLOAT32_SECONDS = 1024
+DROP_DUPLICATE = "Set `drop_duplicates: true`, or drop it in the review sheet."
 
 
 class Quality:
@@ -30,15 +31,28 @@ class Quality:
 
     def __init__(self, layout: Layout, findings: Findings) -> None:
         self._layout, self._findings = layout, findings
-        self._first_with: dict[bytes, int] = {}
+        self._first_with: dict[bytes, str] = {}
         self._tasks: dict[str, int] = {}
         self._lengths: dict[int, int] = {}
 
-    def add(self, number: int, frames: int, tasks: list[str], found: Fingerprint, starts: dict[str, int]) -> None:
-        """`starts` has the episode's first frame in each of its video files, by the file's name."""
+    def add(
+        self,
+        number: int,
+        frames: int,
+        tasks: list[str],
+        found: Fingerprint,
+        starts: dict[str, int],
+        name: str | None = None,
+    ) -> None:
+        """Check one episode. `starts` maps the name of each of its video files to its first frame there.
+
+        `name` is the episode's id in a build. Without it, a warning uses the episode's number.
+        """
+        label = name or f"episode {number}"
         content = hashlib.sha256("".join([found.rows, *found.pictures.values()]).encode()).digest()
-        if (first := self._first_with.setdefault(content, number)) != number:
-            self._findings.add(Code.DUPLICATE, f"it repeats episode {first}", episode=number)
+        if (first := self._first_with.setdefault(content, label)) != label:
+            message = f"{name or 'it'} is a duplicate of {first}"
+            self._findings.add(Code.DUPLICATE, message, episode=number, remedy=DROP_DUPLICATE if name else None)
         for task in tasks:
             self._tasks.setdefault(task, number)
         self._lengths[number] = frames
@@ -51,7 +65,9 @@ class Quality:
         for file, start in starts.items():
             if (start + frames) / self._layout.fps > FLOAT32_SECONDS:
                 self._findings.add(
-                    Code.VIDEO_LONG, f"it passes {FLOAT32_SECONDS:,} s, the limit of lerobot 0.6.1", file=file
+                    Code.VIDEO_LONG,
+                    f"the video is longer than {FLOAT32_SECONDS:,} s, the limit of lerobot 0.6.1",
+                    file=file,
                 )
 
     def finish(self, exact: Statistics) -> None:

@@ -149,7 +149,7 @@ class RigChecks:
         for name, agreement in self._check.agreements.items():
             if name in self._failed or name not in self._worst:
                 cause, number = self._failed.get(name, ("no episode is long enough for its `next`", None))
-                remedy = "Mend or `exclude` the recording, or correct the formula under `check`."
+                remedy = "Repair or `exclude` the recording, or correct the formula under `check`."
                 findings.add(Code.RIG_LIMIT, f"check.agreements.{name}: {cause}", episode=number, remedy=remedy)
                 results[f"{name}_max_error"] = None
                 continue

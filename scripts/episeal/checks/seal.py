@@ -31,13 +31,13 @@ def release_id(sums: str) -> str:
 
 def read_sums(root: Path) -> dict[str, str]:
     if not (root / SUMS).is_file():
-        raise BadInputError(Code.SEAL_MISSING, "the release has no list of hashes", SUMS)
+        raise BadInputError(Code.SEAL_MISSING, "the release has no list of checksums", SUMS)
     hashes = {}
     for number, line in enumerate(files.read_text(root, SUMS).split("\n"), 1):
         if match := LINE.fullmatch(line):
             hashes[match[2]] = match[1]
         elif line.strip():
-            raise BadInputError(Code.SEAL_CHANGED, f"line {number} is not a hash and a name", SUMS)
+            raise BadInputError(Code.SEAL_CHANGED, f"line {number} is not a checksum followed by a file name", SUMS)
     return hashes
 
 
@@ -66,7 +66,7 @@ def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
         present, strays = list_sealed(root, sealed)
         folder, actual_id = root.resolve(), files.sha256_of(root / SUMS)[:ID_DIGITS]
         if "releases" in folder.parts[-3:-1] and RELEASE_ID.fullmatch(folder.name) and folder.name != actual_id:
-            findings.add(Code.SEAL_CHANGED, f"its hash gives the id {actual_id}, not {folder.name}", file=SUMS)
+            findings.add(Code.SEAL_CHANGED, f"its checksum gives the id {actual_id}, not {folder.name}", file=SUMS)
         # Names are looked up among the folder's own files, so none can lead outside it.
         listed = [name for name in sealed if name in present]
         found = dict(zip(listed, in_order(files.sha256_of, map(present.__getitem__, listed), threads), strict=True))
@@ -74,7 +74,9 @@ def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
             if name not in found:
                 findings.add(Code.SEAL_MISSING, "the file is absent", file=name)
             elif found[name] != sha256:
-                findings.add(Code.SEAL_CHANGED, f"its hash is {found[name][:12]}..., not {sha256[:12]}...", file=name)
+                findings.add(
+                    Code.SEAL_CHANGED, f"its checksum is {found[name][:12]}..., not {sha256[:12]}...", file=name
+                )
         for name in strays:
             findings.add(Code.SEAL_UNLISTED, "the file is not part of the release", file=name)
     return found
@@ -100,7 +102,7 @@ def _validated(validate: Callable[[Any], Model], content: Any) -> Model:
     try:
         return validate(content)
     except ValidationError as invalid:
-        raise BadInputError(Code.SEAL_CHANGED, "it is not a manifest as episeal writes them", MANIFEST) from invalid
+        raise BadInputError(Code.SEAL_CHANGED, "the file is not a valid episeal manifest", MANIFEST) from invalid
 
 
 def check_against_manifest(found: dict[str, str], manifest: Manifest, findings: Findings) -> None:
@@ -108,4 +110,4 @@ def check_against_manifest(found: dict[str, str], manifest: Manifest, findings: 
     reported = {finding.file for finding in findings}
     for name, content in manifest.files.items():
         if found and name not in reported and found.get(name) != content.sha256:
-            findings.add(Code.SEAL_CHANGED, "it is not the file that the manifest lists", file=name)
+            findings.add(Code.SEAL_CHANGED, "its checksum differs from the one in the manifest", file=name)

@@ -75,9 +75,8 @@ class Similarity(NamedTuple):
             findings.add(Code.NO_MOTION, "no channel moves", episode=number)
         for copy, original in ((numbers[a], numbers[b]) for a, b in self.originals.items()):
             if split_of(copy) != split_of(original):
-                message = (
-                    f"it is in `{split_of(copy)}`, and nearly repeats {name_of(original)} in `{split_of(original)}`"
-                )
+                other = f"{name_of(original)} in `{split_of(original)}`"
+                message = f"it is in `{split_of(copy)}`, and is a near-duplicate of {other}"
                 findings.add(Code.SPLIT_LEAK, message, episode=copy)
 
 

@@ -125,7 +125,7 @@ class StatisticsAudit:
             for file, statistics in overall.items():
                 if (name, file) == (ACTION, paths.STATS) and (chunk := self._relative.chunk_size()):
                     verb = "are" if self._relative.has_values else "seem, by their count alone,"
-                    message = f"they {verb} relative to `{STATE}`, for chunks of {chunk} frames"
+                    message = f"the action statistics {verb} relative to `{STATE}`, for chunks of {chunk} frames"
                     findings.add(Code.STATS_RELATIVE, message, file=file)
                 elif self._is_comparable(name, statistics.get(name), file, findings):
                     errors = self._judge(name, statistics[name], actual, bounds, file, findings)
@@ -162,7 +162,9 @@ class StatisticsAudit:
         sizes = {len(values) for key, values in stored.items() if key in (*MOMENTS, *QUANTILES)}
         # Before v3.0, a feature with several axes had statistics for each element.
         if sizes not in ({feature.shape[-1]}, {feature.size}):
-            findings.add(Code.STATS_WRONG, f"`{name}` has shape {feature.shape}, and statistics of another", file=file)
+            findings.add(
+                Code.STATS_WRONG, f"the statistics of `{name}` do not match its shape, {feature.shape}", file=file
+            )
         return sizes == {feature.shape[-1]}
 
     def _judge(
@@ -205,7 +207,7 @@ class StatisticsAudit:
         ]
         if wrong and self._stored:
             code = Code.STATS_WRONG if name in self._recording.layout.measurements else Code.STATS_STALE_INDEX
-            message = f"the statistics of `{name}` are not those of the rows, in {len(wrong):,} of the episodes"
+            message = f"the statistics of `{name}` do not match the rows in {len(wrong):,} of the episodes"
             findings.add(code, message, episode=wrong[0], file=self._stored.episode_file)
 
 
@@ -231,4 +233,6 @@ def check_camera_statistics(camera: str, stored: Summary, estimate: Summary, fil
         said, found = (
             f"{m.mean():.3g} ± {s.mean():.3g}" for m, s in ((mean, std), (estimate["mean"], estimate["std"]))
         )
-        findings.add(Code.STATS_WRONG, f"`{camera}` is said to be {said}, and its pictures are {found}", file=file)
+        findings.add(
+            Code.STATS_WRONG, f"the statistics of `{camera}` say {said}, but its frames give {found}", file=file
+        )

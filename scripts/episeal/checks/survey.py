@@ -106,9 +106,7 @@ class Survey:
 
     def finish(self) -> Described:
         for camera, (interval, file) in self._sparsest.items():
-            self._findings.add(
-                Code.VIDEO_SPARSE, f"`{camera}` has up to {interval:,} frames for one keyframe", file=file
-            )
+            self._findings.add(Code.VIDEO_SPARSE, f"`{camera}` has up to {interval:,} frames per keyframe", file=file)
         if self.complete and not self._is_part:
             self.videos.report_unused(self._findings)
         return self._audit.finish(self._findings, complete=self.complete)

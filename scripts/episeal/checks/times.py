@@ -26,15 +26,17 @@ def check_times(episode: Episode, recording: Recording, max_drift: float | None,
     steps = np.diff(times) / np.diff(grid)
     is_regular = len(steps) > 1 and np.ptp(steps) < OTHER_RATE * steps.mean()
     if not layout.videos and is_regular and abs(steps.mean() - 1) > OTHER_RATE:
-        raise BadInputError(Code.TIME_RATE, f"its rows come at {fps / steps.mean():.4g} a second, and fps is {fps}")
+        raise BadInputError(
+            Code.TIME_RATE, f"its timestamps give {fps / steps.mean():.4g} rows a second, but fps is {fps}"
+        )
 
     offset = times[0] - grid[0]
     drift = float(np.abs(times - (offset if abs(offset) > RUNNING_CLOCK else 0) - grid).max())
-    message = f"its times are up to {drift:.3f} s off the grid"
+    message = f"its timestamps are up to {drift:.3f} s off the frame grid"
     if max_drift is not None and drift > max_drift:
         raise BadInputError(Code.TIME_LIMIT, f"{message}, and max_drift is {max_drift:g} s")
     findings.add(Code.TIME_OFF_GRID, message, episode=episode.number, file=episode.file)
     if drift > 1 / layout.fps + TIME_TOLERANCE:
-        message = f"its clock strays by up to {drift * layout.fps:.1f} frames"
+        message = f"its timestamps drift by up to {drift * layout.fps:.1f} frames"
         findings.add(Code.TIME_DRIFT, message, episode=episode.number, file=episode.file)
     return drift

@@ -17,18 +17,19 @@ def check_window(packets: Packets, window: Window, rows: int, feature: Feature, 
     """The window's frames."""
     frames, name, stream = range(window.start, window.start + rows), packets.name, packets.stream
     if [stream.height, stream.width] != feature.shape[:2]:
-        message = f"it is {stream.width}x{stream.height}, and the camera {feature.shape[1]}x{feature.shape[0]}"
+        message = (
+            f"the video is {stream.width}x{stream.height}, but the camera is {feature.shape[1]}x{feature.shape[0]}"
+        )
         raise BadInputError(Code.VIDEO_SIZE, message, name)
     on_grid = frames.stop <= packets.frames and bool(
         (np.abs(packets.times(frames) - np.arange(frames.start, frames.stop) / fps) <= TIME_TOLERANCE).all()
     )
     if packets.truncated and (window.fills_file or not on_grid):
-        message = (
-            f"the file is truncated after {packets.frames} frames; the episode has {frames.start} to {frames.stop - 1}"
-        )
+        needed = f"{frames.start} to {frames.stop - 1}"
+        message = f"the file is truncated after {packets.frames} frames; the episode needs {needed}"
         raise BadInputError(Code.VIDEO_TRUNCATED, message, name)
     if window.fills_file and packets.frames != frames.stop:
-        raise BadInputError(Code.VIDEO_LENGTH, f"it has {packets.frames} pictures for {rows} rows", name)
+        raise BadInputError(Code.VIDEO_LENGTH, f"the video has {packets.frames} frames for {rows} rows", name)
     if frames.stop > packets.frames:
         message = f"the file has {packets.frames} frames, and the episode needs {frames.start} to {frames.stop - 1}"
         raise BadInputError(Code.VIDEO_LENGTH, message, name)
@@ -85,6 +86,8 @@ class VideoFiles:
     def report_unused(self, findings: Findings) -> None:
         for file in self.seen.values():
             if file.truncated:
-                findings.add(Code.VIDEO_UNUSED, "it is truncated, after the last frame that is used", file=file.name)
+                findings.add(
+                    Code.VIDEO_UNUSED, "the file is truncated after the last frame that is used", file=file.name
+                )
             elif unused := file.unused_frames:
                 findings.add(Code.VIDEO_UNUSED, f"{unused:,} of its {file.frames:,} frames are unused", file=file.name)

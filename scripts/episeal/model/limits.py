@@ -21,7 +21,7 @@ FORMULA_DEPTH = Limit(60, "levels of nesting in one formula")
 FORMULA_CHANNELS = Limit(10_000, "channels that `concat` or `pad` may give")
 FUNCTION_BYTES = Limit(2**20, "bytes in the Python file of a `transform`")
 FOLDER_DEPTH = Limit(32, "levels of folders inside one source")
-EPISODE_BYTES = Limit(2 * GIB, "bytes in one episode's arrays other than pictures, once decompressed")
+EPISODE_BYTES = Limit(2 * GIB, "bytes in one episode's arrays other than images, once decompressed")
 CHUNK_BYTES = Limit(4 * GIB, "bytes in one chunk of an HDF5 or Zarr array, once decompressed")
 FIELD_VOXELS = Limit(2**30, "voxels in one field")
 ARCHIVE_MEMBERS = Limit(100_000, "members in one archive")
@@ -32,7 +32,7 @@ DEFINITION_BYTES = Limit(2**20, "bytes in the definition of one message type")
 RLDS_RECORD_BYTES = Limit(2**31 - 1, "bytes in one episode of an RLDS dataset, as protobuf allows")
 RLDS_EPISODES = Limit(10**7, "episodes in one RLDS dataset")
 ALIGNED_ROWS = Limit(10_000_000, "rows in one episode of a bag")
-PICTURE_PIXELS = Limit(8192 * 8192, "pixels in one picture")
+PICTURE_PIXELS = Limit(8192 * 8192, "pixels in one image")
 
 
 def is_too_deep(value: Any) -> bool:

@@ -154,7 +154,7 @@ def idle_exclusions(plan: Plan) -> Iterator[str]:
             continue
         if not any(matches_record(name, record_id) for record_id in left_out):
             hint = suggestion(name, (entry.id for entry in plan.entries))
-            cause = "matches no record so far." if glob.is_magic(name) else f"is no record: {hint}"
+            cause = "matches no record so far." if glob.is_magic(name) else f"is not a record: {hint}"
             yield f"`exclude` has `{name}`, which {cause}"
 
 

@@ -48,7 +48,7 @@ def per_record_mistakes(dataset: Dataset, discovery: Discovery) -> Iterator[Mist
                     (other for other in ids for name in ids[other] if pattern in source.overrides_of(name)), None
                 )
                 cause = (
-                    f"which is no record: {suggestion(pattern, ids[position])}"
+                    f"which is not a record: {suggestion(pattern, ids[position])}"
                     if owner is None
                     else f"which is a record of the source `{dataset.sources[owner].path}`. Move it there."
                 )

@@ -137,7 +137,7 @@ def _notes(plan: Plan, sheet: ReviewSheet) -> Iterator[str]:
     if hardware.decoder == "nvdec" and plan.dataset.check.video != "full":
         yield "`decoder: nvdec` does nothing without `check: {video: full}`."
     if hardware.encoder == "nvenc" and not any(work_of(plan, entry).encodes for entry in plan.entries):
-        yield "`encoder: nvenc` does nothing, as no source has pictures to encode."
+        yield "`encoder: nvenc` does nothing, as no source has images to encode."
     if plan.passed_over:
         yield f"passed over: {some([f'{name} ({why})' for name, why in plan.passed_over.items()])}"
 
@@ -146,8 +146,8 @@ def refuse_occupied_links(plan: Plan) -> None:
     for link in (plan.results.link, *map(plan.results.export, plan.dataset.exports)):
         if link.exists() and not link.is_symlink():
             raise UserError(
-                f"{link} is a real {'folder' if link.is_dir() else 'file'}, as `cp -rL` leaves it, where a build puts "
-                "its link to the newest one. It was left as it is. Move or delete it, and run again."
+                f"{link} is a real {'folder' if link.is_dir() else 'file'}, perhaps from `cp -rL`. A build puts "
+                "a link to the newest release or export there. It was left as it is. Move or delete it, and run again."
             )
 
 

@@ -60,7 +60,7 @@ def source_change(entry: Entry, record: Record, holds: Holds) -> str | None:
 
 def stored_damage(results: Results, record: Record, holds: Holds) -> str | None:
     damaged = [name for name, state in record.files.items() if not holds(results.stored(state.sha256), state)]
-    return f"its {some(damaged)} is missing or no longer has its hash" if damaged else None
+    return f"its {some(damaged)} is missing or no longer matches its checksum" if damaged else None
 
 
 def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
@@ -158,14 +158,14 @@ class Status(NamedTuple):
         lines += self.release
         if self.faults:
             is_skipped = plan.dataset.on_error == "skip"
-            lines.append("what is faulty will be left out" if is_skipped else "what is faulty will stop the build")
+            lines.append("the faulty data will be left out" if is_skipped else "these faults will stop the build")
         return "\n  ".join(lines)
 
 
 def release_damage(root: Path, state: State | ExportState, holds: Holds) -> list[str]:
     damaged = [name for name, expected in state.files.items() if not holds(root / name, expected)]
     _, strays = list_sealed(root, state.files)
-    reasons = [f"{some(damaged)} is missing or no longer has its hash"] if damaged else []
+    reasons = [f"{some(damaged)} is missing or no longer matches its checksum"] if damaged else []
     return reasons + ([f"{some(strays)} does not belong in it"] if strays else [])
 
 
@@ -183,7 +183,7 @@ def export_staleness(plan: Plan, format_name: str, release: str, holds: Holds) -
     if state is None:
         return "there is none yet"
     if state.key != keys.export_key(plan, format_name, release):
-        return "it is of another release" if state.made_from != release else "episeal or a library has changed"
+        return "it was made from another release" if state.made_from != release else "episeal or a library has changed"
     sealed = results.sealed_exports(format_name) / state.release
     if damage := release_damage(sealed, state, holds):
         return f"it is damaged: {damage[0]}"
@@ -239,6 +239,6 @@ def assess(plan: Plan, state: State | None, ledger: Ledger) -> Status:
         reasons.append(change)
     reasons += pointer_faults(results.link, results.releases / state.release)
     if not reasons and not stale and not files.has_hash(results.report, state.report):
-        reasons.append(f"{results.report} is missing, or is not that of the release")
+        reasons.append(f"{results.report} is missing, or is not this release's report")
     is_damaged = bool(damage or ledger.damaged_releases) or any(found.verdict == "damaged" for found in stale)
     return Status(stale, reasons, is_damaged, faults, mistakes)

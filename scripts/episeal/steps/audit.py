@@ -58,7 +58,7 @@ def audit(task: Task) -> None:
         damage.setdefault(command(), []).append(f"damaged  {fault}")
     ledger.save()
     if archived := [entry.id for entry in plan.entries if entry.is_absent]:
-        task.say(f"{results.name}: the sources of {some(archived)} are archived, and went unchecked.")
+        task.say(f"{results.name}: the sources of {some(archived)} are archived, and were not checked.")
 
     if damage:
         problems = [f"  {line}" for lines in damage.values() for line in lines]
@@ -115,7 +115,7 @@ def _audit_release(
         made_by = read_manifest(release).made_by
     current = {entry.id for entry in plan.entries}
     otherwise = (
-        command("manifest") if is_newest else f"{_removal(release)}  # no record can mend release {release.name}"
+        command("manifest") if is_newest else f"{_removal(release)}  # no record can repair release {release.name}"
     )
     return [
         (

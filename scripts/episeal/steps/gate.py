@@ -45,7 +45,9 @@ def gate(task: Task) -> None:
     if emptied := _emptied(build):
         remedy = f"Restore or mount them. To release without the record, add it to `exclude`, as in [{emptied[0]}]."
         findings.add(
-            Code.SOURCE_VANISHED, f"{some(emptied)} shipped before, and has lost files that it needs", remedy=remedy
+            Code.SOURCE_VANISHED,
+            f"{some(emptied)} was released before, and has lost files that it needs",
+            remedy=remedy,
         )
     elif not any(record.ships for record in build.summaries):
         findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")

@@ -25,9 +25,9 @@ def _mend_releases(task: Task, made: Record) -> None:
     mended = sum(len(mend(results, release, intact)) for release in (*results.all_releases(), *results.all_exports()))
     state = load_state(results)
     if state and state.records.get(record_id) == keys.record_identity(made):
-        outcome = f"mended {mended} of the releases' files" if mended else "no release's copy needed mending"
+        outcome = f"repaired {mended} of the releases' files" if mended else "no release needed repair"
         task.say(f"{results.name}: {record_id} gave the same bytes as were sealed; {outcome}.")
     else:
-        task.say(f"{results.name}: {record_id} is {made.status}, and is not what the release has. A build is needed.")
+        task.say(f"{results.name}: {record_id} is {made.status}, and differs from the release. Run a build.")
     if made.faults:
         task.say(summarise(made.faults))

@@ -50,7 +50,7 @@ def _unread(build: Build) -> list[str]:
     """It depends on earlier builds, so it goes into the summary and the report, and not into the release."""
     linked = sum(link.is_old for link in build.load("links", dict[str, Link]).values())
     text = (
-        f"For {counted(linked, 'linked file')} of earlier builds, it relied on size and time. "
+        f"For {counted(linked, 'linked file')} of earlier builds, only size and modification time were checked. "
         f"To read every byte again: {command('audit')}"
     )
     return [text] if linked else []

@@ -50,7 +50,10 @@ def write_manifests(task: Task) -> None:
 def _with_source(finding: Finding, proof: Proof) -> Finding:
     if finding.episode is None or finding.record or finding.episode >= len(proof.episodes):
         return finding
-    return finding.model_copy(update={"message": f"{finding.message} (source: {proof.episodes[finding.episode].id})"})
+    source = proof.episodes[finding.episode].id
+    if finding.message.startswith(f"{source} "):
+        return finding
+    return finding.model_copy(update={"message": f"{finding.message} (source: {source})"})
 
 
 def _is_video(name: str) -> bool:
@@ -66,7 +69,7 @@ def _payload_states(build: Build) -> dict[str, FileState]:
         if link is None:
             return files.state_of(path)
         if not build.cache.holds(link.state):
-            cause = f"{link.record or 'the release'} is damaged: {name} no longer has its hash"
+            cause = f"{link.record or 'the release'} is damaged: {name} no longer matches its checksum"
             raise UserError(f"{dataset}: {cause}.\nRun a build, which makes it again.")
         if not (path.samefile(build.cache.path(link.state)) or files.has_hash(path, link.state.sha256)):
             raise UserError(f"{dataset}: the copy at {path} differs from its original. Check the disk, and run again.")

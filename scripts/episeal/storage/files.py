@@ -56,7 +56,9 @@ def list_files(root: Path, follows: Callable[[str], bool] = lambda _name: True) 
     while pending:
         prefix, folder, ancestors = pending.pop()
         if len(ancestors) > limits.FOLDER_DEPTH.value:
-            raise BadInputError(Code.FILE_LIMIT, f"more than {limits.FOLDER_DEPTH.value} levels of folders")
+            raise BadInputError(
+                Code.FILE_LIMIT, f"the source has more than {limits.FOLDER_DEPTH.value} levels of folders"
+            )
         for entry in os.scandir(folder):
             name = prefix + entry.name
             if is_litter(entry.name) or not _is_unicode(name):
@@ -137,11 +139,13 @@ def read_text(root: Path, name: str) -> str:
     path = root / name
     require_content(path, name)
     if path.stat().st_size > limits.METADATA_BYTES.value:
-        raise BadInputError(Code.FILE_LIMIT, f"larger than {limits.METADATA_BYTES.value:,} bytes", name)
+        raise BadInputError(Code.FILE_LIMIT, f"the file is larger than {limits.METADATA_BYTES.value:,} bytes", name)
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise BadInputError(Code.FILE_UNREADABLE, "not UTF-8 text", name, "Save the file as UTF-8.") from error
+        raise BadInputError(
+            Code.FILE_UNREADABLE, "the file is not UTF-8 text", name, "Save the file as UTF-8."
+        ) from error
 
 
 def parse_json(text: str, name: str, where: str = "", *, is_ours: bool = False) -> Any:

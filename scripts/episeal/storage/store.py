@@ -60,7 +60,9 @@ class StoredFiles:
     def read_back(self, name: str) -> None:
         if not self.reuse(name, self.states[name].sha256):
             self.path(name).unlink(missing_ok=True)
-            raise UserError(f"The copy of {name} at {self.path(name)} differs from it. Check the disk, and run again.")
+            raise UserError(
+                f"The copy of {name} at {self.path(name)} differs from the original. Check the disk, and run again."
+            )
 
     def reuse(self, name: str, sha256: str) -> bool:
         """Takes the stored file with that hash if it is intact, so that releases go on sharing it."""

@@ -43,7 +43,7 @@ class ToColours(Transform):
 
 def _colours(name: str, mapping: Mapping, channels: slice, picture: NDArray[Any]) -> NDArray[Any]:
     if picture.ndim == 2:
-        raise BadInputError(Code.ROWS_VALUE, f"one picture holds {picture.dtype} values, and the first holds colours")
+        raise BadInputError(Code.ROWS_VALUE, f"one image holds {picture.dtype} values, but the first holds colours")
     picture = picture[..., channels]
     if picture.dtype == np.uint8:
         return np.ascontiguousarray(picture)

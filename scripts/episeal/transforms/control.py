@@ -59,7 +59,7 @@ class Robot:
         for name in fingers:
             if name not in joints:
                 raise BadInputError(
-                    Code.SOURCE_SETTING, f"`fingers` has `{name}`, which is no joint: {suggestion(name, joints)}"
+                    Code.SOURCE_SETTING, f"`fingers` has `{name}`, which is not a joint: {suggestion(name, joints)}"
                 )
         return cls(joints, {name: fingers[name] for name in joints if name in fingers})
 
@@ -151,7 +151,7 @@ class Control(Transform):
         fps, rate = int(layout.fps), source.rate or layout.fps
         if rate != int(rate) or fps % rate:
             choices = ", ".join(str(divisor) for divisor in range(1, min(fps, 1000) + 1) if fps % divisor == 0)
-            raise BadInputError(Code.SOURCE_SETTING, f"`rate` is {rate:g}; of {fps} fps, the whole rates are {choices}")
+            raise BadInputError(Code.SOURCE_SETTING, f"`rate` is {rate:g}; at {fps} fps, it must be one of {choices}")
         self._rate, self._stride, self._space = int(rate), fps // int(rate), source.control_space or "joint_target"
         self._robot = Robot.of(layout.features[f"/{POSITIONS}"].listed_names, source.fingers)
         one_row = {name[1:]: np.zeros((1, *one.shape), np.float32) for name, one in layout.measurements.items()}

@@ -41,7 +41,7 @@ class ToDepthCameras(Transform):
                 raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
             elif is_deep and not feature.is_depth:
                 remedy = f"If it is depth, give the dataset its unit, as in {recipe_line('depth', {name: 'mm'})}."
-                message = f"`{name}` stays as it is, one image a row"
+                message = f"`{name}` is kept unchanged, as one image per row"
                 self.findings.add(Code.DEPTH_UNDECLARED, message, remedy=remedy if size else "Nothing to do.")
         self._arrays = [name for name in cameras if layout.features[name].is_numeric]
         if not cameras:
@@ -68,6 +68,8 @@ def _as_pixels(name: str, maps: NDArray[Any]) -> NDArray[Any]:
     if not (is_held := (pixels := maps.astype(np.uint16, copy=False)) == maps).all():
         line = recipe_line("derive", {name: {"value": f"clip({reference_to(name)}, 0, 65535)", "dtype": "uint16"}})
         raise BadInputError(
-            Code.ROWS_VALUE, f"`{name}` holds {maps[~is_held][0]}, which is no depth", remedy=f"Bound it with {line}."
+            Code.ROWS_VALUE,
+            f"`{name}` holds {maps[~is_held][0]}, which is not a valid depth",
+            remedy=f"Bound it with {line}.",
         )
     return pixels

@@ -28,7 +28,9 @@ def with_modality_of(recording: Recording, results: dict[str, list[Channel]], co
             continue
         candidates = [feature] if feature in results else [name for name in results if name not in helpers]
         if not any(_move(entry, feature, name, results[name]) for name in candidates) and feature in results:
-            message = f"it is left out, as {section}.{group} describes channels that `{feature}` no longer has"
+            message = (
+                f"modality.json is left out, as {section}.{group} describes channels that `{feature}` no longer has"
+            )
             remedy = "GR00T needs one. Write it for a copy of the release, or give the new feature another name."
             context.findings.add(Code.INFO_MODALITY, message, remedy=remedy)
             del documents["modality"]

@@ -62,7 +62,7 @@ def _feature(name: str, mapping: Mapping, parts: list[Feature]) -> Feature:
         raise BadInputError(Code.SOURCE_SETTING, message)
     for key in ("scale", "flip", "channel_order"):
         if key in mapping.given:
-            message = f"`{key}` is only for pictures, and `{name}` holds {'numbers' if feature.is_numeric else 'text'}"
+            message = f"`{key}` is only for images, and `{name}` holds {'numbers' if feature.is_numeric else 'text'}"
             raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Remove `{key}` from that feature.")
     return feature
 
@@ -86,6 +86,6 @@ def _joined(name: str, mapping: Mapping, stored: list[NDArray[Any]]) -> tuple[ND
     cast, errors = zip(*(narrowed(name, values, dtype) for values in parts), strict=True)
     if max(errors) and not mapping.dtype:
         raise BadInputError(
-            Code.SOURCE_SETTING, f"no one type holds all parts of `{name}` exactly; declare its `dtype`"
+            Code.SOURCE_SETTING, f"no single type holds all parts of `{name}` exactly; declare its `dtype`"
         )
     return np.concatenate(cast, axis=-1), max(errors)

@@ -57,7 +57,9 @@ class PictureTransform(Transform):
         layout = self.before.layout
         for name in layout.depth_maps:
             if self._views[name] is None and name not in self.changes and not self.has_entry(name):
-                self.findings.add(Code.DEPTH_UNMOVED, f"`{name}` has the name of no camera, so it follows none")
+                self.findings.add(
+                    Code.DEPTH_UNMOVED, f"`{name}` matches no camera by name, so it is not changed along with one"
+                )
         moved = [layout.features[name].shape[:2] for name, change in self.changes.items() if change.moves_content]
         for name, feature in layout.measurements.items():
             if name not in self._views and (feature.shape[:2] in moved or feature.shape[-2:] in moved):
@@ -97,6 +99,6 @@ def _embedded(name: str, feature: Feature, column: pa.ChunkedArray, change: Chan
                 Code.SOURCE_SETTING, message, remedy="Change only the other cameras, by name, or drop it."
             )
         if list(picture.shape[:2]) != feature.shape[:2]:
-            raise BadInputError(Code.VIDEO_SIZE, f"picture {row} of `{name}` is {picture.shape[1]}x{picture.shape[0]}")
+            raise BadInputError(Code.VIDEO_SIZE, f"image {row} of `{name}` is {picture.shape[1]}x{picture.shape[0]}")
         cells.append({"bytes": lossless(change.function(picture), depth=feature.is_depth), "path": None})
     return pa.array(cells, IMAGE_TYPE)

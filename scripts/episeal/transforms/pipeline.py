@@ -122,4 +122,4 @@ def _sample(
                     with suppress(LeftOutError):  # it still shows what the function returns
                         episode = transform.apply(episode)
                 return episode
-    raise BadInputError(Code.DERIVED_VALUE, "it has no sound episode to give to `transform`")
+    raise BadInputError(Code.DERIVED_VALUE, "it has no valid episode to give to `transform`")

@@ -22,7 +22,7 @@ class Rename(Transform):
         # Under a glob, some records may have the new name already. The gate judges the dataset's names.
         for old, new in self.source.rename.items() if self.level is self.source else ():
             if layout.features and not {old, new} & {*layout.features, *dropped}:
-                message = f"`rename` has `{old}`, which is no feature: {suggestion(old, layout.features)}"
+                message = f"`rename` has `{old}`, which is not a feature: {suggestion(old, layout.features)}"
                 raise BadInputError(Code.SOURCE_SETTING, message)
         if not self._names:
             return recording

@@ -18,7 +18,7 @@ class Reorder(Transform):
         layout, self._orders = recording.layout, dict[str, list[int]]()
         for name, wanted in self.level.reorder.items() if layout.features else ():
             if name not in layout.measurements:
-                message = f"`reorder` has `{name}`, which is no feature: {suggestion(name, layout.measurements)}"
+                message = f"`reorder` has `{name}`, which is not a feature: {suggestion(name, layout.measurements)}"
                 raise BadInputError(Code.SOURCE_SETTING, message)
             present = layout.features[name].channel_names
             if sorted(wanted) != sorted(present) or len(set(present)) < len(present):
@@ -35,7 +35,7 @@ class Reorder(Transform):
             documents = {name: content for name, content in recording.documents.items() if name != "modality"}
             recording = replace(recording, documents=documents)
             self.findings.add(
-                Code.INFO_MODALITY, "it is left out, as its slices are those of the old order of channels"
+                Code.INFO_MODALITY, "modality.json is left out, as its slices describe the old order of channels"
             )
         named = {
             name: feature.changed(names=self._names_of(name, feature))

@@ -23,7 +23,7 @@ class Resample(Transform):
         if fps == layout.fps:
             return recording
         if round(self._step) * fps != layout.fps and not self.dataset.resample:
-            message = f"its rate of {layout.fps} is no whole multiple of the dataset's `fps`, {fps}"
+            message = f"its rate of {layout.fps} is not a whole multiple of the dataset's `fps`, {fps}"
             remedy = "Add `resample: nearest`, choose an `fps` that divides it, or `exclude` the record."
             raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
         if fps > MOST_REPEATS * layout.fps:

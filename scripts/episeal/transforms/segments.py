@@ -40,7 +40,7 @@ def follow_rows(source: Episode, edited: Episode, fps: float, findings: Findings
     for key, value in edited.metadata.items():
         if key not in followed and not key.startswith(LABEL) and _may_hold_positions(key, value):
             findings.add(
-                Code.EPISODES_COLUMN, f"`{key}` may count frames or seconds, and still counts those of the source"
+                Code.EPISODES_COLUMN, f"`{key}` may hold frame numbers or seconds, which still refer to the source"
             )
     return replace(edited, metadata=edited.metadata | followed)
 

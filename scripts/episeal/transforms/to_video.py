@@ -59,7 +59,9 @@ class ToVideo(Transform):
         )
         feature, stream = self.after.layout.features[camera], packets.stream
         if list(stream.shown_size) != feature.shape[:2]:
-            message = "it is shown as {1}x{0}, and the camera is {3}x{2}".format(*stream.shown_size, *feature.shape)
+            message = "the video is shown as {1}x{0}, but the camera is {3}x{2}".format(
+                *stream.shown_size, *feature.shape
+            )
             raise BadInputError(Code.VIDEO_SIZE, message, packets.name)
         if stream.is_rotated:
             self.findings.add(Code.VIDEO_ROTATED, f"`{camera}` was encoded again, upright", file=packets.name)
@@ -71,8 +73,8 @@ class ToVideo(Transform):
 def _decoded(column: pa.ChunkedArray, size: list[int]) -> Iterator[NDArray[Any]]:
     for row, cell in enumerate(column):
         if is_deep(content := cell["bytes"].as_py()):
-            raise BadInputError(Code.ROWS_VALUE, f"picture {row} has over 8 bits, and the first has 8")
+            raise BadInputError(Code.ROWS_VALUE, f"image {row} has over 8 bits per channel, but the first has 8")
         picture = read_picture(content)
         if list(picture.shape[:2]) != size:
-            raise BadInputError(Code.VIDEO_SIZE, f"picture {row} is {picture.shape[1]}x{picture.shape[0]}")
+            raise BadInputError(Code.VIDEO_SIZE, f"image {row} is {picture.shape[1]}x{picture.shape[0]}")
         yield picture

@@ -37,7 +37,9 @@ class Trim(_Cut):
         if trim is None:
             return replace(recording, statistics=None) if self.source.from_sheet.ranges else recording
         if trim.idle and trim.idle not in numeric:
-            message = f"`trim` has `idle: {trim.idle}`, which is no numeric feature: {suggestion(trim.idle, numeric)}"
+            message = (
+                f"`trim` has `idle: {trim.idle}`, which is not a numeric feature: {suggestion(trim.idle, numeric)}"
+            )
             raise BadInputError(Code.SOURCE_SETTING, message, remedy="Correct `idle`.")
         if trim.idle and len(trim.below) not in (1, width := numeric[trim.idle].shape[-1]):
             message = f"`trim` has {len(trim.below)} numbers in `below`, and `{trim.idle}` has {width} channels"

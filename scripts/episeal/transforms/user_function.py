@@ -108,7 +108,7 @@ class CallFunction(Transform):
             if not isinstance(name, str) or name in RESERVED_NAMES or not is_safe_feature_name(name):
                 raise refuse(f"{name!r}, which cannot be the name of a feature,")
             if values.dtype.kind not in "biuf" or values.itemsize > 8 or not values.size:
-                raise refuse(f"`{name}` as {values.dtype} {list(values.shape)}, which is no array of numbers,")
+                raise refuse(f"`{name}` as {values.dtype} {list(values.shape)}, which is not an array of numbers,")
             if values.shape[:1] != (episode.frames,):
                 raise refuse(f"`{name}` with the shape {list(values.shape)}, for {episode.frames} rows,")
         for name in self.before.layout.measurements.keys() - arrays.keys():

@@ -46,29 +46,31 @@ def _blocks(picture: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 def compare(sources: Iterable[NDArray[Any]], written: Iterable[NDArray[Any]], *, exact: bool = False) -> float:
     """The worst PSNR of any picture. Raises if the written pictures are not those of the source."""
     worst, own = 0.0, 0.0
-    rivals = dict.fromkeys(("one frame late", "one frame early", "with red and blue swapped"), 0.0)
+    rivals = dict.fromkeys(
+        ("when taken as one frame late", "when taken as one frame early", "with red and blue swapped"), 0.0
+    )
     before = None
     for frame, (source, copy) in enumerate(zip(sources, written, strict=True)):
         if source.shape != copy.shape:
-            raise BadInputError(Code.VIDEO_DIFFERS, f"picture {frame} does not have its source's size")
+            raise BadInputError(Code.VIDEO_DIFFERS, f"frame {frame} differs in size from its source")
         if exact:
             if not np.array_equal(source, copy):
-                raise BadInputError(Code.VIDEO_DIFFERS, f"picture {frame} is not equal to its source")
+                raise BadInputError(Code.VIDEO_DIFFERS, f"frame {frame} is not equal to its source")
             continue
         worst = max(worst, _mean_square(source, copy))
         (source_fine, source_coarse), (copy_fine, copy_coarse) = _blocks(source), _blocks(copy)
         psnr = _psnr(_mean_square(source_coarse, copy_coarse))
         off = int(np.abs(np.subtract(source_coarse, copy_coarse, dtype=np.int16)).max())
         if psnr < LEAST_COARSE_PSNR or off > MOST_BLOCK_ERROR:
-            message = f"picture {frame} is not like its source ({psnr:.1f} dB over blocks, one off by {off} levels)"
+            message = f"frame {frame} differs from its source ({psnr:.1f} dB over blocks, worst block {off} levels off)"
             raise BadInputError(Code.VIDEO_DIFFERS, message)
         if before:
             own += _mean_square(source_fine, copy_fine) - ROUNDING_ERROR
-            rivals["one frame late"] += _mean_square(before[0], copy_fine)
-            rivals["one frame early"] += _mean_square(source_fine, before[1])
+            rivals["when taken as one frame late"] += _mean_square(before[0], copy_fine)
+            rivals["when taken as one frame early"] += _mean_square(source_fine, before[1])
             rivals["with red and blue swapped"] += _mean_square(source_fine[..., ::-1], copy_fine)
         before = source_fine, copy_fine
     for rival, error in rivals.items():
         if error < RIVAL_MARGIN * own:
-            raise BadInputError(Code.VIDEO_DIFFERS, f"the pictures are more like those of the source {rival}")
+            raise BadInputError(Code.VIDEO_DIFFERS, f"the frames match the source better {rival}")
     return _psnr(worst)

@@ -30,7 +30,7 @@ def decode(packets: Packets, frames: range, nvdec: Nvdec = None) -> Iterator[av.
     count against this one.
     """
     expected = packets.pts[packets.position[frames.start : frames.stop]].tolist()
-    done, cause = 0, "the decoder gave no picture for it"
+    done, cause = 0, "the decoder returned no image for it"
     try:
         for picture in _feed(packets, packets.needed_to_decode(frames), nvdec):
             if done < len(expected) and picture.pts == expected[done] and not picture.is_corrupt:
@@ -80,7 +80,7 @@ def pixels(picture: av.VideoFrame, *, depth: bool = False) -> NDArray[Any]:
 def pictures_at(packets: Packets, frames: Sequence[int], *, depth: bool = False) -> Iterator[NDArray[Any]]:
     """The pixels of some frames as a player shows them, in ascending order. A frame may repeat."""
     if not depth and packets.stream.pix_fmt.startswith(("gray1", "grayf")):
-        message = f"its pictures are {packets.stream.pix_fmt}, and would lose their values as colour"
+        message = f"its frames are {packets.stream.pix_fmt}, and would lose their values as colour"
         raise BadInputError(Code.FEATURE_CONFLICT, message, packets.name)
     span, uses = range(frames[0], frames[-1] + 1), Counter(frames)
     for frame, picture in zip(span, decode(packets, span), strict=True):

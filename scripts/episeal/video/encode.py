@@ -91,6 +91,6 @@ def _open(
             raise NvencRefusedError(f"NVENC did not start ({error.strerror}). {remedy}") from error
         if isinstance(error, OSError | MemoryError):
             raise
-        message = f"{encoding.codec} cannot encode pictures of {video.width}x{video.height} at {fps:g} fps"
+        message = f"{encoding.codec} cannot encode frames of {video.width}x{video.height} at {fps:g} fps"
         remedy = f"Try `encoding: {{codec: {'h264' if encoding.codec == 'av1' else 'av1'}}}`."
         raise BadInputError(Code.VIDEO_ENCODER, message, remedy=remedy) from error

@@ -68,8 +68,8 @@ class Gpu:
 
     def _is_usable(self, what: str, key: str, *, by_name: bool) -> bool:
         if (lack := self._lacks[what]) and by_name:
-            raise UserError(f"{what} here ({lack}).\nRun on a card that can, or set `hardware: {{{key}: auto}}`.")
-        if lack and (notice := f"{what} here ({lack}), so the CPU did.") not in self.notices:
+            raise UserError(f"{what} here ({lack}).\nRun on a GPU that can, or set `hardware: {{{key}: auto}}`.")
+        if lack and (notice := f"{what} here ({lack}), so the CPU was used.") not in self.notices:
             self.notices.append(notice)
         return lack is None
 

@@ -28,16 +28,16 @@ def read_picture(content: bytes, *, rgb: bool = True) -> NDArray[Any]:
         with Image.open(io.BytesIO(content), formats=FORMATS) as image:
             return np.asarray(image.convert("RGB") if rgb and not image.mode.startswith(DEEP_MODES) else image)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise BadInputError(Code.FILE_LIMIT, f"a picture has over {limits.PICTURE_PIXELS.value:,} pixels") from error
+        raise BadInputError(Code.FILE_LIMIT, f"an image has over {limits.PICTURE_PIXELS.value:,} pixels") from error
     except UnidentifiedImageError as error:
-        raise BadInputError(Code.VIDEO_DECODE, f"it is none of {', '.join(FORMATS)}") from error
+        raise BadInputError(Code.VIDEO_DECODE, f"the image's format is not one of {', '.join(FORMATS)}") from error
     except (OSError, SyntaxError, ValueError) as error:
         raise_if_machine_failure(error)
         raise BadInputError(Code.VIDEO_DECODE, str(error)) from error
 
 
 def is_deep(content: bytes) -> bool:
-    """Whether a picture has over 8 bits a channel. Pillow would read a colour PNG of that kind as its top 8 bits."""
+    """Whether an image has over 8 bits a channel. Pillow would read a colour PNG of that kind as its top 8 bits."""
     if content.startswith(PNG_SIGNATURE):
         return content[PNG_BIT_DEPTH : PNG_BIT_DEPTH + 1] == b"\x10"
     return not content.startswith(JPEG_SIGNATURE) and read_picture(content).ndim == 2

@@ -71,7 +71,7 @@ def _stream_of(container: InputContainer, path: Path, name: str) -> Stream:
     video = container.streams.video[0]
     context, rate = video.codec_context, video.average_rate or Fraction(0)
     if context.width * context.height > limits.PICTURE_PIXELS.value:
-        raise BadInputError(Code.FILE_LIMIT, f"pictures of {context.width}x{context.height} are too large", name)
+        raise BadInputError(Code.FILE_LIMIT, f"frames of {context.width}x{context.height} are too large", name)
     return Stream(
         codec=context.codec.canonical_name,
         pix_fmt=context.pix_fmt or "unknown",

@@ -45,13 +45,13 @@ def encode_proved(
 
     def attempt(settings: Encoding, *, retried: bool) -> Encoded:
         encode(
-            with_progress(read(), count, "pictures of a clip encoded"), path, fps, settings, depth=depth, on_gpu=on_gpu
+            with_progress(read(), count, "frames of a clip encoded"), path, fps, settings, depth=depth, on_gpu=on_gpu
         )
         written, frames = Packets.scan(path, "the encoded clip"), range(count)
         if written.frames != count:
-            raise BadInputError(Code.VIDEO_LENGTH, f"it has {written.frames} pictures for {count} rows")
+            raise BadInputError(Code.VIDEO_LENGTH, f"the encoded video has {written.frames} frames for {count} rows")
         psnr = compare(
-            with_progress((expected or read)(), count, "pictures of a clip compared"),
+            with_progress((expected or read)(), count, "frames of a clip compared"),
             pictures_at(written, frames, depth=depth),
             exact=depth,
         )

@@ -40,7 +40,7 @@ def _matrices(values: Floats, form: str) -> Floats:
     vectors = values.reshape(len(values), values.shape[1] // 3, 3)
     products = vectors @ vectors.transpose(0, 2, 1)
     is_orthonormal = np.abs(products - np.eye(vectors.shape[1])).max(axis=(1, 2)) <= 2 * MOST_ERROR
-    _require(is_orthonormal, f'is no rotation in the form "{form}": its vectors are not orthonormal')
+    _require(is_orthonormal, f'is not a rotation in the form "{form}": its vectors are not orthonormal')
     if form == "matrix":
         _require(np.linalg.det(vectors) > 0, "is a reflection, not a rotation")
         return vectors
@@ -59,7 +59,7 @@ def _read(value: Value, form: str) -> "Rotation":
     values = value.floats.reshape(len(value.array), width).copy()  # SciPy refuses Arrow's read-only arrays
     _require(np.isfinite(values).all(axis=1), "is not finite")
     if form.startswith("quat"):
-        _require(np.abs(np.linalg.norm(values, axis=1) - 1) <= MOST_ERROR, "is no quaternion of length 1")
+        _require(np.abs(np.linalg.norm(values, axis=1) - 1) <= MOST_ERROR, "is not a quaternion of length 1")
         return Rotation.from_quat(values, scalar_first=form == "quat_wxyz")
     if form.startswith("euler"):
         return Rotation.from_euler(_axes(form), values)
