@@ -1,4 +1,4 @@
-"""Judges each stream's times, and whether the streams share one clock."""
+"""Checks each stream's timestamps, and whether the streams share one clock."""
 
 import numpy as np
 
@@ -17,13 +17,13 @@ USE_RECEIVE = "Set the source's `clock: receive`, and remove any other `clock`, 
 
 
 def delay_change(stamps: Times, received: Times) -> float:
-    """In seconds. The least delay of each stretch counts, as single messages are often late."""
+    """Return how much the delay varies, in seconds. Single messages are often late, so each stretch's least counts."""
     delays = received - stamps
     return float(np.ptp(np.minimum.reduceat(delays, np.arange(0, max(len(delays) - STRETCH + 1, 1), STRETCH)))) / SECOND
 
 
 def stamp_fault(stamps: Times, received: Times) -> str | None:
-    """Why a sender's stamps cannot be used."""
+    """Return why a sender's timestamps cannot be used, or None if they can."""
     starts_at_zero = len(stamps) > 1 and stamps[0] == 0 < stamps[1] < SECOND  # as simulated time does
     if zeros := np.count_nonzero(stamps == 0) - int(starts_at_zero):
         return f"{zeros:,} of its {counted(len(stamps), 'message')} have no timestamp, or a timestamp of zero"
@@ -38,9 +38,9 @@ def stamp_fault(stamps: Times, received: Times) -> str | None:
 
 
 def in_order(times: Times, others: Times, label: str, clock: str, findings: Findings) -> Positions:
-    """The positions of the samples by time. Of several with one time, only the last counts.
+    """Return the samples' positions in time order. Of several with the same timestamp, only the last is kept.
 
-    `others` are their times on the other clock.
+    `others` are their timestamps on the other clock.
     """
     behind = np.maximum.accumulate(times) - times
     if behind.any():
@@ -62,7 +62,7 @@ def usual_max_age(times: Times) -> float:
 
 
 def check_offsets(streams: list[TimedStream], findings: Findings) -> None:
-    """The recorder's clock is the only one that all streams share, so each is measured against it."""
+    """Check the offsets between streams against the recorder's clock, the only one that they all share."""
     least, most = min(streams, key=lambda one: one.delay), max(streams, key=lambda one: one.delay)
     if (offset := most.delay - least.delay) > NOTABLE_OFFSET:
         sides = (

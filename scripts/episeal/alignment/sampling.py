@@ -17,9 +17,10 @@ DIGITS = 6
 
 
 class Aligned(NamedTuple):
-    """`positions` and `ages` have an array for each stream, with one value for each tick.
+    """The samples chosen for an episode's ticks.
 
-    `moments` are the times that stand for the ticks: those of the first camera's images, if there is one.
+    `positions` and `ages` have an array for each stream, with one value per tick. `moments` are the times that
+    represent the ticks: the timestamps of the first camera's images, if there is a camera.
     """
 
     ticks: Times
@@ -29,7 +30,7 @@ class Aligned(NamedTuple):
 
 
 def _nearest(times: Times, wanted: Times, first: int = 0) -> Positions:
-    """Of two that are equally near, the earlier."""
+    """Return the position of the nearest sample to each wanted time, or of the earlier one at a tie."""
     after = times.searchsorted(wanted).clip(first, len(times) - 1)
     before = (after - 1).clip(first)
     return np.where(np.abs(times[after] - wanted) < np.abs(wanted - times[before]), after, before)
@@ -47,7 +48,7 @@ def _ticks(span: Cover, fps: float) -> Times:
 
 
 def align(streams: list[TimedStream], span: Cover, fps: float) -> Aligned:
-    """Every stream must have a sample at or before the span's start."""
+    """Choose each tick's samples. Every stream must have a sample at or before the span's start."""
     moments = ticks = _ticks(span, fps)
     lead = next((stream for stream in streams if stream.is_camera), None)
     if lead:

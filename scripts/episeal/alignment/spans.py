@@ -1,4 +1,4 @@
-"""Which stretches of a recording are episodes."""
+"""Splits a recording into episodes."""
 
 import itertools
 import math
@@ -14,7 +14,7 @@ NOTABLE_LOSS = 1.0  # seconds, or a tenth of a short episode
 
 
 def between_markers(times: Times, starts: list[bool], findings: Findings, *, has_stops: bool) -> list[Span]:
-    """`starts` is true for a marker that starts an episode, and false for one that stops it."""
+    """Return the spans between markers. `starts` is true for a start marker, and false for a stop marker."""
     spans, opened = list[Span](), None
     for time, is_start in zip(times.tolist(), starts, strict=True):
         if opened is not None:
@@ -30,26 +30,29 @@ def between_markers(times: Times, starts: list[bool], findings: Findings, *, has
 
 
 def _regular(streams: list[TimedStream]) -> list[TimedStream]:
-    """Those that are never held for long."""
+    """Return the streams with a finite `max_age`, or all streams if none has one."""
     return [stream for stream in streams if math.isfinite(stream.max_age)] or streams
 
 
 def between_gaps(streams: list[TimedStream], seconds: float) -> list[Span]:
-    """A gap is a time in which all regular streams are silent."""
+    """Return the spans between gaps. A gap is a period in which all regular streams are silent."""
     times = np.unique(np.concatenate([stream.times for stream in _regular(streams)]))
     edges = [0, *(np.flatnonzero(np.diff(times) > seconds * SECOND) + 1).tolist(), len(times)]
     return [Span(int(times[first]), int(times[stop - 1])) for first, stop in itertools.pairwise(edges)]
 
 
 def _first_fresh(stream: TimedStream, start: int) -> int:
-    """Some rigs send values only during an episode, so its first sample comes just after the start marker."""
+    """Return the position of the first sample to use for an episode.
+
+    Some rigs send values only during an episode, so its first sample comes just after the start marker.
+    """
     after, age = int(stream.times.searchsorted(start, "right")), stream.max_age * SECOND
     resumes = 0 < after < len(stream.times) and stream.times[after] - start <= age < start - stream.times[after - 1]
     return after if resumes else 0
 
 
 def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) -> Cover:
-    """The part of a span that all streams cover. Between gaps, only a regular stream's own samples count."""
+    """Return the part of a span that all streams cover. Between gaps, a regular stream needs samples inside it."""
     starts, ends = [(span.start, "the episode")], [(span.end, "the episode")]
     restarting = {stream.name for stream in _regular(streams)} if is_between_gaps else ()
     ending = {stream.name for stream in streams if not stream.until_end} or {stream.name for stream in streams}
@@ -73,7 +76,7 @@ def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) ->
 
 
 def report_uncovered(streams: list[TimedStream], span: Span, rows: Cover, number: int, findings: Findings) -> None:
-    """A camera that dies halfway would otherwise shorten the episode in silence."""
+    """Warn when a stream starts late or ends early. A camera that dies would otherwise cut the episode silently."""
     first, last = min(streams, key=lambda one: one.times[-1]), max(streams, key=lambda one: one.times[0])
     start = max(span.start, min(int(stream.times[0]) for stream in _regular(streams)))
     end = min(span.end, max(int(stream.times[-1]) for stream in streams))

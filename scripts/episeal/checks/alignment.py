@@ -1,6 +1,7 @@
-"""Proves that each row took the samples that the rule gives, and holds the values of the messages that it names.
+"""Proves that each row uses the samples that the alignment rule selects, and holds those messages' values.
 
-It shares no code with `episeal.alignment`: that searches for samples, and this tests the neighbours of those named.
+It shares no code with `episeal.alignment`. That package searches for samples; this module checks each chosen sample
+against its neighbours.
 """
 
 import bisect
@@ -39,7 +40,7 @@ def _has_right_ticks(timing: Timing, fps: float) -> bool:
 
 
 def misaligned(episode: Episode, layout: Layout) -> Iterator[str]:
-    """What is wrong with a reader's episode. An image is compared with its named time when it is decoded."""
+    """Yield what is misaligned in a reader's episode. An image is compared with its named time when it is decoded."""
     if (timing := episode.timing) is None:
         return
     if not _has_right_ticks(timing, layout.fps) or len(timing.ticks) != episode.frames:

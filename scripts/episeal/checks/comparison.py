@@ -1,7 +1,7 @@
-"""Compares what is stored with what the reader found, given the recipe.
+"""Compares the stored episodes with what the reader found, given the recipe.
 
-It shares no code with the transforms, and `make lint` keeps it so. It works out what each setting asks for in its own
-way, so a transform that is wrong cannot also be believed.
+It shares no code with the transforms, which `make lint` enforces. It works out each setting's effect on its own, so a
+bug in a transform cannot also hide in the proof.
 """
 
 from fnmatch import fnmatchcase
@@ -38,9 +38,10 @@ def _same_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:
 
 
 class Comparison:
-    """`read` describes the reader's episodes, and `stored` those that the transforms make of them.
+    """Proves one record's stored episodes against its source.
 
-    `proof` says what was done to each feature so far.
+    `read` describes the reader's episodes, and `stored` those that the transforms make of them. `proof` says what was
+    done to each feature so far.
     """
 
     def __init__(
@@ -62,7 +63,10 @@ class Comparison:
             raise ProofError(f"{where} differs from its source in {what} (proof.rows)")
 
     def _compared_features(self, expected: dict[str, Lineage | None]) -> dict[str, Lineage]:
-        """Only a formula, a user's function or the following of language can excuse a feature from the comparison."""
+        """Return the features that must be compared.
+
+        Only a formula, a user's function or the following of language can excuse a feature from the comparison.
+        """
         source, dataset, origins = self._source, self._dataset, self._stored.origins
         dropped, results = (
             dropped_from(dataset, source),
@@ -83,7 +87,7 @@ class Comparison:
         return compared
 
     def _is_dropped_signal(self, name: str, dropped: list[str]) -> bool:
-        """A simulator's state or action, which has no lineage to give its old name."""
+        """Whether the recipe drops this simulator state or action, which has no lineage to give its old name."""
         renamed = (self._source.rename.get(old, old) for old in dropped)
         return any(self._dataset.rename.get(new, new) == name for new in renamed)
 
@@ -121,7 +125,7 @@ class Comparison:
                 self._require(feature.listed_names == lineage.channel_names, f"the channel names of `{name}`")
 
     def check(self, read: Episode, stored: Episode) -> dict[str, ExpectedPictures]:
-        """Returns what each camera that is still to be encoded must show, for comparing with the encoder's output."""
+        """Compare one episode. Return the expected frames of each camera that is still to be encoded."""
         self._require((stored.number, stored.look) == (read.number, read.look), "its number", read)
         for what in misaligned(read, self._read.layout):
             self._require(False, what, read)
@@ -174,7 +178,7 @@ class Comparison:
 
     @staticmethod
     def _has_pictures(feature: Feature, framing: Framing, read: pa.ChunkedArray, stored: pa.ChunkedArray) -> bool:
-        """Embedded pictures are stored without loss, so they must be equal."""
+        """Whether embedded images equal their transformed source exactly. They are stored losslessly."""
         for cells in zip(read, stored, strict=True):
             original, found = (read_picture(cell["bytes"].as_py(), rgb=feature.shape[2] > 1) for cell in cells)
             expected = framing.moved(original[:, :, ::-1] if framing.is_bgr else original)
@@ -211,7 +215,7 @@ class Comparison:
             read,
         )
         if isinstance(window, Window) and len(rows) < read.frames:
-            # A part of a window is in step with its rows only if the whole has one picture for each.
+            # A part of a window is in step with its rows only if the whole has one frame for each.
             packets = self._videos.packets(name, window.path, self._read.name_of(window.path))
             frames = check_window(
                 packets, window, read.frames, self._read.layout.features[column], self._read.layout.fps
@@ -220,9 +224,10 @@ class Comparison:
         return None
 
     def check_selection(self, filtered: dict[int, str], lengths: dict[int, int | None], emptied: set[int]) -> None:
-        """An episode is left out exactly where the reader or a setting says so, or it was `emptied`.
+        """Check that an episode is left out only if the reader or a setting says so, or if it is in `emptied`.
 
-        That stands for a transform which left no row, and for `where`, whose choice is not proved.
+        `emptied` has the episodes that a transform left without rows, and those that `where` rejected. The choice that
+        `where` makes is not proved.
         """
         source, least = self._source, self._dataset.min_frames
         chosen, excluded = set(lengths if source.episodes is None else source.episodes), set(source.exclude_episodes)

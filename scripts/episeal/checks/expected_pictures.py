@@ -1,4 +1,4 @@
-"""What an encoded clip must show: the reader's pictures of the stored rows, framed as the recipe says."""
+"""The frames that an encoded clip must show: the reader's frames for the stored rows, changed as the recipe says."""
 
 import hashlib
 from collections import Counter
@@ -15,7 +15,10 @@ from episeal.video.images import read_picture
 
 
 class ExpectedPictures(NamedTuple):
-    """`identity` and the bytes of `file`, or of the whole source if it is None, determine the pictures."""
+    """The frames that one clip must show.
+
+    They are determined by `identity` and the bytes of `file`, or of the whole source if `file` is None.
+    """
 
     read: Callable[[], Iterator[NDArray[Any]]]
     identity: Any
@@ -28,7 +31,7 @@ class ExpectedPictures(NamedTuple):
 def expected_pictures(
     recording: Recording, episode: Episode, camera: str, rows: list[int], framing: Framing, videos: VideoFiles
 ) -> ExpectedPictures:
-    """`recording`, `episode` and `camera` are the reader's."""
+    """Return a clip's expected frames. `recording`, `episode` and `camera` are as the reader gave them."""
     stream = _of_rows(recording, episode, camera, rows, videos)
     is_depth = recording.layout.features[camera].is_depth
 

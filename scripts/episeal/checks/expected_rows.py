@@ -1,4 +1,4 @@
-"""Which of the reader's rows a stored episode must have. See comparison.py for why this is worked out anew."""
+"""Works out which of the reader's rows a stored episode must have. comparison.py says why this is separate."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,10 @@ Rows = NDArray[np.intp]
 
 
 class ExpectedRows:
-    """Where `trim` goes by a computed feature, nothing here can know the idle rows, and `trusts_trim` says so."""
+    """The rows that the recipe keeps of each episode.
+
+    If `trim` uses a computed feature, the idle rows cannot be known here, and `trusts_trim` is true.
+    """
 
     def __init__(
         self, read: Recording, source: Source, dataset: Dataset, features: list[dict[str, Lineage | None]]
@@ -30,7 +33,7 @@ class ExpectedRows:
         self.trusts_trim = any(level.trim and level.trim.idle and not idle for level, idle in levels)
 
     def of(self, read: Episode, stored: Episode | None) -> Rows:
-        """`stored` is None for an episode that was left out."""
+        """Return the expected row numbers. `stored` is None for an episode that was left out."""
         source, dataset = self._source, self._dataset
         rows = np.flatnonzero(np.arange(read.frames) % round(self._fps / self._rate) == 0)
         if source.idle_filter and stored:  # which ticks are idle is computed, and only listed
@@ -52,7 +55,7 @@ class ExpectedRows:
         return self.trusts_trim or bool(self._source.idle_filter) or not len(self.of(read, None))
 
     def _trimmed(self, rows: Rows, trim: Trim, values: NDArray[np.generic] | None, free: list[str]) -> Rows:
-        """`free` are the ends that the review sheet does not give."""
+        """Apply one `trim`. `free` lists the ends that the review sheet does not set."""
         start, end, margin = (round(min(one * self._rate, len(rows))) for one in (trim.start, trim.end, trim.margin))
         rows = rows[start if "start" in free else 0 : max(len(rows) - end, 0) if "end" in free else None]
         if values is None:
@@ -68,7 +71,7 @@ class ExpectedRows:
         return np.compress(~(is_early | is_late), rows)
 
     def _resampled(self, rows: Rows) -> Rows:
-        """A new row takes the old row whose half-way points lie either side of it, and at a tie the earlier one."""
+        """Give each new row the nearest old row, or the earlier one at a tie."""
         fps = self._dataset.fps or self._rate
         if fps == self._rate:
             return rows

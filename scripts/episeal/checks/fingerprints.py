@@ -1,4 +1,4 @@
-"""Digests of an episode's content. Releases store them, so the recipe for them must never change."""
+"""Checksums of an episode's content. Releases store them, so the way they are computed must never change."""
 
 import hashlib
 import json
@@ -61,7 +61,7 @@ def fingerprint(episode: Episode, layout: Layout, packet_digests: dict[str, str]
 
 
 def check_fingerprint(found: Fingerprint, expected: Shipped, files: dict[str, str | None], findings: Findings) -> None:
-    """`files` names each camera's file, and under "" that of the rows."""
+    """Report where two fingerprints differ. `files` maps each camera to its file, and "" to the data file."""
     of_source = f"those of source episode {expected.id}"
     for part in ("rows", "tasks"):
         if getattr(found, part) != getattr(expected.fingerprint, part):

@@ -1,4 +1,4 @@
-"""Values that would make a loss NaN, or that a trainer cannot load."""
+"""Finds values that would make a loss NaN, or that a trainer cannot load."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,7 @@ def check(episode: Episode, layout: Layout) -> Iterator[str]:
 
 
 def check_integers(episode: Episode, layout: Layout) -> Iterator[str]:
-    """torch makes an int64 tensor of any integers."""
+    """Report integers that do not fit int64, to which torch converts all integers."""
     for name, feature in layout.measurements.items():
         if feature.dtype == "uint64" and (largest := int(to_numpy(episode.rows[name]).max())) >= 2**63:
             yield f"`{name}` holds {largest}"

@@ -1,4 +1,4 @@
-"""What the recipe asks of a camera's pictures. See comparison.py for why this is worked out anew."""
+"""Works out how the recipe changes a camera's frames. comparison.py says why this is separate."""
 
 import fnmatch
 from collections import defaultdict
@@ -18,11 +18,14 @@ from episeal.recipe.source import Source
 
 Value = TypeVar("Value")
 Move = tuple[Any, ...]
-"""The name of a key, and its values."""
+"""The name of a recipe key, followed by its values."""
 
 
 class Framing(NamedTuple):
-    """`moves` has only those that change something, in their order, and `size` is the height and width after them."""
+    """The changes to one camera's frames.
+
+    `moves` lists, in order, only those that change something. `size` is the height and width after them.
+    """
 
     channels: list[int]
     scale: float
@@ -35,7 +38,7 @@ class Framing(NamedTuple):
         return self.is_bgr or bool(self.moves)
 
     def colours(self, picture: NDArray[Any]) -> NDArray[Any]:
-        """Three channels of 8 bits, in the order red, green and blue."""
+        """Return the image as 8-bit RGB."""
         if picture.ndim != 3:
             raise BadInputError(Code.VIDEO_DIFFERS, f"its source holds {picture.dtype} values, not colours")
         if (channels := self.channels[:: -1 if self.is_bgr else 1]) != list(range(picture.shape[2])):
@@ -48,7 +51,7 @@ class Framing(NamedTuple):
         return np.asarray(levels, np.uint8)
 
     def moved(self, picture: NDArray[Any]) -> NDArray[Any]:
-        """Pillow moves the pixels here. For depth it moves their numbers, which start at 1 so that padding gets 0."""
+        """Apply the moves with Pillow. For depth it moves pixel indices, which start at 1 so that padding gets 0."""
         if not self.moves:
             return np.ascontiguousarray(picture)
         if picture.ndim == 3:
@@ -89,7 +92,7 @@ def _entry(entries: Mapping[str, Value], name: str, camera: str | None = None) -
 
 
 def framings(features: dict[str, Lineage], read: Recording, source: Source, dataset: Dataset) -> dict[str, Framing]:
-    """Of each camera and depth map among the stored features."""
+    """Return the framing of each stored camera and depth map."""
     cameras: dict[str, dict[int, Lineage | None]] = defaultdict(dict)
     for position in range(2):
         last_names = {lineage.names[position]: name for name, lineage in features.items()}
@@ -102,7 +105,11 @@ def framings(features: dict[str, Lineage], read: Recording, source: Source, data
 def _framing(
     view: Lineage, cameras: dict[int, Lineage | None], read: Recording, source: Source, dataset: Dataset
 ) -> Framing:
-    """`cameras` has each level at which the feature counts as pictures, with the camera of a depth map there."""
+    """Return one feature's framing.
+
+    `cameras` has a key for each level (source, dataset) at which the feature counts as an image. For a depth map, the
+    value is its camera at that level.
+    """
     original, moves = view.original, list[Move]()
     height, width = original.shape[1::-1] if view.old_name in read.traits.sideways else original.shape[:2]
     for position, camera in cameras.items():

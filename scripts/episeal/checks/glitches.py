@@ -63,7 +63,7 @@ def _is_smooth(track: Track) -> bool:
 
 
 def _runs(is_set: NDArray[np.bool_], least: int) -> list[list[int]]:
-    """The start and the stop of each run of at least that length."""
+    """Return the start and the stop of each run of at least that length."""
     edges = np.flatnonzero(np.diff(is_set, prepend=False, append=False)).reshape(-1, 2)
     return edges[edges[:, 1] - edges[:, 0] >= least].tolist()  # type: ignore[no-any-return]
 
@@ -73,14 +73,14 @@ def _is_arm(names: list[str]) -> NDArray[np.bool_]:
 
 
 def _frozen(motion: Motion, state: Track, action: Track, names: list[str]) -> dict[tuple[int, int], list[int]]:
-    """By their frames. The channels are listed only where the rest of the state goes on."""
+    """Find the frozen spans, keyed by first and last frame. Channels are listed only if the others keep moving."""
     least, is_equal = max(round(FROZEN_SECONDS * motion.fps), FROZEN_STEPS), state.steps == 0
     if np.count_nonzero(is_equal) < least or not (is_arm := _is_arm(names)).any():
         return {}
     smallest = LEAST_SHARE * action.ranges[is_arm].max()
 
     def moves(start: int, stop: int, share: float) -> NDArray[np.bool_]:
-        """A switch, such as a gripper without a name, changes only once."""
+        """Tell which arm commands move. A switch, such as an unnamed gripper, changes only once and does not count."""
         travel = np.ptp(action.values[start : stop + 1], axis=0)
         changes = np.count_nonzero(action.steps[start:stop], axis=0)
         return is_arm & (travel > np.maximum(share * action.ranges, smallest)) & (changes >= least)  # type: ignore[no-any-return]
@@ -108,7 +108,7 @@ def _most_channels_follow(motion: Motion, state: Track, action: Track) -> bool:
 
 
 def _spikes(track: Track, names: list[str], fps: float, *, is_command: bool) -> dict[tuple[int, int], list[int]]:
-    """The channels of each excursion, by its first and last frame."""
+    """Find the spikes and dropouts. Return the channels of each, keyed by its first and last frame."""
     values, strides, found = track.values, track.strides, dict[tuple[int, int], list[int]]()
     usual = usual_top(track.usual_strides)
     if not (strides.max(axis=0) > DROPOUT_FACTOR * usual).any():

@@ -1,4 +1,4 @@
-"""Warns when a release passes the Hugging Face Hub's limits on files."""
+"""Warns when a release exceeds the Hugging Face Hub's limits on files."""
 
 from collections import Counter
 from pathlib import PurePosixPath

@@ -39,7 +39,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 def _hub_id(text: str) -> str | None:
-    """Every word must be matched. The closest spelling could be a licence with one term fewer, such as `nc`."""
+    """Return the Hub id that matches every word. The closest spelling could lack a term, such as `nc`."""
     by_words = {_words(re.sub(r"-[\d.]+$", "", one)): one for one in HUB_LICENCES}
     return (by_words | {_words(one): one for one in HUB_LICENCES}).get(_words(text))
 

@@ -1,4 +1,4 @@
-"""Works out from the recipe where each stored feature must come from. See comparison.py for why it does so anew."""
+"""Works out from the recipe where each stored feature must come from. comparison.py says why this is separate."""
 
 from typing import NamedTuple
 
@@ -15,11 +15,11 @@ UNMAPPED = Mapping.of("itself")
 
 
 class Lineage(NamedTuple):
-    """A feature of the reader on its way into the release.
+    """How a feature gets from the reader into the release.
 
-    `names` are those after the source's `rename` and after the dataset's. `parts` are the reader's features that make
-    it up, each with the channels that it gives, and `original` describes the first. `channels` has each stored
-    channel's position in those, if they were reordered.
+    `names` are its names after the source's `rename` and after the dataset's. `parts` are the reader's features that
+    make it up, each with the channels that it supplies, and `original` describes the first part. If the channels were
+    reordered, `channels` has each stored channel's position in the joined parts.
     """
 
     old_name: str
@@ -35,7 +35,7 @@ class Lineage(NamedTuple):
             return self
         is_named = len(self.channel_names) == len(wanted) and len(self.original.shape) == 1
         order = [self.channel_names.index(channel) if is_named else int(channel) for channel in wanted]
-        # Names that are not one for each channel cannot follow.
+        # Names can be reordered only if there is one per channel.
         names = self.channel_names
         if len(names) > 1 and order != sorted(order):
             names = [names[position] for position in order] if len(names) == len(order) else []
@@ -43,7 +43,7 @@ class Lineage(NamedTuple):
         return self._replace(channel_names=names, channels=channels)
 
     def values(self, episode: Episode) -> tuple[NDArray[np.generic], bool]:
-        """Of the reader's episode, and whether they had to be cast."""
+        """Return the feature's values from the reader's episode, and whether they had to be cast."""
         pieces = [to_numpy(episode.rows[column])[..., channels] for column, channels in self.parts]
         dtype = np.dtype(self.mapping.dtype or np.result_type(*pieces))
         with np.errstate(invalid="ignore", over="ignore"):
@@ -53,9 +53,9 @@ class Lineage(NamedTuple):
 
 
 def lineages(read: Recording, source: Source, dataset: Dataset) -> list[dict[str, Lineage | None]]:
-    """The features by name, as the source's `trim` finds them, as the dataset's does, and after all formulas.
+    """Return the features by name at three stages: the source's `trim`, the dataset's `trim`, and the end.
 
-    None stands for one that is computed. What a user's function changes is not known here.
+    None stands for a computed feature. Changes made by a user's function are not known here.
     """
     features: dict[str, Lineage | None] = {}
     for name in read.layout.features if read.mappings is None else read.mappings:

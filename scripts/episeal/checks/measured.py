@@ -32,7 +32,7 @@ class Measured:
         self._glances[episode].append(glance_at([sample.first, sample.last]))
 
     def finish(self, manifest: Manifest | None, findings: Findings) -> list[dict[str, Any]]:
-        """An episode with an image that does not decode is not compared."""
+        """Compare the episodes and return their measures. One with an undecodable frame is not compared."""
         numbers = [one["episode"] for one in self._episodes]
         places = [place for place, number in enumerate(numbers) if len(self._glances[number]) == self._cameras]
         numbers = [numbers[place] for place in places]

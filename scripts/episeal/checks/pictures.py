@@ -1,4 +1,4 @@
-"""Decodes an episode's pictures, and keeps what statistics and the report need of them."""
+"""Decodes an episode's frames, and keeps what statistics and the report need of them."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,13 +17,13 @@ from episeal.video.packets import Packets
 
 THUMBNAIL_SIDE = 160
 BLACK_LEVEL = 16 / 255
-FROZEN_DIFFERENCE = 6  # levels of a thumbnail; coding a still picture changes it by less
+FROZEN_DIFFERENCE = 6  # levels of a thumbnail; coding a still frame changes it by less
 FROZEN_FRAMES = 10
 
 
 @dataclass(frozen=True)
 class PictureSample:
-    """From one camera's first, middle and last picture of an episode. `first` and `last` are JPEG."""
+    """A summary of one camera's first, middle and last frame in an episode. `first` and `last` are JPEGs."""
 
     shape: list[int]
     histogram: Histogram
@@ -33,13 +33,13 @@ class PictureSample:
     is_frozen: bool
 
     def standing_for(self, frames: int) -> "PictureSample":
-        """This sample of one picture, for an episode that repeats it."""
+        """Scale this one-frame sample to an episode that repeats the frame."""
         return replace(self, histogram=Histogram(self.histogram.levels, self.histogram.weights * frames))
 
 
 @dataclass(frozen=True)
 class Pictures:
-    """One camera's pictures of one episode: frames of a video file, or a column of images."""
+    """One camera's frames of one episode: frames of a video file, or a column of images."""
 
     episode: int
     camera: str
@@ -49,7 +49,7 @@ class Pictures:
     file: str | None
 
     def sample(self, *, full: bool) -> PictureSample | BadInputError:
-        """Returns a failure instead of raising it, so that it can run in a pool of threads."""
+        """Sample the frames. A failure is returned and not raised, so that this can run in a thread pool."""
         try:
             return self._sample(full)
         except BadInputError as bad:
@@ -89,7 +89,7 @@ class Pictures:
                 raise BadInputError(bad.code, f"`{self.camera}` in row {row} does not decode: {bad.message}") from bad
             self._check_size(row, *picture.shape[:2])
             if row in wanted:
-                # lerobot shows a deep picture that is not declared as depth in this way, so its statistics do too.
+                # lerobot clips a 16-bit image that is not declared as depth like this, so the statistics do too.
                 is_deep = picture.ndim == 2 and not self.feature.is_depth
                 chosen.append(np.dstack([picture.clip(0, 255).astype(np.uint8)] * 3) if is_deep else picture)
         return chosen

@@ -1,4 +1,4 @@
-"""Warnings about what is valid and yet harms training."""
+"""Warns about data that is valid but harms training."""
 
 import hashlib
 import re
@@ -27,7 +27,7 @@ DROP_DUPLICATE = "Set `drop_duplicates: true`, or drop it in the review sheet."
 
 
 class Quality:
-    """Takes the episodes of a whole dataset, and warns at the end."""
+    """Collects the episodes of a whole dataset, and warns about quality problems."""
 
     def __init__(self, layout: Layout, findings: Findings) -> None:
         self._layout, self._findings = layout, findings

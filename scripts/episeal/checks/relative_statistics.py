@@ -1,4 +1,4 @@
-"""Recognises the statistics that lerobot's `recompute_stats(relative_action=True)` leaves. It marks them in no way.
+"""Recognises the statistics that lerobot's `recompute_stats(relative_action=True)` writes, which have no marker.
 
 They describe action[t + k] - state[t] over all whole chunks of an episode. Grippers usually stay absolute.
 """
@@ -19,7 +19,10 @@ LONGEST_CHUNK = 2000
 
 
 class RelativeActions:
-    """The stored count gives the length of a chunk, so only datasets with a fitting count cost any work."""
+    """Tests whether the stored action statistics are relative.
+
+    The stored count implies the chunk length, so only datasets with a matching count cost any work.
+    """
 
     def __init__(self, recording: Recording, stored: Summary) -> None:
         features, self._stored = recording.layout.measurements, stored
@@ -54,11 +57,14 @@ class RelativeActions:
         return any(self._found.values())
 
     def chunk_size(self) -> int | None:
-        """That of the stored statistics, if they are relative. Where no episode was added, their count must do."""
+        """Return the chunk length if the statistics are relative. If no episode was added, the count alone decides."""
         return next((size for size, found in self._found.items() if not found or self._fits(np.stack(found))), None)
 
     def _fits(self, found: NDArray[Any]) -> bool:
-        """`found` is (episodes, minimum and maximum and sum, absolute and relative, channels)."""
+        """Whether the stored statistics match `found`, whose axes are (episode, min/max/sum, mode, channel).
+
+        The two modes are absolute and relative.
+        """
         actual = {
             "min": found[:, 0].min(axis=0),
             "max": found[:, 1].max(axis=0),

@@ -22,7 +22,7 @@ Pick = Callable[[Episode], NDArray[np.float64]]
 
 
 class Side(NamedTuple):
-    """`a` or `b` of an agreement. `pick` has no true value for an episode's last `rows_ahead` rows."""
+    """Side `a` or `b` of an agreement. The last `rows_ahead` rows that `pick` returns are not valid."""
 
     pick: Pick
     width: int
@@ -65,7 +65,7 @@ def _channels(selection: Selection, layout: Layout, where: str) -> list[int]:
 
 
 class RigChecks:
-    """Raises on construction if the recipe names channels that the layout lacks."""
+    """Runs the recipe's own checks. The constructor raises if the recipe names channels that the layout lacks."""
 
     def __init__(self, check: Check, layout: Layout, formula_side: FormulaSide) -> None:
         self._check, self._layout, self._formula_side = check, layout, formula_side
@@ -132,7 +132,7 @@ class RigChecks:
             self._worst[key] = float(values.max()), episode.number
 
     def finish(self, findings: Findings) -> dict[str, Any]:
-        """The keys that these checks add to validation.json."""
+        """Report the failed checks, and return the keys to add to validation.json."""
 
         def enforce(key: str, value: float, limit: float | None, episode: int | None) -> None:
             if limit is not None and value > limit:

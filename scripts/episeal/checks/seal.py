@@ -42,13 +42,13 @@ def read_sums(root: Path) -> dict[str, str]:
 
 
 def sealed_hashes(root: Path) -> dict[str, str]:
-    """The folder's list of hashes if it is still the one that gave the folder its id, and otherwise nothing."""
+    """Return the folder's checksums, or nothing if SHA256SUMS no longer matches the folder's id."""
     is_original = (root / SUMS).is_file() and files.sha256_of(root / SUMS)[:ID_DIGITS] == root.name
     return read_sums(root) if is_original else {}
 
 
 def list_sealed(root: Path, names: Collection[str]) -> tuple[dict[str, Path], list[str]]:
-    """The folder's files, and the names of what does not belong in it. A link that does not belong is not followed."""
+    """Return the folder's files, and the names of stray entries. A stray link is not followed."""
     expected = {SUMS, *names}
     folders = {
         str(folder) for parent in {name.rpartition("/")[0] for name in names} for folder in Path(parent, "_").parents
@@ -59,7 +59,7 @@ def list_sealed(root: Path, names: Collection[str]) -> tuple[dict[str, Path], li
 
 
 def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
-    """Reads every byte, and returns the hash that each listed file has now."""
+    """Read every byte, and return the current checksum of each listed file."""
     found: dict[str, str] = {}
     with findings.catching():
         sealed = read_sums(root)
@@ -83,7 +83,7 @@ def check_seal(root: Path, findings: Findings, threads: int) -> dict[str, str]:
 
 
 def read_manifest(root: Path) -> Manifest:
-    """Its sources, findings and episodes stay in the file until they are asked for."""
+    """Read a release's manifest. Its sources, findings and episodes are loaded only on demand."""
     files.require_content(root / MANIFEST, MANIFEST)
     lists: dict[str, type[BaseModel]] = {"sources": SourceEntry, "findings": Finding, "episodes": Shipped}
     file = LongJson(root / MANIFEST, lists)
@@ -106,7 +106,7 @@ def _validated(validate: Callable[[Any], Model], content: Any) -> Model:
 
 
 def check_against_manifest(found: dict[str, str], manifest: Manifest, findings: Findings) -> None:
-    """Catches a change that someone has hidden by writing SHA256SUMS again."""
+    """Compare checksums with the manifest, to catch a change that was hidden by rewriting SHA256SUMS."""
     reported = {finding.file for finding in findings}
     for name, content in manifest.files.items():
         if found and name not in reported and found.get(name) != content.sha256:

@@ -1,4 +1,4 @@
-"""Judges each episode's motion beside that of the whole dataset: which hardly move, and which nearly repeat another."""
+"""Compares each episode's motion with the whole dataset, to find motionless episodes and near-duplicates."""
 
 import io
 import itertools
@@ -32,7 +32,7 @@ def glance_at(thumbnails: Iterable[bytes]) -> Glance:
 
 
 def outlines_of(rows: pa.Table, lengths: NDArray[np.intp], signals: Signals) -> NDArray[np.void]:
-    """Of consecutive episodes: the `path` of the actions in 32 rows, and each channel's `range` and top `step`."""
+    """Summarise consecutive episodes: the action `path` in 32 rows, and each channel's `range` and top `step`."""
     assert signals.moving
     actions, moving = (to_numpy(rows[name]) for name in (signals.action or signals.moving, signals.moving))
     form = [
@@ -58,7 +58,10 @@ def outlines_of(rows: pa.Table, lengths: NDArray[np.intp], signals: Signals) -> 
 
 
 class Similarity(NamedTuple):
-    """By position among the episodes. `originals` has the earliest episode that each near-duplicate is like."""
+    """The motionless episodes and the near-duplicates, by position among the episodes.
+
+    `originals` maps each near-duplicate to the earliest episode that it resembles.
+    """
 
     still: list[int]
     originals: dict[int, int]
@@ -70,7 +73,7 @@ class Similarity(NamedTuple):
         name_of: Callable[[int], str],
         findings: Findings,
     ) -> None:
-        """The two functions take the `numbers` that the positions stand for."""
+        """Add the findings. `numbers` maps positions to episode numbers, which both functions take."""
         for number in map(numbers.__getitem__, self.still):
             findings.add(Code.NO_MOTION, "no channel moves", episode=number)
         for copy, original in ((numbers[a], numbers[b]) for a, b in self.originals.items()):
@@ -81,7 +84,10 @@ class Similarity(NamedTuple):
 
 
 def compare_episodes(blocks: list[NDArray[np.void]], glance_of: Callable[[int], Glance]) -> Similarity:
-    """`blocks` are outlines, which may be mapped from files. `glance_of` is asked in ascending order."""
+    """Find motionless episodes and near-duplicates.
+
+    `blocks` are outlines, which may be memory-mapped. `glance_of` is called in ascending order.
+    """
     if not blocks:
         return Similarity([], {})
     frames, ranges, steps = (np.concatenate([block[key] for block in blocks]) for key in ("frames", "range", "step"))
@@ -103,7 +109,10 @@ def compare_episodes(blocks: list[NDArray[np.void]], glance_of: Callable[[int], 
 
 
 def _with_like_actions(blocks: list[NDArray[np.void]], is_wanted: NDArray[np.bool_]) -> dict[int, list[int]]:
-    """For each episode, some earlier ones. Short random projections find candidates, whose whole paths then decide."""
+    """Map each episode to some earlier ones with nearly the same actions.
+
+    Short random projections find the candidates, and their whole paths then decide.
+    """
     with np.errstate(all="ignore"):
         scales = np.sqrt(
             sum(block["path"].var(axis=1, dtype=np.float64).sum(axis=0) for block in blocks) / len(is_wanted)

@@ -1,4 +1,4 @@
-"""Judges stored statistics against the data. A sound estimate passes; a misdescription does not."""
+"""Checks stored statistics against the data. A reasonable estimate passes, and a wrong value does not."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -33,7 +33,10 @@ Bounds = dict[str, tuple[NDArray[np.float64], NDArray[np.float64]]]
 
 @dataclass
 class Described:
-    """`errors` is the largest absolute error of each stored statistic, where it could be compared."""
+    """A dataset's exact and stored statistics.
+
+    `errors` is the largest absolute error of each stored statistic, where it could be compared.
+    """
 
     exact: Statistics = field(default_factory=dict)
     stored: Statistics = field(default_factory=dict)
@@ -41,7 +44,10 @@ class Described:
 
 
 def episode_moments(by_channel: NDArray[Any], counts: NDArray[np.intp]) -> Summary:
-    """As (episodes, channels), of (channels, values) of which each episode has `counts`. It sorts nothing."""
+    """Return each episode's moments as (episodes, channels), without sorting.
+
+    `by_channel` is (channels, values), and `counts` has the number of values in each episode.
+    """
     starts, found = counts.cumsum() - counts, []
     for channels in exact.channel_groups(*by_channel.shape):
         values = np.array(by_channel[channels], np.float64, order="C")
@@ -53,7 +59,10 @@ def episode_moments(by_channel: NDArray[Any], counts: NDArray[np.intp]) -> Summa
 
 
 class StatisticsAudit:
-    """Works on blocks of episodes. Values are kept for quantiles only where those are stored, or `with_quantiles`."""
+    """Checks stored statistics, one block of episodes at a time.
+
+    It keeps the values for quantiles only if the dataset stores quantiles, or if `with_quantiles` is set.
+    """
 
     def __init__(
         self, recording: Recording, scratch: Path | None = None, threads: int = 1, *, with_quantiles: bool = False
@@ -76,7 +85,7 @@ class StatisticsAudit:
         self._pending_episodes += 1
         self._relative.add(episode)
         for name, values in exact.numeric_columns(episode, self._recording.layout).items():
-            # A view would keep its whole row group alive, pictures included.
+            # A view would keep its whole row group alive, images included.
             self._pending[name][episode.number] = values if values.nbytes >= PENDING_BYTES else values.copy()
             self._pending_bytes += values.nbytes
         if self._pending_bytes >= PENDING_BYTES or self._pending_episodes >= PENDING_EPISODES:
@@ -106,14 +115,14 @@ class StatisticsAudit:
         self._pending_bytes = self._pending_episodes = 0
 
     def add_part(self, moments: Statistics, frames: int) -> None:
-        """The true moments of episodes that were added to another audit. No quantile is judged then."""
+        """Add the true moments of episodes that another audit has read. Quantiles are then not checked."""
         self._frames += frames
         self._with_quantiles = False
         for name, summary in moments.items():
             self._moments[name].append((summary, frames))
 
     def finish(self, findings: Findings, *, complete: bool) -> Described:
-        """Overall statistics can only be judged if every episode was added."""
+        """Report wrong statistics. The overall ones can be checked only if every episode was added."""
         self._take_block()
         described = Described()
         overall = self._stored.overall if self._stored and complete else {}
@@ -141,7 +150,7 @@ class StatisticsAudit:
         return described
 
     def _describe(self, channels: exact.Channels) -> tuple[Summary, Bounds]:
-        """Exact statistics, and the values between which each quantile's estimate is sound."""
+        """Return the exact statistics, and the bounds within which each quantile's estimate is accepted."""
 
         def of_channels(ordered: NDArray[Any]) -> tuple[Summary, NDArray[np.float64], NDArray[np.float64]]:
             slack = RANK_SLACK + 1 / ordered.shape[1]
@@ -212,7 +221,7 @@ class StatisticsAudit:
 
 
 def _tolerance(actual: Summary) -> NDArray[np.float64]:
-    """For each of the moments and each channel."""
+    """Return the error allowed for each moment and channel."""
     magnitude = np.maximum(np.abs(actual["min"]), np.abs(actual["max"]))
     usual = SHARE_OF_DEVIATION * actual["std"] + FLOAT32_SUMS * magnitude + HISTOGRAM_PADDING
     of_deviation = np.where(
@@ -222,7 +231,7 @@ def _tolerance(actual: Summary) -> NDArray[np.float64]:
 
 
 def check_camera_statistics(camera: str, stored: Summary, estimate: Summary, file: str, findings: Findings) -> None:
-    """Both sides are estimates from different pictures, so only a gross error counts."""
+    """Report only gross errors, since both sides are estimates from different frames."""
     mean, std = stored.get("mean"), stored.get("std")
     if mean is None or std is None or not len(mean) == len(std) == len(estimate["mean"]):
         return

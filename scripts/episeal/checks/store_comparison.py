@@ -11,7 +11,7 @@ from episeal.model.manifest import FeatureProof
 
 
 def _digest(array: Array, is_wanted: np.ndarray, dtype: np.dtype) -> bytes:
-    """One pass in order, so that no chunk is decompressed twice."""
+    """Hash the wanted rows in one pass, so that no chunk is decompressed twice."""
     digest, row = hashlib.sha256(), 0
     for block in array.blocks(range(array.shape[0])):
         wanted = is_wanted[row : row + len(block)]
@@ -22,7 +22,10 @@ def _digest(array: Array, is_wanted: np.ndarray, dtype: np.dtype) -> bytes:
 
 
 def compare_array(source: Tree, stored: Tree, name: str, episodes: list[int]) -> FeatureProof:
-    """`episodes` are the source's numbers of those that were stored. An array under obs/ has each one's first row."""
+    """Compare a stored array with its source.
+
+    `episodes` are the source's numbers of the stored episodes. An array under obs/ has only the first row of each.
+    """
     bounds, is_once = [0, *source.array(ENDS).read().tolist()], name.startswith("obs/")
     original, copy = source.array("data", name.partition("/")[2]), stored.array(name)
     is_stored = np.zeros(original.shape[0], bool)

@@ -20,7 +20,7 @@ from episeal.video.packets import SPARSE_INTERVAL, Packets
 
 @dataclass(frozen=True)
 class CheckedEpisode:
-    """An episode without a fault so far. `drift` is None where its times lie on the grid."""
+    """An episode with no fault so far. `drift` is None if its timestamps lie on the frame grid."""
 
     episode: Episode
     fingerprint: Fingerprint
@@ -30,9 +30,10 @@ class CheckedEpisode:
 
 
 class Survey:
-    """Yields the sound episodes; the others become findings. `finish` then judges the whole.
+    """Yields the valid episodes, and reports the others as findings. `finish` then checks the whole recording.
 
-    `videos` may be shared with others that scan the same files. With `is_part`, the recording is one part of a source.
+    `videos` may be shared with other code that scans the same files. With `is_part`, the recording is one part of a
+    source.
     """
 
     def __init__(
@@ -70,7 +71,7 @@ class Survey:
                     raise BadInputError(code, message)
                 self._findings.add(code, message, episode=episode.number, file=episode.file)
         scanned = self._scan(episode)
-        # Only now is it known that rows and pictures match one to one, so that times may be moved.
+        # Timestamps may be moved only now that rows and frames are known to match one to one.
         drift = check_times(episode, self._recording, self._max_drift, self._findings)
         for camera, (packets, frames) in scanned.items():
             self.videos.use(packets, frames)
@@ -96,7 +97,7 @@ class Survey:
         return scanned
 
     def fingerprint_of(self, episode: Episode) -> Fingerprint:
-        """For an episode that is left out, and so is not checked."""
+        """Return the fingerprint of an episode that is left out, and therefore not checked."""
         digests = {camera: packets.digest(frames) for camera, (packets, frames) in self._scan(episode).items()}
         return fingerprint(episode, self._recording.layout, digests)
 

@@ -1,4 +1,4 @@
-"""Checks an episode's times against the frame grid."""
+"""Checks an episode's timestamps against the frame grid."""
 
 import numpy as np
 
@@ -12,9 +12,9 @@ OTHER_RATE = 0.05
 
 
 def check_times(episode: Episode, recording: Recording, max_drift: float | None, findings: Findings) -> float | None:
-    """The largest drift in seconds, or None where the times lie on the frame grid already.
+    """Return the largest drift in seconds, or None if the timestamps already lie on the frame grid.
 
-    Each row is judged at its place in the source, so that neither trimming nor resampling counts as drift.
+    Each row is checked at its position in the source, so that neither trimming nor resampling counts as drift.
     """
     if (times := episode.counters.get("timestamp")) is None:
         return None

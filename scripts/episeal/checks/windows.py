@@ -14,7 +14,7 @@ from episeal.video.packets import Packets
 
 
 def check_window(packets: Packets, window: Window, rows: int, feature: Feature, fps: float) -> range:
-    """The window's frames."""
+    """Check a window of a video file against an episode's rows, and return its frames."""
     frames, name, stream = range(window.start, window.start + rows), packets.name, packets.stream
     if [stream.height, stream.width] != feature.shape[:2]:
         message = (
@@ -43,7 +43,7 @@ def check_window(packets: Packets, window: Window, rows: int, feature: Feature, 
 
 @dataclass
 class VideoFile:
-    """`spans` are the frames that episodes use, with those that a cut would have to leave in."""
+    """A scanned video file. `spans` are the frames that episodes use, plus those that a cut would have to keep."""
 
     name: str
     stream: Stream
@@ -60,7 +60,7 @@ class VideoFile:
 
 
 class VideoFiles:
-    """Scans each file once while its episodes go by, and remembers what they use of it."""
+    """Scans each video file once as its episodes are read, and records which frames they use."""
 
     def __init__(self) -> None:
         self.seen: dict[Path, VideoFile] = {}

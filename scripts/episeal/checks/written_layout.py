@@ -18,7 +18,7 @@ def _meaning(feature: Feature) -> dict[str, Any]:
 
 
 def check_written_layout(root: Path, layouts: dict[str, Layout], findings: Findings) -> None:
-    """`layouts` go by where they come from. Each is compared, so that a fault in merging them shows too."""
+    """Compare info.json with each of `layouts`, which are keyed by origin. This also catches a wrong merge."""
     info = read_info(root, Findings())
     written = {name: _meaning(with_one_spelling(feature)) for name, feature in info.features.items()}
     robots = {layout.robot_type for layout in layouts.values()} - {None}

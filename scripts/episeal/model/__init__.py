@@ -1,1 +1,1 @@
-"""The words of the product as types. Nothing here reads a recording or runs a step."""
+"""The core data types. Nothing here reads a recording or runs a step."""

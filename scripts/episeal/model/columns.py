@@ -1,4 +1,4 @@
-"""The one Arrow type that each feature is held in, and the ways to and from it."""
+"""The Arrow type of each feature, and conversions to and from it."""
 
 import math
 from typing import Any
@@ -37,7 +37,7 @@ def _language_type(*, timed: bool) -> pa.DataType:
 
 
 def unnest(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, list[int]]:
-    """A column's innermost values, and the shape of one row. Raises ValueError if it has no one shape."""
+    """Return a column's innermost values and the shape of a row. Raise ValueError for nulls or unequal rows."""
     values = _whole(column)
     shape: list[int] = []
     while True:
@@ -63,14 +63,14 @@ def _row_length(lists: pa.Array) -> int:
 
 
 def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """`combine_chunks` would copy even a single chunk."""
+    """Return a column as one array. `combine_chunks` would copy even a single chunk."""
     if not isinstance(column, pa.ChunkedArray):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def nest(values: pa.Array, shape: list[int]) -> pa.Array:
-    """Flat values as a column of the type that `arrow_type` gives."""
+    """Nest flat values as a column of the type that `arrow_type` gives."""
     if len(shape) == 1:
         return values if shape == [1] else pa.FixedSizeListArray.from_arrays(values, shape[0])
     return as_lists(values, shape)
@@ -93,7 +93,7 @@ def dtype_name(values: pa.Array) -> str | None:
 
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
-    """One row per frame. A scalar column has shape (frames, 1)."""
+    """Return a column as an array with one row per frame. A scalar column has shape (frames, 1)."""
     values = _whole(column)
     shape = []
     while is_list(values.type):

@@ -25,7 +25,7 @@ Statistics = dict[str, dict[str, NDArray[np.float64]]]
 
 
 class Window(NamedTuple):
-    """An episode's pictures as consecutive frames of a video file, one for each row."""
+    """An episode's frames as a consecutive run in a video file, one for each row."""
 
     path: Path
     start: int
@@ -33,9 +33,9 @@ class Window(NamedTuple):
 
 
 class PictureStream(NamedTuple):
-    """An episode's pictures as arrays, one for each row. `read` may be called again, from any thread.
+    """An episode's frames as arrays, one for each row. `read` may be called again, from any thread.
 
-    For a reader's stream, `selection` and the bytes of `file` determine the pictures. Without a `file`, those of the
+    For a reader's stream, `selection` and the bytes of `file` determine the frames. Without a `file`, those of the
     whole source do.
     """
 
@@ -56,16 +56,18 @@ class Origin(NamedTuple):
 
 
 class LeftOutError(Exception):
-    """A setting leaves no row of an episode. That is no fault, and the message is the reason to list."""
+    """Raised when a setting leaves an episode no rows. That is not a fault; the message is the listed reason."""
 
 
 @dataclass(frozen=True)
 class Episode:
-    """`rows` has the layout's values, and the text of its label columns, but no global index.
-    `counters` has the index and label columns as a LeRobot dataset stored them.
-    `kept_rows` has each row's number in the reader's episode, once a transform has left some out.
-    `notes` go into the manifest, and `metadata` into further columns of the episode table.
-    `timing` says how the reader made its rows from timed streams."""
+    """One episode's rows and videos.
+
+    `rows` has the layout's values and the text of its label columns, but no global index. `counters` has the index and
+    label columns as a LeRobot dataset stored them. Once a transform has dropped rows, `kept_rows` has each remaining
+    row's number in the reader's episode. `notes` go into the manifest, and `metadata` into extra columns of the episode
+    table. `timing` says how the reader made the rows from timed streams.
+    """
 
     number: int
     rows: pa.Table
@@ -102,7 +104,7 @@ class Episode:
 
 @dataclass(frozen=True)
 class StoredStatistics:
-    """What a dataset says of itself. `overall` goes by the name of the file that says it."""
+    """The statistics that a dataset stores. `overall` is keyed by the name of the file that holds them."""
 
     overall: dict[str, Statistics]
     of_episode: Callable[[int], Statistics]
@@ -111,10 +113,11 @@ class StoredStatistics:
 
 @dataclass(frozen=True)
 class Reading:
-    """What a reader is asked to open. With `may_pass_video` false, rendered video is read as pictures.
+    """A request to a reader to open a source.
 
-    `made` are the features that the recipe makes itself, by `rename` or `derive`. With `is_turned`, it turns
-    images, or the dataset flips them. Temporary files go into `scratch`, or else where the system keeps them.
+    If `may_pass_video` is false, rendered video is decoded into frames. `made` are the features that the recipe makes
+    by `rename` or `derive`. `is_turned` says that the recipe turns images, or that the dataset flips them. Temporary
+    files go into `scratch`, or else into the system's temporary folder.
     """
 
     path: Path
@@ -128,7 +131,7 @@ class Reading:
 
 
 class Traits(NamedTuple):
-    """What a layout cannot say of some features. They go by the names that they have before any `rename`."""
+    """Properties of features that a layout cannot express. The names are those before any `rename`."""
 
     deep: frozenset[str] = frozenset()  # embedded images with over 8 bits a channel
     sideways: frozenset[str] = frozenset()  # videos whose rotation metadata swaps their height and width
@@ -138,15 +141,17 @@ class Traits(NamedTuple):
 
 @dataclass(frozen=True)
 class Recording:
-    """An opened source. `episodes` streams the readable ones, and reports the rest as findings.
-    With `lacks_features`, the layout is without features that were reported as faults: it can be
-    checked further, and must not ship. `filtered` says why the recipe's filters leave an episode out.
+    """An opened source. `episodes` streams the readable episodes, and reports the rest as findings.
 
-    A source of bare arrays gives each as the feature `/<its path>`. `mappings` then says which features to make of
-    them, and `flip` what turns its pictures upright.
-    The transforms fill in `origins`, and `read_fps` if they change the rate.
+    With `lacks_features`, the layout omits features that were reported as faults. The recording can then be checked
+    further, but must not be released. `filtered` says why the recipe's filters leave an episode out.
 
-    `some_episodes` streams those with the given numbers. A recording that has it can be converted in parts."""
+    A source of bare arrays gives each as the feature `/<its path>`. `mappings` then says which features to make from
+    them, and `flip` says what turns its images upright.
+
+    The transforms fill in `origins`, and also `read_fps` if they change the rate. `some_episodes` streams the episodes
+    with the given numbers. A recording that has it can be converted in parts.
+    """
 
     root: Path
     layout: Layout

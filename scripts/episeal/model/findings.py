@@ -25,7 +25,7 @@ COLLECTION_LINE = re.compile(r"`(drop_features|features|derive|rename|depth|rela
 
 
 class Finding(BaseModel, frozen=True):
-    """`frames` are the first and the last that it is about, counted in the episode as it is released."""
+    """One fault, warning or repair. `frames` are its first and last frame, counted in the released episode."""
 
     code: str
     severity: Severity
@@ -68,7 +68,7 @@ class MissingSettingError(BadInputError):
 
 
 class AbsentPartError(MissingSettingError):
-    """The file lacks something that the settings need. Among files that have it, that is the file's fault."""
+    """The file lacks something that the settings need. If other files have it, this file is at fault."""
 
 
 class ProofError(UserError):
@@ -79,7 +79,7 @@ class ProofError(UserError):
 
 
 class Findings:
-    """Collects findings, each once. With `repairing`, whatever follows from the data counts as a repair."""
+    """Collects findings, each once. With `repairing`, a problem that can be fixed from the data is a repair."""
 
     def __init__(self, *, repairing: bool = False, earlier: Iterable[Finding] = ()) -> None:
         self.repairing = repairing
@@ -118,13 +118,13 @@ class Findings:
                 self.faulty_episodes.add(finding.episode)
 
     def forget(self, episodes: Collection[int]) -> None:
-        """What is wrong with an episode that is not wanted does no harm."""
+        """Discard the findings about these episodes, which are not wanted."""
         self._found = {finding: None for finding in self._found if finding.episode not in episodes}
         self.faulty_episodes.difference_update(episodes)
 
     @contextmanager
     def only_about(self, episodes: Collection[int]) -> Iterator[list[Finding]]:
-        """Hides the findings about other episodes. Those made meanwhile end up in the yielded list, and not here."""
+        """Hide the findings about other episodes for a while. New findings go into the yielded list instead."""
         before, faulty, new = self._found, self.faulty_episodes, list[Finding]()
         self._found, self.faulty_episodes = {}, set()
         self.extend(finding for finding in before if finding.episode is None or finding.episode in episodes)
@@ -150,7 +150,7 @@ def having(severity: Severity, findings: Iterable[Finding]) -> list[Finding]:
 
 
 def by_code(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Groups findings of one kind, the gravest kinds first."""
+    """Group findings by code, the most severe first."""
     groups = defaultdict(list)
     for finding in findings:
         groups[finding.severity, finding.code].append(finding)
@@ -158,7 +158,7 @@ def by_code(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 
 def summarise(findings: Iterable[Finding]) -> str:
-    """Findings as text for a terminal: a few examples of each kind, and the remedy."""
+    """Format findings for a terminal: a few examples of each code, and the remedy."""
     lines = []
     for group in by_code(findings):
         first, shown = group[0], group[:EXAMPLES_SHOWN]
@@ -177,6 +177,6 @@ def counted(number: int, noun: str) -> str:
 
 
 def some(names: list[str]) -> str:
-    """A list that may be long, in a few words."""
+    """Join the first few names, and count the rest."""
     more = len(names) - EXAMPLES_SHOWN
     return ", ".join(names[:EXAMPLES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -18,12 +18,12 @@ RESERVED_NAMES = {*INDEX_TYPES, "task", "language_persistent", "language_events"
 TASK_COLUMN = "task_index"
 CAMERA_AXES = ["height", "width", "channels"]
 LANGUAGE_COLUMNS = ("language_persistent", "language_events")
-# These say what kind of picture a feature holds. The other words of its name say which camera took it.
+# These say what kind of image a feature holds. The other words of its name say which camera took it.
 DEPTH_WORDS, SEGMENTATION_WORDS = {"depth", "depths"}, {"segmentation", "seg"}
 PICTURE_WORDS = {"observation", "obs", "sensor", "data", "image", "images", "rgb", "color", "colour", "map"}
 PICTURE_WORDS |= DEPTH_WORDS | SEGMENTATION_WORDS | {"instance", "class", "element", "semantic"}
 STATE, ACTION = "observation.state", "action"
-TIME_TOLERANCE = 1e-4  # seconds; lerobot fails on a row whose picture is further away
+TIME_TOLERANCE = 1e-4  # seconds; lerobot fails on a row whose image is further away
 
 
 class Feature(BaseModel):
@@ -88,8 +88,11 @@ INDEX_FEATURES = {name: Feature(dtype=dtype, shape=[1]) for name, dtype in INDEX
 
 
 class Layout(BaseModel, frozen=True):
-    """`features` leaves out the five index features. `labels` maps each column that numbers
-    texts, `task_index` among them, to the table of those texts: `tasks` or `subtasks`."""
+    """The rate and features of a recording.
+
+    `features` leaves out the five index features. `labels` maps each column of text indices, such as `task_index`, to
+    the table of those texts: `tasks` or `subtasks`.
+    """
 
     fps: int | float
     robot_type: str | None = None
@@ -110,7 +113,7 @@ class Layout(BaseModel, frozen=True):
 
     @property
     def values(self) -> dict[str, Feature]:
-        """The features whose columns travel bit for bit."""
+        """The features whose values are stored in columns: all except videos and labels."""
         return {
             name: feature
             for name, feature in self.features.items()
@@ -122,9 +125,9 @@ class Layout(BaseModel, frozen=True):
         return [name for name, feature in self.features.items() if _is_depth_map(name, feature)]
 
     def views(self, source_names: Mapping[str, str]) -> dict[str, str | None]:
-        """The cameras and the depth maps. A depth map comes with the camera that has its name, or had it in the source.
+        """Map each camera to None, and each depth map to the camera whose name it shares, now or in the source.
 
-        `top_depth` and `observation.depth.top` both belong to `observation.images.top` or `top_rgb`.
+        For example, `top_depth` and `observation.depth.top` both belong to `observation.images.top` or `top_rgb`.
         """
         depths = self.depth_maps
         views: dict[str, str | None] = {name: None for name in self.cameras if name not in depths}
@@ -160,6 +163,6 @@ def _place_of(name: str) -> list[str]:
 
 
 def is_safe_feature_name(name: str) -> bool:
-    """A camera's name becomes a folder, and a line of SHA256SUMS."""
+    """Whether a name is safe as a folder and in a line of SHA256SUMS, where a camera's name ends up."""
     usable = name.isprintable() and name.strip(". ") != "" and len(name.encode()) <= 200
     return usable and not {"/", "\\"} & set(name)

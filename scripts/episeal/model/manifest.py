@@ -38,7 +38,7 @@ class About(BaseModel):
 
 
 class Fingerprint(BaseModel, frozen=True):
-    """Digests of an episode that no renumbering changes. `pictures` goes by camera."""
+    """Checksums of an episode that renumbering does not change. `pictures` is keyed by camera."""
 
     rows: str
     tasks: str = ""
@@ -80,10 +80,13 @@ class SourceEntry(BaseModel):
 
 
 class Manifest(BaseModel):
-    """`files` lists all but the files that describe the release, and `made_by` the record behind each
-    file that a record wrote. `payload` belongs to the dataset's kind.
+    """The manifest of a release.
 
-    The three sequences may be lazy. Set them with `model_copy`, since validation would load them."""
+    `files` lists all files except those that describe the release. `made_by` names the record that wrote each file, if
+    one did. The content of `payload` depends on the dataset's kind.
+
+    The three sequences may be lazy. Set them with `model_copy`, since validation would load them.
+    """
 
     format_version: Literal[1] = 1
     name: str

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Measures(NamedTuple):
-    """Each is None where the episode lacks what it needs."""
+    """An episode's motion measures. Each is None if the episode lacks the data for it."""
 
     idle_share: float | None = None
     largest_jump: float | None = None

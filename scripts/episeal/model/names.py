@@ -10,7 +10,7 @@ CHOICES_COMPARED, CHOICES_SHOWN = 1000, 12
 
 
 def composed(name: str) -> str:
-    """For comparing a typed name with a file's: macOS writes an accent as a character of its own."""
+    """Normalise a name for comparison with a file name. macOS writes an accent as a separate character."""
     return unicodedata.normalize("NFC", name)
 
 
@@ -27,6 +27,6 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def matches_record(pattern: str, record_id: str) -> bool:
-    """An id or a glob. One that names a folder of records matches them all."""
+    """Whether an id or a glob matches a record. A folder's name matches all records in it."""
     pattern, names = composed(pattern), itertools.accumulate(composed(record_id).split("/"), "{}/{}".format)
     return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for name in names)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from episeal.model.findings import Finding, having
 
 LICENCES = "licenses/"  # where a record keeps its source's licence files
-BY_NUMBER = "the recipe or the review sheet leaves it out"  # a record cannot tell which, and the gate says it
+BY_NUMBER = "the recipe or the review sheet leaves it out"  # a record cannot tell which; the gate decides
 PART_EPISODES = 1000  # the most in one part of a large record
 
 
@@ -22,7 +22,7 @@ def is_gpu_encoded(done_by: dict[str, list[str]]) -> bool:
 
 
 class FileState(BaseModel, frozen=True):
-    """A file's hash, and the size and time at which it was taken."""
+    """A file's checksum, with the file's size and change time when it was computed."""
 
     sha256: str
     bytes: int
@@ -51,12 +51,16 @@ class PartEntry(BaseModel, frozen=True):
 
 
 class Record(BaseModel):
-    """`key` covers the settings, the version of the steps and the libraries. `files` lie in the store.
-    `payload` belongs to the dataset's kind, and is null where nothing of the record ships.
-    `done_by` names what did its `encoding` and `decoding`. With `is_recipe_mistake`, the recipe rejected it and
-    not its source. `dropped` has a digest of each episode that was excluded by number, so that its copies are known.
-    `source_id` changes when the source's content does. A large record has `parts`, and a small one none.
-    `sha256` covers the rest of the record; format version 1 has none."""
+    """The result of converting one recording.
+
+    `key` covers the settings, the version of the steps and the libraries. `files` are in the store. The content of
+    `payload` depends on the dataset's kind; it is null if nothing of the record is released. `done_by` names what did
+    the `encoding` and `decoding`. With `is_recipe_mistake`, it was rejected because of the recipe, not the source.
+
+    `dropped` has a checksum of each episode that was excluded by number, so that its copies can be recognised.
+    `source_id` changes when the source's content does. Only a large record has `parts`. `sha256` covers the rest of the
+    record; format version 1 has none.
+    """
 
     format_version: Literal[1, 2] = 2
     id: str
@@ -95,5 +99,5 @@ class Record(BaseModel):
         self.done_by[work] = sorted({*self.done_by.get(work, ()), name})
 
     def content_hash(self) -> str:
-        """Without the defaults, so that a later version can add a key."""
+        """Hash the record without its default values, so that a later version can add a key."""
         return hashlib.sha256(self.model_dump_json(exclude={"sha256"}, exclude_defaults=True).encode()).hexdigest()

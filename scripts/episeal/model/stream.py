@@ -1,4 +1,4 @@
-"""What a video file's header says of its pictures."""
+"""What a video file's header says of its frames."""
 
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ class Stream(BaseModel, frozen=True):
         return (self.width, self.height) if self.rotation.transposes else (self.height, self.width)
 
     def as_info(self, fps: float, *, depth: bool) -> dict[str, Any]:
-        """As LeRobot describes a camera."""
+        """Describe the stream in the form of a LeRobot camera's `info`."""
         return {
             "video.height": self.height,
             "video.width": self.width,

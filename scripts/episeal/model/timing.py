@@ -12,9 +12,11 @@ SECOND = 10**9
 
 
 class TimedStream(NamedTuple):
-    """`times` rise strictly, so a time names one sample. `max_age` is in seconds, and may be infinite.
+    """One stream of timestamped samples.
 
-    `delay` is how long after its time a sample was usually received. With `until_end`, its end does not end the rows.
+    `times` rise strictly, so a timestamp identifies one sample. `max_age` is in seconds, and may be infinite. `delay`
+    is how long after its timestamp a sample was usually received. With `until_end`, the episode goes on after this
+    stream ends.
     """
 
     name: str
@@ -63,9 +65,10 @@ class StreamUse(BaseModel):
 
 
 class Timing(NamedTuple):
-    """`used` has one row for each tick, with the time of the sample that it took of each stream.
+    """How an episode's rows were made from timed streams.
 
-    `reread` decodes a feature's row again, from the messages that have the given times, one for each of its streams.
+    `used` has one row per tick, with the timestamp of the sample taken from each stream. `reread` decodes a feature's
+    row again from the messages with the given timestamps, one for each of the feature's streams.
     """
 
     cover: Cover

@@ -1,4 +1,4 @@
-"""Shares records out among jobs. A job costs half a second on one machine, and minutes in a queue."""
+"""Divides records out among jobs. A job costs half a second on one machine, and minutes in a queue."""
 
 import heapq
 import math
@@ -25,9 +25,10 @@ MOST_THREADS, THREADS_BESIDE_A_GPU = 8, 4
 
 
 class Work(NamedTuple):
-    """An estimate from a source's sizes and its stated number of episodes, since planning reads no data.
+    """The estimated work of converting one record.
 
-    `parts` is known only for a source whose shards are its parts.
+    An estimate from a source's sizes and its stated number of episodes, since planning reads no data. `parts` is known
+    only for a source whose shards are its parts.
     """
 
     record: str
@@ -69,9 +70,10 @@ def _stated_parts(path: Path) -> int:
 
 
 def batches(plan: Plan, works: list[Work], cores: int | None, edits: dict[str, int] | None = None) -> list[Batch]:
-    """`cores` is None for a queue. Records that gain from a GPU are kept apart from those that do not.
+    """Divide the work into batches. Records that gain from a GPU are kept apart from those that do not.
 
-    With `edits`, large records are shared among jobs. It counts the edited episodes of those that have no other change.
+    `cores` is None for a cluster queue. If `edits` is given, large records are split among jobs. It counts the edited
+    episodes of each record that has no other change.
     """
     hardware, alike, total = plan.dataset.hardware, defaultdict(list), sum(work.seconds for work in works)
     made: list[Batch] = []
@@ -112,7 +114,10 @@ def batches(plan: Plan, works: list[Work], cores: int | None, edits: dict[str, i
 
 
 def _jobs_for(work: Work, total: float, cores: int | None, edits: int | None) -> int:
-    """A guess, as only a job learns how many parts there are. On one machine, threads serve an encoder as well."""
+    """Guess how many jobs should share a record; only a job learns how many parts it has.
+
+    On one machine, threads speed up encoding as much as more jobs would.
+    """
     guessed = max(math.ceil(work.episodes / PART_EPISODES), 0 if cores else int(work.seconds / BATCH_SECONDS))
     parts = work.parts or guessed
     if parts < FEWEST_PARTS:
@@ -125,7 +130,7 @@ def _jobs_for(work: Work, total: float, cores: int | None, edits: int | None) ->
 
 
 def merge_jobs(size: Size, cores: int | None) -> int:
-    """How many jobs make the data files of so many new rows. With none, `merge` makes them itself."""
+    """Return how many jobs should write the data files for these new rows. With 0, `merge` writes them itself."""
     seconds = MERGE_SECONDS_PER_MB * size.row_bytes / 1e6 + MERGE_EPISODE_SECONDS * size.episodes
     jobs = min(int(seconds / (LOCAL_SHARE_SECONDS / 2 if cores else SHARE_SECONDS / 4)), cores or MOST_SHARES // 4)
     return jobs if jobs > 1 else 0
@@ -136,7 +141,7 @@ def _queued_jobs(works: list[Work], seconds_of_a_job: float) -> int:
 
 
 def _shares(works: list[Work], wanted: int) -> list[list[Work]]:
-    """The largest record first, each to the share that has least so far."""
+    """Balance records over jobs: take the largest first, and give each to the job with the least work so far."""
     count = min(max(wanted, math.ceil(len(works) / BATCH_RECORDS)), len(works))
     loads: list[tuple[float, int, list[Work]]] = [(0, number, []) for number in range(count)]
     for work in sorted(works, key=lambda work: -work.seconds):

@@ -1,4 +1,4 @@
-"""What stopped jobs and earlier builds have left. Only the launch that holds a dataset may remove it."""
+"""Removes what stopped jobs and earlier builds left behind. Only the launch that locks a dataset may do so."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ def _runs_in(folder: Path) -> list[Path]:
 
 
 def sweep(results: Results) -> None:
-    """Removes only what has one of our own kinds of name, and follows no link."""
+    """Remove leftovers. It removes only names of episeal's own patterns, and follows no link."""
     homes = [results.releases, *real_folders(results.sealed_exports(""))]
     flat = [results.root, results.work, results.export(""), results.export_state("any").parent, results.launch_folder]
     paths = [path for folder in (*flat, *homes) for path in folder.glob(".*")]

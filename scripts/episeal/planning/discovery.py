@@ -1,4 +1,4 @@
-"""From a recipe's sources to records with ids."""
+"""Finds the records of a recipe's sources, and gives each an id."""
 
 import os
 from collections.abc import Iterator
@@ -32,7 +32,10 @@ class Found(NamedTuple):
 
 
 class Discovery(NamedTuple):
-    """`excluded` has ids with their sources' positions. `passed_over` has the paths that hold no recording, by id."""
+    """The records that the sources match.
+
+    `excluded` has ids with their sources' positions. `passed_over` has the paths that hold no recording, by id.
+    """
 
     found: list[Found]
     excluded: list[tuple[str, int]]
@@ -42,7 +45,7 @@ class Discovery(NamedTuple):
 
 
 def split_glob(source: Source) -> tuple[Path, str | None]:
-    """A source's fixed part, and the glob below it. A path that exists is never taken for a glob."""
+    """Split a source's path into its fixed part and the glob below. An existing path is never read as a glob."""
     path = Path(os.path.normpath(Path(source.path).expanduser()))
     parts = path.parts
     for depth, part in enumerate(parts):
@@ -58,7 +61,7 @@ def _id(source: Source, below_fixed_part: str) -> str:
 
 
 def _named(path: Path, name: str) -> str:
-    """The folder of nearly every RLDS dataset is called `1.0.0`, so its id also has the folder above."""
+    """Prefix an RLDS version folder with its parent's name, since nearly all of them are called `1.0.0`."""
     if rlds_folder.VERSION.fullmatch(name) and rlds_folder.is_dataset(path):
         return f"{Path(os.path.abspath(path)).parent.name}/{name}".lstrip("/")  # noqa: PTH100
     return name
@@ -86,7 +89,7 @@ def _matches(source: Source) -> Iterator[tuple[Path, str]]:
 
 
 def _dead_ends(fixed: Path, pattern: str) -> Iterator[str]:
-    """The links and folders on a glob's way that it cannot look into, and that may have been meant to hold records."""
+    """Yield the links and folders that a glob cannot look into, and that may have been meant to hold records."""
     parts = pattern.split("/")
     for depth, part in enumerate(parts, 1):
         if depth < len(parts) or part == "**":
@@ -117,7 +120,7 @@ def _unsuitable_keys(source: Source, path: Path, is_campaign: bool) -> list[tupl
 
 
 def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[tuple[str, Path, bool]]:
-    """Each record's id and path, and whether the source's own selection takes it."""
+    """Yield each record's id and path, and whether the source's own selection takes it."""
     source, (fixed, pattern) = dataset.sources[position], split_glob(dataset.sources[position])
     matches = dict(_matches(source))
     has_format_keys = dataset.kind == "lerobot" and source.given.keys() - COMMON_KEYS - Shaping.model_fields.keys()
@@ -147,7 +150,7 @@ def is_excluded(record_id: str, dataset: Dataset) -> bool:
 
 
 def idle_exclusions(plan: Plan) -> Iterator[str]:
-    """A note on each entry of `exclude` that leaves nothing out. It is mistyped, or waits for a record to come."""
+    """Yield a note on each `exclude` entry that matches nothing. It is a typo, or names a future record."""
     left_out = set(plan.excluded)
     for name in plan.dataset.exclude:
         if name in left_out or plan.results.record(name).exists():
@@ -159,7 +162,7 @@ def idle_exclusions(plan: Plan) -> Iterator[str]:
 
 
 def has_content(path: Path) -> bool:
-    """An empty folder is what an unmounted disk leaves."""
+    """Whether a path is a file or a folder with content. An unmounted disk leaves an empty folder."""
     return path.is_file() or (path.is_dir() and any(not files.is_litter(inner.name) for inner in path.iterdir()))
 
 

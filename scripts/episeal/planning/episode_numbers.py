@@ -8,7 +8,10 @@ from episeal.storage.plan import Entry, Plan
 
 
 def unknown_episodes(plan: Plan, entry: Entry, record: Record) -> Iterator[Mistake]:
-    """The numbers in the recipe or the sheet that the record lacks. A damaged source may only seem to lack them."""
+    """Yield a mistake for each episode number that the record lacks.
+
+    A damaged source is skipped, as it may only seem to lack them.
+    """
     source, known = plan.source_of(entry), {episode.number for episode in record.episodes}
     if any(fault.episode is None for fault in record.faults) or all(e.frames is None for e in record.episodes):
         return

@@ -21,7 +21,8 @@ OF_RECORDS = {
         "pillow",
         "pyarrow",
         "zarr",
-        *OF_FORMULAS, *OF_MESSAGES,
+        *OF_FORMULAS,
+        *OF_MESSAGES,
     ),
     "fields": ("deflate", "h5py", "hdf5plugin", "numpy", "pillow"),
     "zarr": ("imagecodecs", "numcodecs", "numpy", "trimesh", "zarr"),
@@ -34,7 +35,7 @@ _installed = functools.cache(metadata.version)
 
 
 def versions(names: Iterable[str], environment: Path | None) -> dict[str, str]:
-    """Those that a conda `environment` file pins, or else those that are installed here."""
+    """Return the versions that a conda `environment` file pins, or else those installed here."""
     if environment is None:
         return {name: _installed(name) for name in names}
     import yaml  # jobs import this module, and need no YAML
@@ -49,7 +50,10 @@ def versions(names: Iterable[str], environment: Path | None) -> dict[str, str]:
 
 
 def require_versions(planned: dict[str, str]) -> None:
-    """A release must name the libraries that made it, and a job may run on another machine or after an upgrade."""
+    """Raise unless this job has the planned library versions.
+
+    A release must name the libraries that made it, and a job may run on another machine or after an upgrade.
+    """
     for name in planned.keys() - {"episeal", *BESIDE_CONDA_AV}:
         with suppress(metadata.PackageNotFoundError):
             if (found := _installed(name)) != planned[name].removesuffix(CONDA):

@@ -19,7 +19,7 @@ from episeal.recipe.transforms import Transforms
 
 
 def _on_top(source: Source, changes: dict[str, Any]) -> Source:
-    """Mappings and the lists of what to leave out add up. Other keys replace."""
+    """Apply overrides to a source. Mappings and lists of exclusions are merged; other keys are replaced."""
     merged = {}
     for key, value in changes.items():
         below = getattr(source, key)
@@ -56,7 +56,10 @@ def per_record_mistakes(dataset: Dataset, discovery: Discovery) -> Iterator[Mist
 
 
 def label_mistakes(dataset: Dataset, labels: dict[str, LabelColumn]) -> Iterator[Mistake]:
-    """Of each `where`, and of the formulas that read text. A formula's `label.x` may also be a feature."""
+    """Yield the mistakes in each `where`, and in formulas that read text labels.
+
+    A formula's `label.x` may also be a feature.
+    """
     levels: dict[Location, Transforms] = {(): dataset}
     for position, source in enumerate(dataset.sources):
         levels["sources", position] = source
@@ -79,7 +82,7 @@ def label_mistakes(dataset: Dataset, labels: dict[str, LabelColumn]) -> Iterator
 
 
 def with_overrides(dataset: Dataset, source: Source, record_id: str, sheet: ReviewSheet) -> Source | None:
-    """None for a record whose settings are just its source's. Labels count only where the recipe reads them."""
+    """Return a record's own settings, or None if it has only its source's. Only labels the recipe reads count."""
     layers = [
         {key: getattr(shaping, key) for key in shaping.given} for shaping in source.overrides_of(record_id).values()
     ]

@@ -39,7 +39,7 @@ def new_run() -> str:
 
 
 def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewSheet]:
-    """Raises with every mistake that shows without opening a source."""
+    """Find the records and read the review sheet. Raise with every mistake that shows without opening a source."""
     present = discover(dataset)
     absent = built_and_absent(dataset, present, state)
     discovery, sheet = with_archived(dataset, present, absent, state), ReviewSheet({}, [], {})
@@ -74,7 +74,7 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
 
 
 def _passed_over(dataset: Dataset, discovery: Discovery) -> dict[str, str]:
-    """What an archived source leaves behind is no news, and must not change the release."""
+    """List the matches that hold no recording, except what archived sources leave: that must not change a release."""
     archived = {place for found in discovery.found if found.is_absent for place in (found.path, *found.path.parents)}
     return {
         name: why_passed_over(path)
@@ -86,7 +86,7 @@ def _passed_over(dataset: Dataset, discovery: Discovery) -> dict[str, str]:
 def new_plan(
     dataset: Dataset, state: State | None, run: str, environments: Path | None = None
 ) -> tuple[Plan, list[str]]:
-    """The records that the recipe asks for, with no batches yet, and notes for the user.
+    """Return a plan of the recipe's records, with no batches yet, and notes for the user.
 
     `environments` is the folder of the conda environments, if the jobs run in those.
     """
@@ -154,7 +154,7 @@ def refuse_occupied_links(plan: Plan) -> None:
 def plan_build(
     plan: Plan, status: Status, cores: int | None, *, convert_all: bool = False, check_all: bool = False
 ) -> Status:
-    """Gives the plan its batches, and returns the status with the records that are forced."""
+    """Add the batches to the plan, and return the status with the forced records added."""
     if lost := [f"  {found}" for found in status.stale if found.entry.is_absent]:
         heading = f"{plan.dataset.name}: these archived records must be converted again:"
         raise UserError("\n".join([heading, *lost, "Restore their sources, or `exclude` them."]))
@@ -178,7 +178,7 @@ def plan_build(
 
 
 def plan_merge(plan: Plan, works: list[Work], cores: int | None) -> None:
-    """Records that are appended leave the earlier data files alone. Any other change may move every later row."""
+    """Choose the number of merge jobs. Appending keeps earlier data files; other changes may move all later rows."""
     plan.remerge |= plan.mend
     size = Size(episodes=sum(work.episodes for work in works), row_bytes=sum(work.row_bytes for work in works))
     state = load_state(plan.results)
@@ -189,7 +189,7 @@ def plan_merge(plan: Plan, works: list[Work], cores: int | None) -> None:
 
 
 def plan_without_converting(plan: Plan, status: Status, state: State | None) -> Plan:
-    """For `manifest`. While records wait to be converted, it makes the last release again."""
+    """Return the plan for `manifest`. If records are waiting to be converted, it makes the last release again."""
     name = plan.dataset.name
     if damaged := [f"  {found}" for found in status.stale if found.verdict == "damaged"]:
         heading = f"{name}: manifests are not made from damaged records:"
@@ -204,7 +204,7 @@ def plan_without_converting(plan: Plan, status: Status, state: State | None) -> 
 
 
 def plan_record(plan: Plan, record_id: str, cores: int | None) -> Plan:
-    """For converting one of a plan's records."""
+    """Return a plan that converts only one record."""
     entry = next((entry for entry in plan.entries if entry.id == record_id), None)
     if entry is None:
         hint = suggestion(record_id, (entry.id for entry in plan.entries))

@@ -22,7 +22,10 @@ STEP_LOG = re.compile(
 
 
 class Pruning(NamedTuple):
-    """`older` are sealed folders, and `unused` are files. `only_copies` are records that no recipe has."""
+    """What `prune` would remove: sealed folders in `older`, and files in `unused`.
+
+    `only_copies` are records that are kept although the recipe no longer has them, because their sources are gone.
+    """
 
     results: Results
     older: list[Path]
@@ -31,7 +34,7 @@ class Pruning(NamedTuple):
 
     @property
     def freed_bytes(self) -> int:
-        """A file's space is free only once its last hard link is gone."""
+        """The space that pruning frees. A file counts only if its last hard link is removed."""
         statuses = [
             path.lstat() for path in (*self.unused, *(one for folder in self.older for one in files.own_files(folder)))
         ]
@@ -56,7 +59,7 @@ def _made_from(export: Path) -> str | None:
 
 
 def _older_releases(plan: Plan, state: State | None) -> list[Path]:
-    """Exports included. Each has the id that its SHA256SUMS gives, so it is ours."""
+    """Return the releases and exports to remove. Each has the id that its SHA256SUMS gives, so it is ours."""
     results, releases = plan.results, newest_first(plan.results)
     # After a kill or `episeal use`, the link and the state differ. Both releases then stay.
     newest = state.release if state else None
@@ -77,7 +80,7 @@ def _is_newer(path: Path, state: Path) -> bool:
 
 
 def _records_in(folder: Path) -> list[tuple[Path, Record]]:
-    """Those that lie under their own id. A copy under another name is the user's."""
+    """Load the records that are stored under their own id. A copy under another name is the user's."""
     loaded = (
         (path, load_record(path)) for path in files.own_files(folder) if path.suffix == ".json" and path.is_file()
     )
@@ -85,7 +88,7 @@ def _records_in(folder: Path) -> list[tuple[Path, Record]]:
 
 
 def _only_copies(plan: Plan, records: list[Record], wanted: set[str]) -> list[str]:
-    """Where sources are archived, a record outside the recipe may be all that is left of one."""
+    """Return the records outside the recipe that may be all that is left of an archived source."""
     if not any(source.archived for source in plan.dataset.sources):
         return []
     return sorted({one.id for one in records if one.id not in wanted and one.payload and not Path(one.source).exists()})

@@ -22,7 +22,7 @@ class Resources(NamedTuple):
         return math.ceil(SNAKEMAKE_MB + self.megabytes) << (attempt - 1)
 
     def runtime(self, attempt: int, limit: int, steps: int = 1) -> int:
-        """For one of several `steps` of a group. Snakemake adds their times up, and the sum must fit the `limit`."""
+        """Return the minutes for one of a group's `steps`. Snakemake adds them up, and the sum must fit `limit`."""
         minutes = math.ceil(SPARE_MINUTES / steps) + math.ceil(SAFETY * self.seconds / 60)
         return max(min(minutes * attempt, limit // steps), 1)
 
@@ -40,7 +40,7 @@ def of_batch(kind: str, batch: Batch) -> Resources:
 
 
 def of_release(size: Size) -> Resources:
-    """For any one step that goes over a whole dataset. Without hard links, it copies every byte."""
+    """Return the resources for a step over a whole dataset. Without hard links, such a step copies every byte."""
     reading = (ROW_SECONDS_PER_MB * size.row_bytes + READ_SECONDS_PER_MB * size.bytes) / 1e6
     return Resources(
         RELEASE_MB + EPISODE_MB * size.episodes + RECORD_MB * size.records, reading + EPISODE_SECONDS * size.episodes

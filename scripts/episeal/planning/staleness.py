@@ -24,7 +24,10 @@ class Holds(Protocol):
 
 
 class Stale(NamedTuple):
-    """`edits` counts the episodes that are relabelled, dropped or restored, if no other setting has changed."""
+    """A record that must be converted, and why.
+
+    `edits` counts the episodes that are relabelled, dropped or restored, if no other setting has changed.
+    """
 
     entry: Entry
     verdict: Literal["new", "changed", "damaged"]
@@ -94,7 +97,11 @@ def _edits(plan: Plan, entry: Entry, record: Record) -> int | None:
 
 
 def _has_its_settings(plan: Plan, entry: Entry, record: Record, state: State | None) -> bool:
-    """An archived record cannot follow a new library or version, and need not: its files are proved."""
+    """Whether a record was converted with the planned settings.
+
+    Library and episeal versions are ignored for an archived record. It cannot be converted again, and its files are
+    already proved.
+    """
     if not entry.is_absent:
         return record.key == entry.key
     settings = keys.record_settings(plan.dataset, plan.source_of(entry))
@@ -113,7 +120,7 @@ def _has_its_settings(plan: Plan, entry: Entry, record: Record, state: State | N
 
 
 def _is_edited(record: Record, state: State | None) -> bool:
-    """A record of version 1 has no hash of its own, but the release that shipped it knows its identity."""
+    """Whether a version 1 record was edited. It has no checksum, but the last release knows its identity."""
     if record.format_version > 1 or state is None or record.run > state.plan.run:
         return False
     return state.records.get(record.id) not in (None, keys.record_identity(record))
@@ -136,10 +143,11 @@ def staleness(plan: Plan, entry: Entry, record: Record | None, state: State | No
 
 
 class Status(NamedTuple):
-    """`release` says why the release must be made again, apart from its stale records.
+    """What a build has to do.
 
-    `faults` has the first fault of each record that need not be converted again, and `mistakes` the episode numbers
-    that the recipe or the sheet names and an unchanged source lacks.
+    `release` says why the release must be made again, apart from stale records. `faults` has the first fault of each
+    up-to-date record. `mistakes` has the episode numbers that the recipe or the sheet names and an unchanged source
+    lacks.
     """
 
     stale: list[Stale]
@@ -170,7 +178,7 @@ def release_damage(root: Path, state: State | ExportState, holds: Holds) -> list
 
 
 def pointer_faults(link: Path, sealed: Path) -> list[str]:
-    """What is wrong with the link to a sealed folder, and with the JSON file beside it."""
+    """Return what is wrong with the link to a sealed folder, and with the JSON file beside it."""
     pointer, content = link.with_name(f"{link.name}.json"), None
     with contextlib.suppress(BadInputError):
         content = files.read_json(pointer.parent, pointer.name)
@@ -191,7 +199,7 @@ def export_staleness(plan: Plan, format_name: str, release: str, holds: Holds) -
 
 
 def _release_change(plan: Plan, state: State, identities: dict[str, str]) -> str | None:
-    """`identities` are those of the records that need not be converted again."""
+    """Return why the release is outdated, if it is. `identities` are those of the up-to-date records."""
     current = {entry.id for entry in plan.entries}
     if removed := [record for record in state.records if record not in current]:
         return f"{some(removed)} is no longer in the recipe"
@@ -199,7 +207,7 @@ def _release_change(plan: Plan, state: State, identities: dict[str, str]) -> str
         return f"converted, and not in the release yet: {some(rebuilt)}"
     if len(identities) < len(current):
         return None
-    # Where sources lie changes no byte, but the state must know it once they vanish.
+    # Source paths change no byte of a release, but the state needs them in case the sources vanish.
     now, before = ([(e.path, one.source_of(e).archived) for e in one.entries] for one in (plan, state.plan))
     if keys.release_key(plan, identities) == state.key:
         return None if now == before else "the recipe has changed"

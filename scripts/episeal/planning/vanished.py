@@ -1,4 +1,4 @@
-"""Records whose sources are gone from the disk: archived ones ship, and any other stops the build."""
+"""Handles records whose sources are gone from the disk. Archived ones are released; others stop the build."""
 
 import os
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def _would_match(source: Source, path: Path) -> bool:
 
 
 def built_and_absent(dataset: Dataset, discovery: Discovery, state: State | None) -> dict[str, str]:
-    """The paths, by id, of good records whose sources are no longer on the disk."""
+    """Return the paths, by id, of good records whose sources are no longer on the disk."""
     results, current = Results(dataset.name), {found.id for found in discovery.found}
     paths = {}
     for file in results.records.rglob("*.json"):
@@ -51,7 +51,7 @@ def built_and_absent(dataset: Dataset, discovery: Discovery, state: State | None
 
 
 def with_archived(dataset: Dataset, discovery: Discovery, absent: dict[str, str], state: State | None) -> Discovery:
-    """Adds the built records of archived sources, each in the place that it would have if it were there."""
+    """Add the built records of archived sources, each in the place that it would have if it were there."""
     found, taken = [], set()
     earlier = {entry.id: place for place, entry in enumerate(state.plan.entries if state else ())}
     for position, source in enumerate(dataset.sources):
@@ -73,7 +73,7 @@ def with_archived(dataset: Dataset, discovery: Discovery, absent: dict[str, str]
 
 
 def refuse_vanished(dataset: Dataset, discovery: Discovery, absent: dict[str, str], state: State | None) -> None:
-    """An unmounted disk must not shrink a release."""
+    """Raise if the source of a built record has vanished. An unmounted disk must not shrink a release."""
     # An archived record stays behind when its source's path changes, and may be the only copy.
     was_archived = (
         {entry.id for entry in state.plan.entries if state.plan.source_of(entry).archived} if state else set()

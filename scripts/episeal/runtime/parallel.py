@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Like `Executor.map`, but it takes only a few items ahead, so that a stream stays a stream."""
+    """Map like `Executor.map`, but read only a few items ahead, so that a stream is never held in memory."""
     if threads == 1:
         yield from map(work, items)
         return
@@ -26,5 +26,5 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int
 
 
 def usable_cores() -> int:
-    """Those that this process may use, which on a cluster are fewer than the machine has."""
+    """Return the number of cores that this process may use. On a cluster, the machine has more."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,1 +1,1 @@
-"""Statistics of rows and of pictures."""
+"""Statistics of rows and of frames."""

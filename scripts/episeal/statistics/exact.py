@@ -34,14 +34,14 @@ def as_numbers(summary: Summary) -> dict[str, list[float]]:
 
 
 def numeric_columns(episode: Episode, layout: Layout) -> dict[str, NDArray[Any]]:
-    """Every column that has statistics, as (values, channels). As in lerobot, leading axes are pooled."""
+    """Return each column that has statistics, as (values, channels). As in lerobot, leading axes are pooled."""
     columns = {name: to_numpy(episode.rows[name]) for name in layout.measurements}
     columns |= {name: counter[:, None] for name, counter in episode.counters.items()}
     return {name: values.reshape(-1, values.shape[-1]) for name, values in columns.items()}
 
 
 def by_channel(column: pa.ChunkedArray, feature: Feature) -> NDArray[Any]:
-    """A column as a new array of (channels, values). It is filled chunk by chunk, which spares a second copy."""
+    """Copy a column into an array of (channels, values). Filling it chunk by chunk avoids a second copy."""
     width, filled = feature.shape[-1], 0
     values = np.empty((width, len(column) * feature.size // width), feature.dtype)
     for chunk in filter(len, column.chunks):
@@ -54,20 +54,20 @@ def by_channel(column: pa.ChunkedArray, feature: Feature) -> NDArray[Any]:
 
 
 def channel_groups(channels: int, values: int) -> list[slice]:
-    """Runs of channels that are small enough to be held as float64."""
+    """Split the channels into groups that are small enough to hold as float64."""
     step = max(1, VALUES_AT_A_TIME // values)
     return [slice(start, start + step) for start in range(0, channels, step)]
 
 
 def interpolated(below: NDArray[Any], above: NDArray[Any], ranks: NDArray[np.float64]) -> NDArray[np.float64]:
-    """As `numpy.quantile` does it, from the values on either side of each rank."""
+    """Interpolate between the values on either side of each rank, as `numpy.quantile` does."""
     below, above = below.astype(np.float64), above.astype(np.float64)
     result: NDArray[np.float64] = np.minimum(below + (above - below) * (ranks % 1), above)
     return result
 
 
 def quantiles(ordered: NDArray[Any], levels: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Along the last axis, of values that are already sorted."""
+    """Return the quantiles of sorted values, along the last axis."""
     ranks = levels * (ordered.shape[-1] - 1)
     return interpolated(ordered[..., ranks.astype(np.intp)], ordered[..., np.ceil(ranks).astype(np.intp)], ranks)
 
@@ -84,8 +84,10 @@ def moments(by_channel: NDArray[Any]) -> Summary:
 
 
 def describe_sorted(ordered: NDArray[Any], frames: int) -> Summary:
-    """All ten statistics of sorted (channels, values). Summing in sorted order makes them independent
-    of the order of episodes."""
+    """Return all ten statistics of sorted (channels, values).
+
+    Summing in sorted order makes them independent of the order of episodes.
+    """
     at_levels = quantiles(ordered, LEVELS)
     return moments(ordered) | {"count": np.array([frames])} | dict(zip(QUANTILES, at_levels.T, strict=True))
 
@@ -95,7 +97,7 @@ def describe(values: NDArray[Any], frames: int) -> Summary:
 
 
 def describe_episodes(values: NDArray[Any], counts: NDArray[np.intp]) -> Summary:
-    """The moments and quantiles of each episode, as (episodes, channels).
+    """Return the moments and quantiles of each episode, as (episodes, channels).
 
     `values` is (channels, values), and each episode has `counts` of them. Episodes of one length are sorted together.
     """
@@ -119,9 +121,9 @@ def join_channels(summaries: list[Summary]) -> Summary:
 
 
 class Channels:
-    """Takes one feature block by block, and gives it back channel by channel.
+    """Takes one feature block by block, and returns it channel by channel.
 
-    Exact quantiles need a whole channel at once. Past one block, values wait in a nameless file.
+    Exact quantiles need a whole channel at once. Values beyond one block wait in a temporary file.
     """
 
     def __init__(self, scratch: Path | None) -> None:
@@ -134,7 +136,7 @@ class Channels:
     def add(self, values: NDArray[Any]) -> None:
         if self._pending_bytes >= BLOCK_BYTES:
             self._spill()
-        # A copy, since a view would keep its whole row group alive, pictures included.
+        # A copy, since a view would keep its whole row group alive, images included.
         self._pending.append(values.T.copy())
         self._pending_bytes += values.nbytes
 
@@ -146,7 +148,7 @@ class Channels:
         self._pending, self._pending_bytes = [], 0
 
     def map_sorted(self, work: Callable[[NDArray[Any]], Result], threads: int = 1) -> list[Result]:
-        """Gives the channels to `work`, sorted and a few at a time, and then forgets the values."""
+        """Call `work` on the sorted channels, a few at a time, and then discard the values."""
 
         def sort_and_work(values: NDArray[Any]) -> Result:
             values.sort()

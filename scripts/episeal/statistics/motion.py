@@ -35,7 +35,8 @@ DIGITS = 4
 class Signals(NamedTuple):
     """The features that hold a layout's state and actions, and which of their channels belong together.
 
-    `pairs` are the positions in the action and in the state, without grippers: an object stops those short.
+    `pairs` has the matching positions in the action and in the state. Grippers are left out, because an object stops
+    them short of their command.
     """
 
     state: str | None
@@ -97,21 +98,21 @@ class Track:
 
     @cached_property
     def usual_strides(self) -> Floats:
-        """Without the leaps to and from a row of zeros, as many dropouts would make such leaps seem usual."""
+        """The strides without jumps to or from a row of zeros. Many dropouts would make such jumps seem normal."""
         is_blank = ~self.values.any(axis=1) & (self.values.shape[1] > 1)
         is_edge = is_blank[1:] != is_blank[:-1]
         return np.where(is_edge[:, None], 0, self.strides) if is_edge.any() and is_blank.mean() < 0.5 else self.strides
 
     @cached_property
     def speeds(self) -> Floats:
-        """One for each step, over all channels. Small channels are not scaled up, as they may hold only noise."""
+        """The speed of each step, over all channels. Small channels are not scaled up, as they may hold only noise."""
         scales = np.maximum(self.ranges, np.sort(self.ranges)[3 * (len(self.ranges) - 1) // 4])
         scaled = self.usual_strides / np.where(scales > 0, scales, 1)
         return np.sqrt(np.einsum("ij,ij->i", scaled, scaled))  # type: ignore[no-any-return]
 
     @cached_property
     def is_idle(self) -> NDArray[np.bool_]:
-        """For each step. Some recorders start with a stale row, so the first step alone is no motion."""
+        """Whether each step is idle. Some recorders start with a stale row, so a first step alone is not motion."""
         if np.ptp(self.values[1:], axis=0).max() <= NOISE:
             return np.ones(len(self.steps), bool)
         # Noise turns back at most steps, and motion at few.
@@ -123,14 +124,14 @@ class Track:
 
     @cached_property
     def is_switch(self) -> NDArray[np.bool_]:
-        """For each channel: whether it is constant, or flips between two ends, as the command of a gripper does."""
+        """Whether each channel is constant or switches between two extremes, as a gripper command does."""
         at_an_end = (self.values == self.values.min(axis=0)) | (self.values == self.values.max(axis=0))
         is_sudden = np.abs(self.steps).max(axis=0) >= SWITCH_STEP * self.ranges
         return is_sudden & (np.count_nonzero(at_an_end, axis=0) >= SWITCH_SHARE * len(self.values))  # type: ignore[no-any-return]
 
 
 def usual_top(values: Floats) -> Floats:
-    """Along the first axis: the largest, once the top twentieth, and at least the top two, are left out."""
+    """Return the maximum along the first axis, ignoring the top 5% of values and at least the top two."""
     rank = max(len(values) - 1 - max(len(values) // 20, 4 if len(values) >= 16 else 2), 0)
     return np.partition(values, rank, axis=0)[rank]  # type: ignore[no-any-return]
 
@@ -146,7 +147,7 @@ def sparc(speeds: Floats, fps: float) -> float | None:
 
 
 def tracking(actions: Floats, states: Floats, fps: float) -> tuple[float, int] | None:
-    """The least RMS of action[t] - state[t + lag], and that lag. None unless the actions are positions."""
+    """Return the least RMS of action[t] - state[t + lag], and that lag. None unless the actions are positions."""
     frames, limit = len(actions), MOST_TRACKING_ERROR**2 * max(actions.var(axis=0).mean(), states.var(axis=0).mean())
     if np.square(actions.mean(axis=0) - states.mean(axis=0)).mean() >= limit:
         return None
@@ -160,12 +161,12 @@ def tracking(actions: Floats, states: Floats, fps: float) -> tuple[float, int] |
 
 
 def _rounded(value: float | None) -> float | None:
-    """So that the last bits, which differ between processors, hardly ever reach a release."""
+    """Round away the last bits, which differ between processors, so that they hardly ever reach a release."""
     return None if value is None or not math.isfinite(value) else float(f"{value:.{DIGITS}g}")
 
 
 class Motion:
-    """An episode's state and actions. Both are None where it is too short to say anything, or has no such feature."""
+    """An episode's state and actions. Each is None if the episode is too short or has no such feature."""
 
     def __init__(self, episode: Episode, signals: Signals, fps: float) -> None:
         self.signals, self.fps = signals, fps

@@ -1,4 +1,4 @@
-"""Camera statistics, estimated from the histograms of a few pictures of each episode."""
+"""Camera statistics, estimated from the histograms of a few frames of each episode."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,7 @@ DEPTH_BITS_KEPT = 12
 
 @dataclass(frozen=True)
 class Histogram:
-    """`weights[channel, i]` is the number of frames' worth of pixels at `levels[i]`."""
+    """A camera's pixel histogram. `weights[channel, i]` counts the pixels at `levels[i]`, in whole frames."""
 
     levels: NDArray[np.float64]
     weights: NDArray[np.float64]
@@ -63,7 +63,7 @@ class Histogram:
 
 
 def _depth_counts(pictures: NDArray[Any], feature: Feature) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    """Depth in the camera's own unit, rounded so that the number of levels stays small."""
+    """Count depth values in the camera's own unit, rounded so that the number of levels stays small."""
     values = np.nan_to_num(pictures.astype(np.float64), posinf=0, neginf=0)
     mantissa, exponent = np.frexp(values)
     rounded = np.ldexp(np.round(mantissa * 2**DEPTH_BITS_KEPT), exponent - DEPTH_BITS_KEPT)
@@ -86,7 +86,7 @@ def accumulate(totals: dict[str, Histogram], camera: str, histogram: Histogram) 
 
 
 def describe_each(histograms: list[Histogram], *, same_levels: bool) -> Summary:
-    """Each statistic as (histograms, channels). Those with the `same_levels` are described at once."""
+    """Return each statistic as (histograms, channels). With `same_levels`, all are computed at once."""
     if not same_levels:
         summaries = [histogram.describe() for histogram in histograms]
         return {name: np.stack([summary[name] for summary in summaries]) for name in summaries[0]}

@@ -7,13 +7,13 @@ from episeal.statistics.exact import MOMENTS, Summary
 
 
 def pool(parts: list[tuple[Summary, float]]) -> Summary:
-    """Each part comes with its weight."""
+    """Combine the moments of several parts, each given with its weight."""
     stacked = {name: np.stack([summary[name] for summary, _ in parts]) for name in MOMENTS}
     return pool_rows(stacked, [weight for _, weight in parts])
 
 
 def pool_rows(parts: Summary, weights: ArrayLike) -> Summary:
-    """Each moment of `parts` has a row for each part."""
+    """Combine moments that are given as arrays with one row for each part."""
     weights = np.asarray(weights, np.float64)
     least, most = parts["min"].min(axis=0), parts["max"].max(axis=0)
     mean = np.average(parts["mean"], axis=0, weights=weights)

@@ -28,7 +28,7 @@ class Run(BaseModel):
     count: int
 
     def read(self, path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The values and the samples, mapped and not read."""
+        """Return the values and the samples as memory-mapped arrays."""
         with path.open("rb") as file:
             content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         size, sampled = self.channels * self.count, self.channels * len(sample_positions(self.count))
@@ -40,7 +40,7 @@ Runs = list[tuple[Path, Run]]
 
 
 def sample_positions(count: int) -> NDArray[np.intp]:
-    """Every `STRIDE`-th value, and then the largest."""
+    """Return the positions of every `STRIDE`-th value and of the largest."""
     return np.append(np.arange(0, count, STRIDE), count - 1)
 
 
@@ -53,7 +53,7 @@ def write_run(file: IO[bytes], ordered: NDArray[Any]) -> Run:
 
 
 def quantiles(runs: Runs) -> NDArray[np.float64]:
-    """At `LEVELS`, as (channels, levels)."""
+    """Return the quantiles at `LEVELS`, as (channels, levels)."""
     ranks = LEVELS * (sum(run.count for _, run in runs) - 1)
     wanted = np.column_stack([np.floor(ranks), np.ceil(ranks)]).astype(np.intp)
     channels = range(runs[0][1].channels)
@@ -63,7 +63,7 @@ def quantiles(runs: Runs) -> NDArray[np.float64]:
 
 
 def _brackets(runs: Runs, channels: slice, wanted: NDArray[np.intp]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """For each channel and pair of ranks, a value that is not above the first and one that is not below the second."""
+    """Return a lower and an upper bound on the values at each pair of ranks, for each channel."""
     samples = [run.read(path)[1][channels].copy() for path, run in runs]
     largest = np.max([one[:, -1:] for one in samples], axis=0)
     pooled = np.sort(np.hstack([*(one[:, :-1] for one in samples), largest]))
@@ -73,7 +73,7 @@ def _brackets(runs: Runs, channels: slice, wanted: NDArray[np.intp]) -> tuple[ND
 
 
 def _select(runs: Runs, channels: slice, wanted: NDArray[np.intp]) -> Iterator[list[NDArray[Any]]]:
-    """For each channel, the values that have the wanted ranks."""
+    """Yield each channel's values at the wanted ranks."""
     low, high = _brackets(runs, channels, wanted)
     passed = np.zeros(low.shape, np.intp)
     between: list[list[list[NDArray[Any]]]] = [[[] for _ in wanted] for _ in low]
@@ -92,7 +92,7 @@ def _select(runs: Runs, channels: slice, wanted: NDArray[np.intp]) -> Iterator[l
 
 
 def ranks_of(runs: Runs, values: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """How many values of each channel are below each of the (channels, n) `values`, and how many are not above it.
+    """Count each channel's values that are below, and those not above, each of the (channels, n) `values`.
 
     `values` are first cast to the channel's own type, where it is narrower than float64.
     """

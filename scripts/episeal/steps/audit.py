@@ -88,12 +88,12 @@ def _record_target(plan: Plan, record_id: str) -> str:
 
 
 def _removal(folder: Path) -> str:
-    """`prune` leaves a folder alone whose list of hashes is not the sealed one."""
+    """Return the command that removes a folder. `prune` skips one whose SHA256SUMS has changed."""
     return command("prune") if sealed_hashes(folder) else shlex.join(["rm", "-r", str(folder)])
 
 
 def _rehash(folder: Path, state: State | ExportState | None, ledger: Ledger, threads: int) -> Findings:
-    """With the folder's state, the ledger learns what was found, and so the next build does."""
+    """Check a sealed folder. If `state` is given, record the results in the ledger for the next build."""
     findings = Findings()
     found = check_seal(folder, findings, threads)
     for name, expected in state.files.items() if state else ():
@@ -105,7 +105,7 @@ def _rehash(folder: Path, state: State | ExportState | None, ledger: Ledger, thr
 def _audit_release(
     plan: Plan, release: Path, state: State | None, ledger: Ledger, threads: int
 ) -> list[tuple[str, str]]:
-    """Pairs of a remedy and a fault."""
+    """Check one release, and return a (remedy, fault) pair for each problem."""
     is_newest = state is not None and state.release == release.name
     findings = _rehash(release, state if is_newest else None, ledger, threads)
     if not is_newest and list(findings):

@@ -36,7 +36,7 @@ def announce(plan: Plan, record: Record) -> None:
 
 
 def _intact_record(plan: Plan, entry: Entry) -> Record | None:
-    """For checking it again. Damage to our own copy must not pass for a fault of the source."""
+    """Load a record to check it again. Raise if our copy is damaged, so that the source is not blamed."""
     record = load_record(plan.results.record(entry.id))
     if record and (
         damage := stored_damage(plan.results, record, lambda path, expected, **_: files.has_hash(path, expected.sha256))
@@ -53,7 +53,7 @@ def _verify(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> None:
 
 
 def commit(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> Record:
-    """Verifies a draft, and makes it the record once its files are on the disk."""
+    """Verify a draft, and makes it the record once its files are on the disk."""
     _verify(plan, entry, draft, tools)
     draft.run = plan.run
     stored = [plan.results.stored(file.sha256) for file in draft.files.values()]

@@ -17,7 +17,7 @@ from episeal.storage.run_state import Task
 
 
 def convert(task: Task) -> None:
-    """Leaves a draft of each record, so that a job that is stopped loses one record, or one part, at most."""
+    """Save a draft of each record, so that a stopped job loses at most one record or one part."""
     plan = task.plan
 
     def draft_of(entry: Entry, tools: Tools) -> None:
@@ -28,7 +28,7 @@ def convert(task: Task) -> None:
 
 
 def is_converted(plan: Plan, entry: Entry) -> bool:
-    """By an earlier attempt of this run, or by a run that was stopped before it checked the draft."""
+    """Whether an earlier attempt of this run, or a run that stopped before checking its draft, converted it."""
     has_draft = plan.draft(entry).exists()
     made = load_record(plan.draft(entry) if has_draft else plan.results.record(entry.id))
     if made is None or not (made.run == plan.run or (has_draft and not plan.afresh)):
@@ -37,7 +37,7 @@ def is_converted(plan: Plan, entry: Entry) -> bool:
 
 
 def convert_record(plan: Plan, entry: Entry, tools: Tools) -> Record | None:
-    """None for a share that has nothing to do: a record without parts is left to the first share."""
+    """Convert one record. Return None if this share has nothing to do: the first takes a record without parts."""
     record = Record(
         id=entry.id,
         source=entry.path,
@@ -70,7 +70,7 @@ def convert_record(plan: Plan, entry: Entry, tools: Tools) -> Record | None:
 
 
 def _list_source(plan: Plan, entry: Entry, job: Job) -> None:
-    """Notes each file's size and time, and its hash where that is known already."""
+    """Note each file's size and time, and its hash where that is known already."""
     record, earlier = job.record, load_record(plan.results.record(entry.id))
     job.earlier = None if plan.afresh else earlier
     present, record.ignored, _ = files.list_files(job.path)

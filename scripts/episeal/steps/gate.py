@@ -66,9 +66,9 @@ def gate(task: Task) -> None:
 
 
 def _recipe_faults(build: Build) -> list[Finding]:
-    """`on_error: skip` is for bad input, not for a setting that does not fit.
+    """Return the faults of the recipe. `on_error: skip` is for bad input, not for a setting that does not fit.
 
-    Where a file only lacks what a setting names, the setting is to blame if no record of that source has it.
+    If a file only lacks what a setting names, the setting is at fault when no record of that source has it.
     """
     faults = []
     for _, pairs in build.by_source():
@@ -91,7 +91,7 @@ def _size(build: Build) -> Size:
 
 
 def _emptied(build: Build) -> list[str]:
-    """Records that would drop out of the release whole because files are gone, as when a disk is not mounted."""
+    """Return the records that would drop out of the release because files are gone, as on an unmounted disk."""
     state = load_state(build.plan.results)
     before = state.shipped if state else {}
     return [
@@ -102,5 +102,5 @@ def _emptied(build: Build) -> list[str]:
 
 
 def _left_out(record: Record) -> int:
-    """A loss that cannot be counted in episodes counts as one."""
+    """Count a record's lost episodes. A loss that cannot be counted in episodes counts as one."""
     return max(sum(episode.is_lost for episode in record.episodes), bool(record.faults))

@@ -9,7 +9,7 @@ from episeal.storage.run_state import Task
 
 
 def join_parts(task: Task) -> None:
-    """It converts the record as one job would, and finds each part in the cache. So the division changes no byte."""
+    """Convert the record as one job would, with its parts from the cache. So the split changes no byte."""
     plan = task.plan
 
     def join(entry: Entry, tools: Tools) -> None:

@@ -1,4 +1,4 @@
-"""Fills the staging folder, where no reader looks."""
+"""Writes the release's files into the staging folder, which readers never see."""
 
 import shutil
 

@@ -7,5 +7,5 @@ from episeal.storage.run_state import Task
 
 
 def merge_files(task: Task) -> None:
-    """A file that fails its proof stays out of the cache, so `merge` makes it again and reports the fault."""
+    """Cache this share's files. One that fails its proof is not cached, so `merge` remakes it and reports why."""
     release_steps(task.plan.dataset.kind).make_files(Build(task.plan, task.threads), Findings())

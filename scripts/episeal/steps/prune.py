@@ -29,12 +29,12 @@ def _remove_release(task: Task, release: Path) -> None:
     listing = files.list_files(release, follows=lambda _name: False)
 
     def is_ours(name: str, path: Path) -> bool:
-        """What we seal is read-only, so only a writable file can be a user's replacement."""
+        """Whether episeal wrote this file. Sealed files are read-only, so only a writable one can be the user's."""
         is_writable = path.stat().st_mode & 0o222
         return name == SUMS or (name in sealed and (not is_writable or files.has_hash(path, sealed[name])))
 
     strays = [name for name, path in listing.files.items() if not is_ours(name, path)] + listing.litter + listing.links
     if moved := [str(set_aside(results, release, name)) for name in strays]:
         task.say(f"{results.name}: what was not part of release {release.name} is now at {some(moved)}")
-    # First out of sight, so that no release is ever seen in part.
+    # Rename it first, so that no reader ever sees a partly deleted release.
     files.remove(release.rename(files.partial_in(release.parent)))

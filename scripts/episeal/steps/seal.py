@@ -47,7 +47,10 @@ def seal(task: Task) -> None:
 
 
 def _unread(build: Build) -> list[str]:
-    """It depends on earlier builds, so it goes into the summary and the report, and not into the release."""
+    """Return a note on the linked files that were not read again.
+
+    It depends on earlier builds, so it goes into the summary and the report, and not into the release.
+    """
     linked = sum(link.is_old for link in build.load("links", dict[str, Link]).values())
     text = (
         f"For {counted(linked, 'linked file')} of earlier builds, only size and modification time were checked. "

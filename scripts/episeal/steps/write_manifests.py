@@ -17,7 +17,7 @@ from episeal.storage.run_state import Task
 
 
 class Proved(BaseModel):
-    """For `seal`. `files` are as they were when they were proved."""
+    """What this step hands to `seal`. `files` has each file's state when it was proved."""
 
     examined: Examined
     features: dict[str, FeatureProof]
@@ -61,7 +61,7 @@ def _is_video(name: str) -> bool:
 
 
 def _payload_states(build: Build) -> dict[str, FileState]:
-    """A linked file keeps the hash with which it was proved, so that damage is never sealed in."""
+    """Return each staged file's state. A linked file keeps its proved checksum, so damage is never sealed in."""
     dataset = build.plan.dataset.name
 
     def state(name: str) -> FileState:

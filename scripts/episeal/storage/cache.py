@@ -13,7 +13,7 @@ from episeal.storage.results import Results
 
 
 class _Entry(BaseModel):
-    """`sha256` covers the key and the files' names and hashes, so an edited or misplaced entry is not used."""
+    """A cache entry. `sha256` covers its key, file names and checksums, so an edited or moved entry is ignored."""
 
     format_version: Literal[1] = 1
     run: str
@@ -26,7 +26,7 @@ def _digest(key: str, states: dict[str, FileState]) -> str:
 
 
 class Cache:
-    """An entry names files in the store. With `afresh`, only the entries of this run count."""
+    """Maps cache keys to files in the store. With `afresh`, only the entries of this run are used."""
 
     def __init__(self, results: Results, run: str, *, afresh: bool = False) -> None:
         self._results, self._run, self._afresh = results, run, afresh
@@ -40,12 +40,12 @@ class Cache:
         return entry if entry.sha256 == _digest(key, entry.files) else None
 
     def listed(self, key: str) -> dict[str, FileState]:
-        """The entry's files, whatever has become of them."""
+        """Return the entry's files, without checking that they are intact."""
         entry = self._entry(key)
         return entry.files if entry else {}
 
     def get(self, key: str) -> dict[str, FileState] | None:
-        """The entry's files, if all of them are intact."""
+        """Return the entry's files, if all of them are intact."""
         entry = self._entry(key)
         if entry is None or (self._afresh and entry.run != self._run):
             return None
@@ -62,7 +62,7 @@ class Cache:
         return self._results.stored(state.sha256)
 
     def put(self, key: str, states: dict[str, FileState]) -> None:
-        """Size and time will vouch for the files, so they reach the disk before their entry does."""
+        """Add an entry. Its files are flushed first, since later runs trust their size and modification time."""
         files.flush(map(self.path, states.values()))
         entry = _Entry(run=self._run, files=states, sha256=_digest(key, states))
         files.write_text(self._results.cached(key), entry.model_dump_json())

@@ -1,4 +1,4 @@
-"""Tells a passing failure of the machine from a damaged file. Only the second may reject a source."""
+"""Tells a temporary machine failure from a damaged file. Only a damaged file may reject a source."""
 
 import errno
 import re
@@ -26,7 +26,7 @@ def _is_machine_failure(error: BaseException) -> bool:
 
 
 def raise_if_machine_failure(error: BaseException) -> None:
-    """Looks through the whole chain of causes, since `zipfile` and others report an I/O error as a bad file."""
+    """Raise if any cause in the chain is a machine failure. `zipfile` and others report I/O errors as bad files."""
     cause: BaseException | None = error
     while cause:
         if not isinstance(cause, BadInputError) and _is_machine_failure(cause):
@@ -38,7 +38,7 @@ def raise_if_machine_failure(error: BaseException) -> None:
 
 @contextmanager
 def reading(what: str, file: str | None) -> Iterator[None]:
-    """For a library that raises all manner of errors on damaged data. They become a fault of that file."""
+    """Turn the many kinds of error that a library raises on damaged data into a fault of that file."""
     try:
         yield
     except BadInputError:

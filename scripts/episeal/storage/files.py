@@ -27,9 +27,10 @@ PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 
 
 class FileListing(NamedTuple):
-    """`litter` is what Git, Snakemake, the Hub's client and file managers leave: it is never data.
+    """The files below a folder.
 
-    `links` are the symbolic links that were not followed, or that lead nowhere.
+    `litter` is what Git, Snakemake, the Hub's client and file managers leave behind; it is never data. `links` are the
+    symbolic links that are broken or were not followed.
     """
 
     files: dict[str, Path]
@@ -43,9 +44,9 @@ class FileListing(NamedTuple):
 
 
 def list_files(root: Path, follows: Callable[[str], bool] = lambda _name: True) -> FileListing:
-    """Every file below a folder by its relative name, or a single file by its own.
+    """List every file below a folder by its relative name, or a single file by its own name.
 
-    By default links are followed, since the Hub's cache is made of them. Such a listing is only for reading.
+    Links are followed by default, since the Hub's cache consists of them. Use such a listing only for reading.
     """
     if root.is_file():
         return FileListing({root.name: root}, [], [])
@@ -77,7 +78,7 @@ def _inode(status: os.stat_result) -> tuple[int, int]:
 
 
 def own_files(root: Path) -> Iterator[Path]:
-    """Everything below a folder but its folders. A link is yielded, and never followed."""
+    """Yield everything below a folder except folders. A link is yielded, and never followed."""
     for folder, folders, names in os.walk(root):
         yield from (Path(folder, name) for name in names)
         yield from (path for name in folders if (path := Path(folder, name)).is_symlink())
@@ -101,10 +102,10 @@ def sha256_of(path: Path) -> str:
 
 
 def stamp_of(path: Path, *, source: bool = False) -> tuple[int, int]:
-    """A file's size and the time of its last change.
+    """Return a file's size and the time of its last change.
 
-    A source counts the inode's time, which moves even if an edit keeps the date. Our own files
-    cannot, since each new hard link would move it.
+    For a source this includes the inode's ctime, which changes even if an edit keeps the modification time. Our own
+    files cannot use ctime, since each new hard link changes it.
     """
     status = path.stat()
     return status.st_size, status.st_ctime_ns + status.st_mtime_ns if source else status.st_mtime_ns
@@ -127,7 +128,7 @@ def has_hash(path: Path, sha256: str) -> bool:
 
 
 def require_content(path: Path, name: str) -> None:
-    """Refuses a file that is absent, or that a clone without Git LFS left as a pointer."""
+    """Refuse a file that is absent, or that a clone without Git LFS left as a pointer."""
     if not path.is_file():
         raise BadInputError(Code.FILE_MISSING, "the file is absent", name)
     with path.open("rb") as file:
@@ -149,7 +150,7 @@ def read_text(root: Path, name: str) -> str:
 
 
 def parse_json(text: str, name: str, where: str = "", *, is_ours: bool = False) -> Any:
-    """Our own files may be nested deeper than the limit, as they hold a source's metadata."""
+    """Parse JSON. Our own files may exceed the nesting limit, as they hold a source's metadata."""
     try:
         value = pydantic_core.from_json(text)
     except ValueError as error:
@@ -170,7 +171,7 @@ def read_json_lines(root: Path, name: str) -> list[Any]:
 
 
 def partial_in(folder: Path) -> Path:
-    """A name that no reader looks at, and that the next launch removes."""
+    """Return a temporary name, which readers ignore and the next launch removes."""
     return folder / f".{uuid.uuid4().hex}.partial"
 
 
@@ -182,7 +183,7 @@ def remove(path: Path) -> None:
 
 
 def remove_with_empty_folders(path: Path, keep: Collection[Path]) -> None:
-    """Removes a file, and the folders that it leaves empty, up to one of those to `keep`."""
+    """Remove a file, and the folders that it leaves empty, up to one of those to `keep`."""
     path.unlink()
     with suppress(OSError):  # the folder holds something else
         for folder in itertools.takewhile(lambda parent: parent not in keep, path.parents):
@@ -190,14 +191,14 @@ def remove_with_empty_folders(path: Path, keep: Collection[Path]) -> None:
 
 
 def make_read_only(path: Path) -> None:
-    """A sealed file is shared by hard link, so one write would damage several releases and the store."""
+    """Remove write permission. Sealed files are hard links, so one write would damage releases and the store."""
     if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o222:
         with suppress(PermissionError):  # in a shared project, only its owner may
             path.chmod(mode & ~0o222)
 
 
 def flush(paths: Iterable[Path]) -> None:
-    """Waits until files or folders are on the disk. Size and time later vouch for a file, also after a power cut."""
+    """Wait until files or folders are on disk, so that their size and time can be trusted after a power cut."""
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -216,7 +217,7 @@ def flush_tree(root: Path) -> None:
 
 @contextmanager
 def replacing(path: Path, folder: Path | None = None, *, durable: bool = False) -> Iterator[Path]:
-    """Yields a name to write to, beside `path` or in `folder`, which then takes the place of `path` in one step."""
+    """Yield a temporary path, beside `path` or in `folder`, which then replaces `path` atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_in(folder or path.parent)
     try:
@@ -229,7 +230,7 @@ def replacing(path: Path, folder: Path | None = None, *, durable: bool = False) 
 
 
 def move(finished: Path, path: Path, hashes: dict[str, str]) -> None:
-    """A file or folder appears in one step. From another file system it is copied, and `hashes` are taken again."""
+    """Move a file or folder atomically. Across file systems it is copied, and checked against `hashes`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         finished.replace(path)
@@ -256,7 +257,7 @@ def write_json(path: Path, value: Any, *, sort_keys: bool = False, durable: bool
 
 
 def share(original: Path, path: Path, folder: Path | None = None, *, durable: bool = False) -> None:
-    """Makes `path` a hard link to one of our own files, or a copy where the file system has no links."""
+    """Make `path` a hard link to one of our own files, or a copy where the file system has no links."""
     with replacing(path, folder, durable=durable) as partial:
         try:
             os.link(original, partial)

@@ -19,7 +19,7 @@ def note_build(results: Results, release_id: str) -> None:
 
 
 def built_at(results: Results, sealed: Path) -> datetime.datetime:
-    """In local time. An export, or a release that is older than such notes, goes by the time of its files."""
+    """Return the local build time. An export, or an old release without build.json, uses its file time."""
     with suppress(BadInputError, LookupError, TypeError, ValueError):
         return datetime.datetime.fromisoformat(
             files.read_json(results.recipe_of(sealed.name), BUILD)["built"]
@@ -33,12 +33,12 @@ def newest_first(results: Results) -> list[Path]:
 
 
 def tags_of(results: Results) -> dict[str, str]:
-    """Each tag's release id."""
+    """Map each tag to its release id."""
     return {link.name: link.resolve().name for link in sorted(results.tags.glob("[!.]*")) if link.is_symlink()}
 
 
 def find_release(results: Results, name: str) -> Path:
-    """By a tag, by an id, or by the start of only one id."""
+    """Find a release by its tag, its id, or a unique prefix of its id."""
     releases, tags = {release.name: release for release in newest_first(results)}, tags_of(results)
     if not releases:
         others = [folder.parent.name for folder in results.root.parent.glob("*/releases")]

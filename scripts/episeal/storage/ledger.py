@@ -18,8 +18,11 @@ class _Saved(BaseModel):
 
 
 class Ledger:
-    """It is also how a build learns of damage that `audit` found: in a file whose size and time are unchanged, or in
-    an older release. Only a run that holds the dataset's lock may save it."""
+    """Checksums that were computed outside of jobs, and the damage that `audit` found.
+
+    Through it, a build learns of damage in an older release, or in a file whose size and time are unchanged. Only a run
+    that holds the dataset's lock may save it.
+    """
 
     def __init__(self, results: Results) -> None:
         self._path = results.launch_folder / "ledger.json"
@@ -37,7 +40,7 @@ class Ledger:
         self.damaged_releases = names
 
     def holds(self, path: Path, expected: FileState, *, source: bool = False) -> bool:
-        """Whether a file has the expected content. It is hashed unless size and time vouch for it."""
+        """Whether a file has the expected content. It is hashed unless its size and time are unchanged."""
         seen = self._seen.get(str(path))
         known = seen if seen and files.is_untouched(path, seen, source=source) else expected
         if known.sha256 == expected.sha256 and files.is_untouched(path, known, source=source):

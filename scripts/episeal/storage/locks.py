@@ -1,4 +1,4 @@
-"""One launch at a time works on a dataset. These locks end with their processes, so a kill leaves none behind."""
+"""Lets one launch at a time work on a dataset. The locks end with their processes, so a kill leaves none."""
 
 import fcntl
 import os
@@ -21,7 +21,7 @@ def _open(path: Path) -> IO[str]:
 
 
 def _lock(file: IO[str], how: int) -> bool:
-    """False where the file system has no locks."""
+    """Lock a file. Return False if the file system has no locks."""
     try:
         fcntl.flock(file, how)
     except BlockingIOError:
@@ -39,9 +39,9 @@ def _locks_one_node(folder: Path) -> bool:
 
 
 def claim(results: Results, launch: str) -> IO[str]:
-    """The dataset is this launch's for as long as the returned file is open.
+    """Lock the dataset for this launch, for as long as the returned file is open.
 
-    Jobs outlive a launcher that is killed. Those still queued will now refuse to start, and running ones are awaited.
+    Jobs outlive a launcher that is killed. Queued ones will now refuse to start, and this waits for running ones.
     """
     lock = _open(results.launch_folder / "lock")
     try:
@@ -71,7 +71,7 @@ def has_working_jobs(results: Results) -> bool:
 
 @contextmanager
 def working(results: Results) -> Iterator[None]:
-    """Held by every job."""
+    """Hold the shared lock that every job takes. Raise if a later launch has taken over."""
     with _open(results.launch_folder / "jobs") as jobs:
         _lock(jobs, fcntl.LOCK_SH)
         if (results.launch_folder / "owner").read_text() != os.environ[LAUNCH]:
@@ -81,7 +81,7 @@ def working(results: Results) -> Iterator[None]:
 
 @contextmanager
 def editing_sheet(results: Results) -> Iterator[None]:
-    """Two people may review one dataset at once."""
+    """Lock the review sheet, since two people may review one dataset at once."""
     with _open(results.launch_folder / "sheet") as lock:
         _lock(lock, fcntl.LOCK_EX)
         yield

@@ -19,7 +19,7 @@ def _indented(value: Any, spaces: int) -> bytes:
 
 
 def write(path: Path, content: Mapping[str, Any]) -> None:
-    """Gives the bytes of `files.write_json`. A value may be a `LazyList` or an iterator."""
+    """Write the same bytes of `files.write_json`. A value may be a `LazyList` or an iterator."""
     with files.replacing(path) as partial, partial.open("wb") as file:
         for position, (key, value) in enumerate(content.items()):
             file.write(b"%s\n  %s: " % (b"," if position else b"{", _indented(key, 0)))
@@ -35,7 +35,10 @@ def write(path: Path, content: Mapping[str, Any]) -> None:
 
 
 class LongJson:
-    """`rest` is the file without the items of the named lists, which hold objects. `write` starts a line for each."""
+    """Reads the long lists of objects in a JSON file on demand. It relies on `write` starting a line for each item.
+
+    `rest` is the file without the items of the named lists.
+    """
 
     def __init__(self, path: Path, lists: Collection[str]) -> None:
         self._path, self._bounds = path, dict[str, "array[int]"]()

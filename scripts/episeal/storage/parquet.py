@@ -18,9 +18,10 @@ ROW_GROUP_BYTES = 16 * 2**20
 
 
 class RowFile:
-    """Keeps the row groups that it read last, so that reading episodes in order reads each group once.
+    """Reads a parquet file by ranges of rows.
 
-    `slice` reads only the `columns`, if those are set.
+    It keeps the last row groups, so reading episodes in order reads each group once. If `columns` is set, `slice` reads
+    only those.
     """
 
     def __init__(self, path: Path, name: str, columns: list[str] | None = None) -> None:

@@ -1,4 +1,4 @@
-"""What the launching process freezes for its jobs, and what a finished build leaves for the next."""
+"""The plan that the launcher writes for its jobs, and the state that a finished build leaves for the next."""
 
 import functools
 from collections.abc import Sequence
@@ -22,9 +22,11 @@ _results = functools.cache(Results)  # it keeps its paths, which planning asks f
 
 
 class Entry(BaseModel, frozen=True):
-    """A record that the recipe asks for. `source` is its source's position in the recipe, and `overridden`
-    that source with the record's own changes. `decisions` are the review sheet's, by episode number.
-    With `is_absent`, the source is archived and gone."""
+    """A record that the recipe asks for.
+
+    `source` is its source's position in the recipe, and `overridden` is that source with the record's own settings.
+    `decisions` come from the review sheet, by episode number. With `is_absent`, the source is archived and gone.
+    """
 
     id: str
     path: str
@@ -42,7 +44,7 @@ class Share(NamedTuple):
     jobs: int
 
     def of(self, items: Sequence[Item]) -> Sequence[Item]:
-        """Neighbours stay together, as they often share files."""
+        """Return this job's items. Neighbours stay together, as they often share files."""
         start, stop = (-(-len(items) * number // self.jobs) for number in (self.number, self.number + 1))
         return items[start:stop]
 
@@ -67,11 +69,12 @@ class Batch(BaseModel, frozen=True):
 
 
 class Plan(BaseModel):
-    """`libraries` are those of the records, and `passed_over` what globs matched that holds no recording.
-    `sheet` is the review sheet as it was read, since the file may change during the build.
+    """Everything that the jobs of one run need to know.
 
-    With `afresh`, nothing that an earlier run made is used again. With `remerge`, that holds for the data files.
-    With `mend`, older releases are mended too. `merge_jobs` jobs make the data files, if there are too many for one.
+    `libraries` are the versions that convert records. `passed_over` lists glob matches that hold no recording. `sheet`
+    is the review sheet as it was read, since the file may change during the build. `afresh` reuses nothing from earlier
+    runs, `remerge` reuses no data files, and `mend` also repairs older releases. `merge_jobs` is the number of jobs
+    that make the data files, if there are too many for one.
     """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -119,11 +122,11 @@ class Plan(BaseModel):
         return [self.dataset, *self.dataset.sources, *(entry.overridden for entry in self.entries if entry.overridden)]
 
     def only(self, entries: list[Entry], batch: Batch) -> "Plan":
-        """All that one job needs to read, however many records the others have."""
+        """Return the part of the plan that one job needs. Its size does not depend on the other jobs' records."""
         return self.model_copy(update={"entries": entries, "batches": [batch], "excluded": [], "sheet": b""})
 
     def draft(self, entry: Entry) -> Path:
-        """A share's draft holds only some of the record's parts, and lasts only for its run."""
+        """Return a record's draft path. A share's draft has only some parts, and lasts only for its run."""
         share = self.batches[0].share
         return self.shares_of(entry) / f"{share.number}.json" if share else self.results.draft(entry.id)
 
@@ -142,7 +145,7 @@ class Plan(BaseModel):
         ]
 
     def release_settings(self) -> dict[str, object]:
-        """All that a release depends on besides its records. It holds no path, so it is the same anywhere."""
+        """Return all that a release depends on besides its records. It has no paths, so it is the same anywhere."""
         sources = [
             source.model_dump(mode="json", exclude={"path", "episode_list", "archived"}, exclude_defaults=True)
             for source in self.dataset.sources
@@ -158,9 +161,11 @@ class Plan(BaseModel):
 
 
 class State(BaseModel):
-    """The newest release, and what it was made from. `records` gives each record's identity, and
-    `shipped` the number of source files of each that is in the release. `report` is the hash of report.html.
-    `cached` has the keys of the cache entries that the release uses."""
+    """The newest release, and what it was made from.
+
+    `records` has each record's identity, and `shipped` has the number of source files of each released record. `report`
+    is the checksum of report.html. `cached` has the keys of the cache entries that the release uses.
+    """
 
     format_version: Literal[1, 2] = 2
     release: str
@@ -175,7 +180,7 @@ class State(BaseModel):
 
 
 class MadeFile(NamedTuple):
-    """`note` is what the exporter must remember of the file."""
+    """A file of an export. `note` is what the exporter must remember about it."""
 
     name: str
     note: str | None = None
@@ -194,7 +199,7 @@ class ExportState(BaseModel):
 
 
 class Size(BaseModel):
-    """What the gate last admitted, from which the later jobs get their memory and time."""
+    """The size of the dataset that last passed the gate. It sets the memory and time of later jobs."""
 
     format_version: Literal[1] = 1
     records: int = 0
@@ -219,7 +224,7 @@ def load_state(results: Results) -> State | None:
 
 
 def load_record(path: Path) -> Record | None:
-    """None also for a record that was edited, as a release is proved against what its records say."""
+    """Load a record, or return None if it is absent, damaged or edited. Releases are proved against records."""
     record = _load(Record, path)
     return record if record and (record.format_version == 1 or record.sha256 == record.content_hash()) else None
 
@@ -230,7 +235,7 @@ def save_record(path: Path, record: Record, *, durable: bool = False) -> None:
 
 
 def _load(model: type[Model], path: Path) -> Model | None:
-    """None where the file is absent or damaged: either way, what it describes is made again."""
+    """Load a model, or return None if the file is absent or damaged. Either way, its subject is made again."""
     try:
         return model.model_validate_json(path.read_bytes())
     except (FileNotFoundError, ValueError):

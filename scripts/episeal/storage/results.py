@@ -1,4 +1,4 @@
-"""Where things lie, relative to the working directory."""
+"""The paths of a dataset's results, relative to the working directory."""
 
 import re
 from dataclasses import dataclass
@@ -129,7 +129,7 @@ class Results:
 
 
 def pointer_to(sealed: Path) -> dict[str, object]:
-    """The content of release.json, or of an export's JSON file."""
+    """Return the content of release.json, or of an export's JSON file."""
     return {"format_version": 1, "id": sealed.name, "path": sealed.as_posix()}
 
 
@@ -138,6 +138,6 @@ def real_folders(home: Path) -> list[Path]:
 
 
 def sealed_folders(home: Path) -> list[Path]:
-    """Those that have our kind of name, and one of our files. Any other is the user's, and so is a link."""
+    """List the folders with a release id as name and one of our files inside. Others, and links, are the user's."""
     named = (path for path in real_folders(home) if RELEASE_ID.fullmatch(path.name))
     return [path for path in named if (path / SUMS).is_file() or (path / MANIFEST).is_file()]

@@ -24,7 +24,10 @@ COMMAND = "EPISEAL_COMMAND"  # the variable through which a job knows how its us
 
 
 class JobState(BaseModel):
-    """A job that was killed stays `started`. One that `refused` succeeds, and a later job raises its `error`."""
+    """The outcome of one job.
+
+    A killed job stays `started`. One that `refused` exits successfully, and a later job raises its `error`.
+    """
 
     format_version: Literal[1] = 1
     step: str
@@ -62,7 +65,7 @@ class Task:
     def save(self) -> None:
         try:
             files.write_text(self._path, self.state.model_dump_json())
-        except OSError:  # a full disk is one of the things that have to be said
+        except OSError:  # the messages must reach the user even if the disk is full
             log.error("\n".join([*self.state.messages, self.state.error]).strip())
 
 
@@ -90,5 +93,5 @@ def note_command(recipes: list[Path]) -> None:
 
 
 def command(*words: str) -> str:
-    """A run of these targets, as the user can paste it."""
+    """Return the command line that runs these targets, ready to paste."""
     return os.environ.get(COMMAND, "episeal run {}").replace("{}", shlex.join([*words, "--cores", "1"]), 1)

@@ -1,4 +1,4 @@
-"""Names the format of a file that did not open, so that a sound file of another format is not called damaged."""
+"""Names the format of a file that did not open, so that a valid file of another format is not called damaged."""
 
 import re
 from pathlib import Path
@@ -38,7 +38,7 @@ def format_by_signature(path: Path) -> str | None:
 
 
 def refuse_other_format(path: Path, name: str, expected: str, *also: str) -> None:
-    """Returns if the file starts as an expected format does, or as none that is known."""
+    """Raise if the file starts with the signature of a known format other than the expected ones."""
     if (found := format_by_signature(path)) not in (None, expected, *also):
         remedy = f"Save its content as {expected}, or add the record to `exclude`."
         raise BadInputError(Code.SOURCE_FORMAT, f"it is {found}, not {expected}", name, remedy)

@@ -41,7 +41,7 @@ class StoredFiles:
             path.write_text(content.model_dump_json(), encoding="utf-8")
 
     def take(self, name: str, finished: Path) -> None:
-        """Moves a file from the scratch folder into the store."""
+        """Move a file from the scratch folder into the store."""
         sha256 = files.sha256_of(finished)
         if not self.reuse(name, sha256):
             path = self._results.stored(sha256)
@@ -50,7 +50,7 @@ class StoredFiles:
             self.states[name] = files.state_of(path, sha256=sha256)
 
     def copy(self, name: str, original: Path, sha256: str) -> None:
-        """Copies a source's file, which `read_back` must then confirm. A link would let a change reach across."""
+        """Copy a source's file; `read_back` must then verify it. With a link, a change to one would reach the other."""
         if not self.reuse(name, sha256):
             with files.replacing(path := self._results.stored(sha256)) as partial:
                 shutil.copyfile(original, partial)
@@ -65,7 +65,7 @@ class StoredFiles:
             )
 
     def reuse(self, name: str, sha256: str) -> bool:
-        """Takes the stored file with that hash if it is intact, so that releases go on sharing it."""
+        """Use the stored file with this checksum if it is intact, so that releases keep sharing it."""
         path = self._results.stored(sha256)
         if intact := files.has_hash(path, sha256):
             files.make_read_only(path)

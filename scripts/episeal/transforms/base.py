@@ -1,4 +1,4 @@
-"""What every transform is."""
+"""The base class of transforms, and their shared context."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -23,8 +23,8 @@ PictureChange = Callable[[NDArray[Any]], NDArray[Any]]
 class Context:
     """What the transforms of one record share.
 
-    What a user's function returns is known only by trying it. `sample` gives an episode to try it on, as the
-    transforms so far leave it, and `returned` keeps what it returned, for the record's other parts.
+    The only way to learn what a user's function returns is to call it. `sample` gives an episode for that, as the
+    earlier transforms leave it. `returned` keeps the resulting features for the record's other parts.
     """
 
     source: Source
@@ -37,9 +37,10 @@ class Context:
 
 
 class Transform:
-    """`level` is the source or the dataset, whichever has this transform's settings.
+    """One change to a recording's episodes.
 
-    `before` and `after` describe the episodes that go in and come out.
+    `level` is the source or the dataset, whichever has this transform's settings. `before` and `after` describe the
+    episodes that go in and come out.
     """
 
     def __init__(self, before: Recording, context: Context, level: Transforms) -> None:
@@ -48,17 +49,17 @@ class Transform:
         self.after = self.describe(before)
 
     def describe(self, recording: Recording) -> Recording:
-        """Raises if the settings do not fit the recording."""
+        """Return the recording as this transform leaves it. Raise if the settings do not fit it."""
         return recording
 
     def apply(self, episode: Episode) -> Episode:
         raise NotImplementedError
 
     def finish(self) -> None:
-        """Reports what is known only once all episodes have gone by."""
+        """Report what is known only once all episodes have gone by."""
 
     def stream(self, episode: Episode, camera: str, rows: list[int] | None = None) -> PictureStream:
-        """A camera's pictures as arrays: those of some rows, or all. Rows ascend, and may repeat."""
+        """Return a camera's frames as arrays, for the given rows or for all. Rows ascend, and may repeat."""
         video, wanted = episode.videos[camera], rows or list(range(episode.frames))
         if isinstance(video, Window):
             path, name, depth = (
@@ -84,7 +85,7 @@ class Transform:
         return replace(episode, videos=episode.videos | streams) if streams else episode
 
     def with_rows(self, episode: Episode, rows: NDArray[np.intp] | range) -> Episode:
-        """Only those rows, each with its pictures and its measured time. For a range, video need not be decoded."""
+        """Keep only these rows, each with its frames and its timestamp. For a range, video need not be decoded."""
         is_span, numbers = isinstance(rows, range), np.asarray(rows)
         videos = {
             camera: Window(video.path, video.start + int(numbers[0]))
@@ -106,7 +107,7 @@ def with_layout(recording: Recording, **changes: Any) -> Recording:
 
 
 def with_statistics(recording: Recording, change: Callable[[Statistics], Statistics]) -> Recording:
-    """What the source says of itself follows its features, so that it can still be judged."""
+    """Change the source's stored statistics along with its features, so that they can still be checked."""
     if (stored := recording.statistics) is None:
         return recording
     overall = {file: change(statistics) for file, statistics in stored.overall.items()}

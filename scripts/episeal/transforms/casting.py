@@ -1,4 +1,4 @@
-"""`dtype`: casts a feature to its declared type, with the error that it costs."""
+"""`dtype`: casts a feature to its declared type, and reports the rounding error."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ CAST_ERRORS = "cast_max_abs_error"  # the key in a record's origin
 
 
 def narrowed(name: str, values: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], float]:
-    """The cast values and their largest error. Values that the type cannot hold are refused."""
+    """Return the cast values and their largest error. Values that the type cannot hold are refused."""
     if values.dtype == dtype:
         return values, 0.0
     with np.errstate(invalid="ignore", over="ignore"):

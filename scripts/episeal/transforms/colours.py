@@ -1,4 +1,4 @@
-"""`scale` and a picture's `slice`: gives the encoder three channels of 8 bits, or refuses to."""
+"""`scale` and an image's `slice`: gives the encoder three channels of 8 bits, or refuses to."""
 
 from functools import partial
 from typing import Any

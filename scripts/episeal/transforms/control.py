@@ -36,7 +36,7 @@ Rows = NDArray[np.intp]
 
 
 class Signal(NamedTuple):
-    """`parts` gives half-open ranges of channels by name."""
+    """A state or an action. `parts` gives half-open ranges of channels by name."""
 
     values: Floats
     names: list[str]
@@ -68,7 +68,7 @@ class Robot:
         return [name for name in self.joints if name not in self.travel]
 
     def pose(self, positions: Floats, *, clamp: bool) -> Floats:
-        """The arm's joints, then the gripper's closedness: 0 is open and 1 closed."""
+        """Return the arm's joints, then the gripper's closedness: 0 is open and 1 closed."""
         closed = np.zeros(len(positions), np.float32)
         if self.travel:
             fingers = positions[:, [self.joints.index(name) for name in self.travel]]
@@ -127,7 +127,7 @@ def action(space: str, arrays: dict[str, NDArray[Any]], robot: Robot, ticks: Tic
 
 
 def kept_ticks(arrays: dict[str, NDArray[Any]], robot: Robot, ticks: Ticks) -> NDArray[np.bool_]:
-    """The idle filter: of each run of ticks in which nothing moves or is commanded, only the first stays."""
+    """Apply the idle filter: of each run of ticks without motion or command, keep only the first."""
     now = ticks.rows
     then = np.append(now[1:], now[-1])
     pose = robot.pose(arrays[POSITIONS], clamp=True)

@@ -1,4 +1,4 @@
-"""`crop`: keeps a rectangle of each picture."""
+"""`crop`: keeps a rectangle of each image."""
 
 from functools import partial
 from typing import Any

@@ -1,4 +1,4 @@
-"""`depth`: makes depth maps lerobot depth cameras, with one lossless image a row."""
+"""`depth`: turns depth maps into lerobot depth cameras, with one lossless image per row."""
 
 from dataclasses import replace
 from typing import Any
@@ -20,7 +20,7 @@ from episeal.video.images import lossless
 
 
 class ToDepthCameras(Transform):
-    """It runs last, so that formulas can change the unit, and so that the maps have followed their cameras."""
+    """Runs last, after formulas have changed the unit and the maps have been moved with their cameras."""
 
     def describe(self, recording: Recording) -> Recording:
         layout, cameras = recording.layout, {}
@@ -61,7 +61,7 @@ class ToDepthCameras(Transform):
 
 
 def _as_pixels(name: str, maps: NDArray[Any]) -> NDArray[Any]:
-    """lerobot reads depth images of uint16 and float32."""
+    """Convert depth maps to uint16 or float32, the types that lerobot reads."""
     if maps.dtype.kind == "f":
         with np.errstate(over="ignore"):
             return np.nan_to_num(maps.astype(np.float32), copy=False, posinf=0, neginf=0)

@@ -29,7 +29,7 @@ def refuse_to_replace(name: str, layout: Layout, setting: str) -> None:
 
 
 def stored_as(values: NDArray[Any], dtype: str, judged: int) -> NDArray[Any]:
-    """Rounds once. Only the first `judged` rows must fit the type, as any others will be dropped."""
+    """Cast values once. Only the first `judged` rows must fit the type, as any others will be dropped."""
     with np.errstate(all="ignore"):
         stored = values.astype(dtype)
     is_held = np.isfinite(stored) if stored.dtype.kind == "f" else stored == values
@@ -41,7 +41,7 @@ def stored_as(values: NDArray[Any], dtype: str, judged: int) -> NDArray[Any]:
 
 
 class Derive(Transform):
-    """Formulas are first tried on features without rows. That gives shapes and names, and most mistakes."""
+    """Evaluates formulas. A first pass without rows gives the shapes and names, and finds most mistakes."""
 
     def describe(self, recording: Recording) -> Recording:
         if not self.level.derive:
@@ -80,7 +80,7 @@ class Derive(Transform):
         return with_modality_of(recording, self._results, self.context)
 
     def _steps_to(self, result: str, earlier: dict[str, Origin]) -> list[str]:
-        """The formulas of the dropped features that lead to a result. The card shows them nowhere else."""
+        """Return the formulas of the dropped features that lead to a result. The card shows them nowhere else."""
         names = list(self.level.derive)
         needed, steps = set(self.level.derive[result].formula.names), list[str]()
         for name in reversed(names[: names.index(result)]):
@@ -91,7 +91,7 @@ class Derive(Transform):
         return steps + [f"{name} = {earlier[name].formula}" for name in of_source if earlier[name].formula]
 
     def _inputs(self, arrays: dict[str, NDArray[Any]], frames: int, labels: Mapping[str, Any]) -> dict[str, Operand]:
-        """A feature wins over a built-in name."""
+        """Return the names that a formula can read. A feature hides a built-in of the same name."""
         kept = frames - self.dataset.rows_dropped_by(self.level)
         built_in: dict[str, Operand] = {
             "pi": math.pi,
@@ -116,7 +116,7 @@ class Derive(Transform):
             )
 
     def _named(self, name: str, derived: Derived, value: Value) -> list[Channel]:
-        """Either every channel has a name of its own, or none has any."""
+        """Name the result's channels. Either each gets a unique name, or none gets any."""
         names: list[str | None] = [*(derived.names or (channel.name for channel in value.channels))]
         real = [channel for channel in value.channels if not channel.is_padding]
         if derived.names and len(names) == len(real):
@@ -164,7 +164,7 @@ class Derive(Transform):
 
 
 def _channels_of(name: str, feature: Feature, origin: Origin) -> list[Channel]:
-    """A single channel without a name goes by its feature's."""
+    """Describe a feature's channels. A single unnamed channel takes the feature's name."""
     width, names = feature.shape[-1], list[str | None](feature.listed_names)
     if len(names) != width or len(feature.shape) > 1:
         names = [name.rpartition(".")[2]] if feature.size == 1 else [None] * width

@@ -1,4 +1,4 @@
-"""Finds the flags and rewards that a choice of rows would spoil."""
+"""Finds the flags and rewards that are lost or distorted when rows are cut or repeated."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,10 @@ from episeal.transforms.base import Transform
 
 
 def lost_flags(transform: Transform, episode: Episode, kept: NDArray[np.intp], later: list[Transforms]) -> list[str]:
-    """`later` are the levels whose formulas are still to run. A feature that they make anew does not count."""
+    """Return the flags and rewards that keeping only these rows would distort.
+
+    `later` are the levels whose formulas are still to run. A feature that they recompute does not count.
+    """
     uses, lost = np.bincount(kept, minlength=episode.frames), []
     for name, feature in transform.before.layout.measurements.items():
         is_reward = "reward" in name.lower()

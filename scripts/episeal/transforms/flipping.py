@@ -1,4 +1,4 @@
-"""`flip`, `turn` and `channel_order`: turn pictures upright, and swap red and blue."""
+"""`flip`, `turn` and `channel_order`: turn images upright, and swap red and blue."""
 
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ AXES = {"none": (), "vertical": (0,), "horizontal": (1,), "both": (0, 1)}
 
 class _OfMappedPictures(PictureTransform):
     def mapping(self, name: str | None) -> Mapping | None:
-        """The entry of a source's `features` wins over the source's own keys."""
+        """Return the source's `features` entry for a feature. It overrides the source's own keys."""
         if name is None or self.level is not self.source:
             return None
         return (self.before.mappings or {}).get(self.before.origins[name].name)
@@ -37,7 +37,7 @@ class Flip(_OfMappedPictures):
 
 
 class SwapColours(_OfMappedPictures):
-    """`channel_order` states a fact, so the most particular statement counts, and colours are swapped once."""
+    """Swaps BGR to RGB at most once. `channel_order` states a fact, so only its most specific entry counts."""
 
     def change_of(self, name: str, feature: Feature) -> Change | None:
         mapping, last_name = self.mapping(name), self.dataset.rename.get(name, name)

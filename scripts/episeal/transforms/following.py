@@ -15,9 +15,9 @@ POSITION_KEYS = {"start", "end", "original_key"}
 
 
 def with_modality_of(recording: Recording, results: dict[str, list[Channel]], context: Context) -> Recording:
-    """Each group of a feature that is replaced or dropped moves to the new feature that has its channels.
+    """Move each group of a replaced or dropped feature to the new feature that has its channels.
 
-    If a group of a replaced feature cannot, the whole file is left out: a part of it would mislead a trainer.
+    If a replaced feature's group cannot move, the whole file is left out, since a partial one would mislead a trainer.
     """
     if "modality" not in recording.documents:
         return recording

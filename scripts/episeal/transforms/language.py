@@ -1,4 +1,4 @@
-"""Makes lerobot's language columns follow all other transforms: new tasks, camera names, pictures and rows."""
+"""Updates lerobot's language columns after the other transforms change tasks, camera names, frames or rows."""
 
 from collections import Counter
 from dataclasses import replace
@@ -23,7 +23,7 @@ Entry = dict[str, Any]
 
 
 class FollowLanguage:
-    """It runs last, and sees each episode as it was `named` and as it is now."""
+    """Runs last, and sees each episode both as it was `named` and as it is now."""
 
     def __init__(self, named: Recording, edited: Recording, transforms: list[Transform], context: Context) -> None:
         source, dataset, self._findings = context.source, context.dataset, context.findings
@@ -70,7 +70,7 @@ class FollowLanguage:
             self._lost[reason] += len(before) - len(after)
 
     def _events(self, named: Episode, edited: Episode) -> list[list[Entry]]:
-        """An event goes to the nearest row that stays. lerobot cannot choose between two of one kind in a row."""
+        """Move each event to the nearest kept row. A row keeps one of each kind, as lerobot cannot choose among two."""
         rows, cells = edited.source_rows, [list[Entry]() for _ in range(edited.frames)]
         step = self._fps / self._new_fps
         events = [(row, entries) for row, entries in enumerate(named.rows[EVENTS].to_pylist()) if entries]
@@ -88,7 +88,7 @@ class FollowLanguage:
         return cells
 
     def _persistent(self, named: Episode, edited: Episode) -> list[list[Entry]]:
-        """Rows repeat one list, so each run of equal rows is worked out, and counted, once."""
+        """Update the persistent entries. Rows repeat one list, so a run of equal rows is processed and counted once."""
         cells: list[list[Entry]] = []
         last: list[Entry] | None = None
         for entries in named.rows[PERSISTENT].take(edited.source_rows).to_pylist():
@@ -129,12 +129,12 @@ def _kind(entry: Entry) -> tuple[str | None, ...]:
 
 
 def _cameras_of(recording: Recording) -> list[str]:
-    """By their names in the source, the dropped ones included. Only LeRobot sources have language columns."""
+    """List the cameras by their source names, dropped ones included. Only LeRobot sources have language columns."""
     return [name for name, one in recording.origin["features"].items() if one["dtype"] in ("video", "image")]
 
 
 def _without_json(column: pa.DataType) -> pa.DataType:
-    """Arrow builds no JSON type from Python's values, but casts text to it."""
+    """Replace the JSON type with text. Arrow cannot build JSON from Python values, but can cast text to it."""
     fields = [
         field.with_type(pa.list_(pa.string())) if field.name == "tool_calls" else field for field in column.value_type
     ]

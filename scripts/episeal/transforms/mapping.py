@@ -75,7 +75,7 @@ def _sliced(name: str, part: Part, values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _joined(name: str, mapping: Mapping, stored: list[NDArray[Any]]) -> tuple[NDArray[Any], float]:
-    """The values, and the largest error of giving unlike parts one type."""
+    """Join the parts. Return the values, and the largest error from casting the parts to one type."""
     parts = [_sliced(name, part, values) for part, values in zip(mapping.parts, stored, strict=True)]
     if len(parts) == 1:
         return parts[0], 0.0

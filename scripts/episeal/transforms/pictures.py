@@ -1,4 +1,4 @@
-"""What the transforms of pictures share. They work on video, on embedded images and on depth maps that are numbers."""
+"""The base of the image transforms. They work on video, embedded images and numeric depth maps."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,9 +20,9 @@ Value = TypeVar("Value")
 
 
 class Change(NamedTuple):
-    """A change to each picture, and the height and width that it gives. Depth comes as (height, width).
+    """A change to each image, and the resulting height and width. Depth is passed as (height, width).
 
-    With `moves_content`, a point is no longer at the same share of the picture's height and width.
+    With `moves_content`, points move relative to the image's edges, as in a crop but not a plain resize.
     """
 
     function: PictureChange
@@ -31,7 +31,7 @@ class Change(NamedTuple):
 
 
 class PictureTransform(Transform):
-    """Video is changed as it streams to the encoder, so a camera is encoded once however many of these apply."""
+    """Changes video as it streams to the encoder, so a camera is encoded once however many transforms apply."""
 
     def change_of(self, name: str, feature: Feature) -> Change | None:
         raise NotImplementedError
@@ -71,7 +71,7 @@ class PictureTransform(Transform):
                 )
 
     def has_entry(self, name: str) -> bool:
-        """Whether the recipe says what becomes of these pictures."""
+        """Whether the recipe says what becomes of these images."""
         return True
 
     def apply(self, episode: Episode) -> Episode:

@@ -55,9 +55,10 @@ OF_DATASET: Steps = (
 
 
 class Pipeline:
-    """`named` describes the episodes that `name` gives, and `recording` those that `edit` then makes of them.
+    """Runs all transforms on one record.
 
-    A pipeline that is `like` another serves other episodes of the same record.
+    `named` describes the episodes that `name` returns, and `recording` those that `edit` then makes of them. Pass
+    `like` to process other episodes of the same record.
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class Pipeline:
             self.recording = transform.after
 
     def _context(self) -> Context:
-        """It refers only to earlier transforms. A cycle would keep the source's files open after the pipeline's use."""
+        """Build a context that refers only to earlier transforms. A cycle would keep the source's files open."""
         source, dataset, findings = self._settings
         sample = partial(_sample, self._read, tuple(self._transforms), source, dataset, findings)
         return Context(

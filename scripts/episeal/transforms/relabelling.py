@@ -9,7 +9,7 @@ from episeal.transforms.base import Transform
 
 
 class Relabel(Transform):
-    """A column that repeats a row's task, as GR00T's annotations do, follows it."""
+    """Rewrites tasks, also in any column that repeats a row's task, as GR00T's annotations do."""
 
     def apply(self, episode: Episode) -> Episode:
         source = self.source

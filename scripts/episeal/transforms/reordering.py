@@ -51,7 +51,7 @@ class Reorder(Transform):
         return with_statistics(with_layout(recording, features=layout.features | named), self._reordered)
 
     def _names_of(self, name: str, feature: Feature) -> list[str] | None:
-        """Names that are not one for each channel cannot follow."""
+        """Return the reordered names, or None unless there is exactly one name per channel."""
         names, order = feature.listed_names, self._orders[name]
         return [names[position] for position in order] if len(names) == len(order) else None
 

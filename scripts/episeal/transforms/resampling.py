@@ -1,4 +1,4 @@
-"""The dataset's `fps` and `resample`: each new row is the nearest row of the source, with its own pictures."""
+"""The dataset's `fps` and `resample`: each new row is the nearest row of the source, with its own frames."""
 
 import math
 from dataclasses import replace
@@ -40,7 +40,7 @@ class Resample(Transform):
         return replace(recording, lengths=lengths, statistics=None, read_fps=recording.read_fps or layout.fps)
 
     def _count(self, frames: int) -> int:
-        """The new rows that have an old one within half a row."""
+        """Count the new rows that lie within half a row of an old one."""
         return math.floor((frames - 0.5 + TIE) / self._step) + 1
 
     def apply(self, episode: Episode) -> Episode:

@@ -42,6 +42,6 @@ def _resized(wanted: Size, picture: NDArray[Any]) -> NDArray[Any]:
 def _scaled(picture: NDArray[Any], height: int, width: int) -> NDArray[Any]:
     if picture.ndim == 3:
         return np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.LANCZOS))
-    # Between two depths there is no surface, so depth is not blended. Scaling positions suits any type of number.
+    # Blending depths would invent a surface between them. Resizing pixel indices works for any numeric type.
     positions = Image.fromarray(np.arange(picture.size, dtype=np.int32).reshape(picture.shape))
     return picture.take(np.asarray(positions.resize((width, height), Image.Resampling.NEAREST)))

@@ -24,7 +24,7 @@ POSITION_NAME = re.compile(
 
 
 def follow_rows(source: Episode, edited: Episode, fps: float, findings: Findings) -> Episode:
-    """`fps` is the rate before the transforms."""
+    """Update the frame numbers in an edited episode's metadata. `fps` is the rate before the transforms."""
     if not edited.metadata or np.array_equal(edited.source_rows, source.source_rows):
         return edited
     rows, followed = _Rows(source, edited, fps), dict[str, Any]()
@@ -54,7 +54,7 @@ class _Rows:
         return int(np.searchsorted(self._kept, frame))
 
     def at_or_before(self, frame: float) -> int:
-        """An end that lay past the episode's last frame still does."""
+        """Map an inclusive end to a new row. An end beyond the episode's last frame stays beyond it."""
         return int(np.searchsorted(self._kept, frame, side="right")) - (frame < self._source_frames)
 
     def seconds(self, time: float) -> float:
@@ -62,7 +62,7 @@ class _Rows:
 
 
 def _is_frame(value: Any) -> bool:
-    """Pandas turns integers into floats easily. A fraction would be a time in seconds."""
+    """Whether a value is a whole number. Pandas often turns integers into floats; a fraction means seconds."""
     return isinstance(value, int) or (isinstance(value, float) and value.is_integer())
 
 

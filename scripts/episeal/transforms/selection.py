@@ -30,7 +30,10 @@ def _first_unmet(clauses: list[Clause], names: dict[str, Any]) -> str | None:
 
 
 def unwanted_episodes(recording: Recording, source: Source, dataset: Dataset) -> dict[int, str]:
-    """Labels are known before an episode is read, so faults in an episode that they leave out do no harm."""
+    """Return the episodes that are left out before reading, each with its reason.
+
+    Labels are known before an episode is read, so faults in an episode that they exclude do no harm.
+    """
     wanted = set(recording.lengths if source.episodes is None else source.episodes) - set(source.exclude_episodes)
     of_labels = [one for one in (*source.clauses, *dataset.clauses) if one.names == one.labels]
     reasons = {
@@ -43,7 +46,7 @@ def unwanted_episodes(recording: Recording, source: Source, dataset: Dataset) ->
 
 
 def unmet_condition(episode: Episode, layout: Layout, source: Source, dataset: Dataset) -> str | None:
-    """Of an episode after all transforms. A measure that it lacks is NaN, which equals nothing."""
+    """Return why a transformed episode fails `where`, if it does. A missing measure is NaN, which equals nothing."""
     if not (clauses := [one for one in (*source.clauses, *dataset.clauses) if one.names != one.labels]):
         return None
     names = {"frames": episode.frames, "seconds": episode.frames / layout.fps, "tasks": episode.tasks}
@@ -57,7 +60,7 @@ def unmet_condition(episode: Episode, layout: Layout, source: Source, dataset: D
 
 
 def short_episodes(lengths: dict[int, int | None], dataset: Dataset) -> dict[int, str]:
-    """An episode without any rows is a fault, unless `min_frames` is set."""
+    """Return the episodes below `min_frames`. Without that setting, an episode with no rows is a fault."""
     least = dataset.min_frames
     short = (number for number, frames in lengths.items() if least > 1 and frames is not None and frames < least)
     return dict.fromkeys(short, f"it has fewer than {least} frames, the recipe's `min_frames`")

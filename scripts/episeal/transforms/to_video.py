@@ -1,4 +1,4 @@
-"""`images_to_video` and `reencode`: hands pictures to the encoder that would otherwise pass through."""
+"""`images_to_video` and `reencode`: sends frames to the encoder that would otherwise pass through."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +19,7 @@ from episeal.video.rotation import rotation_of
 
 
 class ToVideo(Transform):
-    """A video with rotation metadata is always encoded again, since decoders differ in whether they apply it."""
+    """Always re-encodes a video that has rotation metadata, since only some decoders apply it."""
 
     def describe(self, recording: Recording) -> Recording:
         layout, traits, self._scan = (

@@ -27,7 +27,7 @@ class _Cut(Transform):
         return self.with_rows(episode, kept)
 
     def _later_levels(self) -> list[Transforms]:
-        """Those whose formulas run after this cut."""
+        """Return the levels whose formulas run after this cut."""
         return [self.dataset] if self.level is self.source else []
 
 
@@ -50,7 +50,7 @@ class Trim(_Cut):
         return [self.level, *super()._later_levels()]
 
     def apply(self, episode: Episode) -> Episode:
-        """An end that the review sheet gives replaces that of every `trim`. The source's level cuts it."""
+        """Trim an episode. An end set in the review sheet overrides every `trim`, and is cut at the source's level."""
         first, last = self.source.from_sheet.ranges.get(episode.number, (None, None))
         if self.level.trim is None and ((first, last) == (None, None) or self.level is not self.source):
             return episode

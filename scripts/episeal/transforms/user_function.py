@@ -29,7 +29,7 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class FunctionError(UserError):
-    """An error in the user's code is no fault of the recording. It fails the job, so nothing is skipped or cached."""
+    """An error in the user's code, not in the recording. It fails the job, so nothing is skipped or cached."""
 
 
 @contextmanager
@@ -82,7 +82,7 @@ class CallFunction(Transform):
         return with_modality_of(replace(recording, origins=origins, statistics=None), channels, self.context)
 
     def _feature(self, name: str, values: NDArray[Any]) -> Feature:
-        """A feature that keeps its shape keeps its channel names, and one of floats keeps its type."""
+        """Describe a returned array. Channel names are kept if the shape is the same, and so is a float type."""
         refuse_to_replace(name, self.before.layout, "`transform`")
         feature, before = feature_of(values), self.before.layout.features.get(name)
         if before is None:

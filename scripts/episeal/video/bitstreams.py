@@ -1,4 +1,4 @@
-"""What a bare video packet says of itself: whether it is a keyframe, and whether one before it is missing."""
+"""Reads from a raw video packet whether it is a keyframe, and whether an earlier packet is missing."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ AV1_SEQUENCE_HEADER = 1
 
 
 def _units(packet: bytes) -> Iterator[bytes]:
-    """The first bytes of each unit of an Annex B packet, without the bytes that only prevent start codes."""
+    """Yield the first bytes of each NAL unit of an Annex B packet, without emulation prevention bytes."""
     return (packet[one.end() : one.end() + 48].replace(b"\0\0\3", b"\0\0") for one in START_CODE.finditer(packet))
 
 
@@ -23,7 +23,7 @@ def _is_intra(unit: bytes) -> bool:
 
 
 def is_only_parameters(codec: str, packet: bytes) -> bool:
-    """Some senders give the parameter sets a message of their own."""
+    """Whether a packet holds only parameter sets. Some senders put those in a message of their own."""
     kinds = [unit[0] & 31 if codec == "h264" else unit[0] >> 1 & 63 for unit in _units(packet)]
     return codec in LAST_SLICE_KIND and bool(kinds) and min(kinds) > LAST_SLICE_KIND[codec]
 
@@ -54,7 +54,7 @@ class _Bits:
 
 
 class H264Numbers:
-    """H.264 decoders paint over a lost frame without an error, but each slice has its frame's number."""
+    """Detects lost H.264 frames from the frame numbers in slices. Decoders conceal such a loss without an error."""
 
     def __init__(self) -> None:
         self._width: int | None = None
@@ -69,7 +69,10 @@ class H264Numbers:
         self._width = None if has_matrices else min(bits.golomb(), 12) + 4
 
     def follows_loss(self, packet: bytes) -> bool | None:
-        """Takes the packets in their order. None where the stream's parameters are not understood."""
+        """Whether a frame was lost before this packet, or None if the stream's parameters are not understood.
+
+        Call it on the packets in their order.
+        """
         for unit in _units(packet):
             kind, bits = unit[0] & 31, _Bits(unit[1:])
             if kind == H264_PARAMETERS:

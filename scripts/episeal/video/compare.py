@@ -1,6 +1,6 @@
-"""Proves encoded pictures against their source.
+"""Proves encoded frames against their source.
 
-Lossy video never equals its source, and noisy pictures differ a great deal. So the verdict rests on
+Lossy video never equals its source, and noisy frames differ a great deal. So the verdict rests on
 averages over blocks, which coding hardly moves, and on whether a shifted or recoloured source would
 have been the better match.
 """
@@ -44,7 +44,7 @@ def _blocks(picture: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def compare(sources: Iterable[NDArray[Any]], written: Iterable[NDArray[Any]], *, exact: bool = False) -> float:
-    """The worst PSNR of any picture. Raises if the written pictures are not those of the source."""
+    """Return the worst PSNR of any frame. Raise if the written frames do not match the source."""
     worst, own = 0.0, 0.0
     rivals = dict.fromkeys(
         ("when taken as one frame late", "when taken as one frame early", "with red and blue swapped"), 0.0

@@ -1,4 +1,4 @@
-"""Cutting a file by packet copy, which leaves every picture as it was."""
+"""Cutting a file by packet copy, which leaves every frame as it was."""
 
 import itertools
 from pathlib import Path
@@ -10,12 +10,12 @@ from episeal.video.packets import Packets, open_mp4
 
 
 def create_mp4(path: Path) -> OutputContainer:
-    """A file with its index at the front, and no version or clock time inside."""
+    """Open a new MP4 file that has its index at the front, and holds no version or creation time."""
     return av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart", "fflags": "bitexact"})
 
 
 def copy_spans(packets: Packets, spans: list[range], path: Path) -> None:
-    """Joins spans from `Packets.copyable_span`, in ascending order, into a file that starts at time 0."""
+    """Join spans from `Packets.copyable_span`, in ascending order, into a file that starts at time 0."""
     with open_mp4(packets.path, packets.name) as source, create_mp4(path) as output:
         video = source.streams.video[0]
         copy = output.add_stream_from_template(video, opaque=True)

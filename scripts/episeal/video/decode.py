@@ -18,16 +18,15 @@ from episeal.video.rotation import as_shown
 DEPTH_FORMAT = "gray12le"
 
 Nvdec = Literal["on the card", "from the card"] | None
-"""Whether NVDEC decodes, and if so whether the pictures stay on the card."""
+"""Whether NVDEC decodes, and if so whether the frames stay on the GPU."""
 
 _converters = threading.local()
 
 
 def decode(packets: Packets, frames: range, nvdec: Nvdec = None) -> Iterator[av.VideoFrame]:
-    """Yields exactly those frames.
+    """Yield exactly the given frames.
 
-    The decoder gets only the packets that they depend on, so damage in the next episode does not
-    count against this one.
+    The decoder gets only the packets that they depend on, so damage in the next episode does not affect this one.
     """
     expected = packets.pts[packets.position[frames.start : frames.stop]].tolist()
     done, cause = 0, "the decoder returned no image for it"
@@ -52,13 +51,13 @@ def open_decoder(name: str, nvdec: Nvdec) -> av.VideoCodecContext:
         card = HWAccel("cuda", allow_software_fallback=False, options={"primary_ctx": "1"}, is_hw_owned=stays)
     decoder = cast("av.VideoCodecContext", av.CodecContext.create(name, "r", card))
     decoder.thread_count = 1
-    # H.264 and HEVC would otherwise paint over damage in silence.
+    # H.264 and HEVC would otherwise conceal damage without an error.
     decoder.options = {"err_detect": "explode"}
     return decoder
 
 
 def _feed(packets: Packets, positions: range, nvdec: Nvdec) -> Iterator[av.VideoFrame]:
-    # libdav1d knows no card. FFmpeg's own decoders, which do, have their codecs' names.
+    # libdav1d cannot use a GPU. FFmpeg's own decoders can, and are named after their codecs.
     decoder = open_decoder(packets.stream.codec if nvdec else packets.decoder, nvdec)
     decoder.extradata = packets.extradata
     for position, content in zip(positions, packets.read(positions), strict=True):
@@ -70,7 +69,7 @@ def _feed(packets: Packets, positions: range, nvdec: Nvdec) -> Iterator[av.Video
 
 
 def pixels(picture: av.VideoFrame, *, depth: bool = False) -> NDArray[Any]:
-    """RGB of shape (height, width, 3), or a depth camera's codes of shape (height, width)."""
+    """Return RGB of shape (height, width, 3), or a depth camera's codes of shape (height, width)."""
     # Setting a converter up costs more than using it, and each thread needs its own.
     converter = vars(_converters).setdefault("converter", VideoReformatter())
     converted: av.VideoFrame = converter.reformat(picture, format=DEPTH_FORMAT if depth else "rgb24", threads=1)
@@ -78,7 +77,7 @@ def pixels(picture: av.VideoFrame, *, depth: bool = False) -> NDArray[Any]:
 
 
 def pictures_at(packets: Packets, frames: Sequence[int], *, depth: bool = False) -> Iterator[NDArray[Any]]:
-    """The pixels of some frames as a player shows them, in ascending order. A frame may repeat."""
+    """Yield the pixels of some frames as a player shows them, in ascending order. A frame may repeat."""
     if not depth and packets.stream.pix_fmt.startswith(("gray1", "grayf")):
         message = f"its frames are {packets.stream.pix_fmt}, and would lose their values as colour"
         raise BadInputError(Code.FEATURE_CONFLICT, message, packets.name)

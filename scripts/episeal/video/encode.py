@@ -1,4 +1,4 @@
-"""Encoding a stream of pictures, to the same bytes on any number of cores."""
+"""Encoding a stream of frames, to the same bytes on any number of cores."""
 
 import os
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ os.environ.setdefault("SVT_LOG", "1")  # errors only, in place of a banner for e
 
 
 class NvencRefusedError(UserError):
-    """The card gave no session. GeForce cards allow only a few at a time."""
+    """NVENC refused a session. GeForce cards allow only a few at a time."""
 
 
 def encoder_name(encoding: Encoding, *, depth: bool, on_gpu: bool) -> str:
@@ -35,12 +35,12 @@ def encoder_name(encoding: Encoding, *, depth: bool, on_gpu: bool) -> str:
 
 def _options(encoding: Encoding, *, depth: bool, on_gpu: bool) -> dict[str, str]:
     if on_gpu:
-        # NVENC has no CRF; `cq` without a bit rate is its like. Its B-frames would not fit between close key frames.
+        # NVENC has no CRF; `cq` without a bit rate is the closest. B-frames would not fit between close keyframes.
         return {"g": str(encoding.keyframe_interval), "bf": "0", "rc": "vbr", "cq": str(encoding.crf), "b": "0"}
     options = {"g": str(encoding.keyframe_interval), "crf": str(encoding.crf), "preset": str(encoding.speed)}
     options["threads"] = "1"
     if encoding.codec == "av1":
-        # Without its screen-content tools, SVT-AV1 4.1 from preset 11 up can repeat a block of the picture
+        # Without its screen-content tools, SVT-AV1 4.1 from preset 11 up can repeat a block of the frame
         # before where something small has changed. They cost no time on real footage.
         options["svtav1-params"] = "lp=1:scm=1"
     elif encoding.codec == "hevc":
@@ -57,7 +57,7 @@ def encode(
     depth: bool = False,
     on_gpu: bool = False,
 ) -> None:
-    """Writes RGB pictures, or a depth camera's 12-bit codes, which stay lossless."""
+    """Write RGB frames, or a depth camera's 12-bit codes, which stay lossless."""
     if depth:
         encoding = Encoding(codec="hevc", keyframe_interval=encoding.keyframe_interval)
     rate, converter = Fraction(fps).limit_denominator(1001), VideoReformatter()

@@ -20,7 +20,7 @@ TROUBLE = (av.FFmpegError, BadInputError, NotImplementedError, RuntimeError, Use
 
 
 class Gpu:
-    """One job's use of the card. `notices` says where `auto` fell back."""
+    """One job's use of the GPU. `notices` says where `auto` fell back to the CPU."""
 
     def __init__(self, hardware: Hardware) -> None:
         self._hardware, self._probing = hardware, threading.Lock()
@@ -28,7 +28,7 @@ class Gpu:
         self.notices: list[str] = []
 
     def encodes(self, encoding: Encoding, height: int, width: int, scratch: Path) -> bool:
-        """Cards differ in their codecs and smallest sizes, so each of those is probed."""
+        """Whether to encode with NVENC. GPUs differ in codecs and minimum sizes, so each combination is probed."""
         if not self._hardware.may_encode:
             return False
         what = f"NVENC cannot encode {encoding.codec} of {width}x{height}"
@@ -38,7 +38,7 @@ class Gpu:
             return self._is_usable(what, "encoder", by_name=self._hardware.encoder == "nvenc")
 
     def fall_back(self, refused: NvencRefusedError) -> None:
-        """For a session that was refused after a good probe. The next clip tries the card again."""
+        """Handle a session that was refused after a successful probe. The next clip tries the GPU again."""
         if self._hardware.encoder == "nvenc":
             raise refused
         if (
@@ -47,7 +47,7 @@ class Gpu:
             self.notices.append(notice)
 
     def decodes_all(self, packets: Packets, frames: range) -> bool:
-        """True if NVDEC gave every picture. Otherwise the CPU must decide, so that a card never rejects an episode."""
+        """Whether NVDEC decoded every frame. If not, the CPU decides, so that a GPU never rejects an episode."""
         if not self._hardware.may_decode:
             return False
         stream = packets.stream
@@ -76,7 +76,7 @@ class Gpu:
 
 def _cause(error: BaseException) -> str:
     cause = error.__cause__ or error
-    if isinstance(cause, PermissionError):  # FFmpeg's word for a driver that it cannot load
+    if isinstance(cause, PermissionError):  # how FFmpeg reports a driver that it cannot load
         return "there is no NVIDIA driver"
     return str(getattr(cause, "strerror", None) or cause)
 
@@ -104,5 +104,5 @@ def _decoder_lack(packets: Packets, frames: range) -> str | None:
 
 @functools.cache
 def _keep_context(codec: str) -> av.VideoCodecContext:
-    """While one decoder holds the card's context, those of the clips need not set it up again."""
+    """Keep one decoder open to hold the GPU context, so that each clip's decoder need not set it up again."""
     return open_decoder(codec, "on the card")

@@ -1,4 +1,4 @@
-"""Pictures that are stored one by one, as PNG, JPEG or TIFF."""
+"""Images that are stored one by one, as PNG, JPEG or TIFF."""
 
 import io
 import warnings
@@ -23,7 +23,7 @@ warnings.simplefilter("error", Image.DecompressionBombWarning)
 
 
 def read_picture(content: bytes, *, rgb: bool = True) -> NDArray[Any]:
-    """With `rgb`, 8-bit pictures come as three channels, without alpha. Deeper ones always keep their values."""
+    """Decode an image. With `rgb`, an 8-bit image becomes RGB without alpha. Deeper images keep their values."""
     try:
         with Image.open(io.BytesIO(content), formats=FORMATS) as image:
             return np.asarray(image.convert("RGB") if rgb and not image.mode.startswith(DEEP_MODES) else image)
@@ -44,14 +44,14 @@ def is_deep(content: bytes) -> bool:
 
 
 def lossless(picture: NDArray[Any], *, depth: bool) -> bytes:
-    """As lerobot embeds them: TIFF for depth, and otherwise PNG."""
+    """Encode an image as lerobot embeds it: TIFF for depth, and PNG otherwise."""
     buffer = io.BytesIO()
     Image.fromarray(picture).save(buffer, "TIFF" if depth else "PNG")
     return buffer.getvalue()
 
 
 def sample_picture(column: pa.ChunkedArray) -> tuple[list[int], bool] | None:
-    """The height, width and channels of the first picture of a column that can be read, and whether it is deep."""
+    """Return an image column's shape and whether it has over 8 bits, from its first or else its last image."""
     for cell in (column[0].as_py(), column[-1].as_py()):
         if isinstance(cell, dict) and isinstance(content := cell.get("bytes"), bytes):
             try:
@@ -62,7 +62,7 @@ def sample_picture(column: pa.ChunkedArray) -> tuple[list[int], bool] | None:
 
 
 def thumbnail(picture: NDArray[Any], side: int) -> Image.Image:
-    """A small RGB version. Depth is shown in greys, from its nearest value to its furthest."""
+    """Return a small RGB copy. Depth is shown in grey, from its nearest value to its furthest."""
     if picture.ndim == 2:
         depth = np.nan_to_num(picture.astype(np.float64), posinf=0, neginf=0)
         picture = (255 * (depth - depth.min()) / (np.ptp(depth) or 1)).astype(np.uint8)

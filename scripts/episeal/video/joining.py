@@ -1,4 +1,4 @@
-"""Joining whole video files by packet copy, which leaves every picture as it was."""
+"""Joining whole video files by packet copy, which leaves every frame as it was."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,7 +12,7 @@ from episeal.video.packets import Packets, open_mp4
 
 
 def join_signature(packets: Packets, fps: float) -> str | None:
-    """Equal for files that one decoder can take in a row. None for a file that cannot be joined as it is."""
+    """Return a signature that is equal for files that can be joined, or None if this file cannot be joined."""
     frames, stream = range(packets.frames), packets.stream
     if stream.has_audio or packets.truncated or not packets.is_shown.all() or packets.copyable_span(frames) != frames:
         return None
@@ -27,7 +27,7 @@ def join_signature(packets: Packets, fps: float) -> str | None:
 
 
 def join_files(pieces: Iterable[tuple[Path, int]], fps: float, path: Path) -> None:
-    """Each piece is a file, and the frame at which it is to start. All have one signature."""
+    """Join files that have the same signature. Each piece is a file and the frame at which it is to start."""
     with create_mp4(path) as output:
         copy = None
         for piece, start in pieces:

@@ -1,4 +1,4 @@
-"""What an MP4 file holds, learnt without decoding it."""
+"""Reads an MP4 file's packets and stream details without decoding it."""
 
 import hashlib
 import itertools
@@ -40,7 +40,7 @@ def _open(path: Path) -> InputContainer:
 
 
 def _header_asks_too_much(path: Path) -> bool:
-    """FFmpeg also reports an absurd count in a header as too little memory. That repeats while memory is free."""
+    """Whether a memory error came from an absurd count in the header. It then repeats while memory is free."""
     try:
         _open(path).close()
     except av.FFmpegError:
@@ -84,7 +84,7 @@ def _stream_of(container: InputContainer, path: Path, name: str) -> Stream:
 
 
 def probe(path: Path, name: str) -> tuple[Stream, int]:
-    """The stream and its number of frames, as the file's header gives them."""
+    """Return the stream and its number of frames, as the file's header gives them."""
     with open_mp4(path, name) as container:
         return _stream_of(container, path, name), container.streams.video[0].frames
 
@@ -99,7 +99,10 @@ def _from_packets(container: InputContainer) -> NDArray[np.int64]:
 
 
 def _from_index(container: InputContainer, file_size: int) -> NDArray[np.int64] | None:
-    """Several times as fast, but the index has only decoding times. In AV1 those are the times of showing."""
+    """Read the packet table from the index, which is several times as fast as demuxing.
+
+    The index has only decoding timestamps, so this works only for AV1, where they equal the presentation timestamps.
+    """
     video = container.streams.video[0]
     if video.codec_context.codec.canonical_name != "av1" or video.start_time != 0:
         return None
@@ -121,8 +124,8 @@ def _from_index(container: InputContainer, file_size: int) -> NDArray[np.int64] 
 class Packets:
     """The complete packets of a file's video stream, in decoding order.
 
-    A *frame* number counts shown pictures in time order; a *position* counts packets in the file.
-    `appearance` is what the header says of colours, and `decoding_delay` how early the first packet is decoded.
+    A *frame* number counts displayed frames in time order; a *position* counts packets in the file. `appearance` is the
+    header's colour description, and `decoding_delay` is how early the first packet is decoded.
     """
 
     path: Path
@@ -207,10 +210,10 @@ class Packets:
         return digest.hexdigest()
 
     def needed_to_decode(self, frames: range) -> range:
-        """The positions that a decoder must be fed to give those frames."""
+        """Return the positions of the packets that a decoder needs to produce these frames."""
         wanted = self.position[frames.start : frames.stop]
         key = int(np.searchsorted(self.keys, wanted.min(), side="right")) - 1
-        # In an open group of pictures, frames that are shown before their key frame need the group before.
+        # In an open GOP, frames that are shown before their keyframe need the group before.
         while key > 0 and self.pts[self.keys[key]] > self.pts[wanted[0]]:
             key -= 1
         return range(int(self.keys[key]) if key >= 0 else 0, int(wanted.max()) + 1)
@@ -225,7 +228,7 @@ class Packets:
         return starts[self.is_key[first_packet] & (self.position[starts] == first_packet)], stops
 
     def copyable_span(self, frames: range) -> range | None:
-        """The fewest frames round the given ones that can be cut out by packet copy."""
+        """Return the smallest span that contains these frames and can be cut out by packet copy."""
         starts, stops = self._cut_points
         start = int(np.searchsorted(starts, frames.start, side="right")) - 1
         stop = int(np.searchsorted(stops, frames.stop))

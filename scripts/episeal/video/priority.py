@@ -9,7 +9,7 @@ from pathlib import Path
 
 @contextmanager
 def priority_kept() -> Iterator[None]:
-    """Opened as root, SVT-AV1 gives its threads and its caller the highest real-time priority. This takes it back."""
+    """Restore the scheduling priority. As root, SVT-AV1 gives its threads and its caller the top real-time one."""
     if sys.platform != "linux":
         yield
         return

@@ -1,4 +1,4 @@
-"""Encoding that is only done once it has been read back."""
+"""Encodes a clip, decodes it again, and compares it with its source."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,7 +25,7 @@ class Encoded(NamedTuple):
 
 
 def second_generation(packets: Packets) -> Encoding:
-    """For frames that are encoded again only because they cannot be cut out."""
+    """Return the encoding for frames that are re-encoded only because they cannot be cut out by packet copy."""
     codec = packets.stream.codec if packets.stream.codec in ENCODERS else "av1"
     return Encoding.model_validate({"codec": codec, "quality": SECOND_GENERATION_QUALITY})
 
@@ -41,7 +41,10 @@ def encode_proved(
     on_gpu: bool = False,
     expected: Callable[[], Iterator[NDArray[Any]]] | None = None,
 ) -> Encoded:
-    """Compares each decoded picture with the `expected` one, by default a second reading, and retries with care."""
+    """Encode a clip, and compare each decoded frame with the `expected` one (by default, a second reading).
+
+    If they differ, encode it once more with the careful settings.
+    """
 
     def attempt(settings: Encoding, *, retried: bool) -> Encoded:
         encode(

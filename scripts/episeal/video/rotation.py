@@ -16,7 +16,7 @@ MOST_BOXES = 1000
 
 
 def _boxes(file: IO[bytes], kind: bytes, span: range) -> Iterator[range]:
-    """The contents of the MP4 boxes of one kind that lie directly in that span of the file."""
+    """Yield the contents of the MP4 boxes of one kind that lie directly in that span of the file."""
     start = span.start
     for _ in range(MOST_BOXES):
         file.seek(start)
@@ -32,7 +32,7 @@ def _boxes(file: IO[bytes], kind: bytes, span: range) -> Iterator[range]:
 
 
 def rotation_of(path: Path) -> Rotation:
-    """That of the first track with a picture size."""
+    """Return the rotation of the first track that has a frame size."""
     with path.open("rb") as file:
         movie = next(_boxes(file, b"moov", range(os.fstat(file.fileno()).st_size)), range(0))
         for header in (one for track in _boxes(file, b"trak", movie) for one in _boxes(file, b"tkhd", track)):

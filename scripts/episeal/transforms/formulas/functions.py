@@ -37,12 +37,12 @@ def pad(operand: Operand, channels: Operand) -> Value:
 
 
 def _at_rows(value: Value, array: Any) -> Value:
-    """A channel of another row keeps its name, but is no longer what `modality.json` describes."""
+    """Wrap values from other rows. Channels keep their names, but `modality.json` no longer describes them."""
     return Value(array, [channel._replace(origin=None) for channel in value.channels])
 
 
 def next_row(operand: Operand) -> Value:
-    """The last row holds its own value. `last_row: drop` then leaves it out."""
+    """Shift the values by one row. The last row keeps its own value, and `last_row: drop` then removes it."""
     value = as_value(operand)
     return _at_rows(value, np.concatenate([value.array[1:], value.array[-1:]]))
 
@@ -68,7 +68,7 @@ def rescale(operand: Operand, old_range: Operand, new_range: Operand) -> Value:
 
 
 def binarize(operand: Operand, low: Operand, high: Operand | None = None) -> Value:
-    """1 above `high`, and 0 up to `low`. A value between them takes the next settled one, or else the last."""
+    """Return 1 above `high` and 0 up to `low`. A value in between takes the next decided result, or else the last."""
     lowest, highest = (
         constants(one, 1, "each threshold of `binarize`")[0] for one in (low, low if high is None else high)
     )
@@ -148,6 +148,6 @@ OPERATORS = {operator: elementwise(function) for operator, function in ARITHMETI
 
 
 def evaluate(formula: Formula, names: dict[str, Operand]) -> Value:
-    """`names` must have every name that the formula reads."""
+    """Evaluate a formula. `names` must have every name that the formula reads."""
     with np.errstate(all="ignore"):  # a result that is not finite is refused later, with its row
         return as_value(SimpleEval(OPERATORS, FUNCTIONS, names).eval("", previously_parsed=formula.tree))

@@ -87,7 +87,7 @@ def rotation(operand: Operand, old_form: str, new_form: str) -> Value:
 
 
 def relative(pose: Operand, origin: Operand, form: str) -> Value:
-    """inv(origin) * pose. Each is x, y and z, and then a rotation in that form."""
+    """Return inv(origin) * pose. Each is x, y and z, and then a rotation in that form."""
     pose, origin, width = as_value(pose), as_value(origin), 3 + len(_channels(form))
     if pose.shape != [width] or origin.shape != [width]:
         raise FormulaError(

@@ -21,12 +21,15 @@ class FormulaError(Exception):
         self.row = row
 
     def in_episode(self, episode: Episode) -> str:
-        """The cause, with its row as the source numbers it."""
+        """Return the cause, with its row as the source numbers it."""
         return str(self) if self.row is None else f"row {episode.source_rows[self.row]} {self}"
 
 
 class Channel(NamedTuple):
-    """`origin` is the feature and position that it was taken from, and `is_changed` says that arithmetic followed."""
+    """One channel of a value.
+
+    `origin` is the feature and position that it came from. `is_changed` says that arithmetic was applied since.
+    """
 
     name: str | None = None
     origin: tuple[str, int] | None = None
@@ -36,9 +39,10 @@ class Channel(NamedTuple):
 
 @dataclass(frozen=True)
 class Value:
-    """`array` has a row for each frame, or one row for all. `channels` describe its last axis.
+    """An operand or result of a formula.
 
-    Choosing channels keeps their type, so that no large integer is rounded. Arithmetic is in float64.
+    `array` has a row for each frame, or one row for all. `channels` describe its last axis. Choosing channels keeps
+    their type, so that no large integer is rounded. Arithmetic is in float64.
     """
 
     array: NDArray[Any]
@@ -89,14 +93,17 @@ def as_value(operand: Operand) -> Value:
 
 
 def constants(operand: Operand, count: int, what: str) -> list[float]:
-    """A formula is first tried on features without rows, where only a constant has one."""
+    """Return an operand's numbers, or raise if it is not constant.
+
+    A formula is first tried on features without rows, so only a constant has a row then.
+    """
     if (array := as_value(operand).floats).shape != (1, count) or not np.isfinite(array).all():
         raise FormulaError(f"{what} must be {'a plain number' if count == 1 else f'a list of {count} numbers'}")
     return list(map(float, array[0]))
 
 
 def elementwise(function: Callable[..., NDArray[Any]]) -> Callable[..., Value]:
-    """A NaN in any operand stays one, also in a comparison, so that it is refused in the end."""
+    """Wrap a NumPy function. A NaN in any operand gives NaN, even in a comparison, so it is refused in the end."""
 
     def apply(*operands: Operand) -> Value:
         values = list(map(as_value, operands))
@@ -116,7 +123,7 @@ def elementwise(function: Callable[..., NDArray[Any]]) -> Callable[..., Value]:
 
 
 def _shared_channels(values: list[Value], width: int) -> list[Channel]:
-    """What all operands that say anything of a channel agree on."""
+    """Return the channel details on which the operands agree, ignoring operands that have none."""
     known = [value.channels for value in values if len(value.channels) == width and any(map(any, value.channels))]
     orders = {tuple(channel.name for channel in channels) for channels in known if all(one.name for one in channels)}
     if len({frozenset(order) for order in orders}) < len(orders):
