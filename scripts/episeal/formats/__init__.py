@@ -141,7 +141,7 @@ def open_recording(reading: "Reading") -> "Recording":
         )
         expected = ", ".join(known.description for known in FORMATS)
         holds_some = any(map(format_of, reading.path.glob("*")))
-        remedy = "It holds recordings: end the source's path with `/*`." if holds_some else None
+        remedy = "The folder holds recordings: end the source's path with `/*`." if holds_some else None
         if found == "an HDF5 file":
             remedy = "End its name with `.h5`."
         elif found:
@@ -149,6 +149,6 @@ def open_recording(reading: "Reading") -> "Recording":
         raise BadInputError(Code.SOURCE_FORMAT, f"{what}. episeal reads {expected}", None, remedy)
     if unfit := [name for name, one in reading.source.features.items() if bool(one.topic) != (known is BAG)]:
         has, needs = ("from", "topic") if known is BAG else ("topic", "from")
-        message = f"`{unfit[0]}` has `{has}`, and a feature of {known.description} needs `{needs}`"
+        message = f"`{unfit[0]}` has `{has}`, but a feature of {known.description} needs `{needs}`"
         raise BadInputError(Code.SOURCE_SETTING, message)
     return known.reader()(reading)

@@ -30,7 +30,7 @@ def _explained(path: Path, name: str) -> Iterator[None]:
         if isinstance(error, tarfile.ReadError):
             refuse_other_format(path, name, "a tar archive", "a compressed file")
         cause = str(error).splitlines()[0].rstrip(":")
-        raise BadInputError(Code.FILE_UNREADABLE, f"not a whole tar archive ({cause})", name) from error
+        raise BadInputError(Code.FILE_UNREADABLE, f"the file is not a complete tar archive ({cause})", name) from error
 
 
 def _members(
@@ -48,10 +48,10 @@ def _members(
             raise BadInputError(Code.ARCHIVE_UNSAFE, f"the member {member.name!r} is a link or a device", name)
         if room < 0:
             raise BadInputError(
-                Code.FILE_LIMIT, f"it expands to over {limits.ARCHIVE_EXPANSION.value} times its size", name
+                Code.FILE_LIMIT, f"the archive expands to over {limits.ARCHIVE_EXPANSION.value} times its size", name
             )
         if count > limits.ARCHIVE_MEMBERS.value:
-            raise BadInputError(Code.FILE_LIMIT, f"it has over {limits.ARCHIVE_MEMBERS.value:,} members", name)
+            raise BadInputError(Code.FILE_LIMIT, f"the archive has over {limits.ARCHIVE_MEMBERS.value:,} members", name)
         if (
             len(inner.parts) > limits.FOLDER_DEPTH.value
             or len(member.name.encode(errors="replace")) > limits.MEMBER_NAME.value

@@ -26,7 +26,7 @@ def scan_footage(path: Path, name: str, feature: Feature) -> Packets:
         raise BadInputError(Code.VIDEO_TRUNCATED, f"the file is truncated after {packets.frames} frames", name)
     if stream.shown_size != (height, width):
         raise BadInputError(
-            Code.VIDEO_SIZE, "it is {1}x{0}, not {3}x{2}".format(*stream.shown_size, height, width), name
+            Code.VIDEO_SIZE, "the video is {1}x{0}, not {3}x{2}".format(*stream.shown_size, height, width), name
         )
     return packets
 

@@ -123,7 +123,7 @@ class Build:
             if record and (entry.is_absent or record.key == entry.key) and (record.run == self.plan.run or not is_new):
                 return record
             if time.monotonic() >= deadline:
-                raise UserError(f"The record of {entry.id} is gone or damaged. Run a build, which converts it again.")
+                raise UserError(f"The record of {entry.id} is missing or damaged. Run a build to convert it again.")
             time.sleep(1)
             with suppress(FileNotFoundError):
                 os.listdir(path.parent)  # noqa: PTH208 (listing a folder renews what NFS has cached of it)
@@ -190,7 +190,9 @@ class Build:
 
     def cached_files(self, key: str) -> dict[str, FileState]:
         if (states := self.cache.get(key)) is None:
-            raise UserError(f"{self.plan.dataset.name}: a file of the release changed after its proof. Run again.")
+            raise UserError(
+                f"{self.plan.dataset.name}: a file of the release changed after it was verified. Run again."
+            )
         return states
 
     def save(self, name: str, content: Any) -> None:

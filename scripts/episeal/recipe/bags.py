@@ -28,10 +28,12 @@ class Markers(Section):
 
     place = "in a source's `episode_markers`"
 
-    topic: str = Field(description="Without `start`, true starts and false stops, and any other message starts.")
+    topic: str = Field(description="Without `start`, false stops an episode and any other message starts one.")
     field: str = Field("data", description="The field that `start` and `stop` are compared with.")
     start: MarkerValue | None = Field(None, description="The value that starts an episode.")
-    stop: MarkerValue | None = Field(None, description="The value that ends one. By default, the next start does.")
+    stop: MarkerValue | None = Field(
+        None, description="The value that ends an episode. By default, the next start does."
+    )
 
 
 def _definitions(given: Any) -> Any:

@@ -105,7 +105,7 @@ def _kind_of(node: ast.expr, kinds: dict[str, str]) -> str:
                 _check_comparison(comparison, *pair, kinds)
             return "flag"
     raise ValueError(
-        f"it cannot hold `{ast.unparse(node):.80}`. It has names, comparisons, `in`, `and`, `or` and `not`."
+        f"a condition cannot hold `{ast.unparse(node):.80}`. Use names, comparisons, `in`, `and`, `or` and `not`."
     )
 
 

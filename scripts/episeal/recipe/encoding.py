@@ -11,7 +11,7 @@ CAREFUL_QUALITY, CAREFUL_AV1_PRESET = 12, 4
 
 
 class Encoding(Section):
-    """How pictures are encoded. Given at all, it also applies to rendered video that could pass through."""
+    """How frames are encoded. If this key is set, it also applies to rendered video that could have been copied."""
 
     place = "under `encoding`"
 
@@ -22,7 +22,7 @@ class Encoding(Section):
     preset: Annotated[int | str | None, NumberOrText] = Field(
         None, description="The encoder's speed: 0 to 13 for AV1 (default 12), otherwise a name (default `fast`)."
     )
-    keyframe_interval: int = Field(2, ge=1, description="Frames from one key frame to the next.")
+    keyframe_interval: int = Field(2, ge=1, description="Frames from one keyframe to the next.")
 
     @field_validator("preset")
     @classmethod

@@ -153,7 +153,7 @@ class _Parser:
         if _is_text(node):
             raise ValueError(f'{ast.unparse(node):.80} is text. To name a feature, write `feature("its name")`.')
         raise ValueError(
-            f"a formula cannot hold `{ast.unparse(node):.80}`. It has features, numbers, operators and functions."
+            f"a formula cannot hold `{ast.unparse(node):.80}`. Use features, numbers, operators and functions."
         )
 
     def _feature(self, name: str) -> ast.expr:
@@ -163,7 +163,7 @@ class _Parser:
     def _call(self, node: ast.Call, depth: int) -> ast.expr:
         name = ast.unparse(node.func)
         if name not in FUNCTIONS:
-            raise ValueError(f"`{name:.80}` is no function of a formula: {suggestion(name, FUNCTIONS)}")
+            raise ValueError(f"`{name:.80}` is not a formula function: {suggestion(name, FUNCTIONS)}")
         parameters = FUNCTIONS[name].split()
         fewest = sum(not one.endswith(("?", "...")) for one in parameters)
         if node.keywords or len(node.args) < fewest or (len(node.args) > len(parameters) and "..." not in parameters):
@@ -185,7 +185,7 @@ def _rotation_form(node: ast.expr) -> ast.expr:
     if not (_is_text(node) and ast.literal_eval(node) in (*OTHER_FORMS, *EULER_FORMS)):
         forms = ", ".join(f'"{form}"' for form in OTHER_FORMS)
         raise ValueError(
-            f"{ast.unparse(node):.80} is no form of a rotation. The forms are {forms}, and Euler angles in radians, "
+            f"{ast.unparse(node):.80} is not a rotation form. The forms are {forms}, and Euler angles in radians, "
             'such as "euler_extrinsic_xyz" (about fixed axes) or "euler_intrinsic_zyx" (about the turning axes).'
         )
     return node
@@ -204,4 +204,4 @@ def _channels(node: ast.expr) -> ast.expr:
                 return ast.Constant(chosen)  # type: ignore[arg-type]
     except (ValueError, TypeError):
         pass
-    raise ValueError(f'`[{ast.unparse(node):.80}]` chooses no channels. Write x[0], x[0:6], x["a"] or x[["a", "b"]].')
+    raise ValueError(f'`[{ast.unparse(node):.80}]` selects no channels. Write x[0], x[0:6], x["a"] or x[["a", "b"]].')

@@ -8,7 +8,7 @@ from episeal.recipe.section import Section
 
 
 class Hardware(Section):
-    """What decodes and encodes video. `auto` tries the GPU and falls back; a GPU asked for by name must be there."""
+    """What decodes and encodes video. `auto` falls back from the GPU to the CPU. `nvdec` and `nvenc` need a GPU."""
 
     place = "under `hardware`"
 
@@ -17,7 +17,7 @@ class Hardware(Section):
     )
     encoder: Literal["cpu", "auto", "nvenc"] | None = Field(
         None,
-        description="`cpu` (the default), `auto` or `nvenc`. Written out, `cpu` also encodes again what a GPU encoded.",
+        description="`cpu` (the default), `auto` or `nvenc`. An explicit `cpu` also re-encodes what a GPU encoded.",
     )
 
     @property

@@ -30,4 +30,4 @@ def idle_settings(dataset: Dataset) -> Iterator[str]:
             yield f"`dtype` and `constant` do nothing for `{name}`, which is dropped"
     for source in dataset.sources:
         if source.episode_groups and source.episode_ends:
-            yield "`episode_groups` does nothing beside `episode_ends`"
+            yield "`episode_groups` does nothing when `episode_ends` is set"

@@ -12,9 +12,9 @@ class JoinVideos(Section):
 
     place = "under `join_videos`"
 
-    size_mb: PositiveFloat = Field(200, description="The most megabytes of video in a joined file.")
+    size_mb: PositiveFloat = Field(200, description="The maximum size of a joined file, in megabytes.")
     seconds: float = Field(
-        800, gt=0, le=1000, description="The longest that a joined file may be. lerobot fails beyond 1,024 s."
+        800, gt=0, le=1000, description="The maximum duration of a joined file. lerobot fails beyond 1,024 s."
     )
 
 

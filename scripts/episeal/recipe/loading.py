@@ -111,7 +111,9 @@ def load_recipe(config: dict[str, Any], paths: list[Path]) -> tuple[dict[str, An
         if _same(config.get("datasets"), _as_yaml_parses(file.content.get("datasets"))):
             return config | {key: file.content[key] for key in file.content.keys() & {"datasets"}}, file
     if sum(isinstance(file.content.get("datasets"), dict) for file in named) > 1:
-        raise UserError(f"Several of {', '.join(map(str, paths))} hold parts of one dataset. Put it into one file.")
+        raise UserError(
+            f"Several of the files {', '.join(map(str, paths))} hold parts of one dataset. Put it into one file."
+        )
     return config, None
 
 

@@ -25,14 +25,14 @@ class Quantisation(Section):
     unit: str = Field(description="The unit of its values.")
     step: PositiveFloat = Field(description="The difference between neighbouring codes.")
     offset: int = Field(ge=-(2**23), le=2**23, description="The code of the value 0.")
-    tolerance: NonNegativeFloat = Field(0, description="The error allowed for values off the grid. 0 demands none.")
+    tolerance: NonNegativeFloat = Field(0, description="The error allowed for values off the grid. 0 allows no error.")
     clip: bool = Field(False, description="Whether values out of range, or infinite, may take the nearest code.")
     invalid: Annotated[float | None, Field(allow_inf_nan=True), NumberOrText] = Field(
         None, description="A sentinel value that also becomes code 0."
     )
     axes: Texts = Field(["timestamps_s", "heights_m"], description="The arrays that label the field's axes, in order.")
     picture_times: str | None = Field(
-        None, description="The key of the pictures' times in `visual/synchronization.json`, if it is not a usual one."
+        None, description="The key of the image timestamps in `visual/synchronization.json`, if it is not a usual one."
     )
 
     @property
@@ -59,12 +59,13 @@ class Quantisation(Section):
 
 
 class Listing(Section):
-    """The rows of `manifests/*.jsonl`. Changing these converts nothing."""
+    """The rows of `manifests/*.jsonl`. Changing these converts no record again."""
 
     place = "under `listing`"
 
     path: str | None = Field(
-        None, description="Takes columns from a record's id, as in `{source_version}/{city}/{sample_id}`."
+        None,
+        description="A pattern that takes columns from a record's id, as in `{source_version}/{city}/{sample_id}`.",
     )
     columns: dict[str, str] | None = Field(
         None,
@@ -76,7 +77,7 @@ class Listing(Section):
     id: str | None = Field(
         None, description="The published id, from columns and `{record}`. By default `{source_version}/{sample_id}`."
     )
-    prefix: Word = Field("rf", description="The start of the keys that describe the field, as in `rf_shape`.")
+    prefix: Word = Field("rf", description="The prefix of the keys that describe the field, as in `rf_shape`.")
     date_key: Word = Field("packaged", description="The key of the release's date.")
     group: Texts | None = Field(
         None,
@@ -84,6 +85,6 @@ class Listing(Section):
         "By default `physical_episode_group` in `metadata.json`, or else `sample_id`.",
     )
     subsets: dict[Name, ColumnValues] = Field(
-        {}, description="Further manifests by name, each with the values that its rows' columns must have."
+        {}, description="Extra manifests by name, each with the values that its rows' columns must have."
     )
     expected_records: PositiveInt | None = Field(None, description="How many records the whole set will have.")

@@ -35,7 +35,7 @@ class Size(Section):
     size: tuple[Side, Side] = Field(description="`[height, width]`.")
     fit: Literal["stretch", "pad", "crop"] = Field(
         "stretch",
-        description="`pad` and `crop` keep the proportions: `pad` adds black bars, and `crop` cuts edges off.",
+        description="`pad` and `crop` keep the aspect ratio: `pad` adds black bars, and `crop` cuts edges off.",
     )
 
     @model_serializer

@@ -225,7 +225,7 @@ def understand(file: SheetFile, path: Path, records: Collection[str] | None, spl
                 record, number = _episode_named(name, known)
                 merged = said[record].setdefault(number, {"row": row})
                 if any(merged.setdefault(heading, value) != value for heading, value in values.items()):
-                    raise ValueError(f"an earlier row says something else about {name}. Keep one of them.")
+                    raise ValueError(f"an earlier row gives different values for {name}. Keep one of them.")
                 if merged.get(KEEP_FROM, 0) > merged.get(KEEP_TO, merged.get(KEEP_FROM, 0)):
                     raise ValueError(f"`{KEEP_FROM}` is after `{KEEP_TO}`. Correct them, or drop the episode.")
         except ValueError as problem:

@@ -15,7 +15,7 @@ class Selection(Section):
 
     feature: str = Field(description="A numeric feature, such as `observation.state`.")
     names: list[str] | None = Field(None, min_length=1, description="Channel names, in the order wanted.")
-    slice: tuple[int, int] | None = Field(None, description="`[start, end]`, without the end.")
+    slice: tuple[int, int] | None = Field(None, description="`[start, end]`, where the end is excluded.")
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -86,12 +86,12 @@ class Diagnostic(Selection):
 
 
 class Check(Section):
-    """How deep the checks go, and the rig's own."""
+    """How thoroughly video is checked, and the checks that are specific to your rig."""
 
     place = "under `check`"
 
     video: Literal["boundary", "full"] = Field(
-        "boundary", description="`boundary` decodes each episode's first, middle and last picture; `full`, all."
+        "boundary", description="`boundary` decodes each episode's first, middle and last frame. `full` decodes all."
     )
     flags: dict[str, Flag] = Field({}, description="Validity flags, by a name of your choice.")
     agreements: dict[str, Agreement] = Field({}, description="Channels that should agree, by a name of your choice.")

@@ -95,14 +95,14 @@ def parse_sheet(content: bytes, path: Path) -> SheetFile:
                 raise csv.Error("a cell holds the rows below it")
             width = len(rows[0].cells) if rows else len(cells)
             if "".join(cells[width:]).strip():
-                cause = "has more cells than there are headings. Put quotes round a task with a comma."
+                cause = "has more cells than there are headings. Put quotes around a task with a comma."
                 refuse(f"{path}, row {first + len(rows) + 1} {cause}")
             rows.append(Row(cells[:width], "".join(lines[line : first + reader.line_num])))
             line = first + reader.line_num
     except csv.Error as error:
         refuse(
             f"{path}, line {line + 1}: a quote is not closed where its cell ends ({error}). "
-            'Put quotes round the whole cell, and write a quote inside it as "".'
+            'Put quotes around the whole cell, and write a quote inside it as "".'
         )
     if len(rows) * len(rows[0].cells) > limits.SHEET_BYTES.value:
         refuse(f"The review sheet {path} has over {limits.SHEET_BYTES.value:,} cells. Remove its other columns.")

@@ -26,12 +26,12 @@ DRAWS_TRIED = 50_000
 
 
 class SplitRule(Section):
-    """A split that takes certain episodes, and not a share."""
+    """A split that takes specific episodes instead of a share."""
 
     place = "in one of `splits`"
 
-    records: Texts = Field([], description="Record ids, or globs of them. It takes all their episodes.")
-    per_task: PositiveInt | None = Field(None, description="It takes this many episodes of each task.")
+    records: Texts = Field([], description="Record ids, or globs of them. The split takes all their episodes.")
+    per_task: PositiveInt | None = Field(None, description="The split takes this many episodes of each task.")
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -75,9 +75,7 @@ def report_empty_splits(all_groups: Iterable[str], shares: dict[str, float], see
     groups, shares = list(dict.fromkeys(all_groups)), {name: share for name, share in shares.items() if share}
     if not (empty := sorted(shares.keys() - {split_of(group, shares, seed) for group in groups})):
         return
-    remedy = (
-        f"Add episodes: {len(shares)} splits need as many that differ in their values, and there are {len(groups)}."
-    )
+    remedy = f"Add episodes: {len(shares)} splits need at least as many distinct episodes, but there are {len(groups)}."
     if len(groups) >= len(shares):
         seeds, even = range(max(DRAWS_TRIED // len(groups), 1)), dict.fromkeys(shares, 1 / len(shares))
         if (other := next((one for one in seeds if _fills_all(groups, shares, one)), None)) is not None:

@@ -16,19 +16,19 @@ class StoredArray(Section):
     place = "in one of `arrays`"
 
     dtype: NumberType | None = Field(None, description="The type to cast to. The largest error is reported.")
-    constant: bool = Field(False, description="It is the same throughout an episode: store it once, under `obs/`.")
-    drop: bool = Field(False, description="Leave it out.")
+    constant: bool = Field(False, description="Store it once under `obs/`, as it is constant within an episode.")
+    drop: bool = Field(False, description="Leave the array out.")
 
 
 class Preprocessing(Section):
-    """From meshes and trajectories to tokens and point clouds. The defaults are those of `3dcov-train-v1`."""
+    """How meshes and trajectories become tokens and point clouds. The defaults are those of `3dcov-train-v1`."""
 
     place = "under `preprocessing`"
 
     extra_data: list[Literal["orientnorm", "orientquat", "orientrotvec"]] = Field(
         ["orientnorm"], max_length=1, description="The form of a pose's orientation, or `[]` for positions alone."
     )
-    weight_orient: PositiveFloat = Field(0.25, description="What the orientation is multiplied by.")
+    weight_orient: PositiveFloat = Field(0.25, description="The factor by which the orientation is multiplied.")
     normalization: Literal["per-dataset", "per-mesh", "none"] = Field(
         "per-dataset", description="What lengths are divided by: the category's mean radius, the mesh's own, or `none`."
     )
@@ -36,17 +36,17 @@ class Preprocessing(Section):
         None, description="For `per-dataset`: the divisor, in place of the mean radius."
     )
     pc_points: int = Field(5120, ge=1, le=10**6, description="Points in a cloud.")
-    seed: NonNegativeInt = Field(0, description="For sampling the clouds.")
+    seed: NonNegativeInt = Field(0, description="The seed for sampling the point clouds.")
     thinning: Literal["pose", "position", "count"] = Field(
         "pose", description="Keep poses that are `min_distance` apart as a `pose` or in `position`, or a fixed `count`."
     )
-    min_distance: NonNegativeFloat = Field(0.05, description="After scaling.")
-    pose_count: int = Field(2000, ge=1, le=10**7, description="For `thinning: count`: the poses of an object.")
+    min_distance: NonNegativeFloat = Field(0.05, description="The least distance between kept poses, after scaling.")
+    pose_count: int = Field(2000, ge=1, le=10**7, description="For `thinning: count`: poses kept per object.")
     lambda_points: PositiveInt = Field(4, description="Poses in a token.")
     overlapping: NonNegativeInt = Field(1, description="Poses that a token shares with the next.")
-    horizon: PositiveInt = Field(16, description="The reader's window. Recorded; shorter episodes get a warning.")
+    horizon: PositiveInt = Field(16, description="The reader's window, for the manifest. Shorter episodes warn.")
     deduplication_check: str = Field(
-        "first, middle, and final temporal observation", description="Recorded. Every row is compared in any case."
+        "first, middle, and final temporal observation", description="Only for the manifest. Every row is compared."
     )
 
     @model_validator(mode="after")

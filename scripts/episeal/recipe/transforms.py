@@ -56,7 +56,8 @@ class Trim(Section):
     end: NonNegativeFloat = Field(0, description="Seconds to cut off the end.")
     idle: str | None = Field(None, description="The feature that tells whether the robot moves.")
     below: Speeds = Field(
-        [], description="A row is idle if no channel changes faster than this, in units a second. Or one per channel."
+        [],
+        description="The top speed of an idle row, in units per second. Give one value for all channels, or one each.",
     )
     margin: NonNegativeFloat = Field(0, description="Seconds of idle rows to keep at each end.")
     ends: Annotated[list[End], BeforeValidator(as_list, json_schema_input_type=list[End] | End)] = Field(
@@ -66,11 +67,13 @@ class Trim(Section):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if self.idle and not self.below:
-            raise ValueError("`idle` needs `below`: the speed, in that feature's units a second, up to which it rests")
+            raise ValueError(
+                "`idle` needs `below`: the speed, in that feature's units per second, up to which a row is idle"
+            )
         if not self.idle and (keys := sorted(self.given.keys() - {"start", "end"})):
             raise ValueError(f"`{keys[0]}` needs `idle`: the feature that tells whether the robot moves")
         if not (self.idle or self.start or self.end):
-            raise ValueError("it cuts nothing. Give `idle` and `below`, or `start` or `end` in seconds")
+            raise ValueError("`trim` cuts nothing. Give `idle` and `below`, or `start` or `end` in seconds")
         return self
 
 
@@ -96,7 +99,7 @@ AnyDerived = Annotated[Derived, BeforeValidator(_as_derived, json_schema_input_t
 
 
 class Transforms(Section):
-    """They run in the order of these keys, a source's before the dataset's."""
+    """Transforms run in the order of these keys. A source's transforms run before the dataset's."""
 
     place = "in a source or a dataset"
 

@@ -75,7 +75,7 @@ def _require_whole(release: Path, *to_hash: str) -> None:
     wrong += [name for name in to_hash if not files.has_hash(release / name, sealed.get(name, ""))]
     if wrong or not sealed:
         raise UserError(
-            f"{release} is damaged in {some(wrong) or 'SHA256SUMS'}. `episeal run audit` says how to mend it."
+            f"{release} is damaged in {some(wrong) or 'SHA256SUMS'}. `episeal run audit` says how to repair it."
         )
 
 
@@ -87,7 +87,7 @@ def tag_release(results: Results, release: Path, tag: str, *, may_move: bool) ->
     _require_whole(release)
     link = results.tags / tag
     if os.path.lexists(link) and not link.is_symlink():
-        raise UserError(f"{link} exists, and is no tag. Move it away, or choose another name.")
+        raise UserError(f"{link} exists, but is not a tag. Move it away, or choose another name.")
     if link.is_symlink() and link.resolve().name != release.name and not may_move:
         raise UserError(f"The tag `{tag}` names the release {link.resolve().name}. To move it, add --force.")
     with files.replacing(link) as new:
@@ -100,5 +100,5 @@ def use_release(results: Results, release: Path) -> None:
     with closing(locks.claim(results, "use")):
         _require_whole(release)
         if results.link.exists() and not results.link.is_symlink():
-            raise UserError(f"{results.link} is no link. Move it away, and try again.")
+            raise UserError(f"{results.link} is not a link. Move it away, and try again.")
         point_at(release, results.link)

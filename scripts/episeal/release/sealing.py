@@ -19,7 +19,7 @@ def seal_into(
     results = task.plan.results
     hashes = {name: known.get(name) or files.sha256_of(path) for name, path in files.list_files(staging).files.items()}
     if lost := sorted(known.keys() - hashes.keys()):
-        raise UserError(f"{results.name}: {some(lost)} vanished from {staging} after its proof. Run again.")
+        raise UserError(f"{results.name}: {some(lost)} disappeared from {staging} after verification. Run again.")
     files.write_text(staging / SUMS, sums := sums_text(hashes))
     hashes[SUMS] = files.sha256_of(staging / SUMS)
     for name in hashes:
@@ -41,7 +41,7 @@ def seal_into(
         for stray in set_strays_aside(results, folder):
             task.say(f"{results.name}: a file that was not part of a release is now at {stray}")
         if mended := mend(results, folder, intact):
-            task.say(f"{results.name}: mended {some(mended)} in release {folder.name}")
+            task.say(f"{results.name}: repaired {some(mended)} in release {folder.name}")
     if good != sealed:
         _require_whole(sealed, hashes)
     return sealed, {name: files.state_of(sealed / name, sha256=sha256) for name, sha256 in hashes.items()}

@@ -92,17 +92,17 @@ def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:
     examined = Examined(not_checked=["the content, which cannot be opened"])
     with findings.catching():
         if kind not in (None, *KINDS):
-            raise BadInputError(Code.SEAL_VERSION, f"it is of the kind `{kind}`", MANIFEST)
+            raise BadInputError(Code.SEAL_VERSION, f"the release has the unknown kind `{kind}`", MANIFEST)
         exported = manifest.payload.get("export") if manifest else None
         if exported not in (None, *EXPORTS):
-            raise BadInputError(Code.SEAL_VERSION, f"it is an export of the format `{exported}`", MANIFEST)
+            raise BadInputError(Code.SEAL_VERSION, f"the export has the unknown format `{exported}`", MANIFEST)
         known: KindName = next((name for name in KINDS if name == kind), "lerobot")
         check_content = EXPORTERS[exported]().check if exported else release_steps(known).check
         examined = check_content(root, manifest, findings, full=full, threads=threads)
     if sealed or has_sums:
         examined.checked.insert(0, f"every byte against {SUMS}, and that no file is missing or unlisted")
     if has_sums and not sealed:
-        examined.not_checked.append(f"whether {SUMS} is the original: without {MANIFEST}, this is no sealed release")
+        examined.not_checked.append(f"whether {SUMS} is the original: without {MANIFEST}, this is not a sealed release")
     if sealed:
         examined.not_checked.append(
             "the sources themselves, and who sealed it: compare the release's id with its publisher's"

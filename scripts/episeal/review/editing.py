@@ -102,7 +102,7 @@ def save(path: Path, edits: Cells, splits: Collection[str]) -> Cells:
     """Returns what the cells held before. It reads the file anew, so an edit made elsewhere meanwhile survives."""
     for heading in {heading for cells in edits.values() for heading in cells}:
         if heading == ID or heading != heading_of(heading) or not is_read(heading) or not heading.isprintable():
-            refuse(f"{heading!r} is no column of a review sheet. A label's name starts with `{LABEL}`.")
+            refuse(f"{heading!r} is not a column of a review sheet. A label's name starts with `{LABEL}`.")
     edits = {
         name: {heading: " ".join(text.split()) for heading, text in cells.items()} for name, cells in edits.items()
     }

@@ -82,14 +82,14 @@ class Workspace:
         self.dataset = read_dataset(self._name, recipe)
         if self.dataset.kind != "lerobot":
             raise UserError(
-                f"{name} is of `kind: {self.dataset.kind}`, and only `lerobot` datasets have a review sheet."
+                f"{name} is of `kind: {self.dataset.kind}`, but only `lerobot` datasets have a review sheet."
             )
         self.results = Results(self.dataset.name)
         self._refuse_sealed_or_source(self.sheet)
         if not os.path.lexists(self.sheet):
             if self.dataset.review and self.release().decisions:
                 raise UserError(
-                    f"The review sheet {self.sheet} is missing, and the release was built with its decisions. "
+                    f"The review sheet {self.sheet} is missing, but the release was built with its decisions. "
                     "Restore it, or correct `review`."
                 )
             editing.create_sheet(self.sheet)

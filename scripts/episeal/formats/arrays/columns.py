@@ -90,7 +90,7 @@ def plan_columns(arrays: dict[str, Array], convention: Convention, reading: Read
     for path, name in columns.needed_by.items():
         try:
             if path in columns.flat_sizes and not pictures.has_flat_rows(arrays[path]):
-                message = f"`size` is only for flat rows of pixels, and `{path}` has the shape {arrays[path].shape}"
+                message = f"`size` is only for flat rows of pixels, but `{path}` has the shape {arrays[path].shape}"
                 raise BadInputError(
                     Code.SOURCE_SETTING, message, remedy=f"Remove `size` from `{name}`, or use `resize`."
                 )
@@ -119,9 +119,9 @@ def _feature(columns: Columns, path: str, name: str, *, is_camera: bool) -> Feat
     sizes = pictures.likely_sizes(first[0], is_depth="depth" in path.lower()) if pictures.has_flat_rows(array) else []
     if not (sizes and (array.dtype.kind in "OV" or PICTURE_NAME.search(f"{path} {name}"))):
         return feature_of(as_rows(name, path, first))
-    message = f"the rows of `{path}` look like bare pixels, and `{name}` has no `size`"
+    message = f"the rows of `{path}` look like raw pixels, but `{name}` has no `size`"
     line = recipe_line("features", {name: {"from": path, "size": sizes[0]}})
-    remedy = f"Give the height and width in the source, as in {line}. Then check its pictures in the report."
+    remedy = f"Give the height and width in the source, as in {line}. Then check its images in the report."
     if array.dtype.kind != "u":
         raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
     columns.findings.add(Code.BARE_PIXELS, message, remedy=remedy)

@@ -138,7 +138,7 @@ def _demos(tree: Tree, source: Source) -> Convention | None:
     for (number, group), (following, other) in itertools.pairwise(numbered):
         if number == following and not (source.episode_groups or source.episode_ends):
             remedy = 'Set the source\'s `episode_groups: "data/*"`.'
-            raise BadInputError(Code.EPISODES_INVALID, f"{group} and {other} have one number", tree.file, remedy)
+            raise BadInputError(Code.EPISODES_INVALID, f"{group} and {other} have the same number", tree.file, remedy)
     attributes = tree.attributes("data")
     if not numbered and "env_args" not in attributes:
         return None

@@ -34,7 +34,7 @@ class _Decoder(Codec):  # type: ignore[misc]
         except (RuntimeError, ValueError) as error:
             raise_if_machine_failure(error)
             raise BadInputError(
-                Code.FILE_CODEC, f"the codec `{self.codec_id}` does not accept a chunk ({error})"
+                Code.FILE_CODEC, f"the codec `{self.codec_id}` cannot decode a chunk ({error})"
             ) from error
 
 

@@ -36,7 +36,7 @@ def plan_features(arrays: list[str], cameras: set[str], convention: Convention, 
     """Every array ends up in some feature, whole."""
     features = dict(reading.source.features)
     absent = [
-        f"`{name}` is made from `{part.array}`, which is no per-step array: {suggestion(part.array, arrays)}"
+        f"`{name}` is made from `{part.array}`, which is not a per-step array: {suggestion(part.array, arrays)}"
         for name, mapping in features.items()
         for part in mapping.parts
         if part.array not in arrays and name not in reading.dropped
@@ -45,7 +45,7 @@ def plan_features(arrays: list[str], cameras: set[str], convention: Convention, 
         raise AbsentPartError(" ".join(absent))
     for name, mapping in features.items():
         if len(mapping.parts) > 1 and cameras & {part.array for part in mapping.parts}:
-            raise BadInputError(Code.SOURCE_SETTING, f"`{name}` joins pictures with other arrays")
+            raise BadInputError(Code.SOURCE_SETTING, f"`{name}` joins images with other arrays")
     taken = {
         part.array for mapping in features.values() for part in mapping.parts if not part.slice or part.array in cameras
     }

@@ -82,12 +82,12 @@ def _unflattened(row: Any, size: Size | None) -> NDArray[Any]:
     if size is None:
         raise BadInputError(
             Code.VIDEO_DECODE,
-            f"its {len(content):,} bytes are no JPEG or PNG file. If they are bare pixels, give the feature a `size`",
+            f"its {len(content):,} bytes are not a JPEG or PNG file. If they are raw pixels, give the feature a `size`",
         )
     pixel_bytes, rest = divmod(len(content), math.prod(size))
     is_wide = isinstance(row, np.ndarray) and row.dtype.itemsize > 1
     if rest or not 1 <= pixel_bytes <= 3 or (is_wide and (row.dtype, pixel_bytes) != (np.uint16, 2)):
-        raise BadInputError(Code.VIDEO_SIZE, f"its {len(content):,} bytes are no picture of the `size` {list(size)}")
+        raise BadInputError(Code.VIDEO_SIZE, f"its {len(content):,} bytes are not an image of `size` {list(size)}")
     if pixel_bytes == 2:
         return np.frombuffer(content, "<u2").reshape(size)
     pixels = np.frombuffer(content, np.uint8).reshape(*size, pixel_bytes)
@@ -122,7 +122,7 @@ def read_pictures(
         not is_flat
         and max(array.shape[1] * array.shape[2], array.shape[2] * array.shape[3]) > limits.PICTURE_PIXELS.value
     ):
-        raise BadInputError(Code.FILE_LIMIT, f"the pictures of `{array.name}` are too large")
+        raise BadInputError(Code.FILE_LIMIT, f"the images of `{array.name}` are too large")
     for number, row in enumerate(_rows(array, rows)):
         try:
             if not is_flat:
@@ -130,9 +130,9 @@ def read_pictures(
             else:
                 picture = _unflattened(row, flat_size) if _is_bare(row, flat_size) else read_picture(_content(row))
         except BadInputError as bad:
-            raise BadInputError(bad.code, f"picture {number} of `{array.name}`: {bad.message}") from bad
+            raise BadInputError(bad.code, f"image {number} of `{array.name}`: {bad.message}") from bad
         if size and list(picture.shape[:2]) != size:
-            message = f"picture {number} of `{array.name}` is {list(picture.shape[:2])}, not {size}"
+            message = f"image {number} of `{array.name}` is {list(picture.shape[:2])}, not {size}"
             raise BadInputError(Code.VIDEO_SIZE, message)
         yield picture
 
@@ -144,5 +144,5 @@ def read_files(array: Array, rows: range, flat_size: Size | None) -> pa.Array:
         is_bare = _is_bare(row, flat_size)
         contents.append(lossless(_unflattened(row, flat_size), depth=False) if is_bare else _content(row).rstrip(b"\0"))
         if not is_deep(contents[-1]):
-            raise BadInputError(Code.ROWS_VALUE, f"picture {number} of `{array.name}` has 8 bits, and the first has 16")
+            raise BadInputError(Code.ROWS_VALUE, f"image {number} of `{array.name}` has 8 bits, but the first has 16")
     return pa.array([{"bytes": content, "path": None} for content in contents], IMAGE_TYPE)

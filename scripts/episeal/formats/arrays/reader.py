@@ -52,7 +52,7 @@ class _Reader:
         if convention.spans:
             self._plan()
         if convention.fps and abs(convention.fps - self.fps) > RATE_ROUNDING:
-            message = f"the file says {convention.fps:g}, and the recipe {self.fps:g}"
+            message = f"the file says {convention.fps:g} fps, but the recipe says {self.fps:g}"
             self.findings.add(Code.SOURCE_RATE, message, file=self.tree.file)
 
     def _plan(self) -> None:
@@ -152,9 +152,15 @@ class _Reader:
                 remedy = f"The recipe replaces `{ACTION}`, so drop the file's: `drop_features: [{ACTION}]`. {remedy}"
             elif min(spare.values()) > 0:
                 line = f"`spare_frames: {max(spare.values())}`"
-                remedy = f"If the further rows come after the last action, set the source's {line}. {remedy}"
-            reference = "the episode ends" if span.rows else ACTION if ACTION in used.values() else "the other arrays"
-            raise BadInputError(Code.ROWS_LENGTH, f"{told}, and {reference} {length}", remedy=remedy)
+                remedy = f"If the extra rows come after the last action, set the source's {line}. {remedy}"
+            reference = (
+                "the episodes end at"
+                if span.rows
+                else f"{ACTION} has"
+                if ACTION in used.values()
+                else "the other arrays have"
+            )
+            raise BadInputError(Code.ROWS_LENGTH, f"{told}, but {reference} {length}", remedy=remedy)
         if spare:
             message = (
                 f"the final observation was left out: {counted(max(spare.values()), 'row')} of {some(list(spare))}"
@@ -167,12 +173,12 @@ class _Reader:
         """Checks that the episode has the usual arrays, all of one length."""
         used = self.columns.needed_by
         if unusual := [path for path in arrays if path in self.rare and self.rare[path] not in self.reading.dropped]:
-            message = f"it has {some([f'`{path}`' for path in unusual])}, which most episodes lack"
+            message = f"the episode has {some([f'`{path}`' for path in unusual])}, which most episodes lack"
             raise BadInputError(
                 Code.FEATURE_CONFLICT, message, remedy=drop_or_skip(*map(self.rare.__getitem__, unusual))
             )
         if absent := [path for path in used if path not in arrays or not arrays[path].shape]:
-            message = f"it has no {some([f'`{path}`' for path in absent])}"
+            message = f"the episode has no {some([f'`{path}`' for path in absent])}"
             raise BadInputError(Code.FEATURE_MISSING, message, remedy=drop_or_skip(*map(used.__getitem__, absent)))
         for fault in filter(None, (arrays[path].fault for path in used)):
             raise fault
@@ -181,7 +187,7 @@ class _Reader:
         self._check_lengths(span, arrays, length)
         rows = range(length) if span.rows is None else span.rows
         if not rows:
-            raise BadInputError(Code.EPISODES_ROWS, "it has no rows")
+            raise BadInputError(Code.EPISODES_ROWS, "the episode has no rows")
         sizes = {
             name: arrays[array].row_bytes * len(rows)
             for array, name in used.items()
@@ -190,7 +196,7 @@ class _Reader:
         if sum(sizes.values()) > limits.EPISODE_BYTES.value:
             raise BadInputError(
                 Code.FILE_LIMIT,
-                f"its arrays take {sum(sizes.values()):,} bytes",
+                f"the episode's arrays take {sum(sizes.values()):,} bytes",
                 remedy=drop_or_skip(max(sizes, key=sizes.__getitem__)),
             )
         return rows
@@ -207,7 +213,7 @@ class _Reader:
             or self.reading.source.relabel.get(span.number)
         ):
             remedy = f"Give it one in the source, as in `relabel: {{{span.number}: fold the towel}}`."
-            raise BadInputError(Code.TASKS_UNKNOWN, "it has no task, though other episodes do", remedy=remedy)
+            raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task, though other episodes do", remedy=remedy)
         for path, name in self.columns.needed_by.items():
             feature = self.columns.features[path]
             if feature.dtype == "video":
@@ -255,7 +261,7 @@ class _Reader:
             and any(one.is_camera for one in self.columns.features.values())
         ):
             what = "only the recipe's own flip or turn was applied" if self.reading.is_turned else "they were flipped"
-            message = f"its arrays are those of LIBERO, which stores images upside down, and {what}"
+            message = f"the arrays match LIBERO, which stores images upside down, and {what}"
             self.findings.add(Code.SOURCE_UPRIGHT, message, file=self.tree.file)
         return "none" if is_inferred and self.reading.is_turned else convention.flip
 

@@ -51,12 +51,12 @@ class SidecarVideos:
         if stride < 1 or abs(rate / fps - stride) > RATE_TOLERANCE * stride:
             raise BadInputError(
                 Code.VIDEO_TIMES,
-                f"its {rate:g} fps is no whole multiple of the rows' {fps:g}",
+                f"the video's {rate:g} fps is not a whole multiple of the rows' {fps:g}",
                 name,
                 "Correct the source's `fps`.",
             )
         stated, spare = self._reading.source.spare_frames, packets.frames - rows * stride
-        message = f"it has {packets.frames} frames, and {rows} rows need {rows * stride}"
+        message = f"the video has {packets.frames} frames, but {rows} rows need {rows * stride}"
         if spare <= -stride:
             raise BadInputError(Code.VIDEO_LENGTH, message, name)
         if spare > (SPARE_FRAMES if stated is None else stated):

@@ -48,7 +48,7 @@ def open_zarr(path: Path, findings: Findings) -> Tree:
         nodes = sorted({posixpath.dirname(key) for key in keys if posixpath.basename(key) in METADATA})
         if not nodes:
             remedy = "Unpack it: only Zarr is read from a zip file." if file else None
-            raise BadInputError(Code.SOURCE_FORMAT, "it holds no Zarr store", remedy=remedy)
+            raise BadInputError(Code.SOURCE_FORMAT, "the source holds no Zarr store", remedy=remedy)
         # Zipping a store's folder puts everything one level down.
         top = min(nodes, key=len)
         root = zarr.open_group(store, path=top, mode="r", use_consolidated=False)

@@ -70,7 +70,7 @@ class Bag:
     def _refuse_missing_files(self) -> None:
         if self.path.is_file():
             if journals := journals_of(self.path):
-                message = f"{journals[0].name} holds more of its messages"
+                message = f"{journals[0].name} holds more of the bag's messages"
                 raise BadInputError(Code.SOURCE_OUTSIDE, message, remedy="Make their folder the source's `path`.")
             return
         stems = [bag_files.stem_of(one) or "" for one in self.files]
@@ -105,7 +105,7 @@ class Bag:
                 cause = "cut short" if is_short else f"damaged ({error})".removesuffix(" (None)")
                 later = [one.name for one in self.files[place + 1 :]]
                 read = counted((self.counts + counts).total() - len(held), "message")
-                told = f"it is {cause} after {(last - first) / SECOND:,.2f} s and {read}. What came after that is lost"
+                told = f"the file is {cause} after {(last - first) / SECOND:,.2f} s and {read}. The rest is lost"
                 self._lose(told + (f", and {some(later)} was not read" if later else ""), path.name)
                 return
             finally:
@@ -126,7 +126,7 @@ class Bag:
 
     def _compare(self, stated: Counter[str], found: Counter[str], file: str) -> None:
         if lacking := [f"{found[topic]:,} of the {stated[topic]:,} on {topic}" for topic in stated - found]:
-            self._lose(f"it lists more messages than there are: only {some(lacking)}", file)
+            self._lose(f"the file lists more messages than the bag holds: only {some(lacking)}", file)
 
     def _lose(self, message: str, file: str) -> None:
         self._findings.add(Code.BAG_INCOMPLETE, message, file=file)

@@ -204,8 +204,8 @@ def read_file(path: Path, listing: Listing, scratch: Path) -> Iterator[Message]:
     elif head.startswith(SQLITE):
         yield from _sqlite(path, listing, scratch)
     elif head.startswith(b"version https:"):
-        raise BadInputError(Code.FILE_LFS, "it is a Git LFS pointer", path.name)
+        raise BadInputError(Code.FILE_LFS, "the file is a Git LFS pointer", path.name)
     elif head:
-        raise BadInputError(Code.SOURCE_FORMAT, "it is no ROS 1 bag of version 2, MCAP or SQLite file", path.name)
+        raise BadInputError(Code.SOURCE_FORMAT, "the file is not a ROS 1 bag (version 2), MCAP or SQLite", path.name)
     else:
         raise EOFError

@@ -33,7 +33,7 @@ def marked_spans(timed: TimedTap, markers: Markers, findings: Findings) -> list[
         stop = stop or ("false" if start == "true" else "true")
     words = list(map(_word, values))
     if start and start not in words:
-        raise AbsentPartError(f"{timed.tap.topic} never says `{start}`. It says: {some(list(dict.fromkeys(words)))}")
+        raise AbsentPartError(f"{timed.tap.topic} never sends `{start}`. It sends: {some(list(dict.fromkeys(words)))}")
     # A flag or a number is a state, which may be sent again and again. A text is an event, unless it mostly repeats.
     repeats = sum(one == other for one, other in itertools.pairwise(words))
     is_state = not isinstance(values[0], str) or (len(set(words)) > 1 and 2 * repeats > len(words))

@@ -104,7 +104,7 @@ def _ros(channel: Channel, definitions: dict[str, str], used: set[str]) -> Decod
         try:
             given |= get_types_from_msg(text, own)
         except TypesysError as error:
-            raise BadInputError(Code.SOURCE_SETTING, f"{own} of `message_types` is no valid .msg file") from error
+            raise BadInputError(Code.SOURCE_SETTING, f"{own} of `message_types` is not a valid .msg file") from error
     known = _built_in(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_HUMBLE) | given | _embedded(channel, name)
     store, parts = get_typestore(Stores.EMPTY), _with_parts(name, known, channel.topic)
     store.register(parts)
@@ -138,7 +138,7 @@ class Decoder:
         schema = Schema(id=1, name=channel.type, encoding=channel.schema_encoding, data=channel.schema)
         if decode := DecoderFactory().decoder_for(channel.encoding, schema):
             return lambda content: _as_plain(decode(content))
-        message = f"{channel.topic} is encoded as {channel.encoding!r}, and episeal reads ROS, protobuf and JSON"
+        message = f"{channel.topic} is encoded as {channel.encoding!r}, but episeal reads only ROS, protobuf and JSON"
         raise BadInputError(Code.BAG_MESSAGE, message)
 
     def __call__(self, channel: Channel, content: bytes) -> Any:

@@ -85,16 +85,14 @@ def value_at(message: Any, path: str, topic: str) -> tuple[Any, list[str] | str 
                 return [], joints
             if len(value) > 1:
                 message = f"a message on {topic} has {len(value)} entries where `{path}` needs one"
-                remedy = (
-                    "Give the entry's position, as in `points[-1].positions`. The first point of a plan is no target."
-                )
+                remedy = "Give the entry's index, as in `points[-1].positions`. A plan's first point is not a target."
                 raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
             value = value[0]
         if (fields := fields_of(value)) is not None and step in fields:
             value, joints = fields[step], _joint_names(fields) or joints
         elif _is_list(value) and re.fullmatch(r"-?\d+", step) and -len(value) <= int(step) < len(value):
             if isinstance(joints, list) and len(joints) == len(value) and not fields_of(value[int(step)]):
-                message = f"`{path}` takes a joint of {topic} by its position, and their order may change"
+                message = f"`{path}` takes a joint of {topic} by its position, but the order of the joints may change"
                 remedy = f"Remove the position, and choose the joint with `names: [{joints[int(step)]}]`."
                 raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
             value = value[int(step)]

@@ -52,7 +52,7 @@ def content_of(fields: dict[str, Any]) -> bytes:
             else bytes(data)
         )
     except (ValueError, TypeError) as error:
-        raise BadInputError(Code.VIDEO_DECODE, "an image's `data` are no bytes") from error
+        raise BadInputError(Code.VIDEO_DECODE, "an image's `data` is not a byte array") from error
 
 
 def encoding_of(fields: dict[str, Any]) -> str:
@@ -71,7 +71,7 @@ def _converted(rows: NDArray[Any], width: int, encoding: str) -> NDArray[Any]:
 def _raw(fields: dict[str, Any], content: bytes) -> NDArray[Any]:
     encoding, height, width = encoding_of(fields), fields.get("height"), fields.get("width")
     if not (isinstance(height, int) and isinstance(width, int) and isinstance(fields.get("step") or 0, int)):
-        raise BadInputError(Code.BAG_MESSAGE, "an image's `height`, `width` or `step` is no whole number")
+        raise BadInputError(Code.BAG_MESSAGE, "an image's `height`, `width` or `step` is not an integer")
     if encoding not in PLAIN | CONVERTED:
         raise BadInputError(Code.BAG_MESSAGE, f"images of the encoding {encoding!r} cannot be read")
     kind, count, channels = PLAIN.get(encoding) or ("u1", CONVERTED[encoding][1], 0)
@@ -90,7 +90,7 @@ def _raw(fields: dict[str, Any], content: bytes) -> NDArray[Any]:
 
 def _compressed_depth(fields: dict[str, Any], content: bytes) -> NDArray[Any]:
     if not content[DEPTH_HEADER.size :].startswith(PNG_SIGNATURE):
-        raise BadInputError(Code.BAG_MESSAGE, f"depth as {fields['format']!r} cannot be read. Only PNG can")
+        raise BadInputError(Code.BAG_MESSAGE, f"depth as {fields['format']!r} cannot be read. Only PNG is supported")
     values = read_picture(content[DEPTH_HEADER.size :], rgb=False)
     if encoding_of(fields) != "32fc1":
         return values

@@ -62,7 +62,7 @@ class PoseTap(Tap):
             raise AbsentPartError(f"{self.topic} has no frame `{frame}`. Its frames are: {known}")
         while above := [edge for edge in edges if edge[1] == frame]:
             if above[1:] or above[0] in way:
-                raise BadInputError(Code.BAG_MESSAGE, f"the frames of {self.topic} are no tree at `{frame}`")
+                raise BadInputError(Code.BAG_MESSAGE, f"the frames of {self.topic} do not form a tree at `{frame}`")
             way.append(above[0])
             frame = above[0][0]
         return way

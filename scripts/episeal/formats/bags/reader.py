@@ -106,7 +106,7 @@ class _Reader:
             return pa.array(texts, pa.string())
         if not (task := self.scan.bag.task or self.reading.source.task or self.reading.source.relabel.get(number)):
             remedy = f"Give it one in the source, as in `relabel: {{{number}: fold the towel}}`."
-            raise BadInputError(Code.TASKS_UNKNOWN, "it has no task", remedy=remedy)
+            raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task", remedy=remedy)
         return repeated_text(task, len(moments))
 
     def _episode(self, number: int, span: Span) -> Episode:

@@ -63,7 +63,7 @@ class Scan:
         taps = self._read()
         if absent := [name for name in self._mappings if name not in taps]:
             wanted = ", ".join(dict.fromkeys(str(self._mappings[name].topic) for name in absent))
-            error = AbsentPartError(f"it has no message on {wanted}. Its topics are: {topics_told(self.bag)}")
+            error = AbsentPartError(f"the bag has no message on {wanted}. Its topics are: {topics_told(self.bag)}")
             error.remedy = (
                 "Correct the `topic`. If only some bags lack it, give them `drop_features` under `per_record`."
             )

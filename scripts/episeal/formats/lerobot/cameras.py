@@ -86,12 +86,16 @@ class CameraFiles:
             raise BadInputError(Code.VIDEO_WINDOW, f"the table has no file or start time for `{self._camera}`")
         start = round(since * fps)
         if start < 0 or abs(since * fps - start) > MOST_OFF_GRID:
-            raise BadInputError(Code.VIDEO_WINDOW, f"`{self._camera}` starts at {since} s, where no frame is", name)
+            raise BadInputError(
+                Code.VIDEO_WINDOW, f"`{self._camera}` starts at {since} s, where there is no frame", name
+            )
         if abs(since - start / fps) > TIME_TOLERANCE:
-            message = f"`{self._camera}` starts at {since} s, and its frame is at {start / fps} s"
+            message = f"`{self._camera}` starts at {since} s, but its frame is at {start / fps} s"
             self._findings.add(Code.EPISODES_POINTER, message, episode=entry.number, file=entry.file)
         if until is not None and length not in (None, pictures := round(until * fps) - start):
-            raise BadInputError(Code.VIDEO_LENGTH, f"its window has {pictures} pictures for {length} rows", name)
+            raise BadInputError(
+                Code.VIDEO_LENGTH, f"the episode's video window has {pictures} frames for {length} rows", name
+            )
         return Window(self._path(name), start)
 
     def _refuse_overlaps(self, lengths: dict[int, int | None]) -> None:
@@ -100,7 +104,9 @@ class CameraFiles:
             reach, earlier = furthest.get(window.path, (0, number))
             if window.start < reach:
                 for one, other in ((earlier, number), (number, earlier)):
-                    message = f"its window overlaps that of episode {other}, from frame {window.start} of the file"
+                    message = (
+                        f"the video window overlaps that of episode {other}, from frame {window.start} of the file"
+                    )
                     name = window.path.relative_to(self._root).as_posix()
                     self._findings.add(Code.VIDEO_WINDOW, message, episode=one, file=name)
             furthest[window.path] = max((reach, earlier), (window.start + (lengths[number] or 0), number))

@@ -90,11 +90,11 @@ class DataFiles:
             raise BadInputError(Code.EPISODES_ROWS, "no row has this episode_index", expected)
         if len(candidates) > 1:
             where = " and ".join(f"from row {place.rows.start} of {place.file}" for place in candidates[:2])
-            raise BadInputError(Code.EPISODES_ROWS, f"its rows are in several places: {where}", expected)
+            raise BadInputError(Code.EPISODES_ROWS, f"the episode's rows are in several places: {where}", expected)
         place, length = candidates[0], entry.whole("length")
         if length not in (None, len(place.rows)):
             raise BadInputError(
-                Code.EPISODES_ROWS, f"it has {len(place.rows)} rows, and its length is {length}", place.file
+                Code.EPISODES_ROWS, f"the episode has {len(place.rows)} rows, but its length is {length}", place.file
             )
         self._check_pointer(entry, place)
         return place
@@ -102,7 +102,7 @@ class DataFiles:
     def _check_pointer(self, entry: Listed, place: Place) -> None:
         pointer, expected = entry.pointer("data", self._info), self._expected[entry.number]
         if place.file != expected and not self._info.is_v2:
-            message = f"its rows are in {place.file}, and the table names {expected or 'no file'}"
+            message = f"the episode's rows are in {place.file}, but the table names {expected or 'no file'}"
             self._findings.add(Code.EPISODES_POINTER, message, episode=entry.number, file=entry.file)
         elif paths.fill(self._info.data_path, pointer) != place.file:
             message = f"data_path {self._info.data_path!r} does not lead to the data files"
@@ -117,12 +117,12 @@ class DataFiles:
                     message = f"{len(place.rows)} rows have this episode_index, which the episode table lacks"
                     self._findings.add(Code.EPISODES_UNLISTED, message, episode=number, file=place.file)
                 elif number in self.places and place not in used:
-                    message = f"it holds a second copy of rows that are in {self.places[number].file}"
+                    message = f"the file holds a second copy of rows that are in {self.places[number].file}"
                     self._findings.add(Code.FILE_STRAY, message, file=place.file)
                 explained.add(place.file)
         for name in tables:
             if name not in explained and (bad := self._unreadable.get(name)):
-                remedy = "Restore or remove the file, or ship the other episodes with `on_error: skip`."
+                remedy = "Restore or remove the file, or release the other episodes with `on_error: skip`."
                 self._findings.add(bad.code, f"{bad.message}; episodes in it are lost", file=name, remedy=remedy)
             elif name not in explained:
                 self._findings.add(Code.FILE_STRAY, "no episode has its rows here", file=name)

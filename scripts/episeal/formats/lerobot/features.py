@@ -62,7 +62,7 @@ def as_stored(name: str, feature: Feature, samples: list[pa.Table], findings: Fi
     columns = [sample[name] for sample in samples if name in sample.column_names]
     if not columns:
         remedy = f"Restore it, or leave it out with {recipe_line('drop_features', [name])}."
-        raise BadInputError(Code.FEATURE_MISSING, f"`{name}` is declared, and has no column", paths.INFO, remedy)
+        raise BadInputError(Code.FEATURE_MISSING, f"`{name}` is declared, but has no column", paths.INFO, remedy)
     if feature.dtype == "language":
         return feature
     if feature.dtype == "image":
@@ -81,19 +81,19 @@ def as_stored(name: str, feature: Feature, samples: list[pa.Table], findings: Fi
     if dtype_name(values) is None or 0 in shape or len(shape) > MOST_AXES:
         raise _conflict(name, f"is stored as {dtype} of shape {shape}, which LeRobot has no feature for")
     if (dtype == "string") != (feature.dtype in ("string", "str")):
-        raise _conflict(name, f"is declared as {feature.dtype}, and stored as {dtype}")
+        raise _conflict(name, f"is declared as {feature.dtype}, but stored as {dtype}")
     if math.prod(shape) != feature.size and len(feature.listed_names) == feature.size > 1:
-        raise _conflict(name, f"has {feature.size} names, and rows of shape {shape}")
+        raise _conflict(name, f"has {feature.size} names, but rows of shape {shape}")
     if dtype != feature.dtype:
         findings.add(
             _type_code(feature.dtype, dtype),
-            f"`{name}` is declared as {feature.dtype}, and stored as {dtype}",
+            f"`{name}` is declared as {feature.dtype}, but stored as {dtype}",
             file=paths.INFO,
         )
     if shape != feature.shape or is_list_of_one:
         stored = "a list of one" if is_list_of_one else shape
         findings.add(
-            Code.FEATURE_SHAPE, f"`{name}` is declared as {feature.shape}, and stored as {stored}", file=paths.INFO
+            Code.FEATURE_SHAPE, f"`{name}` is declared as {feature.shape}, but stored as {stored}", file=paths.INFO
         )
     return feature.changed(dtype=dtype, shape=shape)
 
@@ -116,7 +116,7 @@ def with_flat_names(name: str, feature: Feature, findings: Findings) -> Feature:
                 }
             },
         )
-        remedy = f"Correct meta/info.json, or put the true names into {line}."
+        remedy = f"Correct meta/info.json, or put the correct names into {line}."
         findings.add(
             Code.NAMES_UNFIT, message, file=paths.INFO, remedy=remedy if feature.size <= NAMES_PRINTED else None
         )
@@ -146,18 +146,18 @@ def as_streamed(name: str, feature: Feature, streams: list[Stream], fps: float, 
     }
     for key, value in actual.items():
         if feature.info.get(key, value) != value:
-            message = f"`{name}` declares {key} {feature.info[key]}, and has {value}"
+            message = f"`{name}` declares {key} {feature.info[key]}, but has {value}"
             findings.add(Code.FEATURE_TYPE, message, file=paths.INFO)
     return feature.changed(info=feature.info | actual)
 
 
 def _as_camera(name: str, feature: Feature, shapes: list[list[int]], findings: Findings) -> Feature:
     if not shapes:
-        raise _conflict(name, "is declared as an image, and holds no picture that can be read")
+        raise _conflict(name, "is declared as an image, but holds no readable image")
     shape = feature.shape if feature.shape in shapes else shapes[0]
     has_axis_names = feature.names in (CAMERA_AXES, ["height", "width", "channel"])
     if feature.shape not in (shape, [shape[2], *shape[:2]]):
-        findings.add(Code.FEATURE_SHAPE, f"`{name}` is declared as {feature.shape}, and is {shape}", file=paths.INFO)
+        findings.add(Code.FEATURE_SHAPE, f"`{name}` is declared as {feature.shape}, but is {shape}", file=paths.INFO)
     elif feature.shape != shape or not has_axis_names:
         message = f"`{name}` has shape {feature.shape} and axes {feature.names}, not {shape} and {CAMERA_AXES}"
         findings.add(Code.FEATURE_TYPE, message, file=paths.INFO)

@@ -68,7 +68,7 @@ def _version_of_layout(declared: Info, names: list[str]) -> str:
 def with_version_of_layout(info: Info, names: list[str], findings: Findings) -> Info:
     if (version := _version_of_layout(info, names)) == info.codebase_version:
         return info
-    message = f"codebase_version is {info.codebase_version}, and the files are those of {version}"
+    message = f"codebase_version is {info.codebase_version}, but the files have the layout of {version}"
     findings.add(Code.INFO_VERSION, message, file=paths.INFO)
     return info.model_copy(update={"codebase_version": version})
 
@@ -100,12 +100,12 @@ def check_totals(info: Info, totals: dict[str, int], findings: Findings) -> None
     for key, actual in totals.items():
         declared = getattr(info, key)
         if declared != actual:
-            findings.add(Code.INFO_TOTALS, f"{key} is {declared}, and the data has {actual}", file=paths.INFO)
+            findings.add(Code.INFO_TOTALS, f"{key} is {declared}, but the data has {actual}", file=paths.INFO)
     splits = info.splits if isinstance(info.splits, dict) else {}
     if len(splits) > 1:
-        findings.add(Code.SOURCE_SPLITS, f"its splits are {', '.join(splits)}", file=paths.INFO)
+        findings.add(Code.SOURCE_SPLITS, f"the source's splits are {', '.join(splits)}", file=paths.INFO)
     for name, span in splits.items():
         end = str(span).rpartition(":")[2]
         if end.isdecimal() and float(end) > totals["total_episodes"]:
-            message = f"split `{name}` is {span}, and there are {totals['total_episodes']} episodes"
+            message = f"split `{name}` is {span}, but there are {totals['total_episodes']} episodes"
             findings.add(Code.INFO_SPLITS, message, file=paths.INFO)

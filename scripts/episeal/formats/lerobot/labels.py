@@ -72,7 +72,7 @@ def _pairs_of_parquet(root: Path, name: str, word: str, findings: Findings) -> l
     index = _pandas_index(table)
     named = [column for column in (*index, word, "__index_level_0__") if column in textual]
     if not named and len(textual) != 1:
-        raise BadInputError(Code.TASKS_INVALID, f"no one column of {table.column_names} holds the texts", name)
+        raise BadInputError(Code.TASKS_INVALID, f"no single column of {table.column_names} holds the texts", name)
     text_column = (named or textual)[0]
     if index != [text_column] or f"{word}_index" not in columns:
         findings.add(Code.TASKS_LAYOUT, f"the texts are not a pandas index beside `{word}_index`", file=name)
@@ -104,7 +104,9 @@ def label_columns(features: dict[str, Feature], chosen: list[str] | None, annota
     for name in chosen:
         if name not in (*numbers, TASK_COLUMN):
             hint = suggestion(name, [TASK_COLUMN, *numbers])
-            raise BadInputError(Code.SOURCE_SETTING, f"`task_columns` has `{name}`, which is no integer column: {hint}")
+            raise BadInputError(
+                Code.SOURCE_SETTING, f"`task_columns` has `{name}`, which is not an integer column: {hint}"
+            )
     subtasks = {SUBTASK_COLUMN: "subtasks"} if SUBTASK_COLUMN in numbers else {}
     return {TASK_COLUMN: "tasks"} | subtasks | dict.fromkeys(chosen, "tasks")
 
@@ -124,8 +126,8 @@ def may_number_tasks(name: str, values: set[int], table: LabelTable, unused: set
 def report_possible_labels(suspects: list[str], labels: dict[str, str], findings: Findings) -> None:
     known = [name for name, kind in labels.items() if kind == "tasks" and name != TASK_COLUMN]
     remedy = (
-        f"If they number the task table, set the source's {recipe_line('task_columns', [*known, *suspects])}, "
-        f"or a merge leaves them pointing at other tasks. If not, set {recipe_line('task_columns', known)}."
+        f"If these columns index the task table, set the source's {recipe_line('task_columns', [*known, *suspects])}, "
+        f"or a merge will leave them pointing at the wrong tasks. If not, set {recipe_line('task_columns', known)}."
     )
     for name in suspects:
         findings.add(Code.TASKS_COLUMN, f"`{name}` is kept as plain numbers", file=paths.INFO, remedy=remedy)

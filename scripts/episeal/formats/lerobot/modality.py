@@ -57,7 +57,7 @@ def default_for(layout: Layout) -> dict[str, Any]:
 def misfits(modality: Any, features: dict[str, Feature]) -> Iterator[str]:
     for section, name, feature, entry in entries(modality):
         if feature not in features:
-            yield f"{section}.{name} describes `{feature}`, which is no feature"
+            yield f"{section}.{name} describes `{feature}`, which is not a feature"
         elif section in ("state", "action"):
             start, end, size = entry.get("start"), entry.get("end"), features[feature].size
             if not (isinstance(start, int) and isinstance(end, int) and 0 <= start < end <= size):

@@ -40,7 +40,9 @@ class _Reader:
         self.data = DataFiles(root, self.names, self.info, self.entries, findings)
         for name in listing.misleading:
             if name.startswith(("data/", "meta/episodes/")):
-                findings.add(Code.FILE_STRAY, "a file manager left this, and lerobot takes it for data", file=name)
+                findings.add(
+                    Code.FILE_STRAY, "a file manager left this file, and lerobot mistakes it for data", file=name
+                )
         self.lengths = {
             entry.number: len(place.rows) if (place := self.data.places.get(entry.number)) else entry.whole("length")
             for entry in self.entries
@@ -221,7 +223,9 @@ class _Reader:
             and first_index is not None
             and listed != (actual := (first_index, first_index + frames))
         ):
-            message = f"its rows are {actual[0]} to {actual[1]}, and the table says {listed[0]} to {listed[1]}"
+            message = (
+                f"the episode's rows are {actual[0]} to {actual[1]}, but the table says {listed[0]} to {listed[1]}"
+            )
             self.findings.add(Code.EPISODES_POINTER, message, episode=entry.number, file=entry.file)
 
     def recording(self) -> Recording:

@@ -26,7 +26,7 @@ def value_column(stored: pa.Table, name: str, feature: Feature) -> pa.Array | pa
         raise BadInputError(Code.ROWS_VALUE, f"`{name}` {error}") from error
     found = (columns.dtype_name(values) or values.type, shape or [1])
     if found != (feature.dtype, feature.shape):
-        message = f"`{name}` is {found[0]} {found[1]} here, and {feature.dtype} {feature.shape} elsewhere"
+        message = f"`{name}` is {found[0]} {found[1]} here, but {feature.dtype} {feature.shape} elsewhere"
         raise BadInputError(Code.FEATURE_CONFLICT, message, remedy=Code.ROWS_VALUE.remedy)
     return columns.nest(values.cast(pa.string()) if feature.dtype == "string" else values, feature.shape)
 
@@ -39,7 +39,7 @@ def _structured(column: pa.ChunkedArray, name: str, feature: Feature) -> pa.Chun
         raise ValueError(f"has fields that lerobot's language columns lack: {sorted(unknown)}")
     column = column.cast(wanted)
     if feature.dtype == "image" and pc.struct_field(column, "bytes").null_count:
-        raise ValueError("has a row without a picture's bytes")
+        raise ValueError("has a row without image bytes")
     return column
 
 
@@ -61,7 +61,9 @@ def text_column(numbers: NDArray[np.int64], name: str, table: LabelTable) -> pa.
     for number in distinct.tolist():
         if number not in table.texts and (name == TASK_COLUMN or number != NO_LABEL):
             row = int(np.argmax(numbers == number))
-            remedy = None if name == TASK_COLUMN else "If it does not number tasks, set the source's `task_columns`."
+            remedy = (
+                None if name == TASK_COLUMN else "If it does not hold task indices, set the source's `task_columns`."
+            )
             raise BadInputError(
                 Code.TASKS_UNKNOWN, f"`{name}` is {number} in row {row}, which {table.file} lacks", remedy=remedy
             )
@@ -80,19 +82,19 @@ def check_listed_tasks(
 ) -> None:
     if entry.tasks is None:
         if not table.in_order:
-            message = "its task differs by row and by number in the task table, and the episode lists none"
+            message = "the task table gives different tasks by row and by index, and the episode lists none"
             raise BadInputError(Code.TASKS_MISMATCH, message, table.file)
         return
     for task in tasks:
         if task not in entry.tasks:
             raise BadInputError(
-                Code.TASKS_MISMATCH, f"rows have the task {task!r}, and {entry.file} lists {entry.tasks}"
+                Code.TASKS_MISMATCH, f"rows have the task {task!r}, but {entry.file} lists {entry.tasks}"
             )
     for task in entry.tasks:
         if task not in (*tasks, *annotations):
             findings.add(
                 Code.TASKS_UNUSED,
-                f"it lists {task!r}, which none of its rows has",
+                f"the episode lists {task!r}, which none of its rows has",
                 episode=entry.number,
                 file=entry.file,
             )
@@ -115,5 +117,5 @@ def check_counting(
             and (wrong := counters[name] != first + np.arange(len(counters[name]))).any()
         ):
             row = int(wrong.argmax())
-            message = f"`{name}` is {counters[name][row]} in row {row}, and should be {first + row}"
+            message = f"`{name}` is {counters[name][row]} in row {row}, but should be {first + row}"
             findings.add(Code.ROWS_INDEX, message, episode=number, file=file)

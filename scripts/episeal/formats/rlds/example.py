@@ -65,7 +65,7 @@ class Example:
         except DecodeError as error:
             raise BadInputError(Code.FILE_UNREADABLE, f"`{key}` is not a tf.train.Feature") from error
         if other := next((field.name for field, _ in feature.ListFields() if field.name != kind), None):
-            raise BadInputError(Code.FEATURE_CONFLICT, f"`{key}` is stored as {other}, and its type needs {kind}")
+            raise BadInputError(Code.FEATURE_CONFLICT, f"`{key}` is stored as {other}, but its type needs {kind}")
         return getattr(feature, kind).value
 
     def strings(self, key: str) -> list[bytes]:

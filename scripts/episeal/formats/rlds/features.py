@@ -105,7 +105,9 @@ def read_leaves(root: Path) -> list[Leaf]:
         has_steps = "sequence" in tree["featuresDict"]["features"].get("steps", {})
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         remedy = "Restore it from its original. If an old TFDS wrote it, save it again with TFDS 4.9."
-        raise BadInputError(Code.FILE_UNREADABLE, "it is not a tree of TFDS features", FEATURES, remedy) from error
+        raise BadInputError(
+            Code.FILE_UNREADABLE, "the file is not a tree of TFDS features", FEATURES, remedy
+        ) from error
     if not (has_steps and any(leaf.is_of_steps for leaf in leaves)):
         raise BadInputError(Code.SOURCE_FORMAT, "this TFDS dataset is not RLDS: it has no sequence `steps`", FEATURES)
     return leaves

@@ -53,7 +53,7 @@ def shard_name(template: str, dataset: str, split: str, index: int, count: int) 
         remedy = f"Move the shards into the dataset's folder, and correct {INFO}."
         raise BadInputError(Code.SOURCE_OUTSIDE, f"the shard {name[:200]!r} is outside the folder", INFO, remedy)
     if not name.isprintable() or "{" in name or not 0 < len(name.encode()) <= NAME_BYTES:
-        raise _invalid(f"its `filepathTemplate` gives {name[:200]!r}, which is no shard's name")
+        raise _invalid(f"`filepathTemplate` gives {name[:200]!r}, which is not a valid shard name")
     return name
 
 
@@ -64,7 +64,7 @@ def _invalid(cause: str) -> BadInputError:
 def _stated_shards(info: Any) -> list[Shard]:
     if (stored_as := info.get("fileFormat", FILE_FORMAT)) != FILE_FORMAT:
         remedy = "Prepare the dataset with `--file_format=tfrecord`."
-        raise BadInputError(Code.SOURCE_FORMAT, f"its shards are {stored_as!r}, not TFRecord files", INFO, remedy)
+        raise BadInputError(Code.SOURCE_FORMAT, f"the shards are {stored_as!r}, not TFRecord files", INFO, remedy)
     shards, first = [], 0
     for split in info["splits"]:
         if not isinstance(lengths := split.get("shardLengths", []), list):
@@ -86,14 +86,14 @@ def read_shards(root: Path) -> list[Shard]:
     try:
         shards = _stated_shards(files.read_json(root, INFO))
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-        raise _invalid("it needs a `name`, and `splits` that each have a `name` and `shardLengths`") from error
+        raise _invalid("the file needs a `name`, and `splits` that each have a `name` and `shardLengths`") from error
     if len({shard.file for shard in shards}) < len(shards):
-        raise _invalid("it gives several shards the same name")
+        raise _invalid("several shards have the same name")
     stated = shards[-1].episodes.stop if shards else 0
     if stated > MOST_EPISODES:
-        raise BadInputError(Code.FILE_LIMIT, f"it states more than {MOST_EPISODES:,} episodes", INFO)
+        raise BadInputError(Code.FILE_LIMIT, f"the file states more than {MOST_EPISODES:,} episodes", INFO)
     if stated > MOST_UNBACKED_EPISODES and stated * SMALLEST_EPISODE_BYTES > sum(size_of(root, one) for one in shards):
-        raise _invalid(f"it states {stated:,} episodes, which its shards are too small to hold")
+        raise _invalid(f"the file states {stated:,} episodes, which its shards are too small to hold")
     return shards
 
 

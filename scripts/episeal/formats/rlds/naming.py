@@ -86,14 +86,14 @@ def _check_recipe(steps: dict[str, Leaf], reading: Reading) -> None:
         for part in mapping.parts:
             if part.array not in steps:
                 hint = suggestion(part.array, list(steps))
-                raise AbsentPartError(f"`{name}` is made from `{part.array}`, which is no key of a step: {hint}")
+                raise AbsentPartError(f"`{name}` is made from `{part.array}`, which is not a key of a step: {hint}")
             if unfit := steps[part.array].unfit:
-                message = f"`{name}` is made from `{part.array}`, which cannot be carried: {unfit}"
+                message = f"`{name}` is made from `{part.array}`, which cannot be included: {unfit}"
                 raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Remove `{name}` from `features`.")
             if len(mapping.parts) > 1 and _is_camera(steps[part.array]):
                 raise BadInputError(Code.SOURCE_SETTING, f"`{name}` joins images with other arrays")
         if mapping.size:
-            message = f"`size` is only for flat rows of pixels, and RLDS states the shape of `{mapping.parts[0].array}`"
+            message = f"`size` is only for flat rows of pixels, but RLDS states the shape of `{mapping.parts[0].array}`"
             raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Remove `size` from `{name}`, or use `resize`.")
 
 

@@ -96,21 +96,25 @@ class _Reader:
         if odd := [path for path, steps in stored.items() if len(steps) != length]:
             told = some([f"`{path}` has {counted(len(stored[path]), 'step')}" for path in odd])
             remedy = drop_or_skip(*(name for path in odd for name in self.users[path]))
-            raise BadInputError(Code.ROWS_LENGTH, f"{told}, and the other keys {length:,}", remedy=remedy)
+            raise BadInputError(Code.ROWS_LENGTH, f"{told}, but the other keys have {length:,}", remedy=remedy)
         if not length:
-            raise BadInputError(Code.EPISODES_ROWS, "it has no steps", remedy="Leave it out with `on_error: skip`.")
+            raise BadInputError(
+                Code.EPISODES_ROWS, "the episode has no steps", remedy="Leave it out with `on_error: skip`."
+            )
         sizes = {path: length * values.row_bytes(self.leaves[path]) for path in stored}
         sizes = {path: size for path, size in sizes.items() if not self.features[path].is_camera}
         if sum(sizes.values()) > limits.EPISODE_BYTES.value:
             remedy = drop_or_skip(*self.users[max(sizes, key=sizes.__getitem__)])
-            raise BadInputError(Code.FILE_LIMIT, f"its arrays take {sum(sizes.values()):,} bytes", remedy=remedy)
+            raise BadInputError(
+                Code.FILE_LIMIT, f"the episode's arrays take {sum(sizes.values()):,} bytes", remedy=remedy
+            )
         return length
 
     def _own_tasks(self, example: Example, length: int) -> list[str]:
         assert self.task
         texts = values.texts(self.task, values.stored(example, self.task)) * (1 if self.task.is_of_steps else length)
         if len(texts) != length:
-            message = f"`{self.task.path}` has {counted(len(texts), 'step')}, and the other keys {length:,}"
+            message = f"`{self.task.path}` has {counted(len(texts), 'step')}, but the other keys have {length:,}"
             raise BadInputError(Code.ROWS_LENGTH, message)
         return [text if text.strip() else "" for text in texts]
 
@@ -121,7 +125,7 @@ class _Reader:
         remedy = f"Give it a task in the source, as in `relabel: {{{number}: fold the towel}}`"
         if not self.task:
             if not given:
-                raise BadInputError(Code.TASKS_UNKNOWN, "it has no task", remedy=f"{remedy}.")
+                raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task", remedy=f"{remedy}.")
             return repeated_text(given, length)
         try:
             texts = self._own_tasks(example, length)
@@ -181,7 +185,7 @@ class _Reader:
                 yield self._episode(shard, number, records)
 
     def _report_surplus(self, shard: Shard) -> None:
-        message = f"the shard goes on after the {counted(len(shard.episodes), 'record')} that {INFO} gives it"
+        message = f"the shard continues after the {counted(len(shard.episodes), 'record')} that {INFO} lists"
         remedy = f"Correct `shardLengths` in {INFO}, or leave the rest out with `on_error: skip`."
         self.findings.add(Code.EPISODES_UNLISTED, message, file=shard.file, remedy=remedy)
 
@@ -202,12 +206,12 @@ class _Reader:
                 f"{Code.SOURCE_SPLITS.remedy} The episode table has each one's `source_split`. "
                 f"The last split is the episodes {last[0].start} to {last[-1].stop - 1}."
             )
-            self.findings.add(Code.SOURCE_SPLITS, f"its splits are {told}", file=INFO, remedy=remedy)
+            self.findings.add(Code.SOURCE_SPLITS, f"the source's splits are {told}", file=INFO, remedy=remedy)
         for name, reason in self.not_carried.items():
             self.findings.add(Code.SOURCE_NOT_CARRIED, f"`{name}` is left out, as {reason}", file=FEATURES)
         for path, leaf in self.leaves.items():
             if leaf.stored_dtype != leaf.dtype:
-                message = f"`{path}` is declared {leaf.dtype}, and TFDS stored it as {leaf.stored_dtype}"
+                message = f"`{path}` is declared {leaf.dtype}, but TFDS stored it as {leaf.stored_dtype}"
                 self.findings.add(Code.FEATURE_TYPE, message, file=FEATURES)
         for shard in self.shards:
             if not shard.episodes and (self.root / shard.file).is_file() and Records(self.root, shard).has_more:

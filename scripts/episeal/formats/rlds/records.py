@@ -87,14 +87,16 @@ class Records:
             raise self._fault(f"record {position} cannot be found, as the shard is damaged at record {self._lost_from}")
         if position >= len(self._places):
             stated = len(self._shard.episodes)
-            raise self._fault(f"the shard ends after {counted(len(self._places), 'record')}, and {INFO} has {stated:,}")
+            raise self._fault(
+                f"the shard ends after {counted(len(self._places), 'record')}, but {INFO} lists {stated:,}"
+            )
         offset, length = self._places[position]
         if offset + HEADER.size + (length or 0) + FOOTER.size > self._size:
             raise self._fault(f"the shard is cut short within record {position}")
         if length is None:
             raise self._fault(f"the length of record {position} does not match its checksum")
         if length > MOST_BYTES:
-            message = f"record {position} has {length:,} bytes, and protobuf allows {MOST_BYTES:,}"
+            message = f"record {position} has {length:,} bytes, but protobuf allows {MOST_BYTES:,}"
             raise BadInputError(Code.FILE_LIMIT, message, self._shard.file)
         with self._path.open("rb") as file:
             file.seek(offset + HEADER.size)

@@ -21,7 +21,7 @@ def stored(example: Example, leaf: Leaf) -> Values:
         return example.strings(leaf.key)
     flat = example.floats(leaf.key) if leaf.dtype.startswith("float") else _integers(example, leaf)
     if len(flat) % leaf.size:
-        message = f"`{leaf.path}` has {len(flat):,} values, and {FEATURES} gives each step {leaf.size:,}"
+        message = f"`{leaf.path}` has {len(flat):,} values, but {FEATURES} gives each step {leaf.size:,}"
         raise BadInputError(Code.ROWS_LENGTH, message)
     return flat.reshape(-1, *leaf.shape)
 
@@ -30,7 +30,7 @@ def _integers(example: Example, leaf: Leaf) -> NDArray[Any]:
     wide = example.integers(leaf.key)
     values = wide.astype(leaf.dtype)
     if leaf.dtype != "uint64" and (odd := values != wide).any():  # a uint64 is stored with the same bits
-        raise BadInputError(Code.ROWS_VALUE, f"`{leaf.path}` holds {wide[odd][0]}, which is no {leaf.dtype}")
+        raise BadInputError(Code.ROWS_VALUE, f"`{leaf.path}` holds {wide[odd][0]}, which does not fit {leaf.dtype}")
     return values
 
 

@@ -97,13 +97,13 @@ def read_trajectory(root: Path, *, with_scene: bool) -> tuple[dict[str, NDArray[
             if name in (POSITIONS, TARGETS, COMMANDS) or (with_scene and name.startswith("scene/"))
         ]
         if sum(members[name].file_size for name in used) > limits.EPISODE_BYTES.value:
-            message = f"its arrays take over {limits.EPISODE_BYTES.value:,} bytes"
+            message = f"the episode's arrays take over {limits.EPISODE_BYTES.value:,} bytes"
             raise BadInputError(Code.FILE_LIMIT, message, TRAJECTORY)
         arrays = {name: _read_array(archive, members[name]) for name in used}
     if POSITIONS not in arrays:
         raise BadInputError(
             Code.FEATURE_MISSING,
-            f"it has no `{POSITIONS}`; robots with several arms are not read",
+            f"the file has no `{POSITIONS}`; robots with several arms are not read",
             TRAJECTORY,
             Code.SOURCE_FORMAT.remedy,
         )
@@ -122,7 +122,7 @@ def check_trajectory(arrays: dict[str, NDArray[Any]], render: Render) -> None:
     for name, array in arrays.items():
         if array.ndim and len(array) != steps:
             raise BadInputError(
-                Code.ROWS_LENGTH, f"`{name}` has {len(array)} rows, and `{POSITIONS}` {steps}", TRAJECTORY
+                Code.ROWS_LENGTH, f"`{name}` has {len(array)} rows, but `{POSITIONS}` has {steps}", TRAJECTORY
             )
     if render.frame_indices[-1] >= steps or (np.diff(render.frame_indices) <= 0).any():
         message = f"the render's frame_indices are not ascending rows below {steps}"

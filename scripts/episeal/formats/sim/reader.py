@@ -46,7 +46,7 @@ def open_recording(reading: Reading) -> Recording:
     if not any(name.startswith("imgs/") for name in names):
         return _filtered(reading, "it was not rendered")
     if not looks:
-        raise BadInputError(Code.FILE_MISSING, "it has no render record: the render was interrupted", "imgs")
+        raise BadInputError(Code.FILE_MISSING, "the episode has no render record: the render was interrupted", "imgs")
     return _Reader(reading, names, validated(Meta, outcome, META), looks, succeeded).recording()
 
 
@@ -84,7 +84,7 @@ class _Reader:
         known = {look_name(number): number for number in self.looks}
         for name in self.reading.source.looks or ():
             if name not in known:
-                raise AbsentPartError(f"it has no look `{name}`: {suggestion(name, known)}")
+                raise AbsentPartError(f"the episode has no look `{name}`: {suggestion(name, known)}")
         return [number for name, number in known.items() if name in (self.reading.source.looks or known)]
 
     def _render(self, name: str) -> Render:
@@ -99,7 +99,7 @@ class _Reader:
         for key in SHARED_BY_VIEWS:
             if getattr(render, key) != getattr(self.render, key):
                 raise BadInputError(
-                    Code.FEATURE_CONFLICT, f"its {key} is not that of {self.first_view}", record, Code.VIDEO_SIZE.remedy
+                    Code.FEATURE_CONFLICT, f"`{key}` differs from {self.first_view}", record, Code.VIDEO_SIZE.remedy
                 )
         name = "imgs/" + (render.video or record.removeprefix("imgs/render_").removesuffix(".json") + ".mp4")
         if name not in self.names:
@@ -109,7 +109,7 @@ class _Reader:
         if packets.frames != len(render.frame_indices):
             raise BadInputError(
                 Code.VIDEO_LENGTH,
-                f"it has {packets.frames} frames, and {record} lists {len(render.frame_indices)}",
+                f"the video has {packets.frames} frames, but {record} lists {len(render.frame_indices)}",
                 name,
             )
         return footage(packets, list(range(packets.frames)), render.fps, may_pass=self.reading.may_pass_video)
@@ -133,7 +133,7 @@ class _Reader:
             for name, values in self.arrays.items()
         }
         if self.meta.controller_changes:
-            message = f"it changed: {self.meta.controller_changes[0]}"[:300]
+            message = f"the controller changed: {self.meta.controller_changes[0]}"[:300]
             reading.findings.add(Code.CONTROLLER_CHANGED, message, file=META)
         mappings = {CAMERA_KEY.format(camera): Mapping.of(f"imgs/{camera}") for camera in self.cameras}
         # The files hold neither of these. The control transform computes them.

@@ -43,7 +43,7 @@ def check_rows(root: Path, packs: dict[str, FileHash], findings: Findings) -> di
             if pack is None or (row["sha256"], row.get("bytes")) != (pack.sha256, pack.bytes):
                 findings.add(
                     Code.LISTING_INVALID,
-                    f"{row['record_id']} does not have the hash and size of {row['path']}",
+                    f"the checksum or size listed for {row['record_id']} does not match {row['path']}",
                     file=file,
                 )
             if split_of.setdefault(row[GROUP], row["split"]) != row["split"]:
@@ -54,13 +54,13 @@ def check_rows(root: Path, packs: dict[str, FileHash], findings: Findings) -> di
                 findings.add(Code.LISTING_INVALID, f"{row['record_id']} belongs to `{row['split']}`", file=file)
     for path in packs:
         if path not in rows:
-            findings.add(Code.LISTING_INVALID, "no split's manifest lists it", file=path)
+            findings.add(Code.LISTING_INVALID, "the pack is not listed in any split's manifest", file=path)
     counts: dict[str, Any] = {
         "records": len(packs),
         "manifests": {name: len(listed) for name, listed in manifests.items()},
     }
     if not isinstance(coverage, dict) or any(coverage.get(key) != value for key, value in counts.items()):
-        findings.add(Code.LISTING_INVALID, "its counts are not those of the manifests", file=COVERAGE)
+        findings.add(Code.LISTING_INVALID, "the counts do not match the manifests", file=COVERAGE)
     return rows
 
 
@@ -77,25 +77,27 @@ def _open_pack(path: Path | None, name: str, episode: Shipped, codes_file: str) 
             if member not in members:
                 return BadInputError(Code.PROOF_ROWS, f"the pack lacks {member}", name)
         if not files.has_hash(members[codes_file], episode.fingerprint.rows):
-            return BadInputError(Code.PROOF_ROWS, f"its field is not that of the source {episode.record}", name)
+            return BadInputError(Code.PROOF_ROWS, f"the field does not match the source {episode.record}", name)
     return None
 
 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
     if manifest is None:
-        raise BadInputError(Code.SEAL_MISSING, "packs cannot be checked without it", "provenance/manifest.json")
+        raise BadInputError(Code.SEAL_MISSING, "packs cannot be checked without this file", "provenance/manifest.json")
     packs = {name: content for name, content in manifest.files.items() if name.startswith("data/")}
     check_rows(root, packs, findings)
     coverage = files.read_json(root, COVERAGE)
     if isinstance(coverage, dict) and coverage.get("complete") is False:
         findings.add(
-            Code.LISTING_PARTIAL, f"it has {len(packs):,} of {coverage.get('expected_records')} records", file=COVERAGE
+            Code.LISTING_PARTIAL,
+            f"the release has {len(packs):,} of {coverage.get('expected_records')} records",
+            file=COVERAGE,
         )
     examined = Examined(
-        {"pack": len(packs)}, ["the manifests against the packs' hashes, and that no split parts a group"]
+        {"pack": len(packs)}, ["the manifests against the packs' checksums, and that each group is in one split"]
     )
     if not full:
-        examined.not_checked.append("the inside of the packs (`--full`)")
+        examined.not_checked.append("the contents of the packs (`--full`)")
         return examined
     present, codes_file = files.list_files(root).files, str(manifest.payload.get("codes_file"))
 
@@ -106,5 +108,5 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     for bad in with_progress(in_order(open_pack, manifest.episodes, threads), len(packs), "packs opened"):
         if bad:
             findings.add(bad.code, bad.message, file=bad.file)
-    examined.checked.append("that each pack unpacks, and has the field that was proved against its source")
+    examined.checked.append("that each pack unpacks, and holds the field that was verified against its source")
     return examined

@@ -99,7 +99,9 @@ def _is_acceptable(job: Job, tally: Tally, quantisation: Quantisation, source: F
     if not refusals and not tally.is_exact:
         changed = f"{tally.off_grid.count:,} values were rounded and {tally.clipped:,} clipped"
         job.findings.add(
-            Code.FIELD_LOSSY, f"{changed}, finite ones by up to {tally.largest_error:.3g}", file=source.tree.file
+            Code.FIELD_LOSSY,
+            f"{changed}; finite values changed by up to {tally.largest_error:.3g}",
+            file=source.tree.file,
         )
     return not refusals
 

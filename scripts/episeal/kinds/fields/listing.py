@@ -42,7 +42,7 @@ def _from_path(record_id: str, pattern: str | None) -> Row:
     pieces = PLACEHOLDER.split(pattern)
     match = re.fullmatch("([^/]+)".join(map(re.escape, pieces[::2])), record_id)
     if match is None:
-        raise BadInputError(Code.LISTING_INVALID, f"its id does not have the form of `path`, {pattern}")
+        raise BadInputError(Code.LISTING_INVALID, f"the record's id does not match the `path` pattern {pattern}")
     return usual | dict(zip(pieces[1::2], match.groups(), strict=True))
 
 
@@ -64,7 +64,7 @@ def _group(described: Row, metadata: dict[str, Any], listing: Listing) -> str:
         return given if isinstance(given, str) and re.fullmatch("[0-9a-f]{64}", given) else digest_of([given])
     values = [column(described, name, "group") for name in listing.group or ["sample_id"]]
     if None in values:
-        raise BadInputError(Code.LISTING_INVALID, f"it has no value for a column of `group`: {listing.group}")
+        raise BadInputError(Code.LISTING_INVALID, f"the record has no value for a column of `group`: {listing.group}")
     # 1, 1.0 and "1" are the same scene.
     return digest_of(
         [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]

@@ -55,11 +55,13 @@ def admit(build: Build, findings: Findings) -> None:
     if moved := [
         record for record, row in rows.items() if row["source_split"] not in (None, "train") and row["split"] == "train"
     ]:
-        findings.add(Code.SOURCE_SPLITS, f"held out in the source, and in `train` here: {some(moved)}")
+        findings.add(
+            Code.SOURCE_SPLITS, f"these records are held out in the source, but are in `train` here: {some(moved)}"
+        )
     if listing.expected_records not in (None, len(build.shipped)):
         findings.add(
             Code.LISTING_PARTIAL,
-            f"it has {len(build.shipped):,} records, and {listing.expected_records:,} are expected",
+            f"the release has {len(build.shipped):,} records, but {listing.expected_records:,} are expected",
         )
 
 
@@ -72,7 +74,7 @@ def _report_unused_settings(build: Build, rows: list[Row], findings: Findings) -
             findings.add(Code.SETTING_UNUSED, f"no record has the values of the subset `{subset}`")
     _report_unused_beside_constants(build, findings)
     if dataset.field and dataset.field.picture_times and not any(row["visual_views"] for row in rows):
-        findings.add(Code.SETTING_UNUSED, "`picture_times` does nothing, as no record has pictures")
+        findings.add(Code.SETTING_UNUSED, "`picture_times` does nothing, as no record has images")
 
 
 def _report_unused_beside_constants(build: Build, findings: Findings) -> None:
@@ -86,7 +88,7 @@ def _report_unused_beside_constants(build: Build, findings: Findings) -> None:
         if name in listing.constants or any(name in source.constants for source in sources):
             metadata = (Payload.model_validate(record.payload).metadata for record in build.shipped)
             if all(from_metadata(one, {name: key})[name] is None for one in metadata):
-                findings.add(Code.SETTING_UNUSED, f"`columns` has `{name}`, which only `constants` gives a value")
+                findings.add(Code.SETTING_UNUSED, f"`columns` has `{name}`, which gets a value only from `constants`")
 
 
 def merge(build: Build) -> None:
@@ -142,16 +144,16 @@ def prove(build: Build, findings: Findings) -> Proof:
         {"pack": len(packs), "time step": sum(episode.frames for episode in shipped)},
         [
             "every voxel of each pack, decoded by its own reader, against the source",
-            "its other arrays, attributes and files against the source, bit for bit",
-            "its pictures: that each decodes, and their number and times against the time axis",
-            "the manifests against the packs' hashes, and that no split parts a group",
+            "each pack's other arrays, attributes and files against the source, bit for bit",
+            "that each image decodes, and the number and timestamps of the images against the time axis",
+            "the manifests against the packs' checksums, and that each group is in one split",
         ],
-        ["whether the source's field, states and pictures are right"],
+        ["whether the source's field, states and images are correct"],
         [_exactness(validation, quantisation.unit)],
     )
     if coverage["complete"] is False:
         examined.highlights.append(
-            f"It is partial: {coverage['records']:,} of {coverage['expected_records']:,} expected records."
+            f"The release is partial: {coverage['records']:,} of {coverage['expected_records']:,} expected records."
         )
     splits = [
         {"split": split, "path": f"manifests/{split}.jsonl"}
@@ -175,6 +177,6 @@ def prove(build: Build, findings: Findings) -> Proof:
 
 def _exactness(validation: dict[str, object], unit: str) -> str:
     if validation["all_values_exact"]:
-        return "Every value comes back exactly."
+        return "Every value decodes exactly."
     error, clipped = validation["max_abs_error"], validation["clipped_voxels"]
     return f"Finite values are off by up to {error:.3g} {unit}; {clipped:,} were clipped."

@@ -105,7 +105,9 @@ def open_source(path: Path, quantisation: Quantisation, scratch: Path) -> FieldS
             refuse_other_format(file, name, "an HDF5 file")
     if len(hdf5) != 1:
         raise BadInputError(
-            Code.FIELD_LAYOUT, f"it has {len(hdf5)} HDF5 files, not one", remedy=Code.SOURCE_FORMAT.remedy
+            Code.FIELD_LAYOUT,
+            f"the record has {len(hdf5)} HDF5 files, but needs exactly one",
+            remedy=Code.SOURCE_FORMAT.remedy,
         )
     tree = open_hdf5(others.pop(hdf5[0]), hdf5[0])
     tree.require_readable(tree.names)
@@ -130,12 +132,14 @@ def _check_sizes(source: FieldSource) -> None:
         > limits.EPISODE_BYTES.value
     ):
         raise BadInputError(
-            Code.FILE_LIMIT, f"its other arrays take over {limits.EPISODE_BYTES.value:,} bytes", tree.file
+            Code.FILE_LIMIT,
+            f"the arrays other than the field take over {limits.EPISODE_BYTES.value:,} bytes",
+            tree.file,
         )
     for length, name in zip(field.shape, source.axes.values(), strict=False):
         if (shape := tree.array(name).shape) != (length,):
             raise BadInputError(
-                Code.FIELD_LAYOUT, f"`{name}` has shape {shape}, and its axis of the field {length} steps", tree.file
+                Code.FIELD_LAYOUT, f"`{name}` has shape {shape}, but the field's axis has {length} steps", tree.file
             )
 
 

@@ -27,25 +27,28 @@ def verify(job: Job) -> None:
     unpack(job.files.path(names.PACK), names.PACK, folder, is_pack=True)
 
     for name, original in source.others.items():
-        _require(files.has_hash(folder / name, files.sha256_of(original)), f"{name} is not the source's")
-    _require((folder / names.SCHEMA).read_bytes() == as_json(source.schema()), "the attributes are not the source's")
+        _require(files.has_hash(folder / name, files.sha256_of(original)), f"{name} differs from the source")
+    _require((folder / names.SCHEMA).read_bytes() == as_json(source.schema()), "the attributes differ from the source")
     # With that, the module that runs here is the reader that ships.
-    _require((folder / names.READER).read_bytes() == reader_text(quantisation), "the reader is not ours")
+    _require(
+        (folder / names.READER).read_bytes() == reader_text(quantisation),
+        "the reader is not the one that episeal writes",
+    )
     arrays = read_sample.load_states(folder) | {
         path: np.load(folder / f"{name}.npy") for name, path in source.axes.items()
     }
     for name in (*source.states, *source.axes.values()):
         found, expected = arrays.get(name, np.empty(0)), source.values(name)
         same = (found.dtype, found.shape, found.tobytes()) == (expected.dtype, expected.shape, expected.tobytes())
-        _require(same, f"`{name}` is not the source's")
+        _require(same, f"`{name}` differs from the source")
 
     levels = read_sample.levels(files.read_json(folder, names.QUANTISATION))
     stored = np.load(folder / quantisation.codes_file, mmap_mode="r")
-    _require(stored.shape == source.field.shape and stored.flags.f_contiguous, "the field has another shape or order")
+    _require(stored.shape == source.field.shape and stored.flags.f_contiguous, "the field has the wrong shape or order")
     codes = reorder(stored, np.empty(stored.shape, np.uint16))
     del stored
-    _require(compare(source.field, codes, quantisation, levels) == payload.tally, "the field is not the source's")
+    _require(compare(source.field, codes, quantisation, levels) == payload.tally, "the field differs from the source")
     last = read_sample.load_field(folder, frames=slice(-1, None))
-    _require(np.array_equal(last, levels[codes[-1:]], equal_nan=True), "the reader gives other values")
+    _require(np.array_equal(last, levels[codes[-1:]], equal_nan=True), "the reader returns the wrong values")
     payload.codes_sha256 = files.sha256_of(folder / quantisation.codes_file)
     job.record.payload = payload.model_dump(mode="json")

@@ -53,7 +53,7 @@ def check_pictures(source: FieldSource, quantisation: Quantisation, findings: Fi
     for view, names in views.items():
         if len(names) != steps:
             raise BadInputError(
-                Code.FIELD_PICTURES, f"it has {len(names)} pictures for {steps} time steps", f"visual/{view}"
+                Code.FIELD_PICTURES, f"the view has {len(names)} images for {steps} time steps", f"visual/{view}"
             )
         for name in names:
             try:
@@ -66,7 +66,9 @@ def check_pictures(source: FieldSource, quantisation: Quantisation, findings: Fi
     listed = files.read_json(source.root, SYNCHRONISATION) if SYNCHRONISATION in source.others else None
     found = list(_time_lists(listed, keys)) if source.axes else []
     if not found:
-        findings.add(Code.FIELD_UNTIMED, "its pictures were counted, and their times not checked", file=SYNCHRONISATION)
+        findings.add(
+            Code.FIELD_UNTIMED, "the images were counted, but their timestamps were not checked", file=SYNCHRONISATION
+        )
         return False
     axis = source.values(next(iter(source.axes.values())))
     for times in found:
@@ -74,13 +76,13 @@ def check_pictures(source: FieldSource, quantisation: Quantisation, findings: Fi
         orders = [axis] if len(times) != steps * len(views) else [np.tile(axis, len(views)), axis.repeat(len(views))]
         if len(times) != len(orders[0]):
             raise BadInputError(
-                Code.FIELD_PICTURES, f"it lists {len(times)} times for {steps} time steps", SYNCHRONISATION
+                Code.FIELD_PICTURES, f"the file lists {len(times)} timestamps for {steps} time steps", SYNCHRONISATION
             )
         given = np.array(times, axis.dtype if axis.dtype.kind == "f" else float)
         wrong, expected = min(
             ((np.flatnonzero(given != order), order) for order in orders), key=lambda pair: len(pair[0])
         )
         if len(wrong):
-            message = f"picture {wrong[0]} is at {times[wrong[0]]}, and the field's step at {expected[wrong[0]]}"
+            message = f"image {wrong[0]} is at {times[wrong[0]]}, but the field's step is at {expected[wrong[0]]}"
             raise BadInputError(Code.FIELD_PICTURES, message, SYNCHRONISATION)
     return True

@@ -53,8 +53,8 @@ def _channel_names(feature: Feature) -> Any:
 
 ASPECTS: dict[str, Callable[[Feature], Any]] = {
     "type": lambda feature: feature.dtype,
-    "shape": lambda feature: "a picture" if feature.is_camera else feature.shape,
-    "picture size": lambda feature: "{1}x{0}x{2}".format(*feature.shape) if feature.is_camera else None,
+    "shape": lambda feature: "an image" if feature.is_camera else feature.shape,
+    "image size": lambda feature: "{1}x{0}x{2}".format(*feature.shape) if feature.is_camera else None,
     "channel names": _channel_names,
     "depth scale": _depth_scale,
 }

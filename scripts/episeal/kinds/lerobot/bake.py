@@ -41,7 +41,7 @@ def controller_differences(bakes: dict[str, dict[str, Any]]) -> Iterator[str]:
 
 
 def report_controllers(heads: dict[str, Head], findings: Findings) -> None:
-    remedy = "Build one dataset for each controller, choosing with `batches`, or `exclude` the odd records."
+    remedy = "Build one dataset for each controller by using `batches`, or `exclude` the records that differ."
     for found in controller_differences({record: head.bake for record, head in heads.items() if head.bake}):
         findings.add(Code.SOURCE_MISMATCH, found, remedy=remedy)
 
@@ -130,6 +130,6 @@ def write_bake(build: Build, order: MergeOrder) -> None:
         "created": build.plan.date,
     }
     if len(looks) > 1:
-        note = f"the same rows appear once for each look ({', '.join(map(str, looks))}), with other pictures"
+        note = f"the same rows appear once for each look ({', '.join(map(str, looks))}), with different images"
         content["looks"] = {"count": len(looks), "note": note}
     files.write_json(build.staging / FILE, content | _outdated(build, order.layout, first) | {"format_version": 1})

@@ -111,7 +111,7 @@ class BlackCameras:
             for kept in payload.episodes:
                 rows = file.slice(kept.rows)
                 if rows_digest(Episode(kept.number, rows), before) != kept.fingerprint.rows:
-                    raise UserError(f"The rows of {record.id} are damaged. Run `audit`, which says how to mend them.")
+                    raise UserError(f"The rows of {record.id} are damaged. Run `audit`, which says how to repair them.")
                 columns = [*rows.columns, *(pa.repeat(cell, kept.frames) for cell in cells.values())]
                 writer.write(rows := pa.Table.from_arrays(columns, schema=schema))
                 found = fingerprint(Episode(kept.number, rows), after, {})
@@ -151,7 +151,7 @@ def _black_cell(camera: Feature) -> pa.Scalar:
 def _sample_of(name: str, camera: Feature, video: Packets | None) -> PictureSample:
     source = video or pa.chunked_array([pa.repeat(_black_cell(camera), 1)])
     if isinstance(sample := Pictures(0, name, camera, range(1), source, None).sample(full=False), BadInputError):
-        raise ProofError(f"The black pictures of `{name}` cannot be read: {sample.message}")
+        raise ProofError(f"The black frames of `{name}` cannot be read: {sample.message}")
     return sample
 
 

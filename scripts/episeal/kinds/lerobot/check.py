@@ -24,9 +24,9 @@ from episeal.statistics.pictures import Histogram, accumulate
 
 ROW_CHECKS = [
     "metadata against the data: totals, paths, types, shapes, tasks and row ranges",
-    "every row: its indices, its task, its time, and that its values are finite",
+    "every row: its indices, its task, its timestamp, and that its values are finite",
 ]
-NEVER_CHECKED = "whether the recorder itself kept pictures in step with rows, and whether tasks are true"
+NEVER_CHECKED = "whether the recorder itself kept images in sync with rows, and whether the tasks are correct"
 
 
 def recognises(root: Path) -> bool:
@@ -43,11 +43,11 @@ def open_release(root: Path, labels: dict[str, str] | None, findings: Findings) 
 
 def picture_checks(*, full: bool) -> tuple[list[str], list[str]]:
     """What is, and is not, checked of pictures."""
-    checked = ["each episode's video: one frame for each row, at its time"]
+    checked = ["each episode's video: one frame for each row, at the row's timestamp"]
     if full:
-        return [*checked, "that every picture decodes"], []
-    unchecked = "whether the other pictures decode (`--full`, or `check: {video: full}` in a recipe)"
-    return [*checked, "that each episode's first, middle and last picture decode"], [unchecked]
+        return [*checked, "that every frame decodes"], []
+    unchecked = "whether the other frames decode (`--full`, or `check: {video: full}` in a recipe)"
+    return [*checked, "that each episode's first, middle and last frame decode"], [unchecked]
 
 
 def _check_against_source(
@@ -114,7 +114,7 @@ def check_episodes(
             check_camera_statistics(name, stored.get(name, {}), histogram.describe(), file, findings)
     if manifest and list(recording.lengths) != list(range(len(manifest.episodes))):
         message = (
-            f"it has {counted(len(recording.lengths), 'episode')}, and the sources gave {len(manifest.episodes):,}"
+            f"the table has {counted(len(recording.lengths), 'episode')}, not the sources' {len(manifest.episodes):,}"
         )
         findings.add(Code.PROOF_ROWS, message, file="meta/episodes")
     return survey
@@ -131,8 +131,8 @@ def examined_by(recording: Recording, sound_episodes: int, *, complete: bool, fu
         rest = f", and {counted(faulty, 'episode')} beyond the first fault of each" if faulty else ""
         examined.not_checked.append(f"overall statistics{rest}")
     if sealed:
-        examined.checked.append("each episode's rows, tasks and pictures against the fingerprints that were sealed")
+        examined.checked.append("each episode's rows, tasks and images against the fingerprints that were sealed")
     else:
-        examined.not_checked.append("shifted or swapped pictures and changed values, which only a sealed release shows")
+        examined.not_checked.append("shifted or swapped images and changed values (that needs a sealed release)")
     examined.not_checked.append(NEVER_CHECKED)
     return examined

@@ -31,9 +31,9 @@ def add_claims(order: MergeOrder, features: dict[str, FeatureProof], examined: E
         if word == "computed"
     }
     if len(old) < len(order.heads):
-        but = ", but for what is listed as not checked" if old or formulas else ""
+        but = ", except for what is listed as not checked" if old or formulas else ""
         examined.checked[:0] = [
-            f"each episode's rows, tasks and pictures against what the reader found in its source{but}",
+            f"each episode's rows, tasks and images against what the reader found in its source{but}",
             "the written rate, types, shapes and channel names against the sources'",
         ]
     if further := order.totals.episode_columns.fields.names:
@@ -43,16 +43,16 @@ def add_claims(order: MergeOrder, features: dict[str, FeatureProof], examined: E
             0, "each row of a bag against the sampling rule, and against the messages that it names"
         )
         examined.not_checked.insert(
-            0, "where a bag's episodes start and end, and whether its senders' clocks were right"
+            0, "where a bag's episodes start and end, and whether its senders' clocks were correct"
         )
     if order.totals.has_dropped_ticks:
         examined.not_checked.insert(0, "which ticks `idle_filter` dropped; the manifest lists them")
     if any(head.trusts_trim for head in order.heads.values()):
-        examined.not_checked.insert(0, "which rows `trim` found idle, as it went by a computed feature")
+        examined.not_checked.insert(0, "which rows `trim` found idle, because it used a computed feature")
     if flags := [name for name, told in formulas.items() if FLAG_FORMULA in told]:
-        examined.not_checked.insert(0, f"the black pictures, which have no source; {some(flags)} is false for them")
+        examined.not_checked.insert(0, f"the black frames, which have no source; {some(flags)} is false for them")
     if old:
         names = f"{some(old)}, which episeal 0.1.0 converted and compared only with its own output"
-        examined.not_checked.insert(0, f"the values, channel names and pictures of {names}")
+        examined.not_checked.insert(0, f"the values, channel names and images of {names}")
         examined.highlights.append(f"Not compared with their sources, as episeal 0.1.0 converted them: {some(old)}.")
     return {"formulas": formulas, "records_not_compared": old}

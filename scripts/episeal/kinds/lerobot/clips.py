@@ -19,7 +19,7 @@ from episeal.video.decode import pictures_at
 from episeal.video.packets import Packets, probe
 from episeal.video.proved import second_generation
 
-AUDIO_LOST = "its audio is not carried over"
+AUDIO_LOST = "the video's audio is not included"
 Users = list[tuple[Kept, range]]
 """The episodes that use a video file, each with its frames there."""
 
@@ -117,14 +117,16 @@ def _cut(
         job.findings.add(Code.VIDEO_AUDIO, AUDIO_LOST, file=packets.name)
     if pieces:
         why = "with the episodes of one part" if job.folder else "without any episodes that were left out"
-        job.findings.add(Code.VIDEO_CUT, f"copied into {counted(len(pieces), 'file')}, {why}", file=packets.name)
+        job.findings.add(
+            Code.VIDEO_CUT, f"the video was copied into {counted(len(pieces), 'file')}, {why}", file=packets.name
+        )
     requests = []
     for number in to_encode:
-        job.findings.add(Code.VIDEO_REENCODED, f"`{camera}` was encoded again", episode=number, file=packets.name)
+        job.findings.add(Code.VIDEO_REENCODED, f"`{camera}` was re-encoded", episode=number, file=packets.name)
         read = partial(pictures_at, packets, frames_of[number], depth=layout.features[camera].is_depth)
         clip = episodes[number].clips[camera]
         if packets.digest(frames_of[number]) != episodes[number].fingerprint.pictures[camera]:
-            raise ProofError(f"The packets of `{camera}` in {job.record.id}#{number} are not those of its source")
+            raise ProofError(f"The packets of `{camera}` in {job.record.id}#{number} do not match the source")
         expected = ExpectedPictures(read, [clip.source_start, clip.packets], packets.name)
         requests.append(ClipRequest(episodes[number], camera, read, expected, second_generation(packets)))
     return requests

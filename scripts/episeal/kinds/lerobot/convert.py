@@ -58,7 +58,7 @@ def convert(job: Job) -> None:
     job.record.origin, job.lengths, job.used = read.origin, read.lengths, read.used_files
     job.filtered = unwanted_episodes(read, source, dataset)
     if not read.lengths and not job.findings.faulty_episodes:
-        job.findings.add(Code.SOURCE_EMPTY, "it holds no episode")
+        job.findings.add(Code.SOURCE_EMPTY, "the source has no episodes")
     if read.lacks_features or len(read.filtered) == len(read.lengths):
         return
     try:

@@ -45,7 +45,7 @@ def prove_data_file(layout: Layout, start: Start, contents: Contents, stored: St
         file = parquet.RowFile(stored.path(DATA), name)
         columns = {name for name, feature in layout.all_features.items() if feature.dtype != "video"}
         if (file.rows, set(file.schema.names)) != (sum(contents.lengths), columns):
-            raise BadInputError(Code.PROOF_ROWS, "it does not have the rows and columns of its episodes")
+            raise BadInputError(Code.PROOF_ROWS, "the file does not have the rows and columns of its episodes")
         table = file.slice(range(file.rows))
         _check_numbering(table, layout, start, np.array(contents.lengths))
         _check_fingerprints(table, layout, start, contents, findings)
@@ -65,7 +65,7 @@ def _check_numbering(table: pa.Table, layout: Layout, start: Start, lengths: NDA
     for name, values in expected.items():
         found = table[name].to_numpy()
         if found.dtype != INDEX_TYPES[name] or not np.array_equal(found, values.astype(found.dtype)):
-            raise BadInputError(Code.ROWS_INDEX, f"`{name}` does not count the rows as the merge order does")
+            raise BadInputError(Code.ROWS_INDEX, f"`{name}` does not match the merge order")
 
 
 def _check_fingerprints(table: pa.Table, layout: Layout, start: Start, contents: Contents, findings: Findings) -> None:
@@ -79,7 +79,7 @@ def _check_fingerprints(table: pa.Table, layout: Layout, start: Start, contents:
         texts = {NO_LABEL: None} | {number: text for text, number in contents.texts[kind].items()}
         places = pc.index_in(table[name], pa.array(texts.keys(), pa.int64()))
         if places.null_count:
-            raise BadInputError(Code.TASKS_UNKNOWN, f"`{name}` has a number that stands for no text")
+            raise BadInputError(Code.TASKS_UNKNOWN, f"`{name}` has an index that is not in its table")
         columns[name] = pa.array(texts.values(), pa.string()).take(places)
     rows, firsts = pa.table(columns), itertools.accumulate(contents.lengths, initial=0)
     for index, (member, first) in enumerate(zip(contents.members, firsts, strict=False), start.episode):
@@ -107,7 +107,7 @@ def _check_statistics(columns: dict[str, pa.ChunkedArray], contents: Contents, s
             is_right &= describes_the_whole(exact.as_arrays(share.moments[name]), of_group, counts[chosen])
             is_right &= _are_sorted_copies(stored.path(RUNS), share.runs[name], values, chosen.repeat(counts))
         if not is_right:
-            raise BadInputError(Code.STATS_WRONG, f"the statistics of `{name}` are not those of the rows")
+            raise BadInputError(Code.STATS_WRONG, f"the statistics of `{name}` do not match the rows")
 
 
 def _have_their_ranks(stated: Summary, values: NDArray[Any], counts: NDArray[np.intp]) -> bool:

@@ -55,9 +55,9 @@ class ColumnTypes:
         fields, as_json = [], []
         for name, kind in self._types.items():
             if TASK_COLUMN in name:
-                findings.add(Code.EPISODES_COLUMN, f"`{name}` is left out, as a merge gives tasks new numbers")
+                findings.add(Code.EPISODES_COLUMN, f"`{name}` is left out, because a merge renumbers the tasks")
             elif kind is None or "struct<>" in str(kind):  # parquet has no empty struct
-                findings.add(Code.EPISODES_COLUMN, f"`{name}` holds JSON text, as its values have no one type")
+                findings.add(Code.EPISODES_COLUMN, f"`{name}` holds JSON text, because its values have different types")
                 fields.append((name, pa.string()))
                 as_json.append(name)
             else:

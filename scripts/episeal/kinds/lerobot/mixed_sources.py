@@ -16,12 +16,12 @@ def report_mixed_sources(records: Iterable[Converted], dataset: Dataset, finding
         if one.layout is None:
             continue
         if ROBOTS in one.record.source_files:
-            findings.add(Code.ROBOTS_LOST, f"its {ROBOTS} is not carried over", record=one.record.id)
+            findings.add(Code.ROBOTS_LOST, f"the source's {ROBOTS} is not included", record=one.record.id)
         # A camera without its old flag would get a new one, which is true also for its black pictures.
         for camera in one.layout.cameras if dataset.missing_cameras else ():
             old, new = FLAG.format(one.earlier_names(camera, dataset)[0]), FLAG.format(camera)
             is_lost = one.earlier_names(new, dataset)[0] != old or old in dropped_from(dataset, one.source)
             if old in one.features and new in one.layout.features and is_lost:
-                message = f"`{camera}` has lost the flag that marks its black pictures"
+                message = f"`{camera}` has lost the flag that marks its black frames"
                 remedy = f"Keep `{old}`" + ("." if old == new else f", and rename it to `{new}`.")
                 findings.add(Code.SOURCE_SETTING, message, record=one.record.id, remedy=remedy)

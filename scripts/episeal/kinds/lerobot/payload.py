@@ -186,6 +186,6 @@ def payloads_of(record: Record, path_of: Callable[[FileState], Path], within: ra
             state = record.files[part_folder(entry.first) + PART]
             if not files.has_hash(path_of(state), state.sha256):
                 cause = f"the part from episode {entry.first} of {record.id} is damaged"
-                raise UserError(f"{cause}. Run `audit`, which says how to mend it.")
+                raise UserError(f"{cause}. Run `audit`, which says how to repair it.")
             if payload := Part.model_validate_json(path_of(state).read_bytes()).payload:
                 yield payload

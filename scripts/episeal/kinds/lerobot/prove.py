@@ -71,9 +71,9 @@ def prove(build: Build, findings: Findings) -> Proof:
     if totals.largest_shift:
         examined.highlights.append(f"Resampling moved rows in time by at most {totals.largest_shift:.3g} s.")
     if trimmed := validation.get("trimmed_frames"):
-        examined.highlights.append(f"Cut off the ends of episodes: {counted(trimmed, 'frame')}.")
+        examined.highlights.append(f"Trimmed from the ends of episodes: {counted(trimmed, 'frame')}.")
     if totals.worst_psnr:
-        examined.highlights.append(f"The worst encoded picture has {totals.worst_psnr:.1f} dB.")
+        examined.highlights.append(f"The worst encoded frame has a PSNR of {totals.worst_psnr:.1f} dB.")
     if totals.duplicates:
         examined.highlights.append(f"Left out as duplicates: {counted(len(totals.duplicates), 'episode')}.")
     if totals.splits:
@@ -118,7 +118,11 @@ class _WrittenSplits:
             split and not member.has_named_split and self._of_values.setdefault(member.kept.split_group, split) != split
         )
         if split != member.split or is_parted or not self._is_whole:
-            findings.add(Code.LISTING_INVALID, "the splits do not part the episodes cleanly", file="meta/splits")
+            findings.add(
+                Code.LISTING_INVALID,
+                "the split lists do not hold each episode exactly once, in its own split",
+                file="meta/splits",
+            )
 
 
 def _check_rig(build: Build, order: MergeOrder, findings: Findings) -> dict[str, Any]:
@@ -139,7 +143,7 @@ def _examined(build: Build, layout: Layout, counts: dict[str, int]) -> Examined:
         check.picture_checks(full=build.plan.dataset.check.video == "full") if layout.cameras else ([], [])
     )
     if layout.cameras:
-        not_checked.append("camera statistics, which are estimated from three pictures of each episode")
+        not_checked.append("camera statistics, which are estimated from three frames of each episode")
     return Examined(
         counts,
         [*check.ROW_CHECKS, *checked, "the written statistics against the rows"],

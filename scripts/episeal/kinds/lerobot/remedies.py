@@ -45,7 +45,7 @@ class _Lines:
         steps = [f"Set these keys of the dataset:{listed(self._keys)}"] if self._keys else []
         if self._per_record:
             steps.append(f"Add each record's entry to its source:{listed({'per_record': self._per_record})}")
-        return "\n  ".join([*steps, *dict.fromkeys(self._advice), "Or leave the odd records out with `exclude`."])
+        return "\n  ".join([*steps, *dict.fromkeys(self._advice), "Or leave the differing records out with `exclude`."])
 
     def _add(self, key: str, entries: Any) -> None:
         """The line replaces any that the dataset has, so it repeats that one's entries."""

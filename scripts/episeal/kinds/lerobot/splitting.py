@@ -35,7 +35,7 @@ class Splitter:
             for pattern in rule.records:
                 if not (matched := [record for record in records if matches_record(pattern, record)]):
                     is_excluded = any(matches_record(pattern, record) for record in excluded)
-                    cause = "is excluded" if is_excluded else f"is no record: {suggestion(pattern, records)}"
+                    cause = "is excluded" if is_excluded else f"is not a record: {suggestion(pattern, records)}"
                     self._findings.add(Code.SETTING_UNUSED, f"the split `{name}` has `{pattern}`, which {cause}")
                 if taken := [record for record in matched if splits.setdefault(record, name) != name]:
                     message = f"{some(taken)} would be in both `{splits[taken[0]]}` and `{name}`"

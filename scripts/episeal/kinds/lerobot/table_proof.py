@@ -47,7 +47,7 @@ class TableProof:
         """Yields each episode once its entry is checked, with its first frame in each of its video files."""
         table, end = parquet.RowFile(self._build.staging / EPISODE_TABLE, EPISODE_TABLE), self._order.totals.end
         if table.rows != end.episode:
-            message = f"it has {counted(table.rows, 'episode')}, and the sources gave {end.episode:,}"
+            message = f"the table has {counted(table.rows, 'episode')}, but the sources gave {end.episode:,}"
             raise BadInputError(Code.PROOF_ROWS, message, EPISODE_TABLE)
         totals = {"total_episodes": end.episode, "total_frames": end.row, "total_tasks": len(self._texts["tasks"])}
         check_totals(self._info, totals, self._findings)
@@ -57,12 +57,12 @@ class TableProof:
             proved = read_episode_statistics(self._build.cache.path(states[EPISODE_STATISTICS]))
             names = [name for name in entries.column_names if name.startswith("stats/")]
             if not entries.select(names).equals(proved):
-                self._findings.add(Code.STATS_WRONG, "its statistics are not those of the rows", file=EPISODE_TABLE)
+                self._findings.add(Code.STATS_WRONG, "the statistics do not match the rows", file=EPISODE_TABLE)
             for name, cells in self._order.totals.episode_columns.of(
                 [one.kept.metadata for one in contents.members]
             ).items():
                 if name not in entries.column_names or entries[name].to_pylist() != cells.to_pylist():
-                    self._findings.add(Code.PROOF_ROWS, f"its `{name}` is not that of the records", file=EPISODE_TABLE)
+                    self._findings.add(Code.PROOF_ROWS, f"`{name}` does not match the records", file=EPISODE_TABLE)
             yield from self._check_entries(file, contents, states[DATA].sha256, entries.drop_columns(names).to_pylist())
 
     def _check_entries(
@@ -76,12 +76,16 @@ class TableProof:
         }
         row = file.start.row
         for index, (member, entry) in enumerate(zip(contents.members, entries, strict=True), file.start.episode):
-            kept, of_source = member.kept, f"those of source episode {member.id}"
+            kept, of_source = member.kept, f"source episode {member.id}"
             place = [entry[key] for key in ("episode_index", "length", "dataset_from_index", "dataset_to_index")]
             if place != [index, kept.frames, row, row + kept.frames] or self._file(entry, "data")[1] != data:
-                self._findings.add(Code.PROOF_ROWS, f"its rows are not {of_source}", episode=index, file=EPISODE_TABLE)
+                self._findings.add(
+                    Code.PROOF_ROWS, f"the rows do not match {of_source}", episode=index, file=EPISODE_TABLE
+                )
             if changed or entry["tasks"] != member.tasks or not set(kept.tasks) <= set(entry["tasks"]):
-                self._findings.add(Code.PROOF_ROWS, f"its tasks are not {of_source}", episode=index, file=EPISODE_TABLE)
+                self._findings.add(
+                    Code.PROOF_ROWS, f"the tasks do not match {of_source}", episode=index, file=EPISODE_TABLE
+                )
             row += kept.frames
             yield (
                 index,
@@ -104,7 +108,7 @@ class TableProof:
         is_on_time = max(abs(since - start / fps), abs(until - (start + frames) / fps)) <= TIME_TOLERANCE
         is_the_records = (sha256, start) == (member.clips[camera], clip.start)
         if not (is_on_time and (is_the_records or self._joined.get((sha256 or "", start, frames)) == clip.packets)):
-            message = f"the pictures of `{camera}` are not those of source episode {member.id}"
+            message = f"the frames of `{camera}` do not match source episode {member.id}"
             self._findings.add(Code.PROOF_PICTURES, message, episode=index, file=name)
         return name, start
 
@@ -126,7 +130,7 @@ def prove_statistics(build: Build, order: MergeOrder, findings: Findings) -> tup
             actual[file][name] = moments = moments_of_the_whole(stacked, np.array(weights))
             is_counted = stated["count"].tolist() == [group.frames]
             if not (is_counted and are_close(stated, moments) and _have_their_ranks(stated, group.runs[name])):
-                findings.add(Code.STATS_WRONG, f"the statistics of `{name}` are not those of the rows", file=file)
+                findings.add(Code.STATS_WRONG, f"the statistics of `{name}` do not match the rows", file=file)
     return written[ALL], actual[ALL]
 
 

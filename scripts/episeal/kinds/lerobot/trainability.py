@@ -22,13 +22,13 @@ def report_untrainable(layout: Layout, dataset: Dataset, findings: Findings) -> 
     if later := [name for name in layout.cameras if name.startswith("next.")]:
         remedy = f"Leave them out with {recipe_line('drop_features', later)}. They repeat the next row's images."
         for name in later:
-            findings.add(Code.NEXT_CAMERA, f"`{name}` is a camera, and no observation", remedy=remedy)
+            findings.add(Code.NEXT_CAMERA, f"`{name}` is a camera, but not an observation", remedy=remedy)
     if odd := [name for name in layout.cameras if not name.startswith(("observation.", "next."))]:
         line = recipe_line("rename", {name: f"observation.images.{name.rpartition('.')[2]}" for name in odd})
         for name in odd:
             findings.add(
                 Code.NEXT_CAMERA,
-                f"`{name}` is a camera, and no observation",
+                f"`{name}` is a camera, but not an observation",
                 remedy=f"For lerobot's policies, set {line}.",
             )
 
@@ -53,7 +53,7 @@ def _remedy_for(name: str, layout: Layout, dataset: Dataset) -> str | None:
             if dataset.makes(other) or other in dataset.rename.values()
             else recipe_line("rename", {other: name})
         )
-        return f"lerobot's policies need that name, and openpi's may not. To give it to `{other}`, set {line}."
+        return f"lerobot's policies need that name, but openpi's may not. To use it for `{other}`, set {line}."
     # An action that was a dictionary has parts of any type, such as a flag for the gripper.
     of_dictionary = [
         one for one, feature in layout.measurements.items() if one.startswith(f"{ACTION}.") and len(feature.shape) == 1
@@ -72,5 +72,5 @@ def _remedy_for(name: str, layout: Layout, dataset: Dataset) -> str | None:
         return f"Make it from the features that it should hold, as in {recipe_line('derive', {name: formula})}."
     if name == ACTION and STATE in vectors:
         line = recipe_line("derive", {ACTION: f"next({STATE})"})
-        return f"If the robot was commanded by position, the next state can stand in: {line} and `last_row: drop`."
+        return f"For a position-controlled robot, use the next state as the action: {line} and `last_row: drop`."
     return None

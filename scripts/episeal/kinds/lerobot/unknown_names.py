@@ -48,7 +48,7 @@ def _refuse_unknown_cameras(level: Transforms, records: list[Converted], dataset
         for pattern in getattr(level, key):
             is_for_all = pattern == EVERY_CAMERA and (key, level) != ("resize", dataset)
             if pattern not in cameras and not fnmatch.filter(cameras, pattern) and not is_for_all:
-                message = f"`{key}` has `{pattern}`, which is no camera: {suggestion(pattern, cameras)}"
+                message = f"`{key}` has `{pattern}`, which is not a camera: {suggestion(pattern, cameras)}"
                 findings.add(
-                    Code.SOURCE_SETTING, message, remedy="Correct it. Cameras go by their names after `rename`."
+                    Code.SOURCE_SETTING, message, remedy="Correct it. Use the name that the camera has after `rename`."
                 )

@@ -38,7 +38,7 @@ def report_unused_settings(
         if source.spare_frames and not any(
             one.code == Code.SPARE_FRAMES.id for each in records for one in each.record.findings
         ):
-            messages.append(f"`spare_frames` does nothing, as no array or video has any{where}")
+            messages.append(f"`spare_frames` does nothing, as no array or video has spare frames{where}")
         for entry, _ in pairs:
             for number, decision in sorted(entry.decisions.items()):
                 messages += _of_decision(decision, episode_id(entry.id, number), number in order.shipped[entry.id])
@@ -51,7 +51,7 @@ def _of_decision(decision: Decision, name: str, is_shipped: bool) -> Iterator[st
     if decision.keep is False:
         return
     if decision.reason:
-        yield f"the review sheet gives {name} a `drop_reason`, and its `decision` is not drop"
+        yield f"the review sheet gives {name} a `drop_reason`, but its `decision` is not drop"
     wishes = {"keeps": decision.keep, "relabels": decision.task, "sets the split of": decision.split}
     if not is_shipped and (
         what := next((verb for verb, given in wishes.items() if given), "trims" * decision.is_trimmed)
@@ -89,7 +89,7 @@ def _of_shaping(shaping: Shaping, records: list[Converted], dataset: Dataset) ->
     }
     for text in shaping.tasks:
         if text not in seen:
-            yield f"`tasks` has {text!r}, which is no episode's task: {suggestion(text, sorted(seen))}"
+            yield f"`tasks` has {text!r}, which is not the task of any episode: {suggestion(text, sorted(seen))}"
     for number, text in shaping.relabel.items():
         if not any(number in one.shipped and one.source.relabel[number] == text for one in records):
             yield f"`relabel` has episode {number}, which is left out or relabelled again"
@@ -110,14 +110,14 @@ def _of_transforms(level: Transforms, records: list[Converted], dataset: Dataset
     word = "dataset" if level is dataset else "source"
     is_trimmed = any(word in one.trimmed_by or any(each.filtered for each in one.record.episodes) for one in records)
     if level.trim and not is_trimmed:
-        yield "`trim` cuts no row of any episode. If it should, raise `below`"
+        yield "`trim` removes no rows from any episode. If it should, raise `below`"
     views = [view for one in records for view in one.views(level, dataset).items()] if level.moves_pixels else []
     for key in PICTURE_KEYS:
         entries = getattr(level, key)
         winners = {pattern_for(entries, *view) for view in dict.fromkeys(views)}
         for pattern in sorted(entries.keys() - winners) if any(one.layout for one in records) else ():
             if any(name == pattern or fnmatch.fnmatchcase(name, pattern) for name, _ in views):
-                yield f"`{key}` has `{pattern}`, and each of its cameras takes its value from another entry"
+                yield f"`{key}` has `{pattern}`, but each matching camera takes its value from another entry"
             elif pattern == EVERY_CAMERA and (key, level) != ("resize", dataset):
                 yield f"`{key}` does nothing, as there is no camera"
 
@@ -133,13 +133,13 @@ def _of_features(source: Source, records: list[Converted]) -> Iterator[str]:
     cameras = [source.features.get(name) for name, feature in stored.items() if feature.is_camera]
     for key in ("flip", "channel_order"):
         if cameras and key in source.given and all(mapping and key in mapping.given for mapping in cameras):
-            yield f"`{key}` does nothing, as there is no camera without one of its own"
+            yield f"`{key}` does nothing, as each camera has its own"
     for key in ("clock", "max_age"):
         has_cues = key == "clock" and (source.episode_markers or source.task_topic)
         if key in source.given and not has_cues and all(key in one.given for one in source.features.values()):
-            yield f"`{key}` does nothing, as each feature has one of its own"
+            yield f"`{key}` does nothing, as each feature has its own"
     if source.task and source.task_topic:
-        yield "`task_topic` does nothing, as `task` replaces what it says"
+        yield "`task_topic` does nothing, as `task` replaces the tasks from that topic"
     if source.message_types and not any(one.record.origin.get("message_types") for one in records):
         yield "`message_types` does nothing, as the types that are read are defined without it"
     for name, mapping in source.features.items():
@@ -149,7 +149,7 @@ def _of_features(source: Source, records: list[Converted]) -> Iterator[str]:
         yield from (f"`{key}` does nothing for `{name}`, which is not numeric" for key in unfit if key in mapping.given)
         arrays = (one.record.origin.get("arrays", {}).get(part.array, {}) for one in records for part in mapping.parts)
         if mapping.scale and not any("float" in array.get("dtype", "") for array in arrays):
-            yield f"`scale` does nothing for `{name}`, whose pictures are not floats"
+            yield f"`scale` does nothing for `{name}`, whose images are not floats"
 
 
 def _of_dataset(dataset: Dataset, order: Ordering, records: list[Converted]) -> Iterator[str]:
@@ -159,19 +159,19 @@ def _of_dataset(dataset: Dataset, order: Ordering, records: list[Converted]) -> 
     is_encoded = any(piece.made == "encoded" for file in order.videos for piece in file.pieces)
     has_video = any(layout.videos for layout in layouts)
     if dataset.max_drift and not lerobot:
-        yield "`max_drift` does nothing, as only LeRobot sources have measured times"
+        yield "`max_drift` does nothing, as only LeRobot sources have measured timestamps"
     if dataset.images_to_video and not (
         is_encoded and any(f["dtype"] == "image" for one in lerobot for f in one.values())
     ):
-        yield "`images_to_video` does nothing, as no source has colour pictures inside its parquet files"
+        yield "`images_to_video` does nothing, as no source has colour images inside its parquet files"
     depths = [name for layout in layouts for name, camera in layout.cameras.items() if camera.is_depth]
     for pattern in sorted(dataset.depth.keys() - {pattern_for(dataset.depth, name) for name in depths}):
         maps = (name for layout in layouts for name in layout.depth_maps)
-        yield f"`depth` has `{pattern}`, which gives no depth map its unit: {suggestion(pattern, dict.fromkeys(maps))}"
+        yield f"`depth` has `{pattern}`, which applies to no depth map: {suggestion(pattern, dict.fromkeys(maps))}"
     if dataset.reencode and not has_video:
         yield "`reencode` does nothing, as there is no video"
     if dataset.encoding and not is_encoded and not (dataset.reencode and has_video):
-        yield "`encoding` does nothing, as no picture is encoded. LeRobot video in another codec needs `reencode: true`"
+        yield "`encoding` does nothing, as no frame is encoded. LeRobot video in another codec needs `reencode: true`"
     if dataset.join_videos and not any(file.key for file in order.videos):
         yield "`join_videos` does nothing, as no two video files of one camera and coding fit within its limits"
     if dataset.check.video == "full" and not cameras:

@@ -144,7 +144,10 @@ def _of_clip(job: Job, payload: Payload, episode: Kept, camera: str, videos: Vid
     frames = check_window(packets, Window(path, clip.start), episode.frames, feature, payload.layout.fps)
     if packets.digest(frames) != (clip.packets if clip.made == "encoded" else episode.fingerprint.pictures[camera]):
         raise BadInputError(
-            Code.PROOF_PICTURES, f"the packets of `{camera}` did not arrive unchanged", name, Code.VIDEO_DECODE.remedy
+            Code.PROOF_PICTURES,
+            f"the packets of `{camera}` changed when they were copied",
+            name,
+            Code.VIDEO_DECODE.remedy,
         )
     if clip.file not in payload.streams:
         payload.streams[clip.file] = packets.stream

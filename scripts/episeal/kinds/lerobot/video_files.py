@@ -90,5 +90,5 @@ def _prove(path: Path, layout: Layout, file: VideoFile) -> None:
                 packets, Window(path, piece.start + start), length, layout.features[file.camera], layout.fps
             )
             if packets.digest(frames) != digest:
-                raise BadInputError(Code.PROOF_PICTURES, f"the packets of {piece.record} did not arrive unchanged")
+                raise BadInputError(Code.PROOF_PICTURES, f"the packets of {piece.record} changed when they were joined")
         next(decode(packets, frames[:1]))

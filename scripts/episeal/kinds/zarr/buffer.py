@@ -23,13 +23,15 @@ from episeal.transforms.casting import narrowed
 
 def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> SourceArrays:
     if not is_zarr(path):
-        raise BadInputError(Code.SOURCE_FORMAT, "it is neither a Zarr store nor a folder with train_split.json")
+        raise BadInputError(Code.SOURCE_FORMAT, "the source is neither a Zarr store nor a folder with train_split.json")
     tree = open_zarr(path, findings)
     per_step = [name for name in tree.names if name.startswith("data/")]
     wanted = schema.FROM_A_BUFFER if dataset.store_schema else dict.fromkeys(per_step, StoredArray()) | dataset.arrays
     for name in (ENDS, *wanted):
         if name not in tree.names or (name != ENDS and name not in per_step):
-            raise BadInputError(Code.STORE_LAYOUT, f"it has no array `{name}`: {suggestion(name, per_step)}", tree.file)
+            raise BadInputError(
+                Code.STORE_LAYOUT, f"the store has no array `{name}`: {suggestion(name, per_step)}", tree.file
+            )
     lengths = [len(span.rows or ()) for span in cut_at_ends(tree, ENDS, "data")]
     errors: dict[str, float] = {}
     columns = {}
@@ -43,7 +45,7 @@ def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> SourceArray
                 Code.STORE_LAYOUT, f"`{name}` is {array.dtype} {array.shape}, not rows of numbers", tree.file, remedy
             )
         if array.shape[0] != sum(lengths):
-            message = f"`{name}` has {array.shape[0]:,} rows, and the episodes end at {sum(lengths):,}"
+            message = f"`{name}` has {array.shape[0]:,} rows, but the episodes end at {sum(lengths):,}"
             raise BadInputError(Code.ROWS_LENGTH, message, tree.file, Code.FILE_MISSING.remedy)
         dtype = np.dtype(plan.dtype or array.dtype).newbyteorder("=")
         read = partial(_pieces, array, lengths, dtype, plan.constant, errors, findings)
@@ -92,6 +94,6 @@ def _first_rows(name: str, pieces: Iterator[Piece], findings: Findings) -> Itera
         if number not in findings.faulty_episodes:
             changed = next((row for row, value in enumerate(values, seen) if value.tobytes() != first), None)
             if changed is not None:
-                findings.add(Code.STORE_VARIES, f"`{name}` in step {changed} is not that of step 0", episode=number)
+                findings.add(Code.STORE_VARIES, f"`{name}` in step {changed} differs from step 0", episode=number)
         seen += len(values)
         del values  # or the last block would stay in memory while the next is read

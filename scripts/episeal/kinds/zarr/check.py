@@ -20,9 +20,9 @@ from episeal.storage import files
 
 TOP_MANIFEST, CATEGORY_MANIFEST, STORE = "dataset_manifest.json", "data/{}/manifest.json", "data/{}/train.zarr"
 CHECKED = [
-    "both manifests against each other, the attributes, and every array's type, shape, digest and bytes",
+    "both manifests against each other, the attributes, and every array's type, shape, checksum and size",
     "that no episode is empty, and every value is finite",
-    f"for {COVERAGE_SCHEMA}: float32, whole stroke ids, and no episode of padding or with a cloud of one point",
+    f"for {COVERAGE_SCHEMA}: float32, integer stroke ids, and no all-padding episode or single-point cloud",
 ]
 
 
@@ -52,7 +52,7 @@ def check_release(root: Path, shipped: Sequence[Shipped] | None, findings: Findi
     except ValidationError as invalid:
         raise BadInputError(Code.STORE_MANIFEST, first_causes(invalid), TOP_MANIFEST) from invalid
     if top.schema_version not in (COVERAGE_SCHEMA, PLAIN_SCHEMA):
-        raise BadInputError(Code.SEAL_VERSION, f"its schema_version is {top.schema_version}", TOP_MANIFEST)
+        raise BadInputError(Code.SEAL_VERSION, f"the schema_version is {top.schema_version}", TOP_MANIFEST)
     names = [entry.category for entry in top.categories]
     expected: dict[str, list[Shipped]] = defaultdict(list)
     for episode in shipped or ():
@@ -61,7 +61,7 @@ def check_release(root: Path, shipped: Sequence[Shipped] | None, findings: Findi
     if len(set(names)) < len(names) or (present | expected.keys()) - set(names):
         findings.add(
             Code.STORE_MANIFEST,
-            f"it lists {names}, and the stores are {sorted(present | expected.keys())}",
+            f"the manifest lists {names}, but the stores are {sorted(present | expected.keys())}",
             file=TOP_MANIFEST,
         )
     counts = {"store": len(names), "episode": 0, "step": 0}
@@ -82,10 +82,10 @@ def _check_category(root: Path, top: _Top, entry: dict[str, Any], findings: Find
     category, preprocessing = entry["category"], entry["preprocessing"]
     store, file, horizon = STORE.format(category), CATEGORY_MANIFEST.format(category), None
     if files.read_json(root, file) != entry:
-        findings.add(Code.STORE_MANIFEST, f"it is not its entry in {TOP_MANIFEST}", file=file)
+        findings.add(Code.STORE_MANIFEST, f"the file differs from its entry in {TOP_MANIFEST}", file=file)
     if top.schema_version == COVERAGE_SCHEMA:
         if lacking := Preprocessing().published().keys() - preprocessing.keys():
-            findings.add(Code.STORE_MANIFEST, f"its preprocessing lacks {', '.join(sorted(lacking))}", file=file)
+            findings.add(Code.STORE_MANIFEST, f"`preprocessing` lacks {', '.join(sorted(lacking))}", file=file)
         horizon = preprocessing["horizon"] if isinstance(preprocessing.get("horizon"), int) else 1
     found = read_store(root / store, horizon, findings, store)
     attributes = {
@@ -113,19 +113,21 @@ def _check_category(root: Path, top: _Top, entry: dict[str, Any], findings: Find
     listed = entry["arrays"] if isinstance(entry.get("arrays"), dict) else {}
     for name in sorted({*listed, *found.arrays}):
         if listed.get(name) != found.arrays.get(name):
-            findings.add(Code.STORE_MANIFEST, f"`{name}` does not have its listed type, shape and digest", file=store)
+            findings.add(Code.STORE_MANIFEST, f"`{name}` does not have its listed type, shape and checksum", file=store)
     return found
 
 
 def _check_fingerprints(found: StoredArrays, expected: list[Shipped], store: str, findings: Findings) -> None:
     if len(found.lengths) != len(expected):
         raise BadInputError(
-            Code.PROOF_ROWS, f"it has {len(found.lengths):,} episodes, and the sources gave {len(expected):,}", store
+            Code.PROOF_ROWS,
+            f"the store has {len(found.lengths):,} episodes, but the sources gave {len(expected):,}",
+            store,
         )
     for number, episode in enumerate(expected):
         if found.digests.fingerprint(number) != episode.fingerprint:
             findings.add(
-                Code.PROOF_ROWS, f"its values are not those of source episode {episode.id}", episode=number, file=store
+                Code.PROOF_ROWS, f"the values do not match source episode {episode.id}", episode=number, file=store
             )
 
 
@@ -135,5 +137,5 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     if manifest:
         examined.checked.append("each episode's values against the fingerprint that was sealed")
     else:
-        examined.not_checked.append("whether the values are those of the sources, which only a sealed release shows")
+        examined.not_checked.append("whether the values match the sources, which needs a sealed release")
     return examined

@@ -39,7 +39,7 @@ def convert(job: Job) -> None:
     if dataset.store_schema:
         schema.check_columns(content.columns)
     if not content.lengths:
-        findings.add(Code.SOURCE_EMPTY, "it holds no episode")
+        findings.add(Code.SOURCE_EMPTY, "the source has no episodes")
     folder = job.scratch / "store"
     # Faults show only while the store is written, so it is written again without their episodes.
     while kept := {

@@ -84,7 +84,7 @@ def _scales(samples: dict[int, PaintedObject], category: str, settings: Preproce
 def open_meshes(root: Path, category: str, settings: Preprocessing, findings: Findings) -> SourceArrays:
     ids, present = files.read_json(root, SPLIT), files.list_files(root).files
     if not isinstance(ids, list) or not all(isinstance(name, str) for name in ids):
-        raise BadInputError(Code.FILE_UNREADABLE, "it is not a list of folder names", SPLIT)
+        raise BadInputError(Code.FILE_UNREADABLE, "the file is not a list of folder names", SPLIT)
     samples = {}
     for number, sample_id in enumerate(ids):
         with findings.catching(episode=number):

@@ -53,7 +53,7 @@ def admit(build: Build, findings: Findings) -> None:
             )
         elif (first := first_with.setdefault(category.casefold(), record.id)) != record.id:
             findings.add(
-                Code.SOURCE_SETTING, f"{first} is also of the category `{category}`", record=record.id, remedy=remedy
+                Code.SOURCE_SETTING, f"{first} also has the category `{category}`", record=record.id, remedy=remedy
             )
 
 
@@ -126,7 +126,7 @@ def prove(build: Build, findings: Findings) -> Proof:
             *(AGAINST_A_BUFFER if set(features.values()) - {"computed"} else ()),
             *check.CHECKED,
         ],
-        ["whether the source's values are right"]
+        ["whether the source's values are correct"]
         + [f"the values of {some(old)}, which episeal 0.1.0 compared only with its own output"] * bool(old),
     )
     validation = {

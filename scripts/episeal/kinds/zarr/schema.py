@@ -25,12 +25,12 @@ PADDING = -100
 def check_columns(columns: dict[str, Column]) -> None:
     for name, row_shape in ROW_SHAPES.items():
         if name not in columns:
-            raise BadInputError(Code.STORE_LAYOUT, f"{COVERAGE_SCHEMA} needs `{name}`, and there is none")
+            raise BadInputError(Code.STORE_LAYOUT, f"{COVERAGE_SCHEMA} needs `{name}`, which is missing")
         if (columns[name].dtype, columns[name].row_shape) != (np.dtype(np.float32), row_shape):
             found = f"{columns[name].dtype} {list(columns[name].row_shape)}"
             raise BadInputError(
                 Code.STORE_LAYOUT,
-                f"rows of `{name}` are {found}, and {COVERAGE_SCHEMA} needs float32 {list(row_shape)}",
+                f"rows of `{name}` are {found}, but {COVERAGE_SCHEMA} needs float32 {list(row_shape)}",
             )
 
 
@@ -56,18 +56,18 @@ class ValueChecks:
         elif name == STROKES:
             self._strokes.setdefault(number, []).append(values.copy())
         elif name == CLOUD and not np.ptp(values, axis=1).any():
-            self._fault(Code.STORE_CONTENT, "all points of its cloud are the same", number)
+            self._fault(Code.STORE_CONTENT, "all points of the point cloud are the same", number)
 
     def finish(self, lengths: dict[int, int]) -> None:
         for number, length in lengths.items():
             if not length:
-                self._fault(Code.STORE_CONTENT, "it has no steps", number)
+                self._fault(Code.STORE_CONTENT, "the episode has no steps", number)
             elif self._horizon is not None and number in self._padding and number in self._strokes:
                 self._check_tokens(number, np.concatenate(self._padding[number]), np.concatenate(self._strokes[number]))
                 if length < self._horizon:
                     self._findings.add(
                         Code.STORE_SHORT,
-                        f"it has {length} steps, and the horizon {self._horizon}",
+                        f"the episode has {length} steps, but the horizon is {self._horizon}",
                         episode=number,
                         file=self._file,
                     )
@@ -75,6 +75,6 @@ class ValueChecks:
     def _check_tokens(self, number: int, is_padding: NDArray[np.bool_], strokes: NDArray[Any]) -> None:
         real = strokes[~is_padding]
         if not len(real):
-            self._fault(Code.STORE_CONTENT, "all its tokens are padding", number)
+            self._fault(Code.STORE_CONTENT, "all of the episode's tokens are padding", number)
         elif (wrong := (real < 0) | (real != np.floor(real))).any():
-            self._fault(Code.STORE_CONTENT, f"a stroke id is {real[wrong][0]:g}, not a whole number from 0", number)
+            self._fault(Code.STORE_CONTENT, f"a stroke id is {real[wrong][0]:g}, not a non-negative integer", number)

@@ -62,7 +62,7 @@ class StoredArrays:
 def read_store(path: Path, horizon: int | None, findings: Findings, file: str | None) -> StoredArrays:
     """Reads and checks every value. `horizon` is None without the schema."""
     if not (path / ".zgroup").is_file():
-        raise BadInputError(Code.STORE_LAYOUT, "it is not a store of Zarr format 2", file)
+        raise BadInputError(Code.STORE_LAYOUT, "the folder is not a Zarr format 2 store", file)
     tree = open_zarr(path, findings)
     ends = tree.array(ENDS).read() if ENDS in tree.names else np.empty(0)
     if ends.dtype != np.int64 or ends.ndim != 1 or not len(ends) or (np.diff(ends, prepend=0) < 0).any():
@@ -75,7 +75,7 @@ def read_store(path: Path, horizon: int | None, findings: Findings, file: str | 
             if array.shape[:1] != (sum(rows),) or array.dtype.kind not in "biuf":
                 raise BadInputError(
                     Code.STORE_LAYOUT,
-                    f"`{name}` is {array.dtype} {array.shape}, and needs {sum(rows):,} rows of numbers",
+                    f"`{name}` is {array.dtype} {array.shape}, but needs {sum(rows):,} rows of numbers",
                     file,
                 )
             columns[name] = Column(array.dtype, array.shape[1:], once, partial(pieces_of, array, rows))

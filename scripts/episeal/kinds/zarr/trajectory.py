@@ -47,20 +47,20 @@ def read_trajectory(root: Path, name: str) -> NDArray[np.float64]:
                     REMEDY,
                 )
     except csv.Error as error:
-        raise BadInputError(Code.FILE_UNREADABLE, f"it is not a table ({error})", name, REMEDY) from error
+        raise BadInputError(Code.FILE_UNREADABLE, f"the file is not a table ({error})", name, REMEDY) from error
     if len(marks) > 1:
         message = (
-            f"numbers have a point in line {marks['.']} and a comma in line {marks[',']}, so one may group thousands"
+            f"numbers use a point in line {marks['.']} and a comma in line {marks[',']}, so one may separate thousands"
         )
-        raise BadInputError(Code.FILE_UNREADABLE, message, name, "Save it without grouping of digits.")
+        raise BadInputError(Code.FILE_UNREADABLE, message, name, "Save the file without thousands separators.")
     if not rows:
-        raise BadInputError(Code.FILE_UNREADABLE, "it has no pose", name, REMEDY)
+        raise BadInputError(Code.FILE_UNREADABLE, "the file has no poses", name, REMEDY)
     table = np.array(rows)
     table[:, 6] = np.trunc(table[:, 6])
     if not np.array_equal(ids := np.unique(table[:, 6]), np.arange(len(ids))):
         raise BadInputError(
             Code.STORE_CONTENT,
-            f"its {len(ids)} stroke ids, {ids[0]:g} to {ids[-1]:g}, do not count from 0 without gaps",
+            f"the {len(ids)} stroke ids, {ids[0]:g} to {ids[-1]:g}, do not count from 0 without gaps",
             name,
         )
     return table
