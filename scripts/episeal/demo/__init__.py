@@ -1,4 +1,4 @@
-"""Small example recordings, made on the spot, for each kind of dataset."""
+"""Generates small example recordings for each kind of dataset."""
 
 import shutil
 from pathlib import Path
@@ -10,7 +10,7 @@ from episeal.demo.radio import write_radio_fields
 
 
 def write_examples(folder: Path) -> None:
-    """The folder appears whole, so that an interrupted run leaves no half of an example."""
+    """Writes the examples. The folder appears atomically, so an interrupted run leaves no partial example."""
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     write_recording(partial / "lab/monday", seed=1, colours=["red", "red", "blue"])

@@ -1,4 +1,4 @@
-"""Example takes as ALOHA's HDF5 files, one for each episode."""
+"""Example episodes as ALOHA HDF5 files, one file each."""
 
 from pathlib import Path
 

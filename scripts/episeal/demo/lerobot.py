@@ -1,4 +1,4 @@
-"""Example takes as LeRobot recordings, with the flaws that real ones have."""
+"""Example episodes as LeRobot recordings, with the flaws that real ones have."""
 
 from pathlib import Path
 
@@ -28,7 +28,7 @@ LAYOUT = Layout(
 
 
 def write_recording(root: Path, seed: int, colours: list[str], *, wall_clock: bool = False) -> None:
-    """Its statistics are those of its first take, as if later ones had been added by hand."""
+    """Writes a recording whose statistics cover only its first episode, as if the others had been added by hand."""
     random = np.random.default_rng(seed)
     takes = [perform(random, colour) for colour in colours]
     cameras = dict(zip(LAYOUT.cameras, CAMERAS, strict=True))

@@ -28,10 +28,10 @@ Reader = Callable[["Reading"], "Recording"]
 
 
 class Format(NamedTuple):
-    """`reader` imports the function that opens it, and `keys` are the keys of a source that it heeds.
+    """A source format.
 
-    A path is known by `recognises`, or else by its `suffixes`, which a record's id leaves out.
-    `encodes` is a guess, for sizing and placing jobs.
+    `reader` imports the function that opens it, and `keys` are the source keys that it uses. A path is identified by
+    `recognises`, or else by `suffixes`, which a record's id omits. `encodes` is a guess, for sizing and placing jobs.
     """
 
     description: str
@@ -111,7 +111,7 @@ def format_of(path: Path) -> Format | None:
 
 
 def stated_episodes(path: Path) -> int:
-    """What a LeRobot or RLDS folder says of itself, for sizing jobs. 0 stands for unknown."""
+    """Returns the episode count that a LeRobot or RLDS folder declares, for sizing jobs, or 0 if it is unknown."""
     with suppress(BadInputError, LookupError, TypeError, ValueError, OverflowError):
         if is_lerobot(path):
             return min(max(int(files.read_json(path, "meta/info.json")["total_episodes"]), 0), MOST_STATED_EPISODES)
@@ -121,12 +121,12 @@ def stated_episodes(path: Path) -> int:
 
 
 def whole_recording(path: Path) -> Path:
-    """A replay buffer's videos lie beside it, and must be hashed with it."""
+    """Returns the whole recording's path. A replay buffer's videos are beside it, and must be hashed with it."""
     return path.parent if path.name == BUFFER_WITH_VIDEOS and (path.parent / "videos").is_dir() else path
 
 
 def match_behind(record: Path, source: Source) -> Iterator[Path]:
-    """The paths that a source may have matched to give a record at that path."""
+    """Yields the paths that a source may have matched to give a record at that path."""
     yield from (record, record / BUFFER_WITH_VIDEOS)
     if len(record.parts) >= 3 and record.parts[-3] == "data" and campaign.may_select(record, source):
         yield record.parents[2]

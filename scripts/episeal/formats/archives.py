@@ -1,4 +1,4 @@
-"""Unpacking a tar archive that someone else made."""
+"""Safely unpacks a tar archive from an untrusted source."""
 
 import lzma
 import shutil
@@ -36,7 +36,7 @@ def _explained(path: Path, name: str) -> Iterator[None]:
 def _members(
     archive: tarfile.TarFile, name: str, size: int, is_pack: bool
 ) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
-    """Each header is judged before any of its content is read."""
+    """Yields the archive's files, and checks each header before reading any content."""
     room = limits.GIB + limits.ARCHIVE_EXPANSION.value * size + (2 * limits.FIELD_VOXELS.value if is_pack else 0)
     for count, member in enumerate(archive, 1):
         inner, room = PurePosixPath(member.name), room - member.size
@@ -62,7 +62,7 @@ def _members(
 
 
 def unpack(path: Path, name: str, folder: Path, *, is_pack: bool = False) -> None:
-    """A pack has room for the largest field, since one that is mostly invalid shrinks a thousandfold."""
+    """Unpacks an archive. A pack gets room for the largest field, as a mostly invalid one compresses a thousandfold."""
     files.require_content(path, name)
     folder.mkdir(parents=True, exist_ok=True)
     with path.open("rb") as file:

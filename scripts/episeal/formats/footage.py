@@ -1,4 +1,4 @@
-"""A camera whose pictures a raw source holds in a video file."""
+"""Cameras that a raw source stores as video files."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,7 +32,10 @@ def scan_footage(path: Path, name: str, feature: Feature) -> Packets:
 
 
 def footage(packets: Packets, frames: list[int], fps: float, *, may_pass: bool) -> Window | PictureStream:
-    """The file itself, if every frame is kept, needs no rotation, and lies where lerobot will look for it."""
+    """Returns a camera's video as a window of the file itself, or else as a stream of frames to encode.
+
+    The file is used if every frame is kept, needs no rotation, and is where lerobot will look for it.
+    """
     path, name, every = packets.path, packets.name, range(packets.frames)
     if (
         may_pass

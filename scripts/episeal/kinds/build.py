@@ -1,4 +1,4 @@
-"""The work on one release, and what its steps hand to each other."""
+"""The state of one release's build, which its steps share."""
 
 import os
 import time
@@ -26,7 +26,10 @@ SHEET_DROPS = "the review sheet drops it"
 
 
 class Link(NamedTuple):
-    """A file of the store in a release. `record` wrote it, or else a merge did. `is_old` means an earlier run."""
+    """A store file that is linked into a release.
+
+    `record` is the record that wrote it, or None if a merge did. `is_old` means that an earlier run wrote it.
+    """
 
     state: FileState
     record: str | None
@@ -34,7 +37,7 @@ class Link(NamedTuple):
 
 
 class RecordSummary(BaseModel):
-    """What the merge, the report and the state need of a record."""
+    """The facts about a record that the merge, the report and the state need."""
 
     id: str
     identity: str
@@ -82,7 +85,7 @@ class RecordSummary(BaseModel):
 
 
 def _with_reason(episode: EpisodeOutcome, entry: Entry) -> EpisodeOutcome:
-    """The user's own reason is in no record, so that rewording it converts nothing."""
+    """Adds the user's reason for dropping an episode. Records omit it, so that rewording it converts nothing."""
     if episode.filtered != BY_NUMBER:
         return episode
     reason = "the recipe's `episodes` or `exclude_episodes` leaves it out"
@@ -93,9 +96,10 @@ def _with_reason(episode: EpisodeOutcome, entry: Entry) -> EpisodeOutcome:
 
 @dataclass
 class Build:
-    """The release grows in `staging`. `key_of` makes the cache key of a data file or a joined video.
+    """The build of one release, which is assembled in `staging`.
 
-    `links` are its files that lie in the store, by name, and `cached` the keys of the cache entries that it uses.
+    `key_of` makes the cache key of a data file or a joined video. `links` has the release's files that are in the
+    store, by name. `cached` has the keys of the cache entries that the release uses.
     """
 
     plan: Plan
@@ -112,10 +116,10 @@ class Build:
     def cache(self) -> Cache:
         return Cache(self.plan.results, self.plan.run, afresh=self.plan.remerge)
 
-    # Records. The gate reads them all, and leaves tables from which the later steps stream.
+    # Records. The gate reads them all, and writes tables that the later steps stream from.
 
     def whole_record(self, entry: Entry) -> Record:
-        """After a job on another machine, NFS may show a record as absent, or as it was, for a while."""
+        """Loads a record with its payload, retrying if NFS may still show it as missing or stale after a remote job."""
         path, is_new = self.plan.results.record(entry.id), entry.id in self._converted
         deadline = time.monotonic() + SECONDS_OF_NFS_CACHE * (is_new and self.plan.is_queued)
         while True:
@@ -145,7 +149,7 @@ class Build:
 
     @cached_property
     def records(self) -> Sequence[Record]:
-        """In the order of the plan's entries. The payload of each that ships is empty."""
+        """The records, in the order of the plan's entries. Each released record has an empty payload here."""
         table = long_json.LongJson(self.plan.folder / "records.json", ["records"])
         return table.items("records", Record.model_validate_json)
 
@@ -155,7 +159,7 @@ class Build:
 
     @cached_property
     def shipped(self) -> list[Record]:
-        """With their payloads, for the kinds whose payloads are small."""
+        """The released records with their payloads. Only for the kinds whose payloads are small."""
         pairs = zip(self.plan.entries, self.summaries, strict=True)
         return [self.whole_record(entry) for entry, summary in pairs if summary.ships]
 
@@ -184,7 +188,7 @@ class Build:
         self.cached.append(key)
 
     def place_link(self, link: Link, in_release: str) -> None:
-        """Shares a file of the store with the release, which then takes its hash from the link."""
+        """Shares a store file with the release, which takes the file's checksum from the link."""
         files.share(self.cache.path(link.state), self.staging / in_release)
         self.links[in_release] = link
 
@@ -196,7 +200,7 @@ class Build:
         return states
 
     def save(self, name: str, content: Any) -> None:
-        """For a later step of this run."""
+        """Saves a value for a later step of this run."""
         files.write_text(self.plan.folder / f"{name}.json", pydantic_core.to_json(content).decode())
 
     def load(self, name: str, kind: type[Value]) -> Value:

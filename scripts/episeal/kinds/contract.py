@@ -1,4 +1,4 @@
-"""What a kind of dataset must do, and what it is given to do it with."""
+"""The interface that each kind of dataset implements."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,12 +11,12 @@ from episeal.model.layout import Feature
 from episeal.model.manifest import FeatureProof, Manifest, Shipped
 
 if TYPE_CHECKING:
-    from episeal.kinds.job import Job  # with it come the video libraries
+    from episeal.kinds.job import Job  # it imports the video libraries
 
 
 @dataclass
 class Examined:
-    """What a check saw: counts by noun, and what it did and did not look at, and figures worth a line."""
+    """The scope of a check: counts by noun, what was and was not checked, and figures to highlight."""
 
     counts: dict[str, int] = field(default_factory=dict)
     checked: list[str] = field(default_factory=list)
@@ -32,9 +32,12 @@ class Table(NamedTuple):
 
 @dataclass
 class Proof:
-    """`payload` goes into the manifest, `validation` into validation.json, and `card` to the card's template.
-    `tables` are for croissant.json. `left_out` has reasons, by id, for sound episodes that do not ship.
-    `features` says what was done to each feature."""
+    """The result of verifying a staged release.
+
+    `payload` goes into the manifest, `validation` into validation.json, `card` to the card's template, and `tables`
+    into croissant.json. `left_out` says, by id, why valid episodes are not released. `features` says what was done to
+    each feature.
+    """
 
     examined: Examined
     episodes: Sequence[Shipped]
@@ -69,10 +72,10 @@ class ReleaseSteps(NamedTuple):
     prove: Callable[[Build, Findings], Proof]
     """Reads the staged release back, and compares it with the records' fingerprints."""
     report: Callable[[Build, list[Finding], Path | None], dict[str, Any]]
-    """What the kind's part of report.html shows. A build that failed has no release."""
+    """Returns the data for this kind's part of report.html. The release is None if the build failed."""
     recognises: Callable[[Path], bool]
-    """Whether a folder without our manifest is a dataset of this kind."""
+    """Returns whether a folder without our manifest is a dataset of this kind."""
     check: Check
-    """`episeal check`."""
+    """Implements `episeal check`."""
     make_files: Callable[[Build, Findings], None] = lambda _build, _findings: None
-    """Before `merge`: writes and proves the files that the cache lacks, or the job's share of them."""
+    """Runs before `merge`. Writes and verifies the files that the cache lacks, or this job's share of them."""

@@ -1,4 +1,4 @@
-"""The work on one record. Bad input is data: it gives a rejected record, and the job succeeds."""
+"""The work on one record. Bad input gives a rejected record, and the job still succeeds."""
 
 import errno
 import re
@@ -34,7 +34,7 @@ class Keys(Protocol):
 
 
 class Tools(NamedTuple):
-    """What all records of one job share."""
+    """The resources that all records of one job share."""
 
     threads: int
     gpu: Gpu
@@ -44,10 +44,12 @@ class Tools(NamedTuple):
 
 @dataclass
 class Job:
-    """A kind fills in `record.origin` and `record.payload`, the `lengths` of the source's episodes, why any are
-    `filtered`, and which of its files it has `used`. `earlier` is the last conversion, whose clips may serve again.
+    """The context for converting or checking one record.
 
-    With a `share`, the job works only on that share of a large record's parts. `folder` is that of a part's files."""
+    A kind fills in `record.origin`, `record.payload`, the `lengths` of the source's episodes, why any are `filtered`,
+    and which source files it has `used`. `earlier` is the previous conversion, whose clips may be reused. With a
+    `share`, the job works only on that share of a large record's parts. `folder` holds a part's files.
+    """
 
     record: Record
     path: Path
@@ -78,7 +80,7 @@ class Job:
         self.record.source_files[name] = self.record.source_files[name].model_copy(update={"sha256": sha256})
 
     def recorded(self, findings: Iterable[Finding]) -> list[Finding]:
-        """The findings as a record keeps them."""
+        """Returns the findings in the form that a record stores."""
         named = (
             one.model_copy(update={"record": self.record.id, "message": _portable(one.message, self)})
             for one in findings
@@ -87,7 +89,7 @@ class Job:
 
 
 def for_each_record(task: Task, keys: Keys, work: Callable[[Entry, Tools], None], done: str) -> None:
-    """One record's trouble fails the job only after its neighbours have had their turn."""
+    """Runs `work` on each record. An error in one record fails the job only after the others have run."""
     plan, first_trouble = task.plan, None
     tools = Tools(task.threads, Gpu(plan.dataset.hardware), Cache(plan.results, plan.run, afresh=plan.afresh), keys)
     for entry in with_progress(plan.entries, len(plan.entries), f"{plan.dataset.name}: records {done}"):
@@ -106,7 +108,7 @@ def for_each_record(task: Task, keys: Keys, work: Callable[[Entry, Tools], None]
 
 @contextmanager
 def working_on(plan: Plan, entry: Entry, record: Record, tools: Tools) -> Iterator[Job]:
-    """Whatever the job finds and writes ends up in the record. A fault that escapes it rejects the record."""
+    """Yields a job, and stores its findings and files in the record. An uncaught fault rejects the record."""
     started, scratch = time.monotonic(), plan.folder / f"scratch-{uuid.uuid4().hex}"
     scratch.mkdir(parents=True)
     job = Job(
@@ -157,7 +159,7 @@ def _fill_in(record: Record, job: Job) -> None:
 
 
 def _portable(message: str, job: Job) -> str:
-    """A library's error may name a folder or an address, and a release must not depend on either."""
+    """Removes folders and memory addresses from a library's message, as a release must not depend on either."""
     for folder in (job.scratch.absolute(), job.scratch, job.path.absolute().parent):
         message = message.replace(f"{folder}/", "") if len(folder.parts) > 1 else message
     return re.sub(r" at 0x[0-9a-f]+", "", message)

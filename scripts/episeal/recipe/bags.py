@@ -37,7 +37,7 @@ class Markers(Section):
 
 
 def _definitions(given: Any) -> Any:
-    """Their texts travel in the plan, so that an edited definition converts the record again."""
+    """Reads the .msg files. Their texts go into the plan, so that editing a definition converts the record again."""
     if isinstance(given, dict):
         return given
     texts = {}

@@ -20,7 +20,7 @@ NUMERIC = ("number", "flag")
 
 
 class Clause(NamedTuple):
-    """One of the conditions that `and` joins at the top. In `tree`, a label is one `ast.Name`, dots included."""
+    """One of the top-level conditions that `and` joins. In `tree`, a label is one `ast.Name`, dots included."""
 
     text: str
     tree: ast.expr
@@ -50,7 +50,7 @@ class _Names(ast.NodeTransformer):
 
 @functools.cache
 def parse_condition(text: str) -> tuple[Clause, ...]:
-    """Raises ValueError with the cause."""
+    """Parses a condition into its clauses. Raises ValueError with the cause."""
     tree = syntax_tree(text)
     parts = tree.values if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And) else [tree]
     clauses = []

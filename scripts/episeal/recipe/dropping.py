@@ -7,7 +7,7 @@ from episeal.recipe.source import Source
 
 
 def dropped_from(dataset: Dataset, source: Source) -> list[str]:
-    """The source's features that the release leaves out, by their names in the source."""
+    """Returns the source's features that the release leaves out, by their names in the source."""
     renamed = [
         old
         for old in {**source.rename, **dataset.rename}
@@ -17,7 +17,7 @@ def dropped_from(dataset: Dataset, source: Source) -> list[str]:
 
 
 def unread_from(dataset: Dataset, source: Source) -> list[str]:
-    """The dropped features that no transform needs."""
+    """Returns the dropped features that no transform needs."""
 
     def is_needed(old: str) -> bool:
         name = old
@@ -32,9 +32,9 @@ def unread_from(dataset: Dataset, source: Source) -> list[str]:
 
 
 def dropped_results(dataset: Dataset, source: Source, recorded: Iterable[str]) -> set[str]:
-    """The features that a formula makes and the release leaves out, by their last names.
+    """Returns the final names of the features that a formula makes and the release leaves out.
 
-    `recorded` are the source's features. If a formula makes one of them anew, without its old value, only the old
+    `recorded` are the source's features. If a formula replaces one of them without reading its old value, only the old
     one is dropped.
     """
     names, is_dropped = {source.rename.get(name, name) for name in recorded}, {}
@@ -54,7 +54,7 @@ def _new_names(dataset: Dataset, source: Source, old: str) -> tuple[str, str]:
 
 
 def made_by_recipe(dataset: Dataset, source: Source) -> frozenset[str]:
-    """The features that `rename` or `derive` make without needing a feature of that name from the source."""
+    """Returns the features that `rename` or `derive` make without needing a feature of that name from the source."""
     levels = (source, dataset)
     renamed = {new for level in levels for new in level.rename.values()}
     derived = {name for level in levels for name in level.derive if not any(one.reads(name) for one in levels)}

@@ -1,4 +1,4 @@
-"""How pictures become video."""
+"""How images become video."""
 
 from typing import Annotated, Literal
 
@@ -42,6 +42,6 @@ class Encoding(Section):
         return self.preset if self.preset is not None else 12 if self.codec == "av1" else "fast"
 
     def careful(self) -> "Encoding":
-        """For a second attempt at pictures that these settings spoiled."""
+        """Returns slower, higher-quality settings, for a second attempt at frames that these settings encoded badly."""
         preset = CAREFUL_AV1_PRESET if self.codec == "av1" else "slow"
         return self.model_copy(update={"quality": min(self.crf, CAREFUL_QUALITY), "preset": preset})

@@ -47,14 +47,14 @@ QUOTE = "Between { and }, YAML ends a value at a comma, so put the formula in qu
 
 
 class Formula(NamedTuple):
-    """In `tree`, a feature is one `ast.Name`, dots included. The formula reads `names`, and calls `functions`."""
+    """A parsed formula, which reads `names` and calls `functions`. In `tree`, a feature is one `ast.Name`."""
 
     tree: ast.expr
     names: frozenset[str]
     functions: frozenset[str]
 
     def rows_ahead(self, of_names: Mapping[str, int]) -> int:
-        """How many rows the formula looks ahead, given how far some of the features that it reads already do."""
+        """Returns how many rows the formula looks ahead, given how far the features that it reads already do."""
 
         def ahead(node: ast.AST) -> int:
             if isinstance(node, ast.Call):
@@ -68,7 +68,7 @@ class Formula(NamedTuple):
 
 
 def syntax_tree(text: str) -> ast.expr:
-    """Raises ValueError with the cause."""
+    """Parses an expression, within the limits on length and depth. Raises ValueError with the cause."""
     if len(text) > limits.FORMULA_LENGTH.value:
         raise ValueError(f"a formula may have {limits.FORMULA_LENGTH.value:,} characters. Split it into several.")
     try:
@@ -88,13 +88,13 @@ def syntax_tree(text: str) -> ast.expr:
 
 @functools.cache
 def parse_formula(text: str) -> Formula:
-    """Raises ValueError with the cause."""
+    """Parses a formula. Raises ValueError with the cause."""
     parser = _Parser()
     return Formula(parser.value(syntax_tree(text), 0), frozenset(parser.names), frozenset(parser.functions))
 
 
 def reference_to(feature: str) -> str:
-    """How a formula names a feature."""
+    """Returns the text that refers to a feature in a formula."""
     is_plain = all(
         part.isascii() and part.isidentifier() and not keyword.iskeyword(part) for part in feature.split(".")
     )
@@ -192,7 +192,7 @@ def _rotation_form(node: ast.expr) -> ast.expr:
 
 
 def _channels(node: ast.expr) -> ast.expr:
-    """What stands between square brackets, as a constant: a slice, or a tuple of positions and names."""
+    """Converts a subscript to a constant: a slice, or a tuple of positions and names."""
     try:
         if isinstance(node, ast.Slice):
             bounds = [part and ast.literal_eval(part) for part in (node.lower, node.upper, node.step)]

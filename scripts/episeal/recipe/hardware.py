@@ -1,4 +1,4 @@
-"""Which work on video may go to an NVIDIA GPU."""
+"""The recipe's `hardware`: which video work may run on an NVIDIA GPU."""
 
 from typing import Literal
 

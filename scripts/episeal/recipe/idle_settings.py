@@ -1,4 +1,4 @@
-"""Settings that do nothing beside the other keys of their recipe, whatever the sources hold."""
+"""Finds settings that have no effect given the recipe's other keys, whatever the sources hold."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from episeal.recipe.dataset import Dataset
 
 
 def idle_settings(dataset: Dataset) -> Iterator[str]:
-    """Each gives a warning and not a refusal, as the release is still the one that the other keys ask for."""
+    """Yields a warning for each unused setting. It is not an error, as the release is what the other keys ask for."""
     given, steps = dataset.given, dataset.preprocessing
     conditions = {
         "max_skipped": (dataset.on_error == "skip", "without `on_error: skip`"),

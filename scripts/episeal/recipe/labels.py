@@ -1,4 +1,4 @@
-"""The review sheet's `label.*` columns. Each holds flags, numbers or text, as all of its cells together decide."""
+"""The review sheet's `label.*` columns. A column's cells together decide whether it holds flags, numbers or text."""
 
 import math
 import re
@@ -48,7 +48,7 @@ def is_flag(cell: str) -> bool:
 
 def kind_of(cells: Iterable[str]) -> LabelKind:
     filled = set(cells) - {""}
-    if "x" in (words := set(map(_word, filled))) and words & CHECK_MARKS:  # beside those, an x may well mean no
+    if "x" in (words := set(map(_word, filled))) and words & CHECK_MARKS:  # next to check marks, an x may well mean no
         return "text"
     return "flag" if all(map(is_flag, filled)) else "number" if all(map(NUMBER.fullmatch, filled)) else "text"
 

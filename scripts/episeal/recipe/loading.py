@@ -26,7 +26,7 @@ class _Loader(yaml.SafeLoader):
         self._sizes: dict[yaml.Node, float] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """Counts values as aliases would expand them. One that holds itself never ends."""
+        """Counts values as aliases would expand them. A value that contains itself counts as infinite."""
         is_alias, node = self.check_event(yaml.AliasEvent), super().compose_node(parent, index)
         assert node
         if not is_alias:
@@ -68,7 +68,7 @@ class RecipeFile:
     tree: yaml.Node | None = None
 
     def located(self, mistakes: list[Mistake]) -> list[Mistake]:
-        """Each with its file and line, in the order of the lines. Those of the review sheet come last."""
+        """Adds the file and line to each mistake, and sorts them by line. The review sheet's mistakes come last."""
         lines = [(self._line_of(mistake.location), mistake) for mistake in mistakes if mistake.location is not None]
         own = (
             Mistake(None, f"{self.path}{f', line {line}' if line else ''}: {mistake}")
@@ -77,7 +77,7 @@ class RecipeFile:
         return [*own, *(mistake for mistake in mistakes if mistake.location is None)]
 
     def _line_of(self, location: Location) -> int:
-        """The line of the innermost key that the file has. A JSON file gives none."""
+        """Returns the line of the innermost key that the file has, or 0 for a JSON file."""
         if (node := self.tree) is None:
             return 0
         line = node.start_mark.line
@@ -100,7 +100,7 @@ def _as_yaml_parses(value: Any) -> Any:
 
 
 def load_recipe(config: dict[str, Any], paths: list[Path]) -> tuple[dict[str, Any], RecipeFile | None]:
-    """The recipe, and the file that its datasets come from. Snakemake has parsed `paths` into `config`."""
+    """Returns the recipe, and the file that its datasets come from. Snakemake has parsed `paths` into `config`."""
     if "datasets" not in config and not paths:
         require_default_recipe()
         default = read_recipe(DEFAULT_RECIPE)
@@ -130,7 +130,7 @@ def require_default_recipe() -> None:
 
 
 def read_recipe(path: Path, *, for_snakemake: bool = False) -> RecipeFile:
-    """PyYAML tells UTF-8 from UTF-16. A file that Snakemake will load too must be UTF-8."""
+    """Reads a recipe file. PyYAML detects UTF-16, but a file that Snakemake also loads must be UTF-8."""
     if not path.is_file():
         raise UserError(f"The recipe {path} is not a file. Correct its path, or put targets before --configfile.")
     if path.stat().st_size > limits.RECIPE_BYTES.value:
@@ -159,7 +159,7 @@ def read_recipe(path: Path, *, for_snakemake: bool = False) -> RecipeFile:
 
 
 def read_datasets(path: Path | None) -> list[Dataset]:
-    """For the commands that run no workflow."""
+    """Reads and validates the datasets, for the commands that run no workflow."""
     if path is None:
         require_default_recipe()
     file = read_recipe(path or DEFAULT_RECIPE)

@@ -15,7 +15,7 @@ UNION_MEMBERS = ("bool", "int", "float", "str", "list[str]", "[key]")
 
 
 class Mistake(NamedTuple):
-    """`location` is the path of keys to the mistake. It is None if the message names a file and line of its own."""
+    """One mistake. `location` is the path of keys to it, or None if the message names its own file and line."""
 
     location: Location | None
     message: str
@@ -41,7 +41,7 @@ class RecipeError(UserError):
 
 
 def mistakes_in(invalid: ValidationError) -> list[Mistake]:
-    """One for each value, however many types it could have had."""
+    """Returns one mistake for each value, however many types the value could have had."""
     mistakes: dict[Location, Mistake] = {}
     for error in invalid.errors():
         location, message = error["loc"], error["msg"].removeprefix("Value error, ")
@@ -58,5 +58,5 @@ def mistakes_in(invalid: ValidationError) -> list[Mistake]:
 
 
 def first_causes(invalid: ValidationError) -> str:
-    """On one line, for a finding about a source's own metadata."""
+    """Returns the first mistakes on one line, for a finding about a source's own metadata."""
     return "; ".join(map(str, mistakes_in(invalid)[:3]))

@@ -41,7 +41,7 @@ class Quantisation(Section):
 
     @property
     def stem(self) -> str:
-        """`rss` for `rss_dbm`."""
+        """The name without its unit, such as `rss` for `rss_dbm`."""
         return self.name.removesuffix(f"_{_word(self.unit)}")
 
     @property
@@ -54,7 +54,7 @@ class Quantisation(Section):
 
     @property
     def difference_unit(self) -> str:
-        """A difference of two levels in dBm or dBW is in dB."""
+        """The unit of a difference between two values. For dBm or dBW, it is dB."""
         return "db" if self.unit.lower().startswith("db") else _word(self.unit) or "units"
 
 

@@ -1,4 +1,4 @@
-"""The values of the keys that change pictures. Each goes by camera, or by a glob of cameras."""
+"""The values of the keys that change images. Each is given by camera, or by a glob of cameras."""
 
 import fnmatch
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ class Size(Section):
 
     @model_serializer
     def _as_typed(self) -> Any:
-        """Archived records hold a plain size as a list, and their settings must still match."""
+        """Serialises a plain size as a list, so that the settings of archived records still match."""
         return list(self.size) if self.fit == "stretch" else {"size": list(self.size), "fit": self.fit}
 
 
@@ -67,7 +67,7 @@ Sizes = dict[str, Annotated[Size, BeforeValidator(_as_size, json_schema_input_ty
 
 
 def pattern_for(entries: Mapping[str, Any], name: str, camera: str | None = None) -> str | None:
-    """The key that counts for a picture feature: its exact name, and otherwise the first glob that matches.
+    """Returns the key that applies to an image feature: its exact name, or else the first glob that matches.
 
     A depth map takes the entry of its `camera`, unless some entry matches the depth map and not the camera.
     """

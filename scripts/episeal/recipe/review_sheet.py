@@ -32,7 +32,7 @@ from episeal.recipe.sheet_file import (
 if TYPE_CHECKING:
     import pandas as pd
 
-# What a heading of that column is close to, or holds, once it is reduced to its letters.
+# Words that a mistyped heading of each column resembles or contains, once reduced to its letters.
 LOOKALIKES = {TASK: ("newtask", "task", "relabel"), DECISION: ("decision", "keep", "drop", "keepdrop", "keepordrop")}
 DECISIONS = {"": None, "keep": True, "yes": True, "true": True, "drop": False, "no": False, "false": False}
 EPISODE_ID = re.compile(r"(.+)#(\d{1,9})")
@@ -40,7 +40,7 @@ FRAME = re.compile(r"(\d{1,9})([.,]0{1,2})?", re.ASCII)
 
 
 class Decision(NamedTuple):
-    """`keep` is None where the row neither keeps nor drops. `labels` go by their columns' headings."""
+    """What the sheet says about one episode. `keep` is None if it is undecided. `labels` is keyed by heading."""
 
     task: str = ""
     keep: bool | None = None
@@ -57,19 +57,19 @@ class Decision(NamedTuple):
 
     @property
     def content(self) -> "Decision":
-        """Without its place in the sheet."""
+        """The decision without its position in the sheet."""
         return self._replace(row=0, labels=dict(sorted(self.labels.items())))
 
 
 class LabelColumn(NamedTuple):
-    """In a column of text, `odd_cell` is the first cell that is neither a flag nor a number, with its row."""
+    """A label column's kind. For text, `odd_cell` names the first cell that is neither a flag nor a number."""
 
     kind: LabelKind
     odd_cell: str = ""
 
 
 class ReviewSheet(NamedTuple):
-    """`decisions` go by record, then by episode number. `content` is the file as it was read."""
+    """A parsed sheet. `decisions` is keyed by record, then by episode number. `content` is the file as it was read."""
 
     decisions: dict[str, dict[int, Decision]]
     ignored_columns: list[str]
@@ -82,7 +82,7 @@ def is_read(heading: str) -> bool:
 
 
 def _as_table(file: SheetFile) -> "pd.DataFrame":
-    """The cells below the headings, by the row number that a spreadsheet shows."""
+    """Returns the cells below the headings, by the row number that a spreadsheet shows."""
     import pandas as pd  # every cluster job imports this module, and none reads a sheet
 
     first, width = len(file.titles) + 2, len(file.rows[0].cells)
@@ -100,7 +100,10 @@ def _is_meant_as(wanted: str, heading: str, cells: set[str]) -> bool:
 
 
 def _with_hint(typed: str) -> str:
-    """Sheets may have had such columns for notes before episeal read their like, so they are not refused."""
+    """Adds a hint to an ignored heading that resembles a known one.
+
+    It is not refused, as a sheet may have used it for notes before episeal read the similar column.
+    """
     heading = heading_of(typed)
     meant = re.sub(r"^labels?[\W_]+(?=\w)", LABEL, heading)
     if meant == heading:
@@ -111,7 +114,7 @@ def _with_hint(typed: str) -> str:
 
 
 def _check_headings(path: Path, file: SheetFile, table: "pd.DataFrame") -> list[str]:
-    """Returns the columns that are ignored."""
+    """Checks the headings, and returns the columns that are ignored."""
     headings, where, mistakes, ignored = file.headings, f"{path}, row {len(file.titles) + 1}", [], []
     for name in dict.fromkeys(filter(is_read, headings)):
         if headings.count(name) > 1:
@@ -144,7 +147,7 @@ def _label_column(cells: "pd.Series") -> LabelColumn:
 
 
 def _values_of(cells: dict[str, str], labels: dict[str, LabelColumn], splits: Collection[str]) -> dict[str, Any]:
-    """Of the cells that are not blank. Raises ValueError with the cause."""
+    """Parses the cells that are not blank. Raises ValueError with the cause."""
     values: dict[str, Any] = {}
     for heading, cell in cells.items():
         if heading == DECISION and cell.lower() not in DECISIONS:
@@ -186,7 +189,7 @@ def _decision(values: dict[str, Any]) -> Decision:
 
 
 def _episode_named(name: str, records: dict[str, str] | None) -> tuple[str, int]:
-    """`records` has each record under its own id, and under that id as it would be typed."""
+    """Parses an episode id. `records` has each record under its own id, and under that id as it would be typed."""
     if not (episode := EPISODE_ID.fullmatch(name)):
         raise ValueError(f"{name!r} is not an id from provenance/episodes.csv, such as monday#3.")
     if records is None:
@@ -197,7 +200,7 @@ def _episode_named(name: str, records: dict[str, str] | None) -> tuple[str, int]
 
 
 def _without_copied_ranges(table: "pd.DataFrame") -> "pd.DataFrame":
-    """In a copy of provenance/episodes.csv, a range that still fits the row's `frames` was not typed by anyone."""
+    """Clears ranges that were copied from provenance/episodes.csv and not typed: those that still fit `frames`."""
     if any(list(table.columns).count(name) != 1 for name in ("source_episode", "frames", KEEP_FROM, KEEP_TO)):
         return table
     first, last, frames = (
@@ -209,7 +212,7 @@ def _without_copied_ranges(table: "pd.DataFrame") -> "pd.DataFrame":
 
 
 def understand(file: SheetFile, path: Path, records: Collection[str] | None, splits: Collection[str]) -> ReviewSheet:
-    """Without `records`, any record may be named."""
+    """Interprets a parsed sheet. Without `records`, any record may be named."""
     table = _as_table(file)
     ignored, read = _check_headings(path, file, table), list(map(is_read, file.headings))
     table = _without_copied_ranges(table.set_axis(file.headings, axis="columns")).loc[:, read]

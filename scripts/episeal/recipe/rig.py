@@ -49,7 +49,7 @@ class Expression(Section):
 
 
 def _as_side(given: Any) -> Selection | Expression:
-    """Chooses the form here, as a union would report each mistake once for each form."""
+    """Parses one side of an agreement. A union type would report each mistake once for each form."""
     if isinstance(given, Selection | Expression):
         return given
     if not isinstance(given, dict):

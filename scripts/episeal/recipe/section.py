@@ -13,7 +13,7 @@ DISGUISED_NUMBER = re.compile(r"[+-]?0[\dxb].*|.*[:_].*")
 
 
 class Unquoted(str):
-    """Text as it was typed, where YAML 1.1 would make something else of it: `000010` would be `parsed` as 8.
+    """An unquoted scalar as it was typed, where YAML 1.1 would change it: `000010` would be `parsed` as 8.
 
     Each key then converts the text to its own type.
     """
@@ -52,11 +52,11 @@ def as_list(given: Any) -> Any:
 Name = Annotated[str, AfterValidator(_safe_name)]
 Texts = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 NumberOrText = BeforeValidator(_number_or_text)
-"""For a key that takes several types, so that its type cannot say how to read the text."""
+"""Marks a key that takes several types, so that its type cannot say how to read the text."""
 
 
 class Section(BaseModel):
-    """`place` says where the section stands in a recipe, for a key that was put at another level."""
+    """A part of a recipe. `place` says where it belongs, for the hint about a key at the wrong level."""
 
     place: ClassVar[str]
 

@@ -22,7 +22,7 @@ NEEDS_HEADINGS = f"needs a row of headings: `{ID}`, and `{TASK}`, `{DECISION}` o
 
 
 class Row(NamedTuple):
-    """`text` is the row as the file has it, with its line ending."""
+    """One row of the sheet. `text` is the row as it is in the file, with its line ending."""
 
     cells: list[str]
     text: str
@@ -30,7 +30,7 @@ class Row(NamedTuple):
 
 @dataclass
 class SheetFile:
-    """`titles` are the lines above the headings, and `rows` start with the headings."""
+    """A parsed CSV file. `titles` are the lines above the headings, and `rows` starts with the headings."""
 
     encoding: str
     separator: str
@@ -47,13 +47,13 @@ def refuse(message: str) -> NoReturn:
 
 
 def heading_of(cell: str) -> str:
-    """Case does not count, except in the name of a label."""
+    """Normalises a heading. Case is ignored, except in the name of a label."""
     name = "_".join(cell.strip().strip('"').split())
     return LABEL + name[len(LABEL) :] if name.lower().startswith(LABEL) else SYNONYMS.get(name.lower(), name.lower())
 
 
 def as_cell(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a user's text as a formula."""
+    """Escapes text with a leading apostrophe if a spreadsheet would run it as a formula."""
     return f"'{text}" if FORMULA_START.match(text) else text
 
 
@@ -71,7 +71,7 @@ def read_content(path: Path) -> bytes:
 
 
 def parse_sheet(content: bytes, path: Path) -> SheetFile:
-    """Only the `csv` module names the line of a bad quote, and says which lines each row came from."""
+    """Parses the sheet with `csv`, the only parser that names the line of a bad quote and each row's lines."""
     try:
         lines = io.StringIO(content.decode(encoding := json.detect_encoding(content)), newline="").readlines()
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""Splits that follow from each group alone, so that adding data moves nothing."""
+"""Assigns splits from each group alone, so that adding data moves no existing group."""
 
 import itertools
 import json
@@ -41,12 +41,12 @@ class SplitRule(Section):
 
 
 def _share_or_rule(given: Any, _: Any) -> float | SplitRule:
-    """A plain union would report each mistake twice, once for each of its sides."""
+    """Parses a share or a rule. A plain union would report each mistake twice."""
     return TypeAdapter(SplitRule if isinstance(given, dict | SplitRule) else NonNegativeFloat).validate_python(given)
 
 
 def _whole(splits: dict[str, float | SplitRule]) -> dict[str, float | SplitRule]:
-    """Without shares, `train` takes what the rules leave."""
+    """Checks that the shares add up to 1. Without shares, `train` takes what the rules leave."""
     total = sum(share for share in splits.values() if not isinstance(share, SplitRule))
     if not math.isclose(total, 1, abs_tol=1e-6) and (total or TRAIN in splits or not splits):
         raise ValueError(f"the shares add up to {total:g}, not 1. They divide the episodes that no rule takes")
@@ -71,7 +71,7 @@ def _fills_all(groups: list[str], shares: dict[str, float], seed: int) -> bool:
 
 
 def report_empty_splits(all_groups: Iterable[str], shares: dict[str, float], seed: int, findings: Findings) -> None:
-    """The remedy has been tried on these groups."""
+    """Reports empty splits, with a remedy that has been tested on these groups."""
     groups, shares = list(dict.fromkeys(all_groups)), {name: share for name, share in shares.items() if share}
     if not (empty := sorted(shares.keys() - {split_of(group, shares, seed) for group in groups})):
         return

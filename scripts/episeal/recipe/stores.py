@@ -60,7 +60,7 @@ class Preprocessing(Section):
         return self.extra_data[0] if self.extra_data else None
 
     def published(self) -> dict[str, Any]:
-        """The keys of a category's manifest."""
+        """Returns the keys of a category's manifest."""
         return self.model_dump(exclude={"scale", "seed", "thinning", "min_distance", "pose_count"}) | {
             "action_dim": POSE_WIDTHS[self.orientation] * self.lambda_points,
             "point_cloud_storage": "one observation per episode",

@@ -155,7 +155,7 @@ class Transforms(Section):
         return bool(self.flip or self.turn or self.channel_order or self.crop or self.resize)
 
     def reads(self, feature: str) -> bool:
-        """Whether these transforms need a feature, by its name after `rename`."""
+        """Returns whether these transforms need a feature, by its name after `rename`."""
         return (
             (self.trim is not None and self.trim.idle == feature)
             or (self.transform is not None and self.transform.mentions(feature))
@@ -163,5 +163,5 @@ class Transforms(Section):
         )
 
     def makes(self, feature: str) -> bool:
-        """Whether a formula gives that feature, or the user's function may."""
+        """Returns whether a formula gives that feature, or the user's function may."""
         return feature in self.derive or (self.transform is not None and self.transform.mentions(feature))

@@ -12,7 +12,7 @@ from episeal.model import limits
 
 
 class UserFunction(BaseModel, frozen=True):
-    """`file` has no folder, so that a release is the same wherever it is built."""
+    """A function and its file's text. `file` has no folder, so that a release is the same wherever it is built."""
 
     file: str
     function: str

@@ -14,7 +14,11 @@ ESSENTIAL_KEYS = ("sources", "path", "kind")
 
 
 class Validated(NamedTuple):
-    """`datasets` go by position. Where there are mistakes, they lack the faulty keys and serve only to find more."""
+    """The result of validation.
+
+    `datasets` is keyed by position. If there are mistakes, the datasets lack the faulty keys and serve only to find
+    more.
+    """
 
     datasets: dict[int, Dataset]
     mistakes: list[Mistake]

@@ -1,1 +1,1 @@
-"""Describing, sealing, verifying and mending a release, and the report of a build."""
+"""Describing, sealing, verifying and repairing a release, and the report of a build."""

@@ -64,7 +64,7 @@ def _description(manifest: Manifest, counts: dict[str, int] | None) -> str:
 
 
 def missing_from(described: dict[str, Any]) -> list[str]:
-    """The required properties that it lacks."""
+    """Returns the required properties that a description lacks."""
     return [name for name in RECIPE_KEYS if name not in described]
 
 

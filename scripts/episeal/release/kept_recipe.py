@@ -1,4 +1,4 @@
-"""Keeps what a release was built from beside it. That holds paths, so it stays outside the seal."""
+"""Keeps the recipe that built a release. It holds paths, so it is stored beside the release, outside the seal."""
 
 import datetime
 import os
@@ -17,7 +17,7 @@ RECIPE, SHEET = "recipe.yaml", "review.csv"
 
 
 def _with_functions_in_files(level: dict[str, Any], folder: Path) -> None:
-    """Each file keeps its name, which is part of the release."""
+    """Writes each `transform` function to a file. The file keeps its name, which is part of the release."""
     if "transform" in level:
         function = UserFunction.model_validate(level["transform"])
         files.write_text(path := folder / f"transforms/{function.sha256:.12}" / function.file, function.text)

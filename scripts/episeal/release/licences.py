@@ -1,4 +1,4 @@
-"""Carries a source's own licence along: its files, and the terms in its card."""
+"""Includes a source's own licence in the release: its files, and the terms in its card."""
 
 import re
 
@@ -15,7 +15,7 @@ def keep_licences(job: Job) -> None:
         terms = licence_in(job.path / name) if name == "README.md" else None
         if terms:
             job.record.origin["license"] = terms
-        # A card that we cannot read goes along whole, so that a person can.
+        # A card that we cannot read is included whole, so that a person can read it.
         if LICENCE_FILE.fullmatch(name) or terms == UNREADABLE:
             job.files.copy(f"{LICENCES}{name}", job.path / name, job.source_hash(name))
             job.files.read_back(f"{LICENCES}{name}")

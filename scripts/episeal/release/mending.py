@@ -38,7 +38,7 @@ def set_strays_aside(results: Results, release: Path) -> list[Path]:
 
 
 def mend(results: Results, release: Path, intact: dict[str, Path]) -> list[str]:
-    """Replaces each damaged file for which `intact` has the sealed hash, and returns their names."""
+    """Replaces each damaged file whose sealed checksum is in `intact`, and returns their names."""
     mended = []
     for name, sha256 in sealed_hashes(release).items():
         path, good = release / name, intact.get(sha256)
@@ -51,7 +51,7 @@ def mend(results: Results, release: Path, intact: dict[str, Path]) -> list[str]:
 
 
 def restore(results: Results, release: Path, name: str, good: Path) -> None:
-    """What is in the file's place may be someone's edit, so it is kept."""
+    """Restores one file. Whatever is in its place is set aside, as it may be someone's edit."""
     for place in (*reversed(Path(name).parents[:-1]), Path(name)):
         path = release / place
         if os.path.lexists(path) and (place == Path(name) or not path.is_dir()):

@@ -21,7 +21,7 @@ from episeal.storage.results import RELEASE_ID, Results
 
 
 def list_releases(results: Results) -> Iterator[dict[str, Any]]:
-    """A release whose manifest is damaged has None for its episodes."""
+    """Yields a description of each release. `episodes` is None if the manifest is damaged."""
     tags = tags_of(results)
     for release in newest_first(results):
         try:
@@ -51,7 +51,7 @@ def _flat(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _settings(release: Path) -> dict[str, Any]:
-    """Without the ids of the records, which show among the episodes."""
+    """Returns a release's settings, without the record ids, which show among the episodes."""
     recipe = yaml.safe_load(files.read_text(release, RECIPE))
     for source in recipe["sources"]:
         del source["records"]
@@ -69,7 +69,7 @@ def compare_releases(old: Path, new: Path) -> dict[str, Any]:
 
 
 def _require_whole(release: Path, *to_hash: str) -> None:
-    """A quick look. Only `episeal check` reads every byte."""
+    """Checks that the sealed files exist, and hashes only `to_hash`. Only `episeal check` reads every byte."""
     sealed = sealed_hashes(release)
     wrong = [name for name in sealed if not (release / name).is_file()]
     wrong += [name for name in to_hash if not files.has_hash(release / name, sealed.get(name, ""))]

@@ -56,7 +56,7 @@ def _source_entry(build: Build, proof: Proof, place: int) -> SourceEntry:
 
 
 def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payload: dict[str, FileState]) -> list[str]:
-    """Returns lines for the summary, on what only the user can add."""
+    """Writes the provenance files. Returns summary lines about the metadata that only the user can add."""
     plan, root = build.plan, build.staging
     manifest = Manifest(
         name=plan.dataset.name,
@@ -117,7 +117,7 @@ def _as_text(cell: Any) -> Any:
 
 
 def _write_episode_sheet(path: Path, manifest: Manifest, labels: dict[str, dict[str, Label]]) -> None:
-    """`labels` are the review sheet's, which an episode that is left out has too."""
+    """Writes provenance/episodes.csv. `labels` come from the review sheet, and are listed for left-out episodes too."""
     labelled = (row | labels.get(row.get("episode_id", ""), {}) for row in _sheet_rows(manifest))
     rows = ({column: _as_text(cell) for column, cell in row.items()} for row in labelled)
     further = dict.fromkeys(column for one in manifest.episodes for column in one.details)

@@ -13,7 +13,7 @@ MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>&|~$#{}:@]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def markdown_text(text: Any) -> str:
-    """One line of plain text. Character references work in every Markdown dialect, and inside tables."""
+    """Escapes text as one line of Markdown. Character references work in every dialect, and inside tables."""
     return MARKDOWN_SYNTAX.sub(lambda match: f"&#{ord(match[0])};", " ".join(str(text).split()))
 
 

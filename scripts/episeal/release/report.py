@@ -81,7 +81,7 @@ def write_success(build: Build, examined: Examined, proofs: dict[str, FeaturePro
     for severity in ("repair", "warning"):
         found = having(severity, findings)
         lines.append(f"  {counted(len(found), severity)}" + (f" ({_kinds(found)})" if found else ""))
-    # These cost a training run, so they are not left to the report.
+    # These can waste a training run, so they are printed as well as shown in the report.
     untrainable = summarise(finding for finding in findings if finding.code.startswith("train."))
     lines += [f"    {line}" for line in untrainable.splitlines()]
     if words := Counter(proofs.values()):

@@ -1,4 +1,4 @@
-"""Gives a proved folder its hashes and its permanent place. Releases and exports both end here."""
+"""Seals a verified folder: writes its checksums and moves it into place. Releases and exports both end here."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,10 @@ from episeal.storage.run_state import Task
 def seal_into(
     task: Task, staging: Path, home: Path, known: dict[str, str], *, mend_all: bool
 ) -> tuple[Path, dict[str, FileState]]:
-    """`known` has the hashes that need not be taken again. If the same folder was sealed before, it is mended."""
+    """Seals `staging` under `home`, or repairs the same folder if it was sealed before.
+
+    `known` checksums are reused.
+    """
     results = task.plan.results
     hashes = {name: known.get(name) or files.sha256_of(path) for name, path in files.list_files(staging).files.items()}
     if lost := sorted(known.keys() - hashes.keys()):
@@ -48,7 +51,7 @@ def seal_into(
 
 
 def _require_whole(sealed: Path, hashes: dict[str, str]) -> None:
-    """What lies behind a link is never mended, as it may be anything of the user's."""
+    """Raises if a file behind a link differs. Such a file is never repaired, as it may be the user's own."""
     behind = [name for name in hashes if sealed.is_symlink() or files.is_behind_link(sealed, name)]
     wrong = [name for name in behind if not files.has_hash(sealed / name, hashes[name])]
     if wrong := wrong + list_sealed(sealed, hashes)[1]:

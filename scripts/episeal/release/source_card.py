@@ -17,7 +17,7 @@ ENTRY = re.compile(rf"^{KEY}.*(?:\n(?:[ \t#\]-].*|$))*+", re.MULTILINE)
 
 
 def licence_in(card: Path) -> str | None:
-    """All its terms as one text. UNREADABLE if it may state some that cannot be read."""
+    """Returns a card's licence terms as one text, or UNREADABLE if it may state some that cannot be read."""
     with card.open("rb") as file:
         start = file.read(READ_BYTES)
     is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -29,7 +29,7 @@ def licence_in(card: Path) -> str | None:
         return UNREADABLE
     if not re.search(KEY, front):
         return None
-    # Where the whole is too long or is broken elsewhere, the licence's own entries may still be sound.
+    # If the front matter is too long or is broken elsewhere, the licence's own entries may still be valid.
     for part in (front, "\n".join(ENTRY.findall(front))):
         try:
             return ", ".join(_terms(part)) or None
@@ -54,7 +54,7 @@ def _terms(front: str) -> list[str]:
 
 
 def _texts(values: list[yaml.Node]) -> list[str]:
-    """Each value is one term or a list of terms."""
+    """Returns the terms in these values, each of which is one term or a list of terms."""
     nodes = dict.fromkeys(
         node for one in dict.fromkeys(values) for node in (one.value if isinstance(one, yaml.SequenceNode) else [one])
     )

@@ -1,4 +1,4 @@
-"""`episeal check`: judges any dataset or sealed release, with no recipe."""
+"""`episeal check`: checks any dataset or sealed release, without a recipe."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +33,7 @@ class CheckResult:
         return not having("fault", self.findings)
 
     def __bool__(self) -> bool:
-        """So that `assert episeal.check(path)` can fail."""
+        """Returns whether there are no faults, so that `assert episeal.check(path)` can fail."""
         return self.is_sound
 
     def as_json(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A release's list of episodes, with their warnings, ranked by how much they deserve a look."""
+"""A release's episodes and their warnings, ranked by how much they need review."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -20,7 +20,7 @@ NUMBERS = ["episode_index", "frames", *Measures._fields]
 WEIGHTS = {Code.STATE_FROZEN: 9, Code.SPIKE: 8, Code.NO_MOTION: 9, Code.BLACK: 8, Code.FROZEN: 8, Code.DUPLICATE: 6}
 WEIGHTS |= {Code.SPLIT_LEAK: 6, Code.ODD_LENGTH: 5}
 OTHER_WEIGHT, COPY_WEIGHT = 1, 4
-# For each measure: its words when it is far above the rest, and when it is far below.
+# For each measure: the remark for a value far above the rest, and for one far below.
 OUTLIERS = {
     "frames": ("long", "short"),
     "idle_share": ("mostly idle", None),
@@ -45,7 +45,10 @@ class Catalogue:
         self.warnings = self._warnings(list(self.indices))
 
     def _warnings(self, ids: list[str]) -> dict[str, list[Finding]]:
-        """A record's findings go by the source's numbers, and those of the whole release by its own."""
+        """Groups warnings by episode id.
+
+        A record's findings use source numbers, and the release's use release indices.
+        """
         found = defaultdict(list)
         for finding in self.manifest.findings:
             if finding.severity == "warning" and finding.episode is not None:
@@ -56,7 +59,7 @@ class Catalogue:
         return dict(found)
 
     def _deviations(self) -> pd.DataFrame:
-        """How far each measure is from the median of its task, in robust deviations. Rare tasks are pooled."""
+        """Returns how far each measure is from the median of its task, in robust deviations. Rare tasks are pooled."""
         shipped = self._table[self._table["status"] == "included"]
         tasks, values = shipped["tasks"], shipped[list(OUTLIERS)]
         groups = tasks.where(tasks.map(tasks.value_counts()) >= FEWEST_IN_A_TASK, "")
@@ -65,7 +68,7 @@ class Catalogue:
         return ((values - medians) / (spreads + 0.1 * medians.abs() + 1e-9)).reindex(self._table.index).fillna(0)
 
     def as_columns(self) -> dict[str, list[Any]]:
-        """In the release's order, and then the episodes that were left out."""
+        """Returns the episodes as columns: the released ones in order, and then those that were left out."""
         table, deviations, weights = (
             self._table,
             self._deviations(),

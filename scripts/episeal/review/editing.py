@@ -28,13 +28,13 @@ from episeal.recipe.sheet_file import (
 from episeal.storage import files
 
 Cells = dict[str, dict[str, str]]
-"""By episode id, then by heading."""
+"""Cell texts by episode id, then by heading."""
 NEW_SHEET = codecs.BOM_UTF8 + ",".join(COLUMNS).encode() + b"\n"  # without the mark, Excel misreads accents
 ATTEMPTS = 5
 
 
 def plain_id(typed: str) -> str:
-    """One spelling for an id, whatever accents or leading zeros it was typed with."""
+    """Normalises an id, whatever accents or leading zeros it was typed with."""
     match = EPISODE_ID.fullmatch(typed)
     return composed(f"{match[1]}#{int(match[2])}" if match else typed)
 
@@ -54,7 +54,7 @@ def _rows_by_id(file: SheetFile) -> dict[str, list[int]]:
 
 
 def cells_of(file: SheetFile) -> Cells:
-    """The cells that episeal reads, and that are not blank."""
+    """Returns the cells that episeal reads, and that are not blank."""
     read = {column: heading for column, heading in enumerate(file.headings) if is_read(heading) and heading != ID}
     found = {
         name: {
@@ -69,7 +69,7 @@ def cells_of(file: SheetFile) -> Cells:
 
 
 def _edited(file: SheetFile, edits: Cells, head: bytes) -> bytes:
-    """`head` is how the file started, which tells a UTF-16 file's byte order."""
+    """Returns the edited file's bytes. `head` is the start of the file, which gives a UTF-16 file's byte order."""
     ending = file.rows[0].text[len(file.rows[0].text.rstrip("\r\n")) :] or "\n"
     wanted = dict.fromkeys(heading for cells in edits.values() for heading, text in cells.items() if text)
     added = [heading for heading in wanted if heading not in file.headings]
@@ -99,7 +99,7 @@ def _edited(file: SheetFile, edits: Cells, head: bytes) -> bytes:
 
 
 def save(path: Path, edits: Cells, splits: Collection[str]) -> Cells:
-    """Returns what the cells held before. It reads the file anew, so an edit made elsewhere meanwhile survives."""
+    """Saves edits, and returns the cells' old values. It reads the file again, so edits made elsewhere are kept."""
     for heading in {heading for cells in edits.values() for heading in cells}:
         if heading == ID or heading != heading_of(heading) or not is_read(heading) or not heading.isprintable():
             refuse(f"{heading!r} is not a column of a review sheet. A label's name starts with `{LABEL}`.")

@@ -34,7 +34,7 @@ DEPTH_COLOURS = [(253, 231, 37), (94, 201, 98), (33, 145, 140), (59, 82, 139), (
 
 
 class Playback:
-    """Any thread may call it."""
+    """Reads a release's values and frames for the page. It is thread-safe."""
 
     def __init__(self, root: Path) -> None:
         self.root, self._info, self._reading = root, read_info(root, Findings()), threading.Lock()
@@ -81,17 +81,17 @@ class Playback:
             )
 
     def values(self, index: int, feature: str) -> NDArray[np.float64]:
-        """As (channels, frames)."""
+        """Returns a feature's values, with the shape (channels, frames)."""
         values = to_numpy(self._rows(index, [feature])[feature])
         return np.ascontiguousarray(values.reshape(len(values), -1).T, "<f8")
 
     def video(self, index: int, camera: str) -> tuple[str, int]:
-        """The file's name, and the episode's first frame there."""
+        """Returns the file's name, and the episode's first frame there."""
         start = round(self._entry(index)[f"videos/{camera}/from_timestamp"] * self.layout.fps)
         return self._file(index, f"videos/{camera}", camera), start
 
     def suggested_rows(self, index: int) -> tuple[int, int] | None:
-        """The first and the last row of the motion, with a margin."""
+        """Returns the first and the last row of the motion, with a margin."""
         names = list(filter(None, (self.signals.state, self.signals.action)))
         motion = Motion(Episode(index, self._rows(index, names)), self.signals, self.layout.fps) if names else None
         if not (motion and (track := motion.state or motion.action)):
@@ -116,7 +116,7 @@ class Playback:
         return iter(to_numpy(column).reshape(len(rows), *feature.shape[:2]))
 
     def _range_of_depth(self, index: int, view: str) -> tuple[float, float]:
-        """One for the whole episode, so that a colour keeps its meaning."""
+        """Returns one depth range for the whole episode, so that a colour keeps its meaning."""
         frames = self.frames(index)
         samples = np.array(
             [next(self._pictures(index, view, range(row, row + 1))) for row in {0, frames // 2, frames - 1}]
@@ -126,7 +126,10 @@ class Playback:
         return near, max(far, near + 1e-9)
 
     def jpegs(self, index: int, view: str, rows: range) -> Iterator[bytes]:
-        """For what a browser cannot decode itself. Depth is coloured, and black where it has no reading."""
+        """Yields frames as JPEG, for what a browser cannot decode.
+
+        Depth is coloured, and black where it has no reading.
+        """
         for picture in self._pictures(index, view, rows):
             if picture.ndim == 2:
                 stops = np.linspace(*self._depth_range(index, view), len(DEPTH_COLOURS))
@@ -139,7 +142,7 @@ class Playback:
 
 
 def source_rows(episode: Shipped) -> list[int] | None:
-    """The source's frame for each row. None for a release that did not record them."""
+    """Returns the source frame of each row, or None if the release did not record them."""
     if "source_steps" not in episode.origin:
         return None
     steps = itertools.islice(itertools.cycle(episode.origin["source_steps"]), episode.frames - 1)

@@ -28,8 +28,11 @@ LARGEST_REQUEST = 32 * 2**20
 
 
 class Edits(BaseModel, extra="forbid"):
-    """`ranges` are the first and the last of the present rows to keep. None stands for the suggested range,
-    or for an end that stays as the sheet has it."""
+    """A request to edit the sheet.
+
+    `ranges` has the first and last of the current rows to keep. A range of None means the suggested range. An end of
+    None stays as it is in the sheet.
+    """
 
     release: str
     cells: Cells = {}
@@ -74,7 +77,7 @@ def create_app(workspace: Workspace, token: str) -> Flask:
         return Response(str(error), 400, mimetype="text/plain")
 
     def opened(release_id: str, index: int = 0) -> OpenRelease:
-        """A page that still shows an older release must not get the frames of another episode."""
+        """Returns the release if it is still the newest, so that a stale page never gets another episode's frames."""
         if (release := workspace.release()).id != release_id:
             raise UserError("A newer release has been built. The page is loading it.")
         return release if index < len(release.catalogue.indices) else abort(404)
@@ -103,7 +106,7 @@ def create_app(workspace: Workspace, token: str) -> Flask:
 
     @app.get("/releases/<release_id>/episodes/<int:index>/frames/<int:view>/<int:start>/<int:stop>")
     def frames(release_id: str, index: int, view: int, start: int, stop: int) -> Response:
-        """JPEG files, each after its length."""
+        """Returns JPEG files, each preceded by its length."""
         playback = opened(release_id, index).playback
         if view >= len(playback.views) or not start < stop <= min(
             playback.frames(index), start + MOST_FRAMES_A_REQUEST

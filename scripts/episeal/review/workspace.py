@@ -1,4 +1,4 @@
-"""One dataset under review: its newest release, its sheet, and what the sheet has that the release lacks."""
+"""One dataset under review: its newest release, its sheet, and the decisions that are not yet released."""
 
 import os
 import shlex
@@ -26,7 +26,7 @@ from episeal.storage.results import Results
 
 
 class OpenRelease:
-    """`plan` is the one that it was built from, if that is still known."""
+    """A release under review. `plan` is the plan that it was built from, if that is still known."""
 
     def __init__(self, root: Path, plan: Plan | None) -> None:
         self.id, self.plan, self.catalogue, self.playback = root.name, plan, Catalogue(root), Playback(root)
@@ -45,14 +45,17 @@ class OpenRelease:
         return {entry.id: entry for entry in (self.plan.entries if self.plan else ())}
 
     def dropped_last(self, record: str) -> tuple[int, int]:
-        """What `last_row: drop` takes off the end of a range: the source's frames, and then the release's rows."""
+        """Returns how many source frames and release rows `last_row: drop` removes from the end of a range."""
         if not self.plan or not (entry := self._entries.get(record)):
             return 0, 0
         dataset = self.plan.dataset
         return dataset.rows_dropped_by(self.plan.source_of(entry)), dataset.rows_dropped_by(dataset)
 
     def range_cells(self, name: str, first: int | None, last: int | None) -> dict[str, str]:
-        """The cells that make the next release keep those of an episode's present rows. None leaves that end's cell."""
+        """Returns the cells that make the next release keep that range of the current rows.
+
+        None leaves a cell as it is.
+        """
         episode = self.catalogue.manifest.episodes[self.catalogue.indices[name]]
         if (rows := source_rows(episode)) is None or self.plan is None:
             raise UserError("The settings that built this release are not known. Build it again, and then trim.")
@@ -72,7 +75,7 @@ class OpenRelease:
 
 
 class Workspace:
-    """Any thread may call it. The recipe, the sheet and the release are read again whenever they have changed."""
+    """The state of a review. It is thread-safe, and reloads the recipe, the sheet and the release when they change."""
 
     def __init__(self, name: str, recipe: Path | None) -> None:
         self._name, self._recipe = composed(name), recipe
@@ -132,7 +135,7 @@ class Workspace:
             return self._release
 
     def status(self) -> dict[str, Any]:
-        """`pending` are the episodes whose rows differ from those that the release was built with."""
+        """Returns the page's status. `pending` are the episodes whose sheet rows have changed since the build."""
         with self._sheet_lock:
             release = self.release()
             status: dict[str, Any] = {
@@ -174,7 +177,7 @@ class Workspace:
         }
 
     def save(self, edits: editing.Cells) -> editing.Cells:
-        """Returns what the cells held before."""
+        """Saves edits, and returns the cells' old values."""
         with self._sheet_lock, locks.editing_sheet(self.results):
             if unknown := sorted(edits.keys() - self.release().catalogue.ids):
                 raise UserError(

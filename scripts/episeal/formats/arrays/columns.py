@@ -24,9 +24,10 @@ PICTURE_NAME = re.compile(r"im(age|g)|rgb|cam|colou?r|depth", re.IGNORECASE)
 
 @dataclass
 class Columns:
-    """`mappings` go by feature, and the rest by array. `needed_by` has a feature that needs each array that is read.
+    """The plan for reading a source's arrays.
 
-    `findings` are about the sample, and count only if it is the one that is chosen.
+    `mappings` is keyed by feature, and the rest by array. `needed_by` names one feature that needs each array that is
+    read. `findings` are about the sample episode, and count only if that sample is chosen.
     """
 
     arrays: dict[str, Array] = field(default_factory=dict)
@@ -52,14 +53,17 @@ class Columns:
 
 
 def _are_colour_levels(array: Array, users: dict[str, Mapping]) -> bool:
-    """Whole numbers from 0 to 255 that the recipe calls an image, or casts to bytes."""
+    """Returns whether an array holds integers from 0 to 255 that the recipe calls an image, or casts to bytes."""
     if array.fault or not any("image" in name or one.dtype == "uint8" for name, one in users.items()):
         return False
     return pictures.holds_pictures(array) and bool(np.isin(array.read(range(1)), range(256)).all())
 
 
 def camera_arrays(arrays: dict[str, Array], convention: Convention, reading: Reading) -> set[str]:
-    """Floats that only features with a `dtype` and no `scale` use are numbers, such as normals or points."""
+    """Returns the arrays that hold images.
+
+    Floats that are used only by features with a `dtype` and no `scale` count as numbers, such as normals or points.
+    """
     users: dict[str, dict[str, Mapping]] = defaultdict(dict)
     for name, mapping in reading.source.features.items():
         for part in mapping.parts:
@@ -76,7 +80,7 @@ def camera_arrays(arrays: dict[str, Array], convention: Convention, reading: Rea
 
 
 def plan_columns(arrays: dict[str, Array], convention: Convention, reading: Reading) -> Columns:
-    """Reads the first row of each array that is needed. All that fail are reported, with one remedy."""
+    """Plans the columns from the first row of each needed array. All failures are reported, with one remedy."""
     columns, cameras = Columns(arrays), camera_arrays(arrays, convention, reading)
     columns.mappings = plan_features(list(arrays), cameras, convention, reading)
     users: dict[str, list[str]] = defaultdict(list)

@@ -46,11 +46,12 @@ class Span:
 
 @dataclass(frozen=True)
 class Convention:
-    """`states` are the sets of arrays that make `observation.state`; the first that is present counts.
+    """One tool's layout of episodes.
 
-    With `copies_state`, those arrays keep features of their own too, and the state does not count for splits.
-    Arrays that start with one of `once` are not per step, and those in `bookkeeping` describe the storage.
-    `spare_rows` is how many rows an array may have after the last action.
+    `states` are the sets of arrays that can make `observation.state`; the first that is present is used. With
+    `copies_state`, those arrays also keep their own features, and the state does not count for splits. Arrays that
+    start with one of `once` are not per step, and those in `bookkeeping` describe the storage. `spare_rows` is how many
+    rows an array may have after the last action.
     """
 
     name: str
@@ -67,7 +68,7 @@ class Convention:
 
 
 def _inside(text: Any, *keys: str) -> Any:
-    """A value in an attribute that holds JSON."""
+    """Returns a value in an attribute that holds JSON."""
     with contextlib.suppress(ValueError, TypeError, LookupError, RecursionError):
         value = json.loads(text)
         for key in keys:
@@ -77,19 +78,19 @@ def _inside(text: Any, *keys: str) -> Any:
 
 
 def _rate(value: Any, digits: int = 3) -> float | None:
-    """Rounded, as float32 and a step of 0.0166667 s leave noise."""
+    """Returns a valid rate or None. It is rounded, as float32 and a step of 0.0166667 s add noise."""
     is_rate = isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
     return round(value, digits) or None if is_rate else None
 
 
 def _text(value: Any) -> str | None:
-    """Of one text, or of a list that repeats one."""
+    """Returns the text of a string, or of a list that repeats one string."""
     value = value[0] if isinstance(value, list) and value and value.count(value[0]) == len(value) else value
     return value.strip() or None if isinstance(value, str) else None
 
 
 def _task_of(tree: Tree, group: str) -> str | None:
-    """RoboCasa has it inside `ep_meta`."""
+    """Finds a group's task. RoboCasa stores it inside `ep_meta`."""
     attributes = tree.attributes(group)
     said = [_inside(attributes.get("ep_meta"), "lang"), *map(attributes.get, TASK_NAMES)]
     for name in (name for name in TASK_NAMES if name in tree.below(group)):
@@ -99,7 +100,7 @@ def _task_of(tree: Tree, group: str) -> str | None:
 
 
 def _simulation_rate(env_args: Any) -> float | None:
-    """robosuite states it. Isaac Lab records a row every `decimation` steps of its physics."""
+    """Returns the control rate. robosuite states it, and Isaac Lab records a row every `decimation` physics steps."""
     step, steps = (_inside(env_args, "sim_args", key) for key in ("dt", "decimation"))
     of_physics = _rate(1 / (step * steps)) if _rate(step, 9) and _rate(steps) else None
     return _rate(_inside(env_args, "env_kwargs", "control_freq"), 15) or of_physics
@@ -133,7 +134,7 @@ def _declared(tree: Tree, source: Source) -> Convention | None:
 
 
 def _demos(tree: Tree, source: Source) -> Convention | None:
-    """robomimic, and the tools that took its layout over."""
+    """Detects the layout of robomimic, and of the tools that adopted it."""
     numbered = sorted((int(match[1]), match[0]) for match in map(DEMO.fullmatch, tree.groups) if match)
     for (number, group), (following, other) in itertools.pairwise(numbered):
         if number == following and not (source.episode_groups or source.episode_ends):
@@ -174,7 +175,7 @@ def _demos(tree: Tree, source: Source) -> Convention | None:
 
 
 def _maniskill(tree: Tree, _source: Source) -> Convention | None:
-    """Observations and simulator states have one more row, which shows what the last action led to."""
+    """Detects ManiSkill, whose observations and simulator states have an extra row for the last action's result."""
     groups = {int(match[1]): match[0] for match in map(TRAJECTORY.fullmatch, tree.groups) if match}
     if not any("actions" in tree.below(group) for group in groups.values()):
         return None
@@ -195,7 +196,7 @@ def _replay_buffer(tree: Tree, source: Source) -> Convention | None:
 def _aloha(tree: Tree, _source: Source) -> Convention | None:
     if "observations/qpos" not in tree.names:
         return None
-    # A JPEG ends by itself, so `compress_len` is not needed; nor does it say which camera each row is of.
+    # `compress_len` is not used: a JPEG marks its own end, and the array does not name each row's camera.
     return Convention("aloha", [Span(0, "")], states=(("observations/qpos",),), bookkeeping=("compress_len",))
 
 
@@ -203,7 +204,7 @@ CONVENTIONS: list[Callable[[Tree, Source], Convention | None]] = [_demos, _manis
 
 
 def convention_of(tree: Tree, source: Source) -> Convention:
-    """A tree in no known layout is one episode. Declared episodes keep what their layout says of them."""
+    """Detects a tree's layout. An unknown layout is one episode. Declared episodes keep a known layout's settings."""
     found = next(filter(None, (detect(tree, source) for detect in CONVENTIONS)), Convention("unknown", [Span(0, "")]))
     if declared := _declared(tree, source):
         is_known = source.episode_groups and {one.group for one in declared.spans} <= {one.group for one in found.spans}

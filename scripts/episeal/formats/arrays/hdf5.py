@@ -1,4 +1,4 @@
-"""An HDF5 file as a tree, which reads nothing but that file."""
+"""Opens an HDF5 file as a tree, without ever reading another file."""
 
 import posixpath
 from pathlib import Path
@@ -16,7 +16,7 @@ from episeal.storage.signatures import refuse_other_format
 
 
 def open_hdf5(path: Path, name: str) -> Tree:
-    """What lies outside the file is listed as an array that cannot be read."""
+    """Opens the file. Anything stored outside it is listed as an unreadable array."""
     files.require_content(path, name)
     if not h5py.is_hdf5(path):
         refuse_other_format(path, name, "an HDF5 file")
@@ -60,12 +60,12 @@ def open_hdf5(path: Path, name: str) -> Tree:
 
 
 def _is_stored(inner: str, target: str, links: dict[str, Any]) -> bool:
-    """Whether a path that `inner` refers to is in this file, without following any link to find out."""
+    """Returns whether a path that `inner` refers to is in this file, without following any link."""
     return isinstance(links.get(posixpath.join(posixpath.dirname(inner), target).lstrip("/")), h5py.HardLink)
 
 
 def _fault_of(inner: str, dataset: h5py.Dataset, name: str, links: dict[str, Any] | None) -> BadInputError | None:
-    """`links` are given if some of them lead to other files."""
+    """Returns why a dataset cannot be read, or None. `links` is given if some links lead to other files."""
     if dataset.external:
         message = f"`{inner}` is stored in the external file {dataset.external[0][0]}"
         return BadInputError(Code.SOURCE_OUTSIDE, message, name)

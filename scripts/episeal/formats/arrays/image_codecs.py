@@ -15,7 +15,7 @@ IMAGE_FORMATS = ("jpegxl", "jpeg2k", "jpeg", "png", "webp", "avif")
 
 @dataclass
 class _Decoder(Codec):  # type: ignore[misc]
-    """A store's settings are those of its writer's version of the encoder. Decoding needs none of them."""
+    """A codec that only decodes. It ignores the store's settings, which depend on the writer's encoder version."""
 
     codec_id: ClassVar[str]
 

@@ -33,7 +33,7 @@ def default_name(array: str, cameras: Collection[str], convention: Convention) -
 
 
 def plan_features(arrays: list[str], cameras: set[str], convention: Convention, reading: Reading) -> dict[str, Mapping]:
-    """Every array ends up in some feature, whole."""
+    """Maps each feature to its arrays. Every array is included whole in some feature."""
     features = dict(reading.source.features)
     absent = [
         f"`{name}` is made from `{part.array}`, which is not a per-step array: {suggestion(part.array, arrays)}"
@@ -73,14 +73,14 @@ def plan_features(arrays: list[str], cameras: set[str], convention: Convention, 
 
 
 def _lerobot_reads(values: NDArray[Any]) -> bool:
-    """It makes a tensor of all but single texts."""
+    """Returns whether lerobot can load the values. It converts everything but single strings to a tensor."""
     if values.dtype.kind == "U":
         return values.shape[1:] in ((), (1,))
     return values.dtype.kind in "biuf" and values.itemsize <= 8 and values.ndim <= MOST_AXES + 1 and values.size > 0
 
 
 def as_rows(name: str, array: str, values: NDArray[Any]) -> NDArray[Any]:
-    """An array's values with at least two axes, if LeRobot can hold them. `name` is a feature that needs it."""
+    """Returns an array's values with at least two axes, if LeRobot can hold them. `name` is a feature that needs it."""
     remedy = f"Leave it out with {recipe_line('drop_features', [name])}."
     if values.dtype.kind in "OST" and all(isinstance(cell, str | bytes) for cell in values.flat):
         try:

@@ -1,4 +1,4 @@
-"""Arrays that hold pictures: as pixels, as one JPEG or PNG file a row, or as one flat row of pixels each."""
+"""Arrays that hold images: as pixels, as one JPEG or PNG file per row, or as flat rows of pixels."""
 
 import math
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def _is_file(content: bytes) -> bool:
 
 
 def has_flat_rows(array: Array) -> bool:
-    """Whether each row is one string of bytes, which may be a file or pixels."""
+    """Returns whether each row is one string of bytes, which may be a file or pixels."""
     if len(array.shape) == 2:
         return array.dtype in (np.uint8, np.uint16) and array.shape[0] > 0
     return len(array.shape) == 1 and array.dtype.kind in "OSV" and array.shape[0] > 0
@@ -51,7 +51,7 @@ def holds_pictures(array: Array) -> bool:
     if has_flat_rows(array):
         try:
             return _is_file(_content(_first_row(array)))
-        except BadInputError:  # it may be dropped, which it can only be by a name
+        except BadInputError:  # it still needs a name, so that the recipe can drop it
             return array.dtype.itemsize > 0 and array.dtype != np.uint16
     if len(array.shape) != 4 or not (array.dtype == np.uint8 or array.dtype.kind == "f"):
         return False
@@ -63,7 +63,7 @@ def holds_pictures(array: Array) -> bool:
 
 
 def likely_sizes(row: Any, *, is_depth: bool) -> list[list[int]]:
-    """The sizes with usual proportions that a flat row of pixels could have."""
+    """Returns the sizes with usual proportions that a flat row of pixels could have."""
     is_wide = isinstance(row, np.ndarray) and row.dtype == np.uint16
     if isinstance(row, np.ndarray) and not (is_wide or row.dtype == np.uint8):
         return []
@@ -77,7 +77,7 @@ def likely_sizes(row: Any, *, is_depth: bool) -> list[list[int]]:
 
 
 def _unflattened(row: Any, size: Size | None) -> NDArray[Any]:
-    """Two bytes a pixel are 16-bit depth, one is grey, and three are colours."""
+    """Reshapes a flat row. Two bytes per pixel mean 16-bit depth, one means grey, and three mean colour."""
     content = _content(row)
     if size is None:
         raise BadInputError(
@@ -101,7 +101,7 @@ def _rows(array: Array, rows: range) -> Iterator[Any]:
 
 
 def _is_bare(row: Any, size: Size | None) -> bool:
-    """Pixels may start like a JPEG file by chance, but then lack its end marker."""
+    """Returns whether a row is raw pixels. They may start like a JPEG file by chance, but then lack its end marker."""
     content = _content(row)
     return not _is_file(content) or bool(size and content.startswith(JPEG_SIGNATURE) and b"\xff\xd9" not in content)
 
@@ -116,7 +116,7 @@ def holds_deep_pictures(array: Array, flat_size: Size | None) -> bool:
 def read_pictures(
     array: Array, rows: range, flat_size: Size | None, size: list[int] | None = None
 ) -> Iterator[NDArray[Any]]:
-    """Pictures with their channels last, and with the values that are stored. All must have `size`, if it is given."""
+    """Yields images with channels last and their stored values. All must have `size`, if it is given."""
     is_flat = len(array.shape) != 4
     if (
         not is_flat
@@ -138,7 +138,7 @@ def read_pictures(
 
 
 def read_files(array: Array, rows: range, flat_size: Size | None) -> pa.Array:
-    """Deep pictures as a column of PNG files. Those that are files already stay as they are, without their padding."""
+    """Returns 16-bit images as a column of PNG files. Existing files are kept as they are, without their padding."""
     contents = []
     for number, row in enumerate(_rows(array, rows)):
         is_bare = _is_bare(row, flat_size)

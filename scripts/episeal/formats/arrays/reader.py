@@ -56,7 +56,7 @@ class _Reader:
             self.findings.add(Code.SOURCE_RATE, message, file=self.tree.file)
 
     def _plan(self) -> None:
-        """Reports all that the recipe must still say, together with all arrays that cannot be read."""
+        """Plans the columns, and reports all missing settings together with all unreadable arrays."""
         source, convention, causes, examples = self.reading.source, self.convention, [], {}
         if not (source.fps or convention.fps):
             examples["fps"] = "50"
@@ -100,7 +100,7 @@ class _Reader:
         return {name: array for name, array in self._below(span).items() if self._is_per_step(name, array)}
 
     def _columns_of_the_majority(self) -> Columns:
-        """One odd or damaged episode must not make all the others look wrong."""
+        """Plans the columns from the most common form of episode, so that an odd one cannot fail the rest."""
         alike: dict[frozenset[object], list[Span]] = defaultdict(list)
         for span in {span.group: span for span in self.convention.spans}.values():
             if form := self._form(span):
@@ -126,7 +126,7 @@ class _Reader:
         return {name: self.sidecars.feature(name) for name in self.sidecars.cameras if name not in self.reading.dropped}
 
     def _length(self, span: Span) -> int | None:
-        """That of the actions, or without those the commonest of the arrays that are read."""
+        """Returns an episode's length: that of its actions, or else the most common among the arrays read."""
         if span.rows is not None:
             return len(span.rows)
         present, needed = self.tree.below(span.group), self.columns.needed_by
@@ -170,7 +170,7 @@ class _Reader:
             )
 
     def _rows_of(self, span: Span, arrays: dict[str, Array]) -> range:
-        """Checks that the episode has the usual arrays, all of one length."""
+        """Returns an episode's rows, after checking that it has the usual arrays, all of one length."""
         used = self.columns.needed_by
         if unusual := [path for path in arrays if path in self.rare and self.rare[path] not in self.reading.dropped]:
             message = f"the episode has {some([f'`{path}`' for path in unusual])}, which most episodes lack"
@@ -234,7 +234,7 @@ class _Reader:
         return pictures.read_pictures(self.tree.array(span.group, path), rows, self.columns.flat_sizes.get(path), size)
 
     def _notes(self, span: Span, arrays: dict[str, Array]) -> dict[str, Any]:
-        """What the source says once about an episode goes into the manifest."""
+        """Returns the source's per-episode values, for the manifest."""
         if span.rows is not None:
             return span.notes
         once = {
@@ -252,7 +252,10 @@ class _Reader:
         self.used |= self.sidecars.used if self.sidecars else set()
 
     def _upright_flip(self) -> Flip:
-        """Where only its arrays suggest LIBERO, a recipe that turns images has already allowed for that."""
+        """Returns the flip that makes images upright.
+
+        If only the arrays suggest LIBERO, a recipe that turns images is assumed to have corrected them already.
+        """
         convention = self.convention
         is_inferred = convention.flip != "none" and "problem_info" not in convention.attributes
         if (

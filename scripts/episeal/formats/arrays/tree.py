@@ -20,7 +20,7 @@ LONGEST_ATTRIBUTE = 2000
 
 
 class Unreadable(NamedTuple):
-    """Stands in for the handle of an array that cannot be read. That is a fault only once its values are needed."""
+    """A placeholder for an array that cannot be read. It becomes a fault only when its values are needed."""
 
     fault: BadInputError
     shape: tuple[int, ...] = (1,)
@@ -29,7 +29,7 @@ class Unreadable(NamedTuple):
 
 
 class Array:
-    """`handle` is h5py's or zarr's array. With `whole_chunks`, reading part of a chunk costs all its memory anyway."""
+    """An h5py or zarr array. `whole_chunks` means that reading part of a chunk takes the whole chunk's memory."""
 
     def __init__(self, name: str, handle: Any, file: str | None, *, whole_chunks: bool) -> None:
         self.name, self._handle, self._file, self._whole_chunks = name, handle, file, whole_chunks
@@ -57,7 +57,7 @@ class Array:
         return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
 
     def blocks(self, rows: range) -> Iterator[NDArray[Any]]:
-        """The rows in blocks that end where chunks do, so that none is decompressed twice."""
+        """Yields the rows in blocks that end where chunks do, so that none is decompressed twice."""
         chunk = self._chunks[0]
         step = 16 if self.dtype.kind == "O" else max(1, BLOCK_BYTES // (self.row_bytes * chunk)) * chunk
         if not self._whole_chunks:
@@ -66,11 +66,11 @@ class Array:
             yield self.read(range(max(start, rows.start), min(start + step, rows.stop)))
 
     def exactly(self) -> NDArray[Any]:
-        """The whole array, in its stored byte order."""
+        """Returns the whole array, in its stored byte order."""
         return self._values(())
 
     def slabs(self) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
-        """The whole array in slabs one chunk thick, across whichever axis makes them smallest."""
+        """Yields the whole array in slabs one chunk thick, across whichever axis makes them smallest."""
         axis = min(range(len(self.shape)), key=lambda axis: self._chunks[axis] / self.shape[axis])
         for start in range(0, self.shape[axis], self._chunks[axis]):
             where = (*[slice(None)] * axis, slice(start, start + self._chunks[axis]))
@@ -80,7 +80,7 @@ class Array:
 
 @dataclass(frozen=True)
 class Tree:
-    """`names` are the paths of all arrays, `groups` those of all groups. `file` is None for a folder."""
+    """The arrays and groups of a file or store. `names` and `groups` are their paths. `file` is None for a folder."""
 
     file: str | None
     names: list[str]
@@ -118,7 +118,7 @@ class Tree:
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON can hold it."""
+    """Converts a value to one that JSON can hold."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
@@ -134,7 +134,7 @@ def plain(value: Any) -> Any:
 
 
 def brief(values: dict[str, Any]) -> dict[str, Any]:
-    """For a manifest, which names a long value, such as a model's XML, and does not hold it."""
+    """Replaces long values, such as a model's XML, with a placeholder for the manifest."""
     return {
         key: value if not limits.is_too_deep(value) and len(str(value)) <= LONGEST_ATTRIBUTE else "(too long to keep)"
         for key, value in values.items()

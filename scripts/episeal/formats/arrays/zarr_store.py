@@ -1,4 +1,4 @@
-"""A Zarr store of format 2 or 3, as a folder or a zip file, as a tree."""
+"""Opens a Zarr store (format 2 or 3, folder or zip file) as a tree."""
 
 import json
 import posixpath
@@ -74,7 +74,10 @@ def open_zarr(path: Path, findings: Findings) -> Tree:
 
 
 def _unreadable(path: Path, node: str, name: str, bad: BadInputError) -> Unreadable:
-    """Raises `bad` for a group. An array may be dropped, so its shape is read from its header if that is sound."""
+    """Returns a placeholder for an array, or raises `bad` for a group.
+
+    The recipe may drop the array, so its shape is read from its header if that is intact.
+    """
     folder = (path if path.is_dir() else zipfile.Path(path)) / node
     if not (header := next((one for one in (folder / ".zarray", folder / "zarr.json") if one.is_file()), None)):
         raise bad

@@ -1,4 +1,4 @@
-"""One recording: the messages of all its files, checked against what it says of itself."""
+"""One recording: the messages of all its files, checked against its own metadata."""
 
 import struct
 import tempfile
@@ -22,12 +22,12 @@ TASK_KEYS = ("lerobot.operator_prompt", "task", "task_instruction", "language_in
 
 
 def plain_topic(topic: str) -> str:
-    """Old bags write some topics without their slash."""
+    """Adds the leading slash, which some topics in old bags lack."""
     return f"/{topic.lstrip('/')}"
 
 
 def _summary(text: str) -> dict[str, Any]:
-    """rosbag2's description of a bag. Nothing depends on it, so one that is unreadable counts as absent."""
+    """Parses rosbag2's description of a bag. Nothing depends on it, so an unreadable one counts as absent."""
     try:
         said = yaml.safe_load(text)
     except (yaml.YAMLError, ValueError, RecursionError):
@@ -37,7 +37,7 @@ def _summary(text: str) -> dict[str, Any]:
 
 
 class Bag:
-    """`channels`, `counts` and `metadata` are complete once all `messages` have been read."""
+    """A recording. `channels`, `counts` and `metadata` are complete once all `messages` have been read."""
 
     def __init__(self, path: Path, findings: Findings, scratch: Path | None) -> None:
         self.path, self._findings, self._scratch = path, findings, scratch
@@ -87,7 +87,7 @@ class Bag:
             raise BadInputError(Code.FILE_MISSING, f"the recording lacks {some(missing)}", remedy=remedy)
 
     def messages(self) -> Iterator[Message]:
-        """They end at the first damage, which is reported, as what follows it would not join on."""
+        """Yields the messages up to the first damage, which it reports. Later messages would follow a gap."""
         first = last = 0
         for place, path in enumerate(self.files):
             listing, counts, held = Listing(), Counter[str](), list[Message]()

@@ -21,7 +21,7 @@ def stem_of(path: Path) -> str | None:
 
 
 def storage_files(path: Path) -> list[Path]:
-    """In their order. A crash can leave a file both compressed and not, and the one that is not is whole."""
+    """Returns a bag's files in order. If a crash left both a compressed and a plain copy, the plain one is complete."""
     if path.is_file():
         return [path] if stem_of(path) is not None else []
     found = [
@@ -31,7 +31,10 @@ def storage_files(path: Path) -> list[Path]:
 
 
 def is_bag(path: Path) -> bool:
-    """A file, a folder with metadata.yaml, or a folder with only one file or the numbered splits of one recording."""
+    """Returns whether a path is one bag.
+
+    That is a file, a folder with metadata.yaml, or a folder with only one file or one recording's numbered splits.
+    """
     stored = storage_files(path)
     if (
         not stored

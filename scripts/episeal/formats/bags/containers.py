@@ -35,7 +35,7 @@ DAMAGE = (
 
 
 class Channel(NamedTuple):
-    """`encoding` is that of its messages, and `schema_encoding` that of the definition of its `type`."""
+    """A topic and its type. `encoding` is that of the messages, and `schema_encoding` that of the type's definition."""
 
     topic: str
     type: str
@@ -52,7 +52,7 @@ class Message(NamedTuple):
 
 @dataclass
 class Listing:
-    """What a file says besides its messages. `counts` are those that it states, by topic."""
+    """A file's metadata. `counts` are the message counts that it states, by topic."""
 
     channels: dict[Channel, None] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
@@ -70,7 +70,7 @@ def _within_limit(size: int) -> int:
 
 
 def unpacked(content: bytes) -> bytes:
-    """Of a message that the recorder may have compressed by itself."""
+    """Decompresses a message if the recorder compressed it individually."""
     if not content.startswith(ZSTD):
         return content
     _within_limit(zstandard.frame_content_size(content))
@@ -188,7 +188,7 @@ def _sqlite(path: Path, listing: Listing, scratch: Path) -> Iterator[Message]:
 
 
 def read_file(path: Path, listing: Listing, scratch: Path) -> Iterator[Message]:
-    """Raises one of `DAMAGE` after the last message that is intact. `scratch` is an empty folder."""
+    """Yields a file's messages. Raises one of `DAMAGE` after the last intact one. `scratch` is an empty folder."""
     with path.open("rb") as file:
         head = file.read(len(SQLITE))
         if head.startswith(ZSTD):

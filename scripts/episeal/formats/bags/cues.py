@@ -1,4 +1,4 @@
-"""What a bag's marker topic and task topic say."""
+"""Reads episode boundaries and tasks from a bag's marker topic and task topic."""
 
 import itertools
 from typing import Any
@@ -54,7 +54,10 @@ class Tasks:
             raise AbsentPartError(f"every message on {timed.tap.topic} is empty")
 
     def at(self, moments: Times) -> list[str] | None:
-        """Each row's latest task, or None if the first comes after them all. Rows before the first take that one."""
+        """Returns each row's latest task, or None if all rows precede the first task.
+
+        Earlier rows take the first task.
+        """
         if self._times[0] > moments[-1]:
             return None
         wanted = np.maximum(moments, min(moments[0] + TASK_GRACE, moments[-1]))

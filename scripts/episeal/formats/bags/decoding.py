@@ -32,12 +32,12 @@ UNDECODABLE = (
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
-    """None for anything but a message or a part of one that has fields."""
+    """Returns the fields of a message or of a nested message, or None for any other value."""
     return value if isinstance(value, dict) else vars(value) if hasattr(value, "__msgtype__") else None
 
 
 def stamp_of(message: Any) -> int:
-    """The sender's time in nanoseconds, or 0 if it has none."""
+    """Returns the sender's time in nanoseconds, or 0 if it has none."""
     fields = fields_of(message) or {}
     stamp = fields_of((fields_of(fields.get("header")) or fields).get("stamp") or fields.get("timestamp")) or {}
     seconds = stamp.get("sec", stamp.get("secs", stamp.get("seconds", 0)))
@@ -47,7 +47,7 @@ def stamp_of(message: Any) -> int:
 
 
 def _as_plain(value: Any) -> Any:
-    """Protobuf leaves zeros out of a message, so the fields come from its descriptor."""
+    """Converts a protobuf message to plain values. The fields come from its descriptor, as protobuf omits zeros."""
     if isinstance(value, protobuf.Message):
         return {
             one.name: None
@@ -75,7 +75,7 @@ def _embedded(channel: Channel, name: str) -> dict[str, Any]:
 
 
 def _with_parts(name: str, known: dict[str, Any], topic: str) -> dict[str, Any]:
-    """A type's definition, and those of the types that it holds."""
+    """Returns a type's definition, and those of the types that it holds."""
     found, wanted = {}, [name]
     while wanted:
         if (one := wanted.pop()) in found:
@@ -122,7 +122,7 @@ def _ros(channel: Channel, definitions: dict[str, str], used: set[str]) -> Decod
 
 
 class Decoder:
-    """`definitions` are the user's, by type. Those that a bag embeds go before them."""
+    """Decodes messages. `definitions` are the user's, by type. A definition embedded in the bag takes priority."""
 
     def __init__(self, definitions: dict[str, str]) -> None:
         self._definitions, self._decoders = definitions, dict[Channel, Decode]()

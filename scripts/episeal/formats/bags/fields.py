@@ -19,7 +19,7 @@ FIELDS_LISTED = 30
 
 
 class Values(NamedTuple):
-    """With `are_joints`, the message itself has given the `names`, and the next one may give others."""
+    """Numbers from one message. With `are_joints`, the `names` come from the message, and may differ in the next."""
 
     numbers: NDArray[Any]
     names: tuple[str, ...] | None
@@ -40,7 +40,7 @@ def usual_field(message: Any) -> str:
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """Each number, or array of numbers, with its path."""
+    """Yields each number, or array of numbers, with its path."""
     if (fields := fields_of(value)) is not None:
         for name, part in fields.items():
             is_constant = not isinstance(value, dict) and hasattr(type(value), name)
@@ -71,7 +71,7 @@ def _joint_names(fields: dict[str, Any]) -> list[str] | str | None:
 
 
 def value_at(message: Any, path: str, topic: str) -> tuple[Any, list[str] | str | None]:
-    """The value, and the joint names that the message has on the way to it."""
+    """Returns the value at a path, and the joint names found along that path."""
     value = message
     joints: list[str] | str | None = None
     for step in _steps(path):

@@ -56,7 +56,7 @@ def content_of(fields: dict[str, Any]) -> bytes:
 
 
 def encoding_of(fields: dict[str, Any]) -> str:
-    """For a compressed image, that of the image before it was compressed, if it says."""
+    """Returns an image's encoding. For a compressed image, that is the encoding before compression, if stated."""
     return re.split(r"[;\s]", str(fields.get("encoding") or fields.get("format") or "").strip().lower())[0]
 
 
@@ -100,7 +100,7 @@ def _compressed_depth(fields: dict[str, Any], content: bytes) -> NDArray[Any]:
 
 
 def image_of(message: Any) -> NDArray[Any]:
-    """RGB, or one value a pixel for an image of over 8 bits."""
+    """Decodes an image to RGB, or to one value per pixel if it has over 8 bits."""
     fields = fields_of(message) or {}
     content, encoding = content_of(fields), encoding_of(fields)
     if "format" not in fields:
@@ -110,7 +110,7 @@ def image_of(message: Any) -> NDArray[Any]:
     image = read_picture(content)
     if image.ndim == 3 and is_deep(content):
         raise BadInputError(Code.BAG_MESSAGE, "colour images of 16 bits cannot be read")
-    # A Bayer image is compressed as grey, so its colours are still to be worked out.
+    # A Bayer image is compressed as grey, so its colours still need demosaicing.
     is_mosaic = encoding.startswith("bayer") and encoding in CONVERTED and "bgr8" not in str(fields["format"])
     return _converted(image[:, :, 0], image.shape[1], encoding) if is_mosaic else image
 
@@ -129,6 +129,6 @@ class ImageTap(Tap):
         return Feature.model_validate({"dtype": "image", "shape": [*image.shape, 1], "names": CAMERA_AXES} | depth)
 
     def row(self, messages: list[Any]) -> NDArray[Any]:
-        """The bytes of an embedded image. ROS marks invalid depth with NaN or infinity, and lerobot with 0."""
+        """Returns the bytes of an embedded image. ROS marks invalid depth with NaN or infinity, and lerobot with 0."""
         image = np.nan_to_num(image_of(messages[0]), posinf=0, neginf=0)
         return np.frombuffer(lossless(image, depth=self._unit is not None), np.uint8)

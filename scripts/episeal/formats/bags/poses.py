@@ -23,7 +23,7 @@ NAMES = ["x", "y", "z", "qx", "qy", "qz", "qw"]
 
 
 def transforms_in(message: Any) -> dict[Edge, Any]:
-    """By parent and child. Foxglove names the parent in the transform, and ROS in its header."""
+    """Returns the transforms by (parent, child). Foxglove names the parent in the transform, and ROS in its header."""
     listed, found = (fields_of(message) or {}).get("transforms"), {}
     for one in listed if isinstance(listed, list) else [message]:
         fields = fields_of(one) or {}
@@ -34,7 +34,7 @@ def transforms_in(message: Any) -> dict[Edge, Any]:
 
 
 class PoseTap(Tap):
-    """Each edge that moves is a stream, with its own stamps."""
+    """Makes a pose feature from TF messages. Each moving edge is a stream with its own timestamps."""
 
     def __init__(self, name: str, mapping: Mapping) -> None:
         super().__init__(name, mapping)

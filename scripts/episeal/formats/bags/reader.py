@@ -78,7 +78,7 @@ class _Reader:
         return timed.tap.row([timed.named(time, stream)[1] for stream, time in enumerate(times)])
 
     def _images(self, timed: TimedTap, times: list[int]) -> Iterator[NDArray[Any]]:
-        """Only the images that rows take are decoded, apart from the packets that those depend on."""
+        """Yields the images that rows use. It decodes only those, and the packets that they depend on."""
         if isinstance(timed.tap, PacketTap):
             images = timed.tap.images([timed.named(time)[0] for time in times])
         else:
@@ -139,7 +139,7 @@ class _Reader:
                 yield self._episode(number, span)
 
     def _mapping(self, name: str) -> Mapping:
-        """As if the feature's column were an array of the source."""
+        """Returns a mapping that treats the feature's column as an array of the source."""
         given, feature = self.reading.source.features[name].given, self.features[name]
         keys = {key: value for key, value in given.items() if key not in (*TOPIC_KEYS, "topic")}
         return Mapping.of(name, **keys | ({} if feature.is_camera else {"names": feature.names}))

@@ -22,7 +22,7 @@ TOPICS_LISTED = 80
 
 
 class WordTap(Tap):
-    """Markers or tasks, of which every message counts."""
+    """Collects markers or tasks. Every message is kept."""
 
     def __init__(self, name: str, mapping: Mapping) -> None:
         super().__init__(name, mapping)
@@ -48,7 +48,10 @@ def topics_told(bag: Bag) -> str:
 
 
 class Scan:
-    """`taps` go by feature, in the recipe's order. `camera_info` has the first message of each such topic."""
+    """One pass over a bag.
+
+    `taps` is keyed by feature, in the recipe's order. `camera_info` has the first message of each calibration topic.
+    """
 
     def __init__(self, reading: Reading) -> None:
         source, self._findings = reading.source, reading.findings

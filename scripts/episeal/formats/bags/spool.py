@@ -12,7 +12,7 @@ from episeal.formats.bags.decoding import Decoder
 
 
 class Spool:
-    """Messages go by their number. Once all are added, any thread may read them."""
+    """Stores messages by number. Once all are added, any thread may read them."""
 
     def __init__(self, scratch: Path | None, decoder: Decoder) -> None:
         self._file, self._decoder = tempfile.TemporaryFile(dir=scratch), decoder  # noqa: SIM115

@@ -34,7 +34,7 @@ WIDEST_STATE, USUAL_FPS, AGE_MARGIN = 200, 30, 1.5
 
 @dataclass
 class Topic:
-    """`kind` is camera, depth, joints, numbers, text, or empty for a topic that gives no feature."""
+    """What is known of one topic. `kind` is camera, depth, joints, numbers, text, or empty if it gives no feature."""
 
     name: str
     type: str = ""
@@ -70,14 +70,14 @@ class Topic:
 
     @property
     def rate(self) -> float:
-        """Between its pauses."""
+        """The message rate, not counting pauses."""
         steps = np.diff(self.received) / SECOND
         steps = steps[steps <= max(LONGEST_HOLD, 3 * np.median(steps))] if len(steps) else steps
         return float(len(steps) / steps.sum()) if steps.sum() > 0 else 0
 
     @property
     def delay(self) -> float | None:
-        """None if its stamps cannot be used."""
+        """The median delay from header timestamp to receive time, or None if the timestamps are unusable."""
         stamps, received = np.array(self.stamps, np.int64), np.array(self.received[: len(self.stamps)], np.int64)
         if not self.stamps or clocks.stamp_fault(stamps, received):
             return None
@@ -93,7 +93,7 @@ class Topic:
 
 
 class Proposal(NamedTuple):
-    """`settings` are the keys of a source, and `topics` describe the bag, one line for each."""
+    """A proposed source. `settings` are its keys, and `topics` has one line about each topic of the bag."""
 
     settings: dict[str, Any]
     topics: list[str]
@@ -110,7 +110,7 @@ def _camera_name(topic: Topic, taken: dict[str, Topic]) -> str:
 
 
 def _chosen(topics: list[Topic]) -> dict[str, Topic]:
-    """Joints go before other numbers, and busy topics before quiet ones. Each must overlap those chosen before it."""
+    """Chooses a topic for each feature, preferring joints and busy topics. Each must overlap those already chosen."""
     chosen: dict[str, Topic] = {}
 
     def choose(name: str, candidates: list[Topic]) -> None:
@@ -135,7 +135,7 @@ def _feature(name: str, topic: Topic, clock: str, episode_gap: float) -> dict[st
     feature: dict[str, Any] = {"topic": topic.name} | ({"names": topic.joints} if topic.joints else {})
     if topic.delay is None and clock == "header":
         feature["clock"] = "receive"
-    # Only the first messages' stamps are known, so receive times stand in for the rest.
+    # Only the first messages' timestamps are known, so receive times stand in for the rest.
     stamps = np.sort(topic.stamps if clock == "header" and topic.delay is not None else [])
     gaps = np.concatenate([np.diff(stamps), np.diff(topic.received[len(stamps) :])]) / SECOND
     gap = float(gaps[gaps <= episode_gap].max(initial=0) if name != ACTION else gaps.max(initial=0))
@@ -145,7 +145,7 @@ def _feature(name: str, topic: Topic, clock: str, episode_gap: float) -> dict[st
 
 
 def _episode_gap(chosen: dict[str, Topic]) -> float:
-    """Infinite unless all but the commands pause together."""
+    """Returns the gap that separates episodes. It is infinite unless all topics but the commands pause together."""
     regular = [topic for name, topic in chosen.items() if name != ACTION] or list(chosen.values())
     least = max(LONGEST_HOLD, *(clocks.usual_max_age(np.unique(topic.received)) for topic in regular))
     times = np.unique(np.concatenate([topic.received for topic in regular]))

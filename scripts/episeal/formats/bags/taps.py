@@ -1,4 +1,4 @@
-"""A tap makes one feature from a topic. It notes each message as the bag is read, and later gives chosen rows."""
+"""A tap makes one feature from a topic. It indexes each message as the bag is read, and later returns chosen rows."""
 
 from array import array
 from collections import defaultdict
@@ -21,7 +21,7 @@ from episeal.recipe.source import Mapping
 
 
 class Samples(NamedTuple):
-    """One of a tap's streams: its messages' numbers in the spool, and their stamps. `part` is its own name."""
+    """One of a tap's streams: its messages' numbers in the spool, and their timestamps. `part` names the stream."""
 
     part: str
     numbers: NDArray[np.int64]
@@ -40,14 +40,14 @@ class Tap:
         self._stamps.append(stamp_of(message))
 
     def samples(self) -> list[Samples]:
-        """Called once, after the last message."""
+        """Returns the tap's streams. It is called once, after the last message."""
         return [Samples("", np.array(self._numbers, np.int64), np.array(self._stamps, np.int64))]
 
     def stamp(self, message: Any, stream: int) -> int:
         return stamp_of(message)
 
     def row(self, messages: list[Any]) -> NDArray[Any]:
-        """From one message of each of its streams."""
+        """Returns a row, made from one message of each stream."""
         raise NotImplementedError
 
     def feature(self, messages: list[Any]) -> Feature:
@@ -55,7 +55,10 @@ class Tap:
 
 
 class NumberTap(Tap):
-    """Joints that always come together share a stream. So an arm and a gripper on one topic each have their time."""
+    """Makes a numeric feature.
+
+    Joints that always arrive together share a stream, so an arm and a gripper on one topic have separate timestamps.
+    """
 
     def __init__(self, name: str, mapping: Mapping, first: Any) -> None:
         super().__init__(name, mapping)

@@ -1,4 +1,4 @@
-"""Gives each tap's samples their times, on the clock that the recipe names."""
+"""Assigns timestamps to each tap's samples, from the clock that the recipe names."""
 
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from episeal.recipe.source import Source
 
 
 class TimedTap(NamedTuple):
-    """`numbers` has the messages of each stream, in the order of its times."""
+    """A tap with timestamps. `numbers` has the message numbers of each stream, in time order."""
 
     tap: Tap
     spool: Spool
@@ -24,11 +24,11 @@ class TimedTap(NamedTuple):
     numbers: list[NDArray[np.int64]]
 
     def at(self, positions: list[int]) -> list[Any]:
-        """One message of each stream."""
+        """Returns one message of each stream."""
         return [self.spool[numbers[position]] for numbers, position in zip(self.numbers, positions, strict=True)]
 
     def named(self, time: int, stream: int = 0) -> tuple[int, Any]:
-        """The number and the content of the message that has that time, as the message itself confirms."""
+        """Returns the number and content of the message with that timestamp, after checking it against the message."""
         timed = self.streams[stream]
         number = int(self.numbers[stream][timed.times.searchsorted(time)])
         message = self.spool[number]
@@ -70,7 +70,7 @@ def _timed(
 
 
 def timed_taps(scan: Scan, source: Source, findings: Findings) -> dict[str, TimedTap]:
-    """Markers and tasks go by their stamps if the source does and they have some."""
+    """Assigns timestamps to every tap. Markers and tasks use header timestamps if they have any and the source does."""
     received, samples = (
         np.array(scan.spool.received, np.int64),
         {name: tap.samples() for name, tap in scan.taps.items()},

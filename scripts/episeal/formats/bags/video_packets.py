@@ -34,7 +34,10 @@ def codec_of(message: Any) -> str | None:
 
 
 class PacketTap(Tap):
-    """Packets that cannot be decoded truly are no samples: those before the first keyframe, and those after a loss."""
+    """Makes a camera from video packets.
+
+    Packets that cannot be decoded correctly are not samples: those before the first keyframe, and those after a loss.
+    """
 
     is_camera = True
 
@@ -69,7 +72,7 @@ class PacketTap(Tap):
             )
         gaps = np.diff(whole.stamps if whole.stamps.all() else np.array(self._spool.received)[whole.numbers])
         if self._codec != "hevc" and len(gaps):  # H.265's decoder reports a loss
-            # Frame numbers miss only a loss of a whole round of them.
+            # Frame numbers reveal any loss, except that of a whole cycle of them.
             round_of_numbers = (
                 min(np.diff(self._keys).min(initial=FEWEST_NUMBERS), FEWEST_NUMBERS) if self._has_numbers else 1
             )
@@ -81,7 +84,7 @@ class PacketTap(Tap):
         return [Samples("", whole.numbers[is_sound], whole.stamps[is_sound])]
 
     def _frames(self, first: int) -> Iterator[av.VideoFrame]:
-        """From the keyframe at or before that packet. A frame's `pts` is its message's number."""
+        """Yields frames from the keyframe at or before that packet. A frame's `pts` is its message's number."""
         decoder = open_decoder("libdav1d" if self._codec == "av1" else self._codec, None)
         start = self._keys[bisect.bisect_right(self._keys, first) - 1]
         earlier = self._ahead.get(max((place for place in self._ahead if place <= start), default=start), b"")
@@ -96,7 +99,7 @@ class PacketTap(Tap):
         yield from decoder.decode(None)
 
     def images(self, numbers: list[int]) -> Iterator[NDArray[Any]]:
-        """Of those messages, in the order in which they are shown. One may repeat."""
+        """Yields the images of those messages, in display order. A number may repeat."""
         uses, done, cause = Counter(numbers), 0, "the decoder gave no image for it"
         try:
             for frame in self._frames(bisect.bisect_left(self._numbers, min(numbers))):

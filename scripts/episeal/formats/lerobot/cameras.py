@@ -1,4 +1,4 @@
-"""Where each episode's pictures are, and what the video files really hold."""
+"""Locates each episode's frames, and probes what the video files really hold."""
 
 import itertools
 from collections import defaultdict
@@ -20,7 +20,7 @@ MOST_OFF_GRID = 0.25  # of a frame; a start time that is further off could mean 
 
 
 class CameraFiles:
-    """One camera's `windows`, for the episodes whose place is clear."""
+    """One camera's video files. `windows` has the episodes that could be located."""
 
     def __init__(self, root: Path, names: list[str], info: Info, camera: str, findings: Findings) -> None:
         self._root, self._info, self._camera, self._findings = root, info, camera, findings
@@ -47,7 +47,7 @@ class CameraFiles:
         self._refuse_overlaps(lengths)
 
     def streams(self) -> list[Stream]:
-        """What the first and the last readable file hold."""
+        """Returns the streams of the first and the last readable file."""
         paths_used = list(dict.fromkeys(window.path for window in self.windows.values()))
         found = []
         for ordered in (paths_used, paths_used[::-1]):
@@ -112,7 +112,7 @@ class CameraFiles:
             furthest[window.path] = max((reach, earlier), (window.start + (lengths[number] or 0), number))
 
     def _lay_end_to_end(self, entries: list[Listed], lengths: dict[int, int | None]) -> None:
-        """Without start times, episodes must follow each other and fill the files to the frame."""
+        """Locates episodes that have no start times. They must follow each other and fill the files exactly."""
         pattern = PurePosixPath(paths.VIDEO_V3).with_name("file-[0-9][0-9][0-9].mp4").name
         names = sorted(
             name for name in itertools.chain(*self._by_last_name.values()) if PurePosixPath(name).match(pattern)

@@ -22,7 +22,10 @@ class Place(NamedTuple):
 
 
 class DataFiles:
-    """`places` has the listed episodes that were found whole; `unlisted`, the lengths of the others."""
+    """An index of the data files.
+
+    `places` has the listed episodes that were found complete. `unlisted` has the lengths of those that the table lacks.
+    """
 
     def __init__(self, root: Path, names: list[str], info: Info, entries: list[Listed], findings: Findings) -> None:
         self._root, self._info, self._findings = root, info, findings

@@ -33,7 +33,7 @@ class Listed:
         return value if isinstance(value, int | float) and math.isfinite(value) else None
 
     def whole(self, key: str) -> int | None:
-        """Pandas turns integers into floats easily, so both count."""
+        """Returns a cell as a count or index. Whole floats are accepted, as pandas often turns integers into floats."""
         value = self.real(key)
         return int(value) if value is not None and value == int(value) and 0 <= value < LARGEST_COUNT else None
 
@@ -51,7 +51,7 @@ class Listed:
 
     @property
     def notes(self) -> dict[str, Any]:
-        """Whatever else the recorder noted about the episode."""
+        """The other values that the recorder noted about the episode."""
         return {
             key: to_jsonable_python(value, bytes_mode="hex")
             for key, value in self.cells.items()
@@ -64,7 +64,7 @@ def is_further_column(name: str) -> bool:
 
 
 def read_episode_table(root: Path, names: list[str], info: Info, findings: Findings) -> list[Listed]:
-    """The entries in order of episode number."""
+    """Returns the entries in order of episode number."""
     entries = _read_v2(root) if info.is_v2 else _read_v3(root, names, findings)
     by_number: dict[int, Listed] = {}
     for entry in entries:

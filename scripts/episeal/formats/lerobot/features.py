@@ -21,7 +21,7 @@ NAMES_PRINTED = 40
 
 
 def with_one_spelling(feature: Feature) -> Feature:
-    """Removes the differences of spelling between lerobot's releases."""
+    """Normalises the spellings that differ between lerobot's releases."""
     keys = feature.model_dump()
     keys["shape"] = keys["shape"] or [1]
     if feature.is_camera:
@@ -52,13 +52,16 @@ def check_standard_columns(declared: dict[str, Feature], sample: pa.Table, file:
 
 
 def _type_code(declared: str, stored: str) -> Code:
-    """lerobot casts to the declared type. That does no harm between two widths of float, or of integer."""
+    """Returns the code for a type mismatch.
+
+    lerobot casts to the declared type, which is harmless between two widths of float, or of integer.
+    """
     harmless = {"float32", "float64"}, {"int32", "int64"}
     return Code.FEATURE_TYPE if any({declared, stored} <= types for types in harmless) else Code.FEATURE_SHAPE
 
 
 def as_stored(name: str, feature: Feature, samples: list[pa.Table], findings: Findings) -> Feature:
-    """A column's feature, with the type and shape that sample episodes have."""
+    """Returns a column's feature, with the type and shape that sample episodes have."""
     columns = [sample[name] for sample in samples if name in sample.column_names]
     if not columns:
         remedy = f"Restore it, or leave it out with {recipe_line('drop_features', [name])}."
@@ -99,7 +102,7 @@ def as_stored(name: str, feature: Feature, samples: list[pa.Table], findings: Fi
 
 
 def with_flat_names(name: str, feature: Feature, findings: Findings) -> Feature:
-    """A vector's names as one list. Names that are too few or too many are left out, as they may name any channel."""
+    """Flattens a vector's names into one list. Too few or too many names are dropped, as they fit no known channel."""
     if feature.is_camera or len(feature.shape) > 1 or not feature.is_numeric or not (names := feature.listed_names):
         return feature
     if 1 < len(names) != feature.size:
@@ -133,7 +136,7 @@ def with_flat_names(name: str, feature: Feature, findings: Findings) -> Feature:
 
 
 def as_streamed(name: str, feature: Feature, streams: list[Stream], fps: float, findings: Findings) -> Feature:
-    """A video camera's feature, with the size and codec that sample files have."""
+    """Returns a video camera's feature, with the size and codec that sample files have."""
     if not streams:
         return feature
     channels = 1 if feature.is_depth else 3

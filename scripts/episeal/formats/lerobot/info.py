@@ -15,7 +15,7 @@ from episeal.storage import files
 
 
 class Info(BaseModel):
-    """Whatever can be derived from the data may hold anything here: it is compared, never relied on."""
+    """The contents of meta/info.json. Fields that follow from the data accept any value, as they are only compared."""
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -56,7 +56,7 @@ class Info(BaseModel):
 
 
 def _version_of_layout(declared: Info, names: list[str]) -> str:
-    """The declared version, unless only the other version has both its episode table and its data files here."""
+    """Returns the declared version, unless only the other one has both its episode table and its data files here."""
     data = [name.rpartition("/")[2] for name in names if name.startswith("data/") and name.endswith(".parquet")]
     is_v2 = paths.EPISODES_V2 in names and any(name.startswith("episode_") for name in data)
     is_v3 = any(name.startswith("meta/episodes/") for name in names) and any(name.startswith("file-") for name in data)
@@ -74,7 +74,7 @@ def with_version_of_layout(info: Info, names: list[str], findings: Findings) -> 
 
 
 def read_info(root: Path, findings: Findings, dropped: Collection[str] = (), robot_type: str | None = None) -> Info:
-    """What the recipe drops or replaces need not be valid."""
+    """Reads meta/info.json. Anything that the recipe drops or replaces need not be valid."""
     declared = files.read_json(root, paths.INFO)
     if isinstance(declared, dict) and (storage := declared.get("storage_format")) not in (None, "lerobot"):
         raise BadInputError(Code.INFO_STORAGE, f"storage_format is `{storage}`", paths.INFO)

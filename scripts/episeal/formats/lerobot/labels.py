@@ -1,4 +1,4 @@
-"""The tables of tasks and subtasks, and the columns that number their texts."""
+"""The tables of tasks and subtasks, and the columns that index them."""
 
 import json
 import re
@@ -21,7 +21,7 @@ LABEL_NAME = re.compile(r"index|idx|(\b|_)id$|task|label|instruction|lang|annot|
 
 
 class LabelTable(NamedTuple):
-    """`in_order` is false where looking a text up by row and by number gives different answers."""
+    """A table of texts. `in_order` is false if a lookup by row and a lookup by index give different texts."""
 
     file: str
     texts: dict[int, str]
@@ -97,7 +97,7 @@ def write_label_table(root: Path, table: str, texts: list[str]) -> None:
 
 
 def label_columns(features: dict[str, Feature], chosen: list[str] | None, annotated: set[str]) -> dict[str, str]:
-    """Each column that numbers texts, with the name of its table."""
+    """Maps each column that holds text indices to the name of its table."""
     numbers = integer_columns(features)
     if chosen is None:
         chosen = [name for name in numbers if name.startswith("annotation.") or name in annotated]
@@ -116,7 +116,10 @@ def integer_columns(features: dict[str, Feature]) -> list[str]:
 
 
 def may_number_tasks(name: str, values: set[int], table: LabelTable, unused: set[int], *, is_ruled_out: bool) -> bool:
-    """`values` are a sample of a plain integer column. A list of `task_columns` without it answers a vague name."""
+    """Returns whether an integer column may hold task indices, given a sample of its `values`.
+
+    A vague name does not count if `task_columns` is set and omits the column.
+    """
     has_fitting_name = name.endswith("_index") or (LABEL_NAME.search(name) and not is_ruled_out)
     return TASK_COLUMN in name or bool(
         values - {NO_LABEL} <= table.texts.keys() and (has_fitting_name or values & unused)

@@ -14,7 +14,7 @@ DEFAULT_KEYS = {
 
 
 def entries(modality: Any) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
-    """Each entry's section and name, the feature that it describes, and the entry itself."""
+    """Yields each entry's section and name, the feature that it describes, and the entry itself."""
     for section, default in DEFAULT_KEYS.items():
         groups = modality.get(section) if isinstance(modality, dict) else None
         for name, entry in groups.items() if isinstance(groups, dict) else ():
@@ -43,7 +43,7 @@ def described_features(modality: Any) -> set[str]:
 
 
 def default_for(layout: Layout) -> dict[str, Any]:
-    """State and action as one group each, every video camera, and the task."""
+    """Returns a default modality: state and action as one group each, every video camera, and the task."""
     described: dict[str, Any] = {}
     for section, names in (("state", ("observation.state", "state")), ("action", ("action", "actions"))):
         name = next((name for name in names if name in layout.measurements), None)

@@ -26,7 +26,7 @@ def pointer_to(file_number: int) -> Pointer:
 
 
 def fill(template: str | None, pointer: Pointer | None, camera: str = "") -> str | None:
-    """The name that a template gives, or None if it asks for anything but plain fields.
+    """Returns the name that a template gives, or None if it asks for anything but plain fields.
 
     Callers look the name up among the files that they listed, so it cannot lead outside the folder.
     """

@@ -52,7 +52,7 @@ class _Reader:
         self.lacks_features = False
         self.deep: set[str] = set()
         self.sideways: set[str] = set()
-        self._integers: dict[str, set[int]] = {}  # some values of each column that may number tasks
+        self._integers: dict[str, set[int]] = {}  # some values of each column that may hold task indices
         self.modality = files.read_json(root, paths.MODALITY) if paths.MODALITY in self.names else None
         modality.remove_features(self.modality, dropped)
         self.layout = self._layout(source)
@@ -72,7 +72,7 @@ class _Reader:
         return self._open_file.slice(place.rows)
 
     def _samples(self) -> dict[str, pa.Table]:
-        """A few rows of the last and the first readable episode, by file."""
+        """Returns a few rows of the last and the first readable episode, by file."""
         samples = {}
         places = list(self.data.places.values())
         for ordered in (places[::-1], places):

@@ -44,7 +44,7 @@ def _structured(column: pa.ChunkedArray, name: str, feature: Feature) -> pa.Chun
 
 
 def counter_column(stored: pa.Table, name: str) -> NDArray[Any]:
-    """An index or label column as int64, or the timestamps as float64."""
+    """Returns an index or label column as int64, or the timestamps as float64."""
     try:
         values, _ = columns.unnest(stored[name])
         wanted = pa.float64() if name == "timestamp" else pa.int64()
@@ -71,7 +71,7 @@ def text_column(numbers: NDArray[np.int64], name: str, table: LabelTable) -> pa.
 
 
 def only_task(entry: Listed, frames: int) -> pa.Array:
-    """Without a `task_index`, the rows can only have the episode's one task."""
+    """Returns the task column for rows without `task_index`, which requires that the episode lists exactly one task."""
     if entry.tasks is None or len(entry.tasks) != 1:
         raise BadInputError(Code.TASKS_UNKNOWN, "there is no `task_index`, and the episode does not list one task")
     return columns.repeated_text(entry.tasks[0], frames)
@@ -103,7 +103,7 @@ def check_listed_tasks(
 def check_counting(
     counters: dict[str, NDArray[Any]], first_index: int | None, number: int, file: str, findings: Findings
 ) -> None:
-    """`frame_index` says what order the rows are in. Where it is absent, the other counters must."""
+    """Checks the order of the rows by `frame_index`, or by the other counters if it is absent."""
     for name in ("frame_index",) if "frame_index" in counters else ("index", "timestamp"):
         steps = np.diff(counters.get(name, []))
         if (wrong := steps < 0 if name == "timestamp" else steps != 1).any():

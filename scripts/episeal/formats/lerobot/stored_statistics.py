@@ -1,4 +1,4 @@
-"""The statistics that a dataset has stored, read so that they can be judged."""
+"""Reads the statistics that a dataset has stored, so that they can be checked."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -25,7 +25,7 @@ def read_stored_statistics(root: Path, info: Info, entries: list[Listed], findin
     overall: dict[str, Statistics] = {}
     of_episodes: dict[int, Statistics] = {}
     own = paths.EPISODE_STATS_V2 if info.codebase_version == "v2.1" else paths.STATS
-    # GR00T reads stats.json beside a v2.1 dataset, so that file is judged too.
+    # GR00T reads stats.json beside a v2.1 dataset, so that file is checked too.
     for name in dict.fromkeys([own, paths.STATS] if (root / paths.STATS).is_file() else [own]):
         try:
             if name == paths.STATS:
@@ -92,7 +92,7 @@ class _Columns:
 
 
 def _cells(column: pa.ChunkedArray) -> Any:
-    """Each row's numbers, or None."""
+    """Returns each row's numbers, or None."""
     try:
         return unnest(column)[0].cast("float64", safe=False).to_numpy().reshape(len(column), -1)
     except (ValueError, NotImplementedError):  # nulls, text, or rows of unequal length
@@ -100,7 +100,7 @@ def _cells(column: pa.ChunkedArray) -> Any:
 
 
 def _pooled(episodes: list[Statistics]) -> Statistics:
-    """What lerobot makes of a v2.1 dataset's statistics when it loads them."""
+    """Pools a v2.1 dataset's statistics, as lerobot does when it loads them."""
     pooled = {}
     for feature in episodes[0] if episodes else ():
         try:

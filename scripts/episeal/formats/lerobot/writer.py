@@ -21,7 +21,7 @@ VIDEO_FILE_MIB = 200
 EPISODE_TABLE = paths.EPISODES_V3.format(**paths.pointer_to(0))
 
 Texts = dict[str, dict[str, int]]
-"""By table of labels, the number of each text."""
+"""The index of each text, by label table."""
 
 
 class Start(NamedTuple):
@@ -57,7 +57,7 @@ def data_schema(layout: Layout) -> pa.Schema:
 
 
 def numbered_rows(rows: pa.Table, layout: Layout, lengths: list[int], start: Start, texts: Texts) -> pa.Table:
-    """The rows of consecutive episodes, with their index columns, and with numbers in the place of texts."""
+    """Returns the rows of consecutive episodes, with index columns added and texts replaced by their indices."""
     offsets = np.arange(len(rows))
     frame_index = offsets - np.repeat(np.cumsum(lengths) - lengths, lengths)
     numbers = {
@@ -77,7 +77,7 @@ def numbered_rows(rows: pa.Table, layout: Layout, lengths: list[int], start: Sta
 
 
 def episode_entries(layout: Layout, entries: list[Entry], start: Start) -> pa.Table:
-    """The episode table's rows for one data file, without statistics."""
+    """Returns the episode table's rows for one data file, without statistics."""
     lengths = np.array([entry.frames for entry in entries])
     ends = start.row + lengths.cumsum()
 
@@ -103,7 +103,7 @@ def episode_entries(layout: Layout, entries: list[Entry], start: Start) -> pa.Ta
 
 
 def statistics_columns(layout: Layout, of_episodes: dict[str, Summary]) -> pa.Table:
-    """The episode table's `stats/` columns. Each statistic comes as (episodes, channels)."""
+    """Returns the episode table's `stats/` columns. Each statistic comes as (episodes, channels)."""
     columns = {}
     for feature, summary in of_episodes.items():
         for name, values in summary.items():
@@ -129,7 +129,7 @@ def write_episode_table(root: Path, pieces: Iterable[pa.Table]) -> None:
 def write_metadata(
     root: Path, layout: Layout, end: Start, texts: Texts, documents: dict[str, Any], split: str = "train"
 ) -> None:
-    """`end` is where a further data file would begin."""
+    """Writes the label tables, modality.json and info.json. `end` is where the next data file would begin."""
     for table, numbers in texts.items():
         write_label_table(root, table, list(numbers))
     if "modality" in documents:

@@ -30,7 +30,7 @@ MESSAGES = {
 
 
 def _declare() -> tuple[Any, Any]:
-    """In a private pool, so that they cannot clash with TensorFlow's own."""
+    """Declares the message classes in a private pool, so that they cannot clash with TensorFlow's own."""
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", package="rlds", syntax="proto3")
     for message_name, fields in MESSAGES.items():
         message = file.message_type.add(name=message_name)
@@ -81,7 +81,7 @@ class Example:
 
 
 def serialise(lists: Mapping[str, Values]) -> bytes:
-    """The same lists always give the same bytes."""
+    """Serialises lists as a tf.train.Example. The same lists always give the same bytes."""
     example = _Example()
     for key, values in sorted(lists.items()):
         feature = _Feature()

@@ -19,7 +19,7 @@ CLASSES = "tensorflow_datasets.core.features"
 
 
 class Leaf(NamedTuple):
-    """One value of a step, or of an episode. A side of -1 varies. `unfit` says why episeal cannot carry it."""
+    """One value of a step or an episode. A dimension of -1 varies. `unfit` says why episeal cannot include it."""
 
     key: str
     kind: Literal["tensor", "image", "text", "label", "other"]
@@ -34,7 +34,7 @@ class Leaf(NamedTuple):
 
     @property
     def path(self) -> str:
-        """As a recipe names it."""
+        """The key as a recipe names it."""
         return self.key.removeprefix(STEPS)
 
     @property
@@ -43,7 +43,7 @@ class Leaf(NamedTuple):
 
     @property
     def stored_dtype(self) -> str:
-        """A list of floats has 32 bits, whatever is declared."""
+        """The type in the file. A float list always has 32 bits, whatever is declared."""
         is_listed = self.kind == "tensor" and self.encoding == "none"
         return "float32" if is_listed and self.dtype.startswith("float") else self.dtype
 
@@ -98,7 +98,7 @@ def _leaves(key: str, node: Any) -> Iterator[Leaf]:
 
 
 def read_leaves(root: Path) -> list[Leaf]:
-    """Sorted, since TFDS writes them in no fixed order."""
+    """Reads the leaves of features.json. They are sorted, since TFDS writes them in no fixed order."""
     tree = files.read_json(root, FEATURES)
     try:
         leaves = sorted(_leaves("", tree))
@@ -124,7 +124,7 @@ def _node(leaf: Leaf) -> dict[str, Any]:
 
 
 def tree_of(leaves: Iterable[Leaf], prefix: str = "") -> dict[str, Any]:
-    """The content of features.json for tensors, images and texts."""
+    """Returns the content of features.json for tensors, images and texts."""
     groups: dict[str, list[Leaf]] = {}
     for leaf in sorted(leaves):
         groups.setdefault(leaf.key.removeprefix(prefix).partition("/")[0], []).append(leaf)

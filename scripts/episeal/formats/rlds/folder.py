@@ -18,12 +18,12 @@ VERSION = re.compile(r"\d+\.\d+\.\d+")
 PART_BYTES = 2**30  # about five minutes of encoding on one core
 NAME_BYTES = 255
 MOST_EPISODES = limits.RLDS_EPISODES.value
-# Each stated episode that is absent becomes a finding, so a large number must be borne out by bytes on the disk.
+# Each stated episode that is absent becomes a finding, so a large number must be plausible for the shards' size.
 MOST_UNBACKED_EPISODES, SMALLEST_EPISODE_BYTES = 10**6, 100
 
 
 class Shard(NamedTuple):
-    """Episodes are numbered through all shards, in the order of dataset_info.json."""
+    """One TFRecord file. Episodes are numbered across all shards, in the order of dataset_info.json."""
 
     file: str
     split: str
@@ -82,7 +82,7 @@ def size_of(root: Path, shard: Shard) -> int:
 
 
 def read_shards(root: Path) -> list[Shard]:
-    """It opens no shard."""
+    """Lists the shards from dataset_info.json, without opening any."""
     try:
         shards = _stated_shards(files.read_json(root, INFO))
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
@@ -98,7 +98,7 @@ def read_shards(root: Path) -> list[Shard]:
 
 
 def parts_of(root: Path) -> list[range]:
-    """The episodes of each shard. A very large shard is divided evenly, as a job can seek to its own records."""
+    """Returns the episodes of each shard. A very large shard is divided evenly, as a job can seek to its records."""
     parts: list[range] = []
     for shard in read_shards(root):
         if count := len(shard.episodes):

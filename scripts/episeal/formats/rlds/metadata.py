@@ -1,4 +1,4 @@
-"""What a record says once about its episode: the keys outside `steps`."""
+"""A record's per-episode values: the keys outside `steps`."""
 
 from pathlib import Path
 from typing import Any
@@ -23,12 +23,12 @@ def _unfit(leaf: Leaf) -> str:
 
 
 def _column(leaf: Leaf) -> str:
-    """The prefix keeps it apart from the episode table's own columns."""
+    """Returns the column's name, with a prefix that keeps it apart from the episode table's own columns."""
     return f"episode_metadata.{leaf.key.removeprefix('episode_metadata/').replace('/', '.')}"
 
 
 class Metadata:
-    """`labels` has the names of each class label's numbers, for the keys of steps too."""
+    """Reads per-episode values. `labels` has the class names of each class label, including those inside steps."""
 
     def __init__(self, root: Path, leaves: list[Leaf], findings: Findings) -> None:
         self._findings, once = findings, [leaf for leaf in leaves if not leaf.is_of_steps]
@@ -41,7 +41,7 @@ class Metadata:
         self.labels = {key: files.read_text(root, name).splitlines() for key, name in self.files.items()}
 
     def of(self, example: Example) -> dict[str, Any]:
-        """By column of the episode table. A faulty value does not cost the episode."""
+        """Returns the values by column of the episode table. A faulty value is left out, and the episode is kept."""
         found = {}
         for leaf in self._leaves:
             try:

@@ -39,7 +39,7 @@ def task_leaf(leaves: Iterable[Leaf]) -> Leaf | None:
 
 
 def _storage(leaf: Leaf) -> str:
-    """Only what is seen becomes video. Depth and masks keep their values, as 16-bit images or as numbers."""
+    """Returns how a key is stored. Only visual images become video; depth and masks stay 16-bit images or numbers."""
     if leaf.kind == "image" and leaf.dtype == "uint16":
         return "image"
     if leaf.dtype == "uint8" and len(leaf.shape) == 3:
@@ -98,7 +98,10 @@ def _check_recipe(steps: dict[str, Leaf], reading: Reading) -> None:
 
 
 def plan_features(steps: dict[str, Leaf], task: Leaf | None, reading: Reading) -> dict[str, Mapping]:
-    """Every key but the task's ends up in some feature, whole. Unfit keys get a name too, to be dropped by."""
+    """Maps each feature to its keys.
+
+    Every key but the task's is included whole in some feature. Unfit keys get a name too, so that they can be dropped.
+    """
     _check_recipe(steps, reading)
     features = dict(reading.source.features)
     taken = {

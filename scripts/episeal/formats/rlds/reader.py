@@ -41,7 +41,7 @@ def _colours(leaf: Leaf, steps: Values) -> Iterator[NDArray[Any]]:
 
 
 class _Reader:
-    """`users` has the features that need each key that is read, and `leaves` describes those keys."""
+    """Reads one dataset. `users` has the features that need each key that is read, and `leaves` describes the keys."""
 
     def __init__(self, reading: Reading) -> None:
         self.reading, self.findings, self.root = reading, reading.findings, reading.path
@@ -71,7 +71,7 @@ class _Reader:
             raise MissingSettingError(f"the dataset does not give its {' or '.join(examples)}", examples)
 
     def _with_size(self, leaf: Leaf) -> Leaf:
-        """An image that declares no size has that of the first one."""
+        """Gives an image key that declares no size the size of its first image."""
         if -1 not in leaf.shape:
             return leaf
         places = ((shard, position) for shard in self.shards for position in range(len(shard.episodes))[:2])
@@ -91,7 +91,7 @@ class _Reader:
             raise BadInputError(bad.code, bad.message, remedy=drop_or_skip(*self.users[path])) from bad
 
     def _length(self, stored: dict[str, Values]) -> int:
-        """The number of steps is not stored. All keys must agree on it."""
+        """Returns the number of steps. It is not stored, so all keys must agree on it."""
         length = next((length for length, _ in Counter(map(len, stored.values())).most_common(1)), 0)
         if odd := [path for path, steps in stored.items() if len(steps) != length]:
             told = some([f"`{path}` has {counted(len(stored[path]), 'step')}" for path in odd])
@@ -119,7 +119,7 @@ class _Reader:
         return [text if text.strip() else "" for text in texts]
 
     def _tasks(self, example: Example, number: int, length: int) -> pa.Array:
-        """The source's own, even where the recipe replaces them: the release notes what they were."""
+        """Returns the source's own tasks, even if the recipe replaces them, as the release notes what they were."""
         source = self.reading.source
         given = source.relabel.get(number) or source.task
         remedy = f"Give it a task in the source, as in `relabel: {{{number}: fold the towel}}`"
@@ -190,7 +190,10 @@ class _Reader:
         self.findings.add(Code.EPISODES_UNLISTED, message, file=shard.file, remedy=remedy)
 
     def episodes(self, numbers: list[int] | None = None) -> Iterator[Episode]:
-        """Those that `episodes` does not choose are not read, so a few can be taken from a large set."""
+        """Yields the episodes.
+
+        Those that `episodes` does not choose are not read, so a few can be taken from a large set.
+        """
         source, ends = self.reading.source, [shard.episodes.stop for shard in self.shards]
         chosen = None if source.episodes is None else {*source.episodes, *source.exclude_episodes}
         asked = range(sum(ends[-1:])) if numbers is None else numbers

@@ -1,4 +1,4 @@
-"""TFRecord files. A record is its length, the checksum of that, its payload, and the checksum of that."""
+"""TFRecord files. A record consists of a length, the length's checksum, a payload, and the payload's checksum."""
 
 import re
 import struct

@@ -16,7 +16,7 @@ from episeal.video.images import is_deep, read_picture
 
 
 def stored(example: Example, leaf: Leaf) -> Values:
-    """One item for each step: its numbers, or a string that is still to be decoded."""
+    """Returns one item for each step: its numbers, or a string that is still to be decoded."""
     if leaf.kind in ("image", "text") or leaf.encoding != "none":
         return example.strings(leaf.key)
     flat = example.floats(leaf.key) if leaf.dtype.startswith("float") else _integers(example, leaf)
@@ -67,7 +67,7 @@ def _image(leaf: Leaf, content: bytes) -> NDArray[Any]:
 
 
 def decoded(leaf: Leaf, steps: Iterable[Any]) -> Iterator[NDArray[Any]]:
-    """The array of each step of a tensor or an image."""
+    """Yields the array of each step of a tensor or an image."""
     decode = _image if leaf.kind == "image" else _unpacked
     for number, step in enumerate(steps):
         try:
@@ -86,7 +86,7 @@ def numbers(leaf: Leaf, steps: Values) -> NDArray[Any]:
 
 
 def texts(leaf: Leaf, steps: Values) -> list[str]:
-    """Of a text, or of a tensor that spells one."""
+    """Returns each step's text, from a text key or from a tensor of character codes."""
     try:
         if leaf.kind == "text":
             return [step.decode() for step in steps]
@@ -96,7 +96,7 @@ def texts(leaf: Leaf, steps: Values) -> list[str]:
 
 
 def _spelled(codes: list[int]) -> str:
-    """Language Table pads with zeros. Its readers take the rest for UTF-8 or for code points, so both are read."""
+    """Decodes character codes. Language Table's readers treat them as UTF-8 or as code points, so both are tried."""
     try:
         return bytes(codes).decode()
     except ValueError:

@@ -24,7 +24,7 @@ def _mistake(key: str, message: str) -> RecipeError:
 
 
 def _short(listed: object) -> str:
-    """`batch/ep_0000`, however much of the path a list gives."""
+    """Returns `batch/ep_0000`, however much of the path a list gives."""
     return "/".join(str(listed).replace("\\", "/").rstrip("/").split("/")[-2:])
 
 
@@ -42,7 +42,7 @@ def _listed(root: Path, episode_list: list[str] | str) -> list[str]:
 
 
 def episodes_of(root: Path, source: Source) -> list[tuple[str, bool]]:
-    """Every `batch/episode` with whether it is selected: the selected ones first, in the order asked for."""
+    """Returns each `batch/episode` and whether it is selected. The selected ones come first, in the order requested."""
     present = natsorted(sorted(_short(path) for path in root.glob("data/*/ep_*/")))
     batches: dict[str, list[str]] = {}
     for name in present:
@@ -64,7 +64,7 @@ def episodes_of(root: Path, source: Source) -> list[tuple[str, bool]]:
 
 
 def may_select(episode: Path, source: Source) -> bool:
-    """For an episode that has vanished. If a list names it, `episodes_of` reports that."""
+    """Returns whether a source may select a missing episode. If a list names it, `episodes_of` reports that instead."""
     if source.episode_list is not None and is_campaign(episode.parents[2]):
         return False
     return source.batches is None or episode.parent.name in source.batches

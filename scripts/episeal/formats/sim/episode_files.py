@@ -19,7 +19,7 @@ from episeal.storage.failures import reading
 
 POSITIONS, TARGETS, COMMANDS = "robot/joint_pos", "robot/joint_target", "action"
 SIMULATOR = "simulator"
-BAKE = "bake"  # the one document that is joined from all records, and not the same in each
+BAKE = "bake"  # the one document that differs between records, and is merged from all of them
 META, TRAJECTORY = "meta.json", "traj.npz"
 RENDER = re.compile(r"imgs/render_(?P<camera>[^/]+?)(?:_draw(?P<draw>[1-9]\d{0,5}))?\.json")
 
@@ -39,7 +39,7 @@ class Meta(BaseModel):
 
 
 class Render(BaseModel):
-    """Video frame k shows row `frame_indices[k]`."""
+    """A render record. Video frame k shows row `frame_indices[k]`."""
 
     frame_indices: list[NonNegativeInt] = Field(min_length=1)
     fps: PositiveInt
@@ -66,7 +66,7 @@ def look_name(number: int) -> str:
 
 
 def views_by_look(names: list[str]) -> dict[int, dict[str, str]]:
-    """Render records by look, then camera. Look 0 is the base; a probe view belongs to none."""
+    """Returns render records by look, then camera. Look 0 is the base; a probe view belongs to none."""
     looks: dict[int, dict[str, str]] = {}
     for name in names:
         if (view := RENDER.fullmatch(name)) and not view["camera"].endswith("_probe"):
@@ -75,7 +75,7 @@ def views_by_look(names: list[str]) -> dict[int, dict[str, str]]:
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
-    """NumPy allocates whatever a header asks for, so a damaged one would pass for too little memory."""
+    """Reads an array after checking its header. NumPy would make a damaged header look like a lack of memory."""
     npy = np.lib.format
     with archive.open(member) as file:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
@@ -87,7 +87,7 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[An
 
 
 def read_trajectory(root: Path, *, with_scene: bool) -> tuple[dict[str, NDArray[Any]], list[str]]:
-    """The arrays that a conversion uses, and the names of all."""
+    """Returns the arrays that a conversion uses, and the names of all."""
     files.require_content(root / TRAJECTORY, TRAJECTORY)
     with reading("the archive of numbers", TRAJECTORY), zipfile.ZipFile(root / TRAJECTORY) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}

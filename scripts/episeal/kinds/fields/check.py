@@ -33,7 +33,7 @@ def read_rows(root: Path) -> dict[str, list[Row]]:
 
 
 def check_rows(root: Path, packs: dict[str, FileHash], findings: Findings) -> dict[str, Row]:
-    """Each pack must be in one split's manifest, with its hash. Returns the rows by path."""
+    """Checks that each pack is in exactly one split's manifest, with its checksum. Returns the rows by path."""
     manifests, coverage = read_rows(root), files.read_json(root, COVERAGE)
     rows: dict[str, Row] = {}
     split_of: dict[str, str] = {}

@@ -30,7 +30,10 @@ class Worst(BaseModel):
 
 
 class Tally(BaseModel):
-    """`errors` counts the values in range by their error, from minus half a step to half a step."""
+    """Counts of how the decoded values differ from the source.
+
+    `errors` is a histogram of the error of the values in range, from minus half a step to half a step.
+    """
 
     voxels: int = 0
     invalid: int = 0
@@ -47,7 +50,7 @@ class Tally(BaseModel):
 
     @property
     def largest_error(self) -> float:
-        """Of finite values."""
+        """The largest error among finite values."""
         return max(self.off_grid.error, self.out_of_range.error)
 
     @property
@@ -91,10 +94,13 @@ class Tally(BaseModel):
 
 
 def _count_past_tolerance(values: NDArray[np.float64], decoded: NDArray[Any], quantisation: Quantisation) -> int:
-    """Neither rounding a grid point to the source's type nor our own arithmetic counts against a value."""
+    """Counts the values whose error exceeds the tolerance.
+
+    Rounding a grid point to the source's type does not count as error, nor does our own arithmetic.
+    """
     step, tolerance, levels = quantisation.step, quantisation.tolerance, decoded.astype(np.float64)
     errors = np.minimum(np.abs(levels - values), np.abs(np.rint(levels / step) * step - values))
-    # The cap keeps a tolerance of 0, or one as small as the rounding itself, strict.
+    # The cap keeps the check strict for a tolerance of 0, or one as small as the rounding itself.
     rounding = np.minimum(4 * np.finfo(np.float64).eps * (np.abs(values) + step), tolerance * 1e-6)
     return int(np.count_nonzero(errors > tolerance + rounding))
 
@@ -102,7 +108,7 @@ def _count_past_tolerance(values: NDArray[np.float64], decoded: NDArray[Any], qu
 def _invalid(values: NDArray[Any], quantisation: Quantisation) -> NDArray[np.bool_]:
     invalid: NDArray[np.bool_] = np.isnan(values)
     sentinel = quantisation.invalid
-    # One that the field's type cannot hold would turn into infinity.
+    # A sentinel that the field's type cannot hold would become infinity.
     if sentinel is None or float(np.finfo(values.dtype).max) < abs(sentinel) < np.inf:
         return invalid
     matches: NDArray[np.bool_] = values == values.dtype.type(sentinel)
@@ -114,7 +120,7 @@ def _blocks(size: int) -> Iterator[slice]:
 
 
 def _codes_of(values: NDArray[Any], quantisation: Quantisation) -> NDArray[Any]:
-    # float32 finds the code of a value on the grid. Between two codes, only float64 surely finds the nearer.
+    # float32 finds the code of a value on the grid. Between two codes, only float64 reliably finds the nearer one.
     precision = np.float64 if quantisation.tolerance else np.result_type(values, np.float32)
     with np.errstate(over="ignore"):
         codes = np.rint(np.multiply(values, 1 / quantisation.step, dtype=precision))
@@ -145,9 +151,9 @@ def compare(field: Array, codes: NDArray[np.uint16], quantisation: Quantisation,
 
 
 def reorder(codes: NDArray[np.uint16], copy: NDArray[np.uint16]) -> NDArray[np.uint16]:
-    """Fills a copy of the other memory order, row by row through a buffer that stays in the cache.
+    """Copies `codes` into an array of the other memory order, row by row through a buffer that stays in the cache.
 
-    The padding keeps its strides off powers of two, which would all fall into one set of the cache.
+    The padding keeps the buffer's strides off powers of two, which would all map to one cache set.
     """
     *leading, rows, columns = codes.shape
     buffer = np.empty((*leading, columns + PADDING), np.uint16, order="C" if codes.flags.c_contiguous else "F")

@@ -1,4 +1,4 @@
-"""From a source record to one pack, the same to the byte wherever it is made."""
+"""Converts a source record to one pack, which is byte-identical wherever it is made."""
 
 import io
 import mmap
@@ -85,7 +85,7 @@ def convert(job: Job) -> None:
 
 
 def _save_in_fortran_order(codes: NDArray[np.uint16], path: Path) -> None:
-    """As `numpy.save` would, which copies such an array piece by piece."""
+    """Writes the same file as `numpy.save`, which would copy such an array piece by piece."""
     with path.open("wb") as file:
         header = {"descr": codes.dtype.str, "fortran_order": True, "shape": codes.shape}
         np.lib.format.write_array_header_1_0(file, header)
@@ -149,7 +149,10 @@ def _size(content: Path | bytes) -> int:
 
 
 def _write_pack(members: dict[str, Path | bytes], scratch: Path, path: Path) -> None:
-    """A new TarInfo has no time or owner. One gzip member, as streaming readers stop after the first."""
+    """Writes a reproducible .tar.gz file.
+
+    A new TarInfo has no time or owner. There is only one gzip member, as streaming readers stop after the first.
+    """
     with tarfile.open(scratch, "w", format=tarfile.PAX_FORMAT, copybufsize=COPY_BYTES) as archive:  # type: ignore[call-overload]
         for name, content in sorted(members.items()):
             member = tarfile.TarInfo(name)
@@ -161,7 +164,7 @@ def _write_pack(members: dict[str, Path | bytes], scratch: Path, path: Path) -> 
 
 
 def _source_identity(job: Job) -> tuple[str, str, int]:
-    """A folder has no hash of its own, so it gets that of its list of hashes."""
+    """Returns the source's name, checksum and size. For a folder, the checksum covers its files' checksums."""
     states, record_id = job.record.source_files, job.record.id
     size = sum(state.bytes for state in states.values())
     if job.path.is_file():
@@ -170,7 +173,7 @@ def _source_identity(job: Job) -> tuple[str, str, int]:
 
 
 def _draw_preview(codes: NDArray[np.uint16], levels: NDArray[Any], path: Path) -> tuple[float, float] | None:
-    """The middle slice at the first, middle and last time step. Returns the values at the ends of its colours."""
+    """Draws the middle slice at the first, middle and last time step. Returns the range of the colour scale."""
     steps = codes[[0, len(codes) // 2, -1]] if codes.ndim > 2 else codes[None]
     slices = steps[(slice(None), *(length // 2 for length in steps.shape[1:-2]))]
     stride = -(-max(slices.shape[1:]) // PREVIEW_SIDE)

@@ -72,7 +72,7 @@ def _group(described: Row, metadata: dict[str, Any], listing: Listing) -> str:
 
 
 def _with_constants(described: Row, constants: Row, metadata: dict[str, Any], findings: Findings) -> Row:
-    """A constant never replaces what a record says of itself."""
+    """Adds the constants to a row. A constant never replaces a value that the record itself has."""
     own, added = {"source_split": metadata.get("split")} | described, {}
     for name, value in constants.items():
         if own.get(name) not in (None, value):
@@ -90,7 +90,7 @@ def row_of(record: Record, constants: Row, plan: Plan, findings: Findings) -> Ro
     payload, listing, quantisation = Payload.model_validate(record.payload), plan.dataset.listing, plan.dataset.field
     assert quantisation
     of_path, of_metadata = _from_path(record.id, listing.path), from_metadata(payload.metadata, listing.columns)
-    # What the recipe asks for by name wins over what is there by default.
+    # Columns that the recipe names override the default ones.
     described = of_path | of_metadata | (of_path if listing.path and listing.columns is None else {})
     described = _with_constants(described, constants, payload.metadata, findings)
     template = listing.id or ("{source_version}/{sample_id}" if described["source_version"] else "{sample_id}")

@@ -1,4 +1,4 @@
-"""What a record of a field holds."""
+"""The payload of a field record."""
 
 from typing import Any
 
@@ -13,8 +13,11 @@ GZIP_LEVEL = 4
 
 
 class Payload(BaseModel):
-    """`source` is the source's name, hash and size. `validation` is what the pack says of itself, and
-    `codes_sha256` the hash of its codes' member once they were compared with the source."""
+    """The description of one pack.
+
+    `source` is the source's name, checksum and size. `validation` is the pack's own validation file. `codes_sha256` is
+    the checksum of the codes file, set once the codes have been compared with the source.
+    """
 
     shape: list[int]
     source: tuple[str, str, int]

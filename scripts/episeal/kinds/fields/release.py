@@ -1,4 +1,4 @@
-"""From records to a release of packs and manifests. None of these steps opens a pack."""
+"""Builds a release of packs and manifests from records. None of these steps opens a pack."""
 
 import json
 
@@ -166,7 +166,7 @@ def prove(build: Build, findings: Findings) -> Proof:
         "field": quantisation,
     }
     columns = dict.fromkeys(NEEDED_KEYS, Feature(dtype="string", shape=[1]))
-    # A quantised field is decoded and compared voxel by voxel. Everything else in a pack is its source's bytes.
+    # A quantised field is decoded and compared voxel by voxel. Everything else in a pack is copied from the source.
     features: dict[str, FeatureProof] = dict.fromkeys(quantisation.axes, "copied")
     features[quantisation.dataset] = "encoded"
     tables = {split["split"]: Table(split["path"], columns) for split in splits}

@@ -24,7 +24,10 @@ from episeal.storage.signatures import refuse_other_format
 
 @dataclass(frozen=True)
 class FieldSource:
-    """`axes` maps the members' names to arrays' paths. `others` are the files that pass unchanged."""
+    """An opened source record.
+
+    `axes` maps pack member names to array paths. `others` are the files that are copied unchanged.
+    """
 
     root: Path
     tree: Tree
@@ -37,7 +40,7 @@ class FieldSource:
         return [name for name in self.tree.names if name not in (self.field.name, *self.axes.values())]
 
     def values(self, name: str) -> NDArray[Any]:
-        """An array as a pack holds it: bit for bit, but for text of varying length, which would need a pickle."""
+        """Returns an array as a pack stores it: bit for bit, except variable-length text, which would need a pickle."""
         values = self.tree.array(name).exactly()
         if values.dtype.hasobject:
             if not all(isinstance(cell, bytes) for cell in values.flat):
@@ -49,7 +52,7 @@ class FieldSource:
         return values.view(np.lib.format.drop_metadata(values.dtype))
 
     def schema(self) -> dict[str, Any]:
-        """The content of array_schema.json."""
+        """Returns the content of array_schema.json."""
         members = {path: f"{name}.npy" for name, path in self.axes.items()} | dict.fromkeys(self.states, "states.npz")
         arrays = {name: self.tree.array(name) for name in self.tree.names}
         return {
@@ -71,7 +74,10 @@ class FieldSource:
 
 
 def _attribute(value: Any) -> dict[str, Any]:
-    """JSON cannot hold every number or byte, so those that have a fixed type also come as `hex`."""
+    """Converts an attribute to JSON.
+
+    Values of a fixed type also get `hex`, as JSON cannot hold every number or byte.
+    """
     if isinstance(value, str) or (array := np.asarray(value)).dtype.hasobject:
         return {"value": plain(value)}
     return {"value": plain(value), "dtype": array.dtype.str, "shape": array.shape, "hex": array.tobytes().hex()}

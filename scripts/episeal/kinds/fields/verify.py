@@ -1,4 +1,4 @@
-"""Unpacks the finished pack, and compares all that it holds with a second reading of the source."""
+"""Unpacks the finished pack, and compares its contents with a second reading of the source."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def verify(job: Job) -> None:
     for name, original in source.others.items():
         _require(files.has_hash(folder / name, files.sha256_of(original)), f"{name} differs from the source")
     _require((folder / names.SCHEMA).read_bytes() == as_json(source.schema()), "the attributes differ from the source")
-    # With that, the module that runs here is the reader that ships.
+    # This shows that the module used below is the reader in the pack.
     _require(
         (folder / names.READER).read_bytes() == reader_text(quantisation),
         "the reader is not the one that episeal writes",

@@ -1,4 +1,4 @@
-"""Checks a record's pictures, and their times, against the field's time axis."""
+"""Checks a record's images and their timestamps against the field's time axis."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -30,7 +30,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _time_lists(content: Any, keys: tuple[str, ...]) -> Iterator[list[Any]]:
-    """Times under one of the keys: as a list, or one in each entry of a list."""
+    """Yields the timestamp lists under any of the keys: given as a list, or as one value in each entry of a list."""
     if isinstance(content, dict):
         for key, value in content.items():
             if key in keys and isinstance(value, list) and all(map(_is_number, value)):
@@ -48,7 +48,7 @@ def _time_lists(content: Any, keys: tuple[str, ...]) -> Iterator[list[Any]]:
 
 
 def check_pictures(source: FieldSource, quantisation: Quantisation, findings: Findings) -> bool | None:
-    """Whether the pictures' times were found, and so are exact. None without pictures."""
+    """Checks the images. Returns whether their timestamps were found, and so are exact, or None without images."""
     views, steps = views_of(source), source.field.shape[0]
     for view, names in views.items():
         if len(names) != steps:
@@ -72,7 +72,7 @@ def check_pictures(source: FieldSource, quantisation: Quantisation, findings: Fi
         return False
     axis = source.values(next(iter(source.axes.values())))
     for times in found:
-        # One entry for each picture repeats each time, view by view or step by step.
+        # With one entry per image, each timestamp repeats, either view by view or step by step.
         orders = [axis] if len(times) != steps * len(views) else [np.tile(axis, len(views)), axis.repeat(len(views))]
         if len(times) != len(orders[0]):
             raise BadInputError(

@@ -1,4 +1,4 @@
-"""At the gate: whether the records fit together, and the order in which their episodes are merged."""
+"""The gate's work: checks that the records fit together, and orders their episodes for the merge."""
 
 from collections import defaultdict
 

@@ -1,4 +1,4 @@
-"""One layout from those of many records, or the differences that forbid it."""
+"""Merges the layouts of many records into one, or finds the differences that prevent it."""
 
 import json
 from collections import defaultdict
@@ -10,7 +10,7 @@ from episeal.model.findings import Findings, some
 from episeal.model.layout import Feature, Layout
 from episeal.statistics.pictures import DEPTH_DEFAULTS
 
-# How a file was encoded. Readers need none of it, and it is kept only if it is true of every file.
+# Encoder settings. Readers do not need them, so each is kept only if all files agree on it.
 ENCODER_KEYS = (
     "video.g",
     "video.crf",
@@ -19,12 +19,12 @@ ENCODER_KEYS = (
     "video.video_backend",
     "video.extra_options",
 )
-# Readers expect these, and take the truth from each file. The first record's value stands.
+# Readers expect these keys, but take the real values from each file. The first record's value is kept.
 STREAM_KEYS = ("video.codec", "video.pix_fmt", "has_audio")
 
 
 def _sides(values: dict[str, Any]) -> dict[str, list[str]]:
-    """Record ids by the value that they have, the commonest value first."""
+    """Groups record ids by their value, with the most common value first."""
     sides = defaultdict(list)
     for record, value in values.items():
         sides[json.dumps(value, sort_keys=True, ensure_ascii=False)].append(record)
@@ -61,7 +61,7 @@ ASPECTS: dict[str, Callable[[Feature], Any]] = {
 
 
 def differences(layouts: dict[str, Layout]) -> dict[str | None, str]:
-    """The first difference in each feature. That of the rates is under None."""
+    """Returns the first difference in each feature. A difference in frame rate has the key None."""
     rates = difference("fps", {record: layout.fps for record, layout in layouts.items()})
     by_feature: dict[str | None, str] = {None: rates} if rates else {}
     for name in _union(layout.features for layout in layouts.values()):
@@ -88,7 +88,7 @@ def _union(mappings: Iterable[Iterable[str]]) -> list[str]:
 
 
 def agreed(what: str, mappings: dict[str, dict[str, Any]], findings: Findings) -> dict[str, Any]:
-    """The keys on which all records that have them agree."""
+    """Returns the keys on which all records that have them agree."""
     common = {}
     for key in _union(mappings.values()):
         values = {record: mapping[key] for record, mapping in mappings.items() if mapping.get(key) is not None}
@@ -122,7 +122,7 @@ def _merged_feature(name: str, features: dict[str, Feature], findings: Findings)
 
 
 def merged_layout(layouts: dict[str, Layout], findings: Findings) -> Layout:
-    """For layouts in which `report_differences` finds none."""
+    """Merges layouts in which `differences` finds no difference."""
     first = next(iter(layouts.values()))
     robot = agreed("", {record: {"robot_type": layout.robot_type} for record, layout in layouts.items()}, findings)
     features = {

@@ -1,4 +1,4 @@
-"""meta/bake.json: how simulator episodes became this dataset. It is joined from what each record noted."""
+"""meta/bake.json, which says how simulator episodes became this dataset. It is merged from the records' notes."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def _leaves(value: Any, path: str) -> dict[str, Any]:
 
 
 def controller_differences(bakes: dict[str, dict[str, Any]]) -> Iterator[str]:
-    """Equal actions mean different things under different controllers."""
+    """Yields the differences between controllers, under which equal actions mean different things."""
     laws = {
         record: _leaves(bake["controller"], "controller") | {"control_space": bake["control_space"]}
         for record, bake in bakes.items()
@@ -47,7 +47,7 @@ def report_controllers(heads: dict[str, Head], findings: Findings) -> None:
 
 
 def _folder(record: str) -> str:
-    """Below the campaign's name, so that it is the same on any machine."""
+    """Returns an episode's folder below the campaign's name, so that it is the same on any machine."""
     *campaign, batch, episode = ["", *record.split("/")]
     return "/".join([*campaign[1:], "data", batch, episode]) if campaign[1:] else record
 
@@ -75,7 +75,7 @@ def _encoder(build: Build, order: MergeOrder, made: Counter[str]) -> dict[str, A
 
 
 def _outdated(build: Build, layout: Layout, bake: dict[str, Any]) -> dict[str, Any]:
-    """What the conversion noted of state and action is null once a transform has changed them."""
+    """Returns overrides for the notes on state and action, which become null once a transform changes them."""
     outdated: dict[str, Any] = {}
     for word, name, meanings in (("state", "observation.state", ()), ("action", "action", ("control_space",))):
         names = layout.features[name].listed_names if name in layout.features else bake[f"{word}_names"]

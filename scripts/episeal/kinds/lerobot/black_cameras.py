@@ -38,7 +38,7 @@ from episeal.video.proved import encode_proved
 FLAG = "has_camera.{}"
 FLAG_FORMULA = "true where the camera's pictures are real, and false where they are black"
 FILLED = "filled.json"
-REPEATED_FRAMES = 64  # so many are encoded, and packet copy repeats them
+REPEATED_FRAMES = 64  # this many frames are encoded, and then repeated by packet copy
 
 
 class _Filled(BaseModel):
@@ -47,7 +47,7 @@ class _Filled(BaseModel):
 
 
 class BlackCameras:
-    """`keys` are those of the cache entries that the release needs."""
+    """Adds black cameras and their flags to records. `keys` are the cache entries that the release needs."""
 
     def __init__(self, build: Build, layouts: list[Layout]) -> None:
         self._build, self.keys = build, list[str]()
@@ -63,7 +63,7 @@ class BlackCameras:
         return {name: camera for name, camera in self._cameras.items() if name not in layout.features}
 
     def flags_for(self, layout: Layout) -> dict[str, bool]:
-        """An earlier release that serves as a source has its flags already."""
+        """Returns the flags to add. An earlier release that is used as a source already has its flags."""
         flags = {FLAG.format(name): name in layout.features for name in self._cameras}
         return {name: is_real for name, is_real in flags.items() if name not in layout.features}
 
@@ -72,7 +72,7 @@ class BlackCameras:
         return layout.model_copy(update={"features": layout.features | self.missing_from(layout) | flags})
 
     def filled(self, record: Record, payload: Payload) -> tuple[Record, Payload]:
-        """A record and one of its payloads, as they would be with those cameras and flags."""
+        """Returns a record and one of its payloads with the missing cameras and the flags added."""
         if not self.flags_for(payload.layout):
             return record, payload
         build, layout = self._build, self.filled_layout(payload.layout)
@@ -156,7 +156,7 @@ def _sample_of(name: str, camera: Feature, video: Packets | None) -> PictureSamp
 
 
 def _write_videos(name: str, camera: Feature, fps: float, filled: _Filled, stored: StoredFiles) -> Packets:
-    """Fills in the episodes' clips. Each has frames of its own, as tools that edit datasets expect."""
+    """Writes the episodes' black clips. Each has its own frames, as tools that edit datasets expect."""
     codec = camera.info.get("video.codec")
     encoding = Encoding.model_validate({"codec": codec if codec in ENCODERS else "av1", "keyframe_interval": 1})
     pictures = functools.partial(iter, [_black(camera)] * REPEATED_FRAMES)

@@ -34,7 +34,7 @@ def recognises(root: Path) -> bool:
 
 
 def open_release(root: Path, labels: dict[str, str] | None, findings: Findings) -> Recording:
-    """`labels` are the columns that a build renumbered, where that is known."""
+    """Opens a dataset for checking. `labels` are the columns that a build renumbered, if known."""
     task_columns = labels and [name for name, table in labels.items() if table == "tasks" and name != TASK_COLUMN]
     return open_recording(
         Reading(root, Source.model_validate({"path": str(root), "task_columns": task_columns}), findings)
@@ -42,7 +42,7 @@ def open_release(root: Path, labels: dict[str, str] | None, findings: Findings) 
 
 
 def picture_checks(*, full: bool) -> tuple[list[str], list[str]]:
-    """What is, and is not, checked of pictures."""
+    """Returns the "checked" and "not checked" lines for the cameras."""
     checked = ["each episode's video: one frame for each row, at the row's timestamp"]
     if full:
         return [*checked, "that every frame decodes"], []

@@ -1,4 +1,4 @@
-"""What a release may say of its proof, feature by feature."""
+"""What a release may claim to have verified, feature by feature."""
 
 from collections import defaultdict
 from typing import Any
@@ -11,7 +11,7 @@ from episeal.model.manifest import FeatureProof, weakest
 
 
 def feature_proofs(order: MergeOrder) -> dict[str, FeatureProof]:
-    """Each feature gets the weakest word of any of its episodes that were compared with their source."""
+    """Returns each feature's weakest proof level among the episodes that were compared with their source."""
     words: dict[str, set[FeatureProof]] = defaultdict(set)
     for head in order.heads.values():
         for name, word in (head.proof or {}).items():

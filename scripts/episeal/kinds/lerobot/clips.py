@@ -1,4 +1,4 @@
-"""Carries a source's video into its record: whole if possible, else by packet copy, else by encoding."""
+"""Puts a source's video into its record: as a whole file if possible, else by packet copy, else by encoding."""
 
 from collections import defaultdict
 from functools import partial
@@ -32,7 +32,7 @@ def carry_videos(
     windows: dict[int, dict[str, Window]],
     encoder: ClipEncoder,
 ) -> None:
-    """Fills in the `clips` of the cameras that pass through."""
+    """Fills in the `clips` of the cameras whose video is copied from the source."""
     users: dict[tuple[str, Path], Users] = defaultdict(list)
     for episode in kept:
         for camera, window in windows[episode.number].items():
@@ -42,7 +42,7 @@ def carry_videos(
         file = videos.seen[path]
         for episode, frames in own:
             episode.clips[camera] = _passed(episode, camera, clip_name(camera, own[0][0].number), file.name, frames)
-        # Pictures of episodes that are left out should not ship inside a neighbour's file, and damaged ones must not.
+        # Frames of left-out episodes should not stay in a shared file, and damaged frames must not.
         # A part cannot know what becomes of the other parts' episodes, so it cuts a file that it shares with them.
         is_incomplete = has_faults or len(kept) < len(job.lengths) or bool(job.folder)
         holds_lost = is_incomplete and sum(len(_untrimmed(*user)) for user in own) < file.frames
@@ -56,7 +56,7 @@ def carry_videos(
 
 
 def report_lost_audio(job: Job, root: Path, kept: list[Kept]) -> None:
-    """Of the encoded clips. Those that are cut report it themselves, as they may be cut again later."""
+    """Reports audio that encoding removed. Cut clips report their own, as they may be cut again later."""
     encoded = (clip.source_file for episode in kept for clip in episode.clips.values() if clip.made == "encoded")
     for name in dict.fromkeys(filter(None, encoded)):
         if probe(root / name, name)[0].has_audio:
@@ -64,7 +64,7 @@ def report_lost_audio(job: Job, root: Path, kept: list[Kept]) -> None:
 
 
 def remove_faulty_episodes(job: Job, payload: Payload) -> None:
-    """Takes them out of the record, and cuts their pictures out of the files that they share with others."""
+    """Removes faulty episodes from the record, and cuts their frames out of the files that they share."""
     layout, faulty = payload.layout, job.findings.faulty_episodes
     shared = {clip.file for episode in payload.episodes if episode.number in faulty for clip in episode.clips.values()}
     payload.episodes = [episode for episode in payload.episodes if episode.number not in faulty]
@@ -84,7 +84,7 @@ def remove_faulty_episodes(job: Job, payload: Payload) -> None:
 
 
 def _untrimmed(episode: Kept, frames: range) -> range:
-    """An episode's frames in a file, with those that were trimmed off it."""
+    """Returns an episode's frames in a file, including those that were trimmed off."""
     first, last, total = episode.source_rows or (0, 0, 1)
     return range(max(frames.start - first, 0), frames.stop + total - 1 - last)
 
@@ -97,7 +97,7 @@ def _passed(episode: Kept, camera: str, name: str, source: str, frames: range) -
 def _cut(
     encoder: ClipEncoder, layout: Layout, camera: str, packets: Packets, sha256: str, users: Users, *, only_kept: bool
 ) -> list[ClipRequest]:
-    """Returns what cannot be copied. `sha256` is that of the file to cut."""
+    """Cuts a file by packet copy, and returns requests for the clips that must be encoded. `sha256` is the file's."""
     job, episodes = encoder.job, {episode.number: episode for episode, _ in users}
     allowed = [_untrimmed(*user) for user in users] if only_kept else None
     frames_of = {episode.number: frames for episode, frames in users}

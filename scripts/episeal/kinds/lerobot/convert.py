@@ -1,4 +1,4 @@
-"""From a source of any format to a record: rows without numbers, and video files."""
+"""Converts a source of any format to a record: rows without indices, and video files."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -78,7 +78,10 @@ def convert(job: Job) -> None:
 
 
 def _convert_in_parts(job: Job, read: Recording, pipeline: Pipeline, ranges: list[list[int]]) -> None:
-    """Judges what the source says of itself as a whole. The parts' own findings follow once they are checked."""
+    """Converts each part, and checks the source's overall statistics.
+
+    A part's findings are added once it is checked.
+    """
     audit, is_complete, errors = StatisticsAudit(pipeline.recording), True, dict[str, float]()
     for part in converted_parts(job, ranges, partial(_convert_part, read, pipeline, VideoFiles())):
         job.lengths, job.filtered, job.used = (
@@ -113,7 +116,7 @@ def _convert_part(read: Recording, whole: Pipeline, videos: VideoFiles, job: Job
         described = conversion.run()
     payload = conversion.payload
     clips = [clip for episode in (payload.episodes if payload else ()) for clip in episode.clips.values()]
-    # The files of an episode that failed in another camera are not the part's.
+    # Leave out the files of any episode that failed in another camera.
     wanted = {job.folder + ROWS, *(clip.file for clip in clips)}
     job.files.states = {name: state for name, state in job.files.states.items() if name in wanted}
     return Part(
@@ -140,7 +143,7 @@ class _Transformed(NamedTuple):
 
 
 class _Conversion:
-    """Each episode goes one way: read, transformed, compared with what was read, checked and stored."""
+    """One pass over the episodes. Each is read, transformed, compared with what was read, checked and stored."""
 
     def __init__(self, job: Job, read: Recording, pipeline: Pipeline, videos: VideoFiles) -> None:
         self._job, self._read, self._pipeline = job, read, pipeline
@@ -186,7 +189,7 @@ class _Conversion:
             number = original.number
             with job.findings.catching(episode=number, file=original.file):
                 if number in dropped:
-                    with suppress(LeftOutError, FunctionError):  # then no copy of it ships either
+                    with suppress(LeftOutError, FunctionError):  # then no copy of it is released either
                         job.record.dropped[number] = self._copy_digest(original)
                 elif number not in job.filtered and (episode := self._transform(original)):
                     job.lengths[number] = episode.frames
@@ -198,7 +201,7 @@ class _Conversion:
                         yield episode
 
     def _transform(self, original: Episode) -> Episode | None:
-        """None where the settings leave no row of it."""
+        """Returns the transformed episode, or None if the settings leave it no rows."""
         job, pipeline = self._job, self._pipeline
         named = pipeline.name(original)
         try:
@@ -214,7 +217,10 @@ class _Conversion:
         return episode
 
     def _copy_digest(self, original: Episode) -> str:
-        """Of a dropped episode. It gets transforms of its own, so that it adds nothing to what the others report."""
+        """Returns the checksum that identifies copies of a dropped episode.
+
+        It uses a separate pipeline, so that the dropped episode adds nothing to what the others report.
+        """
         job, read = self._job, replace(self._read, origin=self._read.origin | {CAST_ERRORS: {}})
         pipeline = Pipeline(read, job.source, job.dataset, Findings(), self._pipeline)
         episode = pipeline.edit(pipeline.name(original))

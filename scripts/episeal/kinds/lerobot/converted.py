@@ -1,4 +1,4 @@
-"""What the gate knows of one record when it judges the recipe's settings."""
+"""What the gate knows about one record when it checks the recipe's settings."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from episeal.storage.plan import Entry
 
 
 class Converted(NamedTuple):
-    """`source` has the record's own settings, and `shipped` the numbers of its episodes in the release."""
+    """A converted record. `source` has its own settings, and `shipped` the numbers of its released episodes."""
 
     record: Record
     source: Source
@@ -24,7 +24,7 @@ class Converted(NamedTuple):
 
     @property
     def features(self) -> list[str]:
-        """By their names in the source, the dropped ones included."""
+        """The features by their names in the source, including the dropped ones."""
         return list(self.record.origin.get("features", ()))
 
     @property
@@ -33,13 +33,13 @@ class Converted(NamedTuple):
         return [*(self.source.rename.get(name, name) for name in self.features), *self.source.derive]
 
     def earlier_names(self, name: str, dataset: Dataset) -> tuple[str, str]:
-        """Of a feature of the release: its name in the source, and the one before the dataset's `rename`."""
+        """Returns a released feature's name in the source, and its name before the dataset's `rename`."""
         middle = next((old for old, new in dataset.rename.items() if new == name and old in self.renamed), name)
         first = next((old for old, new in self.source.rename.items() if new == middle and old in self.features), middle)
         return first, middle
 
     def views(self, level: Transforms, dataset: Dataset) -> dict[str, str | None]:
-        """Its cameras and depth maps, by the names that they have at that level."""
+        """Returns the cameras and depth maps, by their names at that level of the recipe."""
         if self.layout is None:
             return {}
         earlier = {name: self.earlier_names(name, dataset) for name in self.layout.features}

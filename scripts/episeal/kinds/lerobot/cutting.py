@@ -1,4 +1,4 @@
-"""Decides how to cut a video file that cannot pass whole."""
+"""Decides how to cut a video file that cannot be copied whole."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ LONGEST_CUT_SECONDS = 800  # well below the 1,024 s from which lerobot up to 0.6
 
 @dataclass
 class Piece:
-    """A new file: the `spans` of the old one that it joins, and where each episode then `starts`."""
+    """A new video file: the `spans` of the old file that it joins, and the frame at which each episode `starts`."""
 
     spans: list[range] = field(default_factory=list)
     starts: dict[int, int] = field(default_factory=dict)
@@ -33,10 +33,10 @@ class Piece:
 def plan_cuts(
     windows: dict[int, range], copyable_span: Callable[[range], range | None], fps: float, allowed: list[range] | None
 ) -> tuple[list[Piece], list[int]]:
-    """The files to copy, and the episodes that must be encoded again.
+    """Returns the files to copy, and the episodes that must be re-encoded.
 
-    An episode that does not start on a key frame takes the frames back to one along. If only some frames are
-    `allowed`, it may take no others, such as those of a damaged episode.
+    An episode that does not start on a keyframe also needs the frames back to the previous one. If `allowed` is given,
+    it may use only those frames, which keeps out the frames of a damaged episode.
     """
     is_allowed = np.zeros(max((frames.stop for frames in allowed or ()), default=0), bool)
     for frames in allowed or ():

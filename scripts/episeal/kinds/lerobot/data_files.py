@@ -40,7 +40,7 @@ ALL = paths.STATS
 
 
 class Share(BaseModel):
-    """What some of a data file's episodes add to the statistics. `runs` lie in the entry's file of sorted values."""
+    """What one group of a data file's episodes adds to the statistics. `runs` point into the file of sorted values."""
 
     frames: int
     moments: Numbers = {}
@@ -49,7 +49,7 @@ class Share(BaseModel):
 
 
 class Shares(BaseModel):
-    """For each of the data file's groups of episodes."""
+    """The share of each group of episodes in one data file."""
 
     of: dict[str, Share]
 
@@ -59,7 +59,7 @@ class Shares(BaseModel):
 
 
 def groups_of(members: list[Member]) -> dict[str, NDArray[np.bool_]]:
-    """The episodes that have statistics of their own, by the file that gets them: all, `train`, and each robot's."""
+    """Returns a mask for each group that has its own statistics file, by file name: all, `train`, and each robot."""
     files = [
         [ALL, *[TRAIN_STATISTICS] * (one.split == TRAIN), *([ROBOT_STATISTICS.format(one.robot)] if one.robot else ())]
         for one in members
@@ -92,7 +92,7 @@ def write_data_file(build: Build, layout: Layout, start: writer.Start, contents:
 
 
 def _neighbours(members: list[Member]) -> Iterator[list[Member]]:
-    """Runs of episodes that follow each other in one record's files."""
+    """Yields runs of episodes that follow each other in one record's files."""
     runs = itertools.groupby(
         enumerate(members), lambda pair: (pair[1].rows, pair[1].samples, pair[1].position - pair[0])
     )
@@ -104,7 +104,7 @@ def _stored_rows(build: Build, layout: Layout, members: list[Member]) -> Iterato
     for run in _neighbours(members):
         if file is None or file.path != build.plan.results.stored(run[0].rows):
             file = parquet.RowFile(build.plan.results.stored(run[0].rows), f"{run[0].record}/{ROWS}")
-        # The rows of an episode whose pictures failed are still in the file.
+        # The rows of an episode whose images failed are still in the file.
         spans = [run[0].kept.rows]
         for rows in (member.kept.rows for member in run[1:]):
             spans[-1:] = [range(spans[-1].start, rows.stop)] if spans[-1].stop == rows.start else [spans[-1], rows]
@@ -149,7 +149,10 @@ def described_columns(layout: Layout) -> dict[str, Feature]:
 def _write_runs(
     file: IO[bytes], values: NDArray[Any], groups: dict[str, NDArray[np.bool_]], counts: NDArray[np.intp]
 ) -> dict[str, list[Run]]:
-    """Each value is written once: episodes that are in the same groups share a run, which serves each of those."""
+    """Writes each value once, sorted.
+
+    Episodes that are in the same groups share one run, which those groups all use.
+    """
     memberships, cells = np.unique(np.column_stack(list(groups.values())), axis=0, return_inverse=True)
     runs: dict[str, list[Run]] = {name: [] for name in groups}
     for cell, membership in enumerate(memberships):

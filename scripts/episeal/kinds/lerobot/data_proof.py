@@ -1,4 +1,4 @@
-"""Reads a data file back, and proves it and its share of the statistics. Only then does it enter the cache."""
+"""Reads a data file back, and verifies it and its share of the statistics before it enters the cache."""
 
 import itertools
 from pathlib import Path
@@ -36,7 +36,7 @@ from episeal.statistics.sorted_runs import Run, sample_positions
 from episeal.storage import parquet
 from episeal.storage.store import StoredFiles
 
-ROUNDING = 1e-8  # of a channel's magnitude: far more than two orders of summing in float64 differ by
+ROUNDING = 1e-8  # relative to a channel's magnitude, and far above the effect of summation order in float64
 
 
 def prove_data_file(layout: Layout, start: Start, contents: Contents, stored: StoredFiles, findings: Findings) -> None:
@@ -83,7 +83,7 @@ def _check_fingerprints(table: pa.Table, layout: Layout, start: Start, contents:
         columns[name] = pa.array(texts.values(), pa.string()).take(places)
     rows, firsts = pa.table(columns), itertools.accumulate(contents.lengths, initial=0)
     for index, (member, first) in enumerate(zip(contents.members, firsts, strict=False), start.episode):
-        # Video is proved where the episode table points at it.
+        # Video is verified where the episode table points at it.
         packets = {camera: clip.packets for camera, clip in member.kept.clips.items()}
         found = fingerprint(Episode(index, rows.slice(first, member.kept.frames)), layout, packets)
         if found != member.kept.expected:
@@ -111,7 +111,7 @@ def _check_statistics(columns: dict[str, pa.ChunkedArray], contents: Contents, s
 
 
 def _have_their_ranks(stated: Summary, values: NDArray[Any], counts: NDArray[np.intp]) -> bool:
-    """Counts each episode's values on either side of its quantiles."""
+    """Checks each episode's quantiles by counting the values on either side of them."""
     starts = counts.cumsum() - counts
     for channels in exact.channel_groups(*values.shape):
         some = np.ascontiguousarray(values[channels], None if values.dtype.kind == "f" else np.float64)
@@ -131,7 +131,7 @@ def are_close(stated: Summary, actual: Summary) -> bool:
 
 
 def moments_of_the_whole(parts: Summary, weights: NDArray[Any]) -> Summary:
-    """Worked out apart from `statistics/pooling.py`, whose results it is to check."""
+    """Pools moments independently of `statistics/pooling.py`, so that it can check that module's results."""
     shares = (weights / weights.sum())[:, None]
     mean = (shares * parts["mean"]).sum(axis=0)
     within, between = ((shares * np.square(spread)).sum(axis=0) for spread in (parts["std"], parts["mean"] - mean))
@@ -144,7 +144,7 @@ def describes_the_whole(stated: Summary, parts: Summary, weights: NDArray[Any]) 
 
 
 def _bit_sums(values: NDArray[Any]) -> NDArray[np.uint64]:
-    """Equal for the same values in any order. Adding zero makes -0.0 into 0.0, which a sort may also do."""
+    """Returns sums that do not depend on the values' order. Adding zero turns -0.0 into 0.0, as a sort may also do."""
     plain = np.add(values, values.dtype.type(0), order="C")
     sums: NDArray[np.uint64] = plain.view(f"u{plain.itemsize}").sum(axis=1, dtype=np.uint64)
     return sums

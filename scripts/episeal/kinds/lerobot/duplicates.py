@@ -10,7 +10,7 @@ from episeal.model.manifest import episode_id
 
 
 class Duplicates:
-    """Takes the episodes in their order. Dropping an episode must not bring back the copies that it kept out."""
+    """Finds duplicates among episodes given in order. Dropping an episode must not bring back its copies."""
 
     def __init__(self, build: Build, findings: Findings) -> None:
         self._entries, self._findings = build.plan.entries, findings
@@ -21,7 +21,7 @@ class Duplicates:
                 self._first_dropped.setdefault(digest, (place, number))
 
     def reason_against(self, place: int, kept: Kept) -> str | None:
-        """`place` is that of the episode's record in the plan."""
+        """Returns why an episode is left out as a duplicate, or None. `place` is its record's position in the plan."""
         entry = self._entries[place]
         dropped = self._first_dropped.get(kept.copy_digest) if self._first_dropped else None
         decision = entry.decisions.get(kept.number)

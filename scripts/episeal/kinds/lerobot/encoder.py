@@ -1,4 +1,4 @@
-"""Encodes a record's clips on all its threads, proves each, and encodes none twice."""
+"""Encodes and verifies a record's clips on all the job's threads. No clip is encoded twice."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -27,7 +27,7 @@ class ClipRequest(NamedTuple):
 
 
 class ClipEncoder:
-    """Knows the clips of the record's earlier conversion, so that a new task or mapping encodes nothing."""
+    """Encodes clips, and reuses those of the earlier conversion, so that a new task or mapping encodes nothing."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -41,12 +41,12 @@ class ClipEncoder:
                             self._made[clip.made_from] = clip, job.earlier.files[clip.file].sha256
 
     def reuse(self, name: str, key: str) -> Clip | None:
-        """Gives the record the file that was made under that key, if there is one."""
+        """Adds the file that was made under that key to the record, if there is one."""
         made = self._made.get(key)
         return made[0] if made and self.job.files.reuse(name, made[1]) else None
 
     def fulfil(self, requests: Iterable[ClipRequest], layout: Layout) -> None:
-        """Takes only a few requests ahead, so that their pictures need not all be in memory."""
+        """Encodes the requested clips. It reads only a few requests ahead, so that not all frames are in memory."""
         job = self.job
 
         def outcome_of(
@@ -70,7 +70,7 @@ class ClipEncoder:
                 job.findings.add(Code.VIDEO_RETRIED, f"`{camera}` was encoded twice", episode=episode.number, file=file)
 
     def _clip(self, request: ClipRequest, layout: Layout) -> tuple[Clip, bool] | BadInputError:
-        """The clip, and whether a GPU encoded it."""
+        """Returns the clip, and whether a GPU encoded it."""
         job, pictures, name = self.job, request.expected, clip_name(request.camera, request.episode.number)
         source = job.source_hash(pictures.file) if pictures.file else job.record.source_id
         recipe = [source, pictures.identity, request.encoding.model_dump(), layout.fps]
@@ -91,7 +91,7 @@ class ClipEncoder:
                 encoded = self._encode(request, name, layout, on_gpu=(on_gpu := False))
             first_picture = pictures.first_digest()
         except BadInputError as bad:
-            return BadInputError(bad.code, bad.message, remedy=bad.remedy)  # without the traceback's pictures
+            return BadInputError(bad.code, bad.message, remedy=bad.remedy)  # without the traceback's images
         origin = {"start": 0, "made": "encoded", "made_from": digests[on_gpu], "first_picture": first_picture}
         clip = Clip.model_validate(origin | encoded._asdict() | common)
         self._made[digests[on_gpu]] = clip, job.files.states[name].sha256

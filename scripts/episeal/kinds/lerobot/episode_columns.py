@@ -1,4 +1,4 @@
-"""The further columns of the episode table: what sources note about each episode, such as its subtasks."""
+"""The extra columns of the episode table: what sources note about each episode, such as its subtasks."""
 
 import json
 from typing import Any
@@ -15,7 +15,10 @@ NO_ONE_TYPE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
 class EpisodeColumns(BaseModel):
-    """`arrow_schema` is serialised, as hexadecimal. The columns `as_json` hold each value as JSON text."""
+    """The types of the extra columns.
+
+    `arrow_schema` is the serialised schema, in hexadecimal. The columns in `as_json` hold each value as JSON text.
+    """
 
     arrow_schema: str = pa.schema([]).serialize().to_pybytes().hex()
     as_json: list[str] = []
@@ -25,7 +28,7 @@ class EpisodeColumns(BaseModel):
         return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(self.arrow_schema)))
 
     def of(self, episodes: list[Metadata]) -> dict[str, pa.Array]:
-        """An episode that lacks a column has null there."""
+        """Returns the columns for these episodes, with null where an episode lacks a value."""
         columns = {}
         for field in self.fields:
             cells = [metadata.get(field.name) for metadata in episodes]
@@ -36,7 +39,7 @@ class EpisodeColumns(BaseModel):
 
 
 class ColumnTypes:
-    """Finds the one type of each column, as the episodes go by."""
+    """Finds a common type for each column as episodes are added."""
 
     def __init__(self) -> None:
         self._types: dict[str, pa.DataType | None] = {}

@@ -1,4 +1,4 @@
-"""Makes the records' episodes one dataset. Its data and video files lie in the store, and are linked."""
+"""Merges the records' episodes into one dataset. Its data and video files are linked from the store."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -46,7 +46,7 @@ def make_files(build: Build, findings: Findings) -> None:
     work: list[tuple[str, Make]] = [(file.key, partial(make_data_file, file)) for file in order.totals.data_files]
     for file in order.videos if build.plan.dataset.join_videos else ():
         work += [(file.key, partial(make_joined_file, build, order.layout, file))] if file.key else []
-    # New files lie together at the end, so the jobs take turns.
+    # New files are all at the end, so the jobs take files in turn.
     work = work[share.number :: share.jobs] if share else work
     for own in with_progress(
         in_order(make_unless_cached, work, build.threads), len(work), f"{build.plan.dataset.name}: files merged"
@@ -93,7 +93,7 @@ def _entries(order: MergeOrder) -> Iterator[pa.Table]:
 
 
 def _join_tables(build: Build, order: MergeOrder, cached_name: str, name: str, schema: pa.Schema) -> None:
-    """Makes one file of the release from those that some data files have beside them."""
+    """Joins the side tables that some data files have into one file of the release."""
     states = [state for file in order.totals.data_files if (state := build.cached_files(file.key).get(cached_name))]
     if states:
         with closing(parquet.RowWriter(build.staging / name, schema)) as joined:

@@ -25,9 +25,12 @@ from episeal.recipe.sheet_file import LABEL
 
 
 class Member(BaseModel):
-    """An episode of the release. `rows`, `samples` and each camera's `clips` are the hashes of its record's files,
-    and `position` is its place in the first two. `videos` has each camera's file in the release, and its first frame.
-    `tasks` are all that the episode table lists for it."""
+    """An episode of the release.
+
+    `rows`, `samples` and each camera's `clips` are the checksums of its record's files, and `position` is its place in
+    the first two. `videos` has each camera's file in the release, and the first frame there. `tasks` are the tasks that
+    the episode table lists for it.
+    """
 
     record: str
     kept: Kept
@@ -46,7 +49,7 @@ class Member(BaseModel):
         return episode_id(self.record, self.kept.number)
 
     def shipped(self, index: int, original: str | None = None) -> Shipped:
-        """`original` is the id of the episode that it nearly repeats."""
+        """Returns the episode's manifest entry. `original` is the id of the episode that it nearly duplicates."""
         kept = self.kept
         clips = {
             camera: clip.model_dump(include={"made", "source_file", "source_start", "psnr"}, exclude_none=True)
@@ -91,7 +94,7 @@ class DataFile(NamedTuple):
 class Piece(BaseModel):
     """One of a record's video files, from frame `start` of one of the release's.
 
-    For a piece that may be joined, `windows` has the first frame, length and packet digest of each of its episodes.
+    For a piece that may be joined, `windows` has the first frame, length and packet checksum of each of its episodes.
     """
 
     record: str
@@ -104,7 +107,7 @@ class Piece(BaseModel):
 
 
 class VideoFile(BaseModel):
-    """One with several pieces is joined, and has a cache `key`."""
+    """A video file of the release. If it has several pieces, it is joined and has a cache `key`."""
 
     camera: str
     number: int
@@ -117,7 +120,7 @@ class VideoFile(BaseModel):
 
 
 class Head(BaseModel):
-    """What a record's payload says besides its episodes. `frames` counts the rows that `claimed` describes."""
+    """A record's payload without its episodes. `frames` counts the rows that `claimed` describes."""
 
     frames: int = 0
     bake: dict[str, Any] | None
@@ -131,10 +134,11 @@ class Head(BaseModel):
 
 
 class Totals(BaseModel):
-    """`end` is where a further data file would begin. `lengths` and `tasks` count episodes, and `splits` list them.
+    """The totals of a merge.
 
+    `end` is where the next data file would begin. `lengths` and `tasks` count episodes, and `splits` lists them.
     `duplicates` has reasons by episode id. `layouts` has each distinct layout under the first record that has it.
-    `cached` has the keys of what the gate has made.
+    `cached` has the cache keys of what the gate made.
     """
 
     layout: Layout | None = None
@@ -172,7 +176,7 @@ class MergeOrder:
 
     @cached_property
     def heads(self) -> dict[str, Head]:
-        """Of the records that have episodes in the release."""
+        """The heads of the records that have episodes in the release."""
         return self._build.load("order/heads", dict[str, Head])
 
     @cached_property

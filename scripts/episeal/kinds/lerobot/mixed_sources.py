@@ -1,4 +1,4 @@
-"""Judges the sources that are themselves releases of several robots."""
+"""Checks the sources that are themselves releases of several robots."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,7 @@ def report_mixed_sources(records: Iterable[Converted], dataset: Dataset, finding
             continue
         if ROBOTS in one.record.source_files:
             findings.add(Code.ROBOTS_LOST, f"the source's {ROBOTS} is not included", record=one.record.id)
-        # A camera without its old flag would get a new one, which is true also for its black pictures.
+        # A camera without its old flag would get a new one, which would wrongly be true for its black frames.
         for camera in one.layout.cameras if dataset.missing_cameras else ():
             old, new = FLAG.format(one.earlier_names(camera, dataset)[0]), FLAG.format(camera)
             is_lost = one.earlier_names(new, dataset)[0] != old or old in dropped_from(dataset, one.source)

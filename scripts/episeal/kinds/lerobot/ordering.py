@@ -31,8 +31,10 @@ DATA_FILE_EPISODES = 2000
 
 
 class Ordering:
-    """Besides the order, it collects what the gate judges: each record's layout and documents, the numbers of its
-    episodes that ship, and its tasks as the source had them."""
+    """Builds the merge order, and collects what the gate checks.
+
+    That is each record's layout and documents, the numbers of its released episodes, and its tasks in the source.
+    """
 
     def __init__(self, build: Build, findings: Findings) -> None:
         self._build, self._dataset = build, build.plan.dataset
@@ -57,7 +59,7 @@ class Ordering:
         texts = dict.fromkeys(json.dumps(record.payload["layout"]) for record in records if record.payload)
         self.black = BlackCameras(build, list(map(Layout.model_validate_json, texts)))
         for first in shipping[:1]:
-            self._note_record(build.whole_record(first))  # its layout leads, even if another record's look comes first
+            self._note_record(build.whole_record(first))  # use its layout, even if another record's look is first
         for place, look in self._turns():
             record = build.whole_record(build.plan.entries[place])
             self._note_record(record)
@@ -74,7 +76,7 @@ class Ordering:
         self.videos: list[VideoFile] = self._packer.finish(self.layouts[order[0]].fps) if order else []
 
     def _turns(self) -> list[tuple[int, int | None]]:
-        """Each record's place, with a look. Within a source, one look's episodes come before the next's."""
+        """Returns (record position, look) pairs in merge order. Within a source, episodes are grouped by look."""
         turns: list[tuple[int, int | None]] = []
         for place, record in enumerate(self._build.records):
             if record.origin.get("format") == SIMULATOR:
@@ -117,7 +119,7 @@ class Ordering:
             if self._duplicates and (reason := self._duplicates.reason_against(place, unfilled[position])):
                 self.totals.duplicates[episode_id(record.id, kept.number)] = reason
                 continue
-            # Format version 1 did not note the size, so the average of the record's rows stands in.
+            # Format version 1 did not note the size, so the average of the record's rows is used.
             size = kept.frames * (rows.bytes // stored_frames if kept.other_bytes is None else frame_bytes)
             size += kept.other_bytes or 0
             if self._bytes + size > writer.DATA_FILE_MIB * 2**20 or len(self._contents.members) >= DATA_FILE_EPISODES:
@@ -168,7 +170,7 @@ class Ordering:
             totals.worst_psnr = min(psnr, totals.worst_psnr or psnr)
 
     def _number_texts(self, layout: Layout, rows: str, kept: Kept) -> list[str]:
-        """Texts get their numbers in order of first appearance. Returns the tasks to list for the episode."""
+        """Numbers texts in order of first appearance. Returns the tasks to list for the episode."""
         listed: list[str] = []
         for column, table in layout.labels.items():
             texts = kept.tasks

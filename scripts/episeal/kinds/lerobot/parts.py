@@ -21,7 +21,7 @@ ENCODING_OVER_COPYING = 20
 
 
 def divide(job: Job, read: Recording) -> list[list[int]]:
-    """The episode numbers of each part, or nothing for a record that would not fill more than two."""
+    """Returns the episode numbers of each part, or an empty list if the record would have at most two parts."""
     is_sharded = read.origin.get("format") == "rlds"  # its episodes' lengths are not known before they are read
     parts = list(map(list, rlds_folder.parts_of(job.path))) if is_sharded else _by_frames(job, read)
     return parts if len(parts) > 2 and read.some_episodes else []
@@ -44,7 +44,7 @@ def _by_frames(job: Job, read: Recording) -> list[list[int]]:
 
 
 def _settings_for(source: Source, numbers: list[int]) -> Source:
-    """Without what concerns other episodes, so that an edit there leaves this part's key as it is."""
+    """Returns the settings without those for other episodes, so that editing them does not change this part's key."""
     own = set(numbers)
     return source.model_copy(
         update={

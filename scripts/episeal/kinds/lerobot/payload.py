@@ -1,4 +1,4 @@
-"""What a record of episodes holds. Nothing here is a global index, so a merge is only a list."""
+"""The payload of a record of episodes. It has no global index, so a merge is only a list."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,7 +23,7 @@ PART = "part.json"
 SPLIT, TRAIN_STATISTICS = "meta/splits/{}.json", "meta/splits/train.stats.json"
 LONGEST_PATTERN = 100
 MEASURED_TIME = "timestamp"
-SAMPLE_TIMES = "/sample_times"  # of a row: its tick, and the time of its sample of each stream
+SAMPLE_TIMES = "/sample_times"  # each row's tick, and the timestamp of its sample from each stream
 
 Numbers = dict[str, dict[str, list[float]]]
 Levels = tuple[list[float], list[list[float]]]
@@ -35,14 +35,19 @@ def clip_name(camera: str, first_episode: int) -> str:
 
 
 def copy_digest(fingerprint: Fingerprint, look: str | None, first_pictures: dict[str, str]) -> str:
-    """Equal for an episode and its copies. A dropped episode is never encoded, so first pictures stand for clips."""
+    """Returns a checksum that an episode shares with its copies.
+
+    A dropped episode is never encoded, so the first frames are used in place of the clips.
+    """
     return digest_of([fingerprint.model_dump(), look, first_pictures])
 
 
 class Clip(BaseModel):
-    """One camera's pictures of one episode: from frame `start` of one of the record's files.
-    For a file that was cut or encoded, `made_from` is a digest of all that its bytes depend on. `first_picture` is
-    one of the first picture that went into the encoder."""
+    """One camera's frames of one episode, starting at frame `start` of one of the record's files.
+
+    For a file that was cut or encoded, `made_from` is a checksum of everything that its bytes depend on.
+    `first_picture` is a checksum of the first frame that went into the encoder.
+    """
 
     file: str
     start: int
@@ -72,11 +77,12 @@ def step_pattern(rows: NDArray[np.intp]) -> list[int]:
 
 
 class Kept(BaseModel):
-    """An episode in the record's rows. Its fingerprint is that of the episode that was compared with the reader's.
+    """An episode in the record's rows. Its fingerprint is taken from the episode that was compared with the reader's.
 
-    `other_bytes` is the size of its values that are not numbers, such as embedded pictures. `group` is what its
-    split is drawn from, where transforms have changed its values. `metadata` goes into the episode table.
-    `source_steps`, repeated as often as needed, lead from each of the source's rows that it keeps to the next."""
+    `other_bytes` is the size of its non-numeric values, such as embedded images. `group` decides its split if
+    transforms have changed its values. `metadata` goes into the episode table. `source_steps` are the steps from each
+    kept source row to the next, repeated as often as needed.
+    """
 
     number: int
     first_row: int
@@ -126,12 +132,16 @@ class Joinable(BaseModel):
 
 
 class Payload(BaseModel):
-    """`claimed` has the moments that the source stored, by feature, or the true ones where it stored none.
+    """The converted content of a record, or of one of its parts.
+
+    `claimed` has the moments that the source stored, by feature, or the true ones where it stored none.
     `claimed_errors` says how far off each stored statistic was. `proof` says what was done to each feature, and
     `formulas` how the computed ones were made. A record of format version 1 was not compared, and has no `proof`.
-    `padding` marks the channels that `pad` added. With `trusts_trim`, the comparison could not know the idle rows.
+    `padding` marks the channels that `pad` added. `trusts_trim` means that the comparison could not check which rows
+    were idle.
 
-    The episodes of a large record are in its parts' payloads, each with the `folder` of its files."""
+    The episodes of a large record are in its parts' payloads, each with the `folder` of its files.
+    """
 
     layout: Layout
     documents: dict[str, Any]
@@ -149,13 +159,16 @@ class Payload(BaseModel):
     folder: str = ""
 
     def forget_claims(self) -> None:
-        """Once an episode is lost, what the source says of all its episodes can no longer be judged."""
+        """Discards the source's overall statistics, which cannot be checked once an episode is lost."""
         self.claimed, self.claimed_cameras, self.claimed_errors = {}, {}, {}
 
 
 class Part(BaseModel):
-    """What one range of a large record's episodes became. `moments` are those of its `frames` rows as they were
-    converted, and `is_complete` says that those are all the rows that the source has in this range."""
+    """The result of converting one range of a large record's episodes.
+
+    `moments` describe its `frames` converted rows. `is_complete` means that these are all the source's rows in the
+    range.
+    """
 
     payload: Payload | None
     is_checked: bool = False
@@ -178,7 +191,10 @@ def part_folder(first_episode: int) -> str:
 
 
 def payloads_of(record: Record, path_of: Callable[[FileState], Path], within: range | None = None) -> Iterator[Payload]:
-    """The record's own payload, or those of its parts. `within` chooses parts by the numbers of their episodes."""
+    """Yields the record's own payload, or those of its parts.
+
+    `within` chooses parts by the numbers of their episodes.
+    """
     if record.payload is not None and not record.parts:
         yield Payload.model_validate(record.payload)
     for entry in record.parts if record.payload else ():

@@ -39,7 +39,10 @@ CARD_HEADER: dict[str, Any] = {
 
 
 def prove(build: Build, findings: Findings) -> Proof:
-    """Each data file was read back when it was made, and each video in its record or when it was joined."""
+    """Verifies the staged release as a whole.
+
+    Each data file was already read back when it was made, and each video in its record or when it was joined.
+    """
     order = MergeOrder(build)
     layout, totals = order.layout, order.totals
     check_written_layout(build.staging, totals.layouts, findings)
@@ -104,7 +107,10 @@ def frames_table(layout: Layout) -> dict[str, Table]:
 
 
 class _WrittenSplits:
-    """The written lists must hold each episode once, in its own split. Only a named split may part equal values."""
+    """Checks that the written lists hold each episode once, in its own split.
+
+    Episodes with equal values may be in different splits only if a split was named for them.
+    """
 
     def __init__(self, build: Build, order: MergeOrder) -> None:
         lists = {name: files.read_json(build.staging, SPLIT.format(name)) for name in order.totals.splits}
@@ -126,7 +132,7 @@ class _WrittenSplits:
 
 
 def _check_rig(build: Build, order: MergeOrder, findings: Findings) -> dict[str, Any]:
-    """Reads only the features that the rig's checks name."""
+    """Runs the rig's checks, reading only the features that they name."""
     rig = RigChecks(build.plan.dataset.check, order.layout, formula_side)
     for file in order.totals.data_files if rig.features else ():
         name = data_name(file.start.file)

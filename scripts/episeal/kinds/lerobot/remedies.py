@@ -1,4 +1,4 @@
-"""The recipe lines that would settle all differences between sources at once."""
+"""Suggests recipe lines that would resolve all differences between sources at once."""
 
 import json
 from collections import Counter, defaultdict
@@ -20,7 +20,7 @@ Features = dict[str, Feature]
 def remedy_for(
     features: list[str | None], layouts: dict[str, Layout], records: dict[str, Converted], dataset: Dataset
 ) -> str:
-    """`features` are those in which the records differ."""
+    """Returns the remedy for records that differ in `features`."""
     lines = _Lines(layouts, records, dataset)
     lines.settle_rates()
     for name in filter(None, features):
@@ -29,7 +29,7 @@ def remedy_for(
 
 
 class _Lines:
-    """The layouts have the release's names, and an entry of `per_record` needs earlier ones."""
+    """Collects the suggested lines. The layouts use the release's names, but `per_record` needs the earlier names."""
 
     def __init__(self, layouts: dict[str, Layout], records: dict[str, Converted], dataset: Dataset) -> None:
         self._layouts, self._records, self._dataset = layouts, records, dataset
@@ -48,7 +48,7 @@ class _Lines:
         return "\n  ".join([*steps, *dict.fromkeys(self._advice), "Or leave the differing records out with `exclude`."])
 
     def _add(self, key: str, entries: Any) -> None:
-        """The line replaces any that the dataset has, so it repeats that one's entries."""
+        """Adds entries to a key. The suggested line replaces the dataset's own, so it repeats the existing entries."""
         known = self._keys.get(key, self._dataset.given.get(key))
         self._keys[key] = [*(known or ()), *entries] if isinstance(entries, list) else (known or {}) | entries
 
@@ -75,7 +75,7 @@ class _Lines:
             self._add("drop_features", [name])
 
     def _rename(self, name: str, having: Features) -> bool:
-        """If the other records have just one feature of the same form that these lack, it is probably the same."""
+        """Suggests a rename if the other records have exactly one feature of the same form that these records lack."""
         layouts, (record, feature) = self._layouts, next(iter(having.items()))
         others = [other for other in layouts if other not in having]
 
@@ -88,7 +88,7 @@ class _Lines:
             return False
         if any(twin[0] in layouts[one].features for one in having):
             return False
-        # The commoner name wins, and then the earlier.
+        # The more common name wins. In a tie, the earlier one does.
         keeps_name = (len(having), next(iter(layouts)) in having) > (len(others), next(iter(layouts)) in others)
         old, new = (twin[0], name) if keeps_name else (name, twin[0])
         for one in others if keeps_name else having:
@@ -103,7 +103,7 @@ class _Lines:
         return True
 
     def _settle_camera(self, name: str, features: list[Feature]) -> bool:
-        """False for depth in several scales or kinds of storage, which no key settles."""
+        """Suggests keys for a camera. Returns False for depth with mixed scales or storage, which no key resolves."""
         kinds = {(one.is_depth, one.dtype, *map(one.info.get, DEPTH_KEYS)) for one in features}
         if any(feature.is_depth for feature in features) and len(kinds) > 1:
             return False
@@ -116,7 +116,7 @@ class _Lines:
         return True
 
     def _reorder(self, record: str, name: str, order: list[str]) -> None:
-        """A level's `reorder` runs before its formulas, so it cannot change what they make."""
+        """Suggests a channel order. A level's `reorder` runs before its formulas, so it cannot change their results."""
         middle = self._records[record].earlier_names(name, self._dataset)[1]
         if self._dataset.makes(name) and middle not in self._records[record].renamed:
             self._advice.append(f'In the formula of `{name}`, choose channels by name, as in x[["a", "b"]].')

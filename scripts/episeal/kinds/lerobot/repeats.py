@@ -16,7 +16,7 @@ ORIGINALS = "originals"  # for the report
 
 
 def near_duplicates(build: Build, order: MergeOrder, findings: Findings) -> dict[int, str]:
-    """For each near-duplicate's index, the id of the episode that it repeats."""
+    """Maps each near-duplicate's index to the id of the episode that it repeats."""
     states = (build.cached_files(file.key).get(OUTLINES) for file in order.totals.data_files)
     blocks = [np.load(build.cache.path(state), mmap_mode="r") for state in states if state]
     samples = lru_cache(1)(lambda sha256: Samples(build.plan.results.stored(sha256), len(order.layout.cameras)))

@@ -1,4 +1,4 @@
-"""What report.html shows of episodes: pictures, lengths, tasks, channels and statistics."""
+"""What report.html shows of episodes: images, lengths, tasks, channels and statistics."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -98,7 +98,7 @@ def _size(pictures: Thumbnails) -> int:
 
 
 def _pictured(filmed: list[int], episodes: list[dict[str, Any]], thumbnails: Callable[[int], Thumbnails]) -> list[int]:
-    """As many episodes as the page has room for: half for those with findings, the rest evenly spread."""
+    """Chooses as many episodes as the page has room for: half with findings, and the rest evenly spread."""
     if not filmed:
         return []
     room = min(

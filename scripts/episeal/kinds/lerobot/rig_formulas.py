@@ -18,7 +18,7 @@ from episeal.transforms.formulas.values import Channel, FormulaError, Operand, V
 
 
 def formula_side(expression: Expression, layout: Layout, where: str) -> Side:
-    """The formula is first tried on features without rows. That gives its width, and most mistakes."""
+    """Prepares a formula as one side of an agreement. A trial without rows gives its width, and finds most mistakes."""
     from episeal.transforms.formulas.functions import evaluate  # only a recipe with formulas needs simpleeval
 
     formula = expression.formula
@@ -56,7 +56,7 @@ def formula_side(expression: Expression, layout: Layout, where: str) -> Side:
 
 
 def _channels(name: str, feature: Feature) -> list[Channel]:
-    """As in `derive`, a single channel without a name goes by its feature's."""
+    """Returns a feature's channels. As in `derive`, a single unnamed channel takes the feature's name."""
     if len(feature.shape) == 1 and len(feature.listed_names) == feature.size:
         return list(map(Channel, feature.listed_names))
     return [Channel(name.rpartition(".")[2] if feature.size == 1 else None)] * feature.shape[-1]

@@ -1,4 +1,4 @@
-"""meta/robots.json: for a release of several robots, which episodes, channels and cameras are each one's own."""
+"""meta/robots.json: which episodes, channels and cameras belong to each robot in a release of several."""
 
 import itertools
 import re
@@ -22,7 +22,7 @@ class RealChannels(BaseModel):
 
 
 class Robot(BaseModel):
-    """Records that agree in all of this count as one robot."""
+    """One robot of a release. Records that agree in all these fields count as the same robot."""
 
     robot_type: str | None
     cameras: list[str]
@@ -48,7 +48,7 @@ def describes_robots(build: Build) -> bool:
 
 
 def name_among(robots: dict[str, Robot], robot: Robot) -> str:
-    """Adds a robot that is new. Its name becomes that of a file, so it has only safe characters."""
+    """Returns a robot's name, and adds the robot if it is new. The name is safe to use as a file name."""
     if known := next((name for name, other in robots.items() if other == robot), None):
         return known
     stem = re.sub(r"[^a-z0-9_-]+", "_", (robot.robot_type or "").lower())[:60].strip("_-") or "robot"
@@ -58,9 +58,9 @@ def name_among(robots: dict[str, Robot], robot: Robot) -> str:
 
 
 def clashing_names(layouts: dict[str, Layout], robots: dict[str, Robot], findings: Findings) -> set[str]:
-    """The padded features whose channels the robots name differently. The release leaves those names out.
+    """Returns the padded features whose channels the robots name differently. The release omits those names.
 
-    The same names in another order are refused instead: that is one robot, with its joints mixed up.
+    The same names in a different order are refused instead, as they mean one robot with its joints mixed up.
     """
     clashing = set()
     for name in sorted({name for robot in robots.values() for name in robot.channels}):

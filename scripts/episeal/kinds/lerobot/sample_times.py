@@ -1,4 +1,4 @@
-"""provenance/sample_times.parquet: the source time of every sample that a row took of a timed stream."""
+"""provenance/sample_times.parquet: the source timestamp of each sample that a row took from a timed stream."""
 
 from collections.abc import Iterator
 from functools import lru_cache

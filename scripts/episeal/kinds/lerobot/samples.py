@@ -1,4 +1,4 @@
-"""A record's file of picture samples: a histogram and two thumbnails for each episode and camera."""
+"""A record's file of image samples: a histogram and two thumbnails for each episode and camera."""
 
 import itertools
 from collections import defaultdict
@@ -64,7 +64,7 @@ class SampleWriter:
 
 
 class Samples:
-    """Rows lie in the order of the record's episodes, with all cameras of each together."""
+    """Reads a samples file. Its rows are in episode order, with each episode's cameras together."""
 
     def __init__(self, path: Path, cameras: int) -> None:
         self.path, self._cameras = path, cameras
@@ -85,7 +85,7 @@ class Samples:
         return {row["camera"]: (row["first"], row["last"]) for row in rows.to_pylist()}
 
     def samples(self, position: int) -> dict[str, PictureSample]:
-        """As far as the file keeps them: for writing into another."""
+        """Returns an episode's samples, as far as the file stores them, for copying into another file."""
         histograms = self.histograms(range(position, position + 1))
         return {
             camera: PictureSample([], histograms[camera][0], first, last, is_black=False, is_frozen=False)

@@ -1,4 +1,4 @@
-"""What an episode's split is drawn from. No trim, formula or label may move an episode to another split."""
+"""The value that decides an episode's split. No trim, formula or label may move an episode to another split."""
 
 from dataclasses import replace
 
@@ -12,9 +12,9 @@ from episeal.recipe.source import Source
 
 
 def split_group(named: Episode, recording: Recording, source: Source, dataset: Dataset) -> str:
-    """The digest of the values that the episode has without those transforms. Released splits depend on it.
+    """Returns a checksum of the episode's values before those transforms. Released splits depend on it.
 
-    Dropped features do not count, unless no floats are left then to tell episodes apart.
+    Dropped features do not count, unless no float feature would be left to tell episodes apart.
     """
     layout, dropped = recording.layout, dropped_from(dataset, source)
     own = {

@@ -1,4 +1,4 @@
-"""Which split each episode goes to: the review sheet's, or else that of `records`, of `per_task`, or of the shares."""
+"""Assigns each episode a split: by the review sheet, or else by `records`, `per_task` or the shares, in that order."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,7 +13,10 @@ from episeal.storage.plan import Entry
 
 
 class Splitter:
-    """Episodes with equal values, such as the looks of one, are a group. Only a name can part a group."""
+    """Assigns splits by group.
+
+    Episodes with equal values, such as the looks of one episode, form a group. Only a named split can divide a group.
+    """
 
     def __init__(self, build: Build, findings: Findings) -> None:
         self._dataset, self._findings = build.plan.dataset, findings
@@ -43,7 +46,7 @@ class Splitter:
         return splits
 
     def _choose_per_task(self, episodes: Iterable[tuple[Entry, Kept]]) -> None:
-        """Each takes the groups with the lowest draws, so a new episode displaces at most one."""
+        """Gives each `per_task` split the groups with the lowest draws, so a new episode displaces at most one."""
         groups, task_of = defaultdict[str, set[str]](set), dict[str, str]()
         for entry, kept in episodes:
             if not self.named(entry, kept):
@@ -60,7 +63,7 @@ class Splitter:
                 self._findings.add(Code.SPLIT_EMPTY, message, remedy="Add episodes of that task, or lower `per_task`.")
 
     def named(self, entry: Entry, kept: Kept) -> str | None:
-        """The split that the sheet or `records` gives. A simulator's record is one episode, so its looks follow."""
+        """Returns the split that the sheet or `records` gives. All looks of a simulator record share one split."""
         own = [entry.decisions.get(kept.number), *(entry.decisions.values() if kept.look else ())]
         return next((one.split for one in own if one and one.split), self._of_records.get(entry.id))
 

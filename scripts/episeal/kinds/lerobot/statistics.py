@@ -33,7 +33,7 @@ class Gathered:
 
 
 def gather(build: Build, order: MergeOrder) -> dict[str, Gathered]:
-    """By the name of each group's file of statistics."""
+    """Gathers the data files' shares, by the name of each group's statistics file."""
     groups: dict[str, Gathered] = defaultdict(Gathered)
     for file in order.totals.data_files:
         states = build.cached_files(file.key)

@@ -1,4 +1,4 @@
-"""Proves what a staged release has besides its data files: the tables of episodes and tasks, and the statistics."""
+"""Verifies the rest of a staged release, besides its data files: the episode and task tables, and the statistics."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -26,7 +26,7 @@ from episeal.storage import files, parquet
 
 
 class TableProof:
-    """Follows each entry of the episode table as a reader would. It must lead to files and frames that were proved."""
+    """Follows each entry of the episode table as a reader would. It must lead to verified files and frames."""
 
     def __init__(self, build: Build, order: MergeOrder, findings: Findings) -> None:
         self._build, self._order, self._findings = build, order, findings
@@ -94,7 +94,7 @@ class TableProof:
             )
 
     def _file(self, entry: dict[str, Any], prefix: str, camera: str = "") -> tuple[str, str | None]:
-        """The name that the entry leads to, and that file's hash."""
+        """Returns the name and checksum of the file that an entry points to."""
         pointer = {key: entry[f"{prefix}/{key}"] for key in ("chunk_index", "file_index")}
         name = paths.fill(self._info.video_path if camera else self._info.data_path, pointer, camera) or ""
         link = self._build.links.get(name)
@@ -135,7 +135,7 @@ def prove_statistics(build: Build, order: MergeOrder, findings: Findings) -> tup
 
 
 def _have_their_ranks(stated: Summary, runs: sorted_runs.Runs) -> bool:
-    """Counts the values on either side of each quantile, where the quantiles were found by selecting them."""
+    """Checks quantiles by counting the values on either side, independently of the selection that found them."""
     ranks = LEVELS * (sum(run.count for _, run in runs) - 1)
     below, not_above = sorted_runs.ranks_of(runs, np.column_stack([stated[name] for name in QUANTILES]))
     return bool((below <= np.ceil(ranks)).all() and (not_above > np.floor(ranks)).all())

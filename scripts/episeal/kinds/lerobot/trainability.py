@@ -1,4 +1,4 @@
-"""Warns of a release that is sound, and yet cannot be trained on as it is. Each remedy is a line for the dataset."""
+"""Warns about a release that is valid, but cannot be trained on as it is. Each remedy is a line for the dataset."""
 
 from episeal.model.codes import Code
 from episeal.model.findings import Findings

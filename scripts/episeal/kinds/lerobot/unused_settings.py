@@ -1,4 +1,4 @@
-"""Names the settings and review decisions that changed nothing in any record that they apply to."""
+"""Reports the settings and review decisions that changed nothing in any record that they apply to."""
 
 import fnmatch
 from collections import defaultdict
@@ -47,7 +47,7 @@ def report_unused_settings(
 
 
 def _of_decision(decision: Decision, name: str, is_shipped: bool) -> Iterator[str]:
-    """A label on an episode that is left out is still listed."""
+    """Yields messages for the unused parts of a decision. Labels count as used, as left-out episodes list them too."""
     if decision.keep is False:
         return
     if decision.reason:
@@ -60,7 +60,7 @@ def _of_decision(decision: Decision, name: str, is_shipped: bool) -> Iterator[st
 
 
 def _report_replaced_tasks(records: list[Converted], findings: Findings) -> None:
-    """One task for recordings that each had their own is more often a leftover in the recipe than a wish."""
+    """Warns if one `task` replaces several different tasks, which is usually a leftover in the recipe."""
     replaced: dict[str, set[str]] = defaultdict(set)
     for one in records:
         if one.source.task:
@@ -123,7 +123,7 @@ def _of_transforms(level: Transforms, records: list[Converted], dataset: Dataset
 
 
 def _of_features(source: Source, records: list[Converted]) -> Iterator[str]:
-    """The keys of a source that suit only some features, or that each feature may override."""
+    """Yields messages for unused source keys that suit only some features, or that each feature may override."""
     stored = {
         name: feature
         for one in records

@@ -18,7 +18,7 @@ RIG_RESULTS = "rig"
 
 
 def claimed_moments(order: MergeOrder) -> dict[str, Summary]:
-    """What pooling the sources' stored statistics would have given, for features that some source described."""
+    """Pools the sources' stored statistics, for the features that some source described."""
     heads = order.heads.values()
     return {
         name: pool([(as_arrays(head.claimed[name]), head.frames) for head in heads])
@@ -38,7 +38,10 @@ def _errors(stated: Summary, actual: Summary) -> dict[str, float]:
 def validation_of(
     build: Build, order: MergeOrder, written: Statistics, actual: Statistics, rig: dict[str, Any]
 ) -> dict[str, Any]:
-    """`written` are the release's statistics, and `actual` the moments that they were checked against."""
+    """Returns the figures.
+
+    `written` are the release's statistics, and `actual` the moments that they were checked by.
+    """
     layout, totals, decoded = order.layout, order.totals, _decoded_shapes(order)
     return {
         "episodes": totals.end.episode,
@@ -81,7 +84,7 @@ def _videos(videos: list[VideoFile]) -> dict[str, Any]:
 
 
 def _decoded_shapes(order: MergeOrder) -> dict[str, dict[str, list[int]]]:
-    """By global index, channels first, as lerobot returns pictures."""
+    """Returns the decoded shapes by global index, with channels first, as lerobot returns images."""
     shapes = {
         record: {camera: [shape[2], *shape[:2]] for camera, shape in head.decoded_shapes.items()}
         for record, head in order.heads.items()

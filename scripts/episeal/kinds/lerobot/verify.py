@@ -1,4 +1,4 @@
-"""Reads a record's pictures back, from the very files that releases will share."""
+"""Reads a record's frames back from the same files that releases will share."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -37,7 +37,7 @@ def verify(job: Job) -> None:
 
 
 def _verify_parts(job: Job, whole: Payload) -> tuple[dict[str, Histogram], bool]:
-    """Fills in what the record says of all its parts. Returns the cameras' histograms, and whether anything ships."""
+    """Verifies each part, and merges the results. Returns the cameras' histograms, and whether anything is released."""
 
     def check(part_job: Job, part: Part) -> None:
         if payload := part.payload:
@@ -69,7 +69,7 @@ def _verify_parts(job: Job, whole: Payload) -> tuple[dict[str, Histogram], bool]
 def _verify(job: Job, payload: Payload) -> dict[str, Histogram]:
     """Removes the episodes that fail, and returns each camera's histogram."""
     cameras: dict[str, Histogram] = {}
-    # A file that has lost an episode's pictures is a new one, and is read back in turn.
+    # Cutting an episode out of a file makes a new file, which must be read back too.
     while payload.episodes and payload.layout.cameras:
         cameras = _decode_all(job, payload)
         if job.findings.faulty_episodes.isdisjoint(episode.number for episode in payload.episodes):
@@ -104,7 +104,7 @@ def _decode_all(job: Job, payload: Payload) -> dict[str, Histogram]:
 
 
 def _decode(job: Job, pictures: Pictures) -> tuple[PictureSample | BadInputError, str]:
-    """The sample, and what decoded. The sample is always the CPU's, so that a card changes no byte of a release."""
+    """Returns the sample and the decoder's name. The CPU always makes the sample, so a GPU changes no released byte."""
     full, packets = job.dataset.check.video == "full", pictures.source
     if not isinstance(packets, Packets):
         return pictures.sample(full=full), "pillow"
@@ -114,11 +114,11 @@ def _decode(job: Job, pictures: Pictures) -> tuple[PictureSample | BadInputError
 
 
 def _describe_videos(payload: Payload) -> None:
-    """What was encoded can only be described now, from the files."""
+    """Updates the cameras' `info` from the files, as encoded clips cannot be described earlier."""
     layout = payload.layout
     for camera, feature in layout.videos.items():
         stream = payload.streams[payload.episodes[0].clips[camera].file]
-        # What the source says of its own encoder is not true of a clip that was encoded here.
+        # The source's encoder settings do not apply to a clip that was encoded here.
         is_encoded = any(episode.clips[camera].made == "encoded" for episode in payload.episodes)
         info = {key: value for key, value in feature.info.items() if not (is_encoded and key in ENCODER_KEYS)}
         layout.features[camera] = feature.changed(info=info | stream.as_info(layout.fps, depth=feature.is_depth))

@@ -23,18 +23,18 @@ JOINED = "video.mp4"
 
 
 class VideoPacker:
-    """Numbers the files as their episodes go by. A file is filled greedily, so new episodes change only the last."""
+    """Assigns clips to numbered files in episode order. Files fill greedily, so new episodes change only the last."""
 
     def __init__(self, build: Build) -> None:
         self._build, self._limits = build, build.plan.dataset.join_videos
         self._files: list[VideoFile] = []
         self._counts: Counter[str] = Counter()
-        # Pieces go by record and name: two records with equal bytes must still get a file each.
+        # Pieces are keyed by record and name: two records with equal bytes must still get a file each.
         self._pieces: dict[tuple[str, str], tuple[int, Piece]] = {}
         self._open: dict[tuple[str, str], tuple[VideoFile, int, int]] = {}  # with its frames and bytes so far
 
     def place(self, record: Record, payload: Payload, camera: str, clip: Clip, frames: int) -> tuple[int, int]:
-        """The number of the release's file that has the clip, and the clip's first frame there."""
+        """Returns the number of the release's file that has the clip, and the clip's first frame there."""
         if (record.id, clip.file) not in self._pieces:
             self._pieces[record.id, clip.file] = self._add(record, payload, camera, clip)
         number, piece = self._pieces[record.id, clip.file]
@@ -82,7 +82,7 @@ def make_joined_file(build: Build, layout: Layout, file: VideoFile, stored: Stor
 
 
 def _prove(path: Path, layout: Layout, file: VideoFile) -> None:
-    """Each episode must have the packets that were verified in its record, and decode from where it now starts."""
+    """Checks that each episode has the packets that were verified in its record, and decodes from its new start."""
     packets = Packets.scan(path, file.name)
     for piece in file.pieces:
         for start, length, digest in piece.windows:

@@ -1,4 +1,4 @@
-"""A Diffusion Policy style replay buffer as a release's content. The pickle beside it is never opened."""
+"""Reads a Diffusion Policy style replay buffer. The pickle beside it is never opened."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -85,7 +85,7 @@ def _pieces(
 
 
 def _first_rows(name: str, pieces: Iterator[Piece], findings: Findings) -> Iterator[Piece]:
-    """Compares every row with its episode's first, as bits."""
+    """Yields each episode's first row, and reports any later row that differs from it in any bit."""
     episode, first, seen = -1, b"", 0
     for number, values in pieces:
         if number != episode:

@@ -132,7 +132,7 @@ def _check_fingerprints(found: StoredArrays, expected: list[Shipped], store: str
 
 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
-    """Every value is read in any case, so `full` adds nothing."""
+    """Checks a release of stores. Every value is always read, so `full` adds nothing."""
     examined = Examined(check_release(root, manifest.episodes if manifest else None, findings), list(CHECKED))
     if manifest:
         examined.checked.append("each episode's values against the fingerprint that was sealed")

@@ -21,7 +21,7 @@ Piece = tuple[int, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Column:
-    """One array of a release. `once` means one row for each episode, and not for each step."""
+    """One array of a release. With `once`, it has one row per episode instead of one per step."""
 
     dtype: np.dtype[Any]
     row_shape: tuple[int, ...]
@@ -31,7 +31,7 @@ class Column:
 
 @dataclass(frozen=True)
 class SourceArrays:
-    """`details` says, by episode, what maps it back to its source."""
+    """The arrays of one source. `details` has the facts that trace each episode back to the source."""
 
     lengths: dict[int, int | None]
     columns: dict[str, Column]
@@ -53,7 +53,7 @@ def pieces_of(array: Array, lengths: list[int]) -> Iterator[Piece]:
 
 
 class Digests:
-    """Of each episode's bytes in each array."""
+    """Running checksums of each episode's bytes in each array."""
 
     def __init__(self) -> None:
         self._running: dict[int, dict[str, Any]] = {}

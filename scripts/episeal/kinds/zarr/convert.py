@@ -1,4 +1,4 @@
-"""From a source to a record's store, and reading that store back."""
+"""Converts a source to a record's store, and reads that store back."""
 
 import shutil
 from collections.abc import Iterator
@@ -66,7 +66,7 @@ def convert(job: Job) -> None:
 
 
 def _write_store(job: Job, content: SourceArrays, kept: dict[int, int], folder: Path) -> Digests:
-    """Returns the digests of the source's values, after their declared casts."""
+    """Writes the store, and returns the checksums of the source's values after their declared casts."""
     root, digests = zarr.open_group(folder, mode="w", zarr_format=2), Digests()
     checks = schema.ValueChecks(job.findings, horizon_of(job.dataset), None)
 

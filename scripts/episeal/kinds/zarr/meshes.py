@@ -1,4 +1,4 @@
-"""A folder of meshes and painting trajectories, in PaintNet's layout, as a release's content."""
+"""Reads a folder of meshes and painting trajectories in PaintNet's layout."""
 
 import io
 from collections.abc import Iterator

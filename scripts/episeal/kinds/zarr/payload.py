@@ -1,4 +1,4 @@
-"""What a record of a store holds. Its files are those of the store, but for the root's attributes."""
+"""The payload of a store record. Its files are the store's files, except for the root's attributes."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ class Kept(BaseModel):
 
 
 class Payload(BaseModel):
-    """`arrays` and `logical_bytes` come from reading the store back."""
+    """The description of one store. `arrays` and `logical_bytes` come from reading it back."""
 
     episodes: list[Kept]
     arrays: dict[str, dict[str, Any]] = {}

@@ -1,4 +1,4 @@
-"""What `3dcov-train-v1` demands, and what any store's values must be."""
+"""The requirements of `3dcov-train-v1`, and the checks on any store's values."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def check_columns(columns: dict[str, Column]) -> None:
 
 
 class ValueChecks:
-    """Takes the pieces of each array in turn. `horizon` is None without the schema."""
+    """Checks the pieces of each array in turn. `horizon` is None without the schema."""
 
     def __init__(self, findings: Findings, horizon: int | None, file: str | None) -> None:
         self._findings, self._horizon, self._file = findings, horizon, file

@@ -23,7 +23,7 @@ CHUNK_ROWS, CHUNK_BYTES = 4096, 4 * 2**20
 
 
 def write_array(root: zarr.Group, name: str, column: Column, rows: int, pieces: Iterable[NDArray[Any]]) -> None:
-    """An array with a row for each episode has one in each chunk, as a reader fetches one for every sample."""
+    """Writes an array from its pieces. A per-episode array gets one row per chunk, as readers fetch one per sample."""
     row_bytes = math.prod(column.row_shape) * column.dtype.itemsize
     chunk = 1 if column.once else max(1, min(CHUNK_ROWS, CHUNK_BYTES // row_bytes, rows))
     array = root.create_array(
@@ -47,7 +47,7 @@ def write_array(root: zarr.Group, name: str, column: Column, rows: int, pieces: 
 
 @dataclass(frozen=True)
 class StoredArrays:
-    """`arrays` describes each array as a category's manifest does."""
+    """A store that was read back. `arrays` describes each array as a category's manifest does."""
 
     lengths: list[int]
     arrays: dict[str, dict[str, Any]]

@@ -1,4 +1,4 @@
-"""From a painting trajectory to tokens, in float64."""
+"""Converts a painting trajectory to tokens, in float64."""
 
 import math
 
@@ -11,7 +11,10 @@ Numbers = NDArray[np.float64]
 
 
 def orientations(angles: Numbers, form: str | None) -> Numbers:
-    """`angles` are A, B and C in degrees: turns about the fixed axes y by B, then z by C, then x by A."""
+    """Converts angles to an orientation of that form.
+
+    `angles` are A, B and C in degrees: rotations about the fixed axes y by B, then z by C, then x by A.
+    """
     if form is None:
         return angles[:, :0]
     half_angles = np.radians(angles.T) / 2
@@ -37,14 +40,14 @@ def _thinned(stroke: Numbers, distance: float, width: int | None) -> Numbers:
 
 
 def _tokens(stroke: Numbers, length: int, overlap: int) -> Numbers:
-    """Without overlap, the leftover poses are shared between the stroke's two ends."""
+    """Cuts a stroke into tokens. Without overlap, the leftover poses are divided between the stroke's two ends."""
     first = 0 if overlap else len(stroke) % length // 2
     starts = np.arange(first, len(stroke) - length + 1, length - overlap)
     return stroke.take(starts[:, None] + np.arange(length), axis=0).reshape(len(starts), length * stroke.shape[1])
 
 
 def tokenise(table: Numbers, centre: Numbers, scale: float, settings: Preprocessing) -> tuple[Numbers, Numbers]:
-    """Tokens and their stroke ids, from rows of X, Y, Z, A, B, C and stroke."""
+    """Returns tokens and their stroke ids, from rows of X, Y, Z, A, B, C and stroke."""
     poses = np.hstack(
         [(table[:, :3] - centre) / scale, settings.weight_orient * orientations(table[:, 3:6], settings.orientation)]
     )

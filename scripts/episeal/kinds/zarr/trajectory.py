@@ -1,4 +1,4 @@
-"""Reads `trajectory.txt`, also as a spreadsheet saves it."""
+"""Reads `trajectory.txt`, including the variants that spreadsheets save."""
 
 import csv
 import math
@@ -29,7 +29,7 @@ def _numbers(cells: list[str]) -> list[float] | None:
 
 
 def read_trajectory(root: Path, name: str) -> NDArray[np.float64]:
-    """The first line is a heading, whatever it says. So are further lines of words before the first pose."""
+    """Reads the poses. The first line is always a heading, as is any other line of words before the first pose."""
     lines = files.read_text(root, name).split("\n")
     separator = next((mark for mark in SEPARATORS if any(line.count(mark) >= COLUMNS - 1 for line in lines[1:])), ";")
     rows: list[list[float]] = []
