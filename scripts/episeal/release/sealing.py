@@ -22,7 +22,7 @@ def seal_into(
     results = task.plan.results
     hashes = {name: known.get(name) or files.sha256_of(path) for name, path in files.list_files(staging).files.items()}
     if lost := sorted(known.keys() - hashes.keys()):
-        raise UserError(f"{results.name}: {some(lost)} disappeared from {staging} after verification. Run again.")
+        raise UserError(f"{results.name}: {some(lost)} vanished from {staging} after it was verified. Run again.")
     files.write_text(staging / SUMS, sums := sums_text(hashes))
     hashes[SUMS] = files.sha256_of(staging / SUMS)
     for name in hashes:
