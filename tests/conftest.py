@@ -37,3 +37,9 @@ def data():
 @pytest.fixture(scope="session")
 def readers():
     return path_from("EPISEAL_READERS", "the folder that `make readers` fills")
+
+
+@pytest.fixture(autouse=True)
+def unflushed(monkeypatch):
+    """Waiting for the disk takes a tenth of the tests' time. One test checks what is flushed, and in which order."""
+    monkeypatch.setattr(os, "fsync", lambda _descriptor: None)

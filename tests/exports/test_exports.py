@@ -100,7 +100,7 @@ def test_each_v21_clip_holds_exactly_its_episode(project, coding):
 
 def test_a_modality_file_that_does_not_fit_is_refused(project):
     (write_recording("raw/a") / "meta/modality.json").write_text('{"video": {"side": {}}}')
-    with pytest.raises(UserError, match=r"observation\.images\.side`, which is no feature"):
+    with pytest.raises(UserError, match=r"observation\.images\.side`, which is not a feature"):
         project.build(exports="lerobot-v2.1")
 
 

@@ -186,8 +186,8 @@ def broken_chunk():
 
 REFUSED = {
     "no rate or task": (edit(id), {"fps": None, "task": None}, "does not give its fps or task"),
-    "unequal lengths": (replace("observations/qvel", np.zeros((8, 4))), {}, "qvel` has 8 rows, and action 9"),
-    "a picture too few": (replace("observations/images/top", film(1, 0, 8)), {}, "top` has 8 rows, and action 9"),
+    "unequal lengths": (replace("observations/qvel", np.zeros((8, 4))), {}, "qvel` has 8 rows, but action has 9"),
+    "a picture too few": (replace("observations/images/top", film(1, 0, 8)), {}, "top` has 8 rows, but action has 9"),
     "NaN": (replace("action", np.full((9, 4), np.nan)), {}, "`action` is NaN in row 0"),
     "pairs of texts": (replace("x", [[b"a", b"b"]] * 9), {}, "LeRobot has no feature for `x`"),
     "long double": (replace("x", np.ones(9, np.longdouble)), {}, "LeRobot has no feature for `x`"),
@@ -197,7 +197,7 @@ REFUSED = {
     "one number for two demos": (
         lambda: write_demos("raw/d.hdf5", "libero", [1]) and copy_demo(),
         {},
-        "have one number",
+        "have the same number",
     ),
     "external link": (edit(lambda f: f.update(x=h5py.ExternalLink("elsewhere.h5", "/"))), {}, "an external link"),
     "external storage": (edit(lambda f: f.create_dataset("x", (9,), "u1", external="x.raw")), {}, "external file"),
@@ -214,8 +214,8 @@ REFUSED = {
     "a key of another format": (edit(id), {"rate": 5}, "`rate` means nothing for an HDF5 file"),
     "broken chunk": (broken_chunk, {}, "episode 1: .*`data/top` cannot be read"),
     "rows after the last episode": (lambda: write_buffer("raw/b.zarr", extra={"data/x": np.ones(17)}), {}, "17 rows"),
-    "video too short": (lambda: write_real_robot("raw/r", spare=-3), {}, "18 frames, and 7 rows need 21"),
-    "video at no multiple": (lambda: write_real_robot("raw/r"), {"fps": 12}, "no whole multiple"),
+    "video too short": (lambda: write_real_robot("raw/r", spare=-3), {}, "18 frames, but 7 rows need 21"),
+    "video at no multiple": (lambda: write_real_robot("raw/r"), {"fps": 12}, "not a whole multiple"),
 }
 
 

@@ -59,7 +59,7 @@ def test_a_bag_that_was_cut_short_gives_its_intact_part_only_when_asked(project,
     (times,) = times_of(release)
     assert 30 < len(times) < 110
     assert times == ROWS[: len(times)]
-    assert "What came after that is lost" in release.findings("fault")[0]["message"]
+    assert "The rest is lost" in release.findings("fault")[0]["message"]
 
 
 def test_a_changed_byte_and_a_missing_message_are_found(project):

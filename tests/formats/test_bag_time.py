@@ -124,8 +124,8 @@ def restamped(stamp_of):
     ("messages", "told"),
     [
         (joints(EVERY_10_MS, offset=203_600), "there is an offset of 203.600 s"),
-        (restamped(lambda _: {"header": {}}), "100 of its 100 messages have no stamp"),
-        (restamped(lambda ms: header(min(ms, 500))), "its stamp is frozen for 0.49 s"),
+        (restamped(lambda _: {"header": {}}), "100 of its 100 messages have no timestamp"),
+        (restamped(lambda ms: header(min(ms, 500))), "its timestamp is frozen for 0.49 s"),
         (restamped(lambda ms: header(ms + 3000 * (ms > 600))), "its clock jumps or drifts by 3.00 s"),
         (restamped(lambda ms: header(ms % 600)), "steps back 1 time"),
     ],
@@ -172,7 +172,7 @@ def test_a_missing_stop_marker_is_reported_and_a_wrong_value_gets_the_real_ones(
     write_bag("raw/a", joints(EVERY_10_MS) + words("/cue", (100, "go"), (300, "go"), (500, "end")))
     markers = {"topic": "/cue", "start": "go", "stop": "end"}
     assert len(warnings(project.build(sources=source(episode_markers=markers)), "time.markers")) == 1
-    assert "It says: go, end" in refusal(project, sources=source(episode_markers=markers | {"start": "begin"}))
+    assert "It sends: go, end" in refusal(project, sources=source(episode_markers=markers | {"start": "begin"}))
 
 
 def test_gaps_cut_episodes_and_the_bags_metadata_gives_the_task(project):
@@ -193,7 +193,7 @@ def test_a_status_that_is_sent_again_and_again_gives_one_episode_and_no_later_ta
     status = words("/cue", *((ms, "rec" if 100 <= ms < 400 or ms >= 700 else "idle") for ms in range(0, 1000, 50)))
     write_bag("raw/a.mcap", joints(EVERY_10_MS) + status + words("/task", (690, "close")))
     keys = {"episode_markers": {"topic": "/cue", "start": "rec", "stop": "idle"}, "task_topic": "/task", "task": None}
-    assert "episode 0: it has no task" in refusal(project, sources=source(**keys))
+    assert "episode 0: the episode has no task" in refusal(project, sources=source(**keys))
     release = project.build(sources=source(**keys, relabel={0: "open"}))
     assert [(row["tasks"], row["frames"]) for row in release.sheet] == [("open", "6"), ("close", "6")]
 

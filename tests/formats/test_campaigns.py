@@ -187,15 +187,15 @@ def refilm(change):
 @pytest.mark.parametrize(
     ("harm", "source", "expected"),
     [
-        (id, {"rate": 7.5}, "the whole rates are 1, 3, 5, 15"),
+        (id, {"rate": 7.5}, "it must be one of 1, 3, 5, 15"),
         (id, {"control_space": None}, "joint_target needs `robot/joint_target`(.|\n)*control_space: joint_pos"),
         (id, {"looks": ["draw9"]}, "no look `draw9`"),
         (id, {"batches": ["batch_x"]}, "no batch `batch_x`"),
         (id, {"episode_list": ["batch_a/ep_0042"]}, "lacks batch_a/ep_0042"),
         (rename_fingers, {}, "fingers: {gripper_1: 0.04, gripper_2: 0.04}"),
         (other_gains, {}, r"controller.leaves\[0\].cfg.kp_null: 10.0 in .*; 99.0 in osc_looks/batch_b/ep_0000"),
-        (refilm(lambda p: p[:-1]), {"rate": 5, "episode_list": SUCCESSES[:1], "looks": "base"}, "it has 31 frames"),
-        (refilm(lambda p: [*p, p[0]]), {"rate": 5, "episode_list": SUCCESSES[:1], "looks": "base"}, "it has 33 frames"),
+        (refilm(lambda p: p[:-1]), {"rate": 5, "episode_list": SUCCESSES[:1], "looks": "base"}, "has 31 frames"),
+        (refilm(lambda p: [*p, p[0]]), {"rate": 5, "episode_list": SUCCESSES[:1], "looks": "base"}, "has 33 frames"),
         (
             lambda campaign: damage.truncate(campaign / "batch_a/ep_0000/traj.npz"),
             {},
@@ -220,7 +220,7 @@ def test_one_episode_is_regenerated_alone_and_a_vanished_one_is_missed(project, 
     release = build(project, rate=5, looks="base")
     damage.flip_bit(next(release.root.rglob("file-001.mp4")))
     said = project.run("results/set/records/osc_looks/batch_a/ep_0002.json", "--force", "--cores", "1")
-    assert "gave the same bytes as were sealed; mended" in said
+    assert "gave the same bytes as were sealed; repaired" in said
     assert faults(release.root) == set()
     shutil.rmtree(campaign / "batch_b")
     with pytest.raises(UserError, match="vanished:\n  osc_looks/batch_b/ep_0000"):
@@ -230,5 +230,5 @@ def test_one_episode_is_regenerated_alone_and_a_vanished_one_is_missed(project, 
 def test_an_episode_that_loses_its_renders_does_not_shrink_the_release(project, campaign):
     build(project, looks="base")
     shutil.rmtree(campaign / "batch_a/ep_0000/imgs")
-    with pytest.raises(UserError, match="ep_0000 shipped before"):
+    with pytest.raises(UserError, match="ep_0000 was released before"):
         build(project, looks="base")

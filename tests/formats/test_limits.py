@@ -77,7 +77,7 @@ def with_array(name, **form):
 
 def episode_bytes(past):
     with_array("x", shape=(9, past // 9 + 1), dtype="i1", chunks=(1, 2**20))
-    return RAW, "its arrays take"
+    return RAW, "the episode's arrays take"
 
 
 def chunk_bytes(past):

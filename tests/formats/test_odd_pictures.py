@@ -102,7 +102,7 @@ def test_colour_levels_with_a_dtype_stay_a_camera(project):
 def test_wrong_depth_is_caught(project, monkeypatch):
     write_rig("raw/a.h5", {"depth": MILLIMETRES.astype(np.int32) - 401})
     said = refusal(project, sources=sources(), depth={"depth": "mm"})
-    assert "`depth` holds -1, which is no depth" in said
+    assert "`depth` holds -1, which is not a valid depth" in said
     assert images(paste(project, said, "derive"), "depth").min() == 0
     project.dataset.pop("derive")
     assert "`depth` has `action`" in refusal(project, depth={"action": "mm"})
@@ -136,7 +136,7 @@ def test_bare_pixels_get_their_size_from_the_recipe(project):
     write_rig("raw/a.h5", top=files_of(pictures, "JPEG"), top_depth=files_of(MILLIMETRES))
     write_rig("raw/b.h5", top=pictures, top_depth=MILLIMETRES)
     said = refusal(project, sources=sources())
-    assert said.count("look like bare pixels") == 2
+    assert said.count("look like raw pixels") == 2
 
     first, second = said.split("Remedy")[1:]
     project.dataset["sources"][0]["features"] = {DEPTH: {"from": "observations/images/top_depth", "size": [64, 64]}}
@@ -146,7 +146,7 @@ def test_bare_pixels_get_their_size_from_the_recipe(project):
     assert assert_stamps_agree(release.root) == [(1, 0), (1, 0)]
     assert np.array_equal(images(release, DEPTH), [*MILLIMETRES, *MILLIMETRES])
     project.dataset["sources"][0]["features"][TOP]["size"] = [48, 64]
-    assert "no picture of the `size` [48, 64]" in refusal(project)
+    assert "not an image of `size` [48, 64]" in refusal(project)
 
 
 def test_flat_rows_of_one_length_are_named_and_black_pixels_survive(project):

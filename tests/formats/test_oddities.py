@@ -248,7 +248,7 @@ REFUSED = {
     "ragged rows": ("v3.0", ragged, "episode 1.*rows of unequal length"),
     "null": ("v3.0", lambda root: set_cell(root / DATA, 14, "action", [1.0, None, 2.0]), "holds a null"),
     "rows out of order": ("v3.0", lambda root: damage.swap_rows(root / DATA, 3, 4), "`frame_index` goes from 2 to 4"),
-    "length": ("v3.0", lambda root: set_cell(root / EPISODES, 3, "length", 15), "it has 14 rows, and its length is 15"),
+    "length": ("v3.0", lambda root: set_cell(root / EPISODES, 3, "length", 15), "has 14 rows, but its length is 15"),
     "episode listed twice": (
         "v3.0",
         lambda root: set_cell(root / EPISODES, 3, "episode_index", 2),
@@ -259,15 +259,15 @@ REFUSED = {
     "window of a discarded take": (
         "v3.0",
         lambda root: set_cell(root / EPISODES, 3, f"videos/{TOP}/to_timestamp", 1.0),
-        "21 pictures for 14 rows",
+        "21 frames for 14 rows",
     ),
-    "a picture too many": ("v2.1", refilm_v2(lambda p: [*p, p[-1]]), "13 pictures for 12 rows"),
+    "a picture too many": ("v2.1", refilm_v2(lambda p: [*p, p[-1]]), "13 frames for 12 rows"),
     "a picture too few": ("v3.0", lambda root: damage.refilm(root, lambda p: p[:-1]), "the file has 23 frames"),
-    "another picture size": ("v2.1", refilm_v2(lambda p: [x[:32] for x in p]), "it is 64x32"),
+    "another picture size": ("v2.1", refilm_v2(lambda p: [x[:32] for x in p]), "the video is 64x32"),
     "another video rate": ("v2.1", refilm_v2(list, fps=25), "frame 1 is at 0.0400 s"),
     "coarse time base": ("v2.1", refilm_v2(list, container_options={"video_track_timescale": "1000"}), "video.times"),
     "mp4 without its index": ("v3.0", lambda root: damage.truncate(video_file(root), 0.01), "file.unreadable"),
-    "rate without a witness": ("v3.0", rate_without_a_witness, "rows come at 30 a second, and fps is 10"),
+    "rate without a witness": ("v3.0", rate_without_a_witness, "give 30 rows a second, but fps is 10"),
 }
 
 

@@ -125,7 +125,7 @@ def test_picture_times_are_found_in_their_usual_forms(project, synchronisation):
     write_field("raw/a.tar", synchronisation=synchronisation)
     assert rows(build(project))[0]["conversion_validation"]["rgb_timestamps_exact"] is True
     write_field("raw/b.tar", synchronisation=json.loads(json.dumps(synchronisation).replace("0.2", "0.25")))
-    with pytest.raises(UserError, match=r"is at 0\.25, and the field's step at 0\.2"):
+    with pytest.raises(UserError, match=r"is at 0\.25, but the field's step is at 0\.2"):
         build(project)
 
 
@@ -142,7 +142,7 @@ def test_times_that_cannot_be_found_are_not_called_exact(project):
 @pytest.mark.parametrize(
     ("options", "field", "expected"),
     [
-        ({"change": lambda folder: (folder / "visual/bs/003.png").unlink()}, {}, "visual/bs: it has 3 pictures for 4"),
+        ({"change": lambda folder: (folder / "visual/bs/003.png").unlink()}, {}, "bs: the view has 3 images for 4"),
         ({"change": lambda folder: damage.truncate(folder / "visual/bs/003.png")}, {}, "visual/bs/003.png"),
         ({"change": lambda folder: shutil.copy(folder / "episode.h5", folder / "b.h5")}, {}, "2 HDF5 files"),
         ({"change": lambda folder: (folder / "read_sample.py").write_text("")}, {}, "needs this name"),
@@ -196,7 +196,7 @@ def test_a_pack_that_was_written_wrongly_is_caught(project, monkeypatch, target,
     write_field("raw/a.tar")
     original = getattr(convert, target)
     monkeypatch.setattr(convert, target, lambda *given, **named: spoil(original(*given, **named)))
-    with pytest.raises(UserError, match=r"in the pack, .* not the source's"):
+    with pytest.raises(UserError, match=r"in the pack, .* differs from the source"):
         build(project)
 
 
@@ -254,7 +254,7 @@ def test_splits_keep_groups_together_and_stay_put(project, monkeypatch):
     assert rows(partial)[0]["radio_shape"] == list(SHAPE)
     assert partial.json("manifests/coverage.json").items() >= {"records": 12, "complete": False}.items()
     assert "This release is partial" in (partial.root / "README.md").read_text()
-    assert "It is partial: 12 of 16" in project.said
+    assert "The release is partial: 12 of 16" in project.said
 
     write_versions([6, 7])
     whole = build(project, listing=listing)
@@ -268,7 +268,7 @@ def test_splits_keep_groups_together_and_stay_put(project, monkeypatch):
     [
         ({"id": "{city}"}, "names the column `city`"),
         ({"id": "{source_version}"}, "is also published as v3"),
-        ({"path": "{a}/{b}"}, "does not have the form"),
+        ({"path": "{a}/{b}"}, "does not match the `path` pattern"),
         ({"columns": {"x": "scene.name"}}, "no record's metadata.json has a value"),
         ({"subsets": {"s": {"dynamic_rf_uav": True}}}, "did you mean `dynamic_rf_uav_body`"),
     ],
@@ -414,7 +414,7 @@ def test_a_records_own_value_wins_over_a_constant_with_a_warning(project, name, 
     ("listing", "expected"),
     [
         ({"constants": {"qa": "y"}}, "the dataset's constant `qa` does nothing"),
-        ({"columns": {"qa": "absent"}}, "`columns` has `qa`, which only `constants` gives a value"),
+        ({"columns": {"qa": "absent"}}, "`columns` has `qa`, which gets a value only from `constants`"),
     ],
 )
 def test_a_setting_that_a_sources_constant_hides_is_named(project, listing, expected):

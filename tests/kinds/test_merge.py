@@ -87,7 +87,7 @@ def test_data_files_roll_over_between_episodes(project, monkeypatch):
     ("odd", "edit", "expected"),
     [
         ({"fps": 10}, None, "fps: 30 in a, b; 10 in odd"),
-        ({"size": (32, 64)}, None, f"picture size of `{TOP}`: 64x64x3 in a, b; 64x32x3 in odd"),
+        ({"size": (32, 64)}, None, f"image size of `{TOP}`: 64x64x3 in a, b; 64x32x3 in odd"),
         ({"cameras": (TOP, WRIST)}, None, f"`{WRIST}`: absent in a, b; present in odd"),
         ({"storage": "image"}, None, f"type of `{TOP}`: video in a, b; image in odd"),
         ({"extra": {"action": np.ones((47, 4), np.float32)}}, None, "shape of `action`: [3] in a, b; [4] in odd"),

@@ -116,7 +116,7 @@ def test_a_column_that_is_written_wrongly_is_caught(project, monkeypatch):
     write_annotated("a", {"operator": 7})
     entries = merge._entries
     monkeypatch.setattr(merge, "_entries", lambda order: (one.drop_columns("operator") for one in entries(order)))
-    assert "its `operator` is not that of the records" in refusal(project)
+    assert "`operator` does not match the records" in refusal(project)
 
 
 @pytest.mark.parametrize("name", ["quality_index", "verdict"])

@@ -75,7 +75,7 @@ def test_several_categories_in_one_release(project):
         p.stat().st_size for p in (release.root / "data/boxes/train.zarr").rglob("*") if p.is_file()
     )
     assert release.codes("warning") == {"store.short"}
-    with pytest.raises(UserError, match="is also of the category"):
+    with pytest.raises(UserError, match="also has the category"):
         project.build(sources=[{"path": "raw/*.zarr", "category": "same"}])
 
 
@@ -92,11 +92,11 @@ def test_the_sample_buffer_gives_the_sample_release(project, data):
 @pytest.mark.parametrize(
     ("array", "index", "value", "expected"),
     [
-        ("data/point_cloud", (21, 4000, 2), 7, "`data/point_cloud` in step 4 is not that of step 0"),
-        ("data/point_cloud", slice(17, 40), 0, "all points of its cloud are the same"),
+        ("data/point_cloud", (21, 4000, 2), 7, "`data/point_cloud` in step 4 differs from step 0"),
+        ("data/point_cloud", slice(17, 40), 0, "all points of the point cloud are the same"),
         ("data/action", (30, 2), np.nan, "NaN or infinite"),
         ("data/action", (30, 2), 1e300, "float32 cannot hold"),
-        ("data/action", slice(17, 40), -100, "all its tokens are padding"),
+        ("data/action", slice(17, 40), -100, "all of the episode's tokens are padding"),
         ("data/stroke_ids", 30, 1.5, "a stroke id is 1.5"),
     ],
 )
@@ -149,7 +149,7 @@ def test_any_buffer_without_a_schema(project):
         project.build(arrays={name: {"drop": True} for name in (*arrays, "data/action")})
     with pytest.raises(UserError, match="did you mean `data/top`"):
         project.build(arrays={"data/tpo": {"dtype": "uint8"}})
-    with pytest.raises(UserError, match="it has no array `data/stroke_ids`"):
+    with pytest.raises(UserError, match="the store has no array `data/stroke_ids`"):
         project.build(arrays={}, **SCHEMA)
 
 
@@ -258,7 +258,7 @@ def test_a_trajectory_reads_the_same_as_a_spreadsheet_saves_it(tmp_path, text):
 @pytest.mark.parametrize(
     ("before", "after", "expected"),
     [
-        ("9.25", "1,234", "may group thousands"),
+        ("9.25", "1,234", "may separate thousands"),
         ("9.25", "#NUM!", "line 3 is not 7"),
         ("1.5", "NaN", "line 2 is not 7"),
         (";1\n", ";2\n", "without gaps"),

@@ -56,7 +56,7 @@ def test_damage_is_audited_shown_and_mended(project):
     remedy = project.run("audit", "--configfile", "my recipe.yaml", succeeds=False).splitlines()[-1].strip()
     assert remedy == "episeal run 'results/set/records/a b.json' --force --cores 1 --configfile 'my recipe.yaml'"
     assert "damaged  a b" in project.run("-n", "--configfile", "my recipe.yaml")
-    assert "mended 1" in episeal(*shlex.split(remedy)[1:])
+    assert "repaired 1" in episeal(*shlex.split(remedy)[1:])
     project.recipe()
     (release / "SHA256SUMS").unlink()
     project.run("manifest", "--cores", "1")
@@ -85,10 +85,10 @@ def test_bad_input_ends_with_file_cause_and_remedy(project):
         assert cause in last
     assert last.splitlines()[-2].startswith("  Remedy: ")
     assert "`on_error: skip`" in last.splitlines()[-1]
-    assert project.run("-n").endswith("what is faulty will stop the build\n")
+    assert project.run("-n").endswith("these faults will stop the build\n")
     project.recipe(on_error="skip")
     plan = project.run("-n")
-    assert ("faulty   nan, episode " in plan, plan.splitlines()[-1]) == (True, "  what is faulty will be left out")
+    assert ("faulty   nan, episode " in plan, plan.splitlines()[-1]) == (True, "  the faulty data will be left out")
     assert (project.release.root, faults(release)) == (release, set())
     assert (project.results / "release.json").exists()
 

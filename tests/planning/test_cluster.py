@@ -124,7 +124,7 @@ def test_without_a_card_a_name_is_an_error_and_auto_says_so(project, has_card, h
     assert not (project.results / "records").exists()
 
     release = project.build(hardware=dict.fromkeys(hardware, "auto"))
-    assert "so the CPU did" in project.said
+    assert "so the CPU was used" in project.said
     assert project.record("a")["done_by"] == {"encoding": ["libsvtav1"], "decoding": ["libdav1d"]}
     project.recipe(hardware={})
     assert release.root.name == project.clean_release()

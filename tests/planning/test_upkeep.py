@@ -123,7 +123,7 @@ def test_one_record_mends_every_release_that_shares_its_file(built):
     older = built.release.root
     newer = built.build(repo_id="lab/set").root
     damage.flip_bit(video_file(newer))
-    assert "mended 2 of the releases' files" in built.chore("record", record_id="a")
+    assert "repaired 2 of the releases' files" in built.chore("record", record_id="a")
     assert faults(older) == faults(newer) == set()
     assert is_up_to_date(built)
 
@@ -132,7 +132,7 @@ def test_one_record_with_other_bytes_asks_for_a_build(built):
     sealed = snapshot(built.release.root)
     shutil.rmtree("raw/a")
     write_recording("raw/a", source=5)
-    assert "A build is needed" in built.chore("record", record_id="a")
+    assert "Run a build" in built.chore("record", record_id="a")
     assert snapshot(built.release.root) == sealed
     assert (built.stale(), is_up_to_date(built)) == ({}, False)
 
@@ -181,7 +181,7 @@ def test_records_that_were_converted_before_a_stop_are_not_converted_again(proje
 @pytest.mark.parametrize("lose", [lambda: shutil.rmtree("raw/b/videos"), lambda: shutil.rmtree("raw/b/meta")])
 def test_a_half_mounted_source_does_not_shrink_a_release_even_with_skip(built, lose):
     lose()
-    with pytest.raises(UserError, match="b shipped before, and has lost files"):
+    with pytest.raises(UserError, match="b was released before, and has lost files"):
         built.build(on_error="skip")
     assert built.build(exclude=["b"]).info["total_episodes"] == 4
 

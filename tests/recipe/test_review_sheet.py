@@ -46,7 +46,7 @@ def test_it_reads_the_same_as_any_spreadsheet_saves_it(tmp_path, text, encoding)
         ("id,task\na#0,x\n", "needs a row of headings"),
         (SHEET + "a#2,,maybe\nb#2,,drop\n", "row 4: the decision is 'maybe'.*\n.*row 5: there is no record `b`"),
         (SHEET + "2,,drop\n", "is not an id"),
-        (SHEET + "a#1,,keep\n", "an earlier row says something else"),
+        (SHEET + "a#1,,keep\n", "an earlier row gives different values"),
         ("episode_id,task\na#0,lift, then wave\n", "more cells than there are headings"),
         (SHEET + 'a#2,"lift,\na#3,,drop\n', "line 4: a quote is not closed"),
         (SHEET + 'a#2,"lift,\na#3,,drop\na#4,"wave, twice",\n', "line 4: a quote is not closed"),

@@ -36,12 +36,12 @@ def link_another_video(root):
 @pytest.mark.parametrize(
     ("harm", "expected"),
     [
-        (nudge_one_value, "no longer has its hash"),
-        (swap_task_texts, "its tasks are not those of source episode a#0"),
-        (damage.swap_windows, f"the pictures of `{TOP}` are not those of source episode a#0"),
+        (nudge_one_value, "no longer matches its checksum"),
+        (swap_task_texts, "the tasks do not match source episode a#0"),
+        (damage.swap_windows, f"the frames of `{TOP}` do not match source episode a#0"),
         (link_another_video, "differs from its original"),
         (damage.statistics_of_half, "stats.wrong"),
-        (damage.gap_in_index, "no longer has its hash"),
+        (damage.gap_in_index, "no longer matches its checksum"),
     ],
 )
 def test_proved_a_wrong_write_is_never_sealed(project, harm, expected):
@@ -66,7 +66,7 @@ def test_proved_a_copy_of_a_video_is_read_back(project):
         damage.flip_bit(plan.results.stored(hashlib.sha256(video_file(root).read_bytes()).hexdigest()))
 
     root = write_recording("raw/a")
-    with pytest.raises(UserError, match="differs from it"):
+    with pytest.raises(UserError, match="differs from the original"):
         project.build(before={"check_video": spoil_the_copy})
     assert len(assert_stamps_agree(project.build().root)) == 4
 
@@ -75,7 +75,7 @@ def test_proved_a_window_that_moved_in_the_record_is_caught(project, monkeypatch
     write_recording("raw/a")
     passed = clips._passed
     monkeypatch.setattr(clips, "_passed", lambda *given: passed(*given[:-1], range(1)))
-    with pytest.raises(UserError, match="did not arrive unchanged"):
+    with pytest.raises(UserError, match="changed when they were copied"):
         project.build()
 
 
@@ -103,7 +103,7 @@ def test_accounted_for_every_episode_and_file(project):
         "rig-test": ("excluded", "the recipe leaves it out"),
     }
     assert [f["message"] for f in release.findings("repair") if f["record"] == "good"] == [
-        "total_frames is 1, and the data has 47"
+        "total_frames is 1, but the data has 47"
     ]
     assert (project.record("good")["not_carried"], project.record("good")["ignored"]) == (["notes.txt"], [".DS_Store"])
     source = next(source for source in release.manifest["sources"] if source["id"] == "good")

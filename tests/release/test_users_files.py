@@ -128,7 +128,7 @@ def test_the_summary_says_when_it_relied_on_size_and_time(project):
     assert "audit" not in project.said
     write_recording("raw/b", source=2)
     project.build()
-    assert "For 2 linked files of earlier builds, it relied on size and time" in project.said
+    assert "For 2 linked files of earlier builds, only size and modification time were checked" in project.said
     assert "episeal run audit" in project.said
 
 

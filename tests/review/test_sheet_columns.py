@@ -162,7 +162,7 @@ def test_where_selects_by_a_measure_on_a_source(project):
         ("label.score", "Compare it with something"),
         ("task == cube", "Put text in quotes"),
         ("frames == '12'", "is text, where a number is needed"),
-        ("task.lower() == 'x'", "it cannot hold"),
+        ("task.lower() == 'x'", "a condition cannot hold"),
         ("frames = 3", "is not a valid formula"),
         ("not " * 500 + "frames", "nested"),
     ],

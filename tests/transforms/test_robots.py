@@ -54,7 +54,7 @@ def test_padding_and_black_cameras_are_recorded_for_each_robot(project, storage)
     assert "quality.dead_channel" not in {
         one["code"] for one in release.findings("warning") if "pad_" in one["message"]
     }
-    assert any("black pictures" in line for line in release.validation["not_checked"])
+    assert any("black frames" in line for line in release.validation["not_checked"])
     assert release.root.name == project.clean_release()
 
 

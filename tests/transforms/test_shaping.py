@@ -70,7 +70,7 @@ def test_a_lower_rate_keeps_every_nth_row_with_its_picture(project):
     assert len(assert_stamps_agree(release.root)) == 12
     first_episodes = [item for item in read_items(release.root) if item[STATE][1] == 0]
     assert [item[STATE][2] for item in first_episodes] == [*range(0, 12, 3), *range(0, 12, 2), *range(12)]
-    with pytest.raises(UserError, match="its rate of 20 is no whole multiple"):
+    with pytest.raises(UserError, match="its rate of 20 is not a whole multiple"):
         project.build(fps=15)
 
 
@@ -101,7 +101,9 @@ def test_episodes_are_chosen_and_a_bad_one_that_is_not_wanted_does_no_harm(proje
     release = project.build(sources=[source], min_frames=10)
 
     assert assert_stamps_agree(release.root) == [(1, 0), (1, 3), (2, 3)]
-    assert {row["episode_id"]: row["reason"] for row in release.sheet}["a#2"] == "it has fewer than 10 frames, the recipe's `min_frames`"
+    assert {row["episode_id"]: row["reason"] for row in release.sheet}[
+        "a#2"
+    ] == "it has fewer than 10 frames, the recipe's `min_frames`"
     assert [row["status"] for row in release.sheet[3:]] == ["filtered"] * 5
     assert {read_stamp(picture)[1] for picture in read_video(video_file(release.root))} == {0}
     assert project.stale(sources=[source | {"per_record": {"b": {"episodes": [3]}}}]) == {"b": "changed"}
@@ -180,7 +182,7 @@ def test_a_mistyped_id_in_exclude_is_pointed_out(project):
     project.recipe(exclude=["mondya", "tuesday", "*-test"])
     notes = [line for line in project.run("-n").splitlines() if "`exclude`" in line]
     assert notes == [
-        "set: `exclude` has `mondya`, which is no record: did you mean `monday`?",
+        "set: `exclude` has `mondya`, which is not a record: did you mean `monday`?",
         "set: `exclude` has `*-test`, which matches no record so far.",
     ]
 
@@ -190,7 +192,7 @@ def test_exact_duplicates_are_dropped_and_listed(project):
     release = project.build(drop_duplicates=True, sources=["raw/a", {"path": "raw/b", "relabel": {2: "another task"}}])
     assert assert_stamps_agree(release.root) == [(1, 0), (1, 1), (1, 2), (1, 3), (1, 2)]
     assert [(row["episode_id"], row["reason"]) for row in release.sheet[5:]] == [
-        (f"b#{n}", f"it repeats a#{n}, and the recipe has `drop_duplicates`") for n in (0, 1, 3)
+        (f"b#{n}", f"it is a duplicate of a#{n}, and the recipe has `drop_duplicates`") for n in (0, 1, 3)
     ]
 
 
@@ -231,7 +233,7 @@ def test_an_archived_source_ships_from_its_records(project):
     shutil.move("raw/2", "tape")
 
     assert project.build().root == whole
-    assert "the sources of 2 are archived, and went unchecked" in project.chore("audit")
+    assert "the sources of 2 are archived, and were not checked" in project.chore("audit")
     project.chore("prune")
     assert project.build(repo_id="lab/set").info["total_episodes"] == 12
     with pytest.raises(UserError, match="archived records must be converted again:\n  changed  2"):

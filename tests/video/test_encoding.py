@@ -80,7 +80,7 @@ def test_odd_sizes_work(project, codec):
 
 def test_pictures_that_an_encoder_refuses_get_a_remedy(project):
     write_hdf5("raw/e.hdf5", {"action": actions(0, 5), "top": np.zeros((5, 8, 8, 3), np.uint8)})
-    with pytest.raises(UserError, match=r"hevc cannot encode pictures of 8x8 at 10 fps\n.*codec: av1"):
+    with pytest.raises(UserError, match=r"hevc cannot encode frames of 8x8 at 10 fps\n.*codec: av1"):
         project.build(sources=SOURCES, encoding={"codec": "hevc"})
 
 

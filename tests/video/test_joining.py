@@ -66,5 +66,5 @@ def test_pieces_that_were_joined_in_the_wrong_order_are_refused(project, monkeyp
         join([(pieces[1][0], pieces[0][1]), (pieces[0][0], pieces[1][1])], *rest)
 
     monkeypatch.setattr(video_files, "join_files", swapped)
-    with pytest.raises(UserError, match="did not arrive unchanged"):
+    with pytest.raises(UserError, match="changed when they were joined"):
         project.build(join_videos=True)

@@ -27,8 +27,6 @@ from episeal.storage.plan import Batch, Plan, Share, State, load_export_state, l
 from episeal.storage.results import Results
 from episeal.storage.run_state import AGAIN, JobState, forget_jobs, job_states, note_command
 
-RECORDS_LISTED, RECORDS_LISTED_IN_A_BUILD = 200, 15
-
 
 def record_part(record_id: str) -> str:
     return f"record-{digest_of(record_id)}"
@@ -144,9 +142,7 @@ class Run:
             self._note(name, f"up to date. Release: {results.releases / state.release}")
             return plan.model_copy(update={key: getattr(state.plan, key) for key in ("run", "batches", "merge_jobs")})
         self._mark_outdated(results.pointer)
-        self.notes.append(
-            status.explained(plan, RECORDS_LISTED_IN_A_BUILD if request.purpose == "run" else RECORDS_LISTED)
-        )
+        self.notes.append(status.explained(plan, is_brief=request.purpose == "run"))
         return plan
 
     def _with_work(self, plan: Plan, status: Status, state: State | None) -> tuple[Plan, Status]:

@@ -23,6 +23,9 @@ class Holds(Protocol):
     def __call__(self, path: Path, expected: FileState, *, source: bool = False) -> bool: ...
 
 
+RECORDS_LISTED, RECORDS_LISTED_IN_A_BUILD = 200, 15
+
+
 class Stale(NamedTuple):
     """A record that must be converted, and why.
 
@@ -156,10 +159,15 @@ class Status(NamedTuple):
     faults: Sequence[Finding] = ()
     mistakes: Sequence[Mistake] = ()
 
-    def explained(self, plan: Plan, most: int) -> str:
+    def explained(self, plan: Plan, *, is_brief: bool) -> str:
+        """Say what a build will do. A dry run lists every new record with its path, and a build only names a few."""
+        most = RECORDS_LISTED_IN_A_BUILD if is_brief else RECORDS_LISTED
+        new = [one.entry.id for one in self.stale if one.verdict == "new" and is_brief]
         total = counted(len(plan.entries), "record")
         lines = [f"{plan.dataset.name}: {len(self.stale):,} of {total} to convert"]
-        records = [*map(str, self.stale), *(f"faulty   {fault}" for fault in self.faults)]
+        records = [f"new      {some(new)}"] if new else []
+        records += [str(one) for one in self.stale if one.verdict != "new" or not is_brief]
+        records += [f"faulty   {fault}" for fault in self.faults]
         lines += records[:most]
         if len(records) > most:
             lines.append(f"and {len(records) - most:,} more")

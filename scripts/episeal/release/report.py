@@ -87,7 +87,12 @@ def write_success(build: Build, examined: Examined, proofs: dict[str, FeaturePro
     if words := Counter(proofs.values()):
         lines.append(f"  Proof: {', '.join(f'{words[word]:,} {word}' for word in PROOF_MEANINGS if word in words)}")
     lines += [f"  {line}" for line in examined.highlights]
-    return "\n".join([*lines, f"  Report:  {results.report.absolute()}", f"  Release: {release.absolute()}"])
+    lines += [f"  Report:  {results.report.absolute()}", f"  Release: {release.absolute()}"]
+    if build.plan.dataset.kind == "lerobot":
+        lines.append(
+            f"  Next: `episeal review {results.name}` shows its episodes, and its README.md says how to train."
+        )
+    return "\n".join(lines)
 
 
 def _kinds(findings: list[Finding]) -> str:

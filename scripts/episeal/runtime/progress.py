@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 Item = TypeVar("Item")
-SECONDS_BETWEEN_LINES = 5
+SECONDS_BETWEEN_LINES = 10
 
 log = logging.getLogger("episeal")
 
@@ -15,6 +15,6 @@ def with_progress(items: Iterable[Item], total: int, what: str) -> Iterator[Item
     last_line = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
-        if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
+        if done != total and time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
             log.info("%s: %s of %s", what, f"{done:,}", f"{max(done, total):,}")
             last_line = time.monotonic()

@@ -1,5 +1,7 @@
 """Reads a batch's drafts back, and commits them as records."""
 
+import logging
+
 from episeal.kinds import record_steps
 from episeal.kinds.job import Tools, for_each_record, working_on
 from episeal.model.findings import UserError, counted
@@ -10,8 +12,6 @@ from episeal.runtime.progress import log
 from episeal.storage import files
 from episeal.storage.plan import Entry, Plan, load_record, save_record
 from episeal.storage.run_state import Task, command
-
-RECORDS_ANNOUNCED = 20
 
 
 def check_video(task: Task) -> None:
@@ -29,10 +29,11 @@ def check_video(task: Task) -> None:
 
 
 def announce(plan: Plan, record: Record) -> None:
-    if len(plan.entries) <= RECORDS_ANNOUNCED or record.faults:
-        kept = counted(sum(episode.kept for episode in record.episodes), "episode")
-        parts = f" in {len(record.parts):,} parts" if record.parts else ""
-        log.info("%s: %s %s, with %s%s", plan.dataset.name, record.id, record.status, kept, parts)
+    """Log how a record ended. Only a faulty or a large one is worth a line on the terminal."""
+    kept = counted(sum(episode.kept for episode in record.episodes), "episode")
+    parts = f" in {len(record.parts):,} parts" if record.parts else ""
+    level = logging.INFO if record.faults or record.parts else logging.DEBUG
+    log.log(level, "%s: %s %s, with %s%s", plan.dataset.name, record.id, record.status, kept, parts)
 
 
 def _intact_record(plan: Plan, entry: Entry) -> Record | None:
@@ -53,7 +54,7 @@ def _verify(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> None:
 
 
 def commit(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> Record:
-    """Verify a draft, and makes it the record once its files are on the disk."""
+    """Verify a draft, and make it the record once its files are on the disk."""
     _verify(plan, entry, draft, tools)
     draft.run = plan.run
     stored = [plan.results.stored(file.sha256) for file in draft.files.values()]

@@ -4,14 +4,16 @@ import shutil
 
 from episeal.kinds import release_steps
 from episeal.kinds.build import Build
-from episeal.model.findings import Findings
+from episeal.model.findings import Findings, counted
 from episeal.release.licences import link_licences
 from episeal.release.report import fail
+from episeal.runtime.progress import log
 from episeal.storage.run_state import Task
 
 
 def merge(task: Task) -> None:
     build, steps, findings = Build(task.plan, task.threads), release_steps(task.plan.dataset.kind), Findings()
+    log.info("%s: merging %s", task.plan.dataset.name, counted(len(task.plan.entries), "record"))
     steps.make_files(build, findings)
     if faults := list(findings):
         fail(build, faults, faults)

@@ -12,6 +12,7 @@ from episeal.model.record import FileState
 from episeal.release.provenance import PROVENANCE_FILES, write_provenance
 from episeal.release.report import fail
 from episeal.runtime.parallel import in_order
+from episeal.runtime.progress import log
 from episeal.storage import files
 from episeal.storage.run_state import Task
 
@@ -26,6 +27,7 @@ class Proved(BaseModel):
 
 def write_manifests(task: Task) -> None:
     build = Build(task.plan, task.threads)
+    log.info("%s: proving the release", task.plan.dataset.name)
     build.links = build.load("links", dict[str, Link])
     findings = Findings(earlier=build.load("gate", list[Finding]))
     for name in PROVENANCE_FILES:  # of an earlier attempt

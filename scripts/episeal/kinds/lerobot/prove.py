@@ -51,7 +51,7 @@ def prove(build: Build, findings: Findings) -> Proof:
     for index, member, starts in with_progress(
         members, totals.end.episode, f"{build.plan.dataset.name}: episodes proved"
     ):
-        quality.add(index, member.kept.frames, member.kept.tasks, member.kept.expected, starts)
+        quality.add(index, member.kept.frames, member.kept.tasks, member.kept.expected, starts, member.id)
         splits.check(index, member, findings)
     written, actual = prove_statistics(build, order, findings)
     quality.finish(written)
