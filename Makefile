@@ -29,7 +29,8 @@ integration: $(READY) readers
 	EPISEAL_READERS=$(READERS) $(BIN)/pytest --numprocesses 4 --dist loadgroup -m integration
 
 readers: $(READERS)/lerobot/.ready $(READERS)/numpy/.ready $(READERS)/zarr2/.ready \
-	$(READERS)/croissant/.ready $(READERS)/tfds/.ready $(READERS)/lerobot21/.ready $(READERS)/conda/.ready
+	$(READERS)/croissant/.ready $(READERS)/tfds/.ready $(READERS)/lerobot21/.ready $(READERS)/conda/.ready \
+	$(READERS)/trainers/.ready
 
 $(READERS)/%/.ready: | requirements/reader-%.txt $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
@@ -41,6 +42,12 @@ $(READERS)/lerobot/.ready: | $(READY)
 	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge --override-channels \
 		python=3.12 'pytorch=2.10.0=cpu*' 'torchvision=0.25.0=cpu*' 'torchcodec=0.10.0=cpu*'
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python 'lerobot[dataset]==0.7.1' h5py==3.16.0
+	touch $@
+
+# A folder for PYTHONPATH, which spares a second copy of torch and leaves the reference reader as it is.
+$(READERS)/trainers/.ready: | $(READERS)/lerobot/.ready
+	$(BIN)/uv pip install --quiet --no-deps --python $(READERS)/lerobot/bin/python --target $(@D) \
+		--requirement requirements/reader-trainers.txt
 	touch $@
 
 $(READERS)/lerobot21/.ready: | $(READY)

@@ -23,6 +23,7 @@ JOBS = (
     "review",
     "transforms",
     "publishing",
+    "training",
     "checking",
     "cluster",
     "large-datasets",

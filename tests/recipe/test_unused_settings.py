@@ -133,6 +133,8 @@ CASES = [
     ),
     ("join_videos size_mb seconds", two_rigs, {"join_videos": {"seconds": 0.1}}, "`join_videos` does nothing"),
     ("pose_count min_distance weight_orient", meshes, {"preprocessing/pose_count": 9}, "without `thinning: count`"),
+    ("relative", blind, {"exports": [{"format": "rlds", "relative": "elbow"}]}, "`relative` means nothing"),
+    ("version", blind, {"exports": [{"format": "openpi", "version": "N1"}]}, "`version` means nothing"),
 ]
 ALWAYS_USED = {
     "the release records it": "description license authors citation repo_id revision date name unit prefix date_key "
@@ -141,7 +143,7 @@ ALWAYS_USED = {
     "dataset axes step offset id group drop feature a b flags agreements cameras topic stop",
     "it is a limit or a rule, which holds also where nothing meets it": "on_error min_frames drop_duplicates archived "
     "tolerance clip invalid expected_records limit p99_limit min_fraction start end size fit value where",
-    "it is a target": "exports",
+    "it is a target": "exports format",
 }
 
 

@@ -23,8 +23,29 @@ def _rlds() -> Exporter:
     return rlds
 
 
+def _openpi() -> Exporter:
+    from episeal.exports import openpi
+
+    return openpi
+
+
+def _gr00t() -> Exporter:
+    from episeal.exports import gr00t
+
+    return gr00t
+
+
+def _lerobot() -> Exporter:
+    from episeal.exports import lerobot_v30
+
+    return lerobot_v30
+
+
 EXPORTERS: dict[str, Callable[[], Exporter]] = {
     "tsfile": _tsfile,
     "lerobot-v2.1": _lerobot_v21,
     "rlds": _rlds,
+    "openpi": _openpi,
+    "gr00t": _gr00t,
+    "lerobot": _lerobot,
 }

@@ -22,7 +22,7 @@ from episeal.kinds.lerobot.check import check, check_episodes, examined_by, open
 from episeal.kinds.lerobot.data_proof import are_close
 from episeal.kinds.lerobot.prove import CARD_HEADER, frames_table
 from episeal.model.codes import Code
-from episeal.model.episode import Episode
+from episeal.model.episode import Episode, Statistics
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.model.lazy import LazyList
@@ -36,11 +36,11 @@ from episeal.video.decode import pictures_at
 from episeal.video.packets import Packets
 from episeal.video.proved import encode_proved, second_generation
 
-__all__ = ["check", "write"]
+__all__ = ["check", "write", "write_lines"]
 
 CARRIED_FOLDERS, CARRIED_FILES = ("meta/splits/", "meta/robots/"), (paths.STATS, "meta/bake.json", "meta/robots.json")
 ENTRIES_AT_A_TIME = 500
-USAGE = "This is a LeRobot v2.1 dataset, for lerobot up to 0.3.3, openpi and GR00T."
+USAGE = "This is a LeRobot v2.1 dataset, for lerobot up to 0.3.3."
 
 
 class _Clip(NamedTuple):
@@ -55,7 +55,13 @@ def _pointer(episode: int) -> paths.Pointer:
     return {"episode_chunk": episode // paths.CHUNK_SIZE, "episode_index": episode}
 
 
-def write(export: Export) -> Written:
+def write(
+    export: Export, *, codec: str | None = None, groups: Any = None, skipped_statistics: str | None = None
+) -> Written:
+    """With `codec`, every clip gets that codec. `groups` is the content of modality.json.
+
+    `skipped_statistics` names a file that the caller replaces and proves.
+    """
     layout, root = export.recording.layout, export.recording.root
     for name, feature in layout.features.items():
         if feature.is_depth or feature.dtype == "language":
@@ -64,7 +70,9 @@ def write(export: Export) -> Written:
             )
     encoded: dict[int, dict[str, str]] = defaultdict(dict)  # the digests of the packets that are not the release's
     new: set[int] = set()
-    made = in_order(lambda clip: (clip, _write_clip(export, clip)), _write_tables(export, new, encoded), export.threads)
+    made = in_order(
+        lambda clip: (clip, _write_clip(export, clip, codec)), _write_tables(export, new, encoded), export.threads
+    )
     for clip, digest in with_progress(
         made, len(export.manifest.episodes) * len(layout.videos), f"{export.manifest.name}: v2.1 clips"
     ):
@@ -72,23 +80,26 @@ def write(export: Export) -> Written:
         if digest:
             encoded[clip.episode][clip.camera] = digest
     for number, camera in sorted((number, camera) for number, cameras in encoded.items() for camera in cameras):
-        export.findings.add(
-            Code.VIDEO_REENCODED, f"`{camera}` was encoded again", episode=number, remedy="Nothing to do."
-        )
+        if codec in (None, layout.features[camera].info.get("video.codec")):  # otherwise it was asked for
+            export.findings.add(
+                Code.VIDEO_REENCODED, f"`{camera}` was encoded again", episode=number, remedy="Nothing to do."
+            )
 
     def shipped(index: int) -> Shipped:
         episode = export.manifest.episodes[index]
         episode.fingerprint.pictures.update(encoded.get(index, {}))
         return episode
 
-    _write_metadata(export)
+    _write_metadata(export, codec, groups)
     check_written_layout(export.staging, {"the release": layout}, export.findings)
     for name in export.manifest.files:
         if name in CARRIED_FILES or name.startswith(CARRIED_FOLDERS):
             files.share(root / name, export.staging / name)
     header = CARD_HEADER | {"configs": CARD_HEADER["configs"][:1]}  # v2.1 has no table of episodes
     episodes = LazyList(len(export.manifest.episodes), shipped)
-    return Written(episodes, header, USAGE, frames_table(layout), partial(_read_back, sorted(new)))
+    assert export.recording.statistics
+    read_back = partial(_read_back, sorted(new), export.recording.statistics.overall[paths.STATS], skipped_statistics)
+    return Written(episodes, header, USAGE, frames_table(layout), read_back)
 
 
 def _clip_name(camera: str, episode: int) -> str:
@@ -157,17 +168,25 @@ def _write_table(episode: Episode, layout: Layout, path: Path) -> None:
 
 
 def _read_back(
-    new: list[int], root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int
+    new: list[int],
+    of_release: Statistics,
+    skipped_statistics: str | None,
+    root: Path,
+    manifest: Manifest | None,
+    findings: Findings,
+    *,
+    full: bool,
+    threads: int,
 ) -> Examined:
     """Opens the whole export, and reads the new episodes. The pooled statistics of all must be the release's."""
     assert manifest
-    recording = open_release(root, manifest.payload["labels"], findings)
+    recording = open_release(root, manifest.payload["labels"], findings, skipped_statistics)
     assert recording.some_episodes and recording.statistics  # noqa: PT018
     some = replace(recording, episodes=partial(recording.some_episodes, new))
     survey = check_episodes(some, manifest, findings, full=full, threads=threads)
     if survey.checked_episodes != len(new):
         findings.add(Code.PROOF_ROWS, "some of its episodes cannot be read")
-    pooled, of_release = (recording.statistics.overall.get(name, {}) for name in (paths.EPISODE_STATS_V2, paths.STATS))
+    pooled = recording.statistics.overall.get(paths.EPISODE_STATS_V2, {})
     for name in recording.layout.measurements:
         if name in pooled and not are_close(pooled[name], of_release[name]):
             findings.add(
@@ -176,40 +195,46 @@ def _read_back(
     return examined_by(recording, len(recording.lengths), complete=True, full=full, sealed=True)
 
 
-def _write_clip(export: Export, clip: _Clip) -> str | None:
+def _write_clip(export: Export, clip: _Clip, codec: str | None) -> str | None:
     """Returns the digest of the new packets, if the clip had to be encoded."""
     packets, frames = clip.packets, clip.frames
     path = export.staging / _clip_name(clip.camera, clip.episode)
     path.parent.mkdir(parents=True, exist_ok=True)
-    if frames == range(packets.frames):
+    has_codec = codec in (None, packets.stream.codec)
+    if has_codec and frames == range(packets.frames):
         files.share(packets.path, path)
-    elif packets.copyable_span(frames) == frames:
+    elif has_codec and packets.copyable_span(frames) == frames:
         copy_spans(packets, [frames], path)
     elif packets.digest(frames) != export.manifest.episodes[clip.episode].fingerprint.pictures[clip.camera]:
         raise BadInputError(Code.PROOF_PICTURES, "the release's file is damaged", packets.name)
     else:
-        fps = export.recording.layout.fps
+        fps, encoding = export.recording.layout.fps, second_generation(packets)
+        encoding = encoding.model_copy(update={"codec": codec or encoding.codec})
         return encode_proved(
-            lambda: pictures_at(packets, frames), len(frames), path, fps, second_generation(packets), depth=False
+            lambda: pictures_at(packets, frames), len(frames), path, fps, encoding, depth=False
         ).packets
     return None
 
 
-def _write_lines(path: Path, lines: Iterable[dict[str, Any]]) -> None:
+def write_lines(path: Path, lines: Iterable[dict[str, Any]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         file.writelines(json.dumps(line) + "\n" for line in lines)
 
 
-def _write_metadata(export: Export) -> None:
+def _write_metadata(export: Export, codec: str | None, groups: Any) -> None:
     root, staging, layout = export.recording.root, export.staging, export.recording.layout
-    files.write_json(staging / paths.INFO, _info(files.read_json(root, paths.INFO), layout))
+    info = _info(files.read_json(root, paths.INFO), layout)
+    for camera in layout.videos if codec else ():
+        stream = Packets.scan(staging / _clip_name(camera, 0), _clip_name(camera, 0)).stream
+        info["features"][camera]["info"] |= {"video.codec": stream.codec, "video.pix_fmt": stream.pix_fmt}
+    files.write_json(staging / paths.INFO, info)
     for table in dict.fromkeys(layout.labels.values()):
         word, texts = table.removesuffix("s"), read_label_table(root, table, False, Findings()).texts
-        _write_lines(
+        write_lines(
             staging / f"meta/{table}.jsonl", ({f"{word}_index": number, word: text} for number, text in texts.items())
         )
     listed = _entries(root, lambda name: name in ("episode_index", "tasks", "length") or is_further_column(name))
-    _write_lines(
+    write_lines(
         staging / paths.EPISODES_V2,
         ({key: cell for key, cell in entry.items() if cell is not None} for entry in listed),
     )
@@ -229,8 +254,8 @@ def _write_metadata(export: Export) -> None:
         }
         for row in rows
     )
-    _write_lines(staging / paths.EPISODE_STATS_V2, statistics)
-    described_for_groot = export.recording.documents.get("modality") or modality.default_for(layout)
+    write_lines(staging / paths.EPISODE_STATS_V2, statistics)
+    described_for_groot = groups or export.recording.documents.get("modality") or modality.default_for(layout)
     for misfit in modality.misfits(described_for_groot, layout.all_features):
         raise BadInputError(Code.EXPORT_FEATURE, misfit, paths.MODALITY, "Correct the sources' meta/modality.json.")
     files.write_json(staging / paths.MODALITY, described_for_groot)

@@ -12,7 +12,7 @@ from episeal.recipe.source import Source
 from episeal.storage.plan import Plan
 
 # Raise a stage's version when it would write other bytes, or judge its input otherwise.
-VERSIONS = {"record": 3, "clip": 3, "release": 3, "export": 3}
+VERSIONS = {"record": 3, "clip": 3, "release": 4, "export": 4}
 DATASET_KEYS_OF_A_RECORD = (*EPISODE_FIELDS, "field", "schema", "arrays", "preprocessing")
 # The first glob of a camera wins, formulas run in order, and `features` gives the order of the columns.
 ORDERED_KEYS = ("features", "derive", "depth", *PICTURE_KEYS)
@@ -61,7 +61,7 @@ def merged_key(plan: Plan, content: str) -> str:
 
 
 def exported_key(plan: Plan, format_name: str, content: Any) -> str:
-    """For one file of an export, and its proof."""
+    """For one file of an export, and its proof. No setting of an export changes its tables or clips."""
     return digest_of(
         [VERSIONS["export"], format_name, plan.libraries_of(format_name), plan.dataset.check.video, content]
     )
@@ -91,7 +91,8 @@ def release_key(plan: Plan, identities: dict[str, str]) -> str:
 
 
 def export_key(plan: Plan, format_name: str, release: str) -> str:
-    return digest_of([VERSIONS["export"], format_name, release, plan.libraries_of(format_name)])
+    settings = plan.dataset.exports[format_name].given
+    return digest_of([VERSIONS["export"], settings, release, plan.libraries_of(format_name)])
 
 
 def _without_own(libraries: dict[str, str]) -> dict[str, str]:

@@ -183,7 +183,7 @@ def export_staleness(plan: Plan, format_name: str, release: str, holds: Holds) -
     if state is None:
         return "there is none yet"
     if state.key != keys.export_key(plan, format_name, release):
-        return "it is of another release" if state.made_from != release else "episeal or a library has changed"
+        return "it is of another release" if state.made_from != release else "a setting, episeal or a library changed"
     sealed = results.sealed_exports(format_name) / state.release
     if damage := release_damage(sealed, state, holds):
         return f"it is damaged: {damage[0]}"

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from episeal.recipe.encoding import Encoding
-from episeal.recipe.exports import EXPORTS, ExportName
+from episeal.recipe.exports import Exports, ExportSettings, export_contradictions
 from episeal.recipe.hardware import Hardware
 from episeal.recipe.joining import Joining
 from episeal.recipe.mistakes import Location, Mistake
@@ -148,8 +148,8 @@ class Dataset(Transforms):
         description="Each split's share, as in `{train: 0.9, val: 0.1}`, or a rule. Shares divide the rest.",
     )
     seed: int = Field(0, description="Changes which episodes go to which split.")
-    exports: Annotated[list[ExportName], BeforeValidator(as_list)] = Field(
-        [], description=f"Further formats of the release: {', '.join(f'`{name}`' for name in EXPORTS)}."
+    export_entries: Exports = Field(
+        [], alias="exports", description="Further formats of the release, each as a name or with its settings."
     )
     encoding: Encoding | None = Field(None, description="How pictures that are not yet LeRobot video are encoded.")
     check: Check = Field(Check(), description="The depth of video checks, and the rig's own checks.")
@@ -187,6 +187,7 @@ class Dataset(Transforms):
                     yield Mistake(("sources", position, key), message)
         if self.kind == "lerobot":
             yield from self._transform_contradictions()
+            yield from export_contradictions(self.export_entries)
         if self.kind == "fields" and self.split_rules:
             yield Mistake(("splits",), "`kind: fields` has only shares. Use `subsets` under `listing` to list records.")
         if self.kind == "fields" and self.field is None:
@@ -218,6 +219,11 @@ class Dataset(Transforms):
     @property
     def _keys_of_other_kinds(self) -> set[str]:
         return {key for keys in KEYS_OF_KIND.values() for key in keys} - set(KEYS_OF_KIND[self.kind])
+
+    @property
+    def exports(self) -> dict[str, ExportSettings]:
+        """By the name of each format."""
+        return {entry.format: entry for entry in self.export_entries}
 
     def reframes(self, source: Source) -> bool:
         """Whether video that would pass through may have to be encoded."""

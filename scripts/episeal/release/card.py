@@ -4,10 +4,12 @@ from typing import Any
 
 import yaml
 
+from episeal.exports.contract import Written
 from episeal.kinds.contract import Examined, Proof
 from episeal.model.codes import CODES
 from episeal.model.findings import by_code
 from episeal.model.manifest import PROOF_MEANINGS, Manifest
+from episeal.recipe.exports import ExportSettings
 from episeal.release.rendering import render
 
 
@@ -32,5 +34,6 @@ def render_card(manifest: Manifest, proof: Proof) -> str:
     )
 
 
-def render_export_card(manifest: Manifest, examined: Examined, header: dict[str, Any], usage: str) -> str:
-    return _render("export.md", manifest, examined, header, usage=usage, proofs={})
+def render_export_card(manifest: Manifest, examined: Examined, written: Written, settings: ExportSettings) -> str:
+    context = {"usage": written.usage, "training": written.training, "settings": settings}
+    return _render("export.md", manifest, examined, written.header, proofs={}, **context)

@@ -2,7 +2,9 @@
 
 import base64
 import functools
+import json
 import re
+import shlex
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
@@ -33,10 +35,13 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "text": markdown_text,
+        "literal": functools.partial(json.dumps, ensure_ascii=False),  # text or a list of texts, in Python or YAML
+        "shell": shlex.quote,
         "data_url": data_url,
         "counted": counted,
         "number": lambda value: "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}",
     }
+    environment.tests["starting"] = str.startswith
     return environment
 
 

@@ -59,13 +59,15 @@ def _write(
 ) -> tuple[dict[str, str], str]:
     """Returns the hashes of the payload, and a few words on any warnings."""
     exporter, findings, hashes = EXPORTERS[format_name](), Findings(), {}
+    settings = plan.dataset.exports[format_name]
     with findings.catching():
         of_release = read_manifest(release)
         recording = open_release(release, of_release.payload["labels"], Findings())
-        written = exporter.write(Export(recording, of_release, staging, findings, threads, earlier))
+        written = exporter.write(Export(recording, of_release, staging, findings, threads, earlier, settings))
         manifest = _manifest(plan, of_release, format_name, release, staging, findings, earlier.hashes).model_copy(
             update={"episodes": written.episodes}
         )
+        manifest.payload |= written.payload | {"settings": settings.given}
         hashes = {name: content.sha256 for name, content in manifest.files.items()}
         read_back = Findings()
         examined = (written.read_back or exporter.check)(
@@ -78,7 +80,7 @@ def _write(
         )
     long_json.write(staging / MANIFEST, dict(manifest))
     files.write_json(staging / CROISSANT, croissant(manifest, written.tables))
-    files.write_text(staging / "README.md", render_export_card(manifest, examined, written.header, written.usage))
+    files.write_text(staging / "README.md", render_export_card(manifest, examined, written, settings))
     for name, path in files.list_files(release).files.items():
         if name.startswith(CARRIED):
             files.share(path, staging / name)

@@ -33,12 +33,20 @@ def recognises(root: Path) -> bool:
     return (root / paths.INFO).is_file()
 
 
-def open_release(root: Path, labels: dict[str, str] | None, findings: Findings) -> Recording:
-    """`labels` are the columns that a build renumbered, where that is known."""
+def open_release(
+    root: Path, labels: dict[str, str] | None, findings: Findings, skipped_statistics: str | None = None
+) -> Recording:
+    """`labels` are the columns that a build renumbered, where that is known.
+
+    `skipped_statistics` names a file that describes something other than all frames, and has a check of its own.
+    """
     task_columns = labels and [name for name, table in labels.items() if table == "tasks" and name != TASK_COLUMN]
-    return open_recording(
+    recording = open_recording(
         Reading(root, Source.model_validate({"path": str(root), "task_columns": task_columns}), findings)
     )
+    if recording.statistics and skipped_statistics:
+        recording.statistics.overall.pop(skipped_statistics, None)
+    return recording
 
 
 def picture_checks(*, full: bool) -> tuple[list[str], list[str]]:
@@ -59,8 +67,16 @@ def _check_against_source(
         check_fingerprint(current.fingerprint, shipped[episode.number], {"": episode.file, **files}, findings)
 
 
-def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
-    recording = open_release(root, manifest.payload.get("labels") if manifest else None, findings)
+def check(
+    root: Path,
+    manifest: Manifest | None,
+    findings: Findings,
+    *,
+    full: bool,
+    threads: int,
+    skipped_statistics: str | None = None,
+) -> Examined:
+    recording = open_release(root, manifest.payload.get("labels") if manifest else None, findings, skipped_statistics)
     measured = Measured(recording.layout)
     survey = check_episodes(recording, manifest, findings, full=full, threads=threads, measured=measured)
     examined = examined_by(

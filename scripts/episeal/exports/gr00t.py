@@ -1,0 +1,167 @@
+"""For GR00T: LeRobot v2.1 with H.264 video, and with statistics in the form that the chosen version reads."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from episeal.exports import lerobot_v21
+from episeal.exports.contract import Export, Written
+from episeal.exports.gr00t_groups import Group, chosen_pairs, described_for, groups_in, partner_of
+from episeal.exports.training import Training, refuse
+from episeal.exports.training_proof import SIX, Entry, chunk_values, feature_entry, training_episodes, with_statistics
+from episeal.formats.lerobot import paths
+from episeal.kinds.contract import Check, Examined
+from episeal.kinds.lerobot.check import open_release
+from episeal.model.codes import Code
+from episeal.model.columns import to_numpy
+from episeal.model.episode import Episode, Recording
+from episeal.model.findings import Findings
+from episeal.model.layout import CAMERA_AXES, Layout
+from episeal.model.manifest import Manifest
+from episeal.recipe.exports import ExportSettings
+from episeal.statistics.chunks import describe_blocks
+from episeal.storage import files
+from episeal.video.packets import Packets
+
+RELATIVE_STATS, TRAIN_EPISODES = "meta/relative_stats.json", "meta/splits/train.episodes.jsonl"
+CODEC = "h264"
+USAGE = "This is a LeRobot v2.1 dataset for GR00T {}, with H.264 video."
+
+
+def write(export: Export) -> Written:
+    layout, settings, training = export.recording.layout, export.settings, Training(export)
+    for name in layout.cameras:
+        if name not in layout.videos:
+            refuse(f"GR00T reads only video, and `{name}` holds images", "Set `images_to_video: true`.")
+    described = described_for(export.recording, settings.relative)
+    states, actions = groups_in(described, "state", layout), groups_in(described, "action", layout)
+    pairs = chosen = chosen_pairs(settings.relative, actions, states)
+    if chosen:
+        training.require_whole_chunk(settings.chunk_length)
+    elif settings.reads_relative_statistics and settings.chunk_length <= training.longest:
+        pairs = {name: partner for name, group in actions.items() if (partner := partner_of(name, group, states))}
+    features = _described_features(layout, described, settings)
+
+    written = lerobot_v21.write(export, codec=CODEC, groups=described, skipped_statistics=paths.STATS)
+    info = files.read_json(export.staging, paths.INFO)
+    for camera in layout.videos:  # N1 finds the axes by name, and takes `channel` to mean an older form of info.json
+        info["features"][camera]["names"] = CAMERA_AXES
+    files.write_json(export.staging / paths.INFO, info)
+    _write_statistics(
+        export.staging / paths.STATS,
+        {name: {key: training.statistics[name][key] for key in SIX} for name in features},
+        {
+            name: {"feature": name} | layout.all_features[name].model_dump(include={"dtype", "shape"})
+            for name in features
+        },
+        settings,
+    )
+    if pairs:
+        _write_statistics(
+            export.staging / RELATIVE_STATS,
+            {name: _relative(export, training, actions[name], states[partner]) for name, partner in pairs.items()},
+            {name: _group_identity(name, partner, settings.chunk_length) for name, partner in pairs.items()},
+            settings,
+        )
+    if training.has_splits:
+        wanted, listed = set(training.episodes), files.read_json_lines(export.staging, paths.EPISODES_V2)
+        lerobot_v21.write_lines(
+            export.staging / TRAIN_EPISODES, (one for one in listed if one["episode_index"] in wanted)
+        )
+    assert written.read_back
+    return replace(
+        written,
+        usage=USAGE.format(settings.gr00t_version),
+        read_back=_checking(written.read_back),
+        payload={"relative_groups": pairs},
+        training={"groups": described, "chosen": chosen},
+    )
+
+
+def _described_features(layout: Layout, described: Any, settings: ExportSettings) -> list[str]:
+    """Later versions want every float feature, and N1 also any other that a group slices."""
+    floats = [name for name, feature in layout.all_features.items() if feature.dtype.startswith("float")]
+    sliced = [
+        group.feature for section in ("state", "action") for group in groups_in(described, section, layout).values()
+    ]
+    others = [name for name in dict.fromkeys(sliced) if name not in floats]
+    if others and settings.version == "N1.7":
+        refuse(f"GR00T N1.7 has statistics only of floats, and `{others[0]}` is none", "Convert it with `derive`.")
+    return floats + others
+
+
+def _relative(export: Export, training: Training, action: Group, state: Group) -> dict[str, Any]:
+    origins: dict[int, int | None] = dict(zip(action.channels, state.channels, strict=True))
+    chunks = training.chunks(action.feature, state.feature, origins, export.settings.chunk_length, padded=False)
+    described = describe_blocks(chunks, export.staging.parent)
+    return {key: described[key].tolist() for key in SIX}
+
+
+def _group_identity(name: str, partner: str, horizon: int) -> dict[str, Any]:
+    """It must say what the card's configuration says."""
+    return {
+        "embodiment_tag": "new_embodiment",
+        "action_key": name,
+        "action_delta_indices": list(range(horizon)),
+        "state_delta_indices": [0],
+        "rep": "RELATIVE",
+        "type": "NON_EEF",
+        "format": "DEFAULT",
+        "state_key": None if partner == name else partner,
+    }
+
+
+def _write_statistics(
+    path: Path, entries: dict[str, Any], identities: dict[str, Any], settings: ExportSettings
+) -> None:
+    """N1.7 computes an entry again unless it has its fingerprint, and N1 does so if the file has any."""
+    if settings.version == "N1.7":
+        texts = {name: json.dumps(one, sort_keys=True, separators=(",", ":")) for name, one in identities.items()}
+        digests = {name: f"sha256:{hashlib.sha256(text.encode()).hexdigest()}" for name, text in texts.items()}
+        entries = entries | {"__fingerprints__": digests}
+    files.write_text(path, json.dumps(entries, indent=4))  # as GR00T writes it, so that its rewrite changes no byte
+
+
+def _group_chunks(action: Group, state: Group, horizon: int, episode: Episode) -> Iterator[NDArray[Any]]:
+    commanded, measured = (to_numpy(episode.rows[one.feature])[:, one.channels] for one in (action, state))
+    return chunk_values(commanded, measured, horizon, padded=False)
+
+
+def _entries(recording: Recording, settings: ExportSettings, payload: dict[str, Any]) -> Iterator[Entry]:
+    layout, described, horizon = recording.layout, recording.documents["modality"], settings.chunk_length
+    for name in _described_features(layout, described, settings):
+        yield feature_entry(layout, name, SIX)
+    for name, partner in dict(payload["relative_groups"]).items():
+        action, state = groups_in(described, "action", layout)[name], groups_in(described, "state", layout)[partner]
+        if action.names != state.names:
+            raise ValueError(f"the groups `{name}` and `{partner}` have different channels")
+        chunks = partial(_group_chunks, action, state, horizon)
+        yield Entry(RELATIVE_STATS, (name,), SIX, (horizon, len(action.channels)), chunks)
+    if (recording.root / "meta/splits").is_dir():
+        listed = files.read_json_lines(recording.root, paths.EPISODES_V2)
+        if files.read_json_lines(recording.root, TRAIN_EPISODES) != [
+            listed[one] for one in training_episodes(recording)
+        ]:
+            raise ValueError(f"{TRAIN_EPISODES} does not list the training episodes")
+
+
+def _checking(check_dataset: Check) -> Check:
+    def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
+        examined = check_dataset(root, manifest, findings, full=full, threads=threads)
+        for name in sorted(open_release(root, None, Findings()).used_files):
+            with findings.catching():
+                if name.startswith("videos/") and (codec := Packets.scan(root / name, name).stream.codec) != CODEC:
+                    findings.add(Code.EXPORT_FEATURE, f"it is {codec}, and GR00T needs H.264", file=name)
+        examined.checked.append("that every video is H.264")
+        return examined
+
+    return with_statistics(check, _entries)
+
+
+check = _checking(partial(lerobot_v21.check, skipped_statistics=paths.STATS))

@@ -1,0 +1,54 @@
+"""For openpi: LeRobot v2.1, with the statistics that its `compute_norm_stats.py` estimates."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from episeal.exports import lerobot_v21
+from episeal.exports.contract import Export, Written
+from episeal.exports.training import ACTION_NAMES, STATE_NAMES, Training, in_place, relative_positions, vector_named
+from episeal.exports.training_proof import Entry, column, named_chunks, with_statistics
+from episeal.model.episode import Recording
+from episeal.recipe.exports import ExportSettings
+from episeal.statistics.chunks import describe_blocks
+from episeal.storage import files
+
+NORM_STATS = "assets/norm_stats.json"
+KEYS = ("mean", "std", "q01", "q99")
+USAGE = "This is a LeRobot v2.1 dataset with normalisation statistics for openpi."
+
+
+def write(export: Export) -> Written:
+    layout, settings, training = export.recording.layout, export.settings, Training(export)
+    state, action = vector_named(layout, STATE_NAMES), vector_named(layout, ACTION_NAMES)
+    relative = relative_positions(layout, action, state, settings.relative)
+    written = lerobot_v21.write(export)
+    origins = in_place(layout.features[action], relative)
+    chunks = training.chunks(action, state, origins, settings.chunk_length, padded=True)
+    of_actions = describe_blocks((block.reshape(-1, len(origins)) for block in chunks), export.staging.parent)
+    statistics = {
+        "state": {key: training.statistics[state][key] for key in KEYS},
+        "actions": {key: of_actions[key].tolist() for key in KEYS},
+    }
+    files.write_json(export.staging / NORM_STATS, {"norm_stats": statistics})
+    # openpi applies the mask to as many channels of the state, which may have fewer than the action.
+    mask = [channel in relative for channel in range(max(relative, default=-1) + 1)]
+    assert written.read_back
+    return replace(
+        written,
+        usage=USAGE,
+        read_back=with_statistics(written.read_back, _entries),
+        training={"state": state, "action": action, "mask": mask},
+    )
+
+
+def _entries(recording: Recording, settings: ExportSettings, _payload: dict[str, Any]) -> Iterator[Entry]:
+    layout = recording.layout
+    state, action = vector_named(layout, STATE_NAMES), vector_named(layout, ACTION_NAMES)
+    yield Entry(NORM_STATS, ("norm_stats", "state"), KEYS, (layout.features[state].size,), partial(column, state))
+    chunks = partial(named_chunks, layout, action, state, settings, padded=True)
+    yield Entry(NORM_STATS, ("norm_stats", "actions"), KEYS, (layout.features[action].size,), chunks)
+
+
+check = with_statistics(lerobot_v21.check, _entries)

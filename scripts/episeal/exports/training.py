@@ -1,0 +1,106 @@
+"""What the exports for trainers share: the training episodes, and the channels of their relative actions."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.exports.contract import Export
+from episeal.formats.lerobot import paths
+from episeal.kinds.lerobot.payload import SPLIT, TRAIN_STATISTICS
+from episeal.model.codes import Code
+from episeal.model.columns import to_numpy
+from episeal.model.findings import BadInputError
+from episeal.model.layout import ACTION, STATE, Feature, Layout
+from episeal.model.names import suggestion
+from episeal.model.recipe_lines import recipe_line
+from episeal.recipe.formulas import reference_to
+from episeal.recipe.splits import TRAIN
+from episeal.statistics.chunks import chunks_of
+from episeal.storage import files
+
+STATE_NAMES, ACTION_NAMES = (STATE, "state"), (ACTION, "actions")
+TRAIN_LIST = SPLIT.format(TRAIN)
+
+
+def refuse(message: str, remedy: str, file: str = paths.INFO) -> NoReturn:
+    raise BadInputError(Code.EXPORT_FEATURE, message, file, remedy)
+
+
+class Training:
+    """The episodes that a trainer learns from: those of `train`, or all if the release has no splits."""
+
+    def __init__(self, export: Export) -> None:
+        self._recording, root = export.recording, export.recording.root
+        self.has_splits = any(name.startswith("meta/splits/") for name in export.manifest.files)
+        self.episodes: list[int] = list(self._recording.lengths)
+        if self.has_splits:
+            self.episodes = sorted(files.read_json(root, TRAIN_LIST)) if TRAIN_LIST in export.manifest.files else []
+        if not self.episodes:
+            remedy = f"Give episodes to a split named `{TRAIN}` under `splits`."
+            refuse(f"a trainer's statistics come from the split `{TRAIN}`, which has no episode", remedy, TRAIN_LIST)
+        self.longest = max(self._recording.lengths[number] or 0 for number in self.episodes)
+        self.statistics: dict[str, Any] = files.read_json(root, TRAIN_STATISTICS if self.has_splits else paths.STATS)
+
+    def require_whole_chunk(self, horizon: int) -> None:
+        if horizon > self.longest:
+            remedy = f"Set `horizon` to {self.longest} or less in this entry of `exports`."
+            refuse(f"no training episode holds a chunk of {horizon} actions", remedy)
+
+    def chunks(
+        self, action: str, state: str, origins: dict[int, int | None], horizon: int, *, padded: bool
+    ) -> Iterator[NDArray[Any]]:
+        """`origins` has the wanted channels of the action, each with the state's channel to subtract, if any."""
+        assert self._recording.some_episodes
+        for episode in self._recording.some_episodes(self.episodes):
+            states, subtracted = to_numpy(episode.rows[state]), np.zeros((episode.frames, len(origins)))
+            for place, channel in enumerate(origins.values()):
+                if channel is not None:
+                    subtracted[:, place] = states[:, channel]
+            yield from chunks_of(to_numpy(episode.rows[action])[:, list(origins)], subtracted, horizon, padded=padded)
+
+
+def vector_named(layout: Layout, names: tuple[str, ...]) -> str:
+    for name in names:
+        if name in layout.measurements and len(layout.features[name].shape) == 1:
+            return name
+    remedy = f"Make `{names[0]}` with `rename` or `derive`, or remove the export."
+    refuse(f"the trainer needs a vector named {' or '.join(f'`{name}`' for name in names)}", remedy)
+
+
+def names_of(feature: Feature) -> list[str]:
+    """It is empty unless each channel has a name."""
+    return feature.listed_names if len(feature.listed_names) == feature.size else []
+
+
+def relative_positions(layout: Layout, action: str, state: str, relative: Iterable[str]) -> list[int]:
+    """Trainers subtract by position, so each channel must have the same position in the action and in the state."""
+    commanded, measured = names_of(layout.features[action]), names_of(layout.features[state])
+    positions = set()
+    for name in relative:
+        for feature, names in ((action, commanded), (state, measured)):
+            if not names:
+                line = recipe_line("derive", {feature: {"value": reference_to(feature), "names": ["a", "b", "..."]}})
+                message = f"relative channels are paired by name, and those of `{feature}` have no names"
+                refuse(message, f"Name them, as in {line}.")
+            if name not in names:
+                remedy = "Correct `relative`. If both features hold that quantity, give it one name with `derive`."
+                refuse(
+                    f"`relative` has `{name}`, which is no channel of `{feature}`: {suggestion(name, names)}", remedy
+                )
+            if names.count(name) > 1:
+                refuse(f"`{feature}` has several channels named `{name}`", "Give each its own name with `derive`.")
+        if commanded.index(name) != measured.index(name):
+            message = (
+                f"`{name}` is channel {commanded.index(name)} of `{action}` and {measured.index(name)} of `{state}`"
+            )
+            remedy = "Give both features the same order of channels with `reorder`."
+            refuse(f"{message}, and the trainer subtracts by position", remedy)
+        positions.add(commanded.index(name))
+    return sorted(positions)
+
+
+def in_place(feature: Feature, relative: list[int]) -> dict[int, int | None]:
+    """The `origins` of a whole action, of which some channels are relative."""
+    return {channel: channel if channel in relative else None for channel in range(feature.size)}
