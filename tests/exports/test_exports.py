@@ -178,7 +178,9 @@ def test_a_v21_export_links_what_the_last_one_has(project, monkeypatch):
     first = project.export("lerobot-v2.1").root
     cut, original = [], lerobot_v21._write_clip
     monkeypatch.setattr(
-        lerobot_v21, "_write_clip", lambda export, clip: cut.append(clip.episode) or original(export, clip)
+        lerobot_v21,
+        "_write_clip",
+        lambda export, clip, codec: cut.append(clip.episode) or original(export, clip, codec),
     )
 
     write_recording("raw/c", source=2, lengths=[6])

@@ -17,7 +17,7 @@ from episeal.exports.training import Training, refuse
 from episeal.exports.training_proof import SIX, Entry, chunk_values, feature_entry, training_episodes, with_statistics
 from episeal.formats.lerobot import paths
 from episeal.kinds.contract import Check, Examined
-from episeal.kinds.lerobot.check import open_release
+from episeal.kinds.lerobot.check import check_except, open_release
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording
@@ -164,4 +164,4 @@ def _checking(check_dataset: Check) -> Check:
     return with_statistics(check, _entries)
 
 
-check = _checking(partial(lerobot_v21.check, skipped_statistics=paths.STATS))
+check = _checking(partial(check_except, paths.STATS))

@@ -8,7 +8,7 @@ from episeal.exports.contract import Export, Written
 from episeal.exports.training import Training, in_place, names_of, refuse, relative_positions, vector_named
 from episeal.exports.training_proof import Entry, feature_entry, named_chunks, with_statistics
 from episeal.formats.lerobot import paths
-from episeal.kinds.lerobot import check as of_releases
+from episeal.kinds.lerobot.check import check_except
 from episeal.kinds.lerobot.prove import CARD_HEADER, frames_table
 from episeal.model.episode import Recording
 from episeal.model.layout import ACTION, STATE, Layout
@@ -70,4 +70,4 @@ def _entries(recording: Recording, settings: ExportSettings, _payload: dict[str,
             yield feature_entry(layout, name, keys)
 
 
-check = with_statistics(partial(of_releases.check, skipped_statistics=paths.STATS), _entries)
+check = with_statistics(partial(check_except, paths.STATS), _entries)
