@@ -1,5 +1,6 @@
 """Writes bags in which every value says when it was measured."""
 
+from episeal.video.priority import priority_kept
 import io
 from fractions import Fraction
 from pathlib import Path
@@ -133,6 +134,8 @@ def packets(times, codec, *, topic="/top/video"):
     encoder = av.CodecContext.create(name, "w")
     encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = 64, 64, "yuv420p", Fraction(1, 30)
     encoder.options, found = options, []
+    with priority_kept():
+        encoder.open()
     for number, ms in enumerate(times):
         frame = av.VideoFrame.from_ndarray(picture(ms), "rgb24").reformat(format="yuv420p")
         frame.pts = number

@@ -1,5 +1,6 @@
 """A refusal gives the true causes and a remedy that works. A fault in what the recipe drops or replaces is none."""
 
+from episeal.recipe.source import TOPIC_KEYS
 import json
 import re
 from pathlib import Path
@@ -182,4 +183,6 @@ def test_the_line_for_what_a_file_does_not_say_builds(project):
 def test_the_lines_of_each_fixed_remedy_are_valid(code):
     for line in map(yaml.safe_load, LINE.findall(code.remedy)):
         fields = {"kind": "fields", "field": FIELD | line} if "clip" in line else None
-        assert parse_recipe({"datasets": [{"name": "set", "sources": ["raw"]} | (fields or line)]})
+        of_topic = {"sources": [{"path": "raw", "features": {"action": {"topic": "/a"} | line}}]}
+        keys = of_topic if line.keys() <= TOPIC_KEYS else fields or line
+        assert parse_recipe({"datasets": [{"name": "set", "sources": ["raw"]} | keys]})

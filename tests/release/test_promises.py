@@ -55,7 +55,7 @@ def test_proved_rows_that_were_stored_out_of_order_are_caught(project, monkeypat
     write_recording("raw/a")
     rows = convert._rows
     monkeypatch.setattr(
-        convert, "_rows", lambda sound, schema: rows(sound, schema).take([1, 0, *range(2, sound.episode.frames)])
+        convert, "_rows", lambda sound, *others: rows(sound, *others).take([1, 0, *range(2, sound.episode.frames)])
     )
     with pytest.raises(UserError, match=r"proof\.rows"):
         project.build()

@@ -162,7 +162,7 @@ def merge_to_another_rate(monkeypatch):
 
 def store_rows_backwards(monkeypatch):
     rows = convert._rows
-    monkeypatch.setattr(convert, "_rows", lambda checked, schema: rows(checked, schema)[::-1])
+    monkeypatch.setattr(convert, "_rows", lambda *arguments: rows(*arguments)[::-1])
 
 
 def cast_wrongly(monkeypatch):

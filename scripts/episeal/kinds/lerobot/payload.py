@@ -95,7 +95,7 @@ class Kept(BaseModel):
     metadata: dict[str, Any] = {}
     look: str | None = None
     source_rows: SourceRows | None = None
-    source_steps: list[int] = [1]
+    source_steps: list[int] | None = None
     measures: Measures | None = None
     streams: list[StreamUse] = []
     group: str | None = None
