@@ -34,3 +34,17 @@ rule prune:
         plans=launcher.prune_plans,
     shell:
         'sh "$EPISEAL_STEP" prune {params.plans:q} --log {log:q}'
+
+
+rule fetch:
+    """Download the remote sources, and build nothing. The launcher does it, as a cluster's nodes may be offline."""
+    input:
+        launcher.fetched,
+    localrule: True
+
+
+rule update:
+    """Resolve each remote source's revision again, and download what has changed."""
+    input:
+        launcher.fetched,
+    localrule: True

@@ -7,6 +7,7 @@ import typer
 from episeal import __version__
 from episeal.cli.check import check
 from episeal.cli.init import init
+from episeal.cli.push import push
 from episeal.cli.review import review
 from episeal.cli.run import run, target_without_run
 
@@ -17,7 +18,8 @@ app.command(context_settings=ANY_ARGUMENTS)(run)
 app.command()(init)
 app.command()(check)
 app.command()(review)
-for _target in ("audit", "manifest", "prune"):
+app.command()(push)
+for _target in ("audit", "fetch", "manifest", "prune", "update"):
     app.command(_target, hidden=True, context_settings=ANY_ARGUMENTS)(target_without_run)
 
 

@@ -21,6 +21,8 @@ def run(context: typer.Context) -> None:
     episeal run --configfile recipe.yaml   build another recipe
     episeal run -n                         say what a build would do, and why
     episeal run --profile slurm            build on a cluster
+    episeal run fetch                      only download the remote sources
+    episeal run update                     take their newest commits and files
     episeal run audit                      read every byte again
     episeal run manifest                   regenerate the manifests
     episeal run prune                      remove older releases

@@ -42,7 +42,8 @@ def info_of(export: Export, flattened: list[Flattened], data_path: str, table: s
     videos, images = (
         {name: f for name, f in source["features"].items() if f["dtype"] == kind} for kind in ("video", "image")
     )
-    address = origin.repo_id and f"https://huggingface.co/datasets/{origin.repo_id}"
+    is_on_hub = origin.repo_id and "://" not in origin.repo_id
+    address = f"https://huggingface.co/datasets/{origin.repo_id}" if is_on_hub else None
     sizes = ", ".join(f"{name}, {' x '.join(map(str, feature['shape']))}" for name, feature in images.items())
     features = {"Time": _column("int64", "TIME") | {"unit": "ms"}}
     features |= {tag: _column("string", "TAG", source_dtype="int64") for tag in TAGS}

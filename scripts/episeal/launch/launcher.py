@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from episeal.launch.job_list import resource_table, steps_in_words
-from episeal.launch.run import Run, record_part
+from episeal.launch.run import NotFetchedError, Run, record_part
 from episeal.launch.slurm import require_slurm
 from episeal.launch.snakemake_api import PlannedJob, Snakemake
 from episeal.model.findings import UserError
@@ -26,6 +26,9 @@ def _plain_errors() -> Iterator[None]:
     """Snakemake would wrap any exception in a traceback."""
     try:
         yield
+    except NotFetchedError as waiting:
+        print(waiting)
+        sys.exit(0)
     except UserError as error:
         sys.exit(str(error))
     except OSError as error:
@@ -42,7 +45,7 @@ class Launcher:
             self._max_runtime = snakemake.max_runtime
             if snakemake.is_launcher:
                 self._run = Run(config, snakemake.recipes)
-                snakemake.filter_log(self._has_explanation)
+                snakemake.filter_log(self._has_explanation, lambda: bool(self._run and self._run.has_fetching))
                 atexit.register(self._close)
         os.environ["EPISEAL_PYTHON"] = "conda" if snakemake.uses_conda else sys.executable
         os.environ["EPISEAL_STEP"] = str(Path(__file__).resolve().with_name("_step.sh"))
@@ -70,11 +73,20 @@ class Launcher:
     def releases(self, _wildcards: Any) -> list[str]:
         with self._planning() as run:
             run.build_all()
-        return [str(Results(name).pointer) for name in run.datasets]
+        return [str(Results(name).pointer) for name in run.datasets if name not in run.unfetched]
 
     def targets(self, wildcards: Any) -> list[str]:
         releases, datasets = self.releases(wildcards), self._started.datasets.items()
-        return releases + [str(Results(name).export_pointer(form)) for name, one in datasets for form in one.exports]
+        exports = [
+            (name, form) for name, one in datasets for form in one.exports if name not in self._started.unfetched
+        ]
+        return releases + [str(Results(name).export_pointer(form)) for name, form in exports]
+
+    def fetched(self, _wildcards: Any) -> list[str]:
+        """No file that Snakemake could watch: the launcher fetches while it plans."""
+        with self._planning() as run:
+            run.fetch_all()
+        return []
 
     def release(self, wildcards: Any) -> str:
         return str(Results(wildcards.dataset).pointer)

@@ -14,6 +14,7 @@ class Request:
     """A `graph` shows every step, and a `report` those of the last build. Only a `run` changes anything.
 
     `cores` is None where jobs go to a queue. `environments` is the folder of the conda environments, if jobs use them.
+    `fetches` is set by the targets `fetch` and `update`, and `updates` by the second.
     """
 
     purpose: Literal["run", "dry run", "summary", "graph", "report"] = "run"
@@ -25,3 +26,5 @@ class Request:
     forced_files: frozenset[Path] = frozenset()
     only_touches: bool = False
     keeps_work_files: bool = False
+    fetches: bool = False
+    updates: bool = False

@@ -6,8 +6,9 @@ Plans are made once, in the launching process. Cluster jobs parse the Snakefile 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from episeal.launch.request import RELEASE_STEPS, REMERGING_STEPS, Request
 from episeal.model.findings import UserError, some
@@ -20,6 +21,7 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.loading import load_recipe
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.validation import validate_recipe
+from episeal.remote.sources import Fetcher, has_remote_sources, remote_mistakes
 from episeal.storage import files, locks
 from episeal.storage.ledger import Ledger
 from episeal.storage.plan import Batch, Plan, Share, State, load_export_state, load_record, load_state
@@ -31,6 +33,10 @@ RECORDS_LISTED, RECORDS_LISTED_IN_A_BUILD = 200, 15
 
 def record_part(record_id: str) -> str:
     return f"record-{digest_of(record_id)}"
+
+
+class NotFetchedError(UserError):
+    """A dry run has said what it would download, and cannot plan what comes after."""
 
 
 class Run:
@@ -45,6 +51,7 @@ class Run:
         self.outdated: set[Path] = set()
         self.notes: list[str] = []
         self._claims: dict[Results, IO[str]] = {}
+        self._local: dict[str, Dataset | None] = {}
         self._entries: dict[str, Plan] = {}
         self._builds: dict[str, Plan] = {}
         self._exports: dict[tuple[str, str], Plan] = {}
@@ -55,12 +62,16 @@ class Run:
         datasets, mistakes = validate_recipe(content)
         self.datasets = {dataset.name: dataset for dataset in datasets.values()}
         self._positions = {dataset.name: position for position, dataset in datasets.items()}
+        for position, dataset in datasets.items():
+            mistakes += [mistake.below("datasets", position) for mistake in remote_mistakes(dataset)]
         if mistakes:
             raise RecipeError(self._located([*mistakes, *self._other_mistakes(datasets)]))
 
     def _other_mistakes(self, datasets: dict[int, Dataset]) -> Iterable[Mistake]:
         """Those that show only beside the sources, and that would otherwise wait for the next try."""
         for position, dataset in datasets.items():
+            if has_remote_sources(dataset):
+                continue
             with suppress(UserError, OSError):
                 try:
                     planner.new_plan(dataset, load_state(Results(dataset.name)), self.id)
@@ -80,6 +91,36 @@ class Run:
             files.write_text(path, plan.model_dump_json(by_alias=True))
         return path
 
+    @cached_property
+    def _fetcher(self) -> Fetcher:
+        request = self.request
+        if request.purpose not in ("run", "dry run") or request.only_touches or not (request.builds or request.fetches):
+            return Fetcher("offline")
+        mode: Literal["download", "estimate"] = "download" if request.purpose == "run" else "estimate"
+        return Fetcher(mode, updates=request.updates, rereads="fetch" in request.forced_steps)
+
+    @property
+    def has_fetching(self) -> bool:
+        return bool(self._local) and self._fetcher.has_work
+
+    def fetch(self, name: str) -> Dataset | None:
+        """The dataset with mirrors in place of its remote sources. None if a dry run finds one incomplete."""
+        if name not in self._local:
+            self._local[name] = self._fetcher.localised(self.datasets[name])
+            self._note(name, *self._fetcher.notes)
+            self._fetcher.notes.clear()
+            if self._local[name] is None:
+                self._note(name, "its jobs are planned once its sources are fetched, as by `episeal run fetch`.")
+        return self._local[name]
+
+    def fetch_all(self) -> None:
+        for name in self.datasets:
+            self.fetch(name)
+
+    @property
+    def unfetched(self) -> set[str]:
+        return {name for name, dataset in self._local.items() if dataset is None}
+
     def _records(self, name: str) -> Plan:
         """The dataset's records, with no work planned. A real run holds the dataset's lock from here on."""
         if name not in self.datasets:
@@ -89,11 +130,11 @@ class Run:
                 self._claims[results] = locks.claim(results, self.id)
                 sweep(results)
                 sweep_plans(results)
+            if (dataset := self.fetch(name)) is None:
+                raise NotFetchedError("\n".join(self.notes))
             try:
                 state = load_state(Results(name))
-                self._entries[name], notes = planner.new_plan(
-                    self.datasets[name], state, self.id, self.request.environments
-                )
+                self._entries[name], notes = planner.new_plan(dataset, state, self.id, self.request.environments)
             except RecipeError as error:
                 raise RecipeError(self._located(error.mistakes, name)) from error
             self._note(name, *notes)
@@ -105,6 +146,8 @@ class Run:
         for name in self.datasets:
             try:
                 self.build(name)
+            except NotFetchedError:
+                continue
             except RecipeError as error:
                 mistakes += error.mistakes
         if mistakes:

@@ -21,6 +21,7 @@ from episeal.locations import workflow_folder
 from episeal.model.findings import UserError
 from episeal.planning.resources import DEFAULT_MAX_RUNTIME
 
+FETCHING = ("fetch", "update")
 STEP = re.compile(r'"\$EPISEAL_STEP" (\w+)')
 GRAPHS = ("rulegraph", "filegraph", "containerize", "conda_create_envs_only", "conda_cleanup_envs", "list_conda_envs")
 SUMMARIES = (
@@ -39,8 +40,9 @@ NARRATING_MODULES = {"workflow", "dag", "job_scheduler", "jobs", "shell", "api",
 FAILURE_NOTICES = re.compile(r"At least one job did not complete|Exiting because a job execution failed")
 MISSING_TARGET = re.compile(r"No rule to produce (.*) \(if you use input functions")
 TARGETS = (
-    "Without one, every dataset is built. The targets are audit, manifest, prune, results/NAME/release.json,\n"
-    "results/NAME/exports/FORMAT.json and results/NAME/records/ID.json. A recipe goes after --configfile."
+    "Without one, every dataset is built. The targets are audit, manifest, prune, fetch, update,\n"
+    "results/NAME/release.json, results/NAME/exports/FORMAT.json and results/NAME/records/ID.json.\n"
+    "A recipe goes after --configfile."
 )
 
 
@@ -128,7 +130,7 @@ class Snakemake:
         rule = self._workflow.get_rule(name)
         if step := STEP.search(rule.shellcmd or ""):
             return step[1]
-        return "manifest" if name.endswith("manifest") and rule.norun else None
+        return next((step for step in ("manifest", *FETCHING) if name.endswith(step) and rule.norun), None)
 
     def _files(self, names: Iterable[str]) -> set[Path]:
         return {Path(os.path.relpath(name)) for name in names if not self._workflow.is_rule(name)}
@@ -145,18 +147,21 @@ class Snakemake:
         if "record" in steps and not any("records" in path.parts for path in self._files(settings.targets)):
             steps.add("convert")  # without a record as the target, every record is meant
         asked = [self._step_of(name) for name in (*settings.targets, *settings.until)]
+        named = self._steps([*settings.targets, *settings.forcerun])  # --forceall must not move a pinned revision
         is_queued = self._workflow.non_local_exec or options.get("executor") not in (None, "local", "dryrun", "touch")
         return Request(
             purpose=self._purpose(),
             cores=None if is_queued else int(self._workflow.resource_settings.cores or 1),
             environments=self._environments if self.uses_conda else None,
             builds=not settings.targets
-            or not set(map(self._step_of, settings.targets)) <= {"manifest", "audit", "prune"},
+            or not set(map(self._step_of, settings.targets)) <= {"manifest", "audit", "prune", *FETCHING},
             regenerates_manifests="manifest" in (*asked, *self._steps(settings.forcerun)),
             forced_steps=frozenset(steps),
             forced_files=frozenset(self._files(forced)),
             only_touches=self._workflow.touch,
             keeps_work_files=bool(options.keys() & {"notemp", "keep_incomplete"}),
+            fetches=not named.isdisjoint(FETCHING),
+            updates="update" in named,
         )
 
     def _purpose(self) -> Any:
@@ -170,7 +175,9 @@ class Snakemake:
     def other_targets(self) -> list[str] | None:
         """The files that this run is asked for besides `audit` and `prune`. None stands for every dataset."""
         targets = [
-            name for name in self._workflow.dag_settings.targets if self._step_of(name) not in ("audit", "prune")
+            name
+            for name in self._workflow.dag_settings.targets
+            if self._step_of(name) not in ("audit", "prune", *FETCHING)
         ]
         if not self._workflow.dag_settings.targets or any(map(self._workflow.is_rule, targets)):
             return None
@@ -209,8 +216,11 @@ class Snakemake:
                     )
         return planned
 
-    def filter_log(self, has_explanation: Callable[[], bool]) -> None:
-        """`has_explanation` says whether a step has left its own account of a failure."""
+    def filter_log(self, has_explanation: Callable[[], bool], fetches: Callable[[], bool] = lambda: False) -> None:
+        """`has_explanation` says whether a step has left its own account of a failure.
+
+        `fetches` says whether the launcher has work of its own, of which Snakemake knows nothing.
+        """
         settings = self._workflow.output_settings
         is_quiet = (
             "progress" in map(str, settings.quiet or ())
@@ -224,7 +234,7 @@ class Snakemake:
                 is_narration = (
                     record.module in NARRATING_MODULES and str(getattr(record, "event", "job_started")) == "job_started"
                 )
-                return not (is_quiet and is_narration) or text.startswith("Nothing to be done")
+                return not fetches() if text.startswith("Nothing to be done") else not (is_quiet and is_narration)
             if missing := MISSING_TARGET.search(text):
                 record.msg = f"There is no target `{missing[1]}`.\n{TARGETS}"
             is_routine = FAILURE_NOTICES.search(text) or (text.startswith("RuleException") and STEP.search(text))

@@ -102,10 +102,12 @@ class Source(Shaping):
 
     place = "in a source"
 
-    path: str = Field(min_length=1, description="A path or glob, relative to the working directory.")
+    path: str = Field(
+        min_length=1, description="A path or glob from the working directory, or an `hf://`, `s3://` or `gs://` URL."
+    )
     name: Name | None = Field(None, description="A prefix for its record ids, which settles collisions.")
     repo_id: str | None = Field(None, description="Where it came from. Recorded; nothing is downloaded.")
-    revision: str | None = Field(None, description="Which revision of `repo_id` it is. Recorded.")
+    revision: str | None = Field(None, description="Which revision of `repo_id` it is, or which to fetch from the Hub.")
 
     license: str | None = Field(None, description="Its licence. By default, the one that its own card names.")
     archived: bool = Field(False, description="Its records ship from their verified files if it is gone from the disk.")

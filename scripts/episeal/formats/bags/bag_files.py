@@ -24,7 +24,9 @@ def storage_files(path: Path) -> list[Path]:
     """In their order. A crash can leave a file both compressed and not, and the one that is not is whole."""
     if path.is_file():
         return [path] if stem_of(path) is not None else []
-    found = [one for one in path.glob("*") if stem_of(one) is not None and one.is_file() and not files.is_litter(one.name)]
+    found = [
+        one for one in path.glob("*") if stem_of(one) is not None and one.is_file() and not files.is_litter(one.name)
+    ]
     return natsorted((one for one in found if one.suffix != ".zstd" or one.with_suffix("") not in found), key=stem_of)
 
 

@@ -1,0 +1,65 @@
+"""What goes wrong on a network: which failures are tried again, and how they are told without a secret."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from episeal.model.findings import UserError
+
+Result = TypeVar("Result")
+TIMEOUT = "EPISEAL_REMOTE_TIMEOUT"
+WAITS = (1, 2, 4, 8, 16)
+PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+SECRET_VARIABLE = re.compile(r"(HF|HUGGING_FACE|AWS|GOOGLE)_.*(TOKEN|KEY|KEY_ID)")
+
+
+class PassingError(UserError):
+    """Another try may succeed. `wait` is the number of seconds that the server asked for."""
+
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+class ChangedError(UserError):
+    """An object is no longer the one that was listed. The caller adds the remedy."""
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def timeout() -> int:
+    """For how many seconds a server may be silent."""
+    given = os.environ.get(TIMEOUT) or "120"
+    if not given.isdecimal() or int(given) < 1:
+        raise UserError(f"{TIMEOUT} is {given!r}. Set it to a whole number of seconds, or unset it.")
+    return int(given)
+
+
+def redacted(text: str) -> str:
+    """Servers repeat keys in their answers, and a signed URL is itself a credential."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text))
+    for name, value in os.environ.items():
+        if value and SECRET_VARIABLE.fullmatch(name):
+            text = text.replace(value, f"${name}")
+    return text
+
+
+def patiently(work: Callable[[], Result], progress: Callable[[], object] = lambda: None) -> Result:
+    """Repeats `work`, which must be safe to repeat. Only tries that leave `progress` unchanged count."""
+    waits, reached = iter(WAITS), progress()
+    while True:
+        try:
+            return work()
+        except PassingError as error:
+            if progress() != reached:
+                waits, reached = iter(WAITS), progress()
+            if (wait := next(waits, None)) is None:
+                raise UserError(f"{error} Run the command again later; what was transferred is kept.") from error
+            seconds = wait if error.wait is None else error.wait
+            say(f"{error} Trying again in {seconds:g} s.")
+            time.sleep(seconds)

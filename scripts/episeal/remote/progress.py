@@ -1,0 +1,16 @@
+"""Lines that show that a long transfer is alive."""
+
+import time
+from collections.abc import Iterable
+
+from episeal.remote.failures import say
+from episeal.runtime.progress import SECONDS_BETWEEN_LINES
+
+
+def follow(transfers: Iterable[object], total: int, what: str) -> None:
+    """Runs the transfers to their end. The launcher has no log of its own, so the lines go to the terminal."""
+    last_line = time.monotonic()
+    for done, _ in enumerate(transfers, 1):
+        if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
+            say(f"{what}: {done:,} of {total:,} files")
+            last_line = time.monotonic()

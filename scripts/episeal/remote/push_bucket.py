@@ -1,0 +1,170 @@
+"""Pushes to a bucket, laid out like results/NAME. Each release has its own folder, and a pointer names one."""
+
+import json
+import re
+from pathlib import PurePosixPath
+from typing import Any
+
+from episeal.checks.seal import LINE
+from episeal.model.findings import UserError, counted, some
+from episeal.remote.address import Address
+from episeal.remote.bucket import Bucket
+from episeal.remote.failures import ChangedError, patiently, say
+from episeal.remote.listing import RemoteFile, amount
+from episeal.remote.progress import follow
+from episeal.remote.sealed import Sealed
+from episeal.runtime.parallel import in_order
+from episeal.storage.results import RELEASE_ID, SUMS
+
+POINTER = re.compile(r"release\.json|exports/[^/]+\.json")
+IN_A_RELEASE = re.compile(rf"(releases|exports/releases/[^/]+)/{RELEASE_ID.pattern}/.+")
+THREADS = 4
+LARGEST_SINGLE_PUT = 64 * 2**20  # it is held in memory, and its ETag is an MD5 that spares reading it back
+LARGEST_COPY = 5 * 10**9
+SMALLEST_PART, MOST_PARTS = 8 * 2**20, 10_000
+
+
+class BucketPush:
+    def __init__(self, sealed: Sealed, address: Address, *, public: bool) -> None:
+        if public:
+            raise UserError("--public is for the Hub. A bucket's own policy says who may read it, so leave that out.")
+        if address.fixed != address:
+            raise UserError(f"{address} has a wildcard. Name one folder.")
+        self.sealed, self.address, self.bucket = sealed, address, Bucket(address)
+        self.home = f"exports/releases/{sealed.export}" if sealed.export else "releases"
+        self.folder = f"{self.home}/{sealed.id}"
+        self.pointer = f"exports/{sealed.export}.json" if sealed.export else "release.json"
+        self._proved: set[tuple[str, RemoteFile]] = set()
+
+    def _key(self, name: str) -> str:
+        return str(PurePosixPath(self.address.path, name))
+
+    def _list(self) -> dict[str, RemoteFile]:
+        prefix = f"{self.address.path}/" if self.address.path else ""
+        return {name.removeprefix(prefix): file for name, file in patiently(self.bucket.listing).files.items()}
+
+    def _text(self, name: str, file: RemoteFile) -> str:
+        content = patiently(lambda: b"".join(self.bucket.read(None, self._key(name), file, 0, file.bytes)))
+        return content.decode(errors="replace")
+
+    def _inspect(self) -> tuple[dict[str, RemoteFile], str | None]:
+        """The objects, and the id that the pointer names, if they may be added to."""
+        present, current = self._list(), None
+        foreign = [name for name in present if not (POINTER.fullmatch(name) or IN_A_RELEASE.fullmatch(name))]
+        if self.pointer in present:
+            try:
+                current = json.loads(self._text(self.pointer, present[self.pointer]))["id"]
+            except (ValueError, KeyError, TypeError):
+                current = None
+            foreign += [] if RELEASE_ID.fullmatch(str(current)) else [self.pointer]
+        if foreign:
+            raise UserError(
+                f"{self.address} holds something other than releases ({some(foreign)}), so nothing was sent. "
+                "Push to a folder of its own."
+            )
+        return present, current
+
+    def _is_there(self, name: str, present: dict[str, RemoteFile]) -> bool:
+        """Where the ETag does not prove the content, the object is read back."""
+        file, key = present.get(f"{self.folder}/{name}"), self._key(f"{self.folder}/{name}")
+        if file is None or file.bytes != self.sealed.size_of(name):
+            return False
+        if (name, file) in self._proved or (file.has_hash and file.matches(self.sealed.root / name)):
+            is_right = True
+        else:
+            is_right = patiently(lambda: self.bucket.sha256_of(key, file)) == self.sealed.hashes[name]
+        if is_right:
+            self._proved.add((name, file))
+        return is_right
+
+    def _changed(self, names: list[str], present: dict[str, RemoteFile]) -> list[str]:
+        verdicts = in_order(lambda name: self._is_there(name, present), names, THREADS)
+        return [name for name, is_there in zip(names, verdicts, strict=True) if not is_there]
+
+    def _stale(self, present: dict[str, RemoteFile]) -> list[str]:
+        inside = (name for name in present if name.startswith(f"{self.folder}/"))
+        return [name for name in inside if name.removeprefix(f"{self.folder}/") not in self.sealed.hashes]
+
+    def _originals(self, names: list[str], present: dict[str, RemoteFile], current: str | None) -> dict[str, str]:
+        """For each file that the current release has too, the object that the server can copy."""
+        folder = f"{self.home}/{current}"
+        if current == self.sealed.id or (sums := f"{folder}/{SUMS}") not in present:
+            return {}
+        lines = filter(None, map(LINE.fullmatch, self._text(sums, present[sums]).split("\n")))
+        known = {line[1]: f"{folder}/{line[2]}" for line in lines if f"{folder}/{line[2]}" in present}
+        small = (name for name in names if self.sealed.size_of(name) <= LARGEST_COPY)
+        return {name: known[self.sealed.hashes[name]] for name in small if self.sealed.hashes[name] in known}
+
+    def _work_in_words(self, changed: list[str], originals: dict[str, str]) -> tuple[str, str]:
+        sizes = {name: self.sealed.size_of(name) for name in changed}
+        return amount(sizes[name] for name in changed if name not in originals), amount(
+            map(sizes.__getitem__, originals)
+        )
+
+    def describe(self) -> list[str]:
+        present, current = self._inspect()
+        changed, stale = self._changed(list(self.sealed.hashes), present), self._stale(present)
+        sent, copied = self._work_in_words(changed, originals := self._originals(changed, present, current))
+        steps = [f"send {sent}", *([f"copy {copied} within the bucket"] if originals else [])]
+        steps += [f"remove {counted(len(stale), 'stale file')}: {some(stale)}"] if stale else []
+        return [*steps, f"point {self.pointer} at {self.folder}"]
+
+    def run(self) -> str:
+        try:
+            present, current = self._inspect()
+            changed, stale = self._changed(list(self.sealed.hashes), present), self._stale(present)
+            sent, copied = self._work_in_words(changed, originals := self._originals(changed, present, current))
+            say(f"Sending {sent}, copying {copied}, and removing {counted(len(stale), 'stale file')}.")
+            if stale:
+                self._request(self.bucket.store.delete, [self._key(name) for name in stale])
+            self._send([name for name in changed if name != SUMS], originals)
+            self._send([name for name in changed if name == SUMS], {})  # it marks the folder as complete
+            if current != self.sealed.id:
+                patiently(lambda: self._point(present.get(self.pointer)))
+        except ChangedError as error:
+            raise UserError(f"{error} Another push may be running. Run this one again afterwards.") from error
+        return f"{self.address}/{self.folder}, which {self.pointer} now names"
+
+    def _request(self, method: Any, *arguments: Any, **options: Any) -> None:
+        def once() -> None:
+            with self.bucket.asking():
+                method(*arguments, **options)
+
+        patiently(once)
+
+    def _send(self, names: list[str], originals: dict[str, str]) -> None:
+        def send(name: str) -> None:
+            key, size = self._key(f"{self.folder}/{name}"), self.sealed.size_of(name)
+            if name in originals:
+                self._request(self.bucket.store.copy, self._key(originals[name]), key)
+                return
+            parts = {
+                "use_multipart": size > LARGEST_SINGLE_PUT,
+                "chunk_size": max(SMALLEST_PART, size // MOST_PARTS + 1),
+            }
+            self._request(self.bucket.store.put, key, self.sealed.root / name, **parts)
+
+        if not names:
+            return
+        follow(in_order(send, names, THREADS), len(names), str(self.address))
+        wrong = self._changed(names, self._list())
+        if wrong and not originals.keys() >= set(wrong):
+            raise UserError(
+                f"After the upload, {self.address} differs from the release in {some(wrong)}. "
+                f"{self.pointer} was not changed. Run the push again."
+            )
+        self._send(wrong, {})  # their originals in the bucket were damaged
+
+    def _point(self, before: RemoteFile | None) -> None:
+        """The write is conditional, so that of two pushes at once, one fails."""
+        key = self._key(self.pointer)
+        content = json.dumps({"format_version": 1, "id": self.sealed.id, "path": self.folder}, indent=2) + "\n"
+        with self.bucket.asking():
+            now = self.bucket.store.head(key) if before else None
+        mode: Any = {"e_tag": before.digest, "version": now["version"]} if before and now else "create"
+        try:
+            with self.bucket.asking():
+                self.bucket.store.put(key, content.encode(), mode=mode)
+        except ChangedError:
+            if self._inspect()[1] != self.sealed.id:  # or else a write that timed out has taken effect
+                raise

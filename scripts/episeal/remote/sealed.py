@@ -1,0 +1,77 @@
+"""The release or export that a push sends, once its seal has been checked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from episeal.checks.seal import check_against_manifest, check_seal, read_manifest
+from episeal.model.findings import Findings, UserError, having, summarise
+from episeal.model.names import suggestion
+from episeal.runtime.parallel import usable_cores
+from episeal.storage import files
+from episeal.storage.results import ID_DIGITS, SUMS, Results, real_folders, sealed_folders
+
+INFO = "meta/info.json"
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """`hashes` includes SHA256SUMS, which comes last. `export` is the format, or None for a release."""
+
+    root: Path
+    hashes: dict[str, str]
+    export: str | None
+    repo_id: str | None
+
+    @property
+    def id(self) -> str:
+        return self.hashes[SUMS][:ID_DIGITS]
+
+    def size_of(self, name: str) -> int:
+        return (self.root / name).stat().st_size
+
+    @property
+    def version_tag(self) -> str:
+        """lerobot loads the tag that has the name of its format's version."""
+        is_lerobot = INFO in self.hashes and any(n.startswith("data/") and n.endswith(".parquet") for n in self.hashes)
+        return str(files.read_json(self.root, INFO, is_ours=True)["codebase_version"]) if is_lerobot else "latest"
+
+
+def _release(results: Results, name: str | None) -> Path:
+    if name is None:
+        if not results.link.is_dir():
+            raise UserError(f"There is no release at {results.link}. Check the name, and run a build first.")
+        return results.link.resolve()
+    tags = [link for link in (results.root / "tags").glob("*") if link.is_symlink() and link.is_dir()]
+    known = {path.name: path for path in (*tags, *results.all_releases())}
+    if name not in known:
+        raise UserError(f"{results.name} has no release or tag `{name}`: {suggestion(name, known)}")
+    return known[name].resolve()
+
+
+def _export(results: Results, form: str, release: Path) -> Path:
+    homes = {home.name: home for home in real_folders(results.sealed_exports(""))}
+    if form not in homes:
+        raise UserError(f"{results.name} has no export `{form}`. Add it to `exports` in the recipe, and run a build.")
+    linked = results.export(form).resolve()
+    # One release can have several exports of a format. The linked one is preferred, and then the newest.
+    folders = sorted(sealed_folders(homes[form]), key=lambda path: (path.resolve() == linked, path.stat().st_mtime))
+    for folder in reversed(folders):
+        if read_manifest(folder).payload.get("release") == release.name:
+            return folder
+    raise UserError(f"Release {release.name} has no {form} export. Run a build, or choose another with --release.")
+
+
+def open_sealed(name: str, release: str | None, export: str | None) -> Sealed:
+    results, findings = Results(name), Findings()
+    root = _release(results, release)
+    root = _export(results, export, root) if export else root
+    hashes = check_seal(root, findings, usable_cores())
+    with findings.catching():
+        manifest = read_manifest(root)
+        check_against_manifest(hashes, manifest, findings)
+    if faults := having("fault", findings):
+        raise UserError(
+            f"The seal of {root} is broken, so nothing was sent.\n{summarise(faults)}\n"
+            "`episeal run audit` names the targets that mend it."
+        )
+    return Sealed(root, hashes | {SUMS: files.sha256_of(root / SUMS)}, export, manifest.repo_id)
