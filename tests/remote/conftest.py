@@ -80,7 +80,9 @@ def built(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(project.root)
         write_recording("raw/a", cameras=())
-        old = project.build(repo_id="lab/set", exports=["lerobot-v2.1", "tsfile"], splits={"train": 0.7, "val": 0.3}).root.name
+        old = project.build(
+            repo_id="lab/set", exports=["lerobot-v2.1", "tsfile"], splits={"train": 0.7, "val": 0.3}
+        ).root.name
         del project.dataset["splits"]
         return project.root, old, project.build().root.name
 

@@ -86,6 +86,19 @@ def test_an_object_that_changed_since_the_listing_is_refused(project, s3):
     assert files_of(Path(fetch(s3.folder, updates=True)[0].path)) == {"a": b"other"}
 
 
+def test_the_markers_of_folders_are_no_files(project, s3):
+    s3.store.put("a/rows", b"x")
+
+    def with_markers(answer):
+        listed, prefix = answer()[2].decode(), s3.folder.rpartition("/")[2]
+        rest = "<LastModified>2026-01-01T00:00:00Z</LastModified><Size>0</Size>"
+        markers = "".join(f"<Contents><Key>{prefix}/{name}/</Key>{rest}</Contents>" for name in "ab")
+        return 200, {}, listed.replace("<Contents>", f"{markers}<Contents>", 1).encode()
+
+    s3.fail("list-type", with_markers)
+    assert files_of(Path(fetch(s3.folder)[0].path)) == {"a/rows": b"x"}
+
+
 def test_an_object_name_cannot_leave_its_folder(project, s3):
     s3.store.put("harmless", b"x")
 

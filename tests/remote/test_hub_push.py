@@ -214,7 +214,12 @@ def test_a_killed_push_is_finished_by_the_next_and_lerobot_loads_it(project, hub
     push()
     assert repo.files("v3.0") == files_of(new)
     repo.commit({"main": b"is not what lerobot loads"})
-    command = [readers / "lerobot/bin/python", CHECKOUT / "tests/integration/in_reader/read_from_hub.py", "lab/set", TOP]
+    command = [
+        readers / "lerobot/bin/python",
+        CHECKOUT / "tests/integration/in_reader/read_from_hub.py",
+        "lab/set",
+        TOP,
+    ]
     done = subprocess.run([*command, tmp_path / "download"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr[-3000:]
     read = json.loads(done.stdout.splitlines()[-1])

@@ -130,7 +130,9 @@ class Snakemake:
         rule = self._workflow.get_rule(name)
         if step := STEP.search(rule.shellcmd or ""):
             return step[1]
-        return next((step for step in ("manifest", *FETCHING) if name.endswith(step) and rule.norun), None)
+        # A user's own target may well be called `weekly_update`.
+        targets = FETCHING if str(rule.snakefile).endswith("upkeep.smk") else ("manifest",)
+        return next((step for step in targets if name.endswith(step) and rule.norun), None)
 
     def _files(self, names: Iterable[str]) -> set[Path]:
         return {Path(os.path.relpath(name)) for name in names if not self._workflow.is_rule(name)}

@@ -159,11 +159,13 @@ class BucketPush:
         """The write is conditional, so that of two pushes at once, one fails."""
         key = self._key(self.pointer)
         content = json.dumps({"format_version": 1, "id": self.sealed.id, "path": self.folder}, indent=2) + "\n"
-        with self.bucket.asking():
-            now = self.bucket.store.head(key) if before else None
-        mode: Any = {"e_tag": before.digest, "version": now["version"]} if before and now else "create"
         try:
             with self.bucket.asking():
+                mode: Any = {"e_tag": before.digest} if before else "create"
+                # Google's condition is on the version, which no listing gives.
+                found = self.bucket.store.get(key, options={"if_match": before.digest}) if before else None
+                if found and (version := found.meta["version"]):
+                    mode["version"] = version
                 self.bucket.store.put(key, content.encode(), mode=mode)
         except ChangedError:
             if self._inspect()[1] != self.sealed.id:  # or else a write that timed out has taken effect
