@@ -110,7 +110,7 @@ class Run:
             self._note(name, *self._fetcher.notes)
             self._fetcher.notes.clear()
             if self._local[name] is None:
-                self._note(name, "its jobs are planned once its sources are fetched, as by `episeal run fetch`.")
+                self._note(name, "its jobs can be planned only once its sources are fetched.")
         return self._local[name]
 
     def fetch_all(self) -> None:
