@@ -101,7 +101,9 @@ def test_episodes_are_chosen_and_a_bad_one_that_is_not_wanted_does_no_harm(proje
     release = project.build(sources=[source], min_frames=10)
 
     assert assert_stamps_agree(release.root) == [(1, 0), (1, 3), (2, 3)]
-    assert {row["episode_id"]: row["reason"] for row in release.sheet}["a#2"] == "it has fewer than 10 frames, the recipe's `min_frames`"
+    assert {row["episode_id"]: row["reason"] for row in release.sheet}[
+        "a#2"
+    ] == "it has fewer than 10 frames, the recipe's `min_frames`"
     assert [row["status"] for row in release.sheet[3:]] == ["filtered"] * 5
     assert {read_stamp(picture)[1] for picture in read_video(video_file(release.root))} == {0}
     assert project.stale(sources=[source | {"per_record": {"b": {"episodes": [3]}}}]) == {"b": "changed"}
