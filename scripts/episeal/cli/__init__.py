@@ -8,6 +8,7 @@ from episeal import __version__
 from episeal.cli import releases
 from episeal.cli.check import check
 from episeal.cli.init import init
+from episeal.cli.push import push
 from episeal.cli.review import review
 from episeal.cli.run import run, target_without_run
 
@@ -19,9 +20,9 @@ app.command()(init)
 app.command()(check)
 app.command()(review)
 app.command("list")(releases.list_)
-for _command in (releases.diff, releases.tag, releases.use):
+for _command in (releases.diff, releases.tag, releases.use, push):
     app.command()(_command)
-for _target in ("audit", "manifest", "prune"):
+for _target in ("audit", "fetch", "manifest", "prune", "update"):
     app.command(_target, hidden=True, context_settings=ANY_ARGUMENTS)(target_without_run)
 
 
