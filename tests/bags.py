@@ -1,6 +1,5 @@
 """Writes bags in which every value says when it was measured."""
 
-from episeal.video.priority import priority_kept
 import io
 from fractions import Fraction
 from pathlib import Path
@@ -14,6 +13,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from episeal.video.priority import priority_kept
 from recordings import stamped
 
 START = 1_700_000_000 * 10**9

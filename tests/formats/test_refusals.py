@@ -1,6 +1,5 @@
 """A refusal gives the true causes and a remedy that works. A fault in what the recipe drops or replaces is none."""
 
-from episeal.recipe.source import TOPIC_KEYS
 import json
 import re
 from pathlib import Path
@@ -13,6 +12,7 @@ import yaml
 
 import damage
 from episeal.model.codes import Code
+from episeal.recipe.source import TOPIC_KEYS
 from field_files import FIELD
 from project import faults, parse_recipe
 from raw_files import actions, who, write_buffer, write_demos, write_hdf5
