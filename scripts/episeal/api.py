@@ -77,6 +77,9 @@ class Release:
 
     def statistics(self, split: str | None = None) -> dict[str, dict[str, NDArray[Any]]]:
         """By feature, and then by statistic. They are those of all episodes, or with `"train"` those of that split."""
+        if (form := self._manifest.payload.get("export")) in ("lerobot", "gr00t"):
+            source = self._manifest.payload["release"]
+            raise UserError(f"A {form} export has statistics for its trainer only. Open its release, {source}.")
         name = {None: paths.STATS, "train": TRAIN_STATISTICS}.get(split)
         if name is None or name not in self._manifest.files:
             raise UserError(

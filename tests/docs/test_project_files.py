@@ -5,7 +5,7 @@ import tomllib
 import pytest
 import yaml
 
-from episeal.planning.libraries import OF_RECORDS
+from episeal.planning.libraries import OF_EXTRAS, OF_RECORDS
 from episeal.recipe.reference import generated_files
 from project import CHECKOUT
 
@@ -16,9 +16,10 @@ def test_generated_files_are_current(name):
 
 
 def test_environments_and_the_lock_pin_the_packages_versions():
-    pinned = dict(
-        pin.split("==") for pin in tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
-    )
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    extras = dict(pin.split("==") for pins in project["optional-dependencies"].values() for pin in pins if "==" in pin)
+    assert extras == OF_EXTRAS
+    pinned = dict(pin.split("==") for pin in project["dependencies"]) | extras
     locked = (CHECKOUT / "requirements/dev.txt").read_text().splitlines()
     assert {f"{name}=={version}" for name, version in pinned.items()} <= set(locked)
     for path in (CHECKOUT / "envs").glob("*.yaml"):

@@ -1,6 +1,7 @@
 """What HDF5 and Zarr files of known tools say about themselves is used."""
 
 import json
+import sys
 from pathlib import Path
 
 import imagecodecs
@@ -192,3 +193,12 @@ def test_init_gives_a_campaign_frequent_keyframes(project):
     (dataset,) = started(project, "raw")[1]
     assert dataset["encoding"] == {"codec": "h264", "quality": 23, "preset": "medium", "keyframe_interval": 2}
     assert project.build(**dataset | {"name": "set"}).validation["videos"][TOP]["shards_made"] == {"encoded": 4}
+
+
+def test_a_missing_extra_is_named_and_rejects_no_record(project, monkeypatch):
+    write_umi()
+    sources = [{"path": "raw/*", "fps": 10, "task": "pour"}]
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "imagecodecs", None)
+        assert "`episeal[imagecodecs]`" in refusal(project, sources=sources, on_error="skip")
+    assert project.build().manifest["episodes"]

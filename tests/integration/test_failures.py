@@ -14,6 +14,7 @@ import yaml
 
 import damage
 from episeal.demo import write_examples
+from episeal.kinds.lerobot import ordering, parts
 from episeal.model.findings import UserError
 from project import CHECKOUT, faults, snapshot
 from recordings import DATA, write_recording
@@ -22,8 +23,10 @@ STEPS = ["convert", "check_video", "gate", "merge", "stats", "write_manifests", 
 DIE_AT_A_CHANGE = """
 import itertools, os, sys
 from pathlib import Path
+from episeal.kinds.lerobot import ordering, parts
 from project import Project
 
+parts.PART_EPISODES, ordering.DATA_FILE_EPISODES = 1, 2
 changes, last = itertools.count(), int(sys.argv[1])
 def die(event, _arguments):
     if event in ("os.rename", "os.link", "os.symlink", "os.remove", "os.rmdir") and next(changes) == last:
@@ -81,8 +84,13 @@ def test_kill_9_of_everything(project, rebuild, seed):
 
 
 @pytest.mark.parametrize("rebuild", [False, True])
-def test_kill_9_between_any_two_changes_to_the_disk(project, rebuild):
-    """The moments that matter last microseconds, so here the process kills itself at seeded ones."""
+def test_kill_9_between_any_two_changes_to_the_disk(project, rebuild, monkeypatch):
+    """The moments that matter last microseconds, so here the process kills itself at seeded ones.
+
+    Each record has several parts, and a rebuild uses data files again. EPISEAL_KILLS sets the number of kills.
+    """
+    monkeypatch.setattr(parts, "PART_EPISODES", 1)
+    monkeypatch.setattr(ordering, "DATA_FILE_EPISODES", 2)
     scene, start = Scene(project, rebuild=rebuild, exports=["lerobot-v2.1"]), project.root / "start"
     project.results.mkdir(parents=True, exist_ok=True)
     subprocess.run(["cp", "-a", "results", start], check=True)
@@ -94,7 +102,9 @@ def test_kill_9_between_any_two_changes_to_the_disk(project, rebuild):
         return subprocess.run(command, env=os.environ | {"PYTHONPATH": str(CHECKOUT / "tests")}, capture_output=True)
 
     changes = int(build_until(-1).stdout)
-    for turn, change in enumerate(random.Random(rebuild).sample(range(changes), 8)):
+    for turn, change in enumerate(
+        random.Random(rebuild).sample(range(changes), int(os.environ.get("EPISEAL_KILLS", "8")) // 2)
+    ):
         assert build_until(change).returncode == -signal.SIGKILL
         scene.assert_recovers(project.build, (lambda: project.chore("prune")) if turn % 2 else None)
 

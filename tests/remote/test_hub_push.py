@@ -91,7 +91,8 @@ def test_a_broken_seal_sends_nothing(hub, releases, push):
     ("arguments", "message"),
     [
         (["--release", "nope"], "has no release or tag `nope`"),
-        (["--export", "rlds"], "has no export `rlds`"),
+        (["--export", "rlds", "--to", "hf://datasets/lab/rlds"], "has no export `rlds`"),
+        (["--export", "tsfile"], "Give it its own with --to"),
         (["--to", "lab/set"], "--to: the URL must have the form"),
         (["--to", "hf://datasets/lab/set/folder"], "fills a whole repository"),
         (["--to", "s3://recordings/set", "--public"], "--public is for the Hub"),

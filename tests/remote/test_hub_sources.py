@@ -10,7 +10,9 @@ import servers
 from episeal.launch.request import Request
 from episeal.launch.run import Run
 from episeal.model.findings import UserError
+from episeal.recipe.loading import read_datasets
 from episeal.remote.sources import Fetcher
+from episeal.storage import files
 from project import parse_recipe
 from servers import RATE_LIMIT, cut_short, files_of, garbled, late, status
 
@@ -229,3 +231,12 @@ def test_the_dry_run_and_the_targets(project, hub, recordings):
         "assert not {'huggingface_hub', 'obstore', 'httpx2'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_kept_recipe_fetches_its_commit_again(project, hub, recordings):
+    repo = hub.add("lab/monday", recordings[0])
+    first = project.build(sources=[URL]).root.name
+    repo.commit(recordings[1])
+    files.remove(Path("mirrors"))
+    (dataset,) = read_datasets(Path(f"results/set/recipes/{first}/recipe.yaml"))
+    assert project.build(**dataset.given).root.name == first

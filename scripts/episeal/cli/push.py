@@ -34,6 +34,10 @@ def push(
     with explaining():
         if to is not None and configfile:
             raise UserError("--configfile only gives the `repo_id`, which --to replaces. Leave one of them out.")
+        if export and to is None:
+            raise UserError(
+                "An export would replace the release in the dataset's repository. Give it its own with --to."
+            )
         try:
             address = None if to is None else parse_address(to)
         except UserError as error:

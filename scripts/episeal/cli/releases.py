@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from episeal.storage.results import Results
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Release = Annotated[str, typer.Argument(help="A release's id, the start of one, or a tag.")]
+Release = Annotated[str, typer.Argument(help="A release's id, the start of one, a tag, or `current`.")]
 EPISODES_SHOWN = 10
 CHANGES = {
     "added": "Added",

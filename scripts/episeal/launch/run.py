@@ -137,6 +137,8 @@ class Run:
             except RecipeError as error:
                 raise RecipeError(self._located(error.mistakes, name)) from error
             self._note(name, *notes)
+            paths = enumerate(source.path for source in self.datasets[name].sources)
+            self._entries[name].hub_urls = {position: path for position, path in paths if path.startswith("hf://")}
         return self._entries[name].model_copy()
 
     def build_all(self) -> None:

@@ -232,6 +232,8 @@ class Snakemake:
 
         def is_wanted(record: logging.LogRecord) -> bool:
             text = str(record.msg)
+            if is_quiet and text.startswith("Complete log"):
+                return has_explanation()
             if record.levelno < logging.WARNING:
                 is_narration = (
                     record.module in NARRATING_MODULES and str(getattr(record, "event", "job_started")) == "job_started"

@@ -18,7 +18,7 @@ REBUILD = "Build a release from it with episeal, which repairs this."
 RESTORE = "Restore the file from its original."
 OR_SKIP = "or leave the episode out with `on_error: skip`."
 RECONVERT = "Convert the record again with its own target. If that fails too, check the disk, and report it."
-FETCH = "Fetch the release again; where it was built, `episeal run audit` names the targets that mend it."
+FETCH = "Fetch the release again; where it was built, `episeal run audit` names the targets that repair it."
 
 
 class Code(Enum):
@@ -66,7 +66,7 @@ class Code(Enum):
     CONTROLLER_CHANGED = ("source.controller", WARNING, "A simulator's controller changed during an episode.",
                           "meta/bake.json lists such episodes. `exclude` them if their actions mean something else.")
     SOURCE_MISMATCH = ("source.mismatch", FAULT,
-                       "Sources differ in rate, features, types, shapes, channel names or picture size.",
+                       "Sources differ in rate, features, types, shapes, channel names or image size.",
                        "Remove the feature with `drop_features`, or the odd record with `exclude`.")
     SOURCE_DISAGREES = ("source.disagrees", WARNING,
                         "Sources disagree on a description, which the release therefore leaves out.",
@@ -74,7 +74,7 @@ class Code(Enum):
     SOURCE_SPLITS = ("source.splits", WARNING, "A source has splits of its own, and all of them are merged.",
                      "Check that its held-out episodes may be trained on.")
     TOO_MANY_SKIPPED = ("source.skipped", FAULT, "More was left out than the recipe allows, or nothing is left.",
-                        "Mend the sources, `exclude` them, or raise `max_skipped`.")
+                        "Repair the sources, `exclude` them, or raise `max_skipped`.")
 
     BAG_INCOMPLETE = ("bag.incomplete", FAULT, "A bag is cut short or damaged, or lacks messages that it lists.",
                       "Copy it again. If the recorder crashed, `on_error: skip` releases the part that is intact.")
@@ -195,7 +195,7 @@ class Code(Enum):
     DERIVED_NAMES = ("derive.names", WARNING, "A derived feature has no channel names, as they could not follow.",
                      "Give it `names`, as in `derive: {action: {value: joints, names: [x, y, z]}}`.")
     ROBOTS_LOST = ("robots.not_carried", WARNING, "A source is a release of several robots, and counts as one here.",
-                   "Its padding and black pictures count as real. To keep them apart, build from its own sources.")
+                   "Its padding and black images count as real. To keep them apart, build from its own sources.")
     DERIVED_EARLY = ("derive.before_rate", WARNING, "A source's formula uses `next` before the rate changes.",
                      "It spans one row of the source. To span one of the release, move it to the dataset's `derive`.")
     DERIVED_VALUE = ("derive.value", FAULT, "A formula or a `transform` gives a value that cannot be stored.",
@@ -211,7 +211,7 @@ class Code(Enum):
     LANGUAGE_LOST = ("language.left_out", WARNING, "Entries of a language column were left out, as they no longer fit.",
                      "Annotate the release again if you train on them.")
     LANGUAGE_MOVED = ("language.moved", WARNING, "A lower rate moved language events to the nearest kept row.",
-                      "An answer about a picture may be up to half a frame off. Keep the source's rate to avoid that.")
+                      "An answer about an image may be up to half a frame off. Keep the source's rate to avoid that.")
     TIME_THINNED = ("time.thinned", WARNING, "Changing the rate lost or repeated rows with a flag or a reward.",
                     "Make that feature anew with `derive`, do not train on it, or keep the source's rate.")
     TIME_RATE = ("time.rate", FAULT, "Timestamps follow another rate than `fps`, and no video says which is right.",
@@ -219,22 +219,22 @@ class Code(Enum):
 
     VIDEO_TRUNCATED = ("video.truncated", FAULT, "A video file ends before an episode's frames do.",
                        f"Restore the file, {OR_SKIP}")
-    VIDEO_LENGTH = ("video.length", FAULT, "An episode does not have exactly one picture for each row.",
+    VIDEO_LENGTH = ("video.length", FAULT, "An episode does not have exactly one image for each row.",
                     f"Restore the recording, {OR_SKIP}")
     VIDEO_WINDOW = ("video.window", FAULT, "An episode's place in its video is unknown or overlaps another's.",
                     f"Correct the episode table, {OR_SKIP}")
     VIDEO_TIMES = ("video.times", FAULT, "A video's frames are not at multiples of 1 / fps.",
                    f"Write the video again at the dataset's rate, {OR_SKIP}")
-    VIDEO_SIZE = ("video.size", FAULT, "A picture's size is not that of its camera.",
+    VIDEO_SIZE = ("video.size", FAULT, "An image's size is not that of its camera.",
                   f"Remove the camera with `drop_features`, {OR_SKIP}")
-    VIDEO_DECODE = ("video.decode", FAULT, "A picture does not decode.", f"Restore the file, {OR_SKIP}")
-    VIDEO_DIFFERS = ("video.differs", FAULT, "A picture that episeal encoded does not match its source.",
+    VIDEO_DECODE = ("video.decode", FAULT, "An image does not decode.", f"Restore the file, {OR_SKIP}")
+    VIDEO_DIFFERS = ("video.differs", FAULT, "An image that episeal encoded does not match its source.",
                      f"Choose another `codec` under `encoding`, {OR_SKIP}")
-    VIDEO_ENCODER = ("video.encoder", FAULT, "The encoder refuses these pictures or settings.",
+    VIDEO_ENCODER = ("video.encoder", FAULT, "The encoder refuses these images or settings.",
                      "Choose another codec. AV1 takes any size, and `encoding: {codec: h264}` rates above 240.")
     VIDEO_RETRIED = ("video.retried", WARNING, "A clip failed its proof, and passed at a slower, better setting.",
                      "If many do, lower `quality`, `preset` or `keyframe_interval` under `encoding`.")
-    VIDEO_GPU = ("video.gpu", WARNING, "A GPU encoded a camera. The pictures are proved; the bytes may not repeat.",
+    VIDEO_GPU = ("video.gpu", WARNING, "A GPU encoded a camera. The images are proved; the bytes may not repeat.",
                  "For a release that can be reproduced, set `hardware: {encoder: cpu}`.")
     VIDEO_UNUSED = ("video.unused", WARNING, "A video file holds frames that no episode uses.",
                     "Harmless after deleting episodes; otherwise rows may have been lost.")
@@ -248,7 +248,7 @@ class Code(Enum):
     VIDEO_AUDIO = ("video.audio_dropped", WARNING, "A video was cut or encoded again, and its audio was left out.",
                    "Keep the source if you need the audio.")
     VIDEO_CUT = ("video.cut", HARMLESS, "A build cut a video file between episodes, by packet copy.",
-                 "Nothing to do: the pictures are unchanged.")
+                 "Nothing to do: the images are unchanged.")
     VIDEO_REENCODED = ("video.reencoded", WARNING, "An episode was encoded again, as no key frame allowed a cut.",
                        "To keep its original packets, restore the episodes that were left out beside it.")
     VIDEO_CODECS = ("video.codecs", WARNING, "One camera's files use several codecs.",
@@ -261,11 +261,11 @@ class Code(Enum):
     STATS_STALE_INDEX = ("stats.stale_index", HARMLESS,
                          "An episode's statistics of an index column date from before a renumbering.", REBUILD)
 
-    DUPLICATE = ("quality.duplicate", WARNING, "An episode has the same rows and pictures as another.",
+    DUPLICATE = ("quality.duplicate", WARNING, "An episode has the same rows and images as another.",
                  "Check whether a recording was copied, and `exclude` the copy.")
-    BLACK = ("quality.black", WARNING, "A camera is black in an episode's first, middle and last picture.",
+    BLACK = ("quality.black", WARNING, "A camera is black in an episode's first, middle and last image.",
              "Look at the episode in the report.")
-    FROZEN = ("quality.frozen", WARNING, "A camera shows the same first, middle and last picture.",
+    FROZEN = ("quality.frozen", WARNING, "A camera shows the same first, middle and last image.",
               "Look at the episode in the report.")
     STATE_FROZEN = ("quality.frozen_state", WARNING, "The state does not change while the actions move.",
                     "Watch it with `episeal review`. If a sensor stalled, trim or drop the episode.")
@@ -292,9 +292,9 @@ class Code(Enum):
                    "Under `field`, correct `offset`, declare a sentinel as `invalid`, or set `clip: true`.")
     FIELD_LOSSY = ("field.lossy", WARNING, "A pack differs from its source, as far as the recipe allows.",
                    "Its row in the manifests gives the error and the count.")
-    FIELD_PICTURES = ("field.pictures", FAULT, "Pictures or their times do not match the field's time axis.",
+    FIELD_PICTURES = ("field.pictures", FAULT, "Images or their times do not match the field's time axis.",
                       "Restore the record, or add it to `exclude`.")
-    FIELD_UNTIMED = ("field.untimed", WARNING, "No times were found for a record's pictures.",
+    FIELD_UNTIMED = ("field.untimed", WARNING, "No times were found for a record's images.",
                      "Name their key as `picture_times` under `field`.")
     LISTING_INVALID = ("listing.invalid", FAULT, "A manifest's rows are wrong, or cannot be made as the recipe says.",
                        "Correct `listing` in the recipe; for a release that you fetched, fetch it again.")
@@ -312,7 +312,7 @@ class Code(Enum):
                    "Lower `horizon`, or accept it.")
 
     RIG_LIMIT = ("rig.limit", FAULT, "One of the recipe's own checks is past its limit.",
-                 "Mend or `exclude` the recording, or change the limit under `check`.")
+                 "Repair or `exclude` the recording, or change the limit under `check`.")
     RIG_CHANNELS = ("rig.channels", FAULT, "One of the recipe's own checks names channels that do not fit.",
                     "Correct it under `check`.")
 
@@ -330,7 +330,7 @@ class Code(Enum):
     SEAL_VERSION = ("seal.version", FAULT, "A release's manifest is in a format that this episeal does not know.",
                     "Upgrade episeal.")
     PROOF_ROWS = ("proof.rows", FAULT, "Rows or tasks differ from the fingerprint of their source.", FETCH)
-    PROOF_PICTURES = ("proof.pictures", FAULT, "Pictures differ from the fingerprint of their source.", FETCH)
+    PROOF_PICTURES = ("proof.pictures", FAULT, "Images differ from the fingerprint of their source.", FETCH)
     # fmt: on
 
 

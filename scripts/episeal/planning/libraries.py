@@ -31,7 +31,18 @@ OF_RELEASES = ("jinja2", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml")
 # PyPI's av has these inside. conda-forge's is another build, which writes other bytes.
 BESIDE_CONDA_AV, CONDA = ("ffmpeg", "svt-av1"), "+conda"
 
-_installed = functools.cache(metadata.version)
+# A release must not depend on whether an extra that it does not use is installed.
+OF_EXTRAS = {"imagecodecs": "2026.3.6"}
+
+
+@functools.cache
+def _installed(name: str) -> str:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        if name in OF_EXTRAS:
+            return OF_EXTRAS[name]
+        raise
 
 
 def versions(names: Iterable[str], environment: Path | None) -> dict[str, str]:

@@ -66,12 +66,10 @@ def _older_releases(plan: Plan, state: State | None) -> list[Path]:
     kept = {results.link.resolve().name, newest, *(one.name for one in releases[: plan.dataset.keep_releases])}
     tagged = set(tags_of(results).values())
     linked = {link.resolve() for link in results.export("").glob("*") if link.is_symlink()}
-    # A trainer may use any export of a release that is kept by name. Of the newest release, the linked ones are enough.
-    in_use = tagged | (kept - {newest})
     older = [release for release in releases if release.name not in kept | tagged]
-    older += [
-        one for one in results.all_exports() if one.resolve() not in linked and _made_from(one) not in in_use - {None}
-    ]
+    # A trainer may use any export of a release that stays. An export whose release is unknown stays too.
+    in_use = kept | tagged | {None}
+    older += [one for one in results.all_exports() if one.resolve() not in linked and _made_from(one) not in in_use]
     return [folder for folder in older if sealed_hashes(folder)]
 
 

@@ -123,7 +123,7 @@ class Dataset(Transforms):
     )
     review: str | None = Field(None, description="A CSV sheet with decisions, tasks, trims and labels by episode id.")
     drop_duplicates: bool = Field(
-        False, description="Leave out episodes with the rows, pictures and task of an earlier one."
+        False, description="Leave out episodes with the rows, images and task of an earlier one."
     )
     min_frames: PositiveInt = Field(
         1, description="Leave out episodes with fewer frames than this, at the release's rate."
@@ -135,11 +135,9 @@ class Dataset(Transforms):
         None, description="`nearest` allows any `fps`: each row is the source's row that is nearest in time."
     )
     missing_cameras: Literal["black"] | None = Field(
-        None, description="`black` gives records black pictures for the cameras that only others have, with a flag."
+        None, description="`black` gives records black images for the cameras that only others have, with a flag."
     )
-    images_to_video: bool = Field(
-        False, description="Encode the pictures that are inside parquet files, but for depth."
-    )
+    images_to_video: bool = Field(False, description="Encode the images that are inside parquet files, but for depth.")
     reencode: bool = Field(
         False, description="Encode again any video that is not in the codec of `encoding`, or has sparse keyframes."
     )
@@ -156,7 +154,7 @@ class Dataset(Transforms):
     export_entries: Exports = Field(
         [], alias="exports", description="Further formats of the release, each as a name or with its settings."
     )
-    encoding: Encoding | None = Field(None, description="How pictures that are not yet LeRobot video are encoded.")
+    encoding: Encoding | None = Field(None, description="How images that are not yet LeRobot video are encoded.")
     check: Check = Field(Check(), description="The depth of video checks, and the rig's own checks.")
     hardware: Hardware = Field(Hardware(), description="Whether a GPU decodes or encodes. It overrides the recipe's.")
 

@@ -66,13 +66,13 @@ class Mapping(Section):
         description="The type to cast to; the largest error is reported. "
         "Without `scale`, it also keeps floats of the shape (H, W, 3) as numbers.",
     )
-    flip: Flip | None = Field(None, description="For pictures: overrides the source's `flip`.")
-    channel_order: ChannelOrder | None = Field(None, description="For pictures: overrides the source's.")
+    flip: Flip | None = Field(None, description="For images: overrides the source's `flip`.")
+    channel_order: ChannelOrder | None = Field(None, description="For images: overrides the source's.")
     scale: PositiveFloat | None = Field(
-        None, description="For pictures stored as floats: what to multiply by before rounding, 255 or 1."
+        None, description="For images stored as floats: what to multiply by before rounding, 255 or 1."
     )
     size: tuple[Side, Side] | None = Field(
-        None, description="For pictures stored as one flat row of pixels each: `[height, width]`."
+        None, description="For images stored as one flat row of pixels each: `[height, width]`."
     )
 
     @model_validator(mode="after")
@@ -110,7 +110,9 @@ class Source(Shaping):
     revision: str | None = Field(None, description="Which revision of `repo_id` it is, or which to fetch from the Hub.")
 
     license: str | None = Field(None, description="Its licence. By default, the one that its own card names.")
-    archived: bool = Field(False, description="Its records ship from their verified files if it is gone from the disk.")
+    archived: bool = Field(
+        False, description="Its records are released from their verified files if it is gone from the disk."
+    )
     per_record: dict[str, Shaping] = Field({}, description="Further changes for some of its records, by id or glob.")
 
     task_columns: Texts | None = Field(

@@ -29,9 +29,9 @@ def _with_functions_in_files(level: dict[str, Any], folder: Path) -> None:
 def keep_recipe(plan: Plan, release_id: str) -> None:
     folder, dataset = plan.results.recipe_of(release_id), plan.dataset.given
     _with_functions_in_files(dataset, folder)
-    for source in dataset["sources"]:
-        if "://" not in source["path"]:
-            source["path"] = os.path.abspath(Path(source["path"]).expanduser())  # noqa: PTH100 (links keep their names)
+    for position, source in enumerate(dataset["sources"]):
+        # A source on the Hub has its commit as `revision` by now. A link keeps its own name.
+        source["path"] = plan.hub_urls.get(position) or os.path.abspath(Path(source["path"]).expanduser())  # noqa: PTH100
     if plan.dataset.review:
         with files.replacing(folder / SHEET) as sheet:
             sheet.write_bytes(plan.sheet)

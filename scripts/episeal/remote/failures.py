@@ -13,6 +13,7 @@ Result = TypeVar("Result")
 TIMEOUT = "EPISEAL_REMOTE_TIMEOUT"
 WAITS = (1, 2, 4, 8, 16)
 PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+SHORTEST_SECRET = 8  # some such variables are only switches
 SECRET_VARIABLE = re.compile(r"(HF|HUGGING_FACE|AWS|GOOGLE)_.*(TOKEN|KEY|KEY_ID)")
 
 
@@ -43,8 +44,9 @@ def timeout() -> int:
 def redacted(text: str) -> str:
     """Servers repeat keys in their answers, and a signed URL is itself a credential."""
     text = re.sub(r"(?<=://)[^/\s]*@", "", re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text))
+    text = re.sub(r"\bhf_[A-Za-z0-9]{20,}", "(a token)", text)  # such as that of `hf auth login`
     for name, value in os.environ.items():
-        if value and SECRET_VARIABLE.fullmatch(name):
+        if len(value) >= SHORTEST_SECRET and SECRET_VARIABLE.fullmatch(name):
             text = text.replace(value, f"${name}")
     return text
 

@@ -15,7 +15,8 @@ from episeal.remote.address import Address
 from episeal.remote.failures import PASSING_STATUSES, PassingError, redacted, timeout
 from episeal.remote.listing import Listing, RemoteFile
 
-LEROBOT_TAGS = ("v3.0", "v2.1", "v2.0")
+USUAL_TAGS = ("v3.0", "v2.1", "v2.0", "latest")
+UNFINISHED = "episeal-push-unfinished.txt"  # marks a repository as ours until it has a whole release
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 LOG_IN = "Set HF_TOKEN, or run `hf auth login`, with a token that has access to it."
 
@@ -90,9 +91,13 @@ class Hub:
         with self.asking():
             if revision is None:  # as in lerobot, since `main` may hold another version or half a push
                 tags = {tag.name for tag in self.api.list_repo_refs(self.repo, repo_type="dataset").tags}
-                revision = next((tag for tag in LEROBOT_TAGS if tag in tags), None)
+                revision = next((tag for tag in USUAL_TAGS if tag in tags), None)
             commit = self.commit_of(revision)
-            return Listing(commit=commit, files=self.files_at(commit))
+            if UNFINISHED in (listed := self.files_at(commit)):
+                raise UserError(
+                    f"A push to {self.repo} has not finished. Finish it with `episeal push`, and try again."
+                )
+            return Listing(commit=commit, files=listed)
 
     def read(self, commit: str | None, name: str, file: RemoteFile, start: int, end: int) -> Iterator[bytes]:
         """`hf_hub_download` would throw away a partial file."""

@@ -121,11 +121,11 @@ class Mirror:
 
     def _holds(self, version: Version, name: str, *, rereads: bool = False) -> bool:
         path, file, known = self.folder(version) / name, version.listing.files[name], version.checked.get(name)
-        if known and not rereads and files.is_untouched(path, known):
+        if known and not rereads and files.is_untouched(path, known, source=True):
             return True
         if not path.is_file() or path.stat().st_size != file.bytes:
             return False
-        state = files.state_of(path)
+        state = files.state_of(path, source=True)
         # A fetch that was killed has recorded nothing, but it named only the files that it had checked.
         is_right = state.sha256 == known.sha256 if known else not file.has_hash or file.matches(path)
         if is_right:
@@ -170,7 +170,7 @@ class Mirror:
                 files.make_read_only(path)
             else:
                 files.share(reusable[name], path, partial.parent)
-            return name, files.state_of(path)
+            return name, files.state_of(path, source=True)
 
         try:
             for name, state in in_order(fetch_one, names, THREADS):

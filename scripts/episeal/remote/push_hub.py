@@ -7,7 +7,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, errors
 from episeal.model.findings import UserError, counted, some
 from episeal.remote.address import Address
 from episeal.remote.failures import patiently, say, timeout
-from episeal.remote.hub import Hub
+from episeal.remote.hub import UNFINISHED, Hub
 from episeal.remote.listing import RemoteFile, amount
 from episeal.remote.sealed import Sealed
 from episeal.storage.results import MANIFEST, SUMS
@@ -15,7 +15,6 @@ from episeal.storage.results import MANIFEST, SUMS
 FILES_IN_A_COMMIT = 100
 OF_THE_HUB = {".gitattributes"}
 IGNORE_FILE = ".gitignore"
-UNFINISHED = "episeal-push-unfinished.txt"  # marks a repository as ours until it has a whole release
 Operation = CommitOperationAdd | CommitOperationDelete
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from episeal.checks.seal import check_against_manifest, check_seal, read_manifest
 from episeal.model.findings import Findings, UserError, having, summarise
-from episeal.model.names import suggestion
 from episeal.runtime.parallel import usable_cores
 from episeal.storage import files
+from episeal.storage.history import find_release
 from episeal.storage.results import ID_DIGITS, SUMS, Results, real_folders, sealed_folders
 
 INFO = "meta/info.json"
@@ -41,11 +41,7 @@ def _release(results: Results, name: str | None) -> Path:
         if not results.link.is_dir():
             raise UserError(f"There is no release at {results.link}. Check the name, and run a build first.")
         return results.link.resolve()
-    tags = [link for link in (results.root / "tags").glob("*") if link.is_symlink() and link.is_dir()]
-    known = {path.name: path for path in (*tags, *results.all_releases())}
-    if name not in known:
-        raise UserError(f"{results.name} has no release or tag `{name}`: {suggestion(name, known)}")
-    return known[name].resolve()
+    return find_release(results, name).resolve()
 
 
 def _export(results: Results, form: str, release: Path) -> Path:
@@ -72,6 +68,6 @@ def open_sealed(name: str, release: str | None, export: str | None) -> Sealed:
     if faults := having("fault", findings):
         raise UserError(
             f"The seal of {root} is broken, so nothing was sent.\n{summarise(faults)}\n"
-            "`episeal run audit` names the targets that mend it."
+            "`episeal run audit` names the targets that repair it."
         )
     return Sealed(root, hashes | {SUMS: files.sha256_of(root / SUMS)}, export, manifest.repo_id)

@@ -17,12 +17,15 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int
         return
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) >= 2 * threads:
+        try:
+            for item in items:
+                running.append(pool.submit(work, item))
+                if len(running) >= 2 * threads:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)  # after an error or Ctrl-C, queued work would only delay the end
 
 
 def usable_cores() -> int:

@@ -10,12 +10,14 @@ from episeal.storage import files
 from episeal.storage.results import SUMS, Results
 
 BUILD = "build.json"
+CURRENT = "current"
 SHORTEST_ID = 4
 
 
 def note_build(results: Results, release_id: str) -> None:
-    now = datetime.datetime.now(datetime.UTC).isoformat()
-    files.write_json(results.recipe_of(release_id) / BUILD, {"format_version": 1, "built": now})
+    """Record when a release was first built. A rebuild of an old one must not make it the newest for `prune`."""
+    if not (path := results.recipe_of(release_id) / BUILD).exists():
+        files.write_json(path, {"format_version": 1, "built": datetime.datetime.now(datetime.UTC).isoformat()})
 
 
 def built_at(results: Results, sealed: Path) -> datetime.datetime:
@@ -44,7 +46,7 @@ def find_release(results: Results, name: str) -> Path:
         others = [folder.parent.name for folder in results.root.parent.glob("*/releases")]
         hint = suggestion(results.name, others) if others else "run from the project's folder, after a build."
         raise UserError(f"There is no release under {results.root}: {hint}")
-    wanted = tags.get(composed(name), name)
+    wanted = ({CURRENT: results.link.resolve().name} | tags).get(composed(name), name)
     found = [release for release_id, release in releases.items() if release_id.startswith(wanted)]
     if len(found) == 1 and len(wanted) >= SHORTEST_ID:
         return found[0]

@@ -90,6 +90,7 @@ class Plan(BaseModel):
     excluded: list[str]
     passed_over: dict[str, str] = {}
     sheet: bytes = b""
+    hub_urls: dict[int, str] = {}  # by position, of the sources for which `dataset` has mirrors
     batches: list[Batch] = []
     afresh: bool = False
     remerge: bool = False

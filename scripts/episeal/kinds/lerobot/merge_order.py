@@ -61,11 +61,9 @@ class Member(BaseModel):
         if kept.measures or original:
             details |= (kept.measures or Measures())._asdict() | {NEAR_DUPLICATE: original}
         details |= {key: value for key, value in kept.metadata.items() if key.startswith(LABEL)}
-        rows = (
-            {"source_frames": kept.source_rows.frames, "source_steps": kept.source_steps}
-            if kept.source_rows and kept.source_steps
-            else {}
-        )
+        rows: dict[str, Any] = {}
+        if kept.source_rows and kept.source_steps:  # records of earlier versions lack them
+            rows = {"source_frames": kept.source_rows.frames, "source_steps": kept.source_steps}
         streams = {"streams": [one.model_dump(exclude={"ages"}) for one in kept.streams]} if kept.streams else {}
         return Shipped(
             index=index,
