@@ -37,7 +37,7 @@ def test_a_bad_recipe_is_refused(keys, expected):
 
 
 def test_two_datasets_cannot_share_a_name():
-    with pytest.raises(UserError, match="2 datasets are named"):
+    with pytest.raises(UserError, match="several datasets are named"):
         parse_recipe({"datasets": [{"name": "set", "sources": "a"}, {"name": "Set", "sources": "b"}]})
 
 

@@ -109,7 +109,7 @@ def test_all_mistakes_come_at_once_in_a_dry_run(project):
         (15, "matches nothing"),
         (16, "less than or equal to 51"),
         (16, "the presets of av1"),
-        (16, "2 datasets are named"),
+        (16, "several datasets are named"),
     ]
     assert heading == "The recipe cannot be used as it is:"
     for line, (number, text) in zip(lines[:-1], expected, strict=True):

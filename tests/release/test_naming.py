@@ -136,3 +136,23 @@ def test_a_release_opens_from_python(project):
 def test_importing_is_cheap():
     script = "import sys, episeal; assert not {'numpy', 'pydantic', 'pandas'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_kept_recipe_never_costs_an_archived_record(project):
+    write_recording("first/a", cameras=())
+    first = project.build(sources=["first/*"]).root.name
+    write_recording("fixed/a", source=1, cameras=())
+    project.build(sources=[{"path": "fixed/*", "archived": True}])
+    files.remove(Path("fixed"))
+    with pytest.raises(UserError, match="may be their only copies"):
+        rebuilt(project, first)
+    files.remove(Path("results/set/records/a.json"))
+    with pytest.raises(UserError, match="Prune with your usual one"):
+        project.chore("prune")
+
+
+def test_a_kept_recipe_follows_later_exports_and_audit_accepts_use(project, three):
+    project.build(exports=["tsfile"])
+    assert list(read_datasets(Path(f"results/set/recipes/{three[2]}/recipe.yaml"))[0].exports) == ["tsfile"]
+    command("use", "set", three[0])
+    assert "every byte is as recorded" in project.chore("audit")

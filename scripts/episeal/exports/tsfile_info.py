@@ -22,7 +22,7 @@ def origin_of(export: Export) -> Origin:
 
 
 def _follows(export: Export, source: dict[str, Any]) -> bool:
-    """Whether episode and frame numbers still lead to the same pictures in the source."""
+    """Whether episode and frame numbers still lead to the same images in the source."""
     layout = export.recording.layout
     numbers_stand = all(episode.index == episode.number for episode in export.manifest.episodes)
     is_release = source is export.recording.origin
@@ -52,7 +52,7 @@ def info_of(export: Export, flattened: list[Flattened], data_path: str, table: s
     location = "original_dataset_videos" if videos else "original_dataset_parquet_only" if images else None
     if location and not _follows(export, source):
         relationship += (
-            f"; its numbers are no longer the source's, so take pictures from release {export.recording.root.name}"
+            f"; its numbers are no longer the source's, so take images from release {export.recording.root.name}"
         )
         location = "release"
     conversion = {
@@ -97,9 +97,9 @@ def info_of(export: Export, flattened: list[Flattened], data_path: str, table: s
         else "The source has no MP4 files.",
         "original_image_features": images,
         "original_image_source": address if images else None,
-        "image_policy": f"Pictures ({sizes}) are not exported; they stay in the source's parquet files."
+        "image_policy": f"Images ({sizes}) are not exported; they stay in the source's parquet files."
         if images
-        else "The source has no embedded pictures.",
+        else "The source has no embedded images.",
     }
     first = {
         "codebase_version": source["codebase_version"],

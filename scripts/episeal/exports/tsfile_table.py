@@ -1,4 +1,4 @@
-"""Apache TsFile: every row of a release in one table, tagged by episode and task, without the pictures."""
+"""Apache TsFile: every row of a release in one table, tagged by episode and task, without the images."""
 
 import itertools
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ TYPES = {"int32": "INT32", "int64": "INT64", "float32": "FLOAT", "float64": "DOU
 BATCH_ROWS = 8192
 CARRIED = ("meta/tasks.parquet", "meta/subtasks.parquet", paths.STATS, "meta/episodes/", "meta/splits/", "meta/robots")
 USAGE = (
-    "This is an Apache TsFile table, with time in milliseconds, and episode and task as tags. It has no pictures. "
+    "This is an Apache TsFile table, with time in milliseconds, and episode and task as tags. It has no images. "
     "`meta/info.json` maps its columns to the features, and `meta/tasks.parquet` has the tasks' texts."
 )
 
@@ -113,5 +113,5 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     for tag in expected:
         findings.add(Code.PROOF_ROWS, "it has no rows", episode=int(tag), file=name)
     return Examined(
-        counts, ["every bit of every value, time and tag against the release's"], ["pictures, which are not exported"]
+        counts, ["every bit of every value, time and tag against the release's"], ["images, which are not exported"]
     )

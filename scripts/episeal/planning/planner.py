@@ -16,7 +16,14 @@ from episeal.planning.batching import Work, batches, merge_jobs, work_of
 from episeal.planning.discovery import Discovery, discover, idle_exclusions, is_excluded, why_passed_over
 from episeal.planning.overrides import label_mistakes, per_record_mistakes, with_overrides
 from episeal.planning.staleness import Stale, Status
-from episeal.planning.vanished import built_and_absent, matches_path, refuse_vanished, unmatched_sources, with_archived
+from episeal.planning.vanished import (
+    built_and_absent,
+    matches_path,
+    refuse_overwriting_only_copies,
+    refuse_vanished,
+    unmatched_sources,
+    with_archived,
+)
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.exports import EXPORTS
 from episeal.recipe.mistakes import Mistake, RecipeError
@@ -45,6 +52,8 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
     discovery, sheet = with_archived(dataset, present, absent, state), ReviewSheet({}, [], {})
     if not discovery.mistakes:
         refuse_vanished(dataset, discovery, absent, state)
+        if dataset.only is not None:
+            refuse_overwriting_only_copies(dataset, discovery)
     # An archived record that is excluded may still be named.
     gone = [
         (name, position)

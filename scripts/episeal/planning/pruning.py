@@ -99,6 +99,8 @@ def _is_our_log(path: Path) -> bool:
 
 def plan_pruning(plan: Plan) -> Pruning:
     results, state = plan.results, load_state(plan.results)
+    if plan.dataset.only is not None:
+        raise UserError(f"{results.name}: a recipe with `only` does not know every record. Prune with your usual one.")
     records = {path: record for folder in (results.records, results.drafts) for path, record in _records_in(folder)}
     for entry in plan.entries:
         if entry.is_absent and results.record(entry.id) not in records:

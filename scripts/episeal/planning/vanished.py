@@ -8,7 +8,7 @@ from natsort import natsorted
 from wcmatch import glob
 
 from episeal.formats import match_behind
-from episeal.model.findings import UserError
+from episeal.model.findings import UserError, some
 from episeal.planning.discovery import GLOB, Discovery, Found, has_content, is_excluded, split_glob
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.mistakes import Mistake
@@ -100,3 +100,15 @@ def unmatched_sources(dataset: Dataset, discovery: Discovery, absent: dict[str, 
         if not any(matches_path(source, path) for path in absent.values()):
             remedy = f"Paths have `/` between folders, and start from {Path.cwd()}."
             yield Mistake(("sources", position, "path"), f"the source `{source.path}` matches nothing. {remedy}")
+
+
+def refuse_overwriting_only_copies(dataset: Dataset, discovery: Discovery) -> None:
+    """A kept recipe may use a record's id for an older source, while the record holds an archived newer one."""
+    results = Results(dataset.name)
+    records = (load_record(results.record(found.id)) for found in discovery.found if not found.is_absent)
+    if gone := [one.id for one in records if one and one.payload and not has_content(Path(one.source))]:
+        raise UserError(
+            f"{dataset.name}: this recipe would convert {some(gone)} again, but the present records came from sources "
+            f"that are gone, and may be their only copies.\nBuild in another folder, with a copy of "
+            f"{results.recipe_of('')}. If the sources have only moved, delete those files under {results.records}."
+        )

@@ -36,7 +36,7 @@ def validate_recipe(config: dict[str, Any]) -> Validated:
     for position, dataset in datasets.items():
         found = [mistake.below("datasets", position) for mistake in dataset.contradictions()]
         if dataset.name.casefold() in names:
-            message = f"2 datasets are named `{dataset.name}`: give each a name of its own"
+            message = f"several datasets are named `{dataset.name}`: give each a name of its own"
             found.append(Mistake(("datasets", position, "name"), message))
         names.add(dataset.name.casefold())
         mistakes += [mistake for mistake in found if mistake.location not in reported]

@@ -3,6 +3,7 @@
 import datetime
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,3 +44,13 @@ def keep_recipe(plan: Plan, release_id: str) -> None:
     heading = f"# To build the release {release_id} again, with episeal {plan.libraries['episeal']}:\n#   {command}\n"
     files.write_text(folder / RECIPE, heading + yaml.safe_dump({"datasets": [dataset]}, sort_keys=False))
     note_build(plan.results, release_id)
+
+
+def keep_exports(plan: Plan, release_id: str) -> None:
+    """Update a kept recipe's `exports`, which can change without a new release."""
+    if (path := plan.results.recipe_of(release_id) / RECIPE).is_file():
+        heading, keyword, rest = path.read_text(encoding="utf-8").partition("\ndatasets:")
+        with suppress(yaml.YAMLError, LookupError, TypeError):  # its owner may have edited it
+            recipe = yaml.safe_load(keyword + rest)
+            recipe["datasets"][0]["exports"] = plan.dataset.given["exports"]
+            files.write_text(path, f"{heading}\n{yaml.safe_dump(recipe, sort_keys=False)}")

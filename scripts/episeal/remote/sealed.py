@@ -49,11 +49,14 @@ def _export(results: Results, form: str, release: Path) -> Path:
     if form not in homes:
         raise UserError(f"{results.name} has no export `{form}`. Add it to `exports` in the recipe, and run a build.")
     linked = results.export(form).resolve()
-    # One release can have several exports of a format. The linked one is preferred, and then the newest.
-    folders = sorted(sealed_folders(homes[form]), key=lambda path: (path.resolve() == linked, path.stat().st_mtime))
-    for folder in reversed(folders):
-        if read_manifest(folder).payload.get("release") == release.name:
-            return folder
+    own = [one for one in sealed_folders(homes[form]) if read_manifest(one).payload.get("release") == release.name]
+    if chosen := [one for one in own if one.resolve() == linked or len(own) == 1]:
+        return chosen[0]
+    if own:
+        raise UserError(
+            f"Release {release.name} has several {form} exports, with different settings. To make one of them the "
+            f"current one, run `episeal run --configfile {results.recipe_of(release.name)}/recipe.yaml`."
+        )
     raise UserError(f"Release {release.name} has no {form} export. Run a build, or choose another with --release.")
 
 

@@ -58,7 +58,7 @@ class OpenRelease:
         """
         episode = self.catalogue.manifest.episodes[self.catalogue.indices[name]]
         if (rows := source_rows(episode)) is None or self.plan is None:
-            raise UserError("The settings that built this release are not known. Build it again, and then trim.")
+            raise UserError("Only the release of the last build can be trimmed here. Run a build, and then trim.")
         if not 0 <= (first or 0) <= (len(rows) - 1 if last is None else last) < len(rows):
             raise UserError(f"{name} has the frames 0 to {len(rows) - 1}.")
         built, ends = self.decisions.get(composed(name), Decision()), dict[str, int | None]()

@@ -54,7 +54,9 @@ def audit(task: Task) -> None:
             damage.setdefault(remedy, []).append(f"damaged  export {export.parent.name} {export.name}, {finding}")
     if state and not (results.releases / state.release).is_dir():
         damage.setdefault(command(), []).append(f"damaged  release {state.release} is gone")
-    for fault in pointer_faults(results.link, results.releases / state.release) if state else ():
+    # After `episeal use`, the link and the pointer agree on an earlier release.
+    is_chosen = any(not pointer_faults(results.link, release) for release in results.all_releases())
+    for fault in pointer_faults(results.link, results.releases / state.release) if state and not is_chosen else ():
         damage.setdefault(command(), []).append(f"damaged  {fault}")
     ledger.save()
     if archived := [entry.id for entry in plan.entries if entry.is_absent]:

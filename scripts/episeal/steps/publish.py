@@ -13,6 +13,7 @@ def publish(task: Task) -> None:
     plan, results = task.plan, task.plan.results
     sealed = plan.folder / results.state.name
     release = State.model_validate_json(sealed.read_bytes()).release
+    is_new = not results.recipe_of(release).exists()
     keep_recipe(plan, release)
     point_at(results.releases / release, results.link)
     files.share(plan.folder / results.report.name, results.report)
@@ -22,3 +23,5 @@ def publish(task: Task) -> None:
         ledger.save()
     files.share(sealed, results.state, durable=True)
     task.say(Build(plan).load("summary", str))
+    if is_new and plan.dataset.only is not None:
+        task.say("  This id is new. If you meant to rebuild a release, a source, its date or a library has changed.")

@@ -50,6 +50,8 @@ def find_release(results: Results, name: str) -> Path:
     found = [release for release_id, release in releases.items() if release_id.startswith(wanted)]
     if len(found) == 1 and len(wanted) >= SHORTEST_ID:
         return found[0]
-    if wanted and "/" not in wanted and (recipe := results.recipe_of(wanted) / "recipe.yaml").is_file():
-        raise UserError(f"The release {wanted} was removed. To build it again: episeal run --configfile {recipe}")
+    removed = [one for one in results.recipe_of("").glob("*/recipe.yaml") if one.parent.name.startswith(wanted)]
+    if len(removed) == 1 and len(wanted) >= SHORTEST_ID:
+        command = files.read_text(removed[0].parent, removed[0].name).partition("\n#   ")[2].partition("\n")[0]
+        raise UserError(f"The release {removed[0].parent.name} was removed. To build it again: {command}")
     raise UserError(f"{results.name} has no release or tag `{name}`: {suggestion(name, [*tags, *releases])}")
