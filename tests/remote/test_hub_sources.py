@@ -134,14 +134,14 @@ def test_wrong_bytes_of_the_right_length_are_refused(project, hub, name):
     assert mirrored() == FILES
 
 
-def test_a_forced_fetch_finds_damage_that_kept_the_size_and_time(project, hub):
+def test_an_edit_of_a_mirror_that_kept_the_size_and_time_is_undone(project, hub):
     hub.add("lab/monday", FILES)
     path = Path(fetch()[0].path, "a/info.json")
     before = path.stat()
     path.chmod(0o644)
     path.write_text("[]")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert mirrored() != FILES
+    assert mirrored() == FILES
     assert mirrored(rereads=True) == FILES
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, UserError
 
 # The errors that a file's own content or name can cause. Any other number is the machine's.
 OF_THE_FILE = {errno.EINVAL, errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EOVERFLOW, errno.ERANGE, errno.ENOSYS}
@@ -41,7 +41,7 @@ def reading(what: str, file: str | None) -> Iterator[None]:
     """Turn the many kinds of error that a library raises on damaged data into a fault of that file."""
     try:
         yield
-    except BadInputError:
+    except (BadInputError, UserError):
         raise
     except Exception as error:
         raise_if_machine_failure(error)
