@@ -14,11 +14,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import bags
 from episeal.model import limits
 from field_files import FIELD
 from project import CHECKOUT
 from raw_files import write_aloha
 from recordings import write_recording
+from rlds_files import checked, write_rlds
 
 MEMORY, SECONDS = 2**30, 30
 RAW = {"sources": [{"path": "a.hdf5", "fps": 10, "task": "sort"}]}
@@ -141,6 +143,42 @@ def formula_channels(past):
 def function_bytes(past):
     Path("a.py").write_text("#" * past)
     return ONE_DATASET % "transform: 'a.py:f'", "Keep data out of it"
+
+
+BAG = {"sources": bags.source(fps=1000, max_age=".inf")}
+
+
+def bag_chunk_bytes(past):
+    content = bags.write_bag("raw/a.mcap", bags.joints([0, 10])).read_bytes()
+    size = content.index(b"\4\0\0\0zstd") - 12  # a chunk's uncompressed size, and then its checksum
+    Path("raw/a.mcap").write_bytes(content[:size] + past.to_bytes(8, "little") + content[size + 8 :])
+    return BAG, "a record claims"
+
+
+def definition_bytes(past):
+    Path("A.msg").write_text("#" * past)
+    return "datasets: [{name: set, sources: {path: a, message_types: A.msg}}]", "A.msg has over"
+
+
+def aligned_rows(past):
+    bags.write_bag("raw/a.mcap", bags.joints([0, past]))
+    return BAG, "rows"
+
+
+RLDS = {"sources": [{"path": "raw", "fps": 5}]}
+
+
+def rlds_record_bytes(past):
+    write_rlds(Path("raw"))
+    with min(Path("raw").glob("*.tfrecord*")).open("wb") as shard:
+        shard.write(checked(past.to_bytes(8, "little")))
+        shard.truncate(past + 16)
+    return RLDS, "protobuf allows"
+
+
+def rlds_episodes(past):
+    write_rlds(Path("raw"), info={"splits": [{"name": "train", "shardLengths": [str(past)]}]})
+    return RLDS, "states more than"
 
 
 def cap():
