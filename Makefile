@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Outside the clone, so that the next clone finds them. Each is made again when its pins change.
 READERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/episeal/readers-$(shell cat requirements/reader-* Makefile | cksum | cut -d' ' -f1)
 
-.PHONY: setup demo test integration readers lint reference bench lock
+.PHONY: setup demo test integration exhaustive readers lint reference bench lock
 
 setup: $(READY) examples/recordings
 
@@ -26,7 +26,11 @@ test: $(READY)
 
 # Tests against outside readers, Chromium, Slurm and conda, of failures, and the slowest. .ci/run installs what they need.
 integration: $(READY) readers
-	EPISEAL_READERS=$(READERS) $(BIN)/pytest --numprocesses 4 --dist loadgroup -m integration
+	EPISEAL_READERS=$(READERS) $(BIN)/pytest --numprocesses 4 --dist loadgroup -m 'integration and not exhaustive'
+
+# Further seeds, routes and sizes of those tests. Run them before a release.
+exhaustive: $(READY) readers
+	EPISEAL_READERS=$(READERS) $(BIN)/pytest --numprocesses 4 --dist loadgroup -m exhaustive
 
 readers: $(READERS)/lerobot/.ready $(READERS)/numpy/.ready $(READERS)/zarr2/.ready \
 	$(READERS)/croissant/.ready $(READERS)/tfds/.ready $(READERS)/lerobot21/.ready $(READERS)/conda/.ready \

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import pytest
 import yaml
 
 from episeal.launch.job import run_task
@@ -210,7 +211,10 @@ class Project:
         """For each record or draft, the moment of its conversion and the file of its rows."""
         paths = [*self.results.glob("records/[!.]*.json"), *self.results.glob("work/drafts/[!.]*.json")]
         made = [json.loads(path.read_text()) for path in paths]
-        return {record["id"]: (record["built_at"], record["files"]["rows.parquet"]) for record in made}
+        return {
+            record["id"]: (record["built_at"], [one for name, one in record["files"].items() if "rows.parquet" in name])
+            for record in made
+        }
 
     def leftovers(self):
         """Staging files, and files that were never finished."""
@@ -281,3 +285,8 @@ def snapshot(root):
         for path in root.rglob("*")
         if path.is_file()
     }
+
+
+def exhaustive(*cases):
+    """Cases of a test that only `make exhaustive` runs."""
+    return [pytest.param(case, marks=pytest.mark.exhaustive) for case in cases]

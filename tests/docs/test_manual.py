@@ -40,6 +40,7 @@ def examples(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{job}.md" for job in JOBS)])
+@pytest.mark.integration
 def test_each_pages_recipe_builds_from_the_example_recordings(project, examples, page):
     Path("examples").symlink_to(examples)
     for sheet in blocks(page, "csv"):

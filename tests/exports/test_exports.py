@@ -14,6 +14,8 @@ from episeal.model.findings import Findings, UserError
 from project import Project, faults
 from recordings import DATA, STATE, TOP, read_stamp, read_video, video_file, write_recording
 
+pytestmark = pytest.mark.integration
+
 BOTH = ["tsfile", "lerobot-v2.1"]
 
 

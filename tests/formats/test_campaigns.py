@@ -19,6 +19,8 @@ from episeal.video import proved
 from project import faults
 from recordings import STATE, read_items, read_video, write_video
 
+pytestmark = pytest.mark.integration
+
 FRONT, WRIST = "observation.images.front", "observation.images.wrist"
 SUCCESSES = ["batch_a/ep_0000", "batch_a/ep_0002", "batch_b/ep_0000", "batch_b/ep_0001", "probe_c/ep_0000"]
 

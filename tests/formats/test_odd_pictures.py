@@ -15,6 +15,8 @@ from raw_files import actions, film, who, write_hdf5, write_real_robot
 from recordings import DATA, TOP, assert_stamps_agree, png, read_items, video_file, write_recording
 from remedies import paste, refusal, warnings
 
+pytestmark = pytest.mark.integration
+
 ROWS = 4
 DEPTH = "observation.images.top_depth"
 MILLIMETRES = (400 + 300 * np.arange(ROWS * 64 * 64).reshape(ROWS, 64, 64) // 64 % 60000).astype(np.uint16)

@@ -27,6 +27,8 @@ from recordings import (
     write_video,
 )
 
+pytestmark = pytest.mark.integration
+
 TEXTS = ["pick the cube", "open the drawer"]
 V2_VIDEO = f"videos/chunk-000/{TOP}/episode_000001.mp4"
 

@@ -36,6 +36,7 @@ def test_the_verdict_comes_first_and_markup_stays_text(project, open_report):
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [64] * 6
 
 
+@pytest.mark.exhaustive
 def test_ten_thousand_episodes_stay_small_and_usable(project, open_report):
     tasks = [f"sort parcel {n}" for n in range(3000)]
     write_recording("raw/a", lengths=[1] * 10_000, per_file=500, tasks=tasks, size=(96, 128))

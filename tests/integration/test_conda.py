@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from project import CHECKOUT, Running, blocks, episeal, faults
+from project import CHECKOUT, Running, blocks, episeal, exhaustive, faults
 
 
 @pytest.mark.xdist_group("conda")
-@pytest.mark.parametrize("route", ["checkout", "installed"])
+@pytest.mark.parametrize("route", ["checkout", *exhaustive("installed")])
 def test_the_example_builds_in_the_rules_own_environments(request, readers, tmp_path, route):
     folder, decoys = tmp_path / "lab", tmp_path / "decoys"
     episeal("init", folder)

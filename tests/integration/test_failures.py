@@ -16,7 +16,7 @@ import damage
 from episeal.demo import write_examples
 from episeal.kinds.lerobot import ordering, parts
 from episeal.model.findings import UserError
-from project import CHECKOUT, faults, snapshot
+from project import CHECKOUT, exhaustive, faults, snapshot
 from recordings import DATA, write_recording
 
 STEPS = ["convert", "check_video", "gate", "merge", "stats", "write_manifests", "seal", "publish"]
@@ -72,7 +72,7 @@ class Scene:
 
 
 @pytest.mark.parametrize("rebuild", [False, True])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *exhaustive(1, 2)])
 def test_kill_9_of_everything(project, rebuild, seed):
     scene, draw = Scene(project, rebuild=rebuild), random.Random(2 * seed + rebuild)
     running = project.start("--cores", "2")

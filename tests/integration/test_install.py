@@ -3,9 +3,11 @@
 import pytest
 from installing import install, run
 
+from project import exhaustive
+
 
 @pytest.mark.xdist_group("conda")  # beside the other user of the wheel, which is then built once
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("route", ["wheel", *exhaustive("git")])
 def test_an_installed_package_builds_the_example(request, tmp_path, route):
     episeal = request.getfixturevalue("installed_wheel") if route == "wheel" else install(tmp_path, route)
     run(episeal, "init", "lab", cwd=tmp_path)

@@ -16,6 +16,7 @@ def assert_stamps_agree(read, state, cameras):
             assert item[camera]["stamp"] == [*(int(value) % 256 for value in item[state][:3]), number]
 
 
+@pytest.mark.exhaustive
 def test_the_cr5_recordings_merge_from_a_name_and_sources(project, data, in_lerobot):
     project.recipe(sources=[str(data / "real/cr5-*")])
     assert "sealed 10 episodes, 1,849 frames, 3 tasks" in project.run("--cores", "2")

@@ -124,6 +124,7 @@ def test_with_accounting_bad_input_is_not_retried_and_chores_run(project):
         assert accounted.ask("sacct", "-X", "-n", "-o", "state").split() == ["COMPLETED"] * 4
 
 
+@pytest.mark.exhaustive
 def test_only_work_that_gains_goes_to_the_gpu_partition(cluster, project):
     write_aloha(Path("arrays/a.hdf5"))
     write_recording("raw/filmed")
@@ -173,6 +174,7 @@ def test_a_stopped_job_is_retried_with_more_and_keeps_its_finished_records(clust
     assert (project.release.root.name, project.leftovers(), snapshot(Path("raw"))) == (clean, [], sources)
 
 
+@pytest.mark.exhaustive
 def test_after_an_out_of_memory_kill_the_same_command_finishes(cluster, project):
     write_recording("raw/a")
     old = project.build().root

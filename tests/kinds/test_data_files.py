@@ -15,6 +15,8 @@ from episeal.model.findings import UserError
 from episeal.statistics import exact, sorted_runs
 from recordings import DATA, describe, write_recording
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def written(monkeypatch):
@@ -81,7 +83,11 @@ def spoiling(owner, name, spoil):
 
 
 def with_column(name, change):
-    return lambda table: table.set_column(table.column_names.index(name), name, change(table[name]))
+    def spoil(table):
+        position = table.schema.get_field_index(name)
+        return table if position < 0 else table.set_column(position, name, change(table[name]))
+
+    return spoil
 
 
 def backwards(column):
@@ -100,7 +106,6 @@ def other_values_in_runs(monkeypatch):
     monkeypatch.setattr(data_files, "write_run", lambda file, ordered: sorted_runs.write_run(file, ordered * 2))
 
 
-@pytest.mark.integration
 @pytest.mark.parametrize(
     ("plant", "expected"),
     [

@@ -16,6 +16,8 @@ from episeal.storage import files
 from field_files import FIELD, SHAPE, STATES, TIMES, field_values, write_field
 from project import Project, faults
 
+pytestmark = pytest.mark.integration
+
 
 def build(project, field=None, **keys):
     return project.build(**{"kind": "fields", "sources": ["raw/**/*.tar"], "field": FIELD | (field or {})} | keys)

@@ -15,6 +15,8 @@ from episeal.video import proved
 from raw_files import write_aloha, write_demos
 from recordings import DATA, STATE, assert_stamps_agree, video_file, write_recording
 
+pytestmark = pytest.mark.integration
+
 EPISODES = 11
 
 

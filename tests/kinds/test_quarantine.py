@@ -13,6 +13,8 @@ from episeal.model.findings import UserError
 from project import faults
 from recordings import DATA, TOP, assert_stamps_agree, read_stamp, read_video, video_file, write_recording
 
+pytestmark = pytest.mark.integration
+
 B_FRAMES = {"preset": "medium", "x264-params": "bframes=3:b-adapt=0:scenecut=0"}
 OPEN_GROUPS = {"x265-params": "log-level=error:open-gop=1:bframes=3:b-adapt=0:scenecut=0"}
 CODINGS = [{"codec": "libx264"}, {"codec": "libsvtav1"}, {"codec": "libx264", "options": B_FRAMES}]

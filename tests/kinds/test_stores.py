@@ -20,6 +20,8 @@ from episeal.recipe.stores import Preprocessing
 from project import codes, faults
 from raw_files import write_buffer, write_zarr
 
+pytestmark = pytest.mark.integration
+
 SCHEMA = {"kind": "zarr", "schema": "3dcov-train-v1"}
 LENGTHS = [17, 23, 19]
 

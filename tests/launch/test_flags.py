@@ -9,6 +9,8 @@ import pytest
 from project import snapshot
 from recordings import write_recording
 
+pytestmark = pytest.mark.integration
+
 RELEASE = ["gate", "merge", "stats", "write_manifests", "seal", "publish"]
 EXPORT = ["export", "publish_export"]
 
@@ -58,7 +60,6 @@ RUNS = [
 ]
 
 
-@pytest.mark.integration
 @pytest.mark.parametrize(
     ("change", "arguments", "expected"), RUNS, ids=[" ".join(arguments) for _, arguments, _ in RUNS]
 )
@@ -74,7 +75,6 @@ def test_a_dry_run_lists_exactly_what_a_real_one_does(built, change, arguments, 
         assert built.record("a")["files"] == record["files"]
 
 
-@pytest.mark.integration
 def test_every_other_rule_can_be_forced(built):
     expected = dict.fromkeys(["convert", "record"], ("convert", "check_video", *RELEASE, *EXPORT))
     expected |= dict.fromkeys([*RELEASE, "manifest"], (*RELEASE, *EXPORT)) | {"export": EXPORT, "prune": ["prune"]}
@@ -82,7 +82,6 @@ def test_every_other_rule_can_be_forced(built):
         assert listed(built.run("--forcerun", rule, "-n")) == list(jobs), rule
 
 
-@pytest.mark.integration
 @pytest.mark.parametrize(
     "flag", ["--touch", "--delete-all-output", "--until merge", "--omit-from seal", "--list-changes code"]
 )
@@ -106,7 +105,6 @@ def test_a_dry_run_for_slurm_shows_what_each_job_asks_for(project):
     assert jobs["gate"][0] == "login node"
 
 
-@pytest.mark.integration
 def test_report_and_summary_describe_the_last_build(project):
     write_recording("raw/a")
     project.recipe(exports=["tsfile"])

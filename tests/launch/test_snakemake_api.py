@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from snakemake import cli, workflow
 from snakemake.scheduling import job_scheduler
 
 from episeal.launch import flags, snakemake_api
 from project import episeal
 from recordings import write_recording
+
+pytestmark = pytest.mark.integration
 
 
 def test_the_flags_that_we_look_for_exist():

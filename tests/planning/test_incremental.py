@@ -10,15 +10,17 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import damage
-from edits import EDITS, FILE_EDITS, arrays, edited, robots
+from edits import EDITS, FILE_EDITS, arrays, bag, edited, robots, transformed
 from episeal.model.findings import UserError
 from episeal.planning import keys, libraries
 from episeal.recipe.dataset import Dataset, Recipe
 from episeal.recipe.section import Section, all_sections
 from episeal.video import proved
-from project import CHECKOUT, Project, snapshot
+from project import CHECKOUT, Project, exhaustive, snapshot
 from raw_files import write_aloha
 from recordings import assert_stamps_agree, video_file, write_recording
+
+pytestmark = pytest.mark.integration
 
 
 def outcome(project):
@@ -37,11 +39,12 @@ def assert_as_clean(project):
     return incremental
 
 
-@pytest.mark.parametrize(
-    "scene",
-    [pytest.param(scene, marks=() if scene is robots else pytest.mark.integration) for scene in FILE_EDITS],
-    ids=lambda scene: scene.__name__,
-)
+def scenes(all_of_them, *in_ci):
+    others = exhaustive(*(scene for scene in all_of_them if scene not in in_ci))
+    return pytest.mark.parametrize("scene", [*in_ci, *others], ids=lambda scene: scene.__name__)
+
+
+@scenes(FILE_EDITS, robots)
 @settings(max_examples=2, phases=[Phase.generate])
 @given(st.randoms(use_true_random=True))
 def test_after_each_of_a_sequence_of_edits(scene, random):
@@ -69,8 +72,7 @@ def content(project):
 WITHOUT_BYTES = {"name", "exports", "sources/0/archived", "hardware/encoder", "hardware/decoder", "keep_releases"}
 
 
-@pytest.mark.integration
-@pytest.mark.parametrize("scene", EDITS, ids=lambda scene: scene.__name__)
+@scenes(EDITS, transformed, arrays, bag)
 def test_every_edit_takes_effect_and_can_be_undone(project, scene):
     project.dataset = start = project.dataset | scene()
     first, original = outcome(project), content(project)

@@ -13,6 +13,8 @@ from episeal.steps import convert
 from project import faults, snapshot
 from recordings import DATA, video_file, write_recording
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def built(project):

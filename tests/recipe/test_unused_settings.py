@@ -155,6 +155,7 @@ def test_every_key_has_an_answer():
 @pytest.mark.parametrize(
     ("scene", "edits", "expected"), [case[1:] for case in CASES], ids=[case[0].split()[0] for case in CASES]
 )
+@pytest.mark.integration
 def test_a_setting_that_does_nothing_is_named(project, scene, edits, expected):
     project.dataset |= scene()
     for path, value in edits.items():

@@ -15,6 +15,8 @@ from episeal.storage.plan import load_record, load_state
 from episeal.storage.results import Results
 from project import CHECKOUT, Project, Release, faults, parse_recipe, snapshot
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture(params=sorted(CHECKOUT.glob("tests/fixtures/*.tar.xz")), ids=lambda path: path.name)
 def stored(request, project):

@@ -10,6 +10,8 @@ from field_files import FIELD, write_field
 from project import lines_of
 from recordings import write_recording
 
+pytestmark = pytest.mark.integration
+
 BOTH = "mit, cc-by-nc-4.0"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(30))
 MERGE_BOMB = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60))

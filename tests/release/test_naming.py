@@ -17,7 +17,7 @@ from episeal.model.findings import UserError
 from episeal.planning.pruning import plan_pruning
 from episeal.recipe.loading import read_datasets
 from episeal.storage import files
-from project import blocks
+from project import blocks, exhaustive
 from recordings import write_recording
 
 
@@ -105,7 +105,7 @@ def test_a_kept_recipe_outlives_new_recordings_and_edits_of_the_sheet_and_the_fu
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("scene", [arrays, bag, buffers, campaign, fields])
+@pytest.mark.parametrize("scene", [bag, *exhaustive(arrays, buffers, campaign, fields)])
 def test_the_documented_command_rebuilds_every_kind(project, scene):
     first = project.build(**scene()).root
     recipe = Path(f"results/set/recipes/{first.name}/recipe.yaml")

@@ -11,6 +11,8 @@ from episeal.model.findings import UserError
 from project import faults, snapshot
 from recordings import DATA, write_recording
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def built(project):

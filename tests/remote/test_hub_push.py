@@ -13,6 +13,8 @@ from project import CHECKOUT, Running
 from recordings import TOP, write_recording
 from servers import RATE_LIMIT, files_of, late, status
 
+pytestmark = pytest.mark.integration
+
 WRITES = r"^(POST|PUT|DELETE) "
 
 
@@ -193,7 +195,6 @@ def test_no_message_shows_a_credential(hub, releases, push, monkeypatch, capsys)
     assert servers.TOKEN not in said
 
 
-@pytest.mark.integration
 def test_a_killed_push_is_finished_by_the_next_and_lerobot_loads_it(project, hub, push, readers, tmp_path):
     write_recording("raw/a", lengths=(6, 6))
     old = project.build(repo_id="lab/set").root

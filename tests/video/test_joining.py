@@ -10,6 +10,8 @@ from episeal.model.findings import UserError
 from raw_files import write_campaign
 from recordings import TOP, WRIST, assert_stamps_agree, video_file, write_recording
 
+pytestmark = pytest.mark.integration
+
 B_FRAMES = {"gop": 6, "options": {"preset": "fast", "bf": "2"}}
 
 
