@@ -24,7 +24,7 @@ def test_a_week_of_use(project):
 
     said = project.run("--cores", "2", umask=0o002)
     first = project.release.root
-    assert said.rstrip().endswith(f"Release: {first}")
+    assert f"Release: {first}\n  Next: " in said
     assert "sealed 4 episodes, 47 frames, 2 tasks" in said
     pointer = json.loads((project.results / "release.json").read_text())
     assert (pointer["id"], Path(pointer["path"]).resolve()) == (first.name, first)

@@ -63,7 +63,7 @@ SCENES = {
     **dict.fromkeys(["Rename", "Reorder", "Relabel"], filmed),
     **dict.fromkeys(["Trim", "Resample", "CallFunction", "Derive", "DropLastRows", "DropRead"], edited),
     **dict.fromkeys(["ToVideo", "ToColours"], encoded),
-    **dict.fromkeys(["SwapColours", "Flip", "Crop", "Resize"], mapped),
+    **dict.fromkeys(["SwapColours", "Flip", "Crop", "Resize", "ToDepthCameras"], mapped),
 }
 TRANSFORMS = dict.fromkeys([*pipeline.NAMING, *pipeline.OF_SOURCE, *pipeline.OF_DATASET])
 

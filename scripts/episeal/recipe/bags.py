@@ -45,10 +45,11 @@ def _definitions(given: Any) -> Any:
         place = Path(str(name)).expanduser()
         if not (paths := sorted(place.rglob("*.msg")) if place.is_dir() else [place] if place.is_file() else []):
             raise ValueError(f"{name} is neither a .msg file nor a folder that holds some")
-        for path in map(Path.absolute, paths):
+        for path in paths:
             if path.stat().st_size > limits.DEFINITION_BYTES.value:
                 raise ValueError(f"{path.name} has over {limits.DEFINITION_BYTES.value:,} bytes")
-            package = path.parent.parent.name if path.parent.name == "msg" else path.parent.name
+            # Only the path as it was typed counts, so that a release does not depend on the project's folder.
+            package = (path.parent.parent.name if path.parent.name == "msg" else path.parent.name).strip(".") or "own"
             # Only comments can hold other characters than ASCII.
             texts[f"{package}/msg/{path.stem}"] = path.read_text(encoding="utf-8-sig", errors="replace")
     return texts
