@@ -85,7 +85,7 @@ def convert(lerobot):
     with project(sources=[RAW]) as lab:
         for number in range(files):
             inputs.write_demos(lab.folder / f"raw/{number}.hdf5", 1, frames, cameras, (480, 640), seed=number)
-        ours, work = lab.typical_build(), f"Convert {files * frames * cameras:,} pictures"
+        ours, work = lab.typical_build(), f"Convert {files * frames * cameras:,} images"
         lab.assert_sound(frame=files * frames)
         theirs = lab.lerobot(lerobot, "convert", "raw", frames=files * frames)
         yield Row(work, ours.seconds, "lerobot, streaming", theirs.seconds, 0.75, ours.job_mb)
@@ -102,7 +102,7 @@ def check(_lerobot):
             median(lambda: lab.episeal("check", lab.release, "--full")),
             lab.peer("decode", lab.release, frames * len(sizes)),
         )
-        work = f"`check --full`, {frames * len(sizes):,} pictures"
+        work = f"`check --full`, {frames * len(sizes):,} images"
         yield Row(work, ours.seconds, "bare decoding", theirs.seconds, 1.2, ours.job_mb)
 
 

@@ -40,10 +40,11 @@ def test_a_week_of_use(project):
     project.run("--cores", "1")
     assert len(assert_stamps_agree(project.release.root)) == 8
     assert snapshot(project.results)["records/monday é.json"] == before["records/monday é.json"]
-    older = rf"would remove 1 older release and unused work files, which frees \S+ MB\n  \S+/{first.name}, built 2"
-    assert re.search(older, project.run("prune", "-n"))
+    older = rf"1 older release and unused work files, which frees \S+ MB\n  \S+/{first.name}, built 2"
+    assert re.search(f"would remove {older}", project.run("prune", "-n"))
     assert first.exists()
-    assert (f"removed {older}" in project.run("prune", "--cores", "1"), first.exists()) == (True, False)
+    assert re.search(f"removed {older}", project.run("prune", "--cores", "1"))
+    assert not first.exists()
     assert len(project.run("-n").splitlines()) == 2
 
 
