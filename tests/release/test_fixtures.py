@@ -11,6 +11,7 @@ import yaml
 import damage
 import episeal
 from episeal.model.findings import UserError
+from episeal.release.naming import tag_release
 from episeal.storage.plan import load_record, load_state
 from episeal.storage.results import Results
 from project import CHECKOUT, Project, Release, faults, parse_recipe, snapshot
@@ -85,6 +86,19 @@ def test_its_archived_records_ship_unchanged(project, stored):
             assert release.validation["proof"] == {}
             assert release.validation["records_not_compared"] == [one["id"] for one in release.manifest["sources"]]
             assert any("episeal 0.1.0" in line for line in release.validation["not_checked"])
+
+
+def test_prune_after_an_upgrade_keeps_a_tagged_release_and_the_archived_records(project, stored):
+    shutil.rmtree("raw")
+    old = old_releases(stored)["kitchen"].root
+    tag_release(Results("kitchen"), Results("kitchen").releases / old.name, "old", may_move=False)
+    sources = [{"path": "raw/lab/*", "archived": True}]
+    kitchen = Project(project.root, "kitchen")
+    new = kitchen.build(sources=sources).root
+    kitchen.chore("prune")
+    assert faults(old) == set()
+    assert kitchen.build().root == new
+    assert "every byte is as recorded" in kitchen.chore("audit")
 
 
 def test_an_edited_archived_record_does_not_ship(project, stored):

@@ -141,7 +141,7 @@ def test_importing_is_cheap():
 def test_a_kept_recipe_never_costs_an_archived_record(project):
     write_recording("first/a", cameras=())
     first = project.build(sources=["first/*"]).root.name
-    write_recording("fixed/a", source=1, cameras=())
+    write_recording("fixed/a", source=2, cameras=())
     project.build(sources=[{"path": "fixed/*", "archived": True}])
     files.remove(Path("fixed"))
     with pytest.raises(UserError, match="may be their only copies"):
