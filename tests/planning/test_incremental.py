@@ -29,7 +29,7 @@ def outcome(project):
         release = project.build()
     except UserError:
         return None
-    return [release.root.name, *(project.export(form).root.name for form in project.dataset.get("exports", ()))]
+    return [release.root.name, *(project.export(form).root.name for form in project.recipe().exports)]
 
 
 def assert_as_clean(project):
