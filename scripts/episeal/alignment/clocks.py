@@ -22,6 +22,11 @@ def delay_change(stamps: Times, received: Times) -> float:
     return float(np.ptp(np.minimum.reduceat(delays, np.arange(0, max(len(delays) - STRETCH + 1, 1), STRETCH)))) / SECOND
 
 
+def largest_step_back(times: Times) -> float:
+    """Return how many seconds a timestamp is at most behind an earlier message's."""
+    return float((np.maximum.accumulate(times) - times).max()) / SECOND
+
+
 def stamp_fault(stamps: Times, received: Times) -> str | None:
     """Return why a sender's timestamps cannot be used, or None if they can."""
     starts_at_zero = len(stamps) > 1 and stamps[0] == 0 < stamps[1] < SECOND  # as simulated time does
@@ -42,13 +47,12 @@ def in_order(times: Times, others: Times, label: str, clock: str, findings: Find
 
     `others` are their timestamps on the other clock.
     """
-    behind = np.maximum.accumulate(times) - times
-    if behind.any():
+    if behind := largest_step_back(times):
         what = f"the {clock} time of {label} steps back {counted(int((np.diff(times) < 0).sum()), 'time')}"
-        message = f"{what}, by up to {behind.max() / SECOND:,.3f} s"
-        if behind.max() > LARGEST_STEP_BACK * SECOND:
+        message = f"{what}, by up to {behind:,.3f} s"
+        if behind > LARGEST_STEP_BACK:
             remedy = USE_RECEIVE if clock == "header" else "Set the source's `clock: header`."
-            if not others.any() or (np.maximum.accumulate(others) - others).max() > LARGEST_STEP_BACK * SECOND:
+            if not others.any() or largest_step_back(others) > LARGEST_STEP_BACK:
                 remedy = "The other clock is no better. Sort the bag with `ros2 bag convert`, or add it to `exclude`."
             raise BadInputError(Code.TIME_CLOCK, message, remedy=remedy)
         findings.add(Code.TIME_REORDERED, message)

@@ -7,9 +7,9 @@ import numpy as np
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.timing import SECOND, Cover, Span, TimedStream, Times
+from episeal.model.timing import NEVER, SECOND, Cover, Span, TimedStream, Times
 
-ALWAYS = Span(-(2**62), 2**62)
+ALWAYS = Span(-NEVER, NEVER)
 NOTABLE_LOSS = 1.0  # seconds, or a tenth of a short episode
 
 

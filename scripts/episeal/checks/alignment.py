@@ -13,9 +13,7 @@ import numpy as np
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
 from episeal.model.layout import Layout
-from episeal.model.timing import SECOND, TimedStream, Times, Timing
-
-NEVER = 2**62
+from episeal.model.timing import NEVER, SECOND, TimedStream, Times, Timing
 
 
 def _obeys_rule(stream: TimedStream, named: Times, wanted: Times, earliest: int) -> bool:

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 Times = NDArray[np.int64]
 SECOND = 10**9
+NEVER = 2**62  # later than any timestamp, with room left in int64 for differences
 
 
 class TimedStream(NamedTuple):
@@ -46,7 +47,7 @@ class Cover(NamedTuple):
 
     start: int
     end: int
-    values_begun: int = -(2**62)
+    values_begun: int = -NEVER
 
 
 class StreamUse(BaseModel):

@@ -81,7 +81,7 @@ class Topic:
         stamps, received = np.array(self.stamps, np.int64), np.array(self.received[: len(self.stamps)], np.int64)
         if not self.stamps or clocks.stamp_fault(stamps, received):
             return None
-        steps_back = (np.maximum.accumulate(stamps) - stamps).max() > clocks.LARGEST_STEP_BACK * SECOND
+        steps_back = clocks.largest_step_back(stamps) > clocks.LARGEST_STEP_BACK
         return None if steps_back else float(np.median(received - stamps)) / SECOND
 
     def __str__(self) -> str:
