@@ -63,6 +63,10 @@ def press(page, *keys, shows=None):
         expect(page.locator("#detail")).to_have_attribute("data-shown", shows)
 
 
+def wait_until_saved(page):
+    expect(page.locator("#saving")).to_be_hidden()
+
+
 def picture(page, camera=0):
     height, pixels = page.evaluate(PIXELS, camera)
     return np.reshape(pixels, (height, -1, 4))[..., :3]
@@ -132,11 +136,13 @@ def test_decisions_by_keyboard_and_mouse_reach_the_next_release(project):
         page.click("#label-yes")
         page.fill("#new-task", "wave, twice")
         press(page, "Enter", "Escape", "y", "u")
+        wait_until_saved(page)
         expect(page.locator("#pending")).to_contain_text("5 decisions")
         expect(page.locator(".row").nth(2)).not_to_contain_text("keep")
         press(page, "0", "u", "u", "r")
         page.keyboard.type("wave, twice")
         press(page, "Enter")
+        wait_until_saved(page)
         expect(page.locator(".row").nth(3)).to_contain_text("wave, twice")
 
         rows = {row["episode_id"]: row for row in project.build().sheet}
@@ -152,6 +158,25 @@ def test_decisions_by_keyboard_and_mouse_reach_the_next_release(project):
         expect(page.locator("#absent")).to_contain_text("=too dark")
         press(page, "c")
         expect(page.locator("#pending")).to_contain_text("1 decision")
+
+
+def test_the_page_shows_a_save_that_is_under_way_and_one_that_failed(project):
+    write_recording("raw/a", lengths=[12] * 3, cameras=())
+    Path("r.csv").write_text("episode_id,decision\n")
+    project.build(review="r.csv")
+    with reviewing(project) as page:
+        held = []
+        page.route("**/edits?*", lambda route: held.append(route))
+        with page.expect_request("**/edits?*"):
+            press(page, "y")
+        expect(page.locator("#saving")).to_be_visible()
+        held[0].abort()
+        page.unroute("**/edits?*")
+        press(page, "y")
+        wait_until_saved(page)
+
+        expect(page.locator("#unsaved")).to_contain_text("Not saved for a#0")
+        assert Path("r.csv").read_text().split() == ["episode_id,decision", "a#1,keep"]
 
 
 def test_a_trim_of_real_recordings_is_exactly_that_of_the_next_release(project, data):
@@ -170,6 +195,7 @@ def test_a_trim_of_real_recordings_is_exactly_that_of_the_next_release(project, 
         page.mouse.down()
         page.mouse.move(box["x"] + box["width"] * 30.5 / len(before[1]), box["y"] + 5)
         page.mouse.up()
+        wait_until_saved(page)
         expect(page.locator("#pending")).to_contain_text("2 decisions")
 
         after = read_episodes(project.build().root, STATE)

@@ -1,5 +1,5 @@
 // Decisions go to the server one after another. The page then shows the sheet as it was really saved.
-const saving = { queue: Promise.resolve(), undoable: [], count: 0 };
+const saving = { queue: Promise.resolve(), undoable: [], count: 0, done: 0 };
 const targets = () => (page.selected.size ? [...page.selected] : [page.current].filter((one) => one?.episode_id));
 const forTargets = (value) => Object.fromEntries(targets().map((episode) => [episode.episode_id, value]));
 
@@ -20,10 +20,16 @@ function takeSheet(sheet) {
   $("split").hidden = !sheet.splits.length;
 }
 
+// A build that starts, or a tab that closes, while this shows would miss the latest decisions.
+function showSaving() {
+  $("saving").hidden = saving.done === saving.count;
+}
+
 // `edits` may be a function, for a change that depends on those before it.
 function save(edits, isUndo = false) {
   const release = page.listing.release;
   saving.count += 1;
+  showSaving();
   saving.queue = saving.queue.then(async () => {
     const changes = typeof edits === "function" ? edits() : edits;
     try {
@@ -38,6 +44,8 @@ function save(edits, isUndo = false) {
       $("unsaved").append(element("div", "", `Not saved for ${names[0]}${names.length > 1 ? " and others" : ""}: ${error.message}`));
       $("unsaved").hidden = false;
     }
+    saving.done += 1;
+    showSaving();
     $("undo").disabled = !saving.undoable.length;
     drawList();
     drawDecisions();

@@ -123,6 +123,7 @@ $("list").addEventListener("scroll", drawList);
 $("detail").addEventListener("pointerdown", drag);
 $("unsaved").addEventListener("click", () => ($("unsaved").replaceChildren(), ($("unsaved").hidden = true)));
 $("problem").addEventListener("click", () => showProblem(null));
+addEventListener("beforeunload", (event) => saving.done < saving.count && event.preventDefault());
 addEventListener("resize", () => page.listing && (drawList(), drawPlots()));
 
 async function loadRelease(sheetText) {
