@@ -44,7 +44,7 @@ def target_without_run(context: typer.Context) -> None:
 
 
 def _check_recipes(options: argparse.Namespace) -> None:
-    """Before Snakemake loads them in its own way, or leaves its folder in the wrong place."""
+    """Validate the recipe files before Snakemake parses them, or creates .snakemake/ in a folder with no recipe."""
     from episeal.recipe.loading import read_recipe, require_default_recipe
 
     for path in options.configfile or ():
@@ -54,7 +54,7 @@ def _check_recipes(options: argparse.Namespace) -> None:
 
 
 def _with_own_profiles(arguments: list[str]) -> Iterator[str]:
-    """`--profile slurm` and `--profile gpu` mean ours, unless Snakemake would find one of the user's by that name."""
+    """Resolve `--profile slurm` and `--profile gpu` to episeal's profiles, unless the user has one of that name."""
     words = [
         word for given in arguments for word in (given.split("=", 1) if given.startswith("--profile=") else [given])
     ]

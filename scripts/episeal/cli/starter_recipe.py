@@ -1,4 +1,4 @@
-"""A first recipe, for example recordings or for the user's own."""
+"""Writes a first recipe, for the example recordings or for the user's own."""
 
 import glob
 import json
@@ -28,11 +28,11 @@ EXAMPLES = Path("examples/recordings")
 SCHEMA = Path("config/schema.json")
 CLUSTER = "slurm/profile.yaml"
 REASONS_SHOWN = 3
-KEYFRAME_SECONDS = 0.25  # for a campaign, as its simulator's own converter has it
+KEYFRAME_SECONDS = 0.25  # for a campaign; the simulator's own converter uses this interval
 
 
 def start_project(folder: Path, data: list[Path]) -> str:
-    """Returns what to tell the user."""
+    """Write the project's files, and return the message for the user."""
     if not data and is_recording(folder):
         folder, data = Path(), [folder]
     if folder.is_file():
@@ -68,7 +68,7 @@ def start_project(folder: Path, data: list[Path]) -> str:
 
 
 def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 (links keep their names)
+    return Path(os.path.abspath(path))  # noqa: PTH100 (`resolve` would replace a link's name with its target's)
 
 
 def _all_recordings(folder: Path, data: list[Path]) -> list[Path]:
@@ -84,14 +84,14 @@ def _all_recordings(folder: Path, data: list[Path]) -> list[Path]:
 
 
 def _bag_needs(found: Found) -> str:
-    """What bags must have in common to share a source."""
+    """Return the settings that bags must have in common to share one source entry."""
     settings = found.proposal.settings if found.proposal else {}
     features = {name: one | {"max_age": None} for name, one in settings.get("features", {}).items()}
     return json.dumps(settings | {"fps": None, "features": features}, sort_keys=True)
 
 
 def _with_largest_ages(alike: list[Found]) -> Found:
-    """The first, with a `max_age` for each feature that suits them all."""
+    """Return the first recording, with each feature's `max_age` raised to the largest that any of them needs."""
     bags = [one.proposal.settings["features"] for one in alike if one.proposal and one.layout]
     for name in bags[0] if bags else ():
         if largest := max(features[name].get("max_age", 0) for features in bags):
@@ -100,7 +100,10 @@ def _with_largest_ages(alike: list[Found]) -> Found:
 
 
 def _patterns(project: Path, members: list[Found]) -> Iterator[tuple[str, Found]]:
-    """A glob for each set of like recordings that one can match exactly, and the first of them that opens."""
+    """Yield each source's `path`, with the recording that represents it.
+
+    Similar recordings share a glob if it matches exactly those. Otherwise each one is listed by its own path.
+    """
     alike: dict[tuple[Path, str, object], list[Found]] = defaultdict(list)
     for found in members:
         alike[found.path.parent, found.path.suffix, format_of(found.path)].append(found)

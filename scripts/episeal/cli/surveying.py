@@ -22,14 +22,16 @@ from episeal.runtime.progress import with_progress
 from episeal.transforms.pipeline import Pipeline
 
 SEARCH_DEPTH = 4
-# Enough to open a source and see what else it lacks. These never reach the recipe.
+# Placeholders that let a source open, so that its other missing keys show. They are never written to the recipe.
 STAND_INS = {"fps": 1, "task": "?", "control_space": "joint_pos"}
 
 
 class Found(NamedTuple):
-    """`lacking` has an example of each key that the recipe must give. Without an `origin`, `trouble` says why.
+    """What opening one recording revealed.
 
-    `dropped` are the cameras that the recipe should leave out, and that `layout` lacks. A bag has a `proposal`.
+    `lacking` maps each key that the user must fill in to an example value. If the recording did not open, `origin` is
+    None and `trouble` says why. `dropped` lists the cameras that the recipe should leave out, and `layout` omits them.
+    Only a bag has a `proposal`.
     """
 
     path: Path
@@ -44,7 +46,7 @@ class Found(NamedTuple):
 
 @dataclass
 class Group:
-    """`reasons` say why it cannot be merged with the first group."""
+    """Recordings that can be merged. `reasons` say why they cannot be merged with the first group."""
 
     members: list[Found]
     reasons: list[str] = field(default_factory=list)
@@ -104,7 +106,10 @@ def _opened(path: Path, settings: dict[str, Any]) -> Found:
 
 
 def _reasons_against(one: Found, other: Found) -> list[str]:
-    """A rate that the user is still to fill in differs from none, and bags can be sampled at any."""
+    """Return the reasons why two recordings cannot be merged.
+
+    Frame rates are ignored if the user has yet to fill one in, or if both are bags, which can be sampled at any rate.
+    """
     assert one.layout and other.layout  # noqa: PT018
     names = (one.path.name, other.path.name) if one.path.name != other.path.name else (str(one.path), str(other.path))
     found = differences(dict(zip(names, (one.layout, other.layout), strict=True)))
@@ -115,7 +120,7 @@ def _reasons_against(one: Found, other: Found) -> list[str]:
 
 
 def _with_joint_order(found: Found, orders: dict[frozenset[str], list[str]]) -> Found:
-    """Bags list the same joints in any order, and each gets that of the first."""
+    """Put a bag's joints in the order of the first bag with the same joints, since bags list them in any order."""
     if not (found.proposal and found.layout):
         return found
     for name, feature in found.proposal.settings["features"].items():
@@ -126,7 +131,10 @@ def _with_joint_order(found: Found, orders: dict[frozenset[str], list[str]]) -> 
 
 
 def grouped(paths: list[Path]) -> list[Group]:
-    """A file that does not open goes with the files of its kind beside it, so that the build reports it."""
+    """Sort recordings into groups that can be merged.
+
+    A file that does not open joins the files with the same folder and suffix, so that the build reports it.
+    """
     groups: list[Group] = []
     unopened: dict[tuple[Path, str], list[Found]] = defaultdict(list)
     orders: dict[frozenset[str], list[str]] = {}
@@ -152,5 +160,5 @@ def grouped(paths: list[Path]) -> list[Group]:
 
 
 def _leader(group: Group) -> Found:
-    """The member that others are compared with: one that knows its rate, if any does."""
+    """Return the member that others are compared with. A member with a known frame rate is preferred."""
     return next((one for one in group.members if "fps" not in one.lacking), group.members[0])

@@ -1,4 +1,4 @@
-"""What the commands share: their common arguments, and how they end when they cannot go on."""
+"""The arguments and the error handling that the commands share."""
 
 import sys
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def stop(message: str) -> NoReturn:
 
 @contextmanager
 def explaining() -> Iterator[None]:
-    """Ends the command with a message, and no traceback, for an error that the user can mend."""
+    """End the command with a message instead of a traceback, if the error is one that the user can fix."""
     from episeal.model.findings import BadInputError, UserError
 
     try:

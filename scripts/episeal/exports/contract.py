@@ -1,4 +1,4 @@
-"""What an export must do, and what it is given."""
+"""The interface of an exporter: what it is given, and what it must return."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from episeal.recipe.exports import ExportSettings
 
 @dataclass(frozen=True)
 class Export:
-    """`recording` is the release, opened. `earlier` gives the files of the last export that can serve again."""
+    """An exporter's input. `recording` is the opened release. `earlier` has the last export's reusable files."""
 
     recording: Recording
     manifest: Manifest
@@ -28,10 +28,14 @@ class Export:
 
 @dataclass(frozen=True)
 class Written:
-    """`episodes` have the fingerprints that the export must show when it is read back.
-    `header` is the card's, and `usage` its paragraph on the format.
-    `read_back` takes the place of `check` before sealing, where files that were proved before need no new proof.
-    `payload` goes into the manifest. With `training`, the card fills in the template `training-<format>.md`."""
+    """What an exporter returns after it has written its files.
+
+    `episodes` have the fingerprints that the export must have when it is read back. `header` is the card's YAML header,
+    and `usage` is the card's paragraph on the format. `payload` goes into the manifest. If `training` is set, the card
+    renders the template `training-<format>.md` with it.
+
+    If `read_back` is set, it runs instead of `check` before sealing. It may skip files that an earlier export proved.
+    """
 
     episodes: Sequence[Shipped]
     header: dict[str, Any]
@@ -47,4 +51,4 @@ class Exporter(Protocol):
         """Fills the staging folder."""
 
     def check(self, root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
-        """Reads it back, before it is sealed and for `episeal check`."""
+        """Read the export back and check it. This runs before sealing, and for `episeal check`."""

@@ -50,7 +50,7 @@ def write(export: Export) -> Written:
 
     written = lerobot_v21.write(export, codec=CODEC, groups=described, skipped_statistics=paths.STATS)
     info = files.read_json(export.staging, paths.INFO)
-    for camera in layout.videos:  # N1 finds the axes by name, and takes `channel` to mean an older form of info.json
+    for camera in layout.videos:  # N1 finds the axes by name, and `channel` makes it assume an older info.json
         info["features"][camera]["names"] = CAMERA_AXES
     files.write_json(export.staging / paths.INFO, info)
     _write_statistics(
@@ -85,7 +85,10 @@ def write(export: Export) -> Written:
 
 
 def _described_features(layout: Layout, described: Any, settings: ExportSettings) -> list[str]:
-    """Later versions want every float feature, and N1 also any other that a group slices."""
+    """Return the features that need statistics.
+
+    Later GR00T versions need every float feature. N1 also needs any other feature that a group takes channels from.
+    """
     floats = [name for name, feature in layout.all_features.items() if feature.dtype.startswith("float")]
     sliced = [
         group.feature for section in ("state", "action") for group in groups_in(described, section, layout).values()
@@ -104,7 +107,7 @@ def _relative(export: Export, training: Training, action: Group, state: Group) -
 
 
 def _group_identity(name: str, partner: str, horizon: int) -> dict[str, Any]:
-    """It must say what the card's configuration says."""
+    """Return the settings from which GR00T fingerprints a group. They must match the configuration in the card."""
     return {
         "embodiment_tag": "new_embodiment",
         "action_key": name,
@@ -120,12 +123,15 @@ def _group_identity(name: str, partner: str, horizon: int) -> dict[str, Any]:
 def _write_statistics(
     path: Path, entries: dict[str, Any], identities: dict[str, Any], settings: ExportSettings
 ) -> None:
-    """N1.7 computes an entry again unless it has its fingerprint, and N1 does so if the file has any."""
+    """Write a statistics file, with fingerprints only for N1.7.
+
+    N1.7 recomputes any entry that lacks its fingerprint. N1 recomputes the statistics if the file has fingerprints.
+    """
     if settings.version == "N1.7":
         texts = {name: json.dumps(one, sort_keys=True, separators=(",", ":")) for name, one in identities.items()}
         digests = {name: f"sha256:{hashlib.sha256(text.encode()).hexdigest()}" for name, text in texts.items()}
         entries = entries | {"__fingerprints__": digests}
-    files.write_text(path, json.dumps(entries, indent=4))  # as GR00T writes it, so that its rewrite changes no byte
+    files.write_text(path, json.dumps(entries, indent=4))  # GR00T's own format, so its rewrite changes no byte
 
 
 def _group_chunks(action: Group, state: Group, horizon: int, episode: Episode) -> Iterator[NDArray[Any]]:

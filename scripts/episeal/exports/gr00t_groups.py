@@ -13,7 +13,11 @@ CORRECT = "Correct the sources' meta/modality.json, or remove it to get groups t
 
 
 class Group(NamedTuple):
-    """`names` is empty if the channels have none. A plain group is no rotation, and no difference already."""
+    """A slice of a feature's channels.
+
+    `names` is empty if the channels have no names. `is_plain` is false for a rotation, or for values that are already
+    differences.
+    """
 
     feature: str
     channels: range
@@ -35,7 +39,7 @@ def groups_in(described: Any, section: str, layout: Layout) -> dict[str, Group]:
 
 
 def described_for(recording: Recording, relative: list[str]) -> dict[str, Any]:
-    """The content of modality.json. The sources' own is kept, and what it lacks is filled in."""
+    """Return the content of modality.json: the sources' own sections, with defaults for any that are missing."""
     layout, own = recording.layout, recording.documents.get("modality")
     described = modality.default_for(layout)
     own = {key: value for key, value in own.items() if value} if isinstance(own, dict) else {}
@@ -66,7 +70,10 @@ def described_for(recording: Recording, relative: list[str]) -> dict[str, Any]:
 
 
 def _cut(layout: Layout, relative: list[str]) -> dict[str, Any]:
-    """A group is relative as a whole, so one ends wherever the relative channels begin or end."""
+    """Split the state and the action into groups wherever relative channels begin or end.
+
+    GR00T can make only a whole group relative.
+    """
     state, action = vector_named(layout, STATE_NAMES), vector_named(layout, ACTION_NAMES)
     positions, described = relative_positions(layout, action, state, relative), dict[str, Any]()
     for section, name in (("state", state), ("action", action)):
@@ -79,7 +86,7 @@ def _cut(layout: Layout, relative: list[str]) -> dict[str, Any]:
 
 
 def partner_of(name: str, group: Group, states: dict[str, Group]) -> str | None:
-    """The state group with the same channels. The group's own name pairs channels that have no names."""
+    """Return the state group with the same channels. If the channels have no names, the group names must match."""
     for other in sorted(states, key=lambda other: other != name):
         is_same = states[other].names == group.names and len(states[other].channels) == len(group.channels)
         if is_same and group.is_plain and states[other].is_plain and (group.names or other == name):
@@ -88,7 +95,7 @@ def partner_of(name: str, group: Group, states: dict[str, Group]) -> str | None:
 
 
 def chosen_pairs(relative: list[str], actions: dict[str, Group], states: dict[str, Group]) -> dict[str, str]:
-    """The action groups that `relative` names, or whose channels it names, each with its state group."""
+    """Map each action group that `relative` selects, by its name or by its channels, to its state group."""
     channels = [name for group in actions.values() for name in group.names]
     for name in relative:
         if name not in actions and name not in channels:

@@ -1,4 +1,4 @@
-"""LeRobot v2.1, which openpi and GR00T read: one table, and one clip of each camera, for each episode."""
+"""LeRobot v2.1, which openpi and GR00T read. Each episode has one parquet file, and one clip for each camera."""
 
 import json
 from collections import defaultdict
@@ -58,9 +58,9 @@ def _pointer(episode: int) -> paths.Pointer:
 def write(
     export: Export, *, codec: str | None = None, groups: Any = None, skipped_statistics: str | None = None
 ) -> Written:
-    """With `codec`, every clip gets that codec. `groups` is the content of modality.json.
+    """Write the dataset. If `codec` is given, every clip gets that codec. `groups` is the content of modality.json.
 
-    `skipped_statistics` names a file that the caller replaces and proves.
+    `skipped_statistics` names a statistics file that the caller replaces and proves itself.
     """
     layout, root = export.recording.layout, export.recording.root
     for name, feature in layout.features.items():
@@ -68,7 +68,7 @@ def write(
             raise BadInputError(
                 Code.EXPORT_FEATURE, f"v2.1 has no depth cameras or language columns, and `{name}` is one"
             )
-    encoded: dict[int, dict[str, str]] = defaultdict(dict)  # the digests of the packets that are not the release's
+    encoded: dict[int, dict[str, str]] = defaultdict(dict)  # packet digests of re-encoded clips, by episode and camera
     new: set[int] = set()
     made = in_order(
         lambda clip: (clip, _write_clip(export, clip, codec)), _write_tables(export, new, encoded), export.threads
@@ -80,7 +80,7 @@ def write(
         if digest:
             encoded[clip.episode][clip.camera] = digest
     for number, camera in sorted((number, camera) for number, cameras in encoded.items() for camera in cameras):
-        if codec in (None, layout.features[camera].info.get("video.codec")):  # otherwise it was asked for
+        if codec in (None, layout.features[camera].info.get("video.codec")):  # a requested codec needs no warning
             export.findings.add(
                 Code.VIDEO_REENCODED, f"`{camera}` was encoded again", episode=number, remedy="Nothing to do."
             )
@@ -107,9 +107,9 @@ def _clip_name(camera: str, episode: int) -> str:
 
 
 def _write_tables(export: Export, new: set[int], encoded: dict[int, dict[str, str]]) -> Iterator[_Clip]:
-    """Links what the last export has, writes the other tables, and yields the other clips.
+    """Link the files that the last export has, write the remaining tables, and yield the clips still to be made.
 
-    An episode is `new` unless the last export had all its files under the same names, and so has proved it.
+    An episode is added to `new` unless the last export had all its files under the same names, and so has proved it.
     """
     recording, earlier, videos = export.recording, export.earlier, VideoFiles()
     assert recording.some_episodes
@@ -136,7 +136,7 @@ def _write_tables(export: Export, new: set[int], encoded: dict[int, dict[str, st
 
 
 def _places(export: Export) -> Iterator[tuple[str, dict[str, tuple[str, int]]]]:
-    """For each episode of the release: its data file, and each camera's file and first frame."""
+    """Yield each episode's data file in the release, with each camera's video file and first frame."""
     layout = export.recording.layout
     for entry in _entries(export.recording.root, lambda name: name.startswith(("data/", "videos/"))):
 
@@ -154,7 +154,7 @@ def _places(export: Export) -> Iterator[tuple[str, dict[str, tuple[str, int]]]]:
 
 
 def _entries(root: Path, is_wanted: Callable[[str], bool]) -> Iterator[dict[str, Any]]:
-    """Some columns of the release's episode table."""
+    """Yield the rows of the release's episode table, with only the wanted columns."""
     table = parquet.RowFile(root / EPISODE_TABLE, EPISODE_TABLE)
     table.columns = list(filter(is_wanted, table.schema.names))
     for first in range(0, table.rows, ENTRIES_AT_A_TIME):
@@ -178,7 +178,7 @@ def _read_back(
     full: bool,
     threads: int,
 ) -> Examined:
-    """Opens the whole export, and reads the new episodes. The pooled statistics of all must be the release's."""
+    """Open the whole export, but read only the new episodes. The statistics pooled over all must be the release's."""
     assert manifest
     recording = open_release(root, manifest.payload["labels"], findings, skipped_statistics)
     assert recording.some_episodes and recording.statistics  # noqa: PT018
@@ -238,7 +238,7 @@ def _write_metadata(export: Export, codec: str | None, groups: Any) -> None:
         staging / paths.EPISODES_V2,
         ({key: cell for key, cell in entry.items() if cell is not None} for entry in listed),
     )
-    # lerobot 0.3.3 takes any feature with `image` in its name for a camera, and fails on other statistics.
+    # lerobot 0.3.3 treats any feature with `image` in its name as a camera, and fails unless it has image statistics.
     described = [
         name
         for name, feature in layout.all_features.items()

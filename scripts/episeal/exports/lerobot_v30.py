@@ -46,7 +46,7 @@ def write(export: Export) -> Written:
 
 
 def _absolute_channels(layout: Layout, relative: list[str]) -> list[str]:
-    """lerobot is told which channels to leave absolute. Refuses those that it would get wrong."""
+    """Return the channels that lerobot must leave absolute. Refuse a selection that lerobot would get wrong."""
     action, state = layout.features[ACTION], layout.features[STATE]
     if state.size < action.size:
         remedy = f"Widen it with {recipe_line('derive', {STATE: f'pad({STATE}, {action.size})'})}."

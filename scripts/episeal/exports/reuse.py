@@ -1,4 +1,4 @@
-"""Lets an export link the files of the last one that would come out the same."""
+"""Lets an export link unchanged files from the last export, instead of writing them again."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +10,10 @@ from episeal.storage.plan import ExportState, MadeFile
 
 
 class EarlierFiles:
-    """`made` becomes the next state's list of files by key, and `hashes` has those of the linked files."""
+    """The files of the last export that a new export can link.
+
+    `made` collects the new export's files by cache key, for its state. `hashes` has the checksums of the linked files.
+    """
 
     def __init__(self, state: ExportState | None, home: Path, ledger: Ledger, key_of: Callable[[Any], str]) -> None:
         self._state, self._home, self._ledger, self._key_of = state, home, ledger, key_of

@@ -43,7 +43,7 @@ class _Record(NamedTuple):
 
 
 class _Split:
-    """A shard's name has the number of shards, so they get their names at the end."""
+    """Writes the shards of one split. A shard's name includes the number of shards, so they are renamed at the end."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self._folder, self._name, self._bytes, self._room = folder, name, 0, 0
@@ -62,7 +62,7 @@ class _Split:
         self._bytes, self._room = self._bytes + len(payload), self._room - len(payload)
 
     def finish(self, dataset: str) -> dict[str, Any]:
-        """Returns its entry in dataset_info.json."""
+        """Give the shards their final names, and return the split's entry for dataset_info.json."""
         for index in range(count := len(self.lengths)):
             self._unnamed(index).rename(self._folder / shard_name(TEMPLATE, dataset, self._name, index, count))
         lengths = list(map(str, self.lengths))
@@ -105,7 +105,7 @@ def write(export: Export) -> Written:
 
 
 def _describe(export: Export, keys: Keys, sizes: dict[str, int], errors: dict[str, float]) -> None:
-    """What TFDS has no place for, and where the export differs from the release."""
+    """Write the metadata that TFDS has no place for, and report where the export differs from the release."""
     layout, findings = export.recording.layout, export.findings
     description = {
         "fps": layout.fps,

@@ -1,4 +1,4 @@
-"""What the card of an RLDS export says. Every name in it is of letters, digits and underscores, so it stays text."""
+"""The card of an RLDS export. The names in it have only letters, digits and underscores, so they need no escaping."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from episeal.recipe.splits import TRAIN
 
 VALIDATION = "val"
 ACTION_ENCODINGS = {7: "EEF_POS", 10: "EEF_R6"}
-MOST_WITHOUT_A_TAIL = 10  # up to here, TFDS rounds the last 5% of the episodes to none
+MOST_WITHOUT_A_TAIL = 10  # with this many episodes or fewer, TFDS rounds the last 5% to zero episodes
 WRIST = re.compile(r"wrist|hand|gripper", re.IGNORECASE)
 
 USAGE = """\

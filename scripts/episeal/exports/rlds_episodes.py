@@ -1,4 +1,4 @@
-"""One episode of a release as the lists of an RLDS record."""
+"""Converts one episode of a release into the value lists of an RLDS record."""
 
 import io
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ from episeal.video.images import lossless, read_picture
 from episeal.video.packets import Packets
 
 JPEG_QUALITY = 95  # TensorFlow's default
-# What protobuf adds at most: a tag and a length for each string, and to each key.
+# Upper bounds on protobuf's size: the overhead of each string and each key, and the bytes of one integer.
 STRING_BYTES, KEY_BYTES, INTEGER_BYTES = 6, 32, 10
 
 
@@ -46,7 +46,7 @@ class Released(NamedTuple):
 
 
 def released_episodes(export: Export) -> Iterator[Released]:
-    """Each must still have the fingerprint that was sealed."""
+    """Yield the release's episodes. Raise if one no longer has the fingerprint that was sealed."""
     recording, videos, count = export.recording, VideoFiles(), 0
     for episode in recording.episodes():
         shipped, packets, digests = export.manifest.episodes[episode.number], {}, {}
@@ -89,7 +89,7 @@ def _require_fit(size: int, shipped: Shipped) -> None:
 
 
 def lists_of(released: Released, keys: Keys) -> tuple[dict[str, Values], dict[str, float]]:
-    """The record's lists by key, and the largest error of each feature that was cast."""
+    """Return the record's value lists by key, and the largest error of each feature that was cast."""
     episode, shipped, steps = released.episode, released.shipped, np.arange(released.episode.frames)
     errors: dict[str, float] = {}
     lists: dict[str, Values] = {

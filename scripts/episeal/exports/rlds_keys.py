@@ -1,4 +1,4 @@
-"""Which feature of a release becomes which key of an RLDS export, and under which names TFDS finds it."""
+"""Maps a release's features to RLDS keys, and chooses the dataset and split names that TFDS sees."""
 
 import re
 from collections.abc import Iterable
@@ -20,12 +20,12 @@ TASK = Leaf(f"{STEPS}language_instruction", "text")
 FIRST, LAST, TERMINAL = (Leaf(f"{STEPS}is_{flag}", "tensor", "bool") for flag in ("first", "last", "terminal"))
 INDEX, ORIGIN = Leaf("episode_metadata/episode_index", "tensor", "int64"), Leaf("episode_metadata/file_path", "text")
 OWN_LEAVES = (FIRST, LAST, TERMINAL, INDEX, ORIGIN)
-# A feature of the release with one of these names gives way to the export's own.
+# The export uses these names itself, so a feature of the release with such a name gets the prefix `source_`.
 OWN_NAMES = ("is_first", "is_last", "is_terminal", "language_instruction", "observation")
 
 
 class Keys(NamedTuple):
-    """`of_features` and `left_out`, which has the reasons, go by the release's names."""
+    """`of_features` maps the release's feature names to RLDS leaves. `left_out` maps the others to the reason."""
 
     of_features: dict[str, Leaf]
     left_out: dict[str, str]
@@ -74,7 +74,7 @@ def _key(name: str, feature: Feature) -> str:
 
 
 def _camera(name: str, feature: Feature, first: Episode) -> Leaf | str:
-    """Video becomes JPEG. Images that the release holds without loss stay so."""
+    """Return a camera's leaf, or the reason to leave it out. Video frames become JPEG, and images become PNG."""
     key, size = _key(name, feature), feature.shape[:2]
     if feature.dtype == "video":
         if feature.is_depth:
@@ -90,7 +90,7 @@ def _camera(name: str, feature: Feature, first: Episode) -> Leaf | str:
 
 
 def _leaf(name: str, feature: Feature, layout: Layout, first: Episode) -> Leaf | str:
-    """Or else why it has none."""
+    """Return a feature's leaf, or the reason to leave it out."""
     key = _key(name, feature)
     if feature.is_camera:
         return _camera(name, feature, first)
@@ -98,7 +98,7 @@ def _leaf(name: str, feature: Feature, layout: Layout, first: Episode) -> Leaf |
         return Leaf(key, "text")
     if not feature.is_numeric:
         return f"RLDS has no feature for {feature.dtype} {feature.shape}"
-    # The loaders decode nothing, so floats must be plain lists, and those have 32 bits.
+    # The trainers' loaders decode nothing, so floats must be stored as plain float lists, which have 32 bits.
     is_signal = name in (ACTION, STATE)
     dtype = "float32" if is_signal or feature.dtype.startswith("float") else feature.dtype
     return Leaf(key, "tensor", dtype, () if feature.shape == [1] and not is_signal else tuple(feature.shape))

@@ -1,4 +1,4 @@
-"""Reads an RLDS export back: against its fingerprints, and before it is sealed against the release itself."""
+"""Reads an RLDS export back and checks its fingerprints. Before sealing, it is also compared with the release."""
 
 import hashlib
 from collections import Counter
@@ -39,7 +39,7 @@ def _digest(steps: Values) -> str:
 
 
 def fingerprint_of(lists: Mapping[str, Values], leaves: list[Leaf]) -> Fingerprint:
-    """Releases store it, so this formula must stay."""
+    """Return a record's fingerprint. Sealed exports store it, so this formula must not change."""
     digests = {leaf: digest_of([leaf.dtype, leaf.shape, _digest(lists[leaf.key])]) for leaf in leaves}
     return Fingerprint(
         rows=digest_of({leaf.key: one for leaf, one in digests.items() if leaf.kind != "image" and leaf != TASK}),
@@ -56,7 +56,7 @@ class _Place(NamedTuple):
 
 
 class _Opened:
-    """The export, through its own dataset_info.json and features.json, as a loader finds it."""
+    """An export, opened through its own dataset_info.json and features.json as a loader would open it."""
 
     def __init__(self, root: Path, manifest: Manifest, findings: Findings) -> None:
         self._manifest, self._findings, self._folder = manifest, findings, folder_of(manifest)
@@ -81,7 +81,7 @@ class _Opened:
             yield from ((shard, position, records) for position in range(len(shard.episodes)))
 
     def places(self) -> Iterator[_Place]:
-        """In the release's order, which is also the order within each split."""
+        """Yield the place of each episode's record, in the release's order. Each split keeps that order."""
         splits = {shard.split: self._of_split(shard.split) for shard in self._shards}
         return (_Place(shipped, *next(splits[split_of(shipped)])) for shipped in self._manifest.episodes)
 
@@ -96,7 +96,7 @@ class _Opened:
         return lists
 
     def report(self, outcomes: Iterator[tuple[_Place, BadInputError | None]]) -> dict[str, int]:
-        """Returns the counts."""
+        """Add a finding for each episode that failed, and return the counts of episodes and frames."""
         counts = {"episode": 0, "frame": 0}
         for place, bad in with_progress(outcomes, len(self._manifest.episodes), "RLDS episodes checked"):
             counts = {"episode": counts["episode"] + 1, "frame": counts["frame"] + place.shipped.frames}
@@ -152,7 +152,7 @@ def _compare(lists: dict[str, Values], leaves: dict[str, Leaf], released: Releas
 def read_back(
     export: Export, keys: Keys, root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int
 ) -> Examined:
-    """It decodes every image on both sides, with `full` or without."""
+    """Compare the export with the release. Every image is decoded on both sides, whether or not `full` is set."""
     assert manifest
     opened = _Opened(root, manifest, findings)
     if opened.leaves != keys.leaves:
@@ -163,7 +163,7 @@ def read_back(
         try:
             _compare(opened.read(pair[0]), leaves, pair[1], keys)
         except BadInputError as bad:
-            return pair[0], BadInputError(bad.code, bad.message)  # without the traceback's images
+            return pair[0], BadInputError(bad.code, bad.message)  # a copy, since the traceback keeps images in memory
         return pair[0], None
 
     counts = opened.report(in_order(outcome, zip(opened.places(), released_episodes(export), strict=True), threads))

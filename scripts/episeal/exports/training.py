@@ -51,7 +51,10 @@ class Training:
     def chunks(
         self, action: str, state: str, origins: dict[int, int | None], horizon: int, *, padded: bool
     ) -> Iterator[NDArray[Any]]:
-        """`origins` has the wanted channels of the action, each with the state's channel to subtract, if any."""
+        """Yield the action chunks of the training episodes.
+
+        `origins` maps each wanted action channel to the state channel to subtract from it, or to None.
+        """
         assert self._recording.some_episodes
         for episode in self._recording.some_episodes(self.episodes):
             states, subtracted = to_numpy(episode.rows[state]), np.zeros((episode.frames, len(origins)))
@@ -70,12 +73,15 @@ def vector_named(layout: Layout, names: tuple[str, ...]) -> str:
 
 
 def names_of(feature: Feature) -> list[str]:
-    """It is empty unless each channel has a name."""
+    """Return the channel names, or an empty list unless every channel has one."""
     return feature.listed_names if len(feature.listed_names) == feature.size else []
 
 
 def relative_positions(layout: Layout, action: str, state: str, relative: Iterable[str]) -> list[int]:
-    """Trainers subtract by position, so each channel must have the same position in the action and in the state."""
+    """Return the positions of the relative channels.
+
+    Trainers subtract by position, so each channel must have the same position in the action and in the state.
+    """
     commanded, measured = names_of(layout.features[action]), names_of(layout.features[state])
     positions = set()
     for name in relative:
@@ -102,5 +108,5 @@ def relative_positions(layout: Layout, action: str, state: str, relative: Iterab
 
 
 def in_place(feature: Feature, relative: list[int]) -> dict[int, int | None]:
-    """The `origins` of a whole action, of which some channels are relative."""
+    """Return `origins` for every channel of an action. A relative one subtracts the state channel at its position."""
     return {channel: channel if channel in relative else None for channel in range(feature.size)}

@@ -1,6 +1,6 @@
 """Reads a trainer's statistics back, and tests them against the export's own frames.
 
-It takes no positions, chunks or sums from the code that wrote them.
+It computes its own channel positions, chunks and sums, so that it does not repeat a mistake of the writing code.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +33,11 @@ SIX = ("mean", "std", "min", "max", "q01", "q99")
 
 @dataclass(frozen=True)
 class Entry:
-    """What a file must hold under `path`: the statistics `keys`, each of that `shape`, of an episode's `values`."""
+    """One set of statistics to verify.
+
+    The JSON `file` must hold the statistics `keys` under `path`, each with that `shape`. `values` yields the values of
+    an episode that they describe.
+    """
 
     file: str
     path: tuple[str, ...]
@@ -43,7 +47,7 @@ class Entry:
 
 
 Entries = Callable[[Recording, ExportSettings, dict[str, Any]], Iterator[Entry]]
-"""Lists what one trainer reads, from the export, its settings and its manifest's payload."""
+"""Given the export, its settings and its manifest's payload, lists the statistics that one trainer reads."""
 
 
 def column(name: str, episode: Episode) -> Iterator[NDArray[Any]]:
@@ -83,7 +87,7 @@ def training_episodes(recording: Recording) -> list[int]:
 
 
 def with_statistics(check_dataset: Check, entries: Entries) -> Check:
-    """Adds the trainer's statistics to a check of the dataset."""
+    """Return a check that runs `check_dataset`, and then verifies the trainer's statistics."""
 
     def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
         assert manifest

@@ -1,4 +1,4 @@
-"""From features to TsFile's flat columns, with each of that library's silent traps ruled out."""
+"""Flattens features into TsFile columns, and avoids the cases in which that library silently writes wrong data."""
 
 import hashlib
 import operator
@@ -15,7 +15,7 @@ from episeal.model.layout import Layout
 
 TIME, TAGS, SAMPLE = "time", ("episode_index", "task_index"), "sample_index"
 ALWAYS_VECTORS = ("state", "observation.state", "action", "actions")
-# TsFile casts nothing, and lacks the narrow types. Each of these holds every value of the other.
+# TsFile lacks the narrow types and does not cast. Each one maps to a wider type that holds all its values.
 WIDENED = dict.fromkeys(("int8", "int16", "uint8", "uint16"), "int32") | {
     "bool": "int64",
     "uint32": "int64",
@@ -32,7 +32,7 @@ class Flattened(NamedTuple):
 
 
 def flatten(layout: Layout, lists_of_one: set[str]) -> list[Flattened]:
-    """Scalars, then vectors. Several axes are flattened in row-major order."""
+    """Return each feature's columns, scalars before vectors. An array of several axes is flattened row-major."""
     found = [Flattened("frame_index", "int64", ["frame_index"], False), Flattened("index", "int64", [SAMPLE], False)]
     for name, feature in layout.features.items():
         if feature.is_camera or feature.dtype == "language":
@@ -41,7 +41,7 @@ def flatten(layout: Layout, lists_of_one: set[str]) -> list[Flattened]:
             raise BadInputError(
                 Code.EXPORT_FEATURE, f"TsFile has no type that holds `{name}`, which is {feature.dtype}"
             )
-        # A capital would make the library write the column as nulls.
+        # An upper-case letter in the name would make the library write the column as nulls.
         stem = name.lower().replace(".", "_")
         is_vector = feature.shape != [1] or name in (*ALWAYS_VECTORS, *lists_of_one)
         found.append(
@@ -58,7 +58,7 @@ def flatten(layout: Layout, lists_of_one: set[str]) -> list[Flattened]:
 
 
 def as_table(episode: Episode, flattened: list[Flattened]) -> pa.Table:
-    """The tags come in the schema's order, as the library matches them by position."""
+    """Return an episode's rows. The tags are in the schema's order, since the library matches them by position."""
     times = np.rint(episode.counters["timestamp"].astype(np.float64) * 1000).astype(np.int64)
     if (collide := np.diff(times) <= 0).any():
         row = int(collide.argmax())
@@ -78,7 +78,7 @@ def as_table(episode: Episode, flattened: list[Flattened]) -> pa.Table:
 
 
 def table_digest(table: pa.Table) -> str:
-    """Of every bit of every column, whatever the order of the columns."""
+    """Return a checksum of every bit of every column. The order of the columns does not affect it."""
     digest = hashlib.sha256()
     columns = zip(table.column_names, table.combine_chunks().to_batches()[0].columns, strict=True)
     for name, found in sorted(columns, key=operator.itemgetter(0)):

@@ -7,7 +7,7 @@ from episeal.exports.tsfile_columns import SAMPLE, TAGS, Flattened
 
 
 class Origin(NamedTuple):
-    """The one LeRobot source of a release, or else the release itself."""
+    """The dataset that the export names as its source: the release's only LeRobot source, or else the release."""
 
     repo_id: str | None
     revision: str | None

@@ -59,10 +59,10 @@ def write(export: Export) -> Written:
             table = as_table(episode, flattened)
             writer.write_arrow_batch(table)
             if (unflushed := unflushed + len(table)) >= BATCH_ROWS:
-                writer.flush()  # bounds memory; the bytes depend on where this happens
+                writer.flush()  # bounds memory; the file's bytes depend on where the flushes fall
                 unflushed = 0
             digests.append(table_digest(table))
-    # The library ignores the umask, which the folder shows.
+    # The library ignores the umask, so the file takes its permissions from its folder.
     (export.staging / _data_path(manifest)).chmod((export.staging / "data").stat().st_mode & 0o666)
     if len(digests) != len(manifest.episodes):
         raise BadInputError(Code.PROOF_ROWS, "some of the release's episodes cannot be read")
@@ -82,7 +82,10 @@ def write(export: Export) -> Written:
 
 
 def _pieces(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
-    """Rows come in order of their tags as text, so each episode's are together, grouped by task."""
+    """Yield runs of rows, each with its episode's tag.
+
+    TsFile sorts rows by their tags as text, so an episode's rows are adjacent and grouped by task.
+    """
     with tsfile.TsFileReader(str(path)) as reader:
         names = [column.get_column_name() for column in reader.get_table_schema(table).get_columns()]
         with reader.query_table(table, names, batch_size=BATCH_ROWS) as result:

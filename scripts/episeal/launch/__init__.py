@@ -1,1 +1,1 @@
-"""What the Snakefile asks, and how a rule's job starts."""
+"""The interface between the Snakefile and the package, and the entry point of each job."""

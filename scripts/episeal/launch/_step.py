@@ -1,4 +1,4 @@
-"""What rules run: loads this package, and nothing else, from outside the job's environment.
+"""The script that rules run. It loads this package, and nothing else, from outside the job's environment.
 
 Putting the package's parent on the path would let the launcher's libraries leak into a conda job.
 """
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # any step may die at any moment, so none waits for its threads
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # steps are safe to kill, so Ctrl-C need not wait for their threads
     specification = importlib.util.spec_from_file_location("episeal", Path(__file__).parents[1] / "__init__.py")
     assert specification and specification.loader  # noqa: PT018
     sys.modules["episeal"] = package = importlib.util.module_from_spec(specification)

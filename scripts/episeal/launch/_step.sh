@@ -1,4 +1,4 @@
-# What rules run. In a rule's conda environment, -I keeps out PYTHONPATH and the user's own packages.
+# The script that rules run. In a rule's conda environment, -I keeps out PYTHONPATH and the user's own packages.
 if [ "$EPISEAL_PYTHON" = conda ]; then
     exec "$CONDA_PREFIX/bin/python" -I "${0%.sh}.py" "$@"
 fi

@@ -1,11 +1,11 @@
-"""Each of Snakemake's flags does what it says, or is refused here with the reason."""
+"""Refuses the Snakemake flags that would not work as documented with this workflow, and says why."""
 
 from collections.abc import Collection
 
 from episeal.model.findings import UserError
 
 PLANNER = "episeal decides from hashes what is out of date. `-n` says what has changed, and why"
-# By the name under which Snakemake's parser keeps each flag.
+# The keys are the names under which Snakemake's argument parser stores the flags.
 REFUSED = {
     "delete_all_output": "it would delete release.json, and no release. Use `prune`, or delete results/NAME",
     "all_temp": "it would delete release.json once an export is made",
@@ -23,7 +23,7 @@ REFUSED = {
     "generate_unit_tests": "a step cannot run without the plan of its run",
     "export_cwl": "a step cannot run without the plan of its run",
 }
-# The steps whose work is lost if the run ends with them, each with the step that keeps it.
+# A run that ends after one of these steps loses that step's work. Each maps to the step that makes the work permanent.
 UNFINISHED = {
     "merge_files": "publish",
     "merge": "publish",
@@ -41,7 +41,7 @@ def refuse_flags(given: Collection[str]) -> None:
 
 
 def refuse_partial_runs(until: Collection[str], omitted: Collection[str]) -> None:
-    """Both hold steps. A staging folder lasts only for its run."""
+    """Refuse `--until` and `--omit-from` steps that would waste work, since a staging folder lasts only for its run."""
     remedy = "A run can end after convert, check_video, gate or publish"
     for step, keeper in UNFINISHED.items():
         if step in until and not {keeper, "publish_export"} & set(until):

@@ -1,4 +1,4 @@
-"""The command line between rules and steps. Users type `episeal` or `snakemake`, never this."""
+"""The command line through which a rule runs a step. Users type `episeal` or `snakemake`, never this."""
 
 import argparse
 import logging
@@ -13,13 +13,13 @@ from episeal.storage import locks
 from episeal.storage.plan import Plan
 from episeal.storage.run_state import AGAIN, Task, job_states
 
-# A cluster would retry these if they failed. They leave a refusal instead, and the local step after them fails.
+# A cluster would retry these steps if they failed. So they record a refusal and succeed, and the next local step fails.
 DEFERRING = ("merge", "stats", "write_manifests", "seal", "export")
 OF_RECORDS = ("convert", "check_video", "join_parts", "record")
 
 
 def _function_of(step: str) -> Callable[[Task], None]:
-    """Imports that step alone, as each conda environment has only its own rules' libraries."""
+    """Import only this step, since each conda environment has only the libraries of its own rules."""
     match step:
         case "convert":
             from episeal.steps.convert import convert as function
@@ -57,7 +57,7 @@ def _function_of(step: str) -> Callable[[Task], None]:
 
 
 def run_task(task: Task) -> None:
-    """Records in the task's state how it ends. It raises what must fail the job."""
+    """Run a step, and record the outcome in the task's state. Raise only if the job must fail."""
     plan, state = task.plan, task.state
     task.save()
     try:
@@ -89,7 +89,7 @@ def _run_unless_refused(task: Task) -> None:
 
 
 def _start_log(path: Path) -> None:
-    """Progress goes to the screen and the log; tracebacks to the log alone."""
+    """Send progress to the screen and the log file. Tracebacks go only to the log file."""
     screen, file = logging.StreamHandler(), logging.FileHandler(path, "a", encoding="utf-8", delay=True)
     screen.setLevel(logging.INFO)
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
@@ -99,7 +99,7 @@ def _start_log(path: Path) -> None:
 
 
 def _cause(error: Exception, task: Task) -> str:
-    """The notes of an error name the record that it came from."""
+    """Describe an unexpected error for the user. The exception's last note names the record that it came from."""
     name, notes = task.plan.dataset.name, getattr(error, "__notes__", ())
     step = f"{task.step} of {notes[-1]}" if notes else task.step
     if isinstance(error, MemoryError):

@@ -1,4 +1,4 @@
-"""What a dry run says of the jobs. It comes from Snakemake's own graph, so it is what a real run does."""
+"""The list of jobs that a dry run prints. It comes from Snakemake's own job graph, so it matches a real run."""
 
 from episeal.launch.snakemake_api import PlannedJob
 

@@ -1,4 +1,4 @@
-"""What the Snakefile asks. The methods that take `wildcards` are called by rules."""
+"""The object that the Snakefile queries. Rules call the methods that take `wildcards`."""
 
 import atexit
 import contextlib
@@ -23,7 +23,7 @@ from episeal.storage.run_state import AGAIN
 
 @contextlib.contextmanager
 def _plain_errors() -> Iterator[None]:
-    """Snakemake would wrap any exception in a traceback."""
+    """Exit with a plain message, since Snakemake would print any exception with a traceback."""
     try:
         yield
     except NotFetchedError as waiting:
@@ -38,7 +38,7 @@ def _plain_errors() -> Iterator[None]:
 
 class Launcher:
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
-        self._run: Run | None = None  # in the launching process
+        self._run: Run | None = None  # set only in the launching process
         self._loaded: dict[Path, Plan] = {}
         with _plain_errors():
             self._snakemake = snakemake = Snakemake(workflow)
@@ -60,7 +60,7 @@ class Launcher:
 
     @contextlib.contextmanager
     def _planning(self) -> Iterator[Run]:
-        """The planner, and not the times of files, tells Snakemake what is out of date."""
+        """Yield the run, and then force its outdated results. The planner decides what is outdated, not file times."""
         with _plain_errors():
             yield (run := self._started)
         self._snakemake.force(run.outdated)
@@ -68,7 +68,7 @@ class Launcher:
             sys.stderr.writelines(f"{note}\n" for note in run.notes)
             run.notes.clear()
 
-    # What depends on what.
+    # The rules' inputs.
 
     def releases(self, _wildcards: Any) -> list[str]:
         with self._planning() as run:
@@ -83,7 +83,7 @@ class Launcher:
         return releases + [str(Results(name).export_pointer(form)) for name, form in exports]
 
     def fetched(self, _wildcards: Any) -> list[str]:
-        """No file that Snakemake could watch: the launcher fetches while it plans."""
+        """Fetch the remote sources while planning. Return no inputs, as there is no file for Snakemake to watch."""
         with self._planning() as run:
             run.fetch_all()
         return []
@@ -92,11 +92,11 @@ class Launcher:
         return str(Results(wildcards.dataset).pointer)
 
     def is_pending(self, wildcards: Any) -> bool:
-        """Whether this run makes the release. If not, the time of release.json says nothing about its exports."""
+        """Whether this run makes the release. If not, exports must ignore the modification time of release.json."""
         return self._run is not None and Results(wildcards.dataset).pointer in self._run.outdated
 
     def other_targets(self, wildcards: Any) -> list[str]:
-        """`audit` and `prune` wait for whatever else the run makes."""
+        """Return the run's other targets, which `audit` and `prune` must wait for."""
         if self._run is None:
             return []
         if (files := self._snakemake.other_targets()) is not None:
@@ -137,7 +137,7 @@ class Launcher:
             return str(run.export(wildcards.dataset, wildcards.format).folder / f"exported-{wildcards.format}")
 
     def record_inputs(self, wildcards: Any) -> list[str]:
-        """None that Snakemake could watch. The planner looks at the record's source."""
+        """Plan one record. Return no inputs, since the planner checks the record's source itself."""
         if self._run:
             with self._planning() as run:
                 run.record(wildcards.dataset, wildcards.record)
@@ -149,7 +149,7 @@ class Launcher:
         name, form, run = wildcards.dataset, wildcards.get("format"), wildcards.get("run")
         if wildcards.get("record"):
             return str(Results(name).plan(os.environ[locks.LAUNCH], record_part(wildcards.record)))
-        if run is None:  # of the two rules that publish
+        if run is None:  # `publish` and `publish_export` have no `run` wildcard
             with self._planning() as planner:
                 run = (planner.export(name, form) if form else planner.build(name)).run
         parts = {"export": form, "batch": wildcards.get("batch"), "merge": wildcards.get("share")}
@@ -175,7 +175,7 @@ class Launcher:
                 plans[path] = Plan.load(path)
         return plans[path]
 
-    # What a job asks for.
+    # The resources that a job requests.
 
     def threads(self, wildcards: Any) -> int:
         return self._load(Path(self.plan(wildcards))).batches[0].threads
@@ -187,11 +187,11 @@ class Launcher:
         return self._resources(wildcards).runtime(attempt, self._max_runtime)
 
     def runtime_in_records(self, wildcards: Any, attempt: int) -> int:
-        """For `convert` and `check_video`, which the Slurm profile submits as one job."""
+        """Return the time limit of `convert` or `check_video`, which the Slurm profile submits as one job."""
         return self._resources(wildcards).runtime(attempt, self._max_runtime, steps=2)
 
     def runtime_in_release(self, wildcards: Any, attempt: int) -> int:
-        """For the four steps from `merge` to `seal`, likewise."""
+        """Return the time limit of one of the four steps from `merge` to `seal`, which are also one job."""
         return self._resources(wildcards).runtime(attempt, self._max_runtime, steps=4)
 
     def _resources(self, wildcards: Any) -> resources.Resources:
@@ -225,7 +225,7 @@ class Launcher:
 
 
 def _endings(run: Run, jobs: list[PlannedJob]) -> Iterator[str]:
-    """For the datasets whose run ended before their release, although no step failed."""
+    """Yield a message for each dataset whose run ended before its release, although no step failed."""
     for name, states in run.job_states().items():
         if Results(name).pointer not in run.outdated or any(
             job.status != "done" or job.step == "publish" for job in states

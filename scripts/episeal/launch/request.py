@@ -4,17 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-# Forcing one of these makes the data files again, with their statistics and their proof.
+# Forcing one of these steps rewrites the data files, with their statistics and their proof.
 REMERGING_STEPS = {"gate", "merge_files", "merge", "stats", "write_manifests"}
 RELEASE_STEPS = {*REMERGING_STEPS, "seal", "publish"}
 
 
 @dataclass(frozen=True)
 class Request:
-    """A `graph` shows every step, and a `report` those of the last build. Only a `run` changes anything.
+    """The purpose and the options of a run.
 
-    `cores` is None where jobs go to a queue. `environments` is the folder of the conda environments, if jobs use them.
-    `fetches` is set by the targets `fetch` and `update`, and `updates` by the second.
+    A `graph` shows every step, and a `report` shows the steps of the last build. Only a `run` changes anything.
+
+    `cores` is None if jobs go to a cluster queue. `environments` is the folder of the conda environments, if jobs use
+    them. The targets `fetch` and `update` both set `fetches`, and `update` also sets `updates`.
     """
 
     purpose: Literal["run", "dry run", "summary", "graph", "report"] = "run"

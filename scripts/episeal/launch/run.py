@@ -1,6 +1,6 @@
-"""One run: it claims datasets, freezes their plans, and collects what its jobs have to say.
+"""One run of the workflow. It locks datasets, writes their plans, and collects its jobs' messages.
 
-Plans are made once, in the launching process. Cluster jobs parse the Snakefile again, and only read theirs.
+Plans are made once, in the launching process. Cluster jobs parse the Snakefile again, and only read their own plan.
 """
 
 import os
@@ -35,13 +35,14 @@ def record_part(record_id: str) -> str:
 
 
 class NotFetchedError(UserError):
-    """A dry run has said what it would download, and cannot plan what comes after."""
+    """A dry run cannot plan a dataset whose sources are not downloaded yet. The message says what it would fetch."""
 
 
 class Run:
-    """`plans` go by their files. `outdated` has the results that must be made, and `notes` what planning has to say.
+    """Plans the work of one run. Set `request` before anything is planned.
 
-    Set `request` before anything is planned.
+    `plans` maps each plan's file to the plan. `outdated` has the results that must be made, and `notes` has the
+    planner's messages for the user.
     """
 
     def __init__(self, config: dict[str, Any], recipes: list[Path]) -> None:
@@ -67,7 +68,7 @@ class Run:
             raise RecipeError(self._located([*mistakes, *self._other_mistakes(datasets)]))
 
     def _other_mistakes(self, datasets: dict[int, Dataset]) -> Iterable[Mistake]:
-        """Those that show only beside the sources, and that would otherwise wait for the next try."""
+        """Yield the mistakes that show only when the sources are listed, so that one run reports all mistakes."""
         for position, dataset in datasets.items():
             if has_remote_sources(dataset):
                 continue
@@ -103,7 +104,7 @@ class Run:
         return bool(self._local) and self._fetcher.has_work
 
     def fetch(self, name: str) -> Dataset | None:
-        """The dataset with mirrors in place of its remote sources. None if a dry run finds one incomplete."""
+        """Return the dataset with mirrors in place of its remote sources, or None if a dry run finds one incomplete."""
         if name not in self._local:
             self._local[name] = self._fetcher.localised(self.datasets[name])
             self._note(name, *self._fetcher.notes)
@@ -121,7 +122,7 @@ class Run:
         return {name for name, dataset in self._local.items() if dataset is None}
 
     def _records(self, name: str) -> Plan:
-        """The dataset's records, with no work planned. A real run holds the dataset's lock from here on."""
+        """Return a plan of the dataset's records, with no work in it yet. A real run takes the dataset's lock here."""
         if name not in self.datasets:
             raise UserError(f"The recipe has no dataset `{name}`: {suggestion(name, self.datasets)}")
         if name not in self._entries:
@@ -142,7 +143,7 @@ class Run:
         return self._entries[name].model_copy()
 
     def build_all(self) -> None:
-        """So that the mistakes of all datasets are reported together."""
+        """Plan every dataset, and report the mistakes of all of them together."""
         mistakes = []
         for name in self.datasets:
             try:
@@ -155,7 +156,7 @@ class Run:
             raise RecipeError(mistakes)
 
     def build(self, name: str) -> Plan:
-        """The plan that gives the dataset's release: a new one, or the last run's if there is nothing to do."""
+        """Return the plan for the dataset's release. If there is nothing to do, it has the last run's jobs."""
         if name not in self._builds:
             self._builds[name] = plan = self._plan_build(name)
             if self.request.purpose == "graph":  # one job of every rule
@@ -257,7 +258,7 @@ class Run:
         return plan
 
     def chore(self, name: str, step: str) -> Plan:
-        """For `audit` or `prune`, which convert nothing."""
+        """Return the plan for `audit` or `prune`, which convert nothing."""
         if self.request.only_touches:
             raise UserError(f"--touch is refused: `{step}` has no output to mark, and would not run.")
         if step == "prune" and self.request.purpose != "run":
@@ -267,7 +268,7 @@ class Run:
         return self.plans[path]
 
     def job_states(self) -> dict[str, list[JobState]]:
-        """By dataset."""
+        """Return the states of this run's jobs, by dataset name."""
         return {
             results.name: [job for run in self._runs_of(results) for job in job_states(results, run)]
             for results in self._claims
@@ -277,7 +278,7 @@ class Run:
         return sorted({plan.run for plan in self.plans.values() if plan.results == results})
 
     def close(self) -> list[str]:
-        """Cleans up, releases the locks, and returns the jobs' messages, each once and with the errors last."""
+        """Clean up, release the locks, and return the jobs' messages. Each appears once, and errors come last."""
         lines: list[str] = []
         for (results, lock), jobs in zip(self._claims.items(), self.job_states().values(), strict=True):
             errors = [self._error_of(results.name, job) for job in jobs]

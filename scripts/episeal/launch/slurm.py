@@ -1,4 +1,4 @@
-"""What Snakemake's Slurm executor needs. Without it, a run would sit silent, or fail in every job."""
+"""Checks what Snakemake's Slurm executor needs. Otherwise a run would hang silently, or every job would fail."""
 
 import shlex
 import shutil

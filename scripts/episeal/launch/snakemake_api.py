@@ -35,7 +35,7 @@ SUMMARIES = (
     "cleanup_shadow",
     "delete_temp_output",
 )
-# Their lines of information say, for every job, what the steps' own lines say better.
+# These modules log INFO lines for every job. They are hidden, since the steps print clearer ones.
 NARRATING_MODULES = {"workflow", "dag", "job_scheduler", "jobs", "shell", "api", "__init__"}
 FAILURE_NOTICES = re.compile(r"At least one job did not complete|Exiting because a job execution failed")
 MISSING_TARGET = re.compile(r"No rule to produce (.*) \(if you use input functions")
@@ -47,7 +47,7 @@ TARGETS = (
 
 
 class PlannedJob(NamedTuple):
-    """`step` is None for a rule of the user's own. `dataset` is empty for a job on all datasets."""
+    """A job in Snakemake's graph. `step` is None for a user's own rule. `dataset` is empty if the job covers all."""
 
     rule: str
     step: str | None
@@ -60,7 +60,7 @@ class PlannedJob(NamedTuple):
 
 @functools.cache
 def parse_command_line() -> tuple[argparse.ArgumentParser, argparse.Namespace]:
-    """`sys.argv` with its profiles. Of a mistake, it prints the cause without a hundred lines of usage."""
+    """Parse `sys.argv` and its profiles. On an error, print the cause without Snakemake's hundred lines of usage."""
     said = io.StringIO()
     try:
         with contextlib.redirect_stderr(said):
@@ -89,7 +89,7 @@ def run_snakemake(check_options: Callable[[argparse.Namespace], None]) -> int:
 
 
 class Snakemake:
-    """`workflow` is the object of that name in a Snakefile. Make this while episeal's own Snakefile is parsed."""
+    """Wraps a Snakefile's `workflow` object. Create it while episeal's own Snakefile is being parsed."""
 
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
@@ -111,10 +111,10 @@ class Snakemake:
         return int(minutes)
 
     def _command_line(self) -> dict[str, Any]:
-        """The flags that are set. Snakemake does not tell a Snakefile whether it will run, draw or delete."""
+        """Return the flags that are set. Snakemake does not tell a Snakefile whether it will run, draw or delete."""
         if "snakemake" not in Path(sys.argv[0]).parts[-2:]:  # started through its Python API
             return {}
-        # The paths of profiles start where the command was typed.
+        # Profile paths are relative to the folder in which the command was typed.
         with contextlib.chdir(os.environ.get("PWD", ".") if self._workflow.overwrite_workdir else "."):
             options = parse_command_line()[1]
         return {name: value for name, value in vars(options).items() if value}
@@ -124,7 +124,7 @@ class Snakemake:
         return [Path(os.path.relpath(path)) for path in self._workflow.overwrite_configfiles or ()]
 
     def _step_of(self, name: str) -> str | None:
-        """A rule is known by its command, since a module may rename it."""
+        """Return the step that a rule runs. It is read from the shell command, since a module may rename the rule."""
         if not self._workflow.is_rule(name):
             return None
         rule = self._workflow.get_rule(name)
@@ -141,7 +141,7 @@ class Snakemake:
         return {step for step in map(self._step_of, names) if step}
 
     def request(self) -> Request:
-        """Only once all rules have been parsed."""
+        """Return what the user asked for. Call it only after all rules have been parsed."""
         settings, options = self._workflow.dag_settings, self._options
         flags.refuse_partial_runs(self._steps(settings.until), self._steps(settings.omit_from))
         forced = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
@@ -175,7 +175,7 @@ class Snakemake:
         return "summary" if given & set(SUMMARIES) else "dry run" if self._workflow.dryrun else "run"
 
     def other_targets(self) -> list[str] | None:
-        """The files that this run is asked for besides `audit` and `prune`. None stands for every dataset."""
+        """Return the requested files other than `audit` and `prune`. None means that every dataset is requested."""
         targets = [
             name
             for name in self._workflow.dag_settings.targets
@@ -219,9 +219,10 @@ class Snakemake:
         return planned
 
     def filter_log(self, has_explanation: Callable[[], bool], fetches: Callable[[], bool] = lambda: False) -> None:
-        """`has_explanation` says whether a step has left its own account of a failure.
+        """Hide the log lines of Snakemake that are redundant or misleading.
 
-        `fetches` says whether the launcher has work of its own, of which Snakemake knows nothing.
+        `has_explanation` says whether a step has left its own message about a failure. `fetches` says whether the
+        launcher downloads something. Snakemake does not know of that, and would print "Nothing to be done".
         """
         settings = self._workflow.output_settings
         is_quiet = (

@@ -16,7 +16,7 @@ FORMS = "hf://datasets/OWNER/NAME, s3://BUCKET/FOLDER or gs://BUCKET/FOLDER"
 
 
 class Address(NamedTuple):
-    """`repo` is `OWNER/NAME` or a bucket. `path` is a path or glob in it, and is empty for all of it."""
+    """A parsed URL. `repo` is `OWNER/NAME` or a bucket. `path` is a path or glob in it, or empty for all of it."""
 
     scheme: str
     repo: str
@@ -53,7 +53,7 @@ def is_safe(name: str) -> bool:
 
 
 def parse_address(text: str) -> Address:
-    """No message repeats the URL, which may hold a secret."""
+    """Parse a URL. The error messages never repeat it, since it may contain a secret."""
     url = URL.fullmatch(text)
     scheme, rest = (url[1], url[2].rstrip("/")) if url else ("", "")
     if CREDENTIALS.search(rest):

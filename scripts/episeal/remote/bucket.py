@@ -27,7 +27,8 @@ def _described(meta: Any) -> RemoteFile:
 class Bucket:
     def __init__(self, address: Address) -> None:
         self.address = address
-        # By default, a whole transfer may take only 30 s. Any client option hides those of the environment.
+        # The default timeout allows only 30 s for a whole transfer. Passing any client option makes obstore ignore
+        # those in the environment, so they are passed too.
         given = {name: value for name in CLIENT_OPTIONS if (value := os.environ.get(f"AWS_{name.upper()}"))}
         options: Any = given | {"timeout": "1day", "read_timeout": f"{timeout()}s"}
         with self.asking():
@@ -36,7 +37,7 @@ class Bucket:
 
     @contextmanager
     def asking(self) -> Iterator[None]:
-        """Turns the library's errors into ours."""
+        """Translate obstore's errors into episeal's."""
         try:
             yield
         except (exceptions.PreconditionError, exceptions.AlreadyExistsError) as error:
@@ -76,7 +77,7 @@ class Bucket:
             found = {meta["path"]: _described(meta) for meta in self.store.list(folder or None).collect()}
             if folder and not found and (single := self._head(folder)):
                 found = {folder: single}
-            # The marker of a folder is listed like an empty file, but there is no object of that name.
+            # A folder marker is listed like an empty file, but no object has that name.
             return Listing(files={name: file for name, file in found.items() if file.bytes or self._head(name)})
 
     def read(self, commit: str | None, name: str, file: RemoteFile, start: int, end: int) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Downloads one file: it resumes, and takes its name only once it agrees with the listing."""
+"""Downloads one file, resuming after interruptions, and checks it against the listing."""
 
 from pathlib import Path
 
@@ -7,11 +7,11 @@ from episeal.remote.failures import PassingError, patiently
 from episeal.remote.listing import Listing, Remote
 from episeal.storage import files
 
-PIECE = 2**30  # the Hub serves no more than 50 GB in one answer
+PIECE = 2**30  # the Hub serves at most 50 GB in one response
 
 
 def download(remote: Remote, listing: Listing, name: str, partial: Path, where: str) -> None:
-    """Completes `partial`. Wrong bytes are fetched once more, from the start."""
+    """Download the rest of the file into `partial`. If its size or checksum is wrong, start again once."""
     file, first = listing.files[name], None
 
     def append() -> None:
@@ -30,7 +30,7 @@ def download(remote: Remote, listing: Listing, name: str, partial: Path, where: 
         if partial.stat().st_size == file.bytes:
             if not file.has_hash or file.matches(partial):
                 return
-            # The ETag of an encrypted object only looks like an MD5. Two readings must then agree.
+            # The ETag of an encrypted object looks like an MD5 but is not one. Accept two identical downloads instead.
             earlier, first = first, files.sha256_of(partial)
             if file.method == "etag" and earlier == first:
                 return

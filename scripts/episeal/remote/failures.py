@@ -1,4 +1,4 @@
-"""What goes wrong on a network: which failures are tried again, and how they are told without a secret."""
+"""Network failures: which ones are retried, and how they are reported without revealing a secret."""
 
 import os
 import re
@@ -13,12 +13,12 @@ Result = TypeVar("Result")
 TIMEOUT = "EPISEAL_REMOTE_TIMEOUT"
 WAITS = (1, 2, 4, 8, 16)
 PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-SHORTEST_SECRET = 8  # some such variables are only switches
+SHORTEST_SECRET = 8  # a shorter value is a switch such as `true`, not a secret
 SECRET_VARIABLE = re.compile(r"(HF|HUGGING_FACE|AWS|GOOGLE)_.*(TOKEN|KEY|KEY_ID)")
 
 
 class PassingError(UserError):
-    """Another try may succeed. `wait` is the number of seconds that the server asked for."""
+    """A transient failure, which a retry may fix. `wait` is the delay in seconds that the server asked for."""
 
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)
@@ -26,7 +26,7 @@ class PassingError(UserError):
 
 
 class ChangedError(UserError):
-    """An object is no longer the one that was listed. The caller adds the remedy."""
+    """An object has changed since it was listed. The caller adds the remedy to the message."""
 
 
 def say(line: str) -> None:
@@ -34,7 +34,7 @@ def say(line: str) -> None:
 
 
 def timeout() -> int:
-    """For how many seconds a server may be silent."""
+    """Return how many seconds to wait for a server that sends nothing."""
     given = os.environ.get(TIMEOUT) or "120"
     if not given.isdecimal() or int(given) < 1:
         raise UserError(f"{TIMEOUT} is {given!r}. Set it to a whole number of seconds, or unset it.")
@@ -42,9 +42,9 @@ def timeout() -> int:
 
 
 def redacted(text: str) -> str:
-    """Servers repeat keys in their answers, and a signed URL is itself a credential."""
+    """Remove secrets from a text. Servers repeat keys in their responses, and a signed URL is itself a credential."""
     text = re.sub(r"(?<=://)[^/\s]*@", "", re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text))
-    text = re.sub(r"\bhf_[A-Za-z0-9]{20,}", "(a token)", text)  # such as that of `hf auth login`
+    text = re.sub(r"\bhf_[A-Za-z0-9]{20,}", "(a token)", text)  # such as the one that `hf auth login` stores
     for name, value in os.environ.items():
         if len(value) >= SHORTEST_SECRET and SECRET_VARIABLE.fullmatch(name):
             text = text.replace(value, f"${name}")
@@ -52,7 +52,10 @@ def redacted(text: str) -> str:
 
 
 def patiently(work: Callable[[], Result], progress: Callable[[], object] = lambda: None) -> Result:
-    """Repeats `work`, which must be safe to repeat. Only tries that leave `progress` unchanged count."""
+    """Call `work`, and retry it after transient failures. It must be safe to repeat.
+
+    The count of retries starts again whenever the value of `progress` changes.
+    """
     waits, reached = iter(WAITS), progress()
     while True:
         try:

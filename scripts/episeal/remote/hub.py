@@ -16,7 +16,7 @@ from episeal.remote.failures import PASSING_STATUSES, PassingError, redacted, ti
 from episeal.remote.listing import Listing, RemoteFile
 
 USUAL_TAGS = ("v3.0", "v2.1", "v2.0", "latest")
-UNFINISHED = "episeal-push-unfinished.txt"  # marks a repository as ours until it has a whole release
+UNFINISHED = "episeal-push-unfinished.txt"  # marks a repository as episeal's until its first push is complete
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 LOG_IN = "Set HF_TOKEN, or run `hf auth login`, with a token that has access to it."
 
@@ -42,12 +42,12 @@ class Hub:
 
     @contextmanager
     def asking(self) -> Iterator[None]:
-        """Turns the library's errors into ours."""
+        """Translate huggingface_hub's errors into episeal's."""
         get_session().timeout = httpx2.Timeout(timeout())  # by default, it waits for ever
         try:
             yield
         except (httpx2.HTTPError, errors.OfflineModeIsEnabled, RuntimeError, ValueError) as error:
-            # A failed upload or a refused card comes wrapped in one of the last two.
+            # A failed upload or a rejected card arrives as a RuntimeError or a ValueError.
             raise self._explained(error.__cause__ or error if isinstance(error, RuntimeError) else error) from error
 
     def _explained(self, error: BaseException) -> UserError:
@@ -89,7 +89,7 @@ class Hub:
 
     def listing(self, revision: str | None) -> Listing:
         with self.asking():
-            if revision is None:  # as in lerobot, since `main` may hold another version or half a push
+            if revision is None:  # prefer a tag, as lerobot does: `main` may hold another version or half a push
                 tags = {tag.name for tag in self.api.list_repo_refs(self.repo, repo_type="dataset").tags}
                 revision = next((tag for tag in USUAL_TAGS if tag in tags), None)
             commit = self.commit_of(revision)
@@ -100,7 +100,7 @@ class Hub:
             return Listing(commit=commit, files=listed)
 
     def read(self, commit: str | None, name: str, file: RemoteFile, start: int, end: int) -> Iterator[bytes]:
-        """`hf_hub_download` would throw away a partial file."""
+        """Stream a byte range of a file. `hf_hub_download` is not used, since it would discard a partial file."""
         url = hf_hub_url(self.repo, name, repo_type="dataset", revision=commit)
         headers = build_hf_headers() | {"Accept-Encoding": "identity"}
         if (start, end) != (0, file.bytes):

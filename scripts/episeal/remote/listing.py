@@ -1,4 +1,4 @@
-"""What a remote holds, and how a local file is compared with it."""
+"""The list of a remote's files, and how a local file is compared with an entry."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ class RemoteFile(BaseModel, frozen=True):
 
     @property
     def has_hash(self) -> bool:
-        """The ETag of an object that was uploaded in parts is no hash of its content."""
+        """Whether `digest` is a checksum of the content. The ETag of a multipart upload is not."""
         return self.method != "etag" or len(self.digest.strip('"')) == 32
 
     def matches(self, path: Path) -> bool:
@@ -34,7 +34,7 @@ class RemoteFile(BaseModel, frozen=True):
 
 
 class Listing(BaseModel):
-    """`commit` is None for a bucket. Names start at the top of the repository or bucket."""
+    """A remote's files, by their paths from the root of the repository or bucket. `commit` is None for a bucket."""
 
     commit: str | None = None
     files: dict[str, RemoteFile]
@@ -42,14 +42,14 @@ class Listing(BaseModel):
 
 class Remote(Protocol):
     def listing(self, revision: str | None) -> Listing:
-        """The files below the fixed part of the address."""
+        """List the files below the part of the address that has no wildcard."""
 
     def read(self, commit: str | None, name: str, file: RemoteFile, start: int, end: int) -> Iterator[bytes]:
-        """A range of the file that was listed."""
+        """Yield the bytes from `start` to `end` of the listed version of a file."""
 
 
 def amount(sizes: Iterable[int]) -> str:
-    """Such as `12 files (3.4 MB)`."""
+    """Describe the number and the total size of files, as in `12 files (3.4 MB)`."""
     sizes = list(sizes)
     total = sum(sizes)
     unit, scale = next(

@@ -35,7 +35,7 @@ def _with_safe_names(listing: Listing) -> Listing:
 
 
 class Pins(BaseModel):
-    """The empty revision stands for a source that names none."""
+    """Maps each revision to the version that it was resolved to. A source without a `revision` has the key `""`."""
 
     format_version: Literal[1] = 1
     versions: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]+$")]] = {}
@@ -68,7 +68,7 @@ class Mirror:
 
     @cached_property
     def _remote(self) -> Remote:
-        """Imported only now, so that a finished mirror costs neither the libraries nor a request."""
+        """The client. It is imported late, so that a complete mirror loads no network library and makes no request."""
         if self.address.is_hub:
             from episeal.remote.hub import Hub
 
@@ -79,7 +79,7 @@ class Mirror:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Runs of different datasets may share a source."""
+        """Lock the mirror, since runs of different datasets may share a source."""
         self.home.mkdir(parents=True, exist_ok=True)
         with (self.home / "lock").open("a+") as lock:
             with suppress(OSError):  # the launcher has warned of a file system without locks
@@ -87,7 +87,7 @@ class Mirror:
             yield
 
     def folder(self, version: Version) -> Path:
-        """It ends in the repository's name, which gives a record its id."""
+        """Return a version's folder. It ends in the repository's name, from which a record gets its id."""
         return self.home / version.id / self._name
 
     def _pins(self) -> Pins:
@@ -106,7 +106,7 @@ class Mirror:
         files.write_json(self.home / f"{version.id}.json", version, durable=True)
 
     def resolve(self, revision: str | None) -> Version:
-        """Asks the server, and writes nothing."""
+        """Ask the server which version a revision names now. Nothing is written to disk."""
         whole = patiently(lambda: self._remote.listing(revision))
         chosen = {name: file for name, file in sorted(whole.files.items()) if self.address.selects(name)}
         if unsafe := [repr(name) for name in chosen if not is_safe(name)]:
@@ -126,14 +126,14 @@ class Mirror:
         if not path.is_file() or path.stat().st_size != file.bytes:
             return False
         state = files.state_of(path, source=True)
-        # A fetch that was killed has recorded nothing, but it named only the files that it had checked.
+        # A killed fetch recorded no checksums. But it moved a file into place only after checking it.
         is_right = state.sha256 == known.sha256 if known else not file.has_hash or file.matches(path)
         if is_right:
             version.checked[name] = state
         return is_right
 
     def missing(self, version: Version, *, rereads: bool = False) -> list[str]:
-        """The files that are absent or damaged. With `rereads`, size and time vouch for none."""
+        """Return the files that are absent or damaged. With `rereads`, hash even those with unchanged size and time."""
         folder = self.folder(version)
         if strays := [name for name in files.list_files(folder).files if name not in version.listing.files]:
             raise UserError(f"{folder} has {some(strays)}, which {self.address} does not. Move or delete that.")
@@ -143,7 +143,7 @@ class Mirror:
         return self.home / "partial" / digest_of([name, version.listing.files[name].model_dump()])
 
     def reusable(self, version: Version, names: list[str]) -> dict[str, Path]:
-        """The files that another version has too."""
+        """Return the local paths of the files that another version already has with the same content."""
         others = [_load(Version, path) for path in self.home.glob("[0-9a-f]*.json") if path.stem != version.id]
         return {
             name: self.folder(other) / name

@@ -1,4 +1,4 @@
-"""Lines that show that a long transfer is alive."""
+"""Prints progress during a long transfer."""
 
 import time
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from episeal.runtime.progress import SECONDS_BETWEEN_LINES
 
 
 def follow(transfers: Iterable[object], total: int, what: str) -> None:
-    """Runs the transfers to their end. The launcher has no log of its own, so the lines go to the terminal."""
+    """Run the transfers to their end. Progress goes to the terminal, since the launcher has no log of its own."""
     last_line = time.monotonic()
     for done, _ in enumerate(transfers, 1):
         if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:

@@ -1,4 +1,4 @@
-"""Where a push goes, and which module takes it there."""
+"""Chooses the destination of a push, and the class that uploads to it."""
 
 from pathlib import Path
 from typing import Protocol
@@ -12,14 +12,17 @@ from episeal.remote.sealed import Sealed
 
 class Push(Protocol):
     def describe(self) -> list[str]:
-        """The steps of a push, each starting with a verb. It refuses what `run` would, and changes nothing."""
+        """Return the steps of a push, each starting with a verb. Change nothing, but refuse whatever `run` would."""
 
     def run(self) -> str:
-        """Returns where the release now is."""
+        """Upload the release, and return a description of where it now is."""
 
 
 def own_repository(name: str, sealed: Sealed, recipe: Path | None) -> Address:
-    """The recipe's `repo_id`. Where the default recipe lacks the dataset, the one that the release records."""
+    """Return the Hub address of the recipe's `repo_id`.
+
+    If the default recipe is absent or lacks the dataset, use the `repo_id` that the release records.
+    """
     datasets = [read_dataset(name, recipe)] if recipe else read_datasets(None) if DEFAULT_RECIPE.exists() else []
     repo_id = next((dataset.repo_id for dataset in datasets if dataset.name == name), sealed.repo_id)
     if repo_id is None:

@@ -19,7 +19,7 @@ from episeal.storage.results import RELEASE_ID, SUMS
 POINTER = re.compile(r"release\.json|exports/[^/]+\.json")
 IN_A_RELEASE = re.compile(rf"(releases|exports/releases/[^/]+)/{RELEASE_ID.pattern}/.+")
 THREADS = 4
-LARGEST_SINGLE_PUT = 64 * 2**20  # it is held in memory, and its ETag is an MD5 that spares reading it back
+LARGEST_SINGLE_PUT = 64 * 2**20  # such an upload is held in memory; its ETag is an MD5, so it needs no read-back
 LARGEST_COPY = 5 * 10**9
 SMALLEST_PART, MOST_PARTS = 8 * 2**20, 10_000
 
@@ -48,7 +48,7 @@ class BucketPush:
         return content.decode(errors="replace")
 
     def _inspect(self) -> tuple[dict[str, RemoteFile], str | None]:
-        """The objects, and the id that the pointer names, if they may be added to."""
+        """Return the objects present, and the release id in the pointer. Raise if there is anything but releases."""
         present, current = self._list(), None
         foreign = [name for name in present if not (POINTER.fullmatch(name) or IN_A_RELEASE.fullmatch(name))]
         if self.pointer in present:
@@ -65,7 +65,7 @@ class BucketPush:
         return present, current
 
     def _is_there(self, name: str, present: dict[str, RemoteFile]) -> bool:
-        """Where the ETag does not prove the content, the object is read back."""
+        """Whether the bucket has this file intact. If the ETag cannot prove that, the object is read back."""
         file, key = present.get(f"{self.folder}/{name}"), self._key(f"{self.folder}/{name}")
         if file is None or file.bytes != self.sealed.size_of(name):
             return False
@@ -86,7 +86,7 @@ class BucketPush:
         return [name for name in inside if name.removeprefix(f"{self.folder}/") not in self.sealed.hashes]
 
     def _originals(self, names: list[str], present: dict[str, RemoteFile], current: str | None) -> dict[str, str]:
-        """For each file that the current release has too, the object that the server can copy."""
+        """Map each file that the bucket's current release also has to that object, for a server-side copy."""
         folder = f"{self.home}/{current}"
         if current == self.sealed.id or (sums := f"{folder}/{SUMS}") not in present:
             return {}
@@ -153,20 +153,20 @@ class BucketPush:
                 f"After the upload, {self.address} differs from the release in {some(wrong)}. "
                 f"{self.pointer} was not changed. Run the push again."
             )
-        self._send(wrong, {})  # their originals in the bucket were damaged
+        self._send(wrong, {})  # these were copied from damaged objects, so upload them instead
 
     def _point(self, before: RemoteFile | None) -> None:
-        """The write is conditional, so that of two pushes at once, one fails."""
+        """Write the pointer file. The write is conditional, so that one of two concurrent pushes fails."""
         key = self._key(self.pointer)
         content = json.dumps({"format_version": 1, "id": self.sealed.id, "path": self.folder}, indent=2) + "\n"
         try:
             with self.bucket.asking():
                 mode: Any = {"e_tag": before.digest} if before else "create"
-                # Google's condition is on the version, which no listing gives.
+                # Google Cloud Storage needs the object's version for the condition, and a listing lacks it.
                 found = self.bucket.store.get(key, options={"if_match": before.digest}) if before else None
                 if found and (version := found.meta["version"]):
                     mode["version"] = version
                 self.bucket.store.put(key, content.encode(), mode=mode)
         except ChangedError:
-            if self._inspect()[1] != self.sealed.id:  # or else a write that timed out has taken effect
+            if self._inspect()[1] != self.sealed.id:  # if it names this release, a write that timed out succeeded
                 raise

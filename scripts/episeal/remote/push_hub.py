@@ -1,4 +1,4 @@
-"""Pushes to the Hub. `main` may be a mixture between commits, so the version tag is the moment of publication."""
+"""Pushes to the Hub. A push may take several commits, so a release is published only when its version tag moves."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ class HubPush:
             raise UserError(f"A release fills a whole repository. Push to {address._replace(path='')}.")
         self.sealed, self.address, self.public, self.hub = sealed, address, public, Hub(address)
         self.api, self.repo, self.tag = self.hub.api, address.repo, sealed.version_tag
-        self._head: str | None = None  # the newest commit seen; a try that moves it has made progress
+        self._head: str | None = None  # the newest commit seen; an attempt that changes it counts as progress
 
     def describe(self) -> list[str]:
         def look() -> tuple[bool | None, dict[str, RemoteFile]]:
@@ -41,7 +41,7 @@ class HubPush:
         return steps + (["make the repository public, with its history"] if is_private and self.public else [])
 
     def run(self) -> str:
-        """Each try starts by looking again, since a request that timed out may have taken effect."""
+        """Push the release. Each attempt lists the repository again, since a timed-out request may have succeeded."""
         commit = patiently(self._attempt, lambda: self._head)
         access = "public" if self.public else "private"
         return f"{self.address} ({access}), commit {commit[:12]}, with the tags {self.tag} and release-{self.sealed.id}"
@@ -65,14 +65,14 @@ class HubPush:
             return commit
 
     def _is_private(self) -> bool | None:
-        """None if there is no such repository."""
+        """Whether the repository is private, or None if it does not exist."""
         try:
             return bool(self.api.dataset_info(self.repo, timeout=timeout()).private)
         except errors.RepositoryNotFoundError:
             return None
 
     def _inspect(self, is_private: bool) -> tuple[str, dict[str, RemoteFile]]:
-        """The commit and the files of `main`, if they may be replaced."""
+        """Return the commit and the files of `main`. Raise if the push must not replace them."""
         present = self.hub.files_at(commit := self.hub.commit_of(None))
         is_ours = UNFINISHED in present or {SUMS, MANIFEST} <= present.keys()
         if not is_ours and (foreign := sorted(present.keys() - OF_THE_HUB)):
@@ -89,7 +89,7 @@ class HubPush:
         return commit, present
 
     def _differences(self, present: dict[str, RemoteFile]) -> tuple[list[str], list[str]]:
-        """The files to send, and those to remove."""
+        """Return the files to send, and the files to remove."""
 
         def is_there(name: str, sha256: str) -> bool:
             if (file := present.get(name)) is None:
@@ -100,7 +100,7 @@ class HubPush:
         return changed, sorted(present.keys() - self.sealed.hashes.keys() - OF_THE_HUB)
 
     def _commits(self, changed: list[str], stale: list[str], *, is_empty: bool) -> Iterator[list[Operation]]:
-        if IGNORE_FILE in stale:  # the Hub would silently drop the files that it names
+        if IGNORE_FILE in stale:  # delete it first, or the Hub would silently drop the files that it lists
             yield [CommitOperationDelete(IGNORE_FILE)]
         names = [name for name in stale if name not in (IGNORE_FILE, UNFINISHED)] + changed
         if is_empty and len(names) > FILES_IN_A_COMMIT:
@@ -130,11 +130,11 @@ class HubPush:
 
     def _move_tags(self, commit: str) -> None:
         tags = {tag.name for tag in self.api.list_repo_refs(self.repo, repo_type="dataset").tags}
-        # Without the prefix, lerobot would take an id of digits for a version.
+        # Without the prefix, lerobot would mistake an id that has only digits for a version.
         if (own := f"release-{self.sealed.id}") not in tags:
             self.api.create_tag(self.repo, repo_type="dataset", tag=own, revision=commit)
         if self.tag in tags:
             if self.hub.commit_of(self.tag) == commit:
                 return
-            self.api.delete_tag(self.repo, repo_type="dataset", tag=self.tag)  # the Hub cannot move one
+            self.api.delete_tag(self.repo, repo_type="dataset", tag=self.tag)  # the Hub cannot move a tag
         self.api.create_tag(self.repo, repo_type="dataset", tag=self.tag, revision=commit)

@@ -15,7 +15,7 @@ INFO = "meta/info.json"
 
 @dataclass(frozen=True)
 class Sealed:
-    """`hashes` includes SHA256SUMS, which comes last. `export` is the format, or None for a release."""
+    """A verified folder. The last entry of `hashes` is SHA256SUMS. `export` is a format, or None for a release."""
 
     root: Path
     hashes: dict[str, str]
@@ -31,7 +31,7 @@ class Sealed:
 
     @property
     def version_tag(self) -> str:
-        """lerobot loads the tag that has the name of its format's version."""
+        """The Hub tag to publish under. lerobot loads the tag named after the format's version, such as v3.0."""
         is_lerobot = INFO in self.hashes and any(n.startswith("data/") and n.endswith(".parquet") for n in self.hashes)
         return str(files.read_json(self.root, INFO, is_ours=True)["codebase_version"]) if is_lerobot else "latest"
 

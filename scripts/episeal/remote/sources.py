@@ -42,10 +42,10 @@ def _mistakes_of(source: Source) -> Iterator[tuple[str, str]]:
 
 @dataclass
 class Fetcher:
-    """For one run. It may `download`, `estimate` the download, or stay `offline`.
+    """Fetches the remote sources of one run. `mode` says whether to download, to only estimate, or to stay offline.
 
-    With `updates`, revisions are resolved again. With `rereads`, every file of a mirror is hashed again.
-    `has_work` says whether anything was, or would be, fetched.
+    With `updates`, revisions are resolved again. With `rereads`, every file of a mirror is hashed again. `has_work`
+    says whether anything was, or would be, fetched.
     """
 
     mode: Literal["download", "estimate", "offline"]
@@ -56,7 +56,7 @@ class Fetcher:
     _versions: dict[tuple[str, str | None], Version | None] = field(default_factory=dict)
 
     def localised(self, dataset: Dataset) -> Dataset | None:
-        """None if it only estimates, and a source is not on the disk yet."""
+        """Return the dataset with local paths for its remote sources, or None if an estimate finds one incomplete."""
         sources = [self._local(source) if is_url(source.path) else source for source in dataset.sources]
         return dataset.model_copy(update={"sources": sources}) if all(sources) else None
 
@@ -94,7 +94,7 @@ class Fetcher:
             gone = [name for name in pinned.listing.files if name not in version.listing.files]
             change = f"replaces {pinned.id[:12]}" if is_moved else "has not changed"
             self.notes.append(f"{subject} {change}." + (f" It no longer has {some(gone)}." if gone else ""))
-        # An update takes effect only now, so that one that fails leaves the earlier version in use.
+        # An update is pinned only after its download, so that a failed one leaves the earlier version in use.
         if self.mode == "download" and (is_moved or known != version.checked):
             mirror.pin(revision, version)
         self.has_work |= is_moved
