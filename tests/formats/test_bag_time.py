@@ -101,6 +101,19 @@ def test_a_stale_sample_is_a_fault_of_its_episode(project):
     assert times_of(project.build(sources=source(max_age=0.26)), 1)[5:13] == [250, *[290] * 6, 600]
 
 
+def test_the_stream_that_cuts_an_episode_short_is_named(project):
+    write_bag("raw/a.mcap", joints(range(0, 2000, 10)) + commands(0, 120) + camera(range(0, 600, 50)))
+    action = {"topic": "/command", "max_age": math.inf, "clock": "receive", "until_end": True}
+    (warning,) = warnings(project.build(sources=source(CAMERA, features={"action": action})), "time.uncovered")
+    assert CAMERA in warning["message"]
+
+
+def test_a_camera_that_ends_before_the_state_begins_is_refused(project):
+    write_bag("raw/a.mcap", camera(range(0, 200, 50)) + joints(range(500, 1000, 10)))
+    features = {TOP: {"topic": CAMERA, "until_end": True}}
+    assert "has no image after the other streams" in refusal(project, sources=source(features=features))
+
+
 def test_a_command_without_stamps_is_held_and_never_changes_the_clock_in_silence(project):
     write_bag("raw/a.mcap", joints(EVERY_10_MS, delay=20) + commands(0, 120, 400))
     action = {"topic": "/command", "max_age": math.inf}
@@ -196,6 +209,13 @@ def test_a_status_that_is_sent_again_and_again_gives_one_episode_and_no_later_ta
     assert "episode 0: the episode has no task" in refusal(project, sources=source(**keys))
     release = project.build(sources=source(**keys, relabel={0: "open"}))
     assert [(row["tasks"], row["frames"]) for row in release.sheet] == [("open", "6"), ("close", "6")]
+
+
+def test_a_text_that_repeats_seldom_starts_an_episode_each_time(project):
+    cues = words("/cue", *((ms, "next") for ms in range(0, 12_000, 3000)), (12_000, "done"))
+    write_bag("raw/a.mcap", joints(range(0, 12_000, 50)) + cues)
+    release = project.build(sources=source(episode_markers={"topic": "/cue", "start": "next"}))
+    assert release.info["total_episodes"] == 4
 
 
 def test_values_that_flow_only_during_episodes_and_a_camera_that_one_bag_lacks(project):

@@ -69,6 +69,11 @@ def test_libero_is_known_by_its_arrays(project, keys):
     assert assert_stamps_agree(project.build(sources=[GIVEN | keys]).root) == [(2, 0), (2, 2)]
 
 
+def test_libero_is_upright_with_groups_of_other_names(project):
+    write_hdf5("raw/a.h5", demos(libero, [0]) | demos(libero, [1], "data/retry_{}"))
+    assert assert_stamps_agree(project.build(sources=[GIVEN | {"episode_groups": "data/*"}]).root) == [(2, 0), (2, 1)]
+
+
 @pytest.mark.parametrize("keys", [{"flip": "vertical"}, {"flip": "horizontal", "turn": 180}])
 def test_a_recipe_that_turns_libero_upright_itself_still_does(project, keys):
     write_hdf5("raw/a.h5", demos(libero))

@@ -17,7 +17,7 @@ USE_RECEIVE = "Set the source's `clock: receive`, and remove any other `clock`, 
 
 
 def delay_change(stamps: Times, received: Times) -> float:
-    """Return how much the delay varies, in seconds. Single messages are often late, so each stretch's least counts."""
+    """Return how much the delay varies, in seconds. Single messages are often late, so it takes minima of ten."""
     delays = received - stamps
     return float(np.ptp(np.minimum.reduceat(delays, np.arange(0, max(len(delays) - STRETCH + 1, 1), STRETCH)))) / SECOND
 

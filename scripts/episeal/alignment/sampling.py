@@ -53,7 +53,9 @@ def align(streams: list[TimedStream], span: Cover, fps: float) -> Aligned:
     lead = next((stream for stream in streams if stream.is_camera), None)
     if lead:
         # An image from before another stream began would have no sample of that stream.
-        moments = lead.times[_nearest(lead.times, ticks, int(lead.times.searchsorted(span.values_begun)))]
+        if (first := int(lead.times.searchsorted(span.values_begun))) == len(lead.times):
+            raise BadInputError(Code.TIME_OVERLAP, "the first camera has no image after the other streams have begun")
+        moments = lead.times[_nearest(lead.times, ticks, first)]
     positions = [
         _nearest(stream.times, moments) if stream.is_camera else stream.times.searchsorted(moments, "right") - 1
         for stream in streams
@@ -62,8 +64,6 @@ def align(streams: list[TimedStream], span: Cover, fps: float) -> Aligned:
         np.abs((ticks if stream is lead else moments) - stream.times[own])
         for stream, own in zip(streams, positions, strict=True)
     ]
-    if any(own[0] < 0 for own in positions):
-        raise BadInputError(Code.TIME_OVERLAP, "the first camera has no image after the other streams have begun")
     return Aligned(ticks, moments, positions, ages)
 
 

@@ -63,7 +63,7 @@ def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) ->
         elif not stream.is_camera:
             times = times[_first_fresh(stream, span.start) :]
         if not len(times):
-            raise BadInputError(Code.TIME_OVERLAP, f"{stream.label} has no sample between these two gaps")
+            raise BadInputError(Code.TIME_OVERLAP, f"{stream.label} has no sample in this episode")
         starts.append((int(times[0]), stream.label))
         ends += [(int(times[-1]), stream.label)] * (stream.name in ending)
     (start, latest), (end, earliest) = max(starts), min(ends)
@@ -72,17 +72,16 @@ def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) ->
             Code.TIME_OVERLAP, f"{earliest} ends {(start - end) / SECOND:,.3f} s before {latest} begins"
         )
     of_values = (time for (time, _), stream in zip(starts[1:], streams, strict=True) if not stream.is_camera)
-    return Cover(start, end, max(of_values, default=ALWAYS.start))
+    return Cover(start, end, max(of_values, default=ALWAYS.start), latest, earliest)
 
 
 def report_uncovered(streams: list[TimedStream], span: Span, rows: Cover, number: int, findings: Findings) -> None:
     """Warn when a stream starts late or ends early. A camera that dies would otherwise cut the episode silently."""
-    first, last = min(streams, key=lambda one: one.times[-1]), max(streams, key=lambda one: one.times[0])
     start = max(span.start, min(int(stream.times[0]) for stream in _regular(streams)))
     end = min(span.end, max(int(stream.times[-1]) for stream in streams))
     for lost, what in (
-        (rows.start - start, f"{last.label} begins late"),
-        (end - rows.end, f"{first.label} ends early"),
+        (rows.start - start, f"{rows.last_to_begin} begins late"),
+        (end - rows.end, f"{rows.first_to_end} ends early"),
     ):
         if lost > min(NOTABLE_LOSS * SECOND, max(0.1 * (end - start), 0.25 * SECOND)):
             findings.add(Code.TIME_UNCOVERED, f"{what}, so {lost / SECOND:,.2f} s are left out", episode=number)

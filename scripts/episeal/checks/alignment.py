@@ -32,7 +32,7 @@ def _obeys_rule(stream: TimedStream, named: Times, wanted: Times, earliest: int)
 
 
 def _has_right_ticks(timing: Timing, fps: float) -> bool:
-    (start, end, _), ticks = timing.cover, timing.ticks
+    start, end, ticks = timing.cover.start, timing.cover.end, timing.ticks
     is_even = np.abs(ticks - start - np.arange(len(ticks)) / fps * SECOND).max() <= 1
     return bool(is_even and ticks[-1] <= end <= start + len(ticks) * SECOND / Fraction(fps) + 1)
 

@@ -1,7 +1,7 @@
 """Compares the stored episodes with what the reader found, given the recipe.
 
-It shares no code with the transforms, which `make lint` enforces. It works out each setting's effect on its own, so a
-bug in a transform cannot also hide in the proof.
+It imports nothing from `transforms/`, which `make lint` enforces, and works out each setting's effect on its own. Both
+sides share only the rules for which features and last rows are dropped, and which camera a depth map belongs to.
 """
 
 from fnmatch import fnmatchcase

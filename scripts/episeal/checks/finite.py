@@ -23,7 +23,7 @@ def check(episode: Episode, layout: Layout) -> Iterator[str]:
             what = "NaN" if np.isnan(value := values[tuple(first)]) else "infinite" if np.isinf(value) else f"{value:g}"
             channel_name = layout.all_features[name].channel_names[channel]
             others = f", and {more:,} more values are not finite" if (more := (~finite).sum() - 1) else ""
-            yield f"`{name}` is {what} in row {row}, channel {channel_name}{others}"
+            yield f"`{name}` is {what} in row {episode.source_rows[row]}, channel {channel_name}{others}"
 
 
 def check_integers(episode: Episode, layout: Layout) -> Iterator[str]:

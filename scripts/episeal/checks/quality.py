@@ -23,6 +23,7 @@ FEWEST_FOR_LENGTHS = 5
 MOST_NORMALISED = 50
 RANGE_GUARD = 1e-6  # what openpi adds to q99 - q01
 FLOAT32_SECONDS = 1024
+DROP_ONE = "If only one of the tasks is right, drop the other episode in the review sheet."
 DROP_DUPLICATE = "Set `drop_duplicates: true`, or drop it in the review sheet."
 
 
@@ -31,7 +32,7 @@ class Quality:
 
     def __init__(self, layout: Layout, findings: Findings) -> None:
         self._layout, self._findings = layout, findings
-        self._first_with: dict[bytes, str] = {}
+        self._first_with: dict[bytes, tuple[str, str]] = {}
         self._tasks: dict[str, int] = {}
         self._lengths: dict[int, int] = {}
 
@@ -50,9 +51,12 @@ class Quality:
         """
         label = name or f"episode {number}"
         content = hashlib.sha256("".join([found.rows, *found.pictures.values()]).encode()).digest()
-        if (first := self._first_with.setdefault(content, label)) != label:
-            message = f"{name or 'it'} is a duplicate of {first}"
-            self._findings.add(Code.DUPLICATE, message, episode=number, remedy=DROP_DUPLICATE if name else None)
+        first, its_tasks = self._first_with.setdefault(content, (label, found.tasks))
+        if first != label:
+            # `drop_duplicates` keeps a copy that has another task.
+            but, remedy = ("", DROP_DUPLICATE) if its_tasks == found.tasks else (", with another task", DROP_ONE)
+            message = f"{name or 'it'} is a duplicate of {first}{but}"
+            self._findings.add(Code.DUPLICATE, message, episode=number, remedy=remedy if name else None)
         for task in tasks:
             self._tasks.setdefault(task, number)
         self._lengths[number] = frames

@@ -144,7 +144,7 @@ class Code(Enum):
                      "Correct the task table.")
     TASKS_LAYOUT = ("tasks.layout", REPAIRABLE,
                     "The task table is out of order or has no text index, so lerobot gives wrong tasks.", REBUILD)
-    TASKS_UNKNOWN = ("tasks.unknown", FAULT, "A row's task number is not in the task table.",
+    TASKS_UNKNOWN = ("tasks.unknown", FAULT, "A row has no task, or a task number that the task table lacks.",
                      f"Correct the row or the table, {OR_SKIP}")
     TASKS_MISMATCH = ("tasks.mismatch", FAULT, "A row's task is not among those listed for its episode.",
                       f"Correct whichever is wrong, {OR_SKIP}")

@@ -1,6 +1,7 @@
 """The Arrow type of each feature, and conversions to and from it."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,11 @@ from numpy.typing import NDArray
 from episeal.model.layout import Feature
 
 IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+
+
+def image_column(contents: Iterable[bytes]) -> pa.Array:
+    """Returns a column of embedded image files."""
+    return pa.array([{"bytes": content, "path": None} for content in contents], IMAGE_TYPE)
 
 
 def is_list(arrow_type: pa.DataType) -> bool:

@@ -14,15 +14,16 @@ INDEX_TYPES = {
     "index": "int64",
     "task_index": "int64",
 }
-RESERVED_NAMES = {*INDEX_TYPES, "task", "language_persistent", "language_events"}
+LANGUAGE_COLUMNS = ("language_persistent", "language_events")
+RESERVED_NAMES = {*INDEX_TYPES, "task", *LANGUAGE_COLUMNS}
 TASK_COLUMN = "task_index"
 CAMERA_AXES = ["height", "width", "channels"]
-LANGUAGE_COLUMNS = ("language_persistent", "language_events")
 # These say what kind of image a feature holds. The other words of its name say which camera took it.
 DEPTH_WORDS, SEGMENTATION_WORDS = {"depth", "depths"}, {"segmentation", "seg"}
 PICTURE_WORDS = {"observation", "obs", "sensor", "data", "image", "images", "rgb", "color", "colour", "map"}
 PICTURE_WORDS |= DEPTH_WORDS | SEGMENTATION_WORDS | {"instance", "class", "element", "semantic"}
 STATE, ACTION = "observation.state", "action"
+MOST_AXES = 5  # of one value of a feature; lerobot reads no more
 TIME_TOLERANCE = 1e-4  # seconds; lerobot fails on a row whose image is further away
 
 
@@ -142,6 +143,11 @@ class Layout(BaseModel, frozen=True):
     @property
     def measurements(self) -> dict[str, Feature]:
         return {name: feature for name, feature in self.values.items() if feature.is_numeric}
+
+
+def stored_rate(fps: float) -> int | float:
+    """Returns a whole rate as an integer, so that `30` and `30.0` give the same files."""
+    return int(fps) if fps == int(fps) else fps
 
 
 def _words(name: str) -> list[str]:

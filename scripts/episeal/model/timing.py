@@ -43,11 +43,17 @@ class Span(NamedTuple):
 
 
 class Cover(NamedTuple):
-    """The part of a span that all streams cover. By `values_begun`, all streams but cameras have a sample for it."""
+    """The part of a span that all streams cover.
+
+    `values_begun` is the time by which every stream that is not a camera has a sample. `last_to_begin` and
+    `first_to_end` name the streams that set its start and its end.
+    """
 
     start: int
     end: int
     values_begun: int = -NEVER
+    last_to_begin: str = ""
+    first_to_end: str = ""
 
 
 class StreamUse(BaseModel):

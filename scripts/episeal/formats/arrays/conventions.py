@@ -207,8 +207,9 @@ def convention_of(tree: Tree, source: Source) -> Convention:
     """Detects a tree's layout. An unknown layout is one episode. Declared episodes keep a known layout's settings."""
     found = next(filter(None, (detect(tree, source) for detect in CONVENTIONS)), Convention("unknown", [Span(0, "")]))
     if declared := _declared(tree, source):
-        is_known = source.episode_groups and {one.group for one in declared.spans} <= {one.group for one in found.spans}
-        said = {key: getattr(found, key) for key in ("states", "spare_rows", "fps", "task", "flip") if is_known}
+        is_known = source.episode_groups and {one.group for one in declared.spans} & {one.group for one in found.spans}
+        kept = ("states", "once", "spare_rows", "fps", "task", "flip", "attributes")
+        said = {key: getattr(found, key) for key in kept if is_known}
         found = replace(declared, copies_state=True, **said)
     attributes = tree.attributes("")
     return replace(

@@ -7,24 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from episeal.formats.arrays.conventions import Convention
+from episeal.formats.naming import add_feature, included_whole, refuse_joined_cameras, unreserved
 from episeal.model.codes import Code
 from episeal.model.episode import Reading
 from episeal.model.findings import AbsentPartError, BadInputError
-from episeal.model.layout import RESERVED_NAMES, STATE, is_safe_feature_name
+from episeal.model.layout import MOST_AXES, STATE
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.source import Mapping
 
 WHOLE_NAMES = {"actions": "action", "rewards": "next.reward", "dones": "next.done"}
 GROUP_NAMES = {"obs": "observation", "observations": "observation", "next_obs": "next.observation"}
-MOST_AXES = 5
 
 
 def default_name(array: str, cameras: Collection[str], convention: Convention) -> str:
     first, *rest = parts = array.split("/")
     if array not in cameras:
         name = WHOLE_NAMES.get(array) or ".".join([GROUP_NAMES.get(first, first) if rest else first, *rest])
-        return f"source.{name}" if name in RESERVED_NAMES else name
+        return unreserved(name)
     if convention.name == "maniskill" and rest[1:] and parts[-1] == "rgb":
         return f"observation.images.{parts[-2]}"
     is_next = first == "next_obs"
@@ -44,11 +44,8 @@ def plan_features(arrays: list[str], cameras: set[str], convention: Convention, 
     if absent:
         raise AbsentPartError(" ".join(absent))
     for name, mapping in features.items():
-        if len(mapping.parts) > 1 and cameras & {part.array for part in mapping.parts}:
-            raise BadInputError(Code.SOURCE_SETTING, f"`{name}` joins images with other arrays")
-    taken = {
-        part.array for mapping in features.values() for part in mapping.parts if not part.slice or part.array in cameras
-    }
+        refuse_joined_cameras(name, mapping, cameras)
+    taken = included_whole(features, cameras)
 
     state = next((parts for parts in convention.states if set(parts) <= set(arrays) - cameras), None)
     if state and STATE not in features:
@@ -63,12 +60,7 @@ def plan_features(arrays: list[str], cameras: set[str], convention: Convention, 
             name = default_name(array, cameras, convention)
             if name == STATE and convention.copies_state and STATE not in reading.source.features:
                 features.pop(STATE, None)  # an array of that very name wins
-            name = f"source.{array.replace('/', '.')}" if name in features else name
-            if name in features or not is_safe_feature_name(name):
-                raise BadInputError(
-                    Code.SOURCE_SETTING, f"`{array}` cannot have its default name, {name!r}; name it in `features`"
-                )
-            features[name] = Mapping.of(array)
+            add_feature(features, array, name)
     return features
 
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.formats.arrays.tree import Array
+from episeal.formats.naming import SMALLEST_SIDE
 from episeal.model import limits
 from episeal.model.codes import Code
-from episeal.model.columns import IMAGE_TYPE
+from episeal.model.columns import image_column
 from episeal.model.findings import BadInputError
 from episeal.video.images import JPEG_SIGNATURE, PNG_SIGNATURE, is_deep, lossless, read_picture
 
-SMALLEST_SIDE = 8  # below it, (rows, a, b, 3) is more likely a grid of points
 SMALLEST_FLOAT_SIDE = 16
 SMALLEST_FLAT_SIDE = 32
 USUAL_PROPORTIONS = ((3, 4), (9, 16), (1, 1), (30, 53))
@@ -145,4 +145,4 @@ def read_files(array: Array, rows: range, flat_size: Size | None) -> pa.Array:
         contents.append(lossless(_unflattened(row, flat_size), depth=False) if is_bare else _content(row).rstrip(b"\0"))
         if not is_deep(contents[-1]):
             raise BadInputError(Code.ROWS_VALUE, f"image {number} of `{array.name}` has 8 bits, but the first has 16")
-    return pa.array([{"bytes": content, "path": None} for content in contents], IMAGE_TYPE)
+    return image_column(contents)

@@ -21,8 +21,8 @@ from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, repeated_text
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Window
 from episeal.model.findings import AbsentPartError, BadInputError, MissingSettingError, counted, some
-from episeal.model.layout import ACTION, TASK_COLUMN, Feature, Layout
-from episeal.model.recipe_lines import drop_or_skip
+from episeal.model.layout import ACTION, TASK_COLUMN, Feature, Layout, stored_rate
+from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.recipe.pictures import Flip
 from episeal.recipe.source import Mapping
 from episeal.storage import files
@@ -47,8 +47,7 @@ class _Reader:
         self.used: set[str] = set()
         self.columns = Columns()
         self.rare: dict[str, str] = {}  # the arrays that only a few episodes have, with their default names
-        self.fps = source.fps or convention.fps or 1
-        self.fps = int(self.fps) if self.fps == int(self.fps) else self.fps
+        self.fps = stored_rate(source.fps or convention.fps or 1)
         if convention.spans:
             self._plan()
         if convention.fps and abs(convention.fps - self.fps) > RATE_ROUNDING:
@@ -57,11 +56,9 @@ class _Reader:
 
     def _plan(self) -> None:
         """Plans the columns, and reports all missing settings together with all unreadable arrays."""
-        source, convention, causes, examples = self.reading.source, self.convention, [], {}
-        if not (source.fps or convention.fps):
-            examples["fps"] = "50"
-        if not (source.task or convention.task or any(span.task for span in convention.spans)):
-            examples["task"] = "fold the towel"
+        source, convention, causes = self.reading.source, self.convention, []
+        has_task = source.task or convention.task or any(span.task for span in convention.spans)
+        examples = missing_settings(source.fps or convention.fps, has_task, 50)
         if examples:
             causes.append(f"the file does not give its {' or '.join(examples)}")
         error = MissingSettingError if examples else AbsentPartError
@@ -212,7 +209,7 @@ class _Reader:
             or self.reading.source.task
             or self.reading.source.relabel.get(span.number)
         ):
-            remedy = f"Give it one in the source, as in `relabel: {{{span.number}: fold the towel}}`."
+            remedy = f"{give_a_task(span.number)}."
             raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task, though other episodes do", remedy=remedy)
         for path, name in self.columns.needed_by.items():
             feature = self.columns.features[path]
@@ -246,7 +243,7 @@ class _Reader:
 
     def episodes(self, numbers: list[int] | None = None) -> Iterator[Episode]:
         spans = {span.number: span for span in self.convention.spans}
-        for span in map(spans.__getitem__, numbers or spans):
+        for span in map(spans.__getitem__, spans if numbers is None else numbers):
             with self.findings.catching(episode=span.number, file=self.tree.file):
                 yield self._episode(span)
         self.used |= self.sidecars.used if self.sidecars else set()
@@ -279,7 +276,7 @@ class _Reader:
             tree.require_readable(
                 name for name in outside if tree.array(name).dtype.itemsize == 0
             )  # it may be an episode
-            self.findings.add(Code.SOURCE_NOT_CARRIED, f"{some(outside)} belongs to no episode", file=tree.file)
+            self.findings.add(Code.SOURCE_NOT_CARRIED, f"no episode includes {some(outside)}", file=tree.file)
         root = reading.path.parent if reading.path.is_file() else reading.path
         self.used = {path.relative_to(root).as_posix() for path in files.list_files(self.store).files.values()}
         made_from = {

@@ -106,7 +106,7 @@ class Bag:
                 later = [one.name for one in self.files[place + 1 :]]
                 read = counted((self.counts + counts).total() - len(held), "message")
                 told = f"the file is {cause} after {(last - first) / SECOND:,.2f} s and {read}. The rest is lost"
-                self._lose(told + (f", and {some(later)} was not read" if later else ""), path.name)
+                self._lose(told + (f", so reading stopped before {some(later)}" if later else ""), path.name)
                 return
             finally:
                 self.counts += counts

@@ -12,6 +12,7 @@ from episeal.model.findings import AbsentPartError, Findings, some
 from episeal.model.timing import SECOND, Span, Times
 from episeal.recipe.bags import Markers
 
+SLOWEST_STATUS = 2 * SECOND
 TASK_GRACE = SECOND // 2  # a recorder may send the task just after the start marker
 
 
@@ -24,6 +25,12 @@ def _word(value: Any) -> str:
     return str(value).strip().lower().removesuffix(".0")
 
 
+def _is_status(words: list[str], times: Times) -> bool:
+    """Returns whether a topic keeps repeating its latest text. Otherwise each text is an event."""
+    waits = np.diff(times)[[one == other for one, other in itertools.pairwise(words)]]
+    return len(set(words)) > 1 and 2 * len(waits) > len(words) and bool(np.median(waits) <= SLOWEST_STATUS)
+
+
 def marked_spans(timed: TimedTap, markers: Markers, findings: Findings) -> list[Span]:
     values = _values(timed)
     is_flag = isinstance(values[0], bool)
@@ -34,9 +41,8 @@ def marked_spans(timed: TimedTap, markers: Markers, findings: Findings) -> list[
     words = list(map(_word, values))
     if start and start not in words:
         raise AbsentPartError(f"{timed.tap.topic} never sends `{start}`. It sends: {some(list(dict.fromkeys(words)))}")
-    # A flag or a number is a state, which may be sent again and again. A text is an event, unless it mostly repeats.
-    repeats = sum(one == other for one, other in itertools.pairwise(words))
-    is_state = not isinstance(values[0], str) or (len(set(words)) > 1 and 2 * repeats > len(words))
+    # A flag or a number is a status, which may be sent again and again.
+    is_state = not isinstance(values[0], str) or _is_status(words, timed.streams[0].times)
     places = [
         place
         for place, word in enumerate(words)

@@ -16,11 +16,11 @@ from episeal.formats.bags.timed_taps import TimedTap, timed_taps
 from episeal.formats.bags.video_packets import PacketTap
 from episeal.model import limits
 from episeal.model.codes import Code
-from episeal.model.columns import IMAGE_TYPE, from_numpy, repeated_text
+from episeal.model.columns import from_numpy, image_column, repeated_text
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Traits
 from episeal.model.findings import BadInputError, MissingSettingError
-from episeal.model.layout import TASK_COLUMN, Layout
-from episeal.model.recipe_lines import drop_or_skip
+from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
+from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.model.timing import Cover, Span, Times, Timing
 from episeal.recipe.source import TOPIC_KEYS, Mapping
 
@@ -32,11 +32,8 @@ def open_recording(reading: Reading) -> Recording:
 
 
 def _refuse_missing_settings(reading: Reading, scan: Scan) -> None:
-    source, examples = reading.source, {}
-    if not source.fps:
-        examples["fps"] = "30"
-    if not (source.task or source.relabel or source.task_topic or scan.bag.task):
-        examples["task"] = "fold the towel"
+    source = reading.source
+    examples = missing_settings(source.fps, source.task or source.relabel or source.task_topic or scan.bag.task, 30)
     if not scan.taps.keys() - {MARKERS, TASKS}:
         examples["features"] = "{observation.state: {topic: /joint_states}}"
     if examples:
@@ -51,7 +48,7 @@ class _Reader:
         self.reading, self.findings, source = reading, reading.findings, reading.source
         self.scan = Scan(reading)
         _refuse_missing_settings(reading, self.scan)
-        self.fps = int(fps) if (fps := source.fps or 1) == int(fps) else fps
+        self.fps = stored_rate(source.fps or 1)
         self.timed = timed_taps(self.scan, source, self.findings)
         markers = self.timed.pop(MARKERS, None)
         self.tasks = Tasks(self.timed.pop(TASKS)) if source.task_topic else None
@@ -98,15 +95,14 @@ class _Reader:
             )
         rows = (timed.tap.row(timed.at(row)) for row in np.column_stack(positions).tolist())
         if feature.is_camera:
-            return pa.array([{"bytes": row.tobytes(), "path": None} for row in rows], IMAGE_TYPE)
+            return image_column(row.tobytes() for row in rows)
         return from_numpy(np.stack(list(rows)))
 
     def _task_column(self, number: int, moments: Times) -> pa.Array:
         if self.tasks and (texts := self.tasks.at(moments)):
             return pa.array(texts, pa.string())
         if not (task := self.scan.bag.task or self.reading.source.task or self.reading.source.relabel.get(number)):
-            remedy = f"Give it one in the source, as in `relabel: {{{number}: fold the towel}}`."
-            raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task", remedy=remedy)
+            raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task", remedy=f"{give_a_task(number)}.")
         return repeated_text(task, len(moments))
 
     def _episode(self, number: int, span: Span) -> Episode:

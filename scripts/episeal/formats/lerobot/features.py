@@ -10,13 +10,12 @@ from episeal.formats.lerobot import paths
 from episeal.model.codes import Code
 from episeal.model.columns import dtype_name, unnest
 from episeal.model.findings import BadInputError, Findings, counted, some
-from episeal.model.layout import CAMERA_AXES, INDEX_TYPES, Feature
+from episeal.model.layout import CAMERA_AXES, INDEX_TYPES, MOST_AXES, Feature
 from episeal.model.recipe_lines import recipe_line
 from episeal.model.stream import Stream
 from episeal.recipe.formulas import reference_to
 from episeal.video.images import sample_picture
 
-MOST_AXES = 5
 NAMES_PRINTED = 40
 
 

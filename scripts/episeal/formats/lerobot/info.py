@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, fiel
 from episeal.formats.lerobot import paths
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.layout import Feature
+from episeal.model.layout import Feature, stored_rate
 from episeal.recipe.mistakes import first_causes
 from episeal.storage import files
 
@@ -48,7 +48,7 @@ class Info(BaseModel):
 
     @property
     def rate(self) -> int | float:
-        return int(self.fps) if self.fps.is_integer() else self.fps
+        return stored_rate(self.fps)
 
     def pointer_of_v2(self, episode: int) -> paths.Pointer:
         size = self.chunks_size if isinstance(self.chunks_size, int) and self.chunks_size > 0 else paths.CHUNK_SIZE

@@ -236,7 +236,9 @@ class _Reader:
             "total_tasks": len(self.tables["tasks"].texts),
         }
         check_totals(info, totals, findings)
-        self._report_possible_labels(unused=set())
+        # A record that is converted in parts never sees all its rows, so the episode table says which tasks are used.
+        listed, tasks = {task for entry in self.entries for task in entry.tasks or ()}, self.tables["tasks"].texts
+        self._report_possible_labels({number for number, text in tasks.items() if listed and text not in listed})
         if self.data.places:
             for misfit in modality.misfits(self.modality, info.features | self.layout.all_features):
                 findings.add(Code.INFO_MODALITY, misfit, file=paths.MODALITY)

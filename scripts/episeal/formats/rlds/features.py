@@ -9,12 +9,12 @@ from episeal.formats.rlds.folder import FEATURES
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.model.layout import MOST_AXES
 from episeal.storage import files
 
 STEPS = "steps/"
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 NUMBERS = ("bool", "float16", "float32", "float64", *INTEGERS)
-MOST_AXES = 5
 CLASSES = "tensorflow_datasets.core.features"
 
 

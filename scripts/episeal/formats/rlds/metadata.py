@@ -33,6 +33,10 @@ class Metadata:
     def __init__(self, root: Path, leaves: list[Leaf], findings: Findings) -> None:
         self._findings, once = findings, [leaf for leaf in leaves if not leaf.is_of_steps]
         self.not_carried = {leaf.key: _unfit(leaf) for leaf in once if _unfit(leaf)}
+        columns: dict[str, str] = {}
+        for leaf in once:
+            if leaf.key not in self.not_carried and columns.setdefault(_column(leaf), leaf.key) != leaf.key:
+                self.not_carried[leaf.key] = f"`{columns[_column(leaf)]}` has the same column name"
         self._leaves = [leaf for leaf in once if leaf.key not in self.not_carried]
         names = {leaf.key: f"{leaf.key.replace('/', '-')}.labels.txt" for leaf in leaves if leaf.kind == "label"}
         self.files = {

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 
 from episeal.formats.footage import camera_feature
+from episeal.formats.naming import SMALLEST_SIDE, add_feature, included_whole, refuse_joined_cameras, unreserved
 from episeal.formats.rlds.features import INTEGERS, Leaf
 from episeal.model.codes import Code
 from episeal.model.episode import Reading
 from episeal.model.findings import AbsentPartError, BadInputError
-from episeal.model.layout import RESERVED_NAMES, STATE, Feature, is_safe_feature_name
+from episeal.model.layout import STATE, Feature
 from episeal.model.names import suggestion
 from episeal.recipe.source import Mapping
 
@@ -24,7 +25,6 @@ TASK_KEYS = (
 )
 WHOLE_NAMES = {"observation": STATE, "reward": "next.reward"}
 MAP_NAME = re.compile(r"depth|seg|mask", re.IGNORECASE)
-SMALLEST_SIDE = 8  # below it, a tensor of the shape (a, b, 3) is more likely a grid of points
 # The usual order of an end-effector action, which a suggested formula then has.
 ACTION_ORDER = ("world_vector", "rotation_delta")
 
@@ -68,8 +68,7 @@ def default_name(leaf: Leaf) -> str:
     if _is_camera(leaf):
         key = leaf.path.removeprefix("observation/").removeprefix("images/")
         return f"observation.images.{key.replace('/', '.')}"
-    name = WHOLE_NAMES.get(leaf.path) or leaf.path.replace("/", ".")
-    return f"source.{name}" if name in RESERVED_NAMES else name
+    return unreserved(WHOLE_NAMES.get(leaf.path) or leaf.path.replace("/", "."))
 
 
 def _rank(leaf: Leaf) -> tuple[str, int]:
@@ -79,7 +78,7 @@ def _rank(leaf: Leaf) -> tuple[str, int]:
     return group, ACTION_ORDER.index(part) if part in ACTION_ORDER else len(ACTION_ORDER) + ("gripper" in part)
 
 
-def _check_recipe(steps: dict[str, Leaf], reading: Reading) -> None:
+def _check_recipe(steps: dict[str, Leaf], cameras: set[str], reading: Reading) -> None:
     for name, mapping in reading.source.features.items():
         if name in reading.dropped:
             continue
@@ -90,8 +89,7 @@ def _check_recipe(steps: dict[str, Leaf], reading: Reading) -> None:
             if unfit := steps[part.array].unfit:
                 message = f"`{name}` is made from `{part.array}`, which cannot be included: {unfit}"
                 raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Remove `{name}` from `features`.")
-            if len(mapping.parts) > 1 and _is_camera(steps[part.array]):
-                raise BadInputError(Code.SOURCE_SETTING, f"`{name}` joins images with other arrays")
+        refuse_joined_cameras(name, mapping, cameras)
         if mapping.size:
             message = f"`size` is only for flat rows of pixels, but RLDS states the shape of `{mapping.parts[0].array}`"
             raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Remove `size` from `{name}`, or use `resize`.")
@@ -102,20 +100,11 @@ def plan_features(steps: dict[str, Leaf], task: Leaf | None, reading: Reading) -
 
     Every key but the task's is included whole in some feature. Unfit keys get a name too, so that they can be dropped.
     """
-    _check_recipe(steps, reading)
+    cameras = {path for path, leaf in steps.items() if _is_camera(leaf)}
+    _check_recipe(steps, cameras, reading)
     features = dict(reading.source.features)
-    taken = {
-        part.array
-        for mapping in features.values()
-        for part in mapping.parts
-        if part.array in steps and (not part.slice or _is_camera(steps[part.array]))
-    }
+    taken = included_whole(features, cameras)
     for leaf in sorted(steps.values(), key=_rank):
         if leaf.path not in taken and leaf != task:
-            name = default_name(leaf)
-            name = f"source.{leaf.path.replace('/', '.')}" if name in features else name
-            if name in features or not is_safe_feature_name(name):
-                message = f"`{leaf.path}` cannot have its default name, {name!r}; name it in `features`"
-                raise BadInputError(Code.SOURCE_SETTING, message)
-            features[name] = Mapping.of(leaf.path)
+            add_feature(features, leaf.path, default_name(leaf))
     return features

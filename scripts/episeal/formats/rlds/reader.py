@@ -21,11 +21,11 @@ from episeal.formats.rlds.naming import feature_for, plan_features, task_leaf
 from episeal.formats.rlds.records import Records
 from episeal.model import limits
 from episeal.model.codes import Code
-from episeal.model.columns import IMAGE_TYPE, from_numpy, repeated_text
+from episeal.model.columns import from_numpy, image_column, repeated_text
 from episeal.model.episode import Episode, PictureStream, Reading, Recording, Traits, Window
 from episeal.model.findings import BadInputError, MissingSettingError, counted, some
-from episeal.model.layout import TASK_COLUMN, Layout
-from episeal.model.recipe_lines import drop_or_skip, recipe_line
+from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
+from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings, recipe_line
 from episeal.storage import files
 from episeal.video.images import read_picture
 
@@ -62,12 +62,8 @@ class _Reader:
         self.features = {path: feature_for(leaf) for path, leaf in self.leaves.items()}
 
     def _require_settings(self) -> None:
-        source, examples = self.reading.source, {}
-        if not source.fps:
-            examples["fps"] = "5"
-        if not (self.task or source.task or source.relabel):
-            examples["task"] = "fold the towel"
-        if examples:
+        source = self.reading.source
+        if examples := missing_settings(source.fps, self.task or source.task or source.relabel, 5):
             raise MissingSettingError(f"the dataset does not give its {' or '.join(examples)}", examples)
 
     def _with_size(self, leaf: Leaf) -> Leaf:
@@ -122,7 +118,7 @@ class _Reader:
         """Returns the source's own tasks, even if the recipe replaces them, as the release notes what they were."""
         source = self.reading.source
         given = source.relabel.get(number) or source.task
-        remedy = f"Give it a task in the source, as in `relabel: {{{number}: fold the towel}}`"
+        remedy = give_a_task(number)
         if not self.task:
             if not given:
                 raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task", remedy=f"{remedy}.")
@@ -149,7 +145,7 @@ class _Reader:
             return pa.array(values.texts(leaf, steps), pa.string())
         if self.features[path].dtype == "image":  # the files stay as they are, once they have decoded
             checked = zip(steps, values.decoded(leaf, steps), strict=True)
-            return pa.array([{"bytes": content, "path": None} for content, _ in checked], IMAGE_TYPE)
+            return image_column(content for content, _ in checked)
         return from_numpy(np.ascontiguousarray(values.numbers(leaf, steps)))
 
     def _episode(self, shard: Shard, number: int, records: Records) -> Episode:
@@ -190,10 +186,7 @@ class _Reader:
         self.findings.add(Code.EPISODES_UNLISTED, message, file=shard.file, remedy=remedy)
 
     def episodes(self, numbers: list[int] | None = None) -> Iterator[Episode]:
-        """Yields the episodes.
-
-        Those that `episodes` does not choose are not read, so a few can be taken from a large set.
-        """
+        """Yields the episodes. Those that the source's `episodes` key omits are not read."""
         source, ends = self.reading.source, [shard.episodes.stop for shard in self.shards]
         chosen = None if source.episodes is None else {*source.episodes, *source.exclude_episodes}
         asked = range(sum(ends[-1:])) if numbers is None else numbers
@@ -237,12 +230,11 @@ class _Reader:
             "cast_max_abs_error": {},
         }
         assert source.fps
-        fps = int(source.fps) if source.fps == int(source.fps) else source.fps
         features = {f"/{path}": feature for path, feature in self.features.items()}
         deep = (name for path, names in self.users.items() if self.features[path].dtype == "image" for name in names)
         return Recording(
             self.root,
-            Layout(fps=fps, robot_type=source.robot_type, features=features),
+            Layout(fps=stored_rate(source.fps), robot_type=source.robot_type, features=features),
             dict.fromkeys(range(splits.total())),
             self.episodes,
             origin,
