@@ -146,7 +146,7 @@ def test_exports_convert_nothing_are_reproducible_and_are_kept_like_releases(pro
     with pytest.raises(UserError, match="damaged  export tsfile"):
         project.chore("audit")
     project.build()
-    assert "removed 3 older releases" in project.chore("prune")
+    assert "removed 1 older release, 2 exports" in project.chore("prune")
     assert "every byte is as recorded" in project.chore("audit")
 
     monkeypatch.chdir(elsewhere := tmp_path_factory.mktemp("other"))
@@ -171,6 +171,7 @@ def test_a_tsfile_does_not_point_at_pictures_that_its_rows_have_parted_from(proj
 
     write_recording("raw/a")
     assert [location(), location(exclude_episodes=[0])] == ["original_dataset_videos", "release"]
+    assert location(trim={"start": 0.1}) == "release"
 
 
 def test_a_v21_export_links_what_the_last_one_has(project, monkeypatch):

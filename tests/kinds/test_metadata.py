@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from episeal.checks.quality import Quality
+from episeal.formats.lerobot.reader import open_recording
 from episeal.kinds.lerobot import merge
-from episeal.model.episode import Episode
+from episeal.model.episode import Episode, Reading
 from episeal.model.findings import Findings
 from episeal.model.layout import Layout
 from episeal.model.manifest import Fingerprint
+from episeal.recipe.source import Source
 from episeal.transforms.segments import follow_rows
 from project import codes, faults
 from raw_files import write_aloha
@@ -80,14 +82,15 @@ def test_their_frame_numbers_follow_a_trim(project):
 
 def test_seconds_are_not_taken_for_frames_and_bare_lists_stay_in_step(project):
     bare = {"start_frames": [0, 3], "end_frames": [2, 11], "names": ["a", "b"]}
-    write_annotated("a", bare | {"phases": [{"start": 0.0, "end": 1.0}], "digest": b"\xff"})
+    write_annotated("a", bare | {"phases": [{"start": 0.0, "end": 1.0}], "digest": b"\xff", "place": [0.1, 0.2]})
     release = project.build(trim={"start": 4 / 30})
-    assert cells_of(release, 0, ["names", "phases", "digest"]) == {
+    assert cells_of(release, 0, ["names", "phases", "digest", "place"]) == {
+        "place": [0.1, 0.2],
         "names": ["b"],
         "phases": [{"start": 0, "end": 1}],
         "digest": "ff",
     }
-    assert "`phases`" in warnings(release, "episodes.column")[0]["message"]
+    assert {one["message"].split("`")[1] for one in warnings(release, "episodes.column")} >= {"phases", "place"}
 
 
 @given(st.lists(st.integers(0, 11), min_size=1).map(sorted))
@@ -137,6 +140,15 @@ def test_a_column_that_may_number_tasks_is_named(project, name):
         pq.read_table(release.root / "meta/tasks.parquet")["task"][read_items(release.root)[0][name]].as_py() == "good"
     )
     assert not warnings(release, "tasks.column")
+
+
+def test_such_a_column_is_named_before_any_episode_is_read(project):
+    root = write_recording("raw/a", version="v2.1", lengths=[4], cameras=(), extra={"verdict": np.full(4, 1)})
+    write_lines(
+        root / "meta/tasks.jsonl", [{"task_index": i, "task": text} for i, text in enumerate(["pick the cube", "good"])]
+    )
+    open_recording(Reading(root, Source(path="raw/a"), findings := Findings()))
+    assert [one.code for one in findings if "`verdict`" in one.message] == ["tasks.column"]
 
 
 def with_names(names):

@@ -144,3 +144,8 @@ def test_planned_cuts_keep_each_episodes_frames_and_no_others(episodes, group):
         assert set(frames) <= {frame for window in windows.values() for frame in window}
         for number, start in piece.starts.items():
             assert frames[start : start + len(windows[number])] == list(windows[number])
+
+
+@pytest.mark.parametrize("share", [0.29, "29%"])
+def test_max_skipped_allows_its_exact_share(project, share):
+    assert project.recipe(on_error="skip", max_skipped=share).skips_allowed(100) == 29

@@ -40,6 +40,12 @@ def test_the_measures_of_a_known_motion():
     assert measures.tracking_error == 0.25
 
 
+@pytest.mark.parametrize("step", [6.3, 360])
+def test_a_step_of_a_full_turn_counts_where_the_channel_is_no_angle(step):
+    state = step * np.arange(60)[:, None] * np.ones(3)
+    assert examined(state, state)[0].largest_jump == step
+
+
 def test_commands_of_change_have_no_tracking_error():
     state, action = reach(0)
     assert examined(state, action - state)[0].tracking_error is None

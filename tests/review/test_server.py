@@ -20,6 +20,7 @@ from episeal.review.workspace import Workspace
 from motions import reach, write_motions
 from project import snapshot
 from recordings import STATE, TOP, read_episodes, read_stamp, write_recording
+from rlds_files import write_rlds
 
 
 class Page:
@@ -206,3 +207,21 @@ def test_one_end_of_a_trim_leaves_the_other_and_a_lost_sheet_is_not_replaced(pro
     Path("r.csv").unlink()
     with pytest.raises(UserError, match="is missing"):
         Page()
+
+
+def test_an_rlds_episode_is_trimmed_though_its_length_is_known_only_by_reading(project):
+    write_rlds("raw/cubes")
+    Path("r.csv").write_bytes(editing.NEW_SHEET)
+    project.build(review="r.csv", sources=[{"path": "raw/cubes", "fps": 5}])
+    assert Page().edit(ranges={"cubes#1": [1, 2]}).status_code == 200
+    assert read_episodes(project.build().root, STATE)[1].tolist() == [[1, 1], [1, 2]]
+
+
+def test_a_trim_counts_in_a_copy_of_the_episode_list_even_if_it_fits_the_length(project):
+    write_recording("raw/a", lengths=[21], cameras=())
+    Path("r.csv").write_bytes((project.build(fps=15).root / "provenance/episodes.csv").read_bytes())
+    project.build(review="r.csv")
+    before = Page().edit(ranges={"a#0": [None, 5]}).json["before"]
+    assert project.build().info["total_frames"] == 6
+    assert Page().edit(cells=before).json["status"]["cells"] == {}
+    assert project.build().info["total_frames"] == 11

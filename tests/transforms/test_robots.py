@@ -1,6 +1,7 @@
 """Several robots in one release."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -102,3 +103,34 @@ def test_one_refusal_settles_every_difference(project):
 
     assert lines.keys() == {"fps", "resample", "derive", "resize", "missing_cameras", "drop_features"}
     assert len(assert_stamps_agree(project.build(**lines).root)) == 8
+
+
+def test_new_recordings_beside_an_earlier_release_get_a_true_flag(project):
+    two_robots("image")
+    shutil.copytree(project.build(derive={"action": "pad(action, 4)"}, missing_cameras="black").root, "earlier")
+    with pytest.raises(UserError) as refusal:
+        project.build(sources=["earlier", "raw/arm"], missing_cameras=None)
+
+    release = project.build(**lines_of(refusal.value))
+
+    assert all(item[f"has_camera.{WRIST}"] == item[WRIST].any() for item in read_items(release.root))
+
+
+def test_a_camera_that_is_dropped_from_an_earlier_release_takes_its_flag_along(project):
+    two_robots("image")
+    shutil.copytree(project.build(derive={"action": "pad(action, 4)"}, missing_cameras="black").root, "earlier")
+    flag = f"has_camera.{WRIST}"
+    with pytest.raises(UserError, match=f"Drop `{flag}` too"):
+        project.build(sources=[{"path": "earlier", "drop_features": [WRIST]}, "raw/arm"])
+
+    release = project.build(sources=[{"path": "earlier", "drop_features": [WRIST, flag]}, "raw/arm"])
+
+    assert all(item[flag] == item[WRIST].any() for item in read_items(release.root))
+
+
+def test_the_modality_of_one_robot_is_not_released_for_another(project):
+    two_robots("image")
+    Path("raw/arm/meta/modality.json").write_text('{"action": {"gripper": {"start": 2, "end": 3}}}')
+    release = project.build(derive={"action": "pad(action, 4)"}, missing_cameras="black")
+    assert not (release.root / "meta/modality.json").exists()
+    assert "info.modality" in release.codes("warning")

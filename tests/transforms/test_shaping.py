@@ -194,6 +194,9 @@ def test_exact_duplicates_are_dropped_and_listed(project):
     assert [(row["episode_id"], row["reason"]) for row in release.sheet[5:]] == [
         (f"b#{n}", f"it is a duplicate of a#{n}, and the recipe has `drop_duplicates`") for n in (0, 1, 3)
     ]
+    (kept,) = (one for one in release.findings("warning") if one["code"] == "quality.duplicate")
+    assert kept["message"] == "b#2 is a duplicate of a#2, with another task"
+    assert "drop_duplicates" not in kept["remedy"]
 
 
 def test_splits_are_stable_keep_duplicates_together_and_have_their_own_statistics(project):
@@ -265,7 +268,9 @@ def test_the_only_copy_of_an_archived_record_is_neither_pruned_nor_stranded(proj
     whole = project.build(sources=[{"path": "raw/*", "archived": True}]).root
     shutil.rmtree("raw/2")
     project.build(exclude=["2"])
+    Path("raw/2").mkdir()  # as an unmounted disk leaves it
     assert "kept 2, whose sources are gone" in project.chore("prune")
+    Path("raw/2").rmdir()
     assert project.build(exclude=[]).root == whole
     shutil.move("raw", "moved")
     with pytest.raises(UserError, match="vanished:\n  2: raw/2"):

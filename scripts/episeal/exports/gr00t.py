@@ -95,7 +95,7 @@ def _described_features(layout: Layout, described: Any, settings: ExportSettings
     ]
     others = [name for name in dict.fromkeys(sliced) if name not in floats]
     if others and settings.version == "N1.7":
-        refuse(f"GR00T N1.7 has statistics only of floats, and `{others[0]}` is none", "Convert it with `derive`.")
+        refuse(f"GR00T N1.7 needs floats for its statistics, and `{others[0]}` has none", "Convert it with `derive`.")
     return floats + others
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from episeal.exports.contract import Export
 from episeal.exports.tsfile_columns import SAMPLE, TAGS, Flattened
+from episeal.model.manifest import Shipped
 
 
 class Origin(NamedTuple):
@@ -21,10 +22,16 @@ def origin_of(export: Export) -> Origin:
     return Origin(export.manifest.repo_id, export.recording.root.name, export.recording.origin)
 
 
+def _keeps_its_numbers(episode: Shipped) -> bool:
+    last = episode.frames - 1
+    frames = episode.details.get("keep_from", 0), episode.details.get("keep_to", last)
+    return episode.index == episode.number and frames == (0, last)
+
+
 def _follows(export: Export, source: dict[str, Any]) -> bool:
     """Whether episode and frame numbers still lead to the same images in the source."""
     layout = export.recording.layout
-    numbers_stand = all(episode.index == episode.number for episode in export.manifest.episodes)
+    numbers_stand = all(map(_keeps_its_numbers, export.manifest.episodes))
     is_release = source is export.recording.origin
     return is_release or (
         numbers_stand and source["fps"] == layout.fps and layout.cameras.keys() <= source["features"].keys()

@@ -2,6 +2,7 @@
 
 import os
 import time
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ from episeal.recipe.source import Source
 from episeal.storage import files, long_json
 from episeal.storage.cache import Cache
 from episeal.storage.plan import Entry, Plan, load_record
+from episeal.storage.store import StoredFiles
 
 Value = TypeVar("Value")
 SECONDS_OF_NFS_CACHE = 60
@@ -41,7 +43,6 @@ class RecordSummary(BaseModel):
 
     id: str
     identity: str
-    run: str
     status: str
     format: str
     robot_type: str | None
@@ -62,7 +63,6 @@ class RecordSummary(BaseModel):
         return cls(
             id=record.id,
             identity=identity,
-            run=record.run,
             status=record.status,
             format=" ".join(str(record.origin.get(key, "")) for key in ("format", "codebase_version")),
             robot_type=(record.payload or {}).get("layout", {}).get("robot_type"),
@@ -115,6 +115,10 @@ class Build:
     @cached_property
     def cache(self) -> Cache:
         return Cache(self.plan.results, self.plan.run, afresh=self.plan.remerge)
+
+    def new_files(self) -> StoredFiles:
+        """Returns an empty set of files, for one cache entry."""
+        return StoredFiles(self.plan.results, self.plan.folder / f"scratch-{uuid.uuid4().hex}", {})
 
     # Records. The gate reads them all, and writes tables that the later steps stream from.
 

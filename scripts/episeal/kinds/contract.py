@@ -68,7 +68,7 @@ class ReleaseSteps(NamedTuple):
     merge: Callable[[Build], None]
     """Writes the payload into the staging folder."""
     add_statistics: Callable[[Build], None]
-    """Describes what `merge` wrote."""
+    """Writes the statistics and summaries of the files that `merge` wrote."""
     prove: Callable[[Build, Findings], Proof]
     """Reads the staged release back, and compares it with the records' fingerprints."""
     report: Callable[[Build, list[Finding], Path | None], dict[str, Any]]

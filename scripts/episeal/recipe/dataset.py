@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from episeal.model.layout import stored_rate
 from episeal.recipe.encoding import Encoding
 from episeal.recipe.exports import Exports, ExportSettings, export_contradictions
 from episeal.recipe.hardware import Hardware
@@ -23,7 +24,7 @@ from episeal.recipe.joining import Joining
 from episeal.recipe.mistakes import Location, Mistake
 from episeal.recipe.packs import Listing, Quantisation
 from episeal.recipe.rig import Check
-from episeal.recipe.section import Name, NumberOrText, Section, Texts, as_list
+from episeal.recipe.section import Name, NumberOrText, Section, Texts, as_list, entries_with
 from episeal.recipe.source import COMMON_KEYS, Source
 from episeal.recipe.splits import TRAIN, SplitRule, Splits
 from episeal.recipe.stores import Preprocessing, StoredArray
@@ -72,16 +73,9 @@ Rate = Annotated[
     float,
     Field(gt=0, le=100_000),
     BeforeValidator(_as_rate, json_schema_input_type=float | str),
-    AfterValidator(lambda rate: int(rate) if rate.is_integer() else rate),
+    AfterValidator(stored_rate),
     PlainSerializer(lambda rate: rate),
 ]
-
-
-def _as_sources(given: Any) -> Any:
-    listed = as_list(given)
-    if not isinstance(listed, list):
-        return listed
-    return [source if isinstance(source, dict) else {"path": source} for source in listed]
 
 
 def _allowance(given: float | str) -> float | str:
@@ -102,9 +96,9 @@ class Dataset(Transforms):
     citation: str | None = Field(None, description="How to cite it, as BibTeX or plain text.")
     name: Name = Field(description="Its folder under `results/`.")
     kind: KindName = Field("lerobot", description="`lerobot`, `fields` or `zarr`.")
-    sources: Annotated[list[Source], BeforeValidator(_as_sources, json_schema_input_type=list[Source | str])] = Field(
-        min_length=1, description="Paths or globs, in the order wanted. A glob's matches are sorted naturally."
-    )
+    sources: Annotated[
+        list[Source], BeforeValidator(entries_with("path"), json_schema_input_type=list[Source | str])
+    ] = Field(min_length=1, description="Paths or globs, in the order wanted. A glob's matches are sorted naturally.")
     exclude: Texts = Field([], description="Record ids, or globs of them, to leave out.")
     only: list[str] | None = Field(
         None, description="The only record ids that the sources may give. A release's kept recipe has this."
@@ -137,7 +131,7 @@ class Dataset(Transforms):
     missing_cameras: Literal["black"] | None = Field(
         None, description="`black` gives records black images for the cameras that only others have, with a flag."
     )
-    images_to_video: bool = Field(False, description="Encode the images that are inside parquet files, but for depth.")
+    images_to_video: bool = Field(False, description="Encode the images inside parquet files as video, except depth.")
     reencode: bool = Field(
         False, description="Encode again any video that is not in the codec of `encoding`, or has sparse keyframes."
     )
@@ -217,7 +211,7 @@ class Dataset(Transforms):
                 message = "a formula uses `next`, which the last row lacks. Add `last_row: drop` or `last_row: hold`."
                 yield Mistake((*place, "derive"), message)
             if level.last_row and not (level.rows_ahead or any(one.rows_ahead and not one.last_row for one in inner)):
-                yield Mistake((*place, "last_row"), "`last_row` does nothing, as no formula with `next` goes by it")
+                yield Mistake((*place, "last_row"), "`last_row` does nothing, as none of its formulas uses `next`")
 
     @property
     def _keys_of_other_kinds(self) -> set[str]:
@@ -264,9 +258,10 @@ class Dataset(Transforms):
     def skips_allowed(self, episodes: int) -> float:
         if self.max_skipped is None:
             return episodes
-        if isinstance(self.max_skipped, str):
-            return float(self.max_skipped.rstrip("% ")) / 100 * episodes
-        return self.max_skipped if isinstance(self.max_skipped, int) else self.max_skipped * episodes
+        if isinstance(self.max_skipped, int):
+            return self.max_skipped
+        share = float(self.max_skipped.rstrip("% ")) / 100 if isinstance(self.max_skipped, str) else self.max_skipped
+        return round(share * episodes, 6)  # 0.29 * 100 is just under 29
 
 
 class Recipe(Section):

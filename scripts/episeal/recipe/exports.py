@@ -1,12 +1,12 @@
 """The formats in which a release can be exported, and their settings."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from episeal.recipe.mistakes import Mistake
-from episeal.recipe.section import Section, Texts, as_list
+from episeal.recipe.section import Section, Texts, entries_with
 
 # Each with its own libraries, a new version of which makes the export again.
 EXPORTS = {
@@ -74,15 +74,9 @@ class ExportSettings(Section):
             yield Mistake(("relative",), message)
 
 
-def _as_exports(given: Any) -> Any:
-    listed = as_list(given)
-    if not isinstance(listed, list):
-        return listed
-    return [entry if isinstance(entry, dict) else {"format": entry} for entry in listed]
-
-
 Exports = Annotated[
-    list[ExportSettings], BeforeValidator(_as_exports, json_schema_input_type=list[ExportSettings | ExportName])
+    list[ExportSettings],
+    BeforeValidator(entries_with("format"), json_schema_input_type=list[ExportSettings | ExportName]),
 ]
 
 

@@ -43,6 +43,7 @@ EULER_FORMS = [f"euler_{frame}_{axes}" for frame in ("extrinsic", "intrinsic") f
 OTHER_FORMS = ["quat_xyzw", "quat_wxyz", "rotvec", "matrix", "6d_rows", "6d_columns"]
 BINARY = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr)
 COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
+TOO_DEEP = f"a formula may be nested {limits.FORMULA_DEPTH.value} deep. Split it into several."
 QUOTE = "Between { and }, YAML ends a value at a comma, so put the formula in quotes there."
 
 
@@ -77,12 +78,12 @@ def syntax_tree(text: str) -> ast.expr:
         hint = f" {QUOTE}" if "never closed" in error.msg else ""
         raise ValueError(f"`{text:.80}` is not a valid formula: {error.msg}.{hint}") from error
     except (RecursionError, MemoryError) as error:
-        raise ValueError("the formula is nested too deeply. Split it into several.") from error
+        raise ValueError(TOO_DEEP) from error
     level: list[ast.AST] = [tree]
     for _ in range(2 * limits.FORMULA_DEPTH.value):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     if level:
-        raise ValueError(f"a formula may be nested {limits.FORMULA_DEPTH.value} deep. Split it into several.")
+        raise ValueError(TOO_DEEP)
     return tree
 
 
@@ -122,7 +123,7 @@ class _Parser:
 
     def value(self, node: ast.expr, depth: int) -> ast.expr:
         if depth > limits.FORMULA_DEPTH.value:
-            raise ValueError(f"a formula may be nested {limits.FORMULA_DEPTH.value} deep. Split it into several.")
+            raise ValueError(TOO_DEEP)
         inner = functools.partial(self.value, depth=depth + 1)
         match node:
             case ast.Constant(int() | float() as number) if abs(number) < 1e308:

@@ -148,6 +148,8 @@ def read_recipe(path: Path, *, for_snakemake: bool = False) -> RecipeFile:
         raise UserError(f"The recipe {path} is not UTF-8 text. Save it as UTF-8.") from error
     except RecursionError as error:
         raise UserError(f"The recipe {path} is nested too deeply to be read. Flatten it.") from error
+    except json.JSONDecodeError as error:
+        raise UserError(f"The recipe {path} is not valid JSON: {error}. Correct it there.") from error
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(
             f"The recipe {path} is not valid YAML: {error}\n"

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 # Words that a mistyped heading of each column resembles or contains, once reduced to its letters.
 LOOKALIKES = {TASK: ("newtask", "task", "relabel"), DECISION: ("decision", "keep", "drop", "keepdrop", "keepordrop")}
 DECISIONS = {"": None, "keep": True, "yes": True, "true": True, "drop": False, "no": False, "false": False}
+COPIED = "source_episode"  # a sheet with this column is a copy of provenance/episodes.csv
 EPISODE_ID = re.compile(r"(.+)#(\d{1,9})")
 FRAME = re.compile(r"(\d{1,9})([.,]0{1,2})?", re.ASCII)
 
@@ -199,15 +200,19 @@ def _episode_named(name: str, records: dict[str, str] | None) -> tuple[str, int]
     return record, int(episode[2])
 
 
+def is_copied_range(row: Mapping[str, str]) -> bool:
+    """Whether a row's range was copied from provenance/episodes.csv and not typed: it still fits the row's `frames`."""
+    numbers = [FRAME.fullmatch(row.get(name, "")) for name in (KEEP_FROM, KEEP_TO, "frames")]
+    if COPIED not in row or not all(numbers):
+        return False
+    first, last, frames = (int(number[1]) for number in numbers if number)
+    return last - first >= frames - 1 and (last - first) % max(frames - 1, 1) == 0
+
+
 def _without_copied_ranges(table: "pd.DataFrame") -> "pd.DataFrame":
-    """Clears ranges that were copied from provenance/episodes.csv and not typed: those that still fit `frames`."""
-    if any(list(table.columns).count(name) != 1 for name in ("source_episode", "frames", KEEP_FROM, KEEP_TO)):
-        return table
-    first, last, frames = (
-        table[name].map(lambda cell: int(number[1]) if (number := FRAME.fullmatch(cell)) else None).astype(float)
-        for name in (KEEP_FROM, KEEP_TO, "frames")
-    )
-    table.loc[(last - first >= frames - 1) & ((last - first) % (frames - 1).clip(1) == 0), [KEEP_FROM, KEEP_TO]] = ""
+    names = [COPIED, "frames", KEEP_FROM, KEEP_TO]
+    if all(list(table.columns).count(name) == 1 for name in names):
+        table.loc[list(map(is_copied_range, table[names].to_dict("records"))), [KEEP_FROM, KEEP_TO]] = ""
     return table
 
 

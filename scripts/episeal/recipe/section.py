@@ -1,7 +1,7 @@
 """The base of every part of a recipe, and the types of value that several parts use."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
@@ -47,6 +47,17 @@ def _number_or_text(given: Any) -> Any:
 
 def as_list(given: Any) -> Any:
     return [given] if isinstance(given, str | dict) else given
+
+
+def entries_with(key: str) -> Callable[[Any], Any]:
+    """Returns a validator for a list whose entries may be given as just the value of that key."""
+
+    def as_entries(given: Any) -> Any:
+        if not isinstance(listed := as_list(given), list):
+            return listed
+        return [entry if isinstance(entry, dict) else {key: entry} for entry in listed]
+
+    return as_entries
 
 
 Name = Annotated[str, AfterValidator(_safe_name)]

@@ -111,7 +111,7 @@ class Source(Shaping):
 
     license: str | None = Field(None, description="Its licence. By default, the one that its own card names.")
     archived: bool = Field(
-        False, description="Its records are released from their verified files if it is gone from the disk."
+        False, description="If the source is deleted, its records are still released, from their verified files."
     )
     per_record: dict[str, Shaping] = Field({}, description="Further changes for some of its records, by id or glob.")
 

@@ -11,10 +11,12 @@ from pathlib import Path
 from episeal.model.findings import UserError
 from episeal.model.names import composed
 from episeal.recipe.labels import NUMBER
-from episeal.recipe.review_sheet import EPISODE_ID, is_read, understand
+from episeal.recipe.review_sheet import COPIED, EPISODE_ID, is_copied_range, is_read, understand
 from episeal.recipe.sheet_file import (
     COLUMNS,
     ID,
+    KEEP_FROM,
+    KEEP_TO,
     LABEL,
     Row,
     SheetFile,
@@ -53,6 +55,11 @@ def _rows_by_id(file: SheetFile) -> dict[str, list[int]]:
     return rows
 
 
+def _copied_headings(headings: list[str], cells: list[str]) -> tuple[str, ...]:
+    is_copied = COPIED in headings and is_copied_range(dict(zip(headings, map(text_of, cells), strict=False)))
+    return (KEEP_FROM, KEEP_TO) if is_copied else ()
+
+
 def cells_of(file: SheetFile) -> Cells:
     """Returns the cells that episeal reads, and that are not blank."""
     read = {column: heading for column, heading in enumerate(file.headings) if is_read(heading) and heading != ID}
@@ -62,6 +69,7 @@ def cells_of(file: SheetFile) -> Cells:
             for number in numbers
             for column, cell in enumerate(file.rows[number].cells)
             if column in read and (text := text_of(cell))
+            if read[column] not in _copied_headings(file.headings, file.rows[number].cells)
         }
         for name, numbers in _rows_by_id(file).items()
     }
@@ -89,7 +97,11 @@ def _edited(file: SheetFile, edits: Cells, head: bytes) -> bytes:
         new = {heading: text if NUMBER.fullmatch(text) else as_cell(text) for heading, text in cells.items()}
         for number in numbers or ():
             old = rewritten(rows[number].cells).cells
-            rows[number] = rewritten([new.get(heading, cell) for heading, cell in zip(headings, old, strict=True)])
+            changes = new
+            if cells.keys() & {KEEP_FROM, KEEP_TO} and COPIED in headings:
+                # A range that happened to fit `frames` would be taken for a copied one.
+                changes = dict.fromkeys(["frames", *_copied_headings(headings, old)], "") | new
+            rows[number] = rewritten([changes.get(heading, cell) for heading, cell in zip(headings, old, strict=True)])
     text = "".join(
         [*file.titles, *(row.text if row.text.endswith(("\r", "\n")) else row.text + ending for row in rows)]
     )

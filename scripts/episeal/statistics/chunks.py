@@ -31,7 +31,7 @@ def chunks_of(actions: NDArray[Any], origins: NDArray[Any], horizon: int, *, pad
 
 
 def describe_blocks(blocks: Iterable[NDArray[Any]], scratch: Path) -> Summary:
-    """Over the first axis of the blocks, which must hold a value. Sorted runs wait on disk, so memory stays bounded."""
+    """Return exact statistics over the first axis of at least one block. Sorted runs are spilled to disk."""
     parts: list[tuple[Summary, float]] = []
     runs: sorted_runs.Runs = []
     with tempfile.NamedTemporaryFile(dir=scratch) as file:

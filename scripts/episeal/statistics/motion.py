@@ -92,7 +92,8 @@ class Track:
                     channels = rows[row], slice(first, first + width)
                     strides[channels] = np.minimum(strides[channels], mirrored[channels])
         for turn in (2 * math.pi, 360):  # an angle that counts from zero wraps too
-            wraps = np.abs(strides - turn) < WRAP_TOLERANCE * turn
+            is_angle = self.ranges <= (1 + WRAP_TOLERANCE) * turn
+            wraps = is_angle & (np.abs(strides - turn) < WRAP_TOLERANCE * turn)
             strides[wraps] = np.abs(strides[wraps] - turn)
         return strides
 
@@ -131,7 +132,7 @@ class Track:
 
 
 def usual_top(values: Floats) -> Floats:
-    """Return the maximum along the first axis, ignoring the top 5% of values and at least the top two."""
+    """Return the maximum along the first axis, without the top 5% and at least the top four (two of under 16)."""
     rank = max(len(values) - 1 - max(len(values) // 20, 4 if len(values) >= 16 else 2), 0)
     return np.partition(values, rank, axis=0)[rank]  # type: ignore[no-any-return]
 

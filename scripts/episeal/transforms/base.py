@@ -24,7 +24,8 @@ class Context:
     """What the transforms of one record share.
 
     The only way to learn what a user's function returns is to call it. `sample` gives an episode for that, as the
-    earlier transforms leave it. `returned` keeps the resulting features for the record's other parts.
+    earlier transforms leave it. `returned` caches the resulting features, under True for the source's function and
+    False for the dataset's. `source_frames` has each episode's length in the source, or None if reading must tell.
     """
 
     source: Source

@@ -4,11 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.model.codes import Code
-from episeal.model.columns import IMAGE_TYPE, to_numpy
+from episeal.model.columns import image_column, to_numpy
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.layout import CAMERA_AXES, Feature
@@ -55,8 +54,8 @@ class ToDepthCameras(Transform):
                 self.findings.add(Code.DEPTH_INVALID, f"NaN and infinities in `{name}` became 0")
             if maps.dtype == np.float64:
                 self.findings.add(Code.FEATURE_NARROWED, f"`{name}` became float32, as lerobot's depth images are")
-            cells = [{"bytes": lossless(one, depth=True), "path": None} for one in _as_pixels(name, maps)]
-            episode = episode.with_column(name, pa.array(cells, IMAGE_TYPE))
+            images = image_column(lossless(one, depth=True) for one in _as_pixels(name, maps))
+            episode = episode.with_column(name, images)
         return episode
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from episeal.model.codes import Code
-from episeal.model.columns import IMAGE_TYPE, from_numpy, to_numpy
+from episeal.model.columns import from_numpy, image_column, to_numpy
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature
@@ -100,5 +100,5 @@ def _embedded(name: str, feature: Feature, column: pa.ChunkedArray, change: Chan
             )
         if list(picture.shape[:2]) != feature.shape[:2]:
             raise BadInputError(Code.VIDEO_SIZE, f"image {row} of `{name}` is {picture.shape[1]}x{picture.shape[0]}")
-        cells.append({"bytes": lossless(change.function(picture), depth=feature.is_depth), "path": None})
-    return pa.array(cells, IMAGE_TYPE)
+        cells.append(lossless(change.function(picture), depth=feature.is_depth))
+    return image_column(cells)

@@ -37,11 +37,14 @@ def follow_rows(source: Episode, edited: Episode, fps: float, findings: Findings
                 continue
             moved = (entry | {key: rows.at_or_after(entry[key]) for key in keys} for entry in value)
             followed[key] = [entry for entry in moved if entry[keys[0]] < entry[keys[1]]]
+    count = len(edited.metadata[STARTS]) if STARTS in followed else None
     for key, value in edited.metadata.items():
         if key not in followed and not key.startswith(LABEL) and _may_hold_positions(key, value):
             findings.add(
                 Code.EPISODES_COLUMN, f"`{key}` may hold frame numbers or seconds, which still refer to the source"
             )
+        elif key not in followed and isinstance(value, list) and len(followed.get(STARTS, value)) < len(value) == count:
+            findings.add(Code.EPISODES_COLUMN, f"`{key}` may have a value for each segment, and some segments are gone")
     return replace(edited, metadata=edited.metadata | followed)
 
 
@@ -91,6 +94,8 @@ def _parallel_lists(metadata: dict[str, Any], prefix: str, rows: _Rows) -> dict[
         and not key.startswith(others)
         and isinstance(value, list)
         and len(value) == len(starts)
+        # Without a prefix, a list of numbers may have that length by chance, as a position has.
+        and (prefix or key.endswith(("_frames", "_times")) or all(isinstance(one, str) for one in value))
     }
     for key, values in lists.items():
         if key.endswith("_times") and all(isinstance(time, int | float) for time in values):

@@ -66,7 +66,7 @@ class Trim(_Cut):
         return self.cut(episode, kept, "the review sheet" if list(counts) == ["sheet"] else "`trim`")
 
     def _of_sheet(self, episode: Episode, first: int | None, last: int | None) -> range:
-        frames = self.context.source_frames[episode.number] or 0
+        frames = self.context.source_frames[episode.number] or episode.frames
         if (beyond := max(first or 0, last or 0)) >= frames:
             message = f"the review sheet keeps frame {beyond}, and the source's last frame is {frames - 1}"
             raise BadInputError(Code.REVIEW_RANGE, message)

@@ -37,11 +37,21 @@ def admit(build: Build, findings: Findings) -> None:
     if not findings.faulty_episodes:
         order.totals.layout = merged_layout(order.layouts, findings)
         order.totals.documents = agreed("", order.documents, findings)
+        _drop_modality_of_one_robot(order, findings)
         _report_codecs(order.videos, findings)
         report_untrainable(order.totals.layout, dataset, findings)
         with findings.catching():
             RigChecks(dataset.check, order.totals.layout, formula_side)
     order.save()
+
+
+def _drop_modality_of_one_robot(order: Ordering, findings: Findings) -> None:
+    """Leaves out a modality.json that some records lack, if their channels may mean something else."""
+    channels = [robot.channels for robot in order.totals.robots.values()]
+    lacking = [record for record, documents in order.documents.items() if "modality" not in documents]
+    if lacking and any(own != channels[0] for own in channels) and order.totals.documents.pop("modality", None):
+        message = f"modality.json is left out, as the robots have different channels, and it omits {some(lacking)}"
+        findings.add(Code.INFO_MODALITY, message, remedy="To train GR00T, give the groups in the `gr00t` export.")
 
 
 def _report_codecs(videos: list[VideoFile], findings: Findings) -> None:

@@ -68,7 +68,7 @@ def differences(layouts: dict[str, Layout]) -> dict[str | None, str]:
         having = {record: layout.features[name] for record, layout in layouts.items() if name in layout.features}
         found = [
             difference(f"`{name}`", {record: "present" if record in having else "absent" for record in layouts}),
-            difference(f"`{name}` numbers", {record: layouts[record].labels.get(name, "nothing") for record in having}),
+            difference(f"table of `{name}`", {record: layouts[record].labels.get(name, "none") for record in having}),
             difference(
                 f"channel name of `{name}`",
                 {record: one.listed_names for record, one in having.items() if one.size == len(one.listed_names) == 1},

@@ -4,7 +4,6 @@ A record is converted without knowing the others, so this happens at the gate. W
 """
 
 import functools
-import uuid
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -36,7 +35,7 @@ from episeal.video.packets import Packets
 from episeal.video.proved import encode_proved
 
 FLAG = "has_camera.{}"
-FLAG_FORMULA = "true where the camera's pictures are real, and false where they are black"
+FLAG_FORMULA = "true where the camera's images are real, and false where they are black"
 FILLED = "filled.json"
 REPEATED_FRAMES = 64  # this many frames are encoded, and then repeated by packet copy
 
@@ -55,7 +54,7 @@ class BlackCameras:
             name: camera
             for layout in reversed(layouts)
             for name, camera in layout.cameras.items()
-            if any(name not in other.features for other in layouts)
+            if any(name not in other.features or FLAG.format(name) in other.features for other in layouts)
         }
         self._cameras = dict(sorted(cameras.items()))
 
@@ -80,7 +79,7 @@ class BlackCameras:
         content = [FILLED, [state and state.sha256 for state in own.values()], payload.episodes, layout, payload.folder]
         self.keys.append(key := build.key_of(pydantic_core.to_json([content, payload.layout]).decode()))
         if (states := build.cache.get(key)) is None:
-            stored = StoredFiles(build.plan.results, build.plan.folder / f"scratch-{uuid.uuid4().hex}", {})
+            stored = build.new_files()
             self._fill(record, payload, stored)
             build.cache.put(key, states := stored.states)
         filled = _Filled.model_validate_json(build.cache.path(states[FILLED]).read_bytes())

@@ -148,7 +148,7 @@ def examined_by(recording: Recording, sound_episodes: int, *, complete: bool, fu
         examined.checked.append("the stored statistics against the data")
     else:
         faulty = len(recording.lengths) - sound_episodes
-        rest = f", and {counted(faulty, 'episode')} beyond the first fault of each" if faulty else ""
+        rest = f", and whatever follows the first fault in {counted(faulty, 'episode')}" if faulty else ""
         examined.not_checked.append(f"overall statistics{rest}")
     if sealed:
         examined.checked.append("each episode's rows, tasks and images against the fingerprints that were sealed")

@@ -50,7 +50,7 @@ def add_claims(order: MergeOrder, features: dict[str, FeatureProof], examined: E
     if any(head.trusts_trim for head in order.heads.values()):
         examined.not_checked.insert(0, "which rows `trim` found idle, because it used a computed feature")
     if flags := [name for name, told in formulas.items() if FLAG_FORMULA in told]:
-        examined.not_checked.insert(0, f"the black frames, which have no source; {some(flags)} is false for them")
+        examined.not_checked.insert(0, f"the black frames, which have no source and are flagged in {some(flags)}")
     if old:
         names = f"{some(old)}, which episeal 0.1.0 converted and compared only with its own output"
         examined.not_checked.insert(0, f"the values, channel names and images of {names}")

@@ -115,7 +115,7 @@ def _convert_part(read: Recording, whole: Pipeline, videos: VideoFiles, job: Job
         conversion = _Conversion(job, some, Pipeline(some, job.source, job.dataset, job.findings, whole), videos)
         described = conversion.run()
     payload = conversion.payload
-    clips = [clip for episode in (payload.episodes if payload else ()) for clip in episode.clips.values()]
+    clips = payload.clips if payload else []
     # Leave out the files of any episode that failed in another camera.
     wanted = {job.folder + ROWS, *(clip.file for clip in clips)}
     job.files.states = {name: state for name, state in job.files.states.items() if name in wanted}

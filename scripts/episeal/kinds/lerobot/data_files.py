@@ -39,7 +39,7 @@ TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int6
 ALL = paths.STATS
 
 
-class Share(BaseModel):
+class PartialStatistics(BaseModel):
     """What one group of a data file's episodes adds to the statistics. `runs` point into the file of sorted values."""
 
     frames: int
@@ -49,9 +49,9 @@ class Share(BaseModel):
 
 
 class Shares(BaseModel):
-    """The share of each group of episodes in one data file."""
+    """The partial statistics of each group of episodes in one data file."""
 
-    of: dict[str, Share]
+    of: dict[str, PartialStatistics]
 
     @classmethod
     def load(cls, path: Path) -> "Shares":
@@ -113,7 +113,7 @@ def _stored_rows(build: Build, layout: Layout, members: list[Member]) -> Iterato
 
 def _describe(build: Build, layout: Layout, contents: Contents, table: pa.Table, stored: StoredFiles) -> None:
     lengths, groups = np.array(contents.lengths), groups_of(contents.members)
-    shares = {group: Share(frames=lengths[chosen].sum()) for group, chosen in groups.items()}
+    shares = {group: PartialStatistics(frames=lengths[chosen].sum()) for group, chosen in groups.items()}
     of_episodes: dict[str, Summary] = {}
     with stored.creating(RUNS) as path, path.open("wb") as file:
         for name, feature in described_columns(layout).items():

@@ -36,7 +36,7 @@ class ClipEncoder:
             within = range(min(job.lengths), max(job.lengths) + 1)
             with suppress(UserError):  # a damaged part gives no clips
                 for payload in payloads_of(job.earlier, job.cache.path, within):
-                    for clip in (clip for episode in payload.episodes for clip in episode.clips.values()):
+                    for clip in payload.clips:
                         if clip.made_from:
                             self._made[clip.made_from] = clip, job.earlier.files[clip.file].sha256
 

@@ -1,6 +1,5 @@
 """Merges the records' episodes into one dataset. Its data and video files are linked from the store."""
 
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -36,7 +35,7 @@ def make_files(build: Build, findings: Findings) -> None:
     def make_unless_cached(work: tuple[str, Make]) -> Findings:
         (key, make), own = work, Findings()
         if build.cache.get(key) is None:
-            stored = StoredFiles(build.plan.results, build.plan.folder / f"scratch-{uuid.uuid4().hex}", {})
+            stored = build.new_files()
             with own.catching():
                 make(stored, own)
             if not list(own):

@@ -20,8 +20,13 @@ def report_mixed_sources(records: Iterable[Converted], dataset: Dataset, finding
         # A camera without its old flag would get a new one, which would wrongly be true for its black frames.
         for camera in one.layout.cameras if dataset.missing_cameras else ():
             old, new = FLAG.format(one.earlier_names(camera, dataset)[0]), FLAG.format(camera)
-            is_lost = one.earlier_names(new, dataset)[0] != old or old in dropped_from(dataset, one.source)
-            if old in one.features and new in one.layout.features and is_lost:
+            dropped = dropped_from(dataset, one.source)
+            is_lost = one.earlier_names(new, dataset)[0] != old or old in dropped
+            if one.earlier_names(camera, dataset)[0] in dropped:  # all its frames are black now
+                if old in one.features and old not in dropped:
+                    message = f"`{camera}` is dropped, but its flag still marks frames as real"
+                    findings.add(Code.SOURCE_SETTING, message, record=one.record.id, remedy=f"Drop `{old}` too.")
+            elif old in one.features and new in one.layout.features and is_lost:
                 message = f"`{camera}` has lost the flag that marks its black frames"
                 remedy = f"Keep `{old}`" + ("." if old == new else f", and rename it to `{new}`.")
                 findings.add(Code.SOURCE_SETTING, message, record=one.record.id, remedy=remedy)

@@ -203,6 +203,7 @@ class Ordering:
                 one.position,
                 one.split == TRAIN,
                 one.robot,
+                [(stream.name, stream.topic, stream.clock) for stream in one.kept.streams],
             )
             for one in contents.members
         ]

@@ -96,7 +96,7 @@ def checked_parts(job: Job, check: Callable[[Job, Part], None]) -> Iterator[Part
     drafted, entries = dict(job.files.states), job.record.parts
     for entry in with_progress(entries, len(entries), f"{job.record.id}: parts checked"):
         part = _load(job, entry, drafted)
-        clips = (clip for episode in (part.payload.episodes if part.payload else ()) for clip in episode.clips.values())
+        clips = part.payload.clips if part.payload else []
         names = [*(clip.file for clip in clips), *(part_folder(entry.first) + name for name in (PART, ROWS, SAMPLES))]
         states = {name: drafted[name] for name in names if name in drafted}
         for name in states:

@@ -158,6 +158,10 @@ class Payload(BaseModel):
     joinable: dict[str, Joinable] = {}
     folder: str = ""
 
+    @property
+    def clips(self) -> list[Clip]:
+        return [clip for episode in self.episodes for clip in episode.clips.values()]
+
     def forget_claims(self) -> None:
         """Discards the source's overall statistics, which cannot be checked once an episode is lost."""
         self.claimed, self.claimed_cameras, self.claimed_errors = {}, {}, {}

@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from typing import Any
 
+from episeal.kinds.lerobot.black_cameras import FLAG
 from episeal.kinds.lerobot.converted import Converted
 from episeal.model.layout import Feature, Layout
 from episeal.recipe.dataset import Dataset
@@ -69,8 +70,10 @@ class _Lines:
             self._keys |= {} if is_everywhere else {"missing_cameras": "black"}
         elif is_everywhere and not is_label and all(one.is_numeric and len(one.shape) == 1 for one in features):
             self._settle_numbers(name, having)
+        elif not is_everywhere and name in map(FLAG.format, next(iter(self._layouts.values())).cameras):
+            self._keys["missing_cameras"] = "black"  # without the flag, black frames would pass for real
         elif name in TRAINED_ON:
-            self._advice.append(f"Give each source an `{name}` of the same kind, with its own `rename` or `derive`.")
+            self._advice.append(f"Give `{name}` the same form in every source, with each one's `rename` or `derive`.")
         else:
             self._add("drop_features", [name])
 

@@ -57,9 +57,7 @@ class Splitter:
                 self._of_groups |= dict.fromkeys(free[: rule.per_task or 0], name)
                 del free[: rule.per_task or 0]
             if not free:
-                message = (
-                    f"the task {task!r} has {counted(len(own), 'episode')}, and `per_task` leaves none for the shares"
-                )
+                message = f"the task {task!r} has {counted(len(own), 'episode')}, and `per_task` takes all of them"
                 self._findings.add(Code.SPLIT_EMPTY, message, remedy="Add episodes of that task, or lower `per_task`.")
 
     def named(self, entry: Entry, kept: Kept) -> str | None:

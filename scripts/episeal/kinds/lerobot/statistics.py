@@ -1,4 +1,4 @@
-"""A release's statistics, from the shares of its data files. Nothing is taken from what the sources stored."""
+"""A release's statistics, pooled from those of its data files. The sources' stored statistics are not used."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ BINS = 32
 
 @dataclass
 class Gathered:
-    """The shares of all data files in one group of episodes, by feature. Each moment comes with its frames."""
+    """One group's partial statistics from all data files, by feature. Each set of moments has its frame count."""
 
     frames: int = 0
     moments: dict[str, list[tuple[Summary, float]]] = field(default_factory=lambda: defaultdict(list))

@@ -19,18 +19,13 @@ def report_untrainable(layout: Layout, dataset: Dataset, findings: Findings) -> 
         if name not in layout.features:
             findings.add(Code.NO_SIGNAL, f"the release has no `{name}`", remedy=_remedy_for(name, layout, dataset))
     # lerobot takes every camera for an input, and then passes on only those that are observations.
-    if later := [name for name in layout.cameras if name.startswith("next.")]:
-        remedy = f"Leave them out with {recipe_line('drop_features', later)}. They repeat the next row's images."
-        for name in later:
-            findings.add(Code.NEXT_CAMERA, f"`{name}` is a camera, but not an observation", remedy=remedy)
-    if odd := [name for name in layout.cameras if not name.startswith(("observation.", "next."))]:
-        line = recipe_line("rename", {name: f"observation.images.{name.rpartition('.')[2]}" for name in odd})
-        for name in odd:
-            findings.add(
-                Code.NEXT_CAMERA,
-                f"`{name}` is a camera, but not an observation",
-                remedy=f"For lerobot's policies, set {line}.",
-            )
+    later = [name for name in layout.cameras if name.startswith("next.")]
+    odd = [name for name in layout.cameras if not name.startswith(("observation.", "next."))]
+    renaming = recipe_line("rename", {name: f"observation.images.{name.rpartition('.')[2]}" for name in odd})
+    dropping = f"Leave them out with {recipe_line('drop_features', later)}. They repeat the next row's images."
+    for name in later + odd:
+        remedy = dropping if name in later else f"For lerobot's policies, set {renaming}."
+        findings.add(Code.NEXT_CAMERA, f"`{name}` is a camera, but not an observation", remedy=remedy)
 
     def joins(level: Transforms) -> bool:
         return ACTION in level.derive and BASE_ACTION in level.derive[ACTION].formula.names

@@ -110,7 +110,7 @@ def _of_transforms(level: Transforms, records: list[Converted], dataset: Dataset
     word = "dataset" if level is dataset else "source"
     is_trimmed = any(word in one.trimmed_by or any(each.filtered for each in one.record.episodes) for one in records)
     if level.trim and not is_trimmed:
-        yield "`trim` removes no rows from any episode. If it should, raise `below`"
+        yield "`trim` removes no rows from any episode" + ". If it should, raise `below`" * bool(level.trim.idle)
     views = [view for one in records for view in one.views(level, dataset).items()] if level.moves_pixels else []
     for key in PICTURE_KEYS:
         entries = getattr(level, key)
@@ -173,7 +173,7 @@ def _of_dataset(dataset: Dataset, order: Ordering, records: list[Converted]) -> 
     if dataset.encoding and not is_encoded and not (dataset.reencode and has_video):
         yield "`encoding` does nothing, as no frame is encoded. LeRobot video in another codec needs `reencode: true`"
     if dataset.join_videos and not any(file.key for file in order.videos):
-        yield "`join_videos` does nothing, as no two video files of one camera and coding fit within its limits"
+        yield "`join_videos` does nothing, as no camera has two files of one encoding that fit within its limits"
     if dataset.check.video == "full" and not cameras:
         yield "`check: {video: full}` does nothing, as there is no camera"
     if dataset.resample and not order.totals.largest_shift:

@@ -38,9 +38,9 @@ def _errors(stated: Summary, actual: Summary) -> dict[str, float]:
 def validation_of(
     build: Build, order: MergeOrder, written: Statistics, actual: Statistics, rig: dict[str, Any]
 ) -> dict[str, Any]:
-    """Returns the figures.
+    """Returns the content of validation.json.
 
-    `written` are the release's statistics, and `actual` the moments that they were checked by.
+    `written` are the release's statistics, and `actual` the recomputed moments.
     """
     layout, totals, decoded = order.layout, order.totals, _decoded_shapes(order)
     return {

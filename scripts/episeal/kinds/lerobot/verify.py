@@ -75,7 +75,7 @@ def _verify(job: Job, payload: Payload) -> dict[str, Histogram]:
         if job.findings.faulty_episodes.isdisjoint(episode.number for episode in payload.episodes):
             break
         remove_faulty_episodes(job, payload)
-    used = {clip.file for episode in payload.episodes for clip in episode.clips.values()}
+    used = {clip.file for clip in payload.clips}
     job.files.states = {
         name: state for name, state in job.files.states.items() if name in used or not name.startswith("videos/")
     }

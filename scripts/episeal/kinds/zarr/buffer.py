@@ -56,7 +56,7 @@ def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> SourceArray
         raise BadInputError(Code.STORE_LAYOUT, "no array under data/ is left to release", tree.file)
     left = [name for name in tree.names if name != ENDS and (name not in wanted or wanted[name].drop)]
     if unasked := [name for name in left if name not in (*wanted, schema.MEANINGLESS)]:
-        findings.add(Code.SOURCE_NOT_CARRIED, f"{some(unasked)} is left out", file=tree.file)
+        findings.add(Code.SOURCE_NOT_CARRIED, f"the release leaves out {some(unasked)}", file=tree.file)
     origin = {
         "format": "replay buffer",
         "arrays_not_carried": left,
