@@ -86,7 +86,7 @@ def test_work_files_on_another_file_system_give_the_same_release(project):
         damage.flip_bit(video_file(project.release.root), keep_time=False)
         project.build()
         project.build(repo_id="lab/set")
-        assert "removed 2 older releases" in project.chore("prune")
+        assert "removed 1 older release, 1 export" in project.chore("prune")
         assert project.leftovers() == []
 
 

@@ -55,6 +55,27 @@ def test_list_and_diff(three):
     assert "did you mean `v1`" in command("use", "set", "v1.", code=2)
     assert "--force" in command("tag", "set", three[1], "v1", code=2)
     assert "cannot be a tag" in command("tag", "set", three[1], "../v2", code=2)
+    assert "cannot be a tag" in command("tag", "set", three[1], "current", code=2)
+    assert "is too short" in command("use", "set", three[1][:3], code=2)
+
+
+def test_diff_names_another_split_and_another_label(project):
+    write_recording("raw/a", cameras=(), lengths=[8, 9, 10])
+    Path("r.csv").write_text("episode_id,set_split,label.good\na#0,train,\na#1,val,yes\n")
+    first = project.build(review="r.csv", splits={"train": 0.5, "val": 0.5}).root.name
+    Path("r.csv").write_text("episode_id,set_split,label.good\na#0,val,\na#1,val,no\n")
+    told = command("diff", "set", first, project.build().root.name)
+    assert "In another split (1): a#0" in told
+    assert "With other labels (1): a#1" in told
+
+
+def test_manifest_leaves_the_kept_sheet_as_it_was(project):
+    write_recording("raw/a", cameras=())
+    Path("r.csv").write_text(sheet := "episode_id,decision\na#1,drop\n")
+    first = project.build(review="r.csv").root.name
+    write_recording("raw/b", source=2, cameras=())
+    project.chore("manifest")
+    assert Path(f"results/set/recipes/{first}/review.csv").read_text() == sheet
 
 
 def test_prune_spares_tags_and_the_newest_and_frees_what_it_says(project, three):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from episeal.cli.usage import DatasetName, RecipePath, explaining
+from episeal.cli.usage import DatasetName, RecipePath, dataset_name, explaining
 
 
 def push(
@@ -42,7 +42,7 @@ def push(
             address = None if to is None else parse_address(to)
         except UserError as error:
             raise UserError(f"--to: {error}") from error
-        sealed = open_sealed(name, release, export)
+        sealed = open_sealed(name := dataset_name(name), release, export)
         address = address or own_repository(name, sealed, configfile)
         job, what = pusher(sealed, address, public=public), f"{name} {export or 'release'} {sealed.id}"
         if dry_run:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from episeal.cli.usage import DatasetName, explaining, stop
+from episeal.cli.usage import DatasetName, dataset_name, explaining, stop
 
 if TYPE_CHECKING:
     from episeal.storage.results import Results
@@ -20,17 +20,15 @@ CHANGES = {
     "changed": "With other values or images",
     "relabelled": "With another task",
     "renumbered": "With another episode_index",
+    "resplit": "In another split",
+    "with_other_labels": "With other labels",
 }
 
 
 def _results(name: str) -> "Results":
-    from episeal.model.names import composed
-    from episeal.recipe.section import SAFE_NAME
     from episeal.storage.results import Results
 
-    if not SAFE_NAME.fullmatch(composed(name)):
-        stop(f"{name!r} is not the name of a dataset. Give the `name` that it has in the recipe.")
-    return Results(composed(name))
+    return Results(dataset_name(name))
 
 
 def _row(release: dict[str, Any]) -> list[str]:

@@ -19,6 +19,16 @@ def stop(message: str) -> NoReturn:
     raise typer.Exit(WRONG_USAGE)
 
 
+def dataset_name(typed: str) -> str:
+    """Return a dataset's name as its folder spells it."""
+    from episeal.model.names import composed
+    from episeal.recipe.section import SAFE_NAME
+
+    if not SAFE_NAME.fullmatch(name := composed(typed)):
+        stop(f"{typed!r} is not the name of a dataset. Give the `name` that it has in the recipe.")
+    return name
+
+
 @contextmanager
 def explaining() -> Iterator[None]:
     """End the command with a message instead of a traceback, if the error is one that the user can fix."""

@@ -106,7 +106,7 @@ def _cause(error: Exception, task: Task) -> str:
         return f"{name}: {step} ran out of memory. Give it more or use fewer cores, and {AGAIN}"
     if isinstance(error, OSError) and error.errno:
         cause = f"{error.strerror}{f': {error.filename}' if error.filename else ''}"
-        remedy = "Give your user access to it" if isinstance(error, PermissionError) else "Mend that"
+        remedy = "Give your user access to it" if isinstance(error, PermissionError) else "Fix that"
         return f"{name}: {step} stopped. {cause}.\n{remedy}, and {AGAIN}"
     return f"{name}: {step} met an error in episeal itself: {error!r}\nPlease report it with {task.state.log}."
 

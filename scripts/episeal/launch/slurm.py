@@ -13,7 +13,7 @@ def require_slurm() -> None:
     if absent := [command for command in COMMANDS if not shutil.which(command)]:
         raise UserError(
             f"Nothing was submitted, as these Slurm commands are not on the PATH: {', '.join(absent)}.\n"
-            "Load your cluster's Slurm module, or run on its login node. `sacct` is needed also without accounting."
+            "Load your cluster's Slurm module, or run on its login node. `sacct` is needed even without accounting."
         )
     if unsafe := [one for one in sys.executable if one.isascii() and shlex.quote(one) != one]:
         raise UserError(

@@ -218,7 +218,7 @@ class Snakemake:
                     )
         return planned
 
-    def filter_log(self, has_explanation: Callable[[], bool], fetches: Callable[[], bool] = lambda: False) -> None:
+    def filter_log(self, has_explanation: Callable[[], bool], fetches: Callable[[], bool]) -> None:
         """Hide the log lines of Snakemake that are redundant or misleading.
 
         `has_explanation` says whether a step has left its own message about a failure. `fetches` says whether the

@@ -96,14 +96,14 @@ def _dead_ends(fixed: Path, pattern: str) -> Iterator[str]:
             for name in glob.glob("/".join(parts[:depth]), flags=GLOB, root_dir=fixed):
                 path = fixed / name
                 is_unentered = part == "**" and depth < len(parts) and path.is_symlink() and path.is_dir()
-                if not has_content(path) or (is_unentered and not format_of(path)):
+                if not files.has_content(path) or (is_unentered and not format_of(path)):
                     yield name.rstrip("/")
 
 
 def why_passed_over(path: Path) -> str:
     if not path.exists():
         return "a link that leads nowhere"
-    return "a link to a folder, which `**` does not follow" if has_content(path) else "an empty folder"
+    return "a link to a folder, which `**` does not follow" if files.has_content(path) else "an empty folder"
 
 
 def _unsuitable_keys(source: Source, path: Path, is_campaign: bool) -> list[tuple[str, str]]:
@@ -136,7 +136,7 @@ def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[
                 discovery.mistakes.extend(mistake.below("sources", position) for mistake in error.mistakes)
                 continue
             yield from ((f"{match_id}/{name}", path / "data" / name, is_selected) for name, is_selected in episodes)
-            gone = [link for link in (*path.glob("data/*"), *path.glob("data/*/ep_*")) if not has_content(link)]
+            gone = [link for link in (*path.glob("data/*"), *path.glob("data/*/ep_*")) if not files.has_content(link)]
             discovery.passed_over.update({f"{match_id}/{link.relative_to(path / 'data')}": link for link in gone})
         else:
             yield match_id, whole_recording(path), True
@@ -161,11 +161,6 @@ def idle_exclusions(plan: Plan) -> Iterator[str]:
             yield f"`exclude` has `{name}`, which {cause}"
 
 
-def has_content(path: Path) -> bool:
-    """Whether a path is a file or a folder with content. An unmounted disk leaves an empty folder."""
-    return path.is_file() or (path.is_dir() and any(not files.is_litter(inner.name) for inner in path.iterdir()))
-
-
 def discover(dataset: Dataset) -> Discovery:
     discovery, found = Discovery([], [], {}, [], []), dict[str, Found]()
     results = Results(dataset.name)
@@ -179,7 +174,7 @@ def discover(dataset: Dataset) -> Discovery:
             problem = None
             if not is_selected or is_excluded(record_id, dataset):
                 discovery.excluded.append((record_id, position))
-            elif not has_content(path):
+            elif not files.has_content(path):
                 discovery.passed_over[record_id] = path
                 continue
             elif (real := f"{os.path.realpath(path)}/").startswith(ours) or any(own.startswith(real) for own in ours):

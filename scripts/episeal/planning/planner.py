@@ -29,6 +29,7 @@ from episeal.recipe.exports import EXPORTS
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.review_sheet import ReviewSheet, read_review
 from episeal.storage.plan import Entry, Plan, Size, State, load_record, load_size, load_state
+from episeal.storage.results import KEPT_SHEET
 
 
 def _date(dataset: Dataset) -> str | None:
@@ -208,7 +209,10 @@ def plan_without_converting(plan: Plan, status: Status, state: State | None) -> 
     records = (load_record(plan.results.record(entry.id)) for entry in (state.plan.entries if state else ()))
     if state is None or {record.id: keys.record_identity(record) for record in records if record} != state.records:
         raise UserError(f"{name}: some records are not converted yet, and `manifest` converts nothing. Run a build.")
-    current = {"run": plan.run, "batches": [], "release_libraries": plan.release_libraries}
+    # The state omits the review sheet, which is kept with the release's recipe.
+    kept = plan.results.recipe_of(state.release) / KEPT_SHEET
+    sheet = kept.read_bytes() if kept.is_file() else b""
+    current = {"run": plan.run, "batches": [], "release_libraries": plan.release_libraries, "sheet": sheet}
     return state.plan.model_copy(update=current | {"libraries": state.plan.libraries | {"episeal": __version__}})
 
 

@@ -46,7 +46,9 @@ class Pruning(NamedTuple):
 
     def __str__(self) -> str:
         megabytes = self.freed_bytes / 1e6
-        what = f"{counted(len(self.older), 'older release')} and unused work files, which frees {megabytes:,.1f} MB"
+        releases = sum(folder.parent == self.results.releases for folder in self.older)
+        exports = f", {counted(len(self.older) - releases, 'export')}" if self.older[releases:] else ""
+        what = f"{counted(releases, 'older release')}{exports} and unused work files, which frees {megabytes:,.1f} MB"
         return "\n  ".join(
             [what, *(f"{one}, built {built_at(self.results, one):%Y-%m-%d %H:%M}" for one in self.older)]
         )
@@ -89,7 +91,9 @@ def _only_copies(plan: Plan, records: list[Record], wanted: set[str]) -> list[st
     """Return the records outside the recipe that may be all that is left of an archived source."""
     if not any(source.archived for source in plan.dataset.sources):
         return []
-    return sorted({one.id for one in records if one.id not in wanted and one.payload and not Path(one.source).exists()})
+    return sorted(
+        {one.id for one in records if one.id not in wanted and one.payload and not files.has_content(Path(one.source))}
+    )
 
 
 def _is_our_log(path: Path) -> bool:

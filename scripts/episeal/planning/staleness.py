@@ -53,20 +53,16 @@ def source_change(entry: Entry, record: Record, holds: Holds) -> str | None:
     # Some litter gives a finding, so it counts although it is never read.
     present, litter, known_litter = listing.files, listing.misleading, FileListing({}, record.ignored, []).misleading
     changes: dict[str, Callable[[], list[str]]] = {
-        "was added to": lambda: [
-            name for name in (*present, *litter) if name not in known and name not in known_litter
-        ],
-        "is gone from": lambda: [
-            name for name in (*known, *known_litter) if name not in present and name not in litter
-        ],
-        "differs in": lambda: [name for name in known if not holds(present[name], known[name], source=True)],
+        "has gained": lambda: [name for name in (*present, *litter) if name not in known and name not in known_litter],
+        "has lost": lambda: [name for name in (*known, *known_litter) if name not in present and name not in litter],
+        "has changes in": lambda: [name for name in known if not holds(present[name], known[name], source=True)],
     }
-    return next((f"{some(names)} {how} the source" for how, find in changes.items() if (names := find())), None)
+    return next((f"the source {how} {some(names)}" for how, find in changes.items() if (names := find())), None)
 
 
 def stored_damage(results: Results, record: Record, holds: Holds) -> str | None:
     damaged = [name for name, state in record.files.items() if not holds(results.stored(state.sha256), state)]
-    return f"its {some(damaged)} is missing or no longer matches its checksum" if damaged else None
+    return f"it has missing or changed files: {some(damaged)}" if damaged else None
 
 
 def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
@@ -181,8 +177,8 @@ class Status(NamedTuple):
 def release_damage(root: Path, state: State | ExportState, holds: Holds) -> list[str]:
     damaged = [name for name, expected in state.files.items() if not holds(root / name, expected)]
     _, strays = list_sealed(root, state.files)
-    reasons = [f"{some(damaged)} is missing or no longer matches its checksum"] if damaged else []
-    return reasons + ([f"{some(strays)} does not belong in it"] if strays else [])
+    reasons = [f"it has missing or changed files: {some(damaged)}"] if damaged else []
+    return reasons + ([f"it has files that were not sealed: {some(strays)}"] if strays else [])
 
 
 def pointer_faults(link: Path, sealed: Path) -> list[str]:
@@ -210,7 +206,7 @@ def _release_change(plan: Plan, state: State, identities: dict[str, str]) -> str
     """Return why the release is outdated, if it is. `identities` are those of the up-to-date records."""
     current = {entry.id for entry in plan.entries}
     if removed := [record for record in state.records if record not in current]:
-        return f"{some(removed)} is no longer in the recipe"
+        return f"the recipe no longer has {some(removed)}"
     if rebuilt := [record for record, identity in identities.items() if state.records.get(record) != identity]:
         return f"converted, and not in the release yet: {some(rebuilt)}"
     if len(identities) < len(current):

@@ -9,10 +9,11 @@ from wcmatch import glob
 
 from episeal.formats import match_behind
 from episeal.model.findings import UserError, some
-from episeal.planning.discovery import GLOB, Discovery, Found, has_content, is_excluded, split_glob
+from episeal.planning.discovery import GLOB, Discovery, Found, is_excluded, split_glob
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.mistakes import Mistake
 from episeal.recipe.source import Source
+from episeal.storage import files
 from episeal.storage.plan import State, load_record
 from episeal.storage.results import Results
 
@@ -46,7 +47,7 @@ def built_and_absent(dataset: Dataset, discovery: Discovery, state: State | None
     return {
         record_id: path
         for record_id, path in natsorted(paths.items())
-        if dataset.may_have(record_id) and not has_content(Path(path))
+        if dataset.may_have(record_id) and not files.has_content(Path(path))
     }
 
 
@@ -106,7 +107,7 @@ def refuse_overwriting_only_copies(dataset: Dataset, discovery: Discovery) -> No
     """A kept recipe may use a record's id for an older source, while the record holds an archived newer one."""
     results = Results(dataset.name)
     records = (load_record(results.record(found.id)) for found in discovery.found if not found.is_absent)
-    if gone := [one.id for one in records if one and one.payload and not has_content(Path(one.source))]:
+    if gone := [one.id for one in records if one and one.payload and not files.has_content(Path(one.source))]:
         raise UserError(
             f"{dataset.name}: this recipe would convert {some(gone)} again, but the present records came from sources "
             f"that are gone, and may be their only copies.\nBuild in another folder, with a copy of "

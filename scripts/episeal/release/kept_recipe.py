@@ -13,8 +13,9 @@ from episeal.recipe.user_function import UserFunction
 from episeal.storage import files
 from episeal.storage.history import note_build
 from episeal.storage.plan import Plan
+from episeal.storage.results import KEPT_SHEET
 
-RECIPE, SHEET = "recipe.yaml", "review.csv"
+RECIPE = "recipe.yaml"
 
 
 def _with_functions_in_files(level: dict[str, Any], folder: Path) -> None:
@@ -34,9 +35,9 @@ def keep_recipe(plan: Plan, release_id: str) -> None:
         # A source on the Hub has its commit as `revision` by now. A link keeps its own name.
         source["path"] = plan.hub_urls.get(position) or os.path.abspath(Path(source["path"]).expanduser())  # noqa: PTH100
     if plan.dataset.review:
-        with files.replacing(folder / SHEET) as sheet:
+        with files.replacing(folder / KEPT_SHEET) as sheet:
             sheet.write_bytes(plan.sheet)
-        dataset["review"] = str(folder / SHEET)
+        dataset["review"] = str(folder / KEPT_SHEET)
     dataset["only"] = [*(entry.id for entry in plan.entries), *plan.excluded, *plan.passed_over]
     command = f"episeal run --configfile {shlex.quote(str(folder / RECIPE))}"
     if plan.date and not plan.dataset.date:

@@ -1,7 +1,7 @@
 """Listing, comparing, tagging and choosing a dataset's releases."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,14 @@ import yaml
 
 from episeal.checks.seal import read_manifest, sealed_hashes
 from episeal.model.findings import BadInputError, UserError, some
-from episeal.model.manifest import Changes
+from episeal.model.manifest import Changes, Shipped
 from episeal.model.names import composed
 from episeal.recipe.section import SAFE_NAME
+from episeal.recipe.sheet_file import LABEL
 from episeal.release.provenance import RECIPE
 from episeal.release.sealing import point_at
 from episeal.storage import files, locks
-from episeal.storage.history import built_at, newest_first, tags_of
+from episeal.storage.history import CURRENT, built_at, newest_first, tags_of
 from episeal.storage.results import RELEASE_ID, Results
 
 
@@ -58,17 +59,29 @@ def _settings(release: Path) -> dict[str, Any]:
     return dict(_flat(recipe | {"libraries": read_manifest(release).libraries}))
 
 
+def _differing(old: Sequence[Shipped], new: Sequence[Shipped], prefix: str) -> list[str]:
+    """Returns the ids of the episodes whose details under that prefix have changed."""
+
+    def details(episode: Shipped) -> dict[str, Any]:
+        return {key: value for key, value in episode.details.items() if key.startswith(prefix) and value is not None}
+
+    before = {episode.id: details(episode) for episode in old}
+    return [episode.id for episode in new if episode.id in before and before[episode.id] != details(episode)]
+
+
 def compare_releases(old: Path, new: Path) -> dict[str, Any]:
     for release in (old, new):
-        _require_whole(release, RECIPE)
-    changes = Changes.between(read_manifest(old).episodes, read_manifest(new).episodes)
+        _require_files(release, RECIPE)
+    episodes = read_manifest(old).episodes, read_manifest(new).episodes
+    changes = Changes.between(*episodes)._asdict()
+    changes |= {"resplit": _differing(*episodes, "split"), "with_other_labels": _differing(*episodes, LABEL)}
     before, after = _settings(old), _settings(new)
     settings = {key: {"old": before.get(key), "new": after.get(key)} for key in before | after}
     different = {key: pair for key, pair in settings.items() if pair["old"] != pair["new"]}
-    return {"format_version": 1, "old": old.name, "new": new.name, **changes._asdict(), "settings": different}
+    return {"format_version": 1, "old": old.name, "new": new.name, **changes, "settings": different}
 
 
-def _require_whole(release: Path, *to_hash: str) -> None:
+def _require_files(release: Path, *to_hash: str) -> None:
     """Checks that the sealed files exist, and hashes only `to_hash`. Only `episeal check` reads every byte."""
     sealed = sealed_hashes(release)
     wrong = [name for name in sealed if not (release / name).is_file()]
@@ -80,11 +93,11 @@ def _require_whole(release: Path, *to_hash: str) -> None:
 
 
 def tag_release(results: Results, release: Path, tag: str, *, may_move: bool) -> Path:
-    if not SAFE_NAME.fullmatch(tag := composed(tag)) or RELEASE_ID.fullmatch(tag):
+    if not SAFE_NAME.fullmatch(tag := composed(tag)) or RELEASE_ID.fullmatch(tag) or tag == CURRENT:
         raise UserError(
-            f"{tag!r} cannot be a tag. Use up to 100 letters, digits, `_`, `.` and `-`, and not a release's id."
+            f"{tag!r} cannot be a tag. Use up to 100 letters, digits, `_`, `.` and `-`, but not an id or `current`."
         )
-    _require_whole(release)
+    _require_files(release)
     link = results.tags / tag
     if os.path.lexists(link) and not link.is_symlink():
         raise UserError(f"{link} exists, but is not a tag. Move it away, or choose another name.")
@@ -98,7 +111,7 @@ def tag_release(results: Results, release: Path, tag: str, *, may_move: bool) ->
 
 def use_release(results: Results, release: Path) -> None:
     with closing(locks.claim(results, "use")):
-        _require_whole(release)
+        _require_files(release)
         if results.link.exists() and not results.link.is_symlink():
             raise UserError(f"{results.link} is not a link. Move it away, and try again.")
         point_at(release, results.link)

@@ -46,11 +46,11 @@ def seal_into(
         if mended := mend(results, folder, intact):
             task.say(f"{results.name}: repaired {some(mended)} in release {folder.name}")
     if good != sealed:
-        _require_whole(sealed, hashes)
+        _refuse_linked_damage(sealed, hashes)
     return sealed, {name: files.state_of(sealed / name, sha256=sha256) for name, sha256 in hashes.items()}
 
 
-def _require_whole(sealed: Path, hashes: dict[str, str]) -> None:
+def _refuse_linked_damage(sealed: Path, hashes: dict[str, str]) -> None:
     """Raises if a file behind a link differs. Such a file is never repaired, as it may be the user's own."""
     behind = [name for name in hashes if sealed.is_symlink() or files.is_behind_link(sealed, name)]
     wrong = [name for name in behind if not files.has_hash(sealed / name, hashes[name])]

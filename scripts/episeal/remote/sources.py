@@ -37,7 +37,7 @@ def _mistakes_of(source: Source) -> Iterator[tuple[str, str]]:
     if address.is_hub and source.repo_id not in (None, address.repo):
         yield "repo_id", f"`repo_id` differs from {address.repo}, from which the source is fetched. Remove it."
     if not address.is_hub and source.revision and not source.repo_id:
-        yield "revision", "a bucket has no revisions. Remove `revision`, or add the `repo_id` that it is about."
+        yield "revision", "a bucket has no revisions. Remove `revision`, or name its Hub repository in `repo_id`."
 
 
 @dataclass

@@ -80,7 +80,7 @@ def audit(task: Task) -> None:
         if records < len(plan.entries)
         else ""
     )
-    releases = counted(len(results.all_releases()) + len(results.all_exports()), "release")
+    releases = counted(len(results.all_releases()), "release") + ", exports included" * bool(results.all_exports())
     what = f"{counted(records, 'record')}, their sources on the disk, and {releases}"
     task.say(f"{results.name}: every byte is as recorded, in {what}.{unbuilt}")
 

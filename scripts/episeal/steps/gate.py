@@ -46,7 +46,7 @@ def gate(task: Task) -> None:
         remedy = f"Restore or mount them. To release without the record, add it to `exclude`, as in [{emptied[0]}]."
         findings.add(
             Code.SOURCE_VANISHED,
-            f"{some(emptied)} was released before, and has lost files that it needs",
+            f"the last release has {some(emptied)}, whose source files are now missing",
             remedy=remedy,
         )
     elif not any(record.ships for record in build.summaries):

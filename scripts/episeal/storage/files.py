@@ -92,6 +92,11 @@ def is_litter(name: str) -> bool:
     return name in LITTER or name.startswith("._")
 
 
+def has_content(path: Path) -> bool:
+    """Whether a path is a file or a folder with content. An unmounted disk leaves an empty folder."""
+    return path.is_file() or (path.is_dir() and any(not is_litter(inner.name) for inner in path.iterdir()))
+
+
 def _is_unicode(name: str) -> bool:
     return name.encode(errors="replace").decode() == name
 

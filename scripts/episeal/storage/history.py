@@ -4,7 +4,7 @@ import datetime
 from contextlib import suppress
 from pathlib import Path
 
-from episeal.model.findings import BadInputError, UserError
+from episeal.model.findings import BadInputError, UserError, some
 from episeal.model.names import composed, suggestion
 from episeal.storage import files
 from episeal.storage.results import SUMS, Results
@@ -50,6 +50,8 @@ def find_release(results: Results, name: str) -> Path:
     found = [release for release_id, release in releases.items() if release_id.startswith(wanted)]
     if len(found) == 1 and len(wanted) >= SHORTEST_ID:
         return found[0]
+    if found and name:
+        raise UserError(f"`{name}` is too short. Give more of the id: {some([one.name for one in found])}.")
     removed = [one for one in results.recipe_of("").glob("*/recipe.yaml") if one.parent.name.startswith(wanted)]
     if len(removed) == 1 and len(wanted) >= SHORTEST_ID:
         command = files.read_text(removed[0].parent, removed[0].name).partition("\n#   ")[2].partition("\n")[0]

@@ -19,7 +19,7 @@ def _indented(value: Any, spaces: int) -> bytes:
 
 
 def write(path: Path, content: Mapping[str, Any]) -> None:
-    """Write the same bytes of `files.write_json`. A value may be a `LazyList` or an iterator."""
+    """Write the same bytes as `files.write_json`. A value may be a `LazyList` or an iterator."""
     with files.replacing(path) as partial, partial.open("wb") as file:
         for position, (key, value) in enumerate(content.items()):
             file.write(b"%s\n  %s: " % (b"," if position else b"{", _indented(key, 0)))

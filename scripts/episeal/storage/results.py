@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+KEPT_SHEET = "review.csv"
 SUMS = "SHA256SUMS"
 ID_DIGITS = 12
 RELEASE_ID = re.compile(rf"[0-9a-f]{{{ID_DIGITS}}}")

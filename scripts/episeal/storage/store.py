@@ -1,7 +1,6 @@
 """The files of records and of the cache, kept under their hashes. A file here never changes once written."""
 
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,7 +28,7 @@ class StoredFiles:
     @contextmanager
     def creating(self, name: str) -> Iterator[Path]:
         self._scratch.mkdir(parents=True, exist_ok=True)
-        partial = self._scratch / f"{uuid.uuid4().hex}.partial"
+        partial = files.partial_in(self._scratch)
         try:
             yield partial
             self.take(name, partial)
