@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import bags
 import damage
 from raw_files import actions, film, write_aloha, write_demos, write_hdf5, write_real_robot
 from recordings import DATA, STATE, TOP, WRIST, write_recording
@@ -104,6 +105,18 @@ def test_depth_language_and_odd_features_read_as_in_their_source(project, in_rea
     for camera in ("depth_video", "depth_image"):
         expected = [item[camera]["mean"] for item in before["items"][7:] if item["frame_index"]]
         assert [item[camera]["mean"] for item in moved["items"]] == pytest.approx(expected)
+
+
+def test_a_bag_reads_with_each_image_beside_the_joints_of_its_time(project, in_lerobot):
+    bags.write_bag("raw/a.mcap", bags.joints(range(0, 2000, 4)) + bags.camera(range(10, 2000, 33)))
+
+    (read,) = in_lerobot(project.build(sources=bags.source("/top/image_raw/compressed")).root)
+
+    assert len(read["items"]) == 40  # ticks of 50 ms from the first image at 10 ms to the last at 1,990
+    for item in read["items"]:
+        _, high, low, _ = item[bags.TOP]["stamp"]
+        joints_ms = (256 * high + low) // 4 * 4
+        assert item[bags.STATE] == pytest.approx([joints_ms, joints_ms + 0.1])
 
 
 def test_raw_sources_read(project, data, in_lerobot):

@@ -39,7 +39,9 @@ def test_a_touched_source_is_not_stale_and_an_edit_under_the_same_time_is(built)
 def test_only_settings_that_records_use_convert_them_again(built):
     assert built.stale(on_error="skip", repo_id="lab/set") == {}
     assert built.plan()[1].release == ["the recipe has changed"]
-    assert str(built.plan(max_drift=0.5)[1].stale[0]) == "changed  a: max_drift was not set, and is 0.5"
+    plan, status = built.plan(max_drift=0.5)[:2]
+    assert str(status.stale[0]) == "changed  a: max_drift was not set, and is 0.5"
+    assert status.explained(plan, is_brief=True).endswith("\n  changed  a, b: max_drift was not set, and is 0.5")
 
 
 @pytest.mark.parametrize("sources", [["raw/*"], ["raw/a", "raw/b"]])

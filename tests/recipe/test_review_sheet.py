@@ -76,6 +76,17 @@ def test_a_copy_of_the_releases_own_table_serves_and_its_other_columns_are_named
     assert "columns of r.csv are ignored: record, source_episode, status" in project.said
 
 
+def test_a_sheet_that_the_page_made_is_named_until_the_recipe_has_it(project):
+    write_recording("raw/a", cameras=())
+    Path("set-review.csv").write_text("episode_id,decision\na#1,drop\n")
+    assert project.build().info["total_episodes"] == 4
+    assert "add `review: set-review.csv`" in project.said
+
+    assert project.build(review="set-review.csv").info["total_episodes"] == 3
+    assert "are not applied" not in project.said
+    assert "a: the decisions on its episodes have changed" in project.said
+
+
 @pytest.mark.parametrize("row", ["a#22,,drop", "a#22,,keep", "a#22,wave,"])
 @pytest.mark.parametrize("is_built", [False, True])
 def test_a_mistyped_episode_is_refused_also_with_skip(project, row, is_built):

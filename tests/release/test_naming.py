@@ -51,6 +51,7 @@ def test_list_and_diff(three):
     assert [found[key] for key in ("added", "removed", "changed", "relabelled")] == [["b#0"], ["a#1"], [], ["a#2"]]
     told = command("diff", "set", three[1], three[2])
     assert "With other values or images (3): a#0, a#2, b#0" in told
+    assert "With another task" not in told
     assert "trim/start: not set -> 0.1" in told
     assert "did you mean `v1`" in command("use", "set", "v1.", code=2)
     assert "--force" in command("tag", "set", three[1], "v1", code=2)

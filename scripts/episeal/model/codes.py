@@ -237,7 +237,7 @@ class Code(Enum):
     VIDEO_GPU = ("video.gpu", WARNING, "A GPU encoded a camera. The images are proved; the bytes may not repeat.",
                  "For a release that can be reproduced, set `hardware: {encoder: cpu}`.")
     VIDEO_UNUSED = ("video.unused", WARNING, "A video file holds frames that no episode uses.",
-                    "Harmless after deleting episodes; otherwise rows may have been lost.")
+                    "This is harmless after trimming or deleting episodes. Otherwise rows may have been lost.")
     VIDEO_LONG = ("video.long", WARNING, "A video is so long that lerobot fails on some of its rows.",
                   "A build cuts files between episodes. For one episode of over 1,024 s, use lerobot 0.7.1. "
                   "Past 2,048 s, give any lerobot a larger `tolerance_s`.")

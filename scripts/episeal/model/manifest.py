@@ -104,6 +104,22 @@ class Manifest(BaseModel):
     made_by: dict[str, str]
 
 
+class _Essence(NamedTuple):
+    """What is compared of an episode. Hashes keep it small, as a release can have a million episodes."""
+
+    content: int
+    tasks: int
+    task_of_each_row: int  # this also changes with the number of rows
+    frames: int
+    episode_index: int
+
+    @classmethod
+    def of(cls, episode: Shipped) -> "_Essence":
+        found = episode.fingerprint
+        content = hash((found.rows, *sorted(found.pictures.items())))
+        return cls(content, hash(frozenset(episode.tasks)), hash(found.tasks), episode.frames, episode.index)
+
+
 class Changes(NamedTuple):
     """Episode ids, by what happened to them between two releases."""
 
@@ -115,19 +131,18 @@ class Changes(NamedTuple):
 
     @classmethod
     def between(cls, before: Iterable[Shipped], after: Iterable[Shipped]) -> "Changes":
-        def essence(episode: Shipped) -> tuple[int, int, int]:
-            found = episode.fingerprint
-            return hash((found.rows, *sorted(found.pictures.items()))), hash(found.tasks), episode.index
-
-        old, changes = {episode.id: essence(episode) for episode in before}, cls([], [], [], [], [])
+        old, changes = {episode.id: _Essence.of(episode) for episode in before}, cls([], [], [], [], [])
         for episode in after:
             if (was := old.pop(episode.id, None)) is None:
                 changes.added.append(episode.id)
                 continue
-            lists = changes.changed, changes.relabelled, changes.renumbered
-            for ids, earlier, now in zip(lists, was, essence(episode), strict=True):
-                if earlier != now:
-                    ids.append(episode.id)
+            now = _Essence.of(episode)
+            if was.content != now.content:
+                changes.changed.append(episode.id)
+            if was.tasks != now.tasks or (was.frames == now.frames and was.task_of_each_row != now.task_of_each_row):
+                changes.relabelled.append(episode.id)
+            if was.episode_index != now.episode_index:
+                changes.renumbered.append(episode.id)
         return changes._replace(removed=list(old))
 
     def __str__(self) -> str:

@@ -75,7 +75,7 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
         mistakes.append(Mistake(("exclude",), "`exclude` leaves no record to build."))
     if dataset.review:
         try:
-            sheet = read_review(Path(dataset.review).expanduser(), known, dataset.split_names)
+            sheet = read_review(dataset.sheet_path, known, dataset.split_names)
         except RecipeError as error:
             raise RecipeError([*mistakes, *error.mistakes]) from error
     if mistakes := [*mistakes, *label_mistakes(dataset, sheet.labels)]:
@@ -139,6 +139,8 @@ def new_plan(
 
 def _notes(plan: Plan, sheet: ReviewSheet) -> Iterator[str]:
     yield from idle_exclusions(plan)
+    if plan.dataset.kind == "lerobot" and not plan.dataset.review and (unread := plan.dataset.sheet_path).exists():
+        yield f"the decisions in {unread} are not applied. To apply them, add `review: {unread}` to the dataset."
     if sheet.ignored_columns:
         yield f"these columns of {plan.dataset.review} are ignored: {', '.join(sheet.ignored_columns)}"
     if excluded := sorted(sheet.decisions.keys() & set(plan.excluded)):

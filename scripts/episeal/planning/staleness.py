@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -74,13 +75,15 @@ def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
         for levels, libraries in ((settings, plan.libraries), (record.settings, record.libraries))
     )
     changed = [key for key in now | before if str(now.get(key)) != str(before.get(key)) and key != "episeal"]
-    told = (
-        f"{key} has changed"
-        if key.endswith(("derive", "transform", "from_sheet"))  # too long to show
-        else f"{key} was {before.get(key, 'not set')}, and is {now.get(key, 'not set')}"
-        for key in changed
-    )
-    return "; ".join(told) or "episeal now converts it in another way"
+
+    def told(key: str) -> str:
+        if key.endswith("from_sheet") or (plan.dataset.review and key.endswith(("exclude_episodes", "relabel"))):
+            return "the decisions on its episodes have changed"  # the sheet's decisions are merged into these keys
+        if key.endswith(("derive", "transform")):  # too long to show
+            return f"{key} has changed"
+        return f"{key} was {before.get(key, 'not set')}, and is {now.get(key, 'not set')}"
+
+    return "; ".join(dict.fromkeys(map(told, changed))) or "episeal now converts it in another way"
 
 
 def _edits(plan: Plan, entry: Entry, record: Record) -> int | None:
@@ -141,6 +144,13 @@ def staleness(plan: Plan, entry: Entry, record: Record | None, state: State | No
     return None
 
 
+def _by_reason(stale: list[Stale]) -> list[str]:
+    ids = defaultdict(list)
+    for one in stale:
+        ids[one.verdict, "" if one.verdict == "new" else f": {one.reason}"].append(one.entry.id)
+    return [f"{verdict:<8} {some(names)}{reason}" for (verdict, reason), names in ids.items()]
+
+
 class Status(NamedTuple):
     """What a build has to do.
 
@@ -156,13 +166,11 @@ class Status(NamedTuple):
     mistakes: Sequence[Mistake] = ()
 
     def explained(self, plan: Plan, *, is_brief: bool) -> str:
-        """Say what a build will do. A dry run lists every new record with its path, and a build only names a few."""
+        """Say what a build will do. A dry run gives each record a line, and a build gives one to each reason."""
         most = RECORDS_LISTED_IN_A_BUILD if is_brief else RECORDS_LISTED
-        new = [one.entry.id for one in self.stale if one.verdict == "new" and is_brief]
         total = counted(len(plan.entries), "record")
         lines = [f"{plan.dataset.name}: {len(self.stale):,} of {total} to convert"]
-        records = [f"new      {some(new)}"] if new else []
-        records += [str(one) for one in self.stale if one.verdict != "new" or not is_brief]
+        records = _by_reason(self.stale) if is_brief else list(map(str, self.stale))
         records += [f"faulty   {fault}" for fault in self.faults]
         lines += records[:most]
         if len(records) > most:

@@ -4,6 +4,7 @@ import datetime
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -242,6 +243,11 @@ class Dataset(Transforms):
     @property
     def split_names(self) -> list[str]:
         return list(self.splits | self.shares) if self.splits else []
+
+    @property
+    def sheet_path(self) -> Path:
+        """The review sheet, or without a `review` key, the one that the review page makes."""
+        return Path(self.review or f"{self.name}-review.csv").expanduser()
 
     def resolved(self) -> dict[str, Any]:
         """With every default filled in, and without the keys that leave the release as it is."""

@@ -12,7 +12,6 @@ from episeal.model.findings import UserError
 from episeal.model.manifest import episode_id
 from episeal.model.names import composed, suggestion
 from episeal.planning.overrides import label_mistakes
-from episeal.recipe.dataset import Dataset
 from episeal.recipe.loading import read_dataset
 from episeal.recipe.mistakes import RecipeError
 from episeal.recipe.review_sheet import Decision, understand
@@ -103,7 +102,7 @@ class Workspace:
 
     @property
     def sheet(self) -> Path:
-        return _sheet_of(self.dataset)
+        return self.dataset.sheet_path
 
     @property
     def line_to_add(self) -> str | None:
@@ -149,7 +148,7 @@ class Workspace:
             try:
                 dataset = read_dataset(self._name, self._recipe)
                 if dataset.review != self.dataset.review:
-                    self._refuse_sealed_or_source(_sheet_of(dataset))
+                    self._refuse_sealed_or_source(dataset.sheet_path)
                 self.dataset = dataset
                 key = release, self.dataset, read_content(self.sheet)
                 if self._cached[0] != key:
@@ -187,10 +186,6 @@ class Workspace:
                 return editing.save(self.sheet, edits, self.dataset.split_names)
             except RecipeError as error:
                 raise UserError(f"Nothing was saved. {_told(error)}") from error
-
-
-def _sheet_of(dataset: Dataset) -> Path:
-    return Path(dataset.review or f"{dataset.name}-review.csv").expanduser()
 
 
 def _told(error: UserError) -> str:

@@ -40,7 +40,8 @@ class Trim(_Cut):
             message = (
                 f"`trim` has `idle: {trim.idle}`, which is not a numeric feature: {suggestion(trim.idle, numeric)}"
             )
-            raise BadInputError(Code.SOURCE_SETTING, message, remedy="Correct `idle`.")
+            remedy = "Correct `idle`, or give one of the source's features that name with `rename`."
+            raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
         if trim.idle and len(trim.below) not in (1, width := numeric[trim.idle].shape[-1]):
             message = f"`trim` has {len(trim.below)} numbers in `below`, and `{trim.idle}` has {width} channels"
             raise BadInputError(Code.SOURCE_SETTING, message, remedy="Give one number, or one for each channel.")
