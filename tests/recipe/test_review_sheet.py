@@ -83,7 +83,7 @@ def test_a_sheet_that_the_page_made_is_named_until_the_recipe_has_it(project):
     assert "add `review: set-review.csv`" in project.said
 
     assert project.build(review="set-review.csv").info["total_episodes"] == 3
-    assert "are not applied" not in project.said
+    assert "is not read" not in project.said
     assert "a: the decisions on its episodes have changed" in project.said
 
 

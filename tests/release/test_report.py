@@ -33,6 +33,7 @@ def test_changes_since_the_previous_release_are_counted(project):
     expected = "2 episodes added, 1 removed, 0 changed, 4 relabelled, 4 renumbered"
     assert expected in project.said
     assert expected in (project.results / "report.html").read_text()
+    assert "set <code>license</code>" in (project.results / "report.html").read_text()
 
 
 def test_a_failed_build_gets_a_report(project):

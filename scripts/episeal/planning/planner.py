@@ -140,7 +140,7 @@ def new_plan(
 def _notes(plan: Plan, sheet: ReviewSheet) -> Iterator[str]:
     yield from idle_exclusions(plan)
     if plan.dataset.kind == "lerobot" and not plan.dataset.review and (unread := plan.dataset.sheet_path).exists():
-        yield f"the decisions in {unread} are not applied. To apply them, add `review: {unread}` to the dataset."
+        yield f"{unread} is not read. To apply its decisions, add `review: {unread}` to the dataset."
     if sheet.ignored_columns:
         yield f"these columns of {plan.dataset.review} are ignored: {', '.join(sheet.ignored_columns)}"
     if excluded := sorted(sheet.decisions.keys() & set(plan.excluded)):

@@ -33,7 +33,7 @@ def announce(plan: Plan, record: Record) -> None:
     kept = counted(sum(episode.kept for episode in record.episodes), "episode")
     parts = f" in {len(record.parts):,} parts" if record.parts else ""
     level = logging.INFO if record.faults or record.parts else logging.DEBUG
-    log.log(level, "%s: %s %s, with %s%s", plan.dataset.name, record.id, record.status, kept, parts)
+    log.log(level, "%s: %s is %s, and keeps %s%s", plan.dataset.name, record.id, record.status, kept, parts)
 
 
 def _intact_record(plan: Plan, entry: Entry) -> Record | None:
