@@ -67,6 +67,7 @@ def test_diff_names_another_split_and_another_label(project):
     Path("r.csv").write_text("episode_id,set_split,label.good\na#0,val,\na#1,val,no\n")
     told = command("diff", "set", first, project.build().root.name)
     assert "In another split (1): a#0" in told
+    assert "1 in another split" in project.said
     assert "With other labels (1): a#1" in told
 
 

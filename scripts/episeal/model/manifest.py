@@ -112,12 +112,14 @@ class _Essence(NamedTuple):
     task_of_each_row: int  # this also changes with the number of rows
     frames: int
     episode_index: int
+    split: str | None
 
     @classmethod
     def of(cls, episode: Shipped) -> "_Essence":
         found = episode.fingerprint
         content = hash((found.rows, *sorted(found.pictures.items())))
-        return cls(content, hash(frozenset(episode.tasks)), hash(found.tasks), episode.frames, episode.index)
+        tasks, split = hash(frozenset(episode.tasks)), episode.details.get("split")
+        return cls(content, tasks, hash(found.tasks), episode.frames, episode.index, split)
 
 
 class Changes(NamedTuple):
@@ -128,10 +130,11 @@ class Changes(NamedTuple):
     changed: list[str]
     relabelled: list[str]
     renumbered: list[str]
+    resplit: list[str]
 
     @classmethod
     def between(cls, before: Iterable[Shipped], after: Iterable[Shipped]) -> "Changes":
-        old, changes = {episode.id: _Essence.of(episode) for episode in before}, cls([], [], [], [], [])
+        old, changes = {episode.id: _Essence.of(episode) for episode in before}, cls([], [], [], [], [], [])
         for episode in after:
             if (was := old.pop(episode.id, None)) is None:
                 changes.added.append(episode.id)
@@ -143,10 +146,11 @@ class Changes(NamedTuple):
                 changes.relabelled.append(episode.id)
             if was.episode_index != now.episode_index:
                 changes.renumbered.append(episode.id)
+            if was.split and now.split and was.split != now.split:
+                changes.resplit.append(episode.id)
         return changes._replace(removed=list(old))
 
     def __str__(self) -> str:
-        added, *others = self._asdict().items()
-        return ", ".join(
-            [f"{counted(len(added[1]), 'episode')} added", *(f"{len(ids):,} {how}" for how, ids in others)]
-        )
+        others = [f"{len(getattr(self, how)):,} {how}" for how in ("removed", "changed", "relabelled", "renumbered")]
+        moved = [f"{len(self.resplit):,} in another split"] if self.resplit else []
+        return ", ".join([f"{counted(len(self.added), 'episode')} added", *others, *moved])

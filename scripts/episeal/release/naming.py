@@ -56,25 +56,25 @@ def _settings(release: Path) -> dict[str, Any]:
     recipe = yaml.safe_load(files.read_text(release, RECIPE))
     for source in recipe["sources"]:
         del source["records"]
+        for own in source.get("settings_by_record", {}).values():
+            for key in [key for key in own if own[key] == source.get(key)]:
+                del own[key]  # a record repeats its source's settings
     return dict(_flat(recipe | {"libraries": read_manifest(release).libraries}))
 
 
-def _differing(old: Sequence[Shipped], new: Sequence[Shipped], prefix: str) -> list[str]:
-    """Returns the ids of the episodes whose details under that prefix have changed."""
+def _with_other_labels(old: Sequence[Shipped], new: Sequence[Shipped]) -> list[str]:
+    def labels(episode: Shipped) -> dict[str, Any]:
+        return {key: value for key, value in episode.details.items() if key.startswith(LABEL) and value is not None}
 
-    def details(episode: Shipped) -> dict[str, Any]:
-        return {key: value for key, value in episode.details.items() if key.startswith(prefix) and value is not None}
-
-    before = {episode.id: details(episode) for episode in old}
-    return [episode.id for episode in new if episode.id in before and before[episode.id] != details(episode)]
+    before = {episode.id: labels(episode) for episode in old}
+    return [episode.id for episode in new if episode.id in before and before[episode.id] != labels(episode)]
 
 
 def compare_releases(old: Path, new: Path) -> dict[str, Any]:
     for release in (old, new):
         _require_files(release, RECIPE)
     episodes = read_manifest(old).episodes, read_manifest(new).episodes
-    changes = Changes.between(*episodes)._asdict()
-    changes |= {"resplit": _differing(*episodes, "split"), "with_other_labels": _differing(*episodes, LABEL)}
+    changes = Changes.between(*episodes)._asdict() | {"with_other_labels": _with_other_labels(*episodes)}
     before, after = _settings(old), _settings(new)
     settings = {key: {"old": before.get(key), "new": after.get(key)} for key in before | after}
     different = {key: pair for key, pair in settings.items() if pair["old"] != pair["new"]}

@@ -12,6 +12,7 @@ from episeal.model.codes import CODES
 from episeal.model.findings import SEVERITIES, BadInputError, Finding, UserError, by_code, counted, having, summarise
 from episeal.model.manifest import PROOF_MEANINGS, Changes, FeatureProof
 from episeal.release.rendering import render
+from episeal.release.shifted_decisions import shifted_decisions
 from episeal.storage import files
 from episeal.storage.plan import State
 
@@ -52,17 +53,20 @@ def write_success(build: Build, examined: Examined, proofs: dict[str, FeaturePro
     """Leaves the report in the run's folder for `publish`, and returns the closing lines."""
     results = build.plan.results
     release = results.releases / state.release
-    manifest, changes = read_manifest(release), None
+    manifest, changes, shifted = read_manifest(release), None, None
     findings = list(manifest.findings)
     if state.previous:
         with contextlib.suppress(BadInputError):  # pruned, or damaged
-            changes = Changes.between(read_manifest(results.releases / state.previous).episodes, manifest.episodes)
+            previous = read_manifest(results.releases / state.previous)
+            changes = Changes.between(previous.episodes, manifest.episodes)
+            shifted = shifted_decisions(build.plan, previous, manifest)
     page = _page(
         build,
         findings,
         release=release,
         examined=examined,
         changes=changes,
+        shifted=shifted,
         previous=state.previous,
         proofs=proofs,
         meanings=PROOF_MEANINGS,
@@ -73,6 +77,8 @@ def write_success(build: Build, examined: Examined, proofs: dict[str, FeaturePro
     lines = [f"{results.name}: sealed {sizes} from {counted(len(state.shipped), 'record')}."]
     if changes:
         lines.append(f"  Since {state.previous}: {changes}.")
+    if shifted:
+        lines.append(f"  {shifted}")
     if faults := having("fault", findings):
         rejected = counted(sum(record.status == "rejected" for record in build.summaries), "whole record")
         lines.append(f"  Left out: {counted(_left_out(build), 'episode')}, {rejected} ({_kinds(faults)})")
