@@ -246,6 +246,15 @@ def test_an_archived_source_ships_from_its_records(project):
     assert project.stale(max_drift=None) == {}
 
 
+def test_an_archived_record_keeps_its_place_after_a_build_with_absolute_paths(project):
+    for source in (1, 2):
+        write_recording(f"raw/{source}", source=source, cameras=())
+    project.build(sources=[{"path": str(project.root / "raw/*"), "archived": True}])
+    shutil.move("raw/2", "tape")
+    release = project.build(sources=[{"path": "raw/*", "archived": True}])
+    assert [row["record"] for row in release.sheet] == ["1"] * 4 + ["2"] * 4
+
+
 def test_the_card_describes_and_credits(project):
     source = write_recording("raw/a", cameras=())
     (source / "LICENSE").write_text("MIT terms")

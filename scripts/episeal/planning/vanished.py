@@ -65,7 +65,8 @@ def with_archived(dataset: Dataset, discovery: Discovery, absent: dict[str, str]
         if archived := [
             Found(name, Path(absent[name]), position, True) for name in gone if not is_excluded(name, dataset)
         ]:
-            own = natsorted(own + archived, key=lambda one: one.path.parts)
+            # A kept recipe has absolute paths, and its records keep them.
+            own = natsorted(own + archived, key=lambda one: Path(os.path.abspath(one.path)).parts)  # noqa: PTH100
             if source.batches or source.episode_list:
                 own.sort(key=lambda one: earlier.get(one.id, len(earlier)))
         taken.update(gone)
