@@ -2,6 +2,7 @@
 
 import math
 import random
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -224,3 +225,26 @@ def test_values_that_flow_only_during_episodes_and_a_camera_that_one_bag_lacks(p
     write_bag("raw/b.mcap", joints(range(0, 200, 10)) + cues[:2] + camera(range(0, 200, 50)))
     sources = source(CAMERA, episode_markers="/cue", per_record={"a": {"drop_features": [TOP]}})
     assert times_of(project.build(sources=sources, missing_cameras="black"), 1) == [3005, 3055, 3105, 3155]
+
+
+@pytest.mark.parametrize("change", [{"episode_gap": 0.5}, {"episode_gap": 2.4}, {"fps": 10}])
+def test_decisions_are_named_when_a_bag_is_cut_or_sampled_differently(project, change):
+    starts = (0, 2700, 3900, 8000, 12000)
+    write_bag("raw/a", joints([start + ms for start in starts for ms in range(0, 500, 10)]))
+    Path("r.csv").write_text("episode_id,decision,keep_from\na#0,keep,2\na#2,drop,\n")
+    keys = {"episode_gap": 2, "max_age": 3}
+    project.build(sources=source(**keys), review="r.csv")
+    project.build(trim={"start": 0.1})
+    assert "check your decisions" not in project.said
+
+    project.build(sources=source(**keys | change))
+    assert "check your decisions on the episodes of a." in project.said
+
+
+def test_a_bag_without_the_task_topic_builds_with_the_task_that_the_remedy_asks_for(project):
+    write_bag("raw/a", joints(EVERY_10_MS) + words("/task", (0, "open")))
+    write_bag("raw/b", joints(range(0, 900, 10)))
+    keys = {"task_topic": "/task", "task": None}
+    assert "give them a `task` under `per_record`" in refusal(project, sources=source(**keys))
+    release = project.build(sources=source(**keys, per_record={"b": {"task": "push"}}))
+    assert [row["tasks"] for row in release.sheet] == ["open", "push"]

@@ -81,7 +81,8 @@ def refuse_stale(streams: list[TimedStream], aligned: Aligned) -> None:
         lines = " and ".join(f"`{name}` a `max_age: {math.ceil(age * 1000) / 1000:g}`" for name, age in needed.items())
         remedy = (
             f"If holding the last sample is right, give {lines}, or `.inf` for a command that is sent only on change. "
-            "Otherwise cut at pauses with `episode_gap`, or leave the episode out with `on_error: skip`."
+            "Otherwise leave the episode out with `on_error: skip`. "
+            "Without `episode_markers`, you can also cut at pauses with `episode_gap`."
         )
         raise BadInputError(Code.TIME_STALE, "; ".join(causes), remedy=remedy)
 

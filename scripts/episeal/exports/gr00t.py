@@ -38,7 +38,8 @@ def write(export: Export) -> Written:
     layout, settings, training = export.recording.layout, export.settings, Training(export)
     for name in layout.cameras:
         if name not in layout.videos:
-            refuse(f"GR00T reads only video, and `{name}` holds images", "Set `images_to_video: true`.")
+            remedy = "Set `images_to_video: true`. Depth stays images even then, so add it to `drop_features`."
+            refuse(f"GR00T reads only video, and `{name}` holds images", remedy)
     described = described_for(export.recording, settings.relative)
     states, actions = groups_in(described, "state", layout), groups_in(described, "action", layout)
     pairs = chosen = chosen_pairs(settings.relative, actions, states)

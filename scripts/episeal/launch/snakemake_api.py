@@ -37,7 +37,9 @@ SUMMARIES = (
 )
 # These modules log INFO lines for every job. They are hidden, since the steps print clearer ones.
 NARRATING_MODULES = {"workflow", "dag", "job_scheduler", "jobs", "shell", "api", "__init__"}
-FAILURE_NOTICES = re.compile(r"At least one job did not complete|Exiting because a job execution failed")
+FAILURE_NOTICES = re.compile(
+    r"At least one job did not complete|Exiting because a job execution failed|no backup found"
+)
 MISSING_TARGET = re.compile(r"No rule to produce (.*) \(if you use input functions")
 TARGETS = (
     "Without one, every dataset is built. The targets are audit, manifest, prune, fetch, update,\n"

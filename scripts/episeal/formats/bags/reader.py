@@ -51,7 +51,7 @@ class _Reader:
         self.fps = stored_rate(source.fps or 1)
         self.timed = timed_taps(self.scan, source, self.findings)
         markers = self.timed.pop(MARKERS, None)
-        self.tasks = Tasks(self.timed.pop(TASKS)) if source.task_topic else None
+        self.tasks = Tasks(self.timed.pop(TASKS)) if TASKS in self.timed else None
         self.streams = [stream for one in self.timed.values() for stream in one.streams]
         self.features = {name: one.tap.feature(one.at([0] * len(one.streams))) for name, one in self.timed.items()}
         self.spans = [spans.ALWAYS]

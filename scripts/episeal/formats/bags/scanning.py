@@ -64,12 +64,14 @@ class Scan:
         if source.task_topic:
             self._mappings[TASKS] = Mapping.model_validate({"topic": source.task_topic})
         taps = self._read()
+        if source.task and TASKS not in taps:  # `task` replaces what the topic would give
+            self._mappings.pop(TASKS, None)
         if absent := [name for name in self._mappings if name not in taps]:
             wanted = ", ".join(dict.fromkeys(str(self._mappings[name].topic) for name in absent))
             error = AbsentPartError(f"the bag has no message on {wanted}. Its topics are: {topics_told(self.bag)}")
-            error.remedy = (
-                "Correct the `topic`. If only some bags lack it, give them `drop_features` under `per_record`."
-            )
+            keys = " and ".join(dict.fromkeys("a `task`" if name == TASKS else "`drop_features`" for name in absent))
+            way_out = "add them to `exclude`" if MARKERS in absent else f"give them {keys} under `per_record`"
+            error.remedy = f"Correct the `topic`. If only some bags lack it, {way_out}."
             raise error
         self.taps = {name: taps[name] for name in self._mappings}
 
