@@ -243,3 +243,37 @@ def test_a_copy_of_the_episode_list_trims_only_where_it_was_edited(project):
     copy = (project.build(**keys).root / "provenance/episodes.csv").read_text(encoding="utf-8-sig")
     sheet(project, *copy.replace(",3,28,", ",10,20,", 1).splitlines())
     assert [one["frames"] for one in project.build(**keys).manifest["episodes"]] == [10, 26]
+
+
+def test_a_copy_of_the_episode_list_trims_nothing_under_resample(project):
+    write_recording("raw/a", lengths=[30, 26], cameras=())
+    keys = {"fps": 20, "resample": "nearest", "derive": {"action": "next(observation.state)"}, "last_row": "drop"}
+    first = project.build(**keys).root
+    sheet(project, *(first / "provenance/episodes.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert project.build().root == first
+    assert "the copied range of 2 rows" in project.said
+
+
+def test_a_trim_does_not_hide_a_copy_in_another_split(project):
+    shutil.copytree(write_recording("raw/a", lengths=[10], cameras=()), "raw/b")
+    sheet(project, "episode_id,keep_from,set_split", "a#0,5,val")
+    (leak,) = warnings(project.build(splits={"train": 1, "val": 0}, drop_duplicates=True), "split.near_duplicate")
+    assert leak["message"].startswith("b#0 in `train` and a#0 in `val`")
+
+
+@pytest.mark.parametrize("cells", ["TNF", "xyx"])
+def test_letters_that_would_be_one_flag_stay_text(project, cells):
+    write_recording("raw/a", lengths=[5, 6, 7], cameras=())
+    sheet(project, "episode_id,label.mark", *(f"a#{number},{cell}" for number, cell in enumerate(cells)))
+    assert [row["label.mark"] for row in project.build().sheet] == list(cells)
+    assert "may be initials or axes" in refusal(project, where="label.mark")
+
+
+def test_labels_of_an_earlier_release_that_where_cannot_read_are_named(project):
+    write_recording("raw/a", lengths=[5, 6], cameras=())
+    sheet(project, "episode_id,label.good", "a#0,yes")
+    shutil.copytree(project.build(where="label.good or frames > 5").root, "earlier")
+    assert not warnings(project.release, "review.blank_label")
+    sheet(project, "episode_id,label.good", "earlier#1,no")
+    (found,) = warnings(project.build(sources=["earlier"], where="not label.good"), "review.blank_label")
+    assert "not the values in earlier" in found["message"]

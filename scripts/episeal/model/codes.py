@@ -40,7 +40,7 @@ class Code(Enum):
                   "Drop one of them in the review sheet, or give both the same `set_split`.")
     REVIEW_RANGE = ("review.range", FAULT, "The review sheet keeps frames that an episode does not have.",
                     "Correct `keep_from` and `keep_to`. They count the source's frames, from 0.")
-    LABEL_BLANK = ("review.blank_label", WARNING, "A formula reads a flag that is blank, and takes it to be false.",
+    LABEL_BLANK = ("review.blank_label", WARNING, "The recipe reads a blank label. A blank flag counts as false.",
                    "Fill in the label in the review sheet, or leave such episodes out with `where`.")
     COPY_DROPPED = ("review.copy_dropped", WARNING, "An episode is left out because it repeats one that was dropped.",
                     "To release it all the same, give it the decision `keep` in the review sheet.")

@@ -75,7 +75,7 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
         mistakes.append(Mistake(("exclude",), "`exclude` leaves no record to build."))
     if dataset.review:
         try:
-            sheet = read_review(dataset.sheet_path, known, dataset.split_names)
+            sheet = read_review(dataset.sheet_path, known, dataset.split_names, bool(dataset.resample))
         except RecipeError as error:
             raise RecipeError([*mistakes, *error.mistakes]) from error
     if mistakes := [*mistakes, *label_mistakes(dataset, sheet.labels)]:

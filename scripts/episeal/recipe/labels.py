@@ -46,9 +46,20 @@ def is_flag(cell: str) -> bool:
     return _word(cell) in YES | NO
 
 
+def unclear_flags(cells: Iterable[str]) -> str | None:
+    """Returns why cells that look like flags may be none, if they have two marks that would mean the same."""
+    words = set(map(_word, cells))
+    if "x" in words and words & CHECK_MARKS:
+        return "both check marks and `x`, which may mean yes or no"
+    for letters in (sorted(word for word in words & same if word.isalpha() and len(word) == 1) for same in (YES, NO)):
+        if letters[1:]:
+            return f"both `{letters[0]}` and `{letters[1]}`, which may be initials or axes"
+    return None
+
+
 def kind_of(cells: Iterable[str]) -> LabelKind:
     filled = set(cells) - {""}
-    if "x" in (words := set(map(_word, filled))) and words & CHECK_MARKS:  # next to check marks, an x may well mean no
+    if unclear_flags(filled):
         return "text"
     return "flag" if all(map(is_flag, filled)) else "number" if all(map(NUMBER.fullmatch, filled)) else "text"
 

@@ -7,9 +7,10 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from episeal.model.findings import counted
 from episeal.model.manifest import EPISODE_COLUMNS
 from episeal.model.names import close_match, composed, suggestion
-from episeal.recipe.labels import NUMBER, Label, LabelKind, is_flag, kind_of, label_of
+from episeal.recipe.labels import NUMBER, Label, LabelKind, is_flag, kind_of, label_of, unclear_flags
 from episeal.recipe.mistakes import MISTAKES_SHOWN, Mistake, RecipeError
 from episeal.recipe.sheet_file import (
     COLUMNS,
@@ -142,8 +143,8 @@ def _label_column(cells: "pd.Series") -> LabelColumn:
     odd = [row for row, cell in filled.items() if not (is_flag(cell) or NUMBER.fullmatch(cell))] or [
         row for row, cell in filled.items() if not NUMBER.fullmatch(cell)
     ]
-    if all(map(is_flag, filled)):
-        return LabelColumn(kind, "both check marks and `x`, which may mean yes or no")
+    if all(map(is_flag, filled)) and (cause := unclear_flags(filled)):
+        return LabelColumn(kind, cause)
     return LabelColumn(kind, f"{filled[odd[0]]!r:.60} in row {odd[0]}")
 
 
@@ -200,27 +201,38 @@ def _episode_named(name: str, records: dict[str, str] | None) -> tuple[str, int]
     return record, int(episode[2])
 
 
-def is_copied_range(row: Mapping[str, str]) -> bool:
-    """Whether a row's range was copied from provenance/episodes.csv and not typed: it still fits the row's `frames`."""
+def is_copied_range(row: Mapping[str, str], is_resampled: bool) -> bool:
+    """Whether a row's range was copied from provenance/episodes.csv and not typed: it still fits the row's `frames`.
+
+    Under `resample`, any range can fit.
+    """
     numbers = [FRAME.fullmatch(row.get(name, "")) for name in (KEEP_FROM, KEEP_TO, "frames")]
     if COPIED not in row or not all(numbers):
         return False
     first, last, frames = (int(number[1]) for number in numbers if number)
-    return last - first >= frames - 1 and (last - first) % max(frames - 1, 1) == 0
+    return is_resampled or (last - first >= frames - 1 and (last - first) % max(frames - 1, 1) == 0)
 
 
-def _without_copied_ranges(table: "pd.DataFrame") -> "pd.DataFrame":
+def _clear_copied_ranges(table: "pd.DataFrame", is_resampled: bool) -> int:
+    """Returns the number of rows that it cleared."""
     names = [COPIED, "frames", KEEP_FROM, KEEP_TO]
-    if all(list(table.columns).count(name) == 1 for name in names):
-        table.loc[list(map(is_copied_range, table[names].to_dict("records"))), [KEEP_FROM, KEEP_TO]] = ""
-    return table
+    if any(list(table.columns).count(name) != 1 for name in names):
+        return 0
+    copied = [is_copied_range(row, is_resampled) for row in table[names].to_dict("records")]
+    table.loc[copied, [KEEP_FROM, KEEP_TO]] = ""
+    return sum(copied)
 
 
-def understand(file: SheetFile, path: Path, records: Collection[str] | None, splits: Collection[str]) -> ReviewSheet:
+def understand(
+    file: SheetFile, path: Path, records: Collection[str] | None, splits: Collection[str], is_resampled: bool
+) -> ReviewSheet:
     """Interprets a parsed sheet. Without `records`, any record may be named."""
     table = _as_table(file)
     ignored, read = _check_headings(path, file, table), list(map(is_read, file.headings))
-    table = _without_copied_ranges(table.set_axis(file.headings, axis="columns")).loc[:, read]
+    table = table.set_axis(file.headings, axis="columns")
+    if copied := _clear_copied_ranges(table, is_resampled):
+        ignored.append(f"and the copied range of {counted(copied, 'row')} (to apply one, clear its `frames`)")
+    table = table.loc[:, read]
     labels = {heading: _label_column(table[heading]) for heading in table.columns if heading.startswith(LABEL)}
     known = None if records is None else {composed(one): one for one in sorted(records)} | {one: one for one in records}
     said: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
@@ -246,6 +258,8 @@ def understand(file: SheetFile, path: Path, records: Collection[str] | None, spl
     return ReviewSheet(decisions, ignored, labels)
 
 
-def read_review(path: Path, records: Collection[str], splits: Collection[str] = ()) -> ReviewSheet:
+def read_review(
+    path: Path, records: Collection[str], splits: Collection[str] = (), is_resampled: bool = False
+) -> ReviewSheet:
     content = read_content(path)
-    return understand(parse_sheet(content, path), path, records, splits)._replace(content=content)
+    return understand(parse_sheet(content, path), path, records, splits, is_resampled)._replace(content=content)

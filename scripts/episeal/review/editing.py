@@ -55,12 +55,12 @@ def _rows_by_id(file: SheetFile) -> dict[str, list[int]]:
     return rows
 
 
-def _copied_headings(headings: list[str], cells: list[str]) -> tuple[str, ...]:
-    is_copied = COPIED in headings and is_copied_range(dict(zip(headings, map(text_of, cells), strict=False)))
-    return (KEEP_FROM, KEEP_TO) if is_copied else ()
+def _copied_headings(headings: list[str], cells: list[str], is_resampled: bool) -> tuple[str, ...]:
+    row = dict(zip(headings, map(text_of, cells), strict=False)) if COPIED in headings else {}
+    return (KEEP_FROM, KEEP_TO) if row and is_copied_range(row, is_resampled) else ()
 
 
-def cells_of(file: SheetFile) -> Cells:
+def cells_of(file: SheetFile, is_resampled: bool) -> Cells:
     """Returns the cells that episeal reads, and that are not blank."""
     read = {column: heading for column, heading in enumerate(file.headings) if is_read(heading) and heading != ID}
     found = {
@@ -69,14 +69,14 @@ def cells_of(file: SheetFile) -> Cells:
             for number in numbers
             for column, cell in enumerate(file.rows[number].cells)
             if column in read and (text := text_of(cell))
-            if read[column] not in _copied_headings(file.headings, file.rows[number].cells)
+            if read[column] not in _copied_headings(file.headings, file.rows[number].cells, is_resampled)
         }
         for name, numbers in _rows_by_id(file).items()
     }
     return {name: cells for name, cells in found.items() if cells}
 
 
-def _edited(file: SheetFile, edits: Cells, head: bytes) -> bytes:
+def _edited(file: SheetFile, edits: Cells, head: bytes, is_resampled: bool) -> bytes:
     """Returns the edited file's bytes. `head` is the start of the file, which gives a UTF-16 file's byte order."""
     ending = file.rows[0].text[len(file.rows[0].text.rstrip("\r\n")) :] or "\n"
     wanted = dict.fromkeys(heading for cells in edits.values() for heading, text in cells.items() if text)
@@ -100,7 +100,7 @@ def _edited(file: SheetFile, edits: Cells, head: bytes) -> bytes:
             changes = new
             if cells.keys() & {KEEP_FROM, KEEP_TO} and COPIED in headings:
                 # A range that happened to fit `frames` would be taken for a copied one.
-                changes = dict.fromkeys(["frames", *_copied_headings(headings, old)], "") | new
+                changes = dict.fromkeys(["frames", *_copied_headings(headings, old, is_resampled)], "") | new
             rows[number] = rewritten([changes.get(heading, cell) for heading, cell in zip(headings, old, strict=True)])
     text = "".join(
         [*file.titles, *(row.text if row.text.endswith(("\r", "\n")) else row.text + ending for row in rows)]
@@ -110,7 +110,7 @@ def _edited(file: SheetFile, edits: Cells, head: bytes) -> bytes:
     return text.encode(file.encoding)
 
 
-def save(path: Path, edits: Cells, splits: Collection[str]) -> Cells:
+def save(path: Path, edits: Cells, splits: Collection[str], is_resampled: bool = False) -> Cells:
     """Saves edits, and returns the cells' old values. It reads the file again, so edits made elsewhere are kept."""
     for heading in {heading for cells in edits.values() for heading in cells}:
         if heading == ID or heading != heading_of(heading) or not is_read(heading) or not heading.isprintable():
@@ -121,7 +121,8 @@ def save(path: Path, edits: Cells, splits: Collection[str]) -> Cells:
     real = path.resolve()
     for _ in range(ATTEMPTS):
         file = parse_sheet(content := read_content(path), path)
-        understand(parse_sheet(new := _edited(file, edits, content[:2]), path), path, None, splits)
+        new = _edited(file, edits, content[:2], is_resampled)
+        understand(parse_sheet(new, path), path, None, splits, is_resampled)
         partial = files.partial_in(real.parent)
         try:
             partial.write_bytes(new)
@@ -129,7 +130,7 @@ def save(path: Path, edits: Cells, splits: Collection[str]) -> Cells:
             files.flush([partial])
             if real.read_bytes() == content:
                 partial.replace(real)
-                before = cells_of(file)
+                before = cells_of(file, is_resampled)
                 return {
                     name: {key: before.get(plain_id(name), {}).get(key, "") for key in cells}
                     for name, cells in edits.items()

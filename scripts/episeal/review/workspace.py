@@ -160,14 +160,14 @@ class Workspace:
 
     def _compared(self, release: OpenRelease, content: bytes) -> dict[str, Any]:
         file = parse_sheet(content, self.sheet)
-        sheet = understand(file, self.sheet, None, self.dataset.split_names)
+        sheet = understand(file, self.sheet, None, self.dataset.split_names, bool(self.dataset.resample))
         now = {
             episode_id(record, number): one.content
             for record, own in sheet.decisions.items()
             for number, one in own.items()
         }
         return {
-            "cells": editing.cells_of(file),
+            "cells": editing.cells_of(file, bool(self.dataset.resample)),
             "pending": [name for name in now | release.decisions if now.get(name) != release.decisions.get(name)],
             "labels": [name.removeprefix(LABEL) for name in sheet.labels],
             "problem": next(
@@ -183,7 +183,7 @@ class Workspace:
                     f"There is no episode {unknown[0]}: {suggestion(unknown[0], self.release().catalogue.ids)}"
                 )
             try:
-                return editing.save(self.sheet, edits, self.dataset.split_names)
+                return editing.save(self.sheet, edits, self.dataset.split_names, bool(self.dataset.resample))
             except RecipeError as error:
                 raise UserError(f"Nothing was saved. {_told(error)}") from error
 

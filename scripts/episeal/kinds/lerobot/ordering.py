@@ -18,8 +18,9 @@ from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload, payloads
 from episeal.kinds.lerobot.robots import Robot, clashing_names, describes_robots, name_among
 from episeal.kinds.lerobot.splitting import Splitter
 from episeal.kinds.lerobot.video_files import VideoPacker
+from episeal.model.codes import Code
 from episeal.model.episode import TIME_SHIFT, TRIMMED
-from episeal.model.findings import Findings
+from episeal.model.findings import Findings, some
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.manifest import episode_id
 from episeal.model.record import Record
@@ -44,6 +45,7 @@ class Ordering:
         self._lengths, self._tasks = Counter[int](), Counter[str]()
         self._column_types = ColumnTypes()
         self._distinct: dict[str, Layout] = {}
+        self._own_labels: dict[str, set[str]] = defaultdict(set)
         self._labels: parquet.RowFile | None = None
         self.totals = Totals(splits={name: [] for name in self._dataset.split_names})
         self.layouts: dict[str, Layout] = {}
@@ -65,6 +67,10 @@ class Ordering:
             self._note_record(record)
             for payload in payloads_of(record, build.cache.path):
                 self._add_episodes(place, record, payload, look)
+                self._note_own_labels(build.plan.entries[place], payload)
+        for label, ids in sorted(self._own_labels.items()):
+            message = f"the recipe reads `{label}` from the sheet alone, and not the values in {some(sorted(ids))}"
+            findings.add(Code.LABEL_BLANK, message, remedy="Copy those values into the review sheet.")
         self._close_data_file()
         self.totals.episode_columns = self._column_types.finish(findings)
         self._leave_out_names(clashing_names(self.totals.layouts, self.totals.robots, findings))
@@ -100,6 +106,12 @@ class Ordering:
         whole.proof = whole.proof and whole.proof | dict.fromkeys(flags, "computed")
         said = whole.model_dump(include=set(Head.model_fields))
         self._heads[record.id] = Head(bake=whole.documents.get(BAKE), is_gpu_encoded=record.is_gpu_encoded, **said)
+
+    def _note_own_labels(self, entry: Entry, payload: Payload) -> None:
+        """An earlier release brings labels of its own, which `where` and formulas do not see."""
+        for label in self._build.plan.source_of(entry).from_sheet.kinds:
+            if any(kept.metadata.get(label) is not None for kept in payload.episodes):
+                self._own_labels[label].add(entry.id)
 
     def _leave_out_names(self, features: set[str]) -> None:
         for layout in self._distinct.values():

@@ -7,6 +7,7 @@ from episeal.kinds.build import Build
 from episeal.kinds.lerobot.payload import Kept, payloads_of
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, counted, some
+from episeal.model.manifest import episode_id
 from episeal.model.names import matches_record, suggestion
 from episeal.recipe.splits import draw_of, report_empty_splits, split_of
 from episeal.storage.plan import Entry
@@ -23,6 +24,9 @@ class Splitter:
         self._shares, self._drawn = self._dataset.shares, list[str]()
         self._of_records = self._by_records([entry.id for entry in build.plan.entries], build.plan.excluded)
         self._of_groups: dict[str, str] = {}
+        decisions = (one for entry in build.plan.entries for one in entry.decisions.values())
+        self._can_divide_groups = bool(self._of_records) or any(one.split for one in decisions)
+        self._first_of_groups: dict[str, tuple[str, str, int]] = {}
         if any(rule.per_task for rule in self._dataset.split_rules.values()):
             pairs = (pair for pair in zip(build.plan.entries, build.summaries, strict=True) if pair[1].ships)
             self._choose_per_task(
@@ -66,10 +70,19 @@ class Splitter:
         return next((one.split for one in own if one and one.split), self._of_records.get(entry.id))
 
     def split(self, entry: Entry, kept: Kept) -> str:
-        if chosen := self.named(entry, kept) or self._of_groups.get(kept.split_group):
-            return chosen
-        self._drawn.append(kept.split_group)
-        return split_of(kept.split_group, self._shares, self._dataset.seed)
+        if not (chosen := self.named(entry, kept) or self._of_groups.get(kept.split_group)):
+            self._drawn.append(kept.split_group)
+            chosen = split_of(kept.split_group, self._shares, self._dataset.seed)
+        if self._can_divide_groups:
+            self._report_divided_group(episode_id(entry.id, kept.number), kept, chosen)
+        return chosen
+
+    def _report_divided_group(self, name: str, kept: Kept, split: str) -> None:
+        """Warns of copies in two splits that a trim has made unlike. The near-duplicate search finds the others."""
+        first, its_split, frames = self._first_of_groups.setdefault(kept.split_group, (name, split, kept.frames))
+        if its_split != split and frames != kept.frames:
+            message = f"{name} in `{split}` and {first} in `{its_split}` are cut from the same recorded values"
+            self._findings.add(Code.SPLIT_LEAK, message)
 
     def report_empty(self, splits: dict[str, list[int]]) -> None:
         empty = [name for name, members in splits.items() if not members]
