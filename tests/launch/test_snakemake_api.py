@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from snakemake import cli, workflow
+from snakemake import cli, persistence, workflow
 from snakemake.scheduling import job_scheduler
 
 from episeal.launch import flags, snakemake_api
@@ -23,7 +23,8 @@ def test_the_flags_that_we_look_for_exist():
 
 
 def test_the_lines_that_we_drop_are_still_worded_so():
-    for notice, module in zip(snakemake_api.FAILURE_NOTICES.pattern.split("|"), (workflow, job_scheduler), strict=True):
+    modules = (workflow, job_scheduler, persistence)
+    for notice, module in zip(snakemake_api.FAILURE_NOTICES.pattern.split("|"), modules, strict=True):
         assert notice in inspect.getsource(module)
 
 

@@ -106,7 +106,7 @@ CASES = [
     ("size", arrays, {"sources/0/features/action/size": [8, 8]}, "`size` is only for flat rows"),
     ("from_sheet", blind, {"sources/0/from_sheet": {"ranges": {0: [1, 2]}}}, "this comes from the review sheet"),
     ("records", blind, {"splits": {"val": {"records": ["a", "c"]}}}, "the split `val` has `c`, which is not a record"),
-    ("per_task", blind, {"splits": {"val": {"per_task": 9}}}, "`per_task` leaves none"),
+    ("per_task", blind, {"splits": {"val": {"per_task": 9}}}, "`per_task` takes all of them"),
     (
         "clock max_age",
         bag,
