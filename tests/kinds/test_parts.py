@@ -11,6 +11,7 @@ import damage
 from episeal.kinds.lerobot import convert, parts
 from episeal.model.findings import UserError
 from episeal.planning import batching
+from episeal.runtime import progress
 from episeal.video import proved
 from raw_files import write_aloha, write_demos
 from recordings import DATA, STATE, assert_stamps_agree, video_file, write_recording
@@ -48,6 +49,15 @@ def test_the_bytes_do_not_depend_on_the_number_of_jobs(project, converted, gop):
     assert assert_stamps_agree(release.root) == [(1, number) for number in range(EPISODES) if number != 2]
     assert release.root.name == project.clean_release()
     assert [episode["kept"] for episode in project.record("a")["episodes"]].count(True) == EPISODES - 1
+
+
+def test_each_job_of_a_record_names_itself_in_its_progress(project, converted, monkeypatch, caplog):
+    write_large()
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+    with caplog.at_level("INFO", "episeal"):
+        project.build(cores=2)
+    lines = [line for line in caplog.messages if "parts converted" in line]
+    assert lines[:2] == ["a, job 1 of 2: parts converted: 1 of 2", "a, job 2 of 2: parts converted: 1 of 2"]
 
 
 def test_parts_give_the_episodes_of_an_undivided_record(project, converted, monkeypatch):

@@ -70,6 +70,11 @@ class Job:
     filtered: dict[int, str] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
 
+    @property
+    def title(self) -> str:
+        """The name in lines of progress, which tells the jobs of one large record apart."""
+        return self.record.id + (f", job {self.share.number + 1} of {self.share.jobs}" if self.share else "")
+
     def source_hash(self, name: str) -> str:
         """Hashes a file of the source when it is first needed, so that several jobs can share that work."""
         if not self.record.source_files[name].sha256:

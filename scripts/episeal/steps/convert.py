@@ -101,4 +101,4 @@ def _list_source(plan: Plan, entry: Entry, job: Job) -> None:
 
 def _hash(job: Job, names: list[str]) -> None:
     names = [name for name in names if not job.record.source_files[name].sha256]
-    list(with_progress(in_order(job.source_hash, names, job.threads), len(names), f"{job.record.id}: files hashed"))
+    list(with_progress(in_order(job.source_hash, names, job.threads), len(names), f"{job.title}: files hashed"))

@@ -233,7 +233,7 @@ class _Conversion:
         """Writes each episode's rows, and yields the clips that are to be encoded for it."""
         job = self._job
         for checked in with_progress(
-            self._survey.passing(self._transformed()), len(job.lengths), f"{job.record.id}: episodes read"
+            self._survey.passing(self._transformed()), len(job.lengths), f"{job.title}: episodes read"
         ):
             episode, latest = checked.episode, self._latest
             assert latest

@@ -79,7 +79,7 @@ def converted_parts(job: Job, ranges: list[list[int]], convert: Callable[[Job, l
         for numbers, source in own
     ]
     pairs = zip(job.record.parts, own, strict=True)
-    for entry, (numbers, source) in with_progress(pairs, len(own), f"{job.record.id}: parts converted"):
+    for entry, (numbers, source) in with_progress(pairs, len(own), f"{job.title}: parts converted"):
         states = job.cache.get(entry.key)
         part = _load(job, entry, states) if states else None
         if not (states and part) or (job.dataset.hardware.encoder == "cpu" and is_gpu_encoded(part.done_by)):
@@ -94,7 +94,7 @@ def converted_parts(job: Job, ranges: list[list[int]], convert: Callable[[Job, l
 def checked_parts(job: Job, check: Callable[[Job, Part], None]) -> Iterator[Part]:
     """Yields each of the job's parts, and checks those that are not checked yet. It updates the record's files."""
     drafted, entries = dict(job.files.states), job.record.parts
-    for entry in with_progress(entries, len(entries), f"{job.record.id}: parts checked"):
+    for entry in with_progress(entries, len(entries), f"{job.title}: parts checked"):
         part = _load(job, entry, drafted)
         clips = part.payload.clips if part.payload else []
         names = [*(clip.file for clip in clips), *(part_folder(entry.first) + name for name in (PART, ROWS, SAMPLES))]

@@ -93,7 +93,7 @@ def _decode_all(job: Job, payload: Payload) -> dict[str, Histogram]:
     overall: dict[str, Histogram] = {}
     payload.streams, payload.joinable = {}, {}
     with job.files.creating(payload.folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
-        for pictures, outcome, decoder in with_progress(outcomes, total, f"{job.record.id}: clips decoded"):
+        for pictures, outcome, decoder in with_progress(outcomes, total, f"{job.title}: clips decoded"):
             job.record.credit("decoding", decoder)
             pictures.report(outcome, job.findings)
             if isinstance(outcome, PictureSample):
