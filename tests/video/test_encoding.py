@@ -11,7 +11,7 @@ from episeal.video.compare import _mean_square, compare
 from episeal.video.encode import encode
 from project import Project
 from raw_files import actions, write_aloha, write_demos, write_hdf5
-from recordings import TOP, WRIST, assert_stamps_agree, read_items, read_video
+from recordings import TOP, WRIST, assert_stamps_agree, read_items, read_video, stamped
 
 SOURCES = [{"path": "raw/*", "fps": 10, "task": "fold"}]
 
@@ -120,3 +120,13 @@ def test_encoding_as_root_leaves_time_for_other_programs(tmp_path):
     policies = set()
     encode(pictures(), tmp_path / "clip.mp4", 30, Encoding())
     assert policies == {os.SCHED_OTHER}
+
+
+def test_small_h264_frames_give_the_same_bytes_each_time(tmp_path):
+    pictures, found = [stamped(1, 2, frame, 0, size=(32, 32)) for frame in range(6)], set()
+    for attempt in range(10):
+        litter = [np.full(size, attempt * 25, np.uint8) for size in range(100, 30_000, 150)]  # what x264 would read
+        del litter
+        encode(pictures, tmp_path / "clip.mp4", 30, Encoding(codec="h264"))
+        found.add((tmp_path / "clip.mp4").read_bytes())
+    assert len(found) == 1

@@ -21,6 +21,7 @@ from episeal.video.priority import priority_kept
 ENCODERS = {"av1": "libsvtav1", "h264": "libx264", "hevc": "libx265"}
 # x264's bytes depend on its number of threads, so each encoder gets one and clips run side by side.
 X265_ALONE = "log-level=error:pools=none:frame-threads=1:info=0:open-gop=0"
+X264_REPEATABLE = "cpu-independent=1"  # with AVX-512, small frames otherwise give other bytes each time
 
 os.environ.setdefault("SVT_LOG", "1")  # errors only, in place of a banner for every clip
 
@@ -43,6 +44,8 @@ def _options(encoding: Encoding, *, depth: bool, on_gpu: bool) -> dict[str, str]
         # Without its screen-content tools, SVT-AV1 4.1 from preset 11 up can repeat a block of the frame
         # before where something small has changed. They cost no time on real footage.
         options["svtav1-params"] = "lp=1:scm=1"
+    elif encoding.codec == "h264":
+        options["x264-params"] = X264_REPEATABLE
     elif encoding.codec == "hevc":
         options["x265-params"] = X265_ALONE + (":lossless=1" if depth else "")
     return options
