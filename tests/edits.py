@@ -151,6 +151,7 @@ EDITS = {
         ("sources/0/revision", "abc"),
         ("sources/0/license", "mit"),
         ("sources/0/archived", True),
+        ("sources/0/carry", ["nothing"]),
         ("sources/0/episodes", [0, 2]),
         ("sources/0/exclude_episodes", [0]),
         ("sources/0/drop_features", ["spare"]),

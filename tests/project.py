@@ -4,6 +4,7 @@ import contextlib
 import csv
 import graphlib
 import hashlib
+import html
 import json
 import os
 import re
@@ -17,7 +18,9 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from episeal.cli import app
 from episeal.launch.job import run_task
 from episeal.launch.request import Request
 from episeal.launch.run import Run
@@ -28,9 +31,9 @@ from episeal.recipe.mistakes import RecipeError
 from episeal.recipe.validation import validate_recipe
 from episeal.release.verification import check
 from episeal.storage.ledger import Ledger
-from episeal.storage.plan import load_state
 from episeal.storage.results import Results
 from episeal.storage.run_state import Task
+from episeal.storage.state import load_state
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 
@@ -178,6 +181,10 @@ class Project:
     def release(self):
         return Release((self.results / "release").resolve())
 
+    @property
+    def report(self):
+        return html.unescape((self.results / "report.html").read_text())
+
     def export(self, form):
         return Release((self.results / "exports" / form).resolve())
 
@@ -290,3 +297,10 @@ def snapshot(root):
 def exhaustive(*cases):
     """Cases of a test that only `make exhaustive` runs."""
     return [pytest.param(case, marks=pytest.mark.exhaustive) for case in cases]
+
+
+def command(*arguments, status=0):
+    """Runs a command other than `run` in this process, and returns what it printed."""
+    done = CliRunner().invoke(app, list(arguments), catch_exceptions=False)
+    assert status in (None, done.exit_code), done.output
+    return done.output

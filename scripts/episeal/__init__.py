@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from episeal.api import Release
     from episeal.release.verification import CheckResult
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def open(path: str | PathLike[str]) -> "Release":

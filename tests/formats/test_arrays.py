@@ -68,7 +68,7 @@ def test_the_channel_order_is_a_setting(project):
 def test_files_of_many_demos(project, layout, given, expected):
     write_demos("raw/demos.hdf5", layout)
 
-    release = build(project, **given)
+    release = build(project, **given, carry=["success", "initial_state/*"])
 
     assert assert_stamps_agree(release.root) == [(2, 0), (2, 2), (2, 10)]
     assert [row["episode_id"] for row in release.sheet] == ["demos#0", "demos#2", "demos#10"]

@@ -53,7 +53,9 @@ def test_poses_twists_trajectories_custom_types_and_camera_info(project):
         "speed": ({"topic": "/target", "field": "points[0].velocities", "names": ["a"]}, [3]),
         "force": ({"topic": "/grip", "field": "forces[1]"}, [8]),
     }
-    release = project.build(sources=source(features={name: keys for name, (keys, _) in expected.items()}))
+    release = project.build(
+        sources=source(features={name: keys for name, (keys, _) in expected.items()}, carry="camera_info")
+    )
     assert {name: first_row(release, name) for name in expected} == {name: row for name, (_, row) in expected.items()}
     assert release.info["features"]["pose"]["names"][2:4] == ["position.z", "orientation.x"]
     assert release.manifest["sources"][0]["origin"]["camera_info"]["/info"]["k"] == list(range(9))

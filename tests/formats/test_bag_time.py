@@ -228,17 +228,17 @@ def test_values_that_flow_only_during_episodes_and_a_camera_that_one_bag_lacks(p
 
 
 @pytest.mark.parametrize("change", [{"episode_gap": 0.5}, {"episode_gap": 2.4}, {"fps": 10}])
-def test_decisions_are_named_when_a_bag_is_cut_or_sampled_differently(project, change):
+def test_decisions_stop_the_build_when_a_bag_is_cut_or_sampled_differently(project, change):
     starts = (0, 2700, 3900, 8000, 12000)
     write_bag("raw/a", joints([start + ms for start in starts for ms in range(0, 500, 10)]))
     Path("r.csv").write_text("episode_id,decision,keep_from\na#0,keep,2\na#2,drop,\n")
     keys = {"episode_gap": 2, "max_age": 3}
     project.build(sources=source(**keys), review="r.csv")
     project.build(trim={"start": 0.1})
-    assert "check your decisions" not in project.said
 
-    project.build(sources=source(**keys | change))
-    assert "check your decisions on the episodes of a." in project.said
+    for _ in range(2):
+        assert "r.csv, row 2: a#0 " in refusal(project, sources=source(**keys | change))
+    assert project.build(sources=source(**keys)).info["total_episodes"] == 3
 
 
 def test_a_bag_without_the_task_topic_builds_with_the_task_that_the_remedy_asks_for(project):

@@ -232,5 +232,5 @@ def test_one_episode_is_regenerated_alone_and_a_vanished_one_is_missed(project, 
 def test_an_episode_that_loses_its_renders_does_not_shrink_the_release(project, campaign):
     build(project, looks="base")
     shutil.rmtree(campaign / "batch_a/ep_0000/imgs")
-    with pytest.raises(UserError, match="ep_0000, whose source files are now missing"):
+    with pytest.raises(UserError, match="ep_0000 has lost files"):
         build(project, looks="base")

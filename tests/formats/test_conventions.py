@@ -31,7 +31,8 @@ def test_each_robocasa_demo_has_its_own_task(project):
     assert [row["tasks"] for row in release.sheet] == ["move cup 0", "move cup 1", "fold the towel"]
 
     (warning,) = warnings(project.build(sources=[GIVEN]), "source.tasks_replaced")
-    assert "'move cup 0', 'move cup 1'" in warning["message"]
+    assert "move cup" not in warning["message"]
+    assert "'move cup 0', 'move cup 1'" in project.report
 
 
 def test_a_task_in_an_array_and_a_rate_in_an_attribute(project):

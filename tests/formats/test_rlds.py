@@ -63,17 +63,15 @@ def test_every_encoding_that_tfds_wrote_keeps_its_values(data):
 def test_a_release_has_the_splits_and_metadata_and_names_what_it_cannot_hold(project, data):
     unwanted = ["observation.images.plain_image", "observation.images.wrist_image", "observation.mask"]
     depth = {"observation.images.depth16": "mm", "observation.depth32": "m"}
-    source = {"path": str(data / ENCODINGS), "fps": 5, "episodes": [3, 4]}
+    source = {"path": str(data / ENCODINGS), "fps": 5, "episodes": [3, 4], "carry": "episode_metadata.*"}
     release = project.build(sources=[source], drop_features=unwanted, depth=depth, encoding={"codec": "h264"})
 
     table = pq.read_table(release.root / "meta/episodes").to_pydict()
     assert table["source_split"] == ["train", "val"]
     assert table["source_position"] == [3, 0]
     assert table["episode_metadata.episode_id"] == [2, 4]
-    assert [one["message"].split("`")[1] for one in warnings(release, "source.not_carried")] == [
-        "observation.cloud",
-        "observation.points",
-    ]
+    assert len(warnings(release, "source.not_carried")) == 2
+    assert all(f"`observation.{name}` is left out" in project.report for name in ("cloud", "points"))
     assert "train (4 episodes), val (1 episode)" in warnings(release, "source.splits")[0]["message"]
     assert all(release.info["features"][name]["info"]["is_depth_map"] for name in depth)
     assert {"next.reward", "is_last", STATE} <= release.info["features"].keys()

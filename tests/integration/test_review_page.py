@@ -1,5 +1,6 @@
 """`episeal review` in headless Chromium."""
 
+import csv
 import re
 import shutil
 import sys
@@ -65,6 +66,14 @@ def press(page, *keys, shows=None):
 
 def wait_until_saved(page):
     expect(page.locator("#saving")).to_be_hidden()
+
+
+def decisions():
+    """The sheet's cells that are not blank, without the fingerprints."""
+    with Path("r.csv").open(newline="") as file:
+        rows = {row.pop("episode_id"): row for row in csv.DictReader(file)}
+    cells = {name: {key: row[key] for key in row if row[key] and key != "fingerprint"} for name, row in rows.items()}
+    return {name: row for name, row in cells.items() if row}
 
 
 def picture(page, camera=0):
@@ -176,7 +185,7 @@ def test_the_page_shows_a_save_that_is_under_way_and_one_that_failed(project):
         wait_until_saved(page)
 
         expect(page.locator("#unsaved")).to_contain_text("Not saved for a#0")
-        assert Path("r.csv").read_text().split() == ["episode_id,decision", "a#1,keep"]
+        assert decisions() == {"a#1": {"decision": "keep"}}
 
 
 def test_a_trim_of_real_recordings_is_exactly_that_of_the_next_release(project, data):
@@ -205,3 +214,98 @@ def test_a_trim_of_real_recordings_is_exactly_that_of_the_next_release(project, 
         expect(page.locator("#pending")).to_contain_text("Up to date")
         press(page, "k", shows="cr5-lab#0 0")
         assert np.array_equal(picture(page), seen)
+
+
+@contextmanager
+def reviewing_four(project, **recording):
+    write_recording("raw/a", lengths=[12] * 4, cameras=(), **recording)
+    Path("r.csv").write_text("episode_id,decision\n")
+    project.build(review="r.csv")
+    with reviewing(project) as page:
+        press(page, shows="a#0 0")
+        yield page
+
+
+def saved(page):
+    wait_until_saved(page)
+    return decisions()
+
+
+def test_drop_and_its_reason_reach_the_episode_that_was_shown(project):
+    with reviewing_four(project) as page:
+        assert "Reasons are published" in page.inner_text("#decide")
+        assert "Labels are published" in page.inner_text("#decide")
+        page.click("#drop")
+        page.keyboard.type("dirty lens, you cut it")
+        press(page, "Enter", shows="a#1 0")
+        expected = {"a#0": {"decision": "drop", "drop_reason": "dirty lens, you cut it"}}
+        assert saved(page) == expected
+
+        page.dblclick("#drop")
+        page.keyboard.type("dark")
+        page.locator(".row b").nth(2).click()
+        press(page, shows="a#2 0")
+        expected["a#1"] = {"decision": "drop", "drop_reason": "dark"}
+        assert saved(page) == expected
+
+        page.fill("#reason", "typed first")
+        page.dblclick("#drop")
+        press(page, shows="a#3 0")
+        expected["a#2"] = {"decision": "drop", "drop_reason": "typed first"}
+        assert saved(page) == expected
+
+        fingerprints = {row["episode_id"]: row["fingerprint"] for row in project.release.sheet}
+        assert f"a#2,drop,{fingerprints['a#2']},typed first" in Path("r.csv").read_text()
+
+
+def test_a_reason_that_was_not_entered_goes_to_no_other_episode(project):
+    with reviewing_four(project) as page:
+        page.fill("#reason", "about the first")
+        page.locator(".row b").nth(1).click()
+        press(page, "d", "Enter", shows="a#2 0")
+        page.dblclick("#keep")
+        assert saved(page) == {"a#1": {"decision": "drop"}, "a#2": {"decision": "keep"}}
+
+
+def test_letters_typed_into_a_menu_decide_nothing(project):
+    with reviewing_four(project) as page:
+        for menu, word in (("#by-decision", "undecided y"), ("#order", "shortest y"), ("#speed", "1y")):
+            page.focus(menu)
+            page.keyboard.type(word.replace(" ", ""))
+        assert page.input_value("#by-decision") == "none"
+        assert saved(page) == {}
+
+
+def test_undo_says_what_it_undid_and_spares_a_newer_edit(project):
+    with reviewing_four(project) as page:
+        press(page, "y", "y", shows="a#2 0")
+        wait_until_saved(page)
+        Path("r.csv").write_text(Path("r.csv").read_text().replace("a#1,keep", "a#1,drop"))
+
+        press(page, "u")
+        expect(page.locator("#unsaved")).to_contain_text("`decision` of a#1 has since been changed to 'drop'")
+        press(page, "u")
+
+        expect(page.locator("#undone")).to_have_text("Undid decision: keep for a#0.")
+        assert saved(page) == {"a#1": {"decision": "drop"}}
+
+
+def test_rewording_neither_merges_tasks_unasked_nor_erases_one(project):
+    with reviewing_four(project) as page:
+        press(page, "r", "End", "s", "Enter")
+        expected = {"a#0": {"new_task": "pick the cubes"}}
+        assert saved(page) == expected
+        press(page, "r", "Backspace", "Enter", "r", " ", "Enter", "j", "r", "Enter", shows="a#1 0")
+        assert saved(page) == expected
+
+        questions = []
+        page.once("dialog", lambda dialog: (questions.append(dialog.message), dialog.dismiss()))
+        press(page, "a", "r")
+        assert page.input_value("#new-task") == ""
+        press(page, "w", "Enter")
+        assert saved(page) == expected
+        assert "replaces 3 different tasks" in questions[0]
+
+        page.once("dialog", lambda dialog: dialog.accept())
+        press(page, "r", "w", "Enter")
+        assert saved(page) == {f"a#{number}": {"new_task": "w"} for number in range(4)}

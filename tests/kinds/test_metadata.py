@@ -31,6 +31,7 @@ SARM = {
     "dense_subtask_end_times": [0.1, 0.3, 0.4],
 }
 GROOT = {"sub_tasks": [{"start": 0, "end": 3, "text": "reach"}, {"start": 3, "end": 12, "text": "grasp"}]}
+EVERY_COLUMN = [{"path": "raw/*", "carry": "*"}]
 
 
 def write_annotated(name, cells, version="v3.0", source=1):
@@ -67,7 +68,7 @@ def test_further_columns_reach_the_release_and_its_export(project):
 
 def test_their_frame_numbers_follow_a_trim(project):
     write_annotated("a", SARM | GROOT | {"grasp_frame": 5, "operator": 7})
-    release = project.build(trim={"start": 4 / 30, "end": 1 / 30})
+    release = project.build(sources=EVERY_COLUMN, trim={"start": 4 / 30, "end": 1 / 30})
     assert cells_of(release, 1, SARM | GROOT) == {
         "dense_subtask_names": ["grasp", "lift"],
         "dense_subtask_start_frames": [0, 5],
@@ -83,7 +84,7 @@ def test_their_frame_numbers_follow_a_trim(project):
 def test_seconds_are_not_taken_for_frames_and_bare_lists_stay_in_step(project):
     bare = {"start_frames": [0, 3], "end_frames": [2, 11], "names": ["a", "b"]}
     write_annotated("a", bare | {"phases": [{"start": 0.0, "end": 1.0}], "digest": b"\xff", "place": [0.1, 0.2]})
-    release = project.build(trim={"start": 4 / 30})
+    release = project.build(sources=EVERY_COLUMN, trim={"start": 4 / 30})
     assert cells_of(release, 0, ["names", "phases", "digest", "place"]) == {
         "place": [0.1, 0.2],
         "names": ["b"],
@@ -110,7 +111,7 @@ def test_each_kept_row_stays_in_its_subtask(kept):
 def test_columns_that_cannot_be_carried_as_they_are_are_named(project):
     write_annotated("a", {"rig": 3, "task_index": 0, "empty": {}}, "v2.1")
     write_annotated("b", {"rig": "left"}, "v2.1", source=2)
-    release = project.build()
+    release = project.build(sources=EVERY_COLUMN)
     assert pq.read_table(release.root / EPISODES)["rig"].to_pylist() == ["3", "3", '"left"', '"left"']
     assert len(warnings(release, "episodes.column")) == 3
 
@@ -119,7 +120,7 @@ def test_a_column_that_is_written_wrongly_is_caught(project, monkeypatch):
     write_annotated("a", {"operator": 7})
     entries = merge._entries
     monkeypatch.setattr(merge, "_entries", lambda order: (one.drop_columns("operator") for one in entries(order)))
-    assert "`operator` does not match the records" in refusal(project)
+    assert "`operator` does not match the records" in refusal(project, sources=EVERY_COLUMN)
 
 
 @pytest.mark.parametrize("name", ["quality_index", "verdict"])

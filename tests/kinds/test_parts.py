@@ -61,7 +61,7 @@ def test_each_job_of_a_record_names_itself_in_its_progress(project, converted, m
 
 
 def test_parts_give_the_episodes_of_an_undivided_record(project, converted, monkeypatch):
-    with damage.editing_json(write_large() / "meta/stats.json") as stored:
+    with damage.editing_json(write_large(gop=1) / "meta/stats.json") as stored:
         stored["action"]["mean"][0] += 5
     divided = project.build()
     monkeypatch.setattr(parts, "PART_EPISODES", 1000)

@@ -1,6 +1,7 @@
 """`on_error: skip`, and cutting video."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import damage
-from episeal.kinds.lerobot.cutting import plan_cuts
+from episeal.kinds.lerobot.cutting import Use, plan_cuts
 from episeal.model.findings import UserError
 from project import faults
 from recordings import DATA, TOP, assert_stamps_agree, read_stamp, read_video, video_file, write_recording
@@ -133,17 +134,21 @@ def test_planned_cuts_keep_each_episodes_frames_and_no_others(episodes, group):
             windows[number] = range(total, total + length)
         total += length
 
-    pieces, to_encode = plan_cuts(
-        windows, lambda frames: range(frames.start // group * group, frames.stop), 1, list(windows.values())
+    packets = SimpleNamespace(
+        pictures=total,
+        copyable_span=lambda frames: range(frames.start // group * group, frames.stop),
+        reach_of=lambda span: span.stop,
     )
 
-    assert sorted([*to_encode, *(number for piece in pieces for number in piece.starts)]) == list(windows)
+    pieces, to_encode = plan_cuts(packets, {number: Use(window, 0, []) for number, window in windows.items()}, 1)
+
+    assert sorted([*to_encode, *(number for piece in pieces for number in piece.cuts)]) == list(windows)
     for piece in pieces:
         frames = [frame for span in piece.spans for frame in span]
         assert len(frames) <= 800
         assert set(frames) <= {frame for window in windows.values() for frame in window}
-        for number, start in piece.starts.items():
-            assert frames[start : start + len(windows[number])] == list(windows[number])
+        for number, cut in piece.cuts.items():
+            assert frames[cut.start : cut.start + len(windows[number])] == list(windows[number])
 
 
 @pytest.mark.parametrize("share", [0.29, "29%"])

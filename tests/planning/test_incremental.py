@@ -16,7 +16,7 @@ from episeal.planning import keys, libraries
 from episeal.recipe.dataset import Dataset, Recipe
 from episeal.recipe.section import Section, all_sections
 from episeal.video import proved
-from project import CHECKOUT, Project, exhaustive, snapshot
+from project import CHECKOUT, Project, command, exhaustive, snapshot
 from raw_files import write_aloha
 from recordings import assert_stamps_agree, video_file, write_recording
 
@@ -27,8 +27,11 @@ def outcome(project):
     """The ids of the release and its exports, or None for a refusal."""
     try:
         release = project.build()
-    except UserError:
-        return None
+    except UserError as error:
+        if "episeal confirm" not in str(error):
+            return None
+        command("confirm", "set", "*")  # an episode with a decision was edited, which only its history shows
+        return outcome(project)
     return [release.root.name, *(project.export(form).root.name for form in project.recipe().exports)]
 
 

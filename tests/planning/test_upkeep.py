@@ -185,7 +185,7 @@ def test_records_that_were_converted_before_a_stop_are_not_converted_again(proje
 @pytest.mark.parametrize("lose", [lambda: shutil.rmtree("raw/b/videos"), lambda: shutil.rmtree("raw/b/meta")])
 def test_a_half_mounted_source_does_not_shrink_a_release_even_with_skip(built, lose):
     lose()
-    with pytest.raises(UserError, match="the last release has b, whose source files are now missing"):
+    with pytest.raises(UserError, match="b, with 4 episodes: raw/b has lost files"):
         built.build(on_error="skip")
     assert built.build(exclude=["b"]).info["total_episodes"] == 4
 

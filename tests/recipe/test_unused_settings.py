@@ -35,6 +35,7 @@ def two_rigs():
 CASES = [
     ("exclude", blind, {"exclude": ["c*"]}, "`exclude` has `c*`"),
     ("max_skipped", blind, {"max_skipped": 1}, "`max_skipped` does nothing"),
+    ("carry", blind, {"sources/0/carry": ["operator"]}, "`carry` has `operator`, which publishes nothing"),
     ("seed", blind, {"seed": 1}, "`seed` does nothing"),
     ("splits", blind, {"splits": {"train": 0.999, "val": 0.001}}, "no episode falls into the split `val`"),
     ("drop_features", blind, {"drop_features": ["acton"]}, "which no source has"),
@@ -161,7 +162,8 @@ def test_a_setting_that_does_nothing_is_named(project, scene, edits, expected):
     for path, value in edits.items():
         project.dataset = edited(project.dataset, path, value)
     try:
-        told = [finding["message"] for finding in project.build().findings("warning")]
+        project.build()
+        told = [project.report]
     except (UserError, RecipeError) as refusal:
         told = [str(refusal)]
     assert expected in "\n".join([*told, getattr(project, "said", "")])

@@ -12,8 +12,9 @@ import damage
 import episeal
 from episeal.model.findings import UserError
 from episeal.release.naming import tag_release
-from episeal.storage.plan import load_record, load_state
+from episeal.storage.plan import load_record
 from episeal.storage.results import Results
+from episeal.storage.state import load_state
 from project import CHECKOUT, Project, Release, faults, parse_recipe, snapshot
 
 pytestmark = pytest.mark.integration
@@ -63,6 +64,11 @@ def old_releases(stored):
     return {dataset.name: Release(Results(dataset.name).link.resolve()) for dataset in stored}
 
 
+def results_of(project):
+    """Without the note of which recipe file was read, since `build_all` writes one for each dataset."""
+    return {name: file for name, file in snapshot(project.root / "results").items() if "last-build" not in name}
+
+
 def test_an_upgrade_keeps_every_episode_in_its_split_and_then_has_nothing_to_do(project, stored):
     old = old_releases(stored)
     sealed = {name: snapshot(release.root) for name, release in old.items()}
@@ -70,9 +76,9 @@ def test_an_upgrade_keeps_every_episode_in_its_split_and_then_has_nothing_to_do(
     for name, release in build_all(project).items():
         assert episodes_of(release) == episodes_of(old[name])
         assert snapshot(old[name].root) == sealed[name]
-    before = snapshot(project.root / "results")
+    before = results_of(project)
     assert "Nothing to be done" in project.run()
-    assert snapshot(project.root / "results") == before
+    assert results_of(project) == before
 
 
 def test_its_archived_records_ship_unchanged(project, stored):

@@ -167,7 +167,7 @@ def test_a_kept_recipe_never_costs_an_archived_record(project):
     write_recording("fixed/a", source=2, cameras=())
     project.build(sources=[{"path": "fixed/*", "archived": True}])
     files.remove(Path("fixed"))
-    with pytest.raises(UserError, match="may be their only copies"):
+    with pytest.raises(UserError, match="are the last copy of their episodes"):
         rebuilt(project, first)
     files.remove(Path("results/set/records/a.json"))
     with pytest.raises(UserError, match="Prune with your usual one"):

@@ -114,9 +114,10 @@ def test_accounted_for_every_episode_and_file(project):
             "codebase_version": "v3.0",
             "data_file_count": 2,
             "video_file_count": 2,
-            "unknown_info_keys": {"operator": "night shift"},
+            "unknown_info_keys": {},
         }.items()
     )
+    assert source["not_published"] == {"files": 1, "attributes": 1}
     assert release.validation["excluded_datasets"] == ["rig-test"]
 
 

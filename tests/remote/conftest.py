@@ -4,15 +4,14 @@ import os
 import shutil
 import sys
 import uuid
+from functools import partial
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 import servers
-from episeal.cli import app
 from episeal.remote import failures
-from project import Project
+from project import Project, command
 from recordings import write_recording
 
 
@@ -96,9 +95,4 @@ def releases(project, built):
 
 @pytest.fixture
 def push():
-    def run(*arguments, status=0):
-        done = CliRunner().invoke(app, ["push", "set", *arguments], catch_exceptions=False)
-        assert status in (None, done.exit_code), done.output
-        return done.output
-
-    return run
+    return partial(command, "push", "set")

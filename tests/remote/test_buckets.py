@@ -134,12 +134,13 @@ def test_a_push_sends_what_changed_and_moves_the_pointer_last(s3, releases, push
     s3.store.put(f"releases/{releases[1].name}/data/stale.parquet", b"x")
 
     s3.requests.clear()
-    said = push("--to", s3.folder, "--dry-run")
+    assert "stale.parquet was added" in push("--to", s3.folder, status=2)
+    said = push("--to", s3.folder, "--dry-run", "--overwrite")
     assert f"send {len(changed)} files" in said
     assert "remove 1 stale file" in said
     assert not s3.asked("^(PUT|POST|DELETE)")
 
-    push("--to", s3.folder)
+    push("--to", s3.folder, "--overwrite")
     assert published(s3) == new
     assert objects(s3, f"releases/{releases[0].name}") == old
     assert len(s3.asked(UPLOADS)) == len(changed) + 1

@@ -78,7 +78,7 @@ def test_public_must_be_asked_for(hub, releases, push):
 @pytest.mark.parametrize("flags", [(), ("--dry-run",)])
 def test_a_foreign_repository_is_left_alone(hub, releases, push, flags):
     hub.add("lab/set", {"thesis.pdf": b"years of work", "SHA256SUMS": b""})
-    assert "something other than a release (SHA256SUMS, thesis.pdf)" in push(*flags, status=2)
+    assert "thesis.pdf was added" in push(*flags, status=2)
     assert not hub.asked(WRITES)
 
 
@@ -110,12 +110,12 @@ def test_the_recipe_gives_the_repository(project, releases, push):
     project.recipe()
     assert "has no `repo_id`" in push(status=2)
     project.recipe(repo_id="lab/renamed")
-    assert "hf://datasets/lab/renamed would" in push("-n")
+    assert "hf://datasets/lab/renamed would" in push("-n", "--release", "current")
 
 
 def test_a_remote_gitignore_drops_no_file(hub, releases, push):
     repo = hub.add("lab/set", files_of(releases[0]) | {".gitignore": b"SHA256SUMS"})
-    push()
+    push("--overwrite")
     assert repo.files("v3.0") == files_of(releases[1])
 
 
@@ -137,7 +137,7 @@ def test_a_wrong_remote_hash_moves_no_tag(hub, releases, push):
     assert "differs from the release in meta/tasks.parquet" in push(status=2)
     assert list(repo.tags) == ["v3.0"]
     assert repo.files("v3.0") == files_of(releases[0])
-    push()
+    push("--overwrite")
     assert repo.files("v3.0") == files_of(releases[1])
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 
 from episeal.model.findings import UserError
 from episeal.recipe.review_sheet import read_review
-from episeal.review import editing
+from episeal.review import saving
 from episeal.review.server import create_app
 from episeal.review.workspace import Workspace
 from motions import reach, write_motions
@@ -103,7 +103,7 @@ def test_decisions_wait_for_a_build_and_touch_no_release_or_source(project, page
 )
 def test_an_edit_that_a_build_would_refuse_is_not_saved(page, cells):
     assert page.edit(cells=cells).status_code == 400
-    assert Path("set-review.csv").read_bytes() == editing.NEW_SHEET
+    assert Path("set-review.csv").read_bytes() == saving.NEW_SHEET
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_an_edit_that_a_build_would_refuse_is_not_saved(page, cells):
 )
 def test_a_trim_is_exactly_that_of_the_next_release_also_twice(project, keys):
     write_recording("raw/a", lengths=[60], cameras=())
-    Path("r.csv").write_bytes(editing.NEW_SHEET)
+    Path("r.csv").write_bytes(saving.NEW_SHEET)
     frames = read_episodes(project.build(review="r.csv", **keys).root, STATE)[0][:, 2].tolist()
     page = Page()
     for first, last in ((2, len(frames) - 2), (4, 9), (0, 3)):
@@ -171,10 +171,10 @@ def test_the_rest_of_the_sheet_stays_as_it_was_saved(tmp_path, encoding):
     path.write_bytes(TYPED.encode(encoding))
     path.chmod(0o640)
 
-    editing.save(path, {"a#1": {"decision": "drop"}}, ())
+    saving.save(path, {"a#1": {"decision": "drop"}}, ())
     assert path.read_bytes() == (TYPED.replace("a#01;", "a#01;drop") + "\r\n").encode(encoding)
 
-    editing.save(path, {"a#5": {"label.n": "-1"}}, ())
+    saving.save(path, {"a#5": {"label.n": "-1"}}, ())
     assert path.read_bytes().decode(encoding).endswith("=SUM(A1);a#01;drop;\r\nlast;a#2;no;\r\n;a#5;;-1\r\n")
     assert path.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o640
@@ -183,8 +183,8 @@ def test_the_rest_of_the_sheet_stays_as_it_was_saved(tmp_path, encoding):
 def test_an_edit_made_while_it_saves_survives(tmp_path, monkeypatch):
     (path := tmp_path / "r.csv").write_text("episode_id,decision\n")
     typed = iter(["episode_id,decision\na#1,keep\n"])
-    monkeypatch.setattr(editing.files, "flush", lambda _paths: [path.write_text(text) for text in typed])
-    editing.save(path, {"a#0": {"decision": "drop"}}, ())
+    monkeypatch.setattr(saving.files, "flush", lambda _paths: [path.write_text(text) for text in typed])
+    saving.save(path, {"a#0": {"decision": "drop"}}, ())
     assert path.read_text() == "episode_id,decision\na#1,keep\na#0,drop\n"
     assert [one.name for one in tmp_path.iterdir()] == ["r.csv"]
 
@@ -192,7 +192,7 @@ def test_an_edit_made_while_it_saves_survives(tmp_path, monkeypatch):
 @given(st.text(st.sampled_from("=+-@'\" ,;\t\n#1aé<"), max_size=12), st.sampled_from(",;\t"))
 def test_any_text_comes_back_and_is_no_formula(tmp_path_factory, text, separator):
     (path := tmp_path_factory.mktemp("sheet") / "r.csv").write_text(f"episode_id{separator}new_task\n")
-    editing.save(path, {"a#0": {"new_task": text, "decision": "keep"}}, ())
+    saving.save(path, {"a#0": {"new_task": text, "decision": "keep"}}, ())
     assert read_review(path, {"a"}).decisions["a"][0].task == " ".join(text.split())
     assert not re.match(r"[=@]|[+-]\D", list(csv.reader(path.read_text().splitlines(), delimiter=separator))[1][1])
 
@@ -211,7 +211,7 @@ def test_one_end_of_a_trim_leaves_the_other_and_a_lost_sheet_is_not_replaced(pro
 
 def test_an_rlds_episode_is_trimmed_though_its_length_is_known_only_by_reading(project):
     write_rlds("raw/cubes")
-    Path("r.csv").write_bytes(editing.NEW_SHEET)
+    Path("r.csv").write_bytes(saving.NEW_SHEET)
     project.build(review="r.csv", sources=[{"path": "raw/cubes", "fps": 5}])
     assert Page().edit(ranges={"cubes#1": [1, 2]}).status_code == 200
     assert read_episodes(project.build().root, STATE)[1].tolist() == [[1, 1], [1, 2]]

@@ -237,19 +237,37 @@ def test_flags_add_up_as_numbers(project):
     assert "may mean yes or no" in refusal(project, where="label.b")
 
 
-def test_a_copy_of_the_episode_list_trims_only_where_it_was_edited(project):
+def as_in_version_1(release):
+    """The episode list, with the headings that it had when `keep_from` and `keep_to` described the release."""
+    text = (release / "provenance/episodes.csv").read_text(encoding="utf-8-sig")
+    return text.replace("first_source_frame,last_source_frame", "keep_from,keep_to")
+
+
+@pytest.mark.parametrize("keys", [{}, {"fps": 20, "resample": "nearest"}])
+def test_a_range_typed_into_a_copy_of_the_episode_list_takes_effect(project, keys):
+    write_recording("raw/a", lengths=[30, 30], cameras=())
+    first = project.build(**keys)
+    headings, *rows = (first.root / "provenance/episodes.csv").read_text().splitlines()
+    sheet(project, headings, *rows)
+    assert project.build().root == first.root
+
+    sheet(project, f"{headings},keep_from,keep_to", f"{rows[0]},6,18", rows[1])
+    assert [row["first_source_frame"] for row in project.build().sheet] == ["6", "0"]
+
+
+def test_an_early_copy_of_the_episode_list_trims_only_where_it_was_edited(project):
     write_recording("raw/a", lengths=[30, 30], cameras=())
     keys = {"derive": {"action": "next(observation.state)"}, "last_row": "drop", "trim": {"start": 0.1}}
-    copy = (project.build(**keys).root / "provenance/episodes.csv").read_text(encoding="utf-8-sig")
+    copy = as_in_version_1(project.build(**keys).root)
     sheet(project, *copy.replace(",3,28,", ",10,20,", 1).splitlines())
     assert [one["frames"] for one in project.build(**keys).manifest["episodes"]] == [10, 26]
 
 
-def test_a_copy_of_the_episode_list_trims_nothing_under_resample(project):
+def test_an_early_copy_of_the_episode_list_trims_nothing_under_resample(project):
     write_recording("raw/a", lengths=[30, 26], cameras=())
     keys = {"fps": 20, "resample": "nearest", "derive": {"action": "next(observation.state)"}, "last_row": "drop"}
     first = project.build(**keys).root
-    sheet(project, *(first / "provenance/episodes.csv").read_text(encoding="utf-8-sig").splitlines())
+    sheet(project, *as_in_version_1(first).splitlines())
     assert project.build().root == first
     assert "the copied range of 2 rows" in project.said
 

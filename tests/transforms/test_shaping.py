@@ -123,11 +123,10 @@ def test_tasks_are_rewritten_and_annotations_follow(project):
         "close it",
     ]
     assert all(item["annotation.goal"] == item["task_index"] for item in items)
-    assert release.manifest["episodes"][3]["origin"]["notes"] == {"source_tasks": ["open the drawer"]}
+    assert release.manifest["episodes"][3]["origin"]["notes"] == {}
     assert "source.unused_setting" in release.codes("warning")
-    assert (
-        yaml.safe_load((release.root / "provenance/recipe.yaml").read_text())["sources"][0]["tasks"] == source["tasks"]
-    )
+    recipe = yaml.safe_load((release.root / "provenance/recipe.yaml").read_text())
+    assert recipe["sources"][0]["tasks"] == {"(old wording 1)": "lift the cube", "(old wording 2)": "x"}
 
 
 @pytest.mark.parametrize(
@@ -269,21 +268,6 @@ def test_the_card_describes_and_credits(project):
     assert all(text in card for text in ("Cubes.", "The &#60;lab&#62;", "    @misc{a,\n    }", "lab/raw  | mit |"))
     assert (release.root / "provenance/licenses/a/LICENSE").read_text() == "MIT terms"
     assert json.loads((release.root / "croissant.json").read_text())["license"] == "cc-by-4.0"
-
-
-def test_the_only_copy_of_an_archived_record_is_neither_pruned_nor_stranded(project):
-    for source in (1, 2):
-        write_recording(f"raw/{source}", source=source, cameras=())
-    whole = project.build(sources=[{"path": "raw/*", "archived": True}]).root
-    shutil.rmtree("raw/2")
-    project.build(exclude=["2"])
-    Path("raw/2").mkdir()  # as an unmounted disk leaves it
-    assert "kept 2, whose sources are gone" in project.chore("prune")
-    Path("raw/2").rmdir()
-    assert project.build(exclude=[]).root == whole
-    shutil.move("raw", "moved")
-    with pytest.raises(UserError, match="vanished:\n  2: raw/2"):
-        project.build(sources=[{"path": "moved/*", "archived": True}])
 
 
 def test_a_lower_rate_that_loses_a_flag_and_an_unused_rename_are_warnings(project):

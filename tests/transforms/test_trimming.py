@@ -29,7 +29,7 @@ def kept_frames(release):
 )
 def test_trimming_keeps_one_span_and_encodes_nothing(project, monkeypatch, trim, first, last):
     arm = np.array([*PAUSING, *[5] * 13, *PAUSING], np.float32)
-    write_recording("raw/a", fps=10, lengths=[13] * 3, extra={"arm": arm}, gop=5)
+    write_recording("raw/a", fps=10, lengths=[13] * 3, extra={"arm": arm}, gop=2)
     monkeypatch.setattr(proved, "encode", None)
 
     release = project.build(trim=trim)
@@ -37,7 +37,7 @@ def test_trimming_keeps_one_span_and_encodes_nothing(project, monkeypatch, trim,
     assert kept_frames(release) == [list(range(first, last + 1))] * 2
     assert assert_stamps_agree(release.root) == [(1, 0), (1, 2)]
     sheet = {row["episode_id"]: row for row in release.sheet}
-    assert (sheet["a#2"]["keep_from"], sheet["a#2"]["keep_to"]) == (str(first), str(last))
+    assert (sheet["a#2"]["first_source_frame"], sheet["a#2"]["last_source_frame"]) == (str(first), str(last))
     assert "finds `arm` idle throughout" in sheet["a#1"]["reason"]
     assert set(release.validation["proof"].values()) == {"copied"}
 

@@ -1,10 +1,10 @@
 """Warns when the recipe's `license` is not one of the Hugging Face Hub's ids, and suggests the one that is meant."""
 
-import json
 import re
 
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
+from episeal.model.recipe_lines import as_yaml
 
 # From https://huggingface.co/docs/hub/repositories-licenses. Within a family, the newest version comes last.
 _IDS = """afl-3.0 agpl-3.0 apache-2.0 apple-amlr apple-ascl artistic-2.0 bigcode-openrail-m bigscience-bloom-rail-1.0
@@ -51,7 +51,7 @@ def check_hub_licence(licence: str | None, description: str | None, findings: Fi
     if meant := _hub_id(licence):
         remedy = f"If that is the licence and the version that you mean, write in the dataset:\n    `license: {meant}`"
     else:
-        terms = json.dumps(f"{description or ''} Licence terms: {licence}".strip(), ensure_ascii=False)
+        terms = as_yaml(f"{description or ''} Licence terms: {licence}".strip())
         remedy = (
             "Choose an id from https://huggingface.co/docs/hub/repositories-licenses. If none has these terms, "
             f"keep them in the card by writing in the dataset:\n    `license: other`\n    `description: {terms}`"

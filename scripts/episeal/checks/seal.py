@@ -88,7 +88,7 @@ def read_manifest(root: Path) -> Manifest:
     lists: dict[str, type[BaseModel]] = {"sources": SourceEntry, "findings": Finding, "episodes": Shipped}
     file = LongJson(root / MANIFEST, lists)
     content = files.parse_json(file.rest.decode(errors="replace"), MANIFEST, is_ours=True)
-    if isinstance(content, dict) and content.get("format_version", 1) != 1:
+    if isinstance(content, dict) and content.get("format_version", 1) not in (1, 2):
         raise BadInputError(Code.SEAL_VERSION, f"its format_version is {content['format_version']}", MANIFEST)
     lazy = {
         name: file.items(name, partial(_validated, model.model_validate_json))

@@ -48,6 +48,7 @@ class VideoFile:
     name: str
     stream: Stream
     frames: int
+    pictures: int
     truncated: bool
     spans: list[range] = field(default_factory=list)
 
@@ -79,7 +80,7 @@ class VideoFiles:
 
     def use(self, packets: Packets, frames: range) -> None:
         file = self.seen.setdefault(
-            packets.path, VideoFile(packets.name, packets.stream, packets.frames, packets.truncated)
+            packets.path, VideoFile(packets.name, packets.stream, packets.frames, packets.pictures, packets.truncated)
         )
         file.spans.append(packets.copyable_span(frames) or frames)
 

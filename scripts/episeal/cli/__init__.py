@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from episeal import __version__
-from episeal.cli import releases
+from episeal.cli import records, releases
 from episeal.cli.check import check
 from episeal.cli.init import init
 from episeal.cli.push import push
@@ -20,7 +20,7 @@ app.command()(init)
 app.command()(check)
 app.command()(review)
 app.command("list")(releases.list_)
-for _command in (releases.diff, releases.tag, releases.use, push):
+for _command in (releases.diff, releases.tag, releases.use, push, records.discard, records.confirm):
     app.command()(_command)
 for _target in ("audit", "fetch", "manifest", "prune", "update"):
     app.command(_target, hidden=True, context_settings=ANY_ARGUMENTS)(target_without_run)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from episeal.cli.usage import stop
+from episeal.runtime.terminal import show
 from episeal.runtime.tuning import tune_process
 
 
@@ -38,5 +39,5 @@ def check(
         stop(f"{path} could not be checked: there is too little memory.")
     except OSError as error:
         stop(f"{error.filename or path} cannot be read: {error.strerror}.")
-    print(json.dumps(verdict.as_json(), indent=2) if as_json else verdict)
+    show(json.dumps(verdict.as_json(), indent=2) if as_json else verdict)
     raise typer.Exit(0 if verdict.is_sound else 1)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from episeal.cli.usage import stop
+from episeal.runtime.terminal import show
 
 
 def init(
@@ -27,7 +28,7 @@ def init(
     from episeal.model.findings import UserError
 
     try:
-        print(start_project(folder, data or []))
+        show(start_project(folder, data or []))
     except UserError as error:
         stop(str(error))
     except OSError as error:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from episeal.cli.usage import DatasetName, RecipePath, dataset_name, explaining
+from episeal.runtime.terminal import show, warn
 
 
 def push(
@@ -16,6 +17,9 @@ def push(
     public: Annotated[bool, typer.Option("--public", help="Make the Hub repository public, with its history.")] = False,
     export: Annotated[str | None, typer.Option(metavar="FORMAT", help="Send this export of the release.")] = None,
     release: Annotated[str | None, typer.Option(metavar="ID", help="An id or tag, if not the current release.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace another dataset or format there.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace or remove files of other people.")] = False,
+    keep: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Leave this added file or folder.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Say what would be sent and removed.")] = False,
     configfile: RecipePath = None,
 ) -> None:
@@ -28,8 +32,11 @@ def push(
     """
     from episeal.model.findings import UserError
     from episeal.remote.address import parse_address
+    from episeal.remote.ownership import Permissions
     from episeal.remote.push import own_repository, pusher
+    from episeal.remote.readiness import disclosure, require_current
     from episeal.remote.sealed import open_sealed
+    from episeal.storage.results import Results
 
     with explaining():
         if to is not None and configfile:
@@ -43,9 +50,16 @@ def push(
         except UserError as error:
             raise UserError(f"--to: {error}") from error
         sealed = open_sealed(name := dataset_name(name), release, export)
+        if told := disclosure(sealed):
+            warn(told)
         address = address or own_repository(name, sealed, configfile)
-        job, what = pusher(sealed, address, public=public), f"{name} {export or 'release'} {sealed.id}"
+        if export and address.is_hub and address.repo == sealed.manifest.repo_id and not replace:
+            raise UserError(f"{address} is the repository of the release. Give the export its own, or add --replace.")
+        job = pusher(sealed, address, Permissions(public, replace, overwrite, tuple(keep or ())))
+        if release is None:
+            require_current(Results(name), sealed)
+        what = f"{name} {export or 'release'} {sealed.id}"
         if dry_run:
-            print(f"A push of {what} to {address} would:", *job.describe(), sep="\n  ")
+            show("\n  ".join([f"A push of {what} to {address} would:", *job.describe()]))
         else:
-            print(f"Pushed and verified {what}: {job.run()}.")
+            show(f"Pushed and verified {what}: {job.run()}.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from episeal.cli.usage import DatasetName, dataset_name, explaining, stop
+from episeal.runtime.terminal import show
 
 if TYPE_CHECKING:
     from episeal.storage.results import Results
@@ -58,12 +59,12 @@ def list_(
     with explaining():
         releases = [release for one in ([name] if name else built) for release in list_releases(_results(one))]
     if as_json or not releases:
-        print(json.dumps(releases, indent=2) if as_json else "There is no release under results/ yet.")
+        show(json.dumps(releases, indent=2) if as_json else "There is no release under results/ yet.")
         return
     rows = [["Dataset", "Id", "Built", "Episodes", "Size", "Tags"], *map(_row, releases)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print(
+        show(
             "  ".join(
                 map(format, row, (f"{side}{width}" for side, width in zip("<<<>><", widths, strict=True)))
             ).rstrip()
@@ -82,7 +83,7 @@ def diff(name: DatasetName, old: Release, new: Release, as_json: AsJson = False)
     with explaining():
         found = compare_releases(*(find_release(_results(name), one) for one in (old, new)))
     if as_json:
-        print(json.dumps(found, indent=2, default=str))
+        show(json.dumps(found, indent=2, default=str))
         return
     lines = [
         f"{heading} ({len(ids):,}): {', '.join(ids[:EPISODES_SHOWN])}{', ...' * (len(ids) > EPISODES_SHOWN)}"
@@ -92,7 +93,7 @@ def diff(name: DatasetName, old: Release, new: Release, as_json: AsJson = False)
     for key, pair in found["settings"].items():
         before, after = ("not set" if value is None else f"{value!r:.80}" for value in pair.values())
         lines.append(f"{key}: {before} -> {after}")
-    print("\n  ".join([f"From {found['old']} to {found['new']}:", *lines]))
+    show("\n  ".join([f"From {found['old']} to {found['new']}:", *lines]))
 
 
 def tag(
@@ -107,7 +108,7 @@ def tag(
 
     with explaining():
         link = tag_release(results := _results(name), find_release(results, release), tag, may_move=force)
-    print(f"{link} now leads to the release {link.resolve().name}.")
+    show(f"{link} now leads to the release {link.resolve().name}.")
 
 
 def use(name: DatasetName, release: Release) -> None:
@@ -117,6 +118,6 @@ def use(name: DatasetName, release: Release) -> None:
 
     with explaining():
         use_release(results := _results(name), found := find_release(results, release))
-    print(f"{results.link} now leads to the release {found.name}, until the next build.")
+    show(f"{results.link} now leads to the release {found.name}, until the next build.")
     if results.all_exports():
-        print(f"The links under {results.export('')} still lead to the exports of the last build.")
+        show(f"The links under {results.export('')} still lead to the exports of the last build.")

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from episeal.cli.usage import DatasetName, RecipePath, explaining, stop
+from episeal.runtime.terminal import show
 
 LOOPBACK = "127.0.0.1"
 THREADS = 8  # a browser opens up to six connections
@@ -49,5 +50,5 @@ def review(
         f"Decisions are saved to {workspace.sheet}. Press Ctrl-C to stop.",
         workspace.line_to_add,
     ]
-    print("\n".join(filter(None, lines)), flush=True)
+    show("\n".join(filter(None, lines)))
     server.run()

@@ -10,6 +10,7 @@ import typer
 
 from episeal import locations
 from episeal.cli.usage import stop
+from episeal.runtime.terminal import printable
 from episeal.runtime.tuning import collect_rarely
 
 
@@ -36,7 +37,7 @@ def run(context: typer.Context) -> None:
     try:
         sys.exit(run_snakemake(_check_recipes))
     except UserError as error:
-        sys.exit(str(error))
+        sys.exit(printable(str(error)))
 
 
 def target_without_run(context: typer.Context) -> None:

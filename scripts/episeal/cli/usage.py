@@ -1,12 +1,13 @@
 """The arguments and the error handling that the commands share."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
+
+from episeal.runtime.terminal import warn
 
 WRONG_USAGE = 2
 
@@ -15,7 +16,7 @@ RecipePath = Annotated[Path | None, typer.Option(metavar="FILE", help="The recip
 
 
 def stop(message: str) -> NoReturn:
-    print(message, file=sys.stderr)
+    warn(message)
     raise typer.Exit(WRONG_USAGE)
 
 

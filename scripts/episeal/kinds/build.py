@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import pydantic_core
 from pydantic import BaseModel, TypeAdapter
 
+from episeal.kinds.carrying import Carrier
 from episeal.model.findings import Finding, UserError, having
 from episeal.model.record import BY_NUMBER, LICENCES, EpisodeOutcome, FileState, Record
 from episeal.recipe.source import Source
@@ -99,7 +100,8 @@ class Build:
     """The build of one release, which is assembled in `staging`.
 
     `key_of` makes the cache key of a data file or a joined video. `links` has the release's files that are in the
-    store, by name. `cached` has the keys of the cache entries that the release uses.
+    store, by name. `cached` has the keys of the cache entries that the release uses. Only the gate has `carriers`,
+    one for each record.
     """
 
     plan: Plan
@@ -107,6 +109,7 @@ class Build:
     key_of: Callable[[str], str] = str
     links: dict[str, Link] = field(default_factory=dict)
     cached: list[str] = field(default_factory=list)
+    carriers: dict[str, Carrier] = field(default_factory=dict)
 
     @property
     def staging(self) -> Path:
@@ -124,7 +127,7 @@ class Build:
 
     def whole_record(self, entry: Entry) -> Record:
         """Loads a record with its payload, retrying if NFS may still show it as missing or stale after a remote job."""
-        path, is_new = self.plan.results.record(entry.id), entry.id in self._converted
+        path, is_new = self.plan.results.record(entry.id), entry.id in self.converted
         deadline = time.monotonic() + SECONDS_OF_NFS_CACHE * (is_new and self.plan.is_queued)
         while True:
             record = load_record(path)
@@ -137,19 +140,33 @@ class Build:
                 os.listdir(path.parent)  # noqa: PTH208 (listing a folder renews what NFS has cached of it)
 
     @cached_property
-    def _converted(self) -> set[str]:
+    def converted(self) -> set[str]:
         return {record for batch in self.plan.batches for record in batch.records}
 
     def gather_records(self, identity_of: Callable[[Record], str]) -> None:
-        self.summaries, records = [], []
+        self.summaries, records, self.carriers = [], [], {}
         for entry in self.plan.entries:
             identity = identity_of(record := self.whole_record(entry))
             record.episodes = [_with_reason(episode, entry) for episode in record.episodes]
+            carrier = Carrier(self.plan.dataset, self.plan.source_of(entry))
+            record.findings = carrier.relevant(record.findings)
+            carrier.origin(record.origin, ships=record.payload is not None)  # so that it notes what it withholds
+            self.carriers[record.id] = carrier
             self.summaries.append(RecordSummary.of(record, identity))
             records.append(record.model_copy(update={"payload": None if record.payload is None else {}}))
         self.records = records
         self.save("summaries", self.summaries)
         long_json.write(self.plan.folder / "records.json", {"records": records})
+
+    def save_withheld(self) -> None:
+        self.save(
+            "withheld", {record: carrier.withheld for record, carrier in self.carriers.items() if carrier.withheld}
+        )
+
+    @cached_property
+    def withheld(self) -> dict[str, dict[str, str]]:
+        """What is not published of each record: an example of each attribute's value, by its name."""
+        return self.load("withheld", dict[str, dict[str, str]])
 
     @cached_property
     def records(self) -> Sequence[Record]:
@@ -185,7 +202,7 @@ class Build:
         self.place(record.files[name], in_release, record.id)
 
     def place(self, state: FileState, in_release: str, record: str) -> None:
-        self.place_link(Link(state, record, record not in self._converted), in_release)
+        self.place_link(Link(state, record, record not in self.converted), in_release)
 
     def place_cached(self, key: str, name: str, in_release: str) -> None:
         self.place_link(Link(self.cached_files(key)[name], None, not self.cache.is_of_this_run(key)), in_release)

@@ -46,9 +46,9 @@ class Tools(NamedTuple):
 class Job:
     """The context for converting or checking one record.
 
-    A kind fills in `record.origin`, `record.payload`, the `lengths` of the source's episodes, why any are `filtered`,
-    and which source files it has `used`. `earlier` is the previous conversion, whose clips may be reused. With a
-    `share`, the job works only on that share of a large record's parts. `folder` holds a part's files.
+    A kind fills in `record.origin`, `record.payload`, the `lengths` and `fingerprints` of the source's episodes, why
+    any are `filtered`, and which source files it has `used`. `earlier` is the previous conversion, whose clips may be
+    reused. With a `share`, the job works only on that share of a large record's parts. `folder` holds a part's files.
     """
 
     record: Record
@@ -68,6 +68,7 @@ class Job:
     earlier: Record | None = None
     lengths: dict[int, int | None] = field(default_factory=dict)
     filtered: dict[int, str] = field(default_factory=dict)
+    fingerprints: dict[int, str] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
 
     @property
@@ -128,6 +129,7 @@ def working_on(plan: Plan, entry: Entry, record: Record, tools: Tools) -> Iterat
         is_recheck=not plan.batches[0].converts,
         lengths={episode.number: episode.frames for episode in record.episodes},
         filtered={episode.number: episode.filtered for episode in record.episodes if episode.filtered},
+        fingerprints={episode.number: episode.fingerprint for episode in record.episodes if episode.fingerprint},
         used=record.source_files.keys() - record.not_carried,
         **tools._asdict(),
     )
@@ -154,6 +156,7 @@ def _fill_in(record: Record, job: Job) -> None:
             frames=frames,
             kept=ships and number not in faulty and number not in job.filtered,
             filtered=job.filtered.get(number),
+            fingerprint=job.fingerprints.get(number),
         )
         for number, frames in job.lengths.items()
     ]

@@ -15,6 +15,7 @@ from episeal.launch.slurm import require_slurm
 from episeal.launch.snakemake_api import PlannedJob, Snakemake
 from episeal.model.findings import UserError
 from episeal.planning import resources
+from episeal.runtime.terminal import printable, show, warn
 from episeal.storage import locks
 from episeal.storage.plan import Plan, Size, load_size
 from episeal.storage.results import LAUNCHES, Results
@@ -27,13 +28,13 @@ def _plain_errors() -> Iterator[None]:
     try:
         yield
     except NotFetchedError as waiting:
-        print(waiting)
+        show(waiting)
         sys.exit(0)
     except UserError as error:
-        sys.exit(str(error))
+        sys.exit(printable(str(error)))
     except OSError as error:
         remedy = " Give your user access to it." if isinstance(error, PermissionError) else ""
-        sys.exit(f"{error.filename or 'The working folder'} cannot be used: {error.strerror}.{remedy}")
+        sys.exit(printable(f"{error.filename or 'The working folder'} cannot be used: {error.strerror}.{remedy}"))
 
 
 class Launcher:
@@ -65,7 +66,8 @@ class Launcher:
             yield (run := self._started)
         self._snakemake.force(run.outdated)
         if run.request.purpose == "run":
-            sys.stderr.writelines(f"{note}\n" for note in run.notes)
+            for note in run.notes:
+                warn(note)
             run.notes.clear()
 
     # The rules' inputs.
@@ -218,10 +220,10 @@ class Launcher:
         run, jobs = self._run, self._snakemake.planned_jobs()
         if jobs is not None and run.request.purpose == "dry run":
             listed = resource_table(jobs) if jobs and run.request.cores is None else steps_in_words(jobs)
-            print(*listed, *dict.fromkeys(run.notes), sep="\n")
+            show("\n".join([*listed, *dict.fromkeys(run.notes)]))
         endings = list(_endings(run, jobs or [])) if run.request.purpose == "run" else []
         if lines := run.close() + endings:
-            print("", *lines, sep="\n", file=sys.stderr)
+            warn("\n".join(["", *lines]))
 
 
 def _endings(run: Run, jobs: list[PlannedJob]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from episeal.launch.request import RELEASE_STEPS, REMERGING_STEPS, Request
+from episeal.locations import DEFAULT_RECIPE
 from episeal.model.findings import UserError, some
 from episeal.model.names import suggestion
 from episeal.model.record import digest_of
@@ -22,12 +23,15 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.loading import load_recipe
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.validation import validate_recipe
+from episeal.release.export_links import unlink_exports_except
 from episeal.remote.sources import Fetcher, has_remote_sources, remote_mistakes
 from episeal.storage import files, locks
+from episeal.storage.last_build import LastBuild, checksum_if_present, save_last_build
 from episeal.storage.ledger import Ledger
-from episeal.storage.plan import Batch, Plan, Share, State, load_export_state, load_record, load_state
+from episeal.storage.plan import Batch, Plan, Share, load_export_state, load_record
 from episeal.storage.results import Results
 from episeal.storage.run_state import AGAIN, JobState, forget_jobs, job_states, note_command
+from episeal.storage.state import State, load_state
 
 
 def record_part(record_id: str) -> str:
@@ -58,6 +62,7 @@ class Run:
         os.environ[locks.LAUNCH] = self.id
         note_command(recipes)
 
+        self._recipes = {str(path): checksum_if_present(path) for path in recipes or [DEFAULT_RECIPE]}
         content, self._file = load_recipe(config, recipes)
         datasets, mistakes = validate_recipe(content)
         self.datasets = {dataset.name: dataset for dataset in datasets.values()}
@@ -158,7 +163,13 @@ class Run:
     def build(self, name: str) -> Plan:
         """Return the plan for the dataset's release. If there is nothing to do, it has the last run's jobs."""
         if name not in self._builds:
-            self._builds[name] = plan = self._plan_build(name)
+            inputs = self._inputs_of(name)
+            try:
+                self._builds[name] = plan = self._plan_build(name)
+            except UserError:
+                self._note_build(name, inputs, waits_for=self.id)
+                raise
+            self._note_build(name, inputs, waits_for=plan.run if plan.results.pointer in self.outdated else None)
             if self.request.purpose == "graph":  # one job of every rule
                 plan.batches = [Batch(records=[]), Batch(records=[], share=Share(0, 1)), Batch(records=[], joins=[1])]
                 plan.merge_jobs = 1
@@ -169,12 +180,29 @@ class Run:
                 self._freeze(part, f"merge-{number}")
         return self._builds[name]
 
+    def _inputs_of(self, name: str) -> dict[str, str | None]:
+        """Return the checksums of the recipe and the sheet. They are taken before the sheet is read."""
+        sheets = [self.datasets[name].sheet_path] if name in self.datasets else []
+        return self._recipes | {str(path): checksum_if_present(path) for path in sheets}
+
+    def _note_build(self, name: str, inputs: dict[str, str | None], waits_for: str | None) -> None:
+        """Note what this build read, and take the recipe's word on which exports there are."""
+        if (results := Results(name)) not in self._claims or not self.request.builds or self.request.only_touches:
+            return
+        dataset = self.datasets[name]
+        unread = None if dataset.review else str(dataset.sheet_path)
+        if results.root.exists() or name in self._builds:
+            save_last_build(results, LastBuild(inputs=inputs, waits_for=waits_for, unread_sheet=unread))
+        for form in unlink_exports_except(results, dataset.exports):
+            self._note(name, f"removed the link {results.export(form)}, as the recipe no longer has that export.")
+
     def _plan_build(self, name: str) -> Plan:
         request, results = self.request, Results(name)
         if request.purpose == "report":
-            if (state := load_state(results)) is None:
+            state = load_state(results)
+            if (last := state.last_plan() if state else None) is None:
                 raise UserError(f"{name} has no release to report on. Run a build first.")
-            return state.plan
+            return last
         plan = self._records(name)
         planner.refuse_occupied_links(plan)
         state, ledger = load_state(results), Ledger(results)
@@ -186,7 +214,7 @@ class Run:
         plan, status = self._with_work(plan, status, state)
         if state and not status.stale and not status.release:
             self._note(name, f"up to date. Release: {results.releases / state.release}")
-            return plan.model_copy(update={key: getattr(state.plan, key) for key in ("run", "batches", "merge_jobs")})
+            return plan.model_copy(update={key: getattr(state, key) for key in ("run", "batches", "merge_jobs")})
         self._mark_outdated(results.pointer)
         self.notes.append(status.explained(plan, is_brief=request.purpose == "run"))
         return plan
@@ -262,7 +290,7 @@ class Run:
         if self.request.only_touches:
             raise UserError(f"--touch is refused: `{step}` has no output to mark, and would not run.")
         if step == "prune" and self.request.purpose != "run":
-            self._note(name, f"prune would remove {plan_pruning(self._records(name))}")
+            self._note(name, *plan_pruning(self._records(name)).told("prune would remove", "prune would keep"))
         if (path := Results(name).plan(self.id, "chore")) not in self.plans:
             self._freeze(self._records(name), "chore")
         return self.plans[path]

@@ -66,7 +66,7 @@ class Episode:
     `rows` has the layout's values and the text of its label columns, but no global index. `counters` has the index and
     label columns as a LeRobot dataset stored them. Once a transform has dropped rows, `kept_rows` has each remaining
     row's number in the reader's episode. `notes` go into the manifest, and `metadata` into extra columns of the episode
-    table. `timing` says how the reader made the rows from timed streams.
+    table. `timing` says how the reader made the rows from timed streams. `fingerprint` identifies it in its source.
     """
 
     number: int
@@ -79,6 +79,7 @@ class Episode:
     kept_rows: NDArray[np.intp] | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     timing: Timing | None = None
+    fingerprint: str | None = None
 
     @property
     def source_rows(self) -> NDArray[np.intp]:

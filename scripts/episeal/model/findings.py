@@ -20,12 +20,15 @@ IN_A_CHECK: dict[Gravity, Severity] = {
     Gravity.WARNING: "warning",
 }
 IN_A_BUILD: dict[Gravity, Severity] = {**IN_A_CHECK, Gravity.REPAIRABLE: "repair", Gravity.HARMLESS: "repair"}
-EXAMPLES_SHOWN = 3
-COLLECTION_LINE = re.compile(r"`(drop_features|features|derive|rename|depth|relabel): ")
+EXAMPLES_SHOWN, LINES_SHOWN = 3, 10
+COLLECTION_LINE = re.compile(r"`(drop_features|exclude|features|derive|rename|depth|relabel): ")
 
 
 class Finding(BaseModel, frozen=True):
-    """One fault, warning or repair. `frames` are its first and last frame, counted in the released episode."""
+    """One fault, warning or repair. `frames` are its first and last frame, counted in the released episode.
+
+    With `is_local`, the message quotes something of a source that is not published.
+    """
 
     code: str
     severity: Severity
@@ -35,6 +38,7 @@ class Finding(BaseModel, frozen=True):
     episode: int | None = None
     file: str | None = None
     frames: tuple[int, int] | None = Field(None, exclude_if=lambda frames: frames is None)
+    is_local: bool = Field(False, exclude_if=lambda is_local: not is_local)
 
     @property
     def place(self) -> str:
@@ -97,6 +101,7 @@ class Findings:
         file: str | None = None,
         remedy: str | None = None,
         frames: tuple[int, int] | None = None,
+        is_local: bool = False,
     ) -> None:
         severity = (IN_A_BUILD if self.repairing else IN_A_CHECK)[code.gravity]
         finding = Finding(
@@ -108,6 +113,7 @@ class Findings:
             episode=episode,
             file=file,
             frames=frames,
+            is_local=is_local,
         )
         self.extend([finding])
 
@@ -174,6 +180,12 @@ def summarise(findings: Iterable[Finding]) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_lines(lines: list[str]) -> list[str]:
+    """Indent the first few lines of a list, and count the rest."""
+    more = [f"and {len(lines) - LINES_SHOWN:,} more"] if lines[LINES_SHOWN:] else []
+    return [f"  {line}" for line in (*lines[:LINES_SHOWN], *more)]
 
 
 def some(names: list[str]) -> str:

@@ -1,9 +1,10 @@
 """What a release says about itself: the content of `provenance/manifest.json`."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from episeal.model.findings import Finding, counted
 from episeal.model.record import EpisodeOutcome
@@ -18,6 +19,9 @@ PROOF_MEANINGS: dict[FeatureProof, str] = {
     "computed": "It was worked out from the source, and is not proved.",
 }
 EPISODE_COLUMNS = ["episode_id", "record", "source_episode", "status", "episode_index", "frames", "tasks", "reason"]
+DUPLICATE_OF = "it is a duplicate of"
+LABEL = "label."
+FIRST_FRAME, LAST_FRAME = "first_source_frame", "last_source_frame"
 
 
 def weakest(words: Iterable[FeatureProof]) -> FeatureProof:
@@ -68,6 +72,11 @@ class FileHash(BaseModel):
 
 
 class SourceEntry(BaseModel):
+    """One record. `files` are the source's that were used, and `not_published` counts its other files and attributes.
+
+    Format version 1 listed all files, and named the unused ones in `not_carried`.
+    """
+
     id: str
     status: str
     repo_id: str | None
@@ -76,7 +85,8 @@ class SourceEntry(BaseModel):
     origin: dict[str, Any]
     episodes: list[EpisodeOutcome]
     files: dict[str, FileHash]
-    not_carried: list[str]
+    not_published: dict[str, int] = {}
+    not_carried: list[str] = Field([], exclude_if=lambda names: not names)
 
 
 class Manifest(BaseModel):
@@ -88,7 +98,7 @@ class Manifest(BaseModel):
     The three sequences may be lazy. Set them with `model_copy`, since validation would load them.
     """
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     name: str
     kind: str
     repo_id: str | None
@@ -103,6 +113,11 @@ class Manifest(BaseModel):
     files: dict[str, FileHash]
     made_by: dict[str, str]
 
+    @property
+    def has_only_what_was_chosen(self) -> bool:
+        """Version 1 published its sources' attributes, and could keep left-out pictures in its video files."""
+        return self.format_version > 1
+
 
 class _Essence(NamedTuple):
     """What is compared of an episode. Hashes keep it small, as a release can have a million episodes."""
@@ -113,13 +128,16 @@ class _Essence(NamedTuple):
     frames: int
     episode_index: int
     split: str | None
+    labels: int
 
     @classmethod
     def of(cls, episode: Shipped) -> "_Essence":
         found = episode.fingerprint
         content = hash((found.rows, *sorted(found.pictures.items())))
         tasks, split = hash(frozenset(episode.tasks)), episode.details.get("split")
-        return cls(content, tasks, hash(found.tasks), episode.frames, episode.index, split)
+        labels = {key: value for key, value in episode.details.items() if key.startswith(LABEL) and value is not None}
+        of_labels = hash(json.dumps(labels, sort_keys=True))
+        return cls(content, tasks, hash(found.tasks), episode.frames, episode.index, split, of_labels)
 
 
 class Changes(NamedTuple):
@@ -131,10 +149,11 @@ class Changes(NamedTuple):
     relabelled: list[str]
     renumbered: list[str]
     resplit: list[str]
+    with_other_labels: list[str]
 
     @classmethod
     def between(cls, before: Iterable[Shipped], after: Iterable[Shipped]) -> "Changes":
-        old, changes = {episode.id: _Essence.of(episode) for episode in before}, cls([], [], [], [], [], [])
+        old, changes = {episode.id: _Essence.of(episode) for episode in before}, cls([], [], [], [], [], [], [])
         for episode in after:
             if (was := old.pop(episode.id, None)) is None:
                 changes.added.append(episode.id)
@@ -148,9 +167,12 @@ class Changes(NamedTuple):
                 changes.renumbered.append(episode.id)
             if was.split and now.split and was.split != now.split:
                 changes.resplit.append(episode.id)
+            if was.labels != now.labels:
+                changes.with_other_labels.append(episode.id)
         return changes._replace(removed=list(old))
 
     def __str__(self) -> str:
         others = [f"{len(getattr(self, how)):,} {how}" for how in ("removed", "changed", "relabelled", "renumbered")]
         moved = [f"{len(self.resplit):,} in another split"] if self.resplit else []
-        return ", ".join([f"{counted(len(self.added), 'episode')} added", *others, *moved])
+        labelled = [f"{len(self.with_other_labels):,} with other labels"] if self.with_other_labels else []
+        return ", ".join([f"{counted(len(self.added), 'episode')} added", *others, *moved, *labelled])

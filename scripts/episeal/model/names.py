@@ -30,3 +30,8 @@ def matches_record(pattern: str, record_id: str) -> bool:
     """Whether an id or a glob matches a record. A folder's name matches all records in it."""
     pattern, names = composed(pattern), itertools.accumulate(composed(record_id).split("/"), "{}/{}".format)
     return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for name in names)
+
+
+def matches_name(pattern: str, name: str) -> bool:
+    """Whether a name equals a pattern, or matches it as a glob."""
+    return composed(name) == composed(pattern) or fnmatch.fnmatchcase(composed(name), composed(pattern))

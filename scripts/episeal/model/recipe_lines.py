@@ -1,18 +1,36 @@
 """Recipe lines as remedies print them, ready to paste."""
 
-import json
-import re
+import math
 from typing import Any
 
+import yaml
+
 EXAMPLE_TASK = "fold the towel"
-QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
-PLAIN_WORD = re.compile(r"(?!(?:true|false|yes|no|on|off|null)$)[a-z_][\w./-]*", re.ASCII | re.IGNORECASE)
+
+
+class _OneLine(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        # Only double quotes can hold a line break without breaking the line.
+        return self.represent_scalar("tag:yaml.org,2002:str", str(text), None if text.isprintable() else '"')
+
+
+_OneLine.add_representer(str, _OneLine.represent_text)
+_OneLine.add_multi_representer(str, _OneLine.represent_text)
+_OneLine.add_multi_representer(dict, _OneLine.represent_dict)
+
+
+def as_yaml(value: Any) -> str:
+    """Write a value on one line, so that it is valid both after a key and inside brackets."""
+    style: dict[str, Any] = {"default_flow_style": True, "allow_unicode": True, "sort_keys": False, "width": math.inf}
+    text: str = yaml.dump([value], Dumper=_OneLine, **style)
+    return text.strip()[1:-1]
 
 
 def recipe_line(key: str, value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    unquoted = QUOTED.sub(lambda match: match[1] if PLAIN_WORD.fullmatch(match[1]) else match[0], text)
-    return f"`{key}: {unquoted}`"
+    return f"`{as_yaml(key)}: {as_yaml(value)}`"
 
 
 def missing_settings(fps: object, task: object, usual_fps: int) -> dict[str, str]:

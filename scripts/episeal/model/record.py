@@ -4,17 +4,22 @@ import hashlib
 import json
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from episeal.model.findings import Finding, having
+from episeal.model.findings import Finding, counted, having
 
 LICENCES = "licenses/"  # where a record keeps its source's licence files
 BY_NUMBER = "the recipe or the review sheet leaves it out"  # a record cannot tell which; the gate decides
+PART = "part.json"
 PART_EPISODES = 1000  # the most in one part of a large record
 
 
 def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def part_folder(first_episode: int) -> str:
+    return f"parts/{first_episode:06d}/"
 
 
 def is_gpu_encoded(done_by: dict[str, list[str]]) -> bool:
@@ -30,12 +35,16 @@ class FileState(BaseModel, frozen=True):
 
 
 class EpisodeOutcome(BaseModel, frozen=True):
-    """One episode of the source. The record's findings say why it was not kept, unless a filter left it out."""
+    """One episode of the source. The record's findings say why it was not kept, unless a filter left it out.
+
+    `fingerprint` identifies it in its source, whatever the recipe. It is None if the episode was not read.
+    """
 
     number: int
     frames: int | None
     kept: bool
     filtered: str | None = None
+    fingerprint: str | None = Field(None, exclude_if=lambda fingerprint: fingerprint is None)
 
     @property
     def is_lost(self) -> bool:
@@ -59,10 +68,10 @@ class Record(BaseModel):
 
     `dropped` has a checksum of each episode that was excluded by number, so that its copies can be recognised.
     `source_id` changes when the source's content does. Only a large record has `parts`. `sha256` covers the rest of the
-    record; format version 1 has none.
+    record; format version 1 has none. `replaced_in` is the run that set the record aside, under a new id.
     """
 
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     id: str
     status: Literal["converted", "partial", "filtered", "rejected"] = "rejected"
     source: str
@@ -85,11 +94,18 @@ class Record(BaseModel):
     is_recipe_mistake: bool = False
     source_id: str = ""
     parts: list[PartEntry] = []
+    replaced_in: str = ""
     sha256: str = ""
 
     @property
     def faults(self) -> list[Finding]:
         return having("fault", self.findings)
+
+    @property
+    def described(self) -> str:
+        return (
+            f"{self.id}, with {counted(sum(episode.kept for episode in self.episodes), 'episode')} from {self.source}"
+        )
 
     @property
     def is_gpu_encoded(self) -> bool:
@@ -100,4 +116,5 @@ class Record(BaseModel):
 
     def content_hash(self) -> str:
         """Hash the record without its default values, so that a later version can add a key."""
-        return hashlib.sha256(self.model_dump_json(exclude={"sha256"}, exclude_defaults=True).encode()).hexdigest()
+        content = self.model_dump_json(exclude={"sha256", "format_version"}, exclude_defaults=True)
+        return hashlib.sha256(content.encode()).hexdigest()

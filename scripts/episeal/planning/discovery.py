@@ -12,6 +12,7 @@ from episeal.formats import CAMPAIGN, CAMPAIGN_CHOICES, FORMATS, format_of, whol
 from episeal.formats.rlds import folder as rlds_folder
 from episeal.formats.sim import campaign
 from episeal.model.names import matches_record, suggestion
+from episeal.model.recipe_lines import as_yaml, recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.shaping import Shaping
@@ -180,14 +181,14 @@ def discover(dataset: Dataset) -> Discovery:
             elif (real := f"{os.path.realpath(path)}/").startswith(ours) or any(own.startswith(real) for own in ours):
                 problem = (
                     f"the source {path} and the results overlap, and sources are never written to. "
-                    f"Run from a folder outside the source, or add `{record_id}` to `exclude`."
+                    f"Run from a folder outside the source, or add {recipe_line('exclude', [record_id])}."
                 )
             elif not record_id.isprintable():
                 problem = f"the name of {str(path)!r} has a character that is not text. Rename it."
             elif (first := found.setdefault(record_id.casefold(), new := Found(record_id, path, position))) is not new:
                 problem = (
                     f"{first.path} and {path} would both be the record `{record_id}`. "
-                    f"Remove one, or give its source a name, as in {{path: {source.path}, name: second}}."
+                    f"Remove one, or give its source a name, as in {as_yaml({'path': source.path, 'name': 'second'})}."
                 )
             if problem:
                 discovery.mistakes.append(Mistake(("sources", position), problem))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from episeal.model.names import matches_record
 from episeal.model.record import Record
 from episeal.recipe.mistakes import Mistake
 from episeal.storage.plan import Entry, Plan
@@ -24,3 +25,13 @@ def unknown_episodes(plan: Plan, entry: Entry, record: Record) -> Iterator[Mista
             own = [name for name, one in layers if number in (getattr(one, key) or ())]
             location = ("sources", entry.source, *(("per_record", own[-1]) if own else ()), key)
             yield Mistake(location, f"{record.id} has no episode {number}. Correct the number in `{key}`.")
+
+
+def unknown_records(plan: Plan) -> Iterator[Mistake]:
+    """Yield a mistake for each row of the sheet about a record that only an earlier build had."""
+    for record_id in sorted(plan.other_decisions.keys() - set(plan.excluded)):
+        if not any(matches_record(pattern, record_id) for pattern in plan.dataset.exclude):
+            where = f"{plan.dataset.review}, row {min(one.row for one in plan.other_decisions[record_id].values())}"
+            yield Mistake(
+                None, f"{where}: there is no record `{record_id}` any more. Correct its rows, or remove them."
+            )

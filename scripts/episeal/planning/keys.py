@@ -12,7 +12,7 @@ from episeal.recipe.source import Source
 from episeal.storage.plan import Plan
 
 # Raise a stage's version when it would write other bytes, or judge its input otherwise.
-VERSIONS = {"record": 3, "clip": 3, "release": 4, "export": 4}
+VERSIONS = {"record": 4, "clip": 3, "release": 5, "export": 5}
 DATASET_KEYS_OF_A_RECORD = (*EPISODE_FIELDS, "field", "schema", "arrays", "preprocessing")
 # The first glob of a camera wins, formulas run in order, and `features` gives the order of the columns.
 ORDERED_KEYS = ("features", "derive", "depth", *PICTURE_KEYS)
@@ -71,18 +71,20 @@ def record_identity(record: Record) -> str:
     """Two records with one identity give a release the same bytes. States store it, so this formula must stay."""
     hashes = [{name: state.sha256 for name, state in files.items()} for files in (record.source_files, record.files)]
     of_the_run = {"source", "run", "built_at", "done_by", "seconds", "ignored", "source_files", "files", "sha256"}
-    follow_from_the_rest = {"dropped", "is_recipe_mistake", "source_id", "parts"}
+    follow_from_the_rest = {"dropped", "is_recipe_mistake", "source_id", "parts", "replaced_in"}
     return digest_of([record.model_dump(mode="json", exclude=of_the_run | follow_from_the_rest), hashes])
 
 
 def release_settings_key(plan: Plan) -> str:
     """Every mapping counts with its order here, since a release holds a copy of its recipe."""
     decisions = {
-        entry.id: [(number, decision.content) for number, decision in sorted(entry.decisions.items())]
+        entry.id: [
+            (number, decision.content, decision.fingerprint) for number, decision in sorted(entry.decisions.items())
+        ]
         for entry in plan.entries
         if entry.decisions
     }
-    return digest_of([json.dumps(plan.release_settings()), decisions, plan.passed_over])
+    return digest_of([json.dumps(plan.release_settings()), decisions, sorted(plan.other_decisions), plan.passed_over])
 
 
 def release_key(plan: Plan, identities: dict[str, str]) -> str:

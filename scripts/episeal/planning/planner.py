@@ -11,15 +11,17 @@ from natsort import natsorted
 from episeal import __version__
 from episeal.model.findings import UserError, counted, some
 from episeal.model.names import suggestion
+from episeal.model.recipe_lines import as_yaml, recipe_line
 from episeal.planning import keys, libraries
 from episeal.planning.batching import Work, batches, merge_jobs, work_of
 from episeal.planning.discovery import Discovery, discover, idle_exclusions, is_excluded, why_passed_over
+from episeal.planning.last_copies import versions_set_aside
 from episeal.planning.overrides import label_mistakes, per_record_mistakes, with_overrides
 from episeal.planning.staleness import Stale, Status
 from episeal.planning.vanished import (
+    archived_before,
     built_and_absent,
     matches_path,
-    refuse_overwriting_only_copies,
     refuse_vanished,
     unmatched_sources,
     with_archived,
@@ -28,8 +30,10 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.exports import EXPORTS
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.review_sheet import ReviewSheet, read_review
-from episeal.storage.plan import Entry, Plan, Size, State, load_record, load_size, load_state
-from episeal.storage.results import KEPT_SHEET
+from episeal.storage.decisions import load_bindings
+from episeal.storage.plan import Entry, Plan, Size, load_record, load_size
+from episeal.storage.results import KEPT_SHEET, Results
+from episeal.storage.state import State, is_state_lost, load_state
 
 
 def _date(dataset: Dataset) -> str | None:
@@ -53,8 +57,6 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
     discovery, sheet = with_archived(dataset, present, absent, state), ReviewSheet({}, [], {})
     if not discovery.mistakes:
         refuse_vanished(dataset, discovery, absent, state)
-        if dataset.only is not None:
-            refuse_overwriting_only_copies(dataset, discovery)
     # An archived record that is excluded may still be named.
     gone = [
         (name, position)
@@ -74,6 +76,11 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
     if not discovery.found and not mistakes:
         mistakes.append(Mistake(("exclude",), "`exclude` leaves no record to build."))
     if dataset.review:
+        # The gate judges rows about the records of an earlier build, since their episodes may have moved to others.
+        known |= {
+            *(state.records if state else ()),
+            *(one.record for one in load_bindings(Results(dataset.name)).decisions),
+        }
         try:
             sheet = read_review(dataset.sheet_path, known, dataset.split_names, bool(dataset.resample))
         except RecipeError as error:
@@ -107,6 +114,7 @@ def new_plan(
 
     of_records = versions(libraries.OF_RECORDS[dataset.kind], "records")
     source_keys, entries = [keys.record_key(dataset, source, of_records) for source in dataset.sources], []
+    was_archived = archived_before(Results(dataset.name), state)
     for found in discovery.found:
         decisions = sheet.decisions.get(found.id, {})
         overridden = with_overrides(dataset, dataset.sources[found.source], found.id, sheet)
@@ -118,9 +126,11 @@ def new_plan(
                 key=keys.record_key(dataset, overridden, of_records) if overridden else source_keys[found.source],
                 overridden=overridden,
                 decisions=decisions,
+                is_archived=dataset.sources[found.source].archived or found.id in was_archived,
                 is_absent=found.is_absent,
             )
         )
+    current = {entry.id for entry in entries}
     of_exports = [name for form in dataset.exports for name in (*libraries.OF_RELEASES, *EXPORTS[form])]
     plan = Plan(
         run=run,
@@ -131,16 +141,19 @@ def new_plan(
         export_libraries=versions(of_exports, "export"),
         entries=entries,
         excluded=list(dict.fromkeys(name for name, _ in discovery.excluded)),
+        other_decisions={record: rows for record, rows in sheet.decisions.items() if record not in current},
         sheet=sheet.content,
         passed_over=_passed_over(dataset, discovery),
     )
-    return plan, list(_notes(plan, sheet))
+    return plan, list(_notes(plan, sheet, state))
 
 
-def _notes(plan: Plan, sheet: ReviewSheet) -> Iterator[str]:
+def _notes(plan: Plan, sheet: ReviewSheet, state: State | None) -> Iterator[str]:
+    if is_state_lost(plan.results, state):
+        yield f"{plan.results.state} is missing or damaged, so every record is guarded as an archived one."
     yield from idle_exclusions(plan)
     if plan.dataset.kind == "lerobot" and not plan.dataset.review and (unread := plan.dataset.sheet_path).exists():
-        yield f"{unread} is not read. To apply its decisions, add `review: {unread}` to the dataset."
+        yield f"{unread} is not read. To apply its decisions, add {recipe_line('review', str(unread))} to the dataset."
     if sheet.ignored_columns:
         yield f"these columns of {plan.dataset.review} are ignored: {', '.join(sheet.ignored_columns)}"
     if excluded := sorted(sheet.decisions.keys() & set(plan.excluded)):
@@ -163,13 +176,23 @@ def refuse_occupied_links(plan: Plan) -> None:
             )
 
 
+def _earlier_versions(plan: Plan) -> Iterator[str]:
+    absent = {entry.id for entry in plan.entries if entry.is_absent}
+    for record in versions_set_aside(plan.results):
+        if record.id.rpartition("@")[0] in absent:
+            source = {"path": str(plan.results.records / record.id), "archived": True}
+            yield f"An earlier conversion was kept. To release it, add the source `{as_yaml(source)}`."
+
+
 def plan_build(
     plan: Plan, status: Status, cores: int | None, *, convert_all: bool = False, check_all: bool = False
 ) -> Status:
     """Add the batches to the plan, and return the status with the forced records added."""
     if lost := [f"  {found}" for found in status.stale if found.entry.is_absent]:
         heading = f"{plan.dataset.name}: these archived records must be converted again:"
-        raise UserError("\n".join([heading, *lost, "Restore their sources, or `exclude` them."]))
+        raise UserError(
+            "\n".join([heading, *lost, "Restore their sources, or `exclude` them.", *_earlier_versions(plan)])
+        )
     stale = {found.entry.id for found in status.stale}
     others = [entry for entry in plan.entries if entry.id not in stale and not entry.is_absent]
     if convert_all:
@@ -208,14 +231,16 @@ def plan_without_converting(plan: Plan, status: Status, state: State | None) -> 
         raise UserError("\n".join([heading, *damaged, "Run a build, which repairs them."]))
     if not status.stale:
         return plan
-    records = (load_record(plan.results.record(entry.id)) for entry in (state.plan.entries if state else ()))
-    if state is None or {record.id: keys.record_identity(record) for record in records if record} != state.records:
+    last = state.last_plan() if state else None
+    records = (load_record(plan.results.record(record_id)) for record_id in (state.records if state else ()))
+    identities = {record.id: keys.record_identity(record) for record in records if record}
+    if state is None or last is None or identities != state.identities:
         raise UserError(f"{name}: some records are not converted yet, and `manifest` converts nothing. Run a build.")
     # The state omits the review sheet, which is kept with the release's recipe.
     kept = plan.results.recipe_of(state.release) / KEPT_SHEET
     sheet = kept.read_bytes() if kept.is_file() else b""
     current = {"run": plan.run, "batches": [], "release_libraries": plan.release_libraries, "sheet": sheet}
-    return state.plan.model_copy(update=current | {"libraries": state.plan.libraries | {"episeal": __version__}})
+    return last.model_copy(update=current | {"libraries": last.libraries | {"episeal": __version__}})
 
 
 def plan_record(plan: Plan, record_id: str, cores: int | None) -> Plan:

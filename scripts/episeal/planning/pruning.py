@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from episeal.checks.seal import read_manifest, sealed_hashes
-from episeal.model.findings import BadInputError, UserError, counted
+from episeal.model.findings import BadInputError, UserError, counted, first_lines
 from episeal.model.record import Record
+from episeal.planning.last_copies import last_copies
+from episeal.planning.overwriting import discard_command
 from episeal.storage import files
 from episeal.storage.cache import Cache
 from episeal.storage.history import built_at, newest_first, tags_of
-from episeal.storage.plan import Plan, State, load_record, load_state
-from episeal.storage.results import RUN_ID, Results
+from episeal.storage.plan import Plan, load_record
+from episeal.storage.results import RUN_ID, Results, records_under
+from episeal.storage.state import State, load_state
 
 STORED_NAME = re.compile(r"[0-9a-f]{64}")
 STEP_LOG = re.compile(
@@ -24,13 +27,13 @@ STEP_LOG = re.compile(
 class Pruning(NamedTuple):
     """What `prune` would remove: sealed folders in `older`, and files in `unused`.
 
-    `only_copies` are records that are kept although the recipe no longer has them, because their sources are gone.
+    `last_copies` are the records that stay although the recipe no longer has them.
     """
 
     results: Results
     older: list[Path]
     unused: list[Path]
-    only_copies: list[str]
+    last_copies: list[Record]
 
     @property
     def freed_bytes(self) -> int:
@@ -44,7 +47,16 @@ class Pruning(NamedTuple):
         }
         return sum(last.values())
 
-    def __str__(self) -> str:
+    def told(self, removes: str, keeps: str) -> list[str]:
+        """Describe the pruning, with those verbs."""
+        return [*([f"{keeps} {self._kept()}"] if self.last_copies else []), f"{removes} {self._removed()}"]
+
+    def _kept(self) -> str:
+        lines = first_lines([record.described for record in self.last_copies])
+        remedy = f"  To give them up: {discard_command(self.results.name, [record.id for record in self.last_copies])}"
+        return "\n".join(["these last copies, whose sources are gone or have changed:", *lines, remedy])
+
+    def _removed(self) -> str:
         megabytes = self.freed_bytes / 1e6
         releases = sum(folder.parent == self.results.releases for folder in self.older)
         exports = f", {counted(len(self.older) - releases, 'export')}" if self.older[releases:] else ""
@@ -79,21 +91,14 @@ def _is_newer(path: Path, state: Path) -> bool:
     return not state.exists() or path.lstat().st_mtime_ns > state.stat().st_mtime_ns
 
 
-def _records_in(folder: Path) -> list[tuple[Path, Record]]:
-    """Load the records that are stored under their own id. A copy under another name is the user's."""
-    loaded = (
-        (path, load_record(path)) for path in files.own_files(folder) if path.suffix == ".json" and path.is_file()
-    )
-    return [(path, record) for path, record in loaded if record and path == folder / f"{record.id}.json"]
+def _own_records(folder: Path) -> dict[str, Path]:
+    listed = records_under(folder).items()
+    return {name: path for name, path in listed if not files.is_behind_link(folder, f"{name}.json")}
 
 
-def _only_copies(plan: Plan, records: list[Record], wanted: set[str]) -> list[str]:
-    """Return the records outside the recipe that may be all that is left of an archived source."""
-    if not any(source.archived for source in plan.dataset.sources):
-        return []
-    return sorted(
-        {one.id for one in records if one.id not in wanted and one.payload and not files.has_content(Path(one.source))}
-    )
+def _named_in_damaged(paths: list[Path]) -> set[str]:
+    """Return the stored files that unreadable records name. Such a record may be a last copy, and may be repaired."""
+    return {name for path in paths for name in STORED_NAME.findall(path.read_text(errors="replace"))}
 
 
 def _is_our_log(path: Path) -> bool:
@@ -105,15 +110,27 @@ def plan_pruning(plan: Plan) -> Pruning:
     results, state = plan.results, load_state(plan.results)
     if plan.dataset.only is not None:
         raise UserError(f"{results.name}: a recipe with `only` does not know every record. Prune with your usual one.")
-    records = {path: record for folder in (results.records, results.drafts) for path, record in _records_in(folder)}
+    ids = {path: name for folder in (results.records, results.drafts) for name, path in _own_records(folder).items()}
+    loaded = {path: load_record(path) for path in ids}
+    # A copy under another name is the user's.
+    records = {path: record for path, record in loaded.items() if record and record.id == ids[path]}
     for entry in plan.entries:
         if entry.is_absent and results.record(entry.id) not in records:
             raise UserError(f"{results.name}: the archived record {entry.id} is damaged, so nothing was removed.")
-    wanted = {entry.id for entry in plan.entries} | set(state.records if state else ())
-    wanted.update(only_copies := _only_copies(plan, list(records.values()), wanted))
-    used = {file.sha256 for record in records.values() if record.id in wanted for file in record.files.values()}
-    unused = [path for path, record in records.items() if record.id not in wanted]
-    keys = {part.key for record in records.values() if record.id in wanted for part in record.parts}
+    in_recipe = {results.record(entry.id) for entry in plan.entries}
+    in_recipe |= {results.draft(entry.id) for entry in plan.entries if not entry.is_absent}
+    in_release = {results.record(record_id) for record_id in (state.records if state else ())}
+    irreplaceable = last_copies(plan, [record for path, record in records.items() if path not in in_recipe])
+    kept_ids = {record.id for record in irreplaceable}
+    wanted = {
+        path: record
+        for path, record in records.items()
+        if path in in_recipe or path in in_release or record.id in kept_ids
+    }
+    used = {file.sha256 for record in wanted.values() for file in record.files.values()}
+    used |= _named_in_damaged([path for path, record in loaded.items() if record is None])
+    unused = [path for path in records if path not in wanted]
+    keys = {part.key for record in wanted.values() for part in record.parts}
     keys.update(state.cached if state else ())
     cache = Cache(results, plan.run)
     for path in files.own_files(results.cache):
@@ -126,4 +143,4 @@ def plan_pruning(plan: Plan) -> Pruning:
         path for path in files.own_files(results.store) if STORED_NAME.fullmatch(path.name) and path.name not in used
     ]
     unused += [path for path in files.own_files(results.logs) if _is_our_log(path.relative_to(results.logs))]
-    return Pruning(results, _older_releases(plan, state), unused, only_copies)
+    return Pruning(results, _older_releases(plan, state), unused, irreplaceable)

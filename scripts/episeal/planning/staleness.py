@@ -14,10 +14,12 @@ from episeal.planning import keys
 from episeal.planning.episode_numbers import unknown_episodes
 from episeal.recipe.mistakes import Mistake
 from episeal.storage import files
+from episeal.storage.decisions import load_bindings
 from episeal.storage.files import FileListing
 from episeal.storage.ledger import Ledger
-from episeal.storage.plan import Entry, ExportState, Plan, State, load_export_state, load_record
+from episeal.storage.plan import Entry, ExportState, Plan, load_export_state, load_record
 from episeal.storage.results import Results, pointer_to
+from episeal.storage.state import State
 
 
 class Holds(Protocol):
@@ -111,11 +113,8 @@ def _has_its_settings(plan: Plan, entry: Entry, record: Record, state: State | N
         return keys.settings_key(record.settings) == keys.settings_key(settings)
     # Version 1 let the dataset's value of a key hide the source's. The last release's plan has that one.
     hidden = settings["source"].keys() & settings["dataset"].keys()
-    released = (
-        [state.plan.source_of(one).settings for one in state.plan.entries if one.id == entry.id]
-        if state and hidden
-        else []
-    )
+    last = state.last_plan() if state and hidden else None
+    released = [last.source_of(one).settings for one in last.entries if one.id == entry.id] if last else []
     return record.settings == settings["source"] | settings["dataset"] and all(
         one == settings["source"] for one in released
     )
@@ -123,14 +122,15 @@ def _has_its_settings(plan: Plan, entry: Entry, record: Record, state: State | N
 
 def _is_edited(record: Record, state: State | None) -> bool:
     """Whether a version 1 record was edited. It has no checksum, but the last release knows its identity."""
-    if record.format_version > 1 or state is None or record.run > state.plan.run:
+    if record.format_version > 1 or state is None or record.run > state.run:
         return False
-    return state.records.get(record.id) not in (None, keys.record_identity(record))
+    return record.id in state.records and state.records[record.id].identity != keys.record_identity(record)
 
 
 def staleness(plan: Plan, entry: Entry, record: Record | None, state: State | None, holds: Holds) -> Stale | None:
     if record is None or record.id != entry.id or _is_edited(record, state):
-        if plan.results.record(entry.id).exists() or (state and entry.id in state.records):
+        released = state.records.get(entry.id) if state else None
+        if plan.results.record(entry.id).exists() or (released and released.identity):
             return Stale(entry, "damaged", "its record file is missing, unreadable or edited")
         return Stale(entry, "new", f"{entry.path} has not been converted")
     if not _has_its_settings(plan, entry, record, state):
@@ -215,15 +215,17 @@ def _release_change(plan: Plan, state: State, identities: dict[str, str]) -> str
     current = {entry.id for entry in plan.entries}
     if removed := [record for record in state.records if record not in current]:
         return f"the recipe no longer has {some(removed)}"
-    if rebuilt := [record for record, identity in identities.items() if state.records.get(record) != identity]:
+    released = state.identities
+    if rebuilt := [record for record, identity in identities.items() if released.get(record) != identity]:
         return f"converted, and not in the release yet: {some(rebuilt)}"
     if len(identities) < len(current):
         return None
     # Source paths change no byte of a release, but the state needs them in case the sources vanish.
-    now, before = ([(e.path, one.source_of(e).archived) for e in one.entries] for one in (plan, state.plan))
+    now = [(entry.path, plan.source_of(entry).archived) for entry in plan.entries]
+    before = [(record.path, record.is_archived) for record in state.records.values()]
     if keys.release_key(plan, identities) == state.key:
         return None if now == before else "the recipe has changed"
-    if keys.release_settings_key(plan) != keys.release_settings_key(state.plan):
+    if state.settings_key not in ("", keys.release_settings_key(plan)):
         return "the recipe has changed"
     return "episeal or a library has changed"
 
@@ -248,11 +250,15 @@ def assess(plan: Plan, state: State | None, ledger: Ledger) -> Status:
         unknown = list(unknown_episodes(plan, entry, record)) if record else []
         if record and unknown and _has_same_episodes(plan, entry, record, ledger.holds):
             mistakes += unknown
+    if is_disputed := load_bindings(results).is_disputed:
+        mistakes = []  # the gate says where those episodes are now
     if state is None:
         return Status(stale, [] if stale else ["there is no release yet"], False, faults, mistakes)
 
     damage = release_damage(results.releases / state.release, state, ledger.holds)
     reasons = [f"release {state.release} is damaged: {reason}" for reason in damage]
+    if is_disputed:
+        reasons.append("the last build stopped at decisions whose episodes have moved")
     if ledger.damaged_releases:
         reasons.append("`audit` found damage in an older release")
     if change := _release_change(plan, state, identities):

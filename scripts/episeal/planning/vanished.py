@@ -8,14 +8,17 @@ from natsort import natsorted
 from wcmatch import glob
 
 from episeal.formats import match_behind
-from episeal.model.findings import UserError, some
+from episeal.model.findings import LINES_SHOWN, UserError, first_lines
+from episeal.model.recipe_lines import recipe_line
 from episeal.planning.discovery import GLOB, Discovery, Found, is_excluded, split_glob
+from episeal.planning.last_copies import versions_set_aside
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.mistakes import Mistake
 from episeal.recipe.source import Source
 from episeal.storage import files
-from episeal.storage.plan import State, load_record
-from episeal.storage.results import Results
+from episeal.storage.plan import load_record
+from episeal.storage.results import Results, records_under
+from episeal.storage.state import State, is_state_lost
 
 
 def matches_path(source: Source, path: str) -> bool:
@@ -33,17 +36,27 @@ def _would_match(source: Source, path: Path) -> bool:
     )
 
 
+def archived_before(results: Results, state: State | None) -> set[str]:
+    """Return the records that the last build had as archived. If its state is lost, any of them may have been."""
+    if is_state_lost(results, state):
+        return set(records_under(results.records))
+    return {record_id for record_id, record in state.records.items() if record.is_archived} if state else set()
+
+
 def built_and_absent(dataset: Dataset, discovery: Discovery, state: State | None) -> dict[str, str]:
     """Return the paths, by id, of good records whose sources are no longer on the disk."""
     results, current = Results(dataset.name), {found.id for found in discovery.found}
     paths = {}
-    for file in results.records.rglob("*.json"):
-        record_id = file.relative_to(results.records).as_posix().removesuffix(".json")
-        if record_id not in current and (record := load_record(file)) and not record.faults:
+    for record_id, file in records_under(results.records).items():
+        if record_id in current or (record := load_record(file)) is None or record.id != record_id:
+            continue
+        if record.replaced_in:  # its source's path is another record's now, so a recipe names it by this one
+            paths[record_id] = str(results.records / record_id)
+        elif not record.faults or (record.payload and dataset.on_error == "skip"):
             paths[record_id] = record.source
-    if state:
-        shipped = set(state.shipped) - current
-        paths |= {entry.id: entry.path for entry in state.plan.entries if entry.id in shipped}
+    for record_id, released in state.records.items() if state else ():
+        if released.ships and record_id not in current:
+            paths[record_id] = released.path
     return {
         record_id: path
         for record_id, path in natsorted(paths.items())
@@ -54,7 +67,7 @@ def built_and_absent(dataset: Dataset, discovery: Discovery, state: State | None
 def with_archived(dataset: Dataset, discovery: Discovery, absent: dict[str, str], state: State | None) -> Discovery:
     """Add the built records of archived sources, each in the place that it would have if it were there."""
     found, taken = [], set()
-    earlier = {entry.id: place for place, entry in enumerate(state.plan.entries if state else ())}
+    earlier = {record_id: place for place, record_id in enumerate(state.records if state else ())}
     for position, source in enumerate(dataset.sources):
         own = [one for one in discovery.found if one.source == position]
         gone = [
@@ -77,9 +90,10 @@ def with_archived(dataset: Dataset, discovery: Discovery, absent: dict[str, str]
 def refuse_vanished(dataset: Dataset, discovery: Discovery, absent: dict[str, str], state: State | None) -> None:
     """Raise if the source of a built record has vanished. An unmounted disk must not shrink a release."""
     # An archived record stays behind when its source's path changes, and may be the only copy.
-    was_archived = (
-        {entry.id for entry in state.plan.entries if state.plan.source_of(entry).archived} if state else set()
-    )
+    results = Results(dataset.name)
+    was_archived = archived_before(results, state)
+    if state is None:
+        was_archived -= {record.id for record in versions_set_aside(results)}
     matched = {
         record_id: path
         for record_id, path in absent.items()
@@ -87,13 +101,14 @@ def refuse_vanished(dataset: Dataset, discovery: Discovery, absent: dict[str, st
     }
     archived = {found.id for found in discovery.found}
     if vanished := [name for name in matched if name not in archived and not is_excluded(name, dataset)]:
-        lines = [f"  {record_id}: {matched[record_id]}" for record_id in vanished[:10]]
-        more = [f"  and {len(vanished) - 10:,} more"] if len(vanished) > 10 else []
-        raise UserError(
-            "\n".join([f"{dataset.name}: these records were built, and their sources have vanished:", *lines, *more])
-            + "\nRestore or mount them, or mark their source `archived: true`."
-            + f"\nTo release without them, add their ids to `exclude`, as in [{vanished[0]}]."
-        )
+        heading = f"{dataset.name}: these records were built, and their sources have vanished:"
+        lines = first_lines([f"{record_id}: {matched[record_id]}" for record_id in vanished])
+        exclusion = recipe_line("exclude", vanished[:LINES_SHOWN])
+        remedies = [
+            "Restore or mount them, or mark their source `archived: true`.",
+            f"To release without them, add {exclusion} to the dataset. Their records are kept.",
+        ]
+        raise UserError("\n".join([heading, *lines, *remedies]))
 
 
 def unmatched_sources(dataset: Dataset, discovery: Discovery, absent: dict[str, str]) -> Iterator[Mistake]:
@@ -102,15 +117,3 @@ def unmatched_sources(dataset: Dataset, discovery: Discovery, absent: dict[str, 
         if not any(matches_path(source, path) for path in absent.values()):
             remedy = f"Paths have `/` between folders, and start from {Path.cwd()}."
             yield Mistake(("sources", position, "path"), f"the source `{source.path}` matches nothing. {remedy}")
-
-
-def refuse_overwriting_only_copies(dataset: Dataset, discovery: Discovery) -> None:
-    """A kept recipe may use a record's id for an older source, while the record holds an archived newer one."""
-    results = Results(dataset.name)
-    records = (load_record(results.record(found.id)) for found in discovery.found if not found.is_absent)
-    if gone := [one.id for one in records if one and one.payload and not files.has_content(Path(one.source))]:
-        raise UserError(
-            f"{dataset.name}: this recipe would convert {some(gone)} again, but the present records came from sources "
-            f"that are gone, and may be their only copies.\nBuild in another folder, with a copy of "
-            f"{results.recipe_of('')}. If the sources have only moved, delete those files under {results.records}."
-        )

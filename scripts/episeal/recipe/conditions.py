@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from episeal.model.manifest import LABEL
 from episeal.model.measures import Measures
 from episeal.model.names import suggestion
 from episeal.recipe.formulas import dotted_name, syntax_tree
 from episeal.recipe.labels import LabelKind
-from episeal.recipe.sheet_file import LABEL
 
 KINDS = {"task": "text", "tasks": "list of text", "frames": "number", "seconds": "number"}
 KINDS |= dict.fromkeys(Measures._fields, "number")

@@ -8,18 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from episeal.model.findings import counted
-from episeal.model.manifest import EPISODE_COLUMNS
+from episeal.model.manifest import EPISODE_COLUMNS, FIRST_FRAME, LABEL, LAST_FRAME
 from episeal.model.names import close_match, composed, suggestion
+from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.labels import NUMBER, Label, LabelKind, is_flag, kind_of, label_of, unclear_flags
 from episeal.recipe.mistakes import MISTAKES_SHOWN, Mistake, RecipeError
 from episeal.recipe.sheet_file import (
     COLUMNS,
     DECISION,
     DROP_REASON,
+    FINGERPRINT,
     ID,
     KEEP_FROM,
     KEEP_TO,
-    LABEL,
     NEEDS_HEADINGS,
     SET_SPLIT,
     TASK,
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 # Words that a mistyped heading of each column resembles or contains, once reduced to its letters.
 LOOKALIKES = {TASK: ("newtask", "task", "relabel"), DECISION: ("decision", "keep", "drop", "keepdrop", "keepordrop")}
 DECISIONS = {"": None, "keep": True, "yes": True, "true": True, "drop": False, "no": False, "false": False}
-COPIED = "source_episode"  # a sheet with this column is a copy of provenance/episodes.csv
+SOURCE_FINGERPRINT = re.compile(r"[0-9a-f]{16}-\d{1,9}")
 EPISODE_ID = re.compile(r"(.+)#(\d{1,9})")
 FRAME = re.compile(r"(\d{1,9})([.,]0{1,2})?", re.ASCII)
 
@@ -52,6 +53,7 @@ class Decision(NamedTuple):
     keep_to: int | None = None
     split: str = ""
     labels: dict[str, Label] = {}  # noqa: RUF012 (it is never changed)
+    fingerprint: str = ""
 
     @property
     def is_trimmed(self) -> bool:
@@ -59,8 +61,8 @@ class Decision(NamedTuple):
 
     @property
     def content(self) -> "Decision":
-        """The decision without its position in the sheet."""
-        return self._replace(row=0, labels=dict(sorted(self.labels.items())))
+        """The decision without its position in the sheet, and without the episode that it was made for."""
+        return self._replace(row=0, fingerprint="", labels=dict(sorted(self.labels.items())))
 
 
 class LabelColumn(NamedTuple):
@@ -125,7 +127,7 @@ def _check_headings(path: Path, file: SheetFile, table: "pd.DataFrame") -> list[
         cells = set() if is_read(heading) else {cell.lower() for cell in table[column]}
         if not is_read(heading) and (heading or any(cells)):
             typed = text_of(file.rows[0].cells[column]) or f"column {column + 1}"
-            ignored.append(_with_hint(typed))
+            ignored.append(typed if heading in (FIRST_FRAME, LAST_FRAME) else _with_hint(typed))
             for wanted in (TASK, DECISION):
                 if wanted not in headings and heading not in EPISODE_COLUMNS and _is_meant_as(wanted, heading, cells):
                     mistakes.append(f"{where}: `{typed}` would be ignored. Did you mean `{wanted}`? If not, rename it.")
@@ -160,6 +162,10 @@ def _values_of(cells: dict[str, str], labels: dict[str, LabelColumn], splits: Co
             if not (frame := FRAME.fullmatch(cell)):
                 raise ValueError(f"`{heading}` is {cell!r}. Write a frame's number, from 0, with digits only.")
             values[heading] = int(frame[1])
+        elif heading == FINGERPRINT:
+            if not SOURCE_FINGERPRINT.fullmatch(cell):
+                raise ValueError(f"`{heading}` is {cell!r}. Copy it from provenance/episodes.csv, or clear it.")
+            values[heading] = cell
         elif heading == SET_SPLIT:
             values[heading] = _split_named(cell, splits)
         else:
@@ -173,7 +179,8 @@ def _split_named(cell: str, splits: Collection[str]) -> str:
         return cell if cell in splits else alike[0]
     if splits and close_match(cell, splits):
         raise ValueError(f"the recipe has no split {cell!r}: {suggestion(cell, splits)}")
-    line = f"Add `{cell}: 0` to `splits`" if splits else f"Add `splits: {{train: 1, {cell}: 0}}` to the dataset"
+    all_splits = recipe_line("splits", {"train": 1, cell: 0})
+    line = f"Add {recipe_line(cell, 0)} to `splits`" if splits else f"Add {all_splits} to the dataset"
     raise ValueError(f"the recipe has no split {cell!r}. {line}, for a split that only the sheet fills.")
 
 
@@ -187,6 +194,7 @@ def _decision(values: dict[str, Any]) -> Decision:
         keep_to=values.get(KEEP_TO),
         split=values.get(SET_SPLIT, ""),
         labels={heading: value for heading, value in values.items() if heading.startswith(LABEL)},
+        fingerprint=values.get(FINGERPRINT, ""),
     )
 
 
@@ -201,13 +209,21 @@ def _episode_named(name: str, records: dict[str, str] | None) -> tuple[str, int]
     return record, int(episode[2])
 
 
+def is_early_copy(headings: Collection[str]) -> bool:
+    """Whether a sheet is a copy of a provenance/episodes.csv of format version 1.
+
+    There, `keep_from` and `keep_to` described the release.
+    """
+    return "source_episode" in headings and FIRST_FRAME not in headings and LAST_FRAME not in headings
+
+
 def is_copied_range(row: Mapping[str, str], is_resampled: bool) -> bool:
     """Whether a row's range was copied from provenance/episodes.csv and not typed: it still fits the row's `frames`.
 
     Under `resample`, any range can fit.
     """
     numbers = [FRAME.fullmatch(row.get(name, "")) for name in (KEEP_FROM, KEEP_TO, "frames")]
-    if COPIED not in row or not all(numbers):
+    if not is_early_copy(row) or not all(numbers):
         return False
     first, last, frames = (int(number[1]) for number in numbers if number)
     return is_resampled or (last - first >= frames - 1 and (last - first) % max(frames - 1, 1) == 0)
@@ -215,8 +231,8 @@ def is_copied_range(row: Mapping[str, str], is_resampled: bool) -> bool:
 
 def _clear_copied_ranges(table: "pd.DataFrame", is_resampled: bool) -> int:
     """Returns the number of rows that it cleared."""
-    names = [COPIED, "frames", KEEP_FROM, KEEP_TO]
-    if any(list(table.columns).count(name) != 1 for name in names):
+    names = ["source_episode", "frames", KEEP_FROM, KEEP_TO]
+    if not is_early_copy(table.columns) or any(list(table.columns).count(name) != 1 for name in names):
         return 0
     copied = [is_copied_range(row, is_resampled) for row in table[names].to_dict("records")]
     table.loc[copied, [KEEP_FROM, KEEP_TO]] = ""
@@ -241,7 +257,8 @@ def understand(
         cells = {heading: cell for heading, cell in zip(headings, typed, strict=True) if cell}
         name = cells.pop(ID, "")
         try:
-            if values := _values_of(cells, labels, splits):
+            if cells.keys() - {FINGERPRINT}:
+                values = _values_of(cells, labels, splits)
                 record, number = _episode_named(name, known)
                 merged = said[record].setdefault(number, {"row": row})
                 if any(merged.setdefault(heading, value) != value for heading, value in values.items()):

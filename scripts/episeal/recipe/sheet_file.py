@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from episeal.model import limits
+from episeal.model.manifest import LABEL
 from episeal.recipe.mistakes import Mistake, RecipeError
 
 ID, TASK, DECISION = "episode_id", "new_task", "decision"
 KEEP_FROM, KEEP_TO, SET_SPLIT, DROP_REASON = "keep_from", "keep_to", "set_split", "drop_reason"
-COLUMNS = (ID, TASK, DECISION, DROP_REASON, KEEP_FROM, KEEP_TO, SET_SPLIT)
-LABEL = "label."
+FINGERPRINT = "fingerprint"
+COLUMNS = (ID, TASK, DECISION, DROP_REASON, KEEP_FROM, KEEP_TO, SET_SPLIT, FINGERPRINT)
 SYNONYMS = {"task": TASK, "keep": DECISION}
 SEPARATORS = ",;\t"
 FORMULA_START = re.compile(r"'*\s*[=+@-]")

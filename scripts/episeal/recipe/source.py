@@ -1,12 +1,11 @@
 """A source of a recipe, with the settings of each format."""
 
-import fnmatch
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from episeal.model.names import composed
+from episeal.model.names import matches_name
 from episeal.recipe.bags import AnyMarkers, Clock, MaxAge, MessageTypes
 from episeal.recipe.labels import FromSheet
 from episeal.recipe.pictures import ChannelOrder, Flip, Side
@@ -18,7 +17,7 @@ ControlSpace = Literal["joint_target", "joint_pos", "joint_vel", "raw_cmd"]
 
 
 TOPIC_KEYS = {"field", "frames", "clock", "max_age", "until_end"}
-COMMON_KEYS = {"path", "name", "repo_id", "revision", "license", "archived"}
+COMMON_KEYS = {"path", "name", "repo_id", "revision", "license", "archived", "carry"}
 
 
 class Part(Section):
@@ -113,6 +112,10 @@ class Source(Shaping):
     archived: bool = Field(
         False, description="If the source is deleted, its records are still released, from their verified files."
     )
+    carry: Texts = Field(
+        [],
+        description="Attributes, unknown keys and episode columns to publish, by name or glob, and `audio` for sound.",
+    )
     per_record: dict[str, Shaping] = Field({}, description="Further changes for some of its records, by id or glob.")
 
     task_columns: Texts | None = Field(
@@ -188,12 +191,7 @@ class Source(Shaping):
 
     def overrides_of(self, record_id: str) -> dict[str, Shaping]:
         """The entries of `per_record` whose id or glob matches a record."""
-        name = composed(record_id)
-        return {
-            pattern: shaping
-            for pattern, shaping in self.per_record.items()
-            if name == composed(pattern) or fnmatch.fnmatchcase(name, composed(pattern))
-        }
+        return {pattern: shaping for pattern, shaping in self.per_record.items() if matches_name(pattern, record_id)}
 
     @property
     def settings(self) -> dict[str, Any]:

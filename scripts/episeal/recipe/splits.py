@@ -1,7 +1,6 @@
 """Assigns splits from each group alone, so that adding data moves no existing group."""
 
 import itertools
-import json
 import math
 from collections.abc import Iterable
 from typing import Annotated, Any, Self
@@ -18,6 +17,7 @@ from pydantic import (
 
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
+from episeal.model.recipe_lines import recipe_line
 from episeal.model.record import digest_of
 from episeal.recipe.section import Name, Section, Texts
 
@@ -81,7 +81,7 @@ def report_empty_splits(all_groups: Iterable[str], shares: dict[str, float], see
         if (other := next((one for one in seeds if _fills_all(groups, shares, one)), None)) is not None:
             remedy = f"Set `seed: {other}`, which fills every split. Another seed also moves episodes between splits."
         elif (other := next((one for one in seeds if _fills_all(groups, even, one)), None)) is not None:
-            remedy = f"Set `splits: {json.dumps(even)}` and `seed: {other}`, which fill every split."
+            remedy = f"Set {recipe_line('splits', even)} and `seed: {other}`, which fill every split."
         else:
             remedy = "Add episodes, or remove a split."
     for name in empty:

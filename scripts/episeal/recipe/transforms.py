@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
 
 from episeal.model.layout import INDEX_TYPES, RESERVED_NAMES, is_safe_feature_name
+from episeal.model.manifest import LABEL
 from episeal.recipe.conditions import Clause, parse_condition
 from episeal.recipe.formulas import Formula, parse_formula
 from episeal.recipe.pictures import Box, ChannelOrders, Flips, Sizes, Turns
 from episeal.recipe.section import Section, Texts, as_list
-from episeal.recipe.sheet_file import LABEL
 from episeal.recipe.user_function import FunctionInFile
 
 NumberType = Literal["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "bool"]

@@ -10,6 +10,7 @@ from episeal.model.codes import CODES
 from episeal.model.findings import by_code
 from episeal.model.manifest import PROOF_MEANINGS, Manifest
 from episeal.recipe.exports import ExportSettings
+from episeal.release.left_out import left_out_of
 from episeal.release.rendering import render
 
 
@@ -22,6 +23,7 @@ def _render(template: str, manifest: Manifest, examined: Examined, header: dict[
         manifest=manifest,
         examined=examined,
         groups=by_code(manifest.findings),
+        left_out=left_out_of(manifest),
         codes=CODES,
         meanings=PROOF_MEANINGS,
         **context,

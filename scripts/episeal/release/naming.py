@@ -1,7 +1,7 @@
 """Listing, comparing, tagging and choosing a dataset's releases."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,9 @@ import yaml
 
 from episeal.checks.seal import read_manifest, sealed_hashes
 from episeal.model.findings import BadInputError, UserError, some
-from episeal.model.manifest import Changes, Shipped
+from episeal.model.manifest import Changes
 from episeal.model.names import composed
 from episeal.recipe.section import SAFE_NAME
-from episeal.recipe.sheet_file import LABEL
 from episeal.release.provenance import RECIPE
 from episeal.release.sealing import point_at
 from episeal.storage import files, locks
@@ -62,19 +61,10 @@ def _settings(release: Path) -> dict[str, Any]:
     return dict(_flat(recipe | {"libraries": read_manifest(release).libraries}))
 
 
-def _with_other_labels(old: Sequence[Shipped], new: Sequence[Shipped]) -> list[str]:
-    def labels(episode: Shipped) -> dict[str, Any]:
-        return {key: value for key, value in episode.details.items() if key.startswith(LABEL) and value is not None}
-
-    before = {episode.id: labels(episode) for episode in old}
-    return [episode.id for episode in new if episode.id in before and before[episode.id] != labels(episode)]
-
-
 def compare_releases(old: Path, new: Path) -> dict[str, Any]:
     for release in (old, new):
         _require_files(release, RECIPE)
-    episodes = read_manifest(old).episodes, read_manifest(new).episodes
-    changes = Changes.between(*episodes)._asdict() | {"with_other_labels": _with_other_labels(*episodes)}
+    changes = Changes.between(read_manifest(old).episodes, read_manifest(new).episodes)._asdict()
     before, after = _settings(old), _settings(new)
     settings = {key: {"old": before.get(key), "new": after.get(key)} for key in before | after}
     different = {key: pair for key, pair in settings.items() if pair["old"] != pair["new"]}

@@ -11,15 +11,26 @@ import pandas as pd
 import yaml
 
 from episeal.kinds.build import Build
+from episeal.kinds.carrying import Carrier
 from episeal.kinds.contract import Proof
 from episeal.model.findings import Finding, having, some
 from episeal.model.lazy import LazyList
-from episeal.model.manifest import EPISODE_COLUMNS, About, FileHash, Manifest, SourceEntry, episode_id
+from episeal.model.manifest import (
+    EPISODE_COLUMNS,
+    FIRST_FRAME,
+    LAST_FRAME,
+    About,
+    FileHash,
+    Manifest,
+    SourceEntry,
+    episode_id,
+)
 from episeal.model.record import FileState
 from episeal.recipe.labels import Label
-from episeal.recipe.sheet_file import as_cell
+from episeal.recipe.sheet_file import FINGERPRINT, as_cell
 from episeal.release.card import render_card
 from episeal.release.croissant import CROISSANT, RECIPE_KEYS, croissant, missing_from
+from episeal.release.published import published_finding, published_recipe
 from episeal.release.source_card import UNREADABLE
 from episeal.storage import files, long_json
 from episeal.storage.results import MANIFEST, VALIDATION
@@ -28,6 +39,8 @@ EPISODES = "provenance/episodes.csv"
 RECIPE = "provenance/recipe.yaml"
 PROVENANCE_FILES = (MANIFEST, VALIDATION, RECIPE, EPISODES, CROISSANT, "README.md")
 ROWS_AT_A_TIME = 10_000
+# The file works as a review sheet, where `keep_from` and `keep_to` decide. These columns only describe.
+COLUMN_NAMES = {"keep_from": FIRST_FRAME, "keep_to": LAST_FRAME}
 
 
 def _contents(states: dict[str, FileState]) -> dict[str, FileHash]:
@@ -42,16 +55,18 @@ def _source_entry(build: Build, proof: Proof, place: int) -> SourceEntry:
         else episode
         for episode in record.episodes
     ]
+    carrier = Carrier(build.plan.dataset, source)
+    unused = set(record.not_carried)
     return SourceEntry(
         id=record.id,
         status=record.status,
         repo_id=source.repo_id,
         revision=source.revision,
         license=source.license or record.origin.get("license"),
-        origin=record.origin,
+        origin=carrier.origin(record.origin, ships=any(episode.kept for episode in episodes)),
         episodes=episodes,
-        files=_contents(record.source_files),
-        not_carried=record.not_carried,
+        files=_contents({name: state for name, state in record.source_files.items() if name not in unused}),
+        not_published={"files": len(unused), "attributes": len(build.withheld.get(record.id, ()))},
     )
 
 
@@ -71,7 +86,8 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         made_by={name: link.record for name, link in sorted(build.links.items()) if link.record},
     )
     sources = LazyList(len(plan.entries), partial(_source_entry, build, proof))
-    lists = {"sources": sources, "findings": build.findings_of_records() + of_release, "episodes": proof.episodes}
+    findings = list(map(published_finding, build.findings_of_records() + of_release))
+    lists = {"sources": sources, "findings": findings, "episodes": proof.episodes}
     long_json.write(root / MANIFEST, dict(manifest := manifest.model_copy(update=lists)))
     described = croissant(manifest, proof.tables, proof.examined.counts)
     validation = {
@@ -90,7 +106,9 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
     files.write_json(root / VALIDATION, validation)
     files.write_text(
         root / RECIPE,
-        yaml.safe_dump({"format_version": 1} | plan.release_settings(), sort_keys=False, allow_unicode=True),
+        yaml.safe_dump(
+            {"format_version": 1} | published_recipe(plan.release_settings()), sort_keys=False, allow_unicode=True
+        ),
     )
     labels = {
         episode_id(entry.id, number): one.labels for entry in plan.entries for number, one in entry.decisions.items()
@@ -120,8 +138,9 @@ def _write_episode_sheet(path: Path, manifest: Manifest, labels: dict[str, dict[
     """Writes provenance/episodes.csv. `labels` come from the review sheet, and are listed for left-out episodes too."""
     labelled = (row | labels.get(row.get("episode_id", ""), {}) for row in _sheet_rows(manifest))
     rows = ({column: _as_text(cell) for column, cell in row.items()} for row in labelled)
-    further = dict.fromkeys(column for one in manifest.episodes for column in one.details)
-    columns = [*EPISODE_COLUMNS, *further, *sorted({name for own in labels.values() for name in own} - further.keys())]
+    further = dict.fromkeys(COLUMN_NAMES.get(key, key) for one in manifest.episodes for key in one.details)
+    further |= dict.fromkeys(sorted({name for own in labels.values() for name in own}))
+    columns = [*EPISODE_COLUMNS, *further, *([FINGERPRINT] if manifest.kind == "lerobot" else [])]
     with path.open("w", encoding="utf-8", newline="") as file:
         while block := list(itertools.islice(rows, ROWS_AT_A_TIME)):
             table = pd.DataFrame(block, columns=columns, dtype=object)
@@ -129,9 +148,12 @@ def _write_episode_sheet(path: Path, manifest: Manifest, labels: dict[str, dict[
 
 
 def _sheet_rows(manifest: Manifest) -> Iterator[dict[str, Any]]:
+    fingerprints = {source.id: {one.number: one.fingerprint for one in source.episodes} for source in manifest.sources}
     for one in manifest.episodes:
         cells = one.id, one.record, one.number, "included", one.index, one.frames, " | ".join(one.tasks), ""
-        yield dict(zip(EPISODE_COLUMNS, cells, strict=True)) | one.details
+        details = {COLUMN_NAMES.get(key, key): value for key, value in one.details.items()}
+        details[FINGERPRINT] = fingerprints[one.record].get(one.number)
+        yield dict(zip(EPISODE_COLUMNS, cells, strict=True)) | details
     faults = defaultdict(list)
     for fault in having("fault", manifest.findings):
         faults[fault.record].append(fault)
@@ -154,6 +176,7 @@ def _left_out(record: SourceEntry, faults: list[Finding]) -> Iterator[dict[str, 
             "status": "filtered" if episode.filtered else "skipped",
             "frames": episode.frames,
             "reason": episode.filtered or "; ".join(reasons.get(episode.number) or reasons[None]),
+            FINGERPRINT: episode.fingerprint,
         }
     if reasons.get(None) and not (lost and record.status == "rejected"):
         yield {"record": record.id, "status": "skipped", "reason": "; ".join(reasons[None])}

@@ -12,11 +12,22 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from episeal.model.findings import counted
 
 MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>&|~$#{}:@]|(?<![^\W_])_|_(?![^\W_])")
+CODE_SPAN = re.compile(r"(`[\w .:{}-]+`)")
+
+
+def _reference(match: re.Match[str]) -> str:
+    return f"&#{ord(match[0])};"
 
 
 def markdown_text(text: Any) -> str:
     """Escapes text as one line of Markdown. Character references work in every dialect, and inside tables."""
-    return MARKDOWN_SYNTAX.sub(lambda match: f"&#{ord(match[0])};", " ".join(str(text).split()))
+    return MARKDOWN_SYNTAX.sub(_reference, " ".join(str(text).split()))
+
+
+def markdown_prose(text: str) -> str:
+    """Escapes one of our sentences, which may quote a user's names. Plain words between backticks stay code."""
+    parts = CODE_SPAN.split(" ".join(text.split()))
+    return "".join(part if place % 2 else MARKDOWN_SYNTAX.sub(_reference, part) for place, part in enumerate(parts))
 
 
 def data_url(content: bytes, media_type: str = "image/jpeg") -> str:
@@ -35,6 +46,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "text": markdown_text,
+        "prose": markdown_prose,
         "literal": functools.partial(json.dumps, ensure_ascii=False),  # text or a list of texts, in Python or YAML
         "shell": shlex.quote,
         "data_url": data_url,

@@ -9,12 +9,22 @@ from episeal.kinds import release_steps
 from episeal.kinds.build import Build
 from episeal.kinds.contract import Examined
 from episeal.model.codes import CODES
-from episeal.model.findings import SEVERITIES, BadInputError, Finding, UserError, by_code, counted, having, summarise
+from episeal.model.findings import (
+    SEVERITIES,
+    BadInputError,
+    Finding,
+    UserError,
+    by_code,
+    counted,
+    having,
+    some,
+    summarise,
+)
 from episeal.model.manifest import PROOF_MEANINGS, Changes, FeatureProof
+from episeal.release.left_out import left_out_of
 from episeal.release.rendering import render
-from episeal.release.shifted_decisions import shifted_decisions
 from episeal.storage import files
-from episeal.storage.plan import State
+from episeal.storage.state import State
 
 KINDS_IN_SUMMARY = 6
 
@@ -27,15 +37,10 @@ def _page(build: Build, findings: list[Finding], **outcome: Any) -> str:
         records=build.summaries,
         groups={severity: by_code(having(severity, findings)) for severity in SEVERITIES},
         tally={severity: len(having(severity, findings)) for severity in SEVERITIES},
-        left_out=_left_out(build),
         codes=CODES,
         payload=release_steps(kind).report(build, findings, outcome["release"]),
         **outcome,
     )
-
-
-def _left_out(build: Build) -> int:
-    return sum(record.lost for record in build.summaries)
 
 
 def fail(build: Build, of_release: list[Finding], causes: list[Finding], way_out: str = "") -> NoReturn:
@@ -49,24 +54,26 @@ def fail(build: Build, of_release: list[Finding], causes: list[Finding], way_out
     )
 
 
-def write_success(build: Build, examined: Examined, proofs: dict[str, FeatureProof], state: State) -> str:
+def write_success(
+    build: Build, examined: Examined, proofs: dict[str, FeatureProof], of_release: list[Finding], state: State
+) -> str:
     """Leaves the report in the run's folder for `publish`, and returns the closing lines."""
     results = build.plan.results
     release = results.releases / state.release
-    manifest, changes, shifted = read_manifest(release), None, None
-    findings = list(manifest.findings)
+    manifest, changes = read_manifest(release), None
+    findings = build.findings_of_records() + of_release
     if state.previous:
         with contextlib.suppress(BadInputError):  # pruned, or damaged
             previous = read_manifest(results.releases / state.previous)
             changes = Changes.between(previous.episodes, manifest.episodes)
-            shifted = shifted_decisions(build.plan, previous, manifest)
     page = _page(
         build,
         findings,
         release=release,
         examined=examined,
         changes=changes,
-        shifted=shifted,
+        left_out=left_out_of(manifest),
+        withheld=build.withheld,
         previous=state.previous,
         proofs=proofs,
         meanings=PROOF_MEANINGS,
@@ -74,14 +81,14 @@ def write_success(build: Build, examined: Examined, proofs: dict[str, FeaturePro
     files.write_text(build.plan.folder / results.report.name, page)
 
     sizes = ", ".join(counted(number, noun) for noun, number in examined.counts.items())
-    lines = [f"{results.name}: sealed {sizes} from {counted(len(state.shipped), 'record')}."]
+    records = counted(sum(record.ships for record in build.summaries), "record")
+    lines = [f"{results.name}: sealed {sizes} from {records}."]
     if changes:
         lines.append(f"  Since {state.previous}: {changes}.")
-    if shifted:
-        lines.append(f"  {shifted}")
     if faults := having("fault", findings):
         rejected = counted(sum(record.status == "rejected" for record in build.summaries), "whole record")
-        lines.append(f"  Left out: {counted(_left_out(build), 'episode')}, {rejected} ({_kinds(faults)})")
+        lost = counted(sum(record.lost for record in build.summaries), "episode")
+        lines.append(f"  Left out: {lost}, {rejected} ({_kinds(faults)})")
     filters = sum((Counter(record.filters) for record in build.summaries), Counter[str]())
     lines += [f"  Filtered: {counted(number, 'episode')}, as {reason}" for reason, number in filters.most_common()]
     for severity in ("repair", "warning"):
@@ -90,6 +97,8 @@ def write_success(build: Build, examined: Examined, proofs: dict[str, FeaturePro
     # These can waste a training run, so they are printed as well as shown in the report.
     untrainable = summarise(finding for finding in findings if finding.code.startswith("train."))
     lines += [f"    {line}" for line in untrainable.splitlines()]
+    if names := list(dict.fromkeys(name for own in build.withheld.values() for name in own)):
+        lines.append(f"  Not published: {some(names)}. The report shows them, and a source's `carry` publishes them.")
     if words := Counter(proofs.values()):
         lines.append(f"  Proof: {', '.join(f'{words[word]:,} {word}' for word in PROOF_MEANINGS if word in words)}")
     lines += [f"  {line}" for line in examined.highlights]

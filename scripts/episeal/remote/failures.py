@@ -2,12 +2,12 @@
 
 import os
 import re
-import sys
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from episeal.model.findings import UserError
+from episeal.runtime.terminal import warn
 
 Result = TypeVar("Result")
 TIMEOUT = "EPISEAL_REMOTE_TIMEOUT"
@@ -27,10 +27,6 @@ class PassingError(UserError):
 
 class ChangedError(UserError):
     """An object has changed since it was listed. The caller adds the remedy to the message."""
-
-
-def say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
 
 
 def timeout() -> int:
@@ -66,5 +62,5 @@ def patiently(work: Callable[[], Result], progress: Callable[[], object] = lambd
             if (wait := next(waits, None)) is None:
                 raise UserError(f"{error} Run the command again later; what was transferred is kept.") from error
             seconds = wait if error.wait is None else error.wait
-            say(f"{error} Trying again in {seconds:g} s.")
+            warn(f"{error} Trying again in {seconds:g} s.")
             time.sleep(seconds)

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterable
 
-from episeal.remote.failures import say
 from episeal.runtime.progress import SECONDS_BETWEEN_LINES
+from episeal.runtime.terminal import warn
 
 
 def follow(transfers: Iterable[object], total: int, what: str) -> None:
@@ -12,5 +12,5 @@ def follow(transfers: Iterable[object], total: int, what: str) -> None:
     last_line = time.monotonic()
     for done, _ in enumerate(transfers, 1):
         if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
-            say(f"{what}: {done:,} of {total:,} files")
+            warn(f"{what}: {done:,} of {total:,} files")
             last_line = time.monotonic()

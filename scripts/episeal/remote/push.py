@@ -7,6 +7,7 @@ from episeal.locations import DEFAULT_RECIPE
 from episeal.model.findings import UserError
 from episeal.recipe.loading import read_dataset, read_datasets
 from episeal.remote.address import HUB, Address
+from episeal.remote.ownership import Permissions
 from episeal.remote.sealed import Sealed
 
 
@@ -24,7 +25,7 @@ def own_repository(name: str, sealed: Sealed, recipe: Path | None) -> Address:
     If the default recipe is absent or lacks the dataset, use the `repo_id` that the release records.
     """
     datasets = [read_dataset(name, recipe)] if recipe else read_datasets(None) if DEFAULT_RECIPE.exists() else []
-    repo_id = next((dataset.repo_id for dataset in datasets if dataset.name == name), sealed.repo_id)
+    repo_id = next((dataset.repo_id for dataset in datasets if dataset.name == name), sealed.manifest.repo_id)
     if repo_id is None:
         raise UserError(
             f"{name} has no `repo_id`. Set it in the dataset, as in `repo_id: my-lab/{name}`, or give --to."
@@ -34,11 +35,11 @@ def own_repository(name: str, sealed: Sealed, recipe: Path | None) -> Address:
     return Address("hf", repo_id)
 
 
-def pusher(sealed: Sealed, address: Address, *, public: bool) -> Push:
+def pusher(sealed: Sealed, address: Address, allowed: Permissions) -> Push:
     if address.is_hub:
         from episeal.remote.push_hub import HubPush
 
-        return HubPush(sealed, address, public=public)
+        return HubPush(sealed, address, allowed)
     from episeal.remote.push_bucket import BucketPush
 
-    return BucketPush(sealed, address, public=public)
+    return BucketPush(sealed, address, allowed)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -9,12 +10,14 @@ from episeal.checks.seal import LINE
 from episeal.model.findings import UserError, counted, some
 from episeal.remote.address import Address
 from episeal.remote.bucket import Bucket
-from episeal.remote.failures import ChangedError, patiently, say
+from episeal.remote.failures import ChangedError, patiently
 from episeal.remote.listing import RemoteFile, amount
+from episeal.remote.ownership import Permissions, refuse_foreign_files, refuse_other_dataset
 from episeal.remote.progress import follow
 from episeal.remote.sealed import Sealed
 from episeal.runtime.parallel import in_order
-from episeal.storage.results import RELEASE_ID, SUMS
+from episeal.runtime.terminal import warn
+from episeal.storage.results import MANIFEST, RELEASE_ID, SUMS
 
 POINTER = re.compile(r"release\.json|exports/[^/]+\.json")
 IN_A_RELEASE = re.compile(rf"(releases|exports/releases/[^/]+)/{RELEASE_ID.pattern}/.+")
@@ -25,8 +28,11 @@ SMALLEST_PART, MOST_PARTS = 8 * 2**20, 10_000
 
 
 class BucketPush:
-    def __init__(self, sealed: Sealed, address: Address, *, public: bool) -> None:
-        if public:
+    def __init__(self, sealed: Sealed, address: Address, allowed: Permissions) -> None:
+        if allowed.keep:
+            raise UserError("--keep is for the Hub. In a bucket, a release's folder holds only the release.")
+        self.allowed = allowed
+        if allowed.public:
             raise UserError("--public is for the Hub. A bucket's own policy says who may read it, so leave that out.")
         if address.fixed != address:
             raise UserError(f"{address} has a wildcard. Name one folder.")
@@ -43,9 +49,11 @@ class BucketPush:
         prefix = f"{self.address.path}/" if self.address.path else ""
         return {name.removeprefix(prefix): file for name, file in patiently(self.bucket.listing).files.items()}
 
+    def _content(self, name: str, file: RemoteFile) -> Iterator[bytes]:
+        yield patiently(lambda: b"".join(self.bucket.read(None, self._key(name), file, 0, file.bytes)))
+
     def _text(self, name: str, file: RemoteFile) -> str:
-        content = patiently(lambda: b"".join(self.bucket.read(None, self._key(name), file, 0, file.bytes)))
-        return content.decode(errors="replace")
+        return b"".join(self._content(name, file)).decode(errors="replace")
 
     def _inspect(self) -> tuple[dict[str, RemoteFile], str | None]:
         """Return the objects present, and the release id in the pointer. Raise if there is anything but releases."""
@@ -63,6 +71,19 @@ class BucketPush:
                 "Push to a folder of its own."
             )
         return present, current
+
+    def _survey(self) -> tuple[dict[str, RemoteFile], str | None, list[str], list[str]]:
+        """Return what `_inspect` does, and the files to send and to remove. Raise if they are someone else's."""
+        present, current = self._inspect()
+        if (name := f"{self.home}/{current}/{MANIFEST}") in present and current and not self.allowed.replace:
+            refuse_other_dataset(self.sealed, self.address, current, self._content(name, present[name]))
+        changed, stale = self._changed(list(self.sealed.hashes), present), self._stale(present)
+        # Before SHA256SUMS is there, a file that differs is from a push that failed.
+        is_complete = f"{self.folder}/{SUMS}" in present
+        edited = [name for name in changed if is_complete and f"{self.folder}/{name}" in present]
+        if not self.allowed.overwrite:
+            refuse_foreign_files(self.address, stale, edited, can_keep=False)
+        return present, current, changed, stale
 
     def _is_there(self, name: str, present: dict[str, RemoteFile]) -> bool:
         """Whether the bucket has this file intact. If the ETag cannot prove that, the object is read back."""
@@ -102,8 +123,7 @@ class BucketPush:
         )
 
     def describe(self) -> list[str]:
-        present, current = self._inspect()
-        changed, stale = self._changed(list(self.sealed.hashes), present), self._stale(present)
+        present, current, changed, stale = self._survey()
         sent, copied = self._work_in_words(changed, originals := self._originals(changed, present, current))
         steps = [f"send {sent}", *([f"copy {copied} within the bucket"] if originals else [])]
         steps += [f"remove {counted(len(stale), 'stale file')}: {some(stale)}"] if stale else []
@@ -111,10 +131,9 @@ class BucketPush:
 
     def run(self) -> str:
         try:
-            present, current = self._inspect()
-            changed, stale = self._changed(list(self.sealed.hashes), present), self._stale(present)
+            present, current, changed, stale = self._survey()
             sent, copied = self._work_in_words(changed, originals := self._originals(changed, present, current))
-            say(f"Sending {sent}, copying {copied}, and removing {counted(len(stale), 'stale file')}.")
+            warn(f"Sending {sent}, copying {copied}, and removing {counted(len(stale), 'stale file')}.")
             if stale:
                 self._request(self.bucket.store.delete, [self._key(name) for name in stale])
             self._send([name for name in changed if name != SUMS], originals)

@@ -1,15 +1,18 @@
 """Pushes to the Hub. A push may take several commits, so a release is published only when its version tag moves."""
 
+import hashlib
 from collections.abc import Iterator
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, errors
 
 from episeal.model.findings import UserError, counted, some
 from episeal.remote.address import Address
-from episeal.remote.failures import patiently, say, timeout
+from episeal.remote.failures import patiently, timeout
 from episeal.remote.hub import UNFINISHED, Hub
 from episeal.remote.listing import RemoteFile, amount
+from episeal.remote.ownership import Permissions, id_of, listed_in, refuse_foreign_files, refuse_other_dataset
 from episeal.remote.sealed import Sealed
+from episeal.runtime.terminal import warn
 from episeal.storage.results import MANIFEST, SUMS
 
 FILES_IN_A_COMMIT = 100
@@ -19,10 +22,13 @@ Operation = CommitOperationAdd | CommitOperationDelete
 
 
 class HubPush:
-    def __init__(self, sealed: Sealed, address: Address, *, public: bool) -> None:
+    def __init__(self, sealed: Sealed, address: Address, allowed: Permissions) -> None:
         if address.path:
             raise UserError(f"A release fills a whole repository. Push to {address._replace(path='')}.")
-        self.sealed, self.address, self.public, self.hub = sealed, address, public, Hub(address)
+        if taken := [name for name in sealed.hashes if allowed.keeps(name)]:
+            raise UserError(f"--keep cannot keep {some(taken)}: the release has its own, and its seal needs that one.")
+        self.sealed, self.address, self.allowed = sealed, address, allowed
+        self.public, self.hub = allowed.public, Hub(address)
         self.api, self.repo, self.tag = self.hub.api, address.repo, sealed.version_tag
         self._head: str | None = None  # the newest commit seen; an attempt that changes it counts as progress
 
@@ -57,7 +63,7 @@ class HubPush:
             if wrong := [*changed, *stale]:
                 raise UserError(
                     f"After the upload, {self.address} differs from the release in {some(wrong)}. "
-                    "No tag was moved. Run the push again."
+                    "No tag was moved. Run the push again, with --overwrite unless someone else has changed those."
                 )
             self._move_tags(commit)
             if is_private and self.public:
@@ -74,12 +80,7 @@ class HubPush:
     def _inspect(self, is_private: bool) -> tuple[str, dict[str, RemoteFile]]:
         """Return the commit and the files of `main`. Raise if the push must not replace them."""
         present = self.hub.files_at(commit := self.hub.commit_of(None))
-        is_ours = UNFINISHED in present or {SUMS, MANIFEST} <= present.keys()
-        if not is_ours and (foreign := sorted(present.keys() - OF_THE_HUB)):
-            raise UserError(
-                f"{self.address} holds something other than a release ({some(foreign)}), so nothing was sent. "
-                "Push to another repository with --to, or empty this one yourself."
-            )
+        self._refuse_what_is_not_ours(commit, present)
         if not is_private and not self.public:
             raise UserError(
                 f"{self.address} is public, so nothing was sent. Add --public, or make the repository private."
@@ -87,6 +88,34 @@ class HubPush:
         if any(branch.name == self.tag for branch in self.api.list_repo_refs(self.repo, repo_type="dataset").branches):
             raise UserError(f"{self.address} has a branch {self.tag}, which would hide that tag. Delete the branch.")
         return commit, present
+
+    def _read(self, commit: str, name: str, present: dict[str, RemoteFile]) -> Iterator[bytes]:
+        if name in present and present[name].bytes:
+            yield from self.hub.read(commit, name, present[name], 0, present[name].bytes)
+
+    def _pushed_before(self, commit: str, present: dict[str, RemoteFile]) -> set[tuple[str, str]]:
+        """Return the names and checksums that earlier pushes listed. An unfinished one lists both of its releases."""
+        return listed_in(b"\n".join(b"".join(self._read(commit, name, present)) for name in (SUMS, UNFINISHED)))
+
+    def _sha256_of(self, commit: str, name: str, present: dict[str, RemoteFile]) -> str:
+        if present[name].method == "sha256":
+            return present[name].digest
+        return hashlib.sha256(b"".join(self._read(commit, name, present))).hexdigest()  # git holds only small files
+
+    def _refuse_what_is_not_ours(self, commit: str, present: dict[str, RemoteFile]) -> None:
+        has_release = {SUMS, MANIFEST} <= present.keys()
+        if has_release and not self.allowed.replace:
+            remote_id = id_of(b"".join(self._read(commit, SUMS, present)))
+            refuse_other_dataset(self.sealed, self.address, remote_id, self._read(commit, MANIFEST, present))
+        if self.allowed.overwrite:
+            return
+        changed, stale = self._differences(present)
+        at_risk = [name for name in (*changed, *stale) if name in present and name != UNFINISHED]
+        pushed = self._pushed_before(commit, present) if has_release or UNFINISHED in present else set()
+        listed = {name for name, _ in pushed} | ({SUMS} if has_release else set())
+        known = (name for name in at_risk if name in listed and name != SUMS)
+        edited = [name for name in known if (name, self._sha256_of(commit, name, present)) not in pushed]
+        refuse_foreign_files(self.address, [name for name in at_risk if name not in listed], edited, can_keep=True)
 
     def _differences(self, present: dict[str, RemoteFile]) -> tuple[list[str], list[str]]:
         """Return the files to send, and the files to remove."""
@@ -97,35 +126,44 @@ class HubPush:
             return file.digest == sha256 if file.method == "sha256" else file.matches(self.sealed.root / name)
 
         changed = [name for name, sha256 in self.sealed.hashes.items() if not is_there(name, sha256)]
-        return changed, sorted(present.keys() - self.sealed.hashes.keys() - OF_THE_HUB)
+        others = sorted(present.keys() - self.sealed.hashes.keys() - OF_THE_HUB)
+        return changed, [name for name in others if name == UNFINISHED or not self.allowed.keeps(name)]
 
-    def _commits(self, changed: list[str], stale: list[str], *, is_empty: bool) -> Iterator[list[Operation]]:
+    def _operation(self, name: str) -> Operation:
+        is_sealed = name in self.sealed.hashes
+        return CommitOperationAdd(name, self.sealed.root / name) if is_sealed else CommitOperationDelete(name)
+
+    def _commits(self, commit: str, present: dict[str, RemoteFile]) -> Iterator[list[Operation]]:
+        """The files that say whose repository it is change together, in the last commit."""
+        changed, stale = self._differences(present)
         if IGNORE_FILE in stale:  # delete it first, or the Hub would silently drop the files that it lists
             yield [CommitOperationDelete(IGNORE_FILE)]
-        names = [name for name in stale if name not in (IGNORE_FILE, UNFINISHED)] + changed
-        if is_empty and len(names) > FILES_IN_A_COMMIT:
-            yield [CommitOperationAdd(UNFINISHED, b"A push has not finished. Run `episeal push` again.\n")]
-            names.append(UNFINISHED)
-        elif UNFINISHED in stale:
-            names.append(UNFINISHED)
-        for start in range(0, len(names), FILES_IN_A_COMMIT):
-            yield [
-                CommitOperationAdd(name, self.sealed.root / name)
-                if name in self.sealed.hashes
-                else CommitOperationDelete(name)
-                for name in names[start : start + FILES_IN_A_COMMIT]
+        names = [name for name in (*stale, *changed) if name not in (IGNORE_FILE, UNFINISHED, MANIFEST, SUMS)]
+        last = [name for name in (MANIFEST, SUMS) if name in changed]
+        is_marked = UNFINISHED in present
+        if len(names) + len(last) + is_marked > FILES_IN_A_COMMIT:
+            listed = sorted(self._pushed_before(commit, present) | self.sealed.hashes.items())
+            lines = [
+                "A push has not finished. Run `episeal push` again.",
+                *(f"{sha256}  {name}" for name, sha256 in listed),
             ]
+            yield [CommitOperationAdd(UNFINISHED, "\n".join([*lines, ""]).encode())]
+            for start in range(0, len(names), FILES_IN_A_COMMIT):
+                yield list(map(self._operation, names[start : start + FILES_IN_A_COMMIT]))
+            names, is_marked = [], True
+        if rest := [*names, *last, *([UNFINISHED] if is_marked else [])]:
+            yield list(map(self._operation, rest))
 
     def _send(self, commit: str, present: dict[str, RemoteFile]) -> str:
         changed, stale = self._differences(present)
         self._head = commit
-        say(f"Sending {amount(map(self.sealed.size_of, changed))}, and removing {counted(len(stale), 'stale file')}.")
-        for number, operations in enumerate(self._commits(changed, stale, is_empty=present.keys() <= OF_THE_HUB), 1):
+        warn(f"Sending {amount(map(self.sealed.size_of, changed))}, and removing {counted(len(stale), 'stale file')}.")
+        for number, operations in enumerate(self._commits(commit, present), 1):
             message = f"Release {self.sealed.id}" + (f", part {number}" if number > 1 else "")
             self._head = commit = self.api.create_commit(
                 self.repo, operations, commit_message=message, repo_type="dataset", parent_commit=commit
             ).oid
-            say(f"Committed {counted(len(operations), 'change')}.")
+            warn(f"Committed {counted(len(operations), 'change')}.")
         return commit
 
     def _move_tags(self, commit: str) -> None:

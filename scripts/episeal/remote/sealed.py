@@ -5,6 +5,7 @@ from pathlib import Path
 
 from episeal.checks.seal import check_against_manifest, check_seal, read_manifest
 from episeal.model.findings import Findings, UserError, having, summarise
+from episeal.model.manifest import Manifest
 from episeal.runtime.parallel import usable_cores
 from episeal.storage import files
 from episeal.storage.history import find_release
@@ -15,12 +16,16 @@ INFO = "meta/info.json"
 
 @dataclass(frozen=True)
 class Sealed:
-    """A verified folder. The last entry of `hashes` is SHA256SUMS. `export` is a format, or None for a release."""
+    """A verified folder. The last entry of `hashes` is SHA256SUMS. `export` is a format, or None for a release.
+
+    `relatives` are the ids of the dataset's releases, or of its exports in that format, that were built here.
+    """
 
     root: Path
     hashes: dict[str, str]
     export: str | None
-    repo_id: str | None
+    manifest: Manifest
+    relatives: set[str]
 
     @property
     def id(self) -> str:
@@ -73,4 +78,6 @@ def open_sealed(name: str, release: str | None, export: str | None) -> Sealed:
             f"The seal of {root} is broken, so nothing was sent.\n{summarise(faults)}\n"
             "`episeal run audit` names the targets that repair it."
         )
-    return Sealed(root, hashes | {SUMS: files.sha256_of(root / SUMS)}, export, manifest.repo_id)
+    homes = [results.sealed_exports(export)] if export else [results.releases, results.recipe_of("")]
+    relatives = {folder.name for home in homes for folder in real_folders(home)}
+    return Sealed(root, hashes | {SUMS: files.sha256_of(root / SUMS)}, export, manifest, relatives)

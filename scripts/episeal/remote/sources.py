@@ -10,10 +10,11 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.mistakes import Mistake
 from episeal.recipe.source import Source
 from episeal.remote.address import is_url, parse_address
-from episeal.remote.failures import ChangedError, say
+from episeal.remote.failures import ChangedError
 from episeal.remote.listing import amount
 from episeal.remote.mirror import Mirror, Version
 from episeal.remote.progress import follow
+from episeal.runtime.terminal import warn
 
 
 def has_remote_sources(dataset: Dataset) -> bool:
@@ -107,7 +108,7 @@ class Fetcher:
         if self.mode == "estimate":
             self.notes.append(f"{subject}: {size} would be downloaded.")
             return
-        say(f"{subject}: downloading {size} to {mirror.folder(version)}")
+        warn(f"{subject}: downloading {size} to {mirror.folder(version)}")
         try:
             follow(mirror.fetch(version, missing, reusable), len(missing), subject)
         except ChangedError as error:

@@ -12,10 +12,10 @@ from episeal.model.codes import Code
 from episeal.model.findings import Finding
 from episeal.model.manifest import episode_id
 from episeal.model.measures import NEAR_DUPLICATE, Measures
-from episeal.recipe.sheet_file import text_of
+from episeal.recipe.sheet_file import FINGERPRINT, text_of
 from episeal.release.provenance import EPISODES
 
-TEXTS = ["episode_id", "record", "status", "tasks", "reason", "split", NEAR_DUPLICATE]
+TEXTS = ["episode_id", "record", "status", "tasks", "reason", "split", NEAR_DUPLICATE, FINGERPRINT]
 NUMBERS = ["episode_index", "frames", *Measures._fields]
 WEIGHTS = {Code.STATE_FROZEN: 9, Code.SPIKE: 8, Code.NO_MOTION: 9, Code.BLACK: 8, Code.FROZEN: 8, Code.DUPLICATE: 6}
 WEIGHTS |= {Code.SPLIT_LEAK: 6, Code.ODD_LENGTH: 5}
@@ -37,7 +37,8 @@ class Catalogue:
         table = pd.read_csv(root / EPISODES, dtype=str, keep_default_na=False, usecols={*TEXTS, *NUMBERS}.__contains__)
         table = table.reindex(columns=[*TEXTS, *NUMBERS], fill_value="")
         self._table = table[TEXTS].map(text_of).join(table[NUMBERS].apply(pd.to_numeric))
-        self.ids = set(self._table["episode_id"]) - {""}
+        listed = self._table[self._table["episode_id"] != ""]
+        self.fingerprints: dict[str, str] = dict(zip(listed["episode_id"], listed[FINGERPRINT], strict=True))
         shipped = self._table[self._table["status"] == "included"]
         self.indices: dict[str, int] = dict(
             zip(shipped["episode_id"], shipped["episode_index"].astype(int), strict=True)

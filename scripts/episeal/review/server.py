@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from episeal.model.codes import CODES
 from episeal.model.findings import BadInputError, UserError
-from episeal.review.editing import Cells
+from episeal.recipe.sheet_editing import Cells
 from episeal.review.playback import source_rows
 from episeal.review.workspace import OpenRelease, Workspace
 
@@ -31,11 +31,14 @@ class Edits(BaseModel, extra="forbid"):
     """A request to edit the sheet.
 
     `ranges` has the first and last of the current rows to keep. A range of None means the suggested range. An end of
-    None stays as it is in the sheet.
+    None stays as it is in the sheet. `seen` has the fingerprints of the episodes as the page shows them. An undo has
+    `expected`, the cells as its edit left them.
     """
 
     release: str
     cells: Cells = {}
+    seen: dict[str, str] = {}
+    expected: Cells = {}
     ranges: dict[str, tuple[int | None, int | None] | None] = {}
 
 
@@ -132,7 +135,8 @@ def create_app(workspace: Workspace, token: str) -> Flask:
                 rows := rows or release.playback.suggested_rows(release.catalogue.indices[name])
             ):
                 edits.cells[name] = edits.cells.get(name, {}) | release.range_cells(name, *rows)
-        return _json({"before": workspace.save(edits.cells), "status": workspace.status()})
+        before, after = workspace.save(edits.cells, edits.seen, edits.expected)
+        return _json({"before": before, "after": after, "status": workspace.status()})
 
     return app
 

@@ -3,25 +3,29 @@
 import os
 import shlex
 import threading
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from episeal.locations import DEFAULT_RECIPE
 from episeal.model.findings import UserError
-from episeal.model.manifest import episode_id
+from episeal.model.manifest import LABEL, episode_id
 from episeal.model.names import composed, suggestion
+from episeal.model.recipe_lines import recipe_line
 from episeal.planning.overrides import label_mistakes
 from episeal.recipe.loading import read_dataset
 from episeal.recipe.mistakes import RecipeError
 from episeal.recipe.review_sheet import Decision, understand
-from episeal.recipe.sheet_file import KEEP_FROM, KEEP_TO, LABEL, parse_sheet, read_content
-from episeal.review import editing
+from episeal.recipe.sheet_editing import Cells, cells_of
+from episeal.recipe.sheet_file import FINGERPRINT, KEEP_FROM, KEEP_TO, parse_sheet, read_content
+from episeal.review import saving
 from episeal.review.catalogue import Catalogue
 from episeal.review.playback import Playback, source_rows
 from episeal.storage import locks
-from episeal.storage.plan import Entry, Plan, load_state
+from episeal.storage.plan import Entry, Plan
 from episeal.storage.results import Results
+from episeal.storage.state import load_state
 
 
 class OpenRelease:
@@ -94,7 +98,7 @@ class Workspace:
                     f"The review sheet {self.sheet} is missing, but the release was built with its decisions. "
                     "Restore it, or correct `review`."
                 )
-            editing.create_sheet(self.sheet)
+            saving.create_sheet(self.sheet)
 
     @property
     def build_command(self) -> str:
@@ -107,10 +111,9 @@ class Workspace:
     @property
     def line_to_add(self) -> str | None:
         where = f"the dataset `{self.dataset.name}` in {self._recipe or DEFAULT_RECIPE}"
+        line = recipe_line("review", str(self.sheet))
         return (
-            None
-            if self.dataset.review
-            else f"A build does not read this sheet yet. Add this line to {where}: `review: {self.sheet}`"
+            None if self.dataset.review else f"A build does not read this sheet yet. Add this line to {where}: {line}"
         )
 
     def _refuse_sealed_or_source(self, sheet: Path) -> None:
@@ -129,7 +132,7 @@ class Workspace:
             stamp = root, state.exists() and state.stat().st_mtime_ns
             if self._release is None or self._stamp != stamp:
                 built = load_state(self.results)
-                self._release = OpenRelease(root, built.plan if built and built.release == root.name else None)
+                self._release = OpenRelease(root, built.last_plan() if built and built.release == root.name else None)
                 self._stamp: tuple[Path, int] = stamp
             return self._release
 
@@ -166,8 +169,9 @@ class Workspace:
             for record, own in sheet.decisions.items()
             for number, one in own.items()
         }
+        rows = cells_of(file, bool(self.dataset.resample))
         return {
-            "cells": editing.cells_of(file, bool(self.dataset.resample)),
+            "cells": {name: {key: row[key] for key in row if key != FINGERPRINT} for name, row in rows.items()},
             "pending": [name for name in now | release.decisions if now.get(name) != release.decisions.get(name)],
             "labels": [name.removeprefix(LABEL) for name in sheet.labels],
             "problem": next(
@@ -175,15 +179,20 @@ class Workspace:
             ),
         }
 
-    def save(self, edits: editing.Cells) -> editing.Cells:
-        """Saves edits, and returns the cells' old values."""
+    def save(self, edits: Cells, seen: Mapping[str, str], expected: Cells) -> tuple[Cells, Cells]:
+        """Saves edits, and returns the cells' old and new values. `seen` has the fingerprints that the page shows."""
         with self._sheet_lock, locks.editing_sheet(self.results):
-            if unknown := sorted(edits.keys() - self.release().catalogue.ids):
-                raise UserError(
-                    f"There is no episode {unknown[0]}: {suggestion(unknown[0], self.release().catalogue.ids)}"
-                )
+            catalogue = self.release().catalogue
+            if unknown := sorted(edits.keys() - catalogue.fingerprints.keys()):
+                raise UserError(f"There is no episode {unknown[0]}: {suggestion(unknown[0], catalogue.fingerprints)}")
+            for name in edits:
+                if seen.get(name) and seen[name] != catalogue.fingerprints[name]:
+                    raise UserError(f"A newer release has another episode as {name}. Look at it again.")
+            splits, is_resampled = self.dataset.split_names, bool(self.dataset.resample)
             try:
-                return editing.save(self.sheet, edits, self.dataset.split_names, bool(self.dataset.resample))
+                return saving.save(
+                    self.sheet, edits, splits, is_resampled, fingerprints=catalogue.fingerprints, expected=expected
+                )
             except RecipeError as error:
                 raise UserError(f"Nothing was saved. {_told(error)}") from error
 

@@ -5,10 +5,20 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from episeal.runtime.terminal import printable
+
 Item = TypeVar("Item")
 SECONDS_BETWEEN_LINES = 10
 
 log = logging.getLogger("episeal")
+
+
+def _with_printable_text(record: logging.LogRecord) -> bool:
+    record.msg, record.args = printable(record.getMessage()), ()
+    return True
+
+
+log.addFilter(_with_printable_text)
 
 
 def with_progress(items: Iterable[Item], total: int, what: str) -> Iterator[Item]:

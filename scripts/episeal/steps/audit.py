@@ -14,8 +14,9 @@ from episeal.runtime.progress import with_progress
 from episeal.storage import files
 from episeal.storage.cache import Cache
 from episeal.storage.ledger import Ledger
-from episeal.storage.plan import ExportState, Plan, State, load_export_state, load_record, load_state
+from episeal.storage.plan import ExportState, Plan, load_export_state, load_record
 from episeal.storage.run_state import Task, command
+from episeal.storage.state import State, load_state
 
 
 def audit(task: Task) -> None:

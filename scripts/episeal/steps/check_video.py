@@ -7,6 +7,7 @@ from episeal.kinds.job import Tools, for_each_record, working_on
 from episeal.model.findings import UserError, counted
 from episeal.model.record import Record
 from episeal.planning import keys
+from episeal.planning.last_copies import missing_episodes, set_aside, why_irreplaceable
 from episeal.planning.staleness import stored_damage
 from episeal.runtime.progress import log
 from episeal.storage import files
@@ -54,11 +55,23 @@ def _verify(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> None:
 
 
 def commit(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> Record:
-    """Verify a draft, and make it the record once its files are on the disk."""
+    """Verify a draft, and make it the record once its files are on the disk.
+
+    An earlier record with episodes that the draft lacks is set aside. If that is not allowed, the draft stays a draft,
+    and the gate stops the build.
+    """
+    results = plan.results
     _verify(plan, entry, draft, tools)
     draft.run = plan.run
-    stored = [plan.results.stored(file.sha256) for file in draft.files.values()]
-    files.flush([*stored, *{folder for path in stored for folder in (path.parent, plan.results.store)}])
-    save_record(plan.results.record(entry.id), draft, durable=True)
-    plan.draft(entry).unlink(missing_ok=True)
+    stored = [results.stored(file.sha256) for file in draft.files.values()]
+    files.flush([*stored, *{folder for path in stored for folder in (path.parent, results.store)}])
+    earlier = load_record(results.record(entry.id))
+    if earlier and missing_episodes(results, earlier, draft):
+        if why_irreplaceable(results, entry, earlier, draft):
+            save_record(results.draft(entry.id), draft)
+            return draft
+        set_aside(plan, earlier)
+    save_record(results.record(entry.id), draft, durable=True)
+    for path in (plan.draft(entry), results.draft(entry.id)):
+        path.unlink(missing_ok=True)
     return draft

@@ -5,17 +5,22 @@ from functools import partial
 from episeal.checks.hub_licence import check_hub_licence
 from episeal.kinds import release_steps
 from episeal.kinds.build import Build
+from episeal.kinds.carrying import unused_carry
 from episeal.model.codes import Code
-from episeal.model.findings import Finding, Findings, having, some
+from episeal.model.findings import LINES_SHOWN, Finding, Findings, having, some
+from episeal.model.recipe_lines import recipe_line
 from episeal.model.record import Record
 from episeal.planning import keys
-from episeal.planning.episode_numbers import unknown_episodes
+from episeal.planning.episode_numbers import unknown_episodes, unknown_records
+from episeal.planning.misplaced_decisions import refuse_misplaced_decisions
+from episeal.planning.overwriting import refuse_overwriting
 from episeal.recipe.idle_settings import idle_settings
 from episeal.recipe.mistakes import RecipeError
 from episeal.release.report import fail
 from episeal.storage import files
-from episeal.storage.plan import Size, load_state
+from episeal.storage.plan import Size
 from episeal.storage.run_state import Task
+from episeal.storage.state import load_state
 
 SHIP_THE_REST = "\nTo release the rest and list what is left out, add `on_error: skip` to the dataset."
 
@@ -23,9 +28,13 @@ SHIP_THE_REST = "\nTo release the rest and list what is left out, add `on_error:
 def gate(task: Task) -> None:
     plan = task.plan
     build, dataset = Build(plan, key_of=partial(keys.merged_key, plan)), plan.dataset
+    refuse_overwriting(plan, [entry for entry in plan.entries if entry.id in build.converted])
     build.gather_records(keys.record_identity)
+    if dataset.kind == "lerobot":
+        refuse_misplaced_decisions(plan, build.records)
     pairs = zip(plan.entries, build.records, strict=True)
-    if mistakes := [mistake for entry, record in pairs for mistake in unknown_episodes(plan, entry, record)]:
+    mistakes = [mistake for entry, record in pairs for mistake in unknown_episodes(plan, entry, record)]
+    if mistakes := [*mistakes, *unknown_records(plan)]:
         raise RecipeError(mistakes)
     faults = [fault for record in build.records for fault in record.faults]
     if of_recipe := _recipe_faults(build):
@@ -43,7 +52,7 @@ def gate(task: Task) -> None:
     left_out = sum(map(_left_out, build.records))
     total = left_out + sum(episode.kept for record in build.records for episode in record.episodes)
     if emptied := _emptied(build):
-        remedy = f"Restore or mount them. To release without the record, add it to `exclude`, as in [{emptied[0]}]."
+        remedy = f"Restore or mount them. To release without them, add {recipe_line('exclude', emptied[:LINES_SHOWN])}."
         findings.add(
             Code.SOURCE_VANISHED,
             f"the last release has {some(emptied)}, whose source files are now missing",
@@ -59,10 +68,18 @@ def gate(task: Task) -> None:
     else:
         faults = []
         release_steps(dataset.kind).admit(build, findings)
+        _report_unused_carry(build, findings)
     if own := having("fault", findings):
         fail(build, list(findings), faults + own)
+    build.save_withheld()
     build.save("gate", list(findings))
     files.write_json(plan.results.size, _size(build))
+
+
+def _report_unused_carry(build: Build, findings: Findings) -> None:
+    for source, pairs in build.by_source():
+        for message in unused_carry(source, [build.carriers[record.id] for _, record in pairs]):
+            findings.add(Code.SETTING_UNUSED, message, is_local=True)
 
 
 def _recipe_faults(build: Build) -> list[Finding]:
@@ -93,7 +110,7 @@ def _size(build: Build) -> Size:
 def _emptied(build: Build) -> list[str]:
     """Return the records that would drop out of the release because files are gone, as on an unmounted disk."""
     state = load_state(build.plan.results)
-    before = state.shipped if state else {}
+    before = {name: record.source_files for name, record in state.records.items() if record.ships} if state else {}
     return [
         record.id
         for record in build.records

@@ -13,15 +13,12 @@ from episeal.storage.run_state import Task
 
 def prune(task: Task) -> None:
     results, pruning = task.plan.results, plan_pruning(task.plan)
-    told = str(pruning)
+    told = pruning.told("removed", "kept")
     for release in pruning.older:
         _remove_release(task, release)
     for path in pruning.unused:
         files.remove_with_empty_folders(path, keep=(results.records, results.work, results.logs))
-    if pruning.only_copies:
-        remedy = "To free them, delete their files under records/."
-        task.say(f"{results.name}: kept {some(pruning.only_copies)}, whose sources are gone. {remedy}")
-    task.say(f"{results.name}: removed {told}")
+    task.say(*(f"{results.name}: {text}" for text in told))
 
 
 def _remove_release(task: Task, release: Path) -> None:

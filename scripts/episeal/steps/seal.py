@@ -1,15 +1,17 @@
 """Hashes the proved release, and gives it its permanent place."""
 
 from episeal.kinds.build import Build, Link
-from episeal.model.findings import UserError, counted
+from episeal.model.findings import UserError, counted, some
 from episeal.planning import keys
+from episeal.planning.last_copies import last_copies, versions_set_aside
 from episeal.release.report import write_success
 from episeal.release.sealing import seal_into
 from episeal.steps.write_manifests import Proved
 from episeal.storage import files
-from episeal.storage.plan import State, load_state
+from episeal.storage.plan import Plan
 from episeal.storage.results import SUMS
 from episeal.storage.run_state import Task, command
+from episeal.storage.state import ReleasedRecord, State, load_state
 
 
 def seal(task: Task) -> None:
@@ -28,22 +30,45 @@ def seal(task: Task) -> None:
     identities = {record.id: record.identity for record in build.summaries}
     # The next run shows Snakemake the same jobs if it has nothing to do.
     batches = [batch.model_copy(update={"records": []}) for batch in plan.batches]
+    once = {"batches": batches, "afresh": False, "remerge": False, "mend": False, "sheet": b""}
+    records = {
+        entry.id: ReleasedRecord(
+            path=entry.path,
+            identity=summary.identity,
+            is_archived=plan.source_of(entry).archived,
+            ships=summary.ships,
+            source_files=summary.source_files,
+        )
+        for entry, summary in zip(plan.entries, build.summaries, strict=True)
+    }
     state = State(
         release=release.name,
         key=keys.release_key(plan, identities),
+        settings_key=keys.release_settings_key(plan),
         previous=(earlier.previous if earlier.release == release.name else earlier.release) if earlier else None,
-        plan=plan.model_copy(
-            update={"batches": batches, "afresh": False, "remerge": False, "mend": False, "sheet": b""}
-        ),
-        records=identities,
-        shipped={record.id: record.source_files for record in build.summaries if record.ships},
+        run=plan.run,
+        batches=batches,
+        merge_jobs=plan.merge_jobs,
+        records=records,
+        plan=plan.model_copy(update=once).model_dump(mode="json", by_alias=True),
         cached=build.load("cached", list[str]),
         files=states,
     )
-    proved.examined.highlights += _unread(build)
-    build.save("summary", write_success(build, proved.examined, proved.features, state))
+    proved.examined.highlights += [*_set_aside(plan), *_unread(build)]
+    build.save("summary", write_success(build, proved.examined, proved.features, proved.findings, state))
     state.report = files.sha256_of(plan.folder / results.report.name)
-    files.write_text(plan.folder / results.state.name, state.model_dump_json(by_alias=True))
+    files.write_text(plan.folder / results.state.name, state.model_dump_json())
+
+
+def _set_aside(plan: Plan) -> list[str]:
+    """Return a note on the records that this build replaced, if they are the last copy of an episode."""
+    replaced = [record for record in versions_set_aside(plan.results) if record.replaced_in == plan.run]
+    kept = [record.id for record in last_copies(plan, replaced)]
+    return (
+        [f"Some episodes are no longer in their sources as they were built. They are kept as {some(kept)}."]
+        if kept
+        else []
+    )
 
 
 def _unread(build: Build) -> list[str]:

@@ -22,6 +22,7 @@ class Proved(BaseModel):
 
     examined: Examined
     features: dict[str, FeatureProof]
+    findings: list[Finding]
     files: dict[str, FileState]
 
 
@@ -43,10 +44,14 @@ def write_manifests(task: Task) -> None:
     check_hub_limits(
         {name: state.bytes for name, state in payload.items()}, findings, can_join=any(map(_is_video, payload))
     )
-    gaps = write_provenance(build, proof, [_with_source(finding, proof) for finding in findings], payload)
+    of_release = [_with_source(finding, proof) for finding in findings]
+    gaps = write_provenance(build, proof, of_release, payload)
     proof.examined.highlights += gaps
     described = {name: files.state_of(build.staging / name) for name in PROVENANCE_FILES}
-    build.save("proved", Proved(examined=proof.examined, features=proof.features, files=payload | described))
+    build.save(
+        "proved",
+        Proved(examined=proof.examined, features=proof.features, findings=of_release, files=payload | described),
+    )
 
 
 def _with_source(finding: Finding, proof: Proof) -> Finding:

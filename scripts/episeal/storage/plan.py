@@ -25,7 +25,8 @@ class Entry(BaseModel, frozen=True):
     """A record that the recipe asks for.
 
     `source` is its source's position in the recipe, and `overridden` is that source with the record's own settings.
-    `decisions` come from the review sheet, by episode number. With `is_absent`, the source is archived and gone.
+    `decisions` come from the review sheet, by episode number. `is_archived` says that the source is archived,
+    or was in the last build. With `is_absent`, it is archived and gone.
     """
 
     id: str
@@ -34,6 +35,7 @@ class Entry(BaseModel, frozen=True):
     key: str
     overridden: Source | None = Field(None, validation_alias=AliasChoices("overridden", "tailored"))  # in version 1
     decisions: dict[int, Decision] = {}
+    is_archived: bool = False
     is_absent: bool = False
 
 
@@ -88,6 +90,7 @@ class Plan(BaseModel):
     export_libraries: dict[str, str] = {}
     entries: list[Entry]
     excluded: list[str]
+    other_decisions: dict[str, dict[int, Decision]] = {}  # on records that are excluded, or were in an earlier build
     passed_over: dict[str, str] = {}
     sheet: bytes = b""
     hub_urls: dict[int, str] = {}  # by position, of the sources for which `dataset` has mirrors
@@ -124,7 +127,8 @@ class Plan(BaseModel):
 
     def only(self, entries: list[Entry], batch: Batch) -> "Plan":
         """Return the part of the plan that one job needs. Its size does not depend on the other jobs' records."""
-        return self.model_copy(update={"entries": entries, "batches": [batch], "excluded": [], "sheet": b""})
+        of_others = {"excluded": [], "other_decisions": {}, "sheet": b""}
+        return self.model_copy(update={"entries": entries, "batches": [batch], **of_others})
 
     def draft(self, entry: Entry) -> Path:
         """Return a record's draft path. A share's draft has only some parts, and lasts only for its run."""
@@ -159,25 +163,6 @@ class Plan(BaseModel):
                 sources[entry.source].setdefault("settings_by_record", {})[entry.id] = entry.overridden.settings
         resolved = {"sources": sources, "exclude": self.excluded, "date": self.date}
         return self.dataset.resolved() | resolved
-
-
-class State(BaseModel):
-    """The newest release, and what it was made from.
-
-    `records` has each record's identity, and `shipped` has the number of source files of each released record. `report`
-    is the checksum of report.html. `cached` has the keys of the cache entries that the release uses.
-    """
-
-    format_version: Literal[1, 2] = 2
-    release: str
-    key: str = ""
-    report: str = ""
-    previous: str | None
-    plan: Plan
-    records: dict[str, str]
-    shipped: dict[str, int]
-    cached: list[str] = []
-    files: dict[str, FileState]
 
 
 class MadeFile(NamedTuple):
@@ -218,10 +203,6 @@ def load_size(results: Results) -> Size:
 
 def load_export_state(results: Results, format_name: str) -> ExportState | None:
     return _load(ExportState, results.export_state(format_name))
-
-
-def load_state(results: Results) -> State | None:
-    return _load(State, results.state)
 
 
 def load_record(path: Path) -> Record | None:

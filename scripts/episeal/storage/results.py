@@ -79,6 +79,18 @@ class Results:
         return self.work / "state.json"
 
     @property
+    def last_build(self) -> Path:
+        return self.work / "last-build.json"
+
+    @property
+    def bindings(self) -> Path:
+        return self.work / "decisions.json"
+
+    @property
+    def corrected_sheet(self) -> Path:
+        return self.root / "review-corrected.csv"
+
+    @property
     def size(self) -> Path:
         return self.work / "size.json"
 
@@ -142,3 +154,9 @@ def sealed_folders(home: Path) -> list[Path]:
     """List the folders with a release id as name and one of our files inside. Others, and links, are the user's."""
     named = (path for path in real_folders(home) if RELEASE_ID.fullmatch(path.name))
     return [path for path in named if (path / SUMS).is_file() or (path / MANIFEST).is_file()]
+
+
+def records_under(folder: Path) -> dict[str, Path]:
+    """List the files of the records or drafts in a folder, by id."""
+    paths = sorted(path for path in folder.rglob("*.json") if path.is_file())
+    return {path.relative_to(folder).as_posix().removesuffix(".json"): path for path in paths}

@@ -14,6 +14,7 @@ from episeal.model.episode import Episode, Origin, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature, Layout
 from episeal.model.names import suggestion
+from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.labels import Label
 from episeal.recipe.transforms import Derived
 from episeal.transforms.base import Transform, with_layout
@@ -140,7 +141,8 @@ class Derive(Transform):
         sheet = self.source.from_sheet
         for name in sorted(self._labels & sheet.kinds.keys() - sheet.labels.get(episode.number, {}).keys()):
             if sheet.kinds[name] != "flag":
-                remedy = f"Fill it in, or leave such episodes out, as `where: {name} >= 0` does."
+                line = recipe_line("where", f"{name} >= 0")
+                remedy = f"Fill it in, or leave such episodes out, as {line} does."
                 raise BadInputError(Code.DERIVED_VALUE, f"a formula reads `{name}`, which is blank", remedy=remedy)
             self.findings.add(Code.LABEL_BLANK, f"`{name}` is blank", episode=episode.number)
         return sheet.labels_of(episode.number)

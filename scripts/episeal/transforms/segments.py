@@ -14,7 +14,7 @@ import numpy as np
 from episeal.model.codes import Code
 from episeal.model.episode import Episode
 from episeal.model.findings import Findings
-from episeal.recipe.sheet_file import LABEL
+from episeal.model.manifest import LABEL
 
 STARTS, ENDS = "start_frames", "end_frames"
 ENTRY_KEYS = (("start", "end"), ("start_frame", "end_frame"))

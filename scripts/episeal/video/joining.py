@@ -13,8 +13,8 @@ from episeal.video.packets import Packets, open_mp4
 
 def join_signature(packets: Packets, fps: float) -> str | None:
     """Return a signature that is equal for files that can be joined, or None if this file cannot be joined."""
-    frames, stream = range(packets.frames), packets.stream
-    if stream.has_audio or packets.truncated or not packets.is_shown.all() or packets.copyable_span(frames) != frames:
+    frames, stream = range(packets.frames), packets.stream.model_copy(update={"has_audio": False})
+    if packets.truncated or not packets.is_shown.all() or packets.copyable_span(frames) != frames:
         return None
     # A file moves by whole ticks of its time base, which may put its frames further off the grid.
     tick = float(packets.time_base)
@@ -27,7 +27,10 @@ def join_signature(packets: Packets, fps: float) -> str | None:
 
 
 def join_files(pieces: Iterable[tuple[Path, int]], fps: float, path: Path) -> None:
-    """Join files that have the same signature. Each piece is a file and the frame at which it is to start."""
+    """Join files that have the same signature. Each piece is a file and the frame at which it is to start.
+
+    Only their video is copied, without tags.
+    """
     with create_mp4(path) as output:
         copy = None
         for piece, start in pieces:
@@ -42,3 +45,16 @@ def join_files(pieces: Iterable[tuple[Path, int]], fps: float, path: Path) -> No
                     if packet.pts is not None and packet.dts is not None and packet.size:
                         packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, copy
                         output.mux(packet)
+
+
+def copy_with_audio(original: Path, path: Path) -> None:
+    """Copy a file's video and sound, without its tags and other tracks."""
+    with open_mp4(original, original.name) as source, create_mp4(path) as output:
+        streams = [source.streams.video[0], *source.streams.audio]
+        copies = {stream.index: output.add_stream_from_template(stream, opaque=True) for stream in streams}
+        for stream in streams:
+            copies[stream.index].time_base = stream.time_base
+        for packet in source.demux(streams):
+            if packet.pts is not None and packet.dts is not None and packet.size:
+                packet.stream = copies[packet.stream.index]
+                output.mux(packet)

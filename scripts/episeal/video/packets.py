@@ -125,7 +125,8 @@ class Packets:
     """The complete packets of a file's video stream, in decoding order.
 
     A *frame* number counts displayed frames in time order; a *position* counts packets in the file. `appearance` is the
-    header's colour description, and `decoding_delay` is how early the first packet is decoded.
+    header's colour description, and `decoding_delay` is how early the first packet is decoded. `pictures` also counts
+    the frames that an edit list hides.
     """
 
     path: Path
@@ -137,6 +138,7 @@ class Packets:
     appearance: str
     decoding_delay: int
     truncated: bool
+    pictures: int
     pts: NDArray[np.int64]
     offset: NDArray[np.int64]
     size: NDArray[np.int64]
@@ -160,6 +162,7 @@ class Packets:
                 appearance=str([getattr(video.codec_context, key) for key in APPEARANCE]),
                 decoding_delay=-video.index_entries[0].timestamp if len(video.index_entries) else 0,
                 truncated=len(found) < len(video.index_entries),
+                pictures=max(video.frames, len(found)),
                 pts=pts,
                 offset=offset,
                 size=size,
@@ -233,3 +236,15 @@ class Packets:
         start = int(np.searchsorted(starts, frames.start, side="right")) - 1
         stop = int(np.searchsorted(stops, frames.stop))
         return range(starts[start], stops[stop]) if start >= 0 and stop < len(stops) else None
+
+    def reach_of(self, span: range) -> int:
+        """Return the frame before which the images end that a copyable span's packets may hold.
+
+        An AV1 or VP9 packet can hold a later image of its group, which a later packet only shows.
+        """
+        last = int(self.position[span.stop - 1])
+        if self.stream.codec not in ("av1", "vp9") or self.is_key[last]:
+            return span.stop
+        following = int(np.searchsorted(self.keys, last))
+        end = int(self.keys[following]) if following < len(self.keys) else len(self.pts)
+        return span.stop + end - last - 1

@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +17,8 @@ from episeal.formats.arrays.conventions import TASK_NAMES, Span, convention_of
 from episeal.formats.arrays.naming import as_rows, default_name
 from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
-from episeal.formats.arrays.tree import Array, brief, plain
+from episeal.formats.arrays.tree import Array, brief, files_of_arrays, plain
+from episeal.formats.fingerprints import source_fingerprint
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, repeated_text
@@ -25,15 +28,26 @@ from episeal.model.layout import ACTION, TASK_COLUMN, Feature, Layout, stored_ra
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.recipe.pictures import Flip
 from episeal.recipe.source import Mapping
-from episeal.storage import files
 
 NOTED_BYTES = 4096
+LARGEST_HASHED_ROW = 2048
 SAMPLES_TRIED = 10
 RATE_ROUNDING = 1e-6
 
 
 def open_recording(reading: Reading) -> Recording:
     return _Reader(reading).recording()
+
+
+def _identifying_values(
+    arrays: dict[str, Array], rows: range, known: dict[str, NDArray[Any]]
+) -> Iterator[NDArray[Any]]:
+    """Yields the rows of each array of numbers, wanted or not. Of images and the like, it yields only the first."""
+    for path, array in arrays.items():
+        if array.dtype.kind in "biuf" and array.shape and array.shape[0] >= rows.stop:
+            count = len(rows) if array.row_bytes <= LARGEST_HASHED_ROW else 1
+            with suppress(BadInputError):  # an array that matters reports its own faults
+                yield known[path][:count] if path in known else array.read(rows[:count])
 
 
 class _Reader:
@@ -201,7 +215,7 @@ class _Reader:
     def _episode(self, span: Span) -> Episode:
         arrays = self._below(span)
         rows = self._rows_of(span, arrays)
-        columns = {}
+        columns, read_whole = {}, {}
         videos: dict[str, Window | PictureStream] = {}
         if not (
             task := span.task
@@ -220,12 +234,15 @@ class _Reader:
             elif feature.dtype == "image":
                 columns[f"/{path}"] = pictures.read_files(arrays[path], rows, self.columns.flat_sizes.get(path))
             else:
-                columns[f"/{path}"] = from_numpy(as_rows(name, path, arrays[path].read(rows)))
+                read_whole[path] = arrays[path].read(rows)
+                columns[f"/{path}"] = from_numpy(as_rows(name, path, read_whole[path]))
         for camera, feature in self._sidecar_features.items():
             assert self.sidecars
             videos[f"/videos/{camera}"] = self.sidecars.video(camera, feature, span.number, len(rows), self.fps)
         table = pa.table(columns | {TASK_COLUMN: repeated_text(task, len(rows))})
-        return Episode(span.number, table, videos, file=self.tree.file, notes=self._notes(span, arrays))
+        fingerprint = source_fingerprint(_identifying_values(arrays, rows, read_whole), len(rows))
+        notes = self._notes(span, arrays)
+        return Episode(span.number, table, videos, file=self.tree.file, notes=notes, fingerprint=fingerprint)
 
     def _pictures(self, span: Span, path: str, rows: range, size: list[int]) -> Iterator[NDArray[Any]]:
         return pictures.read_pictures(self.tree.array(span.group, path), rows, self.columns.flat_sizes.get(path), size)
@@ -278,7 +295,8 @@ class _Reader:
             )  # it may be an episode
             self.findings.add(Code.SOURCE_NOT_CARRIED, f"no episode includes {some(outside)}", file=tree.file)
         root = reading.path.parent if reading.path.is_file() else reading.path
-        self.used = {path.relative_to(root).as_posix() for path in files.list_files(self.store).files.values()}
+        home = Path() if self.store.is_file() else self.store.relative_to(root)
+        self.used = {(home / name).as_posix() for name in files_of_arrays(self.store, set(tree.names) - set(outside))}
         made_from = {
             name: mapping.model_dump(mode="json", exclude_none=True) for name, mapping in self.columns.mappings.items()
         }

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from episeal.formats.bags.decoding import fields_of
 from episeal.model.codes import Code
 from episeal.model.findings import AbsentPartError, BadInputError
+from episeal.model.recipe_lines import recipe_line
 
 NOT_VALUES = {"header", "timestamp", "stamp", "layout", "covariance", "time_from_start"}
 JOINT_NAMES = ("name", "joint_names", "names")
@@ -93,7 +94,7 @@ def value_at(message: Any, path: str, topic: str) -> tuple[Any, list[str] | str 
         elif _is_list(value) and re.fullmatch(r"-?\d+", step) and -len(value) <= int(step) < len(value):
             if isinstance(joints, list) and len(joints) == len(value) and not fields_of(value[int(step)]):
                 message = f"`{path}` takes a joint of {topic} by its position, but the order of the joints may change"
-                remedy = f"Remove the position, and choose the joint with `names: [{joints[int(step)]}]`."
+                remedy = f"Remove the position, and choose the joint with {recipe_line('names', [joints[int(step)]])}."
                 raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
             value = value[int(step)]
             joints = joints if fields_of(value) else None

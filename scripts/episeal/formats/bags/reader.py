@@ -1,7 +1,7 @@
 """Opens a bag as episodes, with one column for each feature that the recipe takes from a topic."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from episeal.formats.bags.images import ImageTap, image_of
 from episeal.formats.bags.scanning import MARKERS, TASKS, Scan, topics_told
 from episeal.formats.bags.timed_taps import TimedTap, timed_taps
 from episeal.formats.bags.video_packets import PacketTap
+from episeal.formats.fingerprints import ends_of, source_fingerprint
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
@@ -127,7 +128,14 @@ class _Reader:
         uses = list(map(sampling.use_of, self.streams, aligned.positions, aligned.ages))
         timing = Timing(rows, aligned.ticks, self.streams, np.column_stack(used), uses, self._reread)
         table = pa.table(columns | {TASK_COLUMN: self._task_column(number, aligned.moments)})
-        return Episode(number, table, videos, file=self.scan.bag.files[0].name, timing=timing)
+        # The times of a span between gaps depend on the features, and its place among the spans does not.
+        place = (number, len(self.spans)) if self.reading.source.episode_gap else (span.start, span.end)
+        fingerprint = source_fingerprint([*self._ends, repr(place).encode()], len(table))
+        return Episode(number, table, videos, file=self.scan.bag.files[0].name, timing=timing, fingerprint=fingerprint)
+
+    @cached_property
+    def _ends(self) -> list[bytes]:
+        return [ends_of(path) for path in self.scan.bag.files]
 
     def episodes(self) -> Iterator[Episode]:
         for number, span in enumerate(self.spans):

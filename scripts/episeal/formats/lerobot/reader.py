@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, cast
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.lerobot import features, labels, modality, paths, rows
 from episeal.formats.lerobot.cameras import CameraFiles
 from episeal.formats.lerobot.data_files import DataFiles, Place
@@ -23,6 +24,7 @@ from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_s
 from episeal.recipe.source import Source
 from episeal.storage import files, parquet
 from episeal.video.images import sample_picture
+from episeal.video.packets import Packets
 
 
 def open_recording(reading: Reading) -> Recording:
@@ -49,6 +51,7 @@ class _Reader:
         }
         self._open_file: parquet.RowFile | None = None
         self.cameras: dict[str, CameraFiles] = {}
+        self._scan = lru_cache(len(self.info.features))(Packets.scan)
         self.lacks_features = False
         self.deep: set[str] = set()
         self.sideways: set[str] = set()
@@ -200,8 +203,40 @@ class _Reader:
         columns[TASK_COLUMN] = self._tasks(entry, counters.get(TASK_COLUMN), len(stored), annotations)
         videos = {name: camera.windows[entry.number] for name, camera in self.cameras.items()}
         return Episode(
-            entry.number, pa.table(columns), {**videos}, counters, place.file, entry.notes, metadata=entry.notes
+            entry.number,
+            pa.table(columns),
+            {**videos},
+            counters,
+            place.file,
+            entry.notes,
+            metadata=entry.notes,
+            fingerprint=source_fingerprint(
+                rows.float_values(stored) or self._first_pictures(entry, stored), len(stored)
+            ),
         )
+
+    def _first_pictures(self, entry: Listed, stored: pa.Table) -> Iterator[bytes]:
+        """Only for episodes without floats. lerobot's tools encode video again, so it identifies episodes less well."""
+        for name, feature in self.info.features.items():
+            if feature.dtype == "image" and name in stored.column_names:
+                yield repr(stored[name][0].as_py()).encode()
+        for camera in self._declared_cameras:
+            with contextlib.suppress(BadInputError, LookupError):  # a camera that matters reports its own faults
+                window = camera.windows[entry.number]
+                packets = self._scan(window.path, window.path.name)
+                yield packets.digest(range(window.start, window.start + 1)).encode()
+
+    @cached_property
+    def _declared_cameras(self) -> list[CameraFiles]:
+        """The video cameras, with those that the recipe drops."""
+        cameras = []
+        for name, feature in self.info.features.items():
+            if feature.dtype == "video":
+                with contextlib.suppress(BadInputError):
+                    camera = CameraFiles(self.root, self.names, self.info, name, Findings())
+                    camera.locate(self.entries, self.lengths)
+                    cameras.append(camera)
+        return cameras
 
     def _tasks(self, entry: Listed, numbers: NDArray[Any] | None, frames: int, annotations: list[str]) -> pa.Array:
         table = self.tables["tasks"]

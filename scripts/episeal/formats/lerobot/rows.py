@@ -12,7 +12,7 @@ from episeal.formats.lerobot.labels import NO_LABEL, LabelTable
 from episeal.model import columns
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.layout import TASK_COLUMN, Feature
+from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature
 
 
 def value_column(stored: pa.Table, name: str, feature: Feature) -> pa.Array | pa.ChunkedArray:
@@ -40,7 +40,16 @@ def _structured(column: pa.ChunkedArray, name: str, feature: Feature) -> pa.Chun
     column = column.cast(wanted)
     if feature.dtype == "image" and pc.struct_field(column, "bytes").null_count:
         raise ValueError("has a row without image bytes")
-    return column
+    return _without_folders(column) if feature.dtype == "image" else column
+
+
+def _without_folders(images: pa.ChunkedArray) -> pa.ChunkedArray:
+    """An embedded image may name the folder that it was recorded in, which is not ours to publish."""
+    paths = pc.struct_field(images, "path")
+    names = pc.replace_substring_regex(paths, r"^.*[/\\]", "")
+    if names.equals(paths):
+        return images
+    return pc.make_struct(pc.struct_field(images, "bytes"), names, field_names=["bytes", "path"]).cast(images.type)
 
 
 def counter_column(stored: pa.Table, name: str) -> NDArray[Any]:
@@ -119,3 +128,17 @@ def check_counting(
             row = int(wrong.argmax())
             message = f"`{name}` is {counters[name][row]} in row {row}, but should be {first + row}"
             findings.add(Code.ROWS_INDEX, message, episode=number, file=file)
+
+
+def float_values(stored: pa.Table) -> list[NDArray[np.float32]]:
+    """Returns the recorded floats, by column. They are what stays of an episode when a tool rewrites its dataset."""
+    found = []
+    for name, column in zip(stored.column_names, stored.columns, strict=True):
+        values = column.combine_chunks()
+        values = values.storage if isinstance(values, pa.ExtensionArray) else values
+        while columns.is_list(values.type):
+            values = values.flatten()
+        if pa.types.is_floating(values.type) and name not in INDEX_TYPES:
+            with np.errstate(over="ignore", invalid="ignore"):
+                found.append(values.to_numpy(zero_copy_only=False).astype(np.float32, copy=False))
+    return found

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.rlds import values
 from episeal.formats.rlds.example import Example, Values
 from episeal.formats.rlds.features import Leaf, read_leaves
@@ -150,7 +151,8 @@ class _Reader:
 
     def _episode(self, shard: Shard, number: int, records: Records) -> Episode:
         position = number - shard.episodes.start
-        example, stored, columns = Example(records.read(position)), {}, {}
+        content = records.read(position)
+        example, stored, columns = Example(content), {}, {}
         for path, leaf in self.leaves.items():
             with self._blaming(path):
                 stored[path] = values.stored(example, leaf)
@@ -165,7 +167,10 @@ class _Reader:
         rows = pa.table(columns | {TASK_COLUMN: self._tasks(example, number, length)})
         about = {"source_split": shard.split, "source_shard": shard.file, "source_position": position}
         about |= self.metadata.of(example)
-        return Episode(number, rows, videos, file=shard.file, notes=about, metadata=dict(about))
+        fingerprint = source_fingerprint([content], length)
+        return Episode(
+            number, rows, videos, file=shard.file, notes=about, metadata=dict(about), fingerprint=fingerprint
+        )
 
     def _of_shard(self, shard: Shard, numbers: list[int]) -> Iterator[Episode]:
         try:

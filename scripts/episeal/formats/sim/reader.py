@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.footage import camera_feature, footage, scan_footage
 from episeal.formats.sim.episode_files import (
     BAKE,
@@ -117,10 +118,15 @@ class _Reader:
     def _episodes(self, camera_form: Feature) -> Iterator[Episode]:
         columns = {f"/{name}": from_numpy(values) for name, values in self.arrays.items()}
         rows = pa.table(columns | {TASK_COLUMN: repeated_text(self.task, len(self.render.frame_indices))})
+        frames = self.render.frame_indices
+        recorded = [files.sha256_of(self.reading.path / TRAJECTORY).encode(), repr(list(frames)).encode()]
         for look in self.chosen:
+            fingerprint = source_fingerprint([*recorded, look_name(look).encode()], len(frames))
             with self.reading.findings.catching(episode=look):
                 videos = {f"/imgs/{camera}": self._video(look, camera, camera_form) for camera in self.cameras}
-                yield Episode(look, rows, videos, file=TRAJECTORY, notes=self.notes, look=look_name(look))
+                yield Episode(
+                    look, rows, videos, file=TRAJECTORY, notes=self.notes, look=look_name(look), fingerprint=fingerprint
+                )
 
     def recording(self) -> Recording:
         reading, render = self.reading, self.render

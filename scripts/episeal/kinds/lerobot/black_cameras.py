@@ -17,7 +17,7 @@ from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.windows import check_window
 from episeal.kinds.build import Build
 from episeal.kinds.lerobot.cutting import LONGEST_CUT_SECONDS
-from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Clip, Kept, Payload, clip_name
+from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Clip, Kept, Payload, StoredVideo, clip_name
 from episeal.kinds.lerobot.samples import Samples, SampleWriter
 from episeal.model.columns import IMAGE_TYPE, arrow_type
 from episeal.model.episode import Episode, Window
@@ -43,6 +43,7 @@ REPEATED_FRAMES = 64  # this many frames are encoded, and then repeated by packe
 class _Filled(BaseModel):
     episodes: list[Kept]
     streams: dict[str, Stream]
+    videos: dict[str, StoredVideo] = {}
 
 
 class BlackCameras:
@@ -84,6 +85,7 @@ class BlackCameras:
             build.cache.put(key, states := stored.states)
         filled = _Filled.model_validate_json(build.cache.path(states[FILLED]).read_bytes())
         changes = {"layout": layout, "episodes": filled.episodes, "streams": payload.streams | filled.streams}
+        changes["videos"] = payload.videos | filled.videos
         return record.model_copy(update={"files": record.files | states}), payload.model_copy(update=changes)
 
     def _fill(self, record: Record, payload: Payload, stored: StoredFiles) -> None:
@@ -179,6 +181,7 @@ def _write_videos(name: str, camera: Feature, fps: float, filled: _Filled, store
             )
         written = Packets.scan(stored.path(file), file)
         filled.streams[file] = written.stream
+        filled.videos[file] = StoredVideo(pictures=written.pictures, has_extras=False)
         for kept in episodes:
             window = check_window(written, Window(written.path, start), kept.frames, camera, fps)
             kept.clips[name] = Clip(file=file, start=start, packets=written.digest(window), made="black")

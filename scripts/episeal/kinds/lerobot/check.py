@@ -5,6 +5,7 @@ from pathlib import Path
 
 from episeal.checks.fingerprints import check_fingerprint
 from episeal.checks.measured import Measured
+from episeal.checks.picture_count import Filmed, PictureCount
 from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.quality import Quality
 from episeal.checks.statistics import StatisticsAudit, check_camera_statistics
@@ -26,6 +27,7 @@ ROW_CHECKS = [
     "metadata against the data: totals, paths, types, shapes, tasks and row ranges",
     "every row: its indices, its task, its timestamp, and that its values are finite",
 ]
+PICTURE_COUNT = "the number of pictures in each video file, so that none is of an episode or a frame that was left out"
 NEVER_CHECKED = "whether the recorder itself kept images in sync with rows, and whether the tasks are correct"
 
 
@@ -59,12 +61,15 @@ def picture_checks(*, full: bool) -> tuple[list[str], list[str]]:
 
 
 def _check_against_source(
-    recording: Recording, current: CheckedEpisode, shipped: Sequence[Shipped], findings: Findings
+    recording: Recording, current: CheckedEpisode, shipped: Sequence[Shipped], count: PictureCount, findings: Findings
 ) -> None:
     episode = current.episode
     if episode.number < len(shipped):
+        sealed = shipped[episode.number]
         files = {camera: recording.name_of(window.path) for camera, window in episode.windows.items()}
-        check_fingerprint(current.fingerprint, shipped[episode.number], {"": episode.file, **files}, findings)
+        check_fingerprint(current.fingerprint, sealed, {"": episode.file, **files}, findings)
+        for camera, window in episode.windows.items():
+            count.add(Filmed.of(sealed), camera, files[camera], window.start)
 
 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
@@ -86,6 +91,8 @@ def check_except(
     examined = examined_by(
         recording, survey.checked_episodes, complete=survey.complete, full=full, sealed=manifest is not None
     )
+    if manifest and manifest.has_only_what_was_chosen and recording.layout.videos and survey.complete:
+        examined.checked.append(PICTURE_COUNT)
     examined.episodes = measured.finish(manifest, findings)
     return examined
 
@@ -101,6 +108,7 @@ def check_episodes(
 ) -> Survey:
     layout, quality = recording.layout, Quality(recording.layout, findings)
     survey = Survey(recording, findings, StatisticsAudit(recording, threads=threads, with_quantiles=True))
+    count = PictureCount()
     if not recording.lengths:
         findings.add(Code.EPISODES_INVALID, "the table lists no episode", file="meta")
 
@@ -112,7 +120,7 @@ def check_episodes(
             if measured:
                 measured.add(current)
             if manifest:
-                _check_against_source(recording, current, manifest.episodes, findings)
+                _check_against_source(recording, current, manifest.episodes, count, findings)
             for camera, feature in layout.cameras.items():
                 packets, start = (
                     current.packets.get(camera),
@@ -132,6 +140,8 @@ def check_episodes(
     for file, stored in recording.statistics.overall.items() if recording.statistics and survey.complete else ():
         for name, histogram in cameras.items():
             check_camera_statistics(name, stored.get(name, {}), histogram.describe(), file, findings)
+    if manifest and manifest.has_only_what_was_chosen and survey.checked_episodes == len(recording.lengths):
+        count.check({file.name: file.pictures for file in survey.videos.seen.values()}, findings)
     if manifest and list(recording.lengths) != list(range(len(manifest.episodes))):
         message = (
             f"the table has {counted(len(recording.lengths), 'episode')}, not the sources' {len(manifest.episodes):,}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from episeal.checks.expected_pictures import ExpectedPictures
 from episeal.checks.windows import VideoFiles
 from episeal.kinds.job import Job
-from episeal.kinds.lerobot.cutting import LONGEST_WHOLE_SECONDS, plan_cuts
+from episeal.kinds.lerobot.cutting import LONGEST_WHOLE_SECONDS, Use, plan_cuts
 from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
 from episeal.kinds.lerobot.payload import Clip, Kept, Payload, clip_name
 from episeal.model.codes import Code
@@ -37,19 +37,17 @@ def carry_videos(
     for episode in kept:
         for camera, window in windows[episode.number].items():
             users[camera, window.path].append((episode, range(window.start, window.start + episode.frames)))
-    requests, has_faults = [], bool(job.findings.faulty_episodes)
+    requests = []
     for (camera, path), own in users.items():
         file = videos.seen[path]
         for episode, frames in own:
             episode.clips[camera] = _passed(episode, camera, clip_name(camera, own[0][0].number), file.name, frames)
-        # Frames of left-out episodes should not stay in a shared file, and damaged frames must not.
         # A part cannot know what becomes of the other parts' episodes, so it cuts a file that it shares with them.
-        is_incomplete = has_faults or len(kept) < len(job.lengths) or bool(job.folder)
-        holds_lost = is_incomplete and sum(len(_untrimmed(*user)) for user in own) < file.frames
+        holds_others = sum(len(frames) for _, frames in own) < file.pictures
         is_long = file.frames / layout.fps > LONGEST_WHOLE_SECONDS and len(own) > 1
-        if holds_lost or is_long or file.truncated:
-            packets, only_kept = videos.packets(camera, path, file.name), holds_lost and has_faults
-            requests += _cut(encoder, layout, camera, packets, job.source_hash(file.name), own, only_kept=only_kept)
+        if holds_others or is_long or file.truncated:
+            packets = videos.packets(camera, path, file.name)
+            requests += _cut(encoder, layout, camera, packets, job.source_hash(file.name), own)
         else:
             job.files.copy(own[0][0].clips[camera].file, path, job.source_hash(file.name))
     encoder.fulfil(requests, layout)
@@ -79,14 +77,8 @@ def remove_faulty_episodes(job: Job, payload: Payload) -> None:
     requests, encoder = [], ClipEncoder(job)
     for (camera, path, name), own in users.items():
         sha256 = job.files.states[own[0][0].clips[camera].file].sha256
-        requests += _cut(encoder, layout, camera, Packets.scan(path, name), sha256, own, only_kept=True)
+        requests += _cut(encoder, layout, camera, Packets.scan(path, name), sha256, own)
     encoder.fulfil(requests, layout)
-
-
-def _untrimmed(episode: Kept, frames: range) -> range:
-    """Returns an episode's frames in a file, including those that were trimmed off."""
-    first, last, total = episode.source_rows or (0, 0, 1)
-    return range(max(frames.start - first, 0), frames.stop + total - 1 - last)
 
 
 def _passed(episode: Kept, camera: str, name: str, source: str, frames: range) -> Clip:
@@ -95,28 +87,28 @@ def _passed(episode: Kept, camera: str, name: str, source: str, frames: range) -
 
 
 def _cut(
-    encoder: ClipEncoder, layout: Layout, camera: str, packets: Packets, sha256: str, users: Users, *, only_kept: bool
+    encoder: ClipEncoder, layout: Layout, camera: str, packets: Packets, sha256: str, users: Users
 ) -> list[ClipRequest]:
     """Cuts a file by packet copy, and returns requests for the clips that must be encoded. `sha256` is the file's."""
     job, episodes = encoder.job, {episode.number: episode for episode, _ in users}
-    allowed = [_untrimmed(*user) for user in users] if only_kept else None
     frames_of = {episode.number: frames for episode, frames in users}
-    pieces, to_encode = plan_cuts(frames_of, packets.copyable_span, layout.fps, allowed)
+    uses = {episode.number: Use.of(episode, camera) for episode, _ in users}
+    pieces, to_encode = plan_cuts(packets, uses, layout.fps)
     for piece in pieces:
-        name = clip_name(camera, next(iter(piece.starts)))
+        name = clip_name(camera, next(iter(piece.cuts)))
         key = job.keys.clip([sha256, [(span.start, span.stop) for span in piece.spans]])
         if not encoder.reuse(name, key):
             with job.files.creating(name) as path:
                 copy_spans(packets, piece.spans, path)
-        for number, start in piece.starts.items():
+        for number, cut in piece.cuts.items():
             clips = episodes[number].clips
             clips[camera] = clips[camera].model_copy(
-                update={"file": name, "start": start, "made": "cut", "made_from": key}
+                update={"file": name, "made": "cut", "made_from": key} | cut._asdict()
             )
     if packets.stream.has_audio:
         job.findings.add(Code.VIDEO_AUDIO, AUDIO_LOST, file=packets.name)
     if pieces:
-        why = "with the episodes of one part" if job.folder else "without any episodes that were left out"
+        why = "with the episodes of one part" if job.folder else "without any frames that were left out"
         job.findings.add(
             Code.VIDEO_CUT, f"the video was copied into {counted(len(pieces), 'file')}, {why}", file=packets.name
         )

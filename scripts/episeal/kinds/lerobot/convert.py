@@ -90,6 +90,7 @@ def _convert_in_parts(job: Job, read: Recording, pipeline: Pipeline, ranges: lis
             job.used | set(part.used),
         )
         job.record.dropped |= part.dropped
+        job.fingerprints |= part.fingerprints
         errors |= {name: max(error, errors.get(name, 0)) for name, error in part.cast_errors.items()}
         audit.add_part({name: as_arrays(moments) for name, moments in part.moments.items()}, part.frames)
         is_complete &= part.is_complete and not job.share
@@ -124,6 +125,7 @@ def _convert_part(read: Recording, whole: Pipeline, videos: VideoFiles, job: Job
         findings=job.recorded(findings),
         lengths=job.lengths,
         filtered=job.filtered,
+        fingerprints=job.fingerprints,
         dropped=job.record.dropped,
         used=sorted(read.used_files - used_before),
         source_hashes={clip.source_file: job.source_hash(clip.source_file) for clip in clips if clip.source_file},
@@ -187,6 +189,8 @@ class _Conversion:
         job, dropped = self._job, set(self._job.source.exclude_episodes)
         for original in self._read.episodes():
             number = original.number
+            if original.fingerprint:
+                job.fingerprints[number] = original.fingerprint
             with job.findings.catching(episode=number, file=original.file):
                 if number in dropped:
                     with suppress(LeftOutError, FunctionError):  # then no copy of it is released either

@@ -13,7 +13,10 @@ from episeal.storage.plan import Entry
 
 
 class Converted(NamedTuple):
-    """A converted record. `source` has its own settings, and `shipped` the numbers of its released episodes."""
+    """A converted record. `source` has its own settings, and `shipped` the numbers of its released episodes.
+
+    `attributes` are the names of what it holds besides features, and does not publish.
+    """
 
     record: Record
     source: Source
@@ -21,6 +24,7 @@ class Converted(NamedTuple):
     shipped: set[int]
     source_tasks: set[str]
     trimmed_by: set[str]
+    attributes: set[str]
 
     @property
     def features(self) -> list[str]:
@@ -51,7 +55,8 @@ class Converted(NamedTuple):
 
 def converted_by_source(build: Build, order: Ordering) -> list[tuple[Source, list[Converted]]]:
     def converted(entry: Entry, record: Record) -> Converted:
+        attributes = {*build.carriers[record.id].withheld, *record.origin.get("arrays_not_carried", ())}
         facts = order.shipped[record.id], order.source_tasks[record.id], order.trimmed_by[record.id]
-        return Converted(record, build.plan.source_of(entry), order.layouts.get(record.id), *facts)
+        return Converted(record, build.plan.source_of(entry), order.layouts.get(record.id), *facts, attributes)
 
     return [(source, [converted(*pair) for pair in pairs]) for source, pairs in build.by_source()]

@@ -1,20 +1,51 @@
 """Decides how to cut a video file that cannot be copied whole."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+
+from episeal.kinds.lerobot.payload import Kept
+from episeal.video.packets import Packets
 
 LONGEST_WHOLE_SECONDS = 1000
 LONGEST_CUT_SECONDS = 800  # well below the 1,024 s from which lerobot up to 0.6.1 fails on rows
 
 
+class Use(NamedTuple):
+    """An episode's frames in a file. Adding `shift` gives their numbers in the source's file.
+
+    `beside` are the trimmed frames directly before and after them, by those numbers.
+    """
+
+    frames: range
+    shift: int
+    beside: list[int]
+
+    @classmethod
+    def of(cls, episode: Kept, camera: str) -> "Use":
+        clip = episode.clips[camera]
+        in_source = clip.source_start or 0
+        first, last, total = episode.source_rows or (0, 0, 1)
+        before = [in_source - 1] if first > 0 else []
+        after = [in_source + episode.frames] if last < total - 1 else []
+        return cls(range(clip.start, clip.start + episode.frames), in_source - clip.start, before + after)
+
+
+class Cut(NamedTuple):
+    """Where an episode is in a new file, with what it needs to decode. `Clip` has fields of the same names."""
+
+    start: int
+    margins: tuple[int, int]
+    trimmed_frames: list[int]
+
+
 @dataclass
 class Piece:
-    """A new video file: the `spans` of the old file that it joins, and the frame at which each episode `starts`."""
+    """A new video file: the `spans` of the old file that it joins, and its episodes."""
 
     spans: list[range] = field(default_factory=list)
-    starts: dict[int, int] = field(default_factory=dict)
+    cuts: dict[int, Cut] = field(default_factory=dict)
 
     @property
     def frames(self) -> int:
@@ -23,32 +54,33 @@ class Piece:
     def growth(self, span: range) -> int:
         return span.stop - max(span.start, self.spans[-1].stop if self.spans else 0)
 
-    def add(self, episode: int, window: range, span: range) -> None:
+    def add(self, episode: int, window: range, span: range, trimmed_frames: list[int]) -> None:
+        margins = window.start - span.start, span.stop - window.stop
         if self.spans and span.start <= self.spans[-1].stop:
             span = range(self.spans.pop().start, span.stop)
-        self.starts[episode] = self.frames + window.start - span.start
+        self.cuts[episode] = Cut(self.frames + window.start - span.start, margins, trimmed_frames)
         self.spans.append(span)
 
 
-def plan_cuts(
-    windows: dict[int, range], copyable_span: Callable[[range], range | None], fps: float, allowed: list[range] | None
-) -> tuple[list[Piece], list[int]]:
+def plan_cuts(packets: Packets, uses: dict[int, Use], fps: float) -> tuple[list[Piece], list[int]]:
     """Returns the files to copy, and the episodes that must be re-encoded.
 
-    An episode that does not start on a keyframe also needs the frames back to the previous one. If `allowed` is given,
-    it may use only those frames, which keeps out the frames of a damaged episode.
+    An episode that does not start on a keyframe also needs the frames back to the previous one. It is copied only if
+    those are kept frames, or a trimmed frame directly beside one, so that nothing else that was left out stays.
     """
-    is_allowed = np.zeros(max((frames.stop for frames in allowed or ()), default=0), bool)
-    for frames in allowed or ():
-        is_allowed[frames.start : frames.stop] = True
+    is_kept = np.zeros(max(packets.pictures, *(use.frames.stop for use in uses.values())), bool)
+    for use in uses.values():
+        is_kept[use.frames.start : use.frames.stop] = True
+    beside = {frame for use in uses.values() for frame in use.beside}
     pieces: list[Piece] = []
     to_encode = []
-    for episode, window in sorted(windows.items(), key=lambda item: item[1].start):
-        span = copyable_span(window)
-        if span is None or (allowed and is_allowed[span.start : span.stop].sum() < len(span)):
+    for episode, (window, shift, _) in sorted(uses.items(), key=lambda item: item[1].frames.start):
+        span = packets.copyable_span(window)
+        others = (span.start + np.flatnonzero(~is_kept[span.start : packets.reach_of(span)])).tolist() if span else []
+        if span is None or not all(frame in span and frame + shift in beside for frame in others):
             to_encode.append(episode)
             continue
         if not pieces or pieces[-1].frames + pieces[-1].growth(span) > LONGEST_CUT_SECONDS * fps:
             pieces.append(Piece())
-        pieces[-1].add(episode, window, span)
+        pieces[-1].add(episode, window, span, [frame + shift for frame in others])
     return pieces, to_encode

@@ -6,7 +6,7 @@ from episeal.kinds.build import Build
 from episeal.kinds.lerobot.payload import Kept
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
-from episeal.model.manifest import episode_id
+from episeal.model.manifest import DUPLICATE_OF, episode_id
 
 
 class Duplicates:
@@ -26,9 +26,9 @@ class Duplicates:
         dropped = self._first_dropped.get(kept.copy_digest) if self._first_dropped else None
         decision = entry.decisions.get(kept.number)
         if dropped and dropped < (place, kept.number) and not (decision and decision.keep):
-            reason = f"it is a duplicate of {episode_id(self._entries[dropped[0]].id, dropped[1])}, which is dropped"
+            reason = f"{DUPLICATE_OF} {episode_id(self._entries[dropped[0]].id, dropped[1])}, which is dropped"
             self._findings.add(Code.COPY_DROPPED, reason, record=entry.id, episode=kept.number)
             return reason
         name, content = episode_id(entry.id, kept.number), hashlib.sha256(kept.expected.model_dump_json().encode())
         first = self._first_with.setdefault(content.digest(), name)
-        return None if first == name else f"it is a duplicate of {first}, and the recipe has `drop_duplicates`"
+        return None if first == name else f"{DUPLICATE_OF} {first}, and the recipe has `drop_duplicates`"

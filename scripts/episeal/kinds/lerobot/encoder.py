@@ -14,7 +14,7 @@ from episeal.model.findings import BadInputError, UserError
 from episeal.model.layout import Layout
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.parallel import in_order
-from episeal.video.encode import NvencRefusedError, encoder_name
+from episeal.video.encode import X264_REPEATABLE, NvencRefusedError, encoder_name
 from episeal.video.proved import Encoded, encode_proved
 
 
@@ -74,8 +74,10 @@ class ClipEncoder:
         job, pictures, name = self.job, request.expected, clip_name(request.camera, request.episode.number)
         source = job.source_hash(pictures.file) if pictures.file else job.record.source_id
         recipe = [source, pictures.identity, request.encoding.model_dump(), layout.fps]
+        recipe += [X264_REPEATABLE] if request.encoding.codec == "h264" else []
         digests = {False: job.keys.clip(recipe), True: job.keys.clip([*recipe, "nvenc"])}
-        common = {"file": name, "source_file": pictures.file}
+        copied = request.episode.clips.get(request.camera)  # a clip that could not be cut keeps its place in the source
+        common = {"file": name, "source_file": pictures.file, "source_start": copied and copied.source_start}
         for on_gpu in (False,) if job.dataset.hardware.encoder == "cpu" else (False, True):
             if made := self.reuse(name, digests[on_gpu]):
                 return made.model_copy(update=common), on_gpu

@@ -43,7 +43,7 @@ def make_files(build: Build, findings: Findings) -> None:
         return own
 
     work: list[tuple[str, Make]] = [(file.key, partial(make_data_file, file)) for file in order.totals.data_files]
-    for file in order.videos if build.plan.dataset.join_videos else ():
+    for file in order.videos:
         work += [(file.key, partial(make_joined_file, build, order.layout, file))] if file.key else []
     # New files are all at the end, so the jobs take files in turn.
     work = work[share.number :: share.jobs] if share else work
@@ -58,13 +58,12 @@ def merge(build: Build) -> None:
     totals = order.totals
     for file in totals.data_files:
         build.place_cached(file.key, DATA, writer.data_name(file.start.file))
-    new_keys = filter(build.cache.is_of_this_run, totals.cached)
-    made_at_gate = {state.sha256 for key in new_keys for state in build.cache.listed(key).values()}
+    made_at_gate = {state.sha256: key for key in totals.cached for state in build.cache.listed(key).values()}
     for video in order.videos:
         if video.key:
             build.place_cached(video.key, JOINED, video.name)
-        elif (piece := video.pieces[0]).made == "black":
-            build.place_link(Link(piece.state, None, piece.state.sha256 not in made_at_gate), video.name)
+        elif key := made_at_gate.get((piece := video.pieces[0]).state.sha256):
+            build.place_link(Link(piece.state, None, not build.cache.is_of_this_run(key)), video.name)
         else:
             build.place(piece.state, video.name, piece.record)
     build.cached += totals.cached

@@ -17,11 +17,10 @@ from episeal.kinds.lerobot.payload import Kept, Numbers
 from episeal.kinds.lerobot.robots import Robot
 from episeal.model.layout import Layout
 from episeal.model.lazy import LazyList
-from episeal.model.manifest import FeatureProof, Shipped, episode_id
+from episeal.model.manifest import LABEL, FeatureProof, Shipped, episode_id
 from episeal.model.measures import NEAR_DUPLICATE, Measures
 from episeal.model.record import FileState
 from episeal.model.stream import Stream
-from episeal.recipe.sheet_file import LABEL
 
 
 class Member(BaseModel):
@@ -51,10 +50,6 @@ class Member(BaseModel):
     def shipped(self, index: int, original: str | None = None) -> Shipped:
         """Returns the episode's manifest entry. `original` is the id of the episode that it nearly duplicates."""
         kept = self.kept
-        clips = {
-            camera: clip.model_dump(include={"made", "source_file", "source_start", "psnr"}, exclude_none=True)
-            for camera, clip in kept.clips.items()
-        }
         details = {"look": kept.look, "drift_s": None if kept.drift is None else round(kept.drift, 6)}
         details |= dict(zip(("keep_from", "keep_to"), kept.source_rows or (), strict=False))
         details |= {key: value for key, value in (("split", self.split), ("robot", self.robot)) if value}
@@ -73,7 +68,7 @@ class Member(BaseModel):
             tasks=kept.tasks,
             fingerprint=kept.expected,
             details=details,
-            origin={"file": kept.source_file, **rows, **streams, "videos": clips, "notes": kept.notes},
+            origin={"file": kept.source_file, **rows, **streams, "videos": kept.described_clips, "notes": kept.notes},
         )
 
 
@@ -96,7 +91,8 @@ class DataFile(NamedTuple):
 class Piece(BaseModel):
     """One of a record's video files, from frame `start` of one of the release's.
 
-    For a piece that may be joined, `windows` has the first frame, length and packet checksum of each of its episodes.
+    For a piece that may be copied into another file, `windows` has the first frame, length and packet checksum
+    of each of its episodes.
     """
 
     record: str
@@ -104,12 +100,15 @@ class Piece(BaseModel):
     stream: Stream
     made: str
     is_source_copy: bool
+    pictures: int
+    has_extras: bool
+    keeps_audio: bool
     start: int = 0
     windows: list[tuple[int, int, str]] = []
 
 
 class VideoFile(BaseModel):
-    """A video file of the release. If it has several pieces, it is joined and has a cache `key`."""
+    """A video file of the release. It has a cache `key` if it is joined from pieces, or copied without extras."""
 
     camera: str
     number: int
@@ -119,6 +118,10 @@ class VideoFile(BaseModel):
     @property
     def name(self) -> str:
         return video_name(self.camera, self.number)
+
+    @property
+    def pictures(self) -> int:
+        return sum(piece.pictures for piece in self.pieces)
 
 
 class Head(BaseModel):

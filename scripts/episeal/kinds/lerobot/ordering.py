@@ -10,11 +10,13 @@ from episeal.formats.lerobot import writer
 from episeal.formats.lerobot.writer import Start
 from episeal.formats.sim.episode_files import BAKE, SIMULATOR
 from episeal.kinds.build import Build
+from episeal.kinds.carrying import AUDIO, SOUND_TRACK
 from episeal.kinds.lerobot.black_cameras import FLAG_FORMULA, BlackCameras
 from episeal.kinds.lerobot.duplicates import Duplicates
 from episeal.kinds.lerobot.episode_columns import ColumnTypes
 from episeal.kinds.lerobot.merge_order import Contents, DataFile, Head, Member, Totals, VideoFile
 from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Kept, Payload, payloads_of
+from episeal.kinds.lerobot.recutting import Recutter
 from episeal.kinds.lerobot.robots import Robot, clashing_names, describes_robots, name_among
 from episeal.kinds.lerobot.splitting import Splitter
 from episeal.kinds.lerobot.video_files import VideoPacker
@@ -40,6 +42,7 @@ class Ordering:
     def __init__(self, build: Build, findings: Findings) -> None:
         self._build, self._dataset = build, build.plan.dataset
         self._duplicates = Duplicates(build, findings) if self._dataset.drop_duplicates else None
+        self._recutter = Recutter(build)
         self._packer, self._heads = VideoPacker(build), dict[str, Head]()
         self._contents, self._bytes = Contents(), 0
         self._lengths, self._tasks = Counter[int](), Counter[str]()
@@ -74,7 +77,7 @@ class Ordering:
         self._close_data_file()
         self.totals.episode_columns = self._column_types.finish(findings)
         self._leave_out_names(clashing_names(self.totals.layouts, self.totals.robots, findings))
-        self.totals.cached = list(dict.fromkeys(self.black.keys))
+        self.totals.cached = list(dict.fromkeys([*self.black.keys, *self._recutter.keys]))
         order = [entry.id for entry in build.plan.entries if entry.id in self.layouts]
         self.layouts = {record: self.layouts[record] for record in order}
         self.documents = {record: self.documents[record] for record in order}
@@ -94,9 +97,10 @@ class Ordering:
     def _note_record(self, record: Record) -> None:
         assert record.payload
         whole = Payload.model_validate(record.payload | {"episodes": []})
-        text = json.dumps(record.payload["layout"])
+        layout = self._build.carriers[record.id].layout(self.black.filled_layout(whole.layout))
+        text = layout.model_dump_json()
         if text not in self._distinct:
-            self._distinct[text] = self.totals.layouts[record.id] = self.black.filled_layout(whole.layout)
+            self._distinct[text] = self.totals.layouts[record.id] = layout
         self.layouts[record.id] = self._distinct[text]
         self.documents[record.id] = {name: content for name, content in whole.documents.items() if name != BAKE}
         if self._describes_robots:
@@ -121,15 +125,13 @@ class Ordering:
     def _add_episodes(self, place: int, record: Record, payload: Payload, look: int | None) -> None:
         self._heads[record.id].frames += (stored_frames := payload.episodes[-1].rows.stop)
         unfilled, (record, payload) = payload.episodes, self.black.filled(record, payload)
+        released = self._released(place, record, unfilled, look)
+        record, payload = self._recutter.without_strays(record, payload, released)
         layout, rows = payload.layout, record.files[payload.folder + ROWS]
         numbers = [feature for feature in layout.all_features.values() if feature.is_numeric]
         frame_bytes = sum(feature.size * np.dtype(feature.dtype).itemsize for feature in numbers)
         for position, kept in enumerate(payload.episodes):
-            if look not in (None, kept.number):
-                continue
-            self.source_tasks[record.id].update(kept.notes.get("source_tasks", kept.tasks))
-            if self._duplicates and (reason := self._duplicates.reason_against(place, unfilled[position])):
-                self.totals.duplicates[episode_id(record.id, kept.number)] = reason
+            if kept.number not in released:
                 continue
             # Format version 1 did not note the size, so the average of the record's rows is used.
             size = kept.frames * (rows.bytes // stored_frames if kept.other_bytes is None else frame_bytes)
@@ -138,6 +140,17 @@ class Ordering:
                 self._close_data_file()
             self._bytes += size
             self._add_member(self._build.plan.entries[place], record, payload, position, kept)
+
+    def _released(self, place: int, record: Record, episodes: list[Kept], look: int | None) -> set[int]:
+        """Returns the numbers of the episodes of this turn that are no duplicates."""
+        released = set()
+        for kept in (kept for kept in episodes if look in (None, kept.number)):
+            self.source_tasks[record.id].update(kept.notes.get("source_tasks", kept.tasks))
+            if self._duplicates and (reason := self._duplicates.reason_against(place, kept)):
+                self.totals.duplicates[episode_id(record.id, kept.number)] = reason
+            else:
+                released.add(kept.number)
+        return released
 
     def _add_member(self, entry: Entry, record: Record, payload: Payload, position: int, kept: Kept) -> None:
         totals, rows, samples = (
@@ -148,8 +161,12 @@ class Ordering:
         index = totals.end.episode + len(self._contents.members)
         if split := self.splitter.split(entry, kept) if totals.splits else None:
             totals.splits[split].append(index)
-        if (decision := entry.decisions.get(kept.number)) and decision.labels:
-            kept = kept.model_copy(update={"metadata": kept.metadata | decision.content.labels})
+        carrier, decision = self._build.carriers[record.id], entry.decisions.get(kept.number)
+        metadata = carrier.columns(kept.metadata) | (decision.content.labels if decision else {})
+        notes = carrier.notes(kept.notes, kept.metadata, record.origin.get("format"))
+        kept = kept.model_copy(update={"metadata": metadata, "notes": notes})
+        has_audio = any(payload.streams[clip.file].has_audio for clip in kept.clips.values())
+        with_audio = has_audio and carrier.takes(AUDIO, SOUND_TRACK)
         if robot := self._robots.get(record.id):
             totals.episodes_of_robots.setdefault(robot, []).append(index)
         clips = kept.clips.items()
@@ -160,7 +177,10 @@ class Ordering:
             rows=rows.sha256,
             samples=samples and samples.sha256,
             clips={camera: record.files[clip.file].sha256 for camera, clip in clips},
-            videos={camera: self._packer.place(record, payload, camera, clip, kept.frames) for camera, clip in clips},
+            videos={
+                camera: self._packer.place(record, payload, camera, clip, kept.frames, with_audio=with_audio)
+                for camera, clip in clips
+            },
             tasks=self._number_texts(payload.layout, rows.sha256, kept),
             split=split,
             has_named_split=bool(split and self.splitter.named(entry, kept)),

@@ -9,10 +9,10 @@ from dataclasses import replace
 from episeal.formats import format_of
 from episeal.formats.rlds import folder as rlds_folder
 from episeal.kinds.job import Job
-from episeal.kinds.lerobot.payload import PART, ROWS, SAMPLES, Part, part_folder
+from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Part
 from episeal.model.episode import Recording
 from episeal.model.findings import Findings
-from episeal.model.record import PART_EPISODES, FileState, PartEntry, is_gpu_encoded
+from episeal.model.record import PART, PART_EPISODES, FileState, PartEntry, is_gpu_encoded, part_folder
 from episeal.recipe.source import Source
 from episeal.runtime.progress import with_progress
 
@@ -68,7 +68,7 @@ def _keep(job: Job, entry: PartEntry, part: Part) -> dict[str, FileState]:
 
 def _part_job(job: Job, entry: PartEntry, states: dict[str, FileState]) -> Job:
     record = job.record.model_copy(update={"payload": None, "parts": [], "dropped": {}, "done_by": {}})
-    return replace(job, record=record, files=job.files.others(states), folder=part_folder(entry.first))
+    return replace(job, record=record, files=job.files.others(states), folder=part_folder(entry.first), fingerprints={})
 
 
 def converted_parts(job: Job, ranges: list[list[int]], convert: Callable[[Job, list[int]], Part]) -> Iterator[Part]:

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from episeal.checks.picture_count import Filmed
 from episeal.model.findings import Finding, UserError
 from episeal.model.layout import Layout
 from episeal.model.manifest import FeatureProof, Fingerprint
 from episeal.model.measures import Measures
-from episeal.model.record import FileState, Record, digest_of
+from episeal.model.record import PART, FileState, Record, digest_of, part_folder
 from episeal.model.stream import Stream
 from episeal.model.timing import StreamUse
 from episeal.storage import files
 
 ROWS = "rows.parquet"
 SAMPLES = "samples.parquet"
-PART = "part.json"
 SPLIT, TRAIN_STATISTICS = "meta/splits/{}.json", "meta/splits/train.stats.json"
 LONGEST_PATTERN = 100
 MEASURED_TIME = "timestamp"
@@ -46,7 +46,9 @@ class Clip(BaseModel):
     """One camera's frames of one episode, starting at frame `start` of one of the record's files.
 
     For a file that was cut or encoded, `made_from` is a checksum of everything that its bytes depend on.
-    `first_picture` is a checksum of the first frame that went into the encoder.
+    `first_picture` is a checksum of the first frame that went into the encoder. `margins` are the numbers of frames
+    before and after it that the file keeps, because the clip needs them to decode. `trimmed_frames` are those of
+    them that no episode keeps, by their numbers in the `source_file`.
     """
 
     file: str
@@ -59,6 +61,8 @@ class Clip(BaseModel):
     made_from: str | None = None
     first_picture: str | None = None
     retried: bool = False
+    margins: tuple[int, int] = (0, 0)
+    trimmed_frames: list[int] = []
 
 
 class SourceRows(NamedTuple):
@@ -118,10 +122,27 @@ class Kept(BaseModel):
         )
 
     @property
+    def described_clips(self) -> dict[str, dict[str, Any]]:
+        """The clips as the manifest describes them."""
+        keys = {"made", "source_file", "source_start", "psnr", "margins", "trimmed_frames"}
+        return {camera: clip.model_dump(include=keys, exclude_defaults=True) for camera, clip in self.clips.items()}
+
+    def filmed(self, record: str) -> Filmed:
+        first, _, total = self.source_rows or (0, 0, self.frames)
+        return Filmed(record, self.frames, first, total, self.described_clips)
+
+    @property
     def expected(self) -> Fingerprint:
         """The fingerprint that the episode must have in a release."""
         pictures = self.fingerprint.pictures | {camera: clip.packets for camera, clip in self.clips.items()}
         return self.fingerprint.model_copy(update={"pictures": dict(sorted(pictures.items()))})
+
+
+class StoredVideo(BaseModel):
+    """How many pictures a video file holds, and whether it holds anything else, such as sound or tags."""
+
+    pictures: int
+    has_extras: bool
 
 
 class Joinable(BaseModel):
@@ -150,6 +171,7 @@ class Payload(BaseModel):
     claimed_cameras: dict[str, Numbers]
     claimed_errors: dict[str, dict[str, float]]
     streams: dict[str, Stream] = {}
+    videos: dict[str, StoredVideo] = {}
     decoded_shapes: dict[str, list[int]] = {}
     proof: dict[str, FeatureProof] | None = None
     formulas: dict[str, str] = {}
@@ -179,6 +201,7 @@ class Part(BaseModel):
     findings: list[Finding]
     lengths: dict[int, int | None]
     filtered: dict[int, str]
+    fingerprints: dict[int, str] = {}
     dropped: dict[int, str]
     used: list[str]
     source_hashes: dict[str, str]
@@ -188,10 +211,6 @@ class Part(BaseModel):
     frames: int
     is_complete: bool
     cameras: dict[str, Levels] = {}
-
-
-def part_folder(first_episode: int) -> str:
-    return f"parts/{first_episode:06d}/"
 
 
 def payloads_of(record: Record, path_of: Callable[[FileState], Path], within: range | None = None) -> Iterator[Payload]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from episeal.checks.picture_count import PictureCount
 from episeal.checks.quality import Quality
 from episeal.checks.rig import RigChecks
 from episeal.checks.written_layout import check_written_layout
@@ -47,12 +48,17 @@ def prove(build: Build, findings: Findings) -> Proof:
     layout, totals = order.layout, order.totals
     check_written_layout(build.staging, totals.layouts, findings)
     quality, splits = Quality(layout, findings), _WrittenSplits(build, order)
+    pictures = PictureCount()
     members = TableProof(build, order, findings).members()
     for index, member, starts in with_progress(
         members, totals.end.episode, f"{build.plan.dataset.name}: episodes proved"
     ):
         quality.add(index, member.kept.frames, member.kept.tasks, member.kept.expected, starts, member.id)
         splits.check(index, member, findings)
+        filmed = member.kept.filmed(member.record)
+        for camera, (file, start) in zip(layout.videos, starts.items(), strict=True):
+            pictures.add(filmed, camera, file, start)
+    pictures.check({file.name: file.pictures for file in order.videos}, findings)
     written, actual = prove_statistics(build, order, findings)
     quality.finish(written)
     build.save(ORIGINALS, originals := near_duplicates(build, order, findings))
@@ -148,6 +154,8 @@ def _examined(build: Build, layout: Layout, counts: dict[str, int]) -> Examined:
     checked, not_checked = (
         check.picture_checks(full=build.plan.dataset.check.video == "full") if layout.cameras else ([], [])
     )
+    if layout.videos:
+        checked.append(check.PICTURE_COUNT)
     if layout.cameras:
         not_checked.append("camera statistics, which are estimated from three frames of each episode")
     return Examined(

@@ -1,12 +1,12 @@
 """Suggests recipe lines that would resolve all differences between sources at once."""
 
-import json
 from collections import Counter, defaultdict
 from typing import Any
 
 from episeal.kinds.lerobot.black_cameras import FLAG
 from episeal.kinds.lerobot.converted import Converted
 from episeal.model.layout import Feature, Layout
+from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.formulas import reference_to
 from episeal.statistics.pictures import DEPTH_DEFAULTS
@@ -41,7 +41,7 @@ class _Lines:
 
     def __str__(self) -> str:
         def listed(keys: dict[str, Any]) -> str:
-            return "".join(f"\n    `{key}: {json.dumps(value, ensure_ascii=False)}`" for key, value in keys.items())
+            return "".join(f"\n    {recipe_line(key, value)}" for key, value in keys.items())
 
         steps = [f"Set these keys of the dataset:{listed(self._keys)}"] if self._keys else []
         if self._per_record:

@@ -24,6 +24,7 @@ def refuse_unknown_names(dataset: Dataset, by_source: list[tuple[Source, list[Co
         if old not in known and not any(one.source.makes(old) for one in records):
             findings.add(Code.SOURCE_SETTING, f"`rename` has `{old}`, which no source has: {suggestion(old, known)}")
         known[new] = None
+    known |= dict.fromkeys(name for one in records for name in sorted(one.attributes))
     for name in dict.fromkeys(
         [*dataset.drop_features, *(name for one in records for name in one.source.drop_features)]
     ):

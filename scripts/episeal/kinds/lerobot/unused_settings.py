@@ -35,6 +35,11 @@ def report_unused_settings(
             texts = _of_shaping(source.per_record[pattern], matched, dataset) if matched else ["its record is excluded"]
             messages += [f"under `per_record`, `{pattern}`: {text}" for text in texts]
         _report_replaced_tasks(records, findings)
+        for message in _of_tasks(source, records):
+            findings.add(Code.SETTING_UNUSED, message + where, is_local=True)
+        for pattern, matched in layers.items():
+            for message in _of_tasks(source.per_record[pattern], matched) if matched else ():
+                findings.add(Code.SETTING_UNUSED, f"under `per_record`, `{pattern}`: {message}", is_local=True)
         if source.spare_frames and not any(
             one.code == Code.SPARE_FRAMES.id for each in records for one in each.record.findings
         ):
@@ -71,16 +76,7 @@ def _report_replaced_tasks(records: list[Converted], findings: Findings) -> None
             findings.add(Code.TASKS_REPLACED, message)
 
 
-def _of_shaping(shaping: Shaping, records: list[Converted], dataset: Dataset) -> Iterator[str]:
-    features = dict.fromkeys(name for one in records for name in one.features)
-    for name in shaping.drop_features:
-        if features and name not in features and not any(one.source.makes(name) for one in records):
-            yield f"`drop_features` has `{name}`, which is not its name in the source: {suggestion(name, features)}"
-    for name, new in shaping.rename.items():
-        if features and name not in features:
-            yield f"`rename` has `{name}`, which no record has: {suggestion(name, features)}"
-        elif new not in dataset.drop_features and all(name in unread_from(dataset, one.source) for one in records):
-            yield f"`rename` has `{name}`, which is dropped"
+def _of_tasks(shaping: Shaping, records: list[Converted]) -> Iterator[str]:
     seen = {
         text
         for one in records
@@ -90,6 +86,24 @@ def _of_shaping(shaping: Shaping, records: list[Converted], dataset: Dataset) ->
     for text in shaping.tasks:
         if text not in seen:
             yield f"`tasks` has {text!r}, which is not the task of any episode: {suggestion(text, sorted(seen))}"
+
+
+def _of_shaping(shaping: Shaping, records: list[Converted], dataset: Dataset) -> Iterator[str]:
+    features = dict.fromkeys(name for one in records for name in one.features)
+    for name in shaping.drop_features:
+        is_attribute = any(name in one.attributes for one in records)
+        if (
+            features
+            and name not in features
+            and not is_attribute
+            and not any(one.source.makes(name) for one in records)
+        ):
+            yield f"`drop_features` has `{name}`, which is not its name in the source: {suggestion(name, features)}"
+    for name, new in shaping.rename.items():
+        if features and name not in features:
+            yield f"`rename` has `{name}`, which no record has: {suggestion(name, features)}"
+        elif new not in dataset.drop_features and all(name in unread_from(dataset, one.source) for one in records):
+            yield f"`rename` has `{name}`, which is dropped"
     for number, text in shaping.relabel.items():
         if not any(number in one.shipped and one.source.relabel[number] == text for one in records):
             yield f"`relabel` has episode {number}, which is left out or relabelled again"

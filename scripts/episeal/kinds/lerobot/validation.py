@@ -71,6 +71,12 @@ def validation_of(
     }
 
 
+def _how_made(file: VideoFile) -> str:
+    if len(file.pieces) > 1:
+        return "joined"
+    return "stripped" if file.key else file.pieces[0].made
+
+
 def _videos(videos: list[VideoFile]) -> dict[str, Any]:
     streams = {piece.stream for file in videos for piece in file.pieces}
     return {
@@ -79,7 +85,8 @@ def _videos(videos: list[VideoFile]) -> dict[str, Any]:
         "codecs": sorted({stream.codec for stream in streams}),
         "resolutions": sorted({f"{stream.width}x{stream.height}" for stream in streams}),
         "frame_rates": sorted({stream.rate for stream in streams}),
-        "shards_made": dict(sorted(Counter("joined" if file.key else file.pieces[0].made for file in videos).items())),
+        "shards_made": dict(sorted(Counter(map(_how_made, videos)).items())),
+        "pictures": sum(file.pictures for file in videos),
     }
 
 

@@ -10,7 +10,7 @@ from episeal.kinds.job import Job
 from episeal.kinds.lerobot.agreement import ENCODER_KEYS, merged_layout
 from episeal.kinds.lerobot.clips import remove_faulty_episodes
 from episeal.kinds.lerobot.parts import checked_parts
-from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Joinable, Kept, Part, Payload
+from episeal.kinds.lerobot.payload import ROWS, SAMPLES, Joinable, Kept, Part, Payload, StoredVideo
 from episeal.kinds.lerobot.samples import SampleWriter
 from episeal.model.codes import Code
 from episeal.model.episode import Window
@@ -21,6 +21,7 @@ from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import as_arrays
 from episeal.statistics.pictures import Histogram, accumulate
 from episeal.storage import parquet
+from episeal.video.extras import has_extras
 from episeal.video.joining import join_signature
 from episeal.video.packets import Packets
 
@@ -91,7 +92,7 @@ def _decode_all(job: Job, payload: Payload) -> dict[str, Histogram]:
     outcomes = in_order(lambda pictures: (pictures, *_decode(job, pictures)), _pictures(job, payload), job.threads)
     total = len(payload.episodes) * len(payload.layout.cameras)
     overall: dict[str, Histogram] = {}
-    payload.streams, payload.joinable = {}, {}
+    payload.streams, payload.videos, payload.joinable = {}, {}, {}
     with job.files.creating(payload.folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
         for pictures, outcome, decoder in with_progress(outcomes, total, f"{job.title}: clips decoded"):
             job.record.credit("decoding", decoder)
@@ -151,6 +152,7 @@ def _of_clip(job: Job, payload: Payload, episode: Kept, camera: str, videos: Vid
         )
     if clip.file not in payload.streams:
         payload.streams[clip.file] = packets.stream
+        payload.videos[clip.file] = StoredVideo(pictures=packets.pictures, has_extras=has_extras(packets))
         if signature := join_signature(packets, payload.layout.fps):
             payload.joinable[clip.file] = Joinable(frames=packets.frames, signature=signature)
     return Pictures(episode.number, camera, feature, frames, packets, name)

@@ -1,4 +1,4 @@
-"""A release's video files: which of the records' files go into each, and joining those that have several."""
+"""A release's video files: which of the records' files go into each, and making those that must be copied."""
 
 from collections import Counter
 from pathlib import Path
@@ -16,7 +16,8 @@ from episeal.model.layout import Layout
 from episeal.model.record import Record
 from episeal.storage.store import StoredFiles
 from episeal.video.decode import decode
-from episeal.video.joining import join_files
+from episeal.video.extras import has_extras
+from episeal.video.joining import copy_with_audio, join_files
 from episeal.video.packets import Packets
 
 JOINED = "video.mp4"
@@ -33,23 +34,33 @@ class VideoPacker:
         self._pieces: dict[tuple[str, str], tuple[int, Piece]] = {}
         self._open: dict[tuple[str, str], tuple[VideoFile, int, int]] = {}  # with its frames and bytes so far
 
-    def place(self, record: Record, payload: Payload, camera: str, clip: Clip, frames: int) -> tuple[int, int]:
+    def place(
+        self, record: Record, payload: Payload, camera: str, clip: Clip, frames: int, *, with_audio: bool
+    ) -> tuple[int, int]:
         """Returns the number of the release's file that has the clip, and the clip's first frame there."""
         if (record.id, clip.file) not in self._pieces:
-            self._pieces[record.id, clip.file] = self._add(record, payload, camera, clip)
+            self._pieces[record.id, clip.file] = self._add(record, payload, camera, clip, with_audio)
         number, piece = self._pieces[record.id, clip.file]
-        if self._limits:
+        if self._limits or piece.has_extras:
             piece.windows.append((clip.start, frames, clip.packets))
         return number, piece.start + clip.start
 
-    def _add(self, record: Record, payload: Payload, camera: str, clip: Clip) -> tuple[int, Piece]:
+    def _add(self, record: Record, payload: Payload, camera: str, clip: Clip, with_audio: bool) -> tuple[int, Piece]:
         state, source = record.files[clip.file], record.source_files.get(clip.source_file or "")
         is_copy = source is not None and source.sha256 == state.sha256
+        stream, stored = payload.streams[clip.file], payload.videos[clip.file]
         piece = Piece(
-            record=record.id, state=state, stream=payload.streams[clip.file], made=clip.made, is_source_copy=is_copy
+            record=record.id,
+            state=state,
+            stream=stream,
+            made=clip.made,
+            is_source_copy=is_copy,
+            pictures=stored.pictures,
+            has_extras=stored.has_extras,
+            keeps_audio=with_audio and stream.has_audio,
         )
         limits, joinable = self._limits, payload.joinable.get(clip.file)
-        if not (limits and joinable):
+        if not (limits and joinable) or piece.keeps_audio:
             file = self._new_file(camera)
         else:
             last, frames, size = self._open.get((camera, joinable.signature), (None, 0, 0))
@@ -68,15 +79,18 @@ class VideoPacker:
 
     def finish(self, fps: float) -> list[VideoFile]:
         for file in self._files:
-            if len(file.pieces) > 1:
-                content = [(piece.state.sha256, piece.start, piece.windows) for piece in file.pieces]
+            if len(file.pieces) > 1 or file.pieces[0].has_extras:
+                content = [(piece.state.sha256, piece.start, piece.windows, piece.keeps_audio) for piece in file.pieces]
                 file.key = self._build.key_of(pydantic_core.to_json([JOINED, fps, content]).decode())
         return self._files
 
 
 def make_joined_file(build: Build, layout: Layout, file: VideoFile, stored: StoredFiles, findings: Findings) -> None:
     with stored.creating(JOINED) as path:
-        join_files([(build.cache.path(piece.state), piece.start) for piece in file.pieces], layout.fps, path)
+        if file.pieces[0].keeps_audio:
+            copy_with_audio(build.cache.path(file.pieces[0].state), path)
+        else:
+            join_files([(build.cache.path(piece.state), piece.start) for piece in file.pieces], layout.fps, path)
     with findings.catching(file=file.name):
         _prove(stored.path(JOINED), layout, file)
 
@@ -84,6 +98,11 @@ def make_joined_file(build: Build, layout: Layout, file: VideoFile, stored: Stor
 def _prove(path: Path, layout: Layout, file: VideoFile) -> None:
     """Checks that each episode has the packets that were verified in its record, and decodes from its new start."""
     packets = Packets.scan(path, file.name)
+    keeps_audio = file.pieces[0].keeps_audio
+    if packets.pictures != file.pictures:
+        raise BadInputError(Code.PROOF_PICTURES, "the file does not have as many pictures as its pieces")
+    if packets.stream.has_audio != keeps_audio or (has_extras(packets) and not keeps_audio):
+        raise BadInputError(Code.PROOF_PICTURES, "the file's sound or tags are not what the recipe asks for")
     for piece in file.pieces:
         for start, length, digest in piece.windows:
             frames = check_window(

@@ -8,16 +8,16 @@ import numpy as np
 
 from episeal.formats import is_zarr
 from episeal.formats.arrays.conventions import cut_at_ends
-from episeal.formats.arrays.tree import Array, brief
+from episeal.formats.arrays.tree import Array, brief, files_of_arrays
 from episeal.formats.arrays.zarr_store import open_zarr
 from episeal.kinds.zarr import schema
 from episeal.kinds.zarr.content import ENDS, Column, Piece, SourceArrays, pieces_of
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, some
 from episeal.model.names import suggestion
+from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.stores import StoredArray
-from episeal.storage import files
 from episeal.transforms.casting import narrowed
 
 
@@ -40,7 +40,7 @@ def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> SourceArray
         if plan.drop:
             continue
         if array.dtype.kind not in "biuf" or not array.shape or 0 in array.shape[1:]:
-            remedy = f"Leave it out with `arrays: {{{name}: {{drop: true}}}}`."
+            remedy = f"Leave it out with {recipe_line('arrays', {name: {'drop': True}})}."
             raise BadInputError(
                 Code.STORE_LAYOUT, f"`{name}` is {array.dtype} {array.shape}, not rows of numbers", tree.file, remedy
             )
@@ -63,7 +63,8 @@ def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> SourceArray
         "attributes": brief(tree.attributes("")),
         "cast_max_abs_error": errors,
     }
-    return SourceArrays(dict(enumerate(lengths)), columns, origin, set(files.list_files(path).files))
+    used = files_of_arrays(path, set(tree.names) - set(left))
+    return SourceArrays(dict(enumerate(lengths)), columns, origin, used)
 
 
 def _pieces(

@@ -3,7 +3,7 @@ const $ = (id) => document.getElementById(id);
 const token = new URLSearchParams(location.search).get("token");
 
 // `listing` is the release's, and `sheet` the review sheet's. `current` is a row of `episodes`.
-const page = { listing: null, sheet: null, episodes: [], listed: [], current: null, selected: new Set(), pending: new Set() };
+const page = { listing: null, sheet: null, episodes: [], fingerprints: new Map(), listed: [], current: null, selected: new Set(), pending: new Set() };
 
 function element(tag, className = "", ...children) {
   const made = document.createElement(tag);
@@ -43,6 +43,7 @@ const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const brief = (value) => (Number.isInteger(value) && Math.abs(value) < 1e7 ? `${value}` : `${+value.toPrecision(4)}`);
 const shortCode = (code) => code.replace(/^quality\./, "").replace(/[._]/g, " ");
 const isPlayable = (episode) => episode.status === "included";
+const identityOf = (episode) => episode && `${episode.name} ${episode.fingerprint}`;
 const cellsOf = (episode) => page.sheet.cells[episode.key] ?? {};
 
 function decisionOf(episode) {

@@ -25,23 +25,26 @@ function showSaving() {
   $("saving").hidden = saving.done === saving.count;
 }
 
-// `edits` may be a function, for a change that depends on those before it.
-function save(edits, isUndo = false) {
-  const release = page.listing.release;
+// `edits` may be a function, for a change that depends on those before it. `onSaved` gets the cells before and after.
+function save(edits, onSaved = remember) {
+  const { release } = page.listing;
+  const shown = page.fingerprints;
   saving.count += 1;
   showSaving();
   saving.queue = saving.queue.then(async () => {
     const changes = typeof edits === "function" ? edits() : edits;
+    const names = Object.keys({ ...changes.cells, ...changes.ranges });
+    const seen = changes.seen ?? Object.fromEntries(names.map((name) => [name, shown.get(name)]));
     try {
-      const body = JSON.stringify({ release, ...changes });
-      const { before, status } = await (await ask("/edits", { method: "POST", body })).json();
-      if (isUndo) saving.undoable.pop();
-      else if (Object.keys(before).length) saving.undoable.push(before);
-      takeSheet(status);
+      if (names.length) {
+        const body = JSON.stringify({ release, ...changes, seen });
+        const { before, after, status } = await (await ask("/edits", { method: "POST", body })).json();
+        onSaved({ before, after, seen });
+        takeSheet(status);
+      }
     } catch (error) {
       // It has a banner of its own, as the next save that succeeds clears the other.
-      const names = Object.keys({ ...changes.cells, ...changes.ranges });
-      $("unsaved").append(element("div", "", `Not saved for ${names[0]}${names.length > 1 ? " and others" : ""}: ${error.message}`));
+      $("unsaved").append(element("div", "", `Not saved for ${named(names)}: ${error.message}`));
       $("unsaved").hidden = false;
     }
     saving.done += 1;
@@ -52,8 +55,30 @@ function save(edits, isUndo = false) {
   });
 }
 
+const named = (names) => (names.length > 1 ? `${names[0]} and ${counted(names.length - 1, "other")}` : names[0]);
+
+function remember(change) {
+  $("undone").hidden = true;
+  if (JSON.stringify(change.before) !== JSON.stringify(change.after)) saving.undoable.push(change);
+}
+
+function tellUndone({ before: undone, after: restored }) {
+  const names = Object.keys(undone);
+  const changed = Object.entries(undone[names[0]]).filter(([heading, text]) => text !== restored[names[0]][heading]);
+  const told = changed.map(([heading, text]) => (text ? `${heading}: ${text}` : `the removal of ${heading}`));
+  $("undone").textContent = `Undid ${told.join(", ") || "the last change"} for ${named(names)}.`;
+  $("undone").hidden = false;
+}
+
+// The server refuses it if the cells have since been changed outside the page.
+function undo() {
+  save(() => {
+    const { before = {}, after, seen } = saving.undoable.pop() ?? {};
+    return { cells: before, expected: after, seen };
+  }, tellUndone);
+}
+
 const setCells = (cells) => save({ cells: forTargets(cells) });
-const undo = () => save(() => ({ cells: saving.undoable.at(-1) ?? {} }), true);
 const trimTo = (rows) => save({ ranges: { [page.current.episode_id]: rows } });
 
 function decide(cells) {

@@ -21,6 +21,7 @@ function takeListing(listing) {
     episode.flags = [...episode.warnings, ...episode.remarks, ...(episode.near_duplicate_of ? ["near-duplicate"] : [])];
     return episode;
   });
+  page.fingerprints = new Map(page.episodes.map((episode) => [episode.episode_id, episode.fingerprint]));
   const distinct = (of) => [...new Set(page.episodes.flatMap(of))].filter(Boolean).slice(0, MOST_OPTIONS);
   const tasks = distinct((episode) => episode.tasks);
   fillOptions($("by-task"), "Any task", tasks, (task) => task.slice(0, 80));
@@ -46,7 +47,9 @@ function filterList() {
     .filter((one) => (!flag || one.flags.includes(flag)) && hasDecision(one) && (!words.length || hasWords(one)))
     .sort((one, other) => rank(one) - rank(other));
   // A decision must never reach an episode that is selected and hidden.
+  const before = page.selected.size;
   page.selected = new Set(page.listed.filter((episode) => page.selected.has(episode)));
+  if (page.selected.size !== before) forgetTyped();
   $("rows").style.height = `${page.listed.length * ROW_HEIGHT}px`;
 }
 
@@ -99,7 +102,9 @@ function scrollToCurrent() {
 }
 
 function select(episodes, isSelected) {
+  const before = page.selected.size;
   for (const episode of episodes) if (episode?.episode_id) page.selected[isSelected ? "add" : "delete"](episode);
+  if (page.selected.size !== before) forgetTyped();
   drawList();
   drawDecisions();
 }

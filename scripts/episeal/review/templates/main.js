@@ -16,23 +16,14 @@ function changeSpeed(by) {
   $("speed").selectedIndex = clamp($("speed").selectedIndex + by, 0, $("speed").length - 1);
 }
 
-// A task that was typed, and not entered, goes with the decision. So does a reason.
-function typed(field, heading) {
-  const { value } = field;
-  field.value = "";
-  return value ? { [heading]: value } : {};
-}
-
-const drop = () => decide({ decision: "drop", ...typed($("reason"), "drop_reason"), ...typed($("new-task"), "new_task") });
-
 const COMMANDS = {
   play: togglePlay,
   back: () => step(-1),
   forward: () => step(1),
   "trim-in": () => trimHere(0),
   "trim-out": () => trimHere(1),
-  keep: () => decide({ decision: "keep", drop_reason: "", ...typed($("new-task"), "new_task") }),
-  drop,
+  keep,
+  drop: dropByButton,
   suggest: () => save({ ranges: forTargets(null) }),
   untrim: () => setCells({ keep_from: "", keep_to: "" }),
   "label-yes": () => setLabel("yes"),
@@ -56,12 +47,12 @@ const KEYS = {
   "]": () => changeSpeed(1),
   w: nextWarning,
   y: COMMANDS.keep,
-  d: () => edit($("reason"), $("reason").value || cellsOf(page.current).drop_reason),
+  d: askForReason,
   t: COMMANDS.suggest,
   T: COMMANDS.untrim,
   i: COMMANDS["trim-in"],
   o: COMMANDS["trim-out"],
-  r: () => edit($("new-task"), cellsOf(page.current).new_task ?? page.current.tasks),
+  r: askForTask,
   l: () => edit($("label-name")),
   1: COMMANDS["label-yes"],
   0: COMMANDS["label-no"],
@@ -76,7 +67,7 @@ const KEYS = {
 
 const ON_ENTER = {
   reason: drop,
-  "new-task": (field) => (setCells({ new_task: field.value }), (field.value = "")),
+  "new-task": reword,
   "label-name": () => edit($("label-value")),
   "label-value": (field) => setLabel(field.value),
 };
@@ -85,9 +76,10 @@ document.addEventListener("keydown", (event) => {
   const { target, key } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("keys").open || !page.listing) return;
   if (target.matches("input:not([type=checkbox]), select")) {
+    if (key === "Escape" && ["reason", "new-task"].includes(target.id)) target.value = "";
+    if (key === "Enter") typing.awaitsReason = false;
     if (key === "Enter" || key === "Escape") target.blur();
     if (key === "Enter") ON_ENTER[target.id]?.(target);
-    if (key === "Escape" && ["reason", "new-task"].includes(target.id)) target.value = "";
   } else if (Object.hasOwn(KEYS, key) && (page.current || "/?".includes(key))) {
     event.preventDefault();
     // A held key may step and scroll, but must not decide on episodes that nobody saw.
@@ -97,11 +89,23 @@ document.addEventListener("keydown", (event) => {
 
 for (const [id, command] of Object.entries(COMMANDS)) {
   // After a click with the mouse, the space bar plays, and does not press that button again.
-  $(id).addEventListener("click", (event) => (event.detail && $(id).blur(), command()));
+  $(id).addEventListener("click", (event) => {
+    if (event.detail) $(id).blur();
+    // The second click of a double click would decide on the next episode.
+    if (event.detail < 2 || !["keep", "drop"].includes(id)) command();
+  });
 }
+// A menu that is chosen by its letters keeps the keys. Otherwise the rest of the word would decide on episodes.
+for (const menu of document.querySelectorAll("select")) {
+  let isTyped = false;
+  menu.addEventListener("keydown", () => (isTyped = true));
+  menu.addEventListener("pointerdown", () => (isTyped = false));
+  menu.addEventListener("change", () => isTyped || menu.blur());
+}
+$("reason").addEventListener("blur", saveAwaitedReason);
+$("drop").addEventListener("mousedown", (event) => event.preventDefault()); // the reason keeps the keys
 $("filters").addEventListener("input", ({ target }) => {
   if (target === $("select-all")) return select(page.listed, target.checked);
-  if (target !== $("search")) target.blur();
   filterList();
   show(page.listed[0]);
 });
@@ -117,8 +121,7 @@ $("rows").addEventListener("click", (event) => {
     show(episode);
   }
 });
-$("speed").addEventListener("change", () => $("speed").blur());
-$("split").addEventListener("change", () => (setCells({ set_split: $("split").value }), $("split").blur()));
+$("split").addEventListener("change", () => setCells({ set_split: $("split").value }));
 $("list").addEventListener("scroll", drawList);
 $("detail").addEventListener("pointerdown", drag);
 $("unsaved").addEventListener("click", () => ($("unsaved").replaceChildren(), ($("unsaved").hidden = true)));
@@ -127,7 +130,7 @@ addEventListener("beforeunload", (event) => saving.done < saving.count && event.
 addEventListener("resize", () => page.listing && (drawList(), drawPlots()));
 
 async function loadRelease(sheetText) {
-  const [name, selected] = [page.current?.name, new Set([...page.selected].map((episode) => episode.name))];
+  const [name, selected] = [page.current?.name, new Set([...page.selected].map(identityOf))];
   takeListing(await (await ask("/episodes")).json());
   takeSheet(JSON.parse(sheetText));
   player.detail = null;
@@ -135,7 +138,8 @@ async function loadRelease(sheetText) {
   $("cameras").replaceChildren(...player.cameras.map((camera) => camera.figure));
   offerFeatures();
   filterList();
-  select(page.listed.filter((episode) => selected.has(episode.name)), true);
+  // After a build, the same name may be another episode.
+  select(page.listed.filter((episode) => selected.has(identityOf(episode))), true);
   show(page.episodes.find((episode) => episode.name === name) ?? page.listed[0]);
 }
 

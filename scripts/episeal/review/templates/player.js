@@ -58,7 +58,7 @@ function listWarnings(episode, detail) {
 async function show(episode, row = 0) {
   const opening = (player.opening = {});
   Object.assign(player, { detail: null, shown: null });
-  if (episode?.name !== page.current?.name) $("new-task").value = "";
+  if (identityOf(episode) !== identityOf(page.current)) forgetTyped();
   page.current = episode;
   delete $("detail").dataset.shown;
   $("detail").hidden = !episode;

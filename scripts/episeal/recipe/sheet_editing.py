@@ -3,48 +3,32 @@
 import codecs
 import csv
 import io
-import shutil
 from collections import defaultdict
-from collections.abc import Collection
 from pathlib import Path
 
-from episeal.model.findings import UserError
 from episeal.model.names import composed
 from episeal.recipe.labels import NUMBER
-from episeal.recipe.review_sheet import COPIED, EPISODE_ID, is_copied_range, is_read, understand
+from episeal.recipe.review_sheet import EPISODE_ID, is_copied_range, is_early_copy, is_read
 from episeal.recipe.sheet_file import (
-    COLUMNS,
+    FINGERPRINT,
     ID,
     KEEP_FROM,
     KEEP_TO,
-    LABEL,
     Row,
     SheetFile,
     as_cell,
-    heading_of,
     parse_sheet,
-    read_content,
-    refuse,
     text_of,
 )
-from episeal.storage import files
 
 Cells = dict[str, dict[str, str]]
 """Cell texts by episode id, then by heading."""
-NEW_SHEET = codecs.BOM_UTF8 + ",".join(COLUMNS).encode() + b"\n"  # without the mark, Excel misreads accents
-ATTEMPTS = 5
 
 
 def plain_id(typed: str) -> str:
     """Normalises an id, whatever accents or leading zeros it was typed with."""
     match = EPISODE_ID.fullmatch(typed)
     return composed(f"{match[1]}#{int(match[2])}" if match else typed)
-
-
-def create_sheet(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("xb") as file:
-        file.write(NEW_SHEET)
 
 
 def _rows_by_id(file: SheetFile) -> dict[str, list[int]]:
@@ -56,7 +40,7 @@ def _rows_by_id(file: SheetFile) -> dict[str, list[int]]:
 
 
 def _copied_headings(headings: list[str], cells: list[str], is_resampled: bool) -> tuple[str, ...]:
-    row = dict(zip(headings, map(text_of, cells), strict=False)) if COPIED in headings else {}
+    row = dict(zip(headings, map(text_of, cells), strict=False)) if is_early_copy(headings) else {}
     return (KEEP_FROM, KEEP_TO) if row and is_copied_range(row, is_resampled) else ()
 
 
@@ -73,10 +57,10 @@ def cells_of(file: SheetFile, is_resampled: bool) -> Cells:
         }
         for name, numbers in _rows_by_id(file).items()
     }
-    return {name: cells for name, cells in found.items() if cells}
+    return {name: cells for name, cells in found.items() if cells.keys() - {FINGERPRINT}}
 
 
-def _edited(file: SheetFile, edits: Cells, head: bytes, is_resampled: bool) -> bytes:
+def edited(file: SheetFile, edits: Cells, head: bytes, is_resampled: bool) -> bytes:
     """Returns the edited file's bytes. `head` is the start of the file, which gives a UTF-16 file's byte order."""
     ending = file.rows[0].text[len(file.rows[0].text.rstrip("\r\n")) :] or "\n"
     wanted = dict.fromkeys(heading for cells in edits.values() for heading, text in cells.items() if text)
@@ -98,7 +82,7 @@ def _edited(file: SheetFile, edits: Cells, head: bytes, is_resampled: bool) -> b
         for number in numbers or ():
             old = rewritten(rows[number].cells).cells
             changes = new
-            if cells.keys() & {KEEP_FROM, KEEP_TO} and COPIED in headings:
+            if cells.keys() & {KEEP_FROM, KEEP_TO} and is_early_copy(headings):
                 # A range that happened to fit `frames` would be taken for a copied one.
                 changes = dict.fromkeys(["frames", *_copied_headings(headings, old, is_resampled)], "") | new
             rows[number] = rewritten([changes.get(heading, cell) for heading, cell in zip(headings, old, strict=True)])
@@ -110,31 +94,13 @@ def _edited(file: SheetFile, edits: Cells, head: bytes, is_resampled: bool) -> b
     return text.encode(file.encoding)
 
 
-def save(path: Path, edits: Cells, splits: Collection[str], is_resampled: bool = False) -> Cells:
-    """Saves edits, and returns the cells' old values. It reads the file again, so edits made elsewhere are kept."""
-    for heading in {heading for cells in edits.values() for heading in cells}:
-        if heading == ID or heading != heading_of(heading) or not is_read(heading) or not heading.isprintable():
-            refuse(f"{heading!r} is not a column of a review sheet. A label's name starts with `{LABEL}`.")
-    edits = {
-        name: {heading: " ".join(text.split()) for heading, text in cells.items()} for name, cells in edits.items()
-    }
-    real = path.resolve()
-    for _ in range(ATTEMPTS):
-        file = parse_sheet(content := read_content(path), path)
-        new = _edited(file, edits, content[:2], is_resampled)
-        understand(parse_sheet(new, path), path, None, splits, is_resampled)
-        partial = files.partial_in(real.parent)
-        try:
-            partial.write_bytes(new)
-            shutil.copymode(real, partial)
-            files.flush([partial])
-            if real.read_bytes() == content:
-                partial.replace(real)
-                before = cells_of(file, is_resampled)
-                return {
-                    name: {key: before.get(plain_id(name), {}).get(key, "") for key in cells}
-                    for name, cells in edits.items()
-                }
-        finally:
-            partial.unlink(missing_ok=True)
-    raise UserError(f"{path} keeps changing, so nothing was saved. Try again.")
+def with_rows_moved(content: bytes, path: Path, moves: dict[str, tuple[str, str] | None]) -> bytes:
+    """Returns a sheet in which some rows have another episode id and fingerprint. A move to None removes a row."""
+    file, plain = parse_sheet(content, path), {plain_id(name): move for name, move in moves.items()}
+    # A row that says nothing, as in a copy of provenance/episodes.csv, would contradict the one that takes its id.
+    taken = {plain_id(move[0]) for move in plain.values() if move} - cells_of(file, False).keys()
+    by_id = _rows_by_id(file)
+    removed = {number for name in by_id if name in taken or not plain.get(name, True) for number in by_id[name]}
+    file.rows = [row for number, row in enumerate(file.rows) if number not in removed]
+    edits = {name: {ID: move[0], FINGERPRINT: move[1]} for name, move in plain.items() if move}
+    return edited(file, edits, content, False)

@@ -1,0 +1,152 @@
+"""What a release publishes of a source besides its features, tasks and labels: our account, and what `carry` names.
+
+Records keep everything, so a change of `carry` converts nothing.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from episeal.formats.sim.episode_files import SIMULATOR
+from episeal.model.codes import Code
+from episeal.model.episode import TIME_SHIFT, TRIMMED
+from episeal.model.findings import Finding
+from episeal.model.layout import Layout
+from episeal.model.names import matches_name, suggestion
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.source import Source
+
+AUDIO, SOUND_TRACK = "audio", "the sound track of its videos"
+# How the source was read. Any other key of an origin holds something of the source's own.
+OWN_ORIGIN_KEYS = {
+    *("format", "codebase_version", "robot_type", "fps", "splits", "features", "arrays", "license", "dataset"),
+    *("data_path", "video_path", "chunks_size", "data_file_count", "video_file_count", "lists_of_one"),
+    *("cast_max_abs_error", "upright_flip", "task_key", "message_types", "preprocessing"),
+}
+ATTRIBUTE_KEYS = ("attributes", "unknown_info_keys")
+SIZES_IN_INFO = {"image_shape", "state_dim", "action_dim"}  # TsFile conversions are expected to repeat them
+OWN_NOTES = {TRIMMED, TIME_SHIFT, "dropped_ticks"}
+OWN_NOTES_OF_FORMAT = {
+    "declared": "group",
+    SIMULATOR: "success",
+    "robomimic": "masks",
+    "libero": "masks",
+    "isaac-lab": "masks",
+}
+# Labels, the place of an RLDS episode, and the subtasks that SARM, GR00T and AgiBot train on.
+TRAINING_COLUMN = re.compile(
+    r"label\..+|source_(split|shard|position)|sub_tasks|action_config"
+    r"|\w*(subtask_names|(start|end)_(frames|times))"
+)
+FEATURE_KEYS = {"dtype", "shape", "names", "info", "video_info", "fps", "unit", "units"}
+INFO_KEY = re.compile(
+    r"has_audio|is_depth_map|depth_unit|(video\.)?(depth_min|depth_max|shift|use_log)"
+    r"|video\.(height|width|channels|codec|pix_fmt|fps|is_depth_map)"
+    r"|video\.(g|crf|preset|fast_decode|video_backend|extra_options)"
+)
+LONGEST_VALUE_SHOWN = 200
+
+
+@dataclass
+class Carrier:
+    """Sorts one record's attributes by name. `withheld` has an example of each that stays local."""
+
+    dataset: Dataset
+    source: Source
+    withheld: dict[str, str] = field(default_factory=dict)
+    carried: set[str] = field(default_factory=set)
+
+    def _is_dropped(self, name: str) -> bool:
+        return name in self.source.drop_features or name in self.dataset.drop_features
+
+    def names(self, name: str) -> bool:
+        """Whether `carry` names it, and `drop_features` does not."""
+        return any(matches_name(pattern, name) for pattern in self.source.carry) and not self._is_dropped(name)
+
+    def has_column(self, name: str) -> bool:
+        return self.names(name) or (bool(TRAINING_COLUMN.fullmatch(name)) and not self._is_dropped(name))
+
+    def takes(self, name: str, value: Any, *, by_default: bool = False) -> bool:
+        if by_default or self.names(name):
+            self.carried.add(name)
+            return True
+        if name not in self.withheld and value not in (None, [], {}):
+            self.withheld[name] = f"{value}"[:LONGEST_VALUE_SHOWN]
+        return False
+
+    def relevant(self, findings: list[Finding]) -> list[Finding]:
+        """Returns a record's findings without those on a sound track or a column that is not published anyway."""
+        return [finding for finding in findings if self._is_relevant(finding)]
+
+    def _is_relevant(self, finding: Finding) -> bool:
+        if finding.code == Code.VIDEO_AUDIO.id:
+            return self.takes(AUDIO, SOUND_TRACK)
+        if finding.code == Code.EPISODES_COLUMN.id:
+            return self.has_column(finding.message.removeprefix("`").rpartition("`")[0])
+        return True
+
+    def origin(self, origin: dict[str, Any], *, ships: bool) -> dict[str, Any]:
+        """Returns how a record was read. If it `ships` no episode, nothing of the source's own is published."""
+        published: dict[str, Any] = {}
+        for key, value in origin.items():
+            if key in ATTRIBUTE_KEYS:
+                own = (value or {}).items()
+                taken = {name: part for name, part in own if self.takes(name, part, by_default=_is_size(name, part))}
+                published[key] = taken if ships else {}
+            elif key in OWN_ORIGIN_KEYS or (self.takes(key, value) and ships):
+                published[key] = value
+        if origin.get("format") == "lerobot":
+            published["features"] = {name: self._feature(feature) for name, feature in origin["features"].items()}
+            published["robot_type"] = self.source.robot_type or origin["robot_type"]
+        return published
+
+    def columns(self, metadata: dict[str, Any]) -> dict[str, Any]:
+        """Returns the further columns of an episode that go into the episode table."""
+        return {
+            name: cell for name, cell in metadata.items() if self.takes(name, cell, by_default=self.has_column(name))
+        }
+
+    def notes(self, notes: dict[str, Any], metadata: dict[str, Any], format_name: str | None) -> dict[str, Any]:
+        """Returns the notes on an episode that go into the manifest."""
+        own = {*OWN_NOTES, OWN_NOTES_OF_FORMAT.get(format_name or "")}
+        return {
+            name: note
+            for name, note in notes.items()
+            if name in own or self.takes(name, note, by_default=name in metadata and self.has_column(name))
+        }
+
+    def layout(self, layout: Layout) -> Layout:
+        features = {name: self._feature(feature.model_dump()) for name, feature in layout.features.items()}
+        return Layout.model_validate(layout.model_dump() | {"features": features})
+
+    def _feature(self, feature: dict[str, Any]) -> dict[str, Any]:
+        """Returns a feature's entry of info.json without its unknown keys."""
+        known = {key: value for key, value in feature.items() if key in FEATURE_KEYS or self.takes(key, value)}
+        for key in ("info", "video_info"):
+            if isinstance(known.get(key), dict):
+                known[key] = self._info(known[key])
+        return known
+
+    def _info(self, info: dict[str, Any]) -> dict[str, Any]:
+        known = {}
+        for key, value in info.items():
+            if key == "has_audio":
+                known[key] = value and self.names(AUDIO)
+            elif self.names(AUDIO) if key.startswith("audio.") else INFO_KEY.fullmatch(key) or self.takes(key, value):
+                known[key] = value
+        return known
+
+
+def _is_size(name: str, value: Any) -> bool:
+    numbers = value if isinstance(value, list) else [value]
+    return name in SIZES_IN_INFO and all(isinstance(number, int) for number in numbers)
+
+
+def unused_carry(source: Source, carriers: list[Carrier]) -> Iterator[str]:
+    """Yields a message for each entry of `carry` that publishes nothing of the source's records."""
+    carried = {name for carrier in carriers for name in carrier.carried}
+    withheld = dict.fromkeys(name for carrier in carriers for name in carrier.withheld)
+    for pattern in source.carry:
+        if not any(matches_name(pattern, name) for name in carried):
+            yield f"`carry` has `{pattern}`, which publishes nothing: {suggestion(pattern, withheld)}"

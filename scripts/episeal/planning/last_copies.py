@@ -1,0 +1,125 @@
+"""Finds the episodes of which a record is the last copy, because its source can no longer give them.
+
+Such a record is never overwritten, and `prune` never removes it. Only `episeal discard` does.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from episeal.model.findings import BadInputError
+from episeal.model.record import PART, FileState, Record, digest_of, part_folder
+from episeal.planning.keys import record_identity
+from episeal.storage import files
+from episeal.storage.ledger import Ledger
+from episeal.storage.plan import Entry, Plan, load_record, save_record
+from episeal.storage.results import Results
+
+DIGITS_OF_A_VERSION = 8
+
+
+def _used_files(record: Record) -> dict[str, FileState]:
+    unused = set(record.not_carried)
+    return {name: state for name, state in record.source_files.items() if name not in unused}
+
+
+def _stored_episodes(results: Results, record: Record) -> Iterator[dict[str, Any]]:
+    yield from (record.payload or {}).get("episodes", ())
+    for part in record.parts if record.payload else ():
+        path = results.stored(record.files[part_folder(part.first) + PART].sha256)
+        if files.has_hash(path, path.name):
+            yield from (json.loads(path.read_bytes())["payload"] or {}).get("episodes", ())
+
+
+def _content_of(episode: dict[str, Any]) -> str:
+    """An encoded camera counts by its first image, so that another encoder changes nothing."""
+    pictures = {camera: clip.get("first_picture") for camera, clip in episode.get("clips", {}).items()}
+    return digest_of([episode["fingerprint"]["rows"], pictures | episode["fingerprint"]["pictures"]])
+
+
+def contents_of(results: Results, record: Record) -> dict[int, str]:
+    """Return a checksum of each kept episode's values and images, by its number. A field pack counts by its source."""
+    stored = {episode["number"]: _content_of(episode) for episode in _stored_episodes(results, record)}
+    of_source = digest_of(sorted(state.sha256 for state in _used_files(record).values()))
+    return {episode.number: stored.get(episode.number, of_source) for episode in record.episodes if episode.kept}
+
+
+def has_its_source(record: Record, ledger: Ledger) -> bool:
+    """Whether every file that the record was made from is still where it was, unchanged."""
+    try:
+        present = files.list_files(Path(record.source)).files
+    except (BadInputError, OSError):
+        return False
+    used = _used_files(record).items()
+    return all(name in present and ledger.holds(present[name], state, source=True) for name, state in used)
+
+
+def _has_same_source(earlier: Record, new: Record) -> bool:
+    hashes = {state.sha256 for state in new.source_files.values()}
+    return all(state.sha256 in hashes for state in _used_files(earlier).values())
+
+
+def missing_episodes(results: Results, earlier: Record, new: Record) -> list[int]:
+    """Return the numbers of the earlier record's episodes that the new conversion did not find again.
+
+    An episode counts as found if its source still has it, and the recipe now leaves it out or changes it.
+    """
+    kept = [episode for episode in earlier.episodes if episode.kept]
+    if _has_same_source(earlier, new):
+        sound = {episode.number for episode in new.episodes if not episode.is_lost}
+        return [episode.number for episode in kept if new.faults and episode.number not in sound]
+    before, now = contents_of(results, earlier), set(contents_of(results, new).values())
+    is_recipe_changed = earlier.key != new.key
+    reshaped = {
+        episode.fingerprint
+        for episode in new.episodes
+        if episode.fingerprint and (episode.filtered or (episode.kept and is_recipe_changed))
+    }
+    changed = (episode for episode in kept if before[episode.number] not in now)
+    return [episode.number for episode in changed if episode.fingerprint not in reshaped]
+
+
+def why_irreplaceable(results: Results, entry: Entry, earlier: Record, new: Record) -> str | None:
+    """Return why a build must stop instead of setting the earlier record aside, if it must."""
+    if _has_same_source(earlier, new) or has_its_source(earlier, Ledger(results)):
+        return None
+    before = {name: state.sha256 for name, state in earlier.source_files.items()}
+    has_only_lost_files = all(before.get(name) == state.sha256 for name, state in new.source_files.items())
+    if has_only_lost_files:
+        return "has lost files"
+    return "now holds other data" if entry.is_archived else None
+
+
+def set_aside(plan: Plan, record: Record) -> None:
+    """Save a record under an id of its own, such as monday@3f2a9c81, before another takes its place."""
+    new_id = f"{record.id}@{record_identity(record)[:DIGITS_OF_A_VERSION]}"
+    findings = [finding.model_copy(update={"record": new_id}) for finding in record.findings]
+    aside = record.model_copy(update={"id": new_id, "findings": findings, "replaced_in": plan.run})
+    save_record(plan.results.record(new_id), aside, durable=True)
+
+
+def versions_set_aside(results: Results) -> Iterator[Record]:
+    loaded = map(load_record, sorted(results.records.rglob(f"*@{'?' * DIGITS_OF_A_VERSION}.json")))
+    return (record for record in loaded if record and record.replaced_in)
+
+
+def last_copies(plan: Plan, outside: list[Record]) -> list[Record]:
+    """Return those of some records outside the recipe that have an episode which exists nowhere else."""
+    results, ledger = plan.results, Ledger(plan.results)
+    orphans = [record for record in outside if record.payload is not None and not has_its_source(record, ledger)]
+    contents: set[str] = set()
+    left_in_sources: set[str] = set()
+    for entry in plan.entries if orphans else ():
+        if record := load_record(results.record(entry.id)):
+            contents.update(contents_of(results, record).values())
+            filtered = [episode.fingerprint for episode in record.episodes if episode.filtered]
+            if filtered and has_its_source(record.model_copy(update={"source": entry.path}), ledger):
+                left_in_sources.update(filter(None, filtered))
+
+    def is_last_copy(record: Record) -> bool:
+        own = contents_of(results, record)
+        unique = (episode for episode in record.episodes if episode.kept and own[episode.number] not in contents)
+        return any(episode.fingerprint not in left_in_sources for episode in unique)
+
+    return list(filter(is_last_copy, orphans))

@@ -1,0 +1,63 @@
+// The reason and the new task. What is typed there belongs to the episodes that were the targets at the time.
+const typing = { awaitsReason: false };
+const TASK_SEPARATOR = " | ";
+const taskOf = (episode) => cellsOf(episode).new_task ?? episode.tasks;
+const tasksOfTargets = () => new Set(targets().flatMap((episode) => cellsOf(episode).new_task ?? episode.tasks.split(TASK_SEPARATOR)));
+
+function forgetTyped() {
+  $("reason").value = $("new-task").value = "";
+  typing.awaitsReason = false;
+}
+
+function takeText(field) {
+  const text = field.value.trim();
+  field.value = "";
+  return text;
+}
+
+function typedReason() {
+  const reason = takeText($("reason"));
+  return reason ? { drop_reason: reason } : {};
+}
+
+// Blank or unchanged text rewords nothing. One text for several tasks merges them, so that is asked first.
+function typedTask() {
+  const text = takeText($("new-task"));
+  if (!text || targets().every((episode) => taskOf(episode) === text)) return {};
+  const tasks = [...tasksOfTargets()];
+  const question = `This replaces ${tasks.length} different tasks with one:\n\n${tasks.slice(0, 10).join("\n")}`;
+  return tasks.length < 2 || confirm(question) ? { new_task: text } : {};
+}
+
+function askForTask() {
+  const tasks = [...tasksOfTargets()];
+  edit($("new-task"), tasks.length === 1 ? tasks[0] : "");
+}
+
+function reword() {
+  const cells = typedTask();
+  if (cells.new_task) setCells(cells);
+}
+
+const askForReason = () => edit($("reason"), $("reason").value || (page.selected.size ? "" : cellsOf(page.current).drop_reason));
+const keep = () => decide({ decision: "keep", drop_reason: "", ...typedTask() });
+
+function drop() {
+  typing.awaitsReason = false;
+  $("reason").blur();
+  decide({ decision: "drop", ...typedReason(), ...typedTask() });
+}
+
+// Without a reason, the button stays on the episode, so that a reason typed next is for the same one.
+function dropByButton() {
+  if ($("reason").value.trim()) return drop();
+  setCells({ decision: "drop", ...typedTask() });
+  $("reason").focus();
+  typing.awaitsReason = true;
+}
+
+function saveAwaitedReason() {
+  const text = $("reason").value.trim();
+  if (typing.awaitsReason && text) setCells({ drop_reason: text });
+  typing.awaitsReason = false;
+}
