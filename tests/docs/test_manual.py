@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 from episeal.demo import write_examples
-from project import CHECKOUT, Running, blocks
+from project import CHECKOUT, Running, blocks, rule_graph
 from recordings import write_recording
 
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("config/*.md")), *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [*sorted(CHECKOUT.glob("*.md")), *sorted(CHECKOUT.glob("config/*.md")), *sorted(CHECKOUT.glob("docs/*.md"))]
 JOBS = (
     "merging",
     "converting",
@@ -100,6 +100,7 @@ def test_a_format_a_check_and_an_export_take_one_module_and_one_entry_each(proje
         path.write_text(code)
     Path("wipe the table.csv").write_text("1,2\n3,4\n500,6\n")
     build = "import pathlib, project; project.Project(pathlib.Path.cwd()).build(sources='*.csv', exports='lengths')"
+    rule_graph()  # the copy has no Snakefile, so it inherits the graph
     environment = os.environ | {"PYTHONPATH": f"{package.parent}:{CHECKOUT / 'tests'}"}
     subprocess.run([sys.executable, "-c", build], env=environment, check=True)
 

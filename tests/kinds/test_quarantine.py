@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import damage
-from episeal.kinds.lerobot.cutting import Use, plan_cuts
+from episeal.kinds.lerobot.cutting import FramesInFile, plan_cuts
 from episeal.model.findings import UserError
 from project import faults
 from recordings import DATA, TOP, assert_stamps_agree, read_stamp, read_video, video_file, write_recording
@@ -140,7 +140,9 @@ def test_planned_cuts_keep_each_episodes_frames_and_no_others(episodes, group):
         reach_of=lambda span: span.stop,
     )
 
-    pieces, to_encode = plan_cuts(packets, {number: Use(window, 0, []) for number, window in windows.items()}, 1)
+    pieces, to_encode = plan_cuts(
+        packets, {number: FramesInFile(window, 0, []) for number, window in windows.items()}, 1
+    )
 
     assert sorted([*to_encode, *(number for piece in pieces for number in piece.cuts)]) == list(windows)
     for piece in pieces:

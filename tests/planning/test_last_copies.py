@@ -57,6 +57,8 @@ def test_new_takes_under_archived_names_stop_the_build_and_both_can_be_kept(proj
     for number, take in enumerate((7, 8, 9)):
         write_take(f"raw/episode_{number}.hdf5", take)
 
+    with pytest.raises(ZeroDivisionError):
+        project.build(before={"gate": lambda _plan: 1 / 0})  # as if it were killed there
     for _ in range(2):
         assert "episode_1, with 1 episode: raw/episode_1.hdf5 now holds other data" in refusal(project)
         project.chore("prune")
@@ -126,7 +128,7 @@ def test_an_unmarked_source_that_was_moved_away_survives_a_new_path(project, nam
     write_recording(f"week2/{name}", source=2)
     project.build(sources=["week2/*"])
 
-    told = "\n".join(plan_pruning(project.plan()[0]).told("would remove", "would keep"))
+    told = "\n".join(plan_pruning(project.plan()[0]).described(is_done=False))
     (kept,) = re.findall(r"  (\S+), with 4 episodes from week1/a", told)
     project.chore("prune")
 
@@ -150,7 +152,7 @@ def test_prune_frees_what_a_source_still_has_and_what_was_discarded(project):
 
 def test_a_mistake_in_the_recipe_does_not_cost_the_record_of_a_source_that_is_then_archived(project):
     write_recording("raw/a", cameras=())
-    project.build(sources=ARCHIVED)
+    project.build(sources=[ARCHIVED[0] | {"task": "wipe"}])
     refusal(project, derive={"action": "no_such_feature"})
     shutil.rmtree("raw")
 
@@ -170,6 +172,26 @@ def test_the_other_kinds_keep_their_last_copies_too(project, kind):
     project.build(kind=kind, sources=ARCHIVED, **{"field": FIELD} if kind == "fields" else {})
     write(1)
     assert "now holds other data" in refusal(project)
+
+
+def test_dropping_the_camera_of_a_half_moved_source_does_not_cost_its_video(project):
+    write_recording("raw/a")
+    project.build(sources=ARCHIVED)
+    shutil.rmtree("raw/a/videos")
+    assert "raw/a has lost files" in refusal(project, drop_features=["observation.images.top"])
+
+
+def test_an_unreadable_record_of_another_take_is_not_overwritten(project):
+    write_take("raw/a.hdf5", 0)
+    project.build(sources=[TAKES | {"archived": True}])
+    with (project.results / "records/a.json").open("a") as file:
+        file.write("x")
+    write_take("raw/a.hdf5", 5)
+    project.build()
+    assert "unreadable records name: a@" in project.chore("prune")
+    (damaged,) = project.results.glob("records/a@*")
+    damaged.write_text(damaged.read_text().removesuffix("x"))
+    assert stored_episodes(project) == {(1, 0), (1, 5)}
 
 
 def remove_a_recipe_key(path):

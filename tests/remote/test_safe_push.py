@@ -122,6 +122,9 @@ def test_a_release_that_the_recipe_or_sheet_has_outrun_is_not_sent(hub, project,
     push()
     assert hub.repositories["lab/set"].files("v3.0") == files_of(second)
 
+    command("use", "set", first.name)
+    assert "is not that of the last build" in refused(hub, "set")
+
     Path("raw/b").mkdir()
     Path("raw/b/notes.txt").touch()
     refusal(project)

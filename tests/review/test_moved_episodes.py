@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import yaml
 
@@ -161,6 +162,53 @@ def test_the_recipes_numbers_stop_the_build_until_the_printed_line_replaces_them
     assert outcome(project.build(sources=[TAKES | line])) == before
 
 
+def test_the_stop_outlasts_a_build_without_that_record(project):
+    write_takes(0, 1, 2, 3)
+    write_hdf5("other/b.h5", {"actions": actions(9, 6), "obs/state": who(1, 9, 6)})
+    source = TAKES | {"exclude_episodes": [2]}
+    project.build(sources=[source])
+    write_takes(1, 2, 3)
+    refusal(project)
+    project.build(sources=[TAKES | {"path": "other/*"}])
+    assert "what was a#2 is now a#1" in refusal(project, sources=[source])
+
+
+@pytest.mark.parametrize(("before", "after"), [([2], [1]), ([1, 2], [0, 1]), ([0, 1], [0]), ([3], [2])])
+def test_exclude_is_not_passed_on_to_a_renumbered_file(project, before, after):
+    write_files(0, 1, 2, 3)
+    project.build(sources=[TAKES], exclude=[f"episode_{number}" for number in before])
+    write_files(1, 2, 3, 4)
+    assert "`exclude`: what was episode_" in lasting_refusal(project)
+    release = project.build(exclude=[f"episode_{number}" for number in after])
+    assert released(release) == [take for take in (1, 2, 3, 4) if take not in before]
+
+
+def test_per_record_is_not_passed_on_either_until_it_is_confirmed(project):
+    write_files(0, 1, 2)
+    project.build(sources=[TAKES | {"per_record": {"episode_1": {"task": "wave"}}}])
+    write_files(1, 2, 3)
+    assert "`per_record`: what was episode_1 is now episode_0" in refusal(project)
+    command("confirm", "set", "episode_1")
+    assert [row["tasks"] for row in project.build().sheet] == ["wipe", "wave", "wipe"]
+    assert "kept as episode_0@" in project.said
+
+
+def test_an_excluded_copy_may_be_deleted(project):
+    write_files(0, 0)
+    project.build(sources=[TAKES], exclude=["episode_1"])
+    Path("raw/episode_1.hdf5").unlink()
+    assert released(project.build(repo_id="lab/set")) == [0]
+
+
+def test_the_row_of_a_take_that_may_only_have_been_edited_is_not_removed(project):
+    write_takes(0, 1, 2, 3)
+    write_sheet("a#1,drop", "a#3,keep,2")
+    project.build(sources=[TAKES], review="r.csv")
+    write_takes(9, 2, 3)
+    use_corrected_sheet(refusal(project))
+    assert "a#1 now has other content" in refusal(project)
+
+
 def test_half_a_correction_settles_nothing(project):
     write_takes(0, 1, 2)
     project.build(sources=[TAKES | {"exclude_episodes": [1, 2]}])
@@ -227,6 +275,18 @@ def without_floats():
     return {"path": "raw/a", "drop_features": [STATE, "action"]}, {"drop_features": [STATE, "action", WRIST]}
 
 
+def placeholders():
+    write_recording("raw/a", cameras=(TOP, WRIST), lengths=[6] * 3)
+    for name in (STATE, "action"):
+        damage.change_table(
+            Path("raw/a"),
+            lambda rows, name=name: damage.replace_column(
+                rows, name, [pa.array([[0] * len(rows[name][0])] * len(rows), rows[name].type)]
+            ),
+        )
+    return {"path": "raw/a"}, {"drop_features": [WRIST]}
+
+
 def same_actions():
     for source in (0, 1):
         write_hdf5(f"raw/{source}.h5", {"action": actions(0, 5), "spare": actions(1, 5), "top": film(source, 0, 5)})
@@ -248,7 +308,7 @@ def campaign():
     return {"path": "raw/sim", "include_failures": True}, {"control_space": "joint_vel", "idle_filter": True}
 
 
-@pytest.mark.parametrize("scene", [lerobot, without_floats, same_actions, buffer, bag, campaign])
+@pytest.mark.parametrize("scene", [lerobot, without_floats, placeholders, same_actions, buffer, bag, campaign])
 def test_each_episode_has_a_fingerprint_of_its_own_that_no_transform_changes(project, scene):
     source, transforms = scene()
     before = fingerprints(project.build(sources=[source]))

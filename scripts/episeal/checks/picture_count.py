@@ -10,7 +10,7 @@ from episeal.model.findings import Findings, counted
 from episeal.model.manifest import Shipped
 
 
-class Filmed(NamedTuple):
+class EpisodeClips(NamedTuple):
     """An episode's clips as a manifest describes them, and which of its source's frames it keeps."""
 
     record: str
@@ -20,7 +20,7 @@ class Filmed(NamedTuple):
     clips: dict[str, dict[str, Any]]
 
     @classmethod
-    def of(cls, episode: Shipped) -> "Filmed":
+    def of(cls, episode: Shipped) -> "EpisodeClips":
         first, source_frames = episode.details.get("keep_from", 0), episode.origin.get("source_frames", episode.frames)
         return cls(episode.record, episode.frames, first, source_frames, episode.origin.get("videos", {}))
 
@@ -49,7 +49,7 @@ class PictureCount:
         self._kept_in_source: dict[tuple[str, str | None], list[range]] = defaultdict(list)
         self._beside_in_source: set[tuple[tuple[str, str | None], int]] = set()
 
-    def add(self, episode: Filmed, camera: str, file: str, start: int) -> None:
+    def add(self, episode: EpisodeClips, camera: str, file: str, start: int) -> None:
         clip, stop = episode.clips.get(camera, {}), start + episode.frames
         self._windows[file].append(range(start, stop))
         if (source_start := clip.get("source_start")) is None:

@@ -13,22 +13,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-DIGITS = 16
+from episeal.model.source_fingerprint import with_frame_count
+
 BYTES_AT_EACH_END = 2**20
 
 
 def source_fingerprint(contents: Iterable[bytes | NDArray[Any]], frames: int) -> str:
-    """Return a checksum of the contents in any order, and the number of frames, as in `3f2a9c81d0e47b65-120`."""
+    """The order of the contents does not matter."""
     digests = sorted(
         hashlib.sha256(content if isinstance(content, bytes) else np.ascontiguousarray(content).tobytes()).digest()
         for content in contents
     )
-    return f"{hashlib.sha256(b''.join(digests)).hexdigest()[:DIGITS]}-{frames}"
+    return with_frame_count(hashlib.sha256(b"".join(digests)).hexdigest(), frames)
 
 
-def ends_of(path: Path) -> bytes:
-    """Return a file's first and last bytes. A bag has its first messages there, and its index with all their times."""
+def digest_of_ends(path: Path) -> bytes:
+    """Hash a file's first and last bytes. A bag has its first messages there, and its index with all their times."""
     with path.open("rb") as file:
         head = file.read(BYTES_AT_EACH_END)
         file.seek(max(len(head), os.fstat(file.fileno()).st_size - BYTES_AT_EACH_END))
-        return head + file.read()
+        return hashlib.sha256(head + file.read()).digest()

@@ -60,15 +60,16 @@ class Carrier:
     def _is_dropped(self, name: str) -> bool:
         return name in self.source.drop_features or name in self.dataset.drop_features
 
-    def names(self, name: str) -> bool:
+    def is_named(self, name: str) -> bool:
         """Whether `carry` names it, and `drop_features` does not."""
         return any(matches_name(pattern, name) for pattern in self.source.carry) and not self._is_dropped(name)
 
     def has_column(self, name: str) -> bool:
-        return self.names(name) or (bool(TRAINING_COLUMN.fullmatch(name)) and not self._is_dropped(name))
+        return self.is_named(name) or (bool(TRAINING_COLUMN.fullmatch(name)) and not self._is_dropped(name))
 
     def takes(self, name: str, value: Any, *, by_default: bool = False) -> bool:
-        if by_default or self.names(name):
+        """Decides whether an attribute is published, and notes it under `carried` or `withheld`."""
+        if by_default or self.is_named(name):
             self.carried.add(name)
             return True
         if name not in self.withheld and value not in (None, [], {}):
@@ -132,8 +133,10 @@ class Carrier:
         known = {}
         for key, value in info.items():
             if key == "has_audio":
-                known[key] = value and self.names(AUDIO)
-            elif self.names(AUDIO) if key.startswith("audio.") else INFO_KEY.fullmatch(key) or self.takes(key, value):
+                known[key] = value and self.is_named(AUDIO)
+            elif key.startswith("audio."):
+                known |= {key: value} if self.is_named(AUDIO) else {}
+            elif INFO_KEY.fullmatch(key) or self.takes(key, value):
                 known[key] = value
         return known
 

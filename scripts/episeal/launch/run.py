@@ -200,7 +200,7 @@ class Run:
         request, results = self.request, Results(name)
         if request.purpose == "report":
             state = load_state(results)
-            if (last := state.last_plan() if state else None) is None:
+            if (last := state.last_plan if state else None) is None:
                 raise UserError(f"{name} has no release to report on. Run a build first.")
             return last
         plan = self._records(name)
@@ -290,7 +290,7 @@ class Run:
         if self.request.only_touches:
             raise UserError(f"--touch is refused: `{step}` has no output to mark, and would not run.")
         if step == "prune" and self.request.purpose != "run":
-            self._note(name, *plan_pruning(self._records(name)).told("prune would remove", "prune would keep"))
+            self._note(name, *plan_pruning(self._records(name)).described(is_done=False))
         if (path := Results(name).plan(self.id, "chore")) not in self.plans:
             self._freeze(self._records(name), "chore")
         return self.plans[path]

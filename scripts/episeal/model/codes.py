@@ -70,7 +70,7 @@ class Code(Enum):
                        "Remove the feature with `drop_features`, or the odd record with `exclude`.")
     SOURCE_DISAGREES = ("source.disagrees", WARNING,
                         "Sources disagree on a description, which the release therefore leaves out.",
-                        "Make it the same in every source. The manifest keeps each source's value.")
+                        "Make it the same in every source. Each record keeps its source's value.")
     SOURCE_SPLITS = ("source.splits", WARNING, "A source has splits of its own, and all of them are merged.",
                      "Check that its held-out episodes may be trained on.")
     TOO_MANY_SKIPPED = ("source.skipped", FAULT, "More was left out than the recipe allows, or nothing is left.",
@@ -237,7 +237,7 @@ class Code(Enum):
     VIDEO_GPU = ("video.gpu", WARNING, "A GPU encoded a camera. The images are proved; the bytes may not repeat.",
                  "For a release that can be reproduced, set `hardware: {encoder: cpu}`.")
     VIDEO_UNUSED = ("video.unused", WARNING, "A video file holds frames that no episode uses.",
-                    "This is harmless after trimming or deleting episodes. Otherwise rows may have been lost.")
+                    "A build leaves them out. Unless episodes were trimmed or deleted, rows may have been lost.")
     VIDEO_LONG = ("video.long", WARNING, "A video is so long that lerobot fails on some of its rows.",
                   "A build cuts files between episodes. For one episode of over 1,024 s, use lerobot 0.7.1. "
                   "Past 2,048 s, give any lerobot a larger `tolerance_s`.")
@@ -245,12 +245,12 @@ class Code(Enum):
                     "Set `reencode: true` in the dataset.")
     VIDEO_ROTATED = ("video.rotated", HARMLESS, "A video has rotation metadata, which only some decoders apply.",
                      "A build encodes it again, the way up that a player shows it.")
-    VIDEO_AUDIO = ("video.audio_dropped", WARNING, "A video was cut or encoded again, and its audio was left out.",
+    VIDEO_AUDIO = ("video.audio_dropped", WARNING, "A video lost its carried audio when it was cut or encoded.",
                    "Keep the source if you need the audio.")
-    VIDEO_CUT = ("video.cut", HARMLESS, "A build cut a video file between episodes, by packet copy.",
+    VIDEO_CUT = ("video.cut", HARMLESS, "A build cut the kept frames out of a video file, by packet copy.",
                  "Nothing to do: the images are unchanged.")
     VIDEO_REENCODED = ("video.reencoded", WARNING, "An episode was encoded again, as no key frame allowed a cut.",
-                       "To keep its original packets, restore the episodes that were left out beside it.")
+                       "To keep its original packets, restore the frames or episodes that were left out beside it.")
     VIDEO_CODECS = ("video.codecs", WARNING, "One camera's files use several codecs.",
                     "lerobot reads this; its editing tools may not.")
 

@@ -39,7 +39,7 @@ def missing_settings(fps: object, task: object, usual_fps: int) -> dict[str, str
 
 
 def give_a_task(episode: int) -> str:
-    return f"Give it a task in the source, as in `relabel: {{{episode}: {EXAMPLE_TASK}}}`"
+    return f"Give it a task in the source, as in {recipe_line('relabel', {episode: EXAMPLE_TASK})}"
 
 
 def drop_or_skip(*features: str) -> str:

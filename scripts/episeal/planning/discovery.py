@@ -35,7 +35,8 @@ class Found(NamedTuple):
 class Discovery(NamedTuple):
     """The records that the sources match.
 
-    `excluded` has ids with their sources' positions. `passed_over` has the paths that hold no recording, by id.
+    `excluded` has ids with their sources' positions. `passed_over` has the paths that hold no recording, and
+    `paths` those of all matches, by id.
     """
 
     found: list[Found]
@@ -43,6 +44,7 @@ class Discovery(NamedTuple):
     passed_over: dict[str, Path]
     empty_sources: list[int]
     mistakes: list[Mistake]
+    paths: dict[str, Path]
 
 
 def split_glob(source: Source) -> tuple[Path, str | None]:
@@ -163,7 +165,7 @@ def idle_exclusions(plan: Plan) -> Iterator[str]:
 
 
 def discover(dataset: Dataset) -> Discovery:
-    discovery, found = Discovery([], [], {}, [], []), dict[str, Found]()
+    discovery, found = Discovery([], [], {}, [], [], {}), dict[str, Found]()
     results = Results(dataset.name)
     ours = tuple({f"{folder.resolve()}/" for folder in (results.root, results.work, results.releases)})
     for position, source in enumerate(dataset.sources):
@@ -173,6 +175,7 @@ def discover(dataset: Dataset) -> Discovery:
                 matched = True
                 continue
             problem = None
+            discovery.paths[record_id] = path
             if not is_selected or is_excluded(record_id, dataset):
                 discovery.excluded.append((record_id, position))
             elif not files.has_content(path):

@@ -4,6 +4,7 @@ Such a record is never overwritten, and `prune` never removes it. Only `episeal 
 """
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from episeal.storage.plan import Entry, Plan, load_record, save_record
 from episeal.storage.results import Results
 
 DIGITS_OF_A_VERSION = 8
+CHECKSUM = re.compile(r"[0-9a-f]{64}")
 
 
 def _used_files(record: Record) -> dict[str, FileState]:
@@ -45,7 +47,7 @@ def contents_of(results: Results, record: Record) -> dict[int, str]:
     return {episode.number: stored.get(episode.number, of_source) for episode in record.episodes if episode.kept}
 
 
-def has_its_source(record: Record, ledger: Ledger) -> bool:
+def is_source_on_disk(record: Record, ledger: Ledger) -> bool:
     """Whether every file that the record was made from is still where it was, unchanged."""
     try:
         present = files.list_files(Path(record.source)).files
@@ -55,7 +57,7 @@ def has_its_source(record: Record, ledger: Ledger) -> bool:
     return all(name in present and ledger.holds(present[name], state, source=True) for name, state in used)
 
 
-def _has_same_source(earlier: Record, new: Record) -> bool:
+def _is_from_the_same_files(earlier: Record, new: Record) -> bool:
     hashes = {state.sha256 for state in new.source_files.values()}
     return all(state.sha256 in hashes for state in _used_files(earlier).values())
 
@@ -63,18 +65,19 @@ def _has_same_source(earlier: Record, new: Record) -> bool:
 def missing_episodes(results: Results, earlier: Record, new: Record) -> list[int]:
     """Return the numbers of the earlier record's episodes that the new conversion did not find again.
 
-    An episode counts as found if its source still has it, and the recipe now leaves it out or changes it.
+    An episode counts as found if its source still has it with all its files, and the recipe now leaves it out or changes it.
     """
     kept = [episode for episode in earlier.episodes if episode.kept]
-    if _has_same_source(earlier, new):
+    if _is_from_the_same_files(earlier, new):
         sound = {episode.number for episode in new.episodes if not episode.is_lost}
         return [episode.number for episode in kept if new.faults and episode.number not in sound]
     before, now = contents_of(results, earlier), set(contents_of(results, new).values())
     is_recipe_changed = earlier.key != new.key
+    has_its_files = _used_files(earlier).keys() <= new.source_files.keys()
     reshaped = {
         episode.fingerprint
         for episode in new.episodes
-        if episode.fingerprint and (episode.filtered or (episode.kept and is_recipe_changed))
+        if has_its_files and episode.fingerprint and (episode.filtered or (episode.kept and is_recipe_changed))
     }
     changed = (episode for episode in kept if before[episode.number] not in now)
     return [episode.number for episode in changed if episode.fingerprint not in reshaped]
@@ -82,7 +85,7 @@ def missing_episodes(results: Results, earlier: Record, new: Record) -> list[int
 
 def why_irreplaceable(results: Results, entry: Entry, earlier: Record, new: Record) -> str | None:
     """Return why a build must stop instead of setting the earlier record aside, if it must."""
-    if _has_same_source(earlier, new) or has_its_source(earlier, Ledger(results)):
+    if _is_from_the_same_files(earlier, new) or is_source_on_disk(earlier, Ledger(results)):
         return None
     before = {name: state.sha256 for name, state in earlier.source_files.items()}
     has_only_lost_files = all(before.get(name) == state.sha256 for name, state in new.source_files.items())
@@ -91,7 +94,7 @@ def why_irreplaceable(results: Results, entry: Entry, earlier: Record, new: Reco
     return "now holds other data" if entry.is_archived else None
 
 
-def set_aside(plan: Plan, record: Record) -> None:
+def keep_earlier_version(plan: Plan, record: Record) -> None:
     """Save a record under an id of its own, such as monday@3f2a9c81, before another takes its place."""
     new_id = f"{record.id}@{record_identity(record)[:DIGITS_OF_A_VERSION]}"
     findings = [finding.model_copy(update={"record": new_id}) for finding in record.findings]
@@ -99,7 +102,14 @@ def set_aside(plan: Plan, record: Record) -> None:
     save_record(plan.results.record(new_id), aside, durable=True)
 
 
-def versions_set_aside(results: Results) -> Iterator[Record]:
+def keep_unreadable(path: Path, new: Record) -> None:
+    """Rename a damaged record of other source files before it is replaced. `prune` keeps the files that it names."""
+    named = set(CHECKSUM.findall(path.read_text(errors="replace")))
+    if named and not named >= {state.sha256 for state in _used_files(new).values()}:
+        path.rename(path.with_name(f"{path.stem}@{files.sha256_of(path)[:DIGITS_OF_A_VERSION]}.json"))
+
+
+def earlier_versions(results: Results) -> Iterator[Record]:
     loaded = map(load_record, sorted(results.records.rglob(f"*@{'?' * DIGITS_OF_A_VERSION}.json")))
     return (record for record in loaded if record and record.replaced_in)
 
@@ -107,14 +117,14 @@ def versions_set_aside(results: Results) -> Iterator[Record]:
 def last_copies(plan: Plan, outside: list[Record]) -> list[Record]:
     """Return those of some records outside the recipe that have an episode which exists nowhere else."""
     results, ledger = plan.results, Ledger(plan.results)
-    orphans = [record for record in outside if record.payload is not None and not has_its_source(record, ledger)]
+    orphans = [record for record in outside if record.payload is not None and not is_source_on_disk(record, ledger)]
     contents: set[str] = set()
     left_in_sources: set[str] = set()
     for entry in plan.entries if orphans else ():
         if record := load_record(results.record(entry.id)):
             contents.update(contents_of(results, record).values())
             filtered = [episode.fingerprint for episode in record.episodes if episode.filtered]
-            if filtered and has_its_source(record.model_copy(update={"source": entry.path}), ledger):
+            if filtered and is_source_on_disk(record.model_copy(update={"source": entry.path}), ledger):
                 left_in_sources.update(filter(None, filtered))
 
     def is_last_copy(record: Record) -> bool:

@@ -4,11 +4,12 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from episeal.model.findings import UserError, first_lines, some
+from episeal.model.findings import LINES_SHOWN, UserError, first_lines, some
 from episeal.model.manifest import episode_id
 from episeal.model.recipe_lines import recipe_line
 from episeal.model.record import Record
 from episeal.planning.moved_episodes import SHEET, Misplaced, Place, Placement, is_unknown
+from episeal.planning.moved_files import bind_files, moved_files
 from episeal.recipe.sheet_editing import with_rows_moved
 from episeal.recipe.sheet_file import FINGERPRINT
 from episeal.storage import files
@@ -16,50 +17,55 @@ from episeal.storage.decisions import load_bindings, save_bindings
 from episeal.storage.plan import Plan
 
 
-def refuse_misplaced_decisions(plan: Plan, records: Sequence[Record]) -> None:
-    results = plan.results
-    placement = Placement(plan, records, load_bindings(results))
-    if not (misplaced := list(placement.misplaced())):
-        save_bindings(results, placement.settled())
+def refuse_misplaced_decisions(plan: Plan, records: Sequence[Record], identities: dict[str, str]) -> None:
+    results, remembered = plan.results, load_bindings(plan.results)
+    placement, named_files = Placement(plan, records, remembered), bind_files(plan)
+    misplaced, moved = list(placement.misplaced()), list(moved_files(plan, identities, remembered.files, named_files))
+    if not (misplaced or moved):
+        save_bindings(results, placement.settled().model_copy(update={"files": named_files}))
         results.corrected_sheet.unlink(missing_ok=True)
         return
-    save_bindings(results, placement.disputed(misplaced))
+    moved_records = [binding.record for binding, _ in moved]
+    save_bindings(results, placement.disputed(misplaced).model_copy(update={"moved_files": moved_records}))
     heading = f"{results.name}: no release was made, as these decisions would land on other episodes:"
-    problems = first_lines([_problem(plan, one) for one in misplaced])
+    problems = [_problem(plan, case) for case in misplaced]
+    problems += [
+        f"`{binding.key}`: what was {binding.record} is now {record}. Correct the name." for binding, record in moved
+    ]
     remedies = [*_correct_sheet(plan, placement, misplaced), *_recipe_lines(placement, misplaced)]
-    if unstated := sorted({one.choice.record for one in misplaced if not one.has_wrong_cell}):
-        confirm = shlex.join(["episeal", "confirm", results.name, *(unstated if len(unstated) <= 10 else "*")])
-        remedies.append(f"If the numbers are right for the sources as they are now: {confirm}")
-    raise UserError("\n".join([heading, *problems, *remedies]))
+    if unstated := sorted({*moved_records, *(case.choice.record for case in misplaced if not case.has_wrong_cell)}):
+        confirm = shlex.join(["episeal", "confirm", results.name, *(["*"] if unstated[LINES_SHOWN:] else unstated)])
+        remedies.append(f"If they are right for the sources as they are now: {confirm}")
+    raise UserError("\n".join([heading, *first_lines(problems), *remedies]))
 
 
-def _problem(plan: Plan, one: Misplaced) -> str:
-    choice, name = one.choice, episode_id(*one.choice.place)
+def _problem(plan: Plan, case: Misplaced) -> str:
+    choice, name = case.choice, episode_id(*case.choice.place)
     where = f"{plan.dataset.review}, row {choice.decision.row}" if choice.decision else f"`{choice.key}`"
-    if is_unknown(one.meant.fingerprint):
+    if is_unknown(case.meant.fingerprint):
         return f"{where}: the source of {name} has changed, and no fingerprint says which episode was there"
-    if one.now_at == [choice.place]:
+    if case.now_at == [choice.place]:
         cause = "is now sampled into other frames"
-    elif len(one.now_at) > 1:
-        cause = f"is now one of {some([episode_id(*place) for place in one.now_at])}, which have equal values"
-    elif one.now_at:
-        return f"{where}: what was {name} is now {episode_id(*one.now_at[0])}"
-    elif not one.is_replaced:
+    elif len(case.now_at) > 1:
+        cause = f"is now one of {some([episode_id(*place) for place in case.now_at])}, which have equal values"
+    elif case.now_at:
+        return f"{where}: what was {name} is now {episode_id(*case.now_at[0])}"
+    elif not case.is_replaced:
         return f"{where}: what was {name} is no longer in any source"
     else:
-        cause = "now has other content"
-    cell = f"set its `{FINGERPRINT}` to {one.found.fingerprint}"
+        cause = "now has other content, and no episode has the old"
+    cell = f"set its `{FINGERPRINT}` to {case.found.fingerprint}"
     return f"{where}: {name} {cause}." + (f" If the row still holds, {cell}." if choice.decision else "")
 
 
 def _corrections(placement: Placement, misplaced: list[Misplaced]) -> dict[tuple[str, Place], Place | None]:
     """Return each choice's new place, or None if its episode was deleted. The rest are for the user to judge."""
     corrections: dict[tuple[str, Place], Place | None] = {}
-    for one in [*misplaced, *placement.displaced_with(misplaced)]:
-        if len(one.now_at) == 1 and one.now_at != [one.choice.place]:
-            corrections[one.choice.key, one.choice.place] = one.now_at[0]
-        elif not (one.now_at or one.is_replaced or is_unknown(one.meant.fingerprint)):
-            corrections[one.choice.key, one.choice.place] = None
+    for case in [*misplaced, *placement.displaced_with(misplaced)]:
+        if len(case.now_at) == 1 and case.now_at != [case.choice.place]:
+            corrections[case.choice.key, case.choice.place] = case.now_at[0]
+        elif not (case.now_at or case.is_replaced or is_unknown(case.meant.fingerprint)):
+            corrections[case.choice.key, case.choice.place] = None
     return corrections
 
 

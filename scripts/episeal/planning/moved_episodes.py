@@ -10,6 +10,7 @@ from episeal.checks.seal import read_manifest
 from episeal.model.findings import BadInputError
 from episeal.model.manifest import SourceEntry, episode_id
 from episeal.model.record import EpisodeOutcome, Record, digest_of
+from episeal.model.source_fingerprint import checksum_in
 from episeal.recipe.review_sheet import Decision
 from episeal.storage.decisions import Binding, Bindings, Identity
 from episeal.storage.plan import Plan
@@ -24,14 +25,14 @@ Place = tuple[str, int]
 class Choice(NamedTuple):
     """A row of the sheet, or an entry of `episodes`, `exclude_episodes` or `relabel`.
 
-    `key` is that key or `SHEET`, and `what` is a checksum of what it says. A row has a `decision`, and
+    `key` is that key or `SHEET`, and `says` is a checksum of what it says. A row has a `decision`, and
     an entry of `relabel` a `task`.
     """
 
     record: str
     number: int
     key: str
-    what: str
+    says: str
     decision: Decision | None = None
     task: str = ""
 
@@ -40,14 +41,14 @@ class Choice(NamedTuple):
         return self.record, self.number
 
     @property
-    def stated(self) -> str:
+    def fingerprint_cell(self) -> str:
         return self.decision.fingerprint if self.decision else ""
 
 
 class Misplaced(NamedTuple):
     """A choice for an episode that is not at its number. `now_at` are the places that may hold that episode.
 
-    With `is_replaced`, what is at the number now was in no earlier build: a new take, or the old one after an edit.
+    With `is_replaced`, its record has content that no earlier build had: a new take, or the old one after an edit.
     """
 
     choice: Choice
@@ -58,7 +59,9 @@ class Misplaced(NamedTuple):
 
     @property
     def has_wrong_cell(self) -> bool:
-        return bool(self.choice.stated) and not _is_same(self.choice, self.choice.stated, self.found.fingerprint)
+        return bool(self.choice.fingerprint_cell) and not _is_same(
+            self.choice, self.choice.fingerprint_cell, self.found.fingerprint
+        )
 
 
 def is_unknown(fingerprint: str) -> bool:
@@ -83,14 +86,9 @@ def choices_of(plan: Plan) -> Iterator[Choice]:
             yield Choice(entry.id, number, "relabel", digest_of(["relabel", task]), task=task)
 
 
-def _take(fingerprint: str) -> str:
-    """Return a fingerprint without its number of frames, which in a bag depends on the recipe."""
-    return fingerprint.partition("-")[0]
-
-
 def _is_same(choice: Choice, meant: str, found: str) -> bool:
     counts_frames = choice.decision is not None and choice.decision.is_trimmed
-    return meant == found if counts_frames else _take(meant) == _take(found)
+    return meant == found if counts_frames else checksum_in(meant) == checksum_in(found)
 
 
 def _unread_in(record: Record | None) -> str:
@@ -109,16 +107,27 @@ class _Episodes:
     def __init__(self, fingerprints: dict[Place, str]) -> None:
         self.fingerprints = fingerprints
         self._places: dict[str, list[Place]] = defaultdict(list)
-        for place, fingerprint in fingerprints.items():
+        self._numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for (record, number), fingerprint in sorted(fingerprints.items()):
             if not is_unknown(fingerprint):
-                self._places[_take(fingerprint)].append(place)
+                self._places[checksum_in(fingerprint)].append((record, number))
+                self._numbers[record, checksum_in(fingerprint)].append(number)
+        self._digest = cache(lambda record, checksum, count: digest_of(self._numbers[record, checksum][:count]))
 
     def places_of(self, fingerprint: str) -> list[Place]:
-        return self._places.get(_take(fingerprint), [])
+        return self._places.get(checksum_in(fingerprint), [])
 
     def identity(self, fingerprint: str, record: str) -> Identity:
-        twins = sorted(number for own, number in self.places_of(fingerprint) if own == record)
-        return Identity(fingerprint=fingerprint, twins=tuple(twins) if twins[1:] else ())
+        twins = len(self._numbers.get((record, checksum_in(fingerprint)), ()))
+        if twins < 2:
+            return Identity(fingerprint=fingerprint)
+        return Identity(
+            fingerprint=fingerprint, twins=twins, numbers=self._digest(record, checksum_in(fingerprint), twins)
+        )
+
+    def has_twins_of(self, meant: Identity, record: str) -> bool:
+        """Episodes with equal values, such as the looks of one simulation, differ only in their numbers."""
+        return not meant.twins or self._digest(record, checksum_in(meant.fingerprint), meant.twins) == meant.numbers
 
 
 class Placement:
@@ -131,8 +140,8 @@ class Placement:
         self._plan, self._remembered = plan, remembered
         self._records = {record.id: record for record in records}
         self.choices = list(choices_of(plan))
-        self._bound = {(one.record, one.number, one.what): one for one in remembered.decisions}
-        self._wanted = {(one.what, _take(one.meant.fingerprint)) for one in remembered.decisions}
+        self._bound = {(one.record, one.number, one.says): one for one in remembered.decisions}
+        self._wanted = {(one.says, checksum_in(one.meant.fingerprint)) for one in remembered.decisions}
         self._unread = cache(lambda record_id: _unread_in(self._records.get(record_id)))
 
     @cached_property
@@ -172,35 +181,40 @@ class Placement:
 
     @cached_property
     def _covered(self) -> set[tuple[str, str]]:
-        return {(choice.what, _take(self.fingerprint_at(choice.place))) for choice in self.choices}
+        return {(choice.says, checksum_in(self.fingerprint_at(choice.place))) for choice in self.choices}
+
+    @cached_property
+    def _records_with_new_content(self) -> set[str]:
+        now = self._now.fingerprints.items()
+        return {record for (record, _), fingerprint in now if not self._before.places_of(fingerprint)}
 
     def _found(self, choice: Choice) -> Identity:
         return self._now.identity(self.fingerprint_at(choice.place), choice.record)
 
     def _meant(self, choice: Choice) -> Identity | None:
-        bound = self._bound.get((*choice.place, choice.what))
-        if bound and choice.stated in ("", bound.meant.fingerprint):
+        bound = self._bound.get((*choice.place, choice.says))
+        if bound and choice.fingerprint_cell in ("", bound.meant.fingerprint):
             return bound.meant
-        fingerprint = choice.stated or self._before.fingerprints.get(choice.place)
+        fingerprint = choice.fingerprint_cell or self._before.fingerprints.get(choice.place)
         return self._before.identity(fingerprint, choice.record) if fingerprint else None
 
     def _is_unmoved(self, choice: Choice, meant: Identity, found: Identity) -> bool:
         if is_unknown(meant.fingerprint):
             return is_unknown(found.fingerprint) or meant.fingerprint == self._unread(choice.record)
-        # Episodes with equal values, such as the looks of one simulation, differ only in their numbers.
-        has_same_twins = found.twins[: len(meant.twins)] == meant.twins
-        return _is_same(choice, meant.fingerprint, found.fingerprint) and has_same_twins
+        return _is_same(choice, meant.fingerprint, found.fingerprint) and self._now.has_twins_of(meant, choice.record)
 
     def _has_followed(self, choice: Choice, meant: Identity, found: Identity) -> bool:
         """Whether the user has moved an earlier choice here, after its episode.
 
         With `[1, 2]` unchanged after a shift by one, 1 is where 2 belongs. So its own episode must be provided for too.
         """
-        own, other = _take(meant.fingerprint), _take(found.fingerprint)
-        if choice.stated or found.twins or own == other or (choice.what, other) not in self._wanted:
+        own, other = checksum_in(meant.fingerprint), checksum_in(found.fingerprint)
+        if choice.fingerprint_cell or found.twins or own == other:
             return False
-        is_earlier = (*choice.place, choice.what) in self._bound
-        return not is_earlier or not self._now.places_of(own) or (choice.what, own) in self._covered
+        is_wanted_here = (choice.says, other) in self._wanted
+        is_new = (*choice.place, choice.says) not in self._bound
+        is_own_provided_for = not self._now.places_of(own) or (choice.says, own) in self._covered
+        return is_wanted_here and (is_new or is_own_provided_for)
 
     def _moved(self, choices: Iterable[Choice]) -> Iterator[Misplaced]:
         for choice in choices:
@@ -215,7 +229,7 @@ class Placement:
                     yield Misplaced(choice, meant, found, new_places, is_replaced=False)
                 continue
             in_its_record = [place for place in now_at if place[0] == choice.record]
-            is_replaced = not self._before.places_of(found.fingerprint)
+            is_replaced = choice.record in self._records_with_new_content
             yield Misplaced(choice, meant, found, in_its_record or new_places or now_at, is_replaced)
 
     def misplaced(self) -> Iterator[Misplaced]:
@@ -223,29 +237,36 @@ class Placement:
 
     def displaced_with(self, misplaced: list[Misplaced]) -> Iterator[Misplaced]:
         """Yield the earlier choices that only seem right, because a misplaced one with their content belongs there."""
-        vacated = {(one.choice.what, place) for one in misplaced for place in one.now_at}
-        waiting = [choice for choice in self.choices if (*choice.place, choice.what) in self._bound]
-        moved = {(one.choice.what, one.choice.place): one for one in self._moved(waiting)}
+        vacated = {(one.choice.says, place) for one in misplaced for place in one.now_at}
+        waiting = [choice for choice in self.choices if (*choice.place, choice.says) in self._bound]
+        moved = {(one.choice.says, one.choice.place): one for one in self._moved(waiting)}
         while reached := [moved.pop(key) for key in vacated & moved.keys()]:
             yield from reached
-            vacated = {(one.choice.what, place) for one in reached for place in one.now_at}
+            vacated = {(one.choice.says, place) for one in reached for place in one.now_at}
 
     def disputed(self, misplaced: list[Misplaced]) -> Bindings:
         """Return what to remember if the build stops. The earlier bindings stay, so that the stop lasts."""
         bound = {key: binding.model_copy(update={"found": None}) for key, binding in self._bound.items()}
         for one in [*misplaced, *self.displaced_with(misplaced)]:
-            record, number, what = one.choice.record, one.choice.number, one.choice.what
-            bound[record, number, what] = Binding(
-                record=record, number=number, what=what, meant=one.meant, found=one.found
+            record, number, says = one.choice.record, one.choice.number, one.choice.says
+            bound[record, number, says] = Binding(
+                record=record, number=number, says=says, meant=one.meant, found=one.found
             )
-        return Bindings(decisions=list(bound.values()), faulty=self._remembered.faulty)
+        return self._remembered.model_copy(update={"decisions": list(bound.values())})
 
     def settled(self) -> Bindings:
         """Return what to remember if every choice is in place."""
         decisions = [
-            Binding(record=choice.record, number=choice.number, what=choice.what, meant=meant)
+            Binding(record=choice.record, number=choice.number, says=choice.says, meant=meant)
             for choice in self.choices
-            if (meant := self._to_remember(choice))
+            if (meant := self._to_remember(choice)) and (meant.twins or not choice.fingerprint_cell)
+        ]
+        # A record that is out of the recipe for a while must find its bindings again.
+        chosen = {(*choice.place, choice.says) for choice in self.choices}
+        decisions += [
+            binding.model_copy(update={"found": None})
+            for key, binding in self._bound.items()
+            if binding.record not in self._records and key not in chosen
         ]
         faulty = {
             episode_id(record.id, episode.number): episode.fingerprint or self._unread(record.id)

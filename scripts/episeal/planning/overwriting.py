@@ -26,7 +26,7 @@ def refuse_overwriting(plan: Plan, converted: list[Entry]) -> None:
             refused[entry.id] += f" ({draft.faults[0].message})" if draft.faults else ""
     if not refused:
         return
-    _withdraw_new_records(plan, converted, {entry.source for entry in converted if entry.id in refused})
+    _withdraw_new_records(plan, {entry.source for entry in converted if entry.id in refused})
     heading = f"{results.name}: these records are the last copy of their episodes, so they were not converted again:"
     remedies = [
         "If a source is half moved, restore it. Or move the rest, folders included, and mark it `archived: true`.",
@@ -37,13 +37,13 @@ def refuse_overwriting(plan: Plan, converted: list[Entry]) -> None:
     raise UserError("\n".join([heading, *first_lines(list(refused.values())), *remedies]))
 
 
-def _withdraw_new_records(plan: Plan, converted: list[Entry], sources: set[int]) -> None:
-    """Make drafts again of the records that this run added to those archived sources.
+def _withdraw_new_records(plan: Plan, sources: set[int]) -> None:
+    """Make drafts again of those archived sources' records that are newer than the last release.
 
     The user will move their files with the other new ones. As records, they would then be released a second time.
     """
     results, state = plan.results, load_state(plan.results)
-    for entry in converted:
+    for entry in (entry for entry in plan.entries if not entry.is_absent):
         is_new = state is not None and entry.id not in state.records and not results.draft(entry.id).exists()
         if is_new and entry.is_archived and entry.source in sources and results.record(entry.id).exists():
             files.move(results.record(entry.id), results.draft(entry.id), {})

@@ -12,10 +12,11 @@ from episeal import __version__
 from episeal.model.findings import UserError, counted, some
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import as_yaml, recipe_line
+from episeal.model.record import digest_of
 from episeal.planning import keys, libraries
 from episeal.planning.batching import Work, batches, merge_jobs, work_of
 from episeal.planning.discovery import Discovery, discover, idle_exclusions, is_excluded, why_passed_over
-from episeal.planning.last_copies import versions_set_aside
+from episeal.planning.last_copies import earlier_versions
 from episeal.planning.overrides import label_mistakes, per_record_mistakes, with_overrides
 from episeal.planning.staleness import Stale, Status
 from episeal.planning.vanished import (
@@ -30,8 +31,7 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.exports import EXPORTS
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.review_sheet import ReviewSheet, read_review
-from episeal.storage.decisions import load_bindings
-from episeal.storage.plan import Entry, Plan, Size, load_record, load_size
+from episeal.storage.plan import Entry, NamedFile, Plan, Size, load_record, load_size
 from episeal.storage.results import KEPT_SHEET, Results
 from episeal.storage.state import State, is_state_lost, load_state
 
@@ -77,10 +77,7 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
         mistakes.append(Mistake(("exclude",), "`exclude` leaves no record to build."))
     if dataset.review:
         # The gate judges rows about the records of an earlier build, since their episodes may have moved to others.
-        known |= {
-            *(state.records if state else ()),
-            *(one.record for one in load_bindings(Results(dataset.name)).decisions),
-        }
+        known |= set(state.records if state else ())
         try:
             sheet = read_review(dataset.sheet_path, known, dataset.split_names, bool(dataset.resample))
         except RecipeError as error:
@@ -98,6 +95,15 @@ def _passed_over(dataset: Dataset, discovery: Discovery) -> dict[str, str]:
         for name, path in natsorted(discovery.passed_over.items())
         if os.path.lexists(path) and path not in archived and dataset.may_have(name) and not is_excluded(name, dataset)
     }
+
+
+def _named_files(dataset: Dataset, discovery: Discovery) -> Iterator[NamedFile]:
+    settings: list[tuple[str, object, str]] = [("exclude", None, name) for name in dataset.exclude]
+    settings += [("splits", split, name) for split, rule in dataset.split_rules.items() for name in rule.records or ()]
+    for source in dataset.sources:
+        settings += [("per_record", shaping.given, name) for name, shaping in source.per_record.items()]
+    for key, value, name in settings:
+        yield NamedFile(key, digest_of([key, value]), name, str(discovery.paths.get(name, "")))
 
 
 def new_plan(
@@ -142,6 +148,7 @@ def new_plan(
         entries=entries,
         excluded=list(dict.fromkeys(name for name, _ in discovery.excluded)),
         other_decisions={record: rows for record, rows in sheet.decisions.items() if record not in current},
+        named_files=list(_named_files(dataset, discovery)),
         sheet=sheet.content,
         passed_over=_passed_over(dataset, discovery),
     )
@@ -176,11 +183,12 @@ def refuse_occupied_links(plan: Plan) -> None:
             )
 
 
-def _earlier_versions(plan: Plan) -> Iterator[str]:
+def _lines_for_earlier_versions(plan: Plan) -> Iterator[str]:
     absent = {entry.id for entry in plan.entries if entry.is_absent}
-    for record in versions_set_aside(plan.results):
+    for record in earlier_versions(plan.results):
         if record.id.rpartition("@")[0] in absent:
             source = {"path": str(plan.results.records / record.id), "archived": True}
+            source |= {key: value for key, value in record.settings.get("source", {}).items() if key != "from_sheet"}
             yield f"An earlier conversion was kept. To release it, add the source `{as_yaml(source)}`."
 
 
@@ -191,7 +199,7 @@ def plan_build(
     if lost := [f"  {found}" for found in status.stale if found.entry.is_absent]:
         heading = f"{plan.dataset.name}: these archived records must be converted again:"
         raise UserError(
-            "\n".join([heading, *lost, "Restore their sources, or `exclude` them.", *_earlier_versions(plan)])
+            "\n".join([heading, *lost, "Restore their sources, or `exclude` them.", *_lines_for_earlier_versions(plan)])
         )
     stale = {found.entry.id for found in status.stale}
     others = [entry for entry in plan.entries if entry.id not in stale and not entry.is_absent]
@@ -231,7 +239,7 @@ def plan_without_converting(plan: Plan, status: Status, state: State | None) -> 
         raise UserError("\n".join([heading, *damaged, "Run a build, which repairs them."]))
     if not status.stale:
         return plan
-    last = state.last_plan() if state else None
+    last = state.last_plan if state else None
     records = (load_record(plan.results.record(record_id)) for record_id in (state.records if state else ()))
     identities = {record.id: keys.record_identity(record) for record in records if record}
     if state is None or last is None or identities != state.identities:

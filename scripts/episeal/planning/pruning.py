@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from episeal.checks.seal import read_manifest, sealed_hashes
-from episeal.model.findings import BadInputError, UserError, counted, first_lines
+from episeal.model.findings import BadInputError, UserError, counted, first_lines, some
 from episeal.model.record import Record
-from episeal.planning.last_copies import last_copies
+from episeal.planning.last_copies import CHECKSUM, last_copies
 from episeal.planning.overwriting import discard_command
 from episeal.storage import files
 from episeal.storage.cache import Cache
@@ -18,7 +18,6 @@ from episeal.storage.plan import Plan, load_record
 from episeal.storage.results import RUN_ID, Results, records_under
 from episeal.storage.state import State, load_state
 
-STORED_NAME = re.compile(r"[0-9a-f]{64}")
 STEP_LOG = re.compile(
     r"(convert|check_video|join_parts|gate|merge_files|merge|stats|write_manifests|seal|publish|export|publish_export)(-.+)?\.log"
 )
@@ -27,13 +26,15 @@ STEP_LOG = re.compile(
 class Pruning(NamedTuple):
     """What `prune` would remove: sealed folders in `older`, and files in `unused`.
 
-    `last_copies` are the records that stay although the recipe no longer has them.
+    `last_copies` are the records that stay although the recipe no longer has them. `damaged` are the ids
+    of those that cannot be read.
     """
 
     results: Results
     older: list[Path]
     unused: list[Path]
     last_copies: list[Record]
+    damaged: list[str]
 
     @property
     def freed_bytes(self) -> int:
@@ -47,9 +48,13 @@ class Pruning(NamedTuple):
         }
         return sum(last.values())
 
-    def told(self, removes: str, keeps: str) -> list[str]:
-        """Describe the pruning, with those verbs."""
-        return [*([f"{keeps} {self._kept()}"] if self.last_copies else []), f"{removes} {self._removed()}"]
+    def described(self, *, is_done: bool) -> list[str]:
+        removes, keeps = ("removed", "kept") if is_done else ("prune would remove", "prune would keep")
+        kept = [f"{keeps} {self._kept()}"] if self.last_copies else []
+        damaged = (
+            [f"{keeps} the files that these unreadable records name: {some(self.damaged)}"] if self.damaged else []
+        )
+        return [*kept, *damaged, f"{removes} {self._removed()}"]
 
     def _kept(self) -> str:
         lines = first_lines([record.described for record in self.last_copies])
@@ -96,9 +101,9 @@ def _own_records(folder: Path) -> dict[str, Path]:
     return {name: path for name, path in listed if not files.is_behind_link(folder, f"{name}.json")}
 
 
-def _named_in_damaged(paths: list[Path]) -> set[str]:
-    """Return the stored files that unreadable records name. Such a record may be a last copy, and may be repaired."""
-    return {name for path in paths for name in STORED_NAME.findall(path.read_text(errors="replace"))}
+def _checksums_in(damaged_record: Path) -> list[str]:
+    """Such a record may be a last copy, and may be repaired."""
+    return CHECKSUM.findall(damaged_record.read_text(errors="replace"))
 
 
 def _is_our_log(path: Path) -> bool:
@@ -128,7 +133,8 @@ def plan_pruning(plan: Plan) -> Pruning:
         if path in in_recipe or path in in_release or record.id in kept_ids
     }
     used = {file.sha256 for record in wanted.values() for file in record.files.values()}
-    used |= _named_in_damaged([path for path, record in loaded.items() if record is None])
+    damaged = {ids[path]: _checksums_in(path) for path, record in loaded.items() if record is None}
+    used.update(*damaged.values())
     unused = [path for path in records if path not in wanted]
     keys = {part.key for record in wanted.values() for part in record.parts}
     keys.update(state.cached if state else ())
@@ -137,10 +143,12 @@ def plan_pruning(plan: Plan) -> Pruning:
         # A part of a record that a stopped run left unfinished is kept, as a draft is.
         if path.stem in keys or _is_newer(path, results.state):
             used.update(file.sha256 for file in cache.listed(path.stem).values())
-        elif STORED_NAME.fullmatch(path.stem):
+        elif CHECKSUM.fullmatch(path.stem):
             unused.append(path)
     unused += [
-        path for path in files.own_files(results.store) if STORED_NAME.fullmatch(path.name) and path.name not in used
+        path for path in files.own_files(results.store) if CHECKSUM.fullmatch(path.name) and path.name not in used
     ]
     unused += [path for path in files.own_files(results.logs) if _is_our_log(path.relative_to(results.logs))]
-    return Pruning(results, _older_releases(plan, state), unused, irreplaceable)
+    return Pruning(
+        results, _older_releases(plan, state), unused, irreplaceable, [name for name in damaged if damaged[name]]
+    )

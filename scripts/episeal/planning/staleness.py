@@ -113,7 +113,7 @@ def _has_its_settings(plan: Plan, entry: Entry, record: Record, state: State | N
         return keys.settings_key(record.settings) == keys.settings_key(settings)
     # Version 1 let the dataset's value of a key hide the source's. The last release's plan has that one.
     hidden = settings["source"].keys() & settings["dataset"].keys()
-    last = state.last_plan() if state and hidden else None
+    last = state.last_plan if state and hidden else None
     released = [last.source_of(one).settings for one in last.entries if one.id == entry.id] if last else []
     return record.settings == settings["source"] | settings["dataset"] and all(
         one == settings["source"] for one in released

@@ -11,7 +11,7 @@ from episeal.formats import match_behind
 from episeal.model.findings import LINES_SHOWN, UserError, first_lines
 from episeal.model.recipe_lines import recipe_line
 from episeal.planning.discovery import GLOB, Discovery, Found, is_excluded, split_glob
-from episeal.planning.last_copies import versions_set_aside
+from episeal.planning.last_copies import earlier_versions
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.mistakes import Mistake
 from episeal.recipe.source import Source
@@ -93,7 +93,7 @@ def refuse_vanished(dataset: Dataset, discovery: Discovery, absent: dict[str, st
     results = Results(dataset.name)
     was_archived = archived_before(results, state)
     if state is None:
-        was_archived -= {record.id for record in versions_set_aside(results)}
+        was_archived -= {record.id for record in earlier_versions(results)}
     matched = {
         record_id: path
         for record_id, path in absent.items()

@@ -11,6 +11,7 @@ from episeal.model.findings import counted
 from episeal.model.manifest import EPISODE_COLUMNS, FIRST_FRAME, LABEL, LAST_FRAME
 from episeal.model.names import close_match, composed, suggestion
 from episeal.model.recipe_lines import recipe_line
+from episeal.model.source_fingerprint import SOURCE_FINGERPRINT
 from episeal.recipe.labels import NUMBER, Label, LabelKind, is_flag, kind_of, label_of, unclear_flags
 from episeal.recipe.mistakes import MISTAKES_SHOWN, Mistake, RecipeError
 from episeal.recipe.sheet_file import (
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
 # Words that a mistyped heading of each column resembles or contains, once reduced to its letters.
 LOOKALIKES = {TASK: ("newtask", "task", "relabel"), DECISION: ("decision", "keep", "drop", "keepdrop", "keepordrop")}
 DECISIONS = {"": None, "keep": True, "yes": True, "true": True, "drop": False, "no": False, "false": False}
-SOURCE_FINGERPRINT = re.compile(r"[0-9a-f]{16}-\d{1,9}")
 EPISODE_ID = re.compile(r"(.+)#(\d{1,9})")
 FRAME = re.compile(r"(\d{1,9})([.,]0{1,2})?", re.ASCII)
 

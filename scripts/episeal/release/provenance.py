@@ -30,7 +30,7 @@ from episeal.recipe.labels import Label
 from episeal.recipe.sheet_file import FINGERPRINT, as_cell
 from episeal.release.card import render_card
 from episeal.release.croissant import CROISSANT, RECIPE_KEYS, croissant, missing_from
-from episeal.release.published import published_finding, published_recipe
+from episeal.release.published import published_files, published_finding, published_recipe
 from episeal.release.source_card import UNREADABLE
 from episeal.storage import files, long_json
 from episeal.storage.results import MANIFEST, VALIDATION
@@ -56,7 +56,7 @@ def _source_entry(build: Build, proof: Proof, place: int) -> SourceEntry:
         for episode in record.episodes
     ]
     carrier = Carrier(build.plan.dataset, source)
-    unused = set(record.not_carried)
+    used = {name: record.source_files[name] for name in published_files(record)}
     return SourceEntry(
         id=record.id,
         status=record.status,
@@ -65,8 +65,11 @@ def _source_entry(build: Build, proof: Proof, place: int) -> SourceEntry:
         license=source.license or record.origin.get("license"),
         origin=carrier.origin(record.origin, ships=any(episode.kept for episode in episodes)),
         episodes=episodes,
-        files=_contents({name: state for name, state in record.source_files.items() if name not in unused}),
-        not_published={"files": len(unused), "attributes": len(build.withheld.get(record.id, ()))},
+        files=_contents(used),
+        not_published={
+            "files": len(record.source_files) - len(used),
+            "attributes": len(build.withheld.get(record.id, ())),
+        },
     )
 
 

@@ -1,9 +1,11 @@
 """Takes a source's own words out of the account that a release gives of it. They stay in the records and the report."""
 
+import re
 from typing import Any
 
 from episeal.model.codes import CODES, Code
 from episeal.model.findings import Finding
+from episeal.model.record import LICENCES, Record
 
 # Their messages quote what is not in the release: tasks, cells, paths, or the names of files, arrays and topics.
 QUOTING_CODES = {
@@ -23,6 +25,7 @@ QUOTING_CODES = {
         Code.TASKS_UNUSED,
     )
 }
+ZARR_FILE = re.compile(r"\.z(group|array|attrs|metadata)|zarr\.json|c|(c\.)?[\d.]+")
 
 
 def published_finding(finding: Finding) -> Finding:
@@ -31,6 +34,23 @@ def published_finding(finding: Finding) -> Finding:
     code = CODES[finding.code]
     file = None if code is Code.FILE_STRAY else finding.file
     return finding.model_copy(update={"message": code.meaning, "remedy": code.remedy, "file": file, "is_local": False})
+
+
+def published_files(record: Record) -> list[str]:
+    """Returns the source's files that were used. A Zarr store is used whole, so its other content is left out here."""
+    unused = set(record.not_carried)
+    used = [name for name in record.source_files if name not in unused]
+    groups = [name.removesuffix(end) for name in used for end in (".zgroup", "zarr.json") if name.endswith(end)]
+    if not groups:
+        return used
+    store = min(groups, key=len)
+    other_arrays = tuple(f"{store}{array}/" for array in record.origin.get("arrays_not_carried", ()))
+
+    def is_published(name: str) -> bool:
+        is_read = ZARR_FILE.fullmatch(name.rpartition("/")[2]) and not name.startswith(other_arrays)
+        return bool(is_read or not name.startswith(store) or LICENCES + name in record.files)
+
+    return list(filter(is_published, used))
 
 
 def published_recipe(settings: dict[str, Any]) -> dict[str, Any]:

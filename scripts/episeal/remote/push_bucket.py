@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from episeal.checks.seal import LINE
 from episeal.model.findings import UserError, counted, some
 from episeal.remote.address import Address
 from episeal.remote.bucket import Bucket
 from episeal.remote.failures import ChangedError, patiently
 from episeal.remote.listing import RemoteFile, amount
-from episeal.remote.ownership import Permissions, refuse_foreign_files, refuse_other_dataset
+from episeal.remote.ownership import Permissions, listed_in, refuse_foreign_files, refuse_other_dataset
 from episeal.remote.progress import follow
 from episeal.remote.sealed import Sealed
 from episeal.runtime.parallel import in_order
@@ -111,8 +110,8 @@ class BucketPush:
         folder = f"{self.home}/{current}"
         if current == self.sealed.id or (sums := f"{folder}/{SUMS}") not in present:
             return {}
-        lines = filter(None, map(LINE.fullmatch, self._text(sums, present[sums]).split("\n")))
-        known = {line[1]: f"{folder}/{line[2]}" for line in lines if f"{folder}/{line[2]}" in present}
+        listed = sorted(listed_in(self._text(sums, present[sums]).encode()))
+        known = {sha256: f"{folder}/{name}" for name, sha256 in listed if f"{folder}/{name}" in present}
         small = (name for name in names if self.sealed.size_of(name) <= LARGEST_COPY)
         return {name: known[self.sealed.hashes[name]] for name in small if self.sealed.hashes[name] in known}
 

@@ -14,6 +14,7 @@ from episeal.recipe.sheet_file import parse_sheet, read_content
 from episeal.remote.sealed import Sealed
 from episeal.storage.last_build import load_last_build
 from episeal.storage.results import Results
+from episeal.storage.state import load_state
 
 
 def _has_decisions(sheet: Path) -> bool:
@@ -22,18 +23,20 @@ def _has_decisions(sheet: Path) -> bool:
 
 def require_current(results: Results, sealed: Sealed) -> None:
     """Raise unless the last build ended in a release, and its recipe and sheet are unchanged since."""
-    build = load_last_build(results)
+    build, state = load_last_build(results), load_state(results)
+    release = sealed.manifest.payload.get("release", sealed.id)
     if build is None or not sealed.manifest.has_only_what_was_chosen:
         cause = "this version of episeal has not built it from the present recipe"
     elif build.waits_for:
         cause = "the last build did not end in a release"
+    elif state is None or state.release != release:
+        cause = "the current release is not that of the last build"
     elif changed := build.changed_inputs():
         cause = f"{some(changed)} changed after the last build"
     elif build.unread_sheet and _has_decisions(Path(build.unread_sheet)):
         cause = f"no build has read the decisions in a sheet, for want of {recipe_line('review', build.unread_sheet)}"
     else:
         return
-    release = sealed.manifest.payload.get("release", sealed.id)
     raise UserError(
         f"Nothing was sent, as {cause}. The release {release} may hold episodes that you have since dropped.\n"
         f"Run a build first. To send it all the same, add --release {release}."

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from episeal.model.findings import UserError
 from episeal.model.manifest import LABEL
+from episeal.model.source_fingerprint import checksum_in
 from episeal.recipe.review_sheet import is_read, understand
 from episeal.recipe.sheet_editing import Cells, cells_of, edited, plain_id
 from episeal.recipe.sheet_file import COLUMNS, FINGERPRINT, ID, heading_of, parse_sheet, read_content, refuse
@@ -37,12 +38,12 @@ def _with_fingerprints(edits: Cells, present: Cells, fingerprints: Mapping[str, 
     for name, cells in edits.items():
         row, shown = dict(present.get(plain_id(name), {})), fingerprints.get(name, "")
         stated = row.pop(FINGERPRINT, "")
-        if row and stated and shown and stated.partition("-")[0] != shown.partition("-")[0]:
+        if row and stated and shown and checksum_in(stated) != checksum_in(shown):
             raise UserError(
                 f"The sheet's row for {name} is about another episode than this release has there. Run a build."
             )
         has_content = any((row | cells).values())
-        tied[name] = cells | {FINGERPRINT: shown or stated if has_content else ""}
+        tied[name] = cells | {FINGERPRINT: (shown or stated) if has_content else ""}
     return tied
 
 

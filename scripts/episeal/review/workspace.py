@@ -132,7 +132,7 @@ class Workspace:
             stamp = root, state.exists() and state.stat().st_mtime_ns
             if self._release is None or self._stamp != stamp:
                 built = load_state(self.results)
-                self._release = OpenRelease(root, built.last_plan() if built and built.release == root.name else None)
+                self._release = OpenRelease(root, built.last_plan if built and built.release == root.name else None)
                 self._stamp: tuple[Path, int] = stamp
             return self._release
 

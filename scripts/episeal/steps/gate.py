@@ -7,7 +7,7 @@ from episeal.kinds import release_steps
 from episeal.kinds.build import Build
 from episeal.kinds.carrying import unused_carry
 from episeal.model.codes import Code
-from episeal.model.findings import LINES_SHOWN, Finding, Findings, having, some
+from episeal.model.findings import LINES_SHOWN, Finding, Findings, UserError, having, some
 from episeal.model.recipe_lines import recipe_line
 from episeal.model.record import Record
 from episeal.planning import keys
@@ -28,10 +28,15 @@ SHIP_THE_REST = "\nTo release the rest and list what is left out, add `on_error:
 def gate(task: Task) -> None:
     plan = task.plan
     build, dataset = Build(plan, key_of=partial(keys.merged_key, plan)), plan.dataset
-    refuse_overwriting(plan, [entry for entry in plan.entries if entry.id in build.converted])
-    build.gather_records(keys.record_identity)
+    converted = [entry for entry in plan.entries if entry.id in build.converted]
+    refuse_overwriting(plan, converted)
+    try:
+        build.gather_records(keys.record_identity)
+    except UserError:
+        refuse_overwriting(plan, converted)  # NFS may show a refused draft only after that wait
+        raise
     if dataset.kind == "lerobot":
-        refuse_misplaced_decisions(plan, build.records)
+        refuse_misplaced_decisions(plan, build.records, {record.id: record.identity for record in build.summaries})
     pairs = zip(plan.entries, build.records, strict=True)
     mistakes = [mistake for entry, record in pairs for mistake in unknown_episodes(plan, entry, record)]
     if mistakes := [*mistakes, *unknown_records(plan)]:

@@ -13,7 +13,7 @@ from episeal.storage.run_state import Task
 
 def prune(task: Task) -> None:
     results, pruning = task.plan.results, plan_pruning(task.plan)
-    told = pruning.told("removed", "kept")
+    told = pruning.described(is_done=True)
     for release in pruning.older:
         _remove_release(task, release)
     for path in pruning.unused:

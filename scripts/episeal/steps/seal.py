@@ -3,7 +3,7 @@
 from episeal.kinds.build import Build, Link
 from episeal.model.findings import UserError, counted, some
 from episeal.planning import keys
-from episeal.planning.last_copies import last_copies, versions_set_aside
+from episeal.planning.last_copies import earlier_versions, last_copies
 from episeal.release.report import write_success
 from episeal.release.sealing import seal_into
 from episeal.steps.write_manifests import Proved
@@ -54,15 +54,17 @@ def seal(task: Task) -> None:
         cached=build.load("cached", list[str]),
         files=states,
     )
-    proved.examined.highlights += [*_set_aside(plan), *_unread(build)]
+    proved.examined.highlights += [*_set_aside(plan, earlier), *_unread(build)]
     build.save("summary", write_success(build, proved.examined, proved.features, proved.findings, state))
     state.report = files.sha256_of(plan.folder / results.report.name)
     files.write_text(plan.folder / results.state.name, state.model_dump_json())
 
 
-def _set_aside(plan: Plan) -> list[str]:
-    """Return a note on the records that this build replaced, if they are the last copy of an episode."""
-    replaced = [record for record in versions_set_aside(plan.results) if record.replaced_in == plan.run]
+def _set_aside(plan: Plan, earlier: State | None) -> list[str]:
+    """Return a note on the records that were replaced since the last release, if they are the last copy of an episode."""
+    last_run = earlier.run if earlier else ""
+    since = last_run.rpartition("-")[0]  # a run's id is its time, and a random end
+    replaced = [record for record in earlier_versions(plan.results) if since <= record.replaced_in != last_run]
     kept = [record.id for record in last_copies(plan, replaced)]
     return (
         [f"Some episodes are no longer in their sources as they were built. They are kept as {some(kept)}."]

@@ -6,42 +6,56 @@ from typing import Literal
 from pydantic import BaseModel
 
 from episeal.model.findings import UserError
-from episeal.model.manifest import episode_id
 from episeal.model.names import matches_record, suggestion
 from episeal.storage import files, locks
 from episeal.storage.results import Results
 
 
 class Identity(BaseModel, frozen=True):
-    """An episode's fingerprint, and the numbers of all episodes of its record that have it."""
+    """An episode's fingerprint. If several of its record have it, `twins` counts them, and `numbers` hashes theirs."""
 
     fingerprint: str
-    twins: tuple[int, ...] = ()
+    twins: int = 0
+    numbers: str = ""
 
 
 class Binding(BaseModel):
-    """One decision. `what` is a checksum of what it says, and `meant` is the episode that it was made for.
+    """One decision. `says` is a checksum of what it says, and `meant` is the episode that it was made for.
 
     If a build stopped because another episode had that number, that is `found`.
     """
 
     record: str
     number: int
-    what: str
+    says: str
     meant: Identity
     found: Identity | None = None
 
 
+class FileBinding(BaseModel, frozen=True):
+    """A file that a recipe's `key` names as a record, with a checksum of its content."""
+
+    key: str
+    says: str
+    record: str
+    checksum: str
+
+
 class Bindings(BaseModel):
-    """`faulty` has the fingerprints of the episodes that the last build named in its faults, by episode id."""
+    """`faulty` has the fingerprints of the episodes that the last build named in its faults, by episode id.
+
+    `moved_files` are the records among `files` at which the last build stopped.
+    """
 
     format_version: Literal[1] = 1
     decisions: list[Binding] = []
     faulty: dict[str, str] = {}
+    files: list[FileBinding] = []
+    moved_files: list[str] = []
 
     @property
     def is_disputed(self) -> bool:
-        return any(binding.found is not None for binding in self.decisions)
+        return bool(self.moved_files) or any(binding.found is not None for binding in self.decisions)
 
 
 def load_bindings(results: Results) -> Bindings:
@@ -57,18 +71,20 @@ def save_bindings(results: Results, bindings: Bindings) -> None:
 
 
 def confirm_numbers(results: Results, patterns: list[str]) -> list[str]:
-    """Tie the disputed decisions on some records to the episodes that the last build found. Return their ids."""
+    """Tie the disputed decisions on some records to what the last build found there. Return the records."""
     with closing(locks.claim(results, "confirm")):
-        bindings, confirmed = load_bindings(results), []
-        disputed = [binding for binding in bindings.decisions if binding.found]
+        bindings = load_bindings(results)
+        disputed = [*(binding.record for binding in bindings.decisions if binding.found), *bindings.moved_files]
+        chosen: set[str] = set()
         for pattern in patterns:
-            if not any(matches_record(pattern, binding.record) for binding in disputed):
-                hint = suggestion(pattern, dict.fromkeys(binding.record for binding in disputed))
+            if not (matches := {record for record in disputed if matches_record(pattern, record)}):
+                hint = suggestion(pattern, dict.fromkeys(disputed))
                 raise UserError(f"No build of {results.name} has stopped at a decision on `{pattern}`: {hint}")
-        for binding in disputed:
-            if binding.found and any(matches_record(pattern, binding.record) for pattern in patterns):
+            chosen |= matches
+        for binding in bindings.decisions:
+            if binding.found and binding.record in chosen:
                 binding.meant = binding.found
                 binding.found = None
-                confirmed.append(episode_id(binding.record, binding.number))
+        bindings.files = [binding for binding in bindings.files if binding.record not in chosen]
         save_bindings(results, bindings)
-    return list(dict.fromkeys(confirmed))
+    return sorted(chosen)

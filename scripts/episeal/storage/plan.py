@@ -39,6 +39,15 @@ class Entry(BaseModel, frozen=True):
     is_absent: bool = False
 
 
+class NamedFile(NamedTuple):
+    """A record that a recipe's `key` names by its id. `says` hashes the setting. `path` is empty if it is gone."""
+
+    key: str
+    says: str
+    record: str
+    path: str
+
+
 class Share(NamedTuple):
     """One of several jobs that divide a list of work among them."""
 
@@ -91,6 +100,7 @@ class Plan(BaseModel):
     entries: list[Entry]
     excluded: list[str]
     other_decisions: dict[str, dict[int, Decision]] = {}  # on records that are excluded, or were in an earlier build
+    named_files: list[NamedFile] = []
     passed_over: dict[str, str] = {}
     sheet: bytes = b""
     hub_urls: dict[int, str] = {}  # by position, of the sources for which `dataset` has mirrors
@@ -127,7 +137,7 @@ class Plan(BaseModel):
 
     def only(self, entries: list[Entry], batch: Batch) -> "Plan":
         """Return the part of the plan that one job needs. Its size does not depend on the other jobs' records."""
-        of_others = {"excluded": [], "other_decisions": {}, "sheet": b""}
+        of_others = {"excluded": [], "other_decisions": {}, "named_files": [], "sheet": b""}
         return self.model_copy(update={"entries": entries, "batches": [batch], **of_others})
 
     def draft(self, entry: Entry) -> Path:

@@ -1,6 +1,7 @@
 """The state that a finished build leaves for the next. It holds no recipe model, so no change of keys can spoil it."""
 
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Literal
 
 import pydantic_core
@@ -51,8 +52,9 @@ class State(BaseModel):
     def identities(self) -> dict[str, str]:
         return {record_id: record.identity for record_id, record in self.records.items()}
 
+    @cached_property
     def last_plan(self) -> Plan | None:
-        """Return the plan of that build, or None if this version cannot read its recipe. No guard may depend on it."""
+        """The plan of that build, or None if this version cannot read its recipe. No guard may depend on it."""
         with suppress(ValueError):
             return Plan.model_validate_json(pydantic_core.to_json(self.plan))
         return None

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -17,7 +16,7 @@ from episeal.formats.arrays.conventions import TASK_NAMES, Span, convention_of
 from episeal.formats.arrays.naming import as_rows, default_name
 from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
-from episeal.formats.arrays.tree import Array, brief, files_of_arrays, plain
+from episeal.formats.arrays.tree import Array, brief, plain
 from episeal.formats.fingerprints import source_fingerprint
 from episeal.model import limits
 from episeal.model.codes import Code
@@ -28,6 +27,7 @@ from episeal.model.layout import ACTION, TASK_COLUMN, Feature, Layout, stored_ra
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.recipe.pictures import Flip
 from episeal.recipe.source import Mapping
+from episeal.storage import files
 
 NOTED_BYTES = 4096
 LARGEST_HASHED_ROW = 2048
@@ -295,8 +295,7 @@ class _Reader:
             )  # it may be an episode
             self.findings.add(Code.SOURCE_NOT_CARRIED, f"no episode includes {some(outside)}", file=tree.file)
         root = reading.path.parent if reading.path.is_file() else reading.path
-        home = Path() if self.store.is_file() else self.store.relative_to(root)
-        self.used = {(home / name).as_posix() for name in files_of_arrays(self.store, set(tree.names) - set(outside))}
+        self.used = {path.relative_to(root).as_posix() for path in files.list_files(self.store).files.values()}
         made_from = {
             name: mapping.model_dump(mode="json", exclude_none=True) for name, mapping in self.columns.mappings.items()
         }

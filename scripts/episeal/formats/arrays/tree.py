@@ -1,10 +1,9 @@
 """What HDF5 and Zarr have in common."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +12,11 @@ from numpy.typing import NDArray
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.storage import files
 from episeal.storage.failures import reading
 
 BLOCK_BYTES = 4 * 2**20
 LARGEST_SHARED_BLOCK = 64 * 2**20
 LONGEST_ATTRIBUTE = 2000
-METADATA = {".zgroup", ".zarray", ".zattrs", ".zmetadata", "zarr.json"}  # the files that describe a Zarr store
 
 
 class Unreadable(NamedTuple):
@@ -142,18 +139,3 @@ def brief(values: dict[str, Any]) -> dict[str, Any]:
         key: value if not limits.is_too_deep(value) and len(str(value)) <= LONGEST_ATTRIBUTE else "(too long to keep)"
         for key, value in values.items()
     }
-
-
-def files_of_arrays(store: Path, arrays: Collection[str]) -> set[str]:
-    """Returns the names of a store's files that hold those arrays, or describe a group that has one."""
-    names = files.list_files(store).files
-    if store.is_file():
-        return set(names)
-    owners = set(arrays)
-    groups = {str(parent) for array in arrays for parent in PurePosixPath(array).parents}
-
-    def is_used(name: str) -> bool:
-        path = PurePosixPath(name)
-        return (path.name in METADATA and str(path.parent) in groups) or not owners.isdisjoint(map(str, path.parents))
-
-    return set(filter(is_used, names))

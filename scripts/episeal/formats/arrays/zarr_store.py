@@ -15,13 +15,15 @@ from zarr.abc.store import Store
 from zarr.storage import LocalStore, ZipStore
 
 from episeal.formats.arrays.image_codecs import register_image_codecs
-from episeal.formats.arrays.tree import METADATA, Array, Tree, Unreadable
+from episeal.formats.arrays.tree import Array, Tree, Unreadable
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.storage import files
 from episeal.storage.failures import reading
 from episeal.storage.signatures import refuse_other_format
+
+METADATA = {".zgroup", ".zarray", ".zattrs", ".zmetadata", "zarr.json"}
 
 # A store names its own codecs, and this one would run code from it.
 numcodecs.registry.codec_registry.pop("pickle", None)

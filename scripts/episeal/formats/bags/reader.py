@@ -14,7 +14,7 @@ from episeal.formats.bags.images import ImageTap, image_of
 from episeal.formats.bags.scanning import MARKERS, TASKS, Scan, topics_told
 from episeal.formats.bags.timed_taps import TimedTap, timed_taps
 from episeal.formats.bags.video_packets import PacketTap
-from episeal.formats.fingerprints import ends_of, source_fingerprint
+from episeal.formats.fingerprints import digest_of_ends, source_fingerprint
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
@@ -135,7 +135,7 @@ class _Reader:
 
     @cached_property
     def _ends(self) -> list[bytes]:
-        return [ends_of(path) for path in self.scan.bag.files]
+        return [digest_of_ends(path) for path in self.scan.bag.files]
 
     def episodes(self) -> Iterator[Episode]:
         for number, span in enumerate(self.spans):

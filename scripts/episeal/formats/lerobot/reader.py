@@ -210,16 +210,20 @@ class _Reader:
             place.file,
             entry.notes,
             metadata=entry.notes,
-            fingerprint=source_fingerprint(
-                rows.float_values(stored) or self._first_pictures(entry, stored), len(stored)
-            ),
+            fingerprint=self._fingerprint(entry, stored),
         )
 
+    def _fingerprint(self, entry: Listed, stored: pa.Table) -> str:
+        """lerobot's tools encode video again, so images count only if the floats are placeholders, such as zeros."""
+        floats = [values for values in rows.float_values(stored) if len(values)]
+        is_recorded = any((values != values[0]).any() for values in floats)
+        return source_fingerprint([*floats, *(() if is_recorded else self._first_pictures(entry, stored))], len(stored))
+
     def _first_pictures(self, entry: Listed, stored: pa.Table) -> Iterator[bytes]:
-        """Only for episodes without floats. lerobot's tools encode video again, so it identifies episodes less well."""
         for name, feature in self.info.features.items():
             if feature.dtype == "image" and name in stored.column_names:
-                yield repr(stored[name][0].as_py()).encode()
+                with contextlib.suppress(LookupError, TypeError):
+                    yield bytes(stored[name][0].as_py()["bytes"])
         for camera in self._declared_cameras:
             with contextlib.suppress(BadInputError, LookupError):  # a camera that matters reports its own faults
                 window = camera.windows[entry.number]

@@ -40,16 +40,7 @@ def _structured(column: pa.ChunkedArray, name: str, feature: Feature) -> pa.Chun
     column = column.cast(wanted)
     if feature.dtype == "image" and pc.struct_field(column, "bytes").null_count:
         raise ValueError("has a row without image bytes")
-    return _without_folders(column) if feature.dtype == "image" else column
-
-
-def _without_folders(images: pa.ChunkedArray) -> pa.ChunkedArray:
-    """An embedded image may name the folder that it was recorded in, which is not ours to publish."""
-    paths = pc.struct_field(images, "path")
-    names = pc.replace_substring_regex(paths, r"^.*[/\\]", "")
-    if names.equals(paths):
-        return images
-    return pc.make_struct(pc.struct_field(images, "bytes"), names, field_names=["bytes", "path"]).cast(images.type)
+    return column
 
 
 def counter_column(stored: pa.Table, name: str) -> NDArray[Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.labels import NO_LABEL, write_label_table
@@ -56,6 +57,15 @@ def data_schema(layout: Layout) -> pa.Schema:
     return schema.with_metadata({"huggingface": json.dumps({"info": {"features": images}})}) if images else schema
 
 
+def _without_folders(images: pa.ChunkedArray) -> pa.ChunkedArray:
+    """An embedded image may name the folder that it was recorded in, which is not ours to publish."""
+    paths = pc.struct_field(images, "path")
+    names = pc.replace_substring_regex(paths, r"^.*[/\\]", "")
+    if names.equals(paths):
+        return images
+    return pc.make_struct(pc.struct_field(images, "bytes"), names, field_names=["bytes", "path"]).cast(images.type)
+
+
 def numbered_rows(rows: pa.Table, layout: Layout, lengths: list[int], start: Start, texts: Texts) -> pa.Table:
     """Returns the rows of consecutive episodes, with index columns added and texts replaced by their indices."""
     offsets = np.arange(len(rows))
@@ -70,9 +80,10 @@ def numbered_rows(rows: pa.Table, layout: Layout, lengths: list[int], start: Sta
         coded = rows[name].dictionary_encode().combine_chunks()
         lookup = pa.array([texts[table][text] for text in coded.dictionary.to_pylist()], pa.int64())
         numbers[name] = lookup.take(coded.indices).fill_null(NO_LABEL)
-    schema = data_schema(layout)
+    images = {name: _without_folders(rows[name]) for name, feature in layout.values.items() if feature.dtype == "image"}
+    schema, changed = data_schema(layout), numbers | images
     return pa.Table.from_arrays(
-        [numbers[name] if name in numbers else rows[name] for name in schema.names], schema=schema
+        [changed[name] if name in changed else rows[name] for name in schema.names], schema=schema
     )
 
 

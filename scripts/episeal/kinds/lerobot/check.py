@@ -5,7 +5,7 @@ from pathlib import Path
 
 from episeal.checks.fingerprints import check_fingerprint
 from episeal.checks.measured import Measured
-from episeal.checks.picture_count import Filmed, PictureCount
+from episeal.checks.picture_count import EpisodeClips, PictureCount
 from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.quality import Quality
 from episeal.checks.statistics import StatisticsAudit, check_camera_statistics
@@ -69,7 +69,7 @@ def _check_against_source(
         files = {camera: recording.name_of(window.path) for camera, window in episode.windows.items()}
         check_fingerprint(current.fingerprint, sealed, {"": episode.file, **files}, findings)
         for camera, window in episode.windows.items():
-            count.add(Filmed.of(sealed), camera, files[camera], window.start)
+            count.add(EpisodeClips.of(sealed), camera, files[camera], window.start)
 
 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:

@@ -7,7 +7,7 @@ from pathlib import Path
 from episeal.checks.expected_pictures import ExpectedPictures
 from episeal.checks.windows import VideoFiles
 from episeal.kinds.job import Job
-from episeal.kinds.lerobot.cutting import LONGEST_WHOLE_SECONDS, Use, plan_cuts
+from episeal.kinds.lerobot.cutting import LONGEST_WHOLE_SECONDS, FramesInFile, plan_cuts
 from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
 from episeal.kinds.lerobot.payload import Clip, Kept, Payload, clip_name
 from episeal.model.codes import Code
@@ -92,7 +92,7 @@ def _cut(
     """Cuts a file by packet copy, and returns requests for the clips that must be encoded. `sha256` is the file's."""
     job, episodes = encoder.job, {episode.number: episode for episode, _ in users}
     frames_of = {episode.number: frames for episode, frames in users}
-    uses = {episode.number: Use.of(episode, camera) for episode, _ in users}
+    uses = {episode.number: FramesInFile.of(episode, camera) for episode, _ in users}
     pieces, to_encode = plan_cuts(packets, uses, layout.fps)
     for piece in pieces:
         name = clip_name(camera, next(iter(piece.cuts)))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from episeal.kinds.lerobot.payload import Kept
 from episeal.video.packets import Packets
@@ -12,7 +13,7 @@ LONGEST_WHOLE_SECONDS = 1000
 LONGEST_CUT_SECONDS = 800  # well below the 1,024 s from which lerobot up to 0.6.1 fails on rows
 
 
-class Use(NamedTuple):
+class FramesInFile(NamedTuple):
     """An episode's frames in a file. Adding `shift` gives their numbers in the source's file.
 
     `beside` are the trimmed frames directly before and after them, by those numbers.
@@ -23,7 +24,7 @@ class Use(NamedTuple):
     beside: list[int]
 
     @classmethod
-    def of(cls, episode: Kept, camera: str) -> "Use":
+    def of(cls, episode: Kept, camera: str) -> "FramesInFile":
         clip = episode.clips[camera]
         in_source = clip.source_start or 0
         first, last, total = episode.source_rows or (0, 0, 1)
@@ -62,7 +63,7 @@ class Piece:
         self.spans.append(span)
 
 
-def plan_cuts(packets: Packets, uses: dict[int, Use], fps: float) -> tuple[list[Piece], list[int]]:
+def plan_cuts(packets: Packets, uses: dict[int, FramesInFile], fps: float) -> tuple[list[Piece], list[int]]:
     """Returns the files to copy, and the episodes that must be re-encoded.
 
     An episode that does not start on a keyframe also needs the frames back to the previous one. It is copied only if
@@ -76,11 +77,15 @@ def plan_cuts(packets: Packets, uses: dict[int, Use], fps: float) -> tuple[list[
     to_encode = []
     for episode, (window, shift, _) in sorted(uses.items(), key=lambda item: item[1].frames.start):
         span = packets.copyable_span(window)
-        others = (span.start + np.flatnonzero(~is_kept[span.start : packets.reach_of(span)])).tolist() if span else []
-        if span is None or not all(frame in span and frame + shift in beside for frame in others):
+        not_kept = [] if span is None else _not_kept(is_kept, range(span.start, packets.reach_of(span)))
+        if span is None or not all(frame in span and frame + shift in beside for frame in not_kept):
             to_encode.append(episode)
             continue
         if not pieces or pieces[-1].frames + pieces[-1].growth(span) > LONGEST_CUT_SECONDS * fps:
             pieces.append(Piece())
-        pieces[-1].add(episode, window, span, [frame + shift for frame in others])
+        pieces[-1].add(episode, window, span, [frame + shift for frame in not_kept])
     return pieces, to_encode
+
+
+def _not_kept(is_kept: NDArray[np.bool_], frames: range) -> list[int]:
+    return [frames.start + int(offset) for offset in np.flatnonzero(~is_kept[frames.start : frames.stop])]

@@ -14,7 +14,7 @@ from episeal.kinds.lerobot.data_files import DATA, SAMPLED, TIMES, TIMES_SCHEMA,
 from episeal.kinds.lerobot.data_proof import prove_data_file
 from episeal.kinds.lerobot.merge_order import DataFile, MergeOrder
 from episeal.kinds.lerobot.payload import SPLIT
-from episeal.kinds.lerobot.video_files import JOINED, make_joined_file
+from episeal.kinds.lerobot.video_files import COPIED_VIDEO, make_copied_file
 from episeal.model.findings import Findings
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
@@ -44,7 +44,7 @@ def make_files(build: Build, findings: Findings) -> None:
 
     work: list[tuple[str, Make]] = [(file.key, partial(make_data_file, file)) for file in order.totals.data_files]
     for file in order.videos:
-        work += [(file.key, partial(make_joined_file, build, order.layout, file))] if file.key else []
+        work += [(file.key, partial(make_copied_file, build, order.layout, file))] if file.key else []
     # New files are all at the end, so the jobs take files in turn.
     work = work[share.number :: share.jobs] if share else work
     for own in with_progress(
@@ -61,7 +61,7 @@ def merge(build: Build) -> None:
     made_at_gate = {state.sha256: key for key in totals.cached for state in build.cache.listed(key).values()}
     for video in order.videos:
         if video.key:
-            build.place_cached(video.key, JOINED, video.name)
+            build.place_cached(video.key, COPIED_VIDEO, video.name)
         elif key := made_at_gate.get((piece := video.pieces[0]).state.sha256):
             build.place_link(Link(piece.state, None, not build.cache.is_of_this_run(key)), video.name)
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from episeal.checks.picture_count import Filmed
+from episeal.checks.picture_count import EpisodeClips
 from episeal.model.findings import Finding, UserError
 from episeal.model.layout import Layout
 from episeal.model.manifest import FeatureProof, Fingerprint
@@ -127,9 +127,9 @@ class Kept(BaseModel):
         keys = {"made", "source_file", "source_start", "psnr", "margins", "trimmed_frames"}
         return {camera: clip.model_dump(include=keys, exclude_defaults=True) for camera, clip in self.clips.items()}
 
-    def filmed(self, record: str) -> Filmed:
+    def filmed(self, record: str) -> EpisodeClips:
         first, _, total = self.source_rows or (0, 0, self.frames)
-        return Filmed(record, self.frames, first, total, self.described_clips)
+        return EpisodeClips(record, self.frames, first, total, self.described_clips)
 
     @property
     def expected(self) -> Fingerprint:

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from episeal.checks.picture_count import PictureCount
 from episeal.checks.windows import check_window
 from episeal.kinds.build import Build
-from episeal.kinds.lerobot.cutting import Use, plan_cuts
+from episeal.kinds.lerobot.cutting import FramesInFile, plan_cuts
 from episeal.kinds.lerobot.payload import Clip, Joinable, Kept, Payload, StoredVideo
 from episeal.model.codes import Code
 from episeal.model.episode import Window
@@ -20,6 +20,7 @@ from episeal.model.findings import BadInputError, ProofError, UserError
 from episeal.model.layout import Layout
 from episeal.model.record import Record
 from episeal.model.stream import Stream
+from episeal.runtime.progress import log
 from episeal.storage.store import StoredFiles
 from episeal.video.cut import copy_spans
 from episeal.video.decode import decode, pictures_at
@@ -74,6 +75,7 @@ class Recutter:
         content = [RECUT, record.files[name].sha256, camera, payload.layout.fps, uses]
         self.keys.append(key := build.key_of(pydantic_core.to_json(content).decode()))
         if (states := build.cache.get(key)) is None:
+            log.info("%s: cutting left-out pictures out of %s of %s", build.plan.dataset.name, name, record.id)
             stored = build.new_files()
             packets = Packets.scan(build.stored(record, name), name)
             stored.write(RECUT, _recut(packets, payload.layout, camera, episodes, stored))
@@ -90,7 +92,7 @@ class Recutter:
 def _recut(packets: Packets, layout: Layout, camera: str, episodes: list[Kept], stored: StoredFiles) -> _Recut:
     feature, recut = layout.features[camera], _Recut()
     clips = {kept.number: kept.clips[camera] for kept in episodes}
-    uses = {kept.number: Use.of(kept, camera) for kept in episodes}
+    uses = {kept.number: FramesInFile.of(kept, camera) for kept in episodes}
     pieces, to_encode = plan_cuts(packets, uses, layout.fps)
     for piece in pieces:
         name = f"recut/{camera}/{next(iter(piece.cuts))}.mp4"
@@ -114,7 +116,7 @@ def _recut(packets: Packets, layout: Layout, camera: str, episodes: list[Kept], 
     return recut
 
 
-def _read_back(recut: _Recut, layout: Layout, camera: str, uses: dict[int, Use], stored: StoredFiles) -> None:
+def _read_back(recut: _Recut, layout: Layout, camera: str, uses: dict[int, FramesInFile], stored: StoredFiles) -> None:
     for name in dict.fromkeys(clip.file for clip in recut.clips.values()):
         written = Packets.scan(stored.path(name), name)
         recut.streams[name] = written.stream

@@ -15,7 +15,7 @@ from episeal.kinds.lerobot.data_files import ALL, DATA, EPISODE_STATISTICS, read
 from episeal.kinds.lerobot.data_proof import are_close, moments_of_the_whole
 from episeal.kinds.lerobot.merge_order import Contents, DataFile, Member, MergeOrder
 from episeal.kinds.lerobot.statistics import gather
-from episeal.kinds.lerobot.video_files import JOINED
+from episeal.kinds.lerobot.video_files import COPIED_VIDEO
 from episeal.model.codes import Code
 from episeal.model.episode import Statistics
 from episeal.model.findings import BadInputError, Findings, counted
@@ -36,7 +36,7 @@ class TableProof:
             for table in order.layout.labels.values()
         }
         self._joined = {
-            (build.cached_files(file.key)[JOINED].sha256, piece.start + start, frames): packets
+            (build.cached_files(file.key)[COPIED_VIDEO].sha256, piece.start + start, frames): packets
             for file in order.videos
             if file.key
             for piece in file.pieces

@@ -20,7 +20,7 @@ from episeal.video.extras import has_extras
 from episeal.video.joining import copy_with_audio, join_files
 from episeal.video.packets import Packets
 
-JOINED = "video.mp4"
+COPIED_VIDEO = "video.mp4"
 
 
 class VideoPacker:
@@ -81,18 +81,18 @@ class VideoPacker:
         for file in self._files:
             if len(file.pieces) > 1 or file.pieces[0].has_extras:
                 content = [(piece.state.sha256, piece.start, piece.windows, piece.keeps_audio) for piece in file.pieces]
-                file.key = self._build.key_of(pydantic_core.to_json([JOINED, fps, content]).decode())
+                file.key = self._build.key_of(pydantic_core.to_json([COPIED_VIDEO, fps, content]).decode())
         return self._files
 
 
-def make_joined_file(build: Build, layout: Layout, file: VideoFile, stored: StoredFiles, findings: Findings) -> None:
-    with stored.creating(JOINED) as path:
+def make_copied_file(build: Build, layout: Layout, file: VideoFile, stored: StoredFiles, findings: Findings) -> None:
+    with stored.creating(COPIED_VIDEO) as path:
         if file.pieces[0].keeps_audio:
             copy_with_audio(build.cache.path(file.pieces[0].state), path)
         else:
             join_files([(build.cache.path(piece.state), piece.start) for piece in file.pieces], layout.fps, path)
     with findings.catching(file=file.name):
-        _prove(stored.path(JOINED), layout, file)
+        _prove(stored.path(COPIED_VIDEO), layout, file)
 
 
 def _prove(path: Path, layout: Layout, file: VideoFile) -> None:

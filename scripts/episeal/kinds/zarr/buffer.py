@@ -8,7 +8,7 @@ import numpy as np
 
 from episeal.formats import is_zarr
 from episeal.formats.arrays.conventions import cut_at_ends
-from episeal.formats.arrays.tree import Array, brief, files_of_arrays
+from episeal.formats.arrays.tree import Array, brief
 from episeal.formats.arrays.zarr_store import open_zarr
 from episeal.kinds.zarr import schema
 from episeal.kinds.zarr.content import ENDS, Column, Piece, SourceArrays, pieces_of
@@ -18,6 +18,7 @@ from episeal.model.names import suggestion
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.stores import StoredArray
+from episeal.storage import files
 from episeal.transforms.casting import narrowed
 
 
@@ -63,8 +64,7 @@ def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> SourceArray
         "attributes": brief(tree.attributes("")),
         "cast_max_abs_error": errors,
     }
-    used = files_of_arrays(path, set(tree.names) - set(left))
-    return SourceArrays(dict(enumerate(lengths)), columns, origin, used)
+    return SourceArrays(dict(enumerate(lengths)), columns, origin, set(files.list_files(path).files))
 
 
 def _pieces(
