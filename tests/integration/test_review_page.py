@@ -250,12 +250,13 @@ def test_drop_and_its_reason_reach_the_episode_that_was_shown(project):
 
         page.fill("#reason", "typed first")
         page.dblclick("#drop")
-        press(page, shows="a#3 0")
-        expected["a#2"] = {"decision": "drop", "drop_reason": "typed first"}
+        page.keyboard.type(", dirty")
+        press(page, "Enter", shows="a#3 0")
+        expected["a#2"] = {"decision": "drop", "drop_reason": "typed first, dirty"}
         assert saved(page) == expected
 
         fingerprints = {row["episode_id"]: row["fingerprint"] for row in project.release.sheet}
-        assert f"a#2,drop,{fingerprints['a#2']},typed first" in Path("r.csv").read_text()
+        assert f"a#2,drop,{fingerprints['a#2']}," in Path("r.csv").read_text()
 
 
 def test_a_reason_that_was_not_entered_goes_to_no_other_episode(project):
@@ -309,3 +310,16 @@ def test_rewording_neither_merges_tasks_unasked_nor_erases_one(project):
         page.once("dialog", lambda dialog: dialog.accept())
         press(page, "r", "w", "Enter")
         assert saved(page) == {f"a#{number}": {"new_task": "w"} for number in range(4)}
+
+
+def test_a_reason_is_void_if_a_build_puts_another_take_under_it(project):
+    with reviewing_four(project) as page:
+        press(page, "d")
+        page.keyboard.type("dirty")
+        shutil.rmtree("raw/a")
+        write_recording("raw/a", source=2, lengths=[12] * 4, cameras=())
+        expect(page.locator("#release")).to_have_text(project.build().root.name)
+        expect(page.locator("#reason")).to_have_value("")
+        page.keyboard.type(" dy lens")
+        press(page, "Enter")
+        assert saved(page) == {}

@@ -88,7 +88,9 @@ def test_an_archived_source_may_gain_episodes_and_be_converted_differently(proje
     write_buffer("raw/a.zarr", (7, 9), pictures=None)
     project.build(sources=[{"path": "raw/*", "archived": True, "fps": 10, "task": "push"}])
     write_buffer("raw/a.zarr", (7, 9, 4), pictures=None)
-    assert project.build(trim={"start": 0.1}).info["total_episodes"] == 3
+    assert "only gained episodes" in refusal(project, trim={"start": 0.1})
+    assert project.build(trim=None).info["total_episodes"] == 3
+    project.build(trim={"start": 0.1})
     assert [path.name for path in (project.results / "records").iterdir()] == ["a.json"]
 
 
@@ -194,6 +196,58 @@ def test_an_unreadable_record_of_another_take_is_not_overwritten(project):
     assert stored_episodes(project) == {(1, 0), (1, 5)}
 
 
+def test_a_lost_chunk_of_later_pictures_is_noticed(project):
+    write_buffer("raw/a.zarr")
+    project.build(sources=[ARCHIVED[0] | {"fps": 10, "task": "push"}])
+    Path("raw/a.zarr/data/top/2.0.0.0").unlink()
+    assert "has lost files" in refusal(project)
+
+
+def test_an_edit_of_the_recipe_does_not_excuse_other_footage(project):
+    write_recording("raw/a")
+    project.build(sources=ARCHIVED)
+    shutil.copytree(write_recording("other", source=2) / "videos", "raw/a/videos", dirs_exist_ok=True)
+    assert "now holds other data" in refusal(project, sources=[ARCHIVED[0] | {"exclude_episodes": [1]}])
+
+
+def test_a_recorder_may_add_episodes_while_the_recipe_changes(project):
+    write_recording("raw/a", version="v2.1", lengths=(6, 6), cameras=())
+    project.build(sources=ARCHIVED)
+    longer = write_recording("longer", version="v2.1", lengths=(6, 6, 6), cameras=())
+    shutil.copytree(longer / "meta", "raw/a/meta", dirs_exist_ok=True)
+    shutil.copy(longer / "data/chunk-000/episode_000002.parquet", "raw/a/data/chunk-000")
+    assert project.build(trim={"start": 0.1}).info["total_episodes"] == 3
+    assert "last copies" not in project.chore("prune")
+
+
+@pytest.mark.parametrize("is_moved", [True, False])
+def test_episodes_that_a_later_recipe_left_out_stay_once_their_source_is_gone(project, is_moved):
+    write_recording("raw/a", cameras=())
+    for where in (None, "frames > 9", "frames > 13"):
+        project.build(sources=ARCHIVED, where=where)
+    if is_moved:
+        shutil.rmtree("raw")
+    project.chore("prune")
+    assert len(stored_episodes(project)) == (4 if is_moved else 1)
+    assert len(list(project.results.glob("records/*"))) == 1 + is_moved
+
+
+def test_the_record_of_a_dropped_archived_take_is_guarded_too(project):
+    for take in (0, 1):
+        write_take(f"raw/{take}.hdf5", take)
+    project.build(sources=[TAKES | {"archived": True, "per_record": {"1": {"exclude_episodes": [0]}}}])
+    write_take("raw/1.hdf5", 5)
+    assert "raw/1.hdf5 now holds other data" in refusal(project)
+
+
+def test_a_source_that_takes_archived_ids_is_told_to_take_a_name(project):
+    write_take("raw/a.hdf5", 0)
+    project.build(sources=[archived := TAKES | {"archived": True}])
+    shutil.rmtree("raw")
+    write_take("week2/a.hdf5", 5)
+    assert "Give that one a `name`" in refusal(project, sources=[archived, TAKES | {"path": "week2/*"}])
+
+
 def remove_a_recipe_key(path):
     with damage.editing_json(path) as state:
         state["plan"]["dataset"]["a_key_that_was_removed"] = 1
@@ -263,6 +317,7 @@ class Lab:
         edits = [
             {"sources": [{"path": path, "archived": is_archived}]},
             {"exclude": self.random.choice([[], ["a"], ["b"]])},
+            {"where": self.random.choice([None, '"pick" in task'])},
             {"on_error": self.random.choice(["fail", "skip"])},
             {"derive": self.random.choice([{}, {"action": "mistake"}])},
         ]

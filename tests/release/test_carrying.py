@@ -19,7 +19,7 @@ from episeal.kinds.lerobot import video_files
 from episeal.model.recipe_lines import recipe_line
 from episeal.runtime.terminal import printable
 from project import episeal, snapshot
-from raw_files import actions, who, write_buffer, write_hdf5
+from raw_files import actions, who, write_buffer, write_campaign, write_hdf5
 from recordings import EPISODES, STATE, TOP, assert_stamps_agree, video_file, write_recording, write_tasks
 from remedies import paste, refusal
 
@@ -102,6 +102,8 @@ def test_unknown_keys_columns_side_files_and_old_wordings_stay_local(project):
     damage.change_table(
         root, lambda rows: damage.replace_column(rows, TOP, [[cell | moved[0] for cell in rows[TOP].to_pylist()]])
     )
+    modality = {"state": {"arm": {"start": 0, "end": 5, "by": "SECRET-group"}}, "author": "SECRET-modality"}
+    (root / "meta/modality.json").write_text(json.dumps(modality))
     (root / "SECRET-consent.pdf").write_text("signed")
     tasks = {"SECRET-old": "pick", "SECRET-typo": "open"}
 
@@ -119,6 +121,22 @@ def test_a_zarr_stores_attributes_and_side_files_stay_local(project, kind):
     (root / ".zattrs").write_text('{"operator": "SECRET-name"}')
     (root / "SECRET-consent.pdf").write_text("signed")
     project.build(kind=kind, sources=[TAKES if kind == "lerobot" else "raw/*"])
+    assert published(project) == set()
+
+
+@pytest.mark.parametrize("keys", [{"exclude": ["*.pdf"]}, {"on_error": "skip"}])
+def test_a_side_file_that_the_glob_matches_is_not_named(project, keys):
+    write_recording("raw/a", cameras=())
+    Path("raw/SECRET-consent.pdf").write_text("signed")
+    project.build(**keys)
+    assert published(project) == set()
+    assert "SECRET-consent" in project.report
+
+
+def test_a_fault_does_not_quote_a_simulators_values(project):
+    write_campaign(Path("raw/sim"))
+    Path("raw/sim/data/a/ep_0000/meta.json").write_text('{"success": true, "sim_dt": "/home/SECRET-path"}')
+    project.build(on_error="skip")
     assert published(project) == set()
 
 

@@ -55,6 +55,32 @@ def test_the_same_dataset_may_be_pushed_from_another_machine(hub, releases, push
     assert hub.repositories["lab/set"].files("v3.0") == files_of(other)
 
 
+@pytest.mark.parametrize(("newer", "cause"), [("drop", "leaves out episodes that this one has: a#1"), ("day", "b#0")])
+def test_a_stale_copy_of_the_project_does_not_undo_a_colleagues_release(hub, releases, newer, cause):
+    with another_project("set", 1, sources=[{"path": "raw/*", "exclude_episodes": [1] * (newer == "drop")}]):
+        if newer == "day":
+            write_recording("raw/b", source=2, cameras=())
+            Project(Path.cwd()).build(repo_id="lab/set")
+        command("push", "set")
+    assert cause in refused(hub, "set")
+
+
+def test_going_public_does_not_open_earlier_private_releases_unasked(hub, releases, push):
+    push("--release", releases[0].name)
+    assert f"its history has release-{releases[0].name}" in refused(hub, "set", "--public")
+    push("--public", "--with-history")
+    assert not hub.repositories["lab/set"].private
+
+
+def test_the_release_of_a_trial_recipe_is_not_sent_as_the_usual_ones(hub, project, push):
+    write_recording("raw/a", cameras=())
+    project.recipe(repo_id="lab/set")
+    shutil.copy("config/config.yaml", "try.yaml")
+    project.run("--configfile", "try.yaml")
+    assert "did not read config/config.yaml" in refused(hub, "set")
+    push("--configfile", "try.yaml")
+
+
 def test_an_export_and_its_release_do_not_replace_each_other(hub, releases, push):
     export = ("--export", "lerobot-v2.1", "--to")
     assert "is the repository of the release" in refused(hub, "set", *export, "hf://datasets/lab/set")
@@ -72,7 +98,8 @@ def test_a_colleagues_files_and_edits_stop_a_push(hub, releases, push):
 
     told = refused(hub, "set")
     assert all(line in told for line in ("README.md was edited", "LICENSE was added", "eval/results.csv was added"))
-    keep = ("--keep", "LICENSE", "--keep", "eval")
+    keep = ("--keep", "./LICENSE", "--keep", "eval/")
+    assert "--keep LICENCE matches no file" in refused(hub, "set", "--keep", "LICENCE", "--overwrite")
     assert "LICENSE" not in refused(hub, "set", *keep, "--replace")
     assert "--keep cannot keep README.md" in refused(hub, "set", "--keep", "README.md")
 

@@ -48,7 +48,7 @@ def write_sheet(*rows):
 
 
 def use_corrected_sheet(told):
-    shutil.copy(*shlex.split(re.search(r"^  cp (.*)", told, re.MULTILINE)[1]))
+    command(*shlex.split(re.search(r"your sheet: episeal (.*)", told)[1]))
 
 
 def lasting_refusal(project):
@@ -128,13 +128,7 @@ def test_a_trim_is_not_applied_to_a_new_take_until_the_user_says_so(project, is_
     write_files(5)
 
     told = lasting_refusal(project)
-    assert ("episeal confirm" in told) != is_stated
-    if is_stated:
-        command("confirm", "set", "episode_0")
-        assert refusal(project) == told
-        write_sheet(f"episode_0#0,,2,{re.search(r'`fingerprint` to ([0-9a-f-]+)', told)[1]}")
-    else:
-        command(*shlex.split(told.rpartition("episeal ")[2]))
+    command(*shlex.split(told.rpartition("episeal ")[2]))
 
     assert project.build().info["total_frames"] == 4
 
@@ -207,6 +201,43 @@ def test_the_row_of_a_take_that_may_only_have_been_edited_is_not_removed(project
     write_takes(9, 2, 3)
     use_corrected_sheet(refusal(project))
     assert "a#1 now has other content" in refusal(project)
+
+
+def test_a_correction_never_erases_a_row_that_was_added_after_the_stop(project):
+    write_takes(0, 1, 2, 3)
+    write_sheet("a#1,drop")
+    project.build(sources=[TAKES], review="r.csv")
+    write_takes(1, 2, 3)
+    refusal(project)
+    write_sheet("a#1,drop", "a#3,drop")
+    assert "r.csv has changed since" in command("follow", "set", status=2)
+    use_corrected_sheet(refusal(project))
+    assert released(project.build()) == [2]
+
+
+@pytest.mark.parametrize("is_gone_first", [False, True])
+def test_a_new_take_under_an_excluded_name_is_not_left_out_in_silence(project, is_gone_first):
+    write_files(0, 1)
+    project.build(sources=[TAKES])
+    write_files(*[0] if is_gone_first else [0, 1])
+    project.build(exclude=["episode_1"])
+    write_files(0, 1)
+    project.build(repo_id="lab/set")
+    write_files(0)
+    project.build(repo_id="lab/other")
+    write_files(0, 5)
+    assert "another file now has the name episode_1" in lasting_refusal(project)
+    assert released(project.build(exclude=[])) == [0, 5]
+
+
+def test_a_renamed_archived_source_does_not_bring_its_dropped_take_back(project):
+    write_takes(0, 1, 2)
+    write_sheet("a#2,drop")
+    project.build(sources=[TAKES | {"archived": True}], review="r.csv")
+    Path("raw/a.hdf5").rename("raw/monday.hdf5")
+    assert "a is now monday" in lasting_refusal(project)
+    use_corrected_sheet(refusal(project, exclude=["a"]))
+    assert released(project.build()) == [0, 1]
 
 
 def test_half_a_correction_settles_nothing(project):

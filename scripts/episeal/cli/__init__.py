@@ -20,7 +20,7 @@ app.command()(init)
 app.command()(check)
 app.command()(review)
 app.command("list")(releases.list_)
-for _command in (releases.diff, releases.tag, releases.use, push, records.discard, records.confirm):
+for _command in (releases.diff, releases.tag, releases.use, push, records.discard, records.follow, records.confirm):
     app.command()(_command)
 for _target in ("audit", "fetch", "manifest", "prune", "update"):
     app.command(_target, hidden=True, context_settings=ANY_ARGUMENTS)(target_without_run)

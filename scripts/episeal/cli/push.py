@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from episeal.cli.usage import DatasetName, RecipePath, dataset_name, explaining
+from episeal.locations import DEFAULT_RECIPE
 from episeal.runtime.terminal import show, warn
 
 
@@ -14,7 +15,8 @@ def push(
         str | None,
         typer.Option(metavar="URL", help="An hf://, s3:// or gs:// URL. By default, its repo_id on the Hub."),
     ] = None,
-    public: Annotated[bool, typer.Option("--public", help="Make the Hub repository public, with its history.")] = False,
+    public: Annotated[bool, typer.Option("--public", help="Make the Hub repository public.")] = False,
+    with_history: Annotated[bool, typer.Option("--with-history", help="Make earlier pushes public too.")] = False,
     export: Annotated[str | None, typer.Option(metavar="FORMAT", help="Send this export of the release.")] = None,
     release: Annotated[str | None, typer.Option(metavar="ID", help="An id or tag, if not the current release.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace another dataset or format there.")] = False,
@@ -39,8 +41,10 @@ def push(
     from episeal.storage.results import Results
 
     with explaining():
-        if to is not None and configfile:
-            raise UserError("--configfile only gives the `repo_id`, which --to replaces. Leave one of them out.")
+        if to is not None and release is not None and configfile:
+            raise UserError("With --to and --release, --configfile says nothing. Leave it out.")
+        if with_history and not public:
+            raise UserError("--with-history goes with --public. Add that, or leave it out.")
         if export and to is None:
             raise UserError(
                 "An export would replace the release in the dataset's repository. Give it its own with --to."
@@ -55,9 +59,9 @@ def push(
         address = address or own_repository(name, sealed, configfile)
         if export and address.is_hub and address.repo == sealed.manifest.repo_id and not replace:
             raise UserError(f"{address} is the repository of the release. Give the export its own, or add --replace.")
-        job = pusher(sealed, address, Permissions(public, replace, overwrite, tuple(keep or ())))
+        job = pusher(sealed, address, Permissions(public, replace, overwrite, tuple(keep or ()), with_history))
         if release is None:
-            require_current(Results(name), sealed)
+            require_current(Results(name), sealed, configfile or DEFAULT_RECIPE)
         what = f"{name} {export or 'release'} {sealed.id}"
         if dry_run:
             show("\n  ".join([f"A push of {what} to {address} would:", *job.describe()]))

@@ -1,4 +1,4 @@
-"""`episeal discard` and `episeal confirm`, which settle what a build will not decide on its own."""
+"""`episeal discard`, `follow` and `confirm`, which settle what a build will not decide on its own."""
 
 from typing import Annotated
 
@@ -29,13 +29,23 @@ def discard(
     show("\n  ".join(["This would discard:" if dry_run else "Discarded:", *lines]))
 
 
-def confirm(name: DatasetName, records: Records) -> None:
-    """State that the episode numbers at which a build stopped are right for the sources as they are now.
+def follow(name: DatasetName) -> None:
+    """Move the review sheet's rows after their episodes, once a build has stopped because those were renumbered."""
+    from episeal.review.settling import follow_episodes
+    from episeal.storage.results import Results
 
-    It settles the recipe's numbers, and the sheet's rows that have no fingerprint.
+    with explaining():
+        sheet = follow_episodes(Results(dataset_name(name)))
+    show(f"Corrected {sheet}. Run the build again.")
+
+
+def confirm(name: DatasetName, records: Records) -> None:
+    """State that the decisions at which a build stopped are right for the sources as they are now.
+
+    It also renews the fingerprints in those rows of the review sheet.
     """
     from episeal.model.findings import some
-    from episeal.storage.decisions import confirm_numbers
+    from episeal.review.settling import confirm_numbers
     from episeal.storage.results import Results
 
     with explaining():

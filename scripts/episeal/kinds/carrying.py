@@ -37,7 +37,7 @@ OWN_NOTES_OF_FORMAT = {
 # Labels, the place of an RLDS episode, and the subtasks that SARM, GR00T and AgiBot train on.
 TRAINING_COLUMN = re.compile(
     r"label\..+|source_(split|shard|position)|sub_tasks|action_config"
-    r"|\w*(subtask_names|(start|end)_(frames|times))"
+    r"|\w*subtask_names|(\w*subtask_)?(start|end)_(frames|times)"
 )
 FEATURE_KEYS = {"dtype", "shape", "names", "info", "video_info", "fps", "unit", "units"}
 INFO_KEY = re.compile(
@@ -45,6 +45,8 @@ INFO_KEY = re.compile(
     r"|video\.(height|width|channels|codec|pix_fmt|fps|is_depth_map)"
     r"|video\.(g|crf|preset|fast_decode|video_backend|extra_options)"
 )
+MODALITY_SECTIONS = {"state", "action", "video", "annotation"}
+MODALITY_KEYS = {"start", "end", "original_key", "rotation_type", "absolute", "dtype", "range"}
 LONGEST_VALUE_SHOWN = 200
 
 
@@ -121,9 +123,22 @@ class Carrier:
         features = {name: self._feature(feature.model_dump()) for name, feature in layout.features.items()}
         return Layout.model_validate(layout.model_dump() | {"features": features})
 
+    def modality(self, content: Any) -> Any:
+        """Returns GR00T's modality.json without its unknown keys."""
+        content = self._known(content, MODALITY_SECTIONS)
+        for section in MODALITY_SECTIONS & content.keys() if isinstance(content, dict) else ():
+            if isinstance(groups := content[section], dict):
+                content[section] = {name: self._known(group, MODALITY_KEYS) for name, group in groups.items()}
+        return content
+
+    def _known(self, content: Any, keys: set[str]) -> Any:
+        if not isinstance(content, dict):
+            return content
+        return {key: value for key, value in content.items() if key in keys or self.takes(key, value)}
+
     def _feature(self, feature: dict[str, Any]) -> dict[str, Any]:
         """Returns a feature's entry of info.json without its unknown keys."""
-        known = {key: value for key, value in feature.items() if key in FEATURE_KEYS or self.takes(key, value)}
+        known: dict[str, Any] = self._known(feature, FEATURE_KEYS)
         for key in ("info", "video_info"):
             if isinstance(known.get(key), dict):
                 known[key] = self._info(known[key])

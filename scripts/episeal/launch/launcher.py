@@ -45,7 +45,7 @@ class Launcher:
             self._snakemake = snakemake = Snakemake(workflow)
             self._max_runtime = snakemake.max_runtime
             if snakemake.is_launcher:
-                self._run = Run(config, snakemake.recipes)
+                self._run = Run(config, snakemake.recipes, snakemake.loaded_recipes)
                 snakemake.filter_log(self._has_explanation, lambda: bool(self._run and self._run.has_fetching))
                 atexit.register(self._close)
         os.environ["EPISEAL_PYTHON"] = "conda" if snakemake.uses_conda else sys.executable

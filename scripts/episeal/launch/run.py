@@ -49,7 +49,8 @@ class Run:
     planner's messages for the user.
     """
 
-    def __init__(self, config: dict[str, Any], recipes: list[Path]) -> None:
+    def __init__(self, config: dict[str, Any], recipes: list[Path], loaded: Iterable[Path] = ()) -> None:
+        """`recipes` were given on the command line. `loaded` also has those that a user's own Snakefile names."""
         self.request, self.id = Request(), planner.new_run()
         self.plans: dict[Path, Plan] = {}
         self.outdated: set[Path] = set()
@@ -62,7 +63,7 @@ class Run:
         os.environ[locks.LAUNCH] = self.id
         note_command(recipes)
 
-        self._recipes = {str(path): checksum_if_present(path) for path in recipes or [DEFAULT_RECIPE]}
+        self._recipes = {str(path): checksum_if_present(path) for path in [*(recipes or [DEFAULT_RECIPE]), *loaded]}
         content, self._file = load_recipe(config, recipes)
         datasets, mistakes = validate_recipe(content)
         self.datasets = {dataset.name: dataset for dataset in datasets.values()}

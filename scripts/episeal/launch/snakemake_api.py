@@ -122,6 +122,10 @@ class Snakemake:
         return {name: value for name, value in vars(options).items() if value}
 
     @property
+    def loaded_recipes(self) -> list[Path]:
+        return [Path(os.path.relpath(path)) for path in self._workflow.configfiles]
+
+    @property
     def recipes(self) -> list[Path]:
         return [Path(os.path.relpath(path)) for path in self._workflow.overwrite_configfiles or ()]
 

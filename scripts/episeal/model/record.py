@@ -102,10 +102,12 @@ class Record(BaseModel):
         return having("fault", self.findings)
 
     @property
+    def kept_episodes(self) -> int:
+        return sum(episode.kept for episode in self.episodes)
+
+    @property
     def described(self) -> str:
-        return (
-            f"{self.id}, with {counted(sum(episode.kept for episode in self.episodes), 'episode')} from {self.source}"
-        )
+        return f"{self.id}, with {counted(self.kept_episodes, 'episode')} from {self.source}"
 
     @property
     def is_gpu_encoded(self) -> bool:

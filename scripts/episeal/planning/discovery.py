@@ -148,6 +148,15 @@ def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[
             discovery.passed_over[_id(source, name)] = fixed / name
 
 
+def is_side_file(dataset: Dataset, path: Path) -> bool:
+    return (
+        dataset.kind == "lerobot"
+        and not path.name.lower().endswith(SUFFIXES)
+        and path.is_file()
+        and not format_of(path)
+    )
+
+
 def is_excluded(record_id: str, dataset: Dataset) -> bool:
     return any(matches_record(pattern, record_id) for pattern in dataset.exclude)
 

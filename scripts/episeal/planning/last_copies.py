@@ -22,7 +22,8 @@ CHECKSUM = re.compile(r"[0-9a-f]{64}")
 
 
 def _used_files(record: Record) -> dict[str, FileState]:
-    unused = set(record.not_carried)
+    """Return the files that the record was made from. If it has no episode to ship, any file may have been read."""
+    unused = set(record.not_carried if record.payload else ())
     return {name: state for name, state in record.source_files.items() if name not in unused}
 
 
@@ -35,15 +36,18 @@ def _stored_episodes(results: Results, record: Record) -> Iterator[dict[str, Any
 
 
 def _content_of(episode: dict[str, Any]) -> str:
-    """An encoded camera counts by its first image, so that another encoder changes nothing."""
-    pictures = {camera: clip.get("first_picture") for camera, clip in episode.get("clips", {}).items()}
-    return digest_of([episode["fingerprint"]["rows"], pictures | episode["fingerprint"]["pictures"]])
+    packets = {camera: clip["packets"] for camera, clip in episode.get("clips", {}).items()}
+    return digest_of([episode["fingerprint"]["rows"], episode["fingerprint"]["pictures"] | packets])
+
+
+def digest_of_source(record: Record) -> str:
+    return digest_of(sorted(state.sha256 for state in _used_files(record).values()))
 
 
 def contents_of(results: Results, record: Record) -> dict[int, str]:
     """Return a checksum of each kept episode's values and images, by its number. A field pack counts by its source."""
     stored = {episode["number"]: _content_of(episode) for episode in _stored_episodes(results, record)}
-    of_source = digest_of(sorted(state.sha256 for state in _used_files(record).values()))
+    of_source = digest_of_source(record)
     return {episode.number: stored.get(episode.number, of_source) for episode in record.episodes if episode.kept}
 
 
@@ -63,29 +67,32 @@ def _is_from_the_same_files(earlier: Record, new: Record) -> bool:
 
 
 def missing_episodes(results: Results, earlier: Record, new: Record) -> list[int]:
-    """Return the numbers of the earlier record's episodes that the new conversion did not find again.
-
-    An episode counts as found if its source still has it with all its files, and the recipe now leaves it out or changes it.
-    """
-    kept = [episode for episode in earlier.episodes if episode.kept]
+    """Return the numbers of the earlier record's episodes that the new one cannot show to be still in the source."""
     if _is_from_the_same_files(earlier, new):
-        sound = {episode.number for episode in new.episodes if not episode.is_lost}
-        return [episode.number for episode in kept if new.faults and episode.number not in sound]
+        return []
+    found = {episode.fingerprint for episode in new.episodes if not episode.is_lost} - {None}
+    if earlier.payload is None:  # it still says which takes were dropped
+        return [
+            episode.number for episode in earlier.episodes if episode.fingerprint and episode.fingerprint not in found
+        ]
     before, now = contents_of(results, earlier), set(contents_of(results, new).values())
-    is_recipe_changed = earlier.key != new.key
-    has_its_files = _used_files(earlier).keys() <= new.source_files.keys()
-    reshaped = {
-        episode.fingerprint
-        for episode in new.episodes
-        if has_its_files and episode.fingerprint and (episode.filtered or (episode.kept and is_recipe_changed))
-    }
-    changed = (episode for episode in kept if before[episode.number] not in now)
-    return [episode.number for episode in changed if episode.fingerprint not in reshaped]
+    changed = [episode for episode in earlier.episodes if episode.kept and before[episode.number] not in now]
+    # A recorder that adds episodes rewrites only the metadata. The recipe is then the cause of any difference.
+    hashes = {state.sha256 for state in new.source_files.values()}
+    has_its_data = all(
+        state.sha256 in hashes or name.startswith("meta/") for name, state in _used_files(earlier).items()
+    )
+    return [episode.number for episode in changed if not (has_its_data and episode.fingerprint in found)]
+
+
+def has_more_episodes(earlier: Record, new: Record) -> bool:
+    numbers = {episode.number for episode in new.episodes if episode.kept}
+    return any(episode.kept and episode.number not in numbers for episode in earlier.episodes)
 
 
 def why_irreplaceable(results: Results, entry: Entry, earlier: Record, new: Record) -> str | None:
     """Return why a build must stop instead of setting the earlier record aside, if it must."""
-    if _is_from_the_same_files(earlier, new) or is_source_on_disk(earlier, Ledger(results)):
+    if is_source_on_disk(earlier, Ledger(results)):
         return None
     before = {name: state.sha256 for name, state in earlier.source_files.items()}
     has_only_lost_files = all(before.get(name) == state.sha256 for name, state in new.source_files.items())
@@ -114,22 +121,46 @@ def earlier_versions(results: Results) -> Iterator[Record]:
     return (record for record in loaded if record and record.replaced_in)
 
 
+class _Holdings:
+    """The episodes that stay in any case: in records that are kept, or in the sources of the recipe."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self._contents: set[str] = set()
+        self._places: set[tuple[str, int]] = set()
+        self.left_in_sources: set[str | None] = set()
+
+    def add(self, record: Record) -> None:
+        contents, source = contents_of(self._results, record), digest_of_source(record)
+        self._contents.update(contents.values())
+        self._places.update((source, number) for number in contents)
+
+    def cover(self, record: Record) -> bool:
+        """An episode of the same files that the recipe has since trimmed or changed counts as held."""
+        contents, source = contents_of(self._results, record), digest_of_source(record)
+        return all(
+            contents[episode.number] in self._contents
+            or (source, episode.number) in self._places
+            or episode.fingerprint in self.left_in_sources
+            for episode in record.episodes
+            if episode.kept
+        )
+
+
 def last_copies(plan: Plan, outside: list[Record]) -> list[Record]:
     """Return those of some records outside the recipe that have an episode which exists nowhere else."""
-    results, ledger = plan.results, Ledger(plan.results)
+    results, ledger, holdings = plan.results, Ledger(plan.results), _Holdings(plan.results)
     orphans = [record for record in outside if record.payload is not None and not is_source_on_disk(record, ledger)]
-    contents: set[str] = set()
-    left_in_sources: set[str] = set()
     for entry in plan.entries if orphans else ():
         if record := load_record(results.record(entry.id)):
-            contents.update(contents_of(results, record).values())
-            filtered = [episode.fingerprint for episode in record.episodes if episode.filtered]
+            holdings.add(record)
+            filtered = [episode.fingerprint for episode in record.episodes if episode.filtered and episode.fingerprint]
             if filtered and is_source_on_disk(record.model_copy(update={"source": entry.path}), ledger):
-                left_in_sources.update(filter(None, filtered))
-
-    def is_last_copy(record: Record) -> bool:
-        own = contents_of(results, record)
-        unique = (episode for episode in record.episodes if episode.kept and own[episode.number] not in contents)
-        return any(episode.fingerprint not in left_in_sources for episode in unique)
-
-    return list(filter(is_last_copy, orphans))
+                holdings.left_in_sources.update(filtered)
+    needed = []
+    # Of several versions of a record, the fullest may make the others needless.
+    for record in sorted(orphans, key=lambda record: (bool(record.replaced_in), -record.kept_episodes)):
+        if not holdings.cover(record):
+            needed.append(record)
+            holdings.add(record)
+    return needed

@@ -1,5 +1,7 @@
 """Stops a build whose decisions would land on other episodes, and gives the corrected rows and recipe lines."""
 
+import hashlib
+import itertools
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,32 +13,38 @@ from episeal.model.record import Record
 from episeal.planning.moved_episodes import SHEET, Misplaced, Place, Placement, is_unknown
 from episeal.planning.moved_files import bind_files, moved_files
 from episeal.recipe.sheet_editing import with_rows_moved
-from episeal.recipe.sheet_file import FINGERPRINT
 from episeal.storage import files
-from episeal.storage.decisions import load_bindings, save_bindings
+from episeal.storage.decisions import FileBinding, load_bindings, save_bindings
 from episeal.storage.plan import Plan
 
 
 def refuse_misplaced_decisions(plan: Plan, records: Sequence[Record], identities: dict[str, str]) -> None:
     results, remembered = plan.results, load_bindings(plan.results)
-    placement, named_files = Placement(plan, records, remembered), bind_files(plan)
+    placement, named_files = Placement(plan, records, remembered), bind_files(plan, remembered.files)
     misplaced, moved = list(placement.misplaced()), list(moved_files(plan, identities, remembered.files, named_files))
     if not (misplaced or moved):
         save_bindings(results, placement.settled().model_copy(update={"files": named_files}))
         results.corrected_sheet.unlink(missing_ok=True)
         return
     moved_records = [binding.record for binding, _ in moved]
-    save_bindings(results, placement.disputed(misplaced).model_copy(update={"moved_files": moved_records}))
+    sheet = {"sheet": str(plan.dataset.sheet_path), "sheet_sha256": hashlib.sha256(plan.sheet).hexdigest()}
+    save_bindings(results, placement.disputed(misplaced).model_copy(update={"moved_files": moved_records} | sheet))
     heading = f"{results.name}: no release was made, as these decisions would land on other episodes:"
-    problems = [_problem(plan, case) for case in misplaced]
-    problems += [
-        f"`{binding.key}`: what was {binding.record} is now {record}. Correct the name." for binding, record in moved
+    problems = [*(_problem(plan, case) for case in misplaced), *itertools.starmap(_problem_with_file, moved)]
+    disputed = sorted({*moved_records, *(case.choice.record for case in misplaced)})
+    confirm = shlex.join(["episeal", "confirm", results.name, *(["*"] if disputed[LINES_SHOWN:] else disputed)])
+    remedies = [
+        *_correct_sheet(plan, placement, misplaced),
+        *_recipe_lines(placement, misplaced),
+        f"Remove any decision that no longer holds. If they are all right for the sources as they are now: {confirm}",
     ]
-    remedies = [*_correct_sheet(plan, placement, misplaced), *_recipe_lines(placement, misplaced)]
-    if unstated := sorted({*moved_records, *(case.choice.record for case in misplaced if not case.has_wrong_cell)}):
-        confirm = shlex.join(["episeal", "confirm", results.name, *(["*"] if unstated[LINES_SHOWN:] else unstated)])
-        remedies.append(f"If they are right for the sources as they are now: {confirm}")
     raise UserError("\n".join([heading, *first_lines(problems), *remedies]))
+
+
+def _problem_with_file(binding: FileBinding, now: str | None) -> str:
+    if now is None:
+        return f"`{binding.key}`: another file now has the name {binding.record}"
+    return f"`{binding.key}`: what was {binding.record} is now {now}. Correct the name."
 
 
 def _problem(plan: Plan, case: Misplaced) -> str:
@@ -54,8 +62,7 @@ def _problem(plan: Plan, case: Misplaced) -> str:
         return f"{where}: what was {name} is no longer in any source"
     else:
         cause = "now has other content, and no episode has the old"
-    cell = f"set its `{FINGERPRINT}` to {case.found.fingerprint}"
-    return f"{where}: {name} {cause}." + (f" If the row still holds, {cell}." if choice.decision else "")
+    return f"{where}: {name} {cause}"
 
 
 def _corrections(placement: Placement, misplaced: list[Misplaced]) -> dict[tuple[str, Place], Place | None]:
@@ -80,8 +87,8 @@ def _correct_sheet(plan: Plan, placement: Placement, misplaced: list[Misplaced])
     if moves:
         with files.replacing(path) as partial:
             partial.write_bytes(with_rows_moved(plan.sheet, plan.dataset.sheet_path, moves))
-        yield "A copy of the sheet has those rows moved with their episodes, and none for deleted episodes. To use it:"
-        yield f"  {shlex.join(['cp', str(path), str(plan.dataset.sheet_path)])}"
+        yield f"{path} has those rows moved with their episodes, and none for deleted episodes."
+        yield f"To make it your sheet: {shlex.join(['episeal', 'follow', plan.results.name])}"
 
 
 def _recipe_lines(placement: Placement, misplaced: list[Misplaced]) -> Iterator[str]:

@@ -57,12 +57,6 @@ class Misplaced(NamedTuple):
     now_at: list[Place]
     is_replaced: bool
 
-    @property
-    def has_wrong_cell(self) -> bool:
-        return bool(self.choice.fingerprint_cell) and not _is_same(
-            self.choice, self.choice.fingerprint_cell, self.found.fingerprint
-        )
-
 
 def is_unknown(fingerprint: str) -> bool:
     return fingerprint.startswith(UNKNOWN)
@@ -250,7 +244,12 @@ class Placement:
         for one in [*misplaced, *self.displaced_with(misplaced)]:
             record, number, says = one.choice.record, one.choice.number, one.choice.says
             bound[record, number, says] = Binding(
-                record=record, number=number, says=says, meant=one.meant, found=one.found
+                record=record,
+                number=number,
+                says=says,
+                meant=one.meant,
+                found=one.found,
+                has_cell=bool(one.choice.fingerprint_cell),
             )
         return self._remembered.model_copy(update={"decisions": list(bound.values())})
 

@@ -1,9 +1,12 @@
 """Stops a build that would overwrite the last copy of an episode, and says how to go on."""
 
 import shlex
+from collections.abc import Sequence
 
 from episeal.model.findings import LINES_SHOWN, UserError, counted, first_lines
-from episeal.planning.last_copies import missing_episodes, why_irreplaceable
+from episeal.model.recipe_lines import recipe_line
+from episeal.model.record import Record
+from episeal.planning.last_copies import digest_of_source, missing_episodes, why_irreplaceable
 from episeal.storage import files
 from episeal.storage.plan import Entry, Plan, load_record
 from episeal.storage.state import load_state
@@ -32,6 +35,7 @@ def refuse_overwriting(plan: Plan, converted: list[Entry]) -> None:
         "If a source is half moved, restore it. Or move the rest, folders included, and mark it `archived: true`.",
         "If new recordings took the old names, keep both: move the new ones to another folder, and add that folder "
         "as a second source with a `name`.",
+        "If a source has only gained episodes, build it once with the recipe and sheet of its last build.",
         f"To give up the old episodes instead: {discard_command(results.name, list(refused))}",
     ]
     raise UserError("\n".join([heading, *first_lines(list(refused.values())), *remedies]))
@@ -47,3 +51,20 @@ def _withdraw_new_records(plan: Plan, sources: set[int]) -> None:
         is_new = state is not None and entry.id not in state.records and not results.draft(entry.id).exists()
         if is_new and entry.is_archived and entry.source in sources and results.record(entry.id).exists():
             files.move(results.record(entry.id), results.draft(entry.id), {})
+
+
+def refuse_renamed_sources(plan: Plan, records: Sequence[Record]) -> None:
+    """Raise if a new record has the files of an archived one. Both would be released, and one without its decisions."""
+    state = load_state(plan.results) if any(entry.is_absent for entry in plan.entries) else None
+    if state is None:
+        return
+    pairs = [(entry, record) for entry, record in zip(plan.entries, records, strict=True) if record.source_files]
+    archived = {digest_of_source(record): record.id for entry, record in pairs if entry.is_absent}
+    new = (record for entry, record in pairs if not entry.is_absent and entry.id not in state.records)
+    if renamed := {archived[digest]: record.id for record in new if (digest := digest_of_source(record)) in archived}:
+        heading = (
+            f"{plan.dataset.name}: these archived sources are back under another name, and would be released twice:"
+        )
+        lines = first_lines([f"{old} is now {new}" for old, new in renamed.items()])
+        line = recipe_line("exclude", list(renamed)[:LINES_SHOWN])
+        raise UserError("\n".join([heading, *lines, f"Give them their old names again, or add {line} to the dataset."]))

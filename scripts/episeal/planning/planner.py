@@ -15,7 +15,7 @@ from episeal.model.recipe_lines import as_yaml, recipe_line
 from episeal.model.record import digest_of
 from episeal.planning import keys, libraries
 from episeal.planning.batching import Work, batches, merge_jobs, work_of
-from episeal.planning.discovery import Discovery, discover, idle_exclusions, is_excluded, why_passed_over
+from episeal.planning.discovery import Discovery, discover, idle_exclusions, is_excluded, is_side_file, why_passed_over
 from episeal.planning.last_copies import earlier_versions
 from episeal.planning.overrides import label_mistakes, per_record_mistakes, with_overrides
 from episeal.planning.staleness import Stale, Status
@@ -66,7 +66,7 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
         if is_excluded(name, dataset) and matches_path(source, path)
     ]
     discovery.excluded.extend(gone)
-    mistakes = [*discovery.mistakes, *unmatched_sources(dataset, discovery, absent)]
+    mistakes = [*discovery.mistakes, *unmatched_sources(dataset, discovery, absent, state)]
     mistakes += per_record_mistakes(dataset, discovery)
     known = {found.id for found in discovery.found} | {name for name, _ in discovery.excluded}
     if lost := [name for name in dataset.only or () if name not in known and name not in discovery.passed_over]:
@@ -148,6 +148,7 @@ def new_plan(
         entries=entries,
         excluded=list(dict.fromkeys(name for name, _ in discovery.excluded)),
         other_decisions={record: rows for record, rows in sheet.decisions.items() if record not in current},
+        side_files=[name for name, path in discovery.paths.items() if is_side_file(dataset, path)],
         named_files=list(_named_files(dataset, discovery)),
         sheet=sheet.content,
         passed_over=_passed_over(dataset, discovery),

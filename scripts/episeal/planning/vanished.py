@@ -8,7 +8,7 @@ from natsort import natsorted
 from wcmatch import glob
 
 from episeal.formats import match_behind
-from episeal.model.findings import LINES_SHOWN, UserError, first_lines
+from episeal.model.findings import LINES_SHOWN, UserError, first_lines, some
 from episeal.model.recipe_lines import recipe_line
 from episeal.planning.discovery import GLOB, Discovery, Found, is_excluded, split_glob
 from episeal.planning.last_copies import earlier_versions
@@ -111,9 +111,18 @@ def refuse_vanished(dataset: Dataset, discovery: Discovery, absent: dict[str, st
         raise UserError("\n".join([heading, *lines, *remedies]))
 
 
-def unmatched_sources(dataset: Dataset, discovery: Discovery, absent: dict[str, str]) -> Iterator[Mistake]:
+def unmatched_sources(
+    dataset: Dataset, discovery: Discovery, absent: dict[str, str], state: State | None
+) -> Iterator[Mistake]:
+    released = state.records if state else {}
     for position in discovery.empty_sources:
         source = dataset.sources[position]
-        if not any(matches_path(source, path) for path in absent.values()):
-            remedy = f"Paths have `/` between folders, and start from {Path.cwd()}."
-            yield Mistake(("sources", position, "path"), f"the source `{source.path}` matches nothing. {remedy}")
+        if any(matches_path(source, path) for path in absent.values()):
+            continue
+        cause = f"matches nothing. Paths have `/` between folders, and start from {Path.cwd()}."
+        of_old = (found for found in discovery.found if found.id in released and found.source != position)
+        if source.archived and (
+            taken := [found.id for found in of_old if matches_path(source, released[found.id].path)]
+        ):
+            cause = f"is archived, and another source has taken its ids {some(taken)}. Give that one a `name`."
+        yield Mistake(("sources", position, "path"), f"the source `{source.path}` {cause}")

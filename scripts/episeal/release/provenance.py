@@ -30,7 +30,7 @@ from episeal.recipe.labels import Label
 from episeal.recipe.sheet_file import FINGERPRINT, as_cell
 from episeal.release.card import render_card
 from episeal.release.croissant import CROISSANT, RECIPE_KEYS, croissant, missing_from
-from episeal.release.published import published_files, published_finding, published_recipe
+from episeal.release.published import hidden_ids, published_files, published_finding, published_recipe
 from episeal.release.source_card import UNREADABLE
 from episeal.storage import files, long_json
 from episeal.storage.results import MANIFEST, VALIDATION
@@ -47,7 +47,7 @@ def _contents(states: dict[str, FileState]) -> dict[str, FileHash]:
     return {name: FileHash(sha256=state.sha256, bytes=state.bytes) for name, state in sorted(states.items())}
 
 
-def _source_entry(build: Build, proof: Proof, place: int) -> SourceEntry:
+def _source_entry(build: Build, proof: Proof, hidden: dict[str, str], place: int) -> SourceEntry:
     record, source = build.records[place], build.plan.source_of(build.plan.entries[place])
     episodes = [
         episode.model_copy(update={"kept": False, "filtered": reason})
@@ -58,7 +58,7 @@ def _source_entry(build: Build, proof: Proof, place: int) -> SourceEntry:
     carrier = Carrier(build.plan.dataset, source)
     used = {name: record.source_files[name] for name in published_files(record)}
     return SourceEntry(
-        id=record.id,
+        id=hidden.get(record.id, record.id),
         status=record.status,
         repo_id=source.repo_id,
         revision=source.revision,
@@ -75,7 +75,8 @@ def _source_entry(build: Build, proof: Proof, place: int) -> SourceEntry:
 
 def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payload: dict[str, FileState]) -> list[str]:
     """Writes the provenance files. Returns summary lines about the metadata that only the user can add."""
-    plan, root = build.plan, build.staging
+    plan, root, hidden = build.plan, build.staging, hidden_ids(build.plan)
+    excluded = [name for name in plan.excluded if name not in hidden]
     manifest = Manifest(
         name=plan.dataset.name,
         kind=plan.dataset.kind,
@@ -84,12 +85,12 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         about=About(**plan.dataset.model_dump(include=set(About.model_fields))),
         libraries=plan.release_libraries | plan.libraries,
         payload=proof.payload,
-        excluded=plan.excluded,
+        excluded=excluded,
         files=_contents(payload),
         made_by={name: link.record for name, link in sorted(build.links.items()) if link.record},
     )
-    sources = LazyList(len(plan.entries), partial(_source_entry, build, proof))
-    findings = list(map(published_finding, build.findings_of_records() + of_release))
+    sources = LazyList(len(plan.entries), partial(_source_entry, build, proof, hidden))
+    findings = [published_finding(finding, hidden) for finding in build.findings_of_records() + of_release]
     lists = {"sources": sources, "findings": findings, "episodes": proof.episodes}
     long_json.write(root / MANIFEST, dict(manifest := manifest.model_copy(update=lists)))
     described = croissant(manifest, proof.tables, proof.examined.counts)
@@ -98,7 +99,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         "root": ".",
         "repo_id": plan.dataset.repo_id,
         "sources": sum(record.ships for record in build.summaries),
-        "excluded_datasets": plan.excluded,
+        "excluded_datasets": excluded,
         **proof.validation,
         "proof": proof.features,
         "merge_manifest_sha256": files.sha256_of(root / MANIFEST),
@@ -110,7 +111,9 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
     files.write_text(
         root / RECIPE,
         yaml.safe_dump(
-            {"format_version": 1} | published_recipe(plan.release_settings()), sort_keys=False, allow_unicode=True
+            {"format_version": 1} | published_recipe(plan.release_settings(), hidden),
+            sort_keys=False,
+            allow_unicode=True,
         ),
     )
     labels = {

@@ -6,6 +6,7 @@ from typing import Any
 from episeal.model.codes import CODES, Code
 from episeal.model.findings import Finding
 from episeal.model.record import LICENCES, Record
+from episeal.storage.plan import Plan
 
 # Their messages quote what is not in the release: tasks, cells, paths, or the names of files, arrays and topics.
 QUOTING_CODES = {
@@ -15,6 +16,8 @@ QUOTING_CODES = {
         Code.EPISODES_INVALID,
         Code.FEATURE_UNDECLARED,
         Code.FILE_STRAY,
+        Code.FILE_UNREADABLE,
+        Code.INFO_INVALID,
         Code.SOURCE_NOT_CARRIED,
         Code.SOURCE_OUTSIDE,
         Code.SOURCE_SETTING,
@@ -28,7 +31,14 @@ QUOTING_CODES = {
 ZARR_FILE = re.compile(r"\.z(group|array|attrs|metadata)|zarr\.json|c|(c\.)?[\d.]+")
 
 
-def published_finding(finding: Finding) -> Finding:
+def hidden_ids(plan: Plan) -> dict[str, str]:
+    """Returns a stand-in for the id of each side file that a source's glob has matched."""
+    return {name: f"(side file {number})" for number, name in enumerate(plan.side_files, 1)}
+
+
+def published_finding(finding: Finding, hidden: dict[str, str]) -> Finding:
+    if finding.record in hidden:
+        finding = finding.model_copy(update={"record": hidden[finding.record], "file": None, "is_local": True})
     if not (finding.is_local or finding.code in QUOTING_CODES):
         return finding
     code = CODES[finding.code]
@@ -53,9 +63,13 @@ def published_files(record: Record) -> list[str]:
     return list(filter(is_published, used))
 
 
-def published_recipe(settings: dict[str, Any]) -> dict[str, Any]:
-    """Returns a release's settings without the old wordings in `tasks`."""
-    return settings | {"sources": list(map(_without_old_wordings, settings["sources"]))}
+def published_recipe(settings: dict[str, Any], hidden: dict[str, str]) -> dict[str, Any]:
+    """Returns a release's settings without the old wordings in `tasks`, and the names of side files."""
+    sources = [
+        _without_old_wordings(source) | {"records": [hidden.get(name, name) for name in source["records"]]}
+        for source in settings["sources"]
+    ]
+    return settings | {"sources": sources, "exclude": [name for name in settings["exclude"] if name not in hidden]}
 
 
 def _without_old_wordings(level: dict[str, Any]) -> dict[str, Any]:

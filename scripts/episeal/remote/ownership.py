@@ -1,15 +1,17 @@
 """What a push may replace: an earlier release of the same dataset, and files that an earlier push sent."""
 
 import hashlib
+import posixpath
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from episeal.checks.seal import LINE, read_manifest
-from episeal.model.findings import BadInputError, UserError, first_lines
-from episeal.model.manifest import Manifest
+from episeal.model.findings import BadInputError, UserError, first_lines, some
+from episeal.model.manifest import DUPLICATE_OF, Manifest, episode_id
 from episeal.model.names import matches_record
+from episeal.model.source_fingerprint import checksum_in
 from episeal.remote.address import Address
 from episeal.remote.sealed import Sealed
 from episeal.storage.results import ID_DIGITS, MANIFEST
@@ -23,9 +25,18 @@ class Permissions:
     replace: bool = False
     overwrite: bool = False
     keep: tuple[str, ...] = ()
+    with_history: bool = False
 
     def keeps(self, name: str) -> bool:
-        return any(matches_record(pattern, name) for pattern in self.keep)
+        return any(matches_record(posixpath.normpath(pattern), name) for pattern in self.keep)
+
+    def require_kept_among(self, present: Collection[str]) -> None:
+        """With --overwrite, a mistyped --keep would delete the very file that it was meant to keep."""
+        for pattern in self.keep if self.overwrite else ():
+            if not any(matches_record(posixpath.normpath(pattern), name) for name in present):
+                raise UserError(
+                    f"--keep {pattern} matches no file there, so nothing was sent. Correct it, or leave it out."
+                )
 
 
 def listed_in(sums: bytes) -> set[tuple[str, str]]:
@@ -43,16 +54,36 @@ def _what(manifest: Manifest) -> str:
     return f"the {export} export of `{manifest.name}`" if export else f"a release of `{manifest.name}`"
 
 
-def _episodes_of(manifest: Manifest) -> set[str]:
-    """Fingerprints that outlast a change of the recipe. Earlier versions have only those of the released rows."""
-    of_sources = (episode.fingerprint for source in manifest.sources for episode in source.episodes)
-    return {*filter(None, of_sources), *(episode.fingerprint.rows for episode in manifest.episodes)}
+def _why_not_succeeded(remote: Manifest, own: Manifest) -> str | None:
+    """Return why a release that was built elsewhere is not simply an earlier state of this one."""
+    listed = [(source.id, episode) for source in own.sources for episode in source.episodes]
+    is_kept = {episode_id(record, episode.number): episode.kept for record, episode in listed}
+    for _, episode in listed:
+        if episode.fingerprint:
+            is_kept[checksum_in(episode.fingerprint)] = episode.kept or is_kept.get(
+                checksum_in(episode.fingerprint), False
+            )
+    shared, unknown, restored = False, [], []
+    for source in (source for source in remote.sources if source.id not in own.excluded):
+        for episode in source.episodes:
+            name = episode_id(source.id, episode.number)
+            # Earlier versions, and the other kinds of dataset, have no fingerprints of sources.
+            here = is_kept.get(checksum_in(episode.fingerprint) if episode.fingerprint else name)
+            shared |= here is not None and episode.fingerprint is not None
+            unknown += [name] if episode.kept and here is None else []
+            restored += [name] if here and episode.filtered and not episode.filtered.startswith(DUPLICATE_OF) else []
+    rows = {episode.fingerprint.rows for episode in own.episodes}
+    if not shared and rows.isdisjoint(episode.fingerprint.rows for episode in remote.episodes):
+        return "shares no episode with this one"
+    if unknown:
+        return f"has episodes that this one does not know: {some(unknown)}"
+    return f"leaves out episodes that this one has: {some(restored)}" if restored else None
 
 
 def refuse_other_dataset(sealed: Sealed, address: Address, remote_id: str, manifest: Iterable[bytes]) -> None:
     """Raise unless the remote release is one of this dataset, in the same format.
 
-    It is if it was built here, or has the same name and shares an episode. Only then is its manifest downloaded.
+    It is if it was built here, or else if its manifest shows that this release only continues it.
     """
     if remote_id in sealed.relatives:
         return
@@ -64,9 +95,9 @@ def refuse_other_dataset(sealed: Sealed, address: Address, remote_id: str, manif
             remote = read_manifest(Path(folder))
             held = _what(remote)
             if held == _what(sealed.manifest):
-                if not _episodes_of(remote).isdisjoint(_episodes_of(sealed.manifest)):
+                if (cause := _why_not_succeeded(remote, sealed.manifest)) is None:
                     return
-                held = f"{held} that shares no episode with this one"
+                held = f"{held} that was built elsewhere, and {cause}"
         except BadInputError:
             held = "a release whose manifest cannot be read"
     raise UserError(

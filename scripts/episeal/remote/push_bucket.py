@@ -28,8 +28,8 @@ SMALLEST_PART, MOST_PARTS = 8 * 2**20, 10_000
 
 class BucketPush:
     def __init__(self, sealed: Sealed, address: Address, allowed: Permissions) -> None:
-        if allowed.keep:
-            raise UserError("--keep is for the Hub. In a bucket, a release's folder holds only the release.")
+        if allowed.keep or allowed.with_history:
+            raise UserError("--keep and --with-history are for the Hub. Leave them out for a bucket.")
         self.allowed = allowed
         if allowed.public:
             raise UserError("--public is for the Hub. A bucket's own policy says who may read it, so leave that out.")

@@ -30,6 +30,8 @@ class HubPush:
         self.sealed, self.address, self.allowed = sealed, address, allowed
         self.public, self.hub = allowed.public, Hub(address)
         self.api, self.repo, self.tag = self.hub.api, address.repo, sealed.version_tag
+        # Without the prefix, lerobot would mistake an id that has only digits for a version.
+        self._own_tag = f"release-{sealed.id}"
         self._head: str | None = None  # the newest commit seen; an attempt that changes it counts as progress
 
     def describe(self) -> list[str]:
@@ -50,7 +52,7 @@ class HubPush:
         """Push the release. Each attempt lists the repository again, since a timed-out request may have succeeded."""
         commit = patiently(self._attempt, lambda: self._head)
         access = "public" if self.public else "private"
-        return f"{self.address} ({access}), commit {commit[:12]}, with the tags {self.tag} and release-{self.sealed.id}"
+        return f"{self.address} ({access}), commit {commit[:12]}, with the tags {self.tag} and {self._own_tag}"
 
     def _attempt(self) -> str:
         with self.hub.asking():
@@ -85,7 +87,14 @@ class HubPush:
             raise UserError(
                 f"{self.address} is public, so nothing was sent. Add --public, or make the repository private."
             )
-        if any(branch.name == self.tag for branch in self.api.list_repo_refs(self.repo, repo_type="dataset").branches):
+        refs = self.api.list_repo_refs(self.repo, repo_type="dataset")
+        earlier = [tag.name for tag in refs.tags if tag.name.startswith("release-") and tag.name != self._own_tag]
+        if is_private and self.public and earlier and not self.allowed.with_history:
+            raise UserError(
+                f"{self.address} is private, and its history has {some(earlier)}, with anything that you have dropped "
+                "since. Nothing was sent.\nPublish in a new repository with --to, or add --with-history."
+            )
+        if any(branch.name == self.tag for branch in refs.branches):
             raise UserError(f"{self.address} has a branch {self.tag}, which would hide that tag. Delete the branch.")
         return commit, present
 
@@ -107,6 +116,7 @@ class HubPush:
         if has_release and not self.allowed.replace:
             remote_id = id_of(b"".join(self._read(commit, SUMS, present)))
             refuse_other_dataset(self.sealed, self.address, remote_id, self._read(commit, MANIFEST, present))
+        self.allowed.require_kept_among(present)
         if self.allowed.overwrite:
             return
         changed, stale = self._differences(present)
@@ -168,9 +178,8 @@ class HubPush:
 
     def _move_tags(self, commit: str) -> None:
         tags = {tag.name for tag in self.api.list_repo_refs(self.repo, repo_type="dataset").tags}
-        # Without the prefix, lerobot would mistake an id that has only digits for a version.
-        if (own := f"release-{self.sealed.id}") not in tags:
-            self.api.create_tag(self.repo, repo_type="dataset", tag=own, revision=commit)
+        if self._own_tag not in tags:
+            self.api.create_tag(self.repo, repo_type="dataset", tag=self._own_tag, revision=commit)
         if self.tag in tags:
             if self.hub.commit_of(self.tag) == commit:
                 return

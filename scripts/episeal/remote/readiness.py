@@ -21,7 +21,7 @@ def _has_decisions(sheet: Path) -> bool:
     return sheet.is_file() and bool(cells_of(parse_sheet(read_content(sheet), sheet), False))
 
 
-def require_current(results: Results, sealed: Sealed) -> None:
+def require_current(results: Results, sealed: Sealed, recipe: Path) -> None:
     """Raise unless the last build ended in a release, and its recipe and sheet are unchanged since."""
     build, state = load_last_build(results), load_state(results)
     release = sealed.manifest.payload.get("release", sealed.id)
@@ -31,6 +31,8 @@ def require_current(results: Results, sealed: Sealed) -> None:
         cause = "the last build did not end in a release"
     elif state is None or state.release != release:
         cause = "the current release is not that of the last build"
+    elif recipe.is_file() and recipe.resolve() not in (Path(path).resolve() for path in build.inputs):
+        cause = f"the last build did not read {recipe}; --configfile names another recipe"
     elif changed := build.changed_inputs():
         cause = f"{some(changed)} changed after the last build"
     elif build.unread_sheet and _has_decisions(Path(build.unread_sheet)):

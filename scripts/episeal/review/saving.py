@@ -77,13 +77,13 @@ def save(
         _require_unchanged(before, expected or {})
         new = edited(file, _with_fingerprints(edits, before, fingerprints or {}), content, is_resampled)
         understand(parse_sheet(new, path), path, None, splits, is_resampled)
-        if _replace(path.resolve(), content, new):
+        if replace_if_unchanged(path.resolve(), content, new):
             old = {name: {key: before.get(plain_id(name), {}).get(key, "") for key in edits[name]} for name in edits}
             return old, edits
     raise UserError(f"{path} keeps changing, so nothing was saved. Try again.")
 
 
-def _replace(path: Path, old: bytes, new: bytes) -> bool:
+def replace_if_unchanged(path: Path, old: bytes, new: bytes) -> bool:
     """Replace the file's content, unless it is no longer the old one."""
     partial = files.partial_in(path.parent)
     try:

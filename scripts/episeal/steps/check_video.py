@@ -7,7 +7,13 @@ from episeal.kinds.job import Tools, for_each_record, working_on
 from episeal.model.findings import UserError, counted
 from episeal.model.record import Record
 from episeal.planning import keys
-from episeal.planning.last_copies import keep_earlier_version, keep_unreadable, missing_episodes, why_irreplaceable
+from episeal.planning.last_copies import (
+    has_more_episodes,
+    keep_earlier_version,
+    keep_unreadable,
+    missing_episodes,
+    why_irreplaceable,
+)
 from episeal.planning.staleness import stored_damage
 from episeal.runtime.progress import log
 from episeal.storage import files
@@ -68,10 +74,11 @@ def commit(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> Record:
     earlier = load_record(results.record(entry.id))
     if earlier is None and results.record(entry.id).is_file():
         keep_unreadable(results.record(entry.id), draft)
-    if earlier and missing_episodes(results, earlier, draft):
-        if why_irreplaceable(results, entry, earlier, draft):
-            save_record(results.draft(entry.id), draft)
-            return draft
+    is_missing_some = bool(earlier and missing_episodes(results, earlier, draft))
+    if earlier and is_missing_some and why_irreplaceable(results, entry, earlier, draft):
+        save_record(results.draft(entry.id), draft)
+        return draft
+    if earlier and (is_missing_some or has_more_episodes(earlier, draft)):
         keep_earlier_version(plan, earlier)
     save_record(results.record(entry.id), draft, durable=True)
     for path in (plan.draft(entry), results.draft(entry.id)):

@@ -13,7 +13,7 @@ from episeal.model.record import Record
 from episeal.planning import keys
 from episeal.planning.episode_numbers import unknown_episodes, unknown_records
 from episeal.planning.misplaced_decisions import refuse_misplaced_decisions
-from episeal.planning.overwriting import refuse_overwriting
+from episeal.planning.overwriting import refuse_overwriting, refuse_renamed_sources
 from episeal.recipe.idle_settings import idle_settings
 from episeal.recipe.mistakes import RecipeError
 from episeal.release.report import fail
@@ -35,6 +35,7 @@ def gate(task: Task) -> None:
     except UserError:
         refuse_overwriting(plan, converted)  # NFS may show a refused draft only after that wait
         raise
+    refuse_renamed_sources(plan, build.records)
     if dataset.kind == "lerobot":
         refuse_misplaced_decisions(plan, build.records, {record.id: record.identity for record in build.summaries})
     pairs = zip(plan.entries, build.records, strict=True)

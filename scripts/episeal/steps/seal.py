@@ -61,16 +61,16 @@ def seal(task: Task) -> None:
 
 
 def _set_aside(plan: Plan, earlier: State | None) -> list[str]:
-    """Return a note on the records that were replaced since the last release, if they are the last copy of an episode."""
+    """Return a note on the records that were replaced since the last release, and are last copies."""
     last_run = earlier.run if earlier else ""
     since = last_run.rpartition("-")[0]  # a run's id is its time, and a random end
     replaced = [record for record in earlier_versions(plan.results) if since <= record.replaced_in != last_run]
     kept = [record.id for record in last_copies(plan, replaced)]
-    return (
-        [f"Some episodes are no longer in their sources as they were built. They are kept as {some(kept)}."]
-        if kept
-        else []
+    text = (
+        f"Some episodes are no longer in their sources as they were built. They are kept as {some(kept)}. "
+        'To release or discard them, see "Last copies" in docs/daily-use.md.'
     )
+    return [text] if kept else []
 
 
 def _unread(build: Build) -> list[str]:

@@ -1,13 +1,11 @@
 """What builds remember of decisions that name an episode by its number: the episode that each was made for."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel
 
-from episeal.model.findings import UserError
-from episeal.model.names import matches_record, suggestion
-from episeal.storage import files, locks
+from episeal.storage import files
 from episeal.storage.results import Results
 
 
@@ -22,7 +20,8 @@ class Identity(BaseModel, frozen=True):
 class Binding(BaseModel):
     """One decision. `says` is a checksum of what it says, and `meant` is the episode that it was made for.
 
-    If a build stopped because another episode had that number, that is `found`.
+    If a build stopped because another episode had that number, that is `found`. `has_cell` says that the
+    decision is a row with a fingerprint.
     """
 
     record: str
@@ -30,6 +29,7 @@ class Binding(BaseModel):
     says: str
     meant: Identity
     found: Identity | None = None
+    has_cell: bool = False
 
 
 class FileBinding(BaseModel, frozen=True):
@@ -39,12 +39,13 @@ class FileBinding(BaseModel, frozen=True):
     says: str
     record: str
     checksum: str
+    is_gone: bool = False
 
 
 class Bindings(BaseModel):
     """`faulty` has the fingerprints of the episodes that the last build named in its faults, by episode id.
 
-    `moved_files` are the records among `files` at which the last build stopped.
+    `moved_files` are the records among `files` at which the last build stopped, and `sheet` is what it read.
     """
 
     format_version: Literal[1] = 1
@@ -52,6 +53,8 @@ class Bindings(BaseModel):
     faulty: dict[str, str] = {}
     files: list[FileBinding] = []
     moved_files: list[str] = []
+    sheet: str = ""
+    sheet_sha256: str = ""
 
     @property
     def is_disputed(self) -> bool:
@@ -68,23 +71,3 @@ def load_bindings(results: Results) -> Bindings:
 def save_bindings(results: Results, bindings: Bindings) -> None:
     if bindings != load_bindings(results):
         files.write_text(results.bindings, bindings.model_dump_json(), durable=True)
-
-
-def confirm_numbers(results: Results, patterns: list[str]) -> list[str]:
-    """Tie the disputed decisions on some records to what the last build found there. Return the records."""
-    with closing(locks.claim(results, "confirm")):
-        bindings = load_bindings(results)
-        disputed = [*(binding.record for binding in bindings.decisions if binding.found), *bindings.moved_files]
-        chosen: set[str] = set()
-        for pattern in patterns:
-            if not (matches := {record for record in disputed if matches_record(pattern, record)}):
-                hint = suggestion(pattern, dict.fromkeys(disputed))
-                raise UserError(f"No build of {results.name} has stopped at a decision on `{pattern}`: {hint}")
-            chosen |= matches
-        for binding in bindings.decisions:
-            if binding.found and binding.record in chosen:
-                binding.meant = binding.found
-                binding.found = None
-        bindings.files = [binding for binding in bindings.files if binding.record not in chosen]
-        save_bindings(results, bindings)
-    return sorted(chosen)

@@ -100,6 +100,7 @@ class Plan(BaseModel):
     entries: list[Entry]
     excluded: list[str]
     other_decisions: dict[str, dict[int, Decision]] = {}  # on records that are excluded, or were in an earlier build
+    side_files: list[str] = []  # the ids of matches that are files of no known format, such as a consent form
     named_files: list[NamedFile] = []
     passed_over: dict[str, str] = {}
     sheet: bytes = b""
@@ -137,7 +138,7 @@ class Plan(BaseModel):
 
     def only(self, entries: list[Entry], batch: Batch) -> "Plan":
         """Return the part of the plan that one job needs. Its size does not depend on the other jobs' records."""
-        of_others = {"excluded": [], "other_decisions": {}, "named_files": [], "sheet": b""}
+        of_others = {"excluded": [], "other_decisions": {}, "named_files": [], "side_files": [], "sheet": b""}
         return self.model_copy(update={"entries": entries, "batches": [batch], **of_others})
 
     def draft(self, entry: Entry) -> Path:

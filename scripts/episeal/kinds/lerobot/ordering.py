@@ -103,6 +103,10 @@ class Ordering:
             self._distinct[text] = self.totals.layouts[record.id] = layout
         self.layouts[record.id] = self._distinct[text]
         self.documents[record.id] = {name: content for name, content in whole.documents.items() if name != BAKE}
+        if "modality" in whole.documents:
+            self.documents[record.id]["modality"] = self._build.carriers[record.id].modality(
+                whole.documents["modality"]
+            )
         if self._describes_robots:
             self._robots[record.id] = name_among(self.totals.robots, Robot.of(whole.layout, whole.padding))
         flags = self.black.flags_for(whole.layout)

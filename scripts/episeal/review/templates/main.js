@@ -77,9 +77,10 @@ document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("keys").open || !page.listing) return;
   if (target.matches("input:not([type=checkbox]), select")) {
     if (key === "Escape" && ["reason", "new-task"].includes(target.id)) target.value = "";
+    const { isStale } = typing;
     if (key === "Enter") typing.awaitsReason = false;
     if (key === "Enter" || key === "Escape") target.blur();
-    if (key === "Enter") ON_ENTER[target.id]?.(target);
+    if (key === "Enter" && !isStale) ON_ENTER[target.id]?.(target);
   } else if (Object.hasOwn(KEYS, key) && (page.current || "/?".includes(key))) {
     event.preventDefault();
     // A held key may step and scroll, but must not decide on episodes that nobody saw.
@@ -102,6 +103,7 @@ for (const menu of document.querySelectorAll("select")) {
   menu.addEventListener("pointerdown", () => (isTyped = false));
   menu.addEventListener("change", () => isTyped || menu.blur());
 }
+for (const field of [$("reason"), $("new-task")]) field.addEventListener("blur", () => leaveField(field));
 $("reason").addEventListener("blur", saveAwaitedReason);
 $("drop").addEventListener("mousedown", (event) => event.preventDefault()); // the reason keeps the keys
 $("filters").addEventListener("input", ({ target }) => {

@@ -1,12 +1,22 @@
 // The reason and the new task. What is typed there belongs to the episodes that were the targets at the time.
-const typing = { awaitsReason: false };
+const typing = { awaitsReason: false, isStale: false };
 const TASK_SEPARATOR = " | ";
 const taskOf = (episode) => cellsOf(episode).new_task ?? episode.tasks;
 const tasksOfTargets = () => new Set(targets().flatMap((episode) => cellsOf(episode).new_task ?? episode.tasks.split(TASK_SEPARATOR)));
 
+// If a build changes the episode under a field, the field keeps the keys, and what is still typed there is void.
 function forgetTyped() {
+  typing.isStale = [$("reason"), $("new-task")].includes(document.activeElement);
   $("reason").value = $("new-task").value = "";
   typing.awaitsReason = false;
+}
+
+function leaveField(field) {
+  if (typing.isStale) {
+    field.value = "";
+    showProblem("A new build changed the episode while you typed, so nothing was saved. Look at it again.");
+  }
+  typing.isStale = false;
 }
 
 function takeText(field) {
@@ -43,15 +53,14 @@ const askForReason = () => edit($("reason"), $("reason").value || (page.selected
 const keep = () => decide({ decision: "keep", drop_reason: "", ...typedTask() });
 
 function drop() {
-  typing.awaitsReason = false;
-  $("reason").blur();
   decide({ decision: "drop", ...typedReason(), ...typedTask() });
 }
 
-// Without a reason, the button stays on the episode, so that a reason typed next is for the same one.
+// The button stays on the episode until Enter, so that whatever is typed next is its reason.
 function dropByButton() {
-  if ($("reason").value.trim()) return drop();
-  setCells({ decision: "drop", ...typedTask() });
+  if (typing.isStale) return $("reason").blur();
+  const reason = $("reason").value.trim();
+  setCells({ decision: "drop", ...(reason && { drop_reason: reason }), ...typedTask() });
   $("reason").focus();
   typing.awaitsReason = true;
 }
