@@ -356,3 +356,11 @@ def test_a_cell_that_is_no_fingerprint_is_refused(project):
     write_files(0)
     write_sheet("episode_0#0,drop,,3.2E+15")
     assert "row 2: `fingerprint` is '3.2E+15'" in refusal(project, sources=[TAKES], review="r.csv")
+
+
+def test_what_changed_follows_episodes_that_their_source_renumbered(project):
+    write_takes(0, 1, 2)
+    project.build(sources=[TAKES])
+    write_takes(1, 2, 7)
+    project.build()
+    assert "1 episode added, 1 removed, 0 changed, 0 relabelled, 2 renumbered" in project.said

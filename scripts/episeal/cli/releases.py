@@ -20,7 +20,7 @@ CHANGES = {
     "removed": "Removed",
     "changed": "With other values or images",
     "relabelled": "With another task",
-    "renumbered": "With another episode_index",
+    "renumbered": "With another episode_index or id",
     "resplit": "In another split",
     "with_other_labels": "With other labels",
 }

@@ -122,7 +122,8 @@ class Manifest(BaseModel):
 class _Essence(NamedTuple):
     """What is compared of an episode. Hashes keep it small, as a release can have a million episodes."""
 
-    content: int
+    rows: int
+    pictures: int
     tasks: int
     task_of_each_row: int  # this also changes with the number of rows
     frames: int
@@ -133,15 +134,28 @@ class _Essence(NamedTuple):
     @classmethod
     def of(cls, episode: Shipped) -> "_Essence":
         found = episode.fingerprint
-        content = hash((found.rows, *sorted(found.pictures.items())))
+        pictures = hash(frozenset(found.pictures.items()))
         tasks, split = hash(frozenset(episode.tasks)), episode.details.get("split")
         labels = {key: value for key, value in episode.details.items() if key.startswith(LABEL) and value is not None}
         of_labels = hash(json.dumps(labels, sort_keys=True))
-        return cls(content, tasks, hash(found.tasks), episode.frames, episode.index, split, of_labels)
+        return cls(
+            hash(found.rows), pictures, tasks, hash(found.tasks), episode.frames, episode.index, split, of_labels
+        )
+
+
+def _earlier_ids(old: dict[str, _Essence], new: dict[str, _Essence]) -> dict[str, str]:
+    """Return the id that each episode had before. Its rows come first, as a source may renumber its episodes."""
+    earlier = {name: name for name in new if name in old and old[name].rows == new[name].rows}
+    by_rows = {essence.rows: name for name, essence in old.items() if name not in earlier}
+    for name, essence in new.items():
+        if name not in earlier and essence.rows in by_rows:
+            earlier[name] = by_rows.pop(essence.rows)
+    unpaired = old.keys() - earlier.values()
+    return earlier | {name: name for name in new if name not in earlier and name in unpaired}
 
 
 class Changes(NamedTuple):
-    """Episode ids, by what happened to them between two releases."""
+    """Episode ids, by what happened to them between two releases. `removed` has the ids of the earlier one."""
 
     added: list[str]
     removed: list[str]
@@ -153,22 +167,25 @@ class Changes(NamedTuple):
 
     @classmethod
     def between(cls, before: Iterable[Shipped], after: Iterable[Shipped]) -> "Changes":
-        old, changes = {episode.id: _Essence.of(episode) for episode in before}, cls([], [], [], [], [], [], [])
-        for episode in after:
-            if (was := old.pop(episode.id, None)) is None:
-                changes.added.append(episode.id)
+        old = {episode.id: _Essence.of(episode) for episode in before}
+        new = {episode.id: _Essence.of(episode) for episode in after}
+        earlier_ids = _earlier_ids(old, new)
+        changes = cls([], [], [], [], [], [], [])
+        for name, now in new.items():
+            if name not in earlier_ids:
+                changes.added.append(name)
                 continue
-            now = _Essence.of(episode)
-            if was.content != now.content:
-                changes.changed.append(episode.id)
+            was = old.pop(earlier_ids[name])
+            if (was.rows, was.pictures) != (now.rows, now.pictures):
+                changes.changed.append(name)
             if was.tasks != now.tasks or (was.frames == now.frames and was.task_of_each_row != now.task_of_each_row):
-                changes.relabelled.append(episode.id)
-            if was.episode_index != now.episode_index:
-                changes.renumbered.append(episode.id)
+                changes.relabelled.append(name)
+            if was.episode_index != now.episode_index or earlier_ids[name] != name:
+                changes.renumbered.append(name)
             if was.split and now.split and was.split != now.split:
-                changes.resplit.append(episode.id)
+                changes.resplit.append(name)
             if was.labels != now.labels:
-                changes.with_other_labels.append(episode.id)
+                changes.with_other_labels.append(name)
         return changes._replace(removed=list(old))
 
     def __str__(self) -> str:

@@ -33,7 +33,8 @@ function typedReason() {
 // Blank or unchanged text rewords nothing. One text for several tasks merges them, so that is asked first.
 function typedTask() {
   const text = takeText($("new-task"));
-  if (!text || targets().every((episode) => taskOf(episode) === text)) return {};
+  const isSheetCurrent = saving.done === saving.count; // an undo that is under way may change the task
+  if (!text || (isSheetCurrent && targets().every((episode) => taskOf(episode) === text))) return {};
   const tasks = [...tasksOfTargets()];
   const question = `This replaces ${tasks.length} different tasks with one:\n\n${tasks.slice(0, 10).join("\n")}`;
   return tasks.length < 2 || confirm(question) ? { new_task: text } : {};
