@@ -114,8 +114,9 @@ def _write_recording(root, seed, lengths, clips, samples, widths):
     for camera, clip in clips.items():
         (path := root / writer.video_name(camera, 0)).parent.mkdir(parents=True)
         copy_spans(clip, [range(min(clip.frames, total - first)) for first in range(0, total, clip.frames)], path)
-        with path.open("ab") as file:  # an empty box, so that no two files are equal and stored only once
-            file.write(struct.pack(">I4sI", 12, b"free", seed))
+        with path.open("r+b") as file:  # the brand's minor version, so that no two files are equal and stored only once
+            file.seek(12)
+            file.write(struct.pack(">I", seed))
 
     of_cameras = {
         camera: Histogram.of([picture], features[camera], 1).describe() for camera, picture in samples.items()
