@@ -175,6 +175,7 @@ EDITS = {
         ("derive/step/dtype", "int32"),
         ("last_row", "drop"),
         ("transform", "rig2.py:fix"),
+        ("transform", {"function": "rig2.py:fix", "reads": ["action"]}),
         ("resample", "nearest"),
         ("missing_cameras", None),
         ("rename", {"sum": "total"}),

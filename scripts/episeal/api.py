@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from episeal.checks.seal import read_manifest
 from episeal.formats.lerobot import paths
-from episeal.kinds.lerobot.payload import SPLIT, TRAIN_STATISTICS
+from episeal.formats.lerobot.paths import SPLIT, TRAIN_STATISTICS
 from episeal.model.findings import BadInputError, UserError
 from episeal.model.manifest import SourceEntry
 from episeal.model.names import suggestion

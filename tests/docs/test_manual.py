@@ -87,6 +87,16 @@ def test_a_rule_of_ones_own_follows_the_release(project):
     assert trained_on()[0] == Path("results/example/release").resolve() != first
 
 
+@pytest.mark.integration
+def test_a_target_of_ones_own_is_not_taken_for_ours(project):
+    write_recording("raw/a", cameras=())
+    project.recipe(name="example")
+    target = 'rule upload_manifest:\n    input:\n        "results/example/release.json",\n'
+    Path("Snakefile").write_text(f"{blocks('docs/own-rules.md', 'python')[0]}\n\n{target}")
+    Running([SNAKEMAKE, "--cores", "2", "upload_manifest"], project.root).finish()
+    assert Path("results/example/release/meta/info.json").is_file()
+
+
 def test_a_format_a_check_and_an_export_take_one_module_and_one_entry_each(project):
     package = shutil.copytree(CHECKOUT / "scripts/episeal", project.root / "copy/episeal")
     for block in blocks("docs/contributing.md", "python"):

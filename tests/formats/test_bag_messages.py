@@ -14,7 +14,7 @@ from mcap_protobuf.schema import register_schema
 from scipy.spatial.transform import Rotation
 
 from bags import CUSTOM, MS, START, STATE, TOP, camera, encoded, header, joints, packets, picture, source, write_bag
-from episeal.formats.bags import reader
+from episeal.formats.bags import reader, rereading
 from episeal.formats.bags.images import image_of
 from episeal.video.images import read_picture
 from recordings import read_episodes, read_items, read_stamp
@@ -209,7 +209,10 @@ def test_images_after_a_lost_packet_never_ship(project, codec, told):
 def test_images_that_no_row_takes_are_not_decoded(project, monkeypatch):
     write_bag("raw/a.mcap", joints(range(0, 200, 10)) + camera(range(0, 200, 10)))
     decoded = set()
-    monkeypatch.setattr(reader, "image_of", lambda one: decoded.add(one.header.stamp.nanosec // MS) or image_of(one))
+    for module in (reader, rereading):
+        monkeypatch.setattr(
+            module, "image_of", lambda one: decoded.add(one.header.stamp.nanosec // MS) or image_of(one)
+        )
     assert shown(project.build(sources=source("/top/image_raw/compressed"))) == sorted(decoded) == list(TIMES)
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import damage
+from episeal.compile.compiler import compile_pipeline
 from episeal.formats import open_recording
+from episeal.formats.reading import Reading
 from episeal.model.columns import to_numpy
-from episeal.model.episode import Reading
 from episeal.model.findings import Findings, UserError
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
-from episeal.transforms.pipeline import Pipeline
 from episeal.video import proved
 from project import faults
 from recordings import STATE, read_items, read_video, write_video
@@ -39,8 +39,8 @@ def campaign(project, data):
 
 
 def converted(path, source):
-    read = open_recording(Reading(path, source, Findings(), [], False))
-    pipeline = Pipeline(read, source, Dataset(name="set", sources="."), Findings())
+    read = open_recording(Reading(path, source, Findings(), may_pass_video=False))
+    pipeline = compile_pipeline(read, source, Dataset(name="set", sources="."), Findings())
     return pipeline.edit(pipeline.name(next(read.episodes())))
 
 

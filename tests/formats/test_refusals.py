@@ -12,7 +12,7 @@ import yaml
 
 import damage
 from episeal.model.codes import Code
-from episeal.recipe.source import TOPIC_KEYS
+from episeal.recipe.mapping import TOPIC_KEYS
 from field_files import FIELD
 from project import faults, parse_recipe
 from raw_files import actions, who, write_buffer, write_demos, write_hdf5

@@ -9,12 +9,13 @@ import pytest
 import yaml
 
 from episeal.cli.starter_recipe import start_project
+from episeal.compile.reading import compile_reading
 from episeal.formats import open_recording
 from episeal.formats.rlds import folder, reader
 from episeal.model.columns import to_numpy
-from episeal.model.episode import Reading
 from episeal.model.findings import BadInputError, Findings, MissingSettingError, having
 from episeal.planning import batching
+from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.video.images import read_picture
 from recordings import STATE, png, read_episodes, read_video, video_file
@@ -29,7 +30,9 @@ ENCODINGS = "rlds/tfds-encodings/encodings/1.0.0"
 def read(root, dropped=(), **keys):
     """The episodes by number, and the faults by episode."""
     findings, source = Findings(repairing=True), Source.model_validate({"path": str(root), "fps": 5} | keys)
-    recording = open_recording(Reading(Path(root), source, findings, list(dropped)))
+    recording = open_recording(
+        compile_reading(Path(root), source, Dataset(name="set", sources=".", drop_features=list(dropped)), findings)
+    )
     episodes = {episode.number: episode for episode in recording.episodes()}
     return episodes, {one.episode: f"{one.code}: {one.message}" for one in having("fault", findings)}
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from episeal.exports import rlds
 from episeal.formats import open_recording
+from episeal.formats.reading import Reading
 from episeal.model.columns import to_numpy
-from episeal.model.episode import Reading
 from episeal.model.findings import Findings
 from episeal.recipe.source import Source
 from episeal.video.images import read_picture

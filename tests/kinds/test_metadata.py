@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from episeal.checks.quality import Quality
 from episeal.formats.lerobot.reader import open_recording
+from episeal.formats.reading import Reading
 from episeal.kinds.lerobot import merge
-from episeal.model.episode import Episode, Reading
+from episeal.model.episode import Episode
 from episeal.model.findings import Findings
 from episeal.model.layout import Layout
 from episeal.model.manifest import Fingerprint

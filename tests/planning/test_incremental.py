@@ -15,6 +15,7 @@ from episeal.model.findings import UserError
 from episeal.planning import keys, libraries
 from episeal.recipe.dataset import Dataset, Recipe
 from episeal.recipe.section import Section, all_sections
+from episeal.recipe.user_function import FunctionEntry, UserFunction
 from episeal.video import proved
 from project import CHECKOUT, Project, command, exhaustive, snapshot
 from raw_files import write_aloha
@@ -97,6 +98,8 @@ def keys_on_the_way(value, path):
                     (base, key) for base in type(value).__mro__ if base in all_sections() and key in base.key_names()
                 )
                 yield from keys_on_the_way(getattr(value, name), path[1:])
+    elif isinstance(value, UserFunction) and value.reads:
+        yield from ((FunctionEntry, key) for key in FunctionEntry.key_names())
     elif isinstance(value, dict | list):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
             if not path or str(key) == path[0]:

@@ -14,6 +14,7 @@ from recordings import TOP, WRIST, write_recording
 
 
 def blind():
+    Path("idle.py").write_text("def idle(episode):\n    return {}\n")
     for source, name in enumerate("ab"):
         write_recording(f"raw/{name}", source=source, cameras=())
     Path("r.csv").write_text("episode_id,new_task,decision\na#0,,keep\na#1,wave,\n")
@@ -42,6 +43,7 @@ CASES = [
     ("drop_features", two_rigs, {"sources/0/drop_features": [WRIST]}, "which is not its name in the source"),
     ("rename", two_rigs, {"sources/0/rename": {WRIST: TOP}}, "which no record has"),
     ("rename", two_rigs, {"sources/1/rename": {WRIST: "hand"}}, "which is dropped"),
+    ("function reads", blind, {"transform": {"function": "idle.py:idle", "reads": "acton"}}, "`reads` has `acton`"),
     ("reorder", blind, {"sources/0/reorder": {"state": ["0"]}}, "which is not a feature"),
     ("per_record", two_rigs, {"sources/0/per_record": {"b": {"task": "wave"}}}, "a record of the source `raw/b`"),
     ("per_record", blind, {"exclude": ["b"], "sources/0/per_record": {"b": {"task": "x"}}}, "its record is excluded"),

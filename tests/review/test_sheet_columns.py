@@ -53,7 +53,7 @@ def test_a_range_counts_source_frames_and_replaces_that_end_of_a_trim(project, k
 def test_a_range_that_is_cut_wrongly_is_caught(project, monkeypatch):
     write_recording("raw/a", cameras=())
     sheet(project, "episode_id,keep_to", "a#0,4")
-    monkeypatch.setattr(trimming.Trim, "_of_sheet", lambda *_: range(4))
+    monkeypatch.setattr(trimming.KeepRange, "apply", lambda self, episode: self.with_rows(episode, range(4)))
     with pytest.raises(ProofError, match="its choice of rows"):
         project.build()
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
-from episeal.model.layout import Layout
-from episeal.model.timing import NEVER, SECOND, TimedStream, Times, Timing
+from episeal.model.layout import TASK_COLUMN, Layout
+from episeal.model.timing import NEVER, SECOND, TASK_GRACE, TimedStream, Times, Timing
 
 
 def _obeys_rule(stream: TimedStream, named: Times, wanted: Times, earliest: int) -> bool:
@@ -37,12 +37,34 @@ def _has_right_ticks(timing: Timing, fps: float) -> bool:
     return bool(is_even and ticks[-1] <= end <= start + len(ticks) * SECOND / Fraction(fps) + 1)
 
 
+def _covers_all_it_can(timing: Timing) -> bool:
+    """Rows may start after the span only where some stream starts in it, and likewise at the end."""
+    starts, ends = {timing.span.start}, {timing.span.end}
+    for times in (stream.times for stream in timing.streams):
+        for side in (bisect.bisect_left, bisect.bisect_right):
+            first = side(times, timing.span.start)
+            starts.update(times[first : first + 1].tolist())
+        ends.update(times[: bisect.bisect_right(times, timing.span.end)][-1:].tolist())
+    return timing.cover.start in starts and timing.cover.end in ends
+
+
+def _has_right_tasks(tasks: list[str], moments: Times, times: Times, texts: list[str]) -> bool:
+    """A row has the latest task, or the first if there is none yet. One that comes just after the start counts."""
+    if times[0] > moments[-1]:
+        return not set(tasks[1:]) - {tasks[0]}
+    settled = min(int(moments[0]) + TASK_GRACE, int(moments[-1]))
+    latest = (bisect.bisect_right(times, max(moment, settled)) - 1 for moment in moments.tolist())
+    return tasks == [texts[max(place, 0)] for place in latest]
+
+
 def misaligned(episode: Episode, layout: Layout) -> Iterator[str]:
-    """Yield what is misaligned in a reader's episode. An image is compared with its named time when it is decoded."""
+    """Yield what is misaligned in a reader's episode. expected_pictures.py covers its videos' images."""
     if (timing := episode.timing) is None:
         return
     if not _has_right_ticks(timing, layout.fps) or len(timing.ticks) != episode.frames:
         yield "its ticks"
+    if not _covers_all_it_can(timing):
+        yield "its first or last row"
     streams = timing.streams
     lead = next((number for number, stream in enumerate(streams) if stream.is_camera), None)
     all_begun = min(timing.cover.values_begun, timing.cover.start)
@@ -50,6 +72,9 @@ def misaligned(episode: Episode, layout: Layout) -> Iterator[str]:
         wanted = timing.ticks if lead is None or number == lead else timing.used[:, lead]
         if not _obeys_rule(stream, timing.used[:, number], wanted, all_begun if number == lead else -NEVER):
             yield f"its choice of samples of `{stream.name}`"
+    moments = timing.ticks if lead is None else timing.used[:, lead]
+    if timing.tasks and not _has_right_tasks(episode.rows[TASK_COLUMN].to_pylist(), moments, *timing.tasks):
+        yield "its tasks"
     for column, feature in layout.features.items():
         name = column.removeprefix("/")
         named = timing.used[:, [number for number, stream in enumerate(streams) if stream.feature == name]].tolist()
@@ -58,7 +83,8 @@ def misaligned(episode: Episode, layout: Layout) -> Iterator[str]:
         else:
             stored = to_numpy(episode.rows[column]) if feature.is_numeric else episode.rows[column]
             is_named = all(
-                timing.reread(name, times).tobytes() == (row.tobytes() if feature.is_numeric else row["bytes"].as_py())
+                timing.samples.row(name, times).tobytes()
+                == (row.tobytes() if feature.is_numeric else row["bytes"].as_py())
                 for times, row in zip(named, stored, strict=True)
             )
         if not is_named:

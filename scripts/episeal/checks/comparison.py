@@ -1,30 +1,27 @@
-"""Compares the stored episodes with what the reader found, given the recipe.
+"""Compares the stored episodes with what the reader found, given the ops.
 
-It imports nothing from `transforms/`, which `make lint` enforces, and works out each setting's effect on its own. Both
-sides share only the rules for which features and last rows are dropped, and which camera a depth map belongs to.
+It works out each op's effect on its own. `make lint` enforces that it imports nothing from `transforms/`.
 """
 
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from episeal import ops
 from episeal.checks.alignment import misaligned
 from episeal.checks.expected_pictures import ExpectedPictures, expected_pictures
 from episeal.checks.expected_rows import ExpectedRows
-from episeal.checks.framing import Framing, framings
-from episeal.checks.lineage import Lineage, lineages
+from episeal.checks.framing import Framing
+from episeal.checks.lineage import Lineage, Lineages, lineages
 from episeal.checks.windows import VideoFiles, check_window
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording, Window
 from episeal.model.findings import ProofError
-from episeal.model.layout import LANGUAGE_COLUMNS, TASK_COLUMN, Feature
+from episeal.model.layout import TASK_COLUMN, Feature
 from episeal.model.manifest import FeatureProof
-from episeal.recipe.dataset import Dataset
-from episeal.recipe.dropping import dropped_from, dropped_results
-from episeal.recipe.source import Source
 from episeal.video.images import read_picture
 
 COMPARED_BYTES = 2**22
@@ -45,16 +42,19 @@ class Comparison:
     """
 
     def __init__(
-        self, record: str, read: Recording, stored: Recording, source: Source, dataset: Dataset, videos: VideoFiles
+        self, record: str, read: Recording, stored: Recording, record_ops: Sequence[ops.Op], videos: VideoFiles
     ) -> None:
-        self._record, self._read, self._stored, self._source, self._dataset = record, read, stored, source, dataset
-        self._videos, stages = videos, lineages(read, source, dataset)
-        self.rows = ExpectedRows(read, source, dataset, stages)
+        self._record = record
+        self._read = read
+        self._stored = stored
+        self._videos = videos
+        self._relabel = next((op for op in record_ops if isinstance(op, ops.Relabel)), None)
+        stages = list(lineages(read, record_ops))
+        self.rows = ExpectedRows(read.layout.fps, record_ops, stages)
         self._lineages = self._compared_features(stages[-1])
         self.proof: dict[str, FeatureProof] = {
             name: "copied" if name in self._lineages else "computed" for name in stored.layout.features
         }
-        self._framings = framings(self._lineages, read, source, dataset)
         self._check_layout()
 
     def _require(self, holds: bool, what: str, episode: Episode | None = None) -> None:
@@ -62,38 +62,19 @@ class Comparison:
             where = self._record if episode is None else f"{self._record}#{episode.number}"
             raise ProofError(f"{where} differs from its source in {what} (proof.rows)")
 
-    def _compared_features(self, expected: dict[str, Lineage | None]) -> dict[str, Lineage]:
-        """Return the features that must be compared.
-
-        Only a formula, a user's function or the following of language can excuse a feature from the comparison.
-        """
-        source, dataset, origins = self._source, self._dataset, self._stored.origins
-        dropped, results = (
-            dropped_from(dataset, source),
-            dropped_results(dataset, source, self._read.origin["features"]),
-        )
-        is_excused = source.transform or dataset.transform
-        compared = {}
+    def _compared_features(self, expected: Lineages) -> dict[str, Lineage]:
+        """Return the features that must be compared, which are all that no op computes."""
+        for name in sorted(expected.keys() ^ self._stored.layout.features.keys()):
+            self._require(False, f"whether it has `{name}`")
         for name, lineage in expected.items():
-            if name not in self._stored.layout.features:
-                is_dropped = lineage.old_name in dropped if lineage else name in results or name in dropped
-                self._require(is_dropped or self._is_dropped_signal(name, dropped), f"whether it has `{name}`")
-            elif lineage and not (origins[name].formula and (is_excused or name in LANGUAGE_COLUMNS)):
-                self._require(lineage.old_name not in dropped, f"whether it has `{name}`")
-                self._require(origins[name].name == lineage.old_name, f"the origin of `{name}`")
-                compared[name] = lineage
-        for name in self._stored.layout.features.keys() - compared.keys():
-            self._require(bool(origins[name].formula and (name in expected or is_excused)), f"whether it has `{name}`")
-        return compared
-
-    def _is_dropped_signal(self, name: str, dropped: list[str]) -> bool:
-        """Whether the recipe drops this simulator state or action, which has no lineage to give its old name."""
-        renamed = (self._source.rename.get(old, old) for old in dropped)
-        return any(self._dataset.rename.get(new, new) == name for new in renamed)
+            origin = self._stored.origins[name]
+            is_right = origin.name == lineage.old_name and not origin.formula if lineage else bool(origin.formula)
+            self._require(is_right, f"the origin of `{name}`")
+        return {name: lineage for name, lineage in expected.items() if lineage}
 
     def _check_layout(self) -> None:
-        read, stored, source, dataset = self._read.layout, self._stored.layout, self._source, self._dataset
-        self._require(stored.fps == (dataset.fps or source.rate or read.fps), "its rate")
+        read, stored = self._read.layout, self._stored.layout
+        self._require(stored.fps == self.rows.fps, "its rate")
         self._require(stored.robot_type == read.robot_type, "its robot type")
         self._old_labels = {TASK_COLUMN: TASK_COLUMN} | {
             name: lineage.old_name for name, lineage in self._lineages.items() if lineage.old_name in read.labels
@@ -102,24 +83,14 @@ class Comparison:
         self._require(stored.labels == labels, "its columns of tasks")
         for name, lineage in self._lineages.items():
             feature, original = stored.features[name], lineage.original
-            is_deep = lineage.old_name in self._read.traits.deep
-            is_map = (is_deep or original.is_numeric) and feature.map_size
-            units = [
-                unit
-                for pattern, unit in dataset.depth.items()
-                if is_map and (name == pattern or fnmatchcase(name, pattern))
-            ]
-            self._require(feature.is_depth == (original.is_depth or bool(units)), f"whether `{name}` is depth")
-            if units:
-                self._require(
-                    feature.info.get("depth_unit") == dataset.depth.get(name, units[0]), f"the unit of `{name}`"
-                )
-            if name in self._framings:
-                self._require(feature.shape[:2] == self._framings[name].size, f"the size of `{name}`")
+            unit = lineage.depth_unit
+            self._require(feature.is_depth == (original.is_depth or bool(unit)), f"whether `{name}` is depth")
+            if unit:
+                self._require(feature.info.get("depth_unit") == unit, f"the unit of `{name}`")
+            if original.is_camera or lineage.framing.moves:
+                self._require(feature.shape[:2] == lineage.framing.size, f"the size of `{name}`")
             if original.is_camera:
-                is_encoded = original.dtype == "video" or (
-                    dataset.images_to_video and not (original.is_depth or is_deep)
-                )
+                is_encoded = original.dtype == "video" or lineage.becomes_video
                 self._require(feature.dtype == ("video" if is_encoded else "image"), f"the storage of `{name}`")
             elif not feature.is_depth:
                 self._require(feature.listed_names == lineage.channel_names, f"the channel names of `{name}`")
@@ -153,17 +124,18 @@ class Comparison:
         self._require(self.rows.may_be_empty(read), "whether any of its rows are left", read)
 
     def _has_values(self, name: str, feature: Feature, read: Episode, stored: Episode) -> bool:
-        lineage, framing, column = self._lineages[name], self._framings.get(name), stored.rows[name]
+        lineage, column = self._lineages[name], stored.rows[name]
+        framing = lineage.framing
         if not lineage.original.is_numeric:
             original = read.rows[lineage.parts[0][0]]
-            if feature.dtype == "image" and framing and framing.changes_pictures:
+            if feature.dtype == "image" and framing.changes_pictures:
                 self.proof[name] = "encoded"
                 return self._has_pictures(feature, framing, original, column)
             return bool(column.equals(original))
         expected, is_cast = lineage.values(read)
         if is_cast:
             self.proof[name] = "cast"
-        if framing and framing.changes_pictures:
+        if framing.changes_pictures:
             self.proof[name] = "encoded"
             maps = expected.reshape(expected.shape[:3])
             expected = np.stack(list(map(framing.moved, maps))).reshape(len(maps), *framing.size, *expected.shape[3:])
@@ -187,20 +159,20 @@ class Comparison:
         return True
 
     def _expected_tasks(self, read: Episode, texts: pa.ChunkedArray) -> pa.ChunkedArray:
-        source, own_tasks = self._source, set(read.rows[TASK_COLUMN].unique().to_pylist())
-        if not (source.task or source.tasks or source.relabel):
+        if (op := self._relabel) is None:
             return texts
+        own_tasks = set(read.rows[TASK_COLUMN].unique().to_pylist())
 
         def expected(text: str) -> str:
-            if text in own_tasks and source.relabel.get(read.number):
-                return source.relabel[read.number]
-            text = source.task if text in own_tasks and source.task else text
-            return source.tasks.get(text, text)
+            if text in own_tasks and op.by_episode.get(read.number):
+                return op.by_episode[read.number]
+            text = op.task if text in own_tasks and op.task else text
+            return op.wordings.get(text, text)
 
         return pa.chunked_array([list(map(expected, texts.to_pylist()))], pa.string())
 
     def _pictures(self, name: str, read: Episode, stored: Episode, rows: NDArray[Any]) -> ExpectedPictures | None:
-        column, framing = self._lineages[name].parts[0][0], self._framings[name]
+        column, framing = self._lineages[name].parts[0][0], self._lineages[name].framing
         if name not in stored.windows:
             return expected_pictures(self._read, read, column, rows.tolist(), framing, self._videos)
         window, found = read.videos.get(column), stored.windows[name]
@@ -223,14 +195,16 @@ class Comparison:
             self._videos.use(packets, frames)
         return None
 
-    def check_selection(self, filtered: dict[int, str], lengths: dict[int, int | None], emptied: set[int]) -> None:
+    def check_selection(
+        self, selection: ops.Selection, filtered: dict[int, str], lengths: dict[int, int | None], emptied: set[int]
+    ) -> None:
         """Check that an episode is left out only if the reader or a setting says so, or if it is in `emptied`.
 
         `emptied` has the episodes that a transform left without rows, and those that `where` rejected. The choice that
         `where` makes is not proved.
         """
-        source, least = self._source, self._dataset.min_frames
-        chosen, excluded = set(lengths if source.episodes is None else source.episodes), set(source.exclude_episodes)
+        least, excluded = selection.min_frames, selection.excluded
+        chosen = lengths.keys() if selection.chosen is None else selection.chosen
         for number in self._read.lengths:
             is_short = least > 1 and (frames := lengths[number]) is not None and frames < least
             is_wanted = number in chosen and number not in excluded and number not in self._read.filtered

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -39,7 +40,13 @@ def expected_pictures(
         for picture in stream.read():
             yield framing.moved(picture if is_depth else framing.colours(picture))
 
-    return ExpectedPictures(read, [stream.selection, rows, framing, is_depth], stream.file)
+    return ExpectedPictures(read, [stream.selection, rows, framing.identity, is_depth], stream.file)
+
+
+def released_pictures(release: Recording, episode: Episode, camera: str, videos: VideoFiles) -> ExpectedPictures:
+    """Return the frames that an export must have of one of a release's videos."""
+    framing = Framing(release.layout.features[camera].shape[:2])
+    return expected_pictures(release, episode, camera, list(range(episode.frames)), framing, videos)
 
 
 def _of_rows(recording: Recording, episode: Episode, camera: str, rows: list[int], videos: VideoFiles) -> PictureStream:
@@ -54,6 +61,10 @@ def _of_rows(recording: Recording, episode: Episode, camera: str, rows: list[int
         window = check_window(packets, video, episode.frames, feature, layout.fps)
         frames = [window[row] for row in rows]
         return PictureStream(lambda: pictures_at(packets, frames, depth=feature.is_depth), window.start, packets.name)
+    if timing := episode.timing:
+        name = camera.removeprefix("/")
+        stream = next(place for place, stream in enumerate(timing.streams) if stream.feature == name)
+        return video._replace(read=partial(timing.samples.images, name, timing.used[rows, stream].tolist()))
     read, uses, every_row = video.read, Counter(rows), range(episode.frames)
     return video._replace(
         read=lambda: (picture for row, picture in zip(every_row, read(), strict=True) for _ in range(uses[row]))

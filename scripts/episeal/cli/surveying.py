@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 from natsort import natsorted
 
+from episeal.compile.compiler import compile_pipeline
+from episeal.compile.reading import compile_reading
 from episeal.formats import BAG, format_of, open_recording
 from episeal.formats.bags.survey import Proposal, survey
 from episeal.formats.sim import campaign
 from episeal.formats.sim.episode_files import BAKE
 from episeal.kinds.lerobot.agreement import differences
 from episeal.kinds.lerobot.bake import controller_differences
-from episeal.model.episode import Reading
 from episeal.model.findings import BadInputError, Findings, MissingSettingError, having
 from episeal.model.layout import Layout
 from episeal.recipe.dataset import Dataset
 from episeal.runtime.progress import with_progress
-from episeal.transforms.pipeline import Pipeline
 
 SEARCH_DEPTH = 4
 # Placeholders that let a source open, so that its other missing keys show. They are never written to the recipe.
@@ -83,13 +83,13 @@ def _opened(path: Path, settings: dict[str, Any]) -> Found:
     while True:
         try:
             dataset, findings = Dataset.model_validate({"name": "any", "sources": [settings]}), Findings(repairing=True)
-            recording = open_recording(Reading(sample, dataset.sources[0], findings))
+            recording = open_recording(compile_reading(sample, dataset.sources[0], dataset, findings))
             if recording.lacks_features:  # a LeRobot folder's other features still show where it belongs
                 layout = recording.layout if recording.mappings is None else None
                 return Found(path, lacking, layout, trouble=str(having("fault", findings)[0]))
             if len(recording.filtered) == len(recording.lengths):
                 return Found(path, lacking, trouble="it holds no episode")
-            recording = Pipeline(recording, dataset.sources[0], dataset, findings).recording
+            recording = compile_pipeline(recording, dataset.sources[0], dataset, findings).recording
         except MissingSettingError as missing:
             lacking |= missing.examples
             if not missing.examples or not missing.examples.keys() <= STAND_INS.keys() - settings.keys():

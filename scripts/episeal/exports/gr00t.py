@@ -80,8 +80,8 @@ def write(export: Export) -> Written:
         written,
         usage=USAGE.format(settings.gr00t_version),
         read_back=_checking(written.read_back),
-        payload={"relative_groups": pairs},
-        training={"groups": described, "chosen": chosen},
+        payload={"relative_groups": pairs, "chosen_groups": list(chosen)},
+        training={"groups": described},
     )
 
 
@@ -144,6 +144,9 @@ def _entries(recording: Recording, settings: ExportSettings, payload: dict[str, 
     layout, described, horizon = recording.layout, recording.documents["modality"], settings.chunk_length
     for name in _described_features(layout, described, settings):
         yield feature_entry(layout, name, SIX)
+    for name, group in groups_in(described, "action", layout).items() if "chosen_groups" in payload else ():
+        if (name in payload["chosen_groups"]) == set(settings.relative).isdisjoint([name, *group.names]):
+            raise ValueError("the card's relative groups are not those of `relative`")
     for name, partner in dict(payload["relative_groups"]).items():
         action, state = groups_in(described, "action", layout)[name], groups_in(described, "state", layout)[partner]
         if action.names != state.names:

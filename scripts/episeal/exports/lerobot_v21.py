@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from episeal.checks.expected_pictures import ExpectedPictures, released_pictures
 from episeal.checks.windows import VideoFiles
-from episeal.checks.written_layout import check_written_layout
 from episeal.exports.contract import Export, Written
 from episeal.formats.lerobot import modality, paths
 from episeal.formats.lerobot.episode_table import is_further_column
@@ -22,7 +22,7 @@ from episeal.kinds.lerobot.check import check, check_episodes, examined_by, open
 from episeal.kinds.lerobot.data_proof import are_close
 from episeal.kinds.lerobot.prove import CARD_HEADER, frames_table
 from episeal.model.codes import Code
-from episeal.model.episode import Episode, Statistics
+from episeal.model.episode import Episode, Recording, Statistics
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.model.lazy import LazyList
@@ -49,6 +49,7 @@ class _Clip(NamedTuple):
     packets: Packets
     frames: range
     content: Any
+    expected: ExpectedPictures
 
 
 def _pointer(episode: int) -> paths.Pointer:
@@ -91,7 +92,6 @@ def write(
         return episode
 
     _write_metadata(export, codec, groups)
-    check_written_layout(export.staging, {"the release": layout}, export.findings)
     for name in export.manifest.files:
         if name in CARRIED_FILES or name.startswith(CARRIED_FOLDERS):
             files.share(root / name, export.staging / name)
@@ -112,15 +112,15 @@ def _write_tables(export: Export, new: set[int], encoded: dict[int, dict[str, st
     An episode is added to `new` unless the last export had all its files under the same names, and so has proved it.
     """
     recording, earlier, videos = export.recording, export.earlier, VideoFiles()
-    assert recording.some_episodes
     for shipped, (data, windows) in zip(export.manifest.episodes, _places(export), strict=True):
         number, name = shipped.index, paths.DATA_V2.format(**_pointer(shipped.index))
         content = [export.manifest.files[data].sha256, number, shipped.fingerprint.model_dump()]
+        episode = None
         if not earlier.link(content, export.staging, name):
             new.add(number)
-            for episode in recording.some_episodes([number]):
-                _write_table(episode, recording.layout, export.staging / name)
-                earlier.note(content, name)
+            episode = _episode(recording, number)
+            _write_table(episode, recording.layout, export.staging / name)
+            earlier.note(content, name)
         for camera, (file, start) in windows.items():
             content = [export.manifest.files[file].sha256, start, shipped.frames, recording.layout.fps]
             linked = earlier.link(content, export.staging, _clip_name(camera, number))
@@ -130,9 +130,18 @@ def _write_tables(export: Export, new: set[int], encoded: dict[int, dict[str, st
                 export.findings.add(Code.VIDEO_AUDIO, f"`{camera}` keeps its audio only where an episode fills a file")
             if not linked:
                 packets = videos.packets(camera, recording.root / file, file)
-                yield _Clip(number, camera, packets, range(start, start + shipped.frames), content)
+                episode = episode or _episode(recording, number)
+                expected = released_pictures(recording, episode, camera, videos)
+                yield _Clip(number, camera, packets, range(start, start + shipped.frames), content, expected)
             elif linked.note:
                 encoded[number][camera] = linked.note
+
+
+def _episode(release: Recording, number: int) -> Episode:
+    assert release.some_episodes
+    for episode in release.some_episodes([number]):
+        return episode
+    raise BadInputError(Code.PROOF_ROWS, f"episode {number} of the release cannot be read")
 
 
 def _places(export: Export) -> Iterator[tuple[str, dict[str, tuple[str, int]]]]:
@@ -210,9 +219,8 @@ def _write_clip(export: Export, clip: _Clip, codec: str | None) -> str | None:
     else:
         fps, encoding = export.recording.layout.fps, second_generation(packets)
         encoding = encoding.model_copy(update={"codec": codec or encoding.codec})
-        return encode_proved(
-            lambda: pictures_at(packets, frames), len(frames), path, fps, encoding, depth=False
-        ).packets
+        read = partial(pictures_at, packets, frames)
+        return encode_proved(read, len(frames), path, fps, encoding, depth=False, expected=clip.expected.read).packets
     return None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from episeal.exports.contract import Export, Written
 from episeal.exports.training import Training, in_place, names_of, refuse, relative_positions, vector_named
-from episeal.exports.training_proof import Entry, feature_entry, named_chunks, with_statistics
+from episeal.exports.training_proof import Entry, feature_entry, named_chunks, require_relative, with_statistics
 from episeal.formats.lerobot import paths
 from episeal.kinds.lerobot.check import check_except
 from episeal.kinds.lerobot.prove import CARD_HEADER, frames_table
@@ -42,7 +42,9 @@ def write(export: Export) -> Written:
         info["features"][ACTION]["names"] = names_of(layout.features[ACTION])
         files.write_json(export.staging / paths.INFO, info)
     files.write_json(export.staging / paths.STATS, statistics)
-    return Written(export.manifest.episodes, CARD_HEADER, USAGE, frames_table(layout), training={"absolute": absolute})
+    return Written(
+        export.manifest.episodes, CARD_HEADER, USAGE, frames_table(layout), payload={"absolute": absolute}, training={}
+    )
 
 
 def _absolute_channels(layout: Layout, relative: list[str]) -> list[str]:
@@ -60,10 +62,13 @@ def _absolute_channels(layout: Layout, relative: list[str]) -> list[str]:
     return absolute
 
 
-def _entries(recording: Recording, settings: ExportSettings, _payload: dict[str, Any]) -> Iterator[Entry]:
+def _entries(recording: Recording, settings: ExportSettings, payload: dict[str, Any]) -> Iterator[Entry]:
     layout, keys = recording.layout, (*MOMENTS, *QUANTILES)
     for name, feature in layout.measurements.items():
         if name == ACTION and settings.relative:
+            if "absolute" in payload:
+                channels = feature.channel_names
+                require_relative([channel not in payload["absolute"] for channel in channels], channels, settings)
             chunks = partial(named_chunks, layout, ACTION, STATE, settings, padded=False)
             yield Entry(paths.STATS, (name,), (*keys, "count"), (feature.size,), chunks)
         else:

@@ -8,7 +8,7 @@ from typing import Any
 from episeal.exports import lerobot_v21
 from episeal.exports.contract import Export, Written
 from episeal.exports.training import ACTION_NAMES, STATE_NAMES, Training, in_place, relative_positions, vector_named
-from episeal.exports.training_proof import Entry, column, named_chunks, with_statistics
+from episeal.exports.training_proof import Entry, column, named_chunks, require_relative, with_statistics
 from episeal.model.episode import Recording
 from episeal.recipe.exports import ExportSettings
 from episeal.statistics.chunks import describe_blocks
@@ -39,13 +39,17 @@ def write(export: Export) -> Written:
         written,
         usage=USAGE,
         read_back=with_statistics(written.read_back, _entries),
-        training={"state": state, "action": action, "mask": mask},
+        payload={"mask": mask},
+        training={"state": state, "action": action},
     )
 
 
-def _entries(recording: Recording, settings: ExportSettings, _payload: dict[str, Any]) -> Iterator[Entry]:
+def _entries(recording: Recording, settings: ExportSettings, payload: dict[str, Any]) -> Iterator[Entry]:
     layout = recording.layout
     state, action = vector_named(layout, STATE_NAMES), vector_named(layout, ACTION_NAMES)
+    if "mask" in payload:
+        channels = layout.features[action].channel_names
+        require_relative(payload["mask"] + [False] * (len(channels) - len(payload["mask"])), channels, settings)
     yield Entry(NORM_STATS, ("norm_stats", "state"), KEYS, (layout.features[state].size,), partial(column, state))
     chunks = partial(named_chunks, layout, action, state, settings, padded=True)
     yield Entry(NORM_STATS, ("norm_stats", "actions"), KEYS, (layout.features[action].size,), chunks)

@@ -1,16 +1,19 @@
 """Reads an RLDS export back and checks its fingerprints. Before sealing, it is also compared with the release."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from episeal.checks.expected_pictures import ExpectedPictures, released_pictures
+from episeal.checks.windows import VideoFiles
 from episeal.exports.contract import Export
-from episeal.exports.rlds_episodes import Released, released_episodes
-from episeal.exports.rlds_keys import FIRST, INDEX, LAST, TASK, Keys, folder_of, split_of
+from episeal.exports.rlds_keys import DESCRIPTION, FIRST, INDEX, LAST, ORIGIN, TASK, TERMINAL, Keys, folder_of, split_of
 from episeal.formats.rlds import values
 from episeal.formats.rlds.example import Example, Values
 from episeal.formats.rlds.features import Leaf, read_leaves
@@ -19,12 +22,16 @@ from episeal.formats.rlds.records import Records
 from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
+from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import TASK_COLUMN
 from episeal.model.manifest import Fingerprint, Manifest, Shipped
 from episeal.model.record import digest_of
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
+from episeal.storage import files
 from episeal.video.compare import compare
+from episeal.video.images import read_picture
 
 CHECKED = [
     "each record's checksums, and each shard's length",
@@ -123,21 +130,57 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     return Examined(counts, [*CHECKED, decoding] if full else list(CHECKED), [] if full else [f"{decoding} (`--full`)"])
 
 
-def _compare(lists: dict[str, Values], leaves: dict[str, Leaf], released: Released, keys: Keys) -> None:
-    rows = released.episode.rows
+class _Original(NamedTuple):
+    """An episode of the release, read without the writer's code."""
+
+    episode: Episode
+    videos: dict[str, ExpectedPictures]
+
+    def images(self, camera: str, leaf: Leaf) -> Iterator[NDArray[Any]]:
+        if camera in self.videos:
+            return self.videos[camera].read()
+        return (read_picture(cell["bytes"], rgb=leaf.shape[2] == 3) for cell in self.episode.rows[camera].to_pylist())
+
+
+def _originals(release: Recording) -> Iterator[_Original]:
+    videos = VideoFiles()
+    for episode in release.episodes():
+        yield _Original(episode, {name: released_pictures(release, episode, name, videos) for name in episode.videos})
+
+
+def _check_description(root: Path, release: Recording) -> dict[str, str]:
+    """Return each feature's key as the export describes it. A key must end in its feature's name."""
+    described = files.read_json(root, DESCRIPTION)
+    keys: dict[str, str] = described["keys"]
+    for name, key in keys.items():
+        last_word = re.sub(r"[^A-Za-z0-9_]", "_", name.rpartition(".")[2])
+        if not (key == TASK.key if name == TASK_COLUMN else key.endswith(last_word)):
+            raise BadInputError(Code.PROOF_ROWS, f"`{name}` has the key `{key}`", DESCRIPTION)
+    layout = release.layout
+    if described["fps"] != layout.fps or {*keys, *described["left_out"]} != {*layout.features, TASK_COLUMN}:
+        raise BadInputError(Code.PROOF_ROWS, "it does not have the release's rate and features", DESCRIPTION)
+    return keys
+
+
+def _compare(
+    lists: dict[str, Values], leaves: dict[str, Leaf], original: _Original, shipped: Shipped, keys: dict[str, str]
+) -> None:
+    rows = original.episode.rows
     flags = {FIRST.key: [0], LAST.key: [len(rows) - 1]}
+    if TERMINAL.key not in keys.values():
+        flags[TERMINAL.key] = []
     if any(len(lists[key]) != len(rows) for key, leaf in leaves.items() if leaf.is_of_steps):
         raise BadInputError(Code.PROOF_ROWS, "it does not have one step for each of the release's frames")
     if any(np.flatnonzero(lists[key]).tolist() != steps for key, steps in flags.items()):
         raise BadInputError(Code.PROOF_ROWS, "its flags do not mark its first and last step")
-    if lists[INDEX.key][0] != released.episode.number:
-        raise BadInputError(Code.PROOF_ROWS, "it has another episode's index")
-    for name, planned in keys.of_features.items():
-        leaf, stored = leaves[planned.key], lists[planned.key]
+    if (lists[INDEX.key][0], lists[ORIGIN.key][0]) != (original.episode.number, shipped.id.encode()):
+        raise BadInputError(Code.PROOF_ROWS, "it has another episode's index or id")
+    for name, key in keys.items():
+        leaf, stored = leaves[key], lists[key]
         if leaf.kind == "image":
             found = (image if leaf.shape[2] == 3 else image[..., 0] for image in values.decoded(leaf, stored))
             try:
-                compare(released.images(name, leaf), found, exact=leaf.encoding == "png")
+                compare(original.images(name, leaf), found, exact=leaf.encoding == "png")
             except BadInputError as bad:
                 raise BadInputError(Code.PROOF_PICTURES, f"`{leaf.path}`: {bad.message}") from bad
             continue
@@ -158,15 +201,16 @@ def read_back(
     if opened.leaves != keys.leaves:
         raise BadInputError(Code.PROOF_ROWS, "it does not describe the release's features", opened.name(FEATURES))
     leaves = {leaf.key: leaf for leaf in opened.leaves}
+    described = _check_description(root, export.recording)
 
-    def outcome(pair: tuple[_Place, Released]) -> tuple[_Place, BadInputError | None]:
+    def outcome(pair: tuple[_Place, _Original]) -> tuple[_Place, BadInputError | None]:
         try:
-            _compare(opened.read(pair[0]), leaves, pair[1], keys)
+            _compare(opened.read(pair[0]), leaves, pair[1], pair[0].shipped, described)
         except BadInputError as bad:
             return pair[0], BadInputError(bad.code, bad.message)  # a copy, since the traceback keeps images in memory
         return pair[0], None
 
-    counts = opened.report(in_order(outcome, zip(opened.places(), released_episodes(export), strict=True), threads))
+    counts = opened.report(in_order(outcome, zip(opened.places(), _originals(export.recording), strict=True), threads))
     compared = ["every value and task against the release's, bit for bit after any cast to float32"]
     if keys.images:
         compared.append("every image against the release's decoded frame: exactly for PNG, and closely for JPEG")

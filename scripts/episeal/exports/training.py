@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from episeal.exports.contract import Export
 from episeal.formats.lerobot import paths
-from episeal.kinds.lerobot.payload import SPLIT, TRAIN_STATISTICS
+from episeal.formats.lerobot.paths import SPLIT, TRAIN_STATISTICS
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.findings import BadInputError

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from episeal.checks.claimed_statistics import Claims
 from episeal.formats.lerobot import paths
+from episeal.formats.lerobot.paths import SPLIT
 from episeal.kinds.contract import Check, Examined
 from episeal.kinds.lerobot.check import open_release
-from episeal.kinds.lerobot.payload import SPLIT
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording
@@ -136,3 +136,9 @@ def _judge(recording: Recording, entries: list[Entry], findings: Findings) -> No
                 f"these statistics of `{entry.path[-1]}` do not describe the training episodes: {', '.join(wrong)}"
             )
             findings.add(Code.STATS_WRONG, message, file=entry.file)
+
+
+def require_relative(listed: Sequence[bool], channels: Sequence[str], settings: ExportSettings) -> None:
+    """Raise unless the card tells a trainer to make just the channels relative that the statistics describe so."""
+    if list(listed) != [name in settings.relative for name in channels]:
+        raise ValueError("the card's relative channels are not those of `relative`")

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,12 +10,15 @@ import pyarrow.compute as pc
 import tsfile
 
 from episeal.checks.fingerprints import fingerprint
+from episeal.checks.split_lists import check_split_lists
 from episeal.exports.contract import Export, Written
 from episeal.exports.tsfile_columns import SAMPLE, TAGS, as_table, flatten, table_digest
 from episeal.exports.tsfile_info import info_of
+from episeal.exports.tsfile_proof import differences
 from episeal.formats.lerobot import paths
 from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
+from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import Fingerprint, Manifest, Shipped
@@ -78,7 +82,7 @@ def write(export: Export) -> Written:
     def with_digest(index: int) -> Shipped:
         return manifest.episodes[index].model_copy(update={"fingerprint": Fingerprint(rows=digests[index])})
 
-    return Written(LazyList(len(digests), with_digest), header, USAGE)
+    return Written(LazyList(len(digests), with_digest), header, USAGE, read_back=partial(check, release=recording))
 
 
 def _pieces(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
@@ -96,8 +100,19 @@ def _pieces(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
                     yield episode, batch.slice(start, stop - start)
 
 
-def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
+def check(
+    root: Path,
+    manifest: Manifest | None,
+    findings: Findings,
+    *,
+    full: bool,
+    threads: int,
+    release: Recording | None = None,
+) -> Examined:
+    """Check the rows against their fingerprints, and before sealing also against the `release`."""
     assert manifest
+    check_split_lists(root, manifest, findings)
+    info = files.read_json(root, paths.INFO) if release else None
     name, expected, rows = _data_path(manifest), {}, 0
     for episode in manifest.episodes:
         expected[str(episode.index)], rows = episode.fingerprint.rows, rows + episode.frames
@@ -113,6 +128,9 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
                 findings.add(Code.PROOF_ROWS, f"it has rows of an episode {tag!r} that the release lacks", file=name)
             elif table_digest(found) != digest:
                 findings.add(Code.PROOF_ROWS, "its values are not those of the release", episode=int(tag), file=name)
+            elif release:
+                for what in differences(found, info, release, int(tag)):
+                    findings.add(Code.PROOF_ROWS, f"`{what}` is not the release's", episode=int(tag), file=name)
     for tag in expected:
         findings.add(Code.PROOF_ROWS, "it has no rows", episode=int(tag), file=name)
     return Examined(

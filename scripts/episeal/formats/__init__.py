@@ -10,13 +10,14 @@ from episeal.formats.rlds import folder as rlds_folder
 from episeal.formats.sim import campaign
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.recipe.dataset import Dataset
-from episeal.recipe.source import Source
+from episeal.recipe.encoding import Encoding
+from episeal.recipe.reading import ReaderSettings
 from episeal.storage import files
 from episeal.storage.signatures import format_by_signature
 
 if TYPE_CHECKING:
-    from episeal.model.episode import Reading, Recording
+    from episeal.formats.reading import Reading
+    from episeal.model.episode import Recording
 
 BUFFER_WITH_VIDEOS = "replay_buffer.zarr"
 MOST_STATED_EPISODES = 10**7
@@ -39,7 +40,7 @@ class Format(NamedTuple):
     keys: str
     suffixes: tuple[str, ...] = ()
     recognises: Callable[[Path], bool] | None = None
-    encodes: Callable[[Source, Dataset], bool] = lambda _source, _dataset: True
+    encodes: Callable[[ReaderSettings, Encoding | None], bool] = lambda _settings, _encoding: True
 
     def has(self, path: Path) -> bool:
         return (
@@ -60,8 +61,8 @@ def is_zarr(path: Path) -> bool:
     return path.suffix.lower() == ".zip" if path.is_file() else any((path / name).exists() for name in markers)
 
 
-def _thins_renders(source: Source, dataset: Dataset) -> bool:
-    return bool(source.rate or source.idle_filter or dataset.encoding)
+def _thins_renders(settings: ReaderSettings, encoding: Encoding | None) -> bool:
+    return bool(settings.rate or settings.idle_filter or encoding)
 
 
 def _lerobot() -> Reader:
@@ -97,7 +98,7 @@ def _simulator() -> Reader:
 CAMPAIGN = Format("a simulator campaign", _simulator, CAMPAIGN_KEYS, (), campaign.is_episode, _thins_renders)
 BAG = Format("a ROS bag or MCAP file", _bags, BAG_KEYS, bag_files.SUFFIXES, bag_files.is_bag)
 FORMATS = [
-    Format("a LeRobot folder", _lerobot, "robot_type task_columns", (), is_lerobot, lambda _source, _dataset: False),
+    Format("a LeRobot folder", _lerobot, "robot_type task_columns", (), is_lerobot, lambda *_: False),
     Format("an HDF5 file", _arrays, ARRAY_KEYS, (".hdf5", ".h5"), is_hdf5),
     Format("a Zarr store", _arrays, ARRAY_KEYS, (".zarr.zip", ".zarr"), is_zarr),
     CAMPAIGN,
@@ -125,10 +126,10 @@ def whole_recording(path: Path) -> Path:
     return path.parent if path.name == BUFFER_WITH_VIDEOS and (path.parent / "videos").is_dir() else path
 
 
-def match_behind(record: Path, source: Source) -> Iterator[Path]:
+def match_behind(record: Path, settings: ReaderSettings) -> Iterator[Path]:
     """Yields the paths that a source may have matched to give a record at that path."""
     yield from (record, record / BUFFER_WITH_VIDEOS)
-    if len(record.parts) >= 3 and record.parts[-3] == "data" and campaign.may_select(record, source):
+    if len(record.parts) >= 3 and record.parts[-3] == "data" and campaign.may_select(record, settings):
         yield record.parents[2]
 
 
@@ -147,7 +148,7 @@ def open_recording(reading: "Reading") -> "Recording":
         elif found:
             remedy = "Save its arrays as HDF5 or Zarr, or add the record to `exclude`."
         raise BadInputError(Code.SOURCE_FORMAT, f"{what}. episeal reads {expected}", None, remedy)
-    if unfit := [name for name, one in reading.source.features.items() if bool(one.topic) != (known is BAG)]:
+    if unfit := [name for name, one in reading.settings.features.items() if bool(one.topic) != (known is BAG)]:
         has, needs = ("from", "topic") if known is BAG else ("topic", "from")
         message = f"`{unfit[0]}` has `{has}`, but a feature of {known.description} needs `{needs}`"
         raise BadInputError(Code.SOURCE_SETTING, message)

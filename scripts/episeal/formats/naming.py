@@ -5,7 +5,7 @@ from collections.abc import Collection
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.model.layout import RESERVED_NAMES, is_safe_feature_name
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 
 SMALLEST_SIDE = 8  # below it, values of the shape (a, b, 3) are more likely a grid of points than an image
 

@@ -136,9 +136,9 @@ class Snakemake:
         rule = self._workflow.get_rule(name)
         if step := STEP.search(rule.shellcmd or ""):
             return step[1]
-        # A user's own target may well be called `weekly_update`.
-        targets = FETCHING if str(rule.snakefile).endswith("upkeep.smk") else ("manifest",)
-        return next((step for step in targets if name.endswith(step) and rule.norun), None)
+        # Ours may have a prefix, and a user's own target may well be called `upload_manifest`.
+        is_ours = rule.norun and Path(str(rule.snakefile)).resolve().parent == workflow_folder() / "rules"
+        return next((step for step in ("manifest", *FETCHING) if is_ours and name.endswith(step)), None)
 
     def _files(self, names: Iterable[str]) -> set[Path]:
         return {Path(os.path.relpath(name)) for name in names if not self._workflow.is_rule(name)}

@@ -9,13 +9,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from episeal.model.findings import Findings
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.timing import Timing
 
 if TYPE_CHECKING:
+    from episeal.recipe.mapping import Mapping
     from episeal.recipe.pictures import Flip
-    from episeal.recipe.source import Mapping, Source
 
 TRIMMED = "trimmed_rows"  # in an episode's notes: how many rows the `trim` of its source and of its dataset cut
 TIME_SHIFT = "largest_shift_s"  # in an episode's notes: how far `resample` moved a row in time
@@ -112,25 +111,6 @@ class StoredStatistics:
     episode_file: str
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A request to a reader to open a source.
-
-    If `may_pass_video` is false, rendered video is decoded into frames. `made` are the features that the recipe makes
-    by `rename` or `derive`. `is_turned` says that the recipe turns images, or that the dataset flips them. Temporary
-    files go into `scratch`, or else into the system's temporary folder.
-    """
-
-    path: Path
-    source: "Source"
-    findings: Findings
-    dropped: list[str] = field(default_factory=list)
-    may_pass_video: bool = True
-    made: frozenset[str] = frozenset()
-    is_turned: bool = False
-    scratch: Path | None = None
-
-
 class Traits(NamedTuple):
     """Properties of features that a layout cannot express. The names are those before any `rename`."""
 
@@ -138,6 +118,7 @@ class Traits(NamedTuple):
     sideways: frozenset[str] = frozenset()  # videos whose rotation metadata swaps their height and width
     unknown_colours: frozenset[str] = frozenset()  # cameras that may be RGB or BGR
     extra: frozenset[str] = frozenset()  # copies of other features, which must not count for an episode's split
+    is_flip_inferred: bool = False  # only the arrays suggest the layout whose images are upside down
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Streams of timed samples, and which of them an episode's rows took. Times are int64 nanoseconds."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 Times = NDArray[np.int64]
 SECOND = 10**9
+TASK_GRACE = SECOND // 2  # a recorder may send the task just after the start marker
 NEVER = 2**62  # later than any timestamp, with room left in int64 for differences
 
 
@@ -71,16 +72,28 @@ class StreamUse(BaseModel):
     ages: list[float]
 
 
+class Samples(Protocol):
+    """Decodes samples again by their timestamps, for the proof."""
+
+    def row(self, feature: str, times: list[int]) -> NDArray[Any]:
+        """`times` has one timestamp for each of the feature's streams."""
+
+    def images(self, camera: str, times: list[int]) -> Iterator[NDArray[Any]]:
+        """`times` has one timestamp for each row."""
+
+
 class Timing(NamedTuple):
     """How an episode's rows were made from timed streams.
 
-    `used` has one row per tick, with the timestamp of the sample taken from each stream. `reread` decodes a feature's
-    row again from the messages with the given timestamps, one for each of the feature's streams.
+    `cover` is the part of `span` that has rows. `used` has one row per tick, with the timestamp of the sample taken
+    from each stream. `tasks` has the timestamps and texts of a task topic.
     """
 
+    span: Span
     cover: Cover
     ticks: Times
     streams: list[TimedStream]
     used: Times
     uses: list[StreamUse]
-    reread: Callable[[str, list[int]], NDArray[Any]]
+    samples: Samples
+    tasks: tuple[Times, list[str]] | None

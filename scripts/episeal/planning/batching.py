@@ -50,7 +50,7 @@ def work_of(plan: Plan, entry: Entry) -> Work:
     if dataset.kind == "lerobot":
         known = format_of(Path(entry.path))
         encodes = dataset.reframes(plan.source_of(entry)) or bool(
-            known and known.encodes(plan.source_of(entry), dataset)
+            known and known.encodes(plan.source_of(entry), dataset.encoding)
         )
         episodes = stated_episodes(Path(entry.path))
         tables = [path.stat().st_size for name, path in present.items() if name.endswith(".parquet")]

@@ -38,6 +38,10 @@ class Size(Section):
         description="`pad` and `crop` keep the aspect ratio: `pad` adds black bars, and `crop` cuts edges off.",
     )
 
+    def moves_content_of(self, height: int, width: int) -> bool:
+        """Whether points move against the edges of an image of that size, as they do if bars are added."""
+        return self.fit != "stretch" and self.size[0] * width != self.size[1] * height
+
     @model_serializer
     def _as_typed(self) -> Any:
         """Serialises a plain size as a list, so that the settings of archived records still match."""

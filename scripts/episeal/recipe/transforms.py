@@ -104,7 +104,8 @@ class Transforms(Section):
     place = "in a source or a dataset"
 
     drop_features: Annotated[Texts, AfterValidator(_droppable)] = Field(
-        [], description="Features or cameras to leave out. `trim` and `derive` may still read them."
+        [],
+        description="Features or cameras to leave out. `trim`, `derive` and a function's `reads` may still use them.",
     )
     rename: dict[str, FeatureName] = Field({}, description="New names of features or cameras, by their old ones.")
     reorder: dict[str, list[str]] = Field({}, description="For a feature, all its channel names in the order wanted.")
@@ -158,10 +159,6 @@ class Transforms(Section):
         """Returns whether these transforms need a feature, by its name after `rename`."""
         return (
             (self.trim is not None and self.trim.idle == feature)
-            or (self.transform is not None and self.transform.mentions(feature))
+            or (self.transform is not None and feature in self.transform.reads)
             or any(feature in derived.formula.names for derived in self.derive.values())
         )
-
-    def makes(self, feature: str) -> bool:
-        """Returns whether a formula gives that feature, or the user's function may."""
-        return feature in self.derive or (self.transform is not None and self.transform.mentions(feature))

@@ -6,9 +6,10 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, Field
 
 from episeal.model import limits
+from episeal.recipe.section import Section, Texts
 
 
 class UserFunction(BaseModel, frozen=True):
@@ -17,6 +18,7 @@ class UserFunction(BaseModel, frozen=True):
     file: str
     function: str
     text: str
+    reads: tuple[str, ...] = ()
 
     @property
     def sha256(self) -> str:
@@ -26,17 +28,24 @@ class UserFunction(BaseModel, frozen=True):
     def copy_in_release(self) -> str:
         return f"provenance/transforms/{re.sub(r'[^A-Za-z0-9_-]', '_', Path(self.file).stem):.100}-{self.sha256:.12}.py"
 
-    def mentions(self, feature: str) -> bool:
-        return f'"{feature}"' in self.text or f"'{feature}'" in self.text
-
     def __str__(self) -> str:
         return f"{self.file}:{self.function} (SHA-256 {self.sha256:.12})"
 
 
+class FunctionEntry(Section):
+    """A function of your own. A bare `file.py:function` stands for `{function: ...}`."""
+
+    place = "under `transform`"
+
+    function: str = Field(description="A Python file and a function in it, as `rig.py:recalibrate`.")
+    reads: Texts = Field([], description="The dropped features that it still needs, by their names after `rename`.")
+
+
 def _loaded(given: Any) -> Any:
-    if isinstance(given, dict | UserFunction):  # from a plan
+    if isinstance(given, UserFunction) or (isinstance(given, dict) and "text" in given):  # from a plan
         return given
-    name, _, function = (part.strip() for part in str(given).rpartition(":"))
+    entry = FunctionEntry.model_validate(given if isinstance(given, dict) else {"function": given})
+    name, _, function = (part.strip() for part in entry.function.rpartition(":"))
     if not (name and function.isidentifier()):
         raise ValueError("give a Python file and a function in it, as in `rig.py:recalibrate`")
     path = Path(name).expanduser()
@@ -55,7 +64,7 @@ def _loaded(given: Any) -> Any:
         raise ValueError(f"{name} is not valid Python in UTF-8: {error}") from error
     if function not in defined:
         raise ValueError(f"{name} defines no `{function}`")
-    return {"file": path.name, "function": function, "text": text}
+    return {"file": path.name, "function": function, "text": text, "reads": entry.reads}
 
 
-FunctionInFile = Annotated[UserFunction, BeforeValidator(_loaded), WithJsonSchema({"type": "string"})]
+FunctionInFile = Annotated[UserFunction, BeforeValidator(_loaded, json_schema_input_type=FunctionEntry | str)]

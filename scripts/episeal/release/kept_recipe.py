@@ -23,7 +23,8 @@ def _with_functions_in_files(level: dict[str, Any], folder: Path) -> None:
     if "transform" in level:
         function = UserFunction.model_validate(level["transform"])
         files.write_text(path := folder / f"transforms/{function.sha256:.12}" / function.file, function.text)
-        level["transform"] = f"{path}:{function.function}"
+        entry = f"{path}:{function.function}"
+        level["transform"] = {"function": entry, "reads": list(function.reads)} if function.reads else entry
     for inner in (*level.get("sources", ()), *level.get("per_record", {}).values()):
         _with_functions_in_files(inner, folder)
 

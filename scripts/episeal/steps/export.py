@@ -9,6 +9,7 @@ from episeal.checks.seal import read_manifest
 from episeal.exports import EXPORTERS
 from episeal.exports.contract import Export
 from episeal.exports.reuse import EarlierFiles
+from episeal.exports.side_files import check_side_files
 from episeal.kinds.lerobot.check import open_release
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, UserError, counted, having, summarise
@@ -63,7 +64,8 @@ def _write(
     with findings.catching():
         of_release = read_manifest(release)
         recording = open_release(release, of_release.payload["labels"], Findings())
-        written = exporter.write(Export(recording, of_release, staging, findings, threads, earlier, settings))
+        export = Export(recording, of_release, staging, findings, threads, earlier, settings)
+        written = exporter.write(export)
         manifest = _manifest(plan, of_release, format_name, release, staging, findings, earlier.hashes).model_copy(
             update={"episodes": written.episodes}
         )
@@ -73,6 +75,7 @@ def _write(
         examined = (written.read_back or exporter.check)(
             staging, manifest, read_back, full=plan.dataset.check.video == "full", threads=threads
         )
+        check_side_files(export, written, manifest, read_back)
         findings.extend(having("fault", read_back))
     if faults := having("fault", findings):
         raise UserError(

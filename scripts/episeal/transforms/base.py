@@ -1,56 +1,34 @@
-"""The base class of transforms, and their shared context."""
+"""The base class of transforms."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from episeal.model.episode import Episode, PictureStream, Recording, Statistics, StoredStatistics, Window
 from episeal.model.findings import Findings
-from episeal.model.layout import Feature
-from episeal.recipe.dataset import Dataset
-from episeal.recipe.source import Source
-from episeal.recipe.transforms import Transforms
 from episeal.video.decode import pictures_at
 from episeal.video.packets import Packets
 
 PictureChange = Callable[[NDArray[Any]], NDArray[Any]]
 
 
-@dataclass(frozen=True)
-class Context:
-    """What the transforms of one record share.
-
-    The only way to learn what a user's function returns is to call it. `sample` gives an episode for that, as the
-    earlier transforms leave it. `returned` caches the resulting features, under True for the source's function and
-    False for the dataset's. `source_frames` has each episode's length in the source, or None if reading must tell.
-    """
-
-    source: Source
-    dataset: Dataset
-    findings: Findings
-    sample: Callable[[], Episode]
-    returned: dict[bool, dict[str, Feature]]
-    dropped_results: set[str]
-    source_frames: dict[int, int | None]
+OpType = TypeVar("OpType")
 
 
-class Transform:
-    """One change to a recording's episodes.
+class Transform(Generic[OpType]):
+    """Applies one op to a recording's episodes. `before` and `after` describe those that go in and come out."""
 
-    `level` is the source or the dataset, whichever has this transform's settings. `before` and `after` describe the
-    episodes that go in and come out.
-    """
-
-    def __init__(self, before: Recording, context: Context, level: Transforms) -> None:
-        self.before, self.context, self.level = before, context, level
-        self.source, self.dataset, self.findings = context.source, context.dataset, context.findings
+    def __init__(self, op: OpType, before: Recording, findings: Findings) -> None:
+        self.op = op
+        self.before = before
+        self.findings = findings
         self.after = self.describe(before)
 
     def describe(self, recording: Recording) -> Recording:
-        """Return the recording as this transform leaves it. Raise if the settings do not fit it."""
+        """Return the recording as this transform leaves it. Raise if the op does not fit it."""
         return recording
 
     def apply(self, episode: Episode) -> Episode:

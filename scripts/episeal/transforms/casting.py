@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.episode import Episode, Recording
@@ -36,22 +37,21 @@ def note_error(recording: Recording, name: str, error: float) -> None:
     errors[name] = max(error, errors.get(name, 0))
 
 
-class Cast(Transform):
+class Cast(Transform[ops.Cast]):
     def describe(self, recording: Recording) -> Recording:
-        features, mappings = recording.layout.features, recording.mappings or {}
-        self._types = {name: one.dtype for name, one in mappings.items() if one.dtype and features[name].is_numeric}
-        cast = {name: features[name].changed(dtype=dtype) for name, dtype in self._types.items()}
+        features = recording.layout.features
+        cast = {name: features[name].changed(dtype=dtype) for name, dtype in self.op.types.items()}
         return with_layout(recording, features=features | cast)
 
     def apply(self, episode: Episode) -> Episode:
-        for name, dtype in self._types.items():
+        for name, dtype in self.op.types.items():
             values, error = narrowed(name, to_numpy(episode.rows[name]), np.dtype(dtype))
             episode = episode.with_column(name, from_numpy(values))
-            if error or name in self.source.features:
+            if error or name in self.op.declared:
                 note_error(self.before, name, error)
         return episode
 
     def finish(self) -> None:
         for name, error in self.before.origin.get(CAST_ERRORS, {}).items():
-            message = f"`{name}` became {self._types[name]}, with an error of at most {error:.3g}"
+            message = f"`{name}` became {self.after.layout.features[name].dtype}, with an error of at most {error:.3g}"
             self.findings.add(Code.FEATURE_NARROWED, message)

@@ -6,22 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.recipe_lines import recipe_line
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 from episeal.transforms.base import PictureChange, Transform, with_layout
 
 
-class ToColours(Transform):
+class ToColours(Transform[ops.ToColours]):
     def describe(self, recording: Recording) -> Recording:
         layout, features, self._changes = recording.layout, {}, dict[str, PictureChange]()
         unfit: dict[str, Any] = {}
-        for name, camera in layout.videos.items():
-            if camera.is_depth:
-                continue
-            mapping = (recording.mappings or {}).get(recording.origins[name].name, Mapping.of(name))
+        for name, mapping in self.op.mappings.items():
+            camera = layout.features[name]
             channels = slice(*mapping.parts[0].slice or (None,))
             if len(range(camera.shape[2])[channels]) != 3:
                 unfit[name] = mapping.given | {"from": [{"array": mapping.parts[0].array, "slice": [0, 3]}]}

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal.formats.sim.episode_files import BAKE, COMMANDS, POSITIONS, SIMULATOR, TARGETS
+from episeal import ops
+from episeal.formats.sim.episode_files import BAKE, COMMANDS, POSITIONS, TARGETS
 from episeal.model.codes import Code
 from episeal.model.columns import feature_of, from_numpy, to_numpy
 from episeal.model.episode import Episode, Origin, Recording
@@ -143,17 +144,15 @@ def kept_ticks(arrays: dict[str, NDArray[Any]], robot: Robot, ticks: Ticks) -> N
     return np.append(True, ~(idle[1:] & idle[:-1]))
 
 
-class Control(Transform):
+class Control(Transform[ops.Control]):
     def describe(self, recording: Recording) -> Recording:
-        if recording.origin.get("format") != SIMULATOR:
-            return recording
-        layout, source = recording.layout, self.source
-        fps, rate = int(layout.fps), source.rate or layout.fps
+        layout = recording.layout
+        fps, rate = int(layout.fps), self.op.rate or layout.fps
         if rate != int(rate) or fps % rate:
             choices = ", ".join(str(divisor) for divisor in range(1, min(fps, 1000) + 1) if fps % divisor == 0)
             raise BadInputError(Code.SOURCE_SETTING, f"`rate` is {rate:g}; at {fps} fps, it must be one of {choices}")
-        self._rate, self._stride, self._space = int(rate), fps // int(rate), source.control_space or "joint_target"
-        self._robot = Robot.of(layout.features[f"/{POSITIONS}"].listed_names, source.fingers)
+        self._rate, self._stride, self._space = int(rate), fps // int(rate), self.op.space
+        self._robot = Robot.of(layout.features[f"/{POSITIONS}"].listed_names, self.op.fingers)
         one_row = {name[1:]: np.zeros((1, *one.shape), np.float32) for name, one in layout.measurements.items()}
         signals = self._signals(one_row, Ticks(1, 1))
         features = {name: feature_of(signal.values, signal.names) for name, signal in signals.items()}
@@ -187,17 +186,15 @@ class Control(Transform):
             "action_names": of_action.names,
             "state_parts": of_state.parts,
             "action_parts": of_action.parts,
-            "idle_filter": bool(self.source.idle_filter),
+            "idle_filter": self.op.idle_filter,
         }
         return {"modality": modality, BAKE: bake | recording.documents[BAKE]}
 
     def apply(self, episode: Episode) -> Episode:
-        if self.after is self.before:
-            return episode
         arrays = {name[1:]: to_numpy(episode.rows[name]).astype(np.float32) for name in self.before.layout.measurements}
         ticks, notes = Ticks(episode.frames, self._stride), episode.notes
         keep = np.ones(len(ticks.rows), bool)
-        if self.source.idle_filter:
+        if self.op.idle_filter:
             keep = kept_ticks(arrays, self._robot, ticks)
             notes = notes | {"dropped_ticks": np.flatnonzero(~keep).tolist()}
         if self._stride > 1 or not keep.all():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.columns import image_column, to_numpy
 from episeal.model.episode import Episode, Recording
@@ -13,38 +14,21 @@ from episeal.model.findings import BadInputError
 from episeal.model.layout import CAMERA_AXES, Feature
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.formulas import reference_to
-from episeal.recipe.pictures import entry_for
 from episeal.transforms.base import Transform, with_layout
 from episeal.video.images import lossless
 
 
-class ToDepthCameras(Transform):
+class ToDepthCameras(Transform[ops.ToDepthCameras]):
     """Runs last, after formulas have changed the unit and the maps have been moved with their cameras."""
 
     def describe(self, recording: Recording) -> Recording:
         layout, cameras = recording.layout, {}
-        for name, feature in layout.features.items():
-            is_deep = recording.origins[name].name in recording.traits.deep
-            size = feature.map_size if feature.is_numeric or is_deep or feature.is_depth else None
-            unit = entry_for(self.dataset.depth, name)
-            if feature.is_depth and unit and feature.info.get("depth_unit") not in (None, unit):
-                message = f"`depth` gives `{name}` the unit {unit}, and its source says {feature.info['depth_unit']}"
-                raise BadInputError(Code.SOURCE_SETTING, message, remedy="Remove it from `depth`.")
-            if unit and size:
-                info = feature.info | {"is_depth_map": True, "depth_unit": unit}
-                dtype = feature.dtype if feature.is_camera else "image"
-                cameras[name] = Feature(dtype=dtype, shape=[*size, 1], names=CAMERA_AXES, info=info)
-            elif name in self.dataset.depth:
-                message = f"`depth` has `{name}`, which is {feature.dtype} {feature.shape}"
-                remedy = "Depth must be numbers or 16-bit images, with one value for each pixel."
-                raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
-            elif is_deep and not feature.is_depth:
-                remedy = f"If it is depth, give the dataset its unit, as in {recipe_line('depth', {name: 'mm'})}."
-                message = f"`{name}` is kept unchanged, as one image per row"
-                self.findings.add(Code.DEPTH_UNDECLARED, message, remedy=remedy if size else "Nothing to do.")
+        for name, unit in self.op.units.items():
+            feature = layout.features[name]
+            info = feature.info | {"is_depth_map": True, "depth_unit": unit}
+            dtype = feature.dtype if feature.is_camera else "image"
+            cameras[name] = Feature(dtype=dtype, shape=[*(feature.map_size or ()), 1], names=CAMERA_AXES, info=info)
         self._arrays = [name for name in cameras if layout.features[name].is_numeric]
-        if not cameras:
-            return recording
         return replace(with_layout(recording, features=layout.features | cameras), statistics=None)
 
     def apply(self, episode: Episode) -> Episode:

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.episode import Episode, Origin, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature, Layout
+from episeal.model.manifest import LABEL
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.labels import Label
@@ -41,29 +43,27 @@ def stored_as(values: NDArray[Any], dtype: str, judged: int) -> NDArray[Any]:
     return stored
 
 
-class Derive(Transform):
+class Derive(Transform[ops.Derive]):
     """Evaluates formulas. A first pass without rows gives the shapes and names, and finds most mistakes."""
 
     def describe(self, recording: Recording) -> Recording:
-        if not self.level.derive:
-            return recording
         layout, origins = recording.layout, dict(recording.origins)
-        read = {name for derived in self.level.derive.values() for name in derived.formula.names}
+        read = {name for derived in self.op.formulas.values() for name in derived.formula.names}
         self._channels = {
             name: _channels_of(name, feature, origins[name])
             for name, feature in layout.measurements.items()
             if name in read
         }
         features = dict(layout.features)
-        self._labels = self.level.labels_in_formulas - features.keys()
+        self._labels = {name for name in read if name.startswith(LABEL)} - features.keys()
         values = self._inputs(
             {name: np.zeros((0, *features[name].shape)) for name in self._channels},
             0,
-            dict.fromkeys(self.source.from_sheet.kinds, 0),
+            dict.fromkeys(self.op.sheet.kinds, 0),
         )
         self._shapes: dict[str, list[int]] = {}
         self._results: dict[str, list[Channel]] = {}
-        for name, derived in self.level.derive.items():
+        for name, derived in self.op.formulas.items():
             refuse_to_replace(name, layout, "`derive`")
             try:
                 self._require_names(derived, values)
@@ -78,22 +78,22 @@ class Derive(Transform):
             features[name] = Feature(dtype=derived.dtype, shape=value.shape, names=names)
             origins[name] = _origin(name, derived, channels, origins, self._steps_to(name, recording.origins))
         recording = replace(with_layout(recording, features=features), origins=origins, statistics=None)
-        return with_modality_of(recording, self._results, self.context)
+        return with_modality_of(recording, self._results, self.findings, self.op.dropped, self.op.helpers)
 
     def _steps_to(self, result: str, earlier: dict[str, Origin]) -> list[str]:
         """Return the formulas of the dropped features that lead to a result. The card shows them nowhere else."""
-        names = list(self.level.derive)
-        needed, steps = set(self.level.derive[result].formula.names), list[str]()
+        names = list(self.op.formulas)
+        needed, steps = set(self.op.formulas[result].formula.names), list[str]()
         for name in reversed(names[: names.index(result)]):
-            if name in needed & self.context.dropped_results:
-                needed = needed - {name} | self.level.derive[name].formula.names
-                steps.append(f"{name} = {self.level.derive[name].value}")
-        of_source = sorted(needed & self.context.dropped_results & earlier.keys() - {result})
+            if name in needed & self.op.helpers:
+                needed = needed - {name} | self.op.formulas[name].formula.names
+                steps.append(f"{name} = {self.op.formulas[name].value}")
+        of_source = sorted(needed & self.op.dropped & earlier.keys() - {result})
         return steps + [f"{name} = {earlier[name].formula}" for name in of_source if earlier[name].formula]
 
     def _inputs(self, arrays: dict[str, NDArray[Any]], frames: int, labels: Mapping[str, Any]) -> dict[str, Operand]:
         """Return the names that a formula can read. A feature hides a built-in of the same name."""
-        kept = frames - self.dataset.rows_dropped_by(self.level)
+        kept = frames - self.op.unused_rows
         built_in: dict[str, Operand] = {
             "pi": math.pi,
             "fps": float(self.before.layout.fps),
@@ -108,7 +108,7 @@ class Derive(Transform):
         for name in sorted(derived.formula.names - values.keys()):
             if name in self.before.layout.features:
                 raise FormulaError(f"`{name}` does not hold numbers")
-            if name in self.level.derive:
+            if name in self.op.formulas:
                 raise FormulaError(f"`{name}` is not derived yet. A formula sees only the entries above it")
             if name in self._labels:
                 raise FormulaError(f"the review sheet has no column `{name}`")
@@ -131,14 +131,14 @@ class Derive(Transform):
             had_names = any(
                 self._results.get(one, self._channels.get(one, [Channel()]))[0].name for one in derived.formula.names
             )
-            if had_names and len(real) > 1 and name not in self.context.dropped_results:
+            if had_names and len(real) > 1 and name not in self.op.helpers:
                 cause = "some would have the same name" if all(names) else "some of them have none"
                 self.findings.add(Code.DERIVED_NAMES, f"the channels of `{name}` are not named, as {cause}")
             names = [None] * len(names)
         return [channel._replace(name=new) for channel, new in zip(value.channels, names, strict=True)]
 
     def _labels_of(self, episode: Episode) -> dict[str, Label]:
-        sheet = self.source.from_sheet
+        sheet = self.op.sheet
         for name in sorted(self._labels & sheet.kinds.keys() - sheet.labels.get(episode.number, {}).keys()):
             if sheet.kinds[name] != "flag":
                 line = recipe_line("where", f"{name} >= 0")
@@ -148,12 +148,10 @@ class Derive(Transform):
         return sheet.labels_of(episode.number)
 
     def apply(self, episode: Episode) -> Episode:
-        if not self.level.derive:
-            return episode
         arrays = {name: to_numpy(episode.rows[name]) for name in self._channels}
         values = self._inputs(arrays, episode.frames, self._labels_of(episode))
-        judged = max(episode.frames - self.dataset.rows_dropped_by(self.level), 0)
-        for name, derived in self.level.derive.items():
+        judged = max(episode.frames - self.op.unused_rows, 0)
+        for name, derived in self.op.formulas.items():
             try:
                 array = np.broadcast_to(evaluate(derived.formula, values).array, (episode.frames, *self._shapes[name]))
                 array = stored_as(array, derived.dtype, judged)

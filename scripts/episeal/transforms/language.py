@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
-from episeal.model.findings import counted
+from episeal.model.findings import Findings, counted
 from episeal.model.layout import LANGUAGE_COLUMNS
-from episeal.recipe.dropping import dropped_from
-from episeal.transforms.base import Context, Transform
-from episeal.transforms.pictures import PictureTransform
 
 PERSISTENT, EVENTS = LANGUAGE_COLUMNS
 FORMULA = "the source's entries, following its tasks, cameras and rows"
@@ -25,32 +23,16 @@ Entry = dict[str, Any]
 class FollowLanguage:
     """Runs last, and sees each episode both as it was `named` and as it is now."""
 
-    def __init__(self, named: Recording, edited: Recording, transforms: list[Transform], context: Context) -> None:
-        source, dataset, self._findings = context.source, context.dataset, context.findings
+    def __init__(self, op: ops.FollowLanguage, named: Recording, edited: Recording, findings: Findings) -> None:
+        self._op = op
+        self._findings = findings
         self._fps, self._new_fps = named.layout.fps, edited.layout.fps
         self._cameras = {edited.origins[name].name: name for name in edited.layout.cameras}
-        self._lost_cameras = {*dropped_from(dataset, source)} | {
-            transform.before.origins[name].name
-            for transform in transforms
-            if isinstance(transform, PictureTransform)
-            for name, change in transform.changes.items()
-            if change.moves_content
-        }
-        columns = [name for name in LANGUAGE_COLUMNS if name in edited.layout.features]
-        is_needed = columns and (
-            not self._lost_cameras.isdisjoint(_cameras_of(named))
-            or any(old != new for old, new in self._cameras.items())
-            or self._fps != self._new_fps
-            or any(level.trim or dataset.rows_dropped_by(level) for level in (source, dataset))
-            or bool(source.from_sheet.ranges)
-            or bool(source.task or source.tasks or source.relabel)
-        )
-        self._columns = columns if is_needed else []
-        origins = {name: edited.origins[name]._replace(formula=FORMULA) for name in self._columns}
+        origins = {name: edited.origins[name]._replace(formula=FORMULA) for name in op.columns}
         self.after = replace(edited, origins=edited.origins | origins)
 
     def apply(self, named: Episode, edited: Episode) -> Episode:
-        for name in self._columns:
+        for name in self._op.columns:
             self._lost, column = Counter[str](), named.rows[name]
             cells = self._persistent(named, edited) if name == PERSISTENT else self._events(named, edited)
             plain = pa.array(cells, _without_json(column.type))
@@ -61,7 +43,7 @@ class FollowLanguage:
         return edited
 
     def _with_cameras(self, entries: list[Entry]) -> list[Entry]:
-        kept = [entry for entry in entries if entry["camera"] not in self._lost_cameras]
+        kept = [entry for entry in entries if entry["camera"] not in self._op.lost_cameras]
         self._lose(entries, kept, "about a camera that is dropped, or whose pixels are moved")
         return [entry | {"camera": self._cameras.get(entry["camera"], entry["camera"])} for entry in kept]
 
@@ -126,11 +108,6 @@ class FollowLanguage:
 
 def _kind(entry: Entry) -> tuple[str | None, ...]:
     return entry["style"], entry["role"], entry["camera"]
-
-
-def _cameras_of(recording: Recording) -> list[str]:
-    """List the cameras by their source names, dropped ones included. Only LeRobot sources have language columns."""
-    return [name for name, one in recording.origin["features"].items() if one["dtype"] in ("video", "image")]
 
 
 def _without_json(column: pa.DataType) -> pa.DataType:

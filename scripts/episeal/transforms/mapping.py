@@ -7,33 +7,30 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.columns import feature_of, from_numpy, to_numpy
 from episeal.model.episode import Episode, Origin, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.layout import TASK_COLUMN, Feature
 from episeal.model.recipe_lines import drop_or_skip
-from episeal.recipe.source import Mapping, Part
+from episeal.recipe.mapping import Mapping, Part
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.casting import narrowed, note_error
 
 
-class MapArrays(Transform):
+class MapArrays(Transform[ops.MapArrays]):
     def describe(self, recording: Recording) -> Recording:
-        if recording.mappings is None:
-            return recording
         features, origins = {}, {}
-        for name, mapping in recording.mappings.items():
+        for name, mapping in self.op.mappings.items():
             parts = [recording.layout.features[part.column] for part in mapping.parts]
             origins[name] = Origin(name, recording.origins[mapping.parts[0].column].formula)
             features[name] = parts[0] if parts[0].is_camera or origins[name].formula else _feature(name, mapping, parts)
         return replace(with_layout(recording, features=features), origins=origins)
 
     def apply(self, episode: Episode) -> Episode:
-        if self.before.mappings is None:
-            return episode
         columns, videos = dict[str, Any](), {}
-        for name, mapping in self.before.mappings.items():
+        for name, mapping in self.op.mappings.items():
             if (feature := self.after.layout.features[name]).dtype == "video":
                 videos[name] = episode.videos[mapping.parts[0].column]
                 continue

@@ -1,8 +1,7 @@
 """The base of the image transforms. They work on video, embedded images and numeric depth maps."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +11,8 @@ from episeal.model.columns import from_numpy, image_column, to_numpy
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature
-from episeal.recipe.pictures import entry_for
-from episeal.transforms.base import PictureChange, Transform, with_layout
+from episeal.transforms.base import OpType, PictureChange, Transform, with_layout
 from episeal.video.images import is_deep, lossless, read_picture
-
-Value = TypeVar("Value")
 
 
 class Change(NamedTuple):
@@ -30,49 +26,20 @@ class Change(NamedTuple):
     moves_content: bool = True
 
 
-class PictureTransform(Transform):
+class PictureTransform(Transform[OpType]):
     """Changes video as it streams to the encoder, so a camera is encoded once however many transforms apply."""
 
     def change_of(self, name: str, feature: Feature) -> Change | None:
         raise NotImplementedError
 
-    def entry(self, entries: Mapping[str, Value], name: str) -> Value | None:
-        return entry_for(entries, name, self._views[name])
-
     def describe(self, recording: Recording) -> Recording:
-        layout = recording.layout
-        self._views = layout.views({name: origin.name for name, origin in recording.origins.items()})
-        self.changes = {name: one for name in self._views if (one := self.change_of(name, layout.features[name]))}
-        if not self.changes:
-            return recording
-        features = {}
+        features = dict(recording.layout.features)
+        self.changes = {name: change for name in features if (change := self.change_of(name, features[name]))}
         for name, change in self.changes.items():
-            feature = layout.features[name]
+            feature = features[name]
             channels = [3] if feature.is_camera and feature.shape[2] > 1 else feature.shape[2:]
             features[name] = feature.changed(shape=[*change.size, *channels])
-        self._report_unmoved_depth()
-        return replace(with_layout(recording, features=layout.features | features), statistics=None)
-
-    def _report_unmoved_depth(self) -> None:
-        layout = self.before.layout
-        for name in layout.depth_maps:
-            if self._views[name] is None and name not in self.changes and not self.has_entry(name):
-                self.findings.add(
-                    Code.DEPTH_UNMOVED, f"`{name}` matches no camera by name, so it is not changed along with one"
-                )
-        moved = [layout.features[name].shape[:2] for name, change in self.changes.items() if change.moves_content]
-        for name, feature in layout.measurements.items():
-            if name not in self._views and (feature.shape[:2] in moved or feature.shape[-2:] in moved):
-                remedy = (
-                    "Only depth and segmentation follow a camera, by their names. Move it with `transform`, or drop it."
-                )
-                self.findings.add(
-                    Code.DEPTH_UNMOVED, f"`{name}` has a value for each pixel, and stays as it was", remedy=remedy
-                )
-
-    def has_entry(self, name: str) -> bool:
-        """Whether the recipe says what becomes of these images."""
-        return True
+        return replace(with_layout(recording, features=features), statistics=None)
 
     def apply(self, episode: Episode) -> Episode:
         for name, change in self.changes.items():

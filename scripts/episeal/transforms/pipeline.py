@@ -1,28 +1,25 @@
-"""The transforms, in the order in which they run."""
+"""Applies a record's ops to its episodes."""
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
+from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, LeftOutError, Origin, Recording
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.layout import Feature
-from episeal.recipe.dataset import Dataset
-from episeal.recipe.dropping import dropped_results
-from episeal.recipe.source import Source
-from episeal.recipe.transforms import Transforms
-from episeal.transforms.base import Context, Transform
+from episeal.transforms.base import Transform
 from episeal.transforms.casting import Cast
 from episeal.transforms.colours import ToColours
 from episeal.transforms.control import Control
 from episeal.transforms.cropping import Crop
 from episeal.transforms.depth import ToDepthCameras
 from episeal.transforms.deriving import Derive
-from episeal.transforms.dropping import DropRead
-from episeal.transforms.flipping import Flip, SwapColours
+from episeal.transforms.dropping import Drop
+from episeal.transforms.flipping import Flip, SwapColours, Turn
 from episeal.transforms.language import FollowLanguage
 from episeal.transforms.mapping import MapArrays
+from episeal.transforms.pictures import PictureTransform
 from episeal.transforms.relabelling import Relabel
 from episeal.transforms.renaming import Rename
 from episeal.transforms.reordering import Reorder
@@ -31,96 +28,102 @@ from episeal.transforms.resizing import Resize
 from episeal.transforms.segments import follow_rows
 from episeal.transforms.selection import unwanted_episodes
 from episeal.transforms.to_video import ToVideo
-from episeal.transforms.trimming import DropLastRows, Trim
+from episeal.transforms.trimming import DropLastRows, KeepRange, Trim
 from episeal.transforms.user_function import CallFunction
 
-Steps = tuple[type[Transform], ...]
-
-# These make the recording into features with names. Splits are drawn from what they give.
-NAMING: Steps = (Control, MapArrays, Cast, ToVideo, ToColours, Rename, Reorder, Relabel)
-FRAMING: Steps = (Flip, Crop, Resize)
-OF_SOURCE: Steps = (Trim, CallFunction, Derive, DropLastRows, SwapColours, *FRAMING)
-OF_DATASET: Steps = (
-    Rename,
-    Reorder,
-    Trim,
-    Resample,
-    CallFunction,
-    Derive,
-    DropLastRows,
-    DropRead,
-    *FRAMING,
-    ToDepthCameras,
-)
+TRANSFORMS: dict[type, type[Transform[Any]]] = {
+    ops.Control: Control,
+    ops.MapArrays: MapArrays,
+    ops.Cast: Cast,
+    ops.ToVideo: ToVideo,
+    ops.ToColours: ToColours,
+    ops.Drop: Drop,
+    ops.Rename: Rename,
+    ops.Reorder: Reorder,
+    ops.Relabel: Relabel,
+    ops.KeepRange: KeepRange,
+    ops.Trim: Trim,
+    ops.Resample: Resample,
+    ops.DropLastRows: DropLastRows,
+    ops.CallFunction: CallFunction,
+    ops.Derive: Derive,
+    ops.SwapColours: SwapColours,
+    ops.Flip: Flip,
+    ops.Turn: Turn,
+    ops.Crop: Crop,
+    ops.Resize: Resize,
+    ops.ToDepthCameras: ToDepthCameras,
+}
 
 
 class Pipeline:
-    """Runs all transforms on one record.
+    """A record's ops, each with the transform that applies it.
 
-    `named` describes the episodes that `name` returns, and `recording` those that `edit` then makes of them. Pass
-    `like` to process other episodes of the same record.
+    The first ops make the recording into features with names. `name` applies those, and `named` describes the result,
+    from which splits are drawn. `edit` applies the others, and `recording` describes what it gives.
     """
 
-    def __init__(
-        self, read: Recording, source: Source, dataset: Dataset, findings: Findings, like: "Pipeline | None" = None
-    ) -> None:
-        self._read, self._transforms = read, list[Transform]()
-        self._settings = source, dataset, findings
-        self._returned: dict[bool, dict[str, Feature]] = like._returned if like else {}
+    def __init__(self, read: Recording, findings: Findings) -> None:
+        self._read = read
+        self._findings = findings
+        self._transforms: list[Transform[Any]] = []
+        self._naming_steps = 0
+        self._language: FollowLanguage | None = None
+        self.ops: list[ops.Op] = []
         self.recording = replace(read, origins={name: Origin(name) for name in read.layout.features})
-        self._add(NAMING, source)
         self.named = self.recording
-        self._add(OF_SOURCE, source)
-        self._add(OF_DATASET, dataset)
-        self._language = FollowLanguage(self.named, self.recording, self._transforms, self._context())
-        self.recording = self._language.after
 
-    def _add(self, steps: Steps, level: Transforms) -> None:
-        for step in steps:
-            self._transforms.append(transform := step(self.recording, self._context(), level))
-            self.recording = transform.after
+    def add(self, op: ops.Op) -> None:
+        """Raises if the op does not fit the features that the earlier ones give."""
+        self.ops.append(op)
+        if isinstance(op, ops.FollowLanguage):  # it comes last, and also needs each episode as it was named
+            self._language = FollowLanguage(op, self.named, self.recording, self._findings)
+            self.recording = self._language.after
+        else:
+            self._transforms.append(TRANSFORMS[type(op)](op, self.recording, self._findings))
+            self.recording = self._transforms[-1].after
 
-    def _context(self) -> Context:
-        """Build a context that refers only to earlier transforms. A cycle would keep the source's files open."""
-        source, dataset, findings = self._settings
-        sample = partial(_sample, self._read, tuple(self._transforms), source, dataset, findings)
-        return Context(
-            source,
-            dataset,
-            findings,
-            sample,
-            self._returned,
-            dropped_results(dataset, source, self._read.origin["features"]),
-            self._read.lengths,
-        )
+    def end_naming(self) -> None:
+        self._naming_steps = len(self._transforms)
+        self.named = self.recording
+
+    @property
+    def moved_cameras(self) -> set[str]:
+        """The cameras in which points have moved against the edges, by their names in the source."""
+        return {
+            transform.before.origins[name].name
+            for transform in self._transforms
+            if isinstance(transform, PictureTransform)
+            for name, change in transform.changes.items()
+            if change.moves_content
+        }
 
     def name(self, episode: Episode) -> Episode:
-        for transform in self._transforms[: len(NAMING)]:
+        for transform in self._transforms[: self._naming_steps]:
             episode = transform.apply(episode)
         return episode
 
     def edit(self, named: Episode) -> Episode:
         episode = named
-        for transform in self._transforms[len(NAMING) :]:
+        for transform in self._transforms[self._naming_steps :]:
             episode = transform.apply(episode)
-        episode = follow_rows(named, episode, self.named.layout.fps, self._settings[2])
-        return self._language.apply(named, episode)
+        episode = follow_rows(named, episode, self.named.layout.fps, self._findings)
+        return self._language.apply(named, episode) if self._language else episode
 
     def finish(self) -> None:
         for transform in self._transforms:
             transform.finish()
 
-
-def _sample(
-    read: Recording, transforms: tuple[Transform, ...], source: Source, dataset: Dataset, findings: Findings
-) -> Episode:
-    unwanted = unwanted_episodes(read, source, dataset)
-    wanted = [number for number in read.lengths if number not in unwanted]
-    for episode in read.some_episodes(wanted) if read.some_episodes else read.episodes():
-        if episode.number not in unwanted:
-            with findings.catching(episode=episode.number, file=episode.file):
-                for transform in transforms:
-                    with suppress(LeftOutError):  # it still shows what the function returns
-                        episode = transform.apply(episode)
-                return episode
-    raise BadInputError(Code.DERIVED_VALUE, "it has no valid episode to give to `transform`")
+    def sample(self, selection: ops.Selection) -> Episode:
+        """Return the first valid episode that is wanted, as the ops so far leave it."""
+        read = self._read
+        unwanted = unwanted_episodes(read, selection)
+        wanted = [number for number in read.lengths if number not in unwanted]
+        for episode in read.some_episodes(wanted) if read.some_episodes else read.episodes():
+            if episode.number not in unwanted:
+                with self._findings.catching(episode=episode.number, file=episode.file):
+                    for transform in self._transforms:
+                        with suppress(LeftOutError):  # it still shows what a function returns
+                            episode = transform.apply(episode)
+                    return episode
+        raise BadInputError(Code.DERIVED_VALUE, "it has no valid episode to give to `transform`")

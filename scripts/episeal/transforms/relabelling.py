@@ -4,20 +4,18 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from episeal import ops
 from episeal.model.episode import Episode
 from episeal.transforms.base import Transform
 
 
-class Relabel(Transform):
+class Relabel(Transform[ops.Relabel]):
     """Rewrites tasks, also in any column that repeats a row's task, as GR00T's annotations do."""
 
     def apply(self, episode: Episode) -> Episode:
-        source = self.source
-        if not (source.task or source.tasks or source.relabel):
-            return episode
-        before = episode.tasks
-        whole = source.relabel.get(episode.number) or (source.task and source.tasks.get(source.task, source.task))
-        texts = source.tasks | (dict.fromkeys(before, whole) if whole else {})
+        op, before = self.op, episode.tasks
+        whole = op.by_episode.get(episode.number) or (op.task and op.wordings.get(op.task, op.task))
+        texts = op.wordings | (dict.fromkeys(before, whole) if whole else {})
         for name, table in self.before.layout.labels.items():
             if table == "tasks":
                 coded = episode.rows[name].combine_chunks().dictionary_encode()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from episeal import ops
 from episeal.formats.lerobot import modality
 from episeal.formats.sim.episode_files import BAKE
 from episeal.model.codes import Code
@@ -13,10 +14,10 @@ from episeal.model.names import suggestion
 from episeal.transforms.base import Transform, with_layout, with_statistics
 
 
-class Reorder(Transform):
+class Reorder(Transform[ops.Reorder]):
     def describe(self, recording: Recording) -> Recording:
         layout, self._orders = recording.layout, dict[str, list[int]]()
-        for name, wanted in self.level.reorder.items() if layout.features else ():
+        for name, wanted in self.op.channels.items():
             if name not in layout.measurements:
                 message = f"`reorder` has `{name}`, which is not a feature: {suggestion(name, layout.measurements)}"
                 raise BadInputError(Code.SOURCE_SETTING, message)

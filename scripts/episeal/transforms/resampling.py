@@ -6,32 +6,19 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.episode import TIME_SHIFT, Episode, Recording
-from episeal.model.findings import BadInputError
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.flags import lost_flags
 
-MOST_REPEATS = 10
 TIE = 1e-9  # rows; rounding must not decide between two rows that are equally near
 
 
-class Resample(Transform):
+class Resample(Transform[ops.Resample]):
     def describe(self, recording: Recording) -> Recording:
-        layout, fps = recording.layout, self.dataset.fps or recording.layout.fps
+        layout, fps = recording.layout, self.op.fps
         self._step = layout.fps / fps
-        if fps == layout.fps:
-            return recording
-        if round(self._step) * fps != layout.fps and not self.dataset.resample:
-            message = f"its rate of {layout.fps} is not a whole multiple of the dataset's `fps`, {fps}"
-            remedy = "Add `resample: nearest`, choose an `fps` that divides it, or `exclude` the record."
-            raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
-        if fps > MOST_REPEATS * layout.fps:
-            message = f"the dataset's `fps`, {fps}, is over {MOST_REPEATS} times its rate of {layout.fps}"
-            raise BadInputError(Code.SOURCE_SETTING, message, remedy="Choose a lower `fps`, or `exclude` the record.")
-        if self.source.rows_ahead:
-            message = f"`next` in the source's `derive` looks 1/{layout.fps:g} s ahead, and a row lasts 1/{fps:g} s"
-            self.findings.add(Code.DERIVED_EARLY, message)
         rated = {
             name: one.changed(fps=fps) for name, one in layout.features.items() if "fps" in (one.model_extra or {})
         }
@@ -44,11 +31,9 @@ class Resample(Transform):
         return math.floor((frames - 0.5 + TIE) / self._step) + 1
 
     def apply(self, episode: Episode) -> Episode:
-        if self._step == 1:
-            return episode
         ticks = np.arange(self._count(episode.frames)) * self._step
         kept: NDArray[np.intp] = np.ceil(ticks - 0.5 - TIE).astype(np.intp).clip(max=episode.frames - 1)
-        for name in lost_flags(self, episode, kept, [self.dataset]):
+        for name in lost_flags(episode, kept, self.before.layout, self.op.used):
             message = f"`{name}` is set in rows that are left out or repeated"
             self.findings.add(Code.TIME_THINNED, message, episode=episode.number)
         episode = self.with_rows(episode, kept)

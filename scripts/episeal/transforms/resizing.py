@@ -7,22 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from episeal import ops
 from episeal.model.layout import Feature
 from episeal.recipe.pictures import Size
 from episeal.transforms.cropping import cropped
 from episeal.transforms.pictures import Change, PictureTransform
 
 
-class Resize(PictureTransform):
+class Resize(PictureTransform[ops.Resize]):
     def change_of(self, name: str, feature: Feature) -> Change | None:
-        wanted = self.entry(self.level.resize, name)
-        if wanted is None or list(wanted.size) == feature.shape[:2]:
+        if (wanted := self.op.sizes.get(name)) is None:
             return None
-        keeps_proportions = wanted.size[0] * feature.shape[1] == wanted.size[1] * feature.shape[0]
-        return Change(partial(_resized, wanted), list(wanted.size), wanted.fit != "stretch" and not keeps_proportions)
-
-    def has_entry(self, name: str) -> bool:
-        return self.entry(self.level.resize, name) is not None
+        return Change(partial(_resized, wanted), list(wanted.size), wanted.moves_content_of(*feature.shape[:2]))
 
 
 def _resized(wanted: Size, picture: NDArray[Any]) -> NDArray[Any]:

@@ -11,9 +11,8 @@ from episeal.model.episode import Episode, Recording
 from episeal.model.layout import Layout
 from episeal.model.measures import Measures
 from episeal.model.record import BY_NUMBER
+from episeal.ops import Selection
 from episeal.recipe.conditions import Clause
-from episeal.recipe.dataset import Dataset
-from episeal.recipe.source import Source
 from episeal.statistics.motion import Motion, Signals
 
 BY_CONDITION = "the recipe's `where` needs"
@@ -29,25 +28,25 @@ def _first_unmet(clauses: list[Clause], names: dict[str, Any]) -> str | None:
     return unmet and f"{BY_CONDITION} {unmet.text}"
 
 
-def unwanted_episodes(recording: Recording, source: Source, dataset: Dataset) -> dict[int, str]:
+def unwanted_episodes(recording: Recording, selection: Selection) -> dict[int, str]:
     """Return the episodes that are left out before reading, each with its reason.
 
     Labels are known before an episode is read, so faults in an episode that they exclude do no harm.
     """
-    wanted = set(recording.lengths if source.episodes is None else source.episodes) - set(source.exclude_episodes)
-    of_labels = [one for one in (*source.clauses, *dataset.clauses) if one.names == one.labels]
+    wanted = set(recording.lengths if selection.chosen is None else selection.chosen) - selection.excluded
+    of_labels = [one for one in selection.clauses if one.names == one.labels]
     reasons = {
         number: BY_NUMBER
         if number not in wanted
-        else of_labels and _first_unmet(of_labels, source.from_sheet.labels_of(number))
+        else of_labels and _first_unmet(of_labels, selection.sheet.labels_of(number))
         for number in recording.lengths
     }
     return {number: reason for number, reason in reasons.items() if reason} | recording.filtered
 
 
-def unmet_condition(episode: Episode, layout: Layout, source: Source, dataset: Dataset) -> str | None:
+def unmet_condition(episode: Episode, layout: Layout, selection: Selection) -> str | None:
     """Return why a transformed episode fails `where`, if it does. A missing measure is NaN, which equals nothing."""
-    if not (clauses := [one for one in (*source.clauses, *dataset.clauses) if one.names != one.labels]):
+    if not (clauses := [one for one in selection.clauses if one.names != one.labels]):
         return None
     names = {"frames": episode.frames, "seconds": episode.frames / layout.fps, "tasks": episode.tasks}
     if any(one.names.intersection(Measures._fields) for one in clauses):
@@ -55,12 +54,12 @@ def unmet_condition(episode: Episode, layout: Layout, source: Source, dataset: D
             measures = Motion(episode, Signals.of(layout), layout.fps).measures
         names |= {name: np.nan if value is None else value for name, value in measures._asdict().items()}
     return _first_unmet(
-        clauses, names | {"task": " | ".join(episode.tasks)} | source.from_sheet.labels_of(episode.number)
+        clauses, names | {"task": " | ".join(episode.tasks)} | selection.sheet.labels_of(episode.number)
     )
 
 
-def short_episodes(lengths: dict[int, int | None], dataset: Dataset) -> dict[int, str]:
+def short_episodes(lengths: dict[int, int | None], selection: Selection) -> dict[int, str]:
     """Return the episodes below `min_frames`. Without that setting, an episode with no rows is a fault."""
-    least = dataset.min_frames
+    least = selection.min_frames
     short = (number for number, frames in lengths.items() if least > 1 and frames is not None and frames < least)
     return dict.fromkeys(short, f"it has fewer than {least} frames, the recipe's `min_frames`")

@@ -8,30 +8,27 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, PictureStream, Recording, Window
 from episeal.model.findings import BadInputError
-from episeal.recipe.encoding import Encoding
 from episeal.transforms.base import Transform, with_layout
 from episeal.video.images import is_deep, read_picture
 from episeal.video.packets import SPARSE_INTERVAL, Packets
 from episeal.video.rotation import rotation_of
 
 
-class ToVideo(Transform):
+class ToVideo(Transform[ops.ToVideo]):
     """Always re-encodes a video that has rotation metadata, since only some decoders apply it."""
 
     def describe(self, recording: Recording) -> Recording:
-        layout, traits, self._scan = (
-            recording.layout,
-            recording.traits,
-            lru_cache(len(recording.layout.videos))(Packets.scan),
-        )
+        layout, traits = recording.layout, recording.traits
+        self._scan = lru_cache(len(layout.videos))(Packets.scan)
         self._is_rotated = cache(lambda path: any(rotation_of(path)))
         self._embedded = {
             name: camera.changed(dtype="video", shape=[*camera.shape[:2], 3], info=camera.info)
             for name, camera in layout.cameras.items()
-            if self.dataset.images_to_video and camera.dtype == "image" and not (camera.is_depth or name in traits.deep)
+            if name in self.op.embedded
         }
         upright = {
             name: camera.changed(shape=[*camera.shape[1::-1], *camera.shape[2:]])
@@ -51,12 +48,9 @@ class ToVideo(Transform):
         return replace(episode, rows=episode.rows.drop_columns(list(self._embedded)), videos=episode.videos | streams)
 
     def _needs_encoding(self, camera: str, window: Window) -> bool:
-        if not (self.dataset.reencode or self._is_rotated(window.path) or camera in self.before.traits.sideways):
+        if not (self.op.codec or self._is_rotated(window.path) or camera in self.before.traits.sideways):
             return False
-        packets, encoding = (
-            self._scan(window.path, self.before.name_of(window.path)),
-            self.dataset.encoding or Encoding(),
-        )
+        packets = self._scan(window.path, self.before.name_of(window.path))
         feature, stream = self.after.layout.features[camera], packets.stream
         if list(stream.shown_size) != feature.shape[:2]:
             message = "the video is shown as {1}x{0}, but the camera is {3}x{2}".format(
@@ -67,7 +61,7 @@ class ToVideo(Transform):
             self.findings.add(Code.VIDEO_ROTATED, f"`{camera}` was encoded again, upright", file=packets.name)
             return True
         is_sparse = packets.keyframe_interval > SPARSE_INTERVAL
-        return self.dataset.reencode and (is_sparse or (stream.codec != encoding.codec and not feature.is_depth))
+        return bool(self.op.codec) and (is_sparse or (stream.codec != self.op.codec and not feature.is_depth))
 
 
 def _decoded(column: pa.ChunkedArray, size: list[int]) -> Iterator[NDArray[Any]]:

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.columns import feature_of, from_numpy, to_numpy
 from episeal.model.episode import Episode, Origin, Recording
 from episeal.model.findings import BadInputError, UserError
-from episeal.model.layout import RESERVED_NAMES, Feature, is_safe_feature_name
-from episeal.recipe.dropping import dropped_from
+from episeal.model.layout import RESERVED_NAMES, Feature, Layout, is_safe_feature_name
+from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.user_function import UserFunction
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.deriving import refuse_to_replace, stored_as
@@ -60,70 +61,99 @@ def _loaded(function: UserFunction) -> Callable[[Arrays], Any]:
     return loaded
 
 
-class CallFunction(Transform):
-    def describe(self, recording: Recording) -> Recording:
-        if (function := self.level.transform) is None:
-            return recording
-        layout, returned, is_sources = recording.layout, self.context.returned, self.level is self.source
-        if is_sources not in returned:
-            arrays = self._call(function, self.context.sample())
-            returned[is_sources] = {name: self._feature(name, values) for name, values in arrays.items()}
-        self._features = returned[is_sources]
-        origins, channels = dict(recording.origins), {}
-        dropped = dropped_from(self.dataset, self.source)
-        for name, feature in self._features.items():
-            is_alike = name in layout.features and layout.features[name].shape == feature.shape
-            before = origins.get(name, Origin(name))
-            if before.name in dropped and not any(name in one.formula.names for one in self.level.derive.values()):
-                self.findings.add(Code.SETTING_UNUSED, f"`transform` returns `{name}`, which is in `drop_features`")
-            origins[name] = Origin(before.name, str(function), before.padding if is_alike else None)
-            channels[name] = [Channel(None, (name, place), True) for place in range(feature.shape[-1] * is_alike)]
-        recording = with_layout(recording, features=layout.features | self._features)
-        return with_modality_of(replace(recording, origins=origins, statistics=None), channels, self.context)
+class _Inputs(Arrays):
+    """The function's argument. It notes each withheld feature that is asked for, as `get` and `in` would hide that."""
 
-    def _feature(self, name: str, values: NDArray[Any]) -> Feature:
-        """Describe a returned array. Channel names are kept if the shape is the same, and so is a float type."""
-        refuse_to_replace(name, self.before.layout, "`transform`")
-        feature, before = feature_of(values), self.before.layout.features.get(name)
-        if before is None:
-            return feature
-        dtype = before.dtype if "float" in before.dtype and "float" in feature.dtype else feature.dtype
-        return (before if before.shape == feature.shape else feature).changed(dtype=dtype)
+    def __init__(self, arrays: Arrays, withheld: frozenset[str]) -> None:
+        super().__init__(arrays)
+        self._withheld = withheld
+        self.missed: set[str] = set()
 
-    def _call(self, function: UserFunction, episode: Episode) -> Arrays:
-        inputs = {name: to_numpy(episode.rows[name]).copy() for name in self.before.layout.measurements}
-        call, when = _loaded(function), f"on episode {episode.number} of {self.before.root.name}"
+    def __contains__(self, name: object) -> bool:
+        is_there = super().__contains__(name)
+        if not is_there:
+            self.missed |= self._withheld & {name}
+        return is_there
+
+    def __missing__(self, name: str) -> NDArray[Any]:
+        self.missed |= self._withheld & {name}
+        raise KeyError(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+def _refuse_missed(function: UserFunction, missed: set[str]) -> None:
+    if missed:
+        entry = {"function": f"{function.file}:{function.function}", "reads": [*function.reads, *sorted(missed)]}
+        raise FunctionError(
+            f"{entry['function']} asks for `{min(missed)}`, which is in `drop_features`. "
+            f"To let it read that, write this with your own path:\n    {recipe_line('transform', entry)}"
+        )
+
+
+def _feature(name: str, values: NDArray[Any], layout: Layout) -> Feature:
+    """Describe a returned array. Channel names are kept if the shape is the same, and so is a float type."""
+    refuse_to_replace(name, layout, "`transform`")
+    feature, before = feature_of(values), layout.features.get(name)
+    if before is None:
+        return feature
+    dtype = before.dtype if "float" in before.dtype and "float" in feature.dtype else feature.dtype
+    return (before if before.shape == feature.shape else feature).changed(dtype=dtype)
+
+
+def results_of(op: ops.CallFunction, recording: Recording, sample: Episode) -> dict[str, Feature]:
+    """Return the features that a function gives. Only a call can tell."""
+    return {name: _feature(name, values, recording.layout) for name, values in _call(op, recording, sample).items()}
+
+
+def _call(op: ops.CallFunction, recording: Recording, episode: Episode) -> Arrays:
+    function, withheld = op.function, op.dropped - set(op.function.reads)
+    given = [name for name in recording.layout.measurements if name not in withheld]
+    inputs = _Inputs({name: to_numpy(episode.rows[name]).copy() for name in given}, withheld)
+    call, when = _loaded(function), f"on episode {episode.number} of {recording.root.name}"
+    try:
         with _users_code(function, when):
             returned = call(inputs)
             arrays = {name: np.asarray(one) for name, one in returned.items()} if isinstance(returned, dict) else {}
+    finally:
+        _refuse_missed(function, inputs.missed)
 
-        def refuse(what: str) -> FunctionError:
-            return FunctionError(
-                f"{function.file}:{function.function} returned {what} {when}. Correct it, and run again."
-            )
+    def refuse(what: str) -> FunctionError:
+        return FunctionError(f"{function.file}:{function.function} returned {what} {when}. Correct it, and run again.")
 
-        if not isinstance(returned, dict):
-            raise refuse(f"{type(returned).__name__}, not a dict of the new or changed features,")
-        for name, values in arrays.items():
-            if not isinstance(name, str) or name in RESERVED_NAMES or not is_safe_feature_name(name):
-                raise refuse(f"{name!r}, which cannot be the name of a feature,")
-            if values.dtype.kind not in "biuf" or values.itemsize > 8 or not values.size:
-                raise refuse(f"`{name}` as {values.dtype} {list(values.shape)}, which is not an array of numbers,")
-            if values.shape[:1] != (episode.frames,):
-                raise refuse(f"`{name}` with the shape {list(values.shape)}, for {episode.frames} rows,")
-        for name in self.before.layout.measurements.keys() - arrays.keys():
-            if name in inputs and np.asarray(inputs[name]).tobytes() != to_numpy(episode.rows[name]).tobytes():
-                raise refuse(f"no `{name}`, although it changed that array,")
-        return {name: values[:, None] if values.ndim == 1 else values for name, values in arrays.items()}
+    if not isinstance(returned, dict):
+        raise refuse(f"{type(returned).__name__}, not a dict of the new or changed features,")
+    for name, values in arrays.items():
+        if not isinstance(name, str) or name in RESERVED_NAMES or not is_safe_feature_name(name):
+            raise refuse(f"{name!r}, which cannot be the name of a feature,")
+        if values.dtype.kind not in "biuf" or values.itemsize > 8 or not values.size:
+            raise refuse(f"`{name}` as {values.dtype} {list(values.shape)}, which is not an array of numbers,")
+        if values.shape[:1] != (episode.frames,):
+            raise refuse(f"`{name}` with the shape {list(values.shape)}, for {episode.frames} rows,")
+    for name in set(given) - arrays.keys():
+        if name in inputs and np.asarray(inputs[name]).tobytes() != to_numpy(episode.rows[name]).tobytes():
+            raise refuse(f"no `{name}`, although it changed that array,")
+    return {name: values[:, None] if values.ndim == 1 else values for name, values in arrays.items()}
+
+
+class CallFunction(Transform[ops.CallFunction]):
+    def describe(self, recording: Recording) -> Recording:
+        layout, origins, channels = recording.layout, dict(recording.origins), {}
+        for name, feature in self.op.results.items():
+            is_alike = name in layout.features and layout.features[name].shape == feature.shape
+            before = origins.get(name, Origin(name))
+            origins[name] = Origin(before.name, str(self.op.function), before.padding if is_alike else None)
+            channels[name] = [Channel(None, (name, place), True) for place in range(feature.shape[-1] * is_alike)]
+        recording = with_layout(recording, features=layout.features | self.op.results)
+        recording = replace(recording, origins=origins, statistics=None)
+        return with_modality_of(recording, channels, self.findings, self.op.dropped)
 
     def apply(self, episode: Episode) -> Episode:
-        if (function := self.level.transform) is None:
-            return episode
-        arrays = self._call(function, episode)
-        found, expected = (
-            {name: f"{feature.dtype} {feature.shape}" for name, feature in features.items()}
-            for features in ({name: self._feature(name, values) for name, values in arrays.items()}, self._features)
-        )
+        function, arrays = self.op.function, _call(self.op, self.before, episode)
+        returned = {name: _feature(name, values, self.before.layout) for name, values in arrays.items()}
+        found = {name: f"{feature.dtype} {feature.shape}" for name, feature in returned.items()}
+        expected = {name: f"{feature.dtype} {feature.shape}" for name, feature in self.op.results.items()}
         if found != expected:
             raise FunctionError(
                 f"{function.file}:{function.function} returned {found} on episode {episode.number} of "
@@ -131,7 +161,7 @@ class CallFunction(Transform):
             )
         for name, values in arrays.items():
             try:
-                stored = stored_as(values, self._features[name].dtype, episode.frames)
+                stored = stored_as(values, self.op.results[name].dtype, episode.frames)
             except FormulaError as error:
                 message = f"`{name}` from {function.file}:{function.function}: {error.in_episode(episode)}"
                 raise BadInputError(Code.DERIVED_VALUE, message) from error

@@ -1,13 +1,15 @@
 """Encodes a clip, decodes it again, and compares it with its source."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, ProofError
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.progress import with_progress
 from episeal.video.compare import compare
@@ -30,6 +32,10 @@ def second_generation(packets: Packets) -> Encoding:
     return Encoding.model_validate({"codec": codec, "quality": SECOND_GENERATION_QUALITY})
 
 
+def _checksum(picture: NDArray[Any]) -> tuple[tuple[int, ...], int]:
+    return picture.shape, zlib.crc32(np.ascontiguousarray(picture).data)
+
+
 def encode_proved(
     read: Callable[[], Iterator[NDArray[Any]]],
     count: int,
@@ -41,23 +47,31 @@ def encode_proved(
     on_gpu: bool = False,
     expected: Callable[[], Iterator[NDArray[Any]]] | None = None,
 ) -> Encoded:
-    """Encode a clip, and compare each decoded frame with the `expected` one (by default, a second reading).
+    """Encode a clip, and compare it with the `expected` frames (by default, a second reading).
 
-    If they differ, encode it once more with the careful settings.
+    What the encoder was given must equal them exactly, since its loss would hide a shift of one pixel. If what it wrote
+    differs from them, the clip is encoded once more with the careful settings.
     """
+    checksums: list[tuple[tuple[int, ...], int]] = []
+
+    def given() -> Iterator[NDArray[Any]]:
+        checksums.clear()
+        for picture in with_progress(read(), count, "frames of a clip encoded"):
+            checksums.append(_checksum(picture))
+            yield picture
+
+    def wanted() -> Iterator[NDArray[Any]]:
+        for frame, picture in enumerate(with_progress((expected or read)(), count, "frames of a clip compared")):
+            if _checksum(picture) != checksums[frame]:
+                raise ProofError(f"Frame {frame} of a clip differs from its source before encoding (proof.pictures)")
+            yield picture
 
     def attempt(settings: Encoding, *, retried: bool) -> Encoded:
-        encode(
-            with_progress(read(), count, "frames of a clip encoded"), path, fps, settings, depth=depth, on_gpu=on_gpu
-        )
+        encode(given(), path, fps, settings, depth=depth, on_gpu=on_gpu)
         written, frames = Packets.scan(path, "the encoded clip"), range(count)
         if written.frames != count:
             raise BadInputError(Code.VIDEO_LENGTH, f"the encoded video has {written.frames} frames for {count} rows")
-        psnr = compare(
-            with_progress((expected or read)(), count, "frames of a clip compared"),
-            pictures_at(written, frames, depth=depth),
-            exact=depth,
-        )
+        psnr = compare(wanted(), pictures_at(written, frames, depth=depth), exact=depth)
         return Encoded(written.digest(frames), round(psnr, 2), retried)
 
     try:

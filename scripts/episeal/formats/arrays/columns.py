@@ -11,13 +11,14 @@ from episeal.formats.arrays.conventions import Convention
 from episeal.formats.arrays.naming import as_rows, default_name, plan_features
 from episeal.formats.arrays.tree import Array
 from episeal.formats.footage import camera_feature
+from episeal.formats.reading import Reading
 from episeal.model.codes import Code
 from episeal.model.columns import feature_of
-from episeal.model.episode import Reading, Traits
+from episeal.model.episode import Traits
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import STATE, Feature
 from episeal.model.recipe_lines import recipe_line
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 
 PICTURE_NAME = re.compile(r"im(age|g)|rgb|cam|colou?r|depth", re.IGNORECASE)
 
@@ -43,12 +44,13 @@ class Columns:
 
         deep = {path for path, feature in self.features.items() if feature.dtype == "image"}
         videos = {path for path, feature in self.features.items() if feature.dtype == "video"}
-        state = self.mappings.get(STATE) if STATE not in reading.source.features else None
+        state = self.mappings.get(STATE) if STATE not in reading.settings.features else None
         is_copy = convention.copies_state and state and tuple(one.array for one in state.parts) in convention.states
         return Traits(
             deep=made_of(deep),
             unknown_colours=made_of({path for path in videos if pictures.has_flat_rows(self.arrays[path])}),
             extra=frozenset([STATE] if is_copy else []),
+            is_flip_inferred=convention.flip != "none" and "problem_info" not in convention.attributes,
         )
 
 
@@ -65,7 +67,7 @@ def camera_arrays(arrays: dict[str, Array], convention: Convention, reading: Rea
     Floats that are used only by features with a `dtype` and no `scale` count as numbers, such as normals or points.
     """
     users: dict[str, dict[str, Mapping]] = defaultdict(dict)
-    for name, mapping in reading.source.features.items():
+    for name, mapping in reading.settings.features.items():
         for part in mapping.parts:
             users[part.array][name] = mapping
     cameras = set()

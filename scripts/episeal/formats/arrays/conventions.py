@@ -17,7 +17,7 @@ from episeal.formats.arrays.tree import Tree, brief, plain
 from episeal.model.codes import Code
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.recipe.pictures import Flip
-from episeal.recipe.source import Source
+from episeal.recipe.reading import ReaderSettings
 
 DEMO = re.compile(r"data/demo_(\d{1,9})")
 TRAJECTORY = re.compile(r"traj_(\d{1,9})")
@@ -115,13 +115,15 @@ def cut_at_ends(tree: Tree, ends: str, group: str) -> list[Span]:
     return [Span(number, group, range(starts[number], stop)) for number, stop in enumerate(stops.tolist())]
 
 
-def _declared(tree: Tree, source: Source) -> Convention | None:
-    if source.episode_ends:
-        if source.episode_ends not in tree.names:
-            raise AbsentPartError(f"`episode_ends`: there is no array `{source.episode_ends}`")
-        return Convention("declared", cut_at_ends(tree, source.episode_ends, ""), bookkeeping=(source.episode_ends,))
-    if source.episode_groups:
-        pattern = source.episode_groups.strip("/")
+def _declared(tree: Tree, settings: ReaderSettings) -> Convention | None:
+    if settings.episode_ends:
+        if settings.episode_ends not in tree.names:
+            raise AbsentPartError(f"`episode_ends`: there is no array `{settings.episode_ends}`")
+        return Convention(
+            "declared", cut_at_ends(tree, settings.episode_ends, ""), bookkeeping=(settings.episode_ends,)
+        )
+    if settings.episode_groups:
+        pattern = settings.episode_groups.strip("/")
         groups = [
             name for name in tree.groups if name.count("/") == pattern.count("/") and fnmatch.fnmatchcase(name, pattern)
         ]
@@ -133,11 +135,11 @@ def _declared(tree: Tree, source: Source) -> Convention | None:
     return None
 
 
-def _demos(tree: Tree, source: Source) -> Convention | None:
+def _demos(tree: Tree, settings: ReaderSettings) -> Convention | None:
     """Detects the layout of robomimic, and of the tools that adopted it."""
     numbered = sorted((int(match[1]), match[0]) for match in map(DEMO.fullmatch, tree.groups) if match)
     for (number, group), (following, other) in itertools.pairwise(numbered):
-        if number == following and not (source.episode_groups or source.episode_ends):
+        if number == following and not (settings.episode_groups or settings.episode_ends):
             remedy = 'Set the source\'s `episode_groups: "data/*"`.'
             raise BadInputError(Code.EPISODES_INVALID, f"{group} and {other} have the same number", tree.file, remedy)
     attributes = tree.attributes("data")
@@ -174,7 +176,7 @@ def _demos(tree: Tree, source: Source) -> Convention | None:
     return demos
 
 
-def _maniskill(tree: Tree, _source: Source) -> Convention | None:
+def _maniskill(tree: Tree, _settings: ReaderSettings) -> Convention | None:
     """Detects ManiSkill, whose observations and simulator states have an extra row for the last action's result."""
     groups = {int(match[1]): match[0] for match in map(TRAJECTORY.fullmatch, tree.groups) if match}
     if not any("actions" in tree.below(group) for group in groups.values()):
@@ -184,8 +186,8 @@ def _maniskill(tree: Tree, _source: Source) -> Convention | None:
     return Convention("maniskill", spans, states=states, copies_state=True, once=("env_init_state",), spare_rows=1)
 
 
-def _replay_buffer(tree: Tree, source: Source) -> Convention | None:
-    if ENDS not in tree.names or source.episode_ends or source.episode_groups:
+def _replay_buffer(tree: Tree, settings: ReaderSettings) -> Convention | None:
+    if ENDS not in tree.names or settings.episode_ends or settings.episode_groups:
         return None
     buffer = Convention("diffusion-policy", cut_at_ends(tree, ENDS, "data"), bookkeeping=(ENDS,))
     if {"state", "agent_pos"} & set(tree.below("data")):
@@ -193,21 +195,23 @@ def _replay_buffer(tree: Tree, source: Source) -> Convention | None:
     return replace(buffer, states=(("robot_eef_pose",), *UMI_STATES), copies_state=True)
 
 
-def _aloha(tree: Tree, _source: Source) -> Convention | None:
+def _aloha(tree: Tree, _settings: ReaderSettings) -> Convention | None:
     if "observations/qpos" not in tree.names:
         return None
     # `compress_len` is not used: a JPEG marks its own end, and the array does not name each row's camera.
     return Convention("aloha", [Span(0, "")], states=(("observations/qpos",),), bookkeeping=("compress_len",))
 
 
-CONVENTIONS: list[Callable[[Tree, Source], Convention | None]] = [_demos, _maniskill, _replay_buffer, _aloha]
+CONVENTIONS: list[Callable[[Tree, ReaderSettings], Convention | None]] = [_demos, _maniskill, _replay_buffer, _aloha]
 
 
-def convention_of(tree: Tree, source: Source) -> Convention:
+def convention_of(tree: Tree, settings: ReaderSettings) -> Convention:
     """Detects a tree's layout. An unknown layout is one episode. Declared episodes keep a known layout's settings."""
-    found = next(filter(None, (detect(tree, source) for detect in CONVENTIONS)), Convention("unknown", [Span(0, "")]))
-    if declared := _declared(tree, source):
-        is_known = source.episode_groups and {one.group for one in declared.spans} & {one.group for one in found.spans}
+    found = next(filter(None, (detect(tree, settings) for detect in CONVENTIONS)), Convention("unknown", [Span(0, "")]))
+    if declared := _declared(tree, settings):
+        is_known = settings.episode_groups and {one.group for one in declared.spans} & {
+            one.group for one in found.spans
+        }
         kept = ("states", "once", "spare_rows", "fps", "task", "flip", "attributes")
         said = {key: getattr(found, key) for key in kept if is_known}
         found = replace(declared, copies_state=True, **said)

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from episeal.formats.arrays.conventions import Convention
 from episeal.formats.naming import add_feature, included_whole, refuse_joined_cameras, unreserved
+from episeal.formats.reading import Reading
 from episeal.model.codes import Code
-from episeal.model.episode import Reading
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import MOST_AXES, STATE
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import recipe_line
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 
 WHOLE_NAMES = {"actions": "action", "rewards": "next.reward", "dones": "next.done"}
 GROUP_NAMES = {"obs": "observation", "observations": "observation", "next_obs": "next.observation"}
@@ -34,7 +34,7 @@ def default_name(array: str, cameras: Collection[str], convention: Convention) -
 
 def plan_features(arrays: list[str], cameras: set[str], convention: Convention, reading: Reading) -> dict[str, Mapping]:
     """Maps each feature to its arrays. Every array is included whole in some feature."""
-    features = dict(reading.source.features)
+    features = dict(reading.settings.features)
     absent = [
         f"`{name}` is made from `{part.array}`, which is not a per-step array: {suggestion(part.array, arrays)}"
         for name, mapping in features.items()
@@ -58,7 +58,7 @@ def plan_features(arrays: list[str], cameras: set[str], convention: Convention, 
     for array in arrays:
         if array not in taken:
             name = default_name(array, cameras, convention)
-            if name == STATE and convention.copies_state and STATE not in reading.source.features:
+            if name == STATE and convention.copies_state and STATE not in reading.settings.features:
                 features.pop(STATE, None)  # an array of that very name wins
             add_feature(features, array, name)
     return features

@@ -18,15 +18,15 @@ from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
 from episeal.formats.arrays.tree import Array, brief, plain
 from episeal.formats.fingerprints import source_fingerprint
+from episeal.formats.reading import Reading
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, repeated_text
-from episeal.model.episode import Episode, PictureStream, Reading, Recording, Window
+from episeal.model.episode import Episode, PictureStream, Recording, Window
 from episeal.model.findings import AbsentPartError, BadInputError, MissingSettingError, counted, some
 from episeal.model.layout import ACTION, TASK_COLUMN, Feature, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
-from episeal.recipe.pictures import Flip
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 from episeal.storage import files
 
 NOTED_BYTES = 4096
@@ -52,16 +52,16 @@ def _identifying_values(
 
 class _Reader:
     def __init__(self, reading: Reading) -> None:
-        self.reading, self.findings, source = reading, reading.findings, reading.source
+        self.reading, self.findings, settings = reading, reading.findings, reading.settings
         inner = reading.path / BUFFER_WITH_VIDEOS
         self.store = inner if inner.is_dir() else reading.path
         self.tree = open_tree(self.store, self.findings)
-        self.convention = convention = convention_of(self.tree, source)
+        self.convention = convention = convention_of(self.tree, settings)
         self.sidecars = SidecarVideos(reading) if inner.is_dir() else None
         self.used: set[str] = set()
         self.columns = Columns()
         self.rare: dict[str, str] = {}  # the arrays that only a few episodes have, with their default names
-        self.fps = stored_rate(source.fps or convention.fps or 1)
+        self.fps = stored_rate(settings.fps or convention.fps or 1)
         if convention.spans:
             self._plan()
         if convention.fps and abs(convention.fps - self.fps) > RATE_ROUNDING:
@@ -70,9 +70,9 @@ class _Reader:
 
     def _plan(self) -> None:
         """Plans the columns, and reports all missing settings together with all unreadable arrays."""
-        source, convention, causes = self.reading.source, self.convention, []
-        has_task = source.task or convention.task or any(span.task for span in convention.spans)
-        examples = missing_settings(source.fps or convention.fps, has_task, 50)
+        settings, convention, causes = self.reading.settings, self.convention, []
+        has_task = self.reading.tasks.task or convention.task or any(span.task for span in convention.spans)
+        examples = missing_settings(settings.fps or convention.fps, has_task, 50)
         if examples:
             causes.append(f"the file does not give its {' or '.join(examples)}")
         error = MissingSettingError if examples else AbsentPartError
@@ -151,7 +151,7 @@ class _Reader:
         return min(lengths, key=lambda length: (-lengths[length], length), default=None)
 
     def _check_lengths(self, span: Span, arrays: dict[str, Array], length: int) -> None:
-        stated, used = self.reading.source.spare_frames, self.columns.needed_by
+        stated, used = self.reading.settings.spare_frames, self.columns.needed_by
         spare = {path: arrays[path].shape[0] - length for path in used if arrays[path].shape[0] != length}
         allowed = self.convention.spare_rows if stated is None else stated
         if odd := [path for path, rows in spare.items() if not 0 < rows <= allowed]:
@@ -217,12 +217,7 @@ class _Reader:
         rows = self._rows_of(span, arrays)
         columns, read_whole = {}, {}
         videos: dict[str, Window | PictureStream] = {}
-        if not (
-            task := span.task
-            or self.convention.task
-            or self.reading.source.task
-            or self.reading.source.relabel.get(span.number)
-        ):
+        if not (task := span.task or self.convention.task or self.reading.tasks.given_for(span.number)):
             remedy = f"{give_a_task(span.number)}."
             raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task, though other episodes do", remedy=remedy)
         for path, name in self.columns.needed_by.items():
@@ -265,25 +260,8 @@ class _Reader:
                 yield self._episode(span)
         self.used |= self.sidecars.used if self.sidecars else set()
 
-    def _upright_flip(self) -> Flip:
-        """Returns the flip that makes images upright.
-
-        If only the arrays suggest LIBERO, a recipe that turns images is assumed to have corrected them already.
-        """
-        convention = self.convention
-        is_inferred = convention.flip != "none" and "problem_info" not in convention.attributes
-        if (
-            is_inferred
-            and not self.reading.source.flip
-            and any(one.is_camera for one in self.columns.features.values())
-        ):
-            what = "only the recipe's own flip or turn was applied" if self.reading.is_turned else "they were flipped"
-            message = f"the arrays match LIBERO, which stores images upside down, and {what}"
-            self.findings.add(Code.SOURCE_UPRIGHT, message, file=self.tree.file)
-        return "none" if is_inferred and self.reading.is_turned else convention.flip
-
     def recording(self) -> Recording:
-        reading, tree, convention, flip = self.reading, self.tree, self.convention, self._upright_flip()
+        reading, tree, convention = self.reading, self.tree, self.convention
         in_episodes = {
             f"{span.group}/{name}".lstrip("/")
             for span in {s.group: s for s in convention.spans}.values()
@@ -312,11 +290,11 @@ class _Reader:
             "arrays_not_carried": outside,
             "attributes": brief(tree.attributes("")) | convention.attributes,
             "cast_max_abs_error": {},
-            "upright_flip": flip,
+            "upright_flip": convention.flip,
         }
         features = {f"/{path}": feature for path, feature in self.columns.features.items()}
         features |= {f"/videos/{camera}": feature for camera, feature in self._sidecar_features.items()}
-        layout = Layout(fps=self.fps, robot_type=reading.source.robot_type, features=features)
+        layout = Layout(fps=self.fps, robot_type=reading.settings.robot_type, features=features)
         return Recording(
             root,
             layout,
@@ -328,6 +306,6 @@ class _Reader:
             mappings={name: mapping for name, mapping in self.columns.mappings.items() if name not in reading.dropped}
             | {camera: Mapping.of(f"videos/{camera}") for camera in self._sidecar_features},
             traits=self.columns.traits(convention, reading),
-            flip=flip,
+            flip=convention.flip,
             some_episodes=self.episodes,
         )

@@ -7,8 +7,9 @@ from pathlib import Path
 from natsort import natsorted
 
 from episeal.formats.footage import camera_feature, footage, scan_footage
+from episeal.formats.reading import Reading
 from episeal.model.codes import Code
-from episeal.model.episode import PictureStream, Reading, Window
+from episeal.model.episode import PictureStream, Window
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature
 from episeal.storage import files
@@ -55,7 +56,7 @@ class SidecarVideos:
                 name,
                 "Correct the source's `fps`.",
             )
-        stated, spare = self._reading.source.spare_frames, packets.frames - rows * stride
+        stated, spare = self._reading.settings.spare_frames, packets.frames - rows * stride
         message = f"the video has {packets.frames} frames, but {rows} rows need {rows * stride}"
         if spare <= -stride:
             raise BadInputError(Code.VIDEO_LENGTH, message, name)

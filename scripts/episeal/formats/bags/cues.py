@@ -9,11 +9,10 @@ from episeal.alignment.spans import between_markers
 from episeal.formats.bags.scanning import WordTap
 from episeal.formats.bags.timed_taps import TimedTap
 from episeal.model.findings import AbsentPartError, Findings, some
-from episeal.model.timing import SECOND, Span, Times
+from episeal.model.timing import SECOND, TASK_GRACE, Span, Times
 from episeal.recipe.bags import Markers
 
 SLOWEST_STATUS = 2 * SECOND
-TASK_GRACE = SECOND // 2  # a recorder may send the task just after the start marker
 
 
 def _values(timed: TimedTap) -> list[Any]:
@@ -55,8 +54,8 @@ def marked_spans(timed: TimedTap, markers: Markers, findings: Findings) -> list[
 class Tasks:
     def __init__(self, timed: TimedTap) -> None:
         texts = [str(text).strip() for text in _values(timed)]
-        self._times, self._texts = timed.streams[0].times[list(map(bool, texts))], list(filter(None, texts))
-        if not self._texts:
+        self.times, self.texts = timed.streams[0].times[list(map(bool, texts))], list(filter(None, texts))
+        if not self.texts:
             raise AbsentPartError(f"every message on {timed.tap.topic} is empty")
 
     def at(self, moments: Times) -> list[str] | None:
@@ -64,7 +63,7 @@ class Tasks:
 
         Earlier rows take the first task.
         """
-        if self._times[0] > moments[-1]:
+        if self.times[0] > moments[-1]:
             return None
         wanted = np.maximum(moments, min(moments[0] + TASK_GRACE, moments[-1]))
-        return [self._texts[position] for position in (self._times.searchsorted(wanted, "right") - 1).clip(0).tolist()]
+        return [self.texts[position] for position in (self.times.searchsorted(wanted, "right") - 1).clip(0).tolist()]

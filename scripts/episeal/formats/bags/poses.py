@@ -16,7 +16,7 @@ from episeal.model.codes import Code
 from episeal.model.columns import feature_of
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import Feature
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 
 Edge = tuple[str, str]
 NAMES = ["x", "y", "z", "qx", "qy", "qz", "qw"]

@@ -11,19 +11,21 @@ from numpy.typing import NDArray
 from episeal.alignment import sampling, spans
 from episeal.formats.bags.cues import Tasks, marked_spans
 from episeal.formats.bags.images import ImageTap, image_of
+from episeal.formats.bags.rereading import Rereader
 from episeal.formats.bags.scanning import MARKERS, TASKS, Scan, topics_told
 from episeal.formats.bags.timed_taps import TimedTap, timed_taps
 from episeal.formats.bags.video_packets import PacketTap
 from episeal.formats.fingerprints import digest_of_ends, source_fingerprint
+from episeal.formats.reading import Reading
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
-from episeal.model.episode import Episode, PictureStream, Reading, Recording, Traits
+from episeal.model.episode import Episode, PictureStream, Recording, Traits
 from episeal.model.findings import BadInputError, MissingSettingError
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.model.timing import Cover, Span, Times, Timing
-from episeal.recipe.source import TOPIC_KEYS, Mapping
+from episeal.recipe.mapping import TOPIC_KEYS, Mapping
 
 LONGEST_NOTE = 4096
 
@@ -33,8 +35,8 @@ def open_recording(reading: Reading) -> Recording:
 
 
 def _refuse_missing_settings(reading: Reading, scan: Scan) -> None:
-    source = reading.source
-    examples = missing_settings(source.fps, source.task or source.relabel or source.task_topic or scan.bag.task, 30)
+    has_task = reading.tasks.task or reading.tasks.by_episode or reading.settings.task_topic or scan.bag.task
+    examples = missing_settings(reading.settings.fps, has_task, 30)
     if not scan.taps.keys() - {MARKERS, TASKS}:
         examples["features"] = "{observation.state: {topic: /joint_states}}"
     if examples:
@@ -46,23 +48,23 @@ def _refuse_missing_settings(reading: Reading, scan: Scan) -> None:
 
 class _Reader:
     def __init__(self, reading: Reading) -> None:
-        self.reading, self.findings, source = reading, reading.findings, reading.source
+        self.reading, self.findings, settings = reading, reading.findings, reading.settings
         self.scan = Scan(reading)
         _refuse_missing_settings(reading, self.scan)
-        self.fps = stored_rate(source.fps or 1)
-        self.timed = timed_taps(self.scan, source, self.findings)
+        self.fps = stored_rate(settings.fps or 1)
+        self.timed = timed_taps(self.scan, settings, self.findings)
         markers = self.timed.pop(MARKERS, None)
         self.tasks = Tasks(self.timed.pop(TASKS)) if TASKS in self.timed else None
         self.streams = [stream for one in self.timed.values() for stream in one.streams]
         self.features = {name: one.tap.feature(one.at([0] * len(one.streams))) for name, one in self.timed.items()}
         self.spans = [spans.ALWAYS]
-        if markers and source.episode_markers:
-            self.spans = marked_spans(markers, source.episode_markers, self.findings)
-        elif source.episode_gap:
-            self.spans = spans.between_gaps(self.streams, source.episode_gap)
+        if markers and settings.episode_markers:
+            self.spans = marked_spans(markers, settings.episode_markers, self.findings)
+        elif settings.episode_gap:
+            self.spans = spans.between_gaps(self.streams, settings.episode_gap)
 
     def _aligned(self, span: Span) -> tuple[Cover, sampling.Aligned]:
-        rows = spans.covered(self.streams, span, is_between_gaps=bool(self.reading.source.episode_gap))
+        rows = spans.covered(self.streams, span, is_between_gaps=bool(self.reading.settings.episode_gap))
         return rows, sampling.align(self.streams, rows, self.fps)
 
     def _length(self, span: Span) -> int | None:
@@ -71,16 +73,12 @@ class _Reader:
         except BadInputError:  # it is reported when the episode is read
             return None
 
-    def _reread(self, name: str, times: list[int]) -> NDArray[Any]:
-        timed = self.timed[name]
-        return timed.tap.row([timed.named(time, stream)[1] for stream, time in enumerate(times)])
-
-    def _images(self, timed: TimedTap, times: list[int]) -> Iterator[NDArray[Any]]:
+    def _images(self, timed: TimedTap, positions: list[int]) -> Iterator[NDArray[Any]]:
         """Yields the images that rows use. It decodes only those, and the packets that they depend on."""
         if isinstance(timed.tap, PacketTap):
-            images = timed.tap.images([timed.named(time)[0] for time in times])
+            images = timed.tap.images(timed.numbers[0][positions].tolist())
         else:
-            images = (image_of(timed.named(time)[1]) for time in times)
+            images = (image_of(*timed.at([position])) for position in positions)
         shape = self.features[timed.tap.name].shape
         for row, image in enumerate(images):
             if list(image.shape) != shape:
@@ -102,7 +100,7 @@ class _Reader:
     def _task_column(self, number: int, moments: Times) -> pa.Array:
         if self.tasks and (texts := self.tasks.at(moments)):
             return pa.array(texts, pa.string())
-        if not (task := self.scan.bag.task or self.reading.source.task or self.reading.source.relabel.get(number)):
+        if not (task := self.scan.bag.task or self.reading.tasks.given_for(number)):
             raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task", remedy=f"{give_a_task(number)}.")
         return repeated_text(task, len(moments))
 
@@ -120,16 +118,27 @@ class _Reader:
                     "topic": stream.topic,
                     "clock": stream.clock,
                     "times": times,
-                    "types": self.reading.source.message_types,
+                    "types": self.reading.settings.message_types,
                 }
-                videos[f"/{name}"] = PictureStream(partial(self._images, timed, times), selection)
+                videos[f"/{name}"] = PictureStream(
+                    partial(self._images, timed, aligned.positions[own[0]].tolist()), selection
+                )
             else:
                 columns[f"/{name}"] = self._column(name, [aligned.positions[place] for place in own])
         uses = list(map(sampling.use_of, self.streams, aligned.positions, aligned.ages))
-        timing = Timing(rows, aligned.ticks, self.streams, np.column_stack(used), uses, self._reread)
+        timing = Timing(
+            span=span,
+            cover=rows,
+            ticks=aligned.ticks,
+            streams=self.streams,
+            used=np.column_stack(used),
+            uses=uses,
+            samples=Rereader(self.timed),
+            tasks=(self.tasks.times, self.tasks.texts) if self.tasks else None,
+        )
         table = pa.table(columns | {TASK_COLUMN: self._task_column(number, aligned.moments)})
         # The times of a span between gaps depend on the features, and its place among the spans does not.
-        place = (number, len(self.spans)) if self.reading.source.episode_gap else (span.start, span.end)
+        place = (number, len(self.spans)) if self.reading.settings.episode_gap else (span.start, span.end)
         fingerprint = source_fingerprint([*self._ends, repr(place).encode()], len(table))
         return Episode(number, table, videos, file=self.scan.bag.files[0].name, timing=timing, fingerprint=fingerprint)
 
@@ -144,16 +153,16 @@ class _Reader:
 
     def _mapping(self, name: str) -> Mapping:
         """Returns a mapping that treats the feature's column as an array of the source."""
-        given, feature = self.reading.source.features[name].given, self.features[name]
+        given, feature = self.reading.settings.features[name].given, self.features[name]
         keys = {key: value for key, value in given.items() if key not in (*TOPIC_KEYS, "topic")}
         return Mapping.of(name, **keys | ({} if feature.is_camera else {"names": feature.names}))
 
     def recording(self) -> Recording:
-        path, source, bag = self.reading.path, self.reading.source, self.scan.bag
+        path, settings, bag = self.reading.path, self.reading.settings, self.scan.bag
         origin = {
             "format": "bag",
             "topics": bag.topics,
-            "features": {name: mapping.given for name, mapping in source.features.items()},
+            "features": {name: mapping.given for name, mapping in settings.features.items()},
             "message_types": sorted(self.scan.decoder.used_definitions),
             "camera_info": self.scan.camera_info,
             "attributes": {key: value[:LONGEST_NOTE] for key, value in bag.metadata.items()},
@@ -166,7 +175,7 @@ class _Reader:
             path.parent if path.is_file() else path,
             Layout(
                 fps=self.fps,
-                robot_type=source.robot_type,
+                robot_type=settings.robot_type,
                 features={f"/{name}": one for name, one in self.features.items()},
             ),
             {number: self._length(span) for number, span in enumerate(self.spans)},

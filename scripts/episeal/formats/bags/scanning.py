@@ -13,9 +13,9 @@ from episeal.formats.bags.images import ImageTap, holds_image
 from episeal.formats.bags.spool import Spool
 from episeal.formats.bags.taps import NumberTap, Tap
 from episeal.formats.bags.video_packets import PacketTap, codec_of
-from episeal.model.episode import Reading
+from episeal.formats.reading import Reading
 from episeal.model.findings import AbsentPartError, BadInputError
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 
 MARKERS, TASKS = "/episode_markers", "/task_topic"  # no feature's name has a slash
 TOPICS_LISTED = 80
@@ -54,17 +54,17 @@ class Scan:
     """
 
     def __init__(self, reading: Reading) -> None:
-        source, self._findings = reading.source, reading.findings
-        self.bag, self.decoder = Bag(reading.path, reading.findings, reading.scratch), Decoder(source.message_types)
+        settings, self._findings = reading.settings, reading.findings
+        self.bag, self.decoder = Bag(reading.path, reading.findings, reading.scratch), Decoder(settings.message_types)
         self.spool = Spool(reading.scratch, self.decoder)
         self.camera_info: dict[str, Any] = {}
-        self._mappings = {name: one for name, one in source.features.items() if name not in reading.dropped}
-        if markers := source.episode_markers:
+        self._mappings = {name: one for name, one in settings.features.items() if name not in reading.dropped}
+        if markers := settings.episode_markers:
             self._mappings[MARKERS] = Mapping.model_validate({"topic": markers.topic, "field": markers.field})
-        if source.task_topic:
-            self._mappings[TASKS] = Mapping.model_validate({"topic": source.task_topic})
+        if settings.task_topic:
+            self._mappings[TASKS] = Mapping.model_validate({"topic": settings.task_topic})
         taps = self._read()
-        if source.task and TASKS not in taps:  # `task` replaces what the topic would give
+        if reading.tasks.task and TASKS not in taps:  # `task` replaces what the topic would give
             self._mappings.pop(TASKS, None)
         if absent := [name for name in self._mappings if name not in taps]:
             wanted = ", ".join(dict.fromkeys(str(self._mappings[name].topic) for name in absent))

@@ -17,7 +17,7 @@ from episeal.model.columns import feature_of
 from episeal.model.findings import AbsentPartError, BadInputError, some
 from episeal.model.layout import Feature
 from episeal.model.timing import Times
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 
 
 class Samples(NamedTuple):

@@ -12,7 +12,7 @@ from episeal.formats.bags.taps import Samples, Tap
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, ProofError
 from episeal.model.timing import SECOND, TimedStream, Times
-from episeal.recipe.source import Source
+from episeal.recipe.reading import ReaderSettings
 
 
 class TimedTap(NamedTuple):
@@ -46,7 +46,7 @@ def _default_clock(faults: dict[str, list[str | None]], scan: Scan, findings: Fi
 
 
 def _timed(
-    tap: Tap, samples: Samples, received: Times, clock: str, source: Source, findings: Findings
+    tap: Tap, samples: Samples, received: Times, clock: str, settings: ReaderSettings, findings: Findings
 ) -> tuple[TimedStream, NDArray[np.int64]]:
     name = f"{tap.name.lstrip('/')}: {samples.part}".removesuffix(": ")
     times, others = (samples.stamps, received) if clock == "header" else (received, samples.stamps)
@@ -61,7 +61,7 @@ def _timed(
         topic=tap.topic,
         clock=clock,
         times=times[order],
-        max_age=tap.mapping.max_age or source.max_age or clocks.usual_max_age(times[order]),
+        max_age=tap.mapping.max_age or settings.max_age or clocks.usual_max_age(times[order]),
         delay=float(np.median(received - times)) / SECOND,
         is_camera=tap.is_camera,
         until_end=bool(tap.mapping.until_end),
@@ -69,7 +69,7 @@ def _timed(
     return stream, samples.numbers[order]
 
 
-def timed_taps(scan: Scan, source: Source, findings: Findings) -> dict[str, TimedTap]:
+def timed_taps(scan: Scan, settings: ReaderSettings, findings: Findings) -> dict[str, TimedTap]:
     """Assigns timestamps to every tap. Markers and tasks use header timestamps if they have any and the source does."""
     received, samples = (
         np.array(scan.spool.received, np.int64),
@@ -78,7 +78,7 @@ def timed_taps(scan: Scan, source: Source, findings: Findings) -> dict[str, Time
     faults = {
         name: [clocks.stamp_fault(one.stamps, received[one.numbers]) for one in own] for name, own in samples.items()
     }
-    usual = source.clock or _default_clock(faults, scan, findings)
+    usual = settings.clock or _default_clock(faults, scan, findings)
     chosen = {
         name: "receive" if name in (MARKERS, TASKS) and any(faults[name]) else tap.mapping.clock or usual
         for name, tap in scan.taps.items()
@@ -88,7 +88,7 @@ def timed_taps(scan: Scan, source: Source, findings: Findings) -> dict[str, Time
         raise BadInputError(Code.TIME_CLOCK, message, remedy="Give each of those features `clock: receive`.")
     timed = {}
     for name, tap in scan.taps.items():
-        pairs = [_timed(tap, one, received[one.numbers], chosen[name], source, findings) for one in samples[name]]
+        pairs = [_timed(tap, one, received[one.numbers], chosen[name], settings, findings) for one in samples[name]]
         timed[name] = TimedTap(tap, scan.spool, [stream for stream, _ in pairs], [numbers for _, numbers in pairs])
     clocks.check_offsets([stream for one in timed.values() for stream in one.streams], findings)
     return timed

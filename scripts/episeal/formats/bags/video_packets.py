@@ -18,7 +18,7 @@ from episeal.formats.footage import camera_feature
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, counted
 from episeal.model.layout import Feature
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 from episeal.video.bitstreams import H264Numbers, is_keyframe, is_only_parameters
 from episeal.video.decode import open_decoder, pixels
 

@@ -1,6 +1,6 @@
 """meta/modality.json, which tells GR00T what the channels and cameras are."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from episeal.model.layout import TASK_COLUMN, Feature, Layout
@@ -26,7 +26,7 @@ def annotation_columns(modality: Any) -> set[str]:
     return {feature for section, _, feature, _ in entries(modality) if section == "annotation"}
 
 
-def remove_features(modality: Any, dropped: list[str]) -> None:
+def remove_features(modality: Any, dropped: Collection[str]) -> None:
     for section, name, feature, _ in list(entries(modality)):
         if feature in dropped:
             del modality[section][name]

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 INFO = "meta/info.json"
 MODALITY = "meta/modality.json"
+SPLIT = "meta/splits/{}.json"
+TRAIN_STATISTICS = "meta/splits/train.stats.json"
 STATS = "meta/stats.json"
 EPISODES_V2 = "meta/episodes.jsonl"
 EPISODE_STATS_V2 = "meta/episodes_stats.jsonl"

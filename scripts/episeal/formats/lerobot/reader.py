@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any, cast
 
 import pyarrow as pa
@@ -16,27 +15,32 @@ from episeal.formats.lerobot.data_files import DataFiles, Place
 from episeal.formats.lerobot.episode_table import Listed, read_episode_table
 from episeal.formats.lerobot.info import check_totals, read_info, with_version_of_layout
 from episeal.formats.lerobot.stored_statistics import read_stored_statistics
+from episeal.formats.reading import Reading
 from episeal.model.codes import Code
 from episeal.model.columns import is_list, repeated_text
-from episeal.model.episode import Episode, Reading, Recording, Traits
+from episeal.model.episode import Episode, Recording, Traits
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_safe_feature_name
-from episeal.recipe.source import Source
+from episeal.recipe.reading import ReaderSettings
 from episeal.storage import files, parquet
 from episeal.video.images import sample_picture
 from episeal.video.packets import Packets
 
 
 def open_recording(reading: Reading) -> Recording:
-    return _Reader(reading.path, reading.source, reading.dropped, reading.findings).recording()
+    return _Reader(reading).recording()
 
 
 class _Reader:
-    def __init__(self, root: Path, source: Source, dropped: list[str], findings: Findings) -> None:
-        self.root, self.source, self.dropped, self.findings = root, source, dropped, findings
+    def __init__(self, reading: Reading) -> None:
+        root, settings, dropped, findings = reading.path, reading.settings, reading.dropped, reading.findings
+        self.root, self.settings, self.dropped, self.findings = root, settings, dropped, findings
+        self.given_tasks = reading.tasks
         listing = files.list_files(root)
         self.names = list(listing.files)
-        self.info = with_version_of_layout(read_info(root, findings, dropped, source.robot_type), self.names, findings)
+        self.info = with_version_of_layout(
+            read_info(root, findings, dropped, settings.robot_type), self.names, findings
+        )
         self.tables = {"tasks": self._task_table()}
         self.entries = read_episode_table(root, self.names, self.info, findings)
         self.data = DataFiles(root, self.names, self.info, self.entries, findings)
@@ -58,13 +62,13 @@ class _Reader:
         self._integers: dict[str, set[int]] = {}  # some values of each column that may hold task indices
         self.modality = files.read_json(root, paths.MODALITY) if paths.MODALITY in self.names else None
         modality.remove_features(self.modality, dropped)
-        self.layout = self._layout(source)
+        self.layout = self._layout(settings)
 
     def _task_table(self) -> labels.LabelTable:
         try:
             return labels.read_label_table(self.root, "tasks", self.info.is_v2, self.findings)
         except BadInputError as bad:
-            if not self.source.task:
+            if not self.given_tasks.task:
                 raise
             self.findings.add(Code.TASKS_IGNORED, bad.message, file=bad.file)
             return labels.LabelTable(bad.file or "the task table", {}, in_order=True)
@@ -86,7 +90,7 @@ class _Reader:
                     break
         return dict(sorted(samples.items()))
 
-    def _layout(self, source: Source) -> Layout:
+    def _layout(self, settings: ReaderSettings) -> Layout:
         samples = self._samples()
         self.lists_of_one = [
             name
@@ -108,20 +112,20 @@ class _Reader:
                 except BadInputError as bad:
                     self.findings.add(bad.code, bad.message, file=bad.file, remedy=bad.remedy)
                     self.lacks_features = True
-        chosen = source.task_columns and [name for name in source.task_columns if name not in self.dropped]
+        chosen = settings.task_columns and [name for name in settings.task_columns if name not in self.dropped]
         numbered = labels.label_columns(found, chosen if samples else [], modality.annotation_columns(self.modality))
         if "subtasks" in numbered.values():
             if any(name.startswith("meta/subtasks.") for name in self.names):
                 self.tables["subtasks"] = labels.read_label_table(self.root, "subtasks", self.info.is_v2, self.findings)
             else:
                 del numbered[labels.SUBTASK_COLUMN]
-        for name in labels.integer_columns(found) if source.task_columns != [] else ():
+        for name in labels.integer_columns(found) if settings.task_columns != [] else ():
             for sample in samples.values() if name not in numbered else ():
                 with contextlib.suppress(BadInputError, KeyError):  # reported with the episode
                     self._integers.setdefault(name, set()).update(rows.counter_column(sample, name).tolist())
         found |= {name: found[name].changed(dtype="int64", shape=[1]) for name in numbered if name in found}
         return Layout(
-            fps=self.info.rate, robot_type=source.robot_type or self.info.robot_type, features=found, labels=numbered
+            fps=self.info.rate, robot_type=settings.robot_type or self.info.robot_type, features=found, labels=numbered
         )
 
     def _feature(self, name: str, feature: Feature, samples: list[pa.Table]) -> Feature:
@@ -176,7 +180,7 @@ class _Reader:
             name
             for name, values in self._integers.items()
             if labels.may_number_tasks(
-                name, values, self.tables["tasks"], unused, is_ruled_out=bool(self.source.task_columns)
+                name, values, self.tables["tasks"], unused, is_ruled_out=bool(self.settings.task_columns)
             )
         ]
         labels.report_possible_labels(suspects, self.layout.labels, self.findings)
@@ -248,7 +252,7 @@ class _Reader:
             tasks = rows.only_task(entry, frames) if numbers is None else rows.text_column(numbers, TASK_COLUMN, table)
             rows.check_listed_tasks(entry, tasks.unique().to_pylist(), annotations, table, self.findings)
         except BadInputError as bad:
-            if not (replacement := self.source.relabel.get(entry.number) or self.source.task):
+            if not (replacement := self.given_tasks.given_for(entry.number)):
                 raise
             if table.texts:
                 self.findings.add(Code.TASKS_IGNORED, bad.message, episode=entry.number)

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 from episeal.formats.footage import camera_feature
 from episeal.formats.naming import SMALLEST_SIDE, add_feature, included_whole, refuse_joined_cameras, unreserved
+from episeal.formats.reading import Reading
 from episeal.formats.rlds.features import INTEGERS, Leaf
 from episeal.model.codes import Code
-from episeal.model.episode import Reading
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import STATE, Feature
 from episeal.model.names import suggestion
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 
 TASK_KEYS = (
     "steps/language_instruction",
@@ -79,7 +79,7 @@ def _rank(leaf: Leaf) -> tuple[str, int]:
 
 
 def _check_recipe(steps: dict[str, Leaf], cameras: set[str], reading: Reading) -> None:
-    for name, mapping in reading.source.features.items():
+    for name, mapping in reading.settings.features.items():
         if name in reading.dropped:
             continue
         for part in mapping.parts:
@@ -102,7 +102,7 @@ def plan_features(steps: dict[str, Leaf], task: Leaf | None, reading: Reading) -
     """
     cameras = {path for path, leaf in steps.items() if _is_camera(leaf)}
     _check_recipe(steps, cameras, reading)
-    features = dict(reading.source.features)
+    features = dict(reading.settings.features)
     taken = included_whole(features, cameras)
     for leaf in sorted(steps.values(), key=_rank):
         if leaf.path not in taken and leaf != task:

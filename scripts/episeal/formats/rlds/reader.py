@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.formats.fingerprints import source_fingerprint
+from episeal.formats.reading import Reading
 from episeal.formats.rlds import values
 from episeal.formats.rlds.example import Example, Values
 from episeal.formats.rlds.features import Leaf, read_leaves
@@ -23,7 +24,7 @@ from episeal.formats.rlds.records import Records
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
-from episeal.model.episode import Episode, PictureStream, Reading, Recording, Traits, Window
+from episeal.model.episode import Episode, PictureStream, Recording, Traits, Window
 from episeal.model.findings import BadInputError, MissingSettingError, counted, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings, recipe_line
@@ -63,8 +64,8 @@ class _Reader:
         self.features = {path: feature_for(leaf) for path, leaf in self.leaves.items()}
 
     def _require_settings(self) -> None:
-        source = self.reading.source
-        if examples := missing_settings(source.fps, self.task or source.task or source.relabel, 5):
+        tasks = self.reading.tasks
+        if examples := missing_settings(self.reading.settings.fps, self.task or tasks.task or tasks.by_episode, 5):
             raise MissingSettingError(f"the dataset does not give its {' or '.join(examples)}", examples)
 
     def _with_size(self, leaf: Leaf) -> Leaf:
@@ -117,8 +118,7 @@ class _Reader:
 
     def _tasks(self, example: Example, number: int, length: int) -> pa.Array:
         """Returns the source's own tasks, even if the recipe replaces them, as the release notes what they were."""
-        source = self.reading.source
-        given = source.relabel.get(number) or source.task
+        given = self.reading.tasks.given_for(number)
         remedy = give_a_task(number)
         if not self.task:
             if not given:
@@ -131,7 +131,7 @@ class _Reader:
                 raise BadInputError(bad.code, bad.message, remedy=f"{remedy}, or set `on_error: skip`.") from bad
             self.findings.add(Code.TASKS_IGNORED, bad.message, episode=number)
             return repeated_text(given, length)
-        if "" in texts and not (given or source.tasks.get("")):
+        if "" in texts and not (given or self.reading.tasks.wordings.get("")):
             remedy += (
                 '. The source\'s `tasks: {"": fold the towel}` fills in every empty task, and its `task` replaces all '
                 "tasks. `on_error: skip` leaves such episodes out."
@@ -192,8 +192,8 @@ class _Reader:
 
     def episodes(self, numbers: list[int] | None = None) -> Iterator[Episode]:
         """Yields the episodes. Those that the source's `episodes` key omits are not read."""
-        source, ends = self.reading.source, [shard.episodes.stop for shard in self.shards]
-        chosen = None if source.episodes is None else {*source.episodes, *source.exclude_episodes}
+        selection, ends = self.reading.selection, [shard.episodes.stop for shard in self.shards]
+        chosen = None if selection.chosen is None else selection.chosen | selection.excluded
         asked = range(sum(ends[-1:])) if numbers is None else numbers
         wanted = (number for number in asked if chosen is None or number in chosen)
         for index, own in itertools.groupby(wanted, partial(bisect.bisect_right, ends)):
@@ -219,7 +219,7 @@ class _Reader:
                 self._report_surplus(shard)
 
     def recording(self) -> Recording:
-        source, info, splits = self.reading.source, files.read_json(self.root, INFO), Counter[str]()
+        settings, info, splits = self.reading.settings, files.read_json(self.root, INFO), Counter[str]()
         for shard in self.shards:
             splits += Counter({shard.split: len(shard.episodes)})
         self._report(splits)
@@ -234,12 +234,12 @@ class _Reader:
             "arrays_not_carried": list(self.not_carried),
             "cast_max_abs_error": {},
         }
-        assert source.fps
+        assert settings.fps
         features = {f"/{path}": feature for path, feature in self.features.items()}
         deep = (name for path, names in self.users.items() if self.features[path].dtype == "image" for name in names)
         return Recording(
             self.root,
-            Layout(fps=stored_rate(source.fps), robot_type=source.robot_type, features=features),
+            Layout(fps=stored_rate(settings.fps), robot_type=settings.robot_type, features=features),
             dict.fromkeys(range(splits.total())),
             self.episodes,
             origin,

@@ -7,7 +7,7 @@ from natsort import natsorted
 from episeal.model.findings import BadInputError
 from episeal.model.names import suggestion
 from episeal.recipe.mistakes import Mistake, RecipeError
-from episeal.recipe.source import Source
+from episeal.recipe.reading import ReaderSettings
 from episeal.storage import files
 
 
@@ -41,18 +41,18 @@ def _listed(root: Path, episode_list: list[str] | str) -> list[str]:
     return _listed(root, listed)
 
 
-def episodes_of(root: Path, source: Source) -> list[tuple[str, bool]]:
+def episodes_of(root: Path, settings: ReaderSettings) -> list[tuple[str, bool]]:
     """Returns each `batch/episode` and whether it is selected. The selected ones come first, in the order requested."""
     present = natsorted(sorted(_short(path) for path in root.glob("data/*/ep_*/")))
     batches: dict[str, list[str]] = {}
     for name in present:
         batches.setdefault(name.partition("/")[0], []).append(name)
-    for batch in source.batches or ():
+    for batch in settings.batches or ():
         if batch not in batches:
             raise _mistake("batches", f"{root} has no batch `{batch}`: {suggestion(batch, batches)}")
-    chosen = [name for batch in dict.fromkeys(source.batches or batches) for name in batches[batch]]
-    if source.episode_list is not None:
-        listed, in_batches = _listed(root, source.episode_list), set(chosen)
+    chosen = [name for batch in dict.fromkeys(settings.batches or batches) for name in batches[batch]]
+    if settings.episode_list is not None:
+        listed, in_batches = _listed(root, settings.episode_list), set(chosen)
         if absent := set(listed) - set(present):
             raise _mistake(
                 "episode_list",
@@ -63,8 +63,8 @@ def episodes_of(root: Path, source: Source) -> list[tuple[str, bool]]:
     return [*selected.items(), *((name, False) for name in present if name not in selected)]
 
 
-def may_select(episode: Path, source: Source) -> bool:
+def may_select(episode: Path, settings: ReaderSettings) -> bool:
     """Returns whether a source may select a missing episode. If a list names it, `episodes_of` reports that instead."""
-    if source.episode_list is not None and is_campaign(episode.parents[2]):
+    if settings.episode_list is not None and is_campaign(episode.parents[2]):
         return False
-    return source.batches is None or episode.parent.name in source.batches
+    return settings.batches is None or episode.parent.name in settings.batches

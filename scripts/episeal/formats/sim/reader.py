@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.footage import camera_feature, footage, scan_footage
+from episeal.formats.reading import Reading
 from episeal.formats.sim.episode_files import (
     BAKE,
     COMMANDS,
@@ -26,11 +27,11 @@ from episeal.formats.sim.episode_files import (
 )
 from episeal.model.codes import Code
 from episeal.model.columns import feature_of, from_numpy, repeated_text
-from episeal.model.episode import Episode, PictureStream, Reading, Recording, Window
+from episeal.model.episode import Episode, PictureStream, Recording, Window
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import TASK_COLUMN, Feature, Layout, is_safe_feature_name
 from episeal.model.names import suggestion
-from episeal.recipe.source import Mapping
+from episeal.recipe.mapping import Mapping
 from episeal.storage import files
 
 CAMERA_KEY = "observation.images.{}"
@@ -42,7 +43,7 @@ def open_recording(reading: Reading) -> Recording:
     outcome, looks = files.read_json(reading.path, META), views_by_look(names)
     succeeded = bool(validated(Success, outcome, META).success)
     # Decided before anything else is read, so that a broken episode that is not wanted does no harm.
-    if not succeeded and not reading.source.include_failures:
+    if not succeeded and not reading.settings.include_failures:
         return _filtered(reading, "it did not succeed")
     if not any(name.startswith("imgs/") for name in names):
         return _filtered(reading, "it was not rendered")
@@ -62,7 +63,7 @@ class _Reader:
     def __init__(
         self, reading: Reading, names: list[str], meta: Meta, looks: dict[int, dict[str, str]], succeeded: bool
     ) -> None:
-        self.reading, self.names, self.meta, self.looks, source = reading, set(names), meta, looks, reading.source
+        self.reading, self.names, self.meta, self.looks, settings = reading, set(names), meta, looks, reading.settings
         self.chosen = self._chosen_looks()
         self.all_cameras = list(dict.fromkeys(camera for look in self.chosen for camera in looks[look]))
         self.cameras = [camera for camera in self.all_cameras if CAMERA_KEY.format(camera) not in reading.dropped]
@@ -72,10 +73,10 @@ class _Reader:
             (name for camera, name in first_look.items() if camera in self.cameras), next(iter(first_look.values()))
         )
         self.render = render = self._render(self.first_view)
-        self.task = render.task or source.task or ""
+        self.task = render.task or reading.tasks.task or ""
         if not self.task:
             raise AbsentPartError("the render has no scene_description", {"task": "put the peg in the box"})
-        arrays, self.array_names = read_trajectory(reading.path, with_scene=bool(source.idle_filter))
+        arrays, self.array_names = read_trajectory(reading.path, with_scene=bool(settings.idle_filter))
         check_trajectory(arrays, render)
         rows = {name: values[render.frame_indices] for name, values in arrays.items() if values.ndim and values.size}
         self.arrays = {name: values[:, None] if values.ndim == 1 else values for name, values in rows.items()}
@@ -83,10 +84,10 @@ class _Reader:
 
     def _chosen_looks(self) -> list[int]:
         known = {look_name(number): number for number in self.looks}
-        for name in self.reading.source.looks or ():
+        for name in self.reading.settings.looks or ():
             if name not in known:
                 raise AbsentPartError(f"the episode has no look `{name}`: {suggestion(name, known)}")
-        return [number for name, number in known.items() if name in (self.reading.source.looks or known)]
+        return [number for name, number in known.items() if name in (self.reading.settings.looks or known)]
 
     def _render(self, name: str) -> Render:
         self.used.add(name)
@@ -144,12 +145,14 @@ class _Reader:
         mappings = {CAMERA_KEY.format(camera): Mapping.of(f"imgs/{camera}") for camera in self.cameras}
         # The files hold neither of these. The control transform computes them.
         signals = {"observation.state": Mapping.of("computed/state"), "action": Mapping.of("computed/action")}
-        if COMMANDS in self.arrays and reading.source.control_space != "raw_cmd":
+        if COMMANDS in self.arrays and reading.settings.control_space != "raw_cmd":
             channels = [f"cmd_{i}" for i in range(self.arrays[COMMANDS].shape[1])]
             signals["raw_command"] = Mapping.of(COMMANDS, names=channels, dtype="float32")
         return Recording(
             root=reading.path,
-            layout=Layout(fps=render.fps, robot_type=reading.source.robot_type or self.meta.preset, features=features),
+            layout=Layout(
+                fps=render.fps, robot_type=reading.settings.robot_type or self.meta.preset, features=features
+            ),
             lengths=dict.fromkeys(self.looks, len(render.frame_indices)),
             filtered={look: "`looks` does not name its look" for look in self.looks if look not in self.chosen},
             episodes=lambda: self._episodes(camera_form),

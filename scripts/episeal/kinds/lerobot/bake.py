@@ -7,6 +7,7 @@ from typing import Any
 from episeal.formats.sim.episode_files import SIMULATOR
 from episeal.kinds.build import Build
 from episeal.kinds.lerobot.agreement import difference
+from episeal.kinds.lerobot.converted import makes
 from episeal.kinds.lerobot.merge_order import Head, MergeOrder
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
@@ -76,10 +77,17 @@ def _encoder(build: Build, order: MergeOrder, made: Counter[str]) -> dict[str, A
 
 def _outdated(build: Build, layout: Layout, bake: dict[str, Any]) -> dict[str, Any]:
     """Returns overrides for the notes on state and action, which become null once a transform changes them."""
+    plan = build.plan
+    computing = [
+        (build.records[place], level)
+        for place, entry in enumerate(plan.entries)
+        for level in (plan.source_of(entry), plan.dataset)
+        if (level.transform or level.derive) and build.summaries[place].ships
+    ]
     outdated: dict[str, Any] = {}
     for word, name, meanings in (("state", "observation.state", ()), ("action", "action", ("control_space",))):
         names = layout.features[name].listed_names if name in layout.features else bake[f"{word}_names"]
-        is_derived = any(level.makes(name) for level in build.plan.levels)
+        is_derived = any(makes(record, level, name) for record, level in computing)
         if is_derived or names != bake[f"{word}_names"]:
             outdated |= {f"{word}_names": names or None, f"{word}_parts": None}
         if is_derived:

@@ -8,17 +8,19 @@ from episeal.checks.measured import Measured
 from episeal.checks.picture_count import EpisodeClips, PictureCount
 from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.quality import Quality
+from episeal.checks.split_lists import check_split_lists
 from episeal.checks.statistics import StatisticsAudit, check_camera_statistics
 from episeal.checks.survey import CheckedEpisode, Survey
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.reader import open_recording
+from episeal.formats.reading import Reading
 from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
-from episeal.model.episode import Reading, Recording
+from episeal.model.episode import Recording
 from episeal.model.findings import Findings, counted
 from episeal.model.layout import TASK_COLUMN
 from episeal.model.manifest import Manifest, Shipped
-from episeal.recipe.source import Source
+from episeal.recipe.reading import ReaderSettings
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
 from episeal.statistics.pictures import Histogram, accumulate
@@ -43,9 +45,7 @@ def open_release(
     `skipped_statistics` names a file that describes something other than all frames, and has a check of its own.
     """
     task_columns = labels and [name for name, table in labels.items() if table == "tasks" and name != TASK_COLUMN]
-    recording = open_recording(
-        Reading(root, Source.model_validate({"path": str(root), "task_columns": task_columns}), findings)
-    )
+    recording = open_recording(Reading(root, ReaderSettings.model_validate({"task_columns": task_columns}), findings))
     if recording.statistics and skipped_statistics:
         recording.statistics.overall.pop(skipped_statistics, None)
     return recording
@@ -142,6 +142,8 @@ def check_episodes(
             check_camera_statistics(name, stored.get(name, {}), histogram.describe(), file, findings)
     if manifest and manifest.has_only_what_was_chosen and survey.checked_episodes == len(recording.lengths):
         count.check({file.name: file.pictures for file in survey.videos.seen.values()}, findings)
+    if manifest:
+        check_split_lists(recording.root, manifest, findings)
     if manifest and list(recording.lengths) != list(range(len(manifest.episodes))):
         message = (
             f"the table has {counted(len(recording.lengths), 'episode')}, not the sources' {len(manifest.episodes):,}"

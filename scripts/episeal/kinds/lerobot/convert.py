@@ -9,11 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from episeal import ops
 from episeal.checks.comparison import Comparison
 from episeal.checks.expected_pictures import ExpectedPictures
 from episeal.checks.statistics import Described, StatisticsAudit
 from episeal.checks.survey import CheckedEpisode, Survey
 from episeal.checks.windows import VideoFiles
+from episeal.compile.compiler import compile_pipeline
+from episeal.compile.dropping import Dropping
+from episeal.compile.reading import compile_reading, compile_selection
 from episeal.formats import open_recording
 from episeal.kinds.job import Job
 from episeal.kinds.lerobot.clips import carry_videos, report_lost_audio
@@ -21,6 +25,7 @@ from episeal.kinds.lerobot.encoder import ClipEncoder, ClipRequest
 from episeal.kinds.lerobot.parts import converted_parts, divide
 from episeal.kinds.lerobot.payload import (
     MEASURED_TIME,
+    RETURNED,
     ROWS,
     SAMPLE_TIMES,
     Kept,
@@ -34,11 +39,10 @@ from episeal.kinds.lerobot.payload import (
 from episeal.kinds.lerobot.split_groups import split_group
 from episeal.model.codes import Code
 from episeal.model.columns import arrow_type, from_numpy
-from episeal.model.episode import Episode, LeftOutError, PictureStream, Reading, Recording, Statistics, Window
+from episeal.model.episode import Episode, LeftOutError, PictureStream, Recording, Statistics, Window
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.model.timing import Timing
-from episeal.recipe.dropping import made_by_recipe, unread_from
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import MOMENTS, as_arrays
@@ -51,22 +55,21 @@ from episeal.transforms.user_function import FunctionError
 
 def convert(job: Job) -> None:
     source, dataset = job.source, job.dataset
-    unread, made = unread_from(dataset, source), made_by_recipe(dataset, source)
-    is_turned = bool(source.turn or dataset.turn or dataset.flip)
-    may_pass = dataset.encoding is None
-    read = open_recording(Reading(job.path, source, job.findings, unread, may_pass, made, is_turned, job.scratch))
+    read = open_recording(compile_reading(job.path, source, dataset, job.findings, job.scratch))
     job.record.origin, job.lengths, job.used = read.origin, read.lengths, read.used_files
-    job.filtered = unwanted_episodes(read, source, dataset)
+    job.filtered = unwanted_episodes(read, compile_selection(source, dataset))
     if not read.lengths and not job.findings.faulty_episodes:
         job.findings.add(Code.SOURCE_EMPTY, "the source has no episodes")
     if read.lacks_features or len(read.filtered) == len(read.lengths):
         return
     try:
-        pipeline = Pipeline(read, source, dataset, job.findings)
+        pipeline = compile_pipeline(read, source, dataset, job.findings)
     except BadInputError:
         if len(job.filtered) < len(read.lengths):
             raise
     else:
+        if returned := {op.level: list(op.results) for op in pipeline.ops if isinstance(op, ops.CallFunction)}:
+            read.origin[RETURNED] = returned
         if ranges := divide(job, read):
             _convert_in_parts(job, read, pipeline, ranges)
         elif not (job.share and job.share.number):
@@ -113,7 +116,9 @@ def _convert_part(read: Recording, whole: Pipeline, videos: VideoFiles, job: Job
     job.filtered = {number: job.filtered[number] for number in numbers if number in job.filtered}
     used_before = set(read.used_files)
     with job.findings.only_about(some.lengths) as findings:
-        conversion = _Conversion(job, some, Pipeline(some, job.source, job.dataset, job.findings, whole), videos)
+        conversion = _Conversion(
+            job, some, compile_pipeline(some, job.source, job.dataset, job.findings, whole), videos
+        )
         described = conversion.run()
     payload = conversion.payload
     clips = payload.clips if payload else []
@@ -149,10 +154,12 @@ class _Conversion:
 
     def __init__(self, job: Job, read: Recording, pipeline: Pipeline, videos: VideoFiles) -> None:
         self._job, self._read, self._pipeline = job, read, pipeline
+        self._selection = compile_selection(job.source, job.dataset)
+        self._dropped = Dropping(job.source, job.dataset, read.origin["features"]).features
         job.lengths = dict(pipeline.recording.lengths)
-        job.filtered = short_episodes(job.lengths, job.dataset) | job.filtered
+        job.filtered = short_episodes(job.lengths, self._selection) | job.filtered
         self._recording = recording = pipeline.recording
-        self._comparison = Comparison(job.record.id, read, recording, job.source, job.dataset, videos)
+        self._comparison = Comparison(job.record.id, read, recording, pipeline.ops, videos)
         audit = StatisticsAudit(recording, job.scratch, job.threads)
         self._survey = Survey(
             recording, job.findings, audit, max_drift=job.dataset.max_drift, videos=videos, is_part=bool(job.folder)
@@ -172,7 +179,7 @@ class _Conversion:
             closing(parquet.RowWriter(path, schema, compress=False)) as writer,
         ):
             encoder.fulfil(self._stored(writer, schema), layout)
-        self._comparison.check_selection(job.filtered, job.lengths, self._emptied)
+        self._comparison.check_selection(self._selection, job.filtered, job.lengths, self._emptied)
         job.findings.forget(job.filtered)
         described, self.is_complete = self._survey.finish(), self._survey.complete
 
@@ -186,19 +193,19 @@ class _Conversion:
         return described
 
     def _transformed(self) -> Iterator[Episode]:
-        job, dropped = self._job, set(self._job.source.exclude_episodes)
+        job = self._job
         for original in self._read.episodes():
             number = original.number
             if original.fingerprint:
                 job.fingerprints[number] = original.fingerprint
             with job.findings.catching(episode=number, file=original.file):
-                if number in dropped:
+                if number in self._selection.excluded:
                     with suppress(LeftOutError, FunctionError):  # then no copy of it is released either
                         job.record.dropped[number] = self._copy_digest(original)
                 elif number not in job.filtered and (episode := self._transform(original)):
                     job.lengths[number] = episode.frames
-                    job.filtered |= short_episodes({number: episode.frames}, job.dataset)
-                    if reason := unmet_condition(episode, self._recording.layout, job.source, job.dataset):
+                    job.filtered |= short_episodes({number: episode.frames}, self._selection)
+                    if reason := unmet_condition(episode, self._recording.layout, self._selection):
                         job.filtered.setdefault(number, reason)
                         self._emptied.add(number)
                     if number not in job.filtered:
@@ -216,7 +223,7 @@ class _Conversion:
             self._emptied.add(original.number)
             return None
         is_as_named = episode.rows is named.rows and not self._read.traits.extra
-        group = None if is_as_named else split_group(named, pipeline.named, job.source, job.dataset)
+        group = None if is_as_named else split_group(named, pipeline.named, self._dropped, job.dataset.fps)
         self._latest = _Transformed(original.frames, group, self._comparison.check(original, episode), original.timing)
         return episode
 
@@ -226,9 +233,9 @@ class _Conversion:
         It uses a separate pipeline, so that the dropped episode adds nothing to what the others report.
         """
         job, read = self._job, replace(self._read, origin=self._read.origin | {CAST_ERRORS: {}})
-        pipeline = Pipeline(read, job.source, job.dataset, Findings(), self._pipeline)
+        pipeline = compile_pipeline(read, job.source, job.dataset, Findings(), self._pipeline)
         episode = pipeline.edit(pipeline.name(original))
-        comparison = Comparison(job.record.id, read, pipeline.recording, job.source, job.dataset, self._survey.videos)
+        comparison = Comparison(job.record.id, read, pipeline.recording, pipeline.ops, self._survey.videos)
         expected = comparison.check(original, episode)
         first_pictures = {camera: pictures.first_digest() for camera, pictures in expected.items()}
         return copy_digest(self._survey.fingerprint_of(episode), original.look, first_pictures)

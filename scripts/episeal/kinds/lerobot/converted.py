@@ -2,14 +2,23 @@
 
 from typing import NamedTuple
 
+from episeal.compile.dropping import Dropping
 from episeal.kinds.build import Build
 from episeal.kinds.lerobot.ordering import Ordering
+from episeal.kinds.lerobot.payload import RETURNED
 from episeal.model.layout import Layout
 from episeal.model.record import Record
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
 from episeal.storage.plan import Entry
+
+
+def makes(record: Record, level: Transforms, name: str) -> bool:
+    """Whether a formula or the function of that level gives a feature. If the record does not say, a function may."""
+    word = "dataset" if isinstance(level, Dataset) else "source"
+    is_returned = level.transform is not None and name in record.origin.get(RETURNED, {}).get(word, [name])
+    return is_returned or name in level.derive
 
 
 class Converted(NamedTuple):
@@ -35,6 +44,12 @@ class Converted(NamedTuple):
     def renamed(self) -> list[str]:
         """The features after the source's transforms."""
         return [*(self.source.rename.get(name, name) for name in self.features), *self.source.derive]
+
+    def source_makes(self, name: str) -> bool:
+        return makes(self.record, self.source, name)
+
+    def dropping(self, dataset: Dataset) -> Dropping:
+        return Dropping(self.source, dataset, self.features)
 
     def earlier_names(self, name: str, dataset: Dataset) -> tuple[str, str]:
         """Returns a released feature's name in the source, and its name before the dataset's `rename`."""

@@ -15,9 +15,10 @@ from pydantic import BaseModel
 
 from episeal.checks.similarity import outlines_of
 from episeal.formats.lerobot import paths, writer
+from episeal.formats.lerobot.paths import TRAIN_STATISTICS
 from episeal.kinds.build import Build
 from episeal.kinds.lerobot.merge_order import Contents, Member
-from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, TRAIN_STATISTICS, Levels, Numbers
+from episeal.kinds.lerobot.payload import MEASURED_TIME, ROWS, Levels, Numbers
 from episeal.kinds.lerobot.robots import ROBOT_STATISTICS
 from episeal.kinds.lerobot.sample_times import sample_times
 from episeal.kinds.lerobot.samples import Samples

@@ -7,13 +7,13 @@ from functools import partial
 import pyarrow as pa
 
 from episeal.formats.lerobot import writer
+from episeal.formats.lerobot.paths import SPLIT
 from episeal.kinds.build import Build, Link
 from episeal.kinds.lerobot import robots, sample_times
 from episeal.kinds.lerobot.bake import write_bake
 from episeal.kinds.lerobot.data_files import DATA, SAMPLED, TIMES, TIMES_SCHEMA, write_data_file
 from episeal.kinds.lerobot.data_proof import prove_data_file
 from episeal.kinds.lerobot.merge_order import DataFile, MergeOrder
-from episeal.kinds.lerobot.payload import SPLIT
 from episeal.kinds.lerobot.video_files import COPIED_VIDEO, make_copied_file
 from episeal.model.findings import Findings
 from episeal.runtime.parallel import in_order

@@ -8,7 +8,6 @@ from episeal.kinds.lerobot.robots import ROBOTS
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
 from episeal.recipe.dataset import Dataset
-from episeal.recipe.dropping import dropped_from
 
 
 def report_mixed_sources(records: Iterable[Converted], dataset: Dataset, findings: Findings) -> None:
@@ -20,7 +19,7 @@ def report_mixed_sources(records: Iterable[Converted], dataset: Dataset, finding
         # A camera without its old flag would get a new one, which would wrongly be true for its black frames.
         for camera in one.layout.cameras if dataset.missing_cameras else ():
             old, new = FLAG.format(one.earlier_names(camera, dataset)[0]), FLAG.format(camera)
-            dropped = dropped_from(dataset, one.source)
+            dropped = one.dropping(dataset).features
             is_lost = one.earlier_names(new, dataset)[0] != old or old in dropped
             if one.earlier_names(camera, dataset)[0] in dropped:  # all its frames are black now
                 if old in one.features and old not in dropped:

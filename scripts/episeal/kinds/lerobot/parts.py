@@ -29,7 +29,7 @@ def divide(job: Job, read: Recording) -> list[list[int]]:
 
 def _by_frames(job: Job, read: Recording) -> list[list[int]]:
     known = format_of(job.path)
-    is_encoded = job.dataset.reframes(job.source) or bool(known and known.encodes(job.source, job.dataset))
+    is_encoded = job.dataset.reframes(job.source) or bool(known and known.encodes(job.source, job.dataset.encoding))
     pixels = sum(camera.shape[0] * camera.shape[1] for camera in read.layout.cameras.values())
     most_frames = PART_PIXELS * (1 if is_encoded else ENCODING_OVER_COPYING) / max(pixels, 1)
     parts: list[list[int]] = [[]]

@@ -18,9 +18,9 @@ from episeal.model.stream import Stream
 from episeal.model.timing import StreamUse
 from episeal.storage import files
 
+RETURNED = "transform_results"  # in a record's origin: the features that the function of each level returned
 ROWS = "rows.parquet"
 SAMPLES = "samples.parquet"
-SPLIT, TRAIN_STATISTICS = "meta/splits/{}.json", "meta/splits/train.stats.json"
 LONGEST_PATTERN = 100
 MEASURED_TIME = "timestamp"
 SAMPLE_TIMES = "/sample_times"  # each row's tick, and the timestamp of its sample from each stream

@@ -10,13 +10,13 @@ from episeal.checks.picture_count import PictureCount
 from episeal.checks.quality import Quality
 from episeal.checks.rig import RigChecks
 from episeal.checks.written_layout import check_written_layout
+from episeal.formats.lerobot.paths import SPLIT
 from episeal.formats.lerobot.writer import data_name
 from episeal.kinds.build import Build
 from episeal.kinds.contract import Examined, Proof, Table
 from episeal.kinds.lerobot import check
 from episeal.kinds.lerobot.claims import add_claims, feature_proofs
 from episeal.kinds.lerobot.merge_order import Member, MergeOrder
-from episeal.kinds.lerobot.payload import SPLIT
 from episeal.kinds.lerobot.repeats import ORIGINALS, near_duplicates
 from episeal.kinds.lerobot.rig_formulas import formula_side
 from episeal.kinds.lerobot.table_proof import TableProof, prove_statistics

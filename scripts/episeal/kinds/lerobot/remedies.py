@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from episeal.kinds.lerobot.black_cameras import FLAG
-from episeal.kinds.lerobot.converted import Converted
+from episeal.kinds.lerobot.converted import Converted, makes
 from episeal.model.layout import Feature, Layout
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
@@ -96,7 +96,7 @@ class _Lines:
         old, new = (twin[0], name) if keeps_name else (name, twin[0])
         for one in others if keeps_name else having:
             first, middle = self._records[one].earlier_names(old, self._dataset)
-            if self._records[one].source.makes(middle):
+            if self._records[one].source_makes(middle):
                 self._add("rename", {middle: new})
             else:
                 self._per_record[one]["rename"][first] = new
@@ -121,9 +121,9 @@ class _Lines:
     def _reorder(self, record: str, name: str, order: list[str]) -> None:
         """Suggests a channel order. A level's `reorder` runs before its formulas, so it cannot change their results."""
         middle = self._records[record].earlier_names(name, self._dataset)[1]
-        if self._dataset.makes(name) and middle not in self._records[record].renamed:
+        if makes(self._records[record].record, self._dataset, name) and middle not in self._records[record].renamed:
             self._advice.append(f'In the formula of `{name}`, choose channels by name, as in x[["a", "b"]].')
-        elif self._records[record].source.makes(middle):
+        elif self._records[record].source_makes(middle):
             self._add("reorder", {name: order})
         else:
             self._per_record[record]["reorder"][middle] = order

@@ -6,17 +6,14 @@ import numpy as np
 
 from episeal.checks.fingerprints import rows_digest
 from episeal.model.episode import Episode, Recording
-from episeal.recipe.dataset import Dataset
-from episeal.recipe.dropping import dropped_from
-from episeal.recipe.source import Source
 
 
-def split_group(named: Episode, recording: Recording, source: Source, dataset: Dataset) -> str:
+def split_group(named: Episode, recording: Recording, dropped: frozenset[str], fps: float | None) -> str:
     """Returns a checksum of the episode's values before those transforms. Released splits depend on it.
 
-    Dropped features do not count, unless no float feature would be left to tell episodes apart.
+    `dropped` features do not count, unless no float feature would be left to tell episodes apart.
     """
-    layout, dropped = recording.layout, dropped_from(dataset, source)
+    layout = recording.layout
     own = {
         name: one for name, one in layout.features.items() if recording.origins[name].name not in recording.traits.extra
     }
@@ -24,7 +21,7 @@ def split_group(named: Episode, recording: Recording, source: Source, dataset: D
     kept = {name: one for name, one in layout.features.items() if recording.origins[name].name not in dropped}
     if any("float" in feature.dtype for feature in kept.values()):
         layout = layout.model_copy(update={"features": kept})
-    stride = round(layout.fps / (dataset.fps or layout.fps))
-    if stride > 1 and stride * (dataset.fps or 0) == layout.fps:
+    stride = round(layout.fps / (fps or layout.fps))
+    if stride > 1 and stride * (fps or 0) == layout.fps:
         named = replace(named, rows=named.rows.take(np.arange(0, named.frames, stride)))
     return rows_digest(named, layout)

@@ -45,7 +45,7 @@ def _remedy_for(name: str, layout: Layout, dataset: Dataset) -> str | None:
     if other := next((one for one in OTHER_NAMES[name] if one in vectors), None):
         line = (
             recipe_line("derive", {name: other})
-            if dataset.makes(other) or other in dataset.rename.values()
+            if dataset.transform or other in dataset.derive or other in dataset.rename.values()
             else recipe_line("rename", {other: name})
         )
         return f"lerobot's policies need that name, but openpi's may not. To use it for `{other}`, set {line}."

@@ -12,7 +12,6 @@ from episeal.model.findings import Findings, some
 from episeal.model.manifest import episode_id
 from episeal.model.names import suggestion
 from episeal.recipe.dataset import Dataset
-from episeal.recipe.dropping import unread_from
 from episeal.recipe.pictures import EVERY_CAMERA, PICTURE_KEYS, entry_for, pattern_for
 from episeal.recipe.review_sheet import Decision
 from episeal.recipe.shaping import Shaping
@@ -96,13 +95,13 @@ def _of_shaping(shaping: Shaping, records: list[Converted], dataset: Dataset) ->
             features
             and name not in features
             and not is_attribute
-            and not any(one.source.makes(name) for one in records)
+            and not any(one.source_makes(name) for one in records)
         ):
             yield f"`drop_features` has `{name}`, which is not its name in the source: {suggestion(name, features)}"
     for name, new in shaping.rename.items():
         if features and name not in features:
             yield f"`rename` has `{name}`, which no record has: {suggestion(name, features)}"
-        elif new not in dataset.drop_features and all(name in unread_from(dataset, one.source) for one in records):
+        elif new not in dataset.drop_features and all(name in one.dropping(dataset).unread for one in records):
             yield f"`rename` has `{name}`, which is dropped"
     for number, text in shaping.relabel.items():
         if not any(number in one.shipped and one.source.relabel[number] == text for one in records):

@@ -1,13 +1,20 @@
-"""With a bug in any transform or in the writer, the build refuses, or it calls the feature computed."""
+"""With a bug in any op, a bag's sampling or the writer, the build refuses, or it calls the feature computed."""
 
 import dataclasses
+import typing
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
+import bags
 import damage
 import edits
+from episeal import ops
+from episeal.alignment import spans
+from episeal.formats.bags import cues
+from episeal.formats.bags import reader as bag_reader
 from episeal.formats.lerobot import reader, writer
 from episeal.kinds.lerobot import admit, agreement, convert
 from episeal.kinds.zarr import buffer
@@ -18,7 +25,7 @@ from episeal.transforms import colours, control, cropping, flipping, pipeline, r
 from episeal.transforms.base import Transform, with_layout
 from recordings import DATA, JOINTS, STATE, TOP, WRIST, png, write_recording
 
-REFUSED = r"proof\.rows|video\.differs|video\.length"
+REFUSED = r"proof\.rows|proof\.pictures|video\.differs|video\.length"
 
 
 def filmed():
@@ -58,14 +65,26 @@ def framed():
     return mapped() | keys | {"resize": {"*": {"size": [32, 32], "fit": "pad"}}}
 
 
+def reviewed():
+    Path("r.csv").write_text("episode_id,keep_from\na#0,2\n")
+    return filmed() | {"review": "r.csv"}
+
+
+def deep():
+    dataset = edits.edited(edits.odd_arrays(), f"sources/0/features/{TOP}/size", [32, 32])
+    return dataset | {"depth": {"depth": "mm"}}
+
+
+# For each op, a scene whose recipe compiles to it.
 SCENES = {
-    **dict.fromkeys(["Control", "MapArrays", "Cast"], edits.campaign),
-    **dict.fromkeys(["Rename", "Reorder", "Relabel"], filmed),
-    **dict.fromkeys(["Trim", "Resample", "CallFunction", "Derive", "DropLastRows", "DropRead"], edited),
-    **dict.fromkeys(["ToVideo", "ToColours"], encoded),
-    **dict.fromkeys(["SwapColours", "Flip", "Crop", "Resize", "ToDepthCameras"], mapped),
+    **dict.fromkeys([ops.Control, ops.MapArrays, ops.Cast], edits.campaign),
+    **dict.fromkeys([ops.Rename, ops.Reorder, ops.Relabel], filmed),
+    **dict.fromkeys([ops.Trim, ops.Resample, ops.CallFunction, ops.Derive, ops.DropLastRows, ops.Drop], edited),
+    **dict.fromkeys([ops.ToVideo, ops.ToColours], encoded),
+    **dict.fromkeys([ops.SwapColours, ops.Flip, ops.Turn, ops.Crop, ops.Resize], framed),
+    ops.KeepRange: reviewed,
+    ops.ToDepthCameras: deep,
 }
-TRANSFORMS = dict.fromkeys([*pipeline.NAMING, *pipeline.OF_SOURCE, *pipeline.OF_DATASET])
 
 
 def sevens(transform, episode):
@@ -77,7 +96,7 @@ def pictures_one_row_late(transform, episode):
     def late(stream):
         return PictureStream(lambda: iter([next(stream.read()), *list(stream.read())[:-1]]))
 
-    reader = Transform(transform.after, transform.context, transform.level)
+    reader = Transform(transform.op, transform.after, transform.findings)
     return dataclasses.replace(episode, videos={name: late(reader.stream(episode, name)) for name in episode.videos})
 
 
@@ -85,11 +104,18 @@ def other_task(_transform, episode):
     return episode.with_column("task_index", [["something else"] * episode.frames])
 
 
-@pytest.mark.integration
-@pytest.mark.parametrize("bug", [sevens, pictures_one_row_late, other_task])
-@pytest.mark.parametrize("transform", TRANSFORMS, ids=lambda transform: transform.__name__)
-def test_a_bug_in_a_transform_is_refused_also_with_skip(project, monkeypatch, transform, bug):
-    project.dataset |= SCENES[transform.__name__]() | {"on_error": "skip"}
+def test_every_op_has_a_planted_bug():
+    """`FollowLanguage` writes only columns that the release calls computed. test_language.py checks those."""
+    assert {*SCENES, ops.FollowLanguage} == set(typing.get_args(ops.Op))
+
+
+@pytest.mark.parametrize(
+    "bug", [sevens, *(pytest.param(bug, marks=pytest.mark.integration) for bug in (pictures_one_row_late, other_task))]
+)
+@pytest.mark.parametrize("op", SCENES, ids=lambda op: op.__name__)
+def test_a_bug_in_a_transform_is_refused_also_with_skip(project, monkeypatch, op, bug):
+    project.dataset |= SCENES[op]() | {"on_error": "skip"}
+    transform = pipeline.TRANSFORMS[op]
     apply = transform.apply
     monkeypatch.setattr(transform, "apply", lambda self, episode: bug(self, apply(self, episode)))
     with pytest.raises(UserError, match=REFUSED):
@@ -101,8 +127,6 @@ def swap_cameras(monkeypatch):
 
     def swapped(self, episode):
         videos = (episode := apply(self, episode)).videos
-        if self.level is self.dataset:
-            return episode
         return dataclasses.replace(episode, videos=dict(zip(videos, reversed(videos.values()), strict=True)))
 
     monkeypatch.setattr(pipeline.Rename, "apply", swapped)
@@ -114,7 +138,8 @@ def keep_the_odd_rows(monkeypatch):
 
 def reorder_nothing(monkeypatch):
     """Names and values still agree, and the recipe is not obeyed."""
-    monkeypatch.setattr(pipeline, "NAMING", tuple(one for one in pipeline.NAMING if one is not pipeline.Reorder))
+    monkeypatch.setattr(pipeline.Reorder, "describe", lambda _, recording: recording)
+    monkeypatch.setattr(pipeline.Reorder, "apply", lambda _, episode: episode)
 
 
 def trim_one_row_more(monkeypatch):
@@ -127,14 +152,29 @@ def trim_only_the_rows(monkeypatch):
     monkeypatch.setattr(pipeline.Trim, "apply", lambda self, e: dataclasses.replace(apply(self, e), videos=e.videos))
 
 
-def crop_further_down(monkeypatch):
+def crop_one_pixel_lower(monkeypatch):
     cropped = cropping.cropped
-    monkeypatch.setattr(cropping, "cropped", lambda box, picture: cropped((box[0] + 4, *box[1:]), picture))
+    monkeypatch.setattr(cropping, "cropped", lambda box, picture: cropped((box[0] + 1, *box[1:]), picture))
+
+
+def after_resizing(change):
+    def plant(monkeypatch):
+        resized = resizing._resized
+        monkeypatch.setattr(resizing, "_resized", lambda *given: change(resized(*given)))
+
+    return plant
+
+
+def scale_by_nearest_pixel(monkeypatch):
+    def scaled(picture, height, width):
+        return np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.NEAREST))
+
+    monkeypatch.setattr(resizing, "_scaled", scaled)
 
 
 def turn_the_other_way(monkeypatch):
-    flipped = flipping._flipped
-    monkeypatch.setattr(flipping, "_flipped", lambda axes, turns, picture: flipped(axes, -turns, picture))
+    turned = flipping._turned
+    monkeypatch.setattr(flipping, "_turned", lambda quarters, picture: turned(-quarters, picture))
 
 
 def reorder_only_the_values(monkeypatch):
@@ -165,6 +205,32 @@ def store_rows_backwards(monkeypatch):
     monkeypatch.setattr(convert, "_rows", lambda *arguments: rows(*arguments)[::-1])
 
 
+def bagged():
+    tasks = bags.words("/task", (0, "reach"), (700, "grasp"))
+    bags.write_bag("raw/a.mcap", bags.joints(range(0, 1000, 10)) + bags.camera(range(0, 1000, 50)) + tasks)
+    return {"sources": bags.source("/top/image_raw/compressed", task=None, task_topic="/task")}
+
+
+def show_images_one_tick_late(monkeypatch):
+    images = bag_reader._Reader._images
+    monkeypatch.setattr(bag_reader._Reader, "_images", lambda self, tap, at: images(self, tap, [at[0], *at[:-1]]))
+
+
+def give_tasks_one_tick_late(monkeypatch):
+    at = cues.Tasks.at
+    monkeypatch.setattr(cues.Tasks, "at", lambda self, moments: at(self, moments - 50 * bags.MS))
+
+
+def lose_the_first_row(monkeypatch):
+    covered = spans.covered
+
+    def later(*given, **keys):
+        cover = covered(*given, **keys)
+        return cover._replace(start=cover.start + 50 * bags.MS)
+
+    monkeypatch.setattr(spans, "covered", later)
+
+
 def cast_wrongly(monkeypatch):
     monkeypatch.setattr(buffer, "narrowed", lambda _name, values, dtype: (values.astype(dtype) + 1, 0))
 
@@ -179,7 +245,13 @@ def cast_wrongly(monkeypatch):
         (edited, lambda patch: patch.setattr(pipeline.DropLastRows, "apply", lambda _, episode: episode)),
         (lambda: filmed() | {"trim": {"start": 1 / 30}}, trim_only_the_rows),
         (lambda: filmed() | {"trim": {"idle": "action", "below": 50}}, trim_one_row_more),
-        (framed, crop_further_down),
+        (framed, crop_one_pixel_lower),
+        (framed, after_resizing(lambda picture: np.roll(picture, 1, axis=0))),
+        (framed, after_resizing(lambda picture: np.maximum(picture, 8) - 8)),
+        (mapped, scale_by_nearest_pixel),
+        (bagged, show_images_one_tick_late),
+        (bagged, give_tasks_one_tick_late),
+        (bagged, lose_the_first_row),
         (framed, turn_the_other_way),
         (framed, lambda patch: patch.setattr(flipping, "_swapped", lambda picture: picture)),
         (filmed, reorder_nothing),
@@ -201,7 +273,7 @@ def test_a_plausible_bug_is_refused(project, monkeypatch, scene, plant):
         project.build()
 
 
-@pytest.mark.parametrize("scene", [edited, framed])
+@pytest.mark.parametrize("scene", [edited, framed, reviewed, deep, bagged])
 def test_those_scenes_build_without_a_bug(project, scene):
     assert project.build(**scene()).manifest["episodes"]
 

@@ -1,0 +1,217 @@
+"""Compiles a record's settings into ops, in the order in which they run.
+
+An op may depend on the features that the earlier ones give, so each is added to the pipeline before the next is made.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from episeal import ops
+from episeal.compile import storing
+from episeal.compile.dropping import Dropping
+from episeal.compile.pictures import Views, depth_cameras
+from episeal.compile.reading import compile_selection, relabelling
+from episeal.formats.sim.episode_files import SIMULATOR
+from episeal.model.codes import Code
+from episeal.model.episode import Recording
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import LANGUAGE_COLUMNS, Layout
+from episeal.model.names import suggestion
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.source import Source
+from episeal.recipe.transforms import Transforms
+from episeal.transforms.pipeline import Pipeline
+from episeal.transforms.user_function import results_of
+
+MOST_REPEATS = 10  # of a row, at a higher rate
+
+
+def compile_pipeline(
+    read: Recording, source: Source, dataset: Dataset, findings: Findings, like: Pipeline | None = None
+) -> Pipeline:
+    """Return a record's ops, ready to apply. `like`, a pipeline of the same record, spares calling functions."""
+    return _Compiler(read, source, dataset, findings, like).run()
+
+
+class _Compiler:
+    """`_dropped` has the present names of the features that are left out, whether or not they were read."""
+
+    def __init__(
+        self, read: Recording, source: Source, dataset: Dataset, findings: Findings, like: Pipeline | None
+    ) -> None:
+        self._read = read
+        self._source = source
+        self._dataset = dataset
+        self._findings = findings
+        self._results = {op.level: op.results for op in like.ops if isinstance(op, ops.CallFunction)} if like else {}
+        self._mappings = storing.mappings_of(read, source)
+        self._recorded = list(read.origin["features"])
+        self._dropping = Dropping(source, dataset, self._recorded)
+        self._dropped = self._dropping.features
+        self._pipeline = Pipeline(read, findings)
+
+    def run(self) -> Pipeline:
+        source, dataset = self._source, self._dataset
+        self._make_features()
+        self._refuse_unfit_renames()
+        self._rename(source)
+        self._reorder(source)
+        if source.task or source.tasks or source.relabel:
+            self._add(relabelling(source))
+        self._pipeline.end_naming()
+
+        if ranges := source.from_sheet.ranges:
+            self._add(ops.KeepRange(self._used(source), ranges, self._read.lengths))
+        self._trim(source)
+        self._compute(source)
+        self._add(*self._views().swap_colours(source, dataset, self._mappings))
+        self._frame(source)
+
+        self._rename(dataset)
+        self._reorder(dataset)
+        self._trim(dataset)
+        self._resample()
+        self._compute(dataset)
+        self._drop(self._dropped)
+        self._frame(dataset)
+        self._add(*depth_cameras(self._pipeline.recording, dataset, self._findings))
+        self._follow_language()
+        return self._pipeline
+
+    @property
+    def _layout(self) -> Layout:
+        return self._pipeline.recording.layout
+
+    def _add(self, *new_ops: ops.Op) -> None:
+        for op in new_ops:
+            self._pipeline.add(op)
+
+    def _views(self) -> Views:
+        return Views(self._pipeline.recording, self._findings)
+
+    def _word_for(self, level: Transforms) -> ops.Level:
+        return "source" if level is self._source else "dataset"
+
+    def _make_features(self) -> None:
+        source = self._source
+        if self._read.origin.get("format") == SIMULATOR:
+            space = source.control_space or "joint_target"
+            self._add(ops.Control(space, source.rate, bool(source.idle_filter), source.fingers))
+        if self._read.mappings is not None:
+            self._add(ops.MapArrays(self._mappings))
+        self._drop(self._dropping.unread)
+        self._add(*storing.cast(self._pipeline.recording, source, self._mappings))
+        self._add(*storing.to_video(self._pipeline.recording, self._dataset))
+        self._add(*storing.to_colours(self._pipeline.recording, self._mappings))
+
+    def _drop(self, names: Iterable[str]) -> None:
+        if present := frozenset(self._layout.features.keys() & names):
+            self._add(ops.Drop(present))
+
+    def _refuse_unfit_renames(self) -> None:
+        """Under a glob, some records may have the new name already. The gate judges the dataset's names."""
+        source, features = self._source, self._layout.features
+        known = {*self._recorded, *source.drop_features, *self._dataset.drop_features}
+        kept_by_source = set(self._recorded) - set(source.drop_features)
+        for old, new in source.rename.items():
+            if features and not {old, new} & known:
+                message = f"`rename` has `{old}`, which is not a feature: {suggestion(old, features)}"
+                raise BadInputError(Code.SOURCE_SETTING, message)
+            if {old, new} <= kept_by_source and new not in source.rename and new in self._dataset.drop_features:
+                message = f"`rename` would give two features the name `{new}`, and the dataset would drop both"
+                remedy = f"To replace `{new}` with `{old}`, move `{new}` to the source's `drop_features`."
+                raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
+
+    def _rename(self, level: Transforms) -> None:
+        self._drop(name for name in self._dropped if self._dropping.loses_name(level, name))
+        present = self._layout.features.keys()
+        read = {level.rename.get(name, name) for name in self._dropped & present}
+        unread = {level.rename.get(name, name) for name in self._dropped - present}
+        if new_names := {old: new for old, new in level.rename.items() if old in present}:
+            self._add(ops.Rename(new_names))
+        self._dropped = frozenset(read | (unread - self._layout.features.keys()))
+
+    def _reorder(self, level: Transforms) -> None:
+        if level.reorder and self._layout.features:
+            self._add(ops.Reorder(level.reorder))
+
+    def _used(self, level: Transforms, *, before_formulas: bool = True) -> ops.Names:
+        """Return the features whose present values are released, or are read by a formula that is still to run."""
+        own = level.derive if before_formulas else {}
+
+        def is_used(name: str) -> bool:
+            steps = [(name, own)]
+            if level is self._source:
+                steps.append((self._dataset.rename.get(name, name), self._dataset.derive))
+            for known_as, formulas in steps:
+                for result, derived in formulas.items():
+                    if known_as in derived.formula.names or known_as == result:
+                        return known_as in derived.formula.names
+            return name not in self._dropped
+
+        return frozenset(filter(is_used, self._layout.measurements))
+
+    def _trim(self, level: Transforms) -> None:
+        if level.trim:
+            self._add(ops.Trim(self._used(level), level.trim, self._source.from_sheet.ranges, self._word_for(level)))
+
+    def _resample(self) -> None:
+        old, fps = self._layout.fps, self._dataset.fps
+        if not fps or fps == old:
+            return
+        if round(old / fps) * fps != old and not self._dataset.resample:
+            message = f"its rate of {old} is not a whole multiple of the dataset's `fps`, {fps}"
+            remedy = "Add `resample: nearest`, choose an `fps` that divides it, or `exclude` the record."
+            raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
+        if fps > MOST_REPEATS * old:
+            message = f"the dataset's `fps`, {fps}, is over {MOST_REPEATS} times its rate of {old}"
+            raise BadInputError(Code.SOURCE_SETTING, message, remedy="Choose a lower `fps`, or `exclude` the record.")
+        if self._source.rows_ahead:
+            message = f"`next` in the source's `derive` looks 1/{old:g} s ahead, and a row lasts 1/{fps:g} s"
+            self._findings.add(Code.DERIVED_EARLY, message)
+        self._add(ops.Resample(self._used(self._dataset), fps))
+
+    def _compute(self, level: Transforms) -> None:
+        self._call_function(level)
+        unused_rows = self._dataset.rows_dropped_by(level)
+        if level.derive:
+            helpers = self._dropping.helpers(level)
+            self._add(ops.Derive(level.derive, self._source.from_sheet, self._dropped, helpers, unused_rows))
+            self._dropped = self._dropped - level.derive.keys() | helpers
+        if unused_rows:
+            self._add(ops.DropLastRows(self._used(level, before_formulas=False), unused_rows))
+
+    def _call_function(self, level: Transforms) -> None:
+        if level.transform is None:
+            return
+        op = ops.CallFunction(level.transform, {}, self._dropped, self._word_for(level))
+        results = self._results.get(op.level)
+        if results is None:
+            sample = self._pipeline.sample(compile_selection(self._source, self._dataset))
+            results = results_of(op, self._pipeline.recording, sample)
+        new_names = results.keys() - self._layout.features.keys()
+        self._dropped |= {name for name in new_names if self._dropping.lists(level, name)}
+        for name in results:
+            if name in self._dropped and not any(name in derived.formula.names for derived in level.derive.values()):
+                self._findings.add(Code.SETTING_UNUSED, f"`transform` returns `{name}`, which is in `drop_features`")
+        self._add(replace(op, results=results))
+
+    def _frame(self, level: Transforms) -> None:
+        views = self._views()
+        flips = views.source_flips(self._source, self._dataset, self._mappings) if level is self._source else None
+        self._add(*views.flip_and_turn(level, flips))
+        self._add(*self._views().crop(level))
+        self._add(*self._views().resize(level))
+
+    def _follow_language(self) -> None:
+        columns = tuple(name for name in LANGUAGE_COLUMNS if name in self._layout.features)
+        if not columns:
+            return
+        cameras = self._read.origin["features"]  # only LeRobot sources have language columns
+        dropped = {name for name in self._dropping.features if cameras[name]["dtype"] in ("video", "image")}
+        lost_cameras = frozenset(dropped | self._pipeline.moved_cameras)
+        origins = self._pipeline.recording.origins
+        is_renamed = any(origins[name].name != name for name in self._layout.cameras)
+        has_other_rows_or_tasks = any(isinstance(op, ops.RowChange | ops.Relabel) for op in self._pipeline.ops)
+        if lost_cameras or is_renamed or has_other_rows_or_tasks:
+            self._add(ops.FollowLanguage(columns, lost_cameras))

@@ -1,0 +1,151 @@
+"""Resolves the keys that change images. Their globs become names, and a depth map gets what its camera gets."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
+
+from episeal import ops
+from episeal.model.codes import Code
+from episeal.model.episode import Recording
+from episeal.model.findings import BadInputError, Findings
+from episeal.model.recipe_lines import recipe_line
+from episeal.recipe import mapping
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.pictures import Flip, entry_for, pattern_for
+from episeal.recipe.source import Source
+from episeal.recipe.transforms import Transforms
+
+Value = TypeVar("Value")
+
+
+class Views:
+    """A recording's cameras and depth maps, as the ops so far leave them."""
+
+    def __init__(self, recording: Recording, findings: Findings) -> None:
+        self._recording = recording
+        self._findings = findings
+        self._features = recording.layout.features
+        self._cameras = recording.layout.views({name: origin.name for name, origin in recording.origins.items()})
+
+    def _resolved(self, entries: Mapping[str, Value]) -> dict[str, Value]:
+        found = {name: entry_for(entries, name, camera) for name, camera in self._cameras.items()}
+        return {name: value for name, value in found.items() if value is not None}
+
+    def _mapping(self, name: str | None, mappings: dict[str, mapping.Mapping]) -> mapping.Mapping | None:
+        return mappings.get(self._recording.origins[name].name) if name else None
+
+    def swap_colours(
+        self, source: Source, dataset: Dataset, mappings: dict[str, mapping.Mapping]
+    ) -> Iterator[ops.SwapColours]:
+        """`channel_order` states a fact, so only its most specific entry counts, and colours are swapped once."""
+        swapped = set()
+        for name in self._cameras:
+            own, feature = self._mapping(name, mappings), self._features[name]
+            order = (
+                (own and own.channel_order)
+                or entry_for(source.channel_order, name)
+                or entry_for(dataset.channel_order, dataset.rename.get(name, name))
+            )
+            if not order and self._recording.origins[name].name in self._recording.traits.unknown_colours:
+                self._findings.add(Code.SOURCE_COLOURS, f"the images of `{name}` were taken to be RGB")
+            if order == "bgr" and feature.is_camera and feature.shape[2] > 1 and not feature.is_depth:
+                swapped.add(name)
+        if swapped:
+            yield ops.SwapColours(frozenset(swapped))
+
+    def source_flips(self, source: Source, dataset: Dataset, mappings: dict[str, mapping.Mapping]) -> dict[str, Flip]:
+        """Return each view's own flip, or else the source's, or else the one that turns its layout upright."""
+        flips = {}
+        stated = self._resolved(source.flip)
+        for name, camera in self._cameras.items():
+            own = (self._mapping(view, mappings) for view in (name, camera))
+            flip = next((found.flip for found in own if found and found.flip), None)
+            flips[name] = flip or stated.get(name) or self._upright_flip(name, source, dataset)
+        return flips
+
+    def _upright_flip(self, name: str, source: Source, dataset: Dataset) -> Flip:
+        """Where only the arrays suggest a layout, a recipe that turns a camera is taken to turn it upright."""
+        if not self._recording.traits.is_flip_inferred:
+            return self._recording.flip
+        camera = self._cameras[name]
+        later_names = dataset.rename.get(name, name), camera and dataset.rename.get(camera, camera)
+        is_turned = pattern_for(source.turn, name, camera) or any(
+            pattern_for(entries, *later_names) for entries in (dataset.flip, dataset.turn)
+        )
+        if camera is None:
+            what = f"`{name}` got only the recipe's own flip or turn" if is_turned else f"`{name}` was flipped"
+            message = f"the arrays match LIBERO, which stores images upside down, and {what}"
+            self._findings.add(Code.SOURCE_UPRIGHT, message)
+        return "none" if is_turned else self._recording.flip
+
+    def flip_and_turn(self, level: Transforms, flips: dict[str, Flip] | None = None) -> Iterator[ops.Op]:
+        stated_flips = self._resolved(level.flip)
+        stated_turns = self._resolved(level.turn)
+        flips = {name: flip for name, flip in (flips or stated_flips).items() if flip != "none"}
+        turns = {name: degrees for name, degrees in stated_turns.items() if degrees}
+        self._report_unmoved({*flips, *turns}, {*flips, *turns}, stated={*stated_flips, *stated_turns})
+        if flips:
+            yield ops.Flip(flips)
+        if turns:
+            yield ops.Turn(turns)
+
+    def crop(self, level: Transforms) -> Iterator[ops.Crop]:
+        stated = self._resolved(level.crop)
+        for name, box in stated.items():
+            top, left, height, width = box
+            camera, size = self._cameras[name], self._features[name].shape[:2]
+            has_cameras_box = camera and pattern_for(level.crop, name, camera) == pattern_for(level.crop, camera)
+            if camera and has_cameras_box and (other := self._features[camera].shape[:2]) != size:
+                message = f"`{camera}` is cropped and has the size {other}, and its depth map `{name}` has {size}"
+                raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Give `{name}` its own entry in `crop`.")
+            if top + height > size[0] or left + width > size[1]:
+                message = f"`crop` takes {list(box)} of `{name}`, which is {size[0]} high and {size[1]} wide"
+                raise BadInputError(Code.SOURCE_SETTING, message, remedy="Give [top, left, height, width] within it.")
+        boxes = {name: box for name, box in stated.items() if box != (0, 0, *self._features[name].shape[:2])}
+        self._report_unmoved(set(boxes), set(boxes), stated=set(stated))
+        if boxes:
+            yield ops.Crop(boxes)
+
+    def resize(self, level: Transforms) -> Iterator[ops.Resize]:
+        stated = self._resolved(level.resize)
+        sizes = {name: size for name, size in stated.items() if list(size.size) != self._features[name].shape[:2]}
+        moved = {name for name, size in sizes.items() if size.moves_content_of(*self._features[name].shape[:2])}
+        self._report_unmoved(set(sizes), moved, stated=set(stated))
+        if sizes:
+            yield ops.Resize(sizes)
+
+    def _report_unmoved(self, changed: set[str], moved: set[str], stated: set[str]) -> None:
+        """Warn of the maps that no longer fit their cameras. In `moved` views, points shift against the edges."""
+        layout = self._recording.layout
+        for name in layout.depth_maps if changed else ():
+            if self._cameras[name] is None and name not in changed | stated:
+                message = f"`{name}` matches no camera by name, so it is not changed along with one"
+                self._findings.add(Code.DEPTH_UNMOVED, message)
+        sizes = [self._features[name].shape[:2] for name in moved]
+        remedy = "Only depth and segmentation follow a camera, by their names. Move it with `transform`, or drop it."
+        for name, feature in layout.measurements.items():
+            if name not in self._cameras and (feature.shape[:2] in sizes or feature.shape[-2:] in sizes):
+                message = f"`{name}` has a value for each pixel, and stays as it was"
+                self._findings.add(Code.DEPTH_UNMOVED, message, remedy=remedy)
+
+
+def depth_cameras(recording: Recording, dataset: Dataset, findings: Findings) -> Iterator[ops.ToDepthCameras]:
+    units: dict[str, str] = {}
+    for name, feature in recording.layout.features.items():
+        is_deep = recording.origins[name].name in recording.traits.deep
+        is_map = (feature.is_numeric or is_deep or feature.is_depth) and feature.map_size
+        unit = entry_for(dataset.depth, name)
+        if feature.is_depth and unit and feature.info.get("depth_unit") not in (None, unit):
+            message = f"`depth` gives `{name}` the unit {unit}, and its source says {feature.info['depth_unit']}"
+            raise BadInputError(Code.SOURCE_SETTING, message, remedy="Remove it from `depth`.")
+        if unit and is_map:
+            units[name] = unit
+        elif name in dataset.depth:
+            message = f"`depth` has `{name}`, which is {feature.dtype} {feature.shape}"
+            remedy = "Depth must be numbers or 16-bit images, with one value for each pixel."
+            raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
+        elif is_deep and not feature.is_depth:
+            remedy = f"If it is depth, give the dataset its unit, as in {recipe_line('depth', {name: 'mm'})}."
+            message = f"`{name}` is kept unchanged, as one image per row"
+            findings.add(Code.DEPTH_UNDECLARED, message, remedy=remedy if is_map else "Nothing to do.")
+    if units:
+        yield ops.ToDepthCameras(units)

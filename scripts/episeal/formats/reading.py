@@ -1,0 +1,29 @@
+"""What a reader is asked to do."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from episeal import ops
+from episeal.model.findings import Findings
+from episeal.recipe.reading import ReaderSettings
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A request to open a source.
+
+    The reader passes over the `dropped` features, and need not supply those that the recipe has `made`. An episode
+    needs no task of its own if `tasks` gives it one. `selection` only spares work: later steps choose the episodes.
+    If `may_pass_video` is false, rendered video is decoded into frames. Temporary files go into `scratch`, or else
+    into the system's temporary folder.
+    """
+
+    path: Path
+    settings: ReaderSettings
+    findings: Findings
+    dropped: frozenset[str] = frozenset()
+    made: frozenset[str] = frozenset()
+    tasks: ops.Relabel = field(default_factory=ops.Relabel)
+    selection: ops.Selection = field(default_factory=ops.Selection)
+    may_pass_video: bool = True
+    scratch: Path | None = None
