@@ -10,9 +10,9 @@ import time
 import numpy as np
 from playwright.sync_api import sync_playwright
 
+from episeal.assemble.check import open_release
 from episeal.checks.glitches import find_glitches
 from episeal.checks.similarity import compare_episodes, outlines_of
-from episeal.kinds.lerobot.check import open_release
 from episeal.model.findings import Findings
 from episeal.statistics.motion import Motion, Signals
 

@@ -13,14 +13,15 @@ import damage
 import edits
 from episeal import ops
 from episeal.alignment import spans
+from episeal.assemble import admit
+from episeal.convert import agreement, convert
 from episeal.formats.bags import cues
 from episeal.formats.bags import reader as bag_reader
 from episeal.formats.lerobot import reader, writer
-from episeal.kinds.lerobot import admit, agreement, convert
-from episeal.kinds.zarr import buffer
 from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.episode import PictureStream
 from episeal.model.findings import UserError
+from episeal.packs.zarr import buffer
 from episeal.transforms import colours, control, cropping, flipping, pipeline, resampling, resizing, to_video
 from episeal.transforms.base import Transform, with_layout
 from recordings import DATA, JOINTS, STATE, TOP, WRIST, png, write_recording

@@ -13,8 +13,9 @@ import pytest
 import yaml
 
 import damage
+from episeal.assemble import ordering
+from episeal.convert import parts
 from episeal.demo import write_examples
-from episeal.kinds.lerobot import ordering, parts
 from episeal.model.findings import UserError
 from project import CHECKOUT, exhaustive, faults, snapshot
 from recordings import DATA, write_recording
@@ -23,7 +24,8 @@ STEPS = ["convert", "check_video", "gate", "merge", "stats", "write_manifests", 
 DIE_AT_A_CHANGE = """
 import itertools, os, sys
 from pathlib import Path
-from episeal.kinds.lerobot import ordering, parts
+from episeal.assemble import ordering
+from episeal.convert import parts
 from project import Project
 
 parts.PART_EPISODES, ordering.DATA_FILE_EPISODES = 1, 2

@@ -200,7 +200,7 @@ def test_a_session_that_is_refused_after_the_probe_falls_back_only_with_auto(pro
 def test_on_a_cluster_the_gate_waits_for_a_record_that_nfs_hides(project, monkeypatch):
     write_recording("raw/a", cameras=())
     record, hidden = project.results / "records/a.json", Path("hidden")
-    monkeypatch.setattr("episeal.kinds.build.time.sleep", lambda _: hidden.rename(record))
+    monkeypatch.setattr("episeal.work.build.time.sleep", lambda _: hidden.rename(record))
     release = project.build(cores=None, before={"gate": lambda _: record.rename(hidden)})
     assert release.info["total_episodes"] == 4
 

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import damage
-from episeal.kinds.lerobot import video_files
+from episeal.assemble import video_files
 from episeal.model.recipe_lines import recipe_line
 from episeal.runtime.terminal import printable
 from project import episeal, snapshot

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import damage
-from episeal.kinds.lerobot import clips, cutting
+from episeal.convert import clips, cutting
 from episeal.video import proved
 from project import Project, faults
 from recordings import DATA, STATE, TOP, assert_stamps_agree, read_items, read_stamp, video_file, write_recording

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import damage
-from episeal.kinds.lerobot import clips, convert
+from episeal.convert import clips, convert
 from episeal.model.findings import UserError
 from episeal.steps import convert as convert_step
 from project import Project, faults, snapshot

@@ -12,7 +12,7 @@ import yaml
 
 import bags
 import damage
-from episeal.kinds.lerobot import parts
+from episeal.convert import parts
 from project import command
 from raw_files import actions, film, who, write_buffer, write_campaign, write_hdf5
 from recordings import DATA, STATE, TOP, WRIST, read_episodes, write_recording

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from episeal.assemble import video_files
 from episeal.checks import hub
-from episeal.kinds.lerobot import video_files
 from episeal.model.findings import UserError
 from raw_files import write_campaign
 from recordings import TOP, WRIST, assert_stamps_agree, video_file, write_recording

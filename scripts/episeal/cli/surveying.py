@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from natsort import natsorted
 
+from episeal.assemble.bake import controller_differences
 from episeal.compile.compiler import compile_pipeline
 from episeal.compile.reading import compile_reading
+from episeal.convert.agreement import differences
 from episeal.formats import BAG, format_of, open_recording
 from episeal.formats.bags.survey import Proposal, survey
 from episeal.formats.sim import campaign
 from episeal.formats.sim.episode_files import BAKE
-from episeal.kinds.lerobot.agreement import differences
-from episeal.kinds.lerobot.bake import controller_differences
 from episeal.model.findings import BadInputError, Findings, MissingSettingError, having
 from episeal.model.layout import Layout
 from episeal.recipe.dataset import Dataset

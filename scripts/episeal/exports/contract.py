@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from episeal.exports.reuse import EarlierFiles
-from episeal.kinds.contract import Check, Examined, Table
 from episeal.model.episode import Recording
 from episeal.model.findings import Findings
 from episeal.model.manifest import Manifest, Shipped
 from episeal.recipe.exports import ExportSettings
+from episeal.work.contract import Check, Examined, Table
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from episeal.assemble.check import check_except, open_release
 from episeal.exports import lerobot_v21
 from episeal.exports.contract import Export, Written
 from episeal.exports.gr00t_groups import Group, chosen_pairs, described_for, groups_in, partner_of
 from episeal.exports.training import Training, refuse
 from episeal.exports.training_proof import SIX, Entry, chunk_values, feature_entry, training_episodes, with_statistics
 from episeal.formats.lerobot import paths
-from episeal.kinds.contract import Check, Examined
-from episeal.kinds.lerobot.check import check_except, open_release
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording
@@ -28,6 +27,7 @@ from episeal.recipe.exports import ExportSettings
 from episeal.statistics.chunks import describe_blocks
 from episeal.storage import files
 from episeal.video.packets import Packets
+from episeal.work.contract import Check, Examined
 
 RELATIVE_STATS, TRAIN_EPISODES = "meta/relative_stats.json", "meta/splits/train.episodes.jsonl"
 CODEC = "h264"

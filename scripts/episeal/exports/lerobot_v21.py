@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from episeal.assemble.check import check, check_episodes, examined_by, open_release
+from episeal.assemble.data_proof import are_close
+from episeal.assemble.prove import CARD_HEADER, frames_table
 from episeal.checks.expected_pictures import ExpectedPictures, released_pictures
 from episeal.checks.windows import VideoFiles
 from episeal.exports.contract import Export, Written
@@ -17,10 +20,6 @@ from episeal.formats.lerobot import modality, paths
 from episeal.formats.lerobot.episode_table import is_further_column
 from episeal.formats.lerobot.labels import read_label_table
 from episeal.formats.lerobot.writer import EPISODE_TABLE, data_name, data_schema, video_name
-from episeal.kinds.contract import Examined
-from episeal.kinds.lerobot.check import check, check_episodes, examined_by, open_release
-from episeal.kinds.lerobot.data_proof import are_close
-from episeal.kinds.lerobot.prove import CARD_HEADER, frames_table
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording, Statistics
 from episeal.model.findings import BadInputError, Findings
@@ -35,6 +34,7 @@ from episeal.video.cut import copy_spans
 from episeal.video.decode import pictures_at
 from episeal.video.packets import Packets
 from episeal.video.proved import encode_proved, second_generation
+from episeal.work.contract import Examined
 
 __all__ = ["check", "write", "write_lines"]
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from episeal.assemble.check import check_except
+from episeal.assemble.prove import CARD_HEADER, frames_table
 from episeal.exports.contract import Export, Written
 from episeal.exports.training import Training, in_place, names_of, refuse, relative_positions, vector_named
 from episeal.exports.training_proof import Entry, feature_entry, named_chunks, require_relative, with_statistics
 from episeal.formats.lerobot import paths
-from episeal.kinds.lerobot.check import check_except
-from episeal.kinds.lerobot.prove import CARD_HEADER, frames_table
 from episeal.model.episode import Recording
 from episeal.model.layout import ACTION, STATE, Layout
 from episeal.model.recipe_lines import recipe_line

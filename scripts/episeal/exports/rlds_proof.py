@@ -19,7 +19,6 @@ from episeal.formats.rlds.example import Example, Values
 from episeal.formats.rlds.features import Leaf, read_leaves
 from episeal.formats.rlds.folder import FEATURES, INFO, Shard, read_shards
 from episeal.formats.rlds.records import Records
-from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording
@@ -32,6 +31,7 @@ from episeal.runtime.progress import with_progress
 from episeal.storage import files
 from episeal.video.compare import compare
 from episeal.video.images import read_picture
+from episeal.work.contract import Examined
 
 CHECKED = [
     "each record's checksums, and each shard's length",

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal.assemble.check import open_release
 from episeal.checks.claimed_statistics import Claims
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.paths import SPLIT
-from episeal.kinds.contract import Check, Examined
-from episeal.kinds.lerobot.check import open_release
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording
@@ -26,6 +25,7 @@ from episeal.model.manifest import Manifest
 from episeal.recipe.exports import ExportSettings
 from episeal.recipe.splits import TRAIN
 from episeal.storage import files
+from episeal.work.contract import Check, Examined
 
 VALUES_AT_A_TIME = 2**18
 SIX = ("mean", "std", "min", "max", "q01", "q99")

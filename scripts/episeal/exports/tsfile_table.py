@@ -16,7 +16,6 @@ from episeal.exports.tsfile_columns import SAMPLE, TAGS, as_table, flatten, tabl
 from episeal.exports.tsfile_info import info_of
 from episeal.exports.tsfile_proof import differences
 from episeal.formats.lerobot import paths
-from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings
@@ -25,6 +24,7 @@ from episeal.model.manifest import Fingerprint, Manifest, Shipped
 from episeal.runtime.progress import with_progress
 from episeal.storage import files
 from episeal.storage.failures import reading
+from episeal.work.contract import Examined
 
 TYPES = {"int32": "INT32", "int64": "INT64", "float32": "FLOAT", "float64": "DOUBLE", "string": "STRING"}
 BATCH_ROWS = 8192

@@ -5,13 +5,13 @@ from typing import Any
 import yaml
 
 from episeal.exports.contract import Written
-from episeal.kinds.contract import Examined, Proof
 from episeal.model.codes import CODES
 from episeal.model.findings import by_code
 from episeal.model.manifest import PROOF_MEANINGS, Manifest
 from episeal.recipe.exports import ExportSettings
 from episeal.release.left_out import left_out_of
 from episeal.release.rendering import render
+from episeal.work.contract import Examined, Proof
 
 
 def _render(template: str, manifest: Manifest, examined: Examined, header: dict[str, Any], **context: Any) -> str:

@@ -4,10 +4,10 @@ import urllib.parse
 from pathlib import PurePosixPath
 from typing import Any
 
-from episeal.kinds.contract import Table
 from episeal.model.findings import counted
 from episeal.model.layout import Feature
 from episeal.model.manifest import Manifest
+from episeal.work.contract import Table
 
 CROISSANT = "croissant.json"
 FILES_LISTED = 1000

@@ -2,10 +2,10 @@
 
 import re
 
-from episeal.kinds.build import Build
-from episeal.kinds.job import Job
 from episeal.model.record import LICENCES
 from episeal.release.source_card import UNREADABLE, licence_in
+from episeal.work.build import Build
+from episeal.work.job import Job
 
 LICENCE_FILE = re.compile(r"(licen[sc]e|copying|notice)([.-][\w.-]*)?", re.IGNORECASE)
 

@@ -10,9 +10,6 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from episeal.kinds.build import Build
-from episeal.kinds.carrying import Carrier
-from episeal.kinds.contract import Proof
 from episeal.model.findings import Finding, having, some
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import (
@@ -34,6 +31,9 @@ from episeal.release.published import hidden_ids, published_files, published_fin
 from episeal.release.source_card import UNREADABLE
 from episeal.storage import files, long_json
 from episeal.storage.results import MANIFEST, VALIDATION
+from episeal.work.build import Build
+from episeal.work.carrying import Carrier
+from episeal.work.contract import Proof
 
 EPISODES = "provenance/episodes.csv"
 RECIPE = "provenance/recipe.yaml"

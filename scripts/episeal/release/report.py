@@ -6,8 +6,6 @@ from typing import Any, NoReturn
 
 from episeal.checks.seal import read_manifest
 from episeal.kinds import release_steps
-from episeal.kinds.build import Build
-from episeal.kinds.contract import Examined
 from episeal.model.codes import CODES
 from episeal.model.findings import (
     SEVERITIES,
@@ -25,6 +23,8 @@ from episeal.release.left_out import left_out_of
 from episeal.release.rendering import render
 from episeal.storage import files
 from episeal.storage.state import State
+from episeal.work.build import Build
+from episeal.work.contract import Examined
 
 KINDS_IN_SUMMARY = 6
 

@@ -7,7 +7,6 @@ from typing import Any
 from episeal.checks.seal import check_against_manifest, check_seal, read_manifest
 from episeal.exports import EXPORTERS
 from episeal.kinds import release_steps
-from episeal.kinds.contract import Examined
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Finding, Findings, UserError, by_code, counted, having, summarise
 from episeal.model.manifest import Manifest
@@ -15,6 +14,7 @@ from episeal.recipe.dataset import KINDS, KindName
 from episeal.recipe.exports import EXPORTS
 from episeal.storage import files
 from episeal.storage.results import ID_DIGITS, MANIFEST, SUMS
+from episeal.work.contract import Examined
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from episeal.kinds.carrying import Carrier
 from episeal.model.findings import UserError, counted, some
 from episeal.model.manifest import Manifest
 from episeal.model.recipe_lines import recipe_line
@@ -15,6 +14,7 @@ from episeal.remote.sealed import Sealed
 from episeal.storage.last_build import load_last_build
 from episeal.storage.results import Results
 from episeal.storage.state import load_state
+from episeal.work.carrying import Carrier
 
 
 def _has_decisions(sheet: Path) -> bool:

@@ -3,7 +3,6 @@
 import logging
 
 from episeal.kinds import record_steps
-from episeal.kinds.job import Tools, for_each_record, working_on
 from episeal.model.findings import UserError, counted
 from episeal.model.record import Record
 from episeal.planning import keys
@@ -19,6 +18,7 @@ from episeal.runtime.progress import log
 from episeal.storage import files
 from episeal.storage.plan import Entry, Plan, load_record, save_record
 from episeal.storage.run_state import Task, command
+from episeal.work.job import Tools, for_each_record, working_on
 
 
 def check_video(task: Task) -> None:

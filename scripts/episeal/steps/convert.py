@@ -3,7 +3,6 @@
 import datetime
 
 from episeal.kinds import record_steps
-from episeal.kinds.job import Job, Tools, for_each_record, working_on
 from episeal.model.findings import UserError
 from episeal.model.record import FileState, Record, digest_of
 from episeal.planning import keys
@@ -14,6 +13,7 @@ from episeal.runtime.progress import with_progress
 from episeal.storage import files
 from episeal.storage.plan import Entry, Plan, load_record, save_record
 from episeal.storage.run_state import Task
+from episeal.work.job import Job, Tools, for_each_record, working_on
 
 
 def convert(task: Task) -> None:

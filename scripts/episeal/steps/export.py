@@ -4,13 +4,13 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+from episeal.assemble.check import open_release
 from episeal.checks.hub import check_hub_limits
 from episeal.checks.seal import read_manifest
 from episeal.exports import EXPORTERS
 from episeal.exports.contract import Export
 from episeal.exports.reuse import EarlierFiles
 from episeal.exports.side_files import check_side_files
-from episeal.kinds.lerobot.check import open_release
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, UserError, counted, having, summarise
 from episeal.model.manifest import FileHash, Manifest

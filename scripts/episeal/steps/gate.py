@@ -4,8 +4,6 @@ from functools import partial
 
 from episeal.checks.hub_licence import check_hub_licence
 from episeal.kinds import release_steps
-from episeal.kinds.build import Build
-from episeal.kinds.carrying import unused_carry
 from episeal.model.codes import Code
 from episeal.model.findings import LINES_SHOWN, Finding, Findings, UserError, having, some
 from episeal.model.recipe_lines import recipe_line
@@ -21,6 +19,8 @@ from episeal.storage import files
 from episeal.storage.plan import Size
 from episeal.storage.run_state import Task
 from episeal.storage.state import load_state
+from episeal.work.build import Build
+from episeal.work.carrying import unused_carry
 
 SHIP_THE_REST = "\nTo release the rest and list what is left out, add `on_error: skip` to the dataset."
 

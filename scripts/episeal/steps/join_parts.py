@@ -1,11 +1,11 @@
 """Makes a large record from the parts that several jobs have converted and checked."""
 
-from episeal.kinds.job import Tools, for_each_record
 from episeal.planning import keys
 from episeal.steps.check_video import announce, commit
 from episeal.steps.convert import convert_record
 from episeal.storage.plan import Entry, load_record
 from episeal.storage.run_state import Task
+from episeal.work.job import Tools, for_each_record
 
 
 def join_parts(task: Task) -> None:

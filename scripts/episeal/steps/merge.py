@@ -3,12 +3,12 @@
 import shutil
 
 from episeal.kinds import release_steps
-from episeal.kinds.build import Build
 from episeal.model.findings import Findings, counted
 from episeal.release.licences import link_licences
 from episeal.release.report import fail
 from episeal.runtime.progress import log
 from episeal.storage.run_state import Task
+from episeal.work.build import Build
 
 
 def merge(task: Task) -> None:

@@ -1,9 +1,9 @@
 """Writes and proves one job's share of a large release's data files, into the cache."""
 
 from episeal.kinds import release_steps
-from episeal.kinds.build import Build
 from episeal.model.findings import Findings
 from episeal.storage.run_state import Task
+from episeal.work.build import Build
 
 
 def merge_files(task: Task) -> None:

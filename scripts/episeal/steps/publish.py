@@ -1,6 +1,5 @@
 """Makes a sealed release the newest. Each replacement is atomic, and the state comes last."""
 
-from episeal.kinds.build import Build
 from episeal.release.export_links import unlink_outdated_exports
 from episeal.release.kept_recipe import keep_recipe
 from episeal.release.sealing import point_at
@@ -9,6 +8,7 @@ from episeal.storage.last_build import note_published
 from episeal.storage.ledger import Ledger
 from episeal.storage.run_state import Task
 from episeal.storage.state import State
+from episeal.work.build import Build
 
 
 def publish(task: Task) -> None:

@@ -1,6 +1,5 @@
 """Converts and checks one record again."""
 
-from episeal.kinds.job import Tools, for_each_record
 from episeal.model.findings import summarise
 from episeal.model.record import Record
 from episeal.planning import keys
@@ -11,6 +10,7 @@ from episeal.steps.convert import convert_record
 from episeal.storage.plan import Entry
 from episeal.storage.run_state import Task
 from episeal.storage.state import load_state
+from episeal.work.job import Tools, for_each_record
 
 
 def record(task: Task) -> None:

@@ -1,6 +1,5 @@
 """Hashes the proved release, and gives it its permanent place."""
 
-from episeal.kinds.build import Build, Link
 from episeal.model.findings import UserError, counted, some
 from episeal.planning import keys
 from episeal.planning.last_copies import earlier_versions, last_copies
@@ -12,6 +11,7 @@ from episeal.storage.plan import Plan
 from episeal.storage.results import SUMS
 from episeal.storage.run_state import Task, command
 from episeal.storage.state import ReleasedRecord, State, load_state
+from episeal.work.build import Build, Link
 
 
 def seal(task: Task) -> None:

@@ -1,8 +1,8 @@
 """Adds statistics to the staging folder."""
 
 from episeal.kinds import release_steps
-from episeal.kinds.build import Build
 from episeal.storage.run_state import Task
+from episeal.work.build import Build
 
 
 def stats(task: Task) -> None:

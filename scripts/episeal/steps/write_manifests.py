@@ -4,8 +4,6 @@ from pydantic import BaseModel
 
 from episeal.checks.hub import check_hub_limits
 from episeal.kinds import release_steps
-from episeal.kinds.build import Build, Link
-from episeal.kinds.contract import Examined, Proof
 from episeal.model.findings import Finding, Findings, UserError, having, some
 from episeal.model.manifest import FeatureProof
 from episeal.model.record import FileState
@@ -15,6 +13,8 @@ from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import log
 from episeal.storage import files
 from episeal.storage.run_state import Task
+from episeal.work.build import Build, Link
+from episeal.work.contract import Examined, Proof
 
 
 class Proved(BaseModel):

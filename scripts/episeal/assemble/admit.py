@@ -1,0 +1,65 @@
+"""The gate's work: checks that the records fit together, and orders their episodes for the merge."""
+
+from collections import defaultdict
+
+from episeal.assemble.bake import report_controllers
+from episeal.assemble.converted import converted_by_source
+from episeal.assemble.merge_order import VideoFile
+from episeal.assemble.mixed_sources import report_mixed_sources
+from episeal.assemble.ordering import Ordering
+from episeal.assemble.remedies import remedy_for
+from episeal.assemble.rig_formulas import formula_side
+from episeal.assemble.trainability import report_untrainable
+from episeal.assemble.unknown_names import refuse_unknown_names
+from episeal.assemble.unused_settings import report_unused_settings
+from episeal.checks.rig import RigChecks
+from episeal.convert.agreement import agreed, differences, merged_layout
+from episeal.model.codes import Code
+from episeal.model.findings import Findings, some
+from episeal.work.build import Build
+
+
+def admit(build: Build, findings: Findings) -> None:
+    order, dataset = Ordering(build, findings), build.plan.dataset
+    by_source = converted_by_source(build, order)
+    records = {one.record.id: one for _, own in by_source for one in own}
+    report_mixed_sources(records.values(), dataset, findings)
+    report_unused_settings(build, order, by_source, findings)
+    refuse_unknown_names(dataset, by_source, findings)
+    if not order.totals.data_files:
+        findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")
+    order.splitter.report_empty(order.totals.splits)
+    if differing := differences(order.layouts):
+        remedy = remedy_for(list(differing), order.layouts, records, dataset)
+        for message in differing.values():
+            findings.add(Code.SOURCE_MISMATCH, message, remedy=remedy)
+    report_controllers(order.heads, findings)
+    if not findings.faulty_episodes:
+        order.totals.layout = merged_layout(order.layouts, findings)
+        order.totals.documents = agreed("", order.documents, findings)
+        _drop_modality_of_one_robot(order, findings)
+        _report_codecs(order.videos, findings)
+        report_untrainable(order.totals.layout, dataset, findings)
+        with findings.catching():
+            RigChecks(dataset.check, order.totals.layout, formula_side)
+    order.save()
+
+
+def _drop_modality_of_one_robot(order: Ordering, findings: Findings) -> None:
+    """Leaves out a modality.json that some records lack, if their channels may mean something else."""
+    channels = [robot.channels for robot in order.totals.robots.values()]
+    lacking = [record for record, documents in order.documents.items() if "modality" not in documents]
+    if lacking and any(own != channels[0] for own in channels) and order.totals.documents.pop("modality", None):
+        message = f"modality.json is left out, as the robots have different channels, and it omits {some(lacking)}"
+        findings.add(Code.INFO_MODALITY, message, remedy="To train GR00T, give the groups in the `gr00t` export.")
+
+
+def _report_codecs(videos: list[VideoFile], findings: Findings) -> None:
+    by_camera: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+    for file in videos:
+        for piece in file.pieces:
+            by_camera[file.camera][piece.stream.codec][piece.record] = None
+    for camera, users in by_camera.items():
+        if len(users) > 1:
+            sides = "; ".join(f"{codec} in {some(list(records))}" for codec, records in users.items())
+            findings.add(Code.VIDEO_CODECS, f"`{camera}` is {sides}")

@@ -1,0 +1,189 @@
+"""`missing_cameras: black`: gives each record the cameras that only others have, and a flag for each such camera.
+
+A record is converted without knowing the others, so this happens at the gate. What it makes is cached.
+"""
+
+import functools
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+import pydantic_core
+from pydantic import BaseModel
+
+from episeal.checks.fingerprints import fingerprint, rows_digest
+from episeal.checks.pictures import Pictures, PictureSample
+from episeal.checks.windows import check_window
+from episeal.convert.cutting import LONGEST_CUT_SECONDS
+from episeal.convert.payload import ROWS, SAMPLES, Clip, Kept, Payload, StoredVideo, clip_name
+from episeal.convert.samples import Samples, SampleWriter
+from episeal.model.columns import IMAGE_TYPE, arrow_type
+from episeal.model.episode import Episode, Window
+from episeal.model.findings import BadInputError, ProofError, UserError
+from episeal.model.layout import Feature, Layout
+from episeal.model.record import Record
+from episeal.model.stream import Stream
+from episeal.recipe.encoding import Encoding
+from episeal.storage import parquet
+from episeal.storage.store import StoredFiles
+from episeal.video.cut import copy_spans
+from episeal.video.encode import ENCODERS
+from episeal.video.images import lossless
+from episeal.video.packets import Packets
+from episeal.video.proved import encode_proved
+from episeal.work.build import Build
+
+FLAG = "has_camera.{}"
+FLAG_FORMULA = "true where the camera's images are real, and false where they are black"
+FILLED = "filled.json"
+REPEATED_FRAMES = 64  # this many frames are encoded, and then repeated by packet copy
+
+
+class _Filled(BaseModel):
+    episodes: list[Kept]
+    streams: dict[str, Stream]
+    videos: dict[str, StoredVideo] = {}
+
+
+class BlackCameras:
+    """Adds black cameras and their flags to records. `keys` are the cache entries that the release needs."""
+
+    def __init__(self, build: Build, layouts: list[Layout]) -> None:
+        self._build, self.keys = build, list[str]()
+        cameras = {
+            name: camera
+            for layout in reversed(layouts)
+            for name, camera in layout.cameras.items()
+            if any(name not in other.features or FLAG.format(name) in other.features for other in layouts)
+        }
+        self._cameras = dict(sorted(cameras.items()))
+
+    def missing_from(self, layout: Layout) -> dict[str, Feature]:
+        return {name: camera for name, camera in self._cameras.items() if name not in layout.features}
+
+    def flags_for(self, layout: Layout) -> dict[str, bool]:
+        """Returns the flags to add. An earlier release that is used as a source already has its flags."""
+        flags = {FLAG.format(name): name in layout.features for name in self._cameras}
+        return {name: is_real for name, is_real in flags.items() if name not in layout.features}
+
+    def filled_layout(self, layout: Layout) -> Layout:
+        flags = dict.fromkeys(self.flags_for(layout), Feature(dtype="bool", shape=[1]))
+        return layout.model_copy(update={"features": layout.features | self.missing_from(layout) | flags})
+
+    def filled(self, record: Record, payload: Payload) -> tuple[Record, Payload]:
+        """Returns a record and one of its payloads with the missing cameras and the flags added."""
+        if not self.flags_for(payload.layout):
+            return record, payload
+        build, layout = self._build, self.filled_layout(payload.layout)
+        own = {name: record.files.get(payload.folder + name) for name in (ROWS, SAMPLES)}
+        content = [FILLED, [state and state.sha256 for state in own.values()], payload.episodes, layout, payload.folder]
+        self.keys.append(key := build.key_of(pydantic_core.to_json([content, payload.layout]).decode()))
+        if (states := build.cache.get(key)) is None:
+            stored = build.new_files()
+            self._fill(record, payload, stored)
+            build.cache.put(key, states := stored.states)
+        filled = _Filled.model_validate_json(build.cache.path(states[FILLED]).read_bytes())
+        changes = {"layout": layout, "episodes": filled.episodes, "streams": payload.streams | filled.streams}
+        changes["videos"] = payload.videos | filled.videos
+        return record.model_copy(update={"files": record.files | states}), payload.model_copy(update=changes)
+
+    def _fill(self, record: Record, payload: Payload, stored: StoredFiles) -> None:
+        missing, filled = self.missing_from(payload.layout), _Filled(episodes=[], streams={})
+        filled.episodes += self._write_rows(record, payload, stored)
+        sources: dict[str, Packets] = {}
+        for name, camera in missing.items():
+            if camera.dtype == "video":
+                sources[name] = _write_videos(name, camera, payload.layout.fps, filled, stored)
+        self._write_samples(record, payload, sources, stored)
+        stored.write(FILLED, filled)
+
+    def _write_rows(self, record: Record, payload: Payload, stored: StoredFiles) -> Iterator[Kept]:
+        before, after = payload.layout, self.filled_layout(payload.layout)
+        images = {name: one for name, one in self.missing_from(before).items() if one.dtype == "image"}
+        cells = {name: pa.scalar(flag) for name, flag in self.flags_for(before).items()}
+        cells |= {name: _black_cell(camera) for name, camera in images.items()}
+        file, first_row = parquet.RowFile(self._build.stored(record, payload.folder + ROWS), ROWS), 0
+        schema = pa.schema([*file.schema, *((name, arrow_type(name, after.features[name])) for name in cells)])
+        with (
+            stored.creating(payload.folder + ROWS) as path,
+            closing(parquet.RowWriter(path, schema, compress=False)) as writer,
+        ):
+            for kept in payload.episodes:
+                rows = file.slice(kept.rows)
+                if rows_digest(Episode(kept.number, rows), before) != kept.fingerprint.rows:
+                    raise UserError(f"The rows of {record.id} are damaged. Run `audit`, which says how to repair them.")
+                columns = [*rows.columns, *(pa.repeat(cell, kept.frames) for cell in cells.values())]
+                writer.write(rows := pa.Table.from_arrays(columns, schema=schema))
+                found = fingerprint(Episode(kept.number, rows), after, {})
+                pictures = kept.fingerprint.pictures | {name: found.pictures[name] for name in images}
+                yield kept.model_copy(
+                    deep=True,
+                    update={
+                        "first_row": first_row,
+                        "fingerprint": kept.fingerprint.model_copy(update={"rows": found.rows, "pictures": pictures}),
+                        "group": kept.split_group,
+                    },
+                )
+                first_row += kept.frames
+
+    def _write_samples(self, record: Record, payload: Payload, videos: dict[str, Packets], stored: StoredFiles) -> None:
+        missing, cameras = self.missing_from(payload.layout), len(payload.layout.cameras)
+        if not missing:
+            return
+        real = Samples(self._build.stored(record, payload.folder + SAMPLES), cameras) if cameras else None
+        black = {name: _sample_of(name, camera, videos.get(name)) for name, camera in missing.items()}
+        with stored.creating(payload.folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
+            for position, kept in enumerate(payload.episodes):
+                for camera, sample in real.samples(position).items() if real else ():
+                    writer.add(kept.number, camera, sample)
+                for camera, sample in black.items():
+                    writer.add(kept.number, camera, sample.standing_for(kept.frames))
+
+
+def _black(camera: Feature) -> np.ndarray:
+    return np.zeros(camera.shape[:2], np.uint16) if camera.is_depth else np.zeros((*camera.shape[:2], 3), np.uint8)
+
+
+def _black_cell(camera: Feature) -> pa.Scalar:
+    return pa.scalar({"bytes": lossless(_black(camera), depth=camera.is_depth), "path": None}, IMAGE_TYPE)
+
+
+def _sample_of(name: str, camera: Feature, video: Packets | None) -> PictureSample:
+    source = video or pa.chunked_array([pa.repeat(_black_cell(camera), 1)])
+    if isinstance(sample := Pictures(0, name, camera, range(1), source, None).sample(full=False), BadInputError):
+        raise ProofError(f"The black frames of `{name}` cannot be read: {sample.message}")
+    return sample
+
+
+def _write_videos(name: str, camera: Feature, fps: float, filled: _Filled, stored: StoredFiles) -> Packets:
+    """Writes the episodes' black clips. Each has its own frames, as tools that edit datasets expect."""
+    codec = camera.info.get("video.codec")
+    encoding = Encoding.model_validate({"codec": codec if codec in ENCODERS else "av1", "keyframe_interval": 1})
+    pictures = functools.partial(iter, [_black(camera)] * REPEATED_FRAMES)
+    with stored.creating(f"black/{name}") as path:
+        encode_proved(pictures, REPEATED_FRAMES, path, fps, encoding, depth=camera.is_depth)
+    black = Packets.scan(stored.path(f"black/{name}"), name)
+
+    groups: list[list[Kept]] = [[]]
+    frames = 0
+    for kept in filled.episodes:
+        if groups[-1] and frames + kept.frames > LONGEST_CUT_SECONDS * fps:
+            groups.append([])
+            frames = 0
+        groups[-1].append(kept)
+        frames += kept.frames
+    for episodes in groups:
+        total, file, start = sum(kept.frames for kept in episodes), clip_name(name, episodes[0].number), 0
+        with stored.creating(file) as path:
+            copy_spans(
+                black, [range(min(REPEATED_FRAMES, total - done)) for done in range(0, total, REPEATED_FRAMES)], path
+            )
+        written = Packets.scan(stored.path(file), file)
+        filled.streams[file] = written.stream
+        filled.videos[file] = StoredVideo(pictures=written.pictures, has_extras=False)
+        for kept in episodes:
+            window = check_window(written, Window(written.path, start), kept.frames, camera, fps)
+            kept.clips[name] = Clip(file=file, start=start, packets=written.digest(window), made="black")
+            start = window.stop
+    return written

@@ -1,0 +1,179 @@
+"""Writes one data file of a release, with its share of the statistics."""
+
+import functools
+import itertools
+import operator
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from episeal.assemble.merge_order import Contents, Member
+from episeal.assemble.robots import ROBOT_STATISTICS
+from episeal.assemble.sample_times import sample_times
+from episeal.checks.similarity import outlines_of
+from episeal.convert.payload import MEASURED_TIME, ROWS, Levels, Numbers
+from episeal.convert.samples import Samples
+from episeal.formats.lerobot import paths, writer
+from episeal.formats.lerobot.paths import TRAIN_STATISTICS
+from episeal.model.layout import Feature, Layout
+from episeal.recipe.splits import TRAIN
+from episeal.statistics import exact
+from episeal.statistics.exact import MOMENTS, Summary
+from episeal.statistics.motion import Signals
+from episeal.statistics.pictures import Histogram, describe_each
+from episeal.statistics.pooling import pool_rows
+from episeal.statistics.sorted_runs import Run, write_run
+from episeal.storage import parquet
+from episeal.storage.store import StoredFiles
+from episeal.work.build import Build
+
+# The files of its cache entry.
+DATA, TIMES, EPISODE_STATISTICS, RUNS, SHARES = "data.parquet", "times.parquet", "stats.arrow", "runs", "shares.json"
+OUTLINES, SAMPLED = "outlines.npy", "sampled.parquet"
+TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int64()), ("timestamp", pa.float64())])
+ALL = paths.STATS
+
+
+class PartialStatistics(BaseModel):
+    """What one group of a data file's episodes adds to the statistics. `runs` point into the file of sorted values."""
+
+    frames: int
+    moments: Numbers = {}
+    runs: dict[str, list[Run]] = {}
+    cameras: dict[str, Levels] = {}
+
+
+class Shares(BaseModel):
+    """The partial statistics of each group of episodes in one data file."""
+
+    of: dict[str, PartialStatistics]
+
+    @classmethod
+    def load(cls, path: Path) -> "Shares":
+        return cls.model_validate_json(path.read_bytes())
+
+
+def groups_of(members: list[Member]) -> dict[str, NDArray[np.bool_]]:
+    """Returns a mask for each group that has its own statistics file, by file name: all, `train`, and each robot."""
+    files = [
+        [ALL, *[TRAIN_STATISTICS] * (one.split == TRAIN), *([ROBOT_STATISTICS.format(one.robot)] if one.robot else ())]
+        for one in members
+    ]
+    return {name: np.array([name in own for own in files]) for name in dict.fromkeys(itertools.chain(*files))}
+
+
+def read_episode_statistics(path: Path) -> pa.Table:
+    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+
+
+def write_data_file(build: Build, layout: Layout, start: writer.Start, contents: Contents, stored: StoredFiles) -> None:
+    rows = pa.concat_tables(_stored_rows(build, layout, contents.members))
+    table = writer.numbered_rows(rows, layout, contents.lengths, start, contents.texts)
+    with stored.creating(DATA) as path:
+        parquet.write_table(path, table)
+    if (is_measured := rows[MEASURED_TIME].is_valid()).to_numpy().any():
+        times = pa.Table.from_arrays(
+            [table["episode_index"], table["frame_index"], rows[MEASURED_TIME]], schema=TIMES_SCHEMA
+        )
+        with stored.creating(TIMES) as path:
+            parquet.write_table(path, times.filter(is_measured))
+    if sampled := list(sample_times(build, contents.members, start.episode)):
+        with stored.creating(SAMPLED) as path:
+            parquet.write_table(path, pa.concat_tables(sampled))
+    if (signals := Signals.of(layout)).moving:
+        with stored.creating(OUTLINES) as path, path.open("wb") as file:
+            np.save(file, outlines_of(table, np.array(contents.lengths), signals))
+    _describe(build, layout, contents, table, stored)
+
+
+def _neighbours(members: list[Member]) -> Iterator[list[Member]]:
+    """Yields runs of episodes that follow each other in one record's files."""
+    runs = itertools.groupby(
+        enumerate(members), lambda pair: (pair[1].rows, pair[1].samples, pair[1].position - pair[0])
+    )
+    return ([member for _, member in run] for _, run in runs)
+
+
+def _stored_rows(build: Build, layout: Layout, members: list[Member]) -> Iterator[pa.Table]:
+    columns, file = [*layout.values, *layout.labels, MEASURED_TIME], None
+    for run in _neighbours(members):
+        if file is None or file.path != build.plan.results.stored(run[0].rows):
+            file = parquet.RowFile(build.plan.results.stored(run[0].rows), f"{run[0].record}/{ROWS}")
+        # The rows of an episode whose images failed are still in the file.
+        spans = [run[0].kept.rows]
+        for rows in (member.kept.rows for member in run[1:]):
+            spans[-1:] = [range(spans[-1].start, rows.stop)] if spans[-1].stop == rows.start else [spans[-1], rows]
+        yield from (file.slice(span).select(columns) for span in spans)
+
+
+def _describe(build: Build, layout: Layout, contents: Contents, table: pa.Table, stored: StoredFiles) -> None:
+    lengths, groups = np.array(contents.lengths), groups_of(contents.members)
+    shares = {group: PartialStatistics(frames=lengths[chosen].sum()) for group, chosen in groups.items()}
+    of_episodes: dict[str, Summary] = {}
+    with stored.creating(RUNS) as path, path.open("wb") as file:
+        for name, feature in described_columns(layout).items():
+            counts = lengths * (feature.size // feature.shape[-1])
+            values = exact.by_channel(table[name], feature)
+            described = exact.describe_episodes(values, counts)
+            moments = {key: described.pop(key) for key in MOMENTS}
+            of_episodes[name] = moments | {"count": lengths[:, None]} | described
+            for group, runs in _write_runs(file, values, groups, counts).items():
+                chosen = groups[group]
+                pooled = pool_rows({key: moment[chosen] for key, moment in moments.items()}, counts[chosen])
+                shares[group].moments[name], shares[group].runs[name] = exact.as_numbers(pooled), runs
+
+    for camera, histograms in _histograms(build, layout, contents.members).items():
+        of_episodes[camera] = describe_each(histograms, same_levels=not layout.features[camera].is_depth)
+        for group, chosen in groups.items():
+            shares[group].cameras[camera] = functools.reduce(
+                operator.add, itertools.compress(histograms, chosen)
+            ).as_lists()
+
+    columns = writer.statistics_columns(
+        layout, {name: of_episodes[name] for name in layout.all_features if name in of_episodes}
+    )
+    with stored.creating(EPISODE_STATISTICS) as path, pa.ipc.new_file(str(path), columns.schema) as sink:
+        sink.write(columns)
+    stored.write(SHARES, Shares(of=shares))
+
+
+def described_columns(layout: Layout) -> dict[str, Feature]:
+    return {name: feature for name, feature in layout.all_features.items() if feature.is_numeric}
+
+
+def _write_runs(
+    file: IO[bytes], values: NDArray[Any], groups: dict[str, NDArray[np.bool_]], counts: NDArray[np.intp]
+) -> dict[str, list[Run]]:
+    """Writes each value once, sorted.
+
+    Episodes that are in the same groups share one run, which those groups all use.
+    """
+    memberships, cells = np.unique(np.column_stack(list(groups.values())), axis=0, return_inverse=True)
+    runs: dict[str, list[Run]] = {name: [] for name in groups}
+    for cell, membership in enumerate(memberships):
+        some = values if len(memberships) == 1 else values.compress((cells.ravel() == cell).repeat(counts), axis=1)
+        some.sort()
+        run = write_run(file, some)
+        for name in itertools.compress(groups, membership):
+            runs[name].append(run)
+    return runs
+
+
+def _histograms(build: Build, layout: Layout, members: list[Member]) -> dict[str, list[Histogram]]:
+    found: dict[str, list[Histogram]] = defaultdict(list)
+    samples: Samples | None = None
+    for first, *others in _neighbours(members):
+        if first.samples:
+            path = build.plan.results.stored(first.samples)
+            samples = samples if samples and samples.path == path else Samples(path, len(layout.cameras))
+            for camera, histograms in samples.histograms(
+                range(first.position, first.position + 1 + len(others))
+            ).items():
+                found[camera] += histograms
+    return found

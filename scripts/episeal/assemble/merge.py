@@ -1,0 +1,99 @@
+"""Merges the records' episodes into one dataset. Its data and video files are linked from the store."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+
+import pyarrow as pa
+
+from episeal.assemble import robots, sample_times
+from episeal.assemble.bake import write_bake
+from episeal.assemble.data_files import DATA, SAMPLED, TIMES, TIMES_SCHEMA, write_data_file
+from episeal.assemble.data_proof import prove_data_file
+from episeal.assemble.merge_order import DataFile, MergeOrder
+from episeal.assemble.video_files import COPIED_VIDEO, make_copied_file
+from episeal.formats.lerobot import writer
+from episeal.formats.lerobot.paths import SPLIT
+from episeal.model.findings import Findings
+from episeal.runtime.parallel import in_order
+from episeal.runtime.progress import with_progress
+from episeal.storage import files, parquet
+from episeal.storage.store import StoredFiles
+from episeal.work.build import Build, Link
+
+MEASURED_TIMES = "provenance/measured_times.parquet"
+Make = Callable[[StoredFiles, Findings], None]
+
+
+def make_files(build: Build, findings: Findings) -> None:
+    order, share = MergeOrder(build), build.plan.merge_share
+
+    def make_data_file(file: DataFile, stored: StoredFiles, own: Findings) -> None:
+        write_data_file(build, order.layout, file.start, contents := order.contents(file), stored)
+        prove_data_file(order.layout, file.start, contents, stored, own)
+
+    def make_unless_cached(work: tuple[str, Make]) -> Findings:
+        (key, make), own = work, Findings()
+        if build.cache.get(key) is None:
+            stored = build.new_files()
+            with own.catching():
+                make(stored, own)
+            if not list(own):
+                build.cache.put(key, stored.states)
+        return own
+
+    work: list[tuple[str, Make]] = [(file.key, partial(make_data_file, file)) for file in order.totals.data_files]
+    for file in order.videos:
+        work += [(file.key, partial(make_copied_file, build, order.layout, file))] if file.key else []
+    # New files are all at the end, so the jobs take files in turn.
+    work = work[share.number :: share.jobs] if share else work
+    for own in with_progress(
+        in_order(make_unless_cached, work, build.threads), len(work), f"{build.plan.dataset.name}: files merged"
+    ):
+        findings.extend(own)
+
+
+def merge(build: Build) -> None:
+    order = MergeOrder(build)
+    totals = order.totals
+    for file in totals.data_files:
+        build.place_cached(file.key, DATA, writer.data_name(file.start.file))
+    made_at_gate = {state.sha256: key for key in totals.cached for state in build.cache.listed(key).values()}
+    for video in order.videos:
+        if video.key:
+            build.place_cached(video.key, COPIED_VIDEO, video.name)
+        elif key := made_at_gate.get((piece := video.pieces[0]).state.sha256):
+            build.place_link(Link(piece.state, None, not build.cache.is_of_this_run(key)), video.name)
+        else:
+            build.place(piece.state, video.name, piece.record)
+    build.cached += totals.cached
+    writer.write_episode_table(build.staging, _entries(order))
+    # info.json can name only ranges, and must not call held-out episodes `train`.
+    split = "all" if totals.splits else "train"
+    writer.write_metadata(build.staging, order.layout, totals.end, totals.texts, totals.documents, split)
+    for name, members in totals.splits.items():
+        files.write_json(build.staging / SPLIT.format(name), members)
+    _join_tables(build, order, TIMES, MEASURED_TIMES, TIMES_SCHEMA)
+    _join_tables(build, order, SAMPLED, sample_times.IN_RELEASE, sample_times.SCHEMA)
+    if totals.episodes_of_robots:
+        files.write_json(build.staging / robots.ROBOTS, robots.described(totals.robots, totals.episodes_of_robots))
+    for function in (level.transform for level in build.plan.levels if level.transform):
+        files.write_text(build.staging / function.copy_in_release, function.text)
+    write_bake(build, order)
+
+
+def _entries(order: MergeOrder) -> Iterator[pa.Table]:
+    for file in order.totals.data_files:
+        members = order.contents(file).members
+        entries = [writer.Entry(one.kept.frames, one.tasks, one.videos) for one in members]
+        further = order.totals.episode_columns.of([one.kept.metadata for one in members])
+        yield writer.side_by_side(writer.episode_entries(order.layout, entries, file.start), pa.table(further))
+
+
+def _join_tables(build: Build, order: MergeOrder, cached_name: str, name: str, schema: pa.Schema) -> None:
+    """Joins the side tables that some data files have into one file of the release."""
+    states = [state for file in order.totals.data_files if (state := build.cached_files(file.key).get(cached_name))]
+    if states:
+        with closing(parquet.RowWriter(build.staging / name, schema)) as joined:
+            for state in states:
+                joined.write(parquet.RowFile(build.cache.path(state), cached_name).read())

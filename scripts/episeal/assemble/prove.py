@@ -1,0 +1,165 @@
+"""Reads the staged release back, and compares it with what the records noted of their sources."""
+
+import itertools
+from collections import Counter
+from typing import Any
+
+import pyarrow.compute as pc
+
+from episeal.assemble import check
+from episeal.assemble.claims import add_claims, feature_proofs
+from episeal.assemble.merge_order import Member, MergeOrder
+from episeal.assemble.repeats import ORIGINALS, near_duplicates
+from episeal.assemble.rig_formulas import formula_side
+from episeal.assemble.table_proof import TableProof, prove_statistics
+from episeal.assemble.validation import RIG_RESULTS, validation_of
+from episeal.checks.picture_count import PictureCount
+from episeal.checks.quality import Quality
+from episeal.checks.rig import RigChecks
+from episeal.checks.written_layout import check_written_layout
+from episeal.formats.lerobot.paths import SPLIT
+from episeal.formats.lerobot.writer import data_name
+from episeal.model.codes import Code
+from episeal.model.episode import Episode
+from episeal.model.findings import Findings, counted, having
+from episeal.model.layout import Layout
+from episeal.runtime.progress import with_progress
+from episeal.storage import files, parquet
+from episeal.work.build import Build
+from episeal.work.contract import Examined, Proof, Table
+
+# Without `configs`, `datasets.load_dataset` would take every parquet and JSON file for data.
+CARD_HEADER: dict[str, Any] = {
+    "task_categories": ["robotics"],
+    "tags": ["LeRobot", "episeal"],
+    "configs": [
+        {"config_name": "default", "data_files": "data/*/*.parquet"},
+        {"config_name": "episodes", "data_files": "meta/episodes/*/*.parquet"},
+    ],
+}
+
+
+def prove(build: Build, findings: Findings) -> Proof:
+    """Verifies the staged release as a whole.
+
+    Each data file was already read back when it was made, and each video in its record or when it was joined.
+    """
+    order = MergeOrder(build)
+    layout, totals = order.layout, order.totals
+    check_written_layout(build.staging, totals.layouts, findings)
+    quality, splits = Quality(layout, findings), _WrittenSplits(build, order)
+    pictures = PictureCount()
+    members = TableProof(build, order, findings).members()
+    for index, member, starts in with_progress(
+        members, totals.end.episode, f"{build.plan.dataset.name}: episodes proved"
+    ):
+        quality.add(index, member.kept.frames, member.kept.tasks, member.kept.expected, starts, member.id)
+        splits.check(index, member, findings)
+        filmed = member.kept.filmed(member.record)
+        for camera, (file, start) in zip(layout.videos, starts.items(), strict=True):
+            pictures.add(filmed, camera, file, start)
+    pictures.check({file.name: file.pictures for file in order.videos}, findings)
+    written, actual = prove_statistics(build, order, findings)
+    quality.finish(written)
+    build.save(ORIGINALS, originals := near_duplicates(build, order, findings))
+
+    counts = {"episode": totals.end.episode, "frame": totals.end.row, "task": len(totals.texts["tasks"])}
+    rig = _check_rig(build, order, findings)
+    build.save(RIG_RESULTS, rig)
+    validation = {} if having("fault", findings) else validation_of(build, order, written, actual, rig)
+    features, examined = feature_proofs(order), _examined(build, layout, counts)
+    validation |= add_claims(order, features, examined)
+    if any(level.where for level in build.plan.levels):
+        examined.not_checked.insert(0, "which episodes `where` chose; provenance/episodes.csv lists the others")
+    if originals:
+        examined.highlights.append(f"Near-duplicates of an earlier episode: {len(originals):,}.")
+    if totals.largest_drift:
+        examined.highlights.append(
+            f"Timestamps were put on the frame grid; the largest drift was {totals.largest_drift:.3f} s."
+        )
+    if totals.largest_shift:
+        examined.highlights.append(f"Resampling moved rows in time by at most {totals.largest_shift:.3g} s.")
+    if trimmed := validation.get("trimmed_frames"):
+        examined.highlights.append(f"Trimmed from the ends of episodes: {counted(trimmed, 'frame')}.")
+    if totals.worst_psnr:
+        examined.highlights.append(f"The worst encoded frame has a PSNR of {totals.worst_psnr:.1f} dB.")
+    if totals.duplicates:
+        examined.highlights.append(f"Left out as duplicates: {counted(len(totals.duplicates), 'episode')}.")
+    if totals.splits:
+        examined.highlights.append(
+            f"Splits: {', '.join(f'{len(members):,} {name}' for name, members in totals.splits.items())}."
+        )
+    card = {"header": CARD_HEADER, "layout": layout, "splits": list(totals.splits), "tasks": Counter(totals.tasks)}
+    card |= {"formulas": validation["formulas"], "robots": totals.robots, "robots_episodes": totals.episodes_of_robots}
+    return Proof(
+        examined,
+        order.shipped(originals),
+        {"labels": layout.labels},
+        validation,
+        card,
+        frames_table(layout),
+        totals.duplicates,
+        features,
+    )
+
+
+def frames_table(layout: Layout) -> dict[str, Table]:
+    plain = {
+        name: feature
+        for name, feature in layout.all_features.items()
+        if feature.is_numeric or feature.dtype == "string"
+    }
+    return {"frames": Table("data/*/*.parquet", plain)}
+
+
+class _WrittenSplits:
+    """Checks that the written lists hold each episode once, in its own split.
+
+    Episodes with equal values may be in different splits only if a split was named for them.
+    """
+
+    def __init__(self, build: Build, order: MergeOrder) -> None:
+        lists = {name: files.read_json(build.staging, SPLIT.format(name)) for name in order.totals.splits}
+        self._splits = {index: name for name, indices in lists.items() for index in indices}
+        self._is_whole = sum(map(len, lists.values())) == (order.totals.end.episode if lists else 0)
+        self._of_values: dict[str, str | None] = {}
+
+    def check(self, index: int, member: Member, findings: Findings) -> None:
+        split = self._splits.get(index)
+        is_parted = (
+            split and not member.has_named_split and self._of_values.setdefault(member.kept.split_group, split) != split
+        )
+        if split != member.split or is_parted or not self._is_whole:
+            findings.add(
+                Code.LISTING_INVALID,
+                "the split lists do not hold each episode exactly once, in its own split",
+                file="meta/splits",
+            )
+
+
+def _check_rig(build: Build, order: MergeOrder, findings: Findings) -> dict[str, Any]:
+    """Runs the rig's checks, reading only the features that they name."""
+    rig = RigChecks(build.plan.dataset.check, order.layout, formula_side)
+    for file in order.totals.data_files if rig.features else ():
+        name = data_name(file.start.file)
+        rows = parquet.RowFile(build.staging / name, name).read([*rig.features, "episode_index"])
+        episodes = pc.run_end_encode(rows["episode_index"].combine_chunks())
+        spans = itertools.pairwise([0, *episodes.run_ends.to_pylist()])
+        for number, (start, stop) in zip(episodes.values.to_pylist(), spans, strict=True):
+            rig.add(Episode(number, rows.slice(start, stop - start)))
+    return rig.finish(findings)
+
+
+def _examined(build: Build, layout: Layout, counts: dict[str, int]) -> Examined:
+    checked, not_checked = (
+        check.picture_checks(full=build.plan.dataset.check.video == "full") if layout.cameras else ([], [])
+    )
+    if layout.videos:
+        checked.append(check.PICTURE_COUNT)
+    if layout.cameras:
+        not_checked.append("camera statistics, which are estimated from three frames of each episode")
+    return Examined(
+        counts,
+        [*check.ROW_CHECKS, *checked, "the written statistics against the rows"],
+        [*not_checked, check.NEVER_CHECKED],
+    )

@@ -1,0 +1,140 @@
+"""What report.html shows of episodes: images, lengths, tasks, channels and statistics."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from episeal.assemble.merge_order import MergeOrder
+from episeal.assemble.ordering import Ordering
+from episeal.assemble.repeats import ORIGINALS
+from episeal.assemble.statistics import DISTRIBUTIONS
+from episeal.assemble.validation import RIG_RESULTS, claimed_moments
+from episeal.convert.samples import Samples
+from episeal.formats.lerobot import paths
+from episeal.model.findings import Finding, Findings
+from episeal.model.measures import Measures
+from episeal.model.selection import spread
+from episeal.statistics.exact import MOMENTS
+from episeal.storage import files
+from episeal.work.build import Build
+
+PICTURE_BYTES = 7 * 2**20
+EPISODES_LISTED = 10_000
+EPISODES_TIMED = 500
+TASKS_LISTED = 2000
+EPISODES_PICTURED = 1000
+CHANNELS_DRAWN = 600
+LENGTH_BINS = 30
+
+Thumbnails = dict[str, tuple[bytes, bytes]]
+
+
+def report(build: Build, findings: list[Finding], release: Path | None) -> dict[str, Any]:
+    if not (build.plan.folder / "order/totals.json").exists():  # the gate failed before it came to the order
+        Ordering(build, Findings()).save()
+    order = MergeOrder(build)
+    lengths = (
+        np.repeat(list(order.totals.lengths), list(order.totals.lengths.values()))
+        if order.totals.lengths
+        else np.zeros(1, int)
+    )
+    least, most = int(lengths.min()), int(lengths.max())
+    bins = np.linspace(least, most + 1, min(LENGTH_BINS, most - least + 1) + 1)
+    return {
+        "episodes": _episodes(build, order, findings),
+        "originals": build.load(ORIGINALS, dict[int, str]) if release else {},
+        "episode_count": order.totals.end.episode,
+        "lengths": {
+            "counts": np.histogram(lengths, bins)[0].tolist(),
+            "min": least,
+            "max": most,
+            "median": float(np.median(lengths)),
+        },
+        "tasks": Counter(order.totals.tasks).most_common(TASKS_LISTED),
+        "features": list(_features(build, order, release)) if release else [],
+        "rig": _rig(build) if release else {},
+    }
+
+
+def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[dict[str, Any]]:
+    codes: dict[tuple[str | None, int | None], dict[str, None]] = defaultdict(dict)
+    for finding in findings:
+        if finding.severity != "repair":
+            codes[finding.record, finding.episode][finding.code] = None
+    members = list(itertools.islice(order.members(), EPISODES_LISTED))
+    episodes: list[dict[str, Any]] = [
+        {
+            "index": index,
+            "id": member.id,
+            "frames": member.kept.frames,
+            "tasks": member.kept.tasks,
+            "measures": member.kept.measures or Measures(),
+            "streams": member.kept.streams if index < EPISODES_TIMED else [],
+            "codes": [*codes[member.record, member.kept.number], *codes[None, index]],
+            "pictures": {},
+        }
+        for index, member in enumerate(members)
+    ]
+    samples = lru_cache(1)(lambda sha256, cameras: Samples(build.plan.results.stored(sha256), cameras))
+
+    def thumbnails(index: int) -> Thumbnails:
+        member = members[index]
+        return samples(member.samples, len(member.kept.expected.pictures)).thumbnails(member.position)
+
+    room = 1.25 * PICTURE_BYTES
+    for index in _pictured([index for index, member in enumerate(members) if member.samples], episodes, thumbnails):
+        if (room := room - _size(pictures := thumbnails(index))) >= 0:
+            episodes[index]["pictures"] = pictures
+    return episodes
+
+
+def _size(pictures: Thumbnails) -> int:
+    return sum(len(first) + len(last) for first, last in pictures.values())
+
+
+def _pictured(filmed: list[int], episodes: list[dict[str, Any]], thumbnails: Callable[[int], Thumbnails]) -> list[int]:
+    """Chooses as many episodes as the page has room for: half with findings, and the rest evenly spread."""
+    if not filmed:
+        return []
+    room = min(
+        int(PICTURE_BYTES / np.mean([_size(thumbnails(index)) for index in spread(filmed, 8)])), EPISODES_PICTURED
+    )
+    flagged = spread([index for index in filmed if episodes[index]["codes"]], room // 2)
+    return sorted({*flagged, *spread(filmed, room - len(flagged))})
+
+
+def _features(build: Build, order: MergeOrder, release: Path) -> Iterator[dict[str, Any]]:
+    statistics, distributions = (
+        files.read_json(release, paths.STATS),
+        build.load(DISTRIBUTIONS, dict[str, list[list[int]]]),
+    )
+    claimed, room = claimed_moments(order), CHANNELS_DRAWN
+    for name, feature in order.layout.measurements.items():
+        after, before = statistics[name], claimed.get(name)
+        channels = [
+            {
+                "name": channel,
+                "counts": distributions[name][i],
+                "after": {key: values[i] for key, values in after.items() if key != "count"},
+                "before": before and {key: float(before[key][i]) for key in MOMENTS},
+            }
+            for i, channel in enumerate(feature.channel_names[: max(room, 1)])
+        ]
+        room -= len(channels)
+        yield {"name": name, "channels": channels, "width": feature.shape[-1]}
+
+
+def _rig(build: Build) -> dict[str, Any]:
+    validation, check = build.load(RIG_RESULTS, dict[str, Any]), build.plan.dataset.check
+    keys = [*(f"{name}_frames" for name in check.flags), *(f"{name}_max_error" for name in check.agreements)]
+    of_cameras = {
+        f"{camera} {key}": value
+        for camera, found in validation["camera_diagnostics"].items()
+        for key, value in found.items()
+    }
+    return {key: validation[key] for key in keys} | of_cameras

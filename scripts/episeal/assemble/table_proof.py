@@ -1,0 +1,141 @@
+"""Verifies the rest of a staged release, besides its data files: the episode and task tables, and the statistics."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from episeal.assemble.data_files import ALL, DATA, EPISODE_STATISTICS, read_episode_statistics
+from episeal.assemble.data_proof import are_close, moments_of_the_whole
+from episeal.assemble.merge_order import Contents, DataFile, Member, MergeOrder
+from episeal.assemble.statistics import gather
+from episeal.assemble.video_files import COPIED_VIDEO
+from episeal.formats.lerobot import paths
+from episeal.formats.lerobot.info import Info, check_totals, read_info
+from episeal.formats.lerobot.labels import read_label_table
+from episeal.formats.lerobot.stored_statistics import parse_statistics
+from episeal.formats.lerobot.writer import EPISODE_TABLE
+from episeal.model.codes import Code
+from episeal.model.episode import Statistics
+from episeal.model.findings import BadInputError, Findings, counted
+from episeal.model.layout import TIME_TOLERANCE
+from episeal.statistics import sorted_runs
+from episeal.statistics.exact import LEVELS, MOMENTS, QUANTILES, Summary
+from episeal.storage import files, parquet
+from episeal.work.build import Build
+
+
+class TableProof:
+    """Follows each entry of the episode table as a reader would. It must lead to verified files and frames."""
+
+    def __init__(self, build: Build, order: MergeOrder, findings: Findings) -> None:
+        self._build, self._order, self._findings = build, order, findings
+        self._info: Info = read_info(build.staging, findings)
+        self._texts = {
+            table: read_label_table(build.staging, table, False, findings).texts
+            for table in order.layout.labels.values()
+        }
+        self._joined = {
+            (build.cached_files(file.key)[COPIED_VIDEO].sha256, piece.start + start, frames): packets
+            for file in order.videos
+            if file.key
+            for piece in file.pieces
+            for start, frames, packets in piece.windows
+        }
+
+    def members(self) -> Iterator[tuple[int, Member, dict[str, int]]]:
+        """Yields each episode once its entry is checked, with its first frame in each of its video files."""
+        table, end = parquet.RowFile(self._build.staging / EPISODE_TABLE, EPISODE_TABLE), self._order.totals.end
+        if table.rows != end.episode:
+            message = f"the table has {counted(table.rows, 'episode')}, but the sources gave {end.episode:,}"
+            raise BadInputError(Code.PROOF_ROWS, message, EPISODE_TABLE)
+        totals = {"total_episodes": end.episode, "total_frames": end.row, "total_tasks": len(self._texts["tasks"])}
+        check_totals(self._info, totals, self._findings)
+        for file in self._order.totals.data_files:
+            contents, states = self._order.contents(file), self._build.cached_files(file.key)
+            entries = table.slice(range(file.start.episode, file.start.episode + len(contents.members)))
+            proved = read_episode_statistics(self._build.cache.path(states[EPISODE_STATISTICS]))
+            names = [name for name in entries.column_names if name.startswith("stats/")]
+            if not entries.select(names).equals(proved):
+                self._findings.add(Code.STATS_WRONG, "the statistics do not match the rows", file=EPISODE_TABLE)
+            for name, cells in self._order.totals.episode_columns.of(
+                [one.kept.metadata for one in contents.members]
+            ).items():
+                if name not in entries.column_names or entries[name].to_pylist() != cells.to_pylist():
+                    self._findings.add(Code.PROOF_ROWS, f"`{name}` does not match the records", file=EPISODE_TABLE)
+            yield from self._check_entries(file, contents, states[DATA].sha256, entries.drop_columns(names).to_pylist())
+
+    def _check_entries(
+        self, file: DataFile, contents: Contents, data: str, entries: list[dict[str, Any]]
+    ) -> Iterator[tuple[int, Member, dict[str, int]]]:
+        changed = {
+            text
+            for table, texts in contents.texts.items()
+            for text, number in texts.items()
+            if self._texts[table].get(number) != text
+        }
+        row = file.start.row
+        for index, (member, entry) in enumerate(zip(contents.members, entries, strict=True), file.start.episode):
+            kept, of_source = member.kept, f"source episode {member.id}"
+            place = [entry[key] for key in ("episode_index", "length", "dataset_from_index", "dataset_to_index")]
+            if place != [index, kept.frames, row, row + kept.frames] or self._file(entry, "data")[1] != data:
+                self._findings.add(
+                    Code.PROOF_ROWS, f"the rows do not match {of_source}", episode=index, file=EPISODE_TABLE
+                )
+            if changed or entry["tasks"] != member.tasks or not set(kept.tasks) <= set(entry["tasks"]):
+                self._findings.add(
+                    Code.PROOF_ROWS, f"the tasks do not match {of_source}", episode=index, file=EPISODE_TABLE
+                )
+            row += kept.frames
+            yield (
+                index,
+                member,
+                dict(self._window(index, member, entry, camera) for camera in self._order.layout.videos),
+            )
+
+    def _file(self, entry: dict[str, Any], prefix: str, camera: str = "") -> tuple[str, str | None]:
+        """Returns the name and checksum of the file that an entry points to."""
+        pointer = {key: entry[f"{prefix}/{key}"] for key in ("chunk_index", "file_index")}
+        name = paths.fill(self._info.video_path if camera else self._info.data_path, pointer, camera) or ""
+        link = self._build.links.get(name)
+        return name, link.state.sha256 if link else None
+
+    def _window(self, index: int, member: Member, entry: dict[str, Any], camera: str) -> tuple[str, int]:
+        clip, frames, fps = member.kept.clips[camera], member.kept.frames, self._info.fps
+        name, sha256 = self._file(entry, f"videos/{camera}", camera)
+        since, until = entry[f"videos/{camera}/from_timestamp"], entry[f"videos/{camera}/to_timestamp"]
+        start = round(since * fps)
+        is_on_time = max(abs(since - start / fps), abs(until - (start + frames) / fps)) <= TIME_TOLERANCE
+        is_the_records = (sha256, start) == (member.clips[camera], clip.start)
+        if not (is_on_time and (is_the_records or self._joined.get((sha256 or "", start, frames)) == clip.packets)):
+            message = f"the frames of `{camera}` do not match source episode {member.id}"
+            self._findings.add(Code.PROOF_PICTURES, message, episode=index, file=name)
+        return name, start
+
+
+def prove_statistics(build: Build, order: MergeOrder, findings: Findings) -> tuple[Statistics, Statistics]:
+    """Returns the written statistics of all episodes, and the moments that they were compared with."""
+    written: dict[str, Statistics] = {}
+    actual: dict[str, Statistics] = {}
+    for file, group in gather(build, order).items():
+        written[file], actual[file] = parse_statistics(files.read_json(build.staging, file)), {}
+        for name in (*group.runs, *group.cameras):
+            stated = written[file].get(name, {})
+            if not stated.keys() >= {*MOMENTS, "count", *QUANTILES}:
+                raise BadInputError(Code.STATS_MISSING, f"`{name}` lacks statistics", file)
+            if name in group.cameras:
+                continue
+            parts, weights = zip(*group.moments[name], strict=True)
+            stacked = {key: np.stack([part[key] for part in parts]) for key in MOMENTS}
+            actual[file][name] = moments = moments_of_the_whole(stacked, np.array(weights))
+            is_counted = stated["count"].tolist() == [group.frames]
+            if not (is_counted and are_close(stated, moments) and _have_their_ranks(stated, group.runs[name])):
+                findings.add(Code.STATS_WRONG, f"the statistics of `{name}` do not match the rows", file=file)
+    return written[ALL], actual[ALL]
+
+
+def _have_their_ranks(stated: Summary, runs: sorted_runs.Runs) -> bool:
+    """Checks quantiles by counting the values on either side, independently of the selection that found them."""
+    ranks = LEVELS * (sum(run.count for _, run in runs) - 1)
+    below, not_above = sorted_runs.ranks_of(runs, np.column_stack([stated[name] for name in QUANTILES]))
+    return bool((below <= np.ceil(ranks)).all() and (not_above > np.floor(ranks)).all())

@@ -1,0 +1,1 @@
+"""The other kinds of dataset: field packs and Zarr stores."""

@@ -1,0 +1,107 @@
+"""Converts a source to a record's store, and reads that store back."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+
+from episeal.checks.store_comparison import compare_array
+from episeal.formats.arrays.zarr_store import open_zarr
+from episeal.model.codes import RECONVERT, Code
+from episeal.model.findings import BadInputError, Findings
+from episeal.packs.zarr import schema
+from episeal.packs.zarr.buffer import open_buffer
+from episeal.packs.zarr.content import ENDS, Column, Digests, SourceArrays
+from episeal.packs.zarr.meshes import SPLIT, open_meshes
+from episeal.packs.zarr.payload import Kept, Payload, category_of, horizon_of
+from episeal.packs.zarr.store import read_store, write_array
+from episeal.runtime.progress import with_progress
+from episeal.storage import files
+from episeal.work.job import Job
+
+
+def convert(job: Job) -> None:
+    dataset, findings = job.dataset, job.findings
+    if (job.path / SPLIT).is_file():
+        content = open_meshes(job.path, category_of(job.record.id, job.source), dataset.preprocessing, findings)
+    else:
+        content = open_buffer(job.path, dataset, findings)
+    job.record.origin, job.lengths, job.used, job.filtered = (
+        content.origin,
+        content.lengths,
+        content.used_files,
+        content.filtered,
+    )
+    if dataset.store_schema:
+        schema.check_columns(content.columns)
+    if not content.lengths:
+        findings.add(Code.SOURCE_EMPTY, "the source has no episodes")
+    folder = job.scratch / "store"
+    # Faults show only while the store is written, so it is written again without their episodes.
+    while kept := {
+        n: steps or 0
+        for n, steps in content.lengths.items()
+        if n not in findings.faulty_episodes | content.filtered.keys()
+    }:
+        shutil.rmtree(folder, ignore_errors=True)
+        digests = _write_store(job, content, kept, folder)
+        if findings.faulty_episodes.isdisjoint(kept):
+            break
+    else:
+        return
+    for name, error in content.origin.get("cast_max_abs_error", {}).items():
+        findings.add(Code.FEATURE_NARROWED, f"`{name}` was cast, with an error of at most {error:.3g}")
+    for name, path in files.list_files(folder).files.items():
+        if name != ".zattrs":
+            job.files.take(name, path)
+    episodes = [
+        Kept(number=n, steps=steps, fingerprint=digests.fingerprint(n), details=content.details.get(n, {}))
+        for n, steps in kept.items()
+    ]
+    job.record.payload = Payload(episodes=episodes).model_dump(mode="json")
+
+
+def _write_store(job: Job, content: SourceArrays, kept: dict[int, int], folder: Path) -> Digests:
+    """Writes the store, and returns the checksums of the source's values after their declared casts."""
+    root, digests = zarr.open_group(folder, mode="w", zarr_format=2), Digests()
+    checks = schema.ValueChecks(job.findings, horizon_of(job.dataset), None)
+
+    def checked(name: str, column: Column) -> Iterator[NDArray[Any]]:
+        for number, values in with_progress(
+            column.pieces(), len(content.lengths), f"{job.record.id}: {name}, pieces read"
+        ):
+            if number in kept:
+                checks.add(name, number, values)
+                digests.add(name, number, values)
+                yield values
+
+    ends = np.cumsum(list(kept.values()), dtype=np.int64)
+    write_array(root, ENDS, Column(ends.dtype, (), False, lambda: iter(())), len(ends), [ends])
+    for name, column in content.columns.items():
+        write_array(root, name, column, len(kept) if column.once else int(ends[-1]), checked(name, column))
+    checks.finish(kept)
+    return digests
+
+
+def verify(job: Job) -> None:
+    payload, folder = Payload.model_validate(job.record.payload), job.scratch / "store"
+    for name in job.files.states:
+        files.share(job.files.path(name), folder / name)
+    found = read_store(folder, horizon_of(job.dataset), Findings(), None)
+    expected = [(episode.steps, episode.fingerprint) for episode in payload.episodes]
+    if [(steps, found.digests.fingerprint(index)) for index, steps in enumerate(found.lengths)] != expected:
+        raise BadInputError(Code.PROOF_ROWS, "the written store does not hold the source's values", remedy=RECONVERT)
+    names = [name for name in found.arrays if name != ENDS]
+    if (job.path / SPLIT).is_file():
+        payload.proof = dict.fromkeys(names, "computed")
+    else:
+        source, stored = open_zarr(job.path, Findings()), open_zarr(folder, Findings())
+        payload.proof = {
+            name: compare_array(source, stored, name, [e.number for e in payload.episodes]) for name in names
+        }
+    payload.arrays, payload.logical_bytes = found.arrays, found.logical_bytes
+    job.record.payload = payload.model_dump(mode="json")

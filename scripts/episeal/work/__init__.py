@@ -1,0 +1,1 @@
+"""What a step gives to a kind of dataset, and what it gets back."""
