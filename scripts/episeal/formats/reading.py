@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from episeal import ops
 from episeal.model.findings import Findings
-from episeal.recipe.reading import ReaderSettings
+
+Settings = TypeVar("Settings", covariant=True, default=Any)
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reading(Generic[Settings]):
     """A request to open a source.
 
     The reader passes over the `dropped` features, and need not supply those that the recipe has `made`. An episode
@@ -19,7 +23,7 @@ class Reading:
     """
 
     path: Path
-    settings: ReaderSettings
+    settings: Settings
     findings: Findings
     dropped: frozenset[str] = frozenset()
     made: frozenset[str] = frozenset()

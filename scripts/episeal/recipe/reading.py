@@ -1,6 +1,6 @@
-"""The keys of a source that say how to read it. A reader sees no others."""
+"""The keys of a source that say how to read it. Each reader sees only those of its format."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
@@ -12,36 +12,49 @@ from episeal.recipe.transforms import FeatureName
 ControlSpace = Literal["joint_target", "joint_pos", "joint_vel", "raw_cmd"]
 
 
-class ReaderSettings(Section):
-    """Each format uses some of these keys."""
+class FormatSettings(Section):
+    """The base of each format's keys."""
 
     place = "in a source"
 
+    robot_type: str | None = Field(None, description="The robot's name, in place of any that the source gives.")
+
+
+class LeRobotSettings(FormatSettings):
     task_columns: Texts | None = Field(
         None,
         description="LeRobot: columns besides `task_index` that hold numbers of the task table. "
         "By default, the integer columns named `annotation.*` or used as annotations in `modality.json`.",
     )
 
-    robot_type: str | None = Field(None, description="The robot's name, in place of any that the source gives.")
+
+class FpsSettings(FormatSettings):
+    """For a format whose files may not state their rate."""
 
     fps: PositiveFloat | None = Field(
         None, description="HDF5, Zarr, RLDS, bags: rows a second, where the file does not say."
     )
+
+
+class MappedSettings(FpsSettings):
     features: dict[FeatureName, AnyMapping] = Field(
         {},
         description="HDF5, Zarr, RLDS, bags: features by name. Arrays that these do not take whole keep their "
         "default names. A bag gives only these.",
     )
+
+
+class ArraySettings(MappedSettings):
     episode_groups: str | None = Field(None, description="HDF5, Zarr: a glob of the groups that are episodes.")
     episode_ends: str | None = Field(None, description="HDF5, Zarr: the array of the rows at which episodes end.")
-
     spare_frames: NonNegativeInt | None = Field(
         None,
         description="HDF5, Zarr: how many frames an array or a video may have after the last action. "
         "They are left out and listed. By default 2 for videos, 1 for ManiSkill's arrays, and otherwise 0.",
     )
 
+
+class BagSettings(MappedSettings):
     clock: Clock | None = Field(
         None, description="Bags: `header` or `receive`. By default `header`, if every feature's topic has stamps."
     )
@@ -57,6 +70,14 @@ class ReaderSettings(Section):
         {}, description="Bags: `.msg` files, or folders of them, for types that the bag does not define."
     )
 
+    @model_validator(mode="after")
+    def _is_cut_one_way(self) -> Self:
+        if self.episode_markers and self.episode_gap:
+            raise ValueError("give either `episode_markers` or `episode_gap`")
+        return self
+
+
+class CampaignSettings(FormatSettings):
     control_space: ControlSpace | None = Field(
         None, description="Campaigns: `joint_target` (the default), `joint_pos`, `joint_vel` or `raw_cmd`."
     )
@@ -72,8 +93,6 @@ class ReaderSettings(Section):
         None, description="Campaigns: each finger joint, with its travel. The default is the Franka's, 0.04 m."
     )
 
-    @model_validator(mode="after")
-    def _is_cut_one_way(self) -> "ReaderSettings":
-        if self.episode_markers and self.episode_gap:
-            raise ValueError("give either `episode_markers` or `episode_gap`")
-        return self
+
+class ReaderSettings(CampaignSettings, BagSettings, ArraySettings, LeRobotSettings):
+    """The formats' keys that the compiler also reads, and that are therefore attributes of every source."""

@@ -19,6 +19,7 @@ from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import STATE, Feature
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.mapping import Mapping
+from episeal.recipe.reading import ArraySettings
 
 PICTURE_NAME = re.compile(r"im(age|g)|rgb|cam|colou?r|depth", re.IGNORECASE)
 
@@ -38,7 +39,7 @@ class Columns:
     flat_sizes: dict[str, pictures.Size] = field(default_factory=dict)
     findings: Findings = field(default_factory=lambda: Findings(repairing=True))
 
-    def traits(self, convention: Convention, reading: Reading) -> Traits:
+    def traits(self, convention: Convention, reading: Reading[ArraySettings]) -> Traits:
         def made_of(arrays: set[str]) -> frozenset[str]:
             return frozenset(name for name, mapping in self.mappings.items() if mapping.parts[0].array in arrays)
 
@@ -61,7 +62,7 @@ def _are_colour_levels(array: Array, users: dict[str, Mapping]) -> bool:
     return pictures.holds_pictures(array) and bool(np.isin(array.read(range(1)), range(256)).all())
 
 
-def camera_arrays(arrays: dict[str, Array], convention: Convention, reading: Reading) -> set[str]:
+def camera_arrays(arrays: dict[str, Array], convention: Convention, reading: Reading[ArraySettings]) -> set[str]:
     """Returns the arrays that hold images.
 
     Floats that are used only by features with a `dtype` and no `scale` count as numbers, such as normals or points.
@@ -81,7 +82,7 @@ def camera_arrays(arrays: dict[str, Array], convention: Convention, reading: Rea
     return cameras
 
 
-def plan_columns(arrays: dict[str, Array], convention: Convention, reading: Reading) -> Columns:
+def plan_columns(arrays: dict[str, Array], convention: Convention, reading: Reading[ArraySettings]) -> Columns:
     """Plans the columns from the first row of each needed array. All failures are reported, with one remedy."""
     columns, cameras = Columns(arrays), camera_arrays(arrays, convention, reading)
     columns.mappings = plan_features(list(arrays), cameras, convention, reading)

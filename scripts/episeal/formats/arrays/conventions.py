@@ -17,7 +17,7 @@ from episeal.formats.arrays.tree import Tree, brief, plain
 from episeal.model.codes import Code
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.recipe.pictures import Flip
-from episeal.recipe.reading import ReaderSettings
+from episeal.recipe.reading import ArraySettings
 
 DEMO = re.compile(r"data/demo_(\d{1,9})")
 TRAJECTORY = re.compile(r"traj_(\d{1,9})")
@@ -115,7 +115,7 @@ def cut_at_ends(tree: Tree, ends: str, group: str) -> list[Span]:
     return [Span(number, group, range(starts[number], stop)) for number, stop in enumerate(stops.tolist())]
 
 
-def _declared(tree: Tree, settings: ReaderSettings) -> Convention | None:
+def _declared(tree: Tree, settings: ArraySettings) -> Convention | None:
     if settings.episode_ends:
         if settings.episode_ends not in tree.names:
             raise AbsentPartError(f"`episode_ends`: there is no array `{settings.episode_ends}`")
@@ -135,7 +135,7 @@ def _declared(tree: Tree, settings: ReaderSettings) -> Convention | None:
     return None
 
 
-def _demos(tree: Tree, settings: ReaderSettings) -> Convention | None:
+def _demos(tree: Tree, settings: ArraySettings) -> Convention | None:
     """Detects the layout of robomimic, and of the tools that adopted it."""
     numbered = sorted((int(match[1]), match[0]) for match in map(DEMO.fullmatch, tree.groups) if match)
     for (number, group), (following, other) in itertools.pairwise(numbered):
@@ -176,7 +176,7 @@ def _demos(tree: Tree, settings: ReaderSettings) -> Convention | None:
     return demos
 
 
-def _maniskill(tree: Tree, _settings: ReaderSettings) -> Convention | None:
+def _maniskill(tree: Tree, _settings: ArraySettings) -> Convention | None:
     """Detects ManiSkill, whose observations and simulator states have an extra row for the last action's result."""
     groups = {int(match[1]): match[0] for match in map(TRAJECTORY.fullmatch, tree.groups) if match}
     if not any("actions" in tree.below(group) for group in groups.values()):
@@ -186,7 +186,7 @@ def _maniskill(tree: Tree, _settings: ReaderSettings) -> Convention | None:
     return Convention("maniskill", spans, states=states, copies_state=True, once=("env_init_state",), spare_rows=1)
 
 
-def _replay_buffer(tree: Tree, settings: ReaderSettings) -> Convention | None:
+def _replay_buffer(tree: Tree, settings: ArraySettings) -> Convention | None:
     if ENDS not in tree.names or settings.episode_ends or settings.episode_groups:
         return None
     buffer = Convention("diffusion-policy", cut_at_ends(tree, ENDS, "data"), bookkeeping=(ENDS,))
@@ -195,17 +195,17 @@ def _replay_buffer(tree: Tree, settings: ReaderSettings) -> Convention | None:
     return replace(buffer, states=(("robot_eef_pose",), *UMI_STATES), copies_state=True)
 
 
-def _aloha(tree: Tree, _settings: ReaderSettings) -> Convention | None:
+def _aloha(tree: Tree, _settings: ArraySettings) -> Convention | None:
     if "observations/qpos" not in tree.names:
         return None
     # `compress_len` is not used: a JPEG marks its own end, and the array does not name each row's camera.
     return Convention("aloha", [Span(0, "")], states=(("observations/qpos",),), bookkeeping=("compress_len",))
 
 
-CONVENTIONS: list[Callable[[Tree, ReaderSettings], Convention | None]] = [_demos, _maniskill, _replay_buffer, _aloha]
+CONVENTIONS: list[Callable[[Tree, ArraySettings], Convention | None]] = [_demos, _maniskill, _replay_buffer, _aloha]
 
 
-def convention_of(tree: Tree, settings: ReaderSettings) -> Convention:
+def convention_of(tree: Tree, settings: ArraySettings) -> Convention:
     """Detects a tree's layout. An unknown layout is one episode. Declared episodes keep a known layout's settings."""
     found = next(filter(None, (detect(tree, settings) for detect in CONVENTIONS)), Convention("unknown", [Span(0, "")]))
     if declared := _declared(tree, settings):

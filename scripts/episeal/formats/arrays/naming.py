@@ -15,6 +15,7 @@ from episeal.model.layout import MOST_AXES, STATE
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.mapping import Mapping
+from episeal.recipe.reading import ArraySettings
 
 WHOLE_NAMES = {"actions": "action", "rewards": "next.reward", "dones": "next.done"}
 GROUP_NAMES = {"obs": "observation", "observations": "observation", "next_obs": "next.observation"}
@@ -32,7 +33,9 @@ def default_name(array: str, cameras: Collection[str], convention: Convention) -
     return f"{'next.' * is_next}observation.images.{'.'.join(parts) if alike[1:] else parts[-1]}"
 
 
-def plan_features(arrays: list[str], cameras: set[str], convention: Convention, reading: Reading) -> dict[str, Mapping]:
+def plan_features(
+    arrays: list[str], cameras: set[str], convention: Convention, reading: Reading[ArraySettings]
+) -> dict[str, Mapping]:
     """Maps each feature to its arrays. Every array is included whole in some feature."""
     features = dict(reading.settings.features)
     absent = [

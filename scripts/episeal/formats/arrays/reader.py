@@ -27,6 +27,7 @@ from episeal.model.findings import AbsentPartError, BadInputError, MissingSettin
 from episeal.model.layout import ACTION, TASK_COLUMN, Feature, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.recipe.mapping import Mapping
+from episeal.recipe.reading import ArraySettings
 from episeal.storage import files
 
 NOTED_BYTES = 4096
@@ -35,7 +36,7 @@ SAMPLES_TRIED = 10
 RATE_ROUNDING = 1e-6
 
 
-def open_recording(reading: Reading) -> Recording:
+def open_recording(reading: Reading[ArraySettings]) -> Recording:
     return _Reader(reading).recording()
 
 
@@ -51,7 +52,7 @@ def _identifying_values(
 
 
 class _Reader:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading[ArraySettings]) -> None:
         self.reading, self.findings, settings = reading, reading.findings, reading.settings
         inner = reading.path / BUFFER_WITH_VIDEOS
         self.store = inner if inner.is_dir() else reading.path

@@ -12,6 +12,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import PictureStream, Window
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature
+from episeal.recipe.reading import ArraySettings
 from episeal.storage import files
 from episeal.video.packets import probe
 
@@ -21,7 +22,7 @@ SPARE_FRAMES = 2  # recorders stop the camera just after the robot
 
 
 class SidecarVideos:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading[ArraySettings]) -> None:
         self._reading = reading
         self._files: dict[str, Path] = files.list_files(reading.path).files if reading.path.is_dir() else {}
         self._first: dict[str, str] = {}

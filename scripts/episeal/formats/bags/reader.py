@@ -26,15 +26,16 @@ from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.model.timing import Cover, Span, Times, Timing
 from episeal.recipe.mapping import TOPIC_KEYS, Mapping
+from episeal.recipe.reading import BagSettings
 
 LONGEST_NOTE = 4096
 
 
-def open_recording(reading: Reading) -> Recording:
+def open_recording(reading: Reading[BagSettings]) -> Recording:
     return _Reader(reading).recording()
 
 
-def _refuse_missing_settings(reading: Reading, scan: Scan) -> None:
+def _refuse_missing_settings(reading: Reading[BagSettings], scan: Scan) -> None:
     has_task = reading.tasks.task or reading.tasks.by_episode or reading.settings.task_topic or scan.bag.task
     examples = missing_settings(reading.settings.fps, has_task, 30)
     if not scan.taps.keys() - {MARKERS, TASKS}:
@@ -47,7 +48,7 @@ def _refuse_missing_settings(reading: Reading, scan: Scan) -> None:
 
 
 class _Reader:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading[BagSettings]) -> None:
         self.reading, self.findings, settings = reading, reading.findings, reading.settings
         self.scan = Scan(reading)
         _refuse_missing_settings(reading, self.scan)

@@ -16,6 +16,7 @@ from episeal.formats.bags.video_packets import PacketTap, codec_of
 from episeal.formats.reading import Reading
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.recipe.mapping import Mapping
+from episeal.recipe.reading import BagSettings
 
 MARKERS, TASKS = "/episode_markers", "/task_topic"  # no feature's name has a slash
 TOPICS_LISTED = 80
@@ -53,7 +54,7 @@ class Scan:
     `taps` is keyed by feature, in the recipe's order. `camera_info` has the first message of each calibration topic.
     """
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading[BagSettings]) -> None:
         settings, self._findings = reading.settings, reading.findings
         self.bag, self.decoder = Bag(reading.path, reading.findings, reading.scratch), Decoder(settings.message_types)
         self.spool = Spool(reading.scratch, self.decoder)

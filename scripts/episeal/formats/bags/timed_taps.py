@@ -12,7 +12,7 @@ from episeal.formats.bags.taps import Samples, Tap
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, ProofError
 from episeal.model.timing import SECOND, TimedStream, Times
-from episeal.recipe.reading import ReaderSettings
+from episeal.recipe.reading import BagSettings
 
 
 class TimedTap(NamedTuple):
@@ -46,7 +46,7 @@ def _default_clock(faults: dict[str, list[str | None]], scan: Scan, findings: Fi
 
 
 def _timed(
-    tap: Tap, samples: Samples, received: Times, clock: str, settings: ReaderSettings, findings: Findings
+    tap: Tap, samples: Samples, received: Times, clock: str, settings: BagSettings, findings: Findings
 ) -> tuple[TimedStream, NDArray[np.int64]]:
     name = f"{tap.name.lstrip('/')}: {samples.part}".removesuffix(": ")
     times, others = (samples.stamps, received) if clock == "header" else (received, samples.stamps)
@@ -69,7 +69,7 @@ def _timed(
     return stream, samples.numbers[order]
 
 
-def timed_taps(scan: Scan, settings: ReaderSettings, findings: Findings) -> dict[str, TimedTap]:
+def timed_taps(scan: Scan, settings: BagSettings, findings: Findings) -> dict[str, TimedTap]:
     """Assigns timestamps to every tap. Markers and tasks use header timestamps if they have any and the source does."""
     received, samples = (
         np.array(scan.spool.received, np.int64),

@@ -21,18 +21,18 @@ from episeal.model.columns import is_list, repeated_text
 from episeal.model.episode import Episode, Recording, Traits
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_safe_feature_name
-from episeal.recipe.reading import ReaderSettings
+from episeal.recipe.reading import LeRobotSettings
 from episeal.storage import files, parquet
 from episeal.video.images import sample_picture
 from episeal.video.packets import Packets
 
 
-def open_recording(reading: Reading) -> Recording:
+def open_recording(reading: Reading[LeRobotSettings]) -> Recording:
     return _Reader(reading).recording()
 
 
 class _Reader:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading[LeRobotSettings]) -> None:
         root, settings, dropped, findings = reading.path, reading.settings, reading.dropped, reading.findings
         self.root, self.settings, self.dropped, self.findings = root, settings, dropped, findings
         self.given_tasks = reading.tasks
@@ -90,7 +90,7 @@ class _Reader:
                     break
         return dict(sorted(samples.items()))
 
-    def _layout(self, settings: ReaderSettings) -> Layout:
+    def _layout(self, settings: LeRobotSettings) -> Layout:
         samples = self._samples()
         self.lists_of_one = [
             name

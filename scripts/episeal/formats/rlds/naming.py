@@ -12,6 +12,7 @@ from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import STATE, Feature
 from episeal.model.names import suggestion
 from episeal.recipe.mapping import Mapping
+from episeal.recipe.reading import MappedSettings
 
 TASK_KEYS = (
     "steps/language_instruction",
@@ -78,7 +79,7 @@ def _rank(leaf: Leaf) -> tuple[str, int]:
     return group, ACTION_ORDER.index(part) if part in ACTION_ORDER else len(ACTION_ORDER) + ("gripper" in part)
 
 
-def _check_recipe(steps: dict[str, Leaf], cameras: set[str], reading: Reading) -> None:
+def _check_recipe(steps: dict[str, Leaf], cameras: set[str], reading: Reading[MappedSettings]) -> None:
     for name, mapping in reading.settings.features.items():
         if name in reading.dropped:
             continue
@@ -95,7 +96,7 @@ def _check_recipe(steps: dict[str, Leaf], cameras: set[str], reading: Reading) -
             raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Remove `size` from `{name}`, or use `resize`.")
 
 
-def plan_features(steps: dict[str, Leaf], task: Leaf | None, reading: Reading) -> dict[str, Mapping]:
+def plan_features(steps: dict[str, Leaf], task: Leaf | None, reading: Reading[MappedSettings]) -> dict[str, Mapping]:
     """Maps each feature to its keys.
 
     Every key but the task's is included whole in some feature. Unfit keys get a name too, so that they can be dropped.

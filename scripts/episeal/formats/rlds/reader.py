@@ -28,13 +28,14 @@ from episeal.model.episode import Episode, PictureStream, Recording, Traits, Win
 from episeal.model.findings import BadInputError, MissingSettingError, counted, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings, recipe_line
+from episeal.recipe.reading import MappedSettings
 from episeal.storage import files
 from episeal.video.images import read_picture
 
 SAMPLES_TRIED = 10
 
 
-def open_recording(reading: Reading) -> Recording:
+def open_recording(reading: Reading[MappedSettings]) -> Recording:
     return _Reader(reading).recording()
 
 
@@ -45,7 +46,7 @@ def _colours(leaf: Leaf, steps: Values) -> Iterator[NDArray[Any]]:
 class _Reader:
     """Reads one dataset. `users` has the features that need each key that is read, and `leaves` describes the keys."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading[MappedSettings]) -> None:
         self.reading, self.findings, self.root = reading, reading.findings, reading.path
         self.shards, leaves = read_shards(self.root), read_leaves(self.root)
         self.steps, self.task = {leaf.path: leaf for leaf in leaves if leaf.is_of_steps}, task_leaf(leaves)

@@ -7,7 +7,7 @@ from natsort import natsorted
 from episeal.model.findings import BadInputError
 from episeal.model.names import suggestion
 from episeal.recipe.mistakes import Mistake, RecipeError
-from episeal.recipe.reading import ReaderSettings
+from episeal.recipe.reading import CampaignSettings
 from episeal.storage import files
 
 
@@ -41,7 +41,7 @@ def _listed(root: Path, episode_list: list[str] | str) -> list[str]:
     return _listed(root, listed)
 
 
-def episodes_of(root: Path, settings: ReaderSettings) -> list[tuple[str, bool]]:
+def episodes_of(root: Path, settings: CampaignSettings) -> list[tuple[str, bool]]:
     """Returns each `batch/episode` and whether it is selected. The selected ones come first, in the order requested."""
     present = natsorted(sorted(_short(path) for path in root.glob("data/*/ep_*/")))
     batches: dict[str, list[str]] = {}
@@ -63,7 +63,7 @@ def episodes_of(root: Path, settings: ReaderSettings) -> list[tuple[str, bool]]:
     return [*selected.items(), *((name, False) for name in present if name not in selected)]
 
 
-def may_select(episode: Path, settings: ReaderSettings) -> bool:
+def may_select(episode: Path, settings: CampaignSettings) -> bool:
     """Returns whether a source may select a missing episode. If a list names it, `episodes_of` reports that instead."""
     if settings.episode_list is not None and is_campaign(episode.parents[2]):
         return False

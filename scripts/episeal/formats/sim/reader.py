@@ -32,13 +32,14 @@ from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import TASK_COLUMN, Feature, Layout, is_safe_feature_name
 from episeal.model.names import suggestion
 from episeal.recipe.mapping import Mapping
+from episeal.recipe.reading import CampaignSettings
 from episeal.storage import files
 
 CAMERA_KEY = "observation.images.{}"
 SHARED_BY_VIEWS = ("fps", "size", "joint_names", "frame_indices")
 
 
-def open_recording(reading: Reading) -> Recording:
+def open_recording(reading: Reading[CampaignSettings]) -> Recording:
     names = list(files.list_files(reading.path).files)
     outcome, looks = files.read_json(reading.path, META), views_by_look(names)
     succeeded = bool(validated(Success, outcome, META).success)
@@ -52,7 +53,7 @@ def open_recording(reading: Reading) -> Recording:
     return _Reader(reading, names, validated(Meta, outcome, META), looks, succeeded).recording()
 
 
-def _filtered(reading: Reading, reason: str) -> Recording:
+def _filtered(reading: Reading[CampaignSettings], reason: str) -> Recording:
     layout = Layout(fps=1, features={})
     return Recording(
         reading.path, layout, {0: None}, lambda: iter(()), {"format": SIMULATOR}, set(), filtered={0: reason}
@@ -61,7 +62,12 @@ def _filtered(reading: Reading, reason: str) -> Recording:
 
 class _Reader:
     def __init__(
-        self, reading: Reading, names: list[str], meta: Meta, looks: dict[int, dict[str, str]], succeeded: bool
+        self,
+        reading: Reading[CampaignSettings],
+        names: list[str],
+        meta: Meta,
+        looks: dict[int, dict[str, str]],
+        succeeded: bool,
     ) -> None:
         self.reading, self.names, self.meta, self.looks, settings = reading, set(names), meta, looks, reading.settings
         self.chosen = self._chosen_looks()
