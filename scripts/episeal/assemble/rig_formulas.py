@@ -1,4 +1,4 @@
-"""Evaluates the formulas of the rig's agreements. It is not under `checks/`, which may not import `transforms/`."""
+"""Evaluates the formulas of the rig's checks. It is not under `checks/`, which may not import `transforms/`."""
 
 import math
 from typing import Any
@@ -13,15 +13,14 @@ from episeal.model.episode import Episode
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature, Layout
 from episeal.model.names import suggestion
-from episeal.recipe.rig import Expression
+from episeal.recipe.formulas import parse_formula
+from episeal.transforms.formulas.functions import evaluate
 from episeal.transforms.formulas.values import Channel, FormulaError, Operand, Value
 
 
-def formula_side(expression: Expression, layout: Layout, where: str) -> Side:
-    """Prepares a formula as one side of an agreement. A trial without rows gives its width, and finds most mistakes."""
-    from episeal.transforms.formulas.functions import evaluate  # only a recipe with formulas needs simpleeval
-
-    formula = expression.formula
+def formula_side(text: str, layout: Layout, where: str) -> Side:
+    """Prepares a formula for a check. A trial without rows gives its width, and finds most mistakes."""
+    formula = parse_formula(text)
     read = {name: feature for name, feature in layout.measurements.items() if name in formula.names}
 
     def inputs(arrays: dict[str, NDArray[Any]], frames: int) -> dict[str, Operand]:
@@ -43,13 +42,13 @@ def formula_side(expression: Expression, layout: Layout, where: str) -> Side:
             raise FormulaError(f"there is no numeric feature `{name}`; {hint}")
         shape = evaluate(formula, empty).shape
     except FormulaError as error:
-        raise BadInputError(Code.RIG_CHANNELS, f"{where}: `{expression.value}`: {error}") from error
+        raise BadInputError(Code.RIG_CHANNELS, f"{where}: `{text}`: {error}") from error
 
     def pick(episode: Episode) -> NDArray[np.float64]:
         try:
             value = evaluate(formula, inputs({name: to_numpy(episode.rows[name]) for name in read}, episode.frames))
         except FormulaError as error:
-            raise BadInputError(Code.RIG_LIMIT, f"`{expression.value}`: {error.in_episode(episode)}") from error
+            raise BadInputError(Code.RIG_LIMIT, f"`{text}`: {error.in_episode(episode)}") from error
         return np.broadcast_to(value.floats, (episode.frames, *shape)).reshape(episode.frames, -1)
 
     return Side(pick, math.prod(shape), frozenset(read), formula.rows_ahead({}))

@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 
 from episeal.checks import rotations
 from episeal.model.codes import Code
-from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
-from episeal.model.names import suggestion
-from episeal.recipe.rig import Agreement, Check, Expression, Selection
+from episeal.recipe.rig import Agreement, Check
 
 FLAG_IS_SET = 0.5
 
@@ -22,7 +20,7 @@ Pick = Callable[[Episode], NDArray[np.float64]]
 
 
 class Side(NamedTuple):
-    """Side `a` or `b` of an agreement. The last `rows_ahead` rows that `pick` returns are not valid."""
+    """Channels that a check reads. The last `rows_ahead` rows that `pick` returns are not valid."""
 
     pick: Pick
     width: int
@@ -30,7 +28,8 @@ class Side(NamedTuple):
     rows_ahead: int = 0
 
 
-FormulaSide = Callable[[Expression, Layout, str], Side]
+FormulaSide = Callable[[str, Layout, str], Side]
+"""Takes a formula, the layout, and the formula's place in the recipe."""
 
 
 def _errors(kind: str, a: Side, b: Side, episode: Episode) -> NDArray[np.float64]:
@@ -45,37 +44,18 @@ def _errors(kind: str, a: Side, b: Side, episode: Episode) -> NDArray[np.float64
     return errors
 
 
-def _channels(selection: Selection, layout: Layout, where: str) -> list[int]:
-    feature = layout.measurements.get(selection.feature)
-    if feature is None:
-        hint = suggestion(selection.feature, layout.measurements)
-        raise BadInputError(Code.RIG_CHANNELS, f"{where}: there is no numeric feature `{selection.feature}`; {hint}")
-    if selection.names:
-        known = feature.channel_names
-        for name in selection.names:
-            if known.count(name) != 1:
-                cause = "several channels" if name in known else "no channel"
-                hint = "choose by `slice`." if name in known else suggestion(name, known)
-                raise BadInputError(Code.RIG_CHANNELS, f"{where}: `{selection.feature}` has {cause} `{name}`; {hint}")
-        return [known.index(name) for name in selection.names]
-    start, end = selection.slice or (0, feature.size)
-    if not 0 <= start < end <= feature.size:
-        raise BadInputError(Code.RIG_CHANNELS, f"{where}: [{start}, {end}] is not within {feature.size} channels")
-    return list(range(start, end))
-
-
 class RigChecks:
     """Runs the recipe's own checks. The constructor raises if the recipe names channels that the layout lacks."""
 
     def __init__(self, check: Check, layout: Layout, formula_side: FormulaSide) -> None:
         self._check, self._layout, self._formula_side = check, layout, formula_side
         self.features: set[str] = set()  # those that the checks read
-        self._flags = {name: self._picker(flag, f"flags.{name}") for name, flag in check.flags.items()}
+        self._flags = {name: self._picker(flag.value, f"flags.{name}") for name, flag in check.flags.items()}
         self._pairs = {
             name: self._pair(agreement, f"agreements.{name}") for name, agreement in check.agreements.items()
         }
         self._diagnostics = {
-            (camera, name): self._picker(diagnostic, f"cameras.{camera}.{name}")
+            (camera, name): self._picker(diagnostic.value, f"cameras.{camera}.{name}")
             for camera, diagnostics in check.cameras.items()
             for name, diagnostic in diagnostics.items()
         }
@@ -86,28 +66,26 @@ class RigChecks:
         self._worst: dict[Any, tuple[float, int]] = {}
         self._values: dict[tuple[str, str], list[NDArray[np.float64]]] = defaultdict(list)
 
-    def _picker(self, selection: Selection, where: str) -> Pick:
-        channels = _channels(selection, self._layout, f"check.{where}")
-        self.features.add(selection.feature)
-        return lambda episode: (
-            to_numpy(episode.rows[selection.feature]).reshape(episode.frames, -1)[:, channels].astype(np.float64)
-        )
+    def _side(self, formula: str, where: str) -> Side:
+        side = self._formula_side(formula, self._layout, f"check.{where}")
+        self.features |= side.features
+        return side
 
-    def _side(self, side: Selection | Expression, where: str) -> Side:
-        if isinstance(side, Expression):
-            return self._formula_side(side, self._layout, f"check.{where}")
-        width = len(_channels(side, self._layout, f"check.{where}"))
-        return Side(self._picker(side, where), width, frozenset({side.feature}))
+    def _picker(self, formula: str, where: str) -> Pick:
+        side = self._side(formula, where)
+        if not side.features:
+            raise BadInputError(Code.RIG_CHANNELS, f"check.{where}: `{formula}` reads no feature")
+        return side.pick
 
     def _pair(self, agreement: Agreement, where: str) -> tuple[Side, Side]:
-        a, b = self._side(agreement.a, f"{where}.a"), self._side(agreement.b, f"{where}.b")
+        a = self._side(agreement.a.value, f"{where}.a")
+        b = self._side(agreement.b.value, f"{where}.b")
         needed = rotations.WIDTHS.get(agreement.kind, a.width)
         if (a.width, b.width) != (needed, needed):
             message = f"check.{where}: a has {a.width} channels and b {b.width}; both need {needed}"
             raise BadInputError(Code.RIG_CHANNELS, message)
         if not (a.features or b.features):
             raise BadInputError(Code.RIG_CHANNELS, f"check.{where}: neither a nor b reads a feature")
-        self.features |= a.features | b.features
         return a, b
 
     def add(self, episode: Episode) -> None:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
 
-from episeal.recipe.formulas import Formula, parse_formula
+from episeal.recipe.formulas import parse_formula, reference_to
 from episeal.recipe.section import Section
 
 
@@ -15,13 +15,24 @@ class Selection(Section):
 
     feature: str = Field(description="A numeric feature, such as `observation.state`.")
     names: list[str] | None = Field(None, min_length=1, description="Channel names, in the order wanted.")
-    slice: tuple[int, int] | None = Field(None, description="`[start, end]`, where the end is excluded.")
+    slice: tuple[NonNegativeInt, NonNegativeInt] | None = Field(
+        None, description="`[start, end]`, where the end is excluded."
+    )
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if self.names and self.slice:
             raise ValueError("give `names` or `slice`, not both")
+        parse_formula(self.value)
         return self
+
+    @property
+    def value(self) -> str:
+        """The formula that gives these channels. The checks know no other form."""
+        if self.names:
+            return f"{reference_to(self.feature)}[{self.names!r}]"
+        flat = f"flatten({reference_to(self.feature)})"
+        return f"{flat}[{self.slice[0]}:{self.slice[1]}]" if self.slice else flat
 
 
 class Flag(Selection):
@@ -42,10 +53,6 @@ class Expression(Section):
     def _is_formula(cls, text: str) -> str:
         parse_formula(text)
         return text
-
-    @property
-    def formula(self) -> Formula:
-        return parse_formula(self.value)
 
 
 def _as_side(given: Any) -> Selection | Expression:

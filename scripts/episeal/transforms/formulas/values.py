@@ -79,6 +79,8 @@ class Value:
         names = [one.name for one in self.channels]
         if names.count(channel) > 1:
             raise FormulaError(f"several channels are named `{channel}`, so choose it by position")
+        if channel.isdecimal() and not any(names):
+            return self._position(int(channel))
         if channel not in names:
             hint = suggestion(channel, filter(None, names)) if any(names) else "they have no names, so use positions"
             raise FormulaError(f"there is no channel `{channel}`: {hint}")
