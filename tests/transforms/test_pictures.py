@@ -63,6 +63,17 @@ def test_embedded_pictures_change_without_loss_and_a_source_comes_before_its_dat
     assert assert_stamps_agree(release.root, {WRIST: 1}) == [(1, 0)]
 
 
+@pytest.mark.parametrize(("recorded", "released"), [("top_depth", "z"), ("top_seg", "ids"), ("range", DEPTH)])
+def test_a_map_follows_its_camera_if_either_of_its_names_says_so(project, recorded, released):
+    maps = np.random.default_rng(0).integers(500, 4000, (3, *SIZE), np.uint16)
+    write_recording("raw/a", size=SIZE, lengths=[3], storage="image", extra={recorded: maps})
+
+    release = project.build(rename={recorded: released}, flip={TOP: "vertical"})
+
+    assert np.array_equal([item[released] for item in read_items(release.root)], maps[:, ::-1])
+    assert "role" not in str(release.info)
+
+
 def test_depth_that_follows_no_camera_is_reported(project):
     write_recording("raw/a", lengths=[3], extra={"observation.depth.left": np.ones((3, 64, 64), np.uint16)})
     assert "picture.depth_unmoved" in project.build(flip={TOP: "both"}).codes("warning")

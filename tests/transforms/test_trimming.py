@@ -57,6 +57,11 @@ def test_a_flag_or_reward_on_a_trimmed_row_is_reported_and_can_be_put_back(proje
     assert [flags.tolist() for flags in read_episodes(release.root, "next.done")] == [[0] * 8 + [1]] * 2
 
 
+def test_a_renamed_reward_is_still_a_reward(project):
+    write_recording("raw/a", cameras=(), lengths=[12], extra={"next.reward": np.full(12, 0.5)})
+    assert "trim.flag_lost" in project.build(rename={"next.reward": "score"}, trim={"end": 0.1}).codes("warning")
+
+
 def test_min_frames_counts_what_trimming_leaves(project):
     write_recording("raw/a", cameras=())
     release = project.build(trim={"start": 0.1}, min_frames=9)

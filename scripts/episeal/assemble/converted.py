@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from episeal.assemble.ordering import Ordering
 from episeal.compile.dropping import Dropping
+from episeal.compile.pictures import cameras_of
 from episeal.convert.payload import RETURNED
 from episeal.model.layout import Layout
 from episeal.model.record import Record
@@ -62,7 +63,7 @@ class Converted(NamedTuple):
         if self.layout is None:
             return {}
         earlier = {name: self.earlier_names(name, dataset) for name in self.layout.features}
-        views = self.layout.views({name: first for name, (first, _) in earlier.items()})
+        views = cameras_of(self.layout, {name: first for name, (first, _) in earlier.items()})
         if level is dataset:
             return views
         return {earlier[name][1]: camera and earlier[camera][1] for name, camera in views.items()}

@@ -2,7 +2,7 @@
 
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
-from episeal.model.layout import ACTION, STATE, Layout
+from episeal.model.layout import ACTION, STATE, Layout, Role
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.formulas import reference_to
@@ -60,7 +60,7 @@ def _remedy_for(name: str, layout: Layout, dataset: Dataset) -> str | None:
     of_state = [
         one
         for one in vectors
-        if one not in of_actions and not one.startswith("next.") and any(word in one for word in STATE_WORDS)
+        if one not in of_actions and layout.roles[one] is Role.MEASUREMENT and any(word in one for word in STATE_WORDS)
     ]
     if parts := (of_actions if name == ACTION else of_state)[:PARTS_SUGGESTED]:
         formula = f"concat({', '.join(map(reference_to, parts))})"

@@ -9,7 +9,7 @@ import numpy as np
 from episeal.model.codes import Code
 from episeal.model.episode import Statistics
 from episeal.model.findings import Findings
-from episeal.model.layout import Layout
+from episeal.model.layout import Layout, Role
 from episeal.model.manifest import Fingerprint
 
 PLACEHOLDER = re.compile(
@@ -85,9 +85,9 @@ class Quality:
                     self._findings.add(
                         Code.ODD_LENGTH, f"it has {length:,} frames, and the median is {median:,g}", episode=episode
                     )
-        for name, feature in self._layout.measurements.items():
+        for name, feature in self._layout.with_role(Role.MEASUREMENT, Role.DEPTH, Role.MASK).items():
             # Flags and rewards are constant or sparse by nature, and are not normalised.
-            if name in exact and "float" in feature.dtype and not name.startswith("next."):
+            if name in exact and "float" in feature.dtype:
                 self._check_channels(name, feature.channel_names, exact[name])
 
     def _check_channels(self, name: str, channels: list[str], summary: dict[str, np.ndarray]) -> None:

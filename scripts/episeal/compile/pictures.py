@@ -7,6 +7,7 @@ from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import DEPTH_WORDS, MASK_WORDS, Layout, Role, words_of
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe import mapping
 from episeal.recipe.dataset import Dataset
@@ -15,6 +16,27 @@ from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
 
 Value = TypeVar("Value")
+# These say what kind of image a feature holds. The other words of its name say which camera took it.
+PICTURE_WORDS = {"observation", "obs", "sensor", "data", "image", "images", "rgb", "color", "colour", "map"}
+PICTURE_WORDS |= DEPTH_WORDS | MASK_WORDS | {"instance", "class", "element", "semantic"}
+
+
+def _place_of(name: str) -> list[str]:
+    return [word for word in words_of(name) if word not in PICTURE_WORDS]
+
+
+def cameras_of(layout: Layout, in_source: Mapping[str, str]) -> dict[str, str | None]:
+    """Map each camera to None, and each depth map or mask to the camera whose name it shares, now or in the source.
+
+    For example, `top_depth` and `observation.depth.top` both belong to `observation.images.top` or `top_rgb`.
+    """
+    cameras = layout.with_role(Role.CAMERA)
+    views: dict[str, str | None] = dict.fromkeys(cameras)
+    for name in layout.depth_maps:
+        then = [camera for camera in cameras if _place_of(in_source[camera]) == _place_of(in_source[name])]
+        now = [camera for camera in cameras if _place_of(camera) == _place_of(name)]
+        views[name] = next((alike[0] for alike in (then, now) if len(alike) == 1), None)
+    return views
 
 
 class Views:
@@ -24,7 +46,7 @@ class Views:
         self._recording = recording
         self._findings = findings
         self._features = recording.layout.features
-        self._cameras = recording.layout.views({name: origin.name for name, origin in recording.origins.items()})
+        self._cameras = cameras_of(recording.layout, {name: origin.name for name, origin in recording.origins.items()})
 
     def _resolved(self, entries: Mapping[str, Value]) -> dict[str, Value]:
         found = {name: entry_for(entries, name, camera) for name, camera in self._cameras.items()}

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping
+from enum import StrEnum
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationInfo, field_validator
 
 INDEX_TYPES = {
     "timestamp": "float32",
@@ -18,10 +18,8 @@ LANGUAGE_COLUMNS = ("language_persistent", "language_events")
 RESERVED_NAMES = {*INDEX_TYPES, "task", *LANGUAGE_COLUMNS}
 TASK_COLUMN = "task_index"
 CAMERA_AXES = ["height", "width", "channels"]
-# These say what kind of image a feature holds. The other words of its name say which camera took it.
-DEPTH_WORDS, SEGMENTATION_WORDS = {"depth", "depths"}, {"segmentation", "seg"}
-PICTURE_WORDS = {"observation", "obs", "sensor", "data", "image", "images", "rgb", "color", "colour", "map"}
-PICTURE_WORDS |= DEPTH_WORDS | SEGMENTATION_WORDS | {"instance", "class", "element", "semantic"}
+DEPTH_WORDS = {"depth", "depths"}
+MASK_WORDS = {"segmentation", "seg"}
 STATE, ACTION = "observation.state", "action"
 MOST_AXES = 5  # of one value of a feature; lerobot reads no more
 TIME_TOLERANCE = 1e-4  # seconds; lerobot fails on a row whose image is further away
@@ -88,17 +86,70 @@ class Feature(BaseModel):
 INDEX_FEATURES = {name: Feature(dtype=dtype, shape=[1]) for name, dtype in INDEX_TYPES.items()}
 
 
+class Role(StrEnum):
+    """What a feature means, whichever way it is stored."""
+
+    CAMERA = "camera"
+    DEPTH = "depth"
+    MASK = "mask"  # a segmentation
+    FLAG = "flag"
+    REWARD = "reward"
+    TEXT = "text"
+    MEASUREMENT = "measurement"
+    LOOKAHEAD = "lookahead"  # a copy of the next row's measurement
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", name.lower())
+
+
+def role_of(name: str, feature: Feature, earlier: Role | None) -> Role:
+    """Return the role that a feature's form and name give it. Nothing else reads a role from a name.
+
+    A depth map, mask, flag or reward keeps its `earlier` role under any name, for as long as its form allows.
+    """
+    earlier = None if name in (STATE, ACTION) else earlier  # a policy takes these for measurements
+    words = set(words_of(name))
+    shape = feature.shape
+    is_map = feature.is_numeric and len(shape) > 1 and shape[2:] in ([], [1]) and min(shape[:2]) > 4
+    if feature.is_depth or ((is_map or feature.is_camera) and (earlier is Role.DEPTH or words & DEPTH_WORDS)):
+        return Role.DEPTH
+    if is_map and (earlier is Role.MASK or words & MASK_WORDS):
+        return Role.MASK
+    if not feature.is_numeric:
+        return Role.CAMERA if feature.is_camera else Role.TEXT
+    if earlier is Role.REWARD or "reward" in name.lower():
+        return Role.REWARD
+    is_outcome = name.startswith("next.")
+    if feature.dtype == "bool" or (feature.size == 1 and (earlier is Role.FLAG or is_outcome)):
+        return Role.FLAG
+    return Role.LOOKAHEAD if is_outcome else Role.MEASUREMENT
+
+
 class Layout(BaseModel, frozen=True):
     """The rate and features of a recording.
 
     `features` leaves out the five index features. `labels` maps each column of text indices, such as `task_index`, to
-    the table of those texts: `tasks` or `subtasks`.
+    the table of those texts: `tasks` or `subtasks`. Each feature gets its entry in `roles` when a layout is made.
     """
 
     fps: int | float
     robot_type: str | None = None
     features: dict[str, Feature]
     labels: dict[str, str] = {TASK_COLUMN: "tasks"}
+    roles: dict[str, Role] = Field({}, validate_default=True)
+
+    @field_validator("roles")
+    @classmethod
+    def _of_each_feature(cls, known: dict[str, Role], fields: ValidationInfo) -> dict[str, Role]:
+        features = fields.data.get("features", {})
+        return {name: role_of(name, feature, known.get(name)) for name, feature in features.items()}
+
+    def changed(self, **keys: Any) -> "Layout":
+        return Layout.model_validate(dict(self) | keys)
+
+    def with_role(self, *roles: Role) -> dict[str, Feature]:
+        return {name: feature for name, feature in self.features.items() if self.roles[name] in roles}
 
     @property
     def all_features(self) -> dict[str, Feature]:
@@ -123,22 +174,8 @@ class Layout(BaseModel, frozen=True):
 
     @property
     def depth_maps(self) -> list[str]:
-        return [name for name, feature in self.features.items() if _is_depth_map(name, feature)]
-
-    def views(self, source_names: Mapping[str, str]) -> dict[str, str | None]:
-        """Map each camera to None, and each depth map to the camera whose name it shares, now or in the source.
-
-        For example, `top_depth` and `observation.depth.top` both belong to `observation.images.top` or `top_rgb`.
-        """
-        depths = self.depth_maps
-        views: dict[str, str | None] = {name: None for name in self.cameras if name not in depths}
-        colours = list(views)
-        for name in depths:
-            for names in (dict[str, str](), source_names):
-                place = _place_of(names.get(name, name))
-                alike = [camera for camera in colours if _place_of(names.get(camera, camera)) == place]
-                views[name] = alike[0] if len(alike) == 1 else views.get(name)
-        return views
+        """The depth maps and the masks. Both have one value for each pixel, which must not be blended."""
+        return list(self.with_role(Role.DEPTH, Role.MASK))
 
     @property
     def measurements(self) -> dict[str, Feature]:
@@ -148,24 +185,6 @@ class Layout(BaseModel, frozen=True):
 def stored_rate(fps: float) -> int | float:
     """Returns a whole rate as an integer, so that `30` and `30.0` give the same files."""
     return int(fps) if fps == int(fps) else fps
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|\d+", name.lower())
-
-
-def _is_depth_map(name: str, feature: Feature) -> bool:
-    is_map = (
-        feature.is_numeric and len(feature.shape) > 1 and feature.shape[2:] in ([], [1]) and min(feature.shape[:2]) > 4
-    )
-    words = set(_words(name))
-    if is_map:  # a segmentation also has one value a pixel that must not be blended, so it is moved like depth
-        return bool(words & (DEPTH_WORDS | SEGMENTATION_WORDS))
-    return feature.is_depth or (feature.is_camera and bool(words & DEPTH_WORDS))
-
-
-def _place_of(name: str) -> list[str]:
-    return [word for word in _words(name) if word not in PICTURE_WORDS]
 
 
 def is_safe_feature_name(name: str) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
-from episeal.model.layout import ACTION, STATE, Layout
+from episeal.model.layout import ACTION, STATE, Layout, Role
 from episeal.model.measures import Measures
 
 Floats = NDArray[np.float64]
@@ -46,10 +46,12 @@ class Signals(NamedTuple):
     @classmethod
     def of(cls, layout: Layout) -> "Signals":
         vectors = {
-            name: one for name, one in layout.measurements.items() if len(one.shape) == 1 and one.dtype != "bool"
+            name: feature
+            for name, feature in layout.measurements.items()
+            if layout.roles[name] is Role.MEASUREMENT and len(feature.shape) == 1
         }
         actions = (ACTION, "actions", *(name for name in vectors if name.startswith("action")))
-        observed = [name for name in vectors if not name.startswith(("action", "next."))]
+        observed = [name for name in vectors if not name.startswith("action")]
         states = (STATE, "state", *(name for word in STATE_WORDS for name in observed if word in name))
         state, action = (next((name for name in names if name in vectors), None) for names in (states, actions))
         if not (state and action):

@@ -82,7 +82,7 @@ class Transform(Generic[OpType]):
 
 
 def with_layout(recording: Recording, **changes: Any) -> Recording:
-    return replace(recording, layout=recording.layout.model_copy(update=changes))
+    return replace(recording, layout=recording.layout.changed(**changes))
 
 
 def with_statistics(recording: Recording, change: Callable[[Statistics], Statistics]) -> Recording:

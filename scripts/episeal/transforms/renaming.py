@@ -23,9 +23,9 @@ class Rename(Transform[ops.Rename]):
         documents = copy.deepcopy(recording.documents)
         modality.rename_features(documents.get("modality"), self.op.new_names)
         recording = replace(recording, documents=documents, origins=self._renamed(recording.origins))
-        return with_statistics(
-            with_layout(recording, features=features, labels=self._renamed(layout.labels)), self._renamed
-        )
+        labels = self._renamed(layout.labels)
+        recording = with_layout(recording, features=features, labels=labels, roles=self._renamed(layout.roles))
+        return with_statistics(recording, self._renamed)
 
     def _renamed(self, by_name: dict[str, Value]) -> dict[str, Value]:
         overwritten = set(self.op.new_names.values()) - self.op.new_names.keys()

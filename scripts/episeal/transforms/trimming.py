@@ -20,8 +20,7 @@ CutType = TypeVar("CutType", bound=ops.RowChange)
 class _Cut(Transform[CutType]):
     def cut(self, episode: Episode, kept: range, setting: str) -> Episode:
         if not kept:
-            owner = "the recipe's " if setting.startswith("`") else ""
-            raise LeftOutError(f"{owner}{setting} leaves none of its rows")
+            raise LeftOutError(f"{setting} leaves none of its rows")
         if len(kept) == episode.frames:
             return episode
         for name in lost_flags(episode, np.array(kept), self.before.layout, self.op.used):
@@ -68,7 +67,7 @@ class Trim(_Cut[ops.Trim]):
     def apply(self, episode: Episode) -> Episode:
         first, last = self.op.ranges.get(episode.number, (None, None))
         kept = self._trimmed(episode, start=first is None, end=last is None)
-        return self.cut(_noting_cut(episode, kept, self.op.level), kept, "`trim`")
+        return self.cut(_noting_cut(episode, kept, self.op.level), kept, "the recipe's `trim`")
 
     def _trimmed(self, episode: Episode, *, start: bool, end: bool) -> range:
         trim, fps = self.op.settings, self.before.layout.fps
@@ -92,4 +91,4 @@ class Trim(_Cut[ops.Trim]):
 
 class DropLastRows(_Cut[ops.DropLastRows]):
     def apply(self, episode: Episode) -> Episode:
-        return self.cut(episode, range(episode.frames - self.op.count), "`last_row: drop`")
+        return self.cut(episode, range(episode.frames - self.op.count), "the recipe's `last_row: drop`")
