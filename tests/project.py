@@ -296,7 +296,7 @@ def snapshot(root):
 
 def exhaustive(*cases):
     """Cases of a test that only `make exhaustive` runs."""
-    return [pytest.param(case, marks=pytest.mark.exhaustive) for case in cases]
+    return [pytest.param(case, marks=[pytest.mark.integration, pytest.mark.exhaustive]) for case in cases]
 
 
 def command(*arguments, status=0):

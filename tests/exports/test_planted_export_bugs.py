@@ -169,7 +169,6 @@ def test_an_export_with_a_planted_bug_is_not_sealed(project, monkeypatch, form, 
     assert not (project.results / "exports" / form).exists()
 
 
-@pytest.mark.integration
 @pytest.mark.parametrize("form", EXPORTERS)
 def test_every_export_and_side_file_has_a_planted_bug(project, form):
     build(project, form)

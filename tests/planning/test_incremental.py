@@ -21,8 +21,6 @@ from project import CHECKOUT, Project, command, exhaustive, snapshot
 from raw_files import write_aloha
 from recordings import assert_stamps_agree, video_file, write_recording
 
-pytestmark = pytest.mark.integration
-
 
 def outcome(project):
     """The ids of the release and its exports, or None for a refusal."""
@@ -76,6 +74,7 @@ def content(project):
 WITHOUT_BYTES = {"name", "exports", "sources/0/archived", "hardware/encoder", "hardware/decoder", "keep_releases"}
 
 
+@pytest.mark.integration
 @scenes(EDITS, transformed, arrays, bag)
 def test_every_edit_takes_effect_and_can_be_undone(project, scene):
     project.dataset = start = project.dataset | scene()
@@ -120,6 +119,7 @@ def test_every_key_of_a_recipe_has_an_edit(tmp_path):
     assert Recipe.key_names() == ["datasets", "hardware"]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("path", ["sources/0/fps", "sources/0/drop_features", "sources/0/features", "resize"])
 def test_a_key_at_two_levels_or_in_another_order(project, path):
     project.dataset |= arrays()
@@ -128,6 +128,7 @@ def test_a_key_at_two_levels_or_in_another_order(project, path):
     assert assert_as_clean(project) not in (None, first)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("stage", keys.VERSIONS)
 def test_raising_a_version_redoes_its_stage_and_no_earlier_one(project, monkeypatch, stage):
     write_aloha("raw/a.hdf5", size=(32, 32))
@@ -144,6 +145,7 @@ def test_raising_a_version_redoes_its_stage_and_no_earlier_one(project, monkeypa
     assert ("exported tsfile" in project.said) == (stage == "export")
 
 
+@pytest.mark.integration
 def test_conda_jobs_have_the_versions_of_their_environment(tmp_path):
     text = (CHECKOUT / "envs/records.yaml").read_text().replace("numpy=2.4.6", "numpy=1.26.4")
     (tmp_path / "records.yaml").write_text(text)
@@ -154,6 +156,7 @@ def test_conda_jobs_have_the_versions_of_their_environment(tmp_path):
         libraries.require_versions(planned)
 
 
+@pytest.mark.integration
 def test_an_edited_record_is_found_and_converted_again(project):
     write_recording("raw/a")
     release = project.build().root
@@ -168,6 +171,7 @@ def test_an_edited_record_is_found_and_converted_again(project):
     assert len(assert_stamps_agree(project.build(repo_id="lab/set").root)) == 4
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("pointer", ["release.json", "exports/tsfile.json"])
 def test_an_outdated_pointer_is_written_again(project, pointer):
     write_recording("raw/a", cameras=())
@@ -180,6 +184,7 @@ def test_an_outdated_pointer_is_written_again(project, pointer):
     assert json.loads((project.results / pointer).read_text()) == new
 
 
+@pytest.mark.integration
 def test_a_dry_run_writes_nothing_of_ours_and_keeps_what_audit_found(project):
     write_recording("raw/a")
     damage.flip_bit(video_file(project.build().root))

@@ -17,8 +17,6 @@ from episeal.storage.results import Results
 from episeal.storage.state import load_state
 from project import CHECKOUT, Project, Release, faults, parse_recipe, snapshot
 
-pytestmark = pytest.mark.integration
-
 
 @pytest.fixture(params=sorted(CHECKOUT.glob("tests/fixtures/*.tar.xz")), ids=lambda path: path.name)
 def stored(request, project):
@@ -69,6 +67,7 @@ def results_of(project):
     return {name: file for name, file in snapshot(project.root / "results").items() if "last-build" not in name}
 
 
+@pytest.mark.integration
 def test_an_upgrade_keeps_every_episode_in_its_split_and_then_has_nothing_to_do(project, stored):
     old = old_releases(stored)
     sealed = {name: snapshot(release.root) for name, release in old.items()}
@@ -94,6 +93,7 @@ def test_its_archived_records_ship_unchanged(project, stored):
             assert any("episeal 0.1.0" in line for line in release.validation["not_checked"])
 
 
+@pytest.mark.integration
 def test_prune_after_an_upgrade_keeps_a_tagged_release_and_the_archived_records(project, stored):
     shutil.rmtree("raw")
     old = old_releases(stored)["kitchen"].root
@@ -107,6 +107,7 @@ def test_prune_after_an_upgrade_keeps_a_tagged_release_and_the_archived_records(
     assert "every byte is as recorded" in kitchen.chore("audit")
 
 
+@pytest.mark.integration
 def test_an_edited_archived_record_does_not_ship(project, stored):
     shutil.rmtree("raw")
     with damage.editing_json(next(Path("results").glob("*/records/monday.json"))) as record:
