@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from episeal.model.findings import UserError
-from episeal.recipe.review_sheet import read_review
+from episeal.storage.sheet import read_review
 from raw_files import write_aloha
 from recordings import write_recording
 
@@ -53,18 +53,20 @@ def test_it_reads_the_same_as_any_spreadsheet_saves_it(tmp_path, text, encoding)
         (SHEET + 'a#2,"lift,\na#3,,drop\na#4,wave",\n', "line 4: a quote is not closed"),
         ('decision,notes,episode_id\n,"dark,a#0\ndrop,,a#1\n,blurred",a#2\n', "line 2: a quote is not closed"),
         *(
-            (SHEET.replace("decision", heading), "would be ignored. Did you mean `decision`")
+            (SHEET.replace("decision", heading), "holds `drop`, and would be ignored. Name it `decision`")
             for heading in ("decison", "Decision (keep/drop)", "decisions", "keep?", "drop", "verdict", "")
         ),
-        *(
-            (SHEET.replace("new_task", heading), "Did you mean `new_task`")
-            for heading in ("new-task", "newtasks", "tsak")
-        ),
+        ("episode_id,keep?\na#0,no\n", "needs a row of headings.*new_task, decision"),
     ],
 )
 def test_an_unclear_sheet_is_refused(tmp_path, content, expected):
     with pytest.raises(UserError, match=expected):
         read(tmp_path, content)
+
+
+def test_a_mistyped_heading_is_named_with_the_valid_ones(tmp_path):
+    (note,) = read(tmp_path, SHEET.replace("new_task", "tsak")).notes
+    assert "are ignored: tsak. episeal reads episode_id, new_task, decision," in note
 
 
 def test_a_copy_of_the_releases_own_table_serves_and_its_other_columns_are_named(project):

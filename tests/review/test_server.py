@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from episeal.model.findings import UserError
-from episeal.recipe.review_sheet import read_review
 from episeal.review import saving
 from episeal.review.server import create_app
 from episeal.review.workspace import Workspace
+from episeal.storage.sheet import read_review
 from motions import reach, write_motions
 from project import snapshot
 from recordings import STATE, TOP, read_episodes, read_stamp, write_recording
@@ -178,6 +178,15 @@ def test_the_rest_of_the_sheet_stays_as_it_was_saved(tmp_path, encoding):
     assert path.read_bytes().decode(encoding).endswith("=SUM(A1);a#01;drop;\r\nlast;a#2;no;\r\n;a#5;;-1\r\n")
     assert path.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o640
+
+
+def test_a_range_that_is_saved_to_an_early_copy_is_not_taken_for_a_copied_one(tmp_path):
+    path = tmp_path / "r.csv"
+    path.write_text("episode_id,source_episode,frames,keep_from,keep_to\na#0,0,10,0,9\na#1,1,10,0,9\n")
+    saving.save(path, {"a#0": {"keep_from": "1", "keep_to": "10", "decision": "keep"}}, ())
+    assert path.read_text().endswith("\na#1,1,10,0,9,\n")
+    decisions = read_review(path, {"a"}).decisions["a"]
+    assert {number: (row.keep_from, row.keep_to) for number, row in decisions.items()} == {0: (1, 10)}
 
 
 def test_an_edit_made_while_it_saves_survives(tmp_path, monkeypatch):

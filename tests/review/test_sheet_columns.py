@@ -65,7 +65,7 @@ def test_a_range_that_is_cut_wrongly_is_caught(project, monkeypatch):
         ("5,4,", "row 2: `keep_from` is after `keep_to`"),
         ("-1,,", "`keep_from` is '-1'"),
         ("1.5,,", "`keep_from` is '1.5'"),
-        (",,vall", "did you mean `val`"),
+        (",,vall", "Write one of train, val"),
     ],
 )
 def test_a_cell_that_does_not_fit_is_refused_also_with_skip(project, cells, expected):

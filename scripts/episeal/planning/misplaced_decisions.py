@@ -13,9 +13,11 @@ from episeal.model.record import Record
 from episeal.planning.moved_episodes import SHEET, Misplaced, Place, Placement, is_unknown
 from episeal.planning.moved_files import bind_files, moved_files
 from episeal.recipe.sheet_editing import with_rows_moved
+from episeal.recipe.sheet_file import parse_sheet
 from episeal.storage import files
 from episeal.storage.decisions import FileBinding, load_bindings, save_bindings
 from episeal.storage.plan import Plan
+from episeal.storage.upgrade import upgraded_sheet
 
 
 def refuse_misplaced_decisions(plan: Plan, records: Sequence[Record], identities: dict[str, str]) -> None:
@@ -85,8 +87,9 @@ def _correct_sheet(plan: Plan, placement: Placement, misplaced: list[Misplaced])
     }
     path.unlink(missing_ok=True)
     if moves:
+        sheet = upgraded_sheet(parse_sheet(plan.sheet, plan.dataset.sheet_path), bool(plan.dataset.resample))
         with files.replacing(path) as partial:
-            partial.write_bytes(with_rows_moved(plan.sheet, plan.dataset.sheet_path, moves))
+            partial.write_bytes(with_rows_moved(sheet, moves))
         yield f"{path} has those rows moved with their episodes, and none for deleted episodes."
         yield f"To make it your sheet: {shlex.join(['episeal', 'follow', plan.results.name])}"
 

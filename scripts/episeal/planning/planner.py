@@ -30,9 +30,10 @@ from episeal.planning.vanished import (
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.exports import EXPORTS
 from episeal.recipe.mistakes import Mistake, RecipeError
-from episeal.recipe.review_sheet import ReviewSheet, read_review
+from episeal.recipe.review_sheet import ReviewSheet
 from episeal.storage.plan import Entry, NamedFile, Plan, Size, load_record, load_size
 from episeal.storage.results import KEPT_SHEET, Results
+from episeal.storage.sheet import read_review
 from episeal.storage.state import State, is_state_lost, load_state
 
 
@@ -162,8 +163,7 @@ def _notes(plan: Plan, sheet: ReviewSheet, state: State | None) -> Iterator[str]
     yield from idle_exclusions(plan)
     if plan.dataset.kind == "lerobot" and not plan.dataset.review and (unread := plan.dataset.sheet_path).exists():
         yield f"{unread} is not read. To apply its decisions, add {recipe_line('review', str(unread))} to the dataset."
-    if sheet.ignored_columns:
-        yield f"these columns of {plan.dataset.review} are ignored: {', '.join(sheet.ignored_columns)}"
+    yield from sheet.notes
     if excluded := sorted(sheet.decisions.keys() & set(plan.excluded)):
         yield f"the rows of {plan.dataset.review} about {some(excluded)} do nothing, as the recipe leaves that out."
     hardware = plan.dataset.hardware

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -19,7 +19,9 @@ COLUMNS = (ID, TASK, DECISION, DROP_REASON, KEEP_FROM, KEEP_TO, SET_SPLIT, FINGE
 SYNONYMS = {"task": TASK, "keep": DECISION}
 SEPARATORS = ",;\t"
 FORMULA_START = re.compile(r"'*\s*[=+@-]")
-NEEDS_HEADINGS = f"needs a row of headings: `{ID}`, and `{TASK}`, `{DECISION}` or another column that episeal reads."
+FRAME = re.compile(r"(\d{1,9})([.,]0{1,2})?", re.ASCII)
+HEADINGS = f"{', '.join(COLUMNS)} and {LABEL}NAME"
+NEEDS_HEADINGS = f"needs a row of headings, with `{ID}` and another that episeal reads. Those are {HEADINGS}."
 
 
 class Row(NamedTuple):
@@ -31,16 +33,26 @@ class Row(NamedTuple):
 
 @dataclass
 class SheetFile:
-    """A parsed CSV file. `titles` are the lines above the headings, and `rows` starts with the headings."""
+    """A parsed CSV file. `titles` are the lines above the headings, and `rows` starts with the headings.
 
-    encoding: str
+    `content` is the file as it was read, and `notes` tell the user of cells that are not applied.
+    """
+
+    path: Path
+    content: bytes
     separator: str
     titles: list[str]
     rows: list[Row]
+    notes: list[str] = field(default_factory=list)
 
     @property
     def headings(self) -> list[str]:
         return list(map(heading_of, self.rows[0].cells))
+
+    def column(self, place: int) -> dict[int, str]:
+        """Returns the texts below a heading that are not blank, by the row number that a spreadsheet shows."""
+        rows = enumerate(self.rows[1:], len(self.titles) + 2)
+        return {number: text for number, row in rows if place < len(row.cells) and (text := text_of(row.cells[place]))}
 
 
 def refuse(message: str) -> NoReturn:
@@ -74,7 +86,7 @@ def read_content(path: Path) -> bytes:
 def parse_sheet(content: bytes, path: Path) -> SheetFile:
     """Parses the sheet with `csv`, the only parser that names the line of a bad quote and each row's lines."""
     try:
-        lines = io.StringIO(content.decode(encoding := json.detect_encoding(content)), newline="").readlines()
+        lines = io.StringIO(content.decode(json.detect_encoding(content)), newline="").readlines()
     except UnicodeDecodeError:
         refuse(f"The review sheet {path} is not UTF-8 or UTF-16 text. Save the file as UTF-8.")
     starts = (
@@ -107,4 +119,4 @@ def parse_sheet(content: bytes, path: Path) -> SheetFile:
         )
     if len(rows) * len(rows[0].cells) > limits.SHEET_BYTES.value:
         refuse(f"The review sheet {path} has over {limits.SHEET_BYTES.value:,} cells. Remove its other columns.")
-    return SheetFile(encoding, separator, lines[:first], rows)
+    return SheetFile(path, content, separator, lines[:first], rows)

@@ -9,16 +9,12 @@ from episeal.model.manifest import Manifest
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.sheet_editing import cells_of
-from episeal.recipe.sheet_file import parse_sheet, read_content
 from episeal.remote.sealed import Sealed
 from episeal.storage.last_build import load_last_build
 from episeal.storage.results import Results
+from episeal.storage.sheet import open_sheet
 from episeal.storage.state import load_state
 from episeal.work.carrying import Carrier
-
-
-def _has_decisions(sheet: Path) -> bool:
-    return sheet.is_file() and bool(cells_of(parse_sheet(read_content(sheet), sheet), False))
 
 
 def require_current(results: Results, sealed: Sealed, recipe: Path) -> None:
@@ -35,7 +31,7 @@ def require_current(results: Results, sealed: Sealed, recipe: Path) -> None:
         cause = f"the last build did not read {recipe}; --configfile names another recipe"
     elif changed := build.changed_inputs():
         cause = f"{some(changed)} changed after the last build"
-    elif build.unread_sheet and _has_decisions(Path(build.unread_sheet)):
+    elif build.unread_sheet and (sheet := Path(build.unread_sheet)).is_file() and cells_of(open_sheet(sheet)):
         cause = f"no build has read the decisions in a sheet, for want of {recipe_line('review', build.unread_sheet)}"
     else:
         return

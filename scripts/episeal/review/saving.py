@@ -10,8 +10,9 @@ from episeal.model.manifest import LABEL
 from episeal.model.source_fingerprint import checksum_in
 from episeal.recipe.review_sheet import is_read, understand
 from episeal.recipe.sheet_editing import Cells, cells_of, edited, plain_id
-from episeal.recipe.sheet_file import COLUMNS, FINGERPRINT, ID, heading_of, parse_sheet, read_content, refuse
+from episeal.recipe.sheet_file import COLUMNS, FINGERPRINT, ID, heading_of, parse_sheet, refuse
 from episeal.storage import files
+from episeal.storage.sheet import open_sheet
 
 NEW_SHEET = codecs.BOM_UTF8 + ",".join(COLUMNS).encode() + b"\n"  # without the mark, Excel misreads accents
 ATTEMPTS = 5
@@ -61,23 +62,19 @@ def save(
     `fingerprints` are those of the release's episodes. Nothing is saved unless the `expected` cells are in the sheet.
     """
     for heading in {heading for cells in edits.values() for heading in cells}:
-        if (
-            heading in (ID, FINGERPRINT)
-            or heading != heading_of(heading)
-            or not (is_read(heading) and heading.isprintable())
-        ):
+        is_editable = is_read(heading) and heading not in (ID, FINGERPRINT)
+        if not (is_editable and heading == heading_of(heading) and heading.isprintable()):
             refuse(f"{heading!r} is not a column of a review sheet. A label's name starts with `{LABEL}`.")
     edits = {
         name: {heading: " ".join(text.split()) for heading, text in cells.items()} for name, cells in edits.items()
     }
     for _ in range(ATTEMPTS):
-        content = read_content(path)
-        file = parse_sheet(content, path)
-        before = cells_of(file, is_resampled)
+        file = open_sheet(path, is_resampled)
+        before = cells_of(file)
         _require_unchanged(before, expected or {})
-        new = edited(file, _with_fingerprints(edits, before, fingerprints or {}), content, is_resampled)
-        understand(parse_sheet(new, path), path, None, splits, is_resampled)
-        if replace_if_unchanged(path.resolve(), content, new):
+        new = edited(file, _with_fingerprints(edits, before, fingerprints or {}))
+        understand(parse_sheet(new, path), None, splits)
+        if replace_if_unchanged(path.resolve(), file.content, new):
             old = {name: {key: before.get(plain_id(name), {}).get(key, "") for key in edits[name]} for name in edits}
             return old, edits
     raise UserError(f"{path} keeps changing, so nothing was saved. Try again.")

@@ -9,6 +9,7 @@ from episeal.model.manifest import episode_id
 from episeal.model.names import matches_record, suggestion
 from episeal.model.source_fingerprint import SOURCE_FINGERPRINT
 from episeal.recipe.sheet_editing import with_rows_moved
+from episeal.recipe.sheet_file import parse_sheet
 from episeal.review.saving import replace_if_unchanged
 from episeal.storage import locks
 from episeal.storage.decisions import Bindings, load_bindings, save_bindings
@@ -66,7 +67,7 @@ def confirm_numbers(results: Results, patterns: list[str]) -> list[str]:
                 binding.meant = binding.found
                 binding.found = None
         if cells:
-            new = with_rows_moved(_sheet_of_the_stop(bindings), Path(bindings.sheet), cells)
+            new = with_rows_moved(parse_sheet(_sheet_of_the_stop(bindings), Path(bindings.sheet)), cells)
             _rewrite_sheet(results, bindings, new)
         bindings.files = [binding for binding in bindings.files if binding.record not in chosen]
         save_bindings(results, bindings)

@@ -18,13 +18,14 @@ from episeal.recipe.loading import read_dataset
 from episeal.recipe.mistakes import RecipeError
 from episeal.recipe.review_sheet import Decision, understand
 from episeal.recipe.sheet_editing import Cells, cells_of
-from episeal.recipe.sheet_file import FINGERPRINT, KEEP_FROM, KEEP_TO, parse_sheet, read_content
+from episeal.recipe.sheet_file import FINGERPRINT, KEEP_FROM, KEEP_TO, read_content
 from episeal.review import saving
 from episeal.review.catalogue import Catalogue
 from episeal.review.playback import Playback, source_rows
 from episeal.storage import locks
 from episeal.storage.plan import Entry, Plan
 from episeal.storage.results import Results
+from episeal.storage.sheet import open_sheet
 from episeal.storage.state import load_state
 
 
@@ -155,21 +156,21 @@ class Workspace:
                 self.dataset = dataset
                 key = release, self.dataset, read_content(self.sheet)
                 if self._cached[0] != key:
-                    self._cached = key, self._compared(release, key[2])
+                    self._cached = key, self._compared(release)
             except UserError as error:
                 status["problem"] = _told(error)
             status = status | self._cached[1] | {"problem": status["problem"] or self._cached[1].get("problem")}
             return status | {"sheet": str(self.sheet), "line": self.line_to_add, "splits": self.dataset.split_names}
 
-    def _compared(self, release: OpenRelease, content: bytes) -> dict[str, Any]:
-        file = parse_sheet(content, self.sheet)
-        sheet = understand(file, self.sheet, None, self.dataset.split_names, bool(self.dataset.resample))
+    def _compared(self, release: OpenRelease) -> dict[str, Any]:
+        file = open_sheet(self.sheet, bool(self.dataset.resample))
+        sheet = understand(file, None, self.dataset.split_names)
         now = {
             episode_id(record, number): one.content
             for record, own in sheet.decisions.items()
             for number, one in own.items()
         }
-        rows = cells_of(file, bool(self.dataset.resample))
+        rows = cells_of(file)
         return {
             "cells": {name: {key: row[key] for key in row if key != FINGERPRINT} for name, row in rows.items()},
             "pending": [name for name in now | release.decisions if now.get(name) != release.decisions.get(name)],

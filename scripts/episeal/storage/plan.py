@@ -190,7 +190,7 @@ class ExportState(BaseModel):
     release: str
     made_from: str
     key: str = ""
-    run: str = "export"
+    run: str = ""
     made: dict[str, MadeFile] = {}
     files: dict[str, FileState]
 

@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from episeal.model.findings import counted
+from episeal.model.manifest import FIRST_FRAME, LAST_FRAME
+from episeal.recipe.sheet_file import FRAME, KEEP_FROM, KEEP_TO, SheetFile, text_of
+
 
 def upgraded_state(content: dict[str, Any]) -> dict[str, Any]:
     """Versions 1 and 2 had the records' paths, and whether they were archived, only inside a copy of the plan."""
@@ -20,3 +24,31 @@ def upgraded_state(content: dict[str, Any]) -> dict[str, Any]:
     }
     jobs = {key: plan[key] for key in ("run", "batches", "merge_jobs") if key in plan}
     return content | jobs | {"format_version": 3, "records": records}
+
+
+def _is_copied_range(row: dict[str, str], is_resampled: bool) -> bool:
+    """Whether a row's range was not typed, as it still fits the row's `frames`. Under `resample`, any range can fit."""
+    numbers = [FRAME.fullmatch(text_of(row.get(name, ""))) for name in (KEEP_FROM, KEEP_TO, "frames")]
+    if not all(numbers):
+        return False
+    first, last, frames = (int(number[1]) for number in numbers if number)
+    return is_resampled or (last - first >= frames - 1 and (last - first) % max(frames - 1, 1) == 0)
+
+
+def upgraded_sheet(file: SheetFile, is_resampled: bool) -> SheetFile:
+    """In a copy of a provenance/episodes.csv of version 1, `keep_from` and `keep_to` may only describe the release.
+
+    Such ranges are cleared. So is `frames`, or a range that is saved to that row later could pass for a copied one.
+    """
+    headings, copied = file.headings, 0
+    if "source_episode" not in headings or FIRST_FRAME in headings or LAST_FRAME in headings:
+        return file
+    for cells, _ in file.rows[1:]:
+        is_copied = _is_copied_range(dict(zip(headings, cells, strict=False)), is_resampled)
+        cleared = ("frames", KEEP_FROM, KEEP_TO) if is_copied else ("frames",)
+        cells[:] = ["" if heading in cleared else cell for heading, cell in zip(headings, cells, strict=False)]
+        copied += is_copied
+    if copied:
+        what = f"the copied range of {counted(copied, 'row')} of {file.path}"
+        file.notes.append(f"{what} is ignored. To apply one, clear its `frames`.")
+    return file
