@@ -14,7 +14,7 @@ import edits
 from episeal import ops
 from episeal.alignment import spans
 from episeal.assemble import admit
-from episeal.convert import agreement, convert
+from episeal.convert import agreement, convert, part
 from episeal.formats.bags import cues
 from episeal.formats.bags import reader as bag_reader
 from episeal.formats.lerobot import reader, writer
@@ -202,8 +202,8 @@ def merge_to_another_rate(monkeypatch):
 
 
 def store_rows_backwards(monkeypatch):
-    rows = convert._rows
-    monkeypatch.setattr(convert, "_rows", lambda *arguments: rows(*arguments)[::-1])
+    rows = part._rows
+    monkeypatch.setattr(part, "_rows", lambda *arguments: rows(*arguments)[::-1])
 
 
 def bagged():

@@ -27,8 +27,8 @@ def converted(monkeypatch):
     for module in (parts, batching):
         monkeypatch.setattr(module, "PART_EPISODES", 3)
     monkeypatch.setattr(batching, "LOCAL_SHARE_SECONDS", 1e-4)
-    firsts, original = [], convert._convert_part
-    monkeypatch.setattr(convert, "_convert_part", lambda *given: firsts.append(given[-1][0]) or original(*given))
+    firsts, original = [], convert.convert_part
+    monkeypatch.setattr(convert, "convert_part", lambda *given: firsts.append(given[-1][0]) or original(*given))
     return firsts
 
 
@@ -89,7 +89,7 @@ def test_a_sheet_edit_redoes_one_part_in_one_job(project, converted, row):
 
 def test_a_stopped_job_loses_one_part(project, converted, monkeypatch):
     write_large()
-    original = convert._convert_part
+    original = convert.convert_part
 
     def stop_at_the_third(*given):
         if given[-1][0] == 6:
@@ -97,7 +97,7 @@ def test_a_stopped_job_loses_one_part(project, converted, monkeypatch):
         return original(*given)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(convert, "_convert_part", stop_at_the_third)
+        patch.setattr(convert, "convert_part", stop_at_the_third)
         project.build()
     project.chore("prune")
     assert len(assert_stamps_agree(project.build().root)) == EPISODES
@@ -148,7 +148,8 @@ def test_an_archived_record_ships_from_its_parts_and_a_damaged_one_is_noticed(pr
 def test_a_source_that_states_too_many_episodes_is_converted_once(project, converted):
     damage.set_info(write_recording("raw/a", cameras=()), total_episodes=50)
     assert project.build(cores=3).root.name == project.clean_release()
-    assert (converted, project.record("a")["parts"]) == ([], [])
+    assert len(project.record("a")["parts"]) == 1
+    assert converted == [0, 0]  # the second is that of the clean build
     assert STATE in project.release.info["features"]
 
 

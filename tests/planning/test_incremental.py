@@ -161,8 +161,7 @@ def test_an_edited_record_is_found_and_converted_again(project):
     write_recording("raw/a")
     release = project.build().root
     with damage.editing_json(project.results / "records/a.json") as record:
-        first, second = (next(iter(episode["clips"].values())) for episode in record["payload"]["episodes"][:2])
-        first["start"], second["start"] = second["start"], first["start"]
+        record["payload"]["layout"]["fps"] += 1
 
     for target in ("audit", "manifest"):
         with pytest.raises(UserError, match="its record file is missing, unreadable or edited"):

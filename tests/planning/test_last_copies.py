@@ -43,7 +43,7 @@ def stored_episodes(project):
         record = json.loads(path.read_text())
         hashes = [file["sha256"] for file in record["files"].values()]
         assert all((project.results / "work/store" / name[:2] / name).is_file() for name in hashes)
-        if rows := record["files"].get("rows.parquet"):
+        if rows := record["files"].get("parts/000000/rows.parquet"):
             table = pq.read_table(project.results / "work/store" / rows["sha256"][:2] / rows["sha256"])
             found |= {(int(state[0]), int(state[1])) for state in table[STATE].to_pylist()}
     return found

@@ -111,6 +111,6 @@ def test_prune_after_an_upgrade_keeps_a_tagged_release_and_the_archived_records(
 def test_an_edited_archived_record_does_not_ship(project, stored):
     shutil.rmtree("raw")
     with damage.editing_json(next(Path("results").glob("*/records/monday.json"))) as record:
-        record["payload"]["episodes"][0]["first_row"] += 1
+        record["payload"]["layout"]["fps"] += 1
     with pytest.raises(UserError, match="monday: its record file is missing, unreadable or edited"):
         build_all(project, archived=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import damage
-from episeal.convert import clips, convert
+from episeal.convert import clips, part
 from episeal.model.findings import UserError
 from episeal.steps import convert as convert_step
 from project import Project, faults, snapshot
@@ -53,9 +53,9 @@ def test_proved_a_wrong_write_is_never_sealed(project, harm, expected):
 
 def test_proved_rows_that_were_stored_out_of_order_are_caught(project, monkeypatch):
     write_recording("raw/a")
-    rows = convert._rows
+    rows = part._rows
     monkeypatch.setattr(
-        convert, "_rows", lambda sound, *others: rows(sound, *others).take([1, 0, *range(2, sound.episode.frames)])
+        part, "_rows", lambda sound, *others: rows(sound, *others).take([1, 0, *range(2, sound.episode.frames)])
     )
     with pytest.raises(UserError, match=r"proof\.rows"):
         project.build()
@@ -202,8 +202,8 @@ def test_repair_what_follows_from_the_data_and_never_guess(project):
 
 def test_a_source_that_changes_while_it_is_read_is_not_recorded(project, monkeypatch):
     root = write_recording("raw/a")
-    carry = convert.carry_videos
-    monkeypatch.setattr(convert, "carry_videos", lambda *given: (nudge_one_value(root), carry(*given)))
+    carry = part.carry_videos
+    monkeypatch.setattr(part, "carry_videos", lambda *given, **named: (nudge_one_value(root), carry(*given, **named)))
     with pytest.raises(UserError, match="changed while it was read"):
         project.build()
     assert not (project.results / "records").exists()

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import damage
-from episeal.convert.payload import step_pattern
+from episeal.convert.part import step_pattern
 from episeal.model.findings import ProofError
 from episeal.recipe.labels import kind_of, label_of
 from episeal.transforms import trimming

@@ -101,11 +101,10 @@ def write_bake(build: Build, order: MergeOrder) -> None:
     if not (bakes := {record: head.bake for record, head in order.heads.items() if head.bake}):
         return
     episodes, looks, made, dropped_ticks, longest = [], dict[str | None, None](), Counter[str](), 0, 0
-    for member in order.members():
-        kept = member.kept
-        episodes.append(_folder(member.record) if member.record in bakes else member.id)
-        longest = max([longest, *(start + kept.frames for _, start in member.videos.values())])
-        if member.record in bakes:
+    for kept in order.episodes():
+        episodes.append(_folder(kept.record) if kept.record in bakes else kept.id)
+        longest = max([longest, *(start + kept.frames for _, start in kept.videos.values())])
+        if kept.record in bakes:
             looks[kept.look] = None
             made.update(clip.made for clip in kept.clips.values())
             dropped_ticks += len(kept.notes.get("dropped_ticks", ()))

@@ -10,22 +10,22 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 import pydantic_core
-from pydantic import BaseModel
 
 from episeal.checks.fingerprints import fingerprint, rows_digest
 from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.windows import check_window
 from episeal.convert.cutting import LONGEST_CUT_SECONDS
-from episeal.convert.payload import ROWS, SAMPLES, Clip, Kept, Payload, StoredVideo, clip_name
+from episeal.convert.payload import SAMPLES, Part, StoredVideo, clip_name
 from episeal.convert.samples import Samples, SampleWriter
 from episeal.model.columns import IMAGE_TYPE, arrow_type
 from episeal.model.episode import Episode, Window
+from episeal.model.episode_row import Clip, EpisodeRow
 from episeal.model.findings import BadInputError, ProofError, UserError
 from episeal.model.layout import Feature, Layout
-from episeal.model.record import Record
-from episeal.model.stream import Stream
+from episeal.model.record import EPISODES, ROWS
 from episeal.recipe.encoding import Encoding
 from episeal.storage import parquet
+from episeal.storage.episode_table import OF_A_PART, read_episodes, write_table
 from episeal.storage.store import StoredFiles
 from episeal.video.cut import copy_spans
 from episeal.video.encode import ENCODERS
@@ -38,12 +38,6 @@ FLAG = "has_camera.{}"
 FLAG_FORMULA = "true where the camera's images are real, and false where they are black"
 FILLED = "filled.json"
 REPEATED_FRAMES = 64  # this many frames are encoded, and then repeated by packet copy
-
-
-class _Filled(BaseModel):
-    episodes: list[Kept]
-    streams: dict[str, Stream]
-    videos: dict[str, StoredVideo] = {}
 
 
 class BlackCameras:
@@ -71,48 +65,60 @@ class BlackCameras:
         flags = dict.fromkeys(self.flags_for(layout), Feature(dtype="bool", shape=[1]))
         return layout.model_copy(update={"features": layout.features | self.missing_from(layout) | flags})
 
-    def filled(self, record: Record, payload: Payload) -> tuple[Record, Payload]:
-        """Returns a record and one of its payloads with the missing cameras and the flags added."""
-        if not self.flags_for(payload.layout):
-            return record, payload
-        build, layout = self._build, self.filled_layout(payload.layout)
-        own = {name: record.files.get(payload.folder + name) for name in (ROWS, SAMPLES)}
-        content = [FILLED, [state and state.sha256 for state in own.values()], payload.episodes, layout, payload.folder]
-        self.keys.append(key := build.key_of(pydantic_core.to_json([content, payload.layout]).decode()))
+    def filled(self, record_id: str, part: Part) -> Part:
+        """Returns the part with the missing cameras and the flags added."""
+        if not self.flags_for(part.layout):
+            return part
+        build = self._build
+        own = [part.files.get(part.folder + name) for name in (ROWS, SAMPLES)]
+        content = [
+            FILLED,
+            [state and state.sha256 for state in own],
+            part,
+            part.episodes,
+            self.filled_layout(part.layout),
+        ]
+        self.keys.append(key := build.key_of(pydantic_core.to_json(content).decode()))
         if (states := build.cache.get(key)) is None:
             stored = build.new_files()
-            self._fill(record, payload, stored)
+            self._fill(record_id, part, stored)
             build.cache.put(key, states := stored.states)
-        filled = _Filled.model_validate_json(build.cache.path(states[FILLED]).read_bytes())
-        changes = {"layout": layout, "episodes": filled.episodes, "streams": payload.streams | filled.streams}
-        changes["videos"] = payload.videos | filled.videos
-        return record.model_copy(update={"files": record.files | states}), payload.model_copy(update=changes)
+        filled = Part.model_validate_json(build.cache.path(states[FILLED]).read_bytes())
+        filled.episodes = read_episodes(build.cache.path(states[EPISODES]))
+        filled.files = part.files | states
+        return filled
 
-    def _fill(self, record: Record, payload: Payload, stored: StoredFiles) -> None:
-        missing, filled = self.missing_from(payload.layout), _Filled(episodes=[], streams={})
-        filled.episodes += self._write_rows(record, payload, stored)
+    def _fill(self, record_id: str, part: Part, stored: StoredFiles) -> None:
+        filled = Part(
+            folder=part.folder,
+            layout=self.filled_layout(part.layout),
+            videos=dict(part.videos),
+            episodes=list(self._write_rows(record_id, part, stored)),
+        )
         sources: dict[str, Packets] = {}
-        for name, camera in missing.items():
+        for name, camera in self.missing_from(part.layout).items():
             if camera.dtype == "video":
-                sources[name] = _write_videos(name, camera, payload.layout.fps, filled, stored)
-        self._write_samples(record, payload, sources, stored)
+                sources[name] = _write_videos(name, camera, part.layout.fps, filled, stored)
+        self._write_samples(part, sources, stored)
         stored.write(FILLED, filled)
+        with stored.creating(EPISODES) as path:
+            write_table(path, filled.episodes, OF_A_PART)
 
-    def _write_rows(self, record: Record, payload: Payload, stored: StoredFiles) -> Iterator[Kept]:
-        before, after = payload.layout, self.filled_layout(payload.layout)
+    def _write_rows(self, record_id: str, part: Part, stored: StoredFiles) -> Iterator[EpisodeRow]:
+        before, after = part.layout, self.filled_layout(part.layout)
         images = {name: one for name, one in self.missing_from(before).items() if one.dtype == "image"}
         cells = {name: pa.scalar(flag) for name, flag in self.flags_for(before).items()}
         cells |= {name: _black_cell(camera) for name, camera in images.items()}
-        file, first_row = parquet.RowFile(self._build.stored(record, payload.folder + ROWS), ROWS), 0
+        file, first_row = parquet.RowFile(self._build.cache.path(part.files[part.folder + ROWS]), ROWS), 0
         schema = pa.schema([*file.schema, *((name, arrow_type(name, after.features[name])) for name in cells)])
         with (
-            stored.creating(payload.folder + ROWS) as path,
+            stored.creating(part.folder + ROWS) as path,
             closing(parquet.RowWriter(path, schema, compress=False)) as writer,
         ):
-            for kept in payload.episodes:
+            for kept in part.episodes:
                 rows = file.slice(kept.rows)
                 if rows_digest(Episode(kept.number, rows), before) != kept.fingerprint.rows:
-                    raise UserError(f"The rows of {record.id} are damaged. Run `audit`, which says how to repair them.")
+                    raise UserError(f"The rows of {record_id} are damaged. Run `audit`, which says how to repair them.")
                 columns = [*rows.columns, *(pa.repeat(cell, kept.frames) for cell in cells.values())]
                 writer.write(rows := pa.Table.from_arrays(columns, schema=schema))
                 found = fingerprint(Episode(kept.number, rows), after, {})
@@ -127,14 +133,14 @@ class BlackCameras:
                 )
                 first_row += kept.frames
 
-    def _write_samples(self, record: Record, payload: Payload, videos: dict[str, Packets], stored: StoredFiles) -> None:
-        missing, cameras = self.missing_from(payload.layout), len(payload.layout.cameras)
+    def _write_samples(self, part: Part, videos: dict[str, Packets], stored: StoredFiles) -> None:
+        missing, cameras = self.missing_from(part.layout), len(part.layout.cameras)
         if not missing:
             return
-        real = Samples(self._build.stored(record, payload.folder + SAMPLES), cameras) if cameras else None
+        real = Samples(self._build.cache.path(part.files[part.folder + SAMPLES]), cameras) if cameras else None
         black = {name: _sample_of(name, camera, videos.get(name)) for name, camera in missing.items()}
-        with stored.creating(payload.folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
-            for position, kept in enumerate(payload.episodes):
+        with stored.creating(part.folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
+            for position, kept in enumerate(part.episodes):
                 for camera, sample in real.samples(position).items() if real else ():
                     writer.add(kept.number, camera, sample)
                 for camera, sample in black.items():
@@ -156,7 +162,7 @@ def _sample_of(name: str, camera: Feature, video: Packets | None) -> PictureSamp
     return sample
 
 
-def _write_videos(name: str, camera: Feature, fps: float, filled: _Filled, stored: StoredFiles) -> Packets:
+def _write_videos(name: str, camera: Feature, fps: float, filled: Part, stored: StoredFiles) -> Packets:
     """Writes the episodes' black clips. Each has its own frames, as tools that edit datasets expect."""
     codec = camera.info.get("video.codec")
     encoding = Encoding.model_validate({"codec": codec if codec in ENCODERS else "av1", "keyframe_interval": 1})
@@ -165,7 +171,7 @@ def _write_videos(name: str, camera: Feature, fps: float, filled: _Filled, store
         encode_proved(pictures, REPEATED_FRAMES, path, fps, encoding, depth=camera.is_depth)
     black = Packets.scan(stored.path(f"black/{name}"), name)
 
-    groups: list[list[Kept]] = [[]]
+    groups: list[list[EpisodeRow]] = [[]]
     frames = 0
     for kept in filled.episodes:
         if groups[-1] and frames + kept.frames > LONGEST_CUT_SECONDS * fps:
@@ -180,8 +186,7 @@ def _write_videos(name: str, camera: Feature, fps: float, filled: _Filled, store
                 black, [range(min(REPEATED_FRAMES, total - done)) for done in range(0, total, REPEATED_FRAMES)], path
             )
         written = Packets.scan(stored.path(file), file)
-        filled.streams[file] = written.stream
-        filled.videos[file] = StoredVideo(pictures=written.pictures, has_extras=False)
+        filled.videos[file] = StoredVideo.of(written, fps).model_copy(update={"signature": None})  # it is long already
         for kept in episodes:
             window = check_window(written, Window(written.path, start), kept.frames, camera, fps)
             kept.clips[name] = Clip(file=file, start=start, packets=written.digest(window), made="black")

@@ -13,15 +13,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from episeal.assemble.merge_order import Contents, Member
+from episeal.assemble.merge_order import Contents
 from episeal.assemble.robots import ROBOT_STATISTICS
 from episeal.assemble.sample_times import sample_times
 from episeal.checks.similarity import outlines_of
-from episeal.convert.payload import MEASURED_TIME, ROWS, Levels, Numbers
+from episeal.convert.payload import MEASURED_TIME, Levels, Numbers
 from episeal.convert.samples import Samples
 from episeal.formats.lerobot import paths, writer
 from episeal.formats.lerobot.paths import TRAIN_STATISTICS
+from episeal.model.episode_row import EpisodeRow
 from episeal.model.layout import Feature, Layout
+from episeal.model.record import ROWS
 from episeal.recipe.splits import TRAIN
 from episeal.statistics import exact
 from episeal.statistics.exact import MOMENTS, Summary
@@ -59,21 +61,17 @@ class Shares(BaseModel):
         return cls.model_validate_json(path.read_bytes())
 
 
-def groups_of(members: list[Member]) -> dict[str, NDArray[np.bool_]]:
+def groups_of(episodes: list[EpisodeRow]) -> dict[str, NDArray[np.bool_]]:
     """Returns a mask for each group that has its own statistics file, by file name: all, `train`, and each robot."""
     files = [
         [ALL, *[TRAIN_STATISTICS] * (one.split == TRAIN), *([ROBOT_STATISTICS.format(one.robot)] if one.robot else ())]
-        for one in members
+        for one in episodes
     ]
     return {name: np.array([name in own for own in files]) for name in dict.fromkeys(itertools.chain(*files))}
 
 
-def read_episode_statistics(path: Path) -> pa.Table:
-    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-
-
 def write_data_file(build: Build, layout: Layout, start: writer.Start, contents: Contents, stored: StoredFiles) -> None:
-    rows = pa.concat_tables(_stored_rows(build, layout, contents.members))
+    rows = pa.concat_tables(_stored_rows(build, layout, contents.episodes))
     table = writer.numbered_rows(rows, layout, contents.lengths, start, contents.texts)
     with stored.creating(DATA) as path:
         parquet.write_table(path, table)
@@ -83,7 +81,7 @@ def write_data_file(build: Build, layout: Layout, start: writer.Start, contents:
         )
         with stored.creating(TIMES) as path:
             parquet.write_table(path, times.filter(is_measured))
-    if sampled := list(sample_times(build, contents.members, start.episode)):
+    if sampled := list(sample_times(build, contents.episodes, start.episode)):
         with stored.creating(SAMPLED) as path:
             parquet.write_table(path, pa.concat_tables(sampled))
     if (signals := Signals.of(layout)).moving:
@@ -92,28 +90,28 @@ def write_data_file(build: Build, layout: Layout, start: writer.Start, contents:
     _describe(build, layout, contents, table, stored)
 
 
-def _neighbours(members: list[Member]) -> Iterator[list[Member]]:
+def _neighbours(episodes: list[EpisodeRow]) -> Iterator[list[EpisodeRow]]:
     """Yields runs of episodes that follow each other in one record's files."""
     runs = itertools.groupby(
-        enumerate(members), lambda pair: (pair[1].rows, pair[1].samples, pair[1].position - pair[0])
+        enumerate(episodes), lambda pair: (pair[1].rows_sha256, pair[1].samples_sha256, pair[1].position - pair[0])
     )
-    return ([member for _, member in run] for _, run in runs)
+    return ([episode for _, episode in run] for _, run in runs)
 
 
-def _stored_rows(build: Build, layout: Layout, members: list[Member]) -> Iterator[pa.Table]:
+def _stored_rows(build: Build, layout: Layout, episodes: list[EpisodeRow]) -> Iterator[pa.Table]:
     columns, file = [*layout.values, *layout.labels, MEASURED_TIME], None
-    for run in _neighbours(members):
-        if file is None or file.path != build.plan.results.stored(run[0].rows):
-            file = parquet.RowFile(build.plan.results.stored(run[0].rows), f"{run[0].record}/{ROWS}")
+    for run in _neighbours(episodes):
+        if file is None or file.path != build.plan.results.stored(run[0].rows_sha256):
+            file = parquet.RowFile(build.plan.results.stored(run[0].rows_sha256), f"{run[0].record}/{ROWS}")
         # The rows of an episode whose images failed are still in the file.
-        spans = [run[0].kept.rows]
-        for rows in (member.kept.rows for member in run[1:]):
+        spans = [run[0].rows]
+        for rows in (episode.rows for episode in run[1:]):
             spans[-1:] = [range(spans[-1].start, rows.stop)] if spans[-1].stop == rows.start else [spans[-1], rows]
         yield from (file.slice(span).select(columns) for span in spans)
 
 
 def _describe(build: Build, layout: Layout, contents: Contents, table: pa.Table, stored: StoredFiles) -> None:
-    lengths, groups = np.array(contents.lengths), groups_of(contents.members)
+    lengths, groups = np.array(contents.lengths), groups_of(contents.episodes)
     shares = {group: PartialStatistics(frames=lengths[chosen].sum()) for group, chosen in groups.items()}
     of_episodes: dict[str, Summary] = {}
     with stored.creating(RUNS) as path, path.open("wb") as file:
@@ -128,7 +126,7 @@ def _describe(build: Build, layout: Layout, contents: Contents, table: pa.Table,
                 pooled = pool_rows({key: moment[chosen] for key, moment in moments.items()}, counts[chosen])
                 shares[group].moments[name], shares[group].runs[name] = exact.as_numbers(pooled), runs
 
-    for camera, histograms in _histograms(build, layout, contents.members).items():
+    for camera, histograms in _histograms(build, layout, contents.episodes).items():
         of_episodes[camera] = describe_each(histograms, same_levels=not layout.features[camera].is_depth)
         for group, chosen in groups.items():
             shares[group].cameras[camera] = functools.reduce(
@@ -165,12 +163,12 @@ def _write_runs(
     return runs
 
 
-def _histograms(build: Build, layout: Layout, members: list[Member]) -> dict[str, list[Histogram]]:
+def _histograms(build: Build, layout: Layout, episodes: list[EpisodeRow]) -> dict[str, list[Histogram]]:
     found: dict[str, list[Histogram]] = defaultdict(list)
     samples: Samples | None = None
-    for first, *others in _neighbours(members):
-        if first.samples:
-            path = build.plan.results.stored(first.samples)
+    for first, *others in _neighbours(episodes):
+        if first.samples_sha256:
+            path = build.plan.results.stored(first.samples_sha256)
             samples = samples if samples and samples.path == path else Samples(path, len(layout.cameras))
             for camera, histograms in samples.histograms(
                 range(first.position, first.position + 1 + len(others))

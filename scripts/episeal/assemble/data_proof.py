@@ -17,7 +17,6 @@ from episeal.assemble.data_files import (
     Shares,
     described_columns,
     groups_of,
-    read_episode_statistics,
 )
 from episeal.assemble.merge_order import Contents
 from episeal.checks.fingerprints import check_fingerprint, fingerprint
@@ -34,6 +33,7 @@ from episeal.statistics import exact
 from episeal.statistics.exact import MOMENTS, QUANTILES, Summary
 from episeal.statistics.sorted_runs import Run, sample_positions
 from episeal.storage import parquet
+from episeal.storage.episode_table import read_table
 from episeal.storage.store import StoredFiles
 
 ROUNDING = 1e-8  # relative to a channel's magnitude, and far above the effect of summation order in float64
@@ -82,16 +82,16 @@ def _check_fingerprints(table: pa.Table, layout: Layout, start: Start, contents:
             raise BadInputError(Code.TASKS_UNKNOWN, f"`{name}` has an index that is not in its table")
         columns[name] = pa.array(texts.values(), pa.string()).take(places)
     rows, firsts = pa.table(columns), itertools.accumulate(contents.lengths, initial=0)
-    for index, (member, first) in enumerate(zip(contents.members, firsts, strict=False), start.episode):
+    for index, (episode, first) in enumerate(zip(contents.episodes, firsts, strict=False), start.episode):
         # Video is verified where the episode table points at it.
-        packets = {camera: clip.packets for camera, clip in member.kept.clips.items()}
-        found = fingerprint(Episode(index, rows.slice(first, member.kept.frames)), layout, packets)
-        if found != member.kept.expected:
-            check_fingerprint(found, member.shipped(index), {"": data_name(start.file)}, findings)
+        packets = {camera: clip.packets for camera, clip in episode.clips.items()}
+        found = fingerprint(Episode(index, rows.slice(first, episode.frames)), layout, packets)
+        if found != episode.expected:
+            check_fingerprint(found, episode.shipped(index), {"": data_name(start.file)}, findings)
 
 
 def _check_statistics(columns: dict[str, pa.ChunkedArray], contents: Contents, stored: StoredFiles) -> None:
-    written, shares = read_episode_statistics(stored.path(EPISODE_STATISTICS)), Shares.load(stored.path(SHARES)).of
+    written, shares = read_table(stored.path(EPISODE_STATISTICS)), Shares.load(stored.path(SHARES)).of
     lengths = np.array(contents.lengths)
     for name in list(columns):
         values = to_numpy(columns.pop(name))
@@ -101,7 +101,7 @@ def _check_statistics(columns: dict[str, pa.ChunkedArray], contents: Contents, s
         stated = {key: to_numpy(written[f"stats/{name}/{key}"]) for key in (*MOMENTS, "count", *QUANTILES)}
         is_right = are_close(stated, actual) and np.array_equal(stated["count"][:, 0], lengths)
         is_right = is_right and _have_their_ranks(stated, values, counts)
-        for group, chosen in groups_of(contents.members).items():
+        for group, chosen in groups_of(contents.episodes).items():
             share, of_group = shares[group], {key: moment[chosen] for key, moment in actual.items()}
             is_right &= share.frames == lengths[chosen].sum()
             is_right &= describes_the_whole(exact.as_arrays(share.moments[name]), of_group, counts[chosen])

@@ -2,8 +2,8 @@
 
 import hashlib
 
-from episeal.convert.payload import Kept
 from episeal.model.codes import Code
+from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings
 from episeal.model.manifest import DUPLICATE_OF, episode_id
 from episeal.work.build import Build
@@ -20,7 +20,7 @@ class Duplicates:
             for number, digest in sorted(record.dropped.items()):
                 self._first_dropped.setdefault(digest, (place, number))
 
-    def reason_against(self, place: int, kept: Kept) -> str | None:
+    def reason_against(self, place: int, kept: EpisodeRow) -> str | None:
         """Returns why an episode is left out as a duplicate, or None. `place` is its record's position in the plan."""
         entry = self._entries[place]
         dropped = self._first_dropped.get(kept.copy_digest) if self._first_dropped else None

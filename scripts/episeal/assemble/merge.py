@@ -84,9 +84,9 @@ def merge(build: Build) -> None:
 
 def _entries(order: MergeOrder) -> Iterator[pa.Table]:
     for file in order.totals.data_files:
-        members = order.contents(file).members
-        entries = [writer.Entry(one.kept.frames, one.tasks, one.videos) for one in members]
-        further = order.totals.episode_columns.of([one.kept.metadata for one in members])
+        members = order.contents(file).episodes
+        entries = [writer.Entry(one.frames, one.listed_tasks, one.videos) for one in members]
+        further = order.totals.episode_columns.of([one.metadata for one in members])
         yield writer.side_by_side(writer.episode_entries(order.layout, entries, file.start), pa.table(further))
 
 

@@ -6,81 +6,35 @@ The table has one file for each data file of the release, so a step holds the ep
 import bisect
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 from pydantic import BaseModel
 
 from episeal.assemble.episode_columns import EpisodeColumns
 from episeal.assemble.robots import Robot
-from episeal.convert.payload import Kept, Numbers
+from episeal.convert.payload import Numbers
 from episeal.formats.lerobot.writer import Start, Texts, video_name
+from episeal.model.episode_row import EpisodeRow
 from episeal.model.layout import Layout
 from episeal.model.lazy import LazyList
-from episeal.model.manifest import LABEL, FeatureProof, Shipped, episode_id
-from episeal.model.measures import NEAR_DUPLICATE, Measures
+from episeal.model.manifest import FeatureProof, Shipped
 from episeal.model.record import FileState
 from episeal.model.stream import Stream
+from episeal.storage.episode_table import read_episodes, read_table
 from episeal.work.build import Build
 
 
-class Member(BaseModel):
-    """An episode of the release.
-
-    `rows`, `samples` and each camera's `clips` are the checksums of its record's files, and `position` is its place in
-    the first two. `videos` has each camera's file in the release, and the first frame there. `tasks` are the tasks that
-    the episode table lists for it.
-    """
-
-    record: str
-    kept: Kept
-    position: int
-    rows: str
-    samples: str | None
-    clips: dict[str, str]
-    videos: dict[str, tuple[int, int]]
-    tasks: list[str]
-    split: str | None
-    has_named_split: bool = False
-    robot: str | None = None
-
-    @property
-    def id(self) -> str:
-        return episode_id(self.record, self.kept.number)
-
-    def shipped(self, index: int, original: str | None = None) -> Shipped:
-        """Returns the episode's manifest entry. `original` is the id of the episode that it nearly duplicates."""
-        kept = self.kept
-        details = {"look": kept.look, "drift_s": None if kept.drift is None else round(kept.drift, 6)}
-        details |= dict(zip(("keep_from", "keep_to"), kept.source_rows or (), strict=False))
-        details |= {key: value for key, value in (("split", self.split), ("robot", self.robot)) if value}
-        if kept.measures or original:
-            details |= (kept.measures or Measures())._asdict() | {NEAR_DUPLICATE: original}
-        details |= {key: value for key, value in kept.metadata.items() if key.startswith(LABEL)}
-        rows: dict[str, Any] = {}
-        if kept.source_rows and kept.source_steps:  # records of earlier versions lack them
-            rows = {"source_frames": kept.source_rows.frames, "source_steps": kept.source_steps}
-        streams = {"streams": [one.model_dump(exclude={"ages"}) for one in kept.streams]} if kept.streams else {}
-        return Shipped(
-            index=index,
-            record=self.record,
-            number=kept.number,
-            frames=kept.frames,
-            tasks=kept.tasks,
-            fingerprint=kept.expected,
-            details=details,
-            origin={"file": kept.source_file, **rows, **streams, "videos": kept.described_clips, "notes": kept.notes},
-        )
-
-
-class Contents(BaseModel):
+class Contents(NamedTuple):
     """One data file's episodes, and the numbers of the texts that they use."""
 
-    members: list[Member] = []
-    texts: Texts = {}
+    episodes: list[EpisodeRow]
+    texts: Texts
 
     @property
     def lengths(self) -> list[int]:
-        return [member.kept.frames for member in self.members]
+        return [episode.frames for episode in self.episodes]
 
 
 class DataFile(NamedTuple):
@@ -141,7 +95,7 @@ class Head(BaseModel):
 class Totals(BaseModel):
     """The totals of a merge.
 
-    `end` is where the next data file would begin. `lengths` and `tasks` count episodes, and `splits` lists them.
+    `end` is where the next data file would begin. `tasks` counts episodes, and `splits` lists them.
     `duplicates` has reasons by episode id. `layouts` has each distinct layout under the first record that has it.
     `cached` has the cache keys of what the gate made.
     """
@@ -154,7 +108,6 @@ class Totals(BaseModel):
     texts: Texts = {}
     splits: dict[str, list[int]] = {}
     duplicates: dict[str, str] = {}
-    lengths: dict[int, int] = {}
     tasks: dict[str, int] = {}
     largest_drift: float | None = None
     worst_psnr: float | None = None
@@ -189,15 +142,25 @@ class MergeOrder:
         return self._build.load("order/videos", list[VideoFile])
 
     def contents(self, file: DataFile) -> Contents:
-        return Contents.model_validate_json((self._build.plan.folder / f"order/{file.start.file}.json").read_bytes())
+        texts = self._build.load(f"order/{file.start.file}", Texts)
+        return Contents(read_episodes(table_path(self._build, file.start)), texts)
 
-    def members(self) -> Iterator[Member]:
-        return (member for file in self.totals.data_files for member in self.contents(file).members)
+    def columns(self, *names: str) -> pa.Table:
+        """Returns a few columns of the whole table."""
+        tables = (read_table(table_path(self._build, file.start)).select(names) for file in self.totals.data_files)
+        return pa.concat_tables(tables)
 
-    def member(self, index: int) -> Member:
+    def episodes(self) -> Iterator[EpisodeRow]:
+        return (episode for file in self.totals.data_files for episode in self.contents(file).episodes)
+
+    def episode(self, index: int) -> EpisodeRow:
         files = self.totals.data_files
         file = files[bisect.bisect_right(files, index, key=lambda file: file.start.episode) - 1]
-        return self._recent_contents(file).members[index - file.start.episode]
+        return self._recent_contents(file).episodes[index - file.start.episode]
 
     def shipped(self, originals: dict[int, str]) -> LazyList[Shipped]:
-        return LazyList(self.totals.end.episode, lambda index: self.member(index).shipped(index, originals.get(index)))
+        return LazyList(self.totals.end.episode, lambda index: self.episode(index).shipped(index, originals.get(index)))
+
+
+def table_path(build: Build, start: Start) -> Path:
+    return build.plan.folder / f"order/{start.file}.arrow"

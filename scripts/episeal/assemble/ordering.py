@@ -9,23 +9,25 @@ import pydantic_core
 from episeal.assemble.black_cameras import FLAG_FORMULA, BlackCameras
 from episeal.assemble.duplicates import Duplicates
 from episeal.assemble.episode_columns import ColumnTypes
-from episeal.assemble.merge_order import Contents, DataFile, Head, Member, Totals, VideoFile
+from episeal.assemble.merge_order import Contents, DataFile, Head, Totals, VideoFile, table_path
 from episeal.assemble.recutting import Recutter
 from episeal.assemble.robots import Robot, clashing_names, describes_robots, name_among
 from episeal.assemble.splitting import Splitter
 from episeal.assemble.video_files import VideoPacker
-from episeal.convert.payload import ROWS, SAMPLES, Kept, Payload, payloads_of
+from episeal.convert.payload import SAMPLES, Part, Payload, parts_of
 from episeal.formats.lerobot import writer
 from episeal.formats.lerobot.writer import Start
 from episeal.formats.sim.episode_files import BAKE, SIMULATOR
 from episeal.model.codes import Code
 from episeal.model.episode import TIME_SHIFT, TRIMMED
+from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, some
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.manifest import episode_id
-from episeal.model.record import Record
+from episeal.model.record import ROWS, Record
 from episeal.recipe.splits import TRAIN
 from episeal.storage import parquet
+from episeal.storage.episode_table import OF_A_RELEASE, write_table
 from episeal.storage.plan import Entry
 from episeal.work.build import Build
 from episeal.work.carrying import AUDIO, SOUND_TRACK
@@ -44,8 +46,9 @@ class Ordering:
         self._duplicates = Duplicates(build, findings) if self._dataset.drop_duplicates else None
         self._recutter = Recutter(build)
         self._packer, self._heads = VideoPacker(build), dict[str, Head]()
-        self._contents, self._bytes = Contents(), 0
-        self._lengths, self._tasks = Counter[int](), Counter[str]()
+        self._contents = Contents([], {})
+        self._bytes = 0
+        self._tasks = Counter[str]()
         self._column_types = ColumnTypes()
         self._distinct: dict[str, Layout] = {}
         self._own_labels: dict[str, set[str]] = defaultdict(set)
@@ -68,9 +71,9 @@ class Ordering:
         for place, look in self._turns():
             record = build.whole_record(build.plan.entries[place])
             self._note_record(record)
-            for payload in payloads_of(record, build.cache.path):
-                self._add_episodes(place, record, payload, look)
-                self._note_own_labels(build.plan.entries[place], payload)
+            for part in parts_of(build.plan.results, record):
+                self._note_own_labels(build.plan.entries[place], part)
+                self._add_episodes(place, record, part, look)
         for label, ids in sorted(self._own_labels.items()):
             message = f"the recipe reads `{label}` from the sheet alone, and not the values in {some(sorted(ids))}"
             findings.add(Code.LABEL_BLANK, message, remedy="Copy those values into the review sheet.")
@@ -96,7 +99,7 @@ class Ordering:
 
     def _note_record(self, record: Record) -> None:
         assert record.payload
-        whole = Payload.model_validate(record.payload | {"episodes": []})
+        whole = Payload.model_validate(record.payload)
         layout = self._build.carriers[record.id].layout(self.black.filled_layout(whole.layout))
         text = layout.model_dump_json()
         if text not in self._distinct:
@@ -115,10 +118,10 @@ class Ordering:
         said = whole.model_dump(include=set(Head.model_fields))
         self._heads[record.id] = Head(bake=whole.documents.get(BAKE), is_gpu_encoded=record.is_gpu_encoded, **said)
 
-    def _note_own_labels(self, entry: Entry, payload: Payload) -> None:
+    def _note_own_labels(self, entry: Entry, part: Part) -> None:
         """An earlier release brings labels of its own, which `where` and formulas do not see."""
         for label in self._build.plan.source_of(entry).from_sheet.kinds:
-            if any(kept.metadata.get(label) is not None for kept in payload.episodes):
+            if any(kept.metadata.get(label) is not None for kept in part.episodes):
                 self._own_labels[label].add(entry.id)
 
     def _leave_out_names(self, features: set[str]) -> None:
@@ -126,26 +129,25 @@ class Ordering:
             for name in features & layout.features.keys():
                 layout.features[name] = layout.features[name].changed(names=None)
 
-    def _add_episodes(self, place: int, record: Record, payload: Payload, look: int | None) -> None:
-        self._heads[record.id].frames += (stored_frames := payload.episodes[-1].rows.stop)
-        unfilled, (record, payload) = payload.episodes, self.black.filled(record, payload)
-        released = self._released(place, record, unfilled, look)
-        record, payload = self._recutter.without_strays(record, payload, released)
-        layout, rows = payload.layout, record.files[payload.folder + ROWS]
-        numbers = [feature for feature in layout.all_features.values() if feature.is_numeric]
+    def _add_episodes(self, place: int, record: Record, part: Part, look: int | None) -> None:
+        self._heads[record.id].frames += part.episodes[-1].rows.stop
+        released = self._released(place, record, part.episodes, look)
+        part = self._recutter.without_strays(record.id, self.black.filled(record.id, part), released)
+        numbers = [feature for feature in part.layout.all_features.values() if feature.is_numeric]
         frame_bytes = sum(feature.size * np.dtype(feature.dtype).itemsize for feature in numbers)
-        for position, kept in enumerate(payload.episodes):
-            if kept.number not in released:
+        for position, episode in enumerate(part.episodes):
+            if episode.number not in released:
                 continue
-            # Format version 1 did not note the size, so the average of the record's rows is used.
-            size = kept.frames * (rows.bytes // stored_frames if kept.other_bytes is None else frame_bytes)
-            size += kept.other_bytes or 0
-            if self._bytes + size > writer.DATA_FILE_MIB * 2**20 or len(self._contents.members) >= DATA_FILE_EPISODES:
+            size = episode.frames * frame_bytes + episode.other_bytes
+            if self._bytes + size > writer.DATA_FILE_MIB * 2**20 or len(self._contents.episodes) >= DATA_FILE_EPISODES:
                 self._close_data_file()
             self._bytes += size
-            self._add_member(self._build.plan.entries[place], record, payload, position, kept)
+            episode.position = position
+            self._place(self._build.plan.entries[place], record, part, episode)
+            self._count(episode)
+            self._contents.episodes.append(episode)
 
-    def _released(self, place: int, record: Record, episodes: list[Kept], look: int | None) -> set[int]:
+    def _released(self, place: int, record: Record, episodes: list[EpisodeRow], look: int | None) -> set[int]:
         """Returns the numbers of the episodes of this turn that are no duplicates."""
         released = set()
         for kept in (kept for kept in episodes if look in (None, kept.number)):
@@ -156,56 +158,51 @@ class Ordering:
                 released.add(kept.number)
         return released
 
-    def _add_member(self, entry: Entry, record: Record, payload: Payload, position: int, kept: Kept) -> None:
-        totals, rows, samples = (
-            self.totals,
-            record.files[payload.folder + ROWS],
-            record.files.get(payload.folder + SAMPLES),
-        )
-        index = totals.end.episode + len(self._contents.members)
-        if split := self.splitter.split(entry, kept) if totals.splits else None:
-            totals.splits[split].append(index)
-        carrier, decision = self._build.carriers[record.id], entry.decisions.get(kept.number)
-        metadata = carrier.columns(kept.metadata) | (decision.content.labels if decision else {})
-        notes = carrier.notes(kept.notes, kept.metadata, record.origin.get("format"))
-        kept = kept.model_copy(update={"metadata": metadata, "notes": notes})
-        has_audio = any(payload.streams[clip.file].has_audio for clip in kept.clips.values())
+    def _place(self, entry: Entry, record: Record, part: Part, episode: EpisodeRow) -> None:
+        """Fills in the gate's columns, and leaves only the notes that are published."""
+        carrier = self._build.carriers[record.id]
+        decision = entry.decisions.get(episode.number)
+        samples = part.files.get(part.folder + SAMPLES)
+        metadata = carrier.columns(episode.metadata) | (decision.content.labels if decision else {})
+        episode.notes = carrier.notes(episode.notes, episode.metadata, record.origin.get("format"))
+        episode.metadata = metadata
+        episode.record = record.id
+        episode.robot = self._robots.get(record.id)
+        episode.rows_sha256 = part.files[part.folder + ROWS].sha256
+        episode.samples_sha256 = samples.sha256 if samples else None
+        episode.listed_tasks = self._number_texts(part.layout, episode.rows_sha256, episode)
+        if self.totals.splits:
+            episode.split = self.splitter.split(entry, episode)
+            episode.has_named_split = bool(self.splitter.named(entry, episode))
+        has_audio = any(part.videos[clip.file].stream.has_audio for clip in episode.clips.values())
         with_audio = has_audio and carrier.takes(AUDIO, SOUND_TRACK)
-        if robot := self._robots.get(record.id):
-            totals.episodes_of_robots.setdefault(robot, []).append(index)
-        clips = kept.clips.items()
-        member = Member(
-            record=record.id,
-            kept=kept,
-            position=position,
-            rows=rows.sha256,
-            samples=samples and samples.sha256,
-            clips={camera: record.files[clip.file].sha256 for camera, clip in clips},
-            videos={
-                camera: self._packer.place(record, payload, camera, clip, kept.frames, with_audio=with_audio)
-                for camera, clip in clips
-            },
-            tasks=self._number_texts(payload.layout, rows.sha256, kept),
-            split=split,
-            has_named_split=bool(split and self.splitter.named(entry, kept)),
-            robot=robot,
-        )
-        self._contents.members.append(member)
-        self.shipped[record.id].add(kept.number)
-        self._lengths[kept.frames] += 1
-        self._tasks.update(kept.tasks)
-        totals.has_dropped_ticks |= "dropped_ticks" in kept.notes
-        totals.has_timed_streams |= bool(kept.streams)
-        totals.largest_shift = max(totals.largest_shift, kept.notes.get(TIME_SHIFT, 0))
-        for level, rows_cut in kept.notes.get(TRIMMED, {}).items():
+        for camera, clip in episode.clips.items():
+            episode.clips_sha256[camera] = part.files[clip.file].sha256
+            episode.videos[camera] = self._packer.place(
+                record, part, camera, clip, episode.frames, with_audio=with_audio
+            )
+
+    def _count(self, episode: EpisodeRow) -> None:
+        totals = self.totals
+        index = totals.end.episode + len(self._contents.episodes)
+        if episode.split:
+            totals.splits[episode.split].append(index)
+        if episode.robot:
+            totals.episodes_of_robots.setdefault(episode.robot, []).append(index)
+        self.shipped[episode.record].add(episode.number)
+        self._tasks.update(episode.tasks)
+        totals.has_dropped_ticks |= "dropped_ticks" in episode.notes
+        totals.has_timed_streams |= bool(episode.streams)
+        totals.largest_shift = max(totals.largest_shift, episode.notes.get(TIME_SHIFT, 0))
+        for level, rows_cut in episode.notes.get(TRIMMED, {}).items():
             totals.trimmed_frames += rows_cut
-            self.trimmed_by[record.id].add(level)
-        if kept.drift is not None:
-            totals.largest_drift = max(kept.drift, totals.largest_drift or 0.0)
-        for psnr in (clip.psnr for _, clip in clips if clip.psnr is not None):
+            self.trimmed_by[episode.record].add(level)
+        if episode.drift is not None:
+            totals.largest_drift = max(episode.drift, totals.largest_drift or 0.0)
+        for psnr in (clip.psnr for clip in episode.clips.values() if clip.psnr is not None):
             totals.worst_psnr = min(psnr, totals.worst_psnr or psnr)
 
-    def _number_texts(self, layout: Layout, rows: str, kept: Kept) -> list[str]:
+    def _number_texts(self, layout: Layout, rows: str, kept: EpisodeRow) -> list[str]:
         """Numbers texts in order of first appearance. Returns the tasks to list for the episode."""
         listed: list[str] = []
         for column, table in layout.labels.items():
@@ -223,34 +220,36 @@ class Ordering:
 
     def _close_data_file(self) -> None:
         contents, start = self._contents, self.totals.end
-        if not contents.members:
+        if not contents.episodes:
             return
-        self._column_types.add([member.kept.metadata for member in contents.members])
+        self._column_types.add([episode.metadata for episode in contents.episodes])
         # The first record gives the release its order of columns. Names of channels are not in a data file.
         layout = next(iter(self.layouts.values()))
         form = [(name, one.dtype, one.shape, one.is_depth) for name, one in layout.features.items()]
         episodes = [
             (
-                one.rows,
-                one.kept.first_row,
-                one.kept.fingerprint,
-                one.kept.drift,
-                one.samples,
-                one.position,
-                one.split == TRAIN,
-                one.robot,
-                [(stream.name, stream.topic, stream.clock) for stream in one.kept.streams],
+                episode.rows_sha256,
+                episode.first_row,
+                episode.fingerprint,
+                episode.drift,
+                episode.samples_sha256,
+                episode.position,
+                episode.split == TRAIN,
+                episode.robot,
+                [(stream.name, stream.topic, stream.clock) for stream in episode.streams],
             )
-            for one in contents.members
+            for episode in contents.episodes
         ]
         content = [layout.fps, layout.labels, form, start[1:], contents.lengths, contents.texts, episodes]
         self.totals.data_files.append(DataFile(start, self._build.key_of(pydantic_core.to_json(content).decode())))
-        self._build.save(f"order/{start.file}", contents)
+        self._build.save(f"order/{start.file}", contents.texts)
+        write_table(table_path(self._build, start), contents.episodes, OF_A_RELEASE)
         self.totals.end = Start(start.file + 1, start.episode + len(episodes), start.row + sum(contents.lengths))
-        self._contents, self._bytes = Contents(), 0
+        self._contents = Contents([], {})
+        self._bytes = 0
 
     def save(self) -> None:
-        self.totals.lengths, self.totals.tasks = self._lengths, self._tasks
+        self.totals.tasks = self._tasks
         self._build.save("order/heads", self.heads)
         self._build.save("order/videos", self.videos)
         self._build.save("order/totals", self.totals)

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 
 from episeal.assemble import check
 from episeal.assemble.claims import add_claims, feature_proofs
-from episeal.assemble.merge_order import Member, MergeOrder
+from episeal.assemble.merge_order import MergeOrder
 from episeal.assemble.repeats import ORIGINALS, near_duplicates
 from episeal.assemble.rig_formulas import formula_side
 from episeal.assemble.table_proof import TableProof, prove_statistics
 from episeal.assemble.validation import RIG_RESULTS, validation_of
-from episeal.checks.picture_count import PictureCount
+from episeal.checks.picture_count import EpisodeClips, PictureCount
 from episeal.checks.quality import Quality
 from episeal.checks.rig import RigChecks
 from episeal.checks.written_layout import check_written_layout
@@ -21,6 +21,7 @@ from episeal.formats.lerobot.paths import SPLIT
 from episeal.formats.lerobot.writer import data_name
 from episeal.model.codes import Code
 from episeal.model.episode import Episode
+from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, counted, having
 from episeal.model.layout import Layout
 from episeal.runtime.progress import with_progress
@@ -50,12 +51,12 @@ def prove(build: Build, findings: Findings) -> Proof:
     quality, splits = Quality(layout, findings), _WrittenSplits(build, order)
     pictures = PictureCount()
     members = TableProof(build, order, findings).members()
-    for index, member, starts in with_progress(
+    for index, episode, starts in with_progress(
         members, totals.end.episode, f"{build.plan.dataset.name}: episodes proved"
     ):
-        quality.add(index, member.kept.frames, member.kept.tasks, member.kept.expected, starts, member.id)
-        splits.check(index, member, findings)
-        filmed = member.kept.filmed(member.record)
+        quality.add(index, episode.frames, episode.tasks, episode.expected, starts, episode.id)
+        splits.check(index, episode, findings)
+        filmed = EpisodeClips.of_row(episode)
         for camera, (file, start) in zip(layout.videos, starts.items(), strict=True):
             pictures.add(filmed, camera, file, start)
     pictures.check({file.name: file.pictures for file in order.videos}, findings)
@@ -124,12 +125,12 @@ class _WrittenSplits:
         self._is_whole = sum(map(len, lists.values())) == (order.totals.end.episode if lists else 0)
         self._of_values: dict[str, str | None] = {}
 
-    def check(self, index: int, member: Member, findings: Findings) -> None:
+    def check(self, index: int, episode: EpisodeRow, findings: Findings) -> None:
         split = self._splits.get(index)
         is_parted = (
-            split and not member.has_named_split and self._of_values.setdefault(member.kept.split_group, split) != split
+            split and not episode.has_named_split and self._of_values.setdefault(episode.split_group, split) != split
         )
-        if split != member.split or is_parted or not self._is_whole:
+        if split != episode.split or is_parted or not self._is_whole:
             findings.add(
                 Code.LISTING_INVALID,
                 "the split lists do not hold each episode exactly once, in its own split",

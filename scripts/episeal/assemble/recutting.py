@@ -1,6 +1,6 @@
 """Cuts pictures out of a record's video files at the gate, where only the gate can know that they must go.
 
-That concerns the episodes that `drop_duplicates` leaves out, and archived records whose files an earlier version made.
+That concerns the episodes that `drop_duplicates` leaves out, and archived records whose videos are not described.
 """
 
 from collections import defaultdict
@@ -9,22 +9,19 @@ from functools import partial
 import pydantic_core
 from pydantic import BaseModel
 
-from episeal.checks.picture_count import PictureCount
+from episeal.checks.picture_count import EpisodeClips, PictureCount
 from episeal.checks.windows import check_window
 from episeal.convert.cutting import FramesInFile, plan_cuts
-from episeal.convert.payload import Clip, Joinable, Kept, Payload, StoredVideo
+from episeal.convert.payload import Part, StoredVideo
 from episeal.model.codes import Code
 from episeal.model.episode import Window
+from episeal.model.episode_row import Clip, EpisodeRow
 from episeal.model.findings import BadInputError, ProofError, UserError
 from episeal.model.layout import Layout
-from episeal.model.record import Record
-from episeal.model.stream import Stream
 from episeal.runtime.progress import log
 from episeal.storage.store import StoredFiles
 from episeal.video.cut import copy_spans
 from episeal.video.decode import decode, pictures_at
-from episeal.video.extras import has_extras
-from episeal.video.joining import join_signature
 from episeal.video.packets import Packets
 from episeal.video.proved import encode_proved, second_generation
 from episeal.work.build import Build
@@ -36,9 +33,7 @@ class _Recut(BaseModel):
     """What replaces one file: each episode's new clip, and the description of the new files."""
 
     clips: dict[int, Clip] = {}
-    streams: dict[str, Stream] = {}
     videos: dict[str, StoredVideo] = {}
-    joinable: dict[str, Joinable] = {}
 
 
 class Recutter:
@@ -47,49 +42,47 @@ class Recutter:
     def __init__(self, build: Build) -> None:
         self._build, self.keys = build, list[str]()
 
-    def without_strays(self, record: Record, payload: Payload, numbers: set[int]) -> tuple[Record, Payload]:
-        """Returns a record and one of its payloads, in which those episodes' files hold no other pictures."""
-        if len(numbers) == len(payload.episodes) and payload.videos.keys() >= payload.streams.keys():
-            return record, payload
-        record, payload = record.model_copy(), payload.model_copy(deep=True)
-        count, users = PictureCount(), defaultdict[tuple[str, str], list[Kept]](list)
-        for kept in (kept for kept in payload.episodes if kept.number in numbers):
-            filmed = kept.filmed(record.id)
-            for camera, clip in kept.clips.items():
+    def without_strays(self, record_id: str, part: Part, numbers: set[int]) -> Part:
+        """Returns the part with files that hold no other pictures than those episodes'."""
+        if len(numbers) == len(part.episodes) and all(clip.file in part.videos for clip in part.clips):
+            return part
+        count = PictureCount()
+        users: dict[tuple[str, str], list[EpisodeRow]] = defaultdict(list)
+        for episode in (episode for episode in part.episodes if episode.number in numbers):
+            filmed = EpisodeClips.of_row(episode)
+            for camera, clip in episode.clips.items():
                 count.add(filmed, camera, clip.file, clip.start)
-                users[camera, clip.file].append(kept)
+                users[camera, clip.file].append(episode)
         for (camera, name), episodes in users.items():
             try:
-                if name not in payload.videos:
-                    packets = Packets.scan(self._build.stored(record, name), name)
-                    payload.videos[name] = StoredVideo(pictures=packets.pictures, has_extras=has_extras(packets))
-                if count.strays(name, payload.videos[name].pictures):
-                    self._replace(record, payload, camera, episodes)
+                if name not in part.videos:
+                    packets = Packets.scan(self._build.cache.path(part.files[name]), name)
+                    part.videos[name] = StoredVideo.of(packets, part.layout.fps)
+                if count.strays(name, part.videos[name].pictures):
+                    self._replace(record_id, part, camera, episodes)
             except BadInputError as bad:
-                raise UserError(f"{name} of {record.id} cannot be cut: {bad.message}. Run `audit`.") from bad
-        return record, payload
+                raise UserError(f"{name} of {record_id} cannot be cut: {bad.message}. Run `audit`.") from bad
+        return part
 
-    def _replace(self, record: Record, payload: Payload, camera: str, episodes: list[Kept]) -> None:
+    def _replace(self, record_id: str, part: Part, camera: str, episodes: list[EpisodeRow]) -> None:
         build, name = self._build, episodes[0].clips[camera].file
         uses = [(kept.number, kept.frames, kept.source_rows, kept.clips[camera]) for kept in episodes]
-        content = [RECUT, record.files[name].sha256, camera, payload.layout.fps, uses]
+        content = [RECUT, part.files[name].sha256, camera, part.layout.fps, uses]
         self.keys.append(key := build.key_of(pydantic_core.to_json(content).decode()))
         if (states := build.cache.get(key)) is None:
-            log.info("%s: cutting left-out pictures out of %s of %s", build.plan.dataset.name, name, record.id)
+            log.info("%s: cutting left-out pictures out of %s of %s", build.plan.dataset.name, name, record_id)
             stored = build.new_files()
-            packets = Packets.scan(build.stored(record, name), name)
-            stored.write(RECUT, _recut(packets, payload.layout, camera, episodes, stored))
+            packets = Packets.scan(build.cache.path(part.files[name]), name)
+            stored.write(RECUT, _recut(packets, part.layout, camera, episodes, stored))
             build.cache.put(key, states := stored.states)
         recut = _Recut.model_validate_json(build.cache.path(states[RECUT]).read_bytes())
-        record.files = record.files | states
-        payload.streams |= recut.streams
-        payload.videos |= recut.videos
-        payload.joinable |= recut.joinable
+        part.files = part.files | states
+        part.videos |= recut.videos
         for kept in episodes:
             kept.clips[camera] = recut.clips[kept.number]
 
 
-def _recut(packets: Packets, layout: Layout, camera: str, episodes: list[Kept], stored: StoredFiles) -> _Recut:
+def _recut(packets: Packets, layout: Layout, camera: str, episodes: list[EpisodeRow], stored: StoredFiles) -> _Recut:
     feature, recut = layout.features[camera], _Recut()
     clips = {kept.number: kept.clips[camera] for kept in episodes}
     uses = {kept.number: FramesInFile.of(kept, camera) for kept in episodes}
@@ -119,10 +112,7 @@ def _recut(packets: Packets, layout: Layout, camera: str, episodes: list[Kept], 
 def _read_back(recut: _Recut, layout: Layout, camera: str, uses: dict[int, FramesInFile], stored: StoredFiles) -> None:
     for name in dict.fromkeys(clip.file for clip in recut.clips.values()):
         written = Packets.scan(stored.path(name), name)
-        recut.streams[name] = written.stream
-        recut.videos[name] = StoredVideo(pictures=written.pictures, has_extras=has_extras(written))
-        if signature := join_signature(written, layout.fps):
-            recut.joinable[name] = Joinable(frames=written.frames, signature=signature)
+        recut.videos[name] = StoredVideo.of(written, layout.fps)
         for number, clip in recut.clips.items():
             if clip.file == name:
                 window, rows = Window(written.path, clip.start), len(uses[number].frames)

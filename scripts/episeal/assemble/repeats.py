@@ -23,9 +23,9 @@ def near_duplicates(build: Build, order: MergeOrder, findings: Findings) -> dict
     ids: dict[int, str] = {}
 
     def glance_of(index: int) -> Glance:
-        member = order.member(index)
-        ids[index] = member.id
-        thumbnails = samples(member.samples).thumbnails(member.position) if member.samples else {}
+        episode = order.episode(index)
+        ids[index] = episode.id
+        thumbnails = samples(episode.samples_sha256).thumbnails(episode.position) if episode.samples_sha256 else {}
         return glance_at(itertools.chain(*(pair for _, pair in sorted(thumbnails.items()))))
 
     similarity = compare_episodes(blocks, glance_of)

@@ -38,11 +38,7 @@ def report(build: Build, findings: list[Finding], release: Path | None) -> dict[
     if not (build.plan.folder / "order/totals.json").exists():  # the gate failed before it came to the order
         Ordering(build, Findings()).save()
     order = MergeOrder(build)
-    lengths = (
-        np.repeat(list(order.totals.lengths), list(order.totals.lengths.values()))
-        if order.totals.lengths
-        else np.zeros(1, int)
-    )
+    lengths = order.columns("frames")["frames"].to_numpy() if order.totals.end.episode else np.zeros(1, int)
     least, most = int(lengths.min()), int(lengths.max())
     bins = np.linspace(least, most + 1, min(LENGTH_BINS, most - least + 1) + 1)
     return {
@@ -66,16 +62,16 @@ def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[
     for finding in findings:
         if finding.severity != "repair":
             codes[finding.record, finding.episode][finding.code] = None
-    members = list(itertools.islice(order.members(), EPISODES_LISTED))
+    members = list(itertools.islice(order.episodes(), EPISODES_LISTED))
     episodes: list[dict[str, Any]] = [
         {
             "index": index,
             "id": member.id,
-            "frames": member.kept.frames,
-            "tasks": member.kept.tasks,
-            "measures": member.kept.measures or Measures(),
-            "streams": member.kept.streams if index < EPISODES_TIMED else [],
-            "codes": [*codes[member.record, member.kept.number], *codes[None, index]],
+            "frames": member.frames,
+            "tasks": member.tasks,
+            "measures": member.measures or Measures(),
+            "streams": member.streams if index < EPISODES_TIMED else [],
+            "codes": [*codes[member.record, member.number], *codes[None, index]],
             "pictures": {},
         }
         for index, member in enumerate(members)
@@ -84,10 +80,12 @@ def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[
 
     def thumbnails(index: int) -> Thumbnails:
         member = members[index]
-        return samples(member.samples, len(member.kept.expected.pictures)).thumbnails(member.position)
+        return samples(member.samples_sha256, len(member.expected.pictures)).thumbnails(member.position)
 
     room = 1.25 * PICTURE_BYTES
-    for index in _pictured([index for index, member in enumerate(members) if member.samples], episodes, thumbnails):
+    for index in _pictured(
+        [index for index, member in enumerate(members) if member.samples_sha256], episodes, thumbnails
+    ):
         if (room := room - _size(pictures := thumbnails(index))) >= 0:
             episodes[index]["pictures"] = pictures
     return episodes

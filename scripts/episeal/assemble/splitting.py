@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from episeal.convert.payload import Kept, payloads_of
+from episeal.convert.payload import parts_of
 from episeal.model.codes import Code
+from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, counted, some
 from episeal.model.manifest import episode_id
 from episeal.model.names import matches_record, suggestion
@@ -32,8 +33,8 @@ class Splitter:
             self._choose_per_task(
                 (entry, kept)
                 for entry, _ in pairs
-                for payload in payloads_of(build.whole_record(entry), build.cache.path)
-                for kept in payload.episodes
+                for part in parts_of(build.plan.results, build.whole_record(entry))
+                for kept in part.episodes
             )
 
     def _by_records(self, records: list[str], excluded: list[str]) -> dict[str, str]:
@@ -49,7 +50,7 @@ class Splitter:
                     self._findings.add(Code.SOURCE_SETTING, message, remedy="Correct `records` under `splits`.")
         return splits
 
-    def _choose_per_task(self, episodes: Iterable[tuple[Entry, Kept]]) -> None:
+    def _choose_per_task(self, episodes: Iterable[tuple[Entry, EpisodeRow]]) -> None:
         """Gives each `per_task` split the groups with the lowest draws, so a new episode displaces at most one."""
         groups, task_of = defaultdict[str, set[str]](set), dict[str, str]()
         for entry, kept in episodes:
@@ -64,12 +65,12 @@ class Splitter:
                 message = f"the task {task!r} has {counted(len(own), 'episode')}, and `per_task` takes all of them"
                 self._findings.add(Code.SPLIT_EMPTY, message, remedy="Add episodes of that task, or lower `per_task`.")
 
-    def named(self, entry: Entry, kept: Kept) -> str | None:
+    def named(self, entry: Entry, kept: EpisodeRow) -> str | None:
         """Returns the split that the sheet or `records` gives. All looks of a simulator record share one split."""
         own = [entry.decisions.get(kept.number), *(entry.decisions.values() if kept.look else ())]
         return next((one.split for one in own if one and one.split), self._of_records.get(entry.id))
 
-    def split(self, entry: Entry, kept: Kept) -> str:
+    def split(self, entry: Entry, kept: EpisodeRow) -> str:
         if not (chosen := self.named(entry, kept) or self._of_groups.get(kept.split_group)):
             self._drawn.append(kept.split_group)
             chosen = split_of(kept.split_group, self._shares, self._dataset.seed)
@@ -77,7 +78,7 @@ class Splitter:
             self._report_divided_group(episode_id(entry.id, kept.number), kept, chosen)
         return chosen
 
-    def _report_divided_group(self, name: str, kept: Kept, split: str) -> None:
+    def _report_divided_group(self, name: str, kept: EpisodeRow, split: str) -> None:
         """Warns of copies in two splits that a trim has made unlike. The near-duplicate search finds the others."""
         first, its_split, frames = self._first_of_groups.setdefault(kept.split_group, (name, split, kept.frames))
         if its_split != split and frames != kept.frames:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from episeal.assemble.data_files import ALL, EPISODE_STATISTICS, RUNS, SHARES, Shares, read_episode_statistics
+from episeal.assemble.data_files import ALL, EPISODE_STATISTICS, RUNS, SHARES, Shares
 from episeal.assemble.merge_order import MergeOrder
 from episeal.formats.lerobot import writer
 from episeal.model.layout import Layout
@@ -16,6 +16,7 @@ from episeal.statistics.exact import QUANTILES, Summary, as_arrays
 from episeal.statistics.pictures import Histogram, accumulate
 from episeal.statistics.pooling import pool
 from episeal.storage import parquet
+from episeal.storage.episode_table import read_table
 from episeal.work.build import Build
 
 DISTRIBUTIONS = "distributions"
@@ -63,7 +64,7 @@ def _with_statistics(build: Build, order: MergeOrder) -> Iterator[pa.Table]:
     entries = parquet.RowFile(build.staging / writer.EPISODE_TABLE, writer.EPISODE_TABLE)
     entries.columns = [name for name in entries.schema.names if not name.startswith("stats/")]  # of an earlier attempt
     for file in order.totals.data_files:
-        statistics = read_episode_statistics(build.cache.path(build.cached_files(file.key)[EPISODE_STATISTICS]))
+        statistics = read_table(build.cache.path(build.cached_files(file.key)[EPISODE_STATISTICS]))
         yield writer.side_by_side(
             entries.slice(range(file.start.episode, file.start.episode + len(statistics))), statistics
         )

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from episeal.assemble.data_files import ALL, DATA, EPISODE_STATISTICS, read_episode_statistics
+from episeal.assemble.data_files import ALL, DATA, EPISODE_STATISTICS
 from episeal.assemble.data_proof import are_close, moments_of_the_whole
-from episeal.assemble.merge_order import Contents, DataFile, Member, MergeOrder
+from episeal.assemble.merge_order import Contents, DataFile, MergeOrder
 from episeal.assemble.statistics import gather
 from episeal.assemble.video_files import COPIED_VIDEO
 from episeal.formats.lerobot import paths
@@ -17,11 +17,13 @@ from episeal.formats.lerobot.stored_statistics import parse_statistics
 from episeal.formats.lerobot.writer import EPISODE_TABLE
 from episeal.model.codes import Code
 from episeal.model.episode import Statistics
+from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import BadInputError, Findings, counted
 from episeal.model.layout import TIME_TOLERANCE
 from episeal.statistics import sorted_runs
 from episeal.statistics.exact import LEVELS, MOMENTS, QUANTILES, Summary
 from episeal.storage import files, parquet
+from episeal.storage.episode_table import read_table
 from episeal.work.build import Build
 
 
@@ -43,7 +45,7 @@ class TableProof:
             for start, frames, packets in piece.windows
         }
 
-    def members(self) -> Iterator[tuple[int, Member, dict[str, int]]]:
+    def members(self) -> Iterator[tuple[int, EpisodeRow, dict[str, int]]]:
         """Yields each episode once its entry is checked, with its first frame in each of its video files."""
         table, end = parquet.RowFile(self._build.staging / EPISODE_TABLE, EPISODE_TABLE), self._order.totals.end
         if table.rows != end.episode:
@@ -53,13 +55,13 @@ class TableProof:
         check_totals(self._info, totals, self._findings)
         for file in self._order.totals.data_files:
             contents, states = self._order.contents(file), self._build.cached_files(file.key)
-            entries = table.slice(range(file.start.episode, file.start.episode + len(contents.members)))
-            proved = read_episode_statistics(self._build.cache.path(states[EPISODE_STATISTICS]))
+            entries = table.slice(range(file.start.episode, file.start.episode + len(contents.episodes)))
+            proved = read_table(self._build.cache.path(states[EPISODE_STATISTICS]))
             names = [name for name in entries.column_names if name.startswith("stats/")]
             if not entries.select(names).equals(proved):
                 self._findings.add(Code.STATS_WRONG, "the statistics do not match the rows", file=EPISODE_TABLE)
             for name, cells in self._order.totals.episode_columns.of(
-                [one.kept.metadata for one in contents.members]
+                [one.metadata for one in contents.episodes]
             ).items():
                 if name not in entries.column_names or entries[name].to_pylist() != cells.to_pylist():
                     self._findings.add(Code.PROOF_ROWS, f"`{name}` does not match the records", file=EPISODE_TABLE)
@@ -67,7 +69,7 @@ class TableProof:
 
     def _check_entries(
         self, file: DataFile, contents: Contents, data: str, entries: list[dict[str, Any]]
-    ) -> Iterator[tuple[int, Member, dict[str, int]]]:
+    ) -> Iterator[tuple[int, EpisodeRow, dict[str, int]]]:
         changed = {
             text
             for table, texts in contents.texts.items()
@@ -75,22 +77,22 @@ class TableProof:
             if self._texts[table].get(number) != text
         }
         row = file.start.row
-        for index, (member, entry) in enumerate(zip(contents.members, entries, strict=True), file.start.episode):
-            kept, of_source = member.kept, f"source episode {member.id}"
+        for index, (episode, entry) in enumerate(zip(contents.episodes, entries, strict=True), file.start.episode):
+            of_source = f"source episode {episode.id}"
             place = [entry[key] for key in ("episode_index", "length", "dataset_from_index", "dataset_to_index")]
-            if place != [index, kept.frames, row, row + kept.frames] or self._file(entry, "data")[1] != data:
+            if place != [index, episode.frames, row, row + episode.frames] or self._file(entry, "data")[1] != data:
                 self._findings.add(
                     Code.PROOF_ROWS, f"the rows do not match {of_source}", episode=index, file=EPISODE_TABLE
                 )
-            if changed or entry["tasks"] != member.tasks or not set(kept.tasks) <= set(entry["tasks"]):
+            if changed or entry["tasks"] != episode.listed_tasks or not set(episode.tasks) <= set(entry["tasks"]):
                 self._findings.add(
                     Code.PROOF_ROWS, f"the tasks do not match {of_source}", episode=index, file=EPISODE_TABLE
                 )
-            row += kept.frames
+            row += episode.frames
             yield (
                 index,
-                member,
-                dict(self._window(index, member, entry, camera) for camera in self._order.layout.videos),
+                episode,
+                dict(self._window(index, episode, entry, camera) for camera in self._order.layout.videos),
             )
 
     def _file(self, entry: dict[str, Any], prefix: str, camera: str = "") -> tuple[str, str | None]:
@@ -100,15 +102,15 @@ class TableProof:
         link = self._build.links.get(name)
         return name, link.state.sha256 if link else None
 
-    def _window(self, index: int, member: Member, entry: dict[str, Any], camera: str) -> tuple[str, int]:
-        clip, frames, fps = member.kept.clips[camera], member.kept.frames, self._info.fps
+    def _window(self, index: int, episode: EpisodeRow, entry: dict[str, Any], camera: str) -> tuple[str, int]:
+        clip, frames, fps = episode.clips[camera], episode.frames, self._info.fps
         name, sha256 = self._file(entry, f"videos/{camera}", camera)
         since, until = entry[f"videos/{camera}/from_timestamp"], entry[f"videos/{camera}/to_timestamp"]
         start = round(since * fps)
         is_on_time = max(abs(since - start / fps), abs(until - (start + frames) / fps)) <= TIME_TOLERANCE
-        is_the_records = (sha256, start) == (member.clips[camera], clip.start)
+        is_the_records = (sha256, start) == (episode.clips_sha256[camera], clip.start)
         if not (is_on_time and (is_the_records or self._joined.get((sha256 or "", start, frames)) == clip.packets)):
-            message = f"the frames of `{camera}` do not match source episode {member.id}"
+            message = f"the frames of `{camera}` do not match source episode {episode.id}"
             self._findings.add(Code.PROOF_PICTURES, message, episode=index, file=name)
         return name, start
 

@@ -97,7 +97,8 @@ def _decoded_shapes(order: MergeOrder) -> dict[str, dict[str, list[int]]]:
         for record, head in order.heads.items()
     }
     decoded, first = {}, 0
-    for member in order.members() if order.layout.cameras else ():
-        decoded[str(first)] = decoded[str(first + member.kept.frames - 1)] = shapes[member.record]
-        first += member.kept.frames
+    for episode in order.columns("record", "frames").to_pylist() if order.layout.cameras else ():
+        last = first + episode["frames"] - 1
+        decoded[str(first)] = decoded[str(last)] = shapes[episode["record"]]
+        first = last + 1
     return decoded

@@ -7,9 +7,10 @@ import pydantic_core
 
 from episeal.assemble.merge_order import Piece, VideoFile
 from episeal.checks.windows import check_window
-from episeal.convert.payload import Clip, Payload
+from episeal.convert.payload import Part
 from episeal.model.codes import Code
 from episeal.model.episode import Window
+from episeal.model.episode_row import Clip
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.model.record import Record
@@ -35,40 +36,40 @@ class VideoPacker:
         self._open: dict[tuple[str, str], tuple[VideoFile, int, int]] = {}  # with its frames and bytes so far
 
     def place(
-        self, record: Record, payload: Payload, camera: str, clip: Clip, frames: int, *, with_audio: bool
+        self, record: Record, part: Part, camera: str, clip: Clip, frames: int, *, with_audio: bool
     ) -> tuple[int, int]:
         """Returns the number of the release's file that has the clip, and the clip's first frame there."""
         if (record.id, clip.file) not in self._pieces:
-            self._pieces[record.id, clip.file] = self._add(record, payload, camera, clip, with_audio)
+            self._pieces[record.id, clip.file] = self._add(record, part, camera, clip, with_audio)
         number, piece = self._pieces[record.id, clip.file]
         if self._limits or piece.has_extras:
             piece.windows.append((clip.start, frames, clip.packets))
         return number, piece.start + clip.start
 
-    def _add(self, record: Record, payload: Payload, camera: str, clip: Clip, with_audio: bool) -> tuple[int, Piece]:
-        state, source = record.files[clip.file], record.source_files.get(clip.source_file or "")
+    def _add(self, record: Record, part: Part, camera: str, clip: Clip, with_audio: bool) -> tuple[int, Piece]:
+        state, source = part.files[clip.file], record.source_files.get(clip.source_file or "")
         is_copy = source is not None and source.sha256 == state.sha256
-        stream, stored = payload.streams[clip.file], payload.videos[clip.file]
+        stored = part.videos[clip.file]
         piece = Piece(
             record=record.id,
             state=state,
-            stream=stream,
+            stream=stored.stream,
             made=clip.made,
             is_source_copy=is_copy,
             pictures=stored.pictures,
             has_extras=stored.has_extras,
-            keeps_audio=with_audio and stream.has_audio,
+            keeps_audio=with_audio and stored.stream.has_audio,
         )
-        limits, joinable = self._limits, payload.joinable.get(clip.file)
-        if not (limits and joinable) or piece.keeps_audio:
+        limits = self._limits
+        if not (limits and stored.signature) or piece.keeps_audio:
             file = self._new_file(camera)
         else:
-            last, frames, size = self._open.get((camera, joinable.signature), (None, 0, 0))
-            frames, size = frames + joinable.frames, size + state.bytes
-            if last is None or frames / payload.layout.fps > limits.seconds or size > limits.size_mb * 1e6:
-                last, frames, size = self._new_file(camera), joinable.frames, state.bytes
-            self._open[camera, joinable.signature] = (file := last), frames, size
-            piece.start = frames - joinable.frames
+            last, frames, size = self._open.get((camera, stored.signature), (None, 0, 0))
+            frames, size = frames + stored.frames, size + state.bytes
+            if last is None or frames / part.layout.fps > limits.seconds or size > limits.size_mb * 1e6:
+                last, frames, size = self._new_file(camera), stored.frames, state.bytes
+            self._open[camera, stored.signature] = (file := last), frames, size
+            piece.start = frames - stored.frames
         file.pieces.append(piece)
         return file.number, piece
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from episeal.model.codes import Code
+from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, counted
 from episeal.model.manifest import Shipped
 
@@ -23,6 +24,11 @@ class EpisodeClips(NamedTuple):
     def of(cls, episode: Shipped) -> "EpisodeClips":
         first, source_frames = episode.details.get("keep_from", 0), episode.origin.get("source_frames", episode.frames)
         return cls(episode.record, episode.frames, first, source_frames, episode.origin.get("videos", {}))
+
+    @classmethod
+    def of_row(cls, episode: EpisodeRow) -> "EpisodeClips":
+        first, _, source_frames = episode.source_rows or (0, 0, episode.frames)
+        return cls(episode.record, episode.frames, first, source_frames, episode.described_clips)
 
 
 class _Margin(NamedTuple):

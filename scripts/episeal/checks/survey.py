@@ -53,15 +53,17 @@ class Survey:
         self._sparsest: dict[str, tuple[int, str]] = {}  # by camera: the longest keyframe interval, and its file
 
     def passing(self, episodes: Iterable[Episode]) -> Iterator[CheckedEpisode]:
-        for episode in episodes:
-            checked = None
-            if episode.number not in self._findings.faulty_episodes:
-                with self._findings.catching(episode=episode.number, file=episode.file):
-                    checked = self._check(episode)
-            if checked:
-                self.checked_episodes += 1
-                self._audit.add(episode)
-                yield checked
+        return filter(None, map(self.check, episodes))
+
+    def check(self, episode: Episode) -> CheckedEpisode | None:
+        checked = None
+        if episode.number not in self._findings.faulty_episodes:
+            with self._findings.catching(episode=episode.number, file=episode.file):
+                checked = self._check(episode)
+        if checked:
+            self.checked_episodes += 1
+            self._audit.add(episode)
+        return checked
 
     def _check(self, episode: Episode) -> CheckedEpisode:
         layout = self._recording.layout

@@ -8,29 +8,29 @@ from episeal.checks.expected_pictures import ExpectedPictures
 from episeal.checks.windows import VideoFiles
 from episeal.convert.cutting import LONGEST_WHOLE_SECONDS, FramesInFile, plan_cuts
 from episeal.convert.encoder import ClipEncoder, ClipRequest
-from episeal.convert.payload import Clip, Kept, Payload, clip_name
+from episeal.convert.payload import clip_name
 from episeal.model.codes import Code
 from episeal.model.episode import Window
-from episeal.model.findings import ProofError, counted
-from episeal.model.layout import Layout
+from episeal.model.episode_row import Clip, EpisodeRow
+from episeal.model.findings import Findings, ProofError, counted
 from episeal.video.cut import copy_spans
 from episeal.video.decode import pictures_at
 from episeal.video.packets import Packets, probe
 from episeal.video.proved import second_generation
-from episeal.work.job import Job
 
+LEFT_OUT = "without any frames that were left out"
 AUDIO_LOST = "the video's audio is not included"
-Users = list[tuple[Kept, range]]
+Users = list[tuple[EpisodeRow, range]]
 """The episodes that use a video file, each with its frames there."""
 
 
 def carry_videos(
-    job: Job,
-    layout: Layout,
-    videos: VideoFiles,
-    kept: list[Kept],
-    windows: dict[int, dict[str, Window]],
     encoder: ClipEncoder,
+    videos: VideoFiles,
+    kept: list[EpisodeRow],
+    windows: dict[int, dict[str, Window]],
+    *,
+    is_whole: bool,
 ) -> None:
     """Fills in the `clips` of the cameras whose video is copied from the source."""
     users: dict[tuple[str, Path], Users] = defaultdict(list)
@@ -44,81 +44,74 @@ def carry_videos(
             episode.clips[camera] = _passed(episode, camera, clip_name(camera, own[0][0].number), file.name, frames)
         # A part cannot know what becomes of the other parts' episodes, so it cuts a file that it shares with them.
         holds_others = sum(len(frames) for _, frames in own) < file.pictures
-        is_long = file.frames / layout.fps > LONGEST_WHOLE_SECONDS and len(own) > 1
+        is_long = file.frames / encoder.layout.fps > LONGEST_WHOLE_SECONDS and len(own) > 1
         if holds_others or is_long or file.truncated:
             packets = videos.packets(camera, path, file.name)
-            requests += _cut(encoder, layout, camera, packets, job.source_hash(file.name), own)
+            why = LEFT_OUT if is_whole else "with the episodes of one part"
+            requests += _cut(encoder, camera, packets, own, why)
         else:
-            job.files.copy(own[0][0].clips[camera].file, path, job.source_hash(file.name))
-    encoder.fulfil(requests, layout)
+            encoder.stored.copy(own[0][0].clips[camera].file, path, encoder.job.source_files.sha256(file.name))
+    encoder.fulfil(requests)
 
 
-def report_lost_audio(job: Job, root: Path, kept: list[Kept]) -> None:
+def report_lost_audio(root: Path, kept: list[EpisodeRow], findings: Findings) -> None:
     """Reports audio that encoding removed. Cut clips report their own, as they may be cut again later."""
     encoded = (clip.source_file for episode in kept for clip in episode.clips.values() if clip.made == "encoded")
     for name in dict.fromkeys(filter(None, encoded)):
         if probe(root / name, name)[0].has_audio:
-            job.findings.add(Code.VIDEO_AUDIO, AUDIO_LOST, file=name)
+            findings.add(Code.VIDEO_AUDIO, AUDIO_LOST, file=name)
 
 
-def remove_faulty_episodes(job: Job, payload: Payload) -> None:
-    """Removes faulty episodes from the record, and cuts their frames out of the files that they share."""
-    layout, faulty = payload.layout, job.findings.faulty_episodes
-    shared = {clip.file for episode in payload.episodes if episode.number in faulty for clip in episode.clips.values()}
-    payload.episodes = [episode for episode in payload.episodes if episode.number not in faulty]
-    payload.forget_claims()
-
+def without_faulty(encoder: ClipEncoder, episodes: list[EpisodeRow]) -> list[EpisodeRow]:
+    """Returns the sound episodes, and cuts the frames of the others out of the files that they share."""
+    faulty = encoder.findings.faulty_episodes
+    shared = {clip.file for episode in episodes if episode.number in faulty for clip in episode.clips.values()}
+    sound = [episode for episode in episodes if episode.number not in faulty]
     users: dict[tuple[str, Path, str], Users] = defaultdict(list)
-    for episode in payload.episodes:
+    for episode in sound:
         for camera, clip in episode.clips.items():
             if clip.file in shared:
-                file = camera, job.files.path(clip.file), clip.source_file or clip.file
+                file = camera, encoder.stored.path(clip.file), clip.source_file or clip.file
                 users[file].append((episode, range(clip.start, clip.start + episode.frames)))
-    requests, encoder = [], ClipEncoder(job)
+    requests = []
     for (camera, path, name), own in users.items():
-        sha256 = job.files.states[own[0][0].clips[camera].file].sha256
-        requests += _cut(encoder, layout, camera, Packets.scan(path, name), sha256, own)
-    encoder.fulfil(requests, layout)
+        requests += _cut(encoder, camera, Packets.scan(path, name), own, LEFT_OUT)
+    encoder.fulfil(requests)
+    return sound
 
 
-def _passed(episode: Kept, camera: str, name: str, source: str, frames: range) -> Clip:
+def _passed(episode: EpisodeRow, camera: str, name: str, source: str, frames: range) -> Clip:
     packets, start = episode.fingerprint.pictures[camera], frames.start
     return Clip(file=name, start=start, packets=packets, made="passed", source_file=source, source_start=start)
 
 
-def _cut(
-    encoder: ClipEncoder, layout: Layout, camera: str, packets: Packets, sha256: str, users: Users
-) -> list[ClipRequest]:
-    """Cuts a file by packet copy, and returns requests for the clips that must be encoded. `sha256` is the file's."""
-    job, episodes = encoder.job, {episode.number: episode for episode, _ in users}
+def _cut(encoder: ClipEncoder, camera: str, packets: Packets, users: Users, why: str) -> list[ClipRequest]:
+    """Cuts a file by packet copy, and returns requests for the clips that must be encoded."""
+    findings, layout = encoder.findings, encoder.layout
+    episodes = {episode.number: episode for episode, _ in users}
     frames_of = {episode.number: frames for episode, frames in users}
     uses = {episode.number: FramesInFile.of(episode, camera) for episode, _ in users}
     pieces, to_encode = plan_cuts(packets, uses, layout.fps)
     for piece in pieces:
         name = clip_name(camera, next(iter(piece.cuts)))
-        key = job.keys.clip([sha256, [(span.start, span.stop) for span in piece.spans]])
-        if not encoder.reuse(name, key):
-            with job.files.creating(name) as path:
-                copy_spans(packets, piece.spans, path)
+        with encoder.stored.creating(name) as path:
+            copy_spans(packets, piece.spans, path)
         for number, cut in piece.cuts.items():
             clips = episodes[number].clips
-            clips[camera] = clips[camera].model_copy(
-                update={"file": name, "made": "cut", "made_from": key} | cut._asdict()
-            )
+            clips[camera] = clips[camera].model_copy(update={"file": name, "made": "cut"} | cut._asdict())
     if packets.stream.has_audio:
-        job.findings.add(Code.VIDEO_AUDIO, AUDIO_LOST, file=packets.name)
+        findings.add(Code.VIDEO_AUDIO, AUDIO_LOST, file=packets.name)
     if pieces:
-        why = "with the episodes of one part" if job.folder else "without any frames that were left out"
-        job.findings.add(
+        findings.add(
             Code.VIDEO_CUT, f"the video was copied into {counted(len(pieces), 'file')}, {why}", file=packets.name
         )
     requests = []
     for number in to_encode:
-        job.findings.add(Code.VIDEO_REENCODED, f"`{camera}` was re-encoded", episode=number, file=packets.name)
+        findings.add(Code.VIDEO_REENCODED, f"`{camera}` was re-encoded", episode=number, file=packets.name)
         read = partial(pictures_at, packets, frames_of[number], depth=layout.features[camera].is_depth)
         clip = episodes[number].clips[camera]
         if packets.digest(frames_of[number]) != episodes[number].fingerprint.pictures[camera]:
-            raise ProofError(f"The packets of `{camera}` in {job.record.id}#{number} do not match the source")
+            raise ProofError(f"The packets of `{camera}` in {encoder.job.record_id}#{number} do not match the source")
         expected = ExpectedPictures(read, [clip.source_start, clip.packets], packets.name)
         requests.append(ClipRequest(episodes[number], camera, read, expected, second_generation(packets)))
     return requests

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal.convert.payload import Kept
+from episeal.model.episode_row import EpisodeRow
 from episeal.video.packets import Packets
 
 LONGEST_WHOLE_SECONDS = 1000
@@ -24,7 +24,7 @@ class FramesInFile(NamedTuple):
     beside: list[int]
 
     @classmethod
-    def of(cls, episode: Kept, camera: str) -> "FramesInFile":
+    def of(cls, episode: EpisodeRow, camera: str) -> "FramesInFile":
         clip = episode.clips[camera]
         in_source = clip.source_start or 0
         first, last, total = episode.source_rows or (0, 0, 1)

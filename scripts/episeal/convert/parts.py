@@ -1,4 +1,4 @@
-"""Parts: the ranges of episodes in which a large record is converted, checked and cached.
+"""Parts: the ranges of episodes in which a record is converted, checked and cached.
 
 The division follows from the source and its settings alone, so no byte depends on how many jobs there are.
 """
@@ -6,25 +6,26 @@ The division follows from the source and its settings alone, so no byte depends 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from episeal.convert.payload import ROWS, SAMPLES, Part
+from episeal.convert.payload import SAMPLES, ConvertedPart
 from episeal.formats import format_of
 from episeal.formats.rlds import folder as rlds_folder
 from episeal.model.episode import Recording
-from episeal.model.findings import Findings
-from episeal.model.record import PART, PART_EPISODES, FileState, PartEntry, is_gpu_encoded, part_folder
+from episeal.model.record import EPISODES, PART, PART_EPISODES, ROWS, FileState, PartEntry, is_gpu_encoded, part_folder
 from episeal.recipe.source import Source
 from episeal.runtime.progress import with_progress
+from episeal.storage.episode_table import OF_A_PART, read_episodes, write_table
 from episeal.work.job import Job
+from episeal.work.outcome import Outcome
 
 PART_PIXELS = 10**10  # about seven minutes of encoding on one core
 ENCODING_OVER_COPYING = 20
 
 
 def divide(job: Job, read: Recording) -> list[list[int]]:
-    """Returns the episode numbers of each part, or an empty list if the record would have at most two parts."""
+    """Returns the episode numbers of each part. A record that would have two parts is not worth dividing."""
     is_sharded = read.origin.get("format") == "rlds"  # its episodes' lengths are not known before they are read
     parts = list(map(list, rlds_folder.parts_of(job.path))) if is_sharded else _by_frames(job, read)
-    return parts if len(parts) > 2 and read.some_episodes else []
+    return parts if len(parts) > 2 and read.some_episodes else [list(read.lengths)]
 
 
 def _by_frames(job: Job, read: Recording) -> list[list[int]]:
@@ -56,59 +57,59 @@ def _settings_for(source: Source, numbers: list[int]) -> Source:
     )
 
 
-def _load(job: Job, entry: PartEntry, states: dict[str, FileState]) -> Part:
-    return Part.model_validate_json(job.cache.path(states[part_folder(entry.first) + PART]).read_bytes())
+def _load(job: Job, entry: PartEntry, states: dict[str, FileState]) -> ConvertedPart:
+    """`states` may also have the files of other parts."""
+    folder = part_folder(entry.first)
+    part = ConvertedPart.model_validate_json(job.cache.path(states[folder + PART]).read_bytes())
+    part.episodes = read_episodes(job.cache.path(states[folder + EPISODES]))
+    part.files = _own_files(part, states)
+    return part
 
 
-def _keep(job: Job, entry: PartEntry, part: Part) -> dict[str, FileState]:
-    job.files.write(job.folder + PART, part)
-    job.cache.put(entry.key, job.files.states)
-    return job.files.states
+def _own_files(part: ConvertedPart, states: dict[str, FileState]) -> dict[str, FileState]:
+    names = [*(clip.file for clip in part.clips), *(part.folder + name for name in (PART, EPISODES, ROWS, SAMPLES))]
+    return {name: states[name] for name in names if name in states}
 
 
-def _part_job(job: Job, entry: PartEntry, states: dict[str, FileState]) -> Job:
-    record = job.record.model_copy(update={"payload": None, "parts": [], "dropped": {}, "done_by": {}})
-    return replace(job, record=record, files=job.files.others(states), folder=part_folder(entry.first), fingerprints={})
+def _saved(job: Job, entry: PartEntry, part: ConvertedPart) -> ConvertedPart:
+    """Puts a part into the cache, without the files of any episode that has failed."""
+    stored = job.stored_files(_own_files(part, part.files))
+    stored.write(part.folder + PART, part)
+    with stored.creating(part.folder + EPISODES) as path:
+        write_table(path, part.episodes, OF_A_PART)
+    job.cache.put(entry.key, stored.states)
+    return part.model_copy(update={"files": stored.states})
 
 
-def converted_parts(job: Job, ranges: list[list[int]], convert: Callable[[Job, list[int]], Part]) -> Iterator[Part]:
+def _cached(job: Job, entry: PartEntry) -> ConvertedPart | None:
+    if (states := job.cache.get(entry.key)) is None:
+        return None
+    part = _load(job, entry, states)
+    return None if job.dataset.hardware.encoder == "cpu" and is_gpu_encoded(part.done_by) else part
+
+
+def converted_parts(
+    job: Job, ranges: list[list[int]], convert: Callable[[Job, list[int]], ConvertedPart]
+) -> Iterator[tuple[PartEntry, ConvertedPart]]:
     """Yields each of the job's parts, and converts those that the cache lacks."""
-    own = [(numbers, _settings_for(job.source, numbers)) for numbers in (job.share.of(ranges) if job.share else ranges)]
-    job.record.parts = [
-        PartEntry(first=numbers[0], last=numbers[-1], key=job.keys.part(source, job.record.source_id, numbers))
-        for numbers, source in own
-    ]
-    pairs = zip(job.record.parts, own, strict=True)
-    for entry, (numbers, source) in with_progress(pairs, len(own), f"{job.title}: parts converted"):
-        states = job.cache.get(entry.key)
-        part = _load(job, entry, states) if states else None
-        if not (states and part) or (job.dataset.hardware.encoder == "cpu" and is_gpu_encoded(part.done_by)):
-            part_job = replace(_part_job(job, entry, {}), source=source)
-            states = _keep(part_job, entry, part := convert(part_job, numbers))
-        job.files.states |= states
+    own = job.share.of(ranges) if job.share else ranges
+    for numbers in with_progress(own, len(own), f"{job.title}: parts converted"):
+        source = _settings_for(job.source, numbers)
+        entry = PartEntry(first=numbers[0], last=numbers[-1], key=job.keys.part(source, job.source_files.id, numbers))
+        part = _cached(job, entry) or _saved(job, entry, convert(replace(job, source=source), numbers))
         for name, sha256 in part.source_hashes.items():
-            job.note_source_hash(name, sha256)
-        yield part
+            job.source_files.note_hash(name, sha256)
+        yield entry, part
 
 
-def checked_parts(job: Job, check: Callable[[Job, Part], None]) -> Iterator[Part]:
-    """Yields each of the job's parts, and checks those that are not checked yet. It updates the record's files."""
-    drafted, entries = dict(job.files.states), job.record.parts
-    for entry in with_progress(entries, len(entries), f"{job.title}: parts checked"):
-        part = _load(job, entry, drafted)
-        clips = part.payload.clips if part.payload else []
-        names = [*(clip.file for clip in clips), *(part_folder(entry.first) + name for name in (PART, ROWS, SAMPLES))]
-        states = {name: drafted[name] for name in names if name in drafted}
-        for name in states:
-            del job.files.states[name]
-        # An earlier attempt at this job may have checked it.
-        if not part.is_checked and (cached := job.cache.get(entry.key)):
-            states, part = cached, _load(job, entry, cached)
-        if job.is_recheck or not part.is_checked:
-            part_job = replace(_part_job(job, entry, states), findings=Findings(repairing=True, earlier=part.findings))
-            part_job.record.done_by = part.done_by
-            check(part_job, part)
-            part.findings, part.is_checked = job.recorded(part_job.findings), True
-            states = _keep(part_job, entry, part)
-        job.files.states |= states
+def checked_parts(
+    job: Job, draft: Outcome, check: Callable[[Job, ConvertedPart], ConvertedPart]
+) -> Iterator[ConvertedPart]:
+    """Yields each of the draft's parts, and checks those that are not checked yet."""
+    for entry in with_progress(draft.parts, len(draft.parts), f"{job.title}: parts checked"):
+        part = _load(job, entry, draft.files)
+        if part.checked is None:
+            part = _cached(job, entry) or part  # an earlier attempt at this job may have checked it
+        if part.checked is None or job.is_recheck:
+            part = _saved(job, entry, check(job, part))
         yield part

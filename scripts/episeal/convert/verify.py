@@ -2,106 +2,149 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.statistics import check_camera_statistics
 from episeal.checks.windows import VideoFiles, check_window
 from episeal.convert.agreement import ENCODER_KEYS, merged_layout
-from episeal.convert.clips import remove_faulty_episodes
+from episeal.convert.clips import without_faulty
+from episeal.convert.encoder import ClipEncoder
 from episeal.convert.parts import checked_parts
-from episeal.convert.payload import ROWS, SAMPLES, Joinable, Kept, Part, Payload, StoredVideo
+from episeal.convert.payload import SAMPLES, Checked, Claims, ConvertedPart, Payload, StoredVideo
 from episeal.convert.samples import SampleWriter
 from episeal.model.codes import Code
 from episeal.model.episode import Window
+from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import BadInputError, Findings
+from episeal.model.layout import Layout
 from episeal.model.manifest import weakest
+from episeal.model.record import LICENCES, ROWS, credited
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import as_arrays
 from episeal.statistics.pictures import Histogram, accumulate
 from episeal.storage import parquet
-from episeal.video.extras import has_extras
-from episeal.video.joining import join_signature
+from episeal.storage.store import StoredFiles
 from episeal.video.packets import Packets
 from episeal.work.job import Job
+from episeal.work.outcome import Outcome
 
 
-def verify(job: Job) -> None:
-    payload = Payload.model_validate(job.record.payload)
-    cameras, ships = (
-        _verify_parts(job, payload) if job.record.parts else (_verify(job, payload), bool(payload.episodes))
-    )
-    for file, claimed in payload.claimed_cameras.items():
-        for camera in sorted(claimed.keys() & cameras.keys()):
-            check_camera_statistics(camera, as_arrays(claimed[camera]), cameras[camera].describe(), file, job.findings)
-    job.record.payload = payload.model_dump(mode="json") if ships else None
-
-
-def _verify_parts(job: Job, whole: Payload) -> tuple[dict[str, Histogram], bool]:
-    """Verifies each part, and merges the results. Returns the cameras' histograms, and whether anything is released."""
-
-    def check(part_job: Job, part: Part) -> None:
-        if payload := part.payload:
-            part.cameras = {name: one.as_lists() for name, one in _verify(part_job, payload).items()}
-            part.payload = payload if payload.episodes else None
-
+def verify(job: Job, draft: Outcome, findings: Findings) -> Outcome:
+    """Checks each part, and puts the record together from the results."""
+    payload = Payload.model_validate(draft.payload)
+    stored = {name: state for name, state in draft.files.items() if name.startswith(LICENCES)}
+    done_by = draft.done_by
     cameras: dict[str, Histogram] = {}
     layouts, proofs = {}, []
-    for part in checked_parts(job, check):
-        job.findings.extend(part.findings)
-        for work, name in ((work, name) for work, names in part.done_by.items() for name in names):
-            job.record.credit(work, name)
-        for camera, lists in part.cameras.items():
+    for part in checked_parts(job, draft, _checked):
+        assert part.checked
+        findings.extend(part.checked.findings)
+        stored |= part.files
+        done_by = credited(done_by, part.done_by)
+        for camera, lists in part.checked.cameras.items():
             accumulate(cameras, camera, Histogram.from_lists(*lists))
-        if part.frames and not (
-            part.payload and part.payload.claimed.keys() == part.payload.layout.measurements.keys()
-        ):
-            whole.forget_claims()
-        if part.payload:
-            layouts[part.payload.folder], whole.decoded_shapes = part.payload.layout, part.payload.decoded_shapes
-            proofs.append(part.payload.proof or {})
-            whole.trusts_trim |= part.payload.trusts_trim
-    if layouts:
-        whole.layout = merged_layout(layouts, Findings())
-        whole.proof = {name: weakest(proof[name] for proof in proofs) for name in proofs[0]}
-    return cameras, bool(layouts)
+        if sum(episode.frames for episode in part.episodes) < part.frames:
+            payload = payload.model_copy(update=dict(Claims()))
+        if part.episodes:
+            layouts[part.folder] = part.layout
+            proofs.append(part.proof)
+            payload.decoded_shapes = part.checked.decoded_shapes
+            payload.trusts_trim |= part.trusts_trim
+    if not layouts:
+        return replace(draft, payload=None)
+    payload.layout = merged_layout(layouts, Findings())
+    payload.proof = {name: weakest(proof[name] for proof in proofs) for name in proofs[0]}
+    for file, claimed in payload.claimed_cameras.items():
+        for camera in sorted(claimed.keys() & cameras.keys()):
+            check_camera_statistics(camera, as_arrays(claimed[camera]), cameras[camera].describe(), file, findings)
+    return replace(draft, payload=payload.model_dump(mode="json"), files=stored, done_by=done_by)
 
 
-def _verify(job: Job, payload: Payload) -> dict[str, Histogram]:
-    """Removes the episodes that fail, and returns each camera's histogram."""
-    cameras: dict[str, Histogram] = {}
-    # Cutting an episode out of a file makes a new file, which must be read back too.
-    while payload.episodes and payload.layout.cameras:
-        cameras = _decode_all(job, payload)
-        if job.findings.faulty_episodes.isdisjoint(episode.number for episode in payload.episodes):
+def _checked(job: Job, part: ConvertedPart) -> ConvertedPart:
+    """Returns the part without the episodes that fail."""
+    findings = Findings(repairing=True, earlier=part.checked.findings if part.checked else part.findings)
+    stored = job.stored_files(part.files)
+    encoder = ClipEncoder(job, stored, part.layout, findings)
+    episodes = part.episodes
+    while True:
+        reading = _ReadBack(job, stored, part.layout, findings)
+        if episodes and part.layout.cameras:
+            reading.run(part.folder, episodes)
+        if findings.faulty_episodes.isdisjoint(episode.number for episode in episodes):
             break
-        remove_faulty_episodes(job, payload)
-    used = {clip.file for clip in payload.clips}
-    job.files.states = {
-        name: state for name, state in job.files.states.items() if name in used or not name.startswith("videos/")
+        episodes = without_faulty(encoder, episodes)  # that makes new files, which must be read back too
+    changes = {
+        "layout": _with_video_info(part.layout, episodes, reading.videos) if episodes else part.layout,
+        "videos": reading.videos,
+        "episodes": episodes,
+        "files": stored.states,
+        "done_by": credited(part.done_by, encoder.done_by, {"decoding": list(reading.decoders)}),
+        "checked": Checked(
+            findings=job.recorded(findings),
+            decoded_shapes=reading.shapes,
+            cameras={camera: histogram.as_lists() for camera, histogram in reading.histograms.items()},
+        ),
     }
-    if payload.episodes:
-        _describe_videos(payload)
-    return cameras
+    return part.model_copy(update=changes)
 
 
-def _decode_all(job: Job, payload: Payload) -> dict[str, Histogram]:
-    sound = [episode for episode in payload.episodes if episode.number not in job.findings.faulty_episodes]
-    passed = {clip.file for episode in sound for clip in episode.clips.values() if clip.made == "passed"}
-    list(in_order(job.files.read_back, sorted(passed), job.threads))
-    outcomes = in_order(lambda pictures: (pictures, *_decode(job, pictures)), _pictures(job, payload), job.threads)
-    total = len(payload.episodes) * len(payload.layout.cameras)
-    overall: dict[str, Histogram] = {}
-    payload.streams, payload.videos, payload.joinable = {}, {}, {}
-    with job.files.creating(payload.folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
-        for pictures, outcome, decoder in with_progress(outcomes, total, f"{job.title}: clips decoded"):
-            job.record.credit("decoding", decoder)
-            pictures.report(outcome, job.findings)
-            if isinstance(outcome, PictureSample):
-                writer.add(pictures.episode, pictures.camera, outcome)
-                payload.decoded_shapes[pictures.camera] = outcome.shape
-                accumulate(overall, pictures.camera, outcome.histogram)
-    return overall
+class _ReadBack:
+    """One pass over a part's frames, which also writes its file of samples."""
+
+    def __init__(self, job: Job, stored: StoredFiles, layout: Layout, findings: Findings) -> None:
+        self._job = job
+        self._stored = stored
+        self._layout = layout
+        self._findings = findings
+        self._scanned = VideoFiles()
+        self.videos: dict[str, StoredVideo] = {}
+        self.shapes: dict[str, list[int]] = {}
+        self.histograms: dict[str, Histogram] = {}
+        self.decoders: set[str] = set()
+
+    def run(self, folder: str, episodes: list[EpisodeRow]) -> None:
+        job = self._job
+        sound = [episode for episode in episodes if episode.number not in self._findings.faulty_episodes]
+        passed = {clip.file for episode in sound for clip in episode.clips.values() if clip.made == "passed"}
+        list(in_order(self._stored.read_back, sorted(passed), job.threads))
+        all_pictures = self._pictures(folder, episodes)
+        outcomes = in_order(lambda pictures: (pictures, *_decode(job, pictures)), all_pictures, job.threads)
+        total = len(episodes) * len(self._layout.cameras)
+        with self._stored.creating(folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
+            for pictures, outcome, decoder in with_progress(outcomes, total, f"{job.title}: clips decoded"):
+                self.decoders.add(decoder)
+                pictures.report(outcome, self._findings)
+                if isinstance(outcome, PictureSample):
+                    writer.add(pictures.episode, pictures.camera, outcome)
+                    self.shapes[pictures.camera] = outcome.shape
+                    accumulate(self.histograms, pictures.camera, outcome.histogram)
+
+    def _pictures(self, folder: str, episodes: list[EpisodeRow]) -> Iterator[Pictures]:
+        rows = parquet.RowFile(self._stored.path(folder + ROWS), ROWS)
+        for episode in episodes:
+            for camera, feature in self._layout.cameras.items():
+                if feature.dtype == "image":
+                    column = rows.slice(episode.rows)[camera]
+                    yield Pictures(episode.number, camera, feature, range(episode.frames), column, episode.source_file)
+                elif episode.number not in self._findings.faulty_episodes:
+                    with self._findings.catching(episode=episode.number):
+                        yield self._of_clip(episode, camera)
+
+    def _of_clip(self, episode: EpisodeRow, camera: str) -> Pictures:
+        clip, feature = episode.clips[camera], self._layout.features[camera]
+        path = self._stored.path(clip.file)
+        # Findings name the source's file, which is the one that a user can do something about.
+        name = clip.source_file or episode.source_file or clip.file
+        packets = self._scanned.packets(camera, path, name)
+        frames = check_window(packets, Window(path, clip.start), episode.frames, feature, self._layout.fps)
+        if packets.digest(frames) != (clip.packets if clip.made == "encoded" else episode.fingerprint.pictures[camera]):
+            message = f"the packets of `{camera}` changed when they were copied"
+            raise BadInputError(Code.PROOF_PICTURES, message, name, Code.VIDEO_DECODE.remedy)
+        if clip.file not in self.videos:
+            self.videos[clip.file] = StoredVideo.of(packets, self._layout.fps)
+        return Pictures(episode.number, camera, feature, frames, packets, name)
 
 
 def _decode(job: Job, pictures: Pictures) -> tuple[PictureSample | BadInputError, str]:
@@ -114,45 +157,13 @@ def _decode(job: Job, pictures: Pictures) -> tuple[PictureSample | BadInputError
     return pictures.sample(full=full), packets.decoder
 
 
-def _describe_videos(payload: Payload) -> None:
-    """Updates the cameras' `info` from the files, as encoded clips cannot be described earlier."""
-    layout = payload.layout
+def _with_video_info(layout: Layout, episodes: list[EpisodeRow], videos: dict[str, StoredVideo]) -> Layout:
+    """Takes the cameras' `info` from the files, as encoded clips cannot be described earlier."""
+    features = dict(layout.features)
     for camera, feature in layout.videos.items():
-        stream = payload.streams[payload.episodes[0].clips[camera].file]
+        stream = videos[episodes[0].clips[camera].file].stream
         # The source's encoder settings do not apply to a clip that was encoded here.
-        is_encoded = any(episode.clips[camera].made == "encoded" for episode in payload.episodes)
+        is_encoded = any(episode.clips[camera].made == "encoded" for episode in episodes)
         info = {key: value for key, value in feature.info.items() if not (is_encoded and key in ENCODER_KEYS)}
-        layout.features[camera] = feature.changed(info=info | stream.as_info(layout.fps, depth=feature.is_depth))
-
-
-def _pictures(job: Job, payload: Payload) -> Iterator[Pictures]:
-    videos, rows = VideoFiles(), parquet.RowFile(job.files.path(payload.folder + ROWS), ROWS)
-    for episode in payload.episodes:
-        for camera, feature in payload.layout.cameras.items():
-            if feature.dtype == "image":
-                column = rows.slice(episode.rows)[camera]
-                yield Pictures(episode.number, camera, feature, range(episode.frames), column, episode.source_file)
-            elif episode.number not in job.findings.faulty_episodes:
-                with job.findings.catching(episode=episode.number):
-                    yield _of_clip(job, payload, episode, camera, videos)
-
-
-def _of_clip(job: Job, payload: Payload, episode: Kept, camera: str, videos: VideoFiles) -> Pictures:
-    clip, feature = episode.clips[camera], payload.layout.features[camera]
-    # Findings name the source's file, which is the one that a user can do something about.
-    path, name = job.files.path(clip.file), clip.source_file or episode.source_file or clip.file
-    packets = videos.packets(camera, path, name)
-    frames = check_window(packets, Window(path, clip.start), episode.frames, feature, payload.layout.fps)
-    if packets.digest(frames) != (clip.packets if clip.made == "encoded" else episode.fingerprint.pictures[camera]):
-        raise BadInputError(
-            Code.PROOF_PICTURES,
-            f"the packets of `{camera}` changed when they were copied",
-            name,
-            Code.VIDEO_DECODE.remedy,
-        )
-    if clip.file not in payload.streams:
-        payload.streams[clip.file] = packets.stream
-        payload.videos[clip.file] = StoredVideo(pictures=packets.pictures, has_extras=has_extras(packets))
-        if signature := join_signature(packets, payload.layout.fps):
-            payload.joinable[clip.file] = Joinable(frames=packets.frames, signature=signature)
-    return Pictures(episode.number, camera, feature, frames, packets, name)
+        features[camera] = feature.changed(info=info | stream.as_info(layout.fps, depth=feature.is_depth))
+    return layout.model_copy(update={"features": features})

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -11,7 +12,9 @@ from episeal.model.findings import Finding, counted, having
 LICENCES = "licenses/"  # where a record keeps its source's licence files
 BY_NUMBER = "the recipe or the review sheet leaves it out"  # a record cannot tell which; the gate decides
 PART = "part.json"
-PART_EPISODES = 1000  # the most in one part of a large record
+EPISODES = "episodes.arrow"
+ROWS = "rows.parquet"
+PART_EPISODES = 1000  # the most in one part
 
 
 def digest_of(value: Any) -> str:
@@ -52,7 +55,7 @@ class EpisodeOutcome(BaseModel, frozen=True):
 
 
 class PartEntry(BaseModel, frozen=True):
-    """A range of a large record's episodes, by their numbers, and its cache key."""
+    """A range of a record's episodes, by their numbers, and its cache key."""
 
     first: int
     last: int
@@ -67,8 +70,8 @@ class Record(BaseModel):
     the `encoding` and `decoding`. With `is_recipe_mistake`, it was rejected because of the recipe, not the source.
 
     `dropped` has a checksum of each episode that was excluded by number, so that its copies can be recognised.
-    `source_id` changes when the source's content does. Only a large record has `parts`. `sha256` covers the rest of the
-    record; format version 1 has none. `replaced_in` is the run that set the record aside, under a new id.
+    `source_id` changes when the source's content does. The episodes of a `lerobot` record are in its `parts`.
+    `sha256` covers the rest of the record. `replaced_in` is the run that set the record aside, under a new id.
     """
 
     format_version: Literal[1, 2, 3] = 3
@@ -113,10 +116,16 @@ class Record(BaseModel):
     def is_gpu_encoded(self) -> bool:
         return is_gpu_encoded(self.done_by)
 
-    def credit(self, work: str, name: str) -> None:
-        self.done_by[work] = sorted({*self.done_by.get(work, ()), name})
-
     def content_hash(self) -> str:
         """Hash the record without its default values, so that a later version can add a key."""
         content = self.model_dump_json(exclude={"sha256", "format_version"}, exclude_defaults=True)
         return hashlib.sha256(content.encode()).hexdigest()
+
+
+def credited(*credits: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Merge several values of `done_by`."""
+    names: dict[str, set[str]] = defaultdict(set)
+    for done_by in credits:
+        for work, own in done_by.items():
+            names[work].update(own)
+    return {work: sorted(own) for work, own in names.items() if own}

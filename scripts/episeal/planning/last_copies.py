@@ -3,17 +3,18 @@
 Such a record is never overwritten, and `prune` never removes it. Only `episeal discard` does.
 """
 
-import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from episeal.model.findings import BadInputError
-from episeal.model.record import PART, FileState, Record, digest_of, part_folder
+from episeal.model.findings import BadInputError, UserError
+from episeal.model.record import FileState, Record, digest_of
 from episeal.planning.keys import record_identity
 from episeal.storage import files
 from episeal.storage.ledger import Ledger
+from episeal.storage.parts import stored_parts
 from episeal.storage.plan import Entry, Plan, load_record, save_record
 from episeal.storage.results import Results
 
@@ -28,11 +29,12 @@ def _used_files(record: Record) -> dict[str, FileState]:
 
 
 def _stored_episodes(results: Results, record: Record) -> Iterator[dict[str, Any]]:
-    yield from (record.payload or {}).get("episodes", ())
-    for part in record.parts if record.payload else ():
-        path = results.stored(record.files[part_folder(part.first) + PART].sha256)
-        if files.has_hash(path, path.name):
-            yield from (json.loads(path.read_bytes())["payload"] or {}).get("episodes", ())
+    if not record.parts:  # a Zarr store has its episodes in its payload
+        yield from (record.payload or {}).get("episodes", ())
+        return
+    with suppress(UserError):  # the episodes of a damaged part then count by their source
+        for part in stored_parts(results, record):
+            yield from part["episodes"]
 
 
 def _content_of(episode: dict[str, Any]) -> str:

@@ -136,15 +136,18 @@ def plan_pruning(plan: Plan) -> Pruning:
     damaged = {ids[path]: _checksums_in(path) for path, record in loaded.items() if record is None}
     used.update(*damaged.values())
     unused = [path for path in records if path not in wanted]
-    keys = {part.key for record in wanted.values() for part in record.parts}
-    keys.update(state.cached if state else ())
+    keys = set(state.cached if state else ())
     cache = Cache(results, plan.run)
-    for path in files.own_files(results.cache):
+    entries = {
+        path: {file.sha256 for file in cache.listed(path.stem).values()}
+        for path in files.own_files(results.cache)
+        if CHECKSUM.fullmatch(path.stem)
+    }
+    for path, checksums in entries.items():
         # A part of a record that a stopped run left unfinished is kept, as a draft is.
         if path.stem in keys or _is_newer(path, results.state):
-            used.update(file.sha256 for file in cache.listed(path.stem).values())
-        elif CHECKSUM.fullmatch(path.stem):
-            unused.append(path)
+            used |= checksums
+    unused += [path for path, checksums in entries.items() if not checksums or not checksums <= used]
     unused += [
         path for path in files.own_files(results.store) if CHECKSUM.fullmatch(path.name) and path.name not in used
     ]

@@ -3,7 +3,7 @@
 import logging
 
 from episeal.kinds import record_steps
-from episeal.model.findings import UserError, counted
+from episeal.model.findings import Findings, UserError, counted
 from episeal.model.record import Record
 from episeal.planning import keys
 from episeal.planning.last_copies import (
@@ -18,7 +18,8 @@ from episeal.runtime.progress import log
 from episeal.storage import files
 from episeal.storage.plan import Entry, Plan, load_record, save_record
 from episeal.storage.run_state import Task, command
-from episeal.work.job import Tools, for_each_record, working_on
+from episeal.work.job import Job, Tools, for_each_record, worked_on
+from episeal.work.outcome import Outcome
 
 
 def check_video(task: Task) -> None:
@@ -27,8 +28,8 @@ def check_video(task: Task) -> None:
     def check(entry: Entry, tools: Tools) -> None:
         # A draft is gone if an earlier attempt at this job has committed it.
         draft = load_record(plan.draft(entry)) if plan.batches[0].converts else _intact_record(plan, entry)
-        if draft and draft.parts and plan.batches[0].share:
-            _verify(plan, entry, draft, tools)  # its parts go into the cache, where `join_parts` finds them
+        if draft and plan.batches[0].share:
+            _verified(plan, entry, draft, tools)  # its parts go into the cache, where `join_parts` finds them
         elif draft:
             announce(plan, commit(plan, entry, draft, tools))
 
@@ -38,8 +39,9 @@ def check_video(task: Task) -> None:
 def announce(plan: Plan, record: Record) -> None:
     """Log how a record ended. Only a faulty or a large one is worth a line on the terminal."""
     kept = counted(sum(episode.kept for episode in record.episodes), "episode")
-    parts = f" in {len(record.parts):,} parts" if record.parts else ""
-    level = logging.INFO if record.faults or record.parts else logging.DEBUG
+    is_large = len(record.parts) > 1
+    parts = f" in {len(record.parts):,} parts" if is_large else ""
+    level = logging.INFO if record.faults or is_large else logging.DEBUG
     log.log(level, "%s: %s is %s, and keeps %s%s", plan.dataset.name, record.id, record.status, kept, parts)
 
 
@@ -54,10 +56,11 @@ def _intact_record(plan: Plan, entry: Entry) -> Record | None:
     return record
 
 
-def _verify(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> None:
-    if draft.payload is not None:
-        with working_on(plan, entry, draft, tools) as job:
-            record_steps(plan.dataset.kind).verify(job)
+def _verified(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> Record:
+    def verify(job: Job, findings: Findings) -> Outcome:
+        return record_steps(plan.dataset.kind).verify(job, Outcome.of(draft), findings)
+
+    return draft if draft.payload is None else worked_on(plan, entry, draft, tools, verify)
 
 
 def commit(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> Record:
@@ -67,7 +70,7 @@ def commit(plan: Plan, entry: Entry, draft: Record, tools: Tools) -> Record:
     and the gate stops the build.
     """
     results = plan.results
-    _verify(plan, entry, draft, tools)
+    draft = _verified(plan, entry, draft, tools)
     draft.run = plan.run
     stored = [results.stored(file.sha256) for file in draft.files.values()]
     files.flush([*stored, *{folder for path in stored for folder in (path.parent, results.store)}])

@@ -1,19 +1,23 @@
 """Reads a batch of sources into drafts of their records."""
 
 import datetime
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from episeal.kinds import record_steps
-from episeal.model.findings import UserError
+from episeal.model.findings import Findings
 from episeal.model.record import FileState, Record, digest_of
 from episeal.planning import keys
-from episeal.planning.staleness import source_change, staleness
-from episeal.release.licences import keep_licences
+from episeal.planning.staleness import list_source, source_change, staleness
+from episeal.release.licences import with_licences
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
 from episeal.storage import files
 from episeal.storage.plan import Entry, Plan, load_record, save_record
 from episeal.storage.run_state import Task
-from episeal.work.job import Job, Tools, for_each_record, working_on
+from episeal.work.job import Job, Tools, for_each_record, worked_on
+from episeal.work.outcome import Outcome
+from episeal.work.source_files import SourceFiles, changed_while_read
 
 
 def convert(task: Task) -> None:
@@ -21,8 +25,8 @@ def convert(task: Task) -> None:
     plan = task.plan
 
     def draft_of(entry: Entry, tools: Tools) -> None:
-        if not is_converted(plan, entry) and (draft := convert_record(plan, entry, tools)):
-            save_record(plan.draft(entry), draft)
+        if not is_converted(plan, entry):
+            save_record(plan.draft(entry), convert_record(plan, entry, tools))
 
     for_each_record(task, keys.RecordKeys(plan), draft_of, "converted")
 
@@ -36,8 +40,7 @@ def is_converted(plan: Plan, entry: Entry) -> bool:
     return staleness(plan, entry, made, None, files.is_untouched) is None
 
 
-def convert_record(plan: Plan, entry: Entry, tools: Tools) -> Record | None:
-    """Convert one record. Return None if this share has nothing to do: the first takes a record without parts."""
+def convert_record(plan: Plan, entry: Entry, tools: Tools) -> Record:
     record = Record(
         id=entry.id,
         source=entry.path,
@@ -47,58 +50,66 @@ def convert_record(plan: Plan, entry: Entry, tools: Tools) -> Record | None:
         run=plan.run,
         built_at=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
     )
-    with working_on(plan, entry, record, tools) as job:
-        _list_source(plan, entry, job)
-        if not (job.share or plan.batches[0].joins):
-            _hash(job, list(record.source_files))
-        record_steps(plan.dataset.kind).convert(job)
-        if record.payload is not None:
-            keep_licences(job)
-    if job.share and job.share.number and not record.parts:
-        return None
-    # The parts have hashed the videos that they use, and the shares divide the other files among them.
-    others = [name for name in record.source_files if not (name.endswith(".mp4") and name in job.used)]
-    _hash(job, list(job.share.of(others) if job.share and record.parts else record.source_files))
-
+    first_key = len(tools.cache.added)
+    record = worked_on(plan, entry, _with_source_files(plan, entry, record, tools), tools, _convert)
+    unhashed: Sequence[str] = list(record.source_files)
+    if share := plan.batches[0].share:
+        # The parts have hashed the videos that they use, and the shares divide the other files among them.
+        unused = set(record.not_carried)
+        unhashed = share.of([name for name in unhashed if name in unused or not name.endswith(".mp4")])
+    record = _hashed(record, unhashed, tools.threads)
     if change := source_change(entry, record, files.is_untouched):
-        for part in record.parts:
-            plan.results.cached(part.key).unlink(missing_ok=True)
-        raise UserError(
-            f"{entry.path} changed while it was read: {change}.\nWait until nothing writes to it, and run again."
-        )
+        tools.cache.withdraw(tools.cache.added[first_key:])
+        raise changed_while_read(Path(entry.path), change)
     return record
 
 
-def _list_source(plan: Plan, entry: Entry, job: Job) -> None:
-    """Note each file's size and time, and its hash where that is known already."""
-    record, earlier = job.record, load_record(plan.results.record(entry.id))
-    job.earlier = None if plan.afresh else earlier
-    present, record.ignored, _ = files.list_files(job.path)
-    stamps = {name: files.stamp_of(path, source=True) for name, path in present.items()}
-    before, holds = earlier.source_files if earlier else {}, job.cache.ledger.holds
-    unchanged = {
+def _convert(job: Job, findings: Findings) -> Outcome:
+    if not job.source_files.states:
+        files.list_files(job.path)  # it raises the cause, if the source cannot be listed
+    outcome = record_steps(job.dataset.kind).convert(job, findings)
+    return outcome if outcome.payload is None else with_licences(job, outcome)
+
+
+def _with_source_files(plan: Plan, entry: Entry, record: Record, tools: Tools) -> Record:
+    """Note each file's size and time, and give the source its id. Jobs that share a source do not hash it first."""
+    earlier = load_record(plan.results.record(entry.id))
+    before = earlier.source_files if earlier and not plan.afresh else {}
+    listing = list_source(entry)
+    stamps = {name: files.stamp_of(path, source=True) for name, path in listing.files.items()}
+    hashes = {
         name: before[name].sha256
-        for name in present
-        if name in before and holds(present[name], before[name], source=True)
+        for name, path in listing.files.items()
+        if name in before and tools.cache.ledger.holds(path, before[name], source=True)
     }
-
-    # It needs no new hash, so that all jobs on the source agree on it before any has read the whole.
-    record.source_id = earlier.source_id if earlier else ""
-    if not record.source_id or not unchanged.keys() == present.keys() == before.keys():
-        record.source_id = digest_of([record.source_id, entry.id, stamps])
-
-    known = {} if plan.afresh else unchanged
-    for draft in filter(
-        None, map(load_record, plan.shares_of(entry).glob("[!.]*.json") if plan.batches[0].joins else ())
-    ):
-        if draft.source_id == record.source_id:
-            known |= {name: state.sha256 for name, state in draft.source_files.items() if state.sha256}
-    record.source_files = {
-        name: FileState(sha256=known.get(name, ""), bytes=size, changed_ns=time)
+    states = {
+        name: FileState(sha256=hashes.get(name, ""), bytes=size, changed_ns=time)
         for name, (size, time) in stamps.items()
     }
+    record = record.model_copy(update={"source_files": states, "ignored": listing.litter})
+    batch = plan.batches[0]
+    if batch.share or batch.joins:
+        content: object = [earlier and earlier.source_id, stamps]
+    else:
+        record = _hashed(record, states, tools.threads)
+        content = _hashes(record)
+    if earlier and earlier.source_id and _hashes(earlier) == _hashes(record):
+        record.source_id = earlier.source_id
+    else:
+        record.source_id = digest_of([entry.id, entry.path, content])
+    for draft in map(load_record, plan.shares_of(entry).glob("[!.]*.json") if batch.joins else ()):
+        if draft and draft.source_id == record.source_id:
+            hashed = {name: state for name, state in draft.source_files.items() if state.sha256}
+            record.source_files |= hashed
+    return record
 
 
-def _hash(job: Job, names: list[str]) -> None:
-    names = [name for name in names if not job.record.source_files[name].sha256]
-    list(with_progress(in_order(job.source_hash, names, job.threads), len(names), f"{job.title}: files hashed"))
+def _hashes(record: Record) -> dict[str, str]:
+    return {name: state.sha256 for name, state in record.source_files.items()}
+
+
+def _hashed(record: Record, names: Iterable[str], threads: int) -> Record:
+    source = SourceFiles(Path(record.source), dict(record.source_files), record.source_id)
+    unknown = [name for name in names if not source.states[name].sha256]
+    list(with_progress(in_order(source.sha256, unknown, threads), len(unknown), f"{record.id}: files hashed"))
+    return record.model_copy(update={"source_files": source.states})

@@ -14,7 +14,7 @@ def join_parts(task: Task) -> None:
 
     def join(entry: Entry, tools: Tools) -> None:
         made = load_record(plan.results.record(entry.id))
-        if not (made and made.run == plan.run) and (draft := convert_record(plan, entry, tools)):
-            announce(plan, commit(plan, entry, draft, tools))
+        if not (made and made.run == plan.run):
+            announce(plan, commit(plan, entry, convert_record(plan, entry, tools), tools))
 
     for_each_record(task, keys.RecordKeys(plan), join, "joined")

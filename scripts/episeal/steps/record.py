@@ -15,10 +15,9 @@ from episeal.work.job import Tools, for_each_record
 
 def record(task: Task) -> None:
     def again(entry: Entry, tools: Tools) -> None:
-        if draft := convert_record(task.plan, entry, tools):
-            made = commit(task.plan, entry, draft, tools)
-            refuse_overwriting(task.plan, [entry])
-            _mend_releases(task, made)
+        made = commit(task.plan, entry, convert_record(task.plan, entry, tools), tools)
+        refuse_overwriting(task.plan, [entry])
+        _mend_releases(task, made)
 
     for_each_record(task, keys.RecordKeys(task.plan), again, "converted")
 

@@ -1,6 +1,12 @@
-"""Finished pieces of work, by cache key: parts of records, data files and joined videos."""
+"""Finished pieces of work, by cache key: clips, parts of records, data files and joined videos.
+
+All datasets of a project share it. A dataset links each entry that it uses into its own folder, so that it depends on
+no other, and each can be built, pruned or deleted on its own.
+"""
 
 import threading
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -13,46 +19,84 @@ from episeal.storage.results import Results
 
 
 class _Entry(BaseModel):
-    """A cache entry. `sha256` covers its key, file names and checksums, so an edited or moved entry is ignored."""
+    """A cache entry. `sha256` covers its key and its content, so an edited or moved entry is ignored."""
 
     format_version: Literal[1] = 1
     run: str
     files: dict[str, FileState]
-    sha256: str
+    note: str = ""
+    sha256: str = ""
+
+    def digest(self, key: str) -> str:
+        hashes = {name: state.sha256 for name, state in self.files.items()}
+        return digest_of([key, hashes, self.note])
 
 
-def _digest(key: str, states: dict[str, FileState]) -> str:
-    return digest_of([key, {name: state.sha256 for name, state in states.items()}])
+def _load(results: Results, key: str) -> _Entry | None:
+    try:
+        entry = _Entry.model_validate_json(results.cached(key).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    return entry if entry.sha256 == entry.digest(key) else None
 
 
 class Cache:
-    """Maps cache keys to files in the store. With `afresh`, only the entries of this run are used."""
+    """Maps cache keys to files in the store. With `afresh`, only this dataset's entries of this run are used.
+
+    `added` are the keys that were put through this object.
+    """
 
     def __init__(self, results: Results, run: str, *, afresh: bool = False) -> None:
-        self._results, self._run, self._afresh = results, run, afresh
-        self.ledger, self._lock = Ledger(results), threading.Lock()
+        self._results = results
+        self._run = run
+        self._afresh = afresh
+        self._lock = threading.Lock()
+        self.ledger = Ledger(results)
+        self.added: list[str] = []
 
-    def _entry(self, key: str) -> _Entry | None:
-        try:
-            entry = _Entry.model_validate_json(self._results.cached(key).read_bytes())
-        except (FileNotFoundError, ValueError):
-            return None
-        return entry if entry.sha256 == _digest(key, entry.files) else None
+    @cached_property
+    def _others(self) -> list[Results]:
+        datasets = (Results(folder.name) for folder in sorted(self._results.root.parent.glob("[!.]*")))
+        return [other for other in datasets if other != self._results]
 
     def listed(self, key: str) -> dict[str, FileState]:
         """Return the entry's files, without checking that they are intact."""
-        entry = self._entry(key)
+        entry = _load(self._results, key)
         return entry.files if entry else {}
+
+    def note(self, key: str) -> str:
+        entry = _load(self._results, key)
+        return entry.note if entry else ""
 
     def get(self, key: str) -> dict[str, FileState] | None:
         """Return the entry's files, if all of them are intact."""
-        entry = self._entry(key)
-        if entry is None or (self._afresh and entry.run != self._run):
+        entry = _load(self._results, key)
+        if entry and (entry.run == self._run or not self._afresh) and all(map(self.holds, entry.files.values())):
+            return entry.files
+        for other in () if self._afresh else self._others:
+            with suppress(OSError):  # it may be another user's, or be pruned at this moment
+                if states := self._take_from(other, key):
+                    return states
+        return None
+
+    def _take_from(self, other: Results, key: str) -> dict[str, FileState] | None:
+        """Link another dataset's entry into this one. Its files are hashed, as only that dataset's audits know them."""
+        if (entry := _load(other, key)) is None:
             return None
-        return entry.files if all(map(self.holds, entry.files.values())) else None
+        states = {}
+        for name, state in entry.files.items():
+            path = self.path(state)
+            if not path.exists():
+                files.share(other.stored(state.sha256), path)
+            if not files.has_hash(path, state.sha256):
+                return None
+            states[name] = files.state_of(path, sha256=state.sha256)
+        self.put(key, states, entry.note)
+        return states
 
     def is_of_this_run(self, key: str) -> bool:
-        return bool((entry := self._entry(key)) and entry.run == self._run)
+        entry = _load(self._results, key)
+        return entry is not None and entry.run == self._run
 
     def holds(self, state: FileState) -> bool:
         with self._lock:
@@ -61,8 +105,14 @@ class Cache:
     def path(self, state: FileState) -> Path:
         return self._results.stored(state.sha256)
 
-    def put(self, key: str, states: dict[str, FileState]) -> None:
+    def put(self, key: str, states: dict[str, FileState], note: str = "") -> None:
         """Add an entry. Its files are flushed first, since later runs trust their size and modification time."""
         files.flush(map(self.path, states.values()))
-        entry = _Entry(run=self._run, files=states, sha256=_digest(key, states))
+        entry = _Entry(run=self._run, files=states, note=note)
+        entry.sha256 = entry.digest(key)
         files.write_text(self._results.cached(key), entry.model_dump_json())
+        self.added.append(key)
+
+    def withdraw(self, keys: list[str]) -> None:
+        for key in keys:
+            self._results.cached(key).unlink(missing_ok=True)

@@ -19,9 +19,6 @@ class StoredFiles:
     def __init__(self, results: Results, scratch: Path, states: dict[str, FileState]) -> None:
         self._results, self._scratch, self.states = results, scratch, dict(states)
 
-    def others(self, states: dict[str, FileState]) -> "StoredFiles":
-        return StoredFiles(self._results, self._scratch, states)
-
     def path(self, name: str) -> Path:
         return self._results.stored(self.states[name].sha256)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from episeal.model.findings import counted
 from episeal.model.manifest import FIRST_FRAME, LAST_FRAME
+from episeal.model.record import ROWS, Record
 from episeal.recipe.sheet_file import FRAME, KEEP_FROM, KEEP_TO, SheetFile, text_of
 
 
@@ -52,3 +53,25 @@ def upgraded_sheet(file: SheetFile, is_resampled: bool) -> SheetFile:
         what = f"the copied range of {counted(copied, 'row')} of {file.path}"
         file.notes.append(f"{what} is ignored. To apply one, clear its `frames`.")
     return file
+
+
+def parts_inside(record: Record) -> list[dict[str, Any]]:
+    """Before version 3, a record that was not large had its episodes in its payload, and no parts."""
+    if record.parts or not record.payload:
+        return []
+    return [upgraded_part(record, {"payload": record.payload})]
+
+
+def upgraded_part(record: Record, content: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, a part's file had its episodes too. Its videos are not described, so the gate scans them."""
+    if "payload" not in content:
+        return content
+    if (payload := content["payload"]) is None:
+        return {"episodes": []}
+    folder = payload.get("folder", "")
+    last = payload["episodes"][-1]
+    # Version 1 did not note the size of embedded images, so an episode gets its share of the file.
+    has_images = any(feature["dtype"] == "image" for feature in payload["layout"]["features"].values())
+    row_bytes = record.files[folder + ROWS].bytes // (last["first_row"] + last["frames"]) if has_images else 0
+    episodes = [{"other_bytes": episode["frames"] * row_bytes} | episode for episode in payload["episodes"]]
+    return {"folder": folder, "layout": payload["layout"], "episodes": episodes}

@@ -9,6 +9,7 @@ from episeal.model.findings import Finding, Findings
 from episeal.model.layout import Feature
 from episeal.model.manifest import FeatureProof, Manifest, Shipped
 from episeal.work.build import Build
+from episeal.work.outcome import Outcome
 
 if TYPE_CHECKING:
     from episeal.work.job import Job  # it imports the video libraries
@@ -56,9 +57,9 @@ class Check(Protocol):
 
 
 class RecordSteps(NamedTuple):
-    convert: Callable[["Job"], None]
+    convert: Callable[["Job", Findings], Outcome]
     """Reads the source, and writes the record's files."""
-    verify: Callable[["Job"], None]
+    verify: Callable[["Job", Outcome, Findings], Outcome]
     """Reads the record's files back, and removes the episodes that fail."""
 
 

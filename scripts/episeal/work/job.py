@@ -5,24 +5,24 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from episeal.model.codes import Code
-from episeal.model.findings import AbsentPartError, BadInputError, Finding, Findings
-from episeal.model.record import EpisodeOutcome, Record
+from episeal.model.findings import BadInputError, Finding, Findings
+from episeal.model.record import FileState, Record
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.runtime.progress import log, with_progress
-from episeal.storage import files
 from episeal.storage.cache import Cache
 from episeal.storage.plan import Entry, Plan, Share
+from episeal.storage.results import Results
 from episeal.storage.run_state import Task
 from episeal.storage.store import StoredFiles
 from episeal.video.gpu import Gpu
+from episeal.work.outcome import Outcome, record_with
+from episeal.work.source_files import SourceFiles
 
 
 class Keys(Protocol):
@@ -42,56 +42,44 @@ class Tools(NamedTuple):
     keys: Keys
 
 
-@dataclass
+@dataclass(frozen=True)
 class Job:
-    """The context for converting or checking one record.
+    """What a kind is given to convert or check one record.
 
-    A kind fills in `record.origin`, `record.payload`, the `lengths` and `fingerprints` of the source's episodes, why
-    any are `filtered`, and which source files it has `used`. `earlier` is the previous conversion, whose clips may be
-    reused. With a `share`, the job works only on that share of a large record's parts. `folder` holds a part's files.
+    With a `share`, the job works only on that share of a large record's parts. With `is_recheck`, it checks again
+    what an earlier run has checked.
     """
 
-    record: Record
-    path: Path
+    record_id: str
+    source_files: SourceFiles
     source: Source
     dataset: Dataset
-    findings: Findings
-    files: StoredFiles
     scratch: Path
     threads: int
     gpu: Gpu
     cache: Cache
     keys: Keys
-    share: Share | None = None
-    is_recheck: bool = False
-    folder: str = ""
-    earlier: Record | None = None
-    lengths: dict[int, int | None] = field(default_factory=dict)
-    filtered: dict[int, str] = field(default_factory=dict)
-    fingerprints: dict[int, str] = field(default_factory=dict)
-    used: set[str] = field(default_factory=set)
+    share: Share | None
+    is_recheck: bool
+
+    @property
+    def path(self) -> Path:
+        return self.source_files.root
 
     @property
     def title(self) -> str:
         """The name in lines of progress, which tells the jobs of one large record apart."""
-        return self.record.id + (f", job {self.share.number + 1} of {self.share.jobs}" if self.share else "")
+        return self.record_id + (f", job {self.share.number + 1} of {self.share.jobs}" if self.share else "")
 
-    def source_hash(self, name: str) -> str:
-        """Hashes a file of the source when it is first needed, so that several jobs can share that work."""
-        if not self.record.source_files[name].sha256:
-            self.note_source_hash(name, files.sha256_of(self.path / name if self.path.is_dir() else self.path))
-        return self.record.source_files[name].sha256
-
-    def note_source_hash(self, name: str, sha256: str) -> None:
-        self.record.source_files[name] = self.record.source_files[name].model_copy(update={"sha256": sha256})
+    def stored_files(self, states: dict[str, FileState] | None = None) -> StoredFiles:
+        return StoredFiles(Results(self.dataset.name), self.scratch, states or {})
 
     def recorded(self, findings: Iterable[Finding]) -> list[Finding]:
         """Returns the findings in the form that a record stores."""
-        named = (
-            one.model_copy(update={"record": self.record.id, "message": _portable(one.message, self)})
-            for one in findings
-        )
-        return list(dict.fromkeys(named))
+        return [
+            finding.model_copy(update={"record": self.record_id, "message": _portable(finding.message, self)})
+            for finding in findings
+        ]
 
 
 def for_each_record(task: Task, keys: Keys, work: Callable[[Entry, Tools], None], done: str) -> None:
@@ -112,58 +100,39 @@ def for_each_record(task: Task, keys: Keys, work: Callable[[Entry, Tools], None]
         raise first_trouble
 
 
-@contextmanager
-def working_on(plan: Plan, entry: Entry, record: Record, tools: Tools) -> Iterator[Job]:
-    """Yields a job, and stores its findings and files in the record. An uncaught fault rejects the record."""
-    started, scratch = time.monotonic(), plan.folder / f"scratch-{uuid.uuid4().hex}"
-    scratch.mkdir(parents=True)
+def worked_on(
+    plan: Plan, entry: Entry, record: Record, tools: Tools, work: Callable[[Job, Findings], Outcome]
+) -> Record:
+    """Returns the record as some work leaves it. An uncaught fault rejects the record."""
+    started = time.monotonic()
+    findings = Findings(repairing=True, earlier=record.findings)
     job = Job(
-        record=record,
-        path=Path(entry.path),
+        record_id=record.id,
+        source_files=SourceFiles(Path(entry.path), dict(record.source_files), record.source_id),
         source=plan.source_of(entry),
         dataset=plan.dataset,
-        findings=Findings(repairing=True, earlier=record.findings),
-        files=StoredFiles(plan.results, scratch, record.files),
-        scratch=scratch,
+        scratch=plan.folder / f"scratch-{uuid.uuid4().hex}",
         share=plan.batches[0].share,
         is_recheck=not plan.batches[0].converts,
-        lengths={episode.number: episode.frames for episode in record.episodes},
-        filtered={episode.number: episode.filtered for episode in record.episodes if episode.filtered},
-        fingerprints={episode.number: episode.fingerprint for episode in record.episodes if episode.fingerprint},
-        used=record.source_files.keys() - record.not_carried,
         **tools._asdict(),
     )
+    job.scratch.mkdir(parents=True)
     try:
-        yield job
+        outcome = work(job, findings)
     except BadInputError as bad:
-        job.findings.add(bad.code, bad.message, file=bad.file, remedy=bad.remedy)
-        record.payload = None
-        record.is_recipe_mistake = bad.code is Code.SOURCE_SETTING and not isinstance(bad, AbsentPartError)
+        outcome = replace(Outcome.of(record), rejection=bad)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    _fill_in(record, job)
-    record.seconds = round(record.seconds + time.monotonic() - started, 3)
-
-
-def _fill_in(record: Record, job: Job) -> None:
-    ships, faulty = record.payload is not None, job.findings.faulty_episodes
-    record.findings = job.recorded(job.findings)
-    record.files = dict(sorted(job.files.states.items())) if ships else {}
-    record.not_carried = [name for name in record.source_files if not ships or name not in job.used]
-    record.episodes = [
-        EpisodeOutcome(
-            number=number,
-            frames=frames,
-            kept=ships and number not in faulty and number not in job.filtered,
-            filtered=job.filtered.get(number),
-            fingerprint=job.fingerprints.get(number),
+        shutil.rmtree(job.scratch, ignore_errors=True)
+    if outcome.rejection:
+        findings.add(
+            outcome.rejection.code,
+            outcome.rejection.message,
+            file=outcome.rejection.file,
+            remedy=outcome.rejection.remedy,
         )
-        for number, frames in job.lengths.items()
-    ]
-    if ships:
-        record.status = "partial" if record.faults else "converted"
-    else:
-        record.status = "rejected" if record.faults else "filtered"
+    seconds = round(record.seconds + time.monotonic() - started, 3)
+    record = record.model_copy(update={"source_files": job.source_files.states, "seconds": seconds})
+    return record_with(record, outcome, Findings(earlier=job.recorded(findings)))
 
 
 def _portable(message: str, job: Job) -> str:

@@ -4,6 +4,7 @@ import io
 import mmap
 import tarfile
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from PIL import Image
 
 from episeal.formats.arrays.tree import brief, plain
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, Findings
 from episeal.model.record import digest_of
 from episeal.packs.fields import payload as names
 from episeal.packs.fields import read_sample
@@ -24,7 +25,9 @@ from episeal.packs.fields.source import FieldSource, as_json, open_source
 from episeal.packs.fields.visual import check_pictures, views_of
 from episeal.recipe.packs import Quantisation
 from episeal.storage import files
+from episeal.storage.store import StoredFiles
 from episeal.work.job import Job
+from episeal.work.outcome import Outcome, listed_episodes
 
 METADATA = "metadata.json"
 PREVIEW_SIDE = 128
@@ -33,21 +36,32 @@ INVALID_COLOUR = 225
 COPY_BYTES = 2**20
 
 
-def convert(job: Job) -> None:
-    quantisation = job.dataset.field
-    assert quantisation
-    job.record.origin, job.lengths, job.used = {"format": "field"}, {0: None}, set(job.record.source_files)
-    source = open_source(job.path, quantisation, job.scratch)
-    job.lengths[0], views = source.field.shape[0], views_of(source)
-    times_exact = check_pictures(source, quantisation, job.findings)
+def convert(job: Job, findings: Findings) -> Outcome:
+    assert job.dataset.field
+    outcome = Outcome({"format": "field"}, listed_episodes({0: None}, {}), frozenset(job.source_files.states))
+    stored = job.stored_files()
+    try:
+        source = open_source(job.path, job.dataset.field, job.scratch)
+        outcome = replace(outcome, episodes=listed_episodes({0: source.field.shape[0]}, {}))
+        payload = _pack(job, source, job.dataset.field, stored, findings)
+    except BadInputError as bad:
+        return replace(outcome, rejection=bad)
+    return replace(outcome, payload=payload.model_dump(mode="json") if payload else None, files=stored.states)
+
+
+def _pack(
+    job: Job, source: FieldSource, quantisation: Quantisation, stored: StoredFiles, findings: Findings
+) -> Payload | None:
+    views = views_of(source)
+    times_exact = check_pictures(source, quantisation, findings)
     metadata = files.read_json(source.root, METADATA) if METADATA in source.others else {}
     described = _described(source, quantisation)
     levels = read_sample.levels(described)
     codes, tally = quantise(source.field, quantisation, levels)
-    if not _is_acceptable(job, tally, quantisation, source):
-        return
+    if not _is_acceptable(tally, quantisation, source, findings):
+        return None
 
-    with job.files.creating(names.PREVIEW) as path:
+    with stored.creating(names.PREVIEW) as path:
         value_range = _draw_preview(codes, levels, path)
     members: dict[str, Path | bytes] = {quantisation.codes_file: job.scratch / "codes.npy"}
     _save_in_fortran_order(codes, job.scratch / "codes.npy")
@@ -70,9 +84,9 @@ def convert(job: Job) -> None:
         "numpy_directory_bytes": sum(map(_size, members.values())),
         "source_tar_bytes": identity[2],
     } | ({} if tally.is_exact else {"inexact_voxels": tally.off_grid.count, "infinite_voxels": tally.infinite})
-    with job.files.creating(names.PACK) as path:
+    with stored.creating(names.PACK) as path:
         _write_pack(members | {names.VALIDATION: as_json(validation)}, job.scratch / "pack.tar", path)
-    job.record.payload = Payload(
+    return Payload(
         shape=list(source.field.shape),
         source=identity,
         source_dtype=source.field.dtype.name,
@@ -81,7 +95,7 @@ def convert(job: Job) -> None:
         tally=tally,
         validation=validation,
         value_range=value_range,
-    ).model_dump(mode="json")
+    )
 
 
 def _save_in_fortran_order(codes: NDArray[np.uint16], path: Path) -> None:
@@ -92,13 +106,13 @@ def _save_in_fortran_order(codes: NDArray[np.uint16], path: Path) -> None:
         file.write(reorder(codes, np.empty(codes.shape, np.uint16, order="F")).T.data)
 
 
-def _is_acceptable(job: Job, tally: Tally, quantisation: Quantisation, source: FieldSource) -> bool:
+def _is_acceptable(tally: Tally, quantisation: Quantisation, source: FieldSource, findings: Findings) -> bool:
     refusals = list(tally.refusals(quantisation, source.tree.file))
     for refusal in refusals:
-        job.findings.add(refusal.code, refusal.message, file=refusal.file)
+        findings.add(refusal.code, refusal.message, file=refusal.file)
     if not refusals and not tally.is_exact:
         changed = f"{tally.off_grid.count:,} values were rounded and {tally.clipped:,} clipped"
-        job.findings.add(
+        findings.add(
             Code.FIELD_LOSSY,
             f"{changed}; finite values changed by up to {tally.largest_error:.3g}",
             file=source.tree.file,
@@ -165,7 +179,7 @@ def _write_pack(members: dict[str, Path | bytes], scratch: Path, path: Path) -> 
 
 def _source_identity(job: Job) -> tuple[str, str, int]:
     """Returns the source's name, checksum and size. For a folder, the checksum covers its files' checksums."""
-    states, record_id = job.record.source_files, job.record.id
+    states, record_id = job.source_files.states, job.record_id
     size = sum(state.bytes for state in states.values())
     if job.path.is_file():
         return record_id + job.path.name.removeprefix(record_id.rpartition("/")[2]), states[job.path.name].sha256, size

@@ -1,10 +1,12 @@
 """Unpacks the finished pack, and compares its contents with a second reading of the source."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from episeal.formats.archives import unpack
 from episeal.model.codes import RECONVERT, Code
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, Findings
 from episeal.packs.fields import payload as names
 from episeal.packs.fields import read_sample
 from episeal.packs.fields.codes import compare, reorder
@@ -13,6 +15,7 @@ from episeal.packs.fields.payload import Payload
 from episeal.packs.fields.source import as_json, open_source
 from episeal.storage import files
 from episeal.work.job import Job
+from episeal.work.outcome import Outcome
 
 
 def _require(holds: bool, what: str) -> None:
@@ -20,11 +23,13 @@ def _require(holds: bool, what: str) -> None:
         raise BadInputError(Code.PROOF_ROWS, f"in the pack, {what}", remedy=RECONVERT)
 
 
-def verify(job: Job) -> None:
-    quantisation, payload, folder = job.dataset.field, Payload.model_validate(job.record.payload), job.scratch / "pack"
+def verify(job: Job, draft: Outcome, findings: Findings) -> Outcome:
+    quantisation = job.dataset.field
+    payload = Payload.model_validate(draft.payload)
+    folder = job.scratch / "pack"
     assert quantisation
     source = open_source(job.path, quantisation, job.scratch)
-    unpack(job.files.path(names.PACK), names.PACK, folder, is_pack=True)
+    unpack(job.cache.path(draft.files[names.PACK]), names.PACK, folder, is_pack=True)
 
     for name, original in source.others.items():
         _require(files.has_hash(folder / name, files.sha256_of(original)), f"{name} differs from the source")
@@ -51,4 +56,4 @@ def verify(job: Job) -> None:
     last = read_sample.load_field(folder, frames=slice(-1, None))
     _require(np.array_equal(last, levels[codes[-1:]], equal_nan=True), "the reader returns the wrong values")
     payload.codes_sha256 = files.sha256_of(folder / quantisation.codes_file)
-    job.record.payload = payload.model_dump(mode="json")
+    return replace(draft, payload=payload.model_dump(mode="json"))

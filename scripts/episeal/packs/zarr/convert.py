@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,22 +22,34 @@ from episeal.packs.zarr.payload import Kept, Payload, category_of, horizon_of
 from episeal.packs.zarr.store import read_store, write_array
 from episeal.runtime.progress import with_progress
 from episeal.storage import files
+from episeal.storage.store import StoredFiles
 from episeal.work.job import Job
+from episeal.work.outcome import Outcome, listed_episodes
 
 
-def convert(job: Job) -> None:
-    dataset, findings = job.dataset, job.findings
+def convert(job: Job, findings: Findings) -> Outcome:
     if (job.path / SPLIT).is_file():
-        content = open_meshes(job.path, category_of(job.record.id, job.source), dataset.preprocessing, findings)
+        content = open_meshes(job.path, category_of(job.record_id, job.source), job.dataset.preprocessing, findings)
     else:
-        content = open_buffer(job.path, dataset, findings)
-    job.record.origin, job.lengths, job.used, job.filtered = (
-        content.origin,
-        content.lengths,
-        content.used_files,
-        content.filtered,
+        content = open_buffer(job.path, job.dataset, findings)
+    stored = job.stored_files()
+    payload = rejection = None
+    try:
+        payload = _store(job, content, stored, findings)
+    except BadInputError as bad:
+        rejection = bad
+    return Outcome(
+        origin=content.origin,
+        episodes=listed_episodes(content.lengths, content.filtered),
+        used=frozenset(content.used_files),
+        payload=payload.model_dump(mode="json") if payload else None,
+        files=stored.states,
+        rejection=rejection,
     )
-    if dataset.store_schema:
+
+
+def _store(job: Job, content: SourceArrays, stored: StoredFiles, findings: Findings) -> Payload | None:
+    if job.dataset.store_schema:
         schema.check_columns(content.columns)
     if not content.lengths:
         findings.add(Code.SOURCE_EMPTY, "the source has no episodes")
@@ -48,31 +61,31 @@ def convert(job: Job) -> None:
         if n not in findings.faulty_episodes | content.filtered.keys()
     }:
         shutil.rmtree(folder, ignore_errors=True)
-        digests = _write_store(job, content, kept, folder)
+        digests = _write_store(job, content, kept, folder, findings)
         if findings.faulty_episodes.isdisjoint(kept):
             break
     else:
-        return
+        return None
     for name, error in content.origin.get("cast_max_abs_error", {}).items():
         findings.add(Code.FEATURE_NARROWED, f"`{name}` was cast, with an error of at most {error:.3g}")
     for name, path in files.list_files(folder).files.items():
         if name != ".zattrs":
-            job.files.take(name, path)
+            stored.take(name, path)
     episodes = [
         Kept(number=n, steps=steps, fingerprint=digests.fingerprint(n), details=content.details.get(n, {}))
         for n, steps in kept.items()
     ]
-    job.record.payload = Payload(episodes=episodes).model_dump(mode="json")
+    return Payload(episodes=episodes)
 
 
-def _write_store(job: Job, content: SourceArrays, kept: dict[int, int], folder: Path) -> Digests:
+def _write_store(job: Job, content: SourceArrays, kept: dict[int, int], folder: Path, findings: Findings) -> Digests:
     """Writes the store, and returns the checksums of the source's values after their declared casts."""
     root, digests = zarr.open_group(folder, mode="w", zarr_format=2), Digests()
-    checks = schema.ValueChecks(job.findings, horizon_of(job.dataset), None)
+    checks = schema.ValueChecks(findings, horizon_of(job.dataset), None)
 
     def checked(name: str, column: Column) -> Iterator[NDArray[Any]]:
         for number, values in with_progress(
-            column.pieces(), len(content.lengths), f"{job.record.id}: {name}, pieces read"
+            column.pieces(), len(content.lengths), f"{job.record_id}: {name}, pieces read"
         ):
             if number in kept:
                 checks.add(name, number, values)
@@ -87,10 +100,11 @@ def _write_store(job: Job, content: SourceArrays, kept: dict[int, int], folder: 
     return digests
 
 
-def verify(job: Job) -> None:
-    payload, folder = Payload.model_validate(job.record.payload), job.scratch / "store"
-    for name in job.files.states:
-        files.share(job.files.path(name), folder / name)
+def verify(job: Job, draft: Outcome, findings: Findings) -> Outcome:
+    payload = Payload.model_validate(draft.payload)
+    folder = job.scratch / "store"
+    for name, state in draft.files.items():
+        files.share(job.cache.path(state), folder / name)
     found = read_store(folder, horizon_of(job.dataset), Findings(), None)
     expected = [(episode.steps, episode.fingerprint) for episode in payload.episodes]
     if [(steps, found.digests.fingerprint(index)) for index, steps in enumerate(found.lengths)] != expected:
@@ -104,4 +118,4 @@ def verify(job: Job) -> None:
             name: compare_array(source, stored, name, [e.number for e in payload.episodes]) for name in names
         }
     payload.arrays, payload.logical_bytes = found.arrays, found.logical_bytes
-    job.record.payload = payload.model_dump(mode="json")
+    return replace(draft, payload=payload.model_dump(mode="json"))

@@ -1,0 +1,78 @@
+"""What a kind of dataset returns for one source, and the record that follows from it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from episeal.model.codes import Code
+from episeal.model.findings import AbsentPartError, BadInputError, Findings
+from episeal.model.record import EpisodeOutcome, FileState, PartEntry, Record
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of converting or checking a source. `Record` explains the fields of the same names.
+
+    `used` are the source's files that were read. A `rejection` is a fault of the whole source.
+    """
+
+    origin: dict[str, Any] = field(default_factory=dict)
+    episodes: list[EpisodeOutcome] = field(default_factory=list)
+    used: frozenset[str] = frozenset()
+    payload: dict[str, Any] | None = None
+    files: dict[str, FileState] = field(default_factory=dict)
+    parts: list[PartEntry] = field(default_factory=list)
+    dropped: dict[int, str] = field(default_factory=dict)
+    done_by: dict[str, list[str]] = field(default_factory=dict)
+    rejection: BadInputError | None = None
+
+    @classmethod
+    def of(cls, record: Record) -> "Outcome":
+        return cls(
+            origin=record.origin,
+            episodes=record.episodes,
+            used=frozenset(record.source_files.keys() - record.not_carried),
+            payload=record.payload,
+            files=record.files,
+            parts=record.parts,
+            dropped=record.dropped,
+            done_by=record.done_by,
+        )
+
+
+def listed_episodes(lengths: dict[int, int | None], filtered: dict[int, str]) -> list[EpisodeOutcome]:
+    """Return a source's episodes. Whether each is kept is settled once all findings are known."""
+    return [
+        EpisodeOutcome(number=number, frames=frames, kept=False, filtered=filtered.get(number))
+        for number, frames in lengths.items()
+    ]
+
+
+def record_with(record: Record, outcome: Outcome, findings: Findings) -> Record:
+    """Return the record as that outcome leaves it. The findings must name the record already."""
+    ships = outcome.payload is not None and outcome.rejection is None
+    is_faulty = any(finding.severity == "fault" for finding in findings)
+    status = ("partial" if is_faulty else "converted") if ships else ("rejected" if is_faulty else "filtered")
+
+    def settled(episode: EpisodeOutcome) -> EpisodeOutcome:
+        is_kept = ships and episode.filtered is None and episode.number not in findings.faulty_episodes
+        return episode.model_copy(update={"kept": is_kept})
+
+    changes = {
+        "status": status,
+        "origin": outcome.origin,
+        "episodes": list(map(settled, outcome.episodes)),
+        "findings": list(findings),
+        "not_carried": [name for name in record.source_files if not ships or name not in outcome.used],
+        "payload": outcome.payload if ships else None,
+        "files": dict(sorted(outcome.files.items())) if ships else {},
+        "parts": outcome.parts if ships else [],
+        "dropped": outcome.dropped,
+        "done_by": outcome.done_by,
+        "is_recipe_mistake": _is_recipe_mistake(outcome.rejection),
+    }
+    return record.model_copy(update=changes)
+
+
+def _is_recipe_mistake(rejection: BadInputError | None) -> bool:
+    is_of_a_setting = rejection is not None and rejection.code is Code.SOURCE_SETTING
+    return is_of_a_setting and not isinstance(rejection, AbsentPartError)
