@@ -4,8 +4,9 @@ import contextlib
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from episeal.checks.seal import list_sealed
 from episeal.model.findings import BadInputError, Finding, counted, some
@@ -13,7 +14,7 @@ from episeal.model.record import FileState, Record
 from episeal.planning import keys
 from episeal.planning.episode_numbers import unknown_episodes
 from episeal.recipe.mistakes import Mistake
-from episeal.storage import files
+from episeal.storage import files, upgrade
 from episeal.storage.decisions import load_bindings
 from episeal.storage.files import FileListing
 from episeal.storage.ledger import Ledger
@@ -69,12 +70,12 @@ def stored_damage(results: Results, record: Record, holds: Holds) -> str | None:
 
 
 def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
-    if record.format_version == 1:
-        return "an earlier version of episeal converted it, or its settings have changed"
     settings = keys.record_settings(plan.dataset, plan.source_of(entry))
+    if (stored := upgrade.settings_by_level(record, settings)) is None:
+        return "its settings have changed"
     now, before = (
         {f"the source's {key}": value for key, value in levels["source"].items()} | levels["dataset"] | libraries
-        for levels, libraries in ((settings, plan.libraries), (record.settings, record.libraries))
+        for levels, libraries in ((settings, plan.libraries), (stored, record.libraries))
     )
     changed = [key for key in now | before if str(now.get(key)) != str(before.get(key)) and key != "episeal"]
 
@@ -109,20 +110,19 @@ def _has_its_settings(plan: Plan, entry: Entry, record: Record, state: State | N
     if not entry.is_absent:
         return record.key == entry.key
     settings = keys.record_settings(plan.dataset, plan.source_of(entry))
-    if record.format_version > 1:
-        return keys.settings_key(record.settings) == keys.settings_key(settings)
-    # Version 1 let the dataset's value of a key hide the source's. The last release's plan has that one.
-    hidden = settings["source"].keys() & settings["dataset"].keys()
-    last = state.last_plan if state and hidden else None
-    released = [last.source_of(one).settings for one in last.entries if one.id == entry.id] if last else []
-    return record.settings == settings["source"] | settings["dataset"] and all(
-        one == settings["source"] for one in released
-    )
+    stored = upgrade.settings_by_level(record, settings, partial(_released_settings, state, entry.id))
+    return stored is not None and keys.settings_key(stored) == keys.settings_key(settings)
+
+
+def _released_settings(state: State | None, record_id: str) -> dict[str, Any] | None:
+    if state is None or (last := state.last_plan) is None:
+        return None
+    return next((last.source_of(entry).settings for entry in last.entries if entry.id == record_id), None)
 
 
 def _is_edited(record: Record, state: State | None) -> bool:
-    """Whether a version 1 record was edited. It has no checksum, but the last release knows its identity."""
-    if record.format_version > 1 or state is None or record.run > state.run:
+    """Whether a record without a checksum was edited. The last release knows its identity."""
+    if record.sha256 or state is None or record.run > state.run:
         return False
     return record.id in state.records and state.records[record.id].identity != keys.record_identity(record)
 

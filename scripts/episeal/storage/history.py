@@ -21,7 +21,7 @@ def note_build(results: Results, release_id: str) -> None:
 
 
 def built_at(results: Results, sealed: Path) -> datetime.datetime:
-    """Return the local build time. An export, or an old release without build.json, uses its file time."""
+    """Return the local build time. A folder without build.json, such as an export, uses its file time."""
     with suppress(BadInputError, LookupError, TypeError, ValueError):
         return datetime.datetime.fromisoformat(
             files.read_json(results.recipe_of(sealed.name), BUILD)["built"]

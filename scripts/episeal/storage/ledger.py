@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from episeal.model.record import FileState
 from episeal.storage import files
 from episeal.storage.results import Results
+from episeal.storage.upgrade import upgraded_ledger
 
 
 class _Saved(BaseModel):
@@ -27,9 +28,7 @@ class Ledger:
     def __init__(self, results: Results) -> None:
         self._path = results.launch_folder / "ledger.json"
         try:
-            content = json.loads(self._path.read_bytes())
-            # Version 1 was the bare mapping of files.
-            saved = _Saved(**content if "format_version" in content else {"files": content, "damaged_releases": []})
+            saved = _Saved.model_validate(upgraded_ledger(json.loads(self._path.read_bytes())))
         except (FileNotFoundError, ValueError, TypeError):
             saved = _Saved(files={}, damaged_releases=[])
         self._seen, self.damaged_releases = saved.files, saved.damaged_releases

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from episeal.model.record import FileState, Record, digest_of
 from episeal.recipe.dataset import Dataset
@@ -15,6 +15,7 @@ from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
 from episeal.storage import files
 from episeal.storage.results import Results
+from episeal.storage.upgrade import never_had_a_checksum
 
 Model = TypeVar("Model", bound=BaseModel)
 Item = TypeVar("Item")
@@ -33,7 +34,7 @@ class Entry(BaseModel, frozen=True):
     path: str
     source: int
     key: str
-    overridden: Source | None = Field(None, validation_alias=AliasChoices("overridden", "tailored"))  # in version 1
+    overridden: Source | None = None
     decisions: dict[int, Decision] = {}
     is_archived: bool = False
     is_absent: bool = False
@@ -219,7 +220,7 @@ def load_export_state(results: Results, format_name: str) -> ExportState | None:
 def load_record(path: Path) -> Record | None:
     """Load a record, or return None if it is absent, damaged or edited. Releases are proved against records."""
     record = _load(Record, path)
-    return record if record and (record.format_version == 1 or record.sha256 == record.content_hash()) else None
+    return record if record and (record.sha256 == record.content_hash() or never_had_a_checksum(record)) else None
 
 
 def save_record(path: Path, record: Record, *, durable: bool = False) -> None:

@@ -1,5 +1,6 @@
 """Turns what earlier versions stored into today's formats."""
 
+from collections.abc import Callable
 from typing import Any
 
 from episeal.model.findings import counted
@@ -13,6 +14,8 @@ def upgraded_state(content: dict[str, Any]) -> dict[str, Any]:
     if content["format_version"] >= 3:
         return content
     plan = content["plan"]
+    for entry in plan["entries"]:
+        entry.setdefault("overridden", entry.get("tailored"))  # its name in version 1
     records = {
         entry["id"]: {
             "path": entry["path"],
@@ -53,6 +56,31 @@ def upgraded_sheet(file: SheetFile, is_resampled: bool) -> SheetFile:
         what = f"the copied range of {counted(copied, 'row')} of {file.path}"
         file.notes.append(f"{what} is ignored. To apply one, clear its `frames`.")
     return file
+
+
+def upgraded_ledger(content: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 was the bare mapping of files."""
+    return content if "format_version" in content else {"files": content, "damaged_releases": []}
+
+
+def never_had_a_checksum(record: Record) -> bool:
+    return record.format_version == 1
+
+
+def settings_by_level(
+    record: Record, planned: dict[str, Any], released: Callable[[], dict[str, Any] | None] = lambda: None
+) -> dict[str, Any] | None:
+    """Return the settings with which a record was converted, or None if all that is known is that they differ.
+
+    Version 1 kept one mapping, in which a value of the dataset hid the source's. `released` gives the source's settings
+    in the last release.
+    """
+    if record.format_version > 1:
+        return record.settings
+    is_hidden = bool(planned["source"].keys() & planned["dataset"].keys())
+    if is_hidden and released() not in (None, planned["source"]):
+        return None
+    return planned if record.settings == planned["source"] | planned["dataset"] else None
 
 
 def parts_inside(record: Record) -> list[dict[str, Any]]:

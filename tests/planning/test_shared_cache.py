@@ -1,0 +1,75 @@
+"""The datasets of a project share one cache, and none depends on another's folder."""
+
+import shutil
+
+import pytest
+
+import damage
+from episeal.assemble import merge
+from episeal.convert import part
+from episeal.model.findings import UserError
+from episeal.video import proved
+from project import Project, snapshot
+from raw_files import write_aloha
+from recordings import assert_stamps_agree, write_recording
+
+SMALL = {"resize": {"*": [32, 32]}, "encoding": {"codec": "h264", "preset": "ultrafast"}}
+
+
+@pytest.fixture
+def other(project):
+    write_recording("raw/a", lengths=[4, 5])
+    project.build(**SMALL)
+    return Project(project.root, "other")
+
+
+def payload_of(release):
+    return {name: file for name, file in release.manifest["files"].items() if name.startswith(("data/", "videos/"))}
+
+
+def test_a_second_dataset_converts_and_merges_nothing_and_outlives_the_first(project, other, monkeypatch):
+    monkeypatch.delattr(part, "_Conversion")
+    monkeypatch.setattr(merge, "write_data_file", None)
+    assert payload_of(other.build(license="mit", **SMALL)) == payload_of(project.release)
+
+    shutil.rmtree(project.results)
+    assert "every byte is as recorded" in other.chore("audit")
+
+
+def test_other_rows_take_the_same_clips_also_after_prune(project, other, monkeypatch):
+    project.chore("prune")
+    monkeypatch.delattr(proved, "encode")
+    release = other.build(derive={"twice": "action * 2"}, **SMALL)
+    assert "twice" in release.info["features"]
+
+
+def test_a_mistake_in_the_recipe_loses_no_clip(project, other, monkeypatch):
+    monkeypatch.delattr(proved, "encode")
+    with pytest.raises(UserError, match="actoin"):
+        project.build(derive={"twice": "actoin * 2"})
+    assert "twice" in project.build(derive={"twice": "action * 2"}).info["features"]
+
+
+def test_damage_in_one_dataset_does_not_reach_another(project, other):
+    expected = payload_of(project.release)
+    for name in expected:
+        damage.flip_bit(project.release.root / name)
+    before = snapshot(project.results)
+    assert payload_of(other.build(**SMALL)) == expected
+    assert snapshot(project.results) == before
+
+
+def test_sources_with_the_same_id_and_file_names_are_told_apart(project):
+    for number, folder in enumerate(("first", "second"), 1):
+        write_recording(f"{folder}/a", source=number, lengths=[4], size=(32, 32))
+        release = Project(project.root, folder).build(sources=[f"{folder}/a"])
+        assert assert_stamps_agree(release.root) == [(number, 0)]
+
+
+def test_nothing_is_cached_of_a_source_that_changed_while_it_was_read(project, monkeypatch):
+    write_aloha("raw/a.hdf5", size=(32, 32))
+    monkeypatch.setattr(part, "report_lost_audio", lambda *_: (project.root / "raw/a.hdf5").touch())
+    monkeypatch.setattr("episeal.storage.cache.Cache.withdraw", None)  # as if the job were killed before that
+    with pytest.raises(UserError, match="changed while it was read"):
+        project.build(sources=[{"path": "raw/*", "fps": 10, "task": "fold"}], encoding=SMALL["encoding"])
+    assert list(project.results.glob("work/cache/*")) == []
