@@ -40,7 +40,7 @@ def test_a_push_is_private_sends_what_changed_and_removes_the_rest(hub, releases
     assert f"remove {len(stale)} stale file" in said
     assert not hub.asked(WRITES)
 
-    assert f"Sending {len(changed)} files" in push()
+    assert f"send {len(changed)} files" in push()
     assert repo.files("v3.0") == repo.files(f"release-{new.name}") == files_of(new)
     assert repo.files(f"release-{old.name}") == files_of(old)
     assert "/tag/" in hub.requests[-1]

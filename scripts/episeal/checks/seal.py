@@ -25,8 +25,8 @@ def sums_text(hashes: dict[str, str]) -> str:
     return "".join(f"{sha256}  {name}\n" for name, sha256 in sorted(hashes.items()))
 
 
-def release_id(sums: str) -> str:
-    return hashlib.sha256(sums.encode()).hexdigest()[:ID_DIGITS]
+def release_id(sums: bytes) -> str:
+    return hashlib.sha256(sums).hexdigest()[:ID_DIGITS]
 
 
 def read_sums(root: Path) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from episeal.cli.usage import stop
+from episeal.cli.usage import AsJson
 from episeal.runtime.terminal import show
 from episeal.runtime.tuning import tune_process
 
@@ -15,7 +15,7 @@ from episeal.runtime.tuning import tune_process
 def check(
     path: Annotated[Path, typer.Argument(help="The folder of a LeRobot dataset or a sealed release.")],
     full: Annotated[bool, typer.Option("--full", help="Decode every frame, not three of each episode.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every finding, as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check any LeRobot dataset or sealed release.
 
@@ -26,18 +26,10 @@ def check(
     episeal check downloads/their-dataset --full --json
     """
     tune_process()
-    from episeal.model.findings import UserError
     from episeal.release.verification import check as check_folder
     from episeal.runtime.parallel import usable_cores
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    try:
-        verdict = check_folder(path, full=full, threads=usable_cores())
-    except UserError as error:
-        stop(str(error))
-    except MemoryError:
-        stop(f"{path} could not be checked: there is too little memory.")
-    except OSError as error:
-        stop(f"{error.filename or path} cannot be read: {error.strerror}.")
+    verdict = check_folder(path, full=full, threads=usable_cores())
     show(json.dumps(verdict.as_json(), indent=2) if as_json else verdict)
     raise typer.Exit(0 if verdict.is_sound else 1)

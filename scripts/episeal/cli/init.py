@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from episeal.cli.usage import stop
 from episeal.runtime.terminal import show
 
 
@@ -25,11 +24,5 @@ def init(
     episeal init my-data --from /data/raw   for the recordings found there
     """
     from episeal.cli.starter_recipe import start_project
-    from episeal.model.findings import UserError
 
-    try:
-        show(start_project(folder, data or []))
-    except UserError as error:
-        stop(str(error))
-    except OSError as error:
-        stop(f"{error.filename} cannot be written: {error.strerror}.")
+    show(start_project(folder, data or []))

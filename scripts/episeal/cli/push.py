@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from episeal.cli.usage import DatasetName, RecipePath, dataset_name, explaining
+from episeal.cli.usage import DatasetName, RecipePath
 from episeal.locations import DEFAULT_RECIPE
 from episeal.runtime.terminal import show, warn
+from episeal.storage.results import Results
 
 
 def push(
@@ -38,32 +39,28 @@ def push(
     from episeal.remote.push import own_repository, pusher
     from episeal.remote.readiness import disclosure, require_current
     from episeal.remote.sealed import open_sealed
-    from episeal.storage.results import Results
 
-    with explaining():
-        if to is not None and release is not None and configfile:
-            raise UserError("With --to and --release, --configfile says nothing. Leave it out.")
-        if with_history and not public:
-            raise UserError("--with-history goes with --public. Add that, or leave it out.")
-        if export and to is None:
-            raise UserError(
-                "An export would replace the release in the dataset's repository. Give it its own with --to."
-            )
-        try:
-            address = None if to is None else parse_address(to)
-        except UserError as error:
-            raise UserError(f"--to: {error}") from error
-        sealed = open_sealed(name := dataset_name(name), release, export)
-        if told := disclosure(sealed):
-            warn(told)
-        address = address or own_repository(name, sealed, configfile)
-        if export and address.is_hub and address.repo == sealed.manifest.repo_id and not replace:
-            raise UserError(f"{address} is the repository of the release. Give the export its own, or add --replace.")
-        job = pusher(sealed, address, Permissions(public, replace, overwrite, tuple(keep or ()), with_history))
-        if release is None:
-            require_current(Results(name), sealed, configfile or DEFAULT_RECIPE)
-        what = f"{name} {export or 'release'} {sealed.id}"
-        if dry_run:
-            show("\n  ".join([f"A push of {what} to {address} would:", *job.describe()]))
-        else:
-            show(f"Pushed and verified {what}: {job.run()}.")
+    if to is not None and release is not None and configfile:
+        raise UserError("With --to and --release, --configfile says nothing. Leave it out.")
+    if with_history and not public:
+        raise UserError("--with-history goes with --public. Add that, or leave it out.")
+    if export and to is None:
+        raise UserError("An export would replace the release in the dataset's repository. Give it its own with --to.")
+    try:
+        address = None if to is None else parse_address(to)
+    except UserError as error:
+        raise UserError(f"--to: {error}") from error
+    sealed = open_sealed(name, release, export)
+    if told := disclosure(sealed):
+        warn(told)
+    address = address or own_repository(name, sealed, configfile)
+    if export and address.is_hub and address.repo == sealed.manifest.repo_id and not replace:
+        raise UserError(f"{address} is the repository of the release. Give the export its own, or add --replace.")
+    job = pusher(sealed, address, Permissions(public, replace, overwrite, tuple(keep or ()), with_history))
+    if release is None:
+        require_current(Results(name), sealed, configfile or DEFAULT_RECIPE)
+    what = f"{name} {export or 'release'} {sealed.id}"
+    if dry_run:
+        show("\n  ".join([f"A push of {what} to {address} would:", *job.describe()]))
+    else:
+        show(f"Pushed and verified {what}: {job.run()}.")

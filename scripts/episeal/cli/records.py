@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from episeal.cli.usage import DatasetName, dataset_name, explaining
+from episeal.cli.usage import DatasetName
 from episeal.runtime.terminal import show
+from episeal.storage.results import Results
 
 Records = Annotated[list[str], typer.Argument(metavar="RECORD...", help="Record ids, or globs of them in quotes.")]
 
@@ -20,22 +21,17 @@ def discard(
     \b
     episeal discard kitchen monday "week1/*"
     """
-    from episeal.release.discarding import discard_records, preview_discarding
-    from episeal.storage.results import Results
+    from episeal.release.discarding import discard_records
 
-    with explaining():
-        results = Results(dataset_name(name))
-        lines = preview_discarding(results, records) if dry_run else discard_records(results, records)
+    lines = discard_records(Results(name), records, dry_run=dry_run)
     show("\n  ".join(["This would discard:" if dry_run else "Discarded:", *lines]))
 
 
 def follow(name: DatasetName) -> None:
     """Move the review sheet's rows after their episodes, once a build has stopped because those were renumbered."""
     from episeal.review.settling import follow_episodes
-    from episeal.storage.results import Results
 
-    with explaining():
-        sheet = follow_episodes(Results(dataset_name(name)))
+    sheet = follow_episodes(Results(name))
     show(f"Corrected {sheet}. Run the build again.")
 
 
@@ -46,8 +42,6 @@ def confirm(name: DatasetName, records: Records) -> None:
     """
     from episeal.model.findings import some
     from episeal.review.settling import confirm_numbers
-    from episeal.storage.results import Results
 
-    with explaining():
-        confirmed = confirm_numbers(Results(dataset_name(name)), records)
+    confirmed = confirm_numbers(Results(name), records)
     show(f"Confirmed the decisions on {some(confirmed)}. Run the build again.")

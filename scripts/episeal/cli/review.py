@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from episeal.cli.usage import DatasetName, RecipePath, explaining, stop
+from episeal.cli.usage import DatasetName, RecipePath, stop
 from episeal.runtime.terminal import show
 
 LOOPBACK = "127.0.0.1"
@@ -34,8 +34,7 @@ def review(
     from episeal.review.server import create_app
     from episeal.review.workspace import Workspace
 
-    with explaining():
-        workspace, token = Workspace(name, configfile), secrets.token_urlsafe(24)
+    workspace, token = Workspace(name, configfile), secrets.token_urlsafe(24)
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:

@@ -1,8 +1,8 @@
 """The command line through which a rule runs a step. Users type `episeal` or `snakemake`, never this."""
 
 import argparse
+import importlib
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 from episeal.model.findings import UserError
@@ -16,44 +16,6 @@ from episeal.storage.run_state import AGAIN, Task, job_states
 # A cluster would retry these steps if they failed. So they record a refusal and succeed, and the next local step fails.
 DEFERRING = ("merge", "stats", "write_manifests", "seal", "export")
 OF_RECORDS = ("convert", "check_video", "join_parts", "record")
-
-
-def _function_of(step: str) -> Callable[[Task], None]:
-    """Import only this step, since each conda environment has only the libraries of its own rules."""
-    match step:
-        case "convert":
-            from episeal.steps.convert import convert as function
-        case "check_video":
-            from episeal.steps.check_video import check_video as function
-        case "join_parts":
-            from episeal.steps.join_parts import join_parts as function
-        case "merge_files":
-            from episeal.steps.merge_files import merge_files as function
-        case "record":
-            from episeal.steps.record import record as function
-        case "gate":
-            from episeal.steps.gate import gate as function
-        case "merge":
-            from episeal.steps.merge import merge as function
-        case "stats":
-            from episeal.steps.stats import stats as function
-        case "write_manifests":
-            from episeal.steps.write_manifests import write_manifests as function
-        case "seal":
-            from episeal.steps.seal import seal as function
-        case "publish":
-            from episeal.steps.publish import publish as function
-        case "export":
-            from episeal.steps.export import export as function
-        case "publish_export":
-            from episeal.steps.publish_export import publish_export as function
-        case "audit":
-            from episeal.steps.audit import audit as function
-        case "prune":
-            from episeal.steps.prune import prune as function
-        case _:
-            raise ValueError(f"there is no step {step}")
-    return function
 
 
 def run_task(task: Task) -> None:
@@ -85,7 +47,8 @@ def _run_unless_refused(task: Task) -> None:
                 raise UserError(job.error)
     of_step = plan.libraries if task.step in OF_RECORDS else plan.release_libraries
     require_versions(plan.libraries_of(task.export) if task.step == "export" else of_step)
-    _function_of(task.step)(task)
+    # Only this step is imported, since each conda environment has only the libraries of its own rules.
+    getattr(importlib.import_module(f"episeal.steps.{task.step}"), task.step)(task)
 
 
 def _start_log(path: Path) -> None:

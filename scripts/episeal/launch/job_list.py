@@ -1,8 +1,9 @@
 """The list of jobs that a dry run prints. It comes from Snakemake's own job graph, so it matches a real run."""
 
 from episeal.launch.snakemake_api import PlannedJob
+from episeal.runtime.terminal import aligned
 
-HEADINGS = ("dataset", "rule", "of", "runs on", "threads", "memory", "time", "GPUs")
+HEADINGS = ["dataset", "rule", "of", "runs on", "threads", "memory", "time", "GPUs"]
 
 
 def steps_in_words(jobs: list[PlannedJob]) -> list[str]:
@@ -18,9 +19,6 @@ def resource_table(jobs: list[PlannedJob]) -> list[str]:
         resources = job.resources
         where = "login node" if job.is_local else str(resources.get("slurm_partition", "cluster"))
         memory, minutes = f"{resources.get('mem_mb', '?')} MB", f"{resources.get('runtime', '?')} min"
-        rows.append(
-            (job.dataset, job.rule, job.subject, where, str(job.threads), memory, minutes, str(resources.get("gpu", 0)))
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
-    return [*lines, "The jobs after a gate are sized again once it has measured the dataset."]
+        threads, gpus = str(resources.get("_cores", 0)), str(resources.get("gpu", 0))
+        rows.append([job.dataset, job.rule, job.subject, where, threads, memory, minutes, gpus])
+    return [aligned(rows), "The jobs after a gate are sized again once it has measured the dataset."]

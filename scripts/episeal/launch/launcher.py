@@ -87,7 +87,8 @@ class Launcher:
     def fetched(self, _wildcards: Any) -> list[str]:
         """Fetch the remote sources while planning. Return no inputs, as there is no file for Snakemake to watch."""
         with self._planning() as run:
-            run.fetch_all()
+            for name in run.datasets:
+                run.fetch(name)
         return []
 
     def release(self, wildcards: Any) -> str:
@@ -108,7 +109,7 @@ class Launcher:
         return self.targets(wildcards) if builds else self.releases(wildcards)
 
     def checked_batches(self, wildcards: Any) -> list[str]:
-        plan = self._load(Path(self.plan(wildcards)))
+        plan = self._load(wildcards)
         return [
             _marker(plan, "joined", number, False)
             if batch.joins
@@ -118,15 +119,15 @@ class Launcher:
         ]
 
     def checked_shares(self, wildcards: Any) -> list[str]:
-        plan = self._load(Path(self.plan(wildcards)))
+        plan = self._load(wildcards)
         return [_marker(plan, "checked", number, plan.batches[0].decodes_on_gpu) for number in plan.batches[0].joins]
 
     def merged_files(self, wildcards: Any) -> list[str]:
-        plan = self._load(Path(self.plan(wildcards)))
+        plan = self._load(wildcards)
         return [_marker(plan, "merged-files", number, False) for number in range(plan.merge_jobs)]
 
     def converted_batch(self, wildcards: Any) -> list[str]:
-        plan = self._load(Path(self.plan(wildcards)))
+        plan = self._load(wildcards)
         batch = plan.batches[0]
         return [_marker(plan, "converted", wildcards.batch, batch.encodes_on_gpu)] if batch.converts else []
 
@@ -170,7 +171,8 @@ class Launcher:
         with self._planning() as run:
             return [str(run.chore(name, step).results.plan(run.id, "chore")) for name in run.datasets]
 
-    def _load(self, path: Path) -> Plan:
+    def _load(self, wildcards: Any) -> Plan:
+        path = Path(self.plan(wildcards))
         plans = self._run.plans if self._run else self._loaded
         if path not in plans:
             with _plain_errors():
@@ -180,7 +182,7 @@ class Launcher:
     # The resources that a job requests.
 
     def threads(self, wildcards: Any) -> int:
-        return self._load(Path(self.plan(wildcards))).batches[0].threads
+        return self._load(wildcards).batches[0].threads
 
     def mem_mb(self, wildcards: Any, attempt: int) -> int:
         return self._resources(wildcards).mem_mb(attempt)
@@ -198,14 +200,14 @@ class Launcher:
 
     def _resources(self, wildcards: Any) -> resources.Resources:
         if wildcards.get("batch") or wildcards.get("record"):
-            plan = self._load(Path(self.plan(wildcards)))
+            plan = self._load(wildcards)
             return resources.of_batch(plan.dataset.kind, plan.batches[0])
         # Snakemake asks again when the job is ready, and the gate has then measured the dataset.
         names = (
             [wildcards.dataset] if wildcards.get("dataset") else [Path(p).parts[2] for p in self._chore_plans("audit")]
         )
         needs = resources.of_release(sum((load_size(Results(name)) for name in names), Size()))
-        jobs = self._load(Path(self.plan(wildcards))).merge_jobs if wildcards.get("share") else 1
+        jobs = self._load(wildcards).merge_jobs if wildcards.get("share") else 1
         return needs._replace(seconds=needs.seconds / jobs)
 
     # The end of the run.

@@ -119,10 +119,6 @@ class Run:
                 self._note(name, "its jobs can be planned only once its sources are fetched.")
         return self._local[name]
 
-    def fetch_all(self) -> None:
-        for name in self.datasets:
-            self.fetch(name)
-
     @property
     def unfetched(self) -> set[str]:
         return {name for name, dataset in self._local.items() if dataset is None}
@@ -228,10 +224,8 @@ class Run:
             status = status._replace(release=[*status.release, "the manifests are regenerated"])
         plan.remerge = request.regenerates_manifests or bool(request.forced_steps & REMERGING_STEPS)
         if request.builds:
-            convert_all, check_all = (
-                "convert" in request.forced_steps,
-                bool(request.forced_steps & {"check_video", "join_parts"}),
-            )
+            convert_all = "convert" in request.forced_steps
+            check_all = bool(request.forced_steps & {"check_video", "join_parts"})
             return plan, planner.plan_build(plan, status, request.cores, convert_all=convert_all, check_all=check_all)
         if forced := sorted(request.forced_steps & {"convert", "check_video"}):
             raise UserError(f"`manifest` leaves records as they are, so `{forced[0]}` cannot be forced. Run a build.")

@@ -56,7 +56,6 @@ class PlannedJob(NamedTuple):
     dataset: str
     subject: str
     is_local: bool
-    threads: int
     resources: dict[str, Any]
 
 
@@ -200,29 +199,24 @@ class Snakemake:
         workflow = self._workflow
         if workflow.scheduler is None:
             return None
-        dag, planned = workflow.dag, []
-        needed = set(dag.needrun_jobs(exclude_finished=False))
-        for level in dag.toposorted():
-            for job in sorted(needed.intersection(level), key=lambda job: (job.rule.name, str(job.output))):
-                if not job.rule.norun:
-                    wildcards = job.wildcards_dict
-                    subject = next(
-                        (wildcards[key] for key in ("batch", "share", "format", "record") if key in wildcards), ""
-                    )
-                    step, dataset = self._step_of(job.rule.name), wildcards.get("dataset", "")
-                    resources = dict(job.resources.items()) if workflow.dryrun else {}
-                    planned.append(
-                        PlannedJob(
-                            job.rule.name,
-                            step,
-                            dataset,
-                            subject,
-                            job.rule.name in workflow._localrules,
-                            resources.get("_cores", 0),
-                            resources,
-                        )
-                    )
-        return planned
+        needed = set(workflow.dag.needrun_jobs(exclude_finished=False))
+        return [
+            self._planned(job)
+            for level in workflow.dag.toposorted()
+            for job in sorted(needed.intersection(level), key=lambda job: (job.rule.name, str(job.output)))
+            if not job.rule.norun
+        ]
+
+    def _planned(self, job: Any) -> PlannedJob:
+        wildcards = job.wildcards_dict
+        return PlannedJob(
+            rule=job.rule.name,
+            step=self._step_of(job.rule.name),
+            dataset=wildcards.get("dataset", ""),
+            subject=next((wildcards[key] for key in ("batch", "share", "format", "record") if key in wildcards), ""),
+            is_local=job.rule.name in self._workflow._localrules,
+            resources=dict(job.resources.items()) if self._workflow.dryrun else {},
+        )
 
     def filter_log(self, has_explanation: Callable[[], bool], fetches: Callable[[], bool]) -> None:
         """Hide the log lines of Snakemake that are redundant or misleading.

@@ -23,19 +23,17 @@ def _chosen(results: Results, patterns: list[str]) -> dict[str, Path]:
     return chosen
 
 
-def _described(record_id: str, path: Path) -> str:
-    record = load_record(path)
-    return record.described if record else f"{record_id}, which is damaged"
+def _described(chosen: dict[str, Path]) -> list[str]:
+    records = {record_id: load_record(path) for record_id, path in chosen.items()}
+    return [record.described if record else f"{record_id}, which is damaged" for record_id, record in records.items()]
 
 
-def preview_discarding(results: Results, patterns: list[str]) -> list[str]:
-    return [_described(record_id, path) for record_id, path in _chosen(results, patterns).items()]
-
-
-def discard_records(results: Results, patterns: list[str]) -> list[str]:
+def discard_records(results: Results, patterns: list[str], *, dry_run: bool = False) -> list[str]:
     """Remove the records, and return a line on each. Their stored files stay until the next `prune`."""
+    if dry_run:
+        return _described(_chosen(results, patterns))
     with closing(locks.claim(results, "discard")):
-        chosen, lines = _chosen(results, patterns), preview_discarding(results, patterns)
+        lines = _described(chosen := _chosen(results, patterns))
         if state := load_state(results):
             for record_id in chosen.keys() & state.records.keys():
                 state.records[record_id].identity = ""

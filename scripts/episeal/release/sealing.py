@@ -29,7 +29,7 @@ def seal_into(
         files.make_read_only(staging / name)
     files.flush_tree(staging)
 
-    sealed, good = home / release_id(sums), staging
+    sealed, good = home / release_id(sums.encode()), staging
     to_mend = sealed_folders(home) if mend_all else []
     if not os.path.lexists(sealed):
         files.move(staging, sealed, hashes)

@@ -1,6 +1,5 @@
 """What a push may replace: an earlier release of the same dataset, and files that an earlier push sent."""
 
-import hashlib
 import posixpath
 import tempfile
 from collections.abc import Collection, Iterable
@@ -14,7 +13,7 @@ from episeal.model.names import matches_record
 from episeal.model.source_fingerprint import checksum_in
 from episeal.remote.address import Address
 from episeal.remote.sealed import Sealed
-from episeal.storage.results import ID_DIGITS, MANIFEST
+from episeal.storage.results import MANIFEST
 
 
 @dataclass(frozen=True)
@@ -45,10 +44,6 @@ def listed_in(sums: bytes) -> set[tuple[str, str]]:
     return {(line[2], line[1]) for line in lines if line}
 
 
-def id_of(sums: bytes) -> str:
-    return hashlib.sha256(sums).hexdigest()[:ID_DIGITS]
-
-
 def _what(manifest: Manifest) -> str:
     export = manifest.payload.get("export")
     return f"the {export} export of `{manifest.name}`" if export else f"a release of `{manifest.name}`"
@@ -60,14 +55,13 @@ def _why_not_succeeded(remote: Manifest, own: Manifest) -> str | None:
     is_kept = {episode_id(record, episode.number): episode.kept for record, episode in listed}
     for _, episode in listed:
         if episode.fingerprint:
-            is_kept[checksum_in(episode.fingerprint)] = episode.kept or is_kept.get(
-                checksum_in(episode.fingerprint), False
-            )
+            checksum = checksum_in(episode.fingerprint)
+            is_kept[checksum] = episode.kept or is_kept.get(checksum, False)
     shared, unknown, restored = False, [], []
     for source in (source for source in remote.sources if source.id not in own.excluded):
         for episode in source.episodes:
             name = episode_id(source.id, episode.number)
-            # Earlier versions, and the other kinds of dataset, have no fingerprints of sources.
+            # An episode without a fingerprint, as those of the other kinds of dataset, is known by its id.
             here = is_kept.get(checksum_in(episode.fingerprint) if episode.fingerprint else name)
             shared |= here is not None and episode.fingerprint is not None
             unknown += [name] if episode.kept and here is None else []
@@ -81,12 +75,7 @@ def _why_not_succeeded(remote: Manifest, own: Manifest) -> str | None:
 
 
 def refuse_other_dataset(sealed: Sealed, address: Address, remote_id: str, manifest: Iterable[bytes]) -> None:
-    """Raise unless the remote release is one of this dataset, in the same format.
-
-    It is if it was built here, or else if its manifest shows that this release only continues it.
-    """
-    if remote_id in sealed.relatives:
-        return
+    """Raise unless the manifest of a release that was built elsewhere shows that this one only continues it."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, MANIFEST)).parent.mkdir()
         with path.open("wb") as file:

@@ -1,7 +1,7 @@
 """Chooses the destination of a push, and the class that uploads to it."""
 
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from episeal.locations import DEFAULT_RECIPE
 from episeal.model.findings import UserError
@@ -10,13 +10,9 @@ from episeal.remote.address import HUB, Address
 from episeal.remote.ownership import Permissions
 from episeal.remote.sealed import Sealed
 
-
-class Push(Protocol):
-    def describe(self) -> list[str]:
-        """Return the steps of a push, each starting with a verb. Change nothing, but refuse whatever `run` would."""
-
-    def run(self) -> str:
-        """Upload the release, and return a description of where it now is."""
+if TYPE_CHECKING:
+    from episeal.remote.push_bucket import BucketPush
+    from episeal.remote.push_hub import HubPush
 
 
 def own_repository(name: str, sealed: Sealed, recipe: Path | None) -> Address:
@@ -35,7 +31,7 @@ def own_repository(name: str, sealed: Sealed, recipe: Path | None) -> Address:
     return Address("hf", repo_id)
 
 
-def pusher(sealed: Sealed, address: Address, allowed: Permissions) -> Push:
+def pusher(sealed: Sealed, address: Address, allowed: Permissions) -> "HubPush | BucketPush":
     if address.is_hub:
         from episeal.remote.push_hub import HubPush
 

@@ -2,19 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
-from episeal.model.findings import UserError, counted, some
+from episeal.model.findings import UserError, some
 from episeal.remote.address import Address
 from episeal.remote.bucket import Bucket
 from episeal.remote.failures import ChangedError, patiently
 from episeal.remote.listing import RemoteFile, amount
 from episeal.remote.ownership import Permissions, listed_in, refuse_foreign_files, refuse_other_dataset
-from episeal.remote.progress import follow
 from episeal.remote.sealed import Sealed
 from episeal.runtime.parallel import in_order
+from episeal.runtime.progress import with_progress
 from episeal.runtime.terminal import warn
 from episeal.storage.results import MANIFEST, RELEASE_ID, SUMS
 
@@ -48,21 +48,16 @@ class BucketPush:
         prefix = f"{self.address.path}/" if self.address.path else ""
         return {name.removeprefix(prefix): file for name, file in patiently(self.bucket.listing).files.items()}
 
-    def _content(self, name: str, file: RemoteFile) -> Iterator[bytes]:
-        yield patiently(lambda: b"".join(self.bucket.read(None, self._key(name), file, 0, file.bytes)))
-
-    def _text(self, name: str, file: RemoteFile) -> str:
-        return b"".join(self._content(name, file)).decode(errors="replace")
+    def _content(self, name: str, file: RemoteFile) -> bytes:
+        return patiently(lambda: b"".join(self.bucket.read(None, self._key(name), file, 0, file.bytes)))
 
     def _inspect(self) -> tuple[dict[str, RemoteFile], str | None]:
         """Return the objects present, and the release id in the pointer. Raise if there is anything but releases."""
         present, current = self._list(), None
         foreign = [name for name in present if not (POINTER.fullmatch(name) or IN_A_RELEASE.fullmatch(name))]
         if self.pointer in present:
-            try:
-                current = json.loads(self._text(self.pointer, present[self.pointer]))["id"]
-            except (ValueError, KeyError, TypeError):
-                current = None
+            with suppress(ValueError, KeyError, TypeError):
+                current = json.loads(self._content(self.pointer, present[self.pointer]))["id"]
             foreign += [] if RELEASE_ID.fullmatch(str(current)) else [self.pointer]
         if foreign:
             raise UserError(
@@ -74,8 +69,9 @@ class BucketPush:
     def _survey(self) -> tuple[dict[str, RemoteFile], str | None, list[str], list[str]]:
         """Return what `_inspect` does, and the files to send and to remove. Raise if they are someone else's."""
         present, current = self._inspect()
-        if (name := f"{self.home}/{current}/{MANIFEST}") in present and current and not self.allowed.replace:
-            refuse_other_dataset(self.sealed, self.address, current, self._content(name, present[name]))
+        manifest = f"{self.home}/{current}/{MANIFEST}"
+        if current and current not in self.sealed.relatives and manifest in present and not self.allowed.replace:
+            refuse_other_dataset(self.sealed, self.address, current, [self._content(manifest, present[manifest])])
         changed, stale = self._changed(list(self.sealed.hashes), present), self._stale(present)
         # Before SHA256SUMS is there, a file that differs is from a push that failed.
         is_complete = f"{self.folder}/{SUMS}" in present
@@ -89,11 +85,10 @@ class BucketPush:
         file, key = present.get(f"{self.folder}/{name}"), self._key(f"{self.folder}/{name}")
         if file is None or file.bytes != self.sealed.size_of(name):
             return False
-        if (name, file) in self._proved or (file.has_hash and file.matches(self.sealed.root / name)):
-            is_right = True
-        else:
-            is_right = patiently(lambda: self.bucket.sha256_of(key, file)) == self.sealed.hashes[name]
-        if is_right:
+        if (name, file) in self._proved:
+            return True
+        is_right = file.has_hash and file.matches(self.sealed.root / name)
+        if is_right := is_right or patiently(lambda: self.bucket.sha256_of(key, file)) == self.sealed.hashes[name]:
             self._proved.add((name, file))
         return is_right
 
@@ -110,29 +105,25 @@ class BucketPush:
         folder = f"{self.home}/{current}"
         if current == self.sealed.id or (sums := f"{folder}/{SUMS}") not in present:
             return {}
-        listed = sorted(listed_in(self._text(sums, present[sums]).encode()))
+        listed = sorted(listed_in(self._content(sums, present[sums])))
         known = {sha256: f"{folder}/{name}" for name, sha256 in listed if f"{folder}/{name}" in present}
         small = (name for name in names if self.sealed.size_of(name) <= LARGEST_COPY)
         return {name: known[self.sealed.hashes[name]] for name in small if self.sealed.hashes[name] in known}
 
-    def _work_in_words(self, changed: list[str], originals: dict[str, str]) -> tuple[str, str]:
-        sizes = {name: self.sealed.size_of(name) for name in changed}
-        return amount(sizes[name] for name in changed if name not in originals), amount(
-            map(sizes.__getitem__, originals)
-        )
+    def _steps(self, changed: list[str], stale: list[str], originals: dict[str, str]) -> list[str]:
+        copying = [f"copy {amount(map(self.sealed.size_of, originals))} within the bucket"] if originals else []
+        return [*self.sealed.transfer([name for name in changed if name not in originals], stale), *copying]
 
     def describe(self) -> list[str]:
         present, current, changed, stale = self._survey()
-        sent, copied = self._work_in_words(changed, originals := self._originals(changed, present, current))
-        steps = [f"send {sent}", *([f"copy {copied} within the bucket"] if originals else [])]
-        steps += [f"remove {counted(len(stale), 'stale file')}: {some(stale)}"] if stale else []
+        steps = self._steps(changed, stale, self._originals(changed, present, current))
         return [*steps, f"point {self.pointer} at {self.folder}"]
 
     def run(self) -> str:
         try:
             present, current, changed, stale = self._survey()
-            sent, copied = self._work_in_words(changed, originals := self._originals(changed, present, current))
-            warn(f"Sending {sent}, copying {copied}, and removing {counted(len(stale), 'stale file')}.")
+            originals = self._originals(changed, present, current)
+            warn(f"The push will {', and '.join(self._steps(changed, stale, originals))}.")
             if stale:
                 self._request(self.bucket.store.delete, [self._key(name) for name in stale])
             self._send([name for name in changed if name != SUMS], originals)
@@ -164,7 +155,7 @@ class BucketPush:
 
         if not names:
             return
-        follow(in_order(send, names, THREADS), len(names), str(self.address))
+        list(with_progress(in_order(send, names, THREADS), len(names), f"{self.address}, files", warn))
         wrong = self._changed(names, self._list())
         if wrong and not originals.keys() >= set(wrong):
             raise UserError(

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, errors
 
+from episeal.checks.seal import release_id
 from episeal.model.findings import UserError, counted, some
 from episeal.remote.address import Address
 from episeal.remote.failures import patiently, timeout
 from episeal.remote.hub import UNFINISHED, Hub
-from episeal.remote.listing import RemoteFile, amount
-from episeal.remote.ownership import Permissions, id_of, listed_in, refuse_foreign_files, refuse_other_dataset
+from episeal.remote.listing import RemoteFile
+from episeal.remote.ownership import Permissions, listed_in, refuse_foreign_files, refuse_other_dataset
 from episeal.remote.sealed import Sealed
 from episeal.runtime.terminal import warn
 from episeal.storage.results import MANIFEST, SUMS
@@ -35,16 +36,16 @@ class HubPush:
         self._head: str | None = None  # the newest commit seen; an attempt that changes it counts as progress
 
     def describe(self) -> list[str]:
+        """Return the steps of a push. Change nothing, but refuse whatever `run` would."""
+
         def look() -> tuple[bool | None, dict[str, RemoteFile]]:
             with self.hub.asking():
                 is_private = self._is_private()
                 return is_private, {} if is_private is None else self._inspect(is_private)[1]
 
         is_private, present = patiently(look)
-        changed, stale = self._differences(present)
         steps = [f"create it as a {'public' if self.public else 'private'} repository"] if is_private is None else []
-        steps += [f"send {amount(map(self.sealed.size_of, changed))}"]
-        steps += [f"remove {counted(len(stale), 'stale file')}: {some(stale)}"] if stale else []
+        steps += self.sealed.transfer(*self._differences(present))
         steps += [f"point the tag {self.tag} at the release"]
         return steps + (["make the repository public, with its history"] if is_private and self.public else [])
 
@@ -98,24 +99,26 @@ class HubPush:
             raise UserError(f"{self.address} has a branch {self.tag}, which would hide that tag. Delete the branch.")
         return commit, present
 
-    def _read(self, commit: str, name: str, present: dict[str, RemoteFile]) -> Iterator[bytes]:
-        if name in present and present[name].bytes:
-            yield from self.hub.read(commit, name, present[name], 0, present[name].bytes)
+    def _read(self, commit: str, name: str, present: dict[str, RemoteFile]) -> bytes:
+        file = present.get(name)
+        return b"".join(self.hub.read(commit, name, file, 0, file.bytes)) if file and file.bytes else b""
 
     def _pushed_before(self, commit: str, present: dict[str, RemoteFile]) -> set[tuple[str, str]]:
         """Return the names and checksums that earlier pushes listed. An unfinished one lists both of its releases."""
-        return listed_in(b"\n".join(b"".join(self._read(commit, name, present)) for name in (SUMS, UNFINISHED)))
+        return listed_in(b"\n".join(self._read(commit, name, present) for name in (SUMS, UNFINISHED)))
 
     def _sha256_of(self, commit: str, name: str, present: dict[str, RemoteFile]) -> str:
         if present[name].method == "sha256":
             return present[name].digest
-        return hashlib.sha256(b"".join(self._read(commit, name, present))).hexdigest()  # git holds only small files
+        return hashlib.sha256(self._read(commit, name, present)).hexdigest()  # git holds only small files
 
     def _refuse_what_is_not_ours(self, commit: str, present: dict[str, RemoteFile]) -> None:
         has_release = {SUMS, MANIFEST} <= present.keys()
         if has_release and not self.allowed.replace:
-            remote_id = id_of(b"".join(self._read(commit, SUMS, present)))
-            refuse_other_dataset(self.sealed, self.address, remote_id, self._read(commit, MANIFEST, present))
+            remote_id, file = release_id(self._read(commit, SUMS, present)), present[MANIFEST]
+            if remote_id not in self.sealed.relatives:
+                manifest = self.hub.read(commit, MANIFEST, file, 0, file.bytes)
+                refuse_other_dataset(self.sealed, self.address, remote_id, manifest)
         self.allowed.require_kept_among(present)
         if self.allowed.overwrite:
             return
@@ -165,9 +168,8 @@ class HubPush:
             yield list(map(self._operation, rest))
 
     def _send(self, commit: str, present: dict[str, RemoteFile]) -> str:
-        changed, stale = self._differences(present)
         self._head = commit
-        warn(f"Sending {amount(map(self.sealed.size_of, changed))}, and removing {counted(len(stale), 'stale file')}.")
+        warn(f"The push will {', and '.join(self.sealed.transfer(*self._differences(present)))}.")
         for number, operations in enumerate(self._commits(commit, present), 1):
             message = f"Release {self.sealed.id}" + (f", part {number}" if number > 1 else "")
             self._head = commit = self.api.create_commit(

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from episeal.checks.seal import check_against_manifest, check_seal, read_manifest
-from episeal.model.findings import Findings, UserError, having, summarise
+from episeal.model.findings import Findings, UserError, counted, having, some, summarise
 from episeal.model.manifest import Manifest
+from episeal.remote.listing import amount
 from episeal.runtime.parallel import usable_cores
 from episeal.storage import files
 from episeal.storage.history import find_release
@@ -33,6 +34,11 @@ class Sealed:
 
     def size_of(self, name: str) -> int:
         return (self.root / name).stat().st_size
+
+    def transfer(self, sent: list[str], stale: list[str]) -> list[str]:
+        """Describe what a push sends and removes."""
+        removing = [f"remove {counted(len(stale), 'stale file')}: {some(stale)}"] if stale else []
+        return [f"send {amount(map(self.size_of, sent))}", *removing]
 
     @property
     def version_tag(self) -> str:

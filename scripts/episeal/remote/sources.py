@@ -13,7 +13,7 @@ from episeal.remote.address import is_url, parse_address
 from episeal.remote.failures import ChangedError
 from episeal.remote.listing import amount
 from episeal.remote.mirror import Mirror, Version
-from episeal.remote.progress import follow
+from episeal.runtime.progress import with_progress
 from episeal.runtime.terminal import warn
 
 
@@ -110,6 +110,6 @@ class Fetcher:
             return
         warn(f"{subject}: downloading {size} to {mirror.folder(version)}")
         try:
-            follow(mirror.fetch(version, missing, reusable), len(missing), subject)
+            list(with_progress(mirror.fetch(version, missing, reusable), len(missing), f"{subject}, files", warn))
         except ChangedError as error:
             raise UserError(f"{error} Run `episeal run update` to take what it holds now.") from error

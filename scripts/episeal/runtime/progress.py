@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from episeal.runtime.terminal import printable
@@ -21,10 +21,12 @@ def _with_printable_text(record: logging.LogRecord) -> bool:
 log.addFilter(_with_printable_text)
 
 
-def with_progress(items: Iterable[Item], total: int, what: str) -> Iterator[Item]:
+def with_progress(
+    items: Iterable[Item], total: int, what: str, say: Callable[[str], None] = log.info
+) -> Iterator[Item]:
     last_line = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
         if done != total and time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
-            log.info("%s: %s of %s", what, f"{done:,}", f"{max(done, total):,}")
+            say(f"{what}: {done:,} of {max(done, total):,}")
             last_line = time.monotonic()

@@ -11,6 +11,12 @@ def printable(text: str) -> str:
     return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def aligned(rows: list[list[str]]) -> str:
+    """Lay cells out as a table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
 def show(text: object) -> None:
     print(printable(str(text)), flush=True)
 
