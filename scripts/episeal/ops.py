@@ -5,8 +5,8 @@ An op has the names that its features have when it runs, and no glob or level. `
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
 
+from episeal.model.account import Level
 from episeal.model.layout import Feature
 from episeal.recipe import pictures, transforms
 from episeal.recipe.conditions import Clause
@@ -15,7 +15,6 @@ from episeal.recipe.mapping import Mapping
 from episeal.recipe.user_function import UserFunction
 
 Names = frozenset[str]
-Level = Literal["source", "dataset"]
 FrameRanges = dict[int, tuple[int | None, int | None]]
 """By episode: the first and the last source frame to keep, where the review sheet gives them."""
 

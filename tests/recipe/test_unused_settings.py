@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 from edits import arrays, bag, buffers, campaign, edited, fields, images, meshes
+from episeal.compile import pictures
 from episeal.model.findings import UserError
 from episeal.recipe.mistakes import RecipeError
 from episeal.recipe.section import all_sections
+from episeal.transforms.pipeline import Pipeline
 from raw_files import write_aloha, write_buffer
 from recordings import TOP, WRIST, write_recording
 
@@ -40,9 +42,9 @@ CASES = [
     ("seed", blind, {"seed": 1}, "`seed` does nothing"),
     ("splits", blind, {"splits": {"train": 0.999, "val": 0.001}}, "no episode falls into the split `val`"),
     ("drop_features", blind, {"drop_features": ["acton"]}, "which no source has"),
-    ("drop_features", two_rigs, {"sources/0/drop_features": [WRIST]}, "which is not its name in the source"),
-    ("rename", two_rigs, {"sources/0/rename": {WRIST: TOP}}, "which no record has"),
-    ("rename", two_rigs, {"sources/1/rename": {WRIST: "hand"}}, "which is dropped"),
+    ("drop_features", two_rigs, {"sources/0/drop_features": [WRIST]}, f"`{WRIST}`, which is not the name of a feature"),
+    ("rename", two_rigs, {"sources/0/rename": {WRIST: TOP}}, f"`{WRIST}`, which is not the name of a feature"),
+    ("rename", two_rigs, {"sources/1/rename": {WRIST: "hand"}}, "as it is dropped"),
     ("function reads", blind, {"transform": {"function": "idle.py:idle", "reads": "acton"}}, "`reads` has `acton`"),
     ("reorder", blind, {"sources/0/reorder": {"state": ["0"]}}, "which is not a feature"),
     ("per_record", two_rigs, {"sources/0/per_record": {"b": {"task": "wave"}}}, "a record of the source `raw/b`"),
@@ -71,7 +73,7 @@ CASES = [
         "channel_order",
         two_rigs,
         {"channel_order": "bgr", "sources": [{"path": "raw/a", "channel_order": "rgb"}]},
-        "its own",
+        "`channel_order` does nothing",
     ),
     ("turn", blind, {"turn": 90}, "`turn` does nothing"),
     ("crop", two_rigs, {"crop": {WRIST: [0, 0, 8, 8]}}, "which is not a camera"),
@@ -102,9 +104,13 @@ CASES = [
     ("episode_groups", arrays, {"sources/0/episode_groups": "*"}, "`episode_groups` does nothing"),
     ("scale", arrays, {"sources/0/features/action/scale": 2}, "`scale` is only for images"),
     ("flip", arrays, {"sources/0/features/action/flip": "both"}, "`flip` is only for images"),
-    ("scale", arrays, {f"sources/0/features/{TOP}/scale": 255}, "whose images are not floats"),
+    ("scale", arrays, {f"sources/0/features/{TOP}/scale": 255}, "its images are not floats"),
     ("names dtype", arrays, {"sources/0/features/dim/dtype": "uint8"}, "`dtype` does nothing for `dim`"),
-    ("depth", two_rigs, {"depth": {"*depth": "mm"}}, "applies to no depth map"),
+    ("depth", two_rigs, {"depth": {"*depth": "mm"}}, "`*depth`, which is not a camera or a depth map"),
+    ("depth", two_rigs, {"depth": {"*top": "mm"}}, "applies to no depth map"),
+    ("rename", blind, {"sources/0/rename": {"action": "x"}, "rename": {"action": "y"}}, "not the name of a feature"),
+    ("crop", two_rigs, {"sources/0/crop": {WRIST: [0, 0, 8, 8]}}, "which is not a camera"),
+    ("drop_features", blind, {"transform": "idle.py:idle", "drop_features": ["x"]}, "which no source has"),
     ("spare_frames", blind_arrays, {"sources/0/spare_frames": 1}, "`spare_frames` does nothing"),
     ("size", arrays, {"sources/0/features/action/size": [8, 8]}, "`size` is only for flat rows"),
     ("from_sheet", blind, {"sources/0/from_sheet": {"ranges": {0: [1, 2]}}}, "this comes from the review sheet"),
@@ -176,6 +182,21 @@ def test_a_cameras_own_size_wins_over_a_glob_before_it(project):
     features = project.build(resize={"*": [16, 16], WRIST: [32, 32]}).info["features"]
     assert features[TOP]["shape"] == [16, 16, 3]
     assert features[WRIST]["shape"] == [32, 32, 3]
+
+
+def test_nothing_is_claimed_of_a_record_without_an_account_but_its_sizes_must_fit(project, monkeypatch):
+    write_recording("raw/a", lengths=[4])
+    monkeypatch.setattr(Pipeline, "account", property(lambda _: None, lambda *_: None), raising=False)
+    assert "source.unused_setting" not in project.build(resize={"*": [16, 16], TOP: [32, 32]}).codes("warning")
+    monkeypatch.setattr(pictures, "pattern_for", lambda entries, *_: next(iter(entries), None))
+    with pytest.raises(UserError, match="not the one that `resize` gives it"):
+        project.build(resize={"*": [16, 16], TOP: [48, 48]})
+
+
+def test_a_setting_that_one_record_uses_is_not_named(project):
+    project.dataset |= two_rigs() | {"sources": ["raw/*"], "missing_cameras": "black"}
+    release = project.build(rename={WRIST: "observation.images.hand"}, flip={"*hand": "both"})
+    assert "source.unused_setting" not in release.codes("warning")
 
 
 def test_the_remedy_for_an_empty_split_works(project):

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 
+from episeal.assemble.accounts import compare_with_accounts
 from episeal.assemble.bake import report_controllers
-from episeal.assemble.converted import converted_by_source
+from episeal.assemble.converted import converted_records, scopes_of
+from episeal.assemble.effects import report_without_effect
 from episeal.assemble.merge_order import VideoFile
 from episeal.assemble.mixed_sources import report_mixed_sources
 from episeal.assemble.ordering import Ordering
 from episeal.assemble.remedies import remedy_for
 from episeal.assemble.rig_formulas import formula_side
 from episeal.assemble.trainability import report_untrainable
-from episeal.assemble.unknown_names import refuse_unknown_names
-from episeal.assemble.unused_settings import report_unused_settings
 from episeal.checks.rig import RigChecks
 from episeal.convert.agreement import agreed, differences, merged_layout
 from episeal.model.codes import Code
@@ -21,11 +21,11 @@ from episeal.work.build import Build
 
 def admit(build: Build, findings: Findings) -> None:
     order, dataset = Ordering(build, findings), build.plan.dataset
-    by_source = converted_by_source(build, order)
-    records = {one.record.id: one for _, own in by_source for one in own}
+    records = converted_records(build, order)
+    scopes = list(scopes_of(build, records))
     report_mixed_sources(records.values(), dataset, findings)
-    report_unused_settings(build, order, by_source, findings)
-    refuse_unknown_names(dataset, by_source, findings)
+    compare_with_accounts(dataset, scopes, list(records.values()), findings)
+    report_without_effect(build.plan, order, scopes, findings)
     if not order.totals.data_files:
         findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")
     order.splitter.report_empty(order.totals.splits)

@@ -4,15 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from episeal.assemble.converted import makes
 from episeal.assemble.merge_order import Head, MergeOrder
 from episeal.convert.agreement import difference
 from episeal.formats.sim.episode_files import SIMULATOR
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
-from episeal.model.layout import Layout
 from episeal.recipe.encoding import Encoding
 from episeal.storage import files
+from episeal.transforms.control import FORMULAS
 from episeal.work.build import Build
 
 FILE = "meta/bake.json"
@@ -75,19 +74,13 @@ def _encoder(build: Build, order: MergeOrder, made: Counter[str]) -> dict[str, A
     }
 
 
-def _outdated(build: Build, layout: Layout, bake: dict[str, Any]) -> dict[str, Any]:
+def _outdated(order: MergeOrder, bake: dict[str, Any]) -> dict[str, Any]:
     """Returns overrides for the notes on state and action, which become null once a transform changes them."""
-    plan = build.plan
-    computing = [
-        (build.records[place], level)
-        for place, entry in enumerate(plan.entries)
-        for level in (plan.source_of(entry), plan.dataset)
-        if (level.transform or level.derive) and build.summaries[place].ships
-    ]
+    layout = order.layout
     outdated: dict[str, Any] = {}
     for word, name, meanings in (("state", "observation.state", ()), ("action", "action", ("control_space",))):
         names = layout.features[name].listed_names if name in layout.features else bake[f"{word}_names"]
-        is_derived = any(makes(record, level, name) for record, level in computing)
+        is_derived = any(head.formulas.get(name) not in (None, *FORMULAS.values()) for head in order.heads.values())
         if is_derived or names != bake[f"{word}_names"]:
             outdated |= {f"{word}_names": names or None, f"{word}_parts": None}
         if is_derived:
@@ -139,4 +132,4 @@ def write_bake(build: Build, order: MergeOrder) -> None:
     if len(looks) > 1:
         note = f"the same rows appear once for each look ({', '.join(map(str, looks))}), with different images"
         content["looks"] = {"count": len(looks), "note": note}
-    files.write_json(build.staging / FILE, content | _outdated(build, order.layout, first) | {"format_version": 1})
+    files.write_json(build.staging / FILE, content | _outdated(order, first) | {"format_version": 1})

@@ -63,7 +63,7 @@ class BlackCameras:
 
     def filled_layout(self, layout: Layout) -> Layout:
         flags = dict.fromkeys(self.flags_for(layout), Feature(dtype="bool", shape=[1]))
-        return layout.model_copy(update={"features": layout.features | self.missing_from(layout) | flags})
+        return layout.changed(features=layout.features | self.missing_from(layout) | flags)
 
     def filled(self, record_id: str, part: Part) -> Part:
         """Returns the part with the missing cameras and the flags added."""

@@ -1,78 +1,60 @@
-"""What the gate knows about one record when it checks the recipe's settings."""
+"""The converted records, grouped by the parts of the recipe that apply to them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from episeal.assemble.ordering import Ordering
-from episeal.compile.dropping import Dropping
-from episeal.compile.pictures import cameras_of
-from episeal.convert.payload import RETURNED
+from episeal.compile.accounting import Accountant
+from episeal.model.account import Account, Level
+from episeal.model.findings import some
 from episeal.model.layout import Layout
 from episeal.model.record import Record
-from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
-from episeal.storage.plan import Entry
 from episeal.work.build import Build
 
 
-def makes(record: Record, level: Transforms, name: str) -> bool:
-    """Whether a formula or the function of that level gives a feature. If the record does not say, a function may."""
-    word = "dataset" if isinstance(level, Dataset) else "source"
-    is_returned = level.transform is not None and name in record.origin.get(RETURNED, {}).get(word, [name])
-    return is_returned or name in level.derive
-
-
 class Converted(NamedTuple):
-    """A converted record. `source` has its own settings, and `shipped` the numbers of its released episodes.
+    """A record with its own settings. Only one that is released has a `layout`.
 
+    If the record has no account of its own, `account` has only what follows from the names in its source.
     `attributes` are the names of what it holds besides features, and does not publish.
     """
 
     record: Record
     source: Source
     layout: Layout | None
-    shipped: set[int]
-    source_tasks: set[str]
-    trimmed_by: set[str]
+    account: Account
     attributes: set[str]
 
-    @property
-    def features(self) -> list[str]:
-        """The features by their names in the source, including the dropped ones."""
-        return list(self.record.origin.get("features", ()))
 
-    @property
-    def renamed(self) -> list[str]:
-        """The features after the source's transforms."""
-        return [*(self.source.rename.get(name, name) for name in self.features), *self.source.derive]
+class Scope(NamedTuple):
+    """The dataset, a source or an entry of `per_record`, with its records. `place` ends a message about it."""
 
-    def source_makes(self, name: str) -> bool:
-        return makes(self.record, self.source, name)
-
-    def dropping(self, dataset: Dataset) -> Dropping:
-        return Dropping(self.source, dataset, self.features)
-
-    def earlier_names(self, name: str, dataset: Dataset) -> tuple[str, str]:
-        """Returns a released feature's name in the source, and its name before the dataset's `rename`."""
-        middle = next((old for old, new in dataset.rename.items() if new == name and old in self.renamed), name)
-        first = next((old for old, new in self.source.rename.items() if new == middle and old in self.features), middle)
-        return first, middle
-
-    def views(self, level: Transforms, dataset: Dataset) -> dict[str, str | None]:
-        """Returns the cameras and depth maps, by their names at that level of the recipe."""
-        if self.layout is None:
-            return {}
-        earlier = {name: self.earlier_names(name, dataset) for name in self.layout.features}
-        views = cameras_of(self.layout, {name: first for name, (first, _) in earlier.items()})
-        if level is dataset:
-            return views
-        return {earlier[name][1]: camera and earlier[camera][1] for name, camera in views.items()}
+    level: Level
+    settings: Transforms
+    records: list[Converted]
+    place: str = ""
 
 
-def converted_by_source(build: Build, order: Ordering) -> list[tuple[Source, list[Converted]]]:
-    def converted(entry: Entry, record: Record) -> Converted:
+def converted_records(build: Build, order: Ordering) -> dict[str, Converted]:
+    records = {}
+    for entry, record in zip(build.plan.entries, build.records, strict=True):
+        source = build.plan.source_of(entry)
+        account = record.account or Accountant(source, build.plan.dataset, record.origin.get("features", ())).account()
         attributes = {*build.carriers[record.id].withheld, *record.origin.get("arrays_not_carried", ())}
-        facts = order.shipped[record.id], order.source_tasks[record.id], order.trimmed_by[record.id]
-        return Converted(record, build.plan.source_of(entry), order.layouts.get(record.id), *facts, attributes)
+        records[record.id] = Converted(record, source, order.layouts.get(record.id), account, attributes)
+    return records
 
-    return [(source, [converted(*pair) for pair in pairs]) for source, pairs in build.by_source()]
+
+def scopes_of(build: Build, records: dict[str, Converted]) -> Iterator[Scope]:
+    for source, pairs in build.by_source():
+        ids = [entry.id for entry, _ in pairs]
+        yield Scope("source", source, [records[name] for name in ids], f" (the source of {some(ids)})")
+        matched: dict[str, list[Converted]] = {pattern: [] for pattern in source.per_record}
+        for name in ids:
+            for pattern in source.overrides_of(name):
+                matched[pattern].append(records[name])
+        for pattern, shaping in source.per_record.items():
+            yield Scope("source", shaping, matched[pattern], f" (under `per_record`, `{pattern}`)")
+    yield Scope("dataset", build.plan.dataset, list(records.values()))

@@ -225,7 +225,7 @@ class Ordering:
         self._column_types.add([episode.metadata for episode in contents.episodes])
         # The first record gives the release its order of columns. Names of channels are not in a data file.
         layout = next(iter(self.layouts.values()))
-        form = [(name, one.dtype, one.shape, one.is_depth) for name, one in layout.features.items()]
+        form = [(name, one.dtype, one.shape, one.is_depth, layout.roles[name]) for name, one in layout.features.items()]
         episodes = [
             (
                 episode.rows_sha256,

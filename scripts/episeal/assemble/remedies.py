@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from episeal.assemble.black_cameras import FLAG
-from episeal.assemble.converted import Converted, makes
+from episeal.assemble.converted import Converted
 from episeal.model.layout import Feature, Layout
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
@@ -94,12 +94,13 @@ class _Lines:
         # The more common name wins. In a tie, the earlier one does.
         keeps_name = (len(having), next(iter(layouts)) in having) > (len(others), next(iter(layouts)) in others)
         old, new = (twin[0], name) if keeps_name else (name, twin[0])
-        for one in others if keeps_name else having:
-            first, middle = self._records[one].earlier_names(old, self._dataset)
-            if self._records[one].source_makes(middle):
-                self._add("rename", {middle: new})
+        for loser in others if keeps_name else having:
+            account = self._records[loser].account
+            recorded, received = account.earlier(old)
+            if received in account.made["source"]:
+                self._add("rename", {received: new})
             else:
-                self._per_record[one]["rename"][first] = new
+                self._per_record[loser]["rename"][recorded] = new
         self._renamed |= {old, new}
         if feature.is_numeric:
             self._settle_numbers(new, having | {other: layouts[other].features[twin[0]] for other in others})
@@ -120,13 +121,14 @@ class _Lines:
 
     def _reorder(self, record: str, name: str, order: list[str]) -> None:
         """Suggests a channel order. A level's `reorder` runs before its formulas, so it cannot change their results."""
-        middle = self._records[record].earlier_names(name, self._dataset)[1]
-        if makes(self._records[record].record, self._dataset, name) and middle not in self._records[record].renamed:
+        account = self._records[record].account
+        received = account.earlier(name).received
+        if name in account.made["dataset"] and received not in account.received["dataset"]:
             self._advice.append(f'In the formula of `{name}`, choose channels by name, as in x[["a", "b"]].')
-        elif self._records[record].source_makes(middle):
+        elif received in account.made["source"]:
             self._add("reorder", {name: order})
         else:
-            self._per_record[record]["reorder"][middle] = order
+            self._per_record[record]["reorder"][received] = order
 
     def _settle_numbers(self, name: str, having: Features) -> None:
         orders = Counter(tuple(feature.listed_names) for feature in having.values())

@@ -8,10 +8,12 @@ from dataclasses import replace
 
 from episeal import ops
 from episeal.compile import storing
+from episeal.compile.accounting import Accountant
 from episeal.compile.dropping import Dropping
-from episeal.compile.pictures import Views, depth_cameras
+from episeal.compile.pictures import Views
 from episeal.compile.reading import compile_selection, relabelling
 from episeal.formats.sim.episode_files import SIMULATOR
+from episeal.model.account import Level
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings
@@ -48,6 +50,7 @@ class _Compiler:
         self._recorded = list(read.origin["features"])
         self._dropping = Dropping(source, dataset, self._recorded)
         self._dropped = self._dropping.features
+        self._accountant = Accountant(source, dataset, self._recorded)
         self._pipeline = Pipeline(read, findings)
 
     def run(self) -> Pipeline:
@@ -64,7 +67,7 @@ class _Compiler:
             self._add(ops.KeepRange(self._used(source), ranges, self._read.lengths))
         self._trim(source)
         self._compute(source)
-        self._add(*self._views().swap_colours(source, dataset, self._mappings))
+        self._add(*self._views(source).swap_colours())
         self._frame(source)
 
         self._rename(dataset)
@@ -74,8 +77,9 @@ class _Compiler:
         self._compute(dataset)
         self._drop(self._dropped)
         self._frame(dataset)
-        self._add(*depth_cameras(self._pipeline.recording, dataset, self._findings))
+        self._add(*self._views(dataset).depth_cameras())
         self._follow_language()
+        self._pipeline.account = self._accountant.account()
         return self._pipeline
 
     @property
@@ -86,10 +90,11 @@ class _Compiler:
         for op in new_ops:
             self._pipeline.add(op)
 
-    def _views(self) -> Views:
-        return Views(self._pipeline.recording, self._findings)
+    def _views(self, level: Transforms) -> Views:
+        recording = self._pipeline.recording
+        return Views(recording, level, self._dataset, self._mappings, self._accountant, self._findings)
 
-    def _word_for(self, level: Transforms) -> ops.Level:
+    def _word_for(self, level: Transforms) -> Level:
         return "source" if level is self._source else "dataset"
 
     def _make_features(self) -> None:
@@ -99,9 +104,10 @@ class _Compiler:
             self._add(ops.Control(space, source.rate, bool(source.idle_filter), source.fingers))
         if self._read.mappings is not None:
             self._add(ops.MapArrays(self._mappings))
+            storing.check_mappings(self._pipeline.recording, source, self._accountant)
         self._drop(self._dropping.unread)
         self._add(*storing.cast(self._pipeline.recording, source, self._mappings))
-        self._add(*storing.to_video(self._pipeline.recording, self._dataset))
+        self._add(*storing.to_video(self._pipeline.recording, self._dataset, self._accountant))
         self._add(*storing.to_colours(self._pipeline.recording, self._mappings))
 
     def _drop(self, names: Iterable[str]) -> None:
@@ -194,14 +200,13 @@ class _Compiler:
         for name in results:
             if name in self._dropped and not any(name in derived.formula.names for derived in level.derive.values()):
                 self._findings.add(Code.SETTING_UNUSED, f"`transform` returns `{name}`, which is in `drop_features`")
+        self._accountant.returned[op.level] = list(results)
         self._add(replace(op, results=results))
 
     def _frame(self, level: Transforms) -> None:
-        views = self._views()
-        flips = views.source_flips(self._source, self._dataset, self._mappings) if level is self._source else None
-        self._add(*views.flip_and_turn(level, flips))
-        self._add(*self._views().crop(level))
-        self._add(*self._views().resize(level))
+        self._add(*self._views(level).flip_and_turn())
+        self._add(*self._views(level).crop())
+        self._add(*self._views(level).resize())
 
     def _follow_language(self) -> None:
         columns = tuple(name for name in LANGUAGE_COLUMNS if name in self._layout.features)

@@ -1,9 +1,11 @@
 """Resolves the keys that change images. Their globs become names, and a depth map gets what its camera gets."""
 
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from typing import Any
 
 from episeal import ops
+from episeal.compile.accounting import Accountant
+from episeal.model.account import Level, Setting
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings
@@ -11,11 +13,9 @@ from episeal.model.layout import DEPTH_WORDS, MASK_WORDS, Layout, Role, words_of
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe import mapping
 from episeal.recipe.dataset import Dataset
-from episeal.recipe.pictures import Flip, entry_for, pattern_for
-from episeal.recipe.source import Source
+from episeal.recipe.pictures import Flip, pattern_for
 from episeal.recipe.transforms import Transforms
 
-Value = TypeVar("Value")
 # These say what kind of image a feature holds. The other words of its name say which camera took it.
 PICTURE_WORDS = {"observation", "obs", "sensor", "data", "image", "images", "rgb", "color", "colour", "map"}
 PICTURE_WORDS |= DEPTH_WORDS | MASK_WORDS | {"instance", "class", "element", "semantic"}
@@ -25,7 +25,7 @@ def _place_of(name: str) -> list[str]:
     return [word for word in words_of(name) if word not in PICTURE_WORDS]
 
 
-def cameras_of(layout: Layout, in_source: Mapping[str, str]) -> dict[str, str | None]:
+def _cameras_of(layout: Layout, in_source: Mapping[str, str]) -> dict[str, str | None]:
     """Map each camera to None, and each depth map or mask to the camera whose name it shares, now or in the source.
 
     For example, `top_depth` and `observation.depth.top` both belong to `observation.images.top` or `top_rgb`.
@@ -40,33 +40,53 @@ def cameras_of(layout: Layout, in_source: Mapping[str, str]) -> dict[str, str | 
 
 
 class Views:
-    """A recording's cameras and depth maps, as the ops so far leave them."""
+    """A recording's cameras and depth maps as the ops so far leave them, and what one level says about them."""
 
-    def __init__(self, recording: Recording, findings: Findings) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        level: Transforms,
+        dataset: Dataset,
+        mappings: dict[str, mapping.Mapping],
+        accountant: Accountant,
+        findings: Findings,
+    ) -> None:
         self._recording = recording
+        self._level = level
+        self._dataset = dataset
+        self._accountant = accountant
         self._findings = findings
         self._features = recording.layout.features
-        self._cameras = cameras_of(recording.layout, {name: origin.name for name, origin in recording.origins.items()})
+        in_source = {name: origin.name for name, origin in recording.origins.items()}
+        self._cameras = _cameras_of(recording.layout, in_source)
+        self._mappings = {name: mappings[old] for name, old in in_source.items() if old in mappings}
+        accountant.views[self._word_for(level)] = list(self._cameras)
 
-    def _resolved(self, entries: Mapping[str, Value]) -> dict[str, Value]:
-        found = {name: entry_for(entries, name, camera) for name, camera in self._cameras.items()}
+    def _word_for(self, level: Transforms) -> Level:
+        return "dataset" if level is self._dataset else "source"
+
+    def _stated(self, level: Transforms, key: str, name: str, camera: str | None = None) -> Any:
+        """Return what a level says about a view, or None. A feature's own `flip` or `channel_order` wins."""
+        for view in (name, camera) if level is not self._dataset else ():
+            if view in self._mappings and (own := getattr(self._mappings[view], key, None)):
+                return own
+        entries = getattr(level, key)
+        if (pattern := pattern_for(entries, name, camera)) is None:
+            return None
+        self._accountant.used.add(Setting(self._word_for(level), key, pattern))
+        return entries[pattern]
+
+    def _resolved(self, key: str) -> dict[str, Any]:
+        found = {name: self._stated(self._level, key, name, camera) for name, camera in self._cameras.items()}
         return {name: value for name, value in found.items() if value is not None}
 
-    def _mapping(self, name: str | None, mappings: dict[str, mapping.Mapping]) -> mapping.Mapping | None:
-        return mappings.get(self._recording.origins[name].name) if name else None
-
-    def swap_colours(
-        self, source: Source, dataset: Dataset, mappings: dict[str, mapping.Mapping]
-    ) -> Iterator[ops.SwapColours]:
+    def swap_colours(self) -> Iterator[ops.SwapColours]:
         """`channel_order` states a fact, so only its most specific entry counts, and colours are swapped once."""
         swapped = set()
         for name in self._cameras:
-            own, feature = self._mapping(name, mappings), self._features[name]
-            order = (
-                (own and own.channel_order)
-                or entry_for(source.channel_order, name)
-                or entry_for(dataset.channel_order, dataset.rename.get(name, name))
-            )
+            feature = self._features[name]
+            order = self._stated(self._level, "channel_order", name)
+            order = order or self._stated(self._dataset, "channel_order", self._dataset.rename.get(name, name))
             if not order and self._recording.origins[name].name in self._recording.traits.unknown_colours:
                 self._findings.add(Code.SOURCE_COLOURS, f"the images of `{name}` were taken to be RGB")
             if order == "bgr" and feature.is_camera and feature.shape[2] > 1 and not feature.is_depth:
@@ -74,23 +94,15 @@ class Views:
         if swapped:
             yield ops.SwapColours(frozenset(swapped))
 
-    def source_flips(self, source: Source, dataset: Dataset, mappings: dict[str, mapping.Mapping]) -> dict[str, Flip]:
-        """Return each view's own flip, or else the source's, or else the one that turns its layout upright."""
-        flips = {}
-        stated = self._resolved(source.flip)
-        for name, camera in self._cameras.items():
-            own = (self._mapping(view, mappings) for view in (name, camera))
-            flip = next((found.flip for found in own if found and found.flip), None)
-            flips[name] = flip or stated.get(name) or self._upright_flip(name, source, dataset)
-        return flips
-
-    def _upright_flip(self, name: str, source: Source, dataset: Dataset) -> Flip:
+    def _upright_flip(self, name: str) -> Flip:
         """Where only the arrays suggest a layout, a recipe that turns a camera is taken to turn it upright."""
+        dataset, camera = self._dataset, self._cameras[name]
+        if self._level is dataset:
+            return "none"
         if not self._recording.traits.is_flip_inferred:
             return self._recording.flip
-        camera = self._cameras[name]
         later_names = dataset.rename.get(name, name), camera and dataset.rename.get(camera, camera)
-        is_turned = pattern_for(source.turn, name, camera) or any(
+        is_turned = pattern_for(self._level.turn, name, camera) or any(
             pattern_for(entries, *later_names) for entries in (dataset.flip, dataset.turn)
         )
         if camera is None:
@@ -99,10 +111,11 @@ class Views:
             self._findings.add(Code.SOURCE_UPRIGHT, message)
         return "none" if is_turned else self._recording.flip
 
-    def flip_and_turn(self, level: Transforms, flips: dict[str, Flip] | None = None) -> Iterator[ops.Op]:
-        stated_flips = self._resolved(level.flip)
-        stated_turns = self._resolved(level.turn)
-        flips = {name: flip for name, flip in (flips or stated_flips).items() if flip != "none"}
+    def flip_and_turn(self) -> Iterator[ops.Op]:
+        stated_flips = self._resolved("flip")
+        stated_turns = self._resolved("turn")
+        flips = {name: stated_flips.get(name) or self._upright_flip(name) for name in self._cameras}
+        flips = {name: flip for name, flip in flips.items() if flip != "none"}
         turns = {name: degrees for name, degrees in stated_turns.items() if degrees}
         self._report_unmoved({*flips, *turns}, {*flips, *turns}, stated={*stated_flips, *stated_turns})
         if flips:
@@ -110,12 +123,12 @@ class Views:
         if turns:
             yield ops.Turn(turns)
 
-    def crop(self, level: Transforms) -> Iterator[ops.Crop]:
-        stated = self._resolved(level.crop)
+    def crop(self) -> Iterator[ops.Crop]:
+        stated, entries = self._resolved("crop"), self._level.crop
         for name, box in stated.items():
             top, left, height, width = box
             camera, size = self._cameras[name], self._features[name].shape[:2]
-            has_cameras_box = camera and pattern_for(level.crop, name, camera) == pattern_for(level.crop, camera)
+            has_cameras_box = camera and pattern_for(entries, name, camera) == pattern_for(entries, camera)
             if camera and has_cameras_box and (other := self._features[camera].shape[:2]) != size:
                 message = f"`{camera}` is cropped and has the size {other}, and its depth map `{name}` has {size}"
                 raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Give `{name}` its own entry in `crop`.")
@@ -127,8 +140,8 @@ class Views:
         if boxes:
             yield ops.Crop(boxes)
 
-    def resize(self, level: Transforms) -> Iterator[ops.Resize]:
-        stated = self._resolved(level.resize)
+    def resize(self) -> Iterator[ops.Resize]:
+        stated = self._resolved("resize")
         sizes = {name: size for name, size in stated.items() if list(size.size) != self._features[name].shape[:2]}
         moved = {name for name, size in sizes.items() if size.moves_content_of(*self._features[name].shape[:2])}
         self._report_unmoved(set(sizes), moved, stated=set(stated))
@@ -149,25 +162,25 @@ class Views:
                 message = f"`{name}` has a value for each pixel, and stays as it was"
                 self._findings.add(Code.DEPTH_UNMOVED, message, remedy=remedy)
 
-
-def depth_cameras(recording: Recording, dataset: Dataset, findings: Findings) -> Iterator[ops.ToDepthCameras]:
-    units: dict[str, str] = {}
-    for name, feature in recording.layout.features.items():
-        is_deep = recording.origins[name].name in recording.traits.deep
-        is_map = (feature.is_numeric or is_deep or feature.is_depth) and feature.map_size
-        unit = entry_for(dataset.depth, name)
-        if feature.is_depth and unit and feature.info.get("depth_unit") not in (None, unit):
-            message = f"`depth` gives `{name}` the unit {unit}, and its source says {feature.info['depth_unit']}"
-            raise BadInputError(Code.SOURCE_SETTING, message, remedy="Remove it from `depth`.")
-        if unit and is_map:
-            units[name] = unit
-        elif name in dataset.depth:
-            message = f"`depth` has `{name}`, which is {feature.dtype} {feature.shape}"
-            remedy = "Depth must be numbers or 16-bit images, with one value for each pixel."
-            raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
-        elif is_deep and not feature.is_depth:
-            remedy = f"If it is depth, give the dataset its unit, as in {recipe_line('depth', {name: 'mm'})}."
-            message = f"`{name}` is kept unchanged, as one image per row"
-            findings.add(Code.DEPTH_UNDECLARED, message, remedy=remedy if is_map else "Nothing to do.")
-    if units:
-        yield ops.ToDepthCameras(units)
+    def depth_cameras(self) -> Iterator[ops.ToDepthCameras]:
+        recording = self._recording
+        units: dict[str, str] = {}
+        for name, feature in recording.layout.features.items():
+            is_deep = recording.origins[name].name in recording.traits.deep
+            is_map = (feature.is_numeric or is_deep or feature.is_depth) and feature.map_size
+            unit = self._stated(self._dataset, "depth", name) if is_map or feature.is_depth else None
+            if feature.is_depth and unit and feature.info.get("depth_unit") not in (None, unit):
+                message = f"`depth` gives `{name}` the unit {unit}, and its source says {feature.info['depth_unit']}"
+                raise BadInputError(Code.SOURCE_SETTING, message, remedy="Remove it from `depth`.")
+            if unit and is_map:
+                units[name] = unit
+            elif name in self._dataset.depth:
+                message = f"`depth` has `{name}`, which is {feature.dtype} {feature.shape}"
+                remedy = "Depth must be numbers or 16-bit images, with one value for each pixel."
+                raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
+            elif is_deep and not feature.is_depth:
+                remedy = f"If it is depth, give the dataset its unit, as in {recipe_line('depth', {name: 'mm'})}."
+                message = f"`{name}` is kept unchanged, as one image per row"
+                self._findings.add(Code.DEPTH_UNDECLARED, message, remedy=remedy if is_map else "Nothing to do.")
+        if units:
+            yield ops.ToDepthCameras(units)

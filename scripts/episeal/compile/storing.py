@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 
 from episeal import ops
+from episeal.compile.accounting import Accountant
+from episeal.model.account import Setting
+from episeal.model.codes import Code
 from episeal.model.episode import Recording
+from episeal.model.findings import BadInputError
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.encoding import Encoding
 from episeal.recipe.mapping import Mapping
@@ -20,6 +24,21 @@ def mappings_of(read: Recording, source: Source) -> dict[str, Mapping]:
     return mappings
 
 
+def check_mappings(recording: Recording, source: Source, accountant: Accountant) -> None:
+    """Refuse the keys for images on other features, and note which of the remaining keys suit their feature."""
+    for name, mapping in source.features.items():
+        suiting = {"names": True, "dtype": True, "scale": True}  # nothing is known of a feature that is not read
+        if feature := recording.layout.features.get(name):
+            if not feature.is_camera and (keys := mapping.given.keys() & {"scale", "flip", "channel_order"}):
+                held = "numbers" if feature.is_numeric else "text"
+                message = f"`{min(keys)}` is only for images, and `{name}` holds {held}"
+                raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Remove `{min(keys)}` from that feature.")
+            arrays = (recording.origin.get("arrays", {}).get(part.array, {}) for part in mapping.parts)
+            has_floats = any("float" in array.get("dtype", "") for array in arrays)
+            suiting = {"names": not feature.is_camera, "dtype": feature.is_numeric, "scale": has_floats}
+        accountant.used |= {Setting("source", key, name) for key in mapping.given if suiting.get(key)}
+
+
 def cast(recording: Recording, source: Source, mappings: dict[str, Mapping]) -> Iterator[ops.Cast]:
     numeric = recording.layout.measurements
     types: dict[str, str] = {name: made.dtype for name, made in mappings.items() if made.dtype and name in numeric}
@@ -27,7 +46,7 @@ def cast(recording: Recording, source: Source, mappings: dict[str, Mapping]) -> 
         yield ops.Cast(types, declared=frozenset(source.features))
 
 
-def to_video(recording: Recording, dataset: Dataset) -> Iterator[ops.ToVideo]:
+def to_video(recording: Recording, dataset: Dataset, accountant: Accountant) -> Iterator[ops.ToVideo]:
     layout = recording.layout
     embedded = frozenset(
         name
@@ -36,6 +55,8 @@ def to_video(recording: Recording, dataset: Dataset) -> Iterator[ops.ToVideo]:
         and camera.dtype == "image"
         and not (camera.is_depth or name in recording.traits.deep)
     )
+    if embedded:
+        accountant.used.add(Setting("dataset", "images_to_video"))
     codec = (dataset.encoding or Encoding()).codec if dataset.reencode else None
     if embedded or layout.videos:
         yield ops.ToVideo(embedded, codec)

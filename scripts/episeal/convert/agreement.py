@@ -129,4 +129,4 @@ def merged_layout(layouts: dict[str, Layout], findings: Findings) -> Layout:
         name: _merged_feature(name, {record: layout.features[name] for record, layout in layouts.items()}, findings)
         for name in first.features
     }
-    return Layout(fps=first.fps, robot_type=robot.get("robot_type"), features=features, labels=first.labels)
+    return first.changed(robot_type=robot.get("robot_type"), features=features)

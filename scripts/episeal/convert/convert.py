@@ -3,14 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
-from episeal import ops
 from episeal.checks.statistics import StatisticsAudit
 from episeal.checks.windows import VideoFiles
 from episeal.compile.compiler import compile_pipeline
 from episeal.compile.reading import compile_reading, compile_selection
 from episeal.convert.part import OpenSource, claims_of, convert_part
 from episeal.convert.parts import converted_parts, divide
-from episeal.convert.payload import RETURNED, Payload
+from episeal.convert.payload import Payload
 from episeal.formats import open_recording
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
@@ -49,8 +48,6 @@ def _compiled(job: Job, read: Recording, unwanted: dict[int, str], findings: Fin
         if len(unwanted) < len(read.lengths):
             raise
         return None
-    if returned := {op.level: list(op.results) for op in pipeline.ops if isinstance(op, ops.CallFunction)}:
-        read.origin[RETURNED] = returned
     return OpenSource(read, pipeline, unwanted, VideoFiles())
 
 
@@ -93,6 +90,7 @@ def _converted(job: Job, source: OpenSource, findings: Findings) -> Outcome:
     )
     return Outcome(
         origin=read.origin,
+        account=source.pipeline.account,
         episodes=episodes,
         used=frozenset(used),
         payload=payload.model_dump(mode="json") if has_episodes else None,

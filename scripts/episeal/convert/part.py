@@ -35,7 +35,7 @@ from episeal.statistics.exact import MOMENTS
 from episeal.storage import parquet
 from episeal.transforms.casting import CAST_ERRORS
 from episeal.transforms.pipeline import Pipeline
-from episeal.transforms.selection import BY_CONDITION, short_episodes, unmet_condition
+from episeal.transforms.selection import short_episodes, unmet_by_labels, unmet_condition
 from episeal.transforms.user_function import FunctionError
 from episeal.work.job import Job
 
@@ -101,7 +101,7 @@ class _Conversion:
         self._lengths = dict(recording.lengths)
         unwanted = {number: source.unwanted[number] for number in numbers if number in source.unwanted}
         self._filtered = short_episodes(self._lengths, self._selection) | unwanted
-        self._emptied = {number for number, reason in unwanted.items() if reason.startswith(BY_CONDITION)}
+        self._emptied = set(unmet_by_labels(numbers, self._selection))
         self._fingerprints: dict[int, str | None] = {}
         self._copy_digests: dict[int, str] = {}
         self._episodes: list[EpisodeRow] = []

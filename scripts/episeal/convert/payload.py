@@ -17,7 +17,6 @@ from episeal.video.extras import has_extras
 from episeal.video.joining import join_signature
 from episeal.video.packets import Packets
 
-RETURNED = "transform_results"  # in a record's origin: the features that the function of each level returned
 SAMPLES = "samples.parquet"
 MEASURED_TIME = "timestamp"
 SAMPLE_TIMES = "/sample_times"  # each row's tick, and the timestamp of its sample from each stream

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from episeal.model.account import Account
 from episeal.model.findings import Finding, counted, having
 
 LICENCES = "licenses/"  # where a record keeps its source's licence files
@@ -72,6 +73,7 @@ class Record(BaseModel):
     `dropped` has a checksum of each episode that was excluded by number, so that its copies can be recognised.
     `source_id` changes when the source's content does. The episodes of a `lerobot` record are in its `parts`.
     `sha256` covers the rest of the record. `replaced_in` is the run that set the record aside, under a new id.
+    `account` says what its settings came to, if they were compiled.
     """
 
     format_version: Literal[1, 2, 3] = 3
@@ -93,6 +95,7 @@ class Record(BaseModel):
     episodes: list[EpisodeOutcome] = []
     findings: list[Finding] = []
     payload: dict[str, Any] | None = None
+    account: Account | None = Field(None, exclude_if=lambda account: account is None)
     dropped: dict[int, str] = {}
     is_recipe_mistake: bool = False
     source_id: str = ""

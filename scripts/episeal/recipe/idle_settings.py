@@ -31,3 +31,9 @@ def idle_settings(dataset: Dataset) -> Iterator[str]:
     for source in dataset.sources:
         if source.episode_groups and source.episode_ends:
             yield "`episode_groups` does nothing when `episode_ends` is set"
+        if source.task and source.task_topic:
+            yield "`task_topic` does nothing, as `task` replaces the tasks from that topic"
+        for key in ("clock", "max_age"):
+            has_cues = key == "clock" and (source.episode_markers or source.task_topic)
+            if key in source.given and not has_cues and all(key in own.given for own in source.features.values()):
+                yield f"`{key}` does nothing, as each feature has its own"

@@ -44,7 +44,7 @@ class Size(Section):
 
     @model_serializer
     def _as_typed(self) -> Any:
-        """Serialises a plain size as a list, so that the settings of archived records still match."""
+        """Serialises a plain size as the list that users type."""
         return list(self.size) if self.fit == "stretch" else {"size": list(self.size), "fit": self.fit}
 
 

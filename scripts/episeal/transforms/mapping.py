@@ -57,10 +57,6 @@ def _feature(name: str, mapping: Mapping, parts: list[Feature]) -> Feature:
     if mapping.names and len(mapping.names) != feature.shape[-1]:
         message = f"`{name}` has {feature.shape[-1]} channels, and {len(mapping.names)} `names`"
         raise BadInputError(Code.SOURCE_SETTING, message)
-    for key in ("scale", "flip", "channel_order"):
-        if key in mapping.given:
-            message = f"`{key}` is only for images, and `{name}` holds {'numbers' if feature.is_numeric else 'text'}"
-            raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Remove `{key}` from that feature.")
     return feature
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from episeal import ops
+from episeal.model.account import Account
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, LeftOutError, Origin, Recording
 from episeal.model.findings import BadInputError, Findings
@@ -70,6 +71,7 @@ class Pipeline:
         self._naming_steps = 0
         self._language: FollowLanguage | None = None
         self.ops: list[ops.Op] = []
+        self.account: Account | None = None  # the compiler gives it, after the last op
         self.recording = replace(read, origins={name: Origin(name) for name in read.layout.features})
         self.named = self.recording
 

@@ -1,6 +1,7 @@
 """`episodes`, `exclude_episodes`, `min_frames` and `where`: why an episode is left out."""
 
 import ast
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,6 @@ from episeal.ops import Selection
 from episeal.recipe.conditions import Clause
 from episeal.statistics.motion import Motion, Signals
 
-BY_CONDITION = "the recipe's `where` needs"
 # As floats, since NumPy's True + True is True.
 ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide}
 OPERATORS = DEFAULT_OPERATORS | {node: partial(function, dtype=float) for node, function in ARITHMETIC.items()}
@@ -25,23 +25,27 @@ def _first_unmet(clauses: list[Clause], names: dict[str, Any]) -> str | None:
     evaluator = EvalWithCompoundTypes(OPERATORS, {}, names)
     with np.errstate(all="ignore"):
         unmet = next((one for one in clauses if not evaluator.eval("", previously_parsed=one.tree)), None)
-    return unmet and f"{BY_CONDITION} {unmet.text}"
+    return unmet and f"the recipe's `where` needs {unmet.text}"
+
+
+def _wanted(numbers: Iterable[int], selection: Selection) -> list[int]:
+    chosen, excluded = selection.chosen, selection.excluded
+    return [number for number in numbers if (chosen is None or number in chosen) and number not in excluded]
+
+
+def unmet_by_labels(numbers: Iterable[int], selection: Selection) -> dict[int, str]:
+    """Return the episodes that fail `where` by their labels, which are known before an episode is read."""
+    clauses = [clause for clause in selection.clauses if clause.names == clause.labels]
+    judged = _wanted(numbers, selection) if clauses else []
+    reasons = {number: _first_unmet(clauses, selection.sheet.labels_of(number)) for number in judged}
+    return {number: reason for number, reason in reasons.items() if reason}
 
 
 def unwanted_episodes(recording: Recording, selection: Selection) -> dict[int, str]:
-    """Return the episodes that are left out before reading, each with its reason.
-
-    Labels are known before an episode is read, so faults in an episode that they exclude do no harm.
-    """
-    wanted = set(recording.lengths if selection.chosen is None else selection.chosen) - selection.excluded
-    of_labels = [one for one in selection.clauses if one.names == one.labels]
-    reasons = {
-        number: BY_NUMBER
-        if number not in wanted
-        else of_labels and _first_unmet(of_labels, selection.sheet.labels_of(number))
-        for number in recording.lengths
-    }
-    return {number: reason for number, reason in reasons.items() if reason} | recording.filtered
+    """Return the episodes that are left out before reading, each with its reason. Faults in them do no harm."""
+    numbers = recording.lengths.keys()
+    by_number = dict.fromkeys(sorted(numbers - _wanted(numbers, selection)), BY_NUMBER)
+    return by_number | unmet_by_labels(numbers, selection) | recording.filtered
 
 
 def unmet_condition(episode: Episode, layout: Layout, selection: Selection) -> str | None:

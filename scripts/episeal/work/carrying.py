@@ -22,7 +22,7 @@ AUDIO, SOUND_TRACK = "audio", "the sound track of its videos"
 OWN_ORIGIN_KEYS = {
     *("format", "codebase_version", "robot_type", "fps", "splits", "features", "arrays", "license", "dataset"),
     *("data_path", "video_path", "chunks_size", "data_file_count", "video_file_count", "lists_of_one"),
-    *("cast_max_abs_error", "upright_flip", "transform_results", "task_key", "message_types", "preprocessing"),
+    *("cast_max_abs_error", "upright_flip", "task_key", "message_types", "preprocessing"),
 }
 ATTRIBUTE_KEYS = ("attributes", "unknown_info_keys")
 SIZES_IN_INFO = {"image_shape", "state_dim", "action_dim"}  # TsFile conversions are expected to repeat them

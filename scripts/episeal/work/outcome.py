@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from episeal.model.account import Account
 from episeal.model.codes import Code
 from episeal.model.findings import AbsentPartError, BadInputError, Findings
 from episeal.model.record import EpisodeOutcome, FileState, PartEntry, Record
@@ -23,12 +24,14 @@ class Outcome:
     parts: list[PartEntry] = field(default_factory=list)
     dropped: dict[int, str] = field(default_factory=dict)
     done_by: dict[str, list[str]] = field(default_factory=dict)
+    account: Account | None = None
     rejection: BadInputError | None = None
 
     @classmethod
     def of(cls, record: Record) -> "Outcome":
         return cls(
             origin=record.origin,
+            account=record.account,
             episodes=record.episodes,
             used=frozenset(record.source_files.keys() - record.not_carried),
             payload=record.payload,
@@ -60,6 +63,7 @@ def record_with(record: Record, outcome: Outcome, findings: Findings) -> Record:
     changes = {
         "status": status,
         "origin": outcome.origin,
+        "account": outcome.account,
         "episodes": list(map(settled, outcome.episodes)),
         "findings": list(findings),
         "not_carried": [name for name in record.source_files if not ships or name not in outcome.used],
