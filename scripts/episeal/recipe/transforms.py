@@ -151,6 +151,10 @@ class Transforms(Section):
             ahead[name] = derived.formula.rows_ahead(ahead)
         return max(ahead.values(), default=0)
 
+    @property
+    def moves_pixels(self) -> bool:
+        return bool(self.flip or self.turn or self.channel_order or self.crop or self.resize)
+
     def reads(self, feature: str) -> bool:
         """Returns whether these transforms need a feature, by its name after `rename`."""
         return (
