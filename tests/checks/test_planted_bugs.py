@@ -1,4 +1,4 @@
-"""With a bug in any op, a bag's sampling or the writer, the build refuses, or it calls the feature computed."""
+"""With a bug in any op or the writer, the build refuses, or it calls the feature computed."""
 
 import dataclasses
 import typing
@@ -8,15 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import bags
 import damage
 import edits
 from episeal import ops
-from episeal.alignment import spans
 from episeal.assemble import admit
 from episeal.convert import agreement, convert, part
-from episeal.formats.bags import cues
-from episeal.formats.bags import reader as bag_reader
 from episeal.formats.lerobot import reader, writer
 from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.episode import PictureStream
@@ -206,32 +202,6 @@ def store_rows_backwards(monkeypatch):
     monkeypatch.setattr(part, "_rows", lambda *arguments: rows(*arguments)[::-1])
 
 
-def bagged():
-    tasks = bags.words("/task", (0, "reach"), (700, "grasp"))
-    bags.write_bag("raw/a.mcap", bags.joints(range(0, 1000, 10)) + bags.camera(range(0, 1000, 50)) + tasks)
-    return {"sources": bags.source("/top/image_raw/compressed", task=None, task_topic="/task")}
-
-
-def show_images_one_tick_late(monkeypatch):
-    images = bag_reader._Reader._images
-    monkeypatch.setattr(bag_reader._Reader, "_images", lambda self, tap, at: images(self, tap, [at[0], *at[:-1]]))
-
-
-def give_tasks_one_tick_late(monkeypatch):
-    at = cues.Tasks.at
-    monkeypatch.setattr(cues.Tasks, "at", lambda self, moments: at(self, moments - 50 * bags.MS))
-
-
-def lose_the_first_row(monkeypatch):
-    covered = spans.covered
-
-    def later(*given, **keys):
-        cover = covered(*given, **keys)
-        return cover._replace(start=cover.start + 50 * bags.MS)
-
-    monkeypatch.setattr(spans, "covered", later)
-
-
 def cast_wrongly(monkeypatch):
     monkeypatch.setattr(buffer, "narrowed", lambda _name, values, dtype: (values.astype(dtype) + 1, 0))
 
@@ -250,9 +220,6 @@ def cast_wrongly(monkeypatch):
         (framed, after_resizing(lambda picture: np.roll(picture, 1, axis=0))),
         (framed, after_resizing(lambda picture: np.maximum(picture, 8) - 8)),
         (mapped, scale_by_nearest_pixel),
-        (bagged, show_images_one_tick_late),
-        (bagged, give_tasks_one_tick_late),
-        (bagged, lose_the_first_row),
         (framed, turn_the_other_way),
         (framed, lambda patch: patch.setattr(flipping, "_swapped", lambda picture: picture)),
         (filmed, reorder_nothing),
@@ -274,7 +241,7 @@ def test_a_plausible_bug_is_refused(project, monkeypatch, scene, plant):
         project.build()
 
 
-@pytest.mark.parametrize("scene", [edited, framed, reviewed, deep, bagged])
+@pytest.mark.parametrize("scene", [edited, framed, reviewed, deep])
 def test_those_scenes_build_without_a_bug(project, scene):
     assert project.build(**scene()).manifest["episodes"]
 

@@ -36,6 +36,7 @@ def add_claims(order: MergeOrder, features: dict[str, FeatureProof], examined: E
             f"each episode's rows, tasks and images against what the reader found in its source{but}",
             "the written rate, types, shapes and channel names against the sources'",
         ]
+        examined.not_checked.insert(0, "whether the reader found all episodes, and read each one correctly")
     if further := order.totals.episode_columns.fields.names:
         examined.not_checked.insert(0, f"the episode table's {some(further)} against the sources")
     if order.totals.has_timed_streams:

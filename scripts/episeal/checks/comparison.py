@@ -3,7 +3,9 @@
 It works out each op's effect on its own. `make lint` enforces that it imports nothing from `transforms/`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from episeal.checks.framing import Framing
 from episeal.checks.lineage import Lineage, Lineages, lineages
 from episeal.checks.windows import VideoFiles, check_window
 from episeal.model.columns import to_numpy
-from episeal.model.episode import Episode, Recording, Window
+from episeal.model.episode import Episode, PictureStream, Recording, Reread, Window
 from episeal.model.findings import ProofError
 from episeal.model.layout import TASK_COLUMN, Feature
 from episeal.model.manifest import FeatureProof
@@ -48,6 +50,7 @@ class Comparison:
         self._read = read
         self._stored = stored
         self._videos = videos
+        self._checked: set[int] = set()
         self._relabel = next((op for op in record_ops if isinstance(op, ops.Relabel)), None)
         stages = list(lineages(read, record_ops))
         self.rows = ExpectedRows(read.layout.fps, record_ops, stages)
@@ -98,8 +101,11 @@ class Comparison:
     def check(self, read: Episode, stored: Episode) -> dict[str, ExpectedPictures]:
         """Compare one episode. Return the expected frames of each camera that is still to be encoded."""
         self._require((stored.number, stored.look) == (read.number, read.look), "its number", read)
+        self._checked.add(read.number)
         for what in misaligned(read, self._read.layout):
             self._require(False, what, read)
+        if again := self._read.reread and self._read.reread(read.number):
+            read = self._confirmed(read, again)
         rows = self.rows.of(read, stored)
         self._require(
             np.array_equal(stored.source_rows, rows) and stored.frames == len(rows), "its choice of rows", read
@@ -119,6 +125,34 @@ class Comparison:
         self._require(stored.videos.keys() == self._stored.layout.videos.keys(), "its cameras", read)
         pictures = {name: self._pictures(name, read, stored, rows) for name in stored.videos}
         return {name: expected for name, expected in pictures.items() if expected}
+
+    def _confirmed(self, read: Episode, again: Reread) -> Episode:
+        """Compare the reader's episode with a second reading. Its images are compared later, as they are decoded."""
+        self._require(read.frames == again.frames, "its length", read)
+        for name, ends in again.ends.items():
+            found = to_numpy(read.rows[name])[[0, -1]]
+            is_same = np.array_equal(found.ravel(), ends.ravel(), equal_nan=True)
+            self._require(is_same, f"the first or last row of `{name}`", read)
+        if again.tasks is not None:
+            tasks = pa.chunked_array([again.tasks], pa.string())
+            self._require(read.rows[TASK_COLUMN].equals(tasks), "its tasks", read)
+        for name, (file, start) in again.videos.items():
+            video = read.videos[name]
+            is_same = video[:2] == (self._read.root / file, start) if isinstance(video, Window) else video.file == file
+            self._require(is_same, f"the video of `{name}`", read)
+
+        def confirmed(name: str, stream: PictureStream) -> Iterator[NDArray[Any]]:
+            for row, picture in enumerate(stream.read()):
+                if row in (0, read.frames - 1):
+                    is_same = np.array_equal(picture, again.pictures[name](-1 if row else 0), equal_nan=True)
+                    self._require(is_same, f"the first or last image of `{name}`", read)
+                yield picture
+
+        videos = dict(read.videos)
+        for name, video in read.videos.items():
+            if isinstance(video, PictureStream) and name in again.pictures:
+                videos[name] = video._replace(read=partial(confirmed, name, video))
+        return replace(read, videos=videos)
 
     def check_left_out(self, read: Episode) -> None:
         self._require(self.rows.may_be_empty(read), "whether any of its rows are left", read)
@@ -194,6 +228,12 @@ class Comparison:
             )
             self._videos.use(packets, frames)
         return None
+
+    def check_none_is_lost(self, filtered: Container[int], faulty: Container[int | None]) -> None:
+        """Check that each episode that the source lists was compared, unless it is left out with a reason."""
+        for number in self._read.lengths:
+            is_accounted_for = number in self._checked or number in filtered or number in faulty
+            self._require(is_accounted_for, f"whether it has episode {number}")
 
     def check_selection(
         self, selection: ops.Selection, filtered: dict[int, str], lengths: dict[int, int | None], emptied: set[int]

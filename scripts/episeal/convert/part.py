@@ -120,6 +120,7 @@ class _Conversion:
         ):
             encoder.fulfil(self._stored(writer, schema))
         self._comparison.check_selection(self._selection, self._filtered, self._lengths, self._emptied)
+        self._comparison.check_none_is_lost(self._filtered, findings.faulty_episodes)
         findings.forget(self._filtered)
         described = self._survey.finish()
         is_complete = self._survey.complete

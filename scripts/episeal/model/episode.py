@@ -1,6 +1,6 @@
 """What every reader yields."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -41,6 +41,20 @@ class PictureStream(NamedTuple):
     read: Callable[[], Iterator[NDArray[Any]]]
     selection: Any = None
     file: str | None = None
+
+
+class Reread(NamedTuple):
+    """What a second reading found of an episode, by another route than the reader's.
+
+    `ends` has the first and last row of each column of numbers. `videos` has a camera's file and its first frame there.
+    `pictures` decodes a camera's row 0 or -1.
+    """
+
+    frames: int
+    ends: dict[str, NDArray[Any]]
+    videos: dict[str, tuple[str, int]]
+    pictures: dict[str, Callable[[int], NDArray[Any]]]
+    tasks: Sequence[str | None] | None = None
 
 
 class Origin(NamedTuple):
@@ -151,6 +165,7 @@ class Recording:
     read_fps: float | None = None
     traits: Traits = field(default_factory=Traits)
     some_episodes: Callable[[list[int]], Iterator[Episode]] | None = None
+    reread: Callable[[int], Reread | None] | None = None  # for the proof, by an episode's number
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()

@@ -10,9 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.formats import BUFFER_WITH_VIDEOS
-from episeal.formats.arrays import pictures
+from episeal.formats.arrays import pictures, rereading
 from episeal.formats.arrays.columns import Columns, camera_arrays, plan_columns
-from episeal.formats.arrays.conventions import TASK_NAMES, Span, convention_of
+from episeal.formats.arrays.conventions import ENDS, TASK_NAMES, Span, convention_of
 from episeal.formats.arrays.naming import as_rows, default_name
 from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
@@ -22,7 +22,7 @@ from episeal.formats.reading import Reading
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, repeated_text
-from episeal.model.episode import Episode, PictureStream, Recording, Window
+from episeal.model.episode import Episode, PictureStream, Recording, Reread, Window
 from episeal.model.findings import AbsentPartError, BadInputError, MissingSettingError, counted, some
 from episeal.model.layout import ACTION, TASK_COLUMN, Feature, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
@@ -58,6 +58,7 @@ class _Reader:
         self.store = inner if inner.is_dir() else reading.path
         self.tree = open_tree(self.store, self.findings)
         self.convention = convention = convention_of(self.tree, settings)
+        self._spans = {span.number: span for span in convention.spans}
         self.sidecars = SidecarVideos(reading) if inner.is_dir() else None
         self.used: set[str] = set()
         self.columns = Columns()
@@ -254,9 +255,18 @@ class _Reader:
         }
         return span.notes | brief(self.tree.attributes(span.group) | once)
 
+    def _reread(self, number: int) -> Reread:
+        span, counted = self._spans[number], list(self.columns.needed_by)
+        if self.convention.spare_rows and ACTION in self.columns.mappings:
+            counted.append(self.columns.mappings[ACTION].parts[0].array)
+        ends = None if span.rows is None else self.reading.settings.episode_ends or ENDS
+        rows = rereading.stated_rows(self.tree, span.group, number, ends, counted)
+        stems = self.sidecars.stems if self.sidecars else {}
+        videos = {f"/videos/{name}": (f"videos/{number}/{stems[name]}.mp4", 0) for name in self._sidecar_features}
+        return rereading.reread(self.tree, span.group, rows, self.columns, videos)
+
     def episodes(self, numbers: list[int] | None = None) -> Iterator[Episode]:
-        spans = {span.number: span for span in self.convention.spans}
-        for span in map(spans.__getitem__, spans if numbers is None else numbers):
+        for span in map(self._spans.__getitem__, self._spans if numbers is None else numbers):
             with self.findings.catching(episode=span.number, file=self.tree.file):
                 yield self._episode(span)
         self.used |= self.sidecars.used if self.sidecars else set()
@@ -309,4 +319,5 @@ class _Reader:
             traits=self.columns.traits(convention, reading),
             flip=convention.flip,
             some_episodes=self.episodes,
+            reread=self._reread,
         )

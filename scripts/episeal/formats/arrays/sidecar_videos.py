@@ -26,24 +26,24 @@ class SidecarVideos:
         self._reading = reading
         self._files: dict[str, Path] = files.list_files(reading.path).files if reading.path.is_dir() else {}
         self._first: dict[str, str] = {}
-        self._stems: dict[str, str] = {}
+        self.stems: dict[str, str] = {}
         for name in natsorted(self._files):
             if match := VIDEO.fullmatch(name):
                 camera = f"observation.images.{'camera_' if match[1].isdecimal() else ''}{match[1]}"
                 self._first.setdefault(camera, name)
-                self._stems[camera] = match[1]
+                self.stems[camera] = match[1]
         self.used: set[str] = set()
 
     @property
     def cameras(self) -> list[str]:
-        return list(self._stems)
+        return list(self.stems)
 
     def feature(self, camera: str) -> Feature:
         stream, _ = probe(self._files[self._first[camera]], self._first[camera])
         return camera_feature(*stream.shown_size)
 
     def video(self, camera: str, feature: Feature, episode: int, rows: int, fps: float) -> Window | PictureStream:
-        name = f"videos/{episode}/{self._stems[camera]}.mp4"
+        name = f"videos/{episode}/{self.stems[camera]}.mp4"
         if name not in self._files:
             raise BadInputError(Code.FILE_MISSING, "the episode's video is absent", name)
         self.used.add(name)

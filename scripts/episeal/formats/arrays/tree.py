@@ -32,11 +32,11 @@ class Array:
     """An h5py or zarr array. `whole_chunks` means that reading part of a chunk takes the whole chunk's memory."""
 
     def __init__(self, name: str, handle: Any, file: str | None, *, whole_chunks: bool) -> None:
-        self.name, self._handle, self._file, self._whole_chunks = name, handle, file, whole_chunks
+        self.name, self.handle, self._file, self._whole_chunks = name, handle, file, whole_chunks
         self.shape: tuple[int, ...] = tuple(handle.shape or ())
         self.dtype: np.dtype[Any] = handle.dtype
         self.row_bytes = max(1, math.prod(self.shape[1:]) * self.dtype.itemsize)
-        self._chunks = getattr(handle, "shards", None) or handle.chunks or (1, *self.shape[1:])
+        self._chunks = getattr(handle, "shards", None) or getattr(handle, "chunks", None) or (1, *self.shape[1:])
         self.fault = handle.fault if isinstance(handle, Unreadable) else None
         if not self.fault and math.prod(self._chunks) * self.dtype.itemsize > limits.CHUNK_BYTES.value:
             message = f"a chunk of `{name}` has over {limits.CHUNK_BYTES.value:,} bytes"
@@ -46,7 +46,7 @@ class Array:
         if self.fault:
             raise self.fault
         with reading(f"`{self.name}`", self._file):
-            return np.asarray(self._handle[where])
+            return np.asarray(self.handle[where])
 
     def read(self, rows: range | None = None) -> NDArray[Any]:
         if (len(rows) if rows else math.prod(self.shape[:1])) * self.row_bytes > limits.CHUNK_BYTES.value:

@@ -14,6 +14,7 @@ from episeal.formats.lerobot.cameras import CameraFiles
 from episeal.formats.lerobot.data_files import DataFiles, Place
 from episeal.formats.lerobot.episode_table import Listed, read_episode_table
 from episeal.formats.lerobot.info import check_totals, read_info, with_version_of_layout
+from episeal.formats.lerobot.rereading import Rereader
 from episeal.formats.lerobot.stored_statistics import read_stored_statistics
 from episeal.formats.reading import Reading
 from episeal.model.codes import Code
@@ -63,6 +64,7 @@ class _Reader:
         self.modality = files.read_json(root, paths.MODALITY) if paths.MODALITY in self.names else None
         modality.remove_features(self.modality, dropped)
         self.layout = self._layout(settings)
+        self._rereader = Rereader(reading, self.info, self.layout, self.names, self.tables["tasks"].texts)
 
     def _task_table(self) -> labels.LabelTable:
         try:
@@ -299,6 +301,7 @@ class _Reader:
             lengths=dict(sorted((self.lengths | self.data.unlisted).items())),
             episodes=self.episodes,
             some_episodes=self.some_episodes,
+            reread=lambda number: self._rereader.episode(self._starts[number][0], self.data.places[number].file),
             origin=self._origin(len(data_files), len(video_files)),
             used_files=metadata | data_files | video_files,
             statistics=statistics,
