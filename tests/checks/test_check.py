@@ -141,5 +141,5 @@ def test_the_command_summarises_and_sets_its_exit_status(tmp_path):
     assert (report["sound"], report["summary"]) == (False, {"file.lfs_pointer": 10})
     assert report["findings"][9].items() >= {"episode": 9, "file": f"videos/{TOP}/chunk-000/file-000.mp4"}.items()
 
-    assert f"Did you mean {root}?" in episeal("check", tmp_path, status=2)
+    assert "it has no meta/info.json" in episeal("check", tmp_path, status=2)
     assert "There is no folder" in episeal("check", tmp_path / "nowhere", status=2)

@@ -78,20 +78,9 @@ def suggested(licence):
 
 @pytest.mark.parametrize(
     ("licence", "expected"),
-    [
-        ("The MIT License", "mit"),
-        ("CC BY 4.0", "cc-by-4.0"),
-        ("Apache 2.0", "apache-2.0"),
-        ("Apache License, Version 2.0", "apache-2.0"),
-        ("GPLv3", "gpl-3.0"),
-        ("CC0", "cc0-1.0"),
-        ("CC BY-NC", "cc-by-nc-4.0"),
-        ("CC BY 4.0, non-commercial", "cc-by-nc-4.0"),
-        ("Creative Commons Attribution-NonCommercial-ShareAlike 4.0 International", "cc-by-nc-sa-4.0"),
-        ("https://creativecommons.org/licenses/by-nc/3.0/", "cc-by-nc-3.0"),
-    ],
+    [("CC BY 4.0", "cc-by-4.0"), ("Apache  2.0", "apache-2.0"), ("CC BY-NC 3.0", "cc-by-nc-3.0")],
 )
-def test_the_id_that_is_meant_is_suggested(licence, expected):
+def test_an_id_with_spaces_is_spelled_out(licence, expected):
     assert suggested(licence) == {"license": expected}
 
 
@@ -99,7 +88,9 @@ def test_each_id_in_capitals_leads_back_to_itself():
     assert [suggested(one.upper())["license"] for one in HUB_LICENCES] == HUB_LICENCES
 
 
-@pytest.mark.parametrize("licence", ["MIT-NC", "cc-by-nc-2.5", "Apache 2.0 (research only)", "MIT 非商用", BOTH])
+@pytest.mark.parametrize(
+    "licence", ["CC BY-NC", "MIT-NC", "cc-by-nc-2.5", "Apache 2.0 (research only)", "MIT 非商用", BOTH]
+)
 def test_a_suggestion_drops_no_term(licence):
     assert suggested(licence) == {"license": "other", "description": f"Licence terms: {licence}"}
 

@@ -1,12 +1,10 @@
-"""Warns when the recipe's `license` is not one of the Hugging Face Hub's ids, and suggests the one that is meant."""
-
-import re
+"""Warns when the recipe's `license` is not one of the Hugging Face Hub's ids."""
 
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
 from episeal.model.recipe_lines import as_yaml
 
-# From https://huggingface.co/docs/hub/repositories-licenses. Within a family, the newest version comes last.
+# From https://huggingface.co/docs/hub/repositories-licenses.
 _IDS = """afl-3.0 agpl-3.0 apache-2.0 apple-amlr apple-ascl artistic-2.0 bigcode-openrail-m bigscience-bloom-rail-1.0
 bigscience-openrail-m bsd bsd-2-clause bsd-3-clause bsd-3-clause-clear bsl-1.0 c-uda cc cc-by-2.0 cc-by-2.5 cc-by-3.0
 cc-by-4.0 cc-by-nc-2.0 cc-by-nc-3.0 cc-by-nc-4.0 cc-by-nc-nd-3.0 cc-by-nc-nd-4.0 cc-by-nc-sa-2.0 cc-by-nc-sa-3.0
@@ -16,40 +14,14 @@ fair-noncommercial-research-license gemma gfdl gpl gpl-2.0 gpl-3.0 grok2-communi
 lgpl-2.1 lgpl-3.0 lgpl-lr llama2 llama3 llama3.1 llama3.2 llama3.3 llama4 lppl-1.3c mit mpl-2.0 ms-pl ncsa odbl odc-by
 ofl-1.1 openmdw-1.0 openmdw-1.1 openrail openrail++ osl-3.0 other pddl postgresql unknown unlicense wtfpl zlib"""
 HUB_LICENCES = _IDS.split()
-SHORT_FORMS = {
-    r"https?://(www\.)?creativecommons\.org/(licenses|publicdomain)/": "cc ",
-    r"creative\W*commons": "cc",
-    r"attribution": "by",
-    r"non\W*commercial": "nc",
-    r"share\W*alike": "sa",
-    r"no\W*deriv(ative)?s": "nd",
-    r"\bzero\b": "0",
-    r"\bodbl\W*1\.0": "odbl",
-    r"(?<=gpl)v|\bv(?=\.?\d)": " ",
-    r"(?<=\d)\.0\b": "",
-}
-FILLERS = {"the", "license", "licence", "version", "international", "universal", "unported", "gnu"}
-
-
-def _words(text: str) -> frozenset[str]:
-    text = text.lower()
-    for pattern, short in SHORT_FORMS.items():
-        text = re.sub(pattern, short, text)
-    return frozenset(re.findall(r"\d+(?:\.\d+)*|[^\W\d_]+|\+", text)) - FILLERS
-
-
-def _hub_id(text: str) -> str | None:
-    """Return the Hub id that matches every word. The closest spelling could lack a term, such as `nc`."""
-    by_words = {_words(re.sub(r"-[\d.]+$", "", one)): one for one in HUB_LICENCES}
-    return (by_words | {_words(one): one for one in HUB_LICENCES}).get(_words(text))
 
 
 def check_hub_licence(licence: str | None, description: str | None, findings: Findings) -> None:
     licence = " ".join((licence or "").split())
     if not licence or licence in HUB_LICENCES:
         return
-    if meant := _hub_id(licence):
-        remedy = f"If that is the licence and the version that you mean, write in the dataset:\n    `license: {meant}`"
+    if (as_id := licence.lower().replace(" ", "-")) in HUB_LICENCES:
+        remedy = f"Write its id in the dataset:\n    `license: {as_id}`"
     else:
         terms = as_yaml(f"{description or ''} Licence terms: {licence}".strip())
         remedy = (

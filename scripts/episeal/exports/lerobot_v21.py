@@ -19,7 +19,7 @@ from episeal.exports.contract import Export, Written
 from episeal.formats.lerobot import modality, paths
 from episeal.formats.lerobot.episode_table import is_further_column
 from episeal.formats.lerobot.labels import read_label_table
-from episeal.formats.lerobot.writer import EPISODE_TABLE, data_name, data_schema, video_name
+from episeal.formats.lerobot.writer import EPISODE_TABLE, data_schema
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording, Statistics
 from episeal.model.findings import BadInputError, Findings
@@ -112,16 +112,18 @@ def _write_tables(export: Export, new: set[int], encoded: dict[int, dict[str, st
     An episode is added to `new` unless the last export had all its files under the same names, and so has proved it.
     """
     recording, earlier, videos = export.recording, export.earlier, VideoFiles()
-    for shipped, (data, windows) in zip(export.manifest.episodes, _places(export), strict=True):
+    entries = _entries(recording.root, lambda name: name.startswith(("data/", "videos/")))
+    for shipped, entry in zip(export.manifest.episodes, entries, strict=True):
         number, name = shipped.index, paths.DATA_V2.format(**_pointer(shipped.index))
-        content = [export.manifest.files[data].sha256, number, shipped.fingerprint.model_dump()]
+        content = [export.manifest.files[paths.data_file_of(entry)].sha256, number, shipped.fingerprint.model_dump()]
         episode = None
         if not earlier.link(content, export.staging, name):
             new.add(number)
             episode = _episode(recording, number)
             _write_table(episode, recording.layout, export.staging / name)
             earlier.note(content, name)
-        for camera, (file, start) in windows.items():
+        for camera in recording.layout.videos:
+            file, start = paths.window_of(entry, camera, recording.layout.fps)
             content = [export.manifest.files[file].sha256, start, shipped.frames, recording.layout.fps]
             linked = earlier.link(content, export.staging, _clip_name(camera, number))
             if not linked or linked.name != _clip_name(camera, number):
@@ -142,24 +144,6 @@ def _episode(release: Recording, number: int) -> Episode:
     for episode in release.some_episodes([number]):
         return episode
     raise BadInputError(Code.PROOF_ROWS, f"episode {number} of the release cannot be read")
-
-
-def _places(export: Export) -> Iterator[tuple[str, dict[str, tuple[str, int]]]]:
-    """Yield each episode's data file in the release, with each camera's video file and first frame."""
-    layout = export.recording.layout
-    for entry in _entries(export.recording.root, lambda name: name.startswith(("data/", "videos/"))):
-
-        def number(prefix: str, entry: dict[str, Any] = entry) -> int:
-            return int(entry[f"{prefix}/chunk_index"] * paths.CHUNK_SIZE + entry[f"{prefix}/file_index"])
-
-        windows = {
-            camera: (
-                video_name(camera, number(f"videos/{camera}")),
-                round(entry[f"videos/{camera}/from_timestamp"] * layout.fps),
-            )
-            for camera in layout.videos
-        }
-        yield data_name(number("data")), windows
 
 
 def _entries(root: Path, is_wanted: Callable[[str], bool]) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """Converts one episode of a release into the value lists of an RLDS record."""
 
-import io
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,7 +21,7 @@ from episeal.model.findings import BadInputError
 from episeal.model.manifest import Shipped
 from episeal.transforms.casting import narrowed
 from episeal.video.decode import pictures_at
-from episeal.video.images import lossless, read_picture
+from episeal.video.images import as_jpeg, lossless, read_picture
 from episeal.video.packets import Packets
 
 JPEG_QUALITY = 95  # TensorFlow's default
@@ -63,9 +62,7 @@ def released_episodes(export: Export) -> Iterator[Released]:
 
 def encoded(image: NDArray[Any], leaf: Leaf) -> bytes:
     if leaf.encoding == "jpeg":
-        buffer = io.BytesIO()
-        Image.fromarray(image).save(buffer, "JPEG", quality=JPEG_QUALITY, subsampling="4:4:4")
-        return buffer.getvalue()
+        return as_jpeg(Image.fromarray(image), JPEG_QUALITY, subsampling="4:4:4")
     if image.dtype.name != leaf.dtype:
         raise BadInputError(Code.EXPORT_FEATURE, f"`{leaf.path}` has images of both {leaf.dtype} and {image.dtype}")
     if leaf.dtype == "float32":  # TFDS keeps the bytes of each float as the four channels of a PNG

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -102,31 +102,33 @@ class _Opened:
             raise BadInputError(Code.PROOF_PICTURES, "its images are not those of the release")
         return lists
 
-    def report(self, outcomes: Iterator[tuple[_Place, BadInputError | None]]) -> dict[str, int]:
-        """Add a finding for each episode that failed, and return the counts of episodes and frames."""
-        counts = {"episode": 0, "frame": 0}
-        for place, bad in with_progress(outcomes, len(self._manifest.episodes), "RLDS episodes checked"):
-            counts = {"episode": counts["episode"] + 1, "frame": counts["frame"] + place.shipped.frames}
-            if bad:
-                self._findings.add(bad.code, bad.message, episode=place.shipped.index, file=self.name(place.shard.file))
-        return counts
+    def faults(self, place: _Place, look: Callable[[dict[str, Values]], None]) -> Findings:
+        """Read a record and `look` at its values. It may run in a thread, so it has findings of its own."""
+        findings = Findings()
+        try:
+            look(self.read(place))
+        except BadInputError as bad:
+            findings.add(bad.code, bad.message, episode=place.shipped.index, file=self.name(place.shard.file))
+        return findings
+
+    def report(self, outcomes: Iterator[Findings]) -> dict[str, int]:
+        """Collect each episode's findings, and return the counts of episodes and frames."""
+        episodes = self._manifest.episodes
+        for found in with_progress(outcomes, len(episodes), "RLDS episodes checked"):
+            self._findings.extend(found)
+        return {"episode": len(episodes), "frame": sum(shipped.frames for shipped in episodes)}
 
 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
     assert manifest
-    opened = _Opened(root, manifest, findings)
+    opened, decoding = _Opened(root, manifest, findings), "that every image decodes"
 
-    def outcome(place: _Place) -> tuple[_Place, BadInputError | None]:
-        try:
-            lists = opened.read(place)
-            for leaf in (leaf for leaf in opened.leaves if leaf.kind == "image" and full):
-                for _ in values.decoded(leaf, lists[leaf.key]):
-                    pass
-        except BadInputError as bad:
-            return place, bad
-        return place, None
+    def decode(lists: dict[str, Values]) -> None:
+        for leaf in (leaf for leaf in opened.leaves if leaf.kind == "image" and full):
+            for _ in values.decoded(leaf, lists[leaf.key]):
+                pass
 
-    counts, decoding = opened.report(in_order(outcome, opened.places(), threads)), "that every image decodes"
+    counts = opened.report(in_order(lambda place: opened.faults(place, decode), opened.places(), threads))
     return Examined(counts, [*CHECKED, decoding] if full else list(CHECKED), [] if full else [f"{decoding} (`--full`)"])
 
 
@@ -203,12 +205,9 @@ def read_back(
     leaves = {leaf.key: leaf for leaf in opened.leaves}
     described = _check_description(root, export.recording)
 
-    def outcome(pair: tuple[_Place, _Original]) -> tuple[_Place, BadInputError | None]:
-        try:
-            _compare(opened.read(pair[0]), leaves, pair[1], pair[0].shipped, described)
-        except BadInputError as bad:
-            return pair[0], BadInputError(bad.code, bad.message)  # a copy, since the traceback keeps images in memory
-        return pair[0], None
+    def outcome(pair: tuple[_Place, _Original]) -> Findings:
+        place, original = pair
+        return opened.faults(place, lambda lists: _compare(lists, leaves, original, place.shipped, described))
 
     counts = opened.report(in_order(outcome, zip(opened.places(), _originals(export.recording), strict=True), threads))
     compared = ["every value and task against the release's, bit for bit after any cast to float32"]

@@ -1,13 +1,13 @@
 """The files in which a release describes itself. They hold no path, clock time or count of workers."""
 
-import itertools
+import csv
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import yaml
 
 from episeal.model.findings import Finding, having, some
@@ -38,7 +38,6 @@ from episeal.work.contract import Proof
 EPISODES = "provenance/episodes.csv"
 RECIPE = "provenance/recipe.yaml"
 PROVENANCE_FILES = (MANIFEST, VALIDATION, RECIPE, EPISODES, CROISSANT, "README.md")
-ROWS_AT_A_TIME = 10_000
 # The file works as a review sheet, where `keep_from` and `keep_to` decide. These columns only describe.
 COLUMN_NAMES = {"keep_from": FIRST_FRAME, "keep_to": LAST_FRAME}
 
@@ -108,14 +107,8 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         "croissant_missing": missing_from(described),
     }
     files.write_json(root / VALIDATION, validation)
-    files.write_text(
-        root / RECIPE,
-        yaml.safe_dump(
-            {"format_version": 1} | published_recipe(plan.release_settings(), hidden),
-            sort_keys=False,
-            allow_unicode=True,
-        ),
-    )
+    recipe = {"format_version": 1} | published_recipe(plan.release_settings(), hidden)
+    files.write_text(root / RECIPE, yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
     labels = {
         episode_id(entry.id, number): one.labels for entry in plan.entries for number, one in entry.decisions.items()
     }
@@ -137,6 +130,8 @@ def _gaps(build: Build, described: dict[str, Any]) -> Iterator[str]:
 
 
 def _as_text(cell: Any) -> Any:
+    if isinstance(cell, float) and math.isnan(cell):
+        return ""
     return as_cell(cell) if isinstance(cell, str) else cell
 
 
@@ -148,9 +143,9 @@ def _write_episode_sheet(path: Path, manifest: Manifest, labels: dict[str, dict[
     further |= dict.fromkeys(sorted({name for own in labels.values() for name in own}))
     columns = [*EPISODE_COLUMNS, *further, *([FINGERPRINT] if manifest.kind == "lerobot" else [])]
     with path.open("w", encoding="utf-8", newline="") as file:
-        while block := list(itertools.islice(rows, ROWS_AT_A_TIME)):
-            table = pd.DataFrame(block, columns=columns, dtype=object)
-            table.to_csv(file, index=False, header=not file.tell(), lineterminator="\r\n")
+        writer = csv.DictWriter(file, columns, extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)
 
 
 def _sheet_rows(manifest: Manifest) -> Iterator[dict[str, Any]]:

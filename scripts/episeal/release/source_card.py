@@ -1,6 +1,6 @@
 """Reads the licence terms from the YAML front matter of a source's card."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 
@@ -20,8 +20,7 @@ def licence_in(card: Path) -> str | None:
     """Returns a card's licence terms as one text, or UNREADABLE if it may state some that cannot be read."""
     with card.open("rb") as file:
         start = file.read(READ_BYTES)
-    is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = re.sub(r"\r\n?", "\n", start.decode("utf-16" if is_wide else "utf-8-sig", errors="replace"))
+    text = re.sub(r"\r\n?", "\n", start.decode(json.detect_encoding(start), errors="replace"))
     if not (opening := OPENING.match(text)):
         return None
     front, *body = CLOSING.split(text[opening.end() :], maxsplit=1)

@@ -59,16 +59,11 @@ class CheckResult:
         lines = [summarise(self.findings), ""] if self.findings else []
         for heading, items in (("Checked", self.examined.checked), ("Not checked", self.examined.not_checked)):
             lines += [f"{heading}:", *(f"  {item}" for item in items)] if items else []
-        what = (
-            f"sealed release, with the id {self.id}," if self.id else "release" if self.sealed else "unsealed dataset"
-        )
-        return "\n".join(
-            [
-                *lines,
-                "",
-                f"{self.path}: this {what} is {'sound' if self.is_sound else 'FAULTY'}. {', '.join(tally + sizes)}.",
-            ]
-        )
+        what = "release" if self.sealed else "unsealed dataset"
+        if self.id:
+            what = f"sealed release, with the id {self.id},"
+        verdict = f"{self.path}: this {what} is {'sound' if self.is_sound else 'FAULTY'}. {', '.join(tally + sizes)}."
+        return "\n".join([*lines, "", verdict])
 
 
 def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:
@@ -86,9 +81,7 @@ def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:
 
     kind = manifest.kind if manifest else next((name for name in KINDS if release_steps(name).recognises(root)), None)
     if kind is None and not sealed and not has_sums:
-        raise UserError(
-            f"{root} is not a dataset: it has no meta/info.json, dataset_manifest.json or {SUMS}.{_hint(root)}"
-        )
+        raise UserError(f"{root} is not a dataset: it has no meta/info.json, dataset_manifest.json or {SUMS}.")
     examined = Examined(not_checked=["the content, which cannot be opened"])
     with findings.catching():
         if kind not in (None, *KINDS):
@@ -117,8 +110,3 @@ def require_folder(root: Path) -> None:
         raise UserError(f"{root} is only a link, to {root.readlink()}. Copy what it points at, as `cp -rL` does.")
     if not root.exists():
         raise UserError(f"There is no folder {root}.")
-
-
-def _hint(root: Path) -> str:
-    inside = sorted(path.parents[1] for path in root.glob("*/meta/info.json"))
-    return f" Did you mean {inside[0]}?" if inside else ""

@@ -1,11 +1,8 @@
 """Whether a release is what its user believes that they are publishing."""
 
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
-from episeal.model.findings import UserError, counted, some
-from episeal.model.manifest import Manifest
+from episeal.model.findings import UserError, some
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.sheet_editing import cells_of
@@ -14,6 +11,7 @@ from episeal.storage.last_build import load_last_build
 from episeal.storage.results import Results
 from episeal.storage.sheet import open_sheet
 from episeal.storage.state import load_state
+from episeal.storage.upgrade import unchosen_in
 from episeal.work.carrying import Carrier
 
 
@@ -41,39 +39,10 @@ def require_current(results: Results, sealed: Sealed, recipe: Path) -> None:
     )
 
 
-def _unchosen_in(manifest: Manifest) -> Iterator[str]:
-    dataset = Dataset.model_validate({"name": manifest.name, "sources": "."})  # one that carries nothing
-    carrier = Carrier(dataset, dataset.sources[0])
-    side_files, left_out = Counter[str](), 0
-    for source in manifest.sources:
-        carrier.origin(source.origin, ships=True)
-        side_files.update(source.not_carried)
-        left_out += sum(not episode.kept for episode in source.episodes)
-    trimmed, reworded, has_copies = 0, 0, False
-    for episode in manifest.episodes:
-        notes = dict(episode.origin.get("notes", {}))
-        reworded += notes.pop("source_tasks", None) is not None
-        carrier.notes(notes, notes, None)
-        is_copied = any(clip["made"] in ("passed", "cut") for clip in episode.origin.get("videos", {}).values())
-        trimmed += is_copied and episode.frames < episode.origin.get("source_frames", 0)
-        has_copies |= is_copied
-    if carrier.withheld:
-        yield f"its sources' attributes and unknown keys, with their values: {', '.join(list(carrier.withheld)[:100])}"
-    if side_files:
-        yield f"the names of its sources' other files: {some(list(side_files))}"
-    if reworded:
-        yield f"the old wording of the tasks of {counted(reworded, 'episode')}"
-    if trimmed:
-        yield f"the trimmed pictures of {counted(trimmed, 'episode')}, in its video files"
-    if left_out and has_copies:
-        yield f"possibly pictures of the {counted(left_out, 'episode')} left out, in its video files"
-    if has_copies:
-        yield "any sound track and tags of the video files that it copied"
-
-
 def disclosure(sealed: Sealed) -> str | None:
-    """Say what a release of an earlier version holds that a new one would not."""
-    if sealed.manifest.has_only_what_was_chosen or not (held := list(_unchosen_in(sealed.manifest))):
+    """Say what the release holds that a new one would not."""
+    dataset = Dataset.model_validate({"name": sealed.manifest.name, "sources": "."})  # one that carries nothing
+    if not (held := list(unchosen_in(sealed.manifest, Carrier(dataset, dataset.sources[0])))):
         return None
     heading = f"episeal {sealed.manifest.libraries['episeal']} sealed {sealed.id}, so it also holds:"
     return "\n  ".join([heading, *held]) + "\nA new build makes a release without them."

@@ -70,11 +70,8 @@ class Catalogue:
 
     def as_columns(self) -> dict[str, list[Any]]:
         """Returns the episodes as columns: the released ones in order, and then those that were left out."""
-        table, deviations, weights = (
-            self._table,
-            self._deviations(),
-            {code.id: weight for code, weight in WEIGHTS.items()},
-        )
+        table, deviations = self._table, self._deviations()
+        weights = {code.id: weight for code, weight in WEIGHTS.items()}
         codes = [
             list(dict.fromkeys(one.code for one in self.warnings.get(name, ())))
             for name in table["episode_id"].tolist()

@@ -63,11 +63,6 @@ class Playback:
         entry: dict[str, Any] = self._entries.slice(index, 1).to_pylist()[0]
         return entry
 
-    def _file(self, index: int, prefix: str, camera: str = "") -> str:
-        entry = self._entry(index)
-        pointer = {key: entry[f"{prefix}/{key}"] for key in ("chunk_index", "file_index")}
-        return paths.fill(paths.VIDEO_V3 if camera else paths.DATA_V3, pointer, camera) or ""
-
     def frames(self, index: int) -> int:
         return int(self._entry(index)["length"])
 
@@ -76,9 +71,8 @@ class Playback:
         start = self._entry(index)["dataset_from_index"] - self._entry(first_in_file)["dataset_from_index"]
         rows = rows or range(self.frames(index))
         with self._reading:
-            return self._files(self._file(index, "data"), tuple(columns)).slice(
-                range(start + rows.start, start + rows.stop)
-            )
+            file = self._files(paths.data_file_of(self._entry(index)), tuple(columns))
+            return file.slice(range(start + rows.start, start + rows.stop))
 
     def values(self, index: int, feature: str) -> NDArray[np.float64]:
         """Returns a feature's values, with the shape (channels, frames)."""
@@ -87,8 +81,7 @@ class Playback:
 
     def video(self, index: int, camera: str) -> tuple[str, int]:
         """Returns the file's name, and the episode's first frame there."""
-        start = round(self._entry(index)[f"videos/{camera}/from_timestamp"] * self.layout.fps)
-        return self._file(index, f"videos/{camera}", camera), start
+        return paths.window_of(self._entry(index), camera, self.layout.fps)
 
     def suggested_rows(self, index: int) -> tuple[int, int] | None:
         """Returns the first and the last row of the motion, with a margin."""

@@ -85,7 +85,7 @@ class Workspace:
         self._name, self._recipe = composed(name), recipe
         self._release_lock, self._sheet_lock = threading.Lock(), threading.Lock()  # playing must not wait for a save
         self._release: OpenRelease | None = None
-        self._cached: tuple[Any, dict[str, Any]] = None, {}
+        self._cached: tuple[Any, dict[str, Any]] = None, {"cells": {}, "pending": [], "labels": [], "problem": None}
         self.dataset = read_dataset(self._name, recipe)
         if self.dataset.kind != "lerobot":
             raise UserError(
@@ -140,15 +140,7 @@ class Workspace:
     def status(self) -> dict[str, Any]:
         """Returns the page's status. `pending` are the episodes whose sheet rows have changed since the build."""
         with self._sheet_lock:
-            release = self.release()
-            status: dict[str, Any] = {
-                "release": release.id,
-                "command": self.build_command,
-                "problem": None,
-                "cells": {},
-                "pending": [],
-                "labels": [],
-            }
+            release, problem = self.release(), None
             try:
                 dataset = read_dataset(self._name, self._recipe)
                 if dataset.review != self.dataset.review:
@@ -158,9 +150,15 @@ class Workspace:
                 if self._cached[0] != key:
                     self._cached = key, self._compared(release)
             except UserError as error:
-                status["problem"] = _told(error)
-            status = status | self._cached[1] | {"problem": status["problem"] or self._cached[1].get("problem")}
-            return status | {"sheet": str(self.sheet), "line": self.line_to_add, "splits": self.dataset.split_names}
+                problem = _told(error)
+            return self._cached[1] | {
+                "release": release.id,
+                "command": self.build_command,
+                "problem": problem or self._cached[1]["problem"],
+                "sheet": str(self.sheet),
+                "line": self.line_to_add,
+                "splits": self.dataset.split_names,
+            }
 
     def _compared(self, release: OpenRelease) -> dict[str, Any]:
         file = open_sheet(self.sheet, bool(self.dataset.resample))

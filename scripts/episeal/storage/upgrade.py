@@ -1,12 +1,16 @@
 """Turns what earlier versions stored into today's formats."""
 
-from collections.abc import Callable
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
-from episeal.model.findings import counted
-from episeal.model.manifest import FIRST_FRAME, LAST_FRAME
+from episeal.model.findings import counted, some
+from episeal.model.manifest import FIRST_FRAME, LAST_FRAME, Manifest
 from episeal.model.record import ROWS, Record
 from episeal.recipe.sheet_file import FRAME, KEEP_FROM, KEEP_TO, SheetFile, text_of
+
+if TYPE_CHECKING:
+    from episeal.work.carrying import Carrier
 
 
 def upgraded_state(content: dict[str, Any]) -> dict[str, Any]:
@@ -56,6 +60,42 @@ def upgraded_sheet(file: SheetFile, is_resampled: bool) -> SheetFile:
         what = f"the copied range of {counted(copied, 'row')} of {file.path}"
         file.notes.append(f"{what} is ignored. To apply one, clear its `frames`.")
     return file
+
+
+def unchosen_in(manifest: Manifest, carrier: "Carrier") -> Iterator[str]:
+    """Describe what a release of version 1 holds that was never chosen. The `carrier` must carry nothing."""
+    if manifest.has_only_what_was_chosen:
+        return
+    side_files, left_out = Counter[str](), 0
+    for source in manifest.sources:
+        carrier.origin(source.origin, ships=True)
+        side_files.update(source.not_carried)
+        left_out += sum(not episode.kept for episode in source.episodes)
+    trimmed, reworded, has_copies = 0, 0, False
+    for episode in manifest.episodes:
+        notes = dict(episode.origin.get("notes", {}))
+        reworded += notes.pop("source_tasks", None) is not None
+        carrier.notes(notes, notes, None)
+        is_copied = any(clip["made"] in ("passed", "cut") for clip in episode.origin.get("videos", {}).values())
+        trimmed += is_copied and episode.frames < episode.origin.get("source_frames", 0)
+        has_copies |= is_copied
+    if carrier.withheld:
+        yield f"its sources' attributes and unknown keys, with their values: {', '.join(list(carrier.withheld)[:100])}"
+    if side_files:
+        yield f"the names of its sources' other files: {some(list(side_files))}"
+    if reworded:
+        yield f"the old wording of the tasks of {counted(reworded, 'episode')}"
+    if trimmed:
+        yield f"the trimmed pictures of {counted(trimmed, 'episode')}, in its video files"
+    if left_out and has_copies:
+        yield f"possibly pictures of the {counted(left_out, 'episode')} left out, in its video files"
+    if has_copies:
+        yield "any sound track and tags of the video files that it copied"
+
+
+def without_comparison(records: list[str]) -> str:
+    """Describe the stores whose records have no `proof`."""
+    return f"the values of {some(records)}, which episeal 0.1.0 compared only with its own output"
 
 
 def upgraded_ledger(content: dict[str, Any]) -> dict[str, Any]:

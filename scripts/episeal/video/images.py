@@ -70,7 +70,7 @@ def thumbnail(picture: NDArray[Any], side: int) -> Image.Image:
     return image.reduce(-(-max(image.size) // side)).convert("RGB")
 
 
-def as_jpeg(image: Image.Image, quality: int = 70) -> bytes:
+def as_jpeg(image: Image.Image, quality: int = 70, **options: str) -> bytes:
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=quality)
+    image.save(buffer, "JPEG", quality=quality, **options)
     return buffer.getvalue()

@@ -3,6 +3,7 @@
 import re
 import string
 from functools import lru_cache
+from typing import Any
 
 INFO = "meta/info.json"
 MODALITY = "meta/modality.json"
@@ -46,3 +47,14 @@ def _filled(template: str, /, **fields: int | str) -> str | None:
         return template.format(**fields).replace("\\", "/").removeprefix("./")
     except ValueError:
         return None
+
+
+def data_file_of(entry: dict[str, Any]) -> str:
+    """Return the data file that a row of a release's episode table points to."""
+    return DATA_V3.format(chunk_index=entry["data/chunk_index"], file_index=entry["data/file_index"])
+
+
+def window_of(entry: dict[str, Any], camera: str, fps: float) -> tuple[str, int]:
+    """Return the video file that such a row points to, and the episode's first frame there."""
+    pointer = {key: entry[f"videos/{camera}/{key}"] for key in ("chunk_index", "file_index")}
+    return VIDEO_V3.format(video_key=camera, **pointer), round(entry[f"videos/{camera}/from_timestamp"] * fps)

@@ -1,6 +1,7 @@
 """Checks a release of packs: its manifests, and with `--full` the packs' content."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,21 +65,19 @@ def check_rows(root: Path, packs: dict[str, FileHash], findings: Findings) -> di
     return rows
 
 
-def _open_pack(path: Path | None, name: str, episode: Shipped, codes_file: str) -> BadInputError | None:
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            if path is None:
-                raise BadInputError(Code.SEAL_MISSING, "the file is absent", name)
-            unpack(path, name, Path(scratch), is_pack=True)
-        except BadInputError as bad:
-            return bad
+def _open_pack(present: dict[str, Path], codes_file: str, episode: Shipped) -> Findings:
+    name, findings = f"data/{episode.record}.tar.gz", Findings()
+    with tempfile.TemporaryDirectory() as scratch, findings.catching(file=name):
+        if name not in present:
+            raise BadInputError(Code.SEAL_MISSING, "the file is absent")
+        unpack(present[name], name, Path(scratch), is_pack=True)
         members = files.list_files(Path(scratch)).files
         for member in (codes_file, names.QUANTISATION, names.STATES, names.SCHEMA, names.READER, names.VALIDATION):
             if member not in members:
-                return BadInputError(Code.PROOF_ROWS, f"the pack lacks {member}", name)
+                raise BadInputError(Code.PROOF_ROWS, f"the pack lacks {member}")
         if not files.has_hash(members[codes_file], episode.fingerprint.rows):
-            return BadInputError(Code.PROOF_ROWS, f"the field does not match the source {episode.record}", name)
-    return None
+            raise BadInputError(Code.PROOF_ROWS, f"the field does not match the source {episode.record}")
+    return findings
 
 
 def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
@@ -99,14 +98,8 @@ def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bo
     if not full:
         examined.not_checked.append("the contents of the packs (`--full`)")
         return examined
-    present, codes_file = files.list_files(root).files, str(manifest.payload.get("codes_file"))
-
-    def open_pack(episode: Shipped) -> BadInputError | None:
-        name = f"data/{episode.record}.tar.gz"
-        return _open_pack(present.get(name), name, episode, codes_file)
-
-    for bad in with_progress(in_order(open_pack, manifest.episodes, threads), len(packs), "packs opened"):
-        if bad:
-            findings.add(bad.code, bad.message, file=bad.file)
+    open_pack = partial(_open_pack, files.list_files(root).files, str(manifest.payload.get("codes_file")))
+    for found in with_progress(in_order(open_pack, manifest.episodes, threads), len(packs), "packs opened"):
+        findings.extend(found)
     examined.checked.append("that each pack unpacks, and holds the field that was verified against its source")
     return examined

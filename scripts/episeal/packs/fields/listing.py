@@ -94,11 +94,8 @@ def row_of(record: Record, constants: Row, plan: Plan, findings: Findings) -> Ro
     described = of_path | of_metadata | (of_path if listing.path and listing.columns is None else {})
     described = _with_constants(described, constants, payload.metadata, findings)
     template = listing.id or ("{source_version}/{sample_id}" if described["source_version"] else "{sample_id}")
-    group, prefix, unit = (
-        _group(described, payload.metadata, listing),
-        listing.prefix.rstrip("_"),
-        quantisation.difference_unit,
-    )
+    group = _group(described, payload.metadata, listing)
+    prefix, unit = listing.prefix.rstrip("_"), quantisation.difference_unit
     pack, source = record.files[PACK], f"source_{payload.source_dtype}"
     first = {
         "record_id": PLACEHOLDER.sub(lambda m: str(column(described | {"record": record.id}, m[1], "id")), template)

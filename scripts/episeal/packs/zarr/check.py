@@ -57,13 +57,10 @@ def check_release(root: Path, shipped: Sequence[Shipped] | None, findings: Findi
     expected: dict[str, list[Shipped]] = defaultdict(list)
     for episode in shipped or ():
         expected[str(episode.details.get("category"))].append(episode)
-    present = {path.parent.name for path in root.glob(STORE.format("*"))}
-    if len(set(names)) < len(names) or (present | expected.keys()) - set(names):
-        findings.add(
-            Code.STORE_MANIFEST,
-            f"the manifest lists {names}, but the stores are {sorted(present | expected.keys())}",
-            file=TOP_MANIFEST,
-        )
+    stores = {path.parent.name for path in root.glob(STORE.format("*"))} | expected.keys()
+    if len(set(names)) < len(names) or stores - set(names):
+        message = f"the manifest lists {names}, but the stores are {sorted(stores)}"
+        findings.add(Code.STORE_MANIFEST, message, file=TOP_MANIFEST)
     counts = {"store": len(names), "episode": 0, "step": 0}
     for name, entry in zip(names, content["categories"], strict=True):
         # Episode numbers start again in each store.
@@ -94,22 +91,16 @@ def _check_category(root: Path, top: _Top, entry: dict[str, Any], findings: Find
         "schema_version": top.schema_version,
         "split": "train",
     }
-    for key, value in attributes.items():
-        if found.attributes.get(key) != value:
-            findings.add(
-                Code.STORE_MANIFEST,
-                f"the attribute {key} is {found.attributes.get(key)!r}, not {value!r}",
-                file=f"{store}/.zattrs",
-            )
     sizes = {
         "episodes": len(found.lengths),
         "steps": sum(found.lengths),
         "logical_bytes": found.logical_bytes,
         "stored_bytes": stored_bytes(root / store),
     }
-    for key, actual in (attributes | sizes).items():
-        if entry.get(key) != actual:
-            findings.add(Code.STORE_MANIFEST, f"{key} is {entry.get(key)!r}, not {actual!r}", file=file)
+    for name, stated, right in ((f"{store}/.zattrs", found.attributes, attributes), (file, entry, attributes | sizes)):
+        for key, value in right.items():
+            if stated.get(key) != value:
+                findings.add(Code.STORE_MANIFEST, f"{key} is {stated.get(key)!r}, not {value!r}", file=name)
     listed = entry["arrays"] if isinstance(entry.get("arrays"), dict) else {}
     for name in sorted({*listed, *found.arrays}):
         if listed.get(name) != found.arrays.get(name):

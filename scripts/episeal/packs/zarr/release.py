@@ -5,7 +5,7 @@ from typing import Any
 
 from episeal import __version__
 from episeal.model.codes import Code
-from episeal.model.findings import Findings, some
+from episeal.model.findings import Findings
 from episeal.model.manifest import Shipped
 from episeal.model.record import LICENCES, Record
 from episeal.packs.zarr import check
@@ -13,6 +13,7 @@ from episeal.packs.zarr.payload import Payload, category_of
 from episeal.packs.zarr.schema import PLAIN_SCHEMA
 from episeal.recipe.section import SAFE_NAME
 from episeal.storage import files
+from episeal.storage.upgrade import without_comparison
 from episeal.work.build import Build
 from episeal.work.contract import Examined, Proof
 
@@ -25,11 +26,8 @@ AGAINST_A_BUFFER = [
 def categories(build: Build) -> Iterator[tuple[str, Record, Payload]]:
     entries = {entry.id: entry for entry in build.plan.entries}
     for record in build.shipped:
-        yield (
-            category_of(record.id, build.plan.source_of(entries[record.id])),
-            record,
-            Payload.model_validate(record.payload),
-        )
+        source = build.plan.source_of(entries[record.id])
+        yield category_of(record.id, source), record, Payload.model_validate(record.payload)
 
 
 def _attributes(build: Build, category: str) -> dict[str, Any]:
@@ -45,16 +43,14 @@ def _attributes(build: Build, category: str) -> dict[str, Any]:
 def admit(build: Build, findings: Findings) -> None:
     _report_unused_settings(build, findings)
     first_with: dict[str, str] = {}
-    remedy = "Give each source a `category` of its own."
     for category, record, _ in categories(build):
         if not SAFE_NAME.fullmatch(category):
-            findings.add(
-                Code.SOURCE_SETTING, f"{category!r} is not a safe folder name", record=record.id, remedy=remedy
-            )
+            message = f"{category!r} is not a safe folder name"
         elif (first := first_with.setdefault(category.casefold(), record.id)) != record.id:
-            findings.add(
-                Code.SOURCE_SETTING, f"{first} also has the category `{category}`", record=record.id, remedy=remedy
-            )
+            message = f"{first} also has the category `{category}`"
+        else:
+            continue
+        findings.add(Code.SOURCE_SETTING, message, record=record.id, remedy="Give each source a `category` of its own.")
 
 
 def _report_unused_settings(build: Build, findings: Findings) -> None:
@@ -120,15 +116,10 @@ def prove(build: Build, findings: Findings) -> Proof:
         f"{category}/{name}": word for category, _, payload in categories(build) for name, word in payload.proof.items()
     }
     old = [record.id for _, record, payload in categories(build) if not payload.proof]
-    examined = Examined(
-        counts,
-        [
-            *(AGAINST_A_BUFFER if set(features.values()) - {"computed"} else ()),
-            *check.CHECKED,
-        ],
-        ["whether the source's values are correct"]
-        + [f"the values of {some(old)}, which episeal 0.1.0 compared only with its own output"] * bool(old),
-    )
+    against_source = AGAINST_A_BUFFER if set(features.values()) - {"computed"} else []
+    examined = Examined(counts, against_source + check.CHECKED, ["whether the source's values are correct"])
+    if old:
+        examined.not_checked.append(without_comparison(old))
     validation = {
         "categories": list(errors),
         "episodes": counts["episode"],
@@ -136,11 +127,5 @@ def prove(build: Build, findings: Findings) -> Proof:
         "cast_max_abs_error": errors,
         "records_not_compared": old,
     }
-    return Proof(
-        examined,
-        shipped,
-        {},
-        validation,
-        {"header": {"tags": ["episeal", "zarr"], "viewer": False}, "categories": listed},
-        features=features,
-    )
+    card = {"header": {"tags": ["episeal", "zarr"], "viewer": False}, "categories": listed}
+    return Proof(examined, shipped, payload={}, validation=validation, card=card, features=features)

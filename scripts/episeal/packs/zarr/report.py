@@ -46,10 +46,8 @@ def _drawings(store: Path, payload: Payload, settings: Preprocessing, most: int)
     if len(shapes.get(CLOUD, ())) != 2 or shapes[CLOUD][1] < 3:
         return
     has_strokes = shapes.get(STROKES) == [] and shapes.get(ACTION) == [settings.published()["action_dim"]]
-    tree, starts = (
-        open_zarr(store, Findings()),
-        np.cumsum([0, *(episode.steps for episode in payload.episodes)]).tolist(),
-    )
+    tree = open_zarr(store, Findings())
+    starts = np.cumsum([0, *(episode.steps for episode in payload.episodes)]).tolist()
     for index in spread(list(range(len(payload.episodes))), most):
         cloud, strokes = tree.array(CLOUD).read(range(index, index + 1))[0, :POINTS_DRAWN, :3], []
         if has_strokes:
