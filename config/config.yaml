@@ -11,7 +11,7 @@ datasets:
         features:                    # the same channel names as in the recordings above
           observation.state: {from: observations/qpos, names: [shoulder, elbow, gripper]}
           action: {from: action, names: [shoulder, elbow, gripper]}
-    exports: [lerobot-v2.1, tsfile]
+    exports: [lerobot-v2.1]
     # exclude: ["*-test"]            # record ids or globs
     # drop_features: [observation.images.wrist]
     # on_error: skip                 # leave bad episodes out and list them, instead of failing

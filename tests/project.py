@@ -27,7 +27,9 @@ from episeal.launch.run import Run
 from episeal.planning import planner
 from episeal.planning.cleanup import sweep
 from episeal.planning.staleness import assess
+from episeal.recipe import plugins
 from episeal.recipe.mistakes import RecipeError
+from episeal.recipe.section import all_sections
 from episeal.recipe.validation import validate_recipe
 from episeal.release.verification import check
 from episeal.storage.ledger import Ledger
@@ -53,6 +55,12 @@ def parse_recipe(config):
     if mistakes:
         raise RecipeError(mistakes)
     return list(datasets.values())
+
+
+def own_sections():
+    """Each part of a recipe, without those of the plug-ins that tests have loaded."""
+    plugins.installed()
+    return [section for section in all_sections() if section.__module__.startswith("episeal.")]
 
 
 def rule_graph():

@@ -1,10 +1,7 @@
 """The manual's recipes and code, run as they stand."""
 
 import itertools
-import os
 import re
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +9,7 @@ import pytest
 import yaml
 
 from episeal.demo import write_examples
-from project import CHECKOUT, Running, blocks, rule_graph
+from project import CHECKOUT, Running, blocks
 from recordings import write_recording
 
 PAGES = [*sorted(CHECKOUT.glob("*.md")), *sorted(CHECKOUT.glob("config/*.md")), *sorted(CHECKOUT.glob("docs/*.md"))]
@@ -95,25 +92,3 @@ def test_a_target_of_ones_own_is_not_taken_for_ours(project):
     Path("Snakefile").write_text(f"{blocks('docs/own-rules.md', 'python')[0]}\n\n{target}")
     Running([SNAKEMAKE, "--cores", "2", "upload_manifest"], project.root).finish()
     assert Path("results/example/release/meta/info.json").is_file()
-
-
-def test_a_format_a_check_and_an_export_take_one_module_and_one_entry_each(project):
-    package = shutil.copytree(CHECKOUT / "scripts/episeal", project.root / "copy/episeal")
-    for block in blocks("docs/contributing.md", "python"):
-        heading, code = block.split("\n", 1)
-        name, _, where = heading.removeprefix("# ").partition(", ")
-        path, after = package / name, where.removeprefix("after: ")
-        if where == "at the end":
-            code = path.read_text() + code
-        elif where:
-            code = path.read_text().replace(f"{after}\n", f"{after}\n    {code}", 1)
-        path.write_text(code)
-    Path("wipe the table.csv").write_text("1,2\n3,4\n500,6\n")
-    build = "import pathlib, project; project.Project(pathlib.Path.cwd()).build(sources='*.csv', exports='lengths')"
-    rule_graph()  # the copy has no Snakefile, so it inherits the graph
-    environment = os.environ | {"PYTHONPATH": f"{package.parent}:{CHECKOUT / 'tests'}"}
-    subprocess.run([sys.executable, "-c", build], env=environment, check=True)
-
-    jumps = [finding["message"] for finding in project.release.findings("warning") if finding["code"] == "rows.jump"]
-    assert (jumps, project.release.sheet[0]["episode_id"]) == (["`action` jumps by 497"], "wipe the table#0")
-    assert project.export("lengths").json("lengths.json") == [3]

@@ -5,7 +5,8 @@ import tomllib
 import pytest
 import yaml
 
-from episeal.planning.libraries import OF_EXTRAS, OF_RECORDS
+from episeal.model.project import extras
+from episeal.planning.libraries import OF_KIND, of_records
 from episeal.recipe.reference import generated_files
 from project import CHECKOUT
 
@@ -17,9 +18,8 @@ def test_generated_files_are_current(name):
 
 def test_environments_and_the_lock_pin_the_packages_versions():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-    extras = dict(pin.split("==") for pins in project["optional-dependencies"].values() for pin in pins if "==" in pin)
-    assert extras == OF_EXTRAS
-    pinned = dict(pin.split("==") for pin in project["dependencies"]) | extras
+    assert project["optional-dependencies"]["all"] == [f"episeal[{','.join(extras())}]"]
+    pinned = dict(pin.split("==") for pin in project["dependencies"]) | extras()
     locked = (CHECKOUT / "requirements/dev.txt").read_text().splitlines()
     assert {f"{name}=={version}" for name, version in pinned.items()} <= set(locked)
     for path in (CHECKOUT / "envs").glob("*.yaml"):
@@ -35,6 +35,4 @@ def test_environments_and_the_lock_pin_the_packages_versions():
 
 def test_the_records_environment_has_every_library_that_a_record_names():
     listed = (CHECKOUT / "envs/records.yaml").read_text()
-    assert {
-        library for libraries in OF_RECORDS.values() for library in libraries if f"- {library}=" not in listed
-    } == set()
+    assert {library for kind in OF_KIND for library in of_records(kind) if f"- {library}=" not in listed} == set()

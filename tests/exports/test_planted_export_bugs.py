@@ -1,5 +1,6 @@
 """With a bug in any export, or in any of its side files, the export is not sealed."""
 
+import importlib
 import json
 import shutil
 
@@ -7,14 +8,18 @@ import numpy as np
 import pytest
 
 import edits
-from episeal.exports import EXPORTERS, lerobot_v21, rlds, rlds_episodes, rlds_keys, tsfile_table
+from episeal.exports import lerobot_v21, rlds, rlds_episodes, rlds_keys, tsfile_table
 from episeal.model.findings import UserError
+from episeal.recipe import plugins
+from episeal.recipe.descriptors import Exporter
 from project import faults
 from recordings import STATE, TOP, WRIST, write_recording
 
 REFUSED = r"proof\.rows|proof\.pictures|listing\.invalid|stats\.wrong|info\.|tasks\.|episodes\.|file\.missing"
 RELATIVE = {"relative": ["elbow"], "horizon": 2}
 SETTINGS = {"openpi": RELATIVE, "lerobot": RELATIVE, "gr00t": RELATIVE | {"version": "N1.7"}}
+
+EXPORTERS = plugins.working(Exporter)
 
 
 def build(project, form):
@@ -39,7 +44,7 @@ def after_writing(change):
     """Plants a bug that changes the written folder, or what the exporter says of it."""
 
     def plant(monkeypatch, form):
-        write = (exporter := EXPORTERS[form]()).write
+        write = (exporter := importlib.import_module(EXPORTERS[form].module)).write
         monkeypatch.setattr(
             exporter, "write", lambda export: (written := write(export), change(export.staging, written))[0]
         )

@@ -18,7 +18,11 @@ def test_the_example_builds_in_the_rules_own_environments(request, readers, tmp_
     recipe = yaml.safe_load((path := folder / "config/config.yaml").read_text())
     (folder / "rig.py").write_text(blocks("docs/transforms.md", "python")[0])
     derive = {"turned": 'rotation(travelled, "rotvec", "quat_xyzw")'}
-    recipe["datasets"][0] |= {"transform": "rig.py:recalibrate", "derive": derive}
+    recipe["datasets"][0] |= {
+        "transform": "rig.py:recalibrate",
+        "derive": derive,
+        "exports": ["lerobot-v2.1", "tsfile"],
+    }
     path.write_text(yaml.safe_dump(recipe))
     if route == "checkout":
         command = [Path(sys.executable).with_name("snakemake"), "--snakefile", CHECKOUT / "Snakefile"]

@@ -123,10 +123,10 @@ def test_init_gives_a_project_that_builds(tmp_path):
     assert all(f"{name}: sealed" in said for name in ("example", "radio", "painting"))
     assert "Nothing to be done" in episeal("run", "-n", cwd=folder)
 
-    export = folder / "results/example/exports/tsfile"
-    (export / "data/example.tsfile").unlink()
+    export = folder / "results/example/exports/lerobot-v2.1"
+    (export / "meta/tasks.jsonl").unlink()
     said = episeal("run", "--cores", "2", cwd=folder)
-    assert ("export tsfile to make, as it is damaged" in said, "example: sealed" in said) == (True, False)
+    assert ("export lerobot-v2.1 to make, as it is damaged" in said, "example: sealed" in said) == (True, False)
     assert faults(export) == set()
 
 

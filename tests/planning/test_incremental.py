@@ -13,11 +13,14 @@ import damage
 from edits import EDITS, FILE_EDITS, arrays, bag, edited, robots, transformed
 from episeal.model.findings import UserError
 from episeal.planning import keys, libraries
+from episeal.recipe import plugins
 from episeal.recipe.dataset import Dataset, Recipe
+from episeal.recipe.descriptors import Exporter
+from episeal.recipe.exports import ExportEntry
 from episeal.recipe.section import Section, all_sections
 from episeal.recipe.user_function import FunctionEntry, UserFunction
 from episeal.video import proved
-from project import CHECKOUT, Project, command, exhaustive, snapshot
+from project import CHECKOUT, Project, command, exhaustive, own_sections, snapshot
 from raw_files import write_aloha
 from recordings import assert_stamps_agree, video_file, write_recording
 
@@ -89,6 +92,8 @@ def test_every_edit_takes_effect_and_can_be_undone(project, scene):
 
 def keys_on_the_way(value, path):
     """Each key on that path and below it, with the section that declares it."""
+    if isinstance(value, ExportEntry):
+        value = plugins.needed(Exporter, value.format).settings.model_validate(value.given)
     if isinstance(value, Section):
         for name, field in type(value).model_fields.items():
             key = field.alias or name
@@ -114,7 +119,7 @@ def test_every_key_of_a_recipe_has_an_edit(tmp_path):
             for path, value in edits:
                 covered |= set(keys_on_the_way(Dataset.model_validate(edited(start, path, value)), path.split("/")))
     inherited = {(section, key) for section in all_sections() for base, key in covered if issubclass(section, base)}
-    wanted = {(section, key) for section in all_sections() if section is not Recipe for key in section.key_names()}
+    wanted = {(section, key) for section in own_sections() if section is not Recipe for key in section.key_names()}
     assert wanted - inherited == set(), "add an edit for each to tests/edits.py"
     assert Recipe.key_names() == ["datasets", "hardware"]
 

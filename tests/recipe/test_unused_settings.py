@@ -9,8 +9,8 @@ from edits import arrays, bag, buffers, campaign, edited, fields, images, meshes
 from episeal.compile import pictures
 from episeal.model.findings import UserError
 from episeal.recipe.mistakes import RecipeError
-from episeal.recipe.section import all_sections
 from episeal.transforms.pipeline import Pipeline
+from project import own_sections
 from raw_files import write_aloha, write_buffer
 from recordings import TOP, WRIST, write_recording
 
@@ -158,7 +158,7 @@ ALWAYS_USED = {
 
 def test_every_key_has_an_answer():
     answered = {key for keys in (*(case[0] for case in CASES), *ALWAYS_USED.values()) for key in keys.split()}
-    assert {key for section in all_sections() for key in section.key_names()} == answered
+    assert {key for section in own_sections() for key in section.key_names()} == answered
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
+from episeal.checks.episode_checks import EpisodeChecks
 from episeal.checks.fingerprints import fingerprint
 from episeal.checks.glitches import find_glitches
-from episeal.checks.registry import EPISODE_CHECKS
 from episeal.checks.statistics import Described, StatisticsAudit
 from episeal.checks.times import check_times
 from episeal.checks.windows import VideoFiles, check_window
@@ -43,11 +44,12 @@ class Survey:
         audit: StatisticsAudit,
         *,
         max_drift: float | None = None,
+        named_checks: dict[str, Any] | None = None,
         videos: VideoFiles | None = None,
         is_part: bool = False,
     ) -> None:
         self._recording, self._findings, self._audit, self._max_drift = recording, findings, audit, max_drift
-        self._checks = {code: load() for code, load in EPISODE_CHECKS.items()}
+        self._checks = EpisodeChecks(named_checks or {})
         self.videos, self._is_part = videos or VideoFiles(), is_part
         self.checked_episodes, self.signals = 0, Signals.of(recording.layout)
         self._sparsest: dict[str, tuple[int, str]] = {}  # by camera: the longest keyframe interval, and its file
@@ -67,11 +69,10 @@ class Survey:
 
     def _check(self, episode: Episode) -> CheckedEpisode:
         layout = self._recording.layout
-        for code, check in self._checks.items():
-            for message in check(episode, layout):
-                if code.gravity is FAULT:
-                    raise BadInputError(code, message)
-                self._findings.add(code, message, episode=episode.number, file=episode.file)
+        for code, message in self._checks.run(episode, layout):
+            if code.gravity is FAULT:
+                raise BadInputError(code, message)
+            self._findings.add(code, message, episode=episode.number, file=episode.file)
         scanned = self._scan(episode)
         # Timestamps may be moved only now that rows and frames are known to match one to one.
         drift = check_times(episode, self._recording, self._max_drift, self._findings)

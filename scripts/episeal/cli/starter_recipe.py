@@ -17,7 +17,7 @@ from natsort import natsorted
 from episeal import locations
 from episeal.cli.surveying import Found, Group, grouped, is_recording, recordings_in
 from episeal.demo import write_examples
-from episeal.formats import FORMATS, format_of
+from episeal.formats import format_of, readable_formats
 from episeal.formats.bags.survey import USUAL_FPS, Proposal
 from episeal.locations import DEFAULT_RECIPE
 from episeal.model.findings import UserError
@@ -75,8 +75,7 @@ def _all_recordings(folder: Path, data: list[Path]) -> list[Path]:
     paths: dict[Path, None] = {}
     for given in data:
         if not (found := dict.fromkeys(map(_absolute, recordings_in(given)))):
-            expected = ", ".join(known.description for known in FORMATS)
-            raise UserError(f"No recording was found in {given}. episeal reads {expected}.")
+            raise UserError(f"No recording was found in {given}. episeal reads {readable_formats()}.")
         paths |= found
     if any(_absolute(folder).is_relative_to(path) for path in paths):
         raise UserError(f"{folder} is inside a recording, and sources are never written to. Choose another folder.")

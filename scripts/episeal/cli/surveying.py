@@ -12,7 +12,8 @@ from episeal.assemble.bake import controller_differences
 from episeal.compile.compiler import compile_pipeline
 from episeal.compile.reading import compile_reading
 from episeal.convert.agreement import differences
-from episeal.formats import BAG, format_of, open_recording
+from episeal.formats import format_of, open_recording
+from episeal.formats.bags import BAG
 from episeal.formats.bags.survey import Proposal, survey
 from episeal.formats.sim import campaign
 from episeal.formats.sim.episode_files import BAKE

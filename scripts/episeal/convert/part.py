@@ -95,6 +95,7 @@ class _Conversion:
             findings,
             StatisticsAudit(recording, job.scratch, job.threads),
             max_drift=job.dataset.max_drift,
+            named_checks=job.dataset.check.of_plugins,
             videos=source.videos,
             is_part=not self._is_whole,
         )

@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from episeal.exports.reuse import EarlierFiles
 from episeal.model.episode import Recording
 from episeal.model.findings import Findings
 from episeal.model.manifest import Manifest, Shipped
-from episeal.recipe.exports import ExportSettings
+from episeal.recipe.descriptors import Exporter
 from episeal.work.contract import Check, Examined, Table
+
+Settings = TypeVar("Settings", covariant=True, default=Any)
 
 
 @dataclass(frozen=True)
-class Export:
+class Export(Generic[Settings]):
     """An exporter's input. `recording` is the opened release. `earlier` has the last export's reusable files."""
 
     recording: Recording
@@ -23,7 +28,7 @@ class Export:
     findings: Findings
     threads: int
     earlier: EarlierFiles
-    settings: ExportSettings
+    settings: Settings
 
 
 @dataclass(frozen=True)
@@ -46,9 +51,10 @@ class Written:
     training: dict[str, Any] | None = None
 
 
-class Exporter(Protocol):
-    def write(self, export: Export) -> Written:
-        """Fills the staging folder."""
+def write_export(exporter: Exporter, export: Export) -> Written:
+    written: Written = exporter.call(f"{exporter.module}:write", export, returns=Written)
+    return written
 
-    def check(self, root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
-        """Read the export back and check it. This runs before sealing, and for `episeal check`."""
+
+def check_of(exporter: Exporter) -> Check:
+    return partial(exporter.call, f"{exporter.module}:check", returns=Examined)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from episeal.assemble.check import check_except, open_release
 from episeal.exports import lerobot_v21
 from episeal.exports.contract import Export, Written
+from episeal.exports.descriptors import Gr00tSettings
 from episeal.exports.gr00t_groups import Group, chosen_pairs, described_for, groups_in, partner_of
 from episeal.exports.training import Training, refuse
 from episeal.exports.training_proof import SIX, Entry, chunk_values, feature_entry, training_episodes, with_statistics
@@ -23,7 +24,6 @@ from episeal.model.episode import Episode, Recording
 from episeal.model.findings import Findings
 from episeal.model.layout import CAMERA_AXES, Layout
 from episeal.model.manifest import Manifest
-from episeal.recipe.exports import ExportSettings
 from episeal.statistics.chunks import describe_blocks
 from episeal.storage import files
 from episeal.video.packets import Packets
@@ -34,7 +34,7 @@ CODEC = "h264"
 USAGE = "This is a LeRobot v2.1 dataset for GR00T {}, with H.264 video."
 
 
-def write(export: Export) -> Written:
+def write(export: Export[Gr00tSettings]) -> Written:
     layout, settings, training = export.recording.layout, export.settings, Training(export)
     for name in layout.cameras:
         if name not in layout.videos:
@@ -85,7 +85,7 @@ def write(export: Export) -> Written:
     )
 
 
-def _described_features(layout: Layout, described: Any, settings: ExportSettings) -> list[str]:
+def _described_features(layout: Layout, described: Any, settings: Gr00tSettings) -> list[str]:
     """Return the features that need statistics.
 
     Later GR00T versions need every float feature. N1 also needs any other feature that a group takes channels from.
@@ -100,7 +100,7 @@ def _described_features(layout: Layout, described: Any, settings: ExportSettings
     return floats + others
 
 
-def _relative(export: Export, training: Training, action: Group, state: Group) -> dict[str, Any]:
+def _relative(export: Export[Gr00tSettings], training: Training, action: Group, state: Group) -> dict[str, Any]:
     origins: dict[int, int | None] = dict(zip(action.channels, state.channels, strict=True))
     chunks = training.chunks(action.feature, state.feature, origins, export.settings.chunk_length, padded=False)
     described = describe_blocks(chunks, export.staging.parent)
@@ -121,9 +121,7 @@ def _group_identity(name: str, partner: str, horizon: int) -> dict[str, Any]:
     }
 
 
-def _write_statistics(
-    path: Path, entries: dict[str, Any], identities: dict[str, Any], settings: ExportSettings
-) -> None:
+def _write_statistics(path: Path, entries: dict[str, Any], identities: dict[str, Any], settings: Gr00tSettings) -> None:
     """Write a statistics file, with fingerprints only for N1.7.
 
     N1.7 recomputes any entry that lacks its fingerprint. N1 recomputes the statistics if the file has fingerprints.
@@ -140,7 +138,7 @@ def _group_chunks(action: Group, state: Group, horizon: int, episode: Episode) -
     return chunk_values(commanded, measured, horizon, padded=False)
 
 
-def _entries(recording: Recording, settings: ExportSettings, payload: dict[str, Any]) -> Iterator[Entry]:
+def _entries(recording: Recording, settings: Gr00tSettings, payload: dict[str, Any]) -> Iterator[Entry]:
     layout, described, horizon = recording.layout, recording.documents["modality"], settings.chunk_length
     for name in _described_features(layout, described, settings):
         yield feature_entry(layout, name, SIX)

@@ -7,13 +7,13 @@ from typing import Any
 from episeal.assemble.check import check_except
 from episeal.assemble.prove import CARD_HEADER, frames_table
 from episeal.exports.contract import Export, Written
+from episeal.exports.descriptors import ChunkSettings
 from episeal.exports.training import Training, in_place, names_of, refuse, relative_positions, vector_named
 from episeal.exports.training_proof import Entry, feature_entry, named_chunks, require_relative, with_statistics
 from episeal.formats.lerobot import paths
 from episeal.model.episode import Recording
 from episeal.model.layout import ACTION, STATE, Layout
 from episeal.model.recipe_lines import recipe_line
-from episeal.recipe.exports import ExportSettings
 from episeal.statistics.chunks import describe_blocks
 from episeal.statistics.exact import MOMENTS, QUANTILES
 from episeal.storage import files
@@ -21,7 +21,7 @@ from episeal.storage import files
 USAGE = "This is a LeRobot v3.0 dataset whose `meta/stats.json` is ready for training with lerobot."
 
 
-def write(export: Export) -> Written:
+def write(export: Export[ChunkSettings]) -> Written:
     layout, settings, training = export.recording.layout, export.settings, Training(export)
     root, statistics, absolute = export.recording.root, training.statistics, []
     for name in export.manifest.files:
@@ -62,7 +62,7 @@ def _absolute_channels(layout: Layout, relative: list[str]) -> list[str]:
     return absolute
 
 
-def _entries(recording: Recording, settings: ExportSettings, payload: dict[str, Any]) -> Iterator[Entry]:
+def _entries(recording: Recording, settings: ChunkSettings, payload: dict[str, Any]) -> Iterator[Entry]:
     layout, keys = recording.layout, (*MOMENTS, *QUANTILES)
     for name, feature in layout.measurements.items():
         if name == ACTION and settings.relative:

@@ -7,10 +7,10 @@ from typing import Any
 
 from episeal.exports import lerobot_v21
 from episeal.exports.contract import Export, Written
+from episeal.exports.descriptors import ChunkSettings
 from episeal.exports.training import ACTION_NAMES, STATE_NAMES, Training, in_place, relative_positions, vector_named
 from episeal.exports.training_proof import Entry, column, named_chunks, require_relative, with_statistics
 from episeal.model.episode import Recording
-from episeal.recipe.exports import ExportSettings
 from episeal.statistics.chunks import describe_blocks
 from episeal.storage import files
 
@@ -19,7 +19,7 @@ KEYS = ("mean", "std", "q01", "q99")
 USAGE = "This is a LeRobot v2.1 dataset with normalisation statistics for openpi."
 
 
-def write(export: Export) -> Written:
+def write(export: Export[ChunkSettings]) -> Written:
     layout, settings, training = export.recording.layout, export.settings, Training(export)
     state, action = vector_named(layout, STATE_NAMES), vector_named(layout, ACTION_NAMES)
     relative = relative_positions(layout, action, state, settings.relative)
@@ -44,7 +44,7 @@ def write(export: Export) -> Written:
     )
 
 
-def _entries(recording: Recording, settings: ExportSettings, payload: dict[str, Any]) -> Iterator[Entry]:
+def _entries(recording: Recording, settings: ChunkSettings, payload: dict[str, Any]) -> Iterator[Entry]:
     layout = recording.layout
     state, action = vector_named(layout, STATE_NAMES), vector_named(layout, ACTION_NAMES)
     if "mask" in payload:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from episeal.assemble.check import open_release
 from episeal.checks.claimed_statistics import Claims
+from episeal.exports.descriptors import ChunkSettings
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.paths import SPLIT
 from episeal.model.codes import Code
@@ -22,7 +23,8 @@ from episeal.model.episode import Episode, Recording
 from episeal.model.findings import Findings
 from episeal.model.layout import Layout
 from episeal.model.manifest import Manifest
-from episeal.recipe.exports import ExportSettings
+from episeal.recipe import plugins
+from episeal.recipe.descriptors import Exporter
 from episeal.recipe.splits import TRAIN
 from episeal.storage import files
 from episeal.work.contract import Check, Examined
@@ -46,7 +48,7 @@ class Entry:
     values: Callable[[Episode], Iterator[NDArray[Any]]]
 
 
-Entries = Callable[[Recording, ExportSettings, dict[str, Any]], Iterator[Entry]]
+Entries = Callable[[Recording, Any, dict[str, Any]], Iterator[Entry]]
 """Given the export, its settings and its manifest's payload, lists the statistics that one trainer reads."""
 
 
@@ -69,7 +71,7 @@ def chunk_values(
 
 
 def named_chunks(
-    layout: Layout, action: str, state: str, settings: ExportSettings, episode: Episode, *, padded: bool
+    layout: Layout, action: str, state: str, settings: ChunkSettings, episode: Episode, *, padded: bool
 ) -> Iterator[NDArray[Any]]:
     commanded = to_numpy(episode.rows[action])
     by_name = dict(zip(layout.features[state].channel_names, to_numpy(episode.rows[state]).T, strict=True))
@@ -93,9 +95,10 @@ def with_statistics(check_dataset: Check, entries: Entries) -> Check:
         assert manifest
         examined = check_dataset(root, manifest, findings, full=full, threads=threads)
         recording = open_release(root, manifest.payload.get("labels"), Findings())
+        exporter = plugins.needed(Exporter, manifest.payload["export"])
         with findings.catching():
             try:
-                settings = ExportSettings.model_validate(manifest.payload["settings"])
+                settings = exporter.settings.model_validate(manifest.payload["settings"])
                 _judge(recording, list(entries(recording, settings, manifest.payload)), findings)
             except (LookupError, TypeError, ValueError) as error:
                 message = f"the trainer's statistics do not fit the export's metadata ({error!s:.100})"
@@ -138,7 +141,7 @@ def _judge(recording: Recording, entries: list[Entry], findings: Findings) -> No
             findings.add(Code.STATS_WRONG, message, file=entry.file)
 
 
-def require_relative(listed: Sequence[bool], channels: Sequence[str], settings: ExportSettings) -> None:
+def require_relative(listed: Sequence[bool], channels: Sequence[str], settings: ChunkSettings) -> None:
     """Raise unless the card tells a trainer to make just the channels relative that the statistics describe so."""
     if list(listed) != [name in settings.relative for name in channels]:
         raise ValueError("the card's relative channels are not those of `relative`")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from episeal.model.findings import UserError
 from episeal.planning.libraries import require_versions
+from episeal.planning.plugin_use import borrow_plugins, require_formats
 from episeal.recipe.mistakes import RecipeError
 from episeal.runtime.progress import log
 from episeal.storage import locks
@@ -45,8 +46,11 @@ def _run_unless_refused(task: Task) -> None:
         for job in (job for step in DEFERRING for job in job_states(plan.results, plan.run, step)):
             if job.status == "refused" and job.export == task.export:
                 raise UserError(job.error)
-    of_step = plan.libraries if task.step in OF_RECORDS else plan.release_libraries
-    require_versions(plan.libraries_of(task.export) if task.step == "export" else of_step)
+    if task.step in OF_RECORDS:
+        require_formats(plan)
+        require_versions(plan.record_libraries(*(entry for entry in plan.entries if not entry.is_absent)))
+    else:
+        require_versions(plan.libraries_of(task.export) if task.step == "export" else plan.release_libraries)
     # Only this step is imported, since each conda environment has only the libraries of its own rules.
     getattr(importlib.import_module(f"episeal.steps.{task.step}"), task.step)(task)
 
@@ -88,6 +92,7 @@ def main() -> int:
             log.error("A later run has taken over, so this job did nothing.")
             return 1
         task = Task(options.step, Plan.load(path), path.stem, options.threads, options.export)
+        borrow_plugins(task.plan)
         task.state.log = str(options.log)
         try:
             run_task(task)

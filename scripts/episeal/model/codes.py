@@ -1,5 +1,6 @@
 """Everything that a check can find. The ids are stable, and docs/codes.md is made from this list."""
 
+from dataclasses import dataclass
 from enum import Enum, StrEnum
 
 
@@ -21,10 +22,17 @@ RECONVERT = "Convert the record again with its own target. If that fails too, ch
 FETCH = "Fetch the release again; where it was built, `episeal run audit` names the targets that repair it."
 
 
-class Code(Enum):
-    def __init__(self, id: str, gravity: Gravity, meaning: str, remedy: str) -> None:
-        self.id, self.gravity, self.meaning, self.remedy = id, gravity, meaning, remedy
+@dataclass(frozen=True)
+class CodeDefinition:
+    """One kind of finding. A plug-in defines its own."""
 
+    id: str
+    gravity: Gravity
+    meaning: str
+    remedy: str
+
+
+class Code(CodeDefinition, Enum):
     # fmt: off
     SOURCE_FORMAT = ("source.format", FAULT, "A source is in no format that episeal reads.",
                      "Correct the source's `path`, or add the record to `exclude`.")

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from episeal.model.codes import CODES, Code, Gravity
+from episeal.model.codes import CODES, Code, CodeDefinition, Gravity
 
 Severity = Literal["fault", "warning", "repair"]
 SEVERITIES: tuple[Severity, ...] = ("fault", "warning", "repair")
@@ -27,7 +27,8 @@ COLLECTION_LINE = re.compile(r"`(drop_features|exclude|features|derive|rename|de
 class Finding(BaseModel, frozen=True):
     """One fault, warning or repair. `frames` are its first and last frame, counted in the released episode.
 
-    With `is_local`, the message quotes something of a source that is not published.
+    With `is_local`, the message quotes something of a source that is not published. A plug-in's code has its
+    `own_meaning` here, so that a release can be described where the plug-in is not installed.
     """
 
     code: str
@@ -39,6 +40,11 @@ class Finding(BaseModel, frozen=True):
     file: str | None = None
     frames: tuple[int, int] | None = Field(None, exclude_if=lambda frames: frames is None)
     is_local: bool = Field(False, exclude_if=lambda is_local: not is_local)
+    own_meaning: str = Field("", exclude_if=lambda meaning: not meaning)
+
+    @property
+    def meaning(self) -> str:
+        return CODES[self.code].meaning if self.code in CODES else self.own_meaning or self.message
 
     @property
     def place(self) -> str:
@@ -56,7 +62,7 @@ class UserError(Exception):
 class BadInputError(Exception):
     """Input is unusable. `Findings.catching` turns this into a finding, so that the rest can go on."""
 
-    def __init__(self, code: Code, message: str, file: str | None = None, remedy: str | None = None) -> None:
+    def __init__(self, code: CodeDefinition, message: str, file: str | None = None, remedy: str | None = None) -> None:
         super().__init__(message)
         self.code, self.message, self.file, self.remedy = code, message, file, remedy
 
@@ -93,7 +99,7 @@ class Findings:
 
     def add(
         self,
-        code: Code,
+        code: CodeDefinition,
         message: str,
         *,
         record: str | None = None,
@@ -114,13 +120,15 @@ class Findings:
             file=file,
             frames=frames,
             is_local=is_local,
+            own_meaning="" if code.id in CODES else code.meaning,
         )
         self.extend([finding])
 
     def extend(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
             self._found[finding] = None
-            if CODES[finding.code].gravity is Gravity.FAULT:
+            code = CODES.get(finding.code)
+            if code.gravity is Gravity.FAULT if code else finding.severity == "fault":
                 self.faulty_episodes.add(finding.episode)
 
     def forget(self, episodes: Collection[int]) -> None:
@@ -168,7 +176,7 @@ def summarise(findings: Iterable[Finding]) -> str:
     lines = []
     for group in by_code(findings):
         first, shown = group[0], group[:EXAMPLES_SHOWN]
-        lines.append(f"{first.severity} {first.code}: {CODES[first.code].meaning}")
+        lines.append(f"{first.severity} {first.code}: {first.meaning}")
         lines += [f"  {finding}" for finding in shown]
         if len(group) > len(shown):
             lines.append(f"  and {len(group) - len(shown):,} more")

@@ -1,5 +1,6 @@
 """Finds the records of a recipe's sources, and gives each an id."""
 
+import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import NamedTuple
 from natsort import natsorted
 from wcmatch import glob
 
-from episeal.formats import CAMPAIGN, CAMPAIGN_CHOICES, FORMATS, format_of, whole_recording
+from episeal.formats import format_of, own_formats, whole_recording
 from episeal.formats.rlds import folder as rlds_folder
-from episeal.formats.sim import campaign
+from episeal.formats.sim import CAMPAIGN, CAMPAIGN_CHOICES, campaign
 from episeal.model.names import matches_record, suggestion
 from episeal.model.recipe_lines import as_yaml, recipe_line
-from episeal.recipe.dataset import Dataset
+from episeal.recipe import plugins
+from episeal.recipe.dataset import Dataset, KindName
+from episeal.recipe.descriptors import Format
+from episeal.recipe.extensible import typed_by
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.shaping import Shaping
 from episeal.recipe.source import COMMON_KEYS, Source
@@ -21,7 +25,7 @@ from episeal.storage import files
 from episeal.storage.plan import Plan
 from episeal.storage.results import Results
 
-SUFFIXES = (*(suffix for known in FORMATS for suffix in known.suffixes), ".tar.gz", ".tar", ".tgz")
+ARCHIVE_SUFFIXES = (".tar.gz", ".tar", ".tgz")
 GLOB = glob.GLOBSTAR
 
 
@@ -57,8 +61,21 @@ def split_glob(source: Source) -> tuple[Path, str | None]:
     return path, None
 
 
-def _id(source: Source, below_fixed_part: str) -> str:
-    suffix = next((suffix for suffix in SUFFIXES if below_fixed_part.lower().endswith(suffix)), "")
+@functools.cache
+def _own_suffixes() -> tuple[str, ...]:
+    return (*(suffix for known in own_formats() for suffix in known.suffixes), *ARCHIVE_SUFFIXES)
+
+
+def _suffix(path: Path, kind: KindName) -> str:
+    """Return what a record's id omits. A plug-in's suffix counts only for the paths that it reads."""
+    name = path.name.lower()
+    if name.endswith(_own_suffixes()):
+        return next(suffix for suffix in _own_suffixes() if name.endswith(suffix))
+    known = format_of(path) if "." in name and kind == "lerobot" else None
+    return next((suffix for suffix in known.suffixes if name.endswith(suffix)), "") if known else ""
+
+
+def _id(source: Source, below_fixed_part: str, suffix: str) -> str:
     stem = below_fixed_part[: len(below_fixed_part) - len(suffix)]
     return f"{source.name}/{stem}" if source.name else stem
 
@@ -70,11 +87,11 @@ def _named(path: Path, name: str) -> str:
     return name
 
 
-def _matches(source: Source) -> Iterator[tuple[Path, str]]:
+def _matches(source: Source, kind: KindName) -> Iterator[tuple[Path, str]]:
     fixed, pattern = split_glob(source)
     if pattern is None:
         name = Path(os.path.abspath(fixed)).name  # noqa: PTH100 (a link keeps its own name)
-        yield fixed, _id(source, _named(fixed, name))
+        yield fixed, _id(source, _named(fixed, name), _suffix(fixed, kind))
         return
     names = [name.rstrip("/") for name in glob.glob(pattern, flags=GLOB, root_dir=fixed)]
     if "**" in pattern:
@@ -88,7 +105,7 @@ def _matches(source: Source) -> Iterator[tuple[Path, str]]:
             if Path(name) not in around - recordings and recordings.isdisjoint(Path(name).parents)
         ]
     for name in natsorted(sorted(names), key=lambda name: name.split("/")):
-        yield fixed / name, _id(source, _named(fixed / name, name))
+        yield fixed / name, _id(source, _named(fixed / name, name), _suffix(fixed / name, kind))
 
 
 def _dead_ends(fixed: Path, pattern: str) -> Iterator[str]:
@@ -109,29 +126,31 @@ def why_passed_over(path: Path) -> str:
     return "a link to a folder, which `**` does not follow" if files.has_content(path) else "an empty folder"
 
 
-def _unsuitable_keys(source: Source, path: Path, is_campaign: bool) -> list[tuple[str, str]]:
-    known = CAMPAIGN if is_campaign else format_of(path)
-    if known is None:
-        return []
-    suitable = [key for key in known.keys.split() if is_campaign or key not in CAMPAIGN_CHOICES]
-    what = "one simulator episode" if known is CAMPAIGN and not is_campaign else known.description
-    return [
-        (key, f"`{key}` means nothing for {what}, whose own keys are: {', '.join(suitable)}")
-        for key in source.given
-        if key not in (*COMMON_KEYS, *Shaping.model_fields, "per_record", *suitable)
-    ]
+def _format_mistakes(source: Source, known: Format, is_campaign: bool) -> Iterator[Mistake]:
+    suitable = known.settings.key_names()
+    what = known.description
+    if known is CAMPAIGN and not is_campaign:
+        suitable = [key for key in suitable if key not in CAMPAIGN_CHOICES]
+        what = "one simulator episode"
+    for key in source.given:
+        if key not in (*COMMON_KEYS, *Shaping.model_fields, "per_record", *suitable):
+            yield Mistake((key,), f"`{key}` means nothing for {what}, whose own keys are: {', '.join(suitable)}")
+    _, mistakes = typed_by(known, source.given_of(known.settings))
+    yield from mistakes
 
 
 def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[tuple[str, Path, bool]]:
     """Yield each record's id and path, and whether the source's own selection takes it."""
     source, (fixed, pattern) = dataset.sources[position], split_glob(dataset.sources[position])
-    matches = dict(_matches(source))
-    has_format_keys = dataset.kind == "lerobot" and source.given.keys() - COMMON_KEYS - Shaping.model_fields.keys()
+    matches = dict(_matches(source, dataset.kind))
+    has_format_keys = source.given.keys() - COMMON_KEYS - Shaping.model_fields.keys()
+    may_lack_keys = len(plugins.working(Format)) > len(own_formats())  # a plug-in may require some
+    formats: dict[tuple[Format, bool], None] = {}
     for path, match_id in matches.items():
         is_campaign = campaign.is_campaign(path)
-        if has_format_keys and not is_excluded(match_id, dataset):
-            unsuitable = _unsuitable_keys(source, path, is_campaign)
-            discovery.mistakes.extend(Mistake(("sources", position, key), text) for key, text in unsuitable)
+        if dataset.kind == "lerobot" and (has_format_keys or may_lack_keys) and not is_excluded(match_id, dataset):
+            known = CAMPAIGN if is_campaign else format_of(path)
+            formats |= {(known, is_campaign): None} if known else {}
         if is_campaign:
             try:
                 episodes = campaign.episodes_of(path, source)
@@ -143,15 +162,18 @@ def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[
             discovery.passed_over.update({f"{match_id}/{link.relative_to(path / 'data')}": link for link in gone})
         else:
             yield match_id, whole_recording(path), True
+    for known, is_campaign in formats:
+        mistakes = _format_mistakes(source, known, is_campaign)
+        discovery.mistakes.extend(mistake.below("sources", position) for mistake in mistakes)
     for name in _dead_ends(fixed, pattern) if pattern else ():
         if matches.keys().isdisjoint((fixed / name).parents):
-            discovery.passed_over[_id(source, name)] = fixed / name
+            discovery.passed_over[_id(source, name, _suffix(fixed / name, dataset.kind))] = fixed / name
 
 
 def is_side_file(dataset: Dataset, path: Path) -> bool:
     return (
         dataset.kind == "lerobot"
-        and not path.name.lower().endswith(SUFFIXES)
+        and not path.name.lower().endswith(_own_suffixes())
         and path.is_file()
         and not format_of(path)
     )

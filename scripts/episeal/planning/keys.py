@@ -3,13 +3,14 @@
 import json
 from typing import Any, NamedTuple
 
-from episeal.checks.registry import EPISODE_CHECKS
 from episeal.model.record import Record, digest_of
 from episeal.planning.libraries import OF_FORMULAS
+from episeal.recipe import plugins
 from episeal.recipe.dataset import EPISODE_FIELDS, Dataset
+from episeal.recipe.descriptors import Check
 from episeal.recipe.pictures import PICTURE_KEYS
 from episeal.recipe.source import Source
-from episeal.storage.plan import Plan
+from episeal.storage.plan import Entry, Plan
 
 # Raise a stage's version when it would write other bytes, or judge its input otherwise.
 VERSIONS = {"record": 5, "clip": 3, "release": 5, "export": 5}
@@ -22,7 +23,8 @@ def record_settings(dataset: Dataset, source: Source) -> dict[str, dict[str, Any
     """What converting one of that source's records depends on. The two levels share key names, so they stay apart."""
     of_dataset = {key: value for key, value in dataset.given.items() if key in DATASET_KEYS_OF_A_RECORD}
     depth = {"check": dataset.check.video} if dataset.kind == "lerobot" else {}
-    return {"source": source.settings, "dataset": of_dataset | depth}
+    of_checks = {f"check.{name}": settings for name, settings in dataset.check.of_plugins.items()}
+    return {"source": source.settings, "dataset": of_dataset | depth | of_checks}
 
 
 def settings_key(settings: dict[str, dict[str, Any]]) -> str:
@@ -34,15 +36,17 @@ def settings_key(settings: dict[str, dict[str, Any]]) -> str:
 
 def record_key(dataset: Dataset, source: Source, libraries: dict[str, str]) -> str:
     """A record is also stale when its source's files have changed. `Record.source_files` tells that."""
-    checks = [code.id for code in EPISODE_CHECKS if dataset.kind == "lerobot"]
+    own_checks = (check for check in plugins.working(Check).values() if check.package is None)
+    checks = [check.code.id for check in own_checks if dataset.kind == "lerobot"]
     settings = settings_key(record_settings(dataset, source))
     return digest_of([VERSIONS["record"], VERSIONS["clip"], dataset.kind, settings, checks, _without_own(libraries)])
 
 
 class RecordKeys(NamedTuple):
-    """For the work within a plan's records."""
+    """For the work within one record."""
 
     plan: Plan
+    entry: Entry
 
     def clip(self, pictures: Any) -> str:
         """`pictures` says which pictures of which source the clip shows, and how they are encoded."""
@@ -51,7 +55,9 @@ class RecordKeys(NamedTuple):
 
     def part(self, source: Source, source_id: str, episodes: list[int]) -> str:
         """`source` has only the settings that concern these episodes."""
-        return digest_of([record_key(self.plan.dataset, source, self.plan.libraries), source_id, episodes])
+        return digest_of(
+            [record_key(self.plan.dataset, source, self.plan.record_libraries(self.entry)), source_id, episodes]
+        )
 
 
 def merged_key(plan: Plan, content: str) -> str:

@@ -6,33 +6,28 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from episeal.formats.arrays import HDF5, ZARR
 from episeal.model.findings import UserError
+from episeal.model.project import extras
+from episeal.recipe import plugins
+from episeal.recipe.descriptors import Exporter, Plugin
 
 OF_FORMULAS = ("scipy", "simpleeval")
-OF_MESSAGES = ("mcap", "protobuf", "rosbags")
-OF_RECORDS = {
-    "lerobot": (
-        "av",
-        "h5py",
-        "hdf5plugin",
-        "imagecodecs",
-        "numcodecs",
-        "numpy",
-        "pillow",
-        "pyarrow",
-        "zarr",
-        *OF_FORMULAS,
-        *OF_MESSAGES,
-    ),
-    "fields": ("deflate", "h5py", "hdf5plugin", "numpy", "pillow"),
-    "zarr": ("imagecodecs", "numcodecs", "numpy", "trimesh", "zarr"),
+OF_KIND = {
+    "lerobot": ("av", "numpy", "pillow", "pyarrow", *OF_FORMULAS),
+    "fields": ("deflate", "numpy", "pillow", *HDF5.libraries),
+    "zarr": ("numpy", "trimesh", *ZARR.libraries),
 }
 OF_RELEASES = ("jinja2", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml")
 # PyPI's av has these inside. conda-forge's is another build, which writes other bytes.
 BESIDE_CONDA_AV, CONDA = ("ffmpeg", "svt-av1"), "+conda"
 
-# A release must not depend on whether an extra that it does not use is installed.
-OF_EXTRAS = {"imagecodecs": "2026.3.6"}
+
+def of_records(kind: str) -> list[str]:
+    """Return the libraries that count for every record of a kind of dataset."""
+    own = (plugin for plugin in plugins.installed().working if plugin.package is None)
+    readers_and_checks = [plugin for plugin in own if kind == "lerobot" and not isinstance(plugin, Exporter)]
+    return sorted({*OF_KIND[kind], *(name for plugin in readers_and_checks for name in plugin.libraries)})
 
 
 @functools.cache
@@ -40,8 +35,8 @@ def _installed(name: str) -> str:
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:
-        if name in OF_EXTRAS:
-            return OF_EXTRAS[name]
+        if name in extras():  # a release must not depend on whether an extra that it does not use is installed
+            return extras()[name]
         raise
 
 
@@ -58,6 +53,17 @@ def versions(names: Iterable[str], environment: Path | None) -> dict[str, str]:
     if unpinned := [name for name in wanted if not pins.get(name)]:
         raise UserError(f"{environment} does not pin `{unpinned[0]}`. Give its exact version, as a release records it.")
     return {name: pins[name] + CONDA * (name == "av") for name in wanted}
+
+
+def versions_of(plugin: Plugin, environment: Path | None) -> dict[str, str]:
+    """Return the versions of a plug-in's libraries, and of its own package."""
+    own = {plugin.package.name: plugin.package.version} if plugin.package else {}
+    try:
+        return versions(plugin.libraries, environment) | own
+    except metadata.PackageNotFoundError as error:
+        raise UserError(f"{error.name} is not installed, and {plugin.title} needs it. Install it.") from error
+    except UserError as error:
+        raise UserError(f"{error} It is a library of {plugin.title}.") from error
 
 
 def require_versions(planned: dict[str, str]) -> None:

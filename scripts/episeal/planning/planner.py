@@ -3,7 +3,7 @@
 import datetime
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from natsort import natsorted
@@ -18,6 +18,7 @@ from episeal.planning.batching import Work, batches, merge_jobs, work_of
 from episeal.planning.discovery import Discovery, discover, idle_exclusions, is_excluded, is_side_file, why_passed_over
 from episeal.planning.last_copies import earlier_versions
 from episeal.planning.overrides import label_mistakes, per_record_mistakes, with_overrides
+from episeal.planning.plugin_use import archived_libraries, foreign_formats, lent_packages, refuse_lost_formats
 from episeal.planning.staleness import Stale, Status
 from episeal.planning.vanished import (
     archived_before,
@@ -27,8 +28,9 @@ from episeal.planning.vanished import (
     unmatched_sources,
     with_archived,
 )
+from episeal.recipe import plugins
 from episeal.recipe.dataset import Dataset
-from episeal.recipe.exports import EXPORTS
+from episeal.recipe.descriptors import Check, Exporter
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.review_sheet import ReviewSheet
 from episeal.storage.plan import Entry, NamedFile, Plan, Size, load_record, load_size
@@ -116,36 +118,58 @@ def new_plan(
     """
     discovery, sheet = _discover(dataset, state)
 
-    def versions(names: Iterable[str], environment: str) -> dict[str, str]:
-        return libraries.versions(names, environments / f"{environment}.yaml" if environments else None)
+    results, is_robots = Results(dataset.name), dataset.kind == "lerobot"
 
-    of_records = versions(libraries.OF_RECORDS[dataset.kind], "records")
-    source_keys, entries = [keys.record_key(dataset, source, of_records) for source in dataset.sources], []
-    was_archived = archived_before(Results(dataset.name), state)
+    def environment(name: str) -> Path | None:
+        return environments / f"{name}.yaml" if environments else None
+
+    of_records = libraries.versions(libraries.of_records(dataset.kind), environment("records"))
+    of_checks: dict[str, str] = {}
+    for name in dataset.check.of_plugins:
+        of_checks |= libraries.versions_of(plugins.needed(Check, name), environment("records"))
+    foreign = foreign_formats(found.path for found in discovery.found if is_robots and not found.is_absent)
+    of_formats = {known: libraries.versions_of(known, environment("records")) for known in set(foreign.values())}
+    source_keys, entries = [keys.record_key(dataset, source, of_records | of_checks) for source in dataset.sources], []
+    was_archived = archived_before(results, state)
     for found in discovery.found:
         decisions = sheet.decisions.get(found.id, {})
         overridden = with_overrides(dataset, dataset.sources[found.source], found.id, sheet)
+        known = foreign.get(found.path)
+        own = of_formats[known] if known else {}
+        if found.is_absent:
+            own = archived_libraries(results, found.id, of_records | {"episeal": __version__})
+        key = source_keys[found.source]
+        if overridden or own:
+            key = keys.record_key(dataset, overridden or dataset.sources[found.source], of_records | own | of_checks)
         entries.append(
             Entry(
                 id=found.id,
                 path=str(found.path),
                 source=found.source,
-                key=keys.record_key(dataset, overridden, of_records) if overridden else source_keys[found.source],
+                key=key,
                 overridden=overridden,
                 decisions=decisions,
                 is_archived=dataset.sources[found.source].archived or found.id in was_archived,
                 is_absent=found.is_absent,
+                plugin=known.name if known else "",
+                libraries=own,
             )
         )
     current = {entry.id for entry in entries}
-    of_exports = [name for form in dataset.exports for name in (*libraries.OF_RELEASES, *EXPORTS[form])]
+    of_exports = {
+        name: libraries.versions(libraries.OF_RELEASES, environment("export"))
+        | libraries.versions_of(plugins.needed(Exporter, name), environment("export"))
+        for name in dataset.exports
+    }
     plan = Plan(
         run=run,
         dataset=dataset,
         date=_date(dataset),
         libraries=of_records | {"episeal": __version__},
-        release_libraries=versions(libraries.OF_RELEASES, "release"),
-        export_libraries=versions(of_exports, "export"),
+        release_libraries=libraries.versions(libraries.OF_RELEASES, environment("release")),
+        check_libraries=of_checks,
+        libraries_by_export=of_exports,
+        lent_packages=lent_packages() if environments else [],
         entries=entries,
         excluded=list(dict.fromkeys(name for name, _ in discovery.excluded)),
         other_decisions={record: rows for record, rows in sheet.decisions.items() if record not in current},
@@ -161,6 +185,7 @@ def _notes(plan: Plan, sheet: ReviewSheet, state: State | None) -> Iterator[str]
     if is_state_lost(plan.results, state):
         yield f"{plan.results.state} is missing or damaged, so every record is guarded as an archived one."
     yield from idle_exclusions(plan)
+    yield from (f"{broken} This dataset does not need it." for broken in plugins.installed().broken)
     if plan.dataset.kind == "lerobot" and not plan.dataset.review and (unread := plan.dataset.sheet_path).exists():
         yield f"{unread} is not read. To apply its decisions, add {recipe_line('review', str(unread))} to the dataset."
     yield from sheet.notes
@@ -202,6 +227,7 @@ def plan_build(
         raise UserError(
             "\n".join([heading, *lost, "Restore their sources, or `exclude` them.", *_lines_for_earlier_versions(plan)])
         )
+    refuse_lost_formats(plan, (found.entry for found in status.stale))
     stale = {found.entry.id for found in status.stale}
     others = [entry for entry in plan.entries if entry.id not in stale and not entry.is_absent]
     if convert_all:
@@ -248,7 +274,8 @@ def plan_without_converting(plan: Plan, status: Status, state: State | None) -> 
     # The state omits the review sheet, which is kept with the release's recipe.
     kept = plan.results.recipe_of(state.release) / KEPT_SHEET
     sheet = kept.read_bytes() if kept.is_file() else b""
-    current = {"run": plan.run, "batches": [], "release_libraries": plan.release_libraries, "sheet": sheet}
+    current = {key: getattr(plan, key) for key in ("run", "release_libraries", "libraries_by_export", "lent_packages")}
+    current |= {"batches": [], "sheet": sheet}
     return last.model_copy(update=current | {"libraries": last.libraries | {"episeal": __version__}})
 
 
@@ -258,4 +285,5 @@ def plan_record(plan: Plan, record_id: str, cores: int | None) -> Plan:
     if entry is None:
         hint = suggestion(record_id, (entry.id for entry in plan.entries))
         raise UserError(f"{plan.dataset.name} has no record `{record_id}`: {hint}")
+    refuse_lost_formats(plan, [] if entry.is_absent else [entry])
     return plan.only([entry], *batches(plan, [work_of(plan, entry)], cores))

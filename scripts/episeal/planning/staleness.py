@@ -75,7 +75,7 @@ def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
         return "its settings have changed"
     now, before = (
         {f"the source's {key}": value for key, value in levels["source"].items()} | levels["dataset"] | libraries
-        for levels, libraries in ((settings, plan.libraries), (stored, record.libraries))
+        for levels, libraries in ((settings, plan.record_libraries(entry)), (stored, record.libraries))
     )
     changed = [key for key in now | before if str(now.get(key)) != str(before.get(key)) and key != "episeal"]
 
@@ -91,7 +91,7 @@ def _settings_change(plan: Plan, entry: Entry, record: Record) -> str:
 
 def _edits(plan: Plan, entry: Entry, record: Record) -> int | None:
     now, before = keys.record_settings(plan.dataset, plan.source_of(entry)), copy.deepcopy(record.settings)
-    if not record.parts or record.libraries != plan.libraries:
+    if not record.parts or record.libraries != plan.record_libraries(entry):
         return None
     edited: set[object] = set()
     for settings in (now["source"], before["source"]):

@@ -19,7 +19,7 @@ from pydantic import (
 
 from episeal.model.layout import stored_rate
 from episeal.recipe.encoding import Encoding
-from episeal.recipe.exports import Exports, ExportSettings, export_contradictions
+from episeal.recipe.exports import ExportEntry, Exports, export_contradictions
 from episeal.recipe.hardware import Hardware
 from episeal.recipe.joining import Joining
 from episeal.recipe.mistakes import Location, Mistake
@@ -219,7 +219,7 @@ class Dataset(Transforms):
         return {key for keys in KEYS_OF_KIND.values() for key in keys} - set(KEYS_OF_KIND[self.kind])
 
     @property
-    def exports(self) -> dict[str, ExportSettings]:
+    def exports(self) -> dict[str, ExportEntry]:
         """By the name of each format."""
         return {entry.format: entry for entry in self.export_entries}
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from episeal.model.findings import UserError
-from episeal.recipe.section import UnknownKey
+from episeal.recipe.section import Refused, UnknownKey
 
 Location = tuple[str | int, ...]
 MISTAKES_SHOWN = 100
 UNKNOWN = "unknown key"
+REQUIRED = "this key is required"
 UNION_MEMBERS = ("bool", "int", "float", "str", "list[str]", "[key]")
 
 
@@ -45,10 +46,14 @@ def mistakes_in(invalid: ValidationError) -> list[Mistake]:
     mistakes: dict[Location, Mistake] = {}
     for error in invalid.errors():
         location, message = error["loc"], error["msg"].removeprefix("Value error, ")
+        if isinstance(error["input"], Refused):
+            inner = (mistake.below(*location[:-1]) for mistake in error["input"].mistakes)
+            mistakes |= {mistake.location or location: mistake for mistake in inner}
+            continue
         if isinstance(error["input"], UnknownKey):
             message = f"{UNKNOWN} `{location[-1]}`: {error['input'].hint}"
         elif error["type"] == "missing":
-            message = "this key is required"
+            message = REQUIRED
         elif error["type"] != "value_error":
             message += f" (it is {error['input']!r:.60})"
         if location and location[-1] in UNION_MEMBERS:

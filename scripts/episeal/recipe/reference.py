@@ -10,7 +10,9 @@ from typing import Any
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import IN_A_BUILD, IN_A_CHECK
+from episeal.recipe import plugins
 from episeal.recipe.dataset import KEYS_OF_KIND, KIND_OF_SOURCE_KEY, KINDS, KindName, Recipe
+from episeal.recipe.descriptors import Exporter
 
 NOTICE = "<!-- Made by `make reference`. Edit scripts/episeal/recipe or model instead. -->"
 OF_FORMATS = re.compile(r"((?:LeRobot|HDF5|Bags|Campaigns)[\w, ]*): ")
@@ -111,8 +113,20 @@ def _limits() -> str:
     return _page("Limits on input", intro, _table(["At most", "Of"], rows))
 
 
-def generated_files() -> dict[str, str]:
+def _schema() -> dict[str, Any]:
+    """Returns the recipe's schema with the keys of episeal's own exports, whatever else is installed."""
     schema = Recipe.model_json_schema()
+    exporters = {name: exporter for name, exporter in plugins.working(Exporter).items() if not exporter.package}
+    keys = schema["$defs"]["ExportEntry"]["properties"]
+    for exporter in exporters.values():
+        keys |= exporter.settings.model_json_schema()["properties"]
+    keys["format"]["description"] = f"One of {', '.join(f'`{name}`' for name in exporters)}, or a plug-in's."
+    keys["format"]["examples"] = list(exporters)
+    return schema
+
+
+def generated_files() -> dict[str, str]:
+    schema = _schema()
     return {
         "config/schema.json": json.dumps(schema, indent=2) + "\n",
         **{page: _recipe_reference(schema, kind) for kind, (page, _, _) in REFERENCES.items()},

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
 
+from episeal.recipe.extensible import NamesChecks
 from episeal.recipe.formulas import parse_formula, reference_to
 from episeal.recipe.section import Section
 
@@ -92,7 +93,7 @@ class Diagnostic(Selection):
     p99_limit: float | None = Field(None, description="The build fails if the 99th percentile is above this.")
 
 
-class Check(Section):
+class Check(NamesChecks):
     """How thoroughly video is checked, and the checks that are specific to your rig."""
 
     place = "under `check`"

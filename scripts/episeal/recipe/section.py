@@ -2,11 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationInfo,
+    model_validator,
+)
 
 from episeal.model.names import close_match, composed
+
+if TYPE_CHECKING:
+    from episeal.recipe.mistakes import Mistake
 
 SAFE_NAME = re.compile(r"\w[\w.-]{0,99}")
 DISGUISED_NUMBER = re.compile(r"[+-]?0[\dxb].*|.*[:_].*")
@@ -25,6 +35,12 @@ class UnknownKey(NamedTuple):
     """Takes the place of an unknown key's value, so that the validation error carries the hint."""
 
     hint: str
+
+
+class Refused(NamedTuple):
+    """Takes the place of a plug-in's key, so that the validation error carries the mistakes in the plug-in's keys."""
+
+    mistakes: list["Mistake"]
 
 
 def _safe_name(name: str) -> str:
@@ -86,18 +102,31 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _explain_keys(cls, given: Any) -> Any:
+    def _explain_keys(cls, given: Any, info: ValidationInfo) -> Any:
         if not isinstance(given, dict):
             return given
         known = cls.key_names()
-        unknown = {str(key): UnknownKey(_hint(str(key), known)) for key in given if key not in known}
+        others = {str(key): value for key, value in given.items() if key not in known}
         # A key with nothing after it is what remains when its entries are commented out.
-        return {key: value for key, value in given.items() if key in known and value is not None} | unknown
+        own = {key: value for key, value in given.items() if key in known and value is not None}
+        return own | cls._other_keys(others, own, info)
+
+    @classmethod
+    def _other_keys(cls, others: dict[str, Any], own: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        return {key: UnknownKey(hint_for(key, cls.key_names())) for key in others}
 
     @property
     def given(self) -> dict[str, Any]:
         """The keys that do not have their default value."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+    def given_of(self, other: type["Section"]) -> dict[str, Any]:
+        """Those of them that another section has too."""
+        return self.model_dump(mode="json", exclude_defaults=True, include=set(other.key_names()))
+
+    def contradictions(self) -> Iterator["Mistake"]:
+        """Mistakes among keys that are each valid on their own."""
+        yield from ()
 
 
 def all_sections(base: type[Section] = Section) -> Iterator[type[Section]]:
@@ -106,7 +135,7 @@ def all_sections(base: type[Section] = Section) -> Iterator[type[Section]]:
         yield from all_sections(section)
 
 
-def _hint(key: str, known: list[str]) -> str:
+def hint_for(key: str, known: list[str]) -> str:
     hints = []
     if places := sorted({section.place for section in all_sections() if key in section.key_names()}):
         hints.append(f"it belongs at another level, {' or '.join(places)}.")

@@ -6,18 +6,23 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from episeal.model.names import matches_name
+from episeal.recipe import plugins
+from episeal.recipe.descriptors import Format
+from episeal.recipe.extensible import Extensible, typed_by
 from episeal.recipe.labels import FromSheet
+from episeal.recipe.mistakes import REQUIRED
 from episeal.recipe.reading import ReaderSettings
-from episeal.recipe.section import Name, NumberOrText, Texts
+from episeal.recipe.section import Name, NumberOrText, Refused, Texts
 from episeal.recipe.shaping import Shaping
 
 COMMON_KEYS = {"path", "name", "repo_id", "revision", "license", "archived", "carry"}
 
 
-class Source(ReaderSettings, Shaping):
+class Source(ReaderSettings, Shaping, Extensible):
     """A path or glob, with settings for the records that it matches. A bare path stands for `{path: ...}`."""
 
     place = "in a source"
+    KIND = Format
 
     path: str = Field(
         min_length=1, description="A path or glob from the working directory, or an `hf://`, `s3://` or `gs://` URL."
@@ -45,6 +50,23 @@ class Source(ReaderSettings, Shaping):
     )
 
     from_sheet: SkipJsonSchema[FromSheet] = FromSheet()  # no key of a recipe: the planner fills it in
+
+    @classmethod
+    def _plugin_keys(cls, others: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+        formats = plugins.working(Format).values()
+        known = [key for plugin in formats for key in plugin.settings.key_names()]
+        result: dict[str, Any] = {key: cls._unknown(key, known) for key in others if key not in known}
+        for plugin in formats:
+            keys = plugin.settings.key_names()
+            given = {key: value for key, value in (own | others).items() if key in keys and value is not None}
+            used = [key for key in given if key in others]
+            typed, mistakes = typed_by(plugin, given) if used else ({}, [])
+            if any(mistake.message == REQUIRED for mistake in mistakes):
+                typed = given  # the planner asks for that key, if the source turns out to have this format
+            elif mistakes:
+                typed = {used[0]: Refused(mistakes)}
+            result |= {key: typed[key] for key in used if key in typed}
+        return result
 
     def overrides_of(self, record_id: str) -> dict[str, Shaping]:
         """The entries of `per_record` whose id or glob matches a record."""

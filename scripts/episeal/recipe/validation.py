@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from episeal.recipe import plugins
 from episeal.recipe.dataset import Dataset, Recipe
 from episeal.recipe.mistakes import Location, Mistake, mistakes_in
 from episeal.recipe.section import as_list
@@ -25,6 +26,7 @@ class Validated(NamedTuple):
 
 
 def validate_recipe(config: dict[str, Any]) -> Validated:
+    plugins.installed()  # the hint about a misplaced key knows only the settings that are imported
     try:
         datasets, mistakes = dict(enumerate(Recipe.model_validate(config).datasets)), []
     except ValidationError as invalid:

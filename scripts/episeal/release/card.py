@@ -5,10 +5,9 @@ from typing import Any
 import yaml
 
 from episeal.exports.contract import Written
-from episeal.model.codes import CODES
 from episeal.model.findings import by_code
 from episeal.model.manifest import PROOF_MEANINGS, Manifest
-from episeal.recipe.exports import ExportSettings
+from episeal.recipe.section import Section
 from episeal.release.left_out import left_out_of
 from episeal.release.rendering import render
 from episeal.work.contract import Examined, Proof
@@ -24,7 +23,6 @@ def _render(template: str, manifest: Manifest, examined: Examined, header: dict[
         examined=examined,
         groups=by_code(manifest.findings),
         left_out=left_out_of(manifest),
-        codes=CODES,
         meanings=PROOF_MEANINGS,
         **context,
     )
@@ -36,6 +34,6 @@ def render_card(manifest: Manifest, proof: Proof) -> str:
     )
 
 
-def render_export_card(manifest: Manifest, examined: Examined, written: Written, settings: ExportSettings) -> str:
+def render_export_card(manifest: Manifest, examined: Examined, written: Written, settings: Section) -> str:
     context = {"usage": written.usage, "training": written.training, "settings": settings}
     return _render("export.md", manifest, examined, written.header, proofs={}, **context)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from episeal.model.codes import CODES
 from episeal.model.findings import having
 from episeal.model.manifest import DUPLICATE_OF, Manifest, episode_id
 
@@ -30,8 +29,7 @@ def _commonest_first(groups: dict[str, list[str]]) -> dict[str, list[str]]:
 def left_out_of(manifest: Manifest) -> LeftOut:
     faults: dict[tuple[str | None, int | None], str] = {}
     for fault in having("fault", manifest.findings):
-        meaning = CODES[fault.code].meaning if fault.code in CODES else fault.message
-        faults.setdefault((fault.record, fault.episode), f"it has the fault {fault.code}: {meaning.rstrip('.')}")
+        faults.setdefault((fault.record, fault.episode), f"it has the fault {fault.code}: {fault.meaning.rstrip('.')}")
     episodes, records = defaultdict(list), defaultdict(list)
     for source in manifest.sources:
         of_record = faults.get((source.id, None))

@@ -82,7 +82,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         repo_id=plan.dataset.repo_id,
         date=plan.date,
         about=About(**plan.dataset.model_dump(include=set(About.model_fields))),
-        libraries=plan.release_libraries | plan.libraries,
+        libraries=plan.release_libraries | plan.record_libraries(*plan.entries),
         payload=proof.payload,
         excluded=excluded,
         files=_contents(payload),

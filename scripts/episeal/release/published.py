@@ -41,9 +41,9 @@ def published_finding(finding: Finding, hidden: dict[str, str]) -> Finding:
         finding = finding.model_copy(update={"record": hidden[finding.record], "file": None, "is_local": True})
     if not (finding.is_local or finding.code in QUOTING_CODES):
         return finding
-    code = CODES[finding.code]
-    file = None if code is Code.FILE_STRAY else finding.file
-    return finding.model_copy(update={"message": code.meaning, "remedy": code.remedy, "file": file, "is_local": False})
+    remedy = CODES[finding.code].remedy if finding.code in CODES else finding.remedy
+    file = None if finding.code == Code.FILE_STRAY.id else finding.file
+    return finding.model_copy(update={"message": finding.meaning, "remedy": remedy, "file": file, "is_local": False})
 
 
 def published_files(record: Record) -> list[str]:

@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 
 from episeal.checks.seal import read_manifest
 from episeal.kinds import release_steps
-from episeal.model.codes import CODES
 from episeal.model.findings import (
     SEVERITIES,
     BadInputError,
@@ -37,7 +36,6 @@ def _page(build: Build, findings: list[Finding], **outcome: Any) -> str:
         records=build.summaries,
         groups={severity: by_code(having(severity, findings)) for severity in SEVERITIES},
         tally={severity: len(having(severity, findings)) for severity in SEVERITIES},
-        codes=CODES,
         payload=release_steps(kind).report(build, findings, outcome["release"]),
         **outcome,
     )

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from episeal.checks.seal import check_against_manifest, check_seal, read_manifest
-from episeal.exports import EXPORTERS
+from episeal.exports.contract import check_of
 from episeal.kinds import release_steps
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Finding, Findings, UserError, by_code, counted, having, summarise
 from episeal.model.manifest import Manifest
+from episeal.recipe import plugins
 from episeal.recipe.dataset import KINDS, KindName
-from episeal.recipe.exports import EXPORTS
+from episeal.recipe.descriptors import Exporter
 from episeal.storage import files
 from episeal.storage.results import ID_DIGITS, MANIFEST, SUMS
 from episeal.work.contract import Examined
@@ -86,12 +87,11 @@ def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:
     with findings.catching():
         if kind not in (None, *KINDS):
             raise BadInputError(Code.SEAL_VERSION, f"the release has the unknown kind `{kind}`", MANIFEST)
-        exported = manifest.payload.get("export") if manifest else None
-        if exported not in (None, *EXPORTS):
-            raise BadInputError(Code.SEAL_VERSION, f"the export has the unknown format `{exported}`", MANIFEST)
         known: KindName = next((name for name in KINDS if name == kind), "lerobot")
-        check_content = EXPORTERS[exported]().check if exported else release_steps(known).check
-        examined = check_content(root, manifest, findings, full=full, threads=threads)
+        if manifest and "export" in manifest.payload:
+            examined = _check_export(root, manifest, findings, full=full, threads=threads)
+        else:
+            examined = release_steps(known).check(root, manifest, findings, full=full, threads=threads)
     if sealed or has_sums:
         examined.checked.insert(0, f"every byte against {SUMS}, and that no file is missing or unlisted")
     if has_sums and not sealed:
@@ -101,6 +101,17 @@ def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:
             "the sources themselves, and who sealed it: compare the release's id with its publisher's"
         )
     return CheckResult(root, sealed, examined, list(findings))
+
+
+def _check_export(root: Path, manifest: Manifest, findings: Findings, *, full: bool, threads: int) -> Examined:
+    name, package = str(manifest.payload["export"]), manifest.payload.get("plugin")
+    exporter = plugins.working(Exporter).get(name)
+    if exporter and package == (exporter.package.name if exporter.package else None):
+        return check_of(exporter)(root, manifest, findings, full=full, threads=threads)
+    if package is None:
+        raise BadInputError(Code.SEAL_VERSION, f"the export has the unknown format `{name}`", MANIFEST)
+    cause = plugins.broken(Exporter, name) or f"the export `{name}` needs the plug-in {package}, which is not installed"
+    return Examined(not_checked=[f"the content against its fingerprints, as {cause}"])
 
 
 def require_folder(root: Path) -> None:

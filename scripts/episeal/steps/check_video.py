@@ -33,7 +33,7 @@ def check_video(task: Task) -> None:
         elif draft:
             announce(plan, commit(plan, entry, draft, tools))
 
-    for_each_record(task, keys.RecordKeys(plan), check, "checked")
+    for_each_record(task, keys.RecordKeys, check, "checked")
 
 
 def announce(plan: Plan, record: Record) -> None:

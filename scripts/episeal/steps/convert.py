@@ -28,7 +28,7 @@ def convert(task: Task) -> None:
         if not is_converted(plan, entry):
             save_record(plan.draft(entry), convert_record(plan, entry, tools))
 
-    for_each_record(task, keys.RecordKeys(plan), draft_of, "converted")
+    for_each_record(task, keys.RecordKeys, draft_of, "converted")
 
 
 def is_converted(plan: Plan, entry: Entry) -> bool:
@@ -46,7 +46,7 @@ def convert_record(plan: Plan, entry: Entry, tools: Tools) -> Record:
         source=entry.path,
         key=entry.key,
         settings=keys.record_settings(plan.dataset, plan.source_of(entry)),
-        libraries=plan.libraries,
+        libraries=plan.record_libraries(entry),
         run=plan.run,
         built_at=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
     )

@@ -7,8 +7,7 @@ from pathlib import Path
 from episeal.assemble.check import open_release
 from episeal.checks.hub import check_hub_limits
 from episeal.checks.seal import read_manifest
-from episeal.exports import EXPORTERS
-from episeal.exports.contract import Export
+from episeal.exports.contract import Export, check_of, write_export
 from episeal.exports.reuse import EarlierFiles
 from episeal.exports.side_files import check_side_files
 from episeal.model.codes import Code
@@ -16,6 +15,8 @@ from episeal.model.findings import Findings, UserError, counted, having, summari
 from episeal.model.manifest import FileHash, Manifest
 from episeal.planning import keys
 from episeal.planning.staleness import export_staleness
+from episeal.recipe import plugins
+from episeal.recipe.descriptors import Exporter
 from episeal.release.card import render_export_card
 from episeal.release.croissant import CROISSANT, croissant
 from episeal.release.sealing import seal_into
@@ -59,22 +60,25 @@ def _write(
     plan: Plan, format_name: str, release: Path, staging: Path, threads: int, earlier: EarlierFiles
 ) -> tuple[dict[str, str], str]:
     """Returns the hashes of the payload, and a few words on any warnings."""
-    exporter, findings, hashes = EXPORTERS[format_name](), Findings(), {}
-    settings = plan.dataset.exports[format_name]
+    exporter, findings, hashes = plugins.needed(Exporter, format_name), Findings(), {}
+    settings = exporter.settings.model_validate(plan.dataset.exports[format_name].given)
     with findings.catching():
         of_release = read_manifest(release)
         recording = open_release(release, of_release.payload["labels"], Findings())
         export = Export(recording, of_release, staging, findings, threads, earlier, settings)
-        written = exporter.write(export)
+        written = write_export(exporter, export)
         manifest = _manifest(plan, of_release, format_name, release, staging, findings, earlier.hashes).model_copy(
             update={"episodes": written.episodes}
         )
         manifest.payload |= written.payload | {"settings": settings.given}
+        if exporter.package:
+            manifest.payload["plugin"] = exporter.package.name
         hashes = {name: content.sha256 for name, content in manifest.files.items()}
         read_back = Findings()
-        examined = (written.read_back or exporter.check)(
-            staging, manifest, read_back, full=plan.dataset.check.video == "full", threads=threads
-        )
+        with exporter.running():
+            examined = (written.read_back or check_of(exporter))(
+                staging, manifest, read_back, full=plan.dataset.check.video == "full", threads=threads
+            )
         check_side_files(export, written, manifest, read_back)
         findings.extend(having("fault", read_back))
     if faults := having("fault", findings):

@@ -17,4 +17,4 @@ def join_parts(task: Task) -> None:
         if not (made and made.run == plan.run):
             announce(plan, commit(plan, entry, convert_record(plan, entry, tools), tools))
 
-    for_each_record(task, keys.RecordKeys(plan), join, "joined")
+    for_each_record(task, keys.RecordKeys, join, "joined")

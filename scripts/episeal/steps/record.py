@@ -19,7 +19,7 @@ def record(task: Task) -> None:
         refuse_overwriting(task.plan, [entry])
         _mend_releases(task, made)
 
-    for_each_record(task, keys.RecordKeys(task.plan), again, "converted")
+    for_each_record(task, keys.RecordKeys, again, "converted")
 
 
 def _mend_releases(task: Task, made: Record) -> None:

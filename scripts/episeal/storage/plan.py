@@ -9,7 +9,6 @@ from pydantic import BaseModel, ConfigDict
 
 from episeal.model.record import FileState, Record, digest_of
 from episeal.recipe.dataset import Dataset
-from episeal.recipe.exports import EXPORTS
 from episeal.recipe.review_sheet import Decision
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
@@ -27,7 +26,8 @@ class Entry(BaseModel, frozen=True):
 
     `source` is its source's position in the recipe, and `overridden` is that source with the record's own settings.
     `decisions` come from the review sheet, by episode number. `is_archived` says that the source is archived,
-    or was in the last build. With `is_absent`, it is archived and gone.
+    or was in the last build. With `is_absent`, it is archived and gone. `plugin` names its format if that is a
+    plug-in's, and `libraries` then has the versions that this adds.
     """
 
     id: str
@@ -38,6 +38,17 @@ class Entry(BaseModel, frozen=True):
     decisions: dict[int, Decision] = {}
     is_archived: bool = False
     is_absent: bool = False
+    plugin: str = ""
+    libraries: dict[str, str] = {}
+
+
+class LentPackage(NamedTuple):
+    """A plug-in's distribution, with the folders in which the launcher finds its module and its metadata."""
+
+    name: str
+    module: str
+    module_folder: str
+    metadata_folder: str
 
 
 class NamedFile(NamedTuple):
@@ -97,7 +108,9 @@ class Plan(BaseModel):
     date: str | None
     libraries: dict[str, str]
     release_libraries: dict[str, str] = {}
-    export_libraries: dict[str, str] = {}
+    check_libraries: dict[str, str] = {}  # of the plug-ins' checks that the recipe names
+    libraries_by_export: dict[str, dict[str, str]] = {}
+    lent_packages: list[LentPackage] = []
     entries: list[Entry]
     excluded: list[str]
     other_decisions: dict[str, dict[int, Decision]] = {}  # on records that are excluded, or were in an earlier build
@@ -127,7 +140,13 @@ class Plan(BaseModel):
         return self.results.runs / self.run
 
     def libraries_of(self, export: str) -> dict[str, str]:
-        return {name: self.export_libraries[name] for name in (*self.release_libraries, *EXPORTS[export])}
+        return self.libraries_by_export[export]
+
+    def record_libraries(self, *entries: Entry) -> dict[str, str]:
+        """Return the versions that convert and judge these records. A newer record's come before an archived one's."""
+        ordered = sorted(entries, key=lambda entry: not entry.is_absent)
+        of_formats = {name: version for entry in ordered for name, version in entry.libraries.items()}
+        return self.libraries | of_formats | self.check_libraries
 
     def source_of(self, entry: Entry) -> Source:
         return entry.overridden or self.dataset.sources[entry.source]

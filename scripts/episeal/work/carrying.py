@@ -21,7 +21,7 @@ AUDIO, SOUND_TRACK = "audio", "the sound track of its videos"
 # How the source was read. Any other key of an origin holds something of the source's own.
 OWN_ORIGIN_KEYS = {
     *("format", "codebase_version", "robot_type", "fps", "splits", "features", "arrays", "license", "dataset"),
-    *("data_path", "video_path", "chunks_size", "data_file_count", "video_file_count", "lists_of_one"),
+    *("data_path", "video_path", "chunks_size", "data_file_count", "video_file_count", "lists_of_one", "plugin"),
     *("cast_max_abs_error", "upright_flip", "task_key", "message_types", "preprocessing"),
 }
 ATTRIBUTE_KEYS = ("attributes", "unknown_info_keys")

@@ -34,7 +34,7 @@ class Keys(Protocol):
 
 
 class Tools(NamedTuple):
-    """The resources that all records of one job share."""
+    """The resources of a job, and the cache keys of one of its records."""
 
     threads: int
     gpu: Gpu
@@ -82,20 +82,23 @@ class Job:
         ]
 
 
-def for_each_record(task: Task, keys: Keys, work: Callable[[Entry, Tools], None], done: str) -> None:
+def for_each_record(
+    task: Task, keys: Callable[[Plan, Entry], Keys], work: Callable[[Entry, Tools], None], done: str
+) -> None:
     """Runs `work` on each record. An error in one record fails the job only after the others have run."""
     plan, first_trouble = task.plan, None
-    tools = Tools(task.threads, Gpu(plan.dataset.hardware), Cache(plan.results, plan.run, afresh=plan.afresh), keys)
+    gpu = Gpu(plan.dataset.hardware)
+    cache = Cache(plan.results, plan.run, afresh=plan.afresh)
     for entry in with_progress(plan.entries, len(plan.entries), f"{plan.dataset.name}: records {done}"):
         try:
-            work(entry, tools)
+            work(entry, Tools(task.threads, gpu, cache, keys(plan, entry)))
         except Exception as error:
             error.add_note(entry.id)
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise
             log.debug("%s failed", entry.id, exc_info=error)
             first_trouble = first_trouble or error
-    task.say(*(f"{plan.dataset.name}: {notice}" for notice in tools.gpu.notices))
+    task.say(*(f"{plan.dataset.name}: {notice}" for notice in gpu.notices))
     if first_trouble:
         raise first_trouble
 

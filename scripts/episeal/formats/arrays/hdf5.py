@@ -1,15 +1,17 @@
 """Opens an HDF5 file as a tree, without ever reading another file."""
 
+import importlib
 import posixpath
+import sys
 from pathlib import Path
 from typing import Any
 
 import h5py
-import hdf5plugin  # noqa: F401 (importing it registers Blosc, Zstandard, LZ4 and other filters)
 
 from episeal.formats.arrays.tree import Array, Tree, Unreadable
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.model.project import MissingExtraError
 from episeal.storage import files
 from episeal.storage.failures import reading
 from episeal.storage.signatures import refuse_other_format
@@ -41,6 +43,7 @@ def open_hdf5(path: Path, name: str) -> Tree:
                 faults[inner] = BadInputError(Code.FILE_UNREADABLE, f"`{inner}` cannot be opened", name)
             elif isinstance(node, h5py.Dataset):
                 arrays.append(inner)
+                _load_filters(node, path)
             elif isinstance(node, h5py.Group):
                 groups.append(inner)
 
@@ -59,6 +62,23 @@ def open_hdf5(path: Path, name: str) -> Tree:
     )
 
 
+def _absent_filter(dataset: h5py.Dataset) -> str | None:
+    settings = dataset.id.get_create_plist()
+    for number, _, _, label in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(number):
+            return f"{number} {label.decode(errors='replace')[:60]}".strip()
+    return None
+
+
+def _load_filters(dataset: h5py.Dataset, path: Path) -> None:
+    """Registers Blosc, Zstandard, LZ4 and other filters. Dropped arrays need them too, for an episode's fingerprint."""
+    if not sys.modules.get("hdf5plugin") and (codec := _absent_filter(dataset)):
+        try:
+            importlib.import_module("hdf5plugin")
+        except ImportError as error:
+            raise MissingExtraError(f"{path} has the HDF5 filter {codec}, which", "hdf5plugin") from error
+
+
 def _is_stored(inner: str, target: str, links: dict[str, Any]) -> bool:
     """Returns whether a path that `inner` refers to is in this file, without following any link."""
     return isinstance(links.get(posixpath.join(posixpath.dirname(inner), target).lstrip("/")), h5py.HardLink)
@@ -75,9 +95,6 @@ def _fault_of(inner: str, dataset: h5py.Dataset, name: str, links: dict[str, Any
             return BadInputError(Code.SOURCE_OUTSIDE, f"`{inner}` is a virtual dataset over {over}", name)
         if source.dset_name not in dataset.file:  # it would read as fill values
             return BadInputError(Code.FILE_UNREADABLE, f"`{inner}` is a virtual dataset over nothing", name)
-    settings = dataset.id.get_create_plist()
-    for number, _, _, label in map(settings.get_filter, range(settings.get_nfilters())):
-        if not h5py.h5z.filter_avail(number):
-            codec = f"{number} {label.decode(errors='replace')[:60]}".strip()
-            return BadInputError(Code.FILE_CODEC, f"`{inner}` needs the HDF5 filter {codec}, which episeal lacks", name)
+    if codec := _absent_filter(dataset):
+        return BadInputError(Code.FILE_CODEC, f"`{inner}` needs the HDF5 filter {codec}, which episeal lacks", name)
     return None

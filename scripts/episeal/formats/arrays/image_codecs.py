@@ -7,7 +7,8 @@ import numcodecs.registry
 from numcodecs.abc import Codec
 
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, UserError
+from episeal.model.findings import BadInputError
+from episeal.model.project import MissingExtraError
 from episeal.storage.failures import raise_if_machine_failure
 
 IMAGE_FORMATS = ("jpegxl", "jpeg2k", "jpeg", "png", "webp", "avif")
@@ -29,11 +30,8 @@ class _Decoder(Codec):  # type: ignore[misc]
     def decode(self, buf: Any, out: Any = None) -> Any:
         try:
             import imagecodecs
-        except ImportError as error:  # no fault of the source, so it must not give a rejected record
-            raise UserError(
-                f"A Zarr array has the codec `{self.codec_id}`, which needs an extra. Install episeal again as "
-                "`episeal[imagecodecs]` or `episeal[all]`; in a clone, that is `pip install '.[all]'`."
-            ) from error
+        except ImportError as error:
+            raise MissingExtraError(f"A Zarr array with the codec `{self.codec_id}`", "imagecodecs") from error
         try:
             return getattr(imagecodecs, f"{self.codec_id.removeprefix('imagecodecs_')}_decode")(bytes(buf))
         except (RuntimeError, ValueError) as error:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from episeal.formats import is_hdf5
+from episeal.formats.arrays import is_hdf5
 from episeal.formats.arrays.tree import Tree
 from episeal.model.findings import Findings
 

@@ -9,8 +9,7 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from episeal.formats import BUFFER_WITH_VIDEOS
-from episeal.formats.arrays import pictures, rereading
+from episeal.formats.arrays import BUFFER_WITH_VIDEOS, pictures, rereading
 from episeal.formats.arrays.columns import Columns, camera_arrays, plan_columns
 from episeal.formats.arrays.conventions import ENDS, TASK_NAMES, Span, convention_of
 from episeal.formats.arrays.naming import as_rows, default_name

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal.formats import is_hdf5
 from episeal.formats.archives import unpack
+from episeal.formats.arrays import is_hdf5
 from episeal.formats.arrays.hdf5 import open_hdf5
 from episeal.formats.arrays.tree import Array, Tree, plain
 from episeal.model import limits

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from episeal.formats import is_zarr
+from episeal.formats.arrays import is_zarr
 from episeal.formats.arrays.conventions import cut_at_ends
 from episeal.formats.arrays.tree import Array, brief
 from episeal.formats.arrays.zarr_store import open_zarr
