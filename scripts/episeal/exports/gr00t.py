@@ -26,6 +26,7 @@ from episeal.model.layout import CAMERA_AXES, Layout
 from episeal.model.manifest import Manifest
 from episeal.statistics.chunks import describe_blocks
 from episeal.storage import files
+from episeal.storage.upgrade import lists_relative_channels
 from episeal.video.packets import Packets
 from episeal.work.contract import Check, Examined
 
@@ -142,7 +143,7 @@ def _entries(recording: Recording, settings: Gr00tSettings, payload: dict[str, A
     layout, described, horizon = recording.layout, recording.documents["modality"], settings.chunk_length
     for name in _described_features(layout, described, settings):
         yield feature_entry(layout, name, SIX)
-    for name, group in groups_in(described, "action", layout).items() if "chosen_groups" in payload else ():
+    for name, group in groups_in(described, "action", layout).items() if lists_relative_channels(payload) else ():
         if (name in payload["chosen_groups"]) == set(settings.relative).isdisjoint([name, *group.names]):
             raise ValueError("the card's relative groups are not those of `relative`")
     for name, partner in dict(payload["relative_groups"]).items():

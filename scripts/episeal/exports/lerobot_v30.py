@@ -17,6 +17,7 @@ from episeal.model.recipe_lines import recipe_line
 from episeal.statistics.chunks import describe_blocks
 from episeal.statistics.exact import MOMENTS, QUANTILES
 from episeal.storage import files
+from episeal.storage.upgrade import lists_relative_channels
 
 USAGE = "This is a LeRobot v3.0 dataset whose `meta/stats.json` is ready for training with lerobot."
 
@@ -66,7 +67,7 @@ def _entries(recording: Recording, settings: ChunkSettings, payload: dict[str, A
     layout, keys = recording.layout, (*MOMENTS, *QUANTILES)
     for name, feature in layout.measurements.items():
         if name == ACTION and settings.relative:
-            if "absolute" in payload:
+            if lists_relative_channels(payload):
                 channels = feature.channel_names
                 require_relative([channel not in payload["absolute"] for channel in channels], channels, settings)
             chunks = partial(named_chunks, layout, ACTION, STATE, settings, padded=False)

@@ -13,6 +13,7 @@ from episeal.exports.training_proof import Entry, column, named_chunks, require_
 from episeal.model.episode import Recording
 from episeal.statistics.chunks import describe_blocks
 from episeal.storage import files
+from episeal.storage.upgrade import lists_relative_channels
 
 NORM_STATS = "assets/norm_stats.json"
 KEYS = ("mean", "std", "q01", "q99")
@@ -47,7 +48,7 @@ def write(export: Export[ChunkSettings]) -> Written:
 def _entries(recording: Recording, settings: ChunkSettings, payload: dict[str, Any]) -> Iterator[Entry]:
     layout = recording.layout
     state, action = vector_named(layout, STATE_NAMES), vector_named(layout, ACTION_NAMES)
-    if "mask" in payload:
+    if lists_relative_channels(payload):
         channels = layout.features[action].channel_names
         require_relative(payload["mask"] + [False] * (len(channels) - len(payload["mask"])), channels, settings)
     yield Entry(NORM_STATS, ("norm_stats", "state"), KEYS, (layout.features[state].size,), partial(column, state))

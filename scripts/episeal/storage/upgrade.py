@@ -93,6 +93,11 @@ def unchosen_in(manifest: Manifest, carrier: "Carrier") -> Iterator[str]:
         yield "any sound track and tags of the video files that it copied"
 
 
+def lists_relative_channels(payload: dict[str, Any]) -> bool:
+    """Before 0.4.0, an export for a trainer had them only in its card, and not in its manifest's payload."""
+    return not payload.keys().isdisjoint(("mask", "absolute", "chosen_groups"))
+
+
 def without_comparison(records: list[str]) -> str:
     """Describe the stores whose records have no `proof`."""
     return f"the values of {some(records)}, which episeal 0.1.0 compared only with its own output"
