@@ -99,9 +99,10 @@ def write(export: Export) -> Written:
     def with_fingerprint(index: int) -> Shipped:
         return manifest.episodes[index].model_copy(update={"fingerprint": fingerprints[index]})
 
-    usage = rlds_card.usage(name, layout.fps, keys, sizes, errors)
+    usage = rlds_card.USAGE.format(name=name, fps=layout.fps)
+    training = rlds_card.training(name, keys, sizes, errors)
     episodes = LazyList(len(fingerprints), with_fingerprint)
-    return Written(episodes, HEADER, usage, read_back=partial(read_back, export, keys))
+    return Written(episodes, HEADER, usage, read_back=partial(read_back, export, keys), training=training)
 
 
 def _describe(export: Export, keys: Keys, sizes: dict[str, int], errors: dict[str, float]) -> None:

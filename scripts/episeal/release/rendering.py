@@ -48,6 +48,7 @@ def _environment() -> Environment:
         "text": markdown_text,
         "prose": markdown_prose,
         "literal": functools.partial(json.dumps, ensure_ascii=False),  # text or a list of texts, in Python or YAML
+        "python": lambda text: "None" if text is None else json.dumps(text),
         "shell": shlex.quote,
         "data_url": data_url,
         "counted": counted,
