@@ -11,11 +11,12 @@ from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
 from episeal.model.findings import BadInputError
-from episeal.model.layout import Feature, Layout
+from episeal.model.layout import Layout
 from episeal.model.names import suggestion
 from episeal.recipe.formulas import parse_formula
+from episeal.transforms.deriving import built_ins, channels_of
 from episeal.transforms.formulas.functions import evaluate
-from episeal.transforms.formulas.values import Channel, FormulaError, Operand, Value
+from episeal.transforms.formulas.values import FormulaError, Operand, Value
 
 
 def formula_side(text: str, layout: Layout, where: str) -> Side:
@@ -24,14 +25,8 @@ def formula_side(text: str, layout: Layout, where: str) -> Side:
     read = {name: feature for name, feature in layout.measurements.items() if name in formula.names}
 
     def inputs(arrays: dict[str, NDArray[Any]], frames: int) -> dict[str, Operand]:
-        built_in: dict[str, Operand] = {
-            "pi": math.pi,
-            "fps": float(layout.fps),
-            "frames": Value.unnamed(np.full((frames, 1), frames)),
-            "frame_index": Value.unnamed(np.arange(frames)[:, None]),
-        }
-        return built_in | {
-            name: Value(array.reshape(frames, *read[name].shape), _channels(name, read[name]))
+        return built_ins(layout.fps, frames) | {
+            name: Value(array.reshape(frames, *read[name].shape), channels_of(name, read[name]))
             for name, array in arrays.items()
         }
 
@@ -52,10 +47,3 @@ def formula_side(text: str, layout: Layout, where: str) -> Side:
         return np.broadcast_to(value.floats, (episode.frames, *shape)).reshape(episode.frames, -1)
 
     return Side(pick, math.prod(shape), frozenset(read), formula.rows_ahead({}))
-
-
-def _channels(name: str, feature: Feature) -> list[Channel]:
-    """Returns a feature's channels. As in `derive`, a single unnamed channel takes the feature's name."""
-    if len(feature.shape) == 1 and len(feature.listed_names) == feature.size:
-        return list(map(Channel, feature.listed_names))
-    return [Channel(name.rpartition(".")[2] if feature.size == 1 else None)] * feature.shape[-1]

@@ -43,6 +43,16 @@ def stored_as(values: NDArray[Any], dtype: str, judged: int) -> NDArray[Any]:
     return stored
 
 
+def built_ins(fps: float, rows: int, unused_rows: int = 0) -> dict[str, Operand]:
+    """Return the names that every formula can read."""
+    return {
+        "pi": math.pi,
+        "fps": float(fps),
+        "frames": Value.unnamed(np.full((rows, 1), rows - unused_rows)),
+        "frame_index": Value.unnamed(np.arange(rows)[:, None]),
+    }
+
+
 class Derive(Transform[ops.Derive]):
     """Evaluates formulas. A first pass without rows gives the shapes and names, and finds most mistakes."""
 
@@ -50,7 +60,7 @@ class Derive(Transform[ops.Derive]):
         layout, origins = recording.layout, dict(recording.origins)
         read = {name for derived in self.op.formulas.values() for name in derived.formula.names}
         self._channels = {
-            name: _channels_of(name, feature, origins[name])
+            name: channels_of(name, feature, origins[name].padding)
             for name, feature in layout.measurements.items()
             if name in read
         }
@@ -93,13 +103,7 @@ class Derive(Transform[ops.Derive]):
 
     def _inputs(self, arrays: dict[str, NDArray[Any]], frames: int, labels: Mapping[str, Any]) -> dict[str, Operand]:
         """Return the names that a formula can read. A feature hides a built-in of the same name."""
-        kept = frames - self.op.unused_rows
-        built_in: dict[str, Operand] = {
-            "pi": math.pi,
-            "fps": float(self.before.layout.fps),
-            "frames": Value.unnamed(np.full((frames, 1), kept)),
-            "frame_index": Value.unnamed(np.arange(frames)[:, None]),
-        }
+        built_in = built_ins(self.before.layout.fps, frames, self.op.unused_rows)
         for name in self._labels & labels.keys():
             built_in[name] = Value.unnamed(np.full((frames, 1), labels[name], np.float64))
         return built_in | {name: Value(array, self._channels[name]) for name, array in arrays.items()}
@@ -163,12 +167,12 @@ class Derive(Transform[ops.Derive]):
         return episode
 
 
-def _channels_of(name: str, feature: Feature, origin: Origin) -> list[Channel]:
+def channels_of(name: str, feature: Feature, padding: tuple[bool, ...] | None = None) -> list[Channel]:
     """Describe a feature's channels. A single unnamed channel takes the feature's name."""
     width, names = feature.shape[-1], list[str | None](feature.listed_names)
     if len(names) != width or len(feature.shape) > 1:
         names = [name.rpartition(".")[2]] if feature.size == 1 else [None] * width
-    padding = origin.padding or [False] * width
+    padding = padding or (False,) * width
     return [Channel(names[position], (name, position), False, padding[position]) for position in range(width)]
 
 
