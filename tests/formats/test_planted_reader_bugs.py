@@ -273,4 +273,4 @@ def test_every_reader_has_a_planted_bug(tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path / scene.__name__)
         scene()
         planted |= {known.description for path in Path("raw").rglob("*") if (known := formats.format_of(path))}
-    assert planted == {known.description for known in formats.FORMATS}
+    assert planted == {known.description for known in formats.own_formats()}
