@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import damage
+import edits
 from episeal.compile.compiler import compile_pipeline
 from episeal.formats import open_recording
 from episeal.formats.reading import Reading
@@ -234,3 +235,12 @@ def test_an_episode_that_loses_its_renders_does_not_shrink_the_release(project, 
     shutil.rmtree(campaign / "batch_a/ep_0000/imgs")
     with pytest.raises(UserError, match="ep_0000 has lost files"):
         build(project, looks="base")
+
+
+def test_two_looks_that_name_one_video_each_get_their_own_frames(project):
+    project.dataset |= edits.campaign()
+    for path in Path("raw").rglob("render_top_draw1.json"):
+        with damage.editing_json(path) as render:
+            render["video"] = "top.mp4"
+    release = project.build()
+    assert len(list(release.root.rglob("*.mp4"))) == len(release.manifest["episodes"])

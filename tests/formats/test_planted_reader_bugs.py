@@ -202,10 +202,14 @@ BUGS = {
             rlds._Reader, "_length", lambda _reader, stored: [stored | {"action": stored["action"][1:]}]
         ),
         "a lost picture": after(rlds, "_colours", without_first),
+        "pictures one frame late": after(rlds, "_colours", late),
+        "tasks one row late": after(rlds._Reader, "_own_tasks", late),
     },
     edits.campaign: {
         "a lost look": after(sim._Reader, "_episodes", without_first),
         "a lost first row": after(sim._Reader, "_render", without_first_frame),
+        "values one row late": rows_one_step_early,
+        "the video of another look": before(sim._Reader, "_video", lambda _reader, look, *rest: (1 - look, *rest)),
     },
     bagged: {
         "pictures one tick late": before(bag._Reader, "_images", lambda _reader, tap, times: (tap, late(times))),
@@ -215,13 +219,6 @@ BUGS = {
 }
 # The proof cannot see these. If one is refused, move it into BUGS, and correct docs/releases.md.
 UNSEEN = {
-    "RLDS: pictures one frame late": (records, after(rlds, "_colours", late)),
-    "RLDS: tasks one row late": (records, after(rlds._Reader, "_own_tasks", late)),
-    "simulator: values one row late": (edits.campaign, rows_one_step_early),
-    "simulator: the video of another look": (
-        edits.campaign,
-        before(sim._Reader, "_video", lambda _reader, look, *rest: (1 - look, *rest)),
-    ),
     "HDF5: an episode that is never listed": (
         demos,
         after(arrays, "convention_of", lambda found: dataclasses.replace(found, spans=found.spans[1:])),

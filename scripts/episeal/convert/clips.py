@@ -33,12 +33,15 @@ def carry_videos(
     is_whole: bool,
 ) -> None:
     """Fills in the `clips` of the cameras whose video is copied from the source."""
-    users: dict[tuple[str, Path], Users] = defaultdict(list)
+    # Two looks may name one file, and episodes must not share frames, so each look gets its own copy.
+    users: dict[tuple[str, Path, str | None], Users] = defaultdict(list)
     for episode in kept:
         for camera, window in windows[episode.number].items():
-            users[camera, window.path].append((episode, range(window.start, window.start + episode.frames)))
+            users[camera, window.path, episode.look].append(
+                (episode, range(window.start, window.start + episode.frames))
+            )
     requests = []
-    for (camera, path), own in users.items():
+    for (camera, path, _look), own in users.items():
         file = videos.seen[path]
         for episode, frames in own:
             episode.clips[camera] = _passed(episode, camera, clip_name(camera, own[0][0].number), file.name, frames)

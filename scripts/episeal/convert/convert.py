@@ -35,7 +35,7 @@ def convert(job: Job, findings: Findings) -> Outcome:
         if source := _compiled(job, read, unwanted, findings):
             outcome = _converted(job, source, findings)
     except BadInputError as bad:
-        return replace(outcome, rejection=bad.with_traceback(None))  # its frames would keep the source open
+        return outcome.rejected(bad)
     findings.forget({episode.number for episode in outcome.episodes if episode.filtered})
     return outcome
 

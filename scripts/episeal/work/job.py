@@ -6,7 +6,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -123,16 +123,11 @@ def worked_on(
     try:
         outcome = work(job, findings)
     except BadInputError as bad:
-        outcome = replace(Outcome.of(record), rejection=bad)
+        outcome = Outcome.of(record).rejected(bad)
     finally:
         shutil.rmtree(job.scratch, ignore_errors=True)
-    if outcome.rejection:
-        findings.add(
-            outcome.rejection.code,
-            outcome.rejection.message,
-            file=outcome.rejection.file,
-            remedy=outcome.rejection.remedy,
-        )
+    if rejection := outcome.rejection:
+        findings.add(rejection.code, rejection.message, file=rejection.file, remedy=rejection.remedy)
     seconds = round(record.seconds + time.monotonic() - started, 3)
     record = record.model_copy(update={"source_files": job.source_files.states, "seconds": seconds})
     return record_with(record, outcome, Findings(earlier=job.recorded(findings)))

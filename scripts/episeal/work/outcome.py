@@ -1,19 +1,29 @@
 """What a kind of dataset returns for one source, and the record that follows from it."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from episeal.model.account import Account
-from episeal.model.codes import Code
+from episeal.model.codes import Code, CodeDefinition
 from episeal.model.findings import AbsentPartError, BadInputError, Findings
 from episeal.model.record import EpisodeOutcome, FileState, PartEntry, Record
+
+
+class Rejection(NamedTuple):
+    """A fault of the whole source. It is not the exception, whose traceback would keep the source open."""
+
+    code: CodeDefinition
+    message: str
+    file: str | None
+    remedy: str | None
+    is_recipe_mistake: bool
 
 
 @dataclass(frozen=True)
 class Outcome:
     """The result of converting or checking a source. `Record` explains the fields of the same names.
 
-    `used` are the source's files that were read. A `rejection` is a fault of the whole source.
+    `used` are the source's files that were read.
     """
 
     origin: dict[str, Any] = field(default_factory=dict)
@@ -25,7 +35,11 @@ class Outcome:
     dropped: dict[int, str] = field(default_factory=dict)
     done_by: dict[str, list[str]] = field(default_factory=dict)
     account: Account | None = None
-    rejection: BadInputError | None = None
+    rejection: Rejection | None = None
+
+    def rejected(self, bad: BadInputError) -> "Outcome":
+        is_recipe_mistake = bad.code is Code.SOURCE_SETTING and not isinstance(bad, AbsentPartError)
+        return replace(self, rejection=Rejection(bad.code, bad.message, bad.file, bad.remedy, is_recipe_mistake))
 
     @classmethod
     def of(cls, record: Record) -> "Outcome":
@@ -72,11 +86,6 @@ def record_with(record: Record, outcome: Outcome, findings: Findings) -> Record:
         "parts": outcome.parts if ships else [],
         "dropped": outcome.dropped,
         "done_by": outcome.done_by,
-        "is_recipe_mistake": _is_recipe_mistake(outcome.rejection),
+        "is_recipe_mistake": outcome.rejection is not None and outcome.rejection.is_recipe_mistake,
     }
     return record.model_copy(update=changes)
-
-
-def _is_recipe_mistake(rejection: BadInputError | None) -> bool:
-    is_of_a_setting = rejection is not None and rejection.code is Code.SOURCE_SETTING
-    return is_of_a_setting and not isinstance(rejection, AbsentPartError)

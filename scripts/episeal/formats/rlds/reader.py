@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.reading import Reading
-from episeal.formats.rlds import values
+from episeal.formats.rlds import rereading, values
 from episeal.formats.rlds.example import Example, Values
 from episeal.formats.rlds.features import Leaf, read_leaves
 from episeal.formats.rlds.folder import FEATURES, INFO, Shard, read_shards
@@ -24,7 +24,7 @@ from episeal.formats.rlds.records import Records
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
-from episeal.model.episode import Episode, PictureStream, Recording, Traits, Window
+from episeal.model.episode import Episode, PictureStream, Recording, Reread, Traits, Window
 from episeal.model.findings import BadInputError, MissingSettingError, counted, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings, recipe_line
@@ -63,6 +63,7 @@ class _Reader:
                 self.users.setdefault(part.array, []).append(name)
         self.leaves = {path: self._with_size(self.steps[path]) for path in self.users}
         self.features = {path: feature_for(leaf) for path, leaf in self.leaves.items()}
+        self._records_of = lru_cache(1)(partial(Records, self.root))
 
     def _require_settings(self) -> None:
         tasks = self.reading.tasks
@@ -175,7 +176,7 @@ class _Reader:
 
     def _of_shard(self, shard: Shard, numbers: list[int]) -> Iterator[Episode]:
         try:
-            records = Records(self.root, shard)
+            records = self._records_of(shard)
         except BadInputError as bad:
             for number in numbers:
                 self.findings.add(bad.code, bad.message, episode=number, file=shard.file)
@@ -199,6 +200,12 @@ class _Reader:
         wanted = (number for number in asked if chosen is None or number in chosen)
         for index, own in itertools.groupby(wanted, partial(bisect.bisect_right, ends)):
             yield from self._of_shard(self.shards[index], list(own))
+
+    def _reread(self, number: int) -> Reread:
+        shard = next(shard for shard in self.shards if number in shard.episodes)
+        task = None if self.reading.tasks.given_for(number) else self.task
+        record = self._records_of(shard).read(shard.episodes.index(number))
+        return rereading.reread(record, self.leaves, self.features, task)
 
     def _report(self, splits: Counter[str]) -> None:
         if len(splits) > 1:
@@ -248,4 +255,5 @@ class _Reader:
             mappings=self.mappings,
             traits=Traits(deep=frozenset(deep)),
             some_episodes=self.episodes,
+            reread=self._reread,
         )

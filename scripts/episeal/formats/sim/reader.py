@@ -1,6 +1,7 @@
 """Opens one simulator episode. It gives one episode for each look, numbered by the look, with a row for each frame."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -25,6 +26,7 @@ from episeal.formats.sim.episode_files import (
     validated,
     views_by_look,
 )
+from episeal.formats.sim.rereading import reread
 from episeal.model.codes import Code
 from episeal.model.columns import feature_of, from_numpy, repeated_text
 from episeal.model.episode import Episode, PictureStream, Recording, Window
@@ -164,6 +166,7 @@ class _Reader:
             episodes=lambda: self._episodes(camera_form),
             origin={"format": SIMULATOR, "features": [*names, *signals], "arrays": self.array_names},
             used_files=self.used,
+            reread=partial(reread, reading.path, self.first_view, self.cameras, list(self.arrays)),
             documents={BAKE: self.meta.model_dump(include={"controller", "controller_changes", "git_sha"})},
             mappings=mappings | {name: mapping for name, mapping in signals.items() if name not in reading.dropped},
         )

@@ -45,7 +45,7 @@ def convert(job: Job, findings: Findings) -> Outcome:
         outcome = replace(outcome, episodes=listed_episodes({0: source.field.shape[0]}, {}))
         payload = _pack(job, source, job.dataset.field, stored, findings)
     except BadInputError as bad:
-        return replace(outcome, rejection=bad)
+        return outcome.rejected(bad)
     return replace(outcome, payload=payload.model_dump(mode="json") if payload else None, files=stored.states)
 
 

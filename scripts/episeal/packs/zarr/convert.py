@@ -33,19 +33,12 @@ def convert(job: Job, findings: Findings) -> Outcome:
     else:
         content = open_buffer(job.path, job.dataset, findings)
     stored = job.stored_files()
-    payload = rejection = None
+    outcome = Outcome(content.origin, listed_episodes(content.lengths, content.filtered), frozenset(content.used_files))
     try:
         payload = _store(job, content, stored, findings)
     except BadInputError as bad:
-        rejection = bad
-    return Outcome(
-        origin=content.origin,
-        episodes=listed_episodes(content.lengths, content.filtered),
-        used=frozenset(content.used_files),
-        payload=payload.model_dump(mode="json") if payload else None,
-        files=stored.states,
-        rejection=rejection,
-    )
+        return outcome.rejected(bad)
+    return replace(outcome, payload=payload.model_dump(mode="json") if payload else None, files=stored.states)
 
 
 def _store(job: Job, content: SourceArrays, stored: StoredFiles, findings: Findings) -> Payload | None:
