@@ -83,6 +83,17 @@ def test_parsing_the_snakefile_and_loading_a_plan_import_no_plugin(lab):
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", ";"]
 
 
+def test_init_finds_its_files_and_asks_for_its_required_keys(lab):
+    assert "Fill in fps" in command("init", "other", "--from", "raw")
+    assert "*.csv" in Path("other/config/config.yaml").read_text()
+
+
+def test_a_kept_recipe_has_its_keys(lab):
+    release = lab.build(check={"jumps": None}).root
+    (kept,) = read_datasets(lab.results / f"recipes/{release.name}/recipe.yaml")
+    assert (kept.sources[0].of_plugins, kept.check.of_plugins) == ({"delimiter": ";"}, {"jumps": {}})
+
+
 def test_each_setting_is_in_a_cache_key(lab):
     lab.build()
     assert "rows.jump" not in lab.build(check={"jumps": None}).codes("warning")

@@ -10,7 +10,7 @@ from episeal.formats.arrays import BUFFER_WITH_VIDEOS
 from episeal.formats.bags import BAG
 from episeal.formats.sim import campaign
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, UserError
+from episeal.model.findings import BadInputError, MissingSettingError, UserError
 from episeal.recipe import plugins
 from episeal.recipe.descriptors import Format
 from episeal.recipe.reading import CampaignSettings
@@ -89,6 +89,10 @@ def open_recording(reading: "Reading") -> "Recording":
         has, needs = ("from", "topic") if known is BAG else ("topic", "from")
         message = f"`{unfit[0]}` has `{has}`, but a feature of {known.description} needs `{needs}`"
         raise BadInputError(Code.SOURCE_SETTING, message)
+    required = [field.alias or name for name, field in known.settings.model_fields.items() if field.is_required()]
+    if lacking := [key for key in required if key not in reading.settings.given_of(known.settings)]:
+        examples = {key: "30" if key == "fps" else "..." for key in lacking}
+        raise MissingSettingError(f"{known.description} needs `{lacking[0]}`", examples)
     reading = replace(reading, settings=known.settings_in(reading.settings))
     recording: Recording = known.call(known.read, reading, returns=Recording)
     return adopted(recording, reading, known) if known.package else recording
