@@ -184,7 +184,7 @@ def test_splits_without_train_are_refused(project):
         (["openpi", {"format": "openpi", "horizon": 4}], "listed twice"),
         ([{"format": "openpi", "horizn": 4}], "did you mean `horizon`"),
         ([{"format": "openpi", "horizon": 0}], "greater than or equal to 1"),
-        (["groot"], "'gr00t'"),
+        (["groot"], "Choose from .*gr00t"),
     ],
 )
 def test_mistakes_in_an_entry(exports, expected):

@@ -182,7 +182,7 @@ def test_mistakes_in_its_keys_have_their_lines(lab):
         (5, "unknown key `delimeter`: did you mean `delimiter`?"),
         (8, "`horizon` means nothing for `format: npy`"),
         (9, "`feature` means nothing for `format: rlds`"),
-        (10, "there is no export `npz`: did you mean `npy`?"),
+        (10, "there is no export `npz`. Choose from tsfile, lerobot-v2.1, rlds, openpi, gr00t, lerobot, npy."),
         (13, "check.jumps.limit: Input should be greater than 0"),
         (14, "unknown key `jumbs`: did you mean `jumps`?"),
     ]:

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from episeal.model.names import suggestion
 from episeal.recipe import plugins
 from episeal.recipe.descriptors import Exporter, ExportSettings
 from episeal.recipe.extensible import Extensible, typed_by
@@ -23,7 +22,9 @@ class ExportEntry(ExportSettings, Extensible):
         exporters, name = plugins.working(Exporter), str(own.get("format"))
         known = [key for exporter in exporters.values() for key in exporter.settings.key_names()]
         if name not in exporters:
-            cause = plugins.broken(Exporter, name) or f"there is no export `{name}`: {suggestion(name, exporters)}"
+            cause = (
+                plugins.broken(Exporter, name) or f"there is no export `{name}`. Choose from {', '.join(exporters)}."
+            )
             return {"format": Refused([Mistake(("format",), cause)])} if own else {}
         keys = exporters[name].settings.key_names()
         unfit = [key for key in others if key in known and key not in keys]
