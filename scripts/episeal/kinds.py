@@ -4,7 +4,7 @@ A kind's modules are imported when they are needed, as each conda environment ha
 """
 
 from episeal.recipe.dataset import KindName
-from episeal.work.contract import RecordSteps, ReleaseSteps
+from episeal.work.contract import Check, RecordSteps, ReleaseSteps
 
 
 def record_steps(kind: KindName) -> RecordSteps:
@@ -21,6 +21,7 @@ def record_steps(kind: KindName) -> RecordSteps:
 
 
 def release_steps(kind: KindName) -> ReleaseSteps:
+    check: Check
     match kind:
         case "lerobot":
             from episeal.assemble.admit import admit

@@ -18,7 +18,9 @@ from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.episode import PictureStream
 from episeal.model.findings import UserError
 from episeal.packs.zarr import buffer
-from episeal.transforms import colours, control, cropping, flipping, pipeline, resampling, resizing, to_video
+from episeal.transforms import colours, control, pipeline, to_video
+from episeal.transforms import pictures as picture_transforms
+from episeal.transforms import rows as row_transforms
 from episeal.transforms.base import Transform, with_layout
 from recordings import DATA, JOINTS, STATE, TOP, WRIST, png, write_recording
 
@@ -150,14 +152,14 @@ def trim_only_the_rows(monkeypatch):
 
 
 def crop_one_pixel_lower(monkeypatch):
-    cropped = cropping.cropped
-    monkeypatch.setattr(cropping, "cropped", lambda box, picture: cropped((box[0] + 1, *box[1:]), picture))
+    cropped = picture_transforms._cropped
+    monkeypatch.setattr(picture_transforms, "_cropped", lambda box, picture: cropped((box[0] + 1, *box[1:]), picture))
 
 
 def after_resizing(change):
     def plant(monkeypatch):
-        resized = resizing._resized
-        monkeypatch.setattr(resizing, "_resized", lambda *given: change(resized(*given)))
+        resized = picture_transforms._resized
+        monkeypatch.setattr(picture_transforms, "_resized", lambda *given: change(resized(*given)))
 
     return plant
 
@@ -166,12 +168,12 @@ def scale_by_nearest_pixel(monkeypatch):
     def scaled(picture, height, width):
         return np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.NEAREST))
 
-    monkeypatch.setattr(resizing, "_scaled", scaled)
+    monkeypatch.setattr(picture_transforms, "_scaled", scaled)
 
 
 def turn_the_other_way(monkeypatch):
-    turned = flipping._turned
-    monkeypatch.setattr(flipping, "_turned", lambda quarters, picture: turned(-quarters, picture))
+    turned = picture_transforms._turned
+    monkeypatch.setattr(picture_transforms, "_turned", lambda quarters, picture: turned(-quarters, picture))
 
 
 def reorder_only_the_values(monkeypatch):
@@ -212,7 +214,7 @@ def cast_wrongly(monkeypatch):
         (filmed, swap_cameras),
         (thinned, keep_the_odd_rows),
         (edited, trim_one_row_more),
-        (edited, lambda patch: patch.setattr(resampling, "TIE", -0.1)),
+        (edited, lambda patch: patch.setattr(row_transforms, "TIE", -0.1)),
         (edited, lambda patch: patch.setattr(pipeline.DropLastRows, "apply", lambda _, episode: episode)),
         (lambda: filmed() | {"trim": {"start": 1 / 30}}, trim_only_the_rows),
         (lambda: filmed() | {"trim": {"idle": "action", "below": 50}}, trim_one_row_more),
@@ -221,13 +223,16 @@ def cast_wrongly(monkeypatch):
         (framed, after_resizing(lambda picture: np.maximum(picture, 8) - 8)),
         (mapped, scale_by_nearest_pixel),
         (framed, turn_the_other_way),
-        (framed, lambda patch: patch.setattr(flipping, "_swapped", lambda picture: picture)),
+        (framed, lambda patch: patch.setattr(picture_transforms, "_swapped", lambda picture: picture)),
         (filmed, reorder_nothing),
         (filmed, reorder_only_the_values),
         (filmed, lambda patch: patch.setattr(convert, "unwanted_episodes", lambda *_: {0: "a bug"})),
-        (mapped, lambda patch: patch.setitem(flipping.AXES, "vertical", (1,))),
+        (mapped, lambda patch: patch.setitem(picture_transforms.AXES, "vertical", (1,))),
         (mapped, lambda patch: patch.setattr(colours, "_colours", lambda *given: given[-1].astype(np.uint8))),
-        (mapped, lambda patch: patch.setattr(resizing, "_resized", lambda _, picture: picture[:16, :16].copy())),
+        (
+            mapped,
+            lambda patch: patch.setattr(picture_transforms, "_resized", lambda _, picture: picture[:16, :16].copy()),
+        ),
         (filmed, write_names_backwards),
         (filmed, merge_to_another_rate),
         (filmed, store_rows_backwards),

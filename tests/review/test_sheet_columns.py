@@ -13,7 +13,7 @@ import damage
 from episeal.convert.part import step_pattern
 from episeal.model.findings import ProofError
 from episeal.recipe.labels import kind_of, label_of
-from episeal.transforms import trimming
+from episeal.transforms.rows import KeepRange
 from motions import reach, write_motions
 from raw_files import write_campaign
 from recordings import DATA, EPISODES, STATE, assert_stamps_agree, read_episodes, write_recording
@@ -53,7 +53,7 @@ def test_a_range_counts_source_frames_and_replaces_that_end_of_a_trim(project, k
 def test_a_range_that_is_cut_wrongly_is_caught(project, monkeypatch):
     write_recording("raw/a", cameras=())
     sheet(project, "episode_id,keep_to", "a#0,4")
-    monkeypatch.setattr(trimming.KeepRange, "apply", lambda self, episode: self.with_rows(episode, range(4)))
+    monkeypatch.setattr(KeepRange, "apply", lambda self, episode: self.with_rows(episode, range(4)))
     with pytest.raises(ProofError, match="its choice of rows"):
         project.build()
 

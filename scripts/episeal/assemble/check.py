@@ -72,18 +72,14 @@ def _check_against_source(
             count.add(EpisodeClips.of(sealed), camera, files[camera], window.start)
 
 
-def check(root: Path, manifest: Manifest | None, findings: Findings, *, full: bool, threads: int) -> Examined:
-    return check_except(None, root, manifest, findings, full=full, threads=threads)
-
-
-def check_except(
-    skipped_statistics: str | None,
+def check(
     root: Path,
     manifest: Manifest | None,
     findings: Findings,
     *,
     full: bool,
     threads: int,
+    skipped_statistics: str | None = None,
 ) -> Examined:
     recording = open_release(root, manifest.payload.get("labels") if manifest else None, findings, skipped_statistics)
     measured = Measured(recording.layout)

@@ -104,7 +104,7 @@ def _check_statistics(columns: dict[str, pa.ChunkedArray], contents: Contents, s
         for group, chosen in groups_of(contents.episodes).items():
             share, of_group = shares[group], {key: moment[chosen] for key, moment in actual.items()}
             is_right &= share.frames == lengths[chosen].sum()
-            is_right &= describes_the_whole(exact.as_arrays(share.moments[name]), of_group, counts[chosen])
+            is_right &= are_close(exact.as_arrays(share.moments[name]), moments_of_the_whole(of_group, counts[chosen]))
             is_right &= _are_sorted_copies(stored.path(RUNS), share.runs[name], values, chosen.repeat(counts))
         if not is_right:
             raise BadInputError(Code.STATS_WRONG, f"the statistics of `{name}` do not match the rows")
@@ -137,10 +137,6 @@ def moments_of_the_whole(parts: Summary, weights: NDArray[Any]) -> Summary:
     within, between = ((shares * np.square(spread)).sum(axis=0) for spread in (parts["std"], parts["mean"] - mean))
     std = np.sqrt(within + between)
     return {"min": parts["min"].min(axis=0), "max": parts["max"].max(axis=0), "mean": mean, "std": std}
-
-
-def describes_the_whole(stated: Summary, parts: Summary, weights: NDArray[Any]) -> bool:
-    return are_close(stated, moments_of_the_whole(parts, weights))
 
 
 def _bit_sums(values: NDArray[Any]) -> NDArray[np.uint64]:

@@ -6,6 +6,7 @@ from episeal.compile.dropping import Dropping
 from episeal.model.account import Account, EarlierNames, Level, Setting
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
+from episeal.recipe.transforms import Transforms
 
 
 class Accountant:
@@ -18,6 +19,9 @@ class Accountant:
         self.used: set[Setting] = set()
         self.views: dict[Level, list[str]] = {"source": [], "dataset": []}
         self.returned: dict[Level, list[str]] = {"source": [], "dataset": []}
+
+    def word_for(self, level: Transforms) -> Level:
+        return "dataset" if level is self._dataset else "source"
 
     def account(self) -> Account:
         source, dataset = self._source, self._dataset

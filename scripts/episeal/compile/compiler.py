@@ -13,7 +13,6 @@ from episeal.compile.dropping import Dropping
 from episeal.compile.pictures import Views
 from episeal.compile.reading import compile_selection, relabelling
 from episeal.formats.sim.episode_files import SIMULATOR
-from episeal.model.account import Level
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings
@@ -94,9 +93,6 @@ class _Compiler:
         recording = self._pipeline.recording
         return Views(recording, level, self._dataset, self._mappings, self._accountant, self._findings)
 
-    def _word_for(self, level: Transforms) -> Level:
-        return "source" if level is self._source else "dataset"
-
     def _make_features(self) -> None:
         source = self._source
         if self._read.origin.get("format") == SIMULATOR:
@@ -159,7 +155,8 @@ class _Compiler:
 
     def _trim(self, level: Transforms) -> None:
         if level.trim:
-            self._add(ops.Trim(self._used(level), level.trim, self._source.from_sheet.ranges, self._word_for(level)))
+            ranges = self._source.from_sheet.ranges
+            self._add(ops.Trim(self._used(level), level.trim, ranges, self._accountant.word_for(level)))
 
     def _resample(self) -> None:
         old, fps = self._layout.fps, self._dataset.fps
@@ -190,7 +187,7 @@ class _Compiler:
     def _call_function(self, level: Transforms) -> None:
         if level.transform is None:
             return
-        op = ops.CallFunction(level.transform, {}, self._dropped, self._word_for(level))
+        op = ops.CallFunction(level.transform, {}, self._dropped, self._accountant.word_for(level))
         results = self._results.get(op.level)
         if results is None:
             sample = self._pipeline.sample(compile_selection(self._source, self._dataset))

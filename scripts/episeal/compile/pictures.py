@@ -5,7 +5,7 @@ from typing import Any
 
 from episeal import ops
 from episeal.compile.accounting import Accountant
-from episeal.model.account import Level, Setting
+from episeal.model.account import Setting
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings
@@ -60,10 +60,7 @@ class Views:
         in_source = {name: origin.name for name, origin in recording.origins.items()}
         self._cameras = _cameras_of(recording.layout, in_source)
         self._mappings = {name: mappings[old] for name, old in in_source.items() if old in mappings}
-        accountant.views[self._word_for(level)] = list(self._cameras)
-
-    def _word_for(self, level: Transforms) -> Level:
-        return "dataset" if level is self._dataset else "source"
+        accountant.views[accountant.word_for(level)] = list(self._cameras)
 
     def _stated(self, level: Transforms, key: str, name: str, camera: str | None = None) -> Any:
         """Return what a level says about a view, or None. A feature's own `flip` or `channel_order` wins."""
@@ -73,7 +70,7 @@ class Views:
         entries = getattr(level, key)
         if (pattern := pattern_for(entries, name, camera)) is None:
             return None
-        self._accountant.used.add(Setting(self._word_for(level), key, pattern))
+        self._accountant.used.add(Setting(self._accountant.word_for(level), key, pattern))
         return entries[pattern]
 
     def _resolved(self, key: str) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from episeal.assemble.check import check_except, open_release
+from episeal.assemble.check import check as check_release
+from episeal.assemble.check import open_release
 from episeal.exports import lerobot_v21
 from episeal.exports.contract import Export, Written
 from episeal.exports.descriptors import Gr00tSettings
@@ -173,4 +174,4 @@ def _checking(check_dataset: Check) -> Check:
     return with_statistics(check, _entries)
 
 
-check = _checking(partial(check_except, paths.STATS))
+check = _checking(partial(check_release, skipped_statistics=paths.STATS))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from episeal.assemble.check import check_except
+from episeal.assemble.check import check as check_release
 from episeal.assemble.prove import CARD_HEADER, frames_table
 from episeal.exports.contract import Export, Written
 from episeal.exports.descriptors import ChunkSettings
@@ -76,4 +76,4 @@ def _entries(recording: Recording, settings: ChunkSettings, payload: dict[str, A
             yield feature_entry(layout, name, keys)
 
 
-check = with_statistics(partial(check_except, paths.STATS), _entries)
+check = with_statistics(partial(check_release, skipped_statistics=paths.STATS), _entries)

@@ -50,7 +50,7 @@ def _run_unless_refused(task: Task) -> None:
         require_formats(plan)
         require_versions(plan.record_libraries(*(entry for entry in plan.entries if not entry.is_absent)))
     else:
-        require_versions(plan.libraries_of(task.export) if task.step == "export" else plan.release_libraries)
+        require_versions(plan.libraries_by_export[task.export] if task.step == "export" else plan.release_libraries)
     # Only this step is imported, since each conda environment has only the libraries of its own rules.
     getattr(importlib.import_module(f"episeal.steps.{task.step}"), task.step)(task)
 

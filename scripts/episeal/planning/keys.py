@@ -69,7 +69,7 @@ def merged_key(plan: Plan, content: str) -> str:
 def exported_key(plan: Plan, format_name: str, content: Any) -> str:
     """For one file of an export, and its proof. No setting of an export changes its tables or clips."""
     return digest_of(
-        [VERSIONS["export"], format_name, plan.libraries_of(format_name), plan.dataset.check.video, content]
+        [VERSIONS["export"], format_name, plan.libraries_by_export[format_name], plan.dataset.check.video, content]
     )
 
 
@@ -100,7 +100,7 @@ def release_key(plan: Plan, identities: dict[str, str]) -> str:
 
 def export_key(plan: Plan, format_name: str, release: str) -> str:
     settings = plan.dataset.exports[format_name].given
-    return digest_of([VERSIONS["export"], settings, release, plan.libraries_of(format_name)])
+    return digest_of([VERSIONS["export"], settings, release, plan.libraries_by_export[format_name]])
 
 
 def _without_own(libraries: dict[str, str]) -> dict[str, str]:

@@ -124,7 +124,7 @@ def _manifest(
     return of_release.model_copy(
         update={
             "payload": of_release.payload | {"export": format_name, "release": release.name},
-            "libraries": of_release.libraries | plan.libraries_of(format_name),
+            "libraries": of_release.libraries | plan.libraries_by_export[format_name],
             "findings": [*of_release.findings, *findings],
             "files": contents,
             "made_by": {},

@@ -33,11 +33,8 @@ class _Entry(BaseModel):
 
 
 def _load(results: Results, key: str) -> _Entry | None:
-    try:
-        entry = _Entry.model_validate_json(results.cached(key).read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
-    return entry if entry.sha256 == entry.digest(key) else None
+    entry = files.load_if_sound(_Entry, results.cached(key))
+    return entry if entry and entry.sha256 == entry.digest(key) else None
 
 
 class Cache:

@@ -1,6 +1,5 @@
 """What builds remember of decisions that name an episode by its number: the episode that each was made for."""
 
-from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel
@@ -63,9 +62,7 @@ class Bindings(BaseModel):
 
 def load_bindings(results: Results) -> Bindings:
     """Without them, a decision is compared with the last release, which can only stop more builds."""
-    with suppress(FileNotFoundError, ValueError):
-        return Bindings.model_validate_json(results.bindings.read_bytes())
-    return Bindings()
+    return files.load_if_sound(Bindings, results.bindings) or Bindings()
 
 
 def save_bindings(results: Results, bindings: Bindings) -> None:

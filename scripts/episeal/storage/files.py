@@ -12,9 +12,10 @@ import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pydantic_core
+from pydantic import BaseModel
 
 from episeal.model import limits
 from episeal.model.codes import Code
@@ -24,6 +25,7 @@ from episeal.model.record import FileState
 LITTER = {".git", ".gitattributes", ".cache", ".snakemake", ".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX"}
 LFS_SIGNATURE = b"version https://git-lfs"
 PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class FileListing(NamedTuple):
@@ -168,6 +170,14 @@ def parse_json(text: str, name: str, where: str = "", *, is_ours: bool = False) 
 
 def read_json(root: Path, name: str, *, is_ours: bool = False) -> Any:
     return parse_json(read_text(root, name), name, is_ours=is_ours)
+
+
+def load_if_sound(model: type[Model], path: Path) -> Model | None:
+    """Load one of our own files, or return None if it is absent or damaged."""
+    try:
+        return model.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
 
 
 def read_json_lines(root: Path, name: str) -> list[Any]:

@@ -1,6 +1,5 @@
 """The recipe and sheet that the last build read, and whether it ended in a release. `push` must not outrun them."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -31,9 +30,7 @@ def checksum_if_present(path: Path) -> str | None:
 
 
 def load_last_build(results: Results) -> LastBuild | None:
-    with suppress(FileNotFoundError, ValueError):
-        return LastBuild.model_validate_json(results.last_build.read_bytes())
-    return None
+    return files.load_if_sound(LastBuild, results.last_build)
 
 
 def save_last_build(results: Results, build: LastBuild) -> None:

@@ -16,7 +16,6 @@ from episeal.storage import files
 from episeal.storage.results import Results
 from episeal.storage.upgrade import never_had_a_checksum
 
-Model = TypeVar("Model", bound=BaseModel)
 Item = TypeVar("Item")
 _results = functools.cache(Results)  # it keeps its paths, which planning asks for once a record
 
@@ -139,9 +138,6 @@ class Plan(BaseModel):
     def folder(self) -> Path:
         return self.results.runs / self.run
 
-    def libraries_of(self, export: str) -> dict[str, str]:
-        return self.libraries_by_export[export]
-
     def record_libraries(self, *entries: Entry) -> dict[str, str]:
         """Return the versions that convert and judge these records. A newer record's come before an archived one's."""
         ordered = sorted(entries, key=lambda entry: not entry.is_absent)
@@ -229,27 +225,19 @@ class Size(BaseModel):
 
 
 def load_size(results: Results) -> Size:
-    return _load(Size, results.size) or Size()
+    return files.load_if_sound(Size, results.size) or Size()
 
 
 def load_export_state(results: Results, format_name: str) -> ExportState | None:
-    return _load(ExportState, results.export_state(format_name))
+    return files.load_if_sound(ExportState, results.export_state(format_name))
 
 
 def load_record(path: Path) -> Record | None:
     """Load a record, or return None if it is absent, damaged or edited. Releases are proved against records."""
-    record = _load(Record, path)
+    record = files.load_if_sound(Record, path)
     return record if record and (record.sha256 == record.content_hash() or never_had_a_checksum(record)) else None
 
 
 def save_record(path: Path, record: Record, *, durable: bool = False) -> None:
     record.sha256 = record.content_hash()
     files.write_json(path, record, durable=durable)
-
-
-def _load(model: type[Model], path: Path) -> Model | None:
-    """Load a model, or return None if the file is absent or damaged. Either way, its subject is made again."""
-    try:
-        return model.model_validate_json(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None

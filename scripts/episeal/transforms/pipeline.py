@@ -13,23 +13,17 @@ from episeal.transforms.base import Transform
 from episeal.transforms.casting import Cast
 from episeal.transforms.colours import ToColours
 from episeal.transforms.control import Control
-from episeal.transforms.cropping import Crop
 from episeal.transforms.depth import ToDepthCameras
 from episeal.transforms.deriving import Derive
-from episeal.transforms.dropping import Drop
-from episeal.transforms.flipping import Flip, SwapColours, Turn
 from episeal.transforms.language import FollowLanguage
 from episeal.transforms.mapping import MapArrays
-from episeal.transforms.pictures import PictureTransform
-from episeal.transforms.relabelling import Relabel
-from episeal.transforms.renaming import Rename
+from episeal.transforms.naming import Drop, Relabel, Rename
+from episeal.transforms.pictures import Crop, Flip, PictureTransform, Resize, SwapColours, Turn
 from episeal.transforms.reordering import Reorder
-from episeal.transforms.resampling import Resample
-from episeal.transforms.resizing import Resize
+from episeal.transforms.rows import DropLastRows, KeepRange, Resample, Trim
 from episeal.transforms.segments import follow_rows
 from episeal.transforms.selection import unwanted_episodes
 from episeal.transforms.to_video import ToVideo
-from episeal.transforms.trimming import DropLastRows, KeepRange, Trim
 from episeal.transforms.user_function import CallFunction
 
 TRANSFORMS: dict[type, type[Transform[Any]]] = {

@@ -1,20 +1,39 @@
-"""The sheet's ranges, `trim` and `last_row: drop`: cut rows off an episode's ends, and move its window of video."""
+"""The sheet's ranges, `trim`, `last_row: drop` and `fps`: which of the source's rows an episode keeps."""
 
+import math
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
-from episeal.model.episode import TRIMMED, Episode, LeftOutError, Recording
+from episeal.model.episode import TIME_SHIFT, TRIMMED, Episode, LeftOutError, Recording
 from episeal.model.findings import BadInputError
+from episeal.model.layout import Layout, Role
 from episeal.model.names import suggestion
-from episeal.transforms.base import Transform
-from episeal.transforms.flags import lost_flags
+from episeal.transforms.base import Transform, with_layout
 
 CutType = TypeVar("CutType", bound=ops.RowChange)
+TIE = 1e-9  # rows; rounding must not decide between two rows that are equally near
+
+
+def _lost_flags(episode: Episode, kept: NDArray[np.intp], layout: Layout, used: frozenset[str]) -> list[str]:
+    """Return those of the `used` flags and rewards that keeping only these rows would distort."""
+    uses, lost = np.bincount(kept, minlength=episode.frames), []
+    for name, feature in layout.measurements.items():
+        is_reward = layout.roles[name] is Role.REWARD
+        is_flag = layout.roles[name] is Role.FLAG
+        if name in used and (feature.size == 1 or is_flag or is_reward):
+            is_set = to_numpy(episode.rows[name]) != 0
+            is_gone = (is_set.any(axis=0) & ~is_set[kept].any(axis=0)).any()
+            is_sum_changed = is_reward and is_set[uses != 1].any()
+            is_end_blurred = is_flag and (is_set[-1] & (~is_set[kept[-1]] | (~is_set[0] & (uses[-1] > 1)))).any()
+            if is_gone or is_sum_changed or is_end_blurred:
+                lost.append(name)
+    return lost
 
 
 class _Cut(Transform[CutType]):
@@ -23,7 +42,7 @@ class _Cut(Transform[CutType]):
             raise LeftOutError(f"{setting} leaves none of its rows")
         if len(kept) == episode.frames:
             return episode
-        for name in lost_flags(episode, np.array(kept), self.before.layout, self.op.used):
+        for name in _lost_flags(episode, np.array(kept), self.before.layout, self.op.used):
             self.findings.add(Code.TRIMMED_FLAG, f"`{name}` is set in rows that {setting} cuts", episode=episode.number)
         return self.with_rows(episode, kept)
 
@@ -92,3 +111,32 @@ class Trim(_Cut[ops.Trim]):
 class DropLastRows(_Cut[ops.DropLastRows]):
     def apply(self, episode: Episode) -> Episode:
         return self.cut(episode, range(episode.frames - self.op.count), "the recipe's `last_row: drop`")
+
+
+class Resample(Transform[ops.Resample]):
+    """Each new row is the nearest row of the source, with its own frames."""
+
+    def describe(self, recording: Recording) -> Recording:
+        layout, fps = recording.layout, self.op.fps
+        self._step = layout.fps / fps
+        rated = {
+            name: one.changed(fps=fps) for name, one in layout.features.items() if "fps" in (one.model_extra or {})
+        }
+        lengths = {number: frames and self._count(frames) for number, frames in recording.lengths.items()}
+        recording = with_layout(recording, fps=fps, features=layout.features | rated)
+        return replace(recording, lengths=lengths, statistics=None, read_fps=recording.read_fps or layout.fps)
+
+    def _count(self, frames: int) -> int:
+        """Count the new rows that lie within half a row of an old one."""
+        return math.floor((frames - 0.5 + TIE) / self._step) + 1
+
+    def apply(self, episode: Episode) -> Episode:
+        ticks = np.arange(self._count(episode.frames)) * self._step
+        kept: NDArray[np.intp] = np.ceil(ticks - 0.5 - TIE).astype(np.intp).clip(max=episode.frames - 1)
+        for name in _lost_flags(episode, kept, self.before.layout, self.op.used):
+            message = f"`{name}` is set in rows that are left out or repeated"
+            self.findings.add(Code.TIME_THINNED, message, episode=episode.number)
+        episode = self.with_rows(episode, kept)
+        if shift := round(float(np.abs(kept - ticks).max()) / self.before.layout.fps, 9):
+            return replace(episode, notes=episode.notes | {TIME_SHIFT: shift})
+        return episode
