@@ -10,7 +10,7 @@ from episeal.model.findings import Findings, some
 from episeal.model.layout import Role
 from episeal.model.names import suggestion
 from episeal.recipe.dataset import Dataset
-from episeal.recipe.pictures import EVERY_CAMERA, PICTURE_KEYS, entry_for
+from episeal.recipe.pictures import EVERY_CAMERA, PICTURE_KEYS, pattern_for
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
 
@@ -116,9 +116,9 @@ def _refuse_other_sizes(dataset: Dataset, unaccounted: list[Converted], findings
     for each in unaccounted:
         assert each.layout
         for name, camera in each.layout.cameras.items():
-            wanted = entry_for(dataset.resize, name)
+            pattern = pattern_for(dataset.resize, name)
             may_follow_camera = each.layout.roles[name] is not Role.CAMERA and name not in dataset.resize
-            if wanted and not may_follow_camera and list(wanted.size) != camera.shape[:2]:
+            if pattern and not may_follow_camera and list(dataset.resize[pattern].size) != camera.shape[:2]:
                 message = f"`{name}` has the size {camera.shape[:2]}, not the one that `resize` gives it"
                 remedy = "Restore its source, or correct `resize`."
                 findings.add(Code.SOURCE_SETTING, message, record=each.record.id, remedy=remedy)

@@ -109,7 +109,8 @@ def check_episodes(
         findings.add(Code.EPISODES_INVALID, "the table lists no episode", file="meta")
 
     def all_pictures() -> Iterator[Pictures]:
-        for current in with_progress(survey.passing(recording.episodes()), len(recording.lengths), "episodes checked"):
+        passing = filter(None, map(survey.check, recording.episodes()))
+        for current in with_progress(passing, len(recording.lengths), "episodes checked"):
             episode = current.episode
             starts = {current.packets[camera].name: window.start for camera, window in episode.windows.items()}
             quality.add(episode.number, episode.frames, episode.tasks, current.fingerprint, starts)

@@ -1,6 +1,5 @@
 """One pass over a recording, with every check that needs no decoding."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +30,7 @@ class CheckedEpisode:
 
 
 class Survey:
-    """Yields the valid episodes, and reports the others as findings. `finish` then checks the whole recording.
+    """Returns the valid episodes, and reports the others as findings. `finish` then checks the whole recording.
 
     `videos` may be shared with other code that scans the same files. With `is_part`, the recording is one part of a
     source.
@@ -53,9 +52,6 @@ class Survey:
         self.videos, self._is_part = videos or VideoFiles(), is_part
         self.checked_episodes, self.signals = 0, Signals.of(recording.layout)
         self._sparsest: dict[str, tuple[int, str]] = {}  # by camera: the longest keyframe interval, and its file
-
-    def passing(self, episodes: Iterable[Episode]) -> Iterator[CheckedEpisode]:
-        return filter(None, map(self.check, episodes))
 
     def check(self, episode: Episode) -> CheckedEpisode | None:
         checked = None

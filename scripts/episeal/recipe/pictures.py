@@ -2,13 +2,12 @@
 
 import fnmatch
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PlainSerializer, model_serializer
 
 from episeal.recipe.section import Section
 
-Value = TypeVar("Value")
 Flip = Literal["none", "vertical", "horizontal", "both"]
 ChannelOrder = Literal["rgb", "bgr"]
 Side = Annotated[int, Field(ge=4, le=8192)]
@@ -80,8 +79,3 @@ def pattern_for(entries: Mapping[str, Any], name: str, camera: str | None = None
         return next(iter(matching), None)
     own = (pattern for pattern in matching if not fnmatch.fnmatchcase(camera, pattern))
     return next(own, None) or pattern_for(entries, camera)
-
-
-def entry_for(entries: Mapping[str, Value], name: str, camera: str | None = None) -> Value | None:
-    pattern = pattern_for(entries, name, camera)
-    return None if pattern is None else entries[pattern]
