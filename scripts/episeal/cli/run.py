@@ -9,6 +9,7 @@ from pathlib import Path
 import typer
 
 from episeal import locations
+from episeal.cli.usage import stop
 from episeal.runtime.terminal import printable
 from episeal.runtime.tuning import collect_rarely
 
@@ -37,6 +38,10 @@ def run(context: typer.Context) -> None:
         sys.exit(run_snakemake(_check_recipes))
     except UserError as error:
         sys.exit(printable(str(error)))
+
+
+def target_without_run(context: typer.Context) -> None:
+    stop(f"`{context.info_name}` is a target of the workflow. Type `episeal run {context.info_name}`.")
 
 
 def _check_recipes(options: argparse.Namespace) -> None:
