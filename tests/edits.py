@@ -124,6 +124,7 @@ EDITS = {
         ("splits", {"val": 0.5, "train": 0.5}),
         ("splits", {"val": {"records": ["b"]}, "test": {"per_task": 1}}),
         ("where", "frames > 5"),
+        ("accept", ["picture.depth_unmoved"]),
         ("sources/0/from_sheet", {"kinds": {"label.x": "flag"}}),
         ("seed", 1),
         ("join_videos", True),

@@ -120,7 +120,9 @@ def test_a_segmentation_follows_its_camera_and_normals_are_named(project):
     arrays = {"observations/images/top": film(1, 0, ROWS), "observations/top_segmentation": labels, "normals": normals}
     write_rig("raw/a.h5", arrays)
 
-    release = paste(project, refusal(project, sources=sources(flip={TOP: "vertical"})), "features")
+    release = paste(
+        project, refusal(project, sources=sources(flip={TOP: "vertical"}, accept="picture.depth_unmoved")), "features"
+    )
 
     assert np.array_equal(images(release, "observation.normals"), normals)
     assert np.array_equal(images(release, "observation.top_segmentation"), labels[:, ::-1])

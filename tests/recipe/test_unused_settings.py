@@ -39,6 +39,8 @@ CASES = [
     ("exclude", blind, {"exclude": ["c*"]}, "`exclude` has `c*`"),
     ("max_skipped", blind, {"max_skipped": 1}, "`max_skipped` does nothing"),
     ("carry", blind, {"sources/0/carry": ["operator"]}, "`carry` has `operator`, which publishes nothing"),
+    ("accept", blind, {"sources/0/accept": "picture.depth_unmoved"}, "which no record raises"),
+    ("accept", blind, {"accept": ["rows.value"]}, "is not a doubt that can be accepted"),
     ("seed", blind, {"seed": 1}, "`seed` does nothing"),
     ("splits", blind, {"splits": {"train": 0.999, "val": 0.001}}, "no episode falls into the split `val`"),
     ("drop_features", blind, {"drop_features": ["acton"]}, "which no source has"),

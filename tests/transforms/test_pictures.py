@@ -74,9 +74,16 @@ def test_a_map_follows_its_camera_if_either_of_its_names_says_so(project, record
     assert "role" not in str(release.info)
 
 
-def test_depth_that_follows_no_camera_is_reported(project):
+def test_depth_that_follows_no_camera_stops_the_build_until_it_is_accepted(project):
     write_recording("raw/a", lengths=[3], extra={"observation.depth.left": np.ones((3, 64, 64), np.uint16)})
-    assert "picture.depth_unmoved" in project.build(flip={TOP: "both"}).codes("warning")
+    with pytest.raises(UserError, match=r"add `accept: \[picture.depth_unmoved\]`"):
+        project.build(flip={TOP: "both"})
+    with pytest.raises(UserError, match="no episode is left"):
+        project.build(on_error="skip")
+
+    release = project.build(sources=[{"path": "raw/a", "accept": ["picture.depth_unmoved"]}])
+
+    assert "| accepted by the recipe | `picture.depth_unmoved` |" in (release.root / "README.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,8 @@ def convert(job: Job, findings: Findings) -> Outcome:
         outcome = replace(outcome, episodes=listed_episodes(read.lengths, unwanted))
         if read.lacks_features or len(read.filtered) == len(read.lengths):
             return outcome
-        if source := _compiled(job, read, unwanted, findings):
+        source = _compiled(job, read, unwanted, findings)
+        if source and not findings.doubts_the_whole:
             outcome = _converted(job, source, findings)
     except BadInputError as bad:
         return outcome.rejected(bad)

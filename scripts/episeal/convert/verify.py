@@ -64,7 +64,7 @@ def verify(job: Job, draft: Outcome, findings: Findings) -> Outcome:
 
 def _checked(job: Job, part: ConvertedPart) -> ConvertedPart:
     """Returns the part without the episodes that fail."""
-    findings = Findings(repairing=True, earlier=part.checked.findings if part.checked else part.findings)
+    findings = job.new_findings(part.checked.findings if part.checked else part.findings)
     stored = job.stored_files(part.files)
     encoder = ClipEncoder(job, stored, part.layout, findings)
     episodes = part.episodes

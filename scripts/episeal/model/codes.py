@@ -5,15 +5,19 @@ from enum import Enum, StrEnum
 
 
 class Gravity(StrEnum):
-    """How much a finding matters, and whether the right value follows from the data."""
+    """How much a finding matters, and whether the right value follows from the data.
+
+    A doubt is a fault until the recipe's `accept` lists its code. It is for what no other key can settle.
+    """
 
     FAULT = "fault"
+    DOUBT = "doubt"
     REPAIRABLE = "repairable"
     HARMLESS = "harmless"
     WARNING = "warning"
 
 
-FAULT, REPAIRABLE, HARMLESS, WARNING = Gravity
+FAULT, DOUBT, REPAIRABLE, HARMLESS, WARNING = Gravity
 
 REBUILD = "Build a release from it with episeal, which repairs this."
 RESTORE = "Restore the file from its original."
@@ -208,7 +212,7 @@ class Code(CodeDefinition, Enum):
                      "It spans one row of the source. To span one of the release, move it to the dataset's `derive`.")
     DERIVED_VALUE = ("derive.value", FAULT, "A formula or a `transform` gives a value that cannot be stored.",
                      f"Correct it, {OR_SKIP}")
-    DEPTH_UNMOVED = ("picture.depth_unmoved", WARNING, "Cameras changed, and a map of depth or other values did not.",
+    DEPTH_UNMOVED = ("picture.depth_unmoved", DOUBT, "Cameras changed, and a map of depth or other values did not.",
                      "Give it an entry of its own, or `rename` it after its camera, as in `top` and `top_depth`.")
     DEPTH_UNDECLARED = ("picture.deep", WARNING, "Images of over 8 bits are not declared as depth.",
                         "If they are depth, give their unit in the dataset's `depth`.")
@@ -343,3 +347,4 @@ class Code(CodeDefinition, Enum):
 
 
 CODES = {code.id: code for code in Code}
+DOUBTS = [code.id for code in Code if code.gravity is DOUBT]

@@ -8,20 +8,21 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from episeal.model.codes import CODES, Code, CodeDefinition, Gravity
+from episeal.model.codes import CODES, DOUBTS, Code, CodeDefinition, Gravity
 
 Severity = Literal["fault", "warning", "repair"]
 SEVERITIES: tuple[Severity, ...] = ("fault", "warning", "repair")
 
 IN_A_CHECK: dict[Gravity, Severity] = {
     Gravity.FAULT: "fault",
+    Gravity.DOUBT: "warning",
     Gravity.REPAIRABLE: "fault",
     Gravity.HARMLESS: "warning",
     Gravity.WARNING: "warning",
 }
 IN_A_BUILD: dict[Gravity, Severity] = {**IN_A_CHECK, Gravity.REPAIRABLE: "repair", Gravity.HARMLESS: "repair"}
 EXAMPLES_SHOWN, LINES_SHOWN = 3, 10
-COLLECTION_LINE = re.compile(r"`(drop_features|exclude|features|derive|rename|depth|relabel): ")
+COLLECTION_LINE = re.compile(r"`(drop_features|exclude|features|derive|rename|depth|relabel|accept): ")
 
 
 class Finding(BaseModel, frozen=True):
@@ -41,6 +42,11 @@ class Finding(BaseModel, frozen=True):
     frames: tuple[int, int] | None = Field(None, exclude_if=lambda frames: frames is None)
     is_local: bool = Field(False, exclude_if=lambda is_local: not is_local)
     own_meaning: str = Field("", exclude_if=lambda meaning: not meaning)
+    is_accepted: bool = Field(False, exclude_if=lambda is_accepted: not is_accepted)
+
+    @property
+    def is_open_doubt(self) -> bool:
+        return self.code in DOUBTS and self.severity == "fault"
 
     @property
     def meaning(self) -> str:
@@ -89,10 +95,16 @@ class ProofError(UserError):
 
 
 class Findings:
-    """Collects findings, each once. With `repairing`, a problem that can be fixed from the data is a repair."""
+    """Collects findings, each once. With `repairing`, a problem that can be fixed from the data is a repair.
 
-    def __init__(self, *, repairing: bool = False, earlier: Iterable[Finding] = ()) -> None:
+    A build gives the codes that its recipe has `accepted`. Without a recipe, a doubt is only a warning.
+    """
+
+    def __init__(
+        self, *, repairing: bool = False, earlier: Iterable[Finding] = (), accepted: Collection[str] | None = None
+    ) -> None:
         self.repairing = repairing
+        self._accepted = accepted
         self._found: dict[Finding, None] = {}
         self.faulty_episodes: set[int | None] = set()
         self.extend(earlier)
@@ -110,11 +122,17 @@ class Findings:
         is_local: bool = False,
     ) -> None:
         severity = (IN_A_BUILD if self.repairing else IN_A_CHECK)[code.gravity]
+        remedy = remedy or code.remedy
+        is_accepted = code.id in (self._accepted or ())
+        if code.id in DOUBTS and self._accepted is not None and not is_accepted:
+            severity = "fault"
+            remedy += f" If it is as you want it, add `accept: [{code.id}]` to the source."
         finding = Finding(
             code=code.id,
             severity=severity,
             message=message,
-            remedy=remedy or code.remedy,
+            remedy=remedy,
+            is_accepted=is_accepted,
             record=record,
             episode=episode,
             file=file,
@@ -128,8 +146,13 @@ class Findings:
         for finding in findings:
             self._found[finding] = None
             code = CODES.get(finding.code)
-            if code.gravity is Gravity.FAULT if code else finding.severity == "fault":
+            if finding.severity == "fault" and not (code and code.gravity is Gravity.REPAIRABLE):
                 self.faulty_episodes.add(finding.episode)
+
+    @property
+    def doubts_the_whole(self) -> bool:
+        """Whether a doubt that is not about one episode is open. Nothing of that source may be released then."""
+        return any(finding.is_open_doubt and finding.episode is None for finding in self._found)
 
     def forget(self, episodes: Collection[int]) -> None:
         """Discard the findings about these episodes, which are not wanted."""

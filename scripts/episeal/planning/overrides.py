@@ -30,7 +30,7 @@ def _on_top(source: Source, changes: dict[str, Any]) -> Source:
             value = {name: derived for name, derived in value.items() if name not in below} | below | value
         elif isinstance(value, dict):
             value = below | value
-        elif key in ("drop_features", "exclude_episodes"):
+        elif key in ("drop_features", "exclude_episodes", "accept"):
             value = sorted({*below, *value})
         merged[key] = value
     return source.model_copy(update=merged)

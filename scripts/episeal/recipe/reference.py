@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from episeal.model import limits
-from episeal.model.codes import Code
+from episeal.model.codes import DOUBTS, Code
 from episeal.model.findings import IN_A_BUILD, IN_A_CHECK
 from episeal.recipe import plugins
 from episeal.recipe.dataset import KEYS_OF_KIND, KIND_OF_SOURCE_KEY, KINDS, KindName, Recipe
@@ -96,13 +96,16 @@ def _recipe_reference(schema: dict[str, Any], kind: KindName) -> str:
     return _page(*REFERENCES[kind][1:], *parts)
 
 
+def _in_a_build(code: Code) -> str:
+    return "doubt" if code.id in DOUBTS else IN_A_BUILD[code.gravity]
+
+
 def _check_codes() -> str:
-    rows = [
-        [f"`{code.id}`", IN_A_CHECK[code.gravity], IN_A_BUILD[code.gravity], code.meaning, code.remedy] for code in Code
-    ]
+    rows = [[f"`{code.id}`", IN_A_CHECK[code.gravity], _in_a_build(code), code.meaning, code.remedy] for code in Code]
     intro = (
         "The ids are stable. A fault makes `episeal check` exit with 1. In a build it fails the build or, with "
-        "`on_error: skip`, leaves its episode or record out. A repair is made only in the release."
+        "`on_error: skip`, leaves its episode or record out. A repair is made only in the release. A doubt is a "
+        "fault until `accept` lists its code. A warning describes the recording, and never excuses the build."
     )
     return _page("Check codes", intro, _table(["Code", "In a check", "In a build", "Meaning", "Remedy"], rows))
 

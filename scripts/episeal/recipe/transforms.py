@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
 
+from episeal.model.codes import DOUBTS
 from episeal.model.layout import INDEX_TYPES, RESERVED_NAMES, is_safe_feature_name
 from episeal.model.manifest import LABEL
 from episeal.recipe.conditions import Clause, parse_condition
@@ -37,6 +38,13 @@ def _valid_formula(text: str) -> str:
 def _valid_condition(text: str) -> str:
     parse_condition(text)
     return text.strip()
+
+
+def _acceptable(codes: list[str]) -> list[str]:
+    for code in codes:
+        if code not in DOUBTS:
+            raise ValueError(f"`{code}` is not a doubt that can be accepted. The choices are {', '.join(DOUBTS)}.")
+    return codes
 
 
 def _as_numbers(given: Any) -> Any:
@@ -133,6 +141,9 @@ class Transforms(Section):
 
     where: Annotated[str, AfterValidator(_valid_condition)] | None = Field(
         None, description="Keeps the episodes for which this holds, as in `frames >= 20 and label.success`."
+    )
+    accept: Annotated[Texts, AfterValidator(_acceptable)] = Field(
+        [], description="Codes of doubts that you have looked at, and want released as they are. The card names them."
     )
 
     @property

@@ -49,7 +49,7 @@ def gate(task: Task) -> None:
         is_partial = any(record.ships for record in build.summaries)
         fail(build, [], faults, SHIP_THE_REST if is_partial else "")
 
-    findings = Findings()
+    findings = Findings(accepted={code for level in plan.levels for code in level.accept})
     for message in idle_settings(dataset):
         findings.add(Code.SETTING_UNUSED, message)
     check_hub_licence(dataset.license, dataset.description, findings)
@@ -75,6 +75,7 @@ def gate(task: Task) -> None:
         faults = []
         release_steps(dataset.kind).admit(build, findings)
         _report_unused_carry(build, findings)
+        _report_unused_accept(build, findings)
     if own := having("fault", findings):
         fail(build, list(findings), faults + own)
     build.save_withheld()
@@ -86,6 +87,12 @@ def _report_unused_carry(build: Build, findings: Findings) -> None:
     for source, pairs in build.by_source():
         for message in unused_carry(source, [build.carriers[record.id] for _, record in pairs]):
             findings.add(Code.SETTING_UNUSED, message, is_local=True)
+
+
+def _report_unused_accept(build: Build, findings: Findings) -> None:
+    used = {finding.code for finding in (*build.findings_of_records(), *findings) if finding.is_accepted}
+    for code in sorted({code for level in build.plan.levels for code in level.accept} - used):
+        findings.add(Code.SETTING_UNUSED, f"`accept` has `{code}`, which no record raises")
 
 
 def _recipe_faults(build: Build) -> list[Finding]:

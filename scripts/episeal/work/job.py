@@ -74,6 +74,9 @@ class Job:
     def stored_files(self, states: dict[str, FileState] | None = None) -> StoredFiles:
         return StoredFiles(Results(self.dataset.name), self.scratch, states or {})
 
+    def new_findings(self, earlier: Iterable[Finding]) -> Findings:
+        return Findings(repairing=True, earlier=earlier, accepted={*self.source.accept, *self.dataset.accept})
+
     def recorded(self, findings: Iterable[Finding]) -> list[Finding]:
         """Returns the findings in the form that a record stores."""
         return [
@@ -108,7 +111,6 @@ def worked_on(
 ) -> Record:
     """Returns the record as some work leaves it. An uncaught fault rejects the record."""
     started = time.monotonic()
-    findings = Findings(repairing=True, earlier=record.findings)
     job = Job(
         record_id=record.id,
         source_files=SourceFiles(Path(entry.path), dict(record.source_files), record.source_id),
@@ -120,6 +122,7 @@ def worked_on(
         **tools._asdict(),
     )
     job.scratch.mkdir(parents=True)
+    findings = job.new_findings(record.findings)
     try:
         outcome = work(job, findings)
     except BadInputError as bad:

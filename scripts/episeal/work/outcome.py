@@ -66,7 +66,7 @@ def listed_episodes(lengths: dict[int, int | None], filtered: dict[int, str]) ->
 
 def record_with(record: Record, outcome: Outcome, findings: Findings) -> Record:
     """Return the record as that outcome leaves it. The findings must name the record already."""
-    ships = outcome.payload is not None and outcome.rejection is None
+    ships = outcome.payload is not None and outcome.rejection is None and not findings.doubts_the_whole
     is_faulty = any(finding.severity == "fault" for finding in findings)
     status = ("partial" if is_faulty else "converted") if ships else ("rejected" if is_faulty else "filtered")
 
