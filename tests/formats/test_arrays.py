@@ -38,21 +38,13 @@ def test_aloha(project, options):
     for episode in (2, 10):
         write_aloha(f"raw/episode_{episode}.hdf5", episode, **options)
 
-    release = build(project)
+    release = build(project, **({"channel_order": "rgb"} if "jpeg" in options else {}))
 
     assert assert_stamps_agree(release.root, (TOP, WRIST)) == [(1, 2), (1, 10)]
     assert features(release).keys() == {"action", "base_action", "observation.qvel", STATE, TOP, WRIST}
     assert np.array_equal(pq.read_table(release.root / DATA)["action"].to_pylist(), [*actions(2, 9), *actions(10, 9)])
     assert release.info["features"][TOP]["info"]["video.codec"] == "av1"
     assert 25 < release.validation["worst_psnr_db"] < 60
-    assert is_orange(release)
-    assert ("source.colours" in release.codes("warning")) == ("jpeg" in options)
-
-
-def test_the_channel_order_is_a_setting(project):
-    write_aloha("raw/episode_0.hdf5", jpeg=True, swapped=True)
-    assert not is_orange(build(project))
-    release = build(project, channel_order="bgr")
     assert is_orange(release)
     assert "source.colours" not in release.codes("warning")
 

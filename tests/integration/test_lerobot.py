@@ -128,6 +128,7 @@ def test_raw_sources_read(project, data, in_lerobot):
         (write_real_robot("robot"), ["observation.images.camera_0"]),
     ]
     sources = [raw | {"path": str(path)} for path in (*(path for path, _ in stamped), data / "real/pusht.zarr")]
+    sources[1]["channel_order"] = "rgb"
     sources += [
         {"path": str(data / "sim/osc_looks"), "control_space": "joint_pos"},
         {"path": str(data / "sim/osc_idle"), "control_space": "joint_vel", "idle_filter": True},

@@ -8,7 +8,7 @@ from episeal.compile.accounting import Accountant
 from episeal.model.account import Setting
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
-from episeal.model.findings import BadInputError, Findings
+from episeal.model.findings import BadInputError, Findings, MissingSettingError, some
 from episeal.model.layout import DEPTH_WORDS, MASK_WORDS, Layout, Role, words_of
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe import mapping
@@ -19,6 +19,20 @@ from episeal.recipe.transforms import Transforms
 # These say what kind of image a feature holds. The other words of its name say which camera took it.
 PICTURE_WORDS = {"observation", "obs", "sensor", "data", "image", "images", "rgb", "color", "colour", "map"}
 PICTURE_WORDS |= DEPTH_WORDS | MASK_WORDS | {"instance", "class", "element", "semantic"}
+
+
+class UnknownColoursError(MissingSettingError):
+    """`cameras` need a `channel_order`. Each is given with its name before any renaming."""
+
+    def __init__(self, cameras: dict[str, str]) -> None:
+        cause = f"red and blue may be swapped in {some([f'`{name}`' for name in cameras])}, as such recorders do that"
+        super().__init__(cause, {"channel_order": "bgr"})
+        self.cameras = cameras
+        as_read, swapped = (recipe_line("channel_order", dict.fromkeys(cameras, order)) for order in ("rgb", "bgr"))
+        self.remedy = (
+            f"The report shows both readings. If the colours are true as they are, set the source's {as_read}. "
+            f"If red and blue are swapped, set the source's {swapped}."
+        )
 
 
 def _place_of(name: str) -> list[str]:
@@ -79,15 +93,20 @@ class Views:
 
     def swap_colours(self) -> Iterator[ops.SwapColours]:
         """`channel_order` states a fact, so only its most specific entry counts, and colours are swapped once."""
-        swapped = set()
+        swapped, unknown, traits = set(), {}, self._recording.traits
         for name in self._cameras:
-            feature = self._features[name]
+            feature, old_name = self._features[name], self._recording.origins[name].name
+            has_colours = feature.is_camera and feature.shape[2] > 1 and not feature.is_depth
             order = self._stated(self._level, "channel_order", name)
             order = order or self._stated(self._dataset, "channel_order", self._dataset.rename.get(name, name))
-            if not order and self._recording.origins[name].name in self._recording.traits.unknown_colours:
+            if not order and has_colours and old_name in traits.unknown_colours:
+                unknown[name] = old_name
+            elif not order and old_name in traits.assumed_colours:
                 self._findings.add(Code.SOURCE_COLOURS, f"the images of `{name}` were taken to be RGB")
-            if order == "bgr" and feature.is_camera and feature.shape[2] > 1 and not feature.is_depth:
+            if order == "bgr" and has_colours:
                 swapped.add(name)
+        if unknown:
+            raise UnknownColoursError(unknown)
         if swapped:
             yield ops.SwapColours(frozenset(swapped))
 

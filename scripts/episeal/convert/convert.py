@@ -6,13 +6,15 @@ from functools import partial
 from episeal.checks.statistics import StatisticsAudit
 from episeal.checks.windows import VideoFiles
 from episeal.compile.compiler import compile_pipeline
+from episeal.compile.pictures import UnknownColoursError
 from episeal.compile.reading import compile_reading, compile_selection
+from episeal.convert.colour_samples import colour_samples
 from episeal.convert.part import OpenSource, claims_of, convert_part
 from episeal.convert.parts import converted_parts, divide
 from episeal.convert.payload import Payload
 from episeal.formats import open_recording
 from episeal.model.codes import Code
-from episeal.model.episode import Recording
+from episeal.model.episode import COLOUR_SAMPLES, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.record import FileState, credited
 from episeal.statistics.exact import as_arrays
@@ -35,6 +37,9 @@ def convert(job: Job, findings: Findings) -> Outcome:
         source = _compiled(job, read, unwanted, findings)
         if source and not findings.doubts_the_whole:
             outcome = _converted(job, source, findings)
+    except UnknownColoursError as unknown:
+        read.origin[COLOUR_SAMPLES] = colour_samples(read, unknown.cameras)
+        return outcome.rejected(unknown)
     except BadInputError as bad:
         return outcome.rejected(bad)
     findings.forget({episode.number for episode in outcome.episodes if episode.filtered})

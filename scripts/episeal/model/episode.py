@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 TRIMMED = "trimmed_rows"  # in an episode's notes: how many rows the `trim` of its source and of its dataset cut
 TIME_SHIFT = "largest_shift_s"  # in an episode's notes: how far `resample` moved a row in time
+COLOUR_SAMPLES = "colour_samples"  # in the origin of a record that lacks `channel_order`: images for the report
 
 Statistics = dict[str, dict[str, NDArray[np.float64]]]
 """By feature, then by statistic: one value for each channel."""
@@ -130,7 +131,8 @@ class Traits(NamedTuple):
 
     deep: frozenset[str] = frozenset()  # embedded images with over 8 bits a channel
     sideways: frozenset[str] = frozenset()  # videos whose rotation metadata swaps their height and width
-    unknown_colours: frozenset[str] = frozenset()  # cameras that may be RGB or BGR
+    unknown_colours: frozenset[str] = frozenset()  # cameras that may well be BGR, so `channel_order` must say
+    assumed_colours: frozenset[str] = frozenset()  # cameras that do not state their order, and are RGB by convention
     extra: frozenset[str] = frozenset()  # copies of other features, which must not count for an episode's split
     is_flip_inferred: bool = False  # only the arrays suggest the layout whose images are upside down
 

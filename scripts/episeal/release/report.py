@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from episeal.checks.seal import read_manifest
 from episeal.kinds import release_steps
+from episeal.model.episode import COLOUR_SAMPLES
 from episeal.model.findings import (
     SEVERITIES,
     BadInputError,
@@ -45,7 +46,11 @@ def fail(build: Build, of_release: list[Finding], causes: list[Finding], way_out
     """Writes the report of a build that makes no release, and stops it."""
     results = build.plan.results
     findings = build.findings_of_records() + of_release
-    files.write_text(results.report, _page(build, findings, release=None, examined=None, changes=None, previous=None))
+    samples = {
+        record.id: record.origin[COLOUR_SAMPLES] for record in build.records if record.origin.get(COLOUR_SAMPLES)
+    }
+    page = _page(build, findings, release=None, examined=None, changes=None, previous=None, colour_samples=samples)
+    files.write_text(results.report, page)
     earlier = f"The release at {results.link} is unchanged. " if results.link.exists() else ""
     raise UserError(
         f"{results.name}: no release was made. {earlier}See also {results.report}\n{summarise(causes)}{way_out}"

@@ -47,9 +47,11 @@ class Columns:
         videos = {path for path, feature in self.features.items() if feature.dtype == "video"}
         state = self.mappings.get(STATE) if STATE not in reading.settings.features else None
         is_copy = convention.copies_state and state and tuple(one.array for one in state.parts) in convention.states
+        flat = made_of({path for path in videos if pictures.has_flat_rows(self.arrays[path])})
         return Traits(
             deep=made_of(deep),
-            unknown_colours=made_of({path for path in videos if pictures.has_flat_rows(self.arrays[path])}),
+            unknown_colours=flat if convention.swaps_colours else frozenset(),
+            assumed_colours=flat,
             extra=frozenset([STATE] if is_copy else []),
             is_flip_inferred=convention.flip != "none" and "problem_info" not in convention.attributes,
         )

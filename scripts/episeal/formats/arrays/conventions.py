@@ -51,7 +51,7 @@ class Convention:
     `states` are the sets of arrays that can make `observation.state`; the first that is present is used. With
     `copies_state`, those arrays also keep their own features, and the state does not count for splits. Arrays that
     start with one of `once` are not per step, and those in `bookkeeping` describe the storage. `spare_rows` is how many
-    rows an array may have after the last action.
+    rows an array may have after the last action. With `swaps_colours`, its image files may have red and blue swapped.
     """
 
     name: str
@@ -64,6 +64,7 @@ class Convention:
     fps: float | None = None
     task: str | None = None
     flip: Flip = "none"
+    swaps_colours: bool = False
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
@@ -202,6 +203,15 @@ def _aloha(tree: Tree, _settings: ArraySettings) -> Convention | None:
     return Convention("aloha", [Span(0, "")], states=(("observations/qpos",),), bookkeeping=("compress_len",))
 
 
+def _swaps_colours(tree: Tree) -> bool:
+    """Returns whether a recorder wrote the tree that gives RGB to OpenCV's encoder, which expects BGR.
+
+    ALOHA's does, and so do RoboTwin's and those that took over ALOHA's attribute `compress`, such as RoboMIND's.
+    """
+    marks = ("/observations/qpos", "/compress_len", "/joint_action/left_arm", "/joint_action/vector")
+    return "compress" in tree.attributes("") or any(f"/{name}".endswith(marks) for name in tree.names)
+
+
 CONVENTIONS: list[Callable[[Tree, ArraySettings], Convention | None]] = [_demos, _maniskill, _replay_buffer, _aloha]
 
 
@@ -223,4 +233,5 @@ def convention_of(tree: Tree, settings: ArraySettings) -> Convention:
         ],
         fps=found.fps or next(filter(None, (_rate(attributes.get(name)) for name in RATE_NAMES)), None),
         task=found.task or _task_of(tree, ""),
+        swaps_colours=_swaps_colours(tree),
     )

@@ -33,6 +33,13 @@ from episeal.storage import files
 from episeal.video.images import read_picture
 
 SAMPLES_TRIED = 10
+# These datasets of Open X-Embodiment were published in BGR, and corrected copies have the same names.
+BGR_KEYS = {
+    "berkeley_autolab_ur5": "observation/hand_image",
+    "berkeley_fanuc_manipulation": "observation/",
+    "stanford_hydra_dataset_converted_externally_to_rlds": "observation/",
+    "utaustin_mutex": "observation/",
+}
 
 
 def open_recording(reading: Reading[MappedSettings]) -> Recording:
@@ -245,6 +252,8 @@ class _Reader:
         assert settings.fps
         features = {f"/{path}": feature for path, feature in self.features.items()}
         deep = (name for path, names in self.users.items() if self.features[path].dtype == "image" for name in names)
+        swapped = BGR_KEYS.get(str(info.get("name")), ())
+        unknown = (name for path, names in self.users.items() if path.startswith(swapped) for name in names)
         return Recording(
             self.root,
             Layout(fps=stored_rate(settings.fps), robot_type=settings.robot_type, features=features),
@@ -253,7 +262,7 @@ class _Reader:
             origin,
             {INFO, FEATURES, *self.metadata.files.values(), *(shard.file for shard in self.shards)},
             mappings=self.mappings,
-            traits=Traits(deep=frozenset(deep)),
+            traits=Traits(deep=frozenset(deep), unknown_colours=frozenset(unknown)),
             some_episodes=self.episodes,
             reread=self._reread,
         )
