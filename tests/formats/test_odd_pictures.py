@@ -222,8 +222,8 @@ def test_a_rotated_video_beside_a_replay_buffer(project):
 @pytest.mark.parametrize(("keys", "is_lost"), [({}, False), ({"fps": 15}, True), ({"min_frames": 5}, True)])
 def test_dropped_audio_is_listed(project, keys, is_lost):
     rewrite(video_file(write_recording("raw/a", lengths=(4, 6))), audio=True)
-    release = project.build(sources=[{"path": "raw/a", "carry": "audio"}], **keys)
-    assert bool(warnings(release, "video.audio_dropped")) == is_lost
+    release = project.build(sources=[{"path": "raw/a", "carry": "audio"}], accept="source.carry_lost", **keys)
+    assert bool(warnings(release, "source.carry_lost")) == is_lost
 
 
 def test_sparse_keyframes_are_named_and_mended(project):

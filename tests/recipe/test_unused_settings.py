@@ -41,6 +41,7 @@ CASES = [
     ("carry", blind, {"sources/0/carry": ["operator"]}, "`carry` has `operator`, which publishes nothing"),
     ("accept", blind, {"sources/0/accept": "picture.depth_unmoved"}, "which no record raises"),
     ("accept", blind, {"accept": ["rows.value"]}, "is not a doubt that can be accepted"),
+    ("drop_features", blind, {"sources/0/rename": {"action": "b"}, "sources/0/drop_features": "b"}, "be released"),
     ("seed", blind, {"seed": 1}, "`seed` does nothing"),
     ("splits", blind, {"splits": {"train": 0.999, "val": 0.001}}, "no episode falls into the split `val`"),
     ("drop_features", blind, {"drop_features": ["acton"]}, "which no source has"),

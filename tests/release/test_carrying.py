@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import damage
 from episeal.assemble import video_files
+from episeal.model.findings import UserError
 from episeal.model.recipe_lines import recipe_line
 from episeal.runtime.terminal import printable
 from project import episeal, snapshot
@@ -200,7 +201,8 @@ def test_carry_keeps_the_sound_and_not_the_tags(project):
     assert (published(project), sound_tracks(release.root)) == (set(), [1])
     assert release.info["features"][TOP]["info"]["has_audio"]
     assert "source.unused_setting" not in release.codes("warning")
-    assert "video.audio_dropped" in project.build(trim={"end": 0.1}).codes("warning")
+    with pytest.raises(UserError, match="loses its sound"):
+        project.build(trim={"end": 0.1})
 
 
 def test_a_plain_video_is_still_copied_byte_for_byte(project):

@@ -116,9 +116,9 @@ def test_labels_reach_the_tables_and_convert_nothing(project):
 def test_a_formula_reads_a_label(project):
     write_recording("raw/a", cameras=(), lengths=[3] * 3)
     sheet(project, *LABELS)
-    release = project.build(
-        derive={"next.success": {"value": "label.success and frame_index == frames - 1", "dtype": "bool"}}
-    )
+    derive = {"next.success": {"value": "label.success and frame_index == frames - 1", "dtype": "bool"}}
+    assert "would take `label.success` for false in a#2" in refusal(project, derive=derive)
+    release = project.build(accept="review.unjudged")
     assert pq.read_table(release.root / DATA)["next.success"].to_pylist() == [False, False, True] + [False] * 6
     assert [one["episode"] for one in warnings(release, "review.blank_label")] == [2]
 
@@ -293,5 +293,20 @@ def test_labels_of_an_earlier_release_that_where_cannot_read_are_named(project):
     shutil.copytree(project.build(where="label.good or frames > 5").root, "earlier")
     assert not warnings(project.release, "review.blank_label")
     sheet(project, "episode_id,label.good", "earlier#1,no")
-    (found,) = warnings(project.build(sources=["earlier"], where="not label.good"), "review.blank_label")
-    assert "not the values in earlier" in found["message"]
+    assert "not the values in earlier" in refusal(project, sources=["earlier"], where="not label.good")
+    sheet(project, "episode_id,label.good", "earlier#0,yes", "earlier#1,no")
+    assert shipped(project.build()) == ["earlier#1"]
+
+
+@pytest.mark.parametrize("mark", ["yes", "1", "TRUE", "✓"])
+def test_a_cross_beside_another_mark_for_yes_is_refused(project, mark):
+    write_recording("raw/a", cameras=())
+    sheet(project, "episode_id,label.success", f"a#0,{mark}", "a#1,X")
+    assert f"has {mark!r} in row 2 and 'X' in row 3" in refusal(project)
+
+
+def test_in_a_column_of_crosses_a_blank_means_no(project):
+    write_recording("raw/a", cameras=(), lengths=[2, 2])
+    sheet(project, "episode_id,label.success", "a#0,x")
+    release = project.build(derive={"good": "label.success"})
+    assert pq.read_table(release.root / DATA)["good"].to_pylist() == [1, 1, 0, 0]

@@ -69,7 +69,23 @@ def test_black_pictures_of_an_earlier_release_never_pass_for_real(project):
     release = project.build(sources=[{"path": "earlier", "rename": rename | {flag: "has_camera.hand"}}, "raw/hand"])
 
     assert all(item["has_camera.hand"] == item["hand"].any() for item in read_items(release.root))
-    assert "robots.not_carried" in release.codes("warning")
+
+
+def test_an_earlier_release_keeps_its_robots_apart(project):
+    two_robots("image")
+    keys = {"derive": {"action": "pad(action, 4)"}, "missing_cameras": "black"}
+    first = project.build(**keys)
+    shutil.copytree(first.root, "earlier")
+    robots = first.json("meta/robots.json")
+
+    second = project.build(sources=["earlier"])
+    assert second.json("meta/robots.json") == robots
+    assert [second.json(robot["statistics"])["action"] for robot in robots["robots"].values()] == [
+        first.json(robot["statistics"])["action"] for robot in robots["robots"].values()
+    ]
+    assert project.build(derive={}, missing_cameras=None).json("meta/robots.json") == robots
+    with pytest.raises(UserError, match=r"accept: \[robots.not_carried\]"):
+        project.build(derive={"action": "action[1:4]"})
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,9 @@ def _judge(setting: Setting, scope: Scope, findings: Findings) -> None:
         return
     kind = "a camera or a depth map" if key in VIEW_KEYS else "the name of a feature there"
     message = f"`{key}` has `{entry}`, which is not {kind}: {suggestion(entry, choices)}{scope.place}"
-    if key in PICTURE_KEYS and not fnmatch.filter(_black_cameras(scope.records), entry):
+    if key == "drop_features" and any(entry in account.earlier_names for account in accounts):
+        findings.add(Code.SOURCE_SETTING, message, remedy="It would be released. Use its name before `rename`.")
+    elif key in PICTURE_KEYS and not fnmatch.filter(_black_cameras(scope.records), entry):
         findings.add(Code.SOURCE_SETTING, message, remedy="Correct it. Use the camera's name after `rename`.")
     else:
         findings.add(Code.SETTING_UNUSED, message)

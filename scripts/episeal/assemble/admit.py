@@ -5,6 +5,7 @@ from collections import defaultdict
 from episeal.assemble.accounts import compare_with_accounts
 from episeal.assemble.bake import report_controllers
 from episeal.assemble.converted import converted_records, scopes_of
+from episeal.assemble.doubts import raise_doubts
 from episeal.assemble.effects import report_without_effect
 from episeal.assemble.merge_order import VideoFile
 from episeal.assemble.mixed_sources import report_mixed_sources
@@ -26,9 +27,10 @@ def admit(build: Build, findings: Findings) -> None:
     report_mixed_sources(records.values(), dataset, findings)
     compare_with_accounts(dataset, scopes, list(records.values()), findings)
     report_without_effect(build.plan, order, scopes, findings)
+    raise_doubts(build, findings)
     if not order.totals.data_files:
         findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")
-    order.splitter.report_empty(order.totals.splits)
+    order.splitter.report(order.totals.splits)
     if differing := differences(order.layouts):
         remedy = remedy_for(list(differing), order.layouts, records, dataset)
         for message in differing.values():

@@ -13,7 +13,7 @@ from episeal.assemble.data_proof import prove_data_file
 from episeal.assemble.merge_order import DataFile, MergeOrder
 from episeal.assemble.video_files import COPIED_VIDEO, make_copied_file
 from episeal.formats.lerobot import writer
-from episeal.formats.lerobot.paths import SPLIT
+from episeal.formats.lerobot.paths import ROBOTS, SPLIT
 from episeal.model.findings import Findings
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
@@ -76,7 +76,7 @@ def merge(build: Build) -> None:
     _join_tables(build, order, TIMES, MEASURED_TIMES, TIMES_SCHEMA)
     _join_tables(build, order, SAMPLED, sample_times.IN_RELEASE, sample_times.SCHEMA)
     if totals.episodes_of_robots:
-        files.write_json(build.staging / robots.ROBOTS, robots.described(totals.robots, totals.episodes_of_robots))
+        files.write_json(build.staging / ROBOTS, robots.described(totals.robots, totals.episodes_of_robots))
     for function in (level.transform for level in build.plan.levels if level.transform):
         files.write_text(build.staging / function.copy_in_release, function.text)
     write_bake(build, order)

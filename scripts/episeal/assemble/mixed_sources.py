@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from episeal.assemble.black_cameras import FLAG
 from episeal.assemble.converted import Converted
-from episeal.assemble.robots import ROBOTS
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
 from episeal.recipe.dataset import Dataset
@@ -15,8 +14,6 @@ def report_mixed_sources(records: Iterable[Converted], dataset: Dataset, finding
         if each.layout is None:
             continue
         record, account = each.record.id, each.account
-        if ROBOTS in each.record.source_files:
-            findings.add(Code.ROBOTS_LOST, f"the source's {ROBOTS} is not included", record=record)
         # A camera without its old flag would get a new one, which would wrongly be true for its black frames.
         for camera in each.layout.cameras if dataset.missing_cameras else ():
             recorded = account.earlier(camera).recorded

@@ -1,5 +1,6 @@
 """Makes the merge order. It holds one record, or one part of a large one, at a time."""
 
+import itertools
 import json
 from collections import Counter, defaultdict
 
@@ -11,7 +12,7 @@ from episeal.assemble.duplicates import Duplicates
 from episeal.assemble.episode_columns import ColumnTypes
 from episeal.assemble.merge_order import Contents, DataFile, Head, Totals, VideoFile, table_path
 from episeal.assemble.recutting import Recutter
-from episeal.assemble.robots import Robot, clashing_names, describes_robots, name_among
+from episeal.assemble.robots import clashing_names, describes_robots, named_robots
 from episeal.assemble.splitting import Splitter
 from episeal.assemble.video_files import VideoPacker
 from episeal.convert.payload import SAMPLES, Part, Payload, parts_of
@@ -53,16 +54,17 @@ class Ordering:
         self._distinct: dict[str, Layout] = {}
         self._own_labels: dict[str, set[str]] = defaultdict(set)
         self._labels: parquet.RowFile | None = None
-        self.totals = Totals(splits={name: [] for name in self._dataset.split_names})
+        self._findings = findings
+        self.splitter = Splitter(build, findings)
+        self.totals = Totals(splits={name: [] for name in self.splitter.names})
         self.layouts: dict[str, Layout] = {}
         self.documents: dict[str, dict[str, object]] = {}
         self.shipped: dict[str, set[int]] = defaultdict(set)
         self.source_tasks: dict[str, set[str]] = defaultdict(set)
-        self.splitter = Splitter(build, findings)
         self.trimmed_by: dict[str, set[str]] = defaultdict(set)
 
         shipping = [entry for entry, one in zip(build.plan.entries, build.summaries, strict=True) if one.ships]
-        self._describes_robots, self._robots = describes_robots(build), dict[str, str]()
+        self._describes_robots, self._robots = describes_robots(build), dict[int, str]()
         records = map(build.whole_record, shipping if self._dataset.missing_cameras else ())
         texts = dict.fromkeys(json.dumps(record.payload["layout"]) for record in records if record.payload)
         self.black = BlackCameras(build, list(map(Layout.model_validate_json, texts)))
@@ -76,7 +78,7 @@ class Ordering:
                 self._add_episodes(place, record, part, look)
         for label, ids in sorted(self._own_labels.items()):
             message = f"the recipe reads `{label}` from the sheet alone, and not the values in {some(sorted(ids))}"
-            findings.add(Code.LABEL_BLANK, message, remedy="Copy those values into the review sheet.")
+            findings.add(Code.LABEL_UNJUDGED, message, remedy="Copy those values into the review sheet.")
         self._close_data_file()
         self.totals.episode_columns = self._column_types.finish(findings)
         self._leave_out_names(clashing_names(self.totals.layouts, self.totals.robots, findings))
@@ -105,13 +107,16 @@ class Ordering:
         if text not in self._distinct:
             self._distinct[text] = self.totals.layouts[record.id] = layout
         self.layouts[record.id] = self._distinct[text]
-        self.documents[record.id] = {name: content for name, content in whole.documents.items() if name != BAKE}
+        self.documents[record.id] = {
+            name: content for name, content in whole.documents.items() if name not in (BAKE, "robots")
+        }
         if "modality" in whole.documents:
             self.documents[record.id]["modality"] = self._build.carriers[record.id].modality(
                 whole.documents["modality"]
             )
+        self.splitter.start_record(whole.held_out)
         if self._describes_robots:
-            self._robots[record.id] = name_among(self.totals.robots, Robot.of(whole.layout, whole.padding))
+            self._robots = named_robots(record, whole, self.totals.robots, self._findings)
         flags = self.black.flags_for(whole.layout)
         whole.formulas |= dict.fromkeys(flags, FLAG_FORMULA)
         whole.proof = whole.proof and whole.proof | dict.fromkeys(flags, "computed")
@@ -120,8 +125,9 @@ class Ordering:
 
     def _note_own_labels(self, entry: Entry, part: Part) -> None:
         """An earlier release brings labels of its own, which `where` and formulas do not see."""
-        for label in self._build.plan.source_of(entry).from_sheet.kinds:
-            if any(kept.metadata.get(label) is not None for kept in part.episodes):
+        sheet = self._build.plan.source_of(entry).from_sheet
+        for episode, label in itertools.product(part.episodes, sheet.kinds):
+            if episode.metadata.get(label) not in (None, False) and label not in sheet.labels.get(episode.number, {}):
                 self._own_labels[label].add(entry.id)
 
     def _leave_out_names(self, features: set[str]) -> None:
@@ -167,7 +173,7 @@ class Ordering:
         episode.notes = carrier.notes(episode.notes, episode.metadata, record.origin.get("format"))
         episode.metadata = metadata
         episode.record = record.id
-        episode.robot = self._robots.get(record.id)
+        episode.robot = self._robots.get(episode.number)
         episode.rows_sha256 = part.files[part.folder + ROWS].sha256
         episode.samples_sha256 = samples.sha256 if samples else None
         episode.listed_tasks = self._number_texts(part.layout, episode.rows_sha256, episode)

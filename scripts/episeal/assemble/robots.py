@@ -2,16 +2,21 @@
 
 import itertools
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel
 
+from episeal.convert.payload import Payload
+from episeal.formats.lerobot.paths import ROBOTS
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
-from episeal.model.layout import Layout
+from episeal.model.layout import Feature, Layout
+from episeal.model.record import Record
+from episeal.recipe.formulas import reference_to
 from episeal.work.build import Build
 
-ROBOTS, ROBOT_STATISTICS = "meta/robots.json", "meta/robots/{}.stats.json"
+ROBOT_STATISTICS = "meta/robots/{}.stats.json"
 
 
 class RealChannels(BaseModel):
@@ -44,10 +49,53 @@ def describes_robots(build: Build) -> bool:
     plan = build.plan
     is_padded = any("pad" in derived.formula.functions for level in plan.levels for derived in level.derive.values())
     types = {summary.robot_type for summary in build.summaries} - {None}
-    return is_padded or bool(plan.dataset.missing_cameras) or len(types) > 1
+    has_robots = any(summary.has_robots for summary in build.summaries)
+    return has_robots or is_padded or bool(plan.dataset.missing_cameras) or len(types) > 1
 
 
-def name_among(robots: dict[str, Robot], robot: Robot) -> str:
+def named_robots(record: Record, payload: Payload, robots: dict[str, Robot], findings: Findings) -> dict[int, str]:
+    """Returns the name of each episode's robot. An earlier release has robots of its own."""
+    whole = Robot.of(payload.layout, payload.padding)
+    numbers = {episode.number for episode in record.episodes if episode.kept}
+    names: dict[int, str] = {}
+    try:
+        for robot, episodes in _robots_of_release(record, payload, whole) if ROBOTS in record.source_files else ():
+            if own := numbers.intersection(episodes):
+                names |= dict.fromkeys(own, _name_among(robots, robot))
+    except (LookupError, TypeError, ValueError, AttributeError):
+        message = f"the source's {ROBOTS} is damaged, or the recipe changes the channels that it describes"
+        findings.add(Code.ROBOTS_LOST, message, record=record.id)
+    if others := numbers - names.keys():
+        names |= dict.fromkeys(others, _name_among(robots, whole))
+    return names
+
+
+def _robots_of_release(record: Record, payload: Payload, whole: Robot) -> Iterator[tuple[Robot, list[int]]]:
+    """Yields the source's robots with the features' new names. Raises if their padding cannot be followed."""
+    if record.account is None:
+        raise LookupError(record.id)
+    recorded = {name: record.account.earlier(name).recorded for name in payload.layout.features}
+    for entry in payload.documents["robots"]["robots"].values():
+        old = Robot.model_validate(entry)
+        channels = {name: old.channels[was] for name, was in recorded.items() if was in old.channels}
+        for name in channels:
+            if not _keeps_its_channels(
+                name, Feature.model_validate(record.origin["features"][recorded[name]]), payload
+            ):
+                raise ValueError(name)
+        cameras = [name for name in whole.cameras if recorded[name] in old.cameras]
+        yield Robot(robot_type=old.robot_type, cameras=cameras, channels=whole.channels | channels), entry["episodes"]
+
+
+def _keeps_its_channels(name: str, recorded: Feature, payload: Payload) -> bool:
+    """Whether each channel is where it was. Padding the feature again moves none."""
+    formula = payload.formulas.get(name)
+    is_padded_again = formula and re.fullmatch(rf"pad\({re.escape(reference_to(name))}, *\d+\)", formula)
+    names = payload.layout.features[name].listed_names[: len(recorded.listed_names)]
+    return names == recorded.listed_names and (formula is None or bool(is_padded_again))
+
+
+def _name_among(robots: dict[str, Robot], robot: Robot) -> str:
     """Returns a robot's name, and adds the robot if it is new. The name is safe to use as a file name."""
     if known := next((name for name, other in robots.items() if other == robot), None):
         return known

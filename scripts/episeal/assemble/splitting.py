@@ -1,4 +1,7 @@
-"""Assigns each episode a split: by the review sheet, or else by `records`, `per_task` or the shares, in that order."""
+"""Assigns each episode a split: by the review sheet, or else by `records`, `per_task` or the shares, in that order.
+
+Without the recipe's `splits`, each episode keeps the one that it has in its source.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,7 +12,7 @@ from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, counted, some
 from episeal.model.manifest import episode_id
 from episeal.model.names import matches_record, suggestion
-from episeal.recipe.splits import draw_of, report_empty_splits, split_of
+from episeal.recipe.splits import TRAIN, draw_of, report_empty_splits, split_of
 from episeal.storage.plan import Entry
 from episeal.work.build import Build
 
@@ -25,6 +28,10 @@ class Splitter:
         self._shares, self._drawn = self._dataset.shares, list[str]()
         self._of_records = self._by_records([entry.id for entry in build.plan.entries], build.plan.excluded)
         self._of_groups: dict[str, str] = {}
+        self._in_source: dict[int, str] = {}
+        self._moved_to_train: list[str] = []
+        of_sources = dict.fromkeys(name for summary in build.summaries for name in summary.held_out_splits)
+        self.names = self._dataset.split_names or ([TRAIN, *of_sources] if of_sources else [])
         decisions = (one for entry in build.plan.entries for one in entry.decisions.values())
         self._can_divide_groups = bool(self._of_records) or any(one.split for one in decisions)
         self._first_of_groups: dict[str, tuple[str, str, int]] = {}
@@ -65,8 +72,14 @@ class Splitter:
                 message = f"the task {task!r} has {counted(len(own), 'episode')}, and `per_task` takes all of them"
                 self._findings.add(Code.SPLIT_EMPTY, message, remedy="Add episodes of that task, or lower `per_task`.")
 
+    def start_record(self, held_out: dict[str, list[int]]) -> None:
+        """Takes the own splits of the source whose episodes come next."""
+        self._in_source = {number: name for name, numbers in reversed(held_out.items()) for number in numbers}
+
     def named(self, entry: Entry, kept: EpisodeRow) -> str | None:
         """Returns the split that the sheet or `records` gives. All looks of a simulator record share one split."""
+        if not self._dataset.splits:
+            return self._in_source.get(kept.number, TRAIN)
         own = [entry.decisions.get(kept.number), *(entry.decisions.values() if kept.look else ())]
         return next((one.split for one in own if one and one.split), self._of_records.get(entry.id))
 
@@ -74,6 +87,8 @@ class Splitter:
         if not (chosen := self.named(entry, kept) or self._of_groups.get(kept.split_group)):
             self._drawn.append(kept.split_group)
             chosen = split_of(kept.split_group, self._shares, self._dataset.seed)
+        if chosen == TRAIN and kept.number in self._in_source:
+            self._moved_to_train.append(episode_id(entry.id, kept.number))
         if self._can_divide_groups:
             self._report_divided_group(episode_id(entry.id, kept.number), kept, chosen)
         return chosen
@@ -85,10 +100,13 @@ class Splitter:
             message = f"{name} in `{split}` and {first} in `{its_split}` are cut from the same recorded values"
             self._findings.add(Code.SPLIT_LEAK, message)
 
-    def report_empty(self, splits: dict[str, list[int]]) -> None:
+    def report(self, splits: dict[str, list[int]]) -> None:
+        if self._moved_to_train:
+            self._findings.add(Code.SOURCE_SPLITS, f"`splits` makes training data of {some(self._moved_to_train)}")
         empty = [name for name, members in splits.items() if not members]
-        if not self._dataset.split_rules and any(map(self._shares.get, empty)):
+        if self._dataset.splits and not self._dataset.split_rules and any(map(self._shares.get, empty)):
             report_empty_splits(self._drawn, self._shares, self._dataset.seed, self._findings)
             empty = [name for name in empty if not self._shares[name]]
+        remedy = None if self._dataset.splits else "To train on held-out episodes, set `splits: {train: 1}`."
         for name in empty:
-            self._findings.add(Code.SPLIT_EMPTY, f"no episode falls into the split `{name}`")
+            self._findings.add(Code.SPLIT_EMPTY, f"no episode falls into the split `{name}`", remedy=remedy)

@@ -90,6 +90,7 @@ def _converted(job: Job, source: OpenSource, findings: Findings) -> Outcome:
     payload = Payload(
         layout=recording.layout,
         documents=recording.documents,
+        held_out=read.held_out,
         formulas={name: origin.formula for name, origin in recording.origins.items() if origin.formula},
         padding={name: list(origin.padding) for name, origin in recording.origins.items() if origin.padding},
         **dict(claims),

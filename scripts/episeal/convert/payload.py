@@ -70,7 +70,7 @@ class Payload(Claims):
 
     `proof` says what was done to each feature, or is None if the record was not compared with its source. `formulas`
     says how the computed ones were made. `padding` marks the channels that `pad` added. `trusts_trim` means that the
-    comparison could not check which rows were idle.
+    comparison could not check which rows were idle. `held_out` has the source's own splits.
     """
 
     layout: Layout
@@ -80,6 +80,7 @@ class Payload(Claims):
     formulas: dict[str, str] = {}
     padding: dict[str, list[bool]] = {}
     trusts_trim: bool = False
+    held_out: dict[str, list[int]] = {}
 
 
 class Part(BaseModel):

@@ -54,6 +54,8 @@ class Code(CodeDefinition, Enum):
                     "Correct `keep_from` and `keep_to`. They count the source's frames, from 0.")
     LABEL_BLANK = ("review.blank_label", WARNING, "The recipe reads a blank label. A blank flag counts as false.",
                    "Fill in the label in the review sheet, or leave such episodes out with `where`.")
+    LABEL_UNJUDGED = ("review.unjudged", DOUBT, "The recipe reads a flag that the review sheet does not give.",
+                      "Fill it in.")
     COPY_DROPPED = ("review.copy_dropped", WARNING, "An episode is left out because it repeats one that was dropped.",
                     "To release it all the same, give it the decision `keep` in the review sheet.")
     SOURCE_VANISHED = ("source.vanished", FAULT, "A record of the last release would drop out, as its files are gone.",
@@ -83,8 +85,12 @@ class Code(CodeDefinition, Enum):
     SOURCE_DISAGREES = ("source.disagrees", WARNING,
                         "Sources disagree on a description, which the release therefore leaves out.",
                         "Make it the same in every source. Each record keeps its source's value.")
-    SOURCE_SPLITS = ("source.splits", WARNING, "A source has splits of its own, and all of them are merged.",
-                     "Check that its held-out episodes may be trained on.")
+    SOURCE_SPLITS = ("source.splits", WARNING, "The recipe puts episodes into `train` that their source holds out.",
+                     "To keep the sources' own splits, remove `splits`.")
+    SPLITS_UNREADABLE = ("source.splits_unreadable", DOUBT, "A source does not say which episodes it holds out.",
+                         "Correct that file, or they may be trained on.")
+    CARRY_LOST = ("source.carry_lost", DOUBT, "Something that `carry` names cannot be published.",
+                  "Remove it from `carry`, or leave that video whole.")
     TOO_MANY_SKIPPED = ("source.skipped", FAULT, "More was left out than the recipe allows, or nothing is left.",
                         "Repair the sources, `exclude` them, or raise `max_skipped`.")
 
@@ -206,8 +212,8 @@ class Code(CodeDefinition, Enum):
                     "Keep those rows, or set the flag anew with `derive`: `frame_index == frames - 1` marks the end.")
     DERIVED_NAMES = ("derive.names", WARNING, "A derived feature has no channel names, as they could not follow.",
                      "Give it `names`, as in `derive: {action: {value: joints, names: [x, y, z]}}`.")
-    ROBOTS_LOST = ("robots.not_carried", WARNING, "A source is a release of several robots, and counts as one here.",
-                   "Its padding and black images count as real. To keep them apart, build from its own sources.")
+    ROBOTS_LOST = ("robots.not_carried", DOUBT, "A source is a release of several robots, and would count as one here.",
+                   "Its padding would count as real. To keep them apart, build from its own sources.")
     DERIVED_EARLY = ("derive.before_rate", WARNING, "A source's formula uses `next` before the rate changes.",
                      "It spans one row of the source. To span one of the release, move it to the dataset's `derive`.")
     DERIVED_VALUE = ("derive.value", FAULT, "A formula or a `transform` gives a value that cannot be stored.",

@@ -143,6 +143,7 @@ class Recording:
 
     With `lacks_features`, the layout omits features that were reported as faults. The recording can then be checked
     further, but must not be released. `filtered` says why the recipe's filters leave an episode out.
+    `held_out` has the episodes of each of the source's own splits but `train`.
 
     A source of bare arrays gives each as the feature `/<its path>`. `mappings` then says which features to make from
     them, and `flip` says what turns its images upright.
@@ -159,6 +160,7 @@ class Recording:
     used_files: set[str]
     lacks_features: bool = False
     filtered: dict[int, str] = field(default_factory=dict)
+    held_out: dict[str, list[int]] = field(default_factory=dict)
     statistics: StoredStatistics | None = None
     documents: dict[str, Any] = field(default_factory=dict)
     mappings: dict[str, "Mapping"] | None = None

@@ -109,9 +109,14 @@ def _has_its_settings(plan: Plan, entry: Entry, record: Record, state: State | N
     """
     if not entry.is_absent:
         return record.key == entry.key
-    settings = keys.record_settings(plan.dataset, plan.source_of(entry))
+    settings = _without_accept(keys.record_settings(plan.dataset, plan.source_of(entry)))
     stored = upgrade.settings_by_level(record, settings, partial(_released_settings, state, entry.id))
-    return stored is not None and keys.settings_key(stored) == keys.settings_key(settings)
+    return stored is not None and keys.settings_key(_without_accept(stored)) == keys.settings_key(settings)
+
+
+def _without_accept(levels: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """The gate's doubts must be acceptable for a record that cannot be converted again."""
+    return {level: {key: value for key, value in own.items() if key != "accept"} for level, own in levels.items()}
 
 
 def _released_settings(state: State | None, record_id: str) -> dict[str, Any] | None:

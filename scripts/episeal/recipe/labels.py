@@ -49,12 +49,19 @@ def is_flag(cell: str) -> bool:
 def unclear_flags(cells: Iterable[str]) -> str | None:
     """Returns why cells that look like flags may be none, if they have two marks that would mean the same."""
     words = set(map(_word, cells))
-    if "x" in words and words & CHECK_MARKS:
-        return "both check marks and `x`, which may mean yes or no"
     for letters in (sorted(word for word in words & same if word.isalpha() and len(word) == 1) for same in (YES, NO)):
         if letters[1:]:
             return f"both `{letters[0]}` and `{letters[1]}`, which may be initials or axes"
     return None
+
+
+def rivals_of_x(cells: dict[int, str]) -> list[int]:
+    """Returns the row of an `x` and of another mark for yes, if a column of flags has both. The `x` may mean no."""
+    first_rows = {_word(cell): row for row, cell in reversed(cells.items())}
+    if kind_of(cells.values()) != "flag" or "x" not in first_rows:
+        return []
+    others = sorted(row for word, row in first_rows.items() if word in YES - {"x"})
+    return [first_rows["x"], others[0]] if others else []
 
 
 def kind_of(cells: Iterable[str]) -> LabelKind:

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from episeal.model.manifest import EPISODE_COLUMNS, LABEL
 from episeal.model.names import composed, suggestion
 from episeal.model.recipe_lines import recipe_line
 from episeal.model.source_fingerprint import SOURCE_FINGERPRINT
-from episeal.recipe.labels import NUMBER, Label, LabelKind, is_flag, kind_of, label_of, unclear_flags
+from episeal.recipe.labels import NUMBER, Label, LabelKind, is_flag, kind_of, label_of, rivals_of_x, unclear_flags
 from episeal.recipe.mistakes import MISTAKES_SHOWN, Mistake, RecipeError
 from episeal.recipe.sheet_file import (
     COLUMNS,
@@ -107,6 +107,13 @@ def _label_column(cells: dict[int, str]) -> LabelColumn:
     return LabelColumn(kind, f"{cells[odd]!r:.60} in row {odd}")
 
 
+def _unclear_crosses(file: SheetFile, heading: str, cells: dict[int, str]) -> Iterator[Mistake]:
+    if rows := rivals_of_x(cells):
+        cross, other = (f"{cells[row]!r} in row {row}" for row in rows)
+        cause = f"`{heading}` has {other} and {cross}, so `x` may mean yes or no"
+        yield Mistake(None, f"{file.path}, row {rows[0]}: {cause}. Replace each `x` with yes or no.")
+
+
 def _values_of(cells: dict[str, str], labels: dict[str, LabelColumn], splits: Collection[str]) -> dict[str, Any]:
     """Parses the cells that are not blank. Raises ValueError with the cause."""
     values: dict[str, Any] = {}
@@ -173,7 +180,7 @@ def understand(file: SheetFile, records: Collection[str] | None, splits: Collect
     labels = {heading: _label_column(cells) for heading, cells in columns.items() if heading.startswith(LABEL)}
     known = None if records is None else {composed(one): one for one in sorted(records)} | {one: one for one in records}
     said: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
-    mistakes = []
+    mistakes = [mistake for heading in labels for mistake in _unclear_crosses(file, heading, columns[heading])]
     for row in sorted(set().union(*columns.values())):
         cells = {heading: column[row] for heading, column in columns.items() if row in column}
         name = cells.pop(ID, "")

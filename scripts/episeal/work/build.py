@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import pydantic_core
 from pydantic import BaseModel, TypeAdapter
 
+from episeal.formats.lerobot.paths import ROBOTS
 from episeal.model.findings import Finding, UserError, having
 from episeal.model.record import BY_NUMBER, LICENCES, EpisodeOutcome, FileState, Record
 from episeal.recipe.source import Source
@@ -48,6 +49,8 @@ class RecordSummary(BaseModel):
     format: str
     robot_type: str | None
     ships: bool
+    has_robots: bool
+    held_out_splits: list[str]
     source_files: int
     episodes: int
     kept: int
@@ -61,16 +64,20 @@ class RecordSummary(BaseModel):
 
     @classmethod
     def of(cls, record: Record, identity: str) -> "RecordSummary":
+        payload = record.payload or {}
+        kept = {episode.number for episode in record.episodes if episode.kept}
         return cls(
             id=record.id,
             identity=identity,
             status=record.status,
             format=" ".join(str(record.origin.get(key, "")) for key in ("format", "codebase_version")),
-            robot_type=(record.payload or {}).get("layout", {}).get("robot_type"),
+            robot_type=payload.get("layout", {}).get("robot_type"),
             ships=record.payload is not None,
+            has_robots=bool(payload) and ROBOTS in record.source_files,
+            held_out_splits=[name for name, own in payload.get("held_out", {}).items() if not kept.isdisjoint(own)],
             source_files=len(record.source_files),
             episodes=len(record.episodes),
-            kept=sum(episode.kept for episode in record.episodes),
+            kept=len(kept),
             lost=sum(episode.is_lost for episode in record.episodes),
             frames=sum(episode.frames or 0 for episode in record.episodes if episode.kept),
             filters=Counter(

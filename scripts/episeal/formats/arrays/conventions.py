@@ -14,6 +14,7 @@ import numpy as np
 from natsort import natsorted
 
 from episeal.formats.arrays.tree import Tree, brief, plain
+from episeal.formats.splits import HELD_OUT_NAME
 from episeal.model.codes import Code
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.recipe.pictures import Flip
@@ -134,6 +135,15 @@ def _declared(tree: Tree, settings: ArraySettings) -> Convention | None:
             "declared", [Span(number, group, notes={"group": group}) for number, group in enumerate(natsorted(groups))]
         )
     return None
+
+
+def held_out_by_masks(spans: list[Span]) -> dict[str, list[int]]:
+    """robomimic's other masks, such as `20_percent` or `better`, are filters and not splits."""
+    found: dict[str, list[int]] = {}
+    for span in spans:
+        for name in filter(HELD_OUT_NAME.fullmatch, span.notes.get("masks", ())):
+            found.setdefault(name, []).append(span.number)
+    return found
 
 
 def _demos(tree: Tree, settings: ArraySettings) -> Convention | None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from episeal.formats.arrays import BUFFER_WITH_VIDEOS, pictures, rereading
 from episeal.formats.arrays.columns import Columns, camera_arrays, plan_columns
-from episeal.formats.arrays.conventions import ENDS, TASK_NAMES, Span, convention_of
+from episeal.formats.arrays.conventions import ENDS, TASK_NAMES, Span, convention_of, held_out_by_masks
 from episeal.formats.arrays.naming import as_rows, default_name
 from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
@@ -312,6 +312,7 @@ class _Reader:
             self.episodes,
             origin,
             self.used,
+            held_out=held_out_by_masks(convention.spans),
             lacks_features=bool(self.columns.findings.faulty_episodes),
             mappings={name: mapping for name, mapping in self.columns.mappings.items() if name not in reading.dropped}
             | {camera: Mapping.of(f"videos/{camera}") for camera in self._sidecar_features},

@@ -102,8 +102,6 @@ def check_totals(info: Info, totals: dict[str, int], findings: Findings) -> None
         if declared != actual:
             findings.add(Code.INFO_TOTALS, f"{key} is {declared}, but the data has {actual}", file=paths.INFO)
     splits = info.splits if isinstance(info.splits, dict) else {}
-    if len(splits) > 1:
-        findings.add(Code.SOURCE_SPLITS, f"the source's splits are {', '.join(splits)}", file=paths.INFO)
     for name, span in splits.items():
         end = str(span).rpartition(":")[2]
         if end.isdecimal() and float(end) > totals["total_episodes"]:

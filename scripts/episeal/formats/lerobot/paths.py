@@ -7,6 +7,7 @@ from typing import Any
 
 INFO = "meta/info.json"
 MODALITY = "meta/modality.json"
+ROBOTS = "meta/robots.json"
 SPLIT = "meta/splits/{}.json"
 TRAIN_STATISTICS = "meta/splits/train.stats.json"
 STATS = "meta/stats.json"

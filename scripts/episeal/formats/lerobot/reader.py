@@ -15,6 +15,7 @@ from episeal.formats.lerobot.data_files import DataFiles, Place
 from episeal.formats.lerobot.episode_table import Listed, read_episode_table
 from episeal.formats.lerobot.info import check_totals, read_info, with_version_of_layout
 from episeal.formats.lerobot.rereading import Rereader
+from episeal.formats.lerobot.splits import read_held_out, split_files
 from episeal.formats.lerobot.stored_statistics import read_stored_statistics
 from episeal.formats.reading import Reading
 from episeal.model.codes import Code
@@ -293,7 +294,10 @@ class _Reader:
         video_files = {path.relative_to(self.root).as_posix() for path in videos}
         metadata = {paths.INFO, paths.MODALITY, *statistics.overall}
         metadata |= {table.file for table in self.tables.values()} | {entry.file for entry in self.entries}
-        documents = {"modality": self.modality, "tools": info.tools}
+        lists = split_files(self.names)
+        robots = files.read_json(self.root, paths.ROBOTS) if paths.ROBOTS in self.names else None
+        metadata |= {*lists.values(), paths.ROBOTS}
+        documents = {"modality": self.modality, "tools": info.tools, "robots": robots}
         return Recording(
             root=self.root,
             layout=self.layout,
@@ -305,6 +309,7 @@ class _Reader:
             origin=self._origin(len(data_files), len(video_files)),
             used_files=metadata | data_files | video_files,
             statistics=statistics,
+            held_out=read_held_out(self.root, lists, info.splits, self.lengths, findings),
             traits=Traits(deep=frozenset(self.deep), sideways=frozenset(self.sideways)),
             documents={name: content for name, content in documents.items() if content is not None},
         )

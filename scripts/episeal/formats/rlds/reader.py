@@ -21,6 +21,7 @@ from episeal.formats.rlds.folder import FEATURES, INFO, Shard, read_shards
 from episeal.formats.rlds.metadata import Metadata
 from episeal.formats.rlds.naming import feature_for, plan_features, task_leaf
 from episeal.formats.rlds.records import Records
+from episeal.formats.splits import held_out
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
@@ -214,15 +215,7 @@ class _Reader:
         record = self._records_of(shard).read(shard.episodes.index(number))
         return rereading.reread(record, self.leaves, self.features, task)
 
-    def _report(self, splits: Counter[str]) -> None:
-        if len(splits) > 1:
-            told = ", ".join(f"{name} ({counted(count, 'episode')})" for name, count in splits.items())
-            last = [shard.episodes for shard in self.shards if shard.split == next(reversed(splits))]
-            remedy = (
-                f"{Code.SOURCE_SPLITS.remedy} The episode table has each one's `source_split`. "
-                f"The last split is the episodes {last[0].start} to {last[-1].stop - 1}."
-            )
-            self.findings.add(Code.SOURCE_SPLITS, f"the source's splits are {told}", file=INFO, remedy=remedy)
+    def _report(self) -> None:
         for name, reason in self.not_carried.items():
             self.findings.add(Code.SOURCE_NOT_CARRIED, f"`{name}` is left out, as {reason}", file=FEATURES)
         for path, leaf in self.leaves.items():
@@ -237,7 +230,11 @@ class _Reader:
         settings, info, splits = self.reading.settings, files.read_json(self.root, INFO), Counter[str]()
         for shard in self.shards:
             splits += Counter({shard.split: len(shard.episodes)})
-        self._report(splits)
+        self._report()
+        members = {
+            name: [number for shard in self.shards if shard.split == name for number in shard.episodes]
+            for name in splits
+        }
         origin = {
             "format": "rlds",
             "dataset": {key: info[key] for key in ("name", "configName", "version", "citation") if key in info},
@@ -261,6 +258,7 @@ class _Reader:
             self.episodes,
             origin,
             {INFO, FEATURES, *self.metadata.files.values(), *(shard.file for shard in self.shards)},
+            held_out=held_out(members),
             mappings=self.mappings,
             traits=Traits(deep=frozenset(deep), unknown_colours=frozenset(unknown)),
             some_episodes=self.episodes,

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from episeal.formats.splits import held_out
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.names import suggestion
@@ -10,7 +11,7 @@ from episeal.model.record import Record, digest_of
 from episeal.packs.fields.codes import INVALID_CODE
 from episeal.packs.fields.payload import GZIP_LEVEL, PACK, Payload
 from episeal.recipe.packs import Listing
-from episeal.recipe.splits import split_of
+from episeal.recipe.splits import TRAIN, split_of
 from episeal.storage.plan import Plan
 
 GROUP = "physical_episode_group"
@@ -100,9 +101,11 @@ def row_of(record: Record, constants: Row, plan: Plan, findings: Findings) -> Ro
     first = {
         "record_id": PLACEHOLDER.sub(lambda m: str(column(described | {"record": record.id}, m[1], "id")), template)
     }
+    source_split = described.get("source_split", payload.metadata.get("split"))
+    own_split = next(iter(held_out({str(source_split): ()})), TRAIN)
     computed = {
-        "split": split_of(group, plan.dataset.shares, plan.dataset.seed),
-        "source_split": described.get("source_split", payload.metadata.get("split")),
+        "split": split_of(group, plan.dataset.shares, plan.dataset.seed) if plan.dataset.splits else own_split,
+        "source_split": source_split,
         GROUP: group,
         "path": pack_path(record),
         "sha256": pack.sha256,

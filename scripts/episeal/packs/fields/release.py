@@ -1,6 +1,7 @@
 """Builds a release of packs and manifests from records. None of these steps opens a pack."""
 
 import json
+from collections.abc import Iterable
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, some
@@ -15,14 +16,18 @@ from episeal.work.build import Build
 from episeal.work.contract import Examined, Proof, Table
 
 
+def _split_names(build: Build, rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys([*build.plan.dataset.shares, *(row["split"] for row in rows)]))
+
+
 def _manifests(build: Build, rows: list[Row]) -> dict[str, list[Row]]:
     listing = build.plan.dataset.listing
     columns = dict.fromkeys(name for row in rows for name in row)
-    manifests = {split: [row for row in rows if row["split"] == split] for split in build.plan.dataset.shares}
+    manifests = {split: [row for row in rows if row["split"] == split] for split in _split_names(build, rows)}
     for subset, wanted in listing.subsets.items():
         for name in wanted:
             column(columns, name, "subsets")
-        for split in build.plan.dataset.shares:
+        for split in _split_names(build, rows):
             manifests[f"{subset}_{split}"] = [
                 row for row in manifests[split] if wanted.items() <= {key: row.get(key) for key in wanted}.items()
             ]
@@ -46,6 +51,11 @@ def admit(build: Build, findings: Findings) -> None:
                 record=record_id,
                 remedy=remedy,
             )
+    splits_of_groups: dict[str, str] = {}
+    for record_id, row in rows.items():
+        if splits_of_groups.setdefault(row[GROUP], row["split"]) != row["split"]:
+            message = "the `source_split` of its group's records differs, and a group must stay in one split"
+            findings.add(Code.LISTING_INVALID, message, record=record_id, remedy="Set `splits` to decide anew.")
     for name in listing.columns or ():
         if rows and all(row.get(name) is None for row in rows.values()):
             findings.add(Code.LISTING_INVALID, f"no record's metadata.json has a value for the column `{name}`")
@@ -70,7 +80,7 @@ def _report_unused_settings(build: Build, rows: list[Row], findings: Findings) -
     if dataset.splits:
         report_empty_splits((row[GROUP] for row in rows), dataset.shares, dataset.seed, findings)
     for subset in dataset.listing.subsets:
-        if not any(manifests[f"{subset}_{split}"] for split in dataset.shares):
+        if not any(manifests[f"{subset}_{split}"] for split in _split_names(build, rows)):
             findings.add(Code.SETTING_UNUSED, f"no record has the values of the subset `{subset}`")
     _report_unused_beside_constants(build, findings)
     if dataset.field and dataset.field.picture_times and not any(row["visual_views"] for row in rows):
@@ -102,13 +112,14 @@ def merge(build: Build) -> None:
 
 def add_statistics(build: Build) -> None:
     listed, listing = read_rows(build.staging), build.plan.dataset.listing
-    records = sum(len(listed[split]) for split in build.plan.dataset.shares)
+    splits = _split_names(build, (row for rows in listed.values() for row in rows))
+    records = sum(len(listed[split]) for split in splits)
     coverage = {
         "format_version": 1,
         "records": records,
         "expected_records": listing.expected_records,
         "complete": None if listing.expected_records is None else records >= listing.expected_records,
-        "splits": list(build.plan.dataset.shares),
+        "splits": splits,
         "manifests": {name: len(rows) for name, rows in listed.items()},
     }
     files.write_json(build.staging / COVERAGE, coverage)

@@ -89,9 +89,12 @@ function decide(cells) {
 
 function setLabel(value) {
   const name = $("label-name").value.trim().replace(/^label\./, "").replace(/\s+/g, "_");
-  // A `yes` would turn a column of numbers into text.
-  const hasNumbers = Object.values(page.sheet.cells).some((cells) => /^[-\d.]/.test(cells[`label.${name}`] ?? ""));
-  if (name) setCells({ [`label.${name}`]: hasNumbers ? ({ yes: "1", no: "0" }[value] ?? value) : value });
+  // A `yes` would turn a column of numbers into text, and make a column of `x` ambiguous.
+  const column = Object.values(page.sheet.cells).map((cells) => cells[`label.${name}`] ?? "");
+  let marks = {};
+  if (column.some((cell) => /^[-\d.]/.test(cell))) marks = { yes: "1", no: "0" };
+  if (column.some((cell) => /^x$/i.test(cell))) marks = { yes: "x" };
+  if (name) setCells({ [`label.${name}`]: marks[value] ?? value });
   else $("label-name").focus();
 }
 
