@@ -9,6 +9,7 @@ from episeal import ops
 from episeal.checks.lineage import Lineages
 from episeal.model.episode import Episode
 from episeal.recipe.transforms import Trim
+from episeal.statistics.angles import find_angles
 
 Rows = NDArray[np.intp]
 
@@ -71,7 +72,7 @@ def _trimmed(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic] | 
     if values is None:
         return rows
     with np.errstate(invalid="ignore"):
-        speeds = np.abs(values[rows[1:]].astype(np.float64) - values[rows[:-1]].astype(np.float64)) * rate
+        speeds = _strides(values[rows].astype(np.float64)) * rate
     moving = np.nonzero((speeds > trim.below) | np.isnan(speeds))[0]
     if not len(moving):
         return rows[:0]
@@ -79,6 +80,22 @@ def _trimmed(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic] | 
     is_early = (positions < moving.min() - margin) & ("start" in trim.ends and "start" in free)
     is_late = (positions > moving.max() + 1 + margin) & ("end" in trim.ends and "end" in free)
     return np.compress(~(is_early | is_late), rows)
+
+
+def _strides(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the size of each step. An angle steps to the nearest of the ways to write its next value."""
+    flat = values.reshape(len(values), int(np.prod(values.shape[1:])))
+    strides = np.abs(flat[1:] - flat[:-1])
+    for channels, turn in find_angles(flat):
+        before, after = flat[:-1, channels], flat[1:, channels]
+        ways = [after, -after]
+        if turn:
+            axes = np.where(after.any(axis=1, keepdims=True), after, before)
+            axes = axes / np.linalg.norm(axes, axis=1, keepdims=True).clip(min=1e-300)
+            ways = [after + count * turn * axes for count in (0, -1, 1, -2)]
+        steps = np.array(ways) - before
+        strides[:, channels] = np.abs(steps[np.linalg.norm(steps, axis=2).argmin(axis=0), np.arange(len(before))])
+    return strides.reshape(values[1:].shape)
 
 
 def _resampled(rows: Rows, rate: float, fps: float) -> Rows:

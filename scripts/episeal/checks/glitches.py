@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from episeal.model.codes import Code
 from episeal.model.findings import some
 from episeal.model.layout import Layout
+from episeal.statistics.angles import find_angles, joined, shortest_difference
 from episeal.statistics.motion import GRIPPER, Motion, Track, usual_top
 
 FEWEST_FRAMES = 8
@@ -46,7 +47,7 @@ def find_glitches(motion: Motion, layout: Layout) -> Iterator[Glitch]:
             for (first, last), channels in sorted(
                 _spikes(track, names[name], motion.fps, is_command=track is action).items()
             )[:MOST_REPORTED]:
-                what = "drops to zero" if not track.values[first : last + 1, channels].any() else "spikes"
+                what = "drops to zero" if not track.recorded[first : last + 1, channels].any() else "spikes"
                 when = f"in frame {first}" if first == last else f"from frame {first} to {last}"
                 message = f"`{name}` {what} {when}, in {some([names[name][one] for one in channels])}"
                 yield Glitch(Code.SPIKE, message, (first, last))
@@ -103,13 +104,14 @@ def _frozen(motion: Motion, state: Track, action: Track, names: list[str]) -> di
 
 def _most_channels_follow(motion: Motion, state: Track, action: Track) -> bool:
     commanded, measured = motion.signals.pairs
-    errors = np.abs(action.values[:, commanded] - state.values[:, measured]).mean(axis=0)
+    actions, states = action.recorded[:, commanded].astype(float), state.recorded[:, measured].astype(float)
+    errors = np.abs(shortest_difference(actions, states, find_angles(joined(actions, states)))).mean(axis=0)
     return bool(np.mean(errors <= 0.25 * action.ranges[commanded]) >= 0.5)
 
 
 def _spikes(track: Track, names: list[str], fps: float, *, is_command: bool) -> dict[tuple[int, int], list[int]]:
     """Find the spikes and dropouts. Return the channels of each, keyed by its first and last frame."""
-    values, strides, found = track.values, track.strides, dict[tuple[int, int], list[int]]()
+    values, strides, found = track.recorded, track.strides, dict[tuple[int, int], list[int]]()
     usual = usual_top(track.usual_strides)
     if not (strides.max(axis=0) > DROPOUT_FACTOR * usual).any():
         return found
@@ -117,9 +119,7 @@ def _spikes(track: Track, names: list[str], fps: float, *, is_command: bool) -> 
     touches_zero = (values[1:] == 0) | (values[:-1] == 0)
     least = LEAST_SHARE * track.ranges[is_arm].max(initial=0)
     # In a state, only a channel of two values counts as a switch: a joint may rest for most of an episode.
-    is_switch = (np.count_nonzero(strides, axis=0) > 0) & ((strides == 0) | (np.abs(track.steps) == track.ranges)).all(
-        axis=0
-    )
+    is_switch = (np.count_nonzero(strides, axis=0) > 0) & ((strides == 0) | (strides == track.ranges)).all(axis=0)
     is_leap = strides > np.maximum(np.where(touches_zero, DROPOUT_FACTOR, SPIKE_FACTOR) * usual, least)
     is_leap &= is_arm & ~(track.is_switch if is_command else is_switch)
 

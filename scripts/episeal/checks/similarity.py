@@ -13,6 +13,7 @@ from PIL import Image
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.findings import Findings
+from episeal.statistics.angles import find_angles
 from episeal.statistics.motion import FEWEST_FRAMES, NOISE, Signals
 
 OUTLINE_ROWS = 32
@@ -31,10 +32,23 @@ def glance_at(thumbnails: Iterable[bytes]) -> Glance:
     return np.array([image.resize((GLANCE_SIDE,) * 2, Image.Resampling.BOX) for image in images], np.uint8).ravel()
 
 
+def _without_jumps(values: NDArray[Any], lengths: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Unwrap each episode from its highest row, as two like episodes may start on different sides of a wrap."""
+    result = values.astype(np.float64)
+    for episode in np.split(result, lengths.cumsum()[:-1]):
+        for angle in find_angles(episode):
+            rows = episode[:, angle.channels]
+            highest = rows[:, np.abs(rows).sum(axis=0).argmax()].argmax()
+            for half in (rows[highest:], rows[highest::-1]):
+                half[:] = angle.following(half)
+    return result
+
+
 def outlines_of(rows: pa.Table, lengths: NDArray[np.intp], signals: Signals) -> NDArray[np.void]:
     """Summarise consecutive episodes: the action `path` in 32 rows, and each channel's `range` and top `step`."""
     assert signals.moving
-    actions, moving = (to_numpy(rows[name]) for name in (signals.action or signals.moving, signals.moving))
+    moving = _without_jumps(to_numpy(rows[signals.moving]), lengths)
+    actions = _without_jumps(to_numpy(rows[signals.action or signals.moving]), lengths)
     form = [
         ("frames", "i8"),
         ("path", "f4", (OUTLINE_ROWS, actions.shape[1])),
@@ -43,14 +57,13 @@ def outlines_of(rows: pa.Table, lengths: NDArray[np.intp], signals: Signals) -> 
     outlines, starts = np.zeros(len(lengths), form), lengths.cumsum() - lengths
     places = starts[:, None] + np.linspace(0, 1, OUTLINE_ROWS) * (lengths[:, None] - 1)
     before, after = actions[np.floor(places).astype(int)], actions[np.ceil(places).astype(int)]
-    moving = moving.astype(moving.dtype if moving.dtype.kind == "f" else np.float64)
     moving[starts] = moving[starts + (lengths > 1)]  # some recorders start with a stale row
     steps = np.abs(np.diff(moving, axis=0, prepend=moving[:1]))
     steps[starts] = 0
     with np.errstate(over="ignore"):
         outlines["frames"], outlines["path"] = (
             lengths,
-            before + (places % 1)[..., None] * (after - before.astype(np.float64)),
+            before + (places % 1)[..., None] * (after - before),
         )
         outlines["range"] = np.maximum.reduceat(moving, starts) - np.minimum.reduceat(moving, starts)
         outlines["step"] = np.maximum.reduceat(steps, starts)

@@ -216,6 +216,8 @@ class Code(CodeDefinition, Enum):
                    "Its padding would count as real. To keep them apart, build from its own sources.")
     DERIVED_EARLY = ("derive.before_rate", WARNING, "A source's formula uses `next` before the rate changes.",
                      "It spans one row of the source. To span one of the release, move it to the dataset's `derive`.")
+    DERIVED_JUMP = ("derive.angle_jump", DOUBT, "A formula subtracts across an angle's wrap or a change of sign.",
+                    "Write `difference(x, y)` in place of `x - y`.")
     DERIVED_VALUE = ("derive.value", FAULT, "A formula or a `transform` gives a value that cannot be stored.",
                      f"Correct it, {OR_SKIP}")
     DEPTH_UNMOVED = ("picture.depth_unmoved", DOUBT, "Cameras changed, and a map of depth or other values did not.",

@@ -19,6 +19,7 @@ FUNCTIONS = {
     "concat": "x ...",
     "cos": "x",
     "degrees": "x",
+    "difference": "x y",
     "feature": "name",
     "first": "x",
     "flatten": "x",
@@ -35,6 +36,7 @@ FUNCTIONS = {
     "sign": "x",
     "sin": "x",
     "sqrt": "x",
+    "unwrap": "x start?",
     "where": "condition x y",
     "wrap": "x period?",
 }

@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
 from episeal.model.layout import ACTION, STATE, Layout, Role
 from episeal.model.measures import Measures
+from episeal.statistics.angles import joined, unwrapped
 
 Floats = NDArray[np.float64]
 GRIPPER = re.compile(r"grip|finger|hand|jaw|claw|suction", re.IGNORECASE)
@@ -24,10 +24,6 @@ SPARC_CUTOFF_HZ, SPARC_THRESHOLD, SPARC_PADDING = 10, 0.05, 4
 LONGEST_LAG_SECONDS = 0.5
 MOST_TRACKING_ERROR = 0.7  # of the motion's own spread. Past it, the actions are not positions of the state's channels
 SWITCH_STEP, SWITCH_SHARE = 0.25, 0.7  # of its range in one step, and of its rows at an end
-# Channels that mean the same when negated, as (how many, their norm, its tolerance): an angle of half a turn, in
-# radians or degrees, a rotation vector of half a turn, and a quaternion.
-SIGNLESS = ((1, math.pi, 0.15), (1, 180, 0.15), (3, math.pi, 0.1), (4, 1, 0.01))
-SMALLEST_FLIP, WRAP_TOLERANCE = 0.5, 0.03
 NOISE_SPEED = 3  # times the median speed, where most steps are noise
 DIGITS = 4
 
@@ -74,35 +70,19 @@ class Signals(NamedTuple):
 
 
 class Track:
-    """One feature of an episode, as (frames, channels)."""
+    """One feature of an episode, as (frames, channels). In `values`, an angle that wraps does not jump."""
 
-    def __init__(self, values: NDArray[Any]) -> None:
-        self.values: Floats = values.astype(np.float64)
+    def __init__(self, recorded: NDArray[Any]) -> None:
+        self.recorded = recorded
+        self.values: Floats = unwrapped(recorded)
         self.steps: Floats = self.values[1:] - self.values[:-1]
+        self.strides: Floats = np.abs(self.steps)
         self.ranges: Floats = self.values.max(axis=0) - self.values.min(axis=0)
-
-    @cached_property
-    def strides(self) -> Floats:
-        """The size of each step. A rotation that only changes its sign does not move."""
-        strides, mirrored = np.abs(self.steps), np.abs(self.values[1:] + self.values[:-1])
-        rows = np.flatnonzero((strides > mirrored + SMALLEST_FLIP).any(axis=1))
-        for width, norm, tolerance in SIGNLESS if len(rows) else ():
-            if width <= strides.shape[1]:
-                before, after = (sliding_window_view(self.values[at], width, axis=1) for at in (rows, rows + 1))
-                has_norm = (np.abs(np.linalg.norm([before, after], axis=-1) / norm - 1) <= tolerance).all(axis=0)
-                for row, first in np.argwhere(has_norm & ((before * after).sum(axis=-1) < 0)):
-                    channels = rows[row], slice(first, first + width)
-                    strides[channels] = np.minimum(strides[channels], mirrored[channels])
-        for turn in (2 * math.pi, 360):  # an angle that counts from zero wraps too
-            is_angle = self.ranges <= (1 + WRAP_TOLERANCE) * turn
-            wraps = is_angle & (np.abs(strides - turn) < WRAP_TOLERANCE * turn)
-            strides[wraps] = np.abs(strides[wraps] - turn)
-        return strides
 
     @cached_property
     def usual_strides(self) -> Floats:
         """The strides without jumps to or from a row of zeros. Many dropouts would make such jumps seem normal."""
-        is_blank = ~self.values.any(axis=1) & (self.values.shape[1] > 1)
+        is_blank = ~self.recorded.any(axis=1) & (self.values.shape[1] > 1)
         is_edge = is_blank[1:] != is_blank[:-1]
         return np.where(is_edge[:, None], 0, self.strides) if is_edge.any() and is_blank.mean() < 0.5 else self.strides
 
@@ -129,7 +109,7 @@ class Track:
     def is_switch(self) -> NDArray[np.bool_]:
         """Whether each channel is constant or switches between two extremes, as a gripper command does."""
         at_an_end = (self.values == self.values.min(axis=0)) | (self.values == self.values.max(axis=0))
-        is_sudden = np.abs(self.steps).max(axis=0) >= SWITCH_STEP * self.ranges
+        is_sudden = self.strides.max(axis=0) >= SWITCH_STEP * self.ranges
         return is_sudden & (np.count_nonzero(at_an_end, axis=0) >= SWITCH_SHARE * len(self.values))  # type: ignore[no-any-return]
 
 
@@ -179,15 +159,21 @@ class Motion:
         )
 
     @cached_property
+    def paired(self) -> tuple[Floats, Floats] | None:
+        """The action's and the state's channels that belong together, without switches, and unwrapped alike."""
+        if not (self.state and self.action and self.signals.pairs[0]):
+            return None
+        pairs = np.array(self.signals.pairs)
+        commanded, measured = pairs[:, ~self.action.is_switch[pairs[0]]]
+        both = unwrapped(joined(self.action.recorded[:, commanded], self.state.recorded[:, measured]))
+        actions, states = np.split(both, 2)
+        return (actions[::-1], states) if len(commanded) else None
+
+    @cached_property
     def measures(self) -> Measures:
         if (track := self.state or self.action) is None or not np.isfinite(track.ranges).all():
             return Measures()
-        tracked = None
-        if self.state and self.action and self.signals.pairs[0]:
-            pairs = np.array(self.signals.pairs)
-            commanded, measured = pairs[:, ~self.action.is_switch[pairs[0]]]
-            if len(commanded):
-                tracked = tracking(self.action.values[:, commanded], self.state.values[:, measured], self.fps)
+        tracked = tracking(*self.paired, self.fps) if self.paired else None
         return Measures(
             idle_share=_rounded(np.count_nonzero(track.is_idle) / len(track.steps)),
             largest_jump=_rounded(track.strides.max()),

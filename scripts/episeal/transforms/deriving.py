@@ -22,6 +22,7 @@ from episeal.recipe.transforms import Derived
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.following import with_modality_of
 from episeal.transforms.formulas.functions import evaluate
+from episeal.transforms.formulas.jumps import Jumps
 from episeal.transforms.formulas.values import Channel, FormulaError, Operand, Value
 
 
@@ -87,6 +88,7 @@ class Derive(Transform[ops.Derive]):
             names = [channel.name for channel in channels] if channels[0].name and len(value.shape) == 1 else None
             features[name] = Feature(dtype=derived.dtype, shape=value.shape, names=names)
             origins[name] = _origin(name, derived, channels, origins, self._steps_to(name, recording.origins))
+        self._jumps = Jumps(self.op.formulas, self.op.helpers, self.findings)
         recording = replace(with_layout(recording, features=features), origins=origins, statistics=None)
         return with_modality_of(recording, self._results, self.findings, self.op.dropped, self.op.helpers)
 
@@ -153,7 +155,8 @@ class Derive(Transform[ops.Derive]):
 
     def apply(self, episode: Episode) -> Episode:
         arrays = {name: to_numpy(episode.rows[name]) for name in self._channels}
-        values = self._inputs(arrays, episode.frames, self._labels_of(episode))
+        inputs = self._inputs(arrays, episode.frames, self._labels_of(episode))
+        values = dict(inputs)
         judged = max(episode.frames - self.op.unused_rows, 0)
         for name, derived in self.op.formulas.items():
             try:
@@ -164,6 +167,7 @@ class Derive(Transform[ops.Derive]):
                 raise BadInputError(Code.DERIVED_VALUE, f"`{name}: {derived.value}`: {cause}") from error
             values[name] = Value(array, self._results[name])
             episode = episode.with_column(name, from_numpy(array))
+        self._jumps.report(episode, inputs, values, judged)
         return episode
 
 

@@ -14,6 +14,7 @@ from episeal.model.episode import TIME_SHIFT, TRIMMED, Episode, LeftOutError, Re
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Layout, Role
 from episeal.model.names import suggestion
+from episeal.statistics.angles import find_angles, shortest_difference
 from episeal.transforms.base import Transform, with_layout
 
 CutType = TypeVar("CutType", bound=ops.RowChange)
@@ -100,7 +101,9 @@ class Trim(_Cut[ops.Trim]):
         values = to_numpy(episode.rows[trim.idle])[kept.start : kept.stop].astype(np.float64)
         # A NaN counts as motion, so that it is kept and reported.
         with np.errstate(invalid="ignore"):
-            is_idle = np.abs(np.diff(values, axis=0)) * fps <= trim.below
+            flat = values.reshape(len(values), -1)
+            steps = shortest_difference(flat[1:], flat[:-1], find_angles(flat))
+            is_idle = np.abs(steps).reshape(values[1:].shape) * fps <= trim.below
         moving = np.flatnonzero(~is_idle.all(axis=tuple(range(1, values.ndim))))
         if not len(moving):
             raise LeftOutError(f"the recipe's `trim` finds `{trim.idle}` idle throughout")

@@ -10,6 +10,7 @@ from simpleeval import SimpleEval
 
 from episeal.model import limits
 from episeal.recipe.formulas import Formula
+from episeal.statistics.angles import find_angles, joined, shortest_difference, unwrapped
 from episeal.transforms.formulas.rotations import relative, rotation
 from episeal.transforms.formulas.values import Channel, FormulaError, Operand, Value, as_value, constants, elementwise
 
@@ -90,6 +91,23 @@ def wrap(operand: Operand, period: Operand = 2 * math.pi) -> Value:
     return elementwise(lambda x, full: x - full * np.floor(x / full + 0.5))(operand, period)
 
 
+def _as_series(*arrays: Any) -> list[Any]:
+    """Give the arrays one shape, with their channels on one axis."""
+    return [array.reshape(len(array), math.prod(array.shape[1:])) for array in np.broadcast_arrays(*arrays)]
+
+
+def _difference(x: Any, y: Any) -> Any:
+    values, anchors = _as_series(x, y)
+    result = shortest_difference(values, anchors, find_angles(joined(values, anchors)))
+    return result.reshape(np.broadcast_shapes(x.shape, y.shape))
+
+
+def _unwrap(x: Any, start: Any = None) -> Any:
+    start = x if start is None else start
+    values, starts = _as_series(x, start)
+    return unwrapped(np.concatenate([starts[:1], values]))[1:].reshape(np.broadcast_shapes(x.shape, start.shape))
+
+
 def _clip(x: Any, low: Any, high: Any) -> Any:
     if (low > high).any():
         raise FormulaError("`clip` takes the lower bound first")
@@ -102,6 +120,7 @@ ELEMENTWISE: dict[Any, Callable[..., Any]] = {
     "clip": _clip,
     "cos": np.cos,
     "degrees": np.degrees,
+    "difference": _difference,
     "maximum": np.maximum,
     "minimum": np.minimum,
     "radians": np.radians,
@@ -109,6 +128,7 @@ ELEMENTWISE: dict[Any, Callable[..., Any]] = {
     "sign": np.sign,
     "sin": np.sin,
     "sqrt": np.sqrt,
+    "unwrap": _unwrap,
     "where": np.where,
 }
 FUNCTIONS: dict[str, Callable[..., Value]] = {name: elementwise(one) for name, one in ELEMENTWISE.items()} | {

@@ -1,9 +1,11 @@
 """`rotation` and `relative`: rotations in each of their forms, and one pose seen from another."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from episeal.statistics.angles import Angle
 from episeal.transforms.formulas.values import Channel, Floats, FormulaError, Operand, Value, as_value
 
 if TYPE_CHECKING:
@@ -66,16 +68,24 @@ def _read(value: Value, form: str) -> "Rotation":
     return Rotation.from_rotvec(values) if form == "rotvec" else Rotation.from_matrix(_matrices(values, form))
 
 
+def _following_euler(angles: Floats, axes: str) -> Floats:
+    """Each rotation has two sets of Euler angles, and passes from one to the other where the middle angle turns back."""
+    others = angles * [1, -1, 1] + [math.pi, 0 if axes[0] == axes[2] else math.pi, math.pi]
+    stays, changes = (np.cos(following[1:] - angles[:-1]).sum(axis=1) for following in (angles, others))
+    is_other = np.zeros(len(angles), bool)
+    is_other[1:] = np.cumsum(changes > stays) % 2
+    return np.unwrap(np.where(is_other[:, None], others, angles), axis=0)
+
+
 def _written(rotations: "Rotation", form: str) -> Floats:
+    """Most forms can write a rotation in several ways, and a policy should see no jump between them."""
     values: Floats
     if form.startswith("quat"):
-        # q and -q are one rotation, and a policy should see no jump between them.
-        values = rotations.as_quat(scalar_first=form == "quat_wxyz")
-        values[1:] *= np.cumprod(np.where((values[1:] * values[:-1]).sum(axis=1) < 0, -1, 1))[:, None]
+        values = Angle(slice(4), None).following(rotations.as_quat(scalar_first=form == "quat_wxyz"))
     elif form.startswith("euler"):
-        values = rotations.as_euler(_axes(form), suppress_warnings=True)
+        values = _following_euler(rotations.as_euler(_axes(form), suppress_warnings=True), form[-3:])
     elif form == "rotvec":
-        values = rotations.as_rotvec()
+        values = Angle(slice(3), 2 * math.pi).following(rotations.as_rotvec())
     else:
         matrices = rotations.as_matrix().transpose(0, 2, 1) if form == "6d_columns" else rotations.as_matrix()
         values = matrices.reshape(len(matrices), 9)[:, : len(CHANNELS[form])]
