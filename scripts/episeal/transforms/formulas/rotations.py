@@ -69,7 +69,7 @@ def _read(value: Value, form: str) -> "Rotation":
 
 
 def _following_euler(angles: Floats, axes: str) -> Floats:
-    """Each rotation has two sets of Euler angles, and passes from one to the other where the middle angle turns back."""
+    """Each rotation has two sets of Euler angles. SciPy changes between them where the middle angle turns back."""
     others = angles * [1, -1, 1] + [math.pi, 0 if axes[0] == axes[2] else math.pi, math.pi]
     stays, changes = (np.cos(following[1:] - angles[:-1]).sum(axis=1) for following in (angles, others))
     is_other = np.zeros(len(angles), bool)
