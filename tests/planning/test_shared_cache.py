@@ -59,6 +59,28 @@ def test_damage_in_one_dataset_does_not_reach_another(project, other):
     assert snapshot(project.results) == before
 
 
+def test_a_second_dataset_has_its_own_copies(project, other):
+    for name in payload_of(other.build(**SMALL)):
+        damage.flip_bit(other.release.root / name)
+    assert "every byte is as recorded" in project.chore("audit")
+
+
+def test_what_a_function_gave_before_a_forced_conversion_never_comes_back(project, monkeypatch):
+    write_recording("raw/a", cameras=(), lengths=[2, 2])
+    function = (
+        "import os\n\ndef gain(episode):\n    return {'gain': episode['action'][:, 0] * 0 + int(os.environ['GAIN'])}\n"
+    )
+    (project.root / "rig.py").write_text(function)
+    monkeypatch.setenv("GAIN", "1")
+    project.build(transform="rig.py:gain")
+    monkeypatch.setenv("GAIN", "2")
+    project.build(forced=["convert"], min_frames=2)
+
+    releases = project.build(min_frames=1), Project(project.root, "other").build(transform="rig.py:gain")
+
+    assert [release.json("meta/stats.json")["gain"]["min"] for release in releases] == [[2], [2]]
+
+
 def test_sources_with_the_same_id_and_file_names_are_told_apart(project):
     for number, folder in enumerate(("first", "second"), 1):
         write_recording(f"{folder}/a", source=number, lengths=[4], size=(32, 32))

@@ -240,6 +240,13 @@ BREAKS = {
     "result": ("table.py", "return Recording", "Recording", "returned NoneType, not Recording"),
     "layout": ("table.py", '"float32"', '"float64"', f"`csv` {NAMED}: its episode 0 has `action` as"),
     "lost episode": ("table.py", "[Episode(0, rows)]", "[]", "neither gave its episode 0 nor reported a fault"),
+    "side file": (
+        "table.py",
+        "{path.name}",
+        "{path.name, 'tasks.txt'}",
+        "it uses tasks.txt, which is outside its source",
+    ),
+    "no task": ("table.py", "[path.stem]", "[None]", "`task_index` with other values than text"),
     "check": ("jumps.py", "settings.limit", "settings.absent", f"the check `jumps` {NAMED}: AttributeError"),
     "writer": ("npy.py", "parents=True", "absent=True", f"the export `npy` {NAMED}: TypeError"),
     "proof": ("npy.py", ".ravel()", ".absent()", f"the export `npy` {NAMED}: AttributeError"),
@@ -258,6 +265,11 @@ def test_a_broken_plugin_is_named_and_no_recording_is_blamed(lab, site, how):
     site.edit(file, old, new)
     assert expected in refusal(lab, on_error="skip")
     assert not [path for path in lab.results.rglob("*.json") if '"rejected"' in path.read_text()]
+
+
+def test_a_reader_may_give_numpys_numbers(lab, site):
+    site.edit("table.py", "Episode(0, rows)", "Episode(np.int64(0), rows, metadata={'label.mass': np.float32(2)})")
+    assert {row["label.mass"] for row in lab.build().sheet} == {"2.0"}
 
 
 def test_a_failing_plugin_shows_no_traceback(lab, site):

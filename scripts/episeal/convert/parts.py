@@ -92,10 +92,12 @@ def converted_parts(
     job: Job, ranges: list[list[int]], convert: Callable[[Job, list[int]], ConvertedPart]
 ) -> Iterator[tuple[PartEntry, ConvertedPart]]:
     """Yields each of the job's parts, and converts those that the cache lacks."""
+    # A user's function may depend on more than we can see, so no other dataset gets its results.
+    source_id = job.source_files.id + (job.dataset.name if job.source.transform or job.dataset.transform else "")
     own = job.share.of(ranges) if job.share else ranges
     for numbers in with_progress(own, len(own), f"{job.title}: parts converted"):
         source = _settings_for(job.source, numbers)
-        entry = PartEntry(first=numbers[0], last=numbers[-1], key=job.keys.part(source, job.source_files.id, numbers))
+        entry = PartEntry(first=numbers[0], last=numbers[-1], key=job.keys.part(source, source_id, numbers))
         part = _cached(job, entry) or _saved(job, entry, convert(replace(job, source=source), numbers))
         for name, sha256 in part.source_hashes.items():
             job.source_files.note_hash(name, sha256)

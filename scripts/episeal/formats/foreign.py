@@ -1,15 +1,22 @@
 """Takes over what a plug-in's reader returns: it checks the reader's word, and does what all readers must do."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from importlib import metadata
+from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
+import pydantic_core
 
 from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.reading import Reading
+from episeal.model.codes import Code
 from episeal.model.columns import arrow_type, to_numpy
 from episeal.model.episode import Episode, PictureStream, Recording, Window
+from episeal.model.findings import BadInputError
 from episeal.model.layout import RESERVED_NAMES, Layout, is_safe_feature_name, stored_rate
 from episeal.recipe.descriptors import Format
 
@@ -20,6 +27,9 @@ def adopted(recording: Recording, reading: Reading, known: Format) -> Recording:
         layout = recording.layout
         if unfit := [name for name in layout.features if name in RESERVED_NAMES or not is_safe_feature_name(name)]:
             raise known.failure(f"a feature cannot have the name `{unfit[0]}`")
+        for name in sorted(recording.used_files):
+            if not Path(os.path.normpath(recording.root / name)).is_relative_to(os.path.normpath(reading.path)):
+                raise known.failure(f"it uses {name}, which is outside its source, where a change would go unseen")
         changes = {
             "fps": stored_rate(layout.fps),
             "robot_type": reading.settings.robot_type or layout.robot_type,
@@ -30,10 +40,17 @@ def adopted(recording: Recording, reading: Reading, known: Format) -> Recording:
         return replace(
             recording,
             layout=layout.model_copy(update=changes),
-            origin=recording.origin | origin,
+            lengths={int(number): None if rows is None else int(rows) for number, rows in recording.lengths.items()},
+            origin=_as_json(recording.origin) | origin,
             episodes=adopter.episodes,
             some_episodes=adopter.episodes if recording.some_episodes else None,
         )
+
+
+def _as_json(values: dict[str, Any]) -> dict[str, Any]:
+    """Readers often give NumPy's numbers and arrays."""
+    plain: dict[str, Any] = pydantic_core.to_jsonable_python(values, fallback=lambda value: value.tolist())
+    return plain
 
 
 def _misfit(episode: Episode, layout: Layout) -> str | None:
@@ -43,6 +60,9 @@ def _misfit(episode: Episode, layout: Layout) -> str | None:
     for name, feature in layout.values.items():
         if columns[name] != arrow_type(name, feature):
             return f"`{name}` as {columns[name]}, not as {arrow_type(name, feature)}"
+    for name in layout.labels:
+        if columns[name] != pa.string() or episode.rows[name].null_count:
+            return f"`{name}` with other values than text"
     if episode.videos.keys() != layout.videos.keys():
         return f"the videos {sorted(episode.videos)}, not {sorted(layout.videos)}"
     return None
@@ -58,14 +78,22 @@ class _Adopter:
         recording, known = self._recording, self._known
         lengths, some_episodes = recording.lengths, recording.some_episodes
         awaited = set(lengths if numbers is None else numbers)
+        order = iter(lengths)
         with known.running():
             for episode in some_episodes(numbers) if some_episodes and numbers is not None else recording.episodes():
                 if episode.number not in awaited or lengths[episode.number] not in (None, episode.frames):
                     raise known.failure(f"its episode {episode.number} is not one that its `lengths` announce")
+                if episode.number not in order:  # that uses up the numbers before it
+                    raise known.failure(f"its episode {episode.number} is not in the order of its `lengths`")
                 if misfit := _misfit(episode, recording.layout):
                     raise known.failure(f"its episode {episode.number} has {misfit}, which its layout says")
                 awaited.remove(episode.number)
-                yield self._adopted(episode)
+                if episode.frames:
+                    yield self._adopted(replace(episode, number=int(episode.number)))
+                else:
+                    self._reading.findings.add(
+                        Code.EPISODES_ROWS, "the episode has no rows", episode=int(episode.number)
+                    )
         if lost := awaited - self._reading.findings.faulty_episodes - recording.filtered.keys():
             raise known.failure(f"it neither gave its episode {min(lost)} nor reported a fault of it")
 
@@ -76,6 +104,8 @@ class _Adopter:
             episode,
             rows=episode.rows.drop_columns([name for name in values if name in dropped]),
             videos={name: self._video(episode, name) for name in episode.videos if name not in dropped},
+            notes=_as_json(episode.notes),
+            metadata=_as_json(episode.metadata),
             fingerprint=episode.fingerprint or source_fingerprint(numbers, episode.frames),
         )
 
@@ -86,8 +116,13 @@ class _Adopter:
         known = self._known
         versions = [known.package, *map(metadata.version, known.libraries)]
         selection = [known.name, versions, self._reading.settings.given, episode.number, camera]
-        return PictureStream(partial(self._pictures, video), selection)
+        return PictureStream(partial(self._pictures, video, episode.frames), selection)
 
-    def _pictures(self, stream: PictureStream) -> Iterator[Any]:
+    def _pictures(self, stream: PictureStream, rows: int) -> Iterator[Any]:
         with self._known.running():
-            yield from stream.read()
+            for row, picture in enumerate(stream.read()):
+                if row == rows:
+                    raise BadInputError(Code.VIDEO_LENGTH, f"there are more images than the episode's {rows} rows")
+                if picture.dtype.kind == "f":
+                    raise self._known.failure(f"it gives images as {picture.dtype}, and not as uint8")
+                yield picture

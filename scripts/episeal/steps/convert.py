@@ -93,7 +93,9 @@ def _with_source_files(plan: Plan, entry: Entry, record: Record, tools: Tools) -
     else:
         record = _hashed(record, states, tools.threads)
         content = _hashes(record)
-    if earlier and earlier.source_id and _hashes(earlier) == _hashes(record):
+    if plan.afresh:  # whatever made the user force it may also have spoilt the parts that other settings gave
+        record.source_id = digest_of([entry.id, plan.run])
+    elif earlier and earlier.source_id and _hashes(earlier) == _hashes(record):
         record.source_id = earlier.source_id
     else:
         record.source_id = digest_of([entry.id, entry.path, content])

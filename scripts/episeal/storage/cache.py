@@ -1,9 +1,10 @@
 """Finished pieces of work, by cache key: clips, parts of records, data files and joined videos.
 
-All datasets of a project share it. A dataset links each entry that it uses into its own folder, so that it depends on
-no other, and each can be built, pruned or deleted on its own.
+All datasets of a project share it. A dataset copies each entry that it uses into its own folder, so that it depends
+on no other. With links, damage to one dataset's release could destroy another's last copy.
 """
 
+import shutil
 import threading
 from contextlib import suppress
 from functools import cached_property
@@ -77,14 +78,15 @@ class Cache:
         return None
 
     def _take_from(self, other: Results, key: str) -> dict[str, FileState] | None:
-        """Link another dataset's entry into this one. Its files are hashed, as only that dataset's audits know them."""
+        """Copy another dataset's entry into this one. Its files are hashed, as only that dataset's audits know them."""
         if (entry := _load(other, key)) is None:
             return None
         states = {}
         for name, state in entry.files.items():
             path = self.path(state)
             if not path.exists():
-                files.share(other.stored(state.sha256), path)
+                with files.replacing(path) as partial:
+                    shutil.copy(other.stored(state.sha256), partial)
             if not files.has_hash(path, state.sha256):
                 return None
             states[name] = files.state_of(path, sha256=state.sha256)
