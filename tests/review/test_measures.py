@@ -137,7 +137,8 @@ def test_a_near_duplicate_needs_like_images_and_is_named_across_splits(project, 
     ],
 )
 def test_the_real_recordings_raise_no_false_alarm(data, name):
-    result, ours = check(data / "real" / name), ("quality.spike", "quality.frozen_state", "quality.no_motion")
+    result = check(data / "real" / name)
+    ours = ("quality.spike", "quality.frozen_state", "quality.no_motion", "quality.units")
     # One arm stands still after its first row, and one records the same joint positions while it moves.
     true_alarms = {"cr5-lab": {("quality.no_motion", 2)}, "robomind-ur-v30": {("quality.frozen_state", 0)}}
     assert {(one.code, one.episode) for one in result.findings if one.code in ours} == true_alarms.get(name, set())

@@ -13,6 +13,7 @@ from episeal.assemble.ordering import Ordering
 from episeal.assemble.remedies import remedy_for
 from episeal.assemble.rig_formulas import formula_side
 from episeal.assemble.trainability import report_untrainable
+from episeal.assemble.units import report_mixed_units
 from episeal.checks.rig import RigChecks
 from episeal.convert.agreement import agreed, differences, merged_layout
 from episeal.model.codes import Code
@@ -35,6 +36,8 @@ def admit(build: Build, findings: Findings) -> None:
         remedy = remedy_for(list(differing), order.layouts, records, dataset)
         for message in differing.values():
             findings.add(Code.SOURCE_MISMATCH, message, remedy=remedy)
+    else:
+        report_mixed_units(order, records, findings)
     report_controllers(order.heads, findings)
     if not findings.faulty_episodes:
         order.totals.layout = merged_layout(order.layouts, findings)
@@ -53,7 +56,7 @@ def _drop_modality_of_one_robot(order: Ordering, findings: Findings) -> None:
     lacking = [record for record, documents in order.documents.items() if "modality" not in documents]
     if lacking and any(own != channels[0] for own in channels) and order.totals.documents.pop("modality", None):
         message = f"modality.json is left out, as the robots have different channels, and it omits {some(lacking)}"
-        findings.add(Code.INFO_MODALITY, message, remedy="To train GR00T, give the groups in the `gr00t` export.")
+        findings.add(Code.INFO_MODALITY, message, remedy="The `gr00t` export makes groups of its own.")
 
 
 def _report_codecs(videos: list[VideoFile], findings: Findings) -> None:

@@ -27,6 +27,7 @@ from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.manifest import episode_id
 from episeal.model.record import ROWS, Record
 from episeal.recipe.splits import TRAIN
+from episeal.statistics.exact import Summary, as_arrays
 from episeal.storage import parquet
 from episeal.storage.episode_table import OF_A_RELEASE, write_table
 from episeal.storage.plan import Entry
@@ -59,6 +60,8 @@ class Ordering:
         self.totals = Totals(splits={name: [] for name in self.splitter.names})
         self.layouts: dict[str, Layout] = {}
         self.documents: dict[str, dict[str, object]] = {}
+        self.moments: dict[str, dict[str, Summary]] = {}
+        self.robots: dict[str, list[str]] = defaultdict(list)
         self.shipped: dict[str, set[int]] = defaultdict(set)
         self.source_tasks: dict[str, set[str]] = defaultdict(set)
         self.trimmed_by: dict[str, set[str]] = defaultdict(set)
@@ -75,6 +78,7 @@ class Ordering:
             self._note_record(record)
             for part in parts_of(build.plan.results, record):
                 self._note_own_labels(build.plan.entries[place], part)
+                self._note_moments(record.id, part)
                 self._add_episodes(place, record, part, look)
         for label, ids in sorted(self._own_labels.items()):
             message = f"the recipe reads `{label}` from the sheet alone, and not the values in {some(sorted(ids))}"
@@ -117,11 +121,18 @@ class Ordering:
         self.splitter.start_record(whole.held_out)
         if self._describes_robots:
             self._robots = named_robots(record, whole, self.totals.robots, self._findings)
+            self.robots[record.id] = sorted(set(self._robots.values()))
         flags = self.black.flags_for(whole.layout)
         whole.formulas |= dict.fromkeys(flags, FLAG_FORMULA)
         whole.proof = whole.proof and whole.proof | dict.fromkeys(flags, "computed")
         said = whole.model_dump(include=set(Head.model_fields))
         self._heads[record.id] = Head(bake=whole.documents.get(BAKE), is_gpu_encoded=record.is_gpu_encoded, **said)
+
+    def _note_moments(self, record: str, part: Part) -> None:
+        """The vectors of a record's first part are enough to tell its units."""
+        if part.moments and record not in self.moments:
+            vectors = [name for name, feature in part.layout.measurements.items() if len(feature.shape) == 1]
+            self.moments[record] = {name: as_arrays(part.moments[name]) for name in vectors if name in part.moments}
 
     def _note_own_labels(self, entry: Entry, part: Part) -> None:
         """An earlier release brings labels of its own, which `where` and formulas do not see."""

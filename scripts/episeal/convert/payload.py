@@ -84,12 +84,16 @@ class Payload(Claims):
 
 
 class Part(BaseModel):
-    """A range of a record's episodes. The names of its own files start with `folder`."""
+    """A range of a record's episodes. The names of its own files start with `folder`.
+
+    `moments` describe its converted rows.
+    """
 
     format_version: Literal[3] = 3
     folder: str
     layout: Layout
     videos: dict[str, StoredVideo] = {}
+    moments: Numbers = {}
     episodes: list[EpisodeRow] = Field([], exclude=True)
     files: dict[str, FileState] = Field({}, exclude=True)
 
@@ -109,7 +113,7 @@ class Checked(BaseModel):
 class ConvertedPart(Part):
     """A part, with what it adds to its record.
 
-    `moments` describe its `frames` converted rows. `is_complete` means that these are all the source's rows in the
+    It has `frames` converted rows. `is_complete` means that these are all the source's rows in the
     range. Only a part that is the whole record has `claims`.
     """
 
@@ -123,7 +127,6 @@ class ConvertedPart(Part):
     proof: dict[str, FeatureProof]
     trusts_trim: bool
     claims: Claims | None
-    moments: Numbers
     frames: int
     is_complete: bool
     checked: Checked | None = None

@@ -82,6 +82,8 @@ class Code(CodeDefinition, Enum):
     SOURCE_MISMATCH = ("source.mismatch", FAULT,
                        "Sources differ in rate, features, types, shapes, channel names or image size.",
                        "Remove the feature with `drop_features`, or the odd record with `exclude`.")
+    MIXED_MEANING = ("source.mixed_meaning", DOUBT, "A channel seems to have another unit or meaning in some records.",
+                     "Make the channels the same with each source's `derive`.")
     SOURCE_DISAGREES = ("source.disagrees", WARNING,
                         "Sources disagree on a description, which the release therefore leaves out.",
                         "Make it the same in every source. Each record keeps its source's value.")
@@ -291,6 +293,8 @@ class Code(CodeDefinition, Enum):
                     "Watch it with `episeal review`. If a sensor stalled, trim or drop the episode.")
     SPIKE = ("quality.spike", WARNING, "A value drops out or jumps for a few frames, and comes back.",
              "Watch it with `episeal review`. If a sensor failed, trim or drop the episode.")
+    MIXED_UNITS = ("quality.units", WARNING, "A recording seems to have the same channels in two units.",
+                   "Convert one of them with `derive`, as `radians(x)` does.")
     NO_MOTION = ("quality.no_motion", WARNING, "The robot does not move in an episode.",
                  "Watch it with `episeal review`, and drop it unless waiting is the task.")
     DEAD_CHANNEL = ("quality.dead_channel", WARNING, "A channel never changes.",

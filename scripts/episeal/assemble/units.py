@@ -1,0 +1,159 @@
+"""Finds records that hold a channel in another unit, or with another meaning, than the rest."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from episeal.assemble.converted import Converted
+from episeal.assemble.ordering import Ordering
+from episeal.convert.agreement import difference
+from episeal.formats.lerobot import modality
+from episeal.model.codes import Code
+from episeal.model.findings import Findings, some
+from episeal.model.layout import Layout
+from episeal.model.recipe_lines import recipe_line
+from episeal.recipe.formulas import reference_to
+from episeal.statistics.motion import Floats, Signals
+from episeal.statistics.units import DEGREES, NO_POSITION, UNITS, factors_between, has_other_unit, sizes_of
+
+POSITION_WORDS = ("joint", "pos", "angle", "euler", "rpy", "state")
+SPELLINGS = {"deg": "degree", "°": "degree", "rad": "radian", "m": "metre", "meter": "metre"}
+SPELLINGS |= {"mm": "millimetre", "millimeter": "millimetre"}
+STATED_FACTORS = {(large[:-1], small[:-1]): factor for factor, (large, small) in UNITS.items()}
+
+Factors = dict[str, dict[str, Floats]]
+"""By record, then by feature: what to divide each channel by."""
+
+
+def report_mixed_units(order: Ordering, records: dict[str, Converted], findings: Findings) -> None:
+    """The records must agree in their features. Robots that are padded to one width are not compared."""
+    alike = defaultdict(list)
+    for record in order.heads:
+        robots = (order.totals.robots[name] for name in order.robots[record])
+        padded = tuple(robot.model_dump_json(exclude={"cameras"}) for robot in robots if robot.channels)
+        alike[padded].append(record)
+    for ids in alike.values():
+        layouts = {record: order.layouts[record] for record in ids}
+        stated = list(_stated_units(layouts))
+        for message, factors in stated:
+            findings.add(Code.SOURCE_MISMATCH, message, remedy=_remedy(factors, records))
+        if not stated and (seeming := _seeming_units(order, ids)):
+            findings.add(Code.MIXED_MEANING, seeming[0], remedy=_remedy(seeming[1], records))
+        for message in _described_differently({record: order.documents[record].get("modality") for record in ids}):
+            findings.add(Code.MIXED_MEANING, message)
+
+
+def _spelled_alike(unit: Any) -> str:
+    word = str(unit).strip().lower()
+    word = word.removesuffix("s") if len(word) > 3 else word
+    return SPELLINGS.get(word, word)
+
+
+def _stated_units(layouts: dict[str, Layout]) -> Iterator[tuple[str, Factors]]:
+    for name, first in next(iter(layouts.values())).measurements.items():
+        stated, units, width = {}, {}, first.shape[-1]
+        for record, layout in layouts.items():
+            keys = layout.features[name].model_extra or {}
+            if given := keys.get("unit") or keys.get("units"):
+                listed = given if isinstance(given, list) and len(given) == width else [given] * width
+                stated[record], units[record] = given, tuple(map(_spelled_alike, listed))
+        if len(set(units.values())) > 1:
+            of_channels = list(map(set, zip(*units.values(), strict=True)))
+            factors = {
+                record: {name: np.array(list(map(_stated_factor, own, of_channels)))} for record, own in units.items()
+            }
+            yield str(difference(f"unit of `{name}`", stated)), factors
+
+
+def _stated_factor(unit: str, others: set[str]) -> float:
+    return max(STATED_FACTORS.get((unit, other), 1) for other in others)
+
+
+def _seeming_units(order: Ordering, ids: list[str]) -> tuple[str, Factors] | None:
+    """Compare each record with one that seems to be in SI units."""
+    moments = {record: order.moments[record] for record in ids if record in order.moments}
+    layout = order.layouts[ids[0]]
+    signals = Signals.of(layout)
+    channels = {
+        name: feature.channel_names
+        for name, feature in layout.measurements.items()
+        if all(name in own for own in moments.values())
+    }
+    positions = [
+        name
+        for name in (channels if len(moments) > 1 else ())
+        if name in (signals.state, signals.action) or any(word in name for word in POSITION_WORDS)
+        if not NO_POSITION.search(name)
+    ]
+
+    def differs(small: str, large: str, name: str) -> bool:
+        return has_other_unit(moments[small][name], moments[large][name], channels[name])
+
+    for name in positions:
+        ranked = sorted(moments, key=lambda record: np.log1p(sizes_of(moments[record][name])).sum())
+        if not (smaller := [record for record in ranked if differs(record, ranked[-1], name)]):
+            continue
+        usual = smaller[len(smaller) // 2]
+        factors = {
+            record: {key: factors_between(moments[usual][key], own[key], names) for key, names in channels.items()}
+            for record, own in moments.items()
+            if any(differs(usual, record, key) for key in positions)
+        }
+        large, small = zip(*(UNITS[factor] for factor in UNITS if factor in factors[ranked[-1]][name]), strict=True)
+        message = (
+            f"`{name}` seems to be in {' and '.join(large)} in {some(list(factors))}, "
+            f"and in {' and '.join(small)} in {some(smaller)}"
+        )
+        return message, factors
+    return None
+
+
+def _described_differently(documents: dict[str, Any]) -> Iterator[str]:
+    """Yield each group of modality.json that is other channels, or other values, in some records."""
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    for record, document in documents.items():
+        for section, name, feature, entry in modality.entries(document):
+            if section in ("state", "action"):
+                groups[f"{section}.{name}"][record] = f"{feature}[{entry.get('start')}:{entry.get('end')}]"
+                for key in {"absolute", "rotation_type"} & entry.keys():
+                    groups[f"`{key}` of {section}.{name}"][record] = entry[key]
+    yield from filter(None, (difference(f"{what} in modality.json", groups[what]) for what in sorted(groups)))
+
+
+def _converted(value: str, factors: Floats) -> str:
+    if (factors == DEGREES).all():
+        return f"radians({value})"
+    scales = ("pi / 180" if factor == DEGREES else f"{1 / factor:g}" for factor in factors)
+    return f"({value}) * [{', '.join(scales)}]"
+
+
+def _formulas(each: Converted, factors: dict[str, Floats]) -> dict[str, Any]:
+    """Return the record's entries of `derive`, for the features whose channels reach the release in their places.
+
+    A feature that is computed from a converted one needs no entry.
+    """
+    assert each.layout
+    wanted = {each.account.earlier(name).received: name for name in factors if (factors[name] > 1).any()}
+    entries: dict[str, Any] = {}
+    for received, name in wanted.items():
+        own = each.source.derive.get(received)
+        if name in each.account.made["dataset"] or (own and own.formula.names & wanted.keys() - {received}):
+            continue
+        entry = own.given if own else {"value": reference_to(received)}
+        entry["value"] = _converted(entry["value"], factors[name])
+        if (dtype := each.layout.features[name].dtype) != "float32":
+            entry["dtype"] = dtype
+        entries[received] = entry if len(entry) > 1 else entry["value"]
+    return entries
+
+
+def _remedy(factors: Factors, records: dict[str, Converted]) -> str:
+    formulas = {record: _formulas(records[record], own) for record, own in factors.items()}
+    if not (per_record := {record: {"derive": entries} for record, entries in formulas.items() if entries}):
+        return (
+            "Convert the recorded features to one unit with their source's `derive`, as in `radians(x)` or `x / 100`."
+        )
+    line = recipe_line("per_record", per_record)
+    return f"Add each record's entry to its source: {line}. Check the factors, above all a gripper's."

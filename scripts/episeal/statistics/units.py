@@ -1,0 +1,70 @@
+"""Tells from the sizes of two sets of values that one is in degrees or millimetres, and the other in SI units."""
+
+import math
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.statistics.exact import Summary
+from episeal.statistics.motion import GRIPPER, Floats
+
+DEGREES, MILLIMETRES = math.degrees(1), 1000.0
+UNITS = {DEGREES: ("degrees", "radians"), MILLIMETRES: ("millimetres", "metres")}
+# These are rightly many times larger in one recording than in another.
+NO_POSITION = re.compile(r"vel|speed|twist|acc|effort|force|torque|wrench|current|load", re.IGNORECASE)
+LARGEST_SI = 6.5  # a little over a turn in radians, and more than an arm reaches in metres
+SIZE_SLACK, SPREAD_SLACK = 4, 8  # how many times larger one motion may be than another in the same unit
+AT_REST = 0.01  # a deviation, as a share of the channel's size
+
+
+def summary_of(values: Floats) -> Summary:
+    return {
+        "min": values.min(axis=0),
+        "max": values.max(axis=0),
+        "mean": values.mean(axis=0),
+        "std": values.std(axis=0),
+    }
+
+
+def sizes_of(summary: Summary) -> Floats:
+    return np.hypot(summary["mean"], summary["std"])
+
+
+def _fits_si(summary: Summary) -> NDArray[np.bool_]:
+    return np.maximum(-summary["min"], summary["max"]) <= LARGEST_SI
+
+
+def _is_scaled(small: Summary, large: Summary, factor: float) -> NDArray[np.bool_]:
+    """Tell which channels both lie and move that many times further out."""
+
+    def is_near(smaller: Floats, larger: Floats, slack: float) -> NDArray[np.bool_]:
+        return (factor * smaller < larger * slack) & (larger < factor * smaller * slack)
+
+    rests = (small["std"] <= AT_REST * sizes_of(small)) & (large["std"] <= AT_REST * sizes_of(large))
+    is_spread = rests | is_near(small["std"], large["std"], SPREAD_SLACK)
+    return is_near(sizes_of(small), sizes_of(large), SIZE_SLACK) & is_spread
+
+
+def has_other_unit(small: Summary, large: Summary, names: list[str]) -> bool:
+    """Whether several positions of `large` are too large for SI units, and fit those of `small` once converted."""
+    is_arm = np.array([not (GRIPPER.search(name) or NO_POSITION.search(name)) for name in names])
+    is_suspect = is_arm & _fits_si(small) & ~_fits_si(large)
+    if not is_suspect.any():
+        return False
+    # Beside values that are no SI units, small ones may be degrees too.
+    needed = min(2, is_arm.sum()) if _fits_si(small)[is_arm].all() else 3
+    return any((is_suspect & _is_scaled(small, large, factor)).sum() >= needed for factor in UNITS)
+
+
+def factors_between(small: Summary, large: Summary, names: list[str]) -> Floats:
+    """Return how many of each channel's units in `large` make one in `small`, once `has_other_unit` has held."""
+    factors = np.ones(len(names))
+    for factor in UNITS:
+        factors[_is_scaled(small, large, factor)] = factor
+    is_arm = np.array([not GRIPPER.search(name) for name in names]) & (sizes_of(small) + sizes_of(large) > 0)
+    if (factors[is_arm] == DEGREES).sum() > is_arm.sum() / 2:
+        # These are joints. One that stays near zero shows no factor, but a gripper has the same values in both.
+        is_same = _is_scaled(small, large, 1) & (np.arange(len(names)) == len(names) - 1)
+        factors[is_arm & ~is_same & (factors == 1)] = DEGREES
+    return factors if (factors[is_arm] > 1).sum() >= min(2, is_arm.sum()) else np.ones(len(names))
