@@ -63,7 +63,10 @@ def serialized(name, fields, *, is_ros1=False):
 
 
 def write_bag(path, messages, *, compression=None, definitions=True, metadata=None, is_sorted=False):
-    """`messages` are (topic, type, receive time in ms, fields). The suffix chooses the kind: none is a ROS 2 folder."""
+    """`messages` are (topic, type, receive time in ms, fields). The suffix chooses the kind: none is a ROS 2 folder.
+
+    In a ROS 1 bag, a topic may name its publisher, as in `/command from /teleop`.
+    """
     path, known = Path(path), {}
     path.parent.mkdir(parents=True, exist_ok=True)
     messages = messages if is_sorted else sorted(messages, key=lambda message: message[2])
@@ -89,7 +92,9 @@ def write_bag(path, messages, *, compression=None, definitions=True, metadata=No
     with writer:
         for topic, name, ms, fields in messages:
             if topic not in known:
-                known[topic] = writer.add_connection(topic, name, typestore=STORES[is_ros1])
+                own, _, node = topic.partition(" from ")
+                sender = {"callerid": node} if node else {}
+                known[topic] = writer.add_connection(own, name, typestore=STORES[is_ros1], **sender)
             writer.write(known[topic], START + round(ms * MS), serialized(name, fields, is_ros1=is_ros1))
         for key, value in (metadata or {}).items():
             writer.set_custom_data(key, value)

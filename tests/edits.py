@@ -226,6 +226,7 @@ EDITS = {
     ],
     bag: [
         ("sources/0/clock", "receive"),
+        ("sources/0/simulated_time", True),
         ("sources/0/max_age", 0.001),
         ("sources/0/episode_markers/topic", "/task"),
         ("sources/0/episode_markers/field", "text"),

@@ -17,7 +17,7 @@ from episeal.formats.bags.bag import Bag
 from episeal.model.findings import Findings
 from episeal.recipe.loading import read_datasets
 from recordings import read_episodes
-from remedies import refusal
+from remedies import paste, refusal
 
 TIMES = range(0, 6000, 10)
 ROWS = list(range(0, 6000, 50))
@@ -151,3 +151,38 @@ def test_a_last_message_that_zeros_have_spoiled_is_not_read(tmp_path, name, zero
     assert found
     assert all(message.content.count(b"x") == 9000 for message in found)
     assert [finding.code for finding in findings] == ["bag.incomplete"]
+
+
+def write_splits(names, start=0):
+    """Each file has half a second."""
+    for number, name in enumerate(names):
+        write_bag(name, joints(range(start + 500 * number, start + 500 * (number + 1), 10)))
+
+
+@pytest.mark.parametrize("form", ["{n}_pick_2026_06_01-10_{n:02}_17.mcap", "2024-01-01-10-{n:02}-00_{n}.bag"])
+def test_splits_with_dates_are_one_recording(project, form):
+    names = [f"raw/a/{form.format(n=number)}" for number in range(12)]
+    write_splits(names)
+    assert times_of(project.build(sources=source())) == [ROWS]
+    assert "is only split 0 of a recording" in refusal(project, sources=source(path="raw/a/*"))
+    Path(names[4]).rename(f"{names[4]}.gz")
+    assert f"The folder holds {Path(names[4]).name}.gz" in refusal(project, sources=source())
+    Path(f"{names[4]}.gz").unlink()
+    told = refusal(project)
+    assert "the recording lacks split 4" in told
+    project.dataset["sources"] = source(path="raw/a/*_[0-9]*")
+    assert len(paste(project, told, "accept").sheet) == 11
+
+
+def test_first_splits_may_be_gone_if_the_metadata_agrees(project):
+    names = [f"{number}_pick_2026_06_01-10_00_{5 * number}.mcap" for number in (9, 10)]
+    write_splits(f"raw/a/{name}" for name in names)
+    assert "starts with split 9" in refusal(project, sources=source())
+    Path("raw/a/metadata.yaml").write_text(f"relative_file_paths: {names}")
+    assert times_of(project.build()) == [ROWS[:20]]
+
+
+def test_a_counter_that_is_back_at_zero_starts_another_recording(project):
+    for hour, start in ((10, 0), (11, 3000)):
+        write_splits([f"raw/a/2024-01-01-{hour}-0{number}-00_{number}.bag" for number in (0, 1)], start)
+    assert times_of(project.build(sources=source())) == [ROWS[:20], ROWS[60:80]]

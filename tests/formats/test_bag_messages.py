@@ -15,10 +15,10 @@ from scipy.spatial.transform import Rotation
 
 from bags import CUSTOM, MS, START, STATE, TOP, camera, encoded, header, joints, packets, picture, source, write_bag
 from episeal.formats.bags import reader, rereading
-from episeal.formats.bags.images import image_of
+from episeal.formats.bags.images import Kind, image_of, kind_of
 from episeal.video.images import read_picture
 from recordings import read_episodes, read_items, read_stamp
-from remedies import refusal
+from remedies import paste, refusal
 
 TIMES = range(0, 200, 50)
 XYZ = {"x": 1, "y": 2, "z": 3}
@@ -184,6 +184,7 @@ def test_depth_becomes_depth_cameras_with_their_units(project):
         "32FC1": ("m", 100 / (levels + 1) * (levels > 0)),
     }
     release = project.build(sources=source(features={f"depth.{name}": {"topic": name} for name in expected}))
+    assert "bag.invalid_depth" in release.codes("repair")
     rows = pq.read_table(release.root / "data").to_pylist()
     for name, (unit, depth) in expected.items():
         assert release.info["features"][f"depth.{name}"]["info"]["depth_unit"] == unit
@@ -229,4 +230,150 @@ def test_the_loss_of_a_whole_keyframe_interval_is_reported(project):
     times = range(0, 1600, 50)
     messages = packets(times, "h264")
     write_bag("raw/a.mcap", joints(times) + messages[:4] + messages[14:])
-    assert "bag.packets" in project.build(sources=source("/top/video", max_age=1)).codes("warning")
+    told = refusal(project, sources=source("/top/video", max_age=1))
+    assert "bag.packet_gap" in paste(project, told, "accept").codes("warning")
+
+
+RED = np.full((64, 64, 3), (200, 40, 20), np.uint8)
+
+
+def compressed(form, image, kind="JPEG"):
+    return each("/top", "sensor_msgs/CompressedImage", {"format": form, "data": encoded(image, kind)})
+
+
+def is_red(release):
+    return np.allclose(np.mean(read_items(release.root)[0][TOP], axis=(0, 1)), RED[0, 0], atol=8)
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind"),
+    [
+        ({"format": "jpeg"}, Kind.COLOUR),
+        ({"format": "rgb8; jpeg compressed bgr8"}, Kind.COLOUR),
+        ({"format": "bgr8; tiff compressed "}, Kind.COLOUR),
+        ({"format": "rgba8; tiff compressed "}, Kind.SWAPPED),
+        ({"format": "bgr8; png compressed rgb8"}, Kind.UNKNOWN),
+        ({"format": "rgb8; jpeg compressed "}, Kind.UNKNOWN),
+        ({"encoding": "8UC3", "header": {}}, Kind.UNKNOWN),
+        ({"encoding": "8UC3", "timestamp": {}}, Kind.SWAPPED),
+    ],
+)
+def test_what_an_encoding_says_of_red_and_blue(fields, kind):
+    assert kind_of(fields) is kind
+
+
+def test_colours_are_swapped_once_where_that_is_known_and_asked_for_where_it_is_not(project):
+    write_bag("raw/a.mcap", joints(TIMES) + compressed("rgb8; tiff compressed ", RED[..., ::-1], "TIFF"))
+    assert is_red(project.build(sources=source("/top")))
+    assert is_red(project.build(sources=source("/top", channel_order="bgr")))
+    write_bag("raw/a.mcap", joints(TIMES) + compressed("rgb8; jpeg compressed rgb8", RED[..., ::-1]))
+    assert "channel_order" in refusal(project, sources=source("/top"))
+    assert is_red(project.build(sources=source("/top", channel_order={TOP: "bgr"})))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "chroma"),
+    [("nv12", [90, 240] * 4 + [0] * 2), ("nv21", [240, 90] * 4 + [0] * 2), ("nv24", [90, 240] * 8 + [0] * 4)],
+)
+def test_planar_images_with_padded_rows(encoding, chroma):
+    data = bytes(([81] * 8 + [0] * 2) * 4 + chroma * (4 if encoding == "nv24" else 2))
+    image = image_of({"encoding": encoding, "width": 8, "height": 4, "step": 10, "data": data})
+    assert image.shape == (4, 8, 3)
+    assert np.allclose(image, [255, 0, 0], atol=3)
+
+
+def test_images_of_16_bits_that_were_stored_with_8(project):
+    write_bag("raw/a.mcap", joints(TIMES) + compressed("mono16; jpeg compressed mono8", RED[..., 1]))
+    release = project.build(sources=source("/top"))
+    assert "bag.low_bits" in release.codes("warning")
+    assert (read_picture(pq.read_table(release.root / "data")[TOP][0]["bytes"].as_py()) == 40 * 256).all()
+    write_bag("raw/a.mcap", joints(TIMES) + compressed("16UC1; jpeg compressed ", RED[..., 1]))
+    told = refusal(project)
+    assert "the depth was stored as JPEG of 8 bits" in told
+    assert TOP not in paste(project, told, "drop_features").info["features"]
+
+
+def raw_images(*encoded_images):
+    """Each of the two images is sent twice."""
+    return [
+        ("/top", "sensor_msgs/msg/Image", ms, header(ms) | {"encoding": encoding, "width": 64, "height": 64} | data)
+        for ms, (encoding, image) in zip(TIMES, [pair for pair in encoded_images for _ in range(2)], strict=True)
+        for data in [{"data": image.tobytes()}]
+    ]
+
+
+def test_an_encoding_may_change_only_if_its_meaning_stays(project):
+    write_bag("raw/a.mcap", joints(TIMES) + raw_images(("rgb8", RED), ("bgr8", RED[..., ::-1])))
+    assert np.allclose([item[TOP] for item in read_items(project.build(sources=source("/top")).root)], RED, atol=8)
+    depth = np.ones((64, 64), np.float32)
+    write_bag("raw/a.mcap", joints(TIMES) + raw_images(("16UC1", np.uint16(1000 * depth)), ("32FC1", depth)))
+    assert "from depth in millimetres (16UC1) to depth in metres (32FC1)" in refusal(project)
+
+
+def twists(*frames_and_speeds):
+    return [
+        ("/servo", "geometry_msgs/msg/TwistStamped", ms, header(ms, frame) | {"twist": {"linear": {"z": speed}}})
+        for ms, (frame, speed) in zip(TIMES, frames_and_speeds, strict=True)
+    ]
+
+
+def test_a_feature_keeps_one_frame_of_reference(project):
+    sources = source(features={"action": {"topic": "/servo"}})
+    write_bag("raw/a.mcap", joints(TIMES) + twists(("", 0), ("base", 1), ("/base", 2), ("tool", 0)))
+    assert project.build(sources=sources).info["total_frames"] == 4
+    write_bag("raw/a.mcap", joints(TIMES) + twists(("base", 1), ("base", 1), ("tool", -1), ("tool", -1)))
+    told = refusal(project)
+    assert "changes from `base` to `tool`" in told
+    assert "bag.mixed" in paste(project, told, "accept").codes("warning")
+
+
+def test_a_child_frame_or_a_parent_that_changes_is_named(project):
+    pose = {"transform": {"rotation": {"w": 1}}}
+    messages = joints(TIMES)
+    for ms, frame in zip(TIMES, ("table", "table", "hand", "hand"), strict=True):
+        transform = header(ms, frame) | pose | {"child_frame_id": "cup"}
+        messages.append(("/tf", "tf2_msgs/msg/TFMessage", ms, {"transforms": [transform]}))
+        messages.append(
+            ("/seen", "geometry_msgs/msg/TransformStamped", ms, header(ms, "eye") | pose | {"child_frame_id": frame})
+        )
+    write_bag("raw/a.mcap", messages)
+    for keys, told in (
+        ({"topic": "/seen"}, "from `eye to table` to `eye to hand`"),
+        ({"topic": "/tf", "field": "transforms[0].transform"}, "from `table to cup` to `hand to cup`"),
+        ({"topic": "/tf", "frames": ["table", "cup"]}, "the parent of `cup` on /tf changes: it has `table` and `hand`"),
+    ):
+        assert told in refusal(project, sources=source(features={"cup": keys}))
+
+
+def test_publishers_may_hand_over_or_share_out_the_joints_but_not_take_turns(project):
+    def sent(node, times, **keys):
+        return joints(times, topic=f"/joint_states from /{node}", **keys)
+
+    finger = sent("gripper", range(5, 1000, 10), names=["finger"])
+    write_bag("raw/a.bag", sent("old", range(0, 500, 10)) + sent("new", range(500, 1000, 10)) + finger)
+    assert project.build(sources=source(features={"finger": {"topic": "/joint_states"}})).info["total_episodes"] == 1
+    write_bag("raw/b.bag", sent("driver", range(0, 1000, 10)) + sent("gui", range(5, 1000, 100)) + finger)
+    assert "is sent in turns by /driver, /gui" in refusal(project)
+
+
+@pytest.mark.parametrize(
+    ("value_of", "is_sound"),
+    [
+        (lambda count: 1 + count / 1000 if count % 2 else 0, False),
+        (lambda count: 1 + count / 1000 if count % 10 else 0, False),
+        (lambda count: np.random.default_rng(count).normal(), True),
+        (lambda count: 0.0015 * (count % 2), True),
+        (lambda count: (np.pi - count / 1e6) * (-1) ** count, True),
+        (lambda count: count // 10 % 2 + count / 1e6, True),
+    ],
+    ids=["alternating", "slower", "noise", "encoder tick", "wrapping", "gripper"],
+)
+def test_values_show_a_second_publisher_where_the_file_names_none(project, value_of, is_sound):
+    messages = joints(range(0, 1000, 10))
+    for count, (*_, fields) in enumerate(messages):
+        fields |= {"name": ["waist", "elbow"], "position": [value_of(count), 0]}
+    write_bag("raw/a.mcap", messages)
+    if is_sound:
+        assert project.build(sources=source()).info["total_frames"] == 20
+    else:
+        assert "jumps back and forth in `waist`" in refusal(project, sources=source())

@@ -10,10 +10,13 @@ import pytest
 
 from bags import JOINTS, MS, START, STATE, TOP, camera, header, joints, source, words, write_bag
 from episeal.alignment import sampling
+from episeal.alignment.simulation import SimulatedClock
+from episeal.cli.starter_recipe import start_project
 from episeal.formats.bags import reader
 from episeal.model.timing import Cover, TimedStream
+from episeal.recipe.loading import read_datasets
 from recordings import read_episodes, read_items, read_stamp
-from remedies import refusal, warnings
+from remedies import paste, refusal, warnings
 
 CAMERA = "/top/image_raw/compressed"
 EVERY_10_MS = range(0, 1000, 10)
@@ -105,7 +108,8 @@ def test_a_stale_sample_is_a_fault_of_its_episode(project):
 def test_the_stream_that_cuts_an_episode_short_is_named(project):
     write_bag("raw/a.mcap", joints(range(0, 2000, 10)) + commands(0, 120) + camera(range(0, 600, 50)))
     action = {"topic": "/command", "max_age": math.inf, "clock": "receive", "until_end": True}
-    (warning,) = warnings(project.build(sources=source(CAMERA, features={"action": action})), "time.uncovered")
+    told = refusal(project, sources=source(CAMERA, features={"action": action}))
+    (warning,) = warnings(paste(project, told, "accept"), "time.cut_short")
     assert CAMERA in warning["message"]
 
 
@@ -157,7 +161,8 @@ def test_a_small_offset_and_swapped_messages_are_reported(project):
     messages = joints(EVERY_10_MS) + joints(EVERY_10_MS, topic="/leader", delay=600)
     messages[5] = (*messages[5][:2], 75, messages[5][3])
     write_bag("raw/a.mcap", messages)
-    release = project.build(sources=source(features={"action": {"topic": "/leader", "names": JOINTS}}))
+    told = refusal(project, sources=source(features={"action": {"topic": "/leader", "names": JOINTS}}))
+    release = paste(project, told, "clock")
     assert {"time.offset", "time.reordered"} <= release.codes("warning")
     assert times_of(release) == list(range(0, 1000, 50))
 
@@ -185,7 +190,8 @@ def test_markers_cut_episodes_and_a_topic_gives_their_tasks(project, cues, marke
 def test_a_missing_stop_marker_is_reported_and_a_wrong_value_gets_the_real_ones(project):
     write_bag("raw/a", joints(EVERY_10_MS) + words("/cue", (100, "go"), (300, "go"), (500, "end")))
     markers = {"topic": "/cue", "start": "go", "stop": "end"}
-    assert len(warnings(project.build(sources=source(episode_markers=markers)), "time.markers")) == 1
+    told = refusal(project, sources=source(episode_markers=markers))
+    assert len(warnings(paste(project, told, "accept"), "time.markers")) == 1
     assert "It sends: go, end" in refusal(project, sources=source(episode_markers=markers | {"start": "begin"}))
 
 
@@ -207,6 +213,7 @@ def test_a_status_that_is_sent_again_and_again_gives_one_episode_and_no_later_ta
     status = words("/cue", *((ms, "rec" if 100 <= ms < 400 or ms >= 700 else "idle") for ms in range(0, 1000, 50)))
     write_bag("raw/a.mcap", joints(EVERY_10_MS) + status + words("/task", (690, "close")))
     keys = {"episode_markers": {"topic": "/cue", "start": "rec", "stop": "idle"}, "task_topic": "/task", "task": None}
+    keys["accept"] = ["time.markers"]
     assert "episode 0: the episode has no task" in refusal(project, sources=source(**keys))
     release = project.build(sources=source(**keys, relabel={0: "open"}))
     assert [(row["tasks"], row["frames"]) for row in release.sheet] == [("open", "6"), ("close", "6")]
@@ -248,3 +255,92 @@ def test_a_bag_without_the_task_topic_builds_with_the_task_that_the_remedy_asks_
     assert "give them a `task` under `per_record`" in refusal(project, sources=source(**keys))
     release = project.build(sources=source(**keys, per_record={"b": {"task": "push"}}))
     assert [row["tasks"] for row in release.sheet] == ["open", "push"]
+
+
+HELD = {"action": {"topic": "/command", "max_age": math.inf}}
+
+
+def actions_of(release):
+    return read_episodes(release.root, "action")[0][:, 0].tolist()
+
+
+def test_a_command_without_stamps_does_not_make_a_late_camera_lag(project):
+    write_bag("raw/a.mcap", joints(EVERY_10_MS) + camera(range(0, 1000, 50), delay=120) + commands(*EVERY_10_MS))
+    release = project.build(sources=source(CAMERA, features=HELD))
+    assert shown(release) == times_of(release) == actions_of(release) == list(range(0, 1000, 50))
+
+
+def test_a_held_command_that_would_cut_off_much_needs_until_end(project):
+    write_bag("raw/a.mcap", joints(range(0, 4000, 10), delay=0) + commands(0, 500))
+    assert "`until_end: true` to hold" in refusal(project, sources=source(features=HELD))
+    for until_end, rows in ((True, 80), (False, 11)):
+        features = {"action": HELD["action"] | {"until_end": until_end}}
+        assert len(times_of(project.build(sources=source(features=features)))) == rows
+
+
+def simulation(wall_of, *, tick=10, has_wall_stamps=False):
+    """Two simulated seconds, which start at 7 s. `wall_of` says when the recorder got each millisecond."""
+    messages = []
+    for ms in range(0, 2001, 10):
+        now = header(ms + 7000 - START // MS)
+        found = [(topic, kind, fields if has_wall_stamps else fields | now) for topic, kind, _, fields in joints([ms])]
+        if has_wall_stamps:
+            found[0][2].update(header(wall_of(ms)))
+        if tick and ms % tick == 0:
+            found.append(("/clock", "rosgraph_msgs/msg/Clock", {"clock": now["header"]["stamp"]}))
+        found += [(topic, kind, fields) for topic, kind, _, fields in commands(ms)]
+        messages += [(topic, kind, wall_of(ms), fields) for topic, kind, fields in found]
+    return messages
+
+
+SIMULATED_ROWS = list(range(0, 2001, 50))
+
+
+@pytest.mark.parametrize(
+    ("wall_of", "tick"),
+    [
+        (lambda ms: 4 * ms, 10),
+        (lambda ms: ms / 2, 10),
+        (lambda ms: 2 * ms, 100),
+        (lambda ms: ms + 5000 * (ms > 900), 10),
+    ],
+    ids=["slow", "fast", "coarse", "paused"],
+)
+def test_rows_follow_a_simulators_clock(project, wall_of, tick):
+    write_bag("raw/a.mcap", simulation(wall_of, tick=tick))
+    for keys in ({}, {"clock": "receive"}):
+        release = project.build(sources=source(features={"action": {"topic": "/command"}}, **keys))
+        assert times_of(release) == actions_of(release) == SIMULATED_ROWS
+
+
+@pytest.mark.parametrize("keys", [{"tick": 0}, {"has_wall_stamps": True}])
+def test_simulated_time_must_be_stated_where_only_the_stamps_or_only_the_ticks_show_it(project, keys):
+    write_bag("raw/a.mcap", simulation(lambda ms: 2 * ms, **keys))
+    release = paste(project, refusal(project, sources=source(features=HELD)), "simulated_time")
+    assert times_of(release) == actions_of(release) == SIMULATED_ROWS
+    release = project.build(sources=source(features=HELD, simulated_time=False, clock="receive"))
+    assert len(times_of(release)) == 81
+
+
+def test_a_simulators_pause_is_a_gap_and_its_reset_is_named(project):
+    write_bag("raw/a.mcap", simulation(lambda ms: ms + 5000 * (ms > 990)))
+    assert times_of(project.build(sources=source(episode_gap=2)), 1) == SIMULATED_ROWS[20:]
+    write_bag("raw/a.mcap", simulation(lambda ms: ms) + simulation(lambda ms: ms + 2010))
+    told = refusal(project, sources=source())
+    assert "the simulator is reset" in told
+    assert len(times_of(paste(project, told, "simulated_time", "clock"))) == 81
+
+
+def test_init_measures_rates_in_simulated_time(project):
+    write_bag("raw/a.mcap", simulation(lambda ms: 5 * ms))
+    start_project(Path(), [Path("raw")])
+    (proposed,) = read_datasets(None)[0].sources
+    assert (proposed.fps, proposed.clock) == (30, "header")
+    assert len(times_of(project.build(sources=[proposed.given]))) == 61
+
+
+def test_the_proof_finds_a_sample_that_is_misplaced_in_simulated_time(project, monkeypatch):
+    write_bag("raw/a.mcap", simulation(lambda ms: 2 * ms))
+    place = SimulatedClock.place
+    monkeypatch.setattr(SimulatedClock, "place", lambda clock, moments: place(clock, moments) + 30 * MS)
+    assert "simulated times" in refusal(project, sources=source(features=HELD))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from bags import words, write_bag
 from edits import arrays, bag, buffers, campaign, edited, fields, images, meshes
 from episeal.compile import pictures
 from episeal.model.findings import UserError
@@ -26,6 +27,11 @@ def blind():
 def blind_arrays():
     write_buffer("raw/a.zarr", pictures=None)
     return {"sources": [{"path": "raw/*", "fps": 10, "task": "push"}]}
+
+
+def unstamped_bag():
+    write_bag("raw/a.mcap", words("/grip", (0, 0.5), (50, 0.6), kind="Float64"))
+    return {"sources": [{"path": "raw/*", "fps": 20, "task": "grip", "features": {"action": {"topic": "/grip"}}}]}
 
 
 def two_rigs():
@@ -125,6 +131,7 @@ CASES = [
         {"sources/0/max_age": 1, "sources/0/features": {"action": {"topic": "/leader", "max_age": 2}}},
         "`max_age` does nothing",
     ),
+    ("simulated_time", unstamped_bag, {"sources/0/simulated_time": True}, "neither /clock nor stamps"),
     ("task_topic", bag, {"sources/0/task_topic": "/task"}, "`task_topic` does nothing"),
     ("message_types", bag, {"sources/0/message_types": "Grip.msg"}, "`message_types` does nothing"),
     ("episode_markers episode_gap", bag, {"sources/0/episode_gap": 1}, "either `episode_markers` or `episode_gap`"),

@@ -1,5 +1,6 @@
 import os
 
+import av
 import numpy as np
 import psutil
 import pytest
@@ -8,7 +9,9 @@ from episeal.model.findings import BadInputError, UserError
 from episeal.recipe.encoding import Encoding
 from episeal.video import proved
 from episeal.video.compare import _mean_square, compare
+from episeal.video.decode import pictures_at
 from episeal.video.encode import encode
+from episeal.video.packets import Packets
 from project import Project
 from raw_files import actions, write_aloha, write_demos, write_hdf5
 from recordings import TOP, WRIST, assert_stamps_agree, read_items, read_video, stamped
@@ -130,3 +133,23 @@ def test_small_h264_frames_give_the_same_bytes_each_time(tmp_path):
         encode(pictures, tmp_path / "clip.mp4", 30, Encoding(codec="h264"))
         found.add((tmp_path / "clip.mp4").read_bytes())
     assert len(found) == 1
+
+
+@pytest.mark.parametrize("codec", ["av1", "h264", "hevc"])
+def test_colour_tags_that_only_the_container_has_are_applied(tmp_path, codec):
+    plain, tagged = tmp_path / "plain.mp4", tmp_path / "tagged.mp4"
+    encode([np.full((64, 64, 3), (210, 50, 20), np.uint8)] * 2, plain, 10, Encoding(codec=codec))
+    with av.open(plain) as source, av.open(tagged, "w") as output:
+        copy = output.add_stream_from_template(source.streams.video[0], opaque=True)
+        context = copy.codec_context
+        context.color_range = av.video.reformatter.ColorRange.JPEG
+        context.colorspace = context.color_primaries = context.color_trc = 1  # BT.709
+        for packet in source.demux(video=0):
+            if packet.size:
+                packet.stream = copy
+                output.mux(packet)
+    with av.open(tagged) as container:
+        shown = next(container.decode(video=0)).to_ndarray(format="rgb24")
+    untagged, read = (next(pictures_at(Packets.scan(path, path.name), [0])) for path in (plain, tagged))
+    assert (read == shown).all()
+    assert codec != "h264" or (read != untagged).any()

@@ -4,7 +4,7 @@ import numpy as np
 
 from episeal.alignment.sampling import Positions
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, Findings, counted
+from episeal.model.findings import BadInputError, Findings, MissingSettingError, counted
 from episeal.model.timing import SECOND, TimedStream, Times
 
 # In seconds. Real cameras are received up to 1.2 s after their stamps.
@@ -65,8 +65,11 @@ def usual_max_age(times: Times) -> float:
     return min(max(SHORTEST_MAX_AGE, round(MAX_AGE_PERIODS * period, 3)), LONGEST_MAX_AGE)
 
 
-def check_offsets(streams: list[TimedStream], findings: Findings) -> None:
-    """Check the offsets between streams against the recorder's clock, the only one that they all share."""
+def check_offsets(streams: list[TimedStream], stated: set[str], findings: Findings) -> None:
+    """Check the offsets between streams against the recorder's clock, the only one that they all share.
+
+    An offset is either latency or a wrong clock. `stated` are the features for which the recipe says which.
+    """
     least, most = min(streams, key=lambda one: one.delay), max(streams, key=lambda one: one.delay)
     if (offset := most.delay - least.delay) > NOTABLE_OFFSET:
         sides = (
@@ -79,4 +82,15 @@ def check_offsets(streams: list[TimedStream], findings: Findings) -> None:
         message = f"there is an offset of {offset:,.3f} s: {', and '.join(sides)}"
         if offset > LARGEST_OFFSET:
             raise BadInputError(Code.TIME_CLOCK, message, remedy=USE_RECEIVE)
+        in_doubt = [stream for stream in streams if stream.clock == "header" and stream.feature not in stated]
+        if any(max(most.delay - stream.delay, stream.delay - least.delay) > NOTABLE_OFFSET for stream in in_doubt):
+            unstamped = {f"`{stream.feature}`": None for stream in streams if stream.clock == "receive"}
+            named = [name for name in unstamped if "/" not in name]  # markers and tasks are no features
+            error = MissingSettingError(message)
+            error.remedy = (
+                "If that is a sensor's latency, set the source's `clock: header`"
+                + (f", and give {' and '.join(named)} `clock: receive`" if named else "")
+                + ". If the computers' clocks were not synchronised, set the source's `clock: receive`."
+            )
+            raise error
         findings.add(Code.TIME_OFFSET, message)

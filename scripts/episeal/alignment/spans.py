@@ -6,11 +6,13 @@ import math
 import numpy as np
 
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, Findings
+from episeal.model.findings import BadInputError, Findings, MissingSettingError
+from episeal.model.layout import ACTION
 from episeal.model.timing import NEVER, SECOND, Cover, Span, TimedStream, Times
 
 ALWAYS = Span(-NEVER, NEVER)
 NOTABLE_LOSS = 1.0  # seconds, or a tenth of a short episode
+MOST_LOST, MOST_LOST_AT_END = 0.25, 0.1  # shares of an episode. Only a sensor is held to the second
 
 
 def between_markers(times: Times, starts: list[bool], findings: Findings, *, has_stops: bool) -> list[Span]:
@@ -29,15 +31,16 @@ def between_markers(times: Times, starts: list[bool], findings: Findings, *, has
     return spans if opened is None else [*spans, Span(opened, ALWAYS.end)]
 
 
-def _regular(streams: list[TimedStream]) -> list[TimedStream]:
+def regular(streams: list[TimedStream]) -> list[TimedStream]:
     """Return the streams with a finite `max_age`, or all streams if none has one."""
     return [stream for stream in streams if math.isfinite(stream.max_age)] or streams
 
 
-def between_gaps(streams: list[TimedStream], seconds: float) -> list[Span]:
-    """Return the spans between gaps. A gap is a period in which all regular streams are silent."""
-    times = np.unique(np.concatenate([stream.times for stream in _regular(streams)]))
-    edges = [0, *(np.flatnonzero(np.diff(times) > seconds * SECOND) + 1).tolist(), len(times)]
+def between_gaps(streams: list[TimedStream], seconds: float, pauses: list[int]) -> list[Span]:
+    """Return the spans between gaps. In a gap, all regular streams are silent, or a simulator `pauses`."""
+    times = np.unique(np.concatenate([stream.times for stream in regular(streams)]))
+    after_gaps = np.flatnonzero(np.diff(times) > seconds * SECOND) + 1
+    edges = sorted({0, *after_gaps.tolist(), *times.searchsorted(pauses, "right").tolist(), len(times)})
     return [Span(int(times[first]), int(times[stop - 1])) for first, stop in itertools.pairwise(edges)]
 
 
@@ -51,10 +54,9 @@ def _first_fresh(stream: TimedStream, start: int) -> int:
     return after if resumes else 0
 
 
-def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) -> Cover:
-    """Return the part of a span that all streams cover. Between gaps, a regular stream needs samples inside it."""
+def covered(streams: list[TimedStream], span: Span, restarting: set[str]) -> Cover:
+    """Return the part of a span that all streams cover. The streams in `restarting` need samples inside it."""
     starts, ends = [(span.start, "the episode")], [(span.end, "the episode")]
-    restarting = {stream.name for stream in _regular(streams)} if is_between_gaps else ()
     ending = {stream.name for stream in streams if not stream.until_end} or {stream.name for stream in streams}
     for stream in streams:
         times = stream.times
@@ -76,12 +78,27 @@ def covered(streams: list[TimedStream], span: Span, *, is_between_gaps: bool) ->
 
 
 def report_uncovered(streams: list[TimedStream], span: Span, rows: Cover, number: int, findings: Findings) -> None:
-    """Warn when a stream starts late or ends early. A camera that dies would otherwise cut the episode silently."""
-    start = max(span.start, min(int(stream.times[0]) for stream in _regular(streams)))
+    """Report a stream that starts late or ends early. A camera that dies would otherwise cut the episode silently."""
+    start = max(span.start, min(int(stream.times[0]) for stream in regular(streams)))
     end = min(span.end, max(int(stream.times[-1]) for stream in streams))
-    for lost, what in (
-        (rows.start - start, f"{rows.last_to_begin} begins late"),
-        (end - rows.end, f"{rows.first_to_end} ends early"),
+    by_label = {stream.label: stream for stream in streams}
+    for lost, label, is_end in (
+        (rows.start - start, rows.last_to_begin, False),
+        (end - rows.end, rows.first_to_end, True),
     ):
-        if lost > min(NOTABLE_LOSS * SECOND, max(0.1 * (end - start), 0.25 * SECOND)):
-            findings.add(Code.TIME_UNCOVERED, f"{what}, so {lost / SECOND:,.2f} s are left out", episode=number)
+        if lost <= min(NOTABLE_LOSS * SECOND, max(0.1 * (end - start), 0.25 * SECOND)):
+            continue
+        stream = by_label[label]
+        message = f"{label} {'ends early' if is_end else 'begins late'}, so {lost / SECOND:,.2f} s are left out"
+        share = lost / (end - start) if lost > NOTABLE_LOSS * SECOND else 0
+        is_held = math.isinf(stream.max_age)
+        if is_held and is_end and stream.until_end is None and share > MOST_LOST:
+            error = MissingSettingError(message)
+            error.remedy = (
+                "Give that feature `until_end: true` to hold its last value, or `until_end: false` to end there."
+            )
+            raise error
+        # Commands flow only while the operator works, so they mark the demonstration.
+        is_sensor = not is_held and not stream.feature.startswith(ACTION)
+        is_cut_short = is_sensor and share > (MOST_LOST_AT_END if is_end else MOST_LOST)
+        findings.add(Code.TIME_CUT_SHORT if is_cut_short else Code.TIME_UNCOVERED, message, episode=number)

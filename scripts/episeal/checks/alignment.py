@@ -57,6 +57,16 @@ def _has_right_tasks(tasks: list[str], moments: Times, times: Times, texts: list
     return tasks == [texts[max(place, 0)] for place in latest]
 
 
+def _follows_simulation(stream: TimedStream, simulation: tuple[Times, Times] | None) -> bool:
+    """A sample's simulated time lies between the ticks that were received before and after it."""
+    if stream.wall_times is None or simulation is None:
+        return stream.wall_times is None
+    received, ticks = simulation
+    bounds = np.concatenate([[-NEVER], ticks, [NEVER]])
+    after = np.searchsorted(received, stream.wall_times, "right")
+    return bool(((bounds[after] <= stream.times) & (stream.times <= bounds[after + 1])).all())
+
+
 def misaligned(episode: Episode, layout: Layout) -> Iterator[str]:
     """Yield what is misaligned in a reader's episode. expected_pictures.py covers its videos' images."""
     if (timing := episode.timing) is None:
@@ -69,6 +79,8 @@ def misaligned(episode: Episode, layout: Layout) -> Iterator[str]:
     lead = next((number for number, stream in enumerate(streams) if stream.is_camera), None)
     all_begun = min(timing.cover.values_begun, timing.cover.start)
     for number, stream in enumerate(streams):
+        if not _follows_simulation(stream, timing.simulation):
+            yield f"the simulated times of `{stream.name}`"
         wanted = timing.ticks if lead is None or number == lead else timing.used[:, lead]
         if not _obeys_rule(stream, timing.used[:, number], wanted, all_begun if number == lead else -NEVER):
             yield f"its choice of samples of `{stream.name}`"

@@ -99,6 +99,8 @@ class Views:
             has_colours = feature.is_camera and feature.shape[2] > 1 and not feature.is_depth
             order = self._stated(self._level, "channel_order", name)
             order = order or self._stated(self._dataset, "channel_order", self._dataset.rename.get(name, name))
+            if not order and old_name in traits.swapped_colours:
+                order = "bgr"
             if not order and has_colours and old_name in traits.unknown_colours:
                 unknown[name] = old_name
             elif not order and old_name in traits.assumed_colours:

@@ -100,8 +100,20 @@ class Code(CodeDefinition, Enum):
                       "Copy it again. If the recorder crashed, `on_error: skip` releases the part that is intact.")
     BAG_MESSAGE = ("bag.message", FAULT, "A message does not decode, or lacks what a feature takes from it.",
                    "Correct the feature's `topic` and `field`, or add the record to `exclude`.")
+    BAG_SPLIT = ("bag.split", DOUBT, "A record has only some splits of a recording, so it may be cut mid-motion.",
+                 "Put all splits of the recording into a folder, and make that folder the source's `path`.")
+    BAG_MIXED = ("bag.mixed", DOUBT, "A feature's messages differ in their frame of reference, or in their camera.",
+                 f"Take the feature from a topic that keeps to one frame, {OR_SKIP}")
+    BAG_PUBLISHERS = ("bag.publishers", DOUBT, "Two publishers seem to take turns in sending the same value.",
+                      f"Take the feature from a topic that only one node sends, {OR_SKIP}")
     BAG_PACKETS = ("bag.packets", WARNING, "Video packets were lost, which spoils the images up to the next keyframe.",
                    "Watch the episode with `episeal review`. Record over a reliable connection.")
+    BAG_PACKET_GAP = ("bag.packet_gap", DOUBT, "Images follow a gap in their video, where a loss would go unnoticed.",
+                      f"Play the topic to see whether they are spoiled, {OR_SKIP}")
+    BAG_LOW_BITS = ("bag.low_bits", WARNING, "Grey images of 16 bits were recorded with only their upper 8.",
+                    "Record the raw topic, or compress it as PNG.")
+    BAG_DEPTH = ("bag.invalid_depth", HARMLESS, "Depth has NaN or infinity where the sensor had no reading.",
+                 "A build writes 0 there, which means the same to lerobot.")
     TIME_CLOCK = ("time.clock", FAULT, "Stamps are absent or frozen, step backwards, or come from unrelated clocks.",
                   "Choose another `clock`.")
     TIME_STALE = ("time.stale", FAULT, "A row's sample is older than `max_age`.", f"Raise `max_age`, {OR_SKIP}")
@@ -110,15 +122,16 @@ class Code(CodeDefinition, Enum):
     TIME_OFFSET = ("time.offset", WARNING, "Streams differ in how long after their times they were received.",
                    "If that is a sensor's latency, `clock: header` is right. If the computers' clocks were not "
                    "synchronised, use `clock: receive`.")
-    TIME_RECEIVE = ("time.receive", WARNING, "All streams go by receive time, as some have no usable stamps.",
-                    "Receive time includes latency. Set the source's `clock: header`, and give only those features "
-                    "`clock: receive`. To keep it as it is, set the source's `clock: receive`.")
+    TIME_RECEIVE = ("time.receive", WARNING, "Some topics have no usable stamps, so receive times stand in.",
+                    "To state it, give those features `clock: receive`.")
     TIME_REORDERED = ("time.reordered", WARNING, "Messages arrived out of order, and were sorted by their times.",
                       "Check that the topic has one publisher for each value.")
     TIME_UNCOVERED = ("time.uncovered", WARNING, "Part of a recording is left out, as one stream does not cover it.",
                       "Check that sensor. To hold a last command, give it `until_end: true` and `max_age: .inf`.")
-    TIME_MARKERS = ("time.markers", WARNING, "An episode has a start marker and no stop marker.",
-                    "Watch its end with `episeal review`, and trim or drop it.")
+    TIME_CUT_SHORT = ("time.cut_short", DOUBT, "A sensor misses much of an episode, which then lacks its start or end.",
+                      f"Remove that feature with `drop_features`, {OR_SKIP}")
+    TIME_MARKERS = ("time.markers", DOUBT, "An episode has a start marker and no stop marker, so its end is unknown.",
+                    f"Check the `stop` of `episode_markers`, {OR_SKIP}")
 
     FILE_MISSING = ("file.missing", FAULT, "A file that the dataset needs is absent.", RESTORE)
     FILE_LFS = ("file.lfs_pointer", FAULT, "A file is a Git LFS pointer instead of its content.",

@@ -133,6 +133,7 @@ class Traits(NamedTuple):
     sideways: frozenset[str] = frozenset()  # videos whose rotation metadata swaps their height and width
     unknown_colours: frozenset[str] = frozenset()  # cameras that may well be BGR, so `channel_order` must say
     assumed_colours: frozenset[str] = frozenset()  # cameras that do not state their order, and are RGB by convention
+    swapped_colours: frozenset[str] = frozenset()  # cameras that are BGR unless `channel_order` says otherwise
     extra: frozenset[str] = frozenset()  # copies of other features, which must not count for an episode's split
     is_flip_inferred: bool = False  # only the arrays suggest the layout whose images are upside down
 

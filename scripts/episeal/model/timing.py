@@ -18,7 +18,8 @@ class TimedStream(NamedTuple):
 
     `times` rise strictly, so a timestamp identifies one sample. `max_age` is in seconds, and may be infinite. `delay`
     is how long after its timestamp a sample was usually received. With `until_end`, the episode goes on after this
-    stream ends.
+    stream ends; None means that the recipe does not say. `wall_times` are the recorded times, if `times` are their
+    places on a simulator's clock.
     """
 
     name: str
@@ -29,7 +30,8 @@ class TimedStream(NamedTuple):
     max_age: float
     delay: float = 0
     is_camera: bool = False
-    until_end: bool = False
+    until_end: bool | None = None
+    wall_times: Times | None = None
 
     @property
     def label(self) -> str:
@@ -86,7 +88,8 @@ class Timing(NamedTuple):
     """How an episode's rows were made from timed streams.
 
     `cover` is the part of `span` that has rows. `used` has one row per tick, with the timestamp of the sample taken
-    from each stream. `tasks` has the timestamps and texts of a task topic.
+    from each stream. `tasks` has the timestamps and texts of a task topic. `simulation` has the receive times and
+    the values of a simulator's clock, if rows follow it.
     """
 
     span: Span
@@ -97,3 +100,4 @@ class Timing(NamedTuple):
     uses: list[StreamUse]
     samples: Samples
     tasks: tuple[Times, list[str]] | None
+    simulation: tuple[Times, Times] | None = None

@@ -56,7 +56,10 @@ class ArraySettings(MappedSettings):
 
 class BagSettings(MappedSettings):
     clock: Clock | None = Field(
-        None, description="Bags: `header` or `receive`. By default `header`, if every feature's topic has stamps."
+        None, description="Bags: `header` or `receive`. By default `header`, for the topics that have stamps."
+    )
+    simulated_time: bool | None = Field(
+        None, description="Bags: whether rows follow a simulator's clock. By default they do if stamps follow /clock."
     )
     max_age: MaxAge | None = Field(
         None, description="Bags: how many seconds old a sample may be. By default 2.5 periods, from 0.1 to 1."

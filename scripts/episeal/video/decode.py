@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.video.packets import Packets
+from episeal.video.packets import COLOUR_TAGS, Packets
 from episeal.video.rotation import as_shown
 
 DEPTH_FORMAT = "gray12le"
@@ -60,6 +60,8 @@ def _feed(packets: Packets, positions: range, nvdec: Nvdec) -> Iterator[av.Video
     # libdav1d cannot use a GPU. FFmpeg's own decoders can, and are named after their codecs.
     decoder = open_decoder(packets.stream.codec if nvdec else packets.decoder, nvdec)
     decoder.extradata = packets.extradata
+    for tag in COLOUR_TAGS:  # they may be only in the container
+        setattr(decoder, tag, packets.appearance[tag])
     for position, content in zip(positions, packets.read(positions), strict=True):
         packet = av.Packet(len(content))  # with the padding that decoders may read into
         packet.update(content)

@@ -22,7 +22,8 @@ def join_signature(packets: Packets, fps: float) -> str | None:
     rounding = 0 if abs(step - round(step)) < 1e-9 else tick / 2
     if np.abs(packets.times(frames) - np.array(frames) / fps).max() + rounding > TIME_TOLERANCE:
         return None
-    coding = [stream.model_dump(exclude={"rate"}), (packets.extradata or b"").hex(), packets.appearance]
+    appearance = str(list(packets.appearance.values()))
+    coding = [stream.model_dump(exclude={"rate"}), (packets.extradata or b"").hex(), appearance]
     return digest_of([coding, str(packets.time_base), packets.decoding_delay])[:16]
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -30,7 +31,7 @@ OTHER_CODEC = "Encode it as H.264, HEVC or AV1, or leave its camera out with `dr
 KEY_FRAME = 1  # an index entry's flag; any other marks a packet that an edit list hides
 SPARSE_INTERVAL = 16  # frames between keyframes. A trainer decodes half as many, on average, for each sample
 READ_BYTES = 2**20
-APPEARANCE = ("color_range", "colorspace", "color_primaries", "color_trc", "sample_aspect_ratio")
+COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 LARGEST_ALLOCATION = 2**31  # FFmpeg's own limit
 
 
@@ -135,7 +136,7 @@ class Packets:
     decoder: str
     extradata: bytes | None
     time_base: Fraction
-    appearance: str
+    appearance: dict[str, Any]
     decoding_delay: int
     truncated: bool
     pictures: int
@@ -159,7 +160,7 @@ class Packets:
                 decoder=video.codec_context.name,
                 extradata=video.codec_context.extradata,
                 time_base=Fraction(str(video.time_base)),
-                appearance=str([getattr(video.codec_context, key) for key in APPEARANCE]),
+                appearance={key: getattr(video.codec_context, key) for key in (*COLOUR_TAGS, "sample_aspect_ratio")},
                 decoding_delay=-video.index_entries[0].timestamp if len(video.index_entries) else 0,
                 truncated=len(found) < len(video.index_entries),
                 pictures=max(video.frames, len(found)),

@@ -1,5 +1,6 @@
 """One recording: the messages of all its files, checked against its own metadata."""
 
+import itertools
 import struct
 import tempfile
 from collections import Counter
@@ -37,11 +38,16 @@ def _summary(text: str) -> dict[str, Any]:
 
 
 class Bag:
-    """A recording. `channels`, `counts` and `metadata` are complete once all `messages` have been read."""
+    """A recording. `channels`, `counts` and `metadata` are complete once all `messages` have been read.
+
+    A folder of dated splits may hold several recordings. `recording` counts them while the messages are read.
+    """
 
     def __init__(self, path: Path, findings: Findings, scratch: Path | None) -> None:
         self.path, self._findings, self._scratch = path, findings, scratch
         self.files = bag_files.storage_files(path)
+        self._splits = bag_files.splits_of(self.files)
+        self.recording = 0
         self.channels: dict[Channel, None] = {}
         self.counts, self.metadata = Counter[str](), dict[str, str]()
         self.used = {one.name for stored in self.files for one in (stored, *journals_of(stored))}
@@ -72,24 +78,55 @@ class Bag:
             if journals := journals_of(self.path):
                 message = f"{journals[0].name} holds more of the bag's messages"
                 raise BadInputError(Code.SOURCE_OUTSIDE, message, remedy="Make their folder the source's `path`.")
+            self._doubt_a_lone_split()
             return
         stems = [bag_files.stem_of(one) or "" for one in self.files]
         listed = self._summary.get("relative_file_paths")
         wanted = [Path(str(one)) for one in listed] if isinstance(listed, list) else []
         missing = [one.name for one in wanted if (bag_files.stem_of(one) or one.name) not in stems]
+        if wanted and not missing and len(wanted) == len(stems):
+            return  # with `--max-bag-files`, the first splits are deleted on purpose
         # Files that were renamed together with their folder are not missing.
-        missing = missing if len(wanted) > len(stems) else []
-        numbers = {int(match[2]) for stem in stems if (match := bag_files.SPLIT.fullmatch(stem))}
-        if len(numbers) == len(stems) > 1 and not missing:
-            missing = [f"split {number}" for number in range(max(numbers)) if number not in numbers]
-        if missing:
-            remedy = "Restore it. To make an episode of each file that is left, end the source's path with `/*_[0-9]*`."
-            raise BadInputError(Code.FILE_MISSING, f"the recording lacks {some(missing)}", remedy=remedy)
+        if missing := (missing if len(wanted) > len(stems) else []) or self._missing_splits():
+            raise BadInputError(Code.FILE_MISSING, f"the recording lacks {some(missing)}", remedy=self._way_to_mend())
+        if len(self._splits) > 1 and self._splits[0].number:
+            self._findings.add(Code.BAG_SPLIT, f"the recording starts with split {self._splits[0].number}")
+
+    def _missing_splits(self) -> list[str]:
+        missing = []
+        for earlier, later in itertools.pairwise(split.number for split in self._splits):
+            expected = earlier + 1 if later > earlier else 0
+            missing += [f"split {number}" for number in range(expected, later)]
+        return missing
+
+    def _way_to_mend(self) -> str:
+        unread = [
+            other.name
+            for other in sorted(self.path.iterdir())
+            if any(f"{suffix}." in other.name.lower() for suffix in bag_files.SUFFIXES)
+            and not any(other.name.startswith(stored.name) for stored in self.files)
+        ]
+        if unread:
+            return f"The folder holds {some(unread)}. Unpack or rename each to a bag's own suffix."
+        accept = ", and add `accept: [bag.split]`" if any(split.date for split in self._splits) else ""
+        return (
+            f"Restore it. To make an episode of each file that is left, end the source's path with `/*_[0-9]*`{accept}."
+        )
+
+    def _doubt_a_lone_split(self) -> None:
+        """Only a dated name proves that a file is a split. People number whole recordings too."""
+        if not (own := bag_files.split_of(self.path)) or not own.date:
+            return
+        beside = filter(None, map(bag_files.split_of, self.path.parent.iterdir()))
+        later = [split for split in beside if split.series == own.series and split.date and split > own]
+        if own.number or (later and min(later).number):
+            self._findings.add(Code.BAG_SPLIT, f"the file is only split {own.number} of a recording")
 
     def messages(self) -> Iterator[Message]:
         """Yields the messages up to the first damage, which it reports. Later messages would follow a gap."""
         first = last = 0
         for place, path in enumerate(self.files):
+            self.recording += bool(place and self._splits and self._splits[place].number == 0)
             listing, counts, held = Listing(), Counter[str](), list[Message]()
             try:
                 with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:

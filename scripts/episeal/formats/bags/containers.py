@@ -35,13 +35,17 @@ DAMAGE = (
 
 
 class Channel(NamedTuple):
-    """A topic and its type. `encoding` is that of the messages, and `schema_encoding` that of the type's definition."""
+    """A topic and its type. `encoding` is that of the messages, and `schema_encoding` that of the type's definition.
+
+    `publisher` tells the senders on one topic apart, where the file does. The ROS 2 recorder's files do not.
+    """
 
     topic: str
     type: str
     encoding: str
     schema_encoding: str = ""
     schema: bytes = b""
+    publisher: str = ""
 
 
 class Message(NamedTuple):
@@ -108,7 +112,8 @@ def _ros1(path: Path, listing: Listing) -> Iterator[Message]:
                 channel = Channel(
                     header.get_string("topic"), said.get_string("type"), "ros1", "ros1msg", said["message_definition"]
                 )
-                channels[header.get_uint32("conn")] = listing.add(channel)
+                publisher = said.get("callerid", b"").decode(errors="replace")
+                channels[header.get_uint32("conn")] = listing.add(channel._replace(publisher=publisher))
             elif kind == RecordType.BAGHEADER and header.get_uint64("index_pos"):
                 chunks_to_list = header.get_uint32("chunk_count")
             elif kind == RecordType.CHUNK_INFO and chunks_to_list:
@@ -139,7 +144,8 @@ def _mcap(path: Path, listing: Listing) -> Iterator[Message]:
             elif isinstance(record, mcap.Channel):
                 schema = schemas[record.schema_id]
                 channel = Channel(record.topic, schema.name, record.message_encoding, schema.encoding, schema.data)
-                channels[record.id] = listing.add(channel)
+                publisher = record.metadata.get("callerid") or f"channel {record.id}"
+                channels[record.id] = listing.add(channel._replace(publisher=publisher))
             elif isinstance(record, mcap.Statistics):
                 counts = record.channel_message_counts
             elif isinstance(record, mcap.Metadata):

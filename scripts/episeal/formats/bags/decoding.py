@@ -46,6 +46,15 @@ def stamp_of(message: Any) -> int:
     return int(seconds * SECOND + rest) if is_sound else 0
 
 
+def is_clock(channel: Channel) -> bool:
+    return channel.topic.lstrip("/") == "clock" and channel.type.endswith("Clock")
+
+
+def tick_of(message: Any) -> int:
+    """Returns the simulated time in a message of /clock."""
+    return stamp_of({"stamp": (fields_of(message) or {}).get("clock")})
+
+
 def _as_plain(value: Any) -> Any:
     """Converts a protobuf message to plain values. The fields come from its descriptor, as protobuf omits zeros."""
     if isinstance(value, protobuf.Message):

@@ -105,6 +105,23 @@ def value_at(message: Any, path: str, topic: str) -> tuple[Any, list[str] | str 
     return value, joints
 
 
+def frames_at(message: Any, path: str) -> str:
+    """Returns the frames that the messages along a path name, as `parent` or `parent to child`."""
+    value, frames = message, ""
+    for step in (*_steps(path), ""):
+        if isinstance(value, list) and value:
+            is_index = re.fullmatch(r"-?\d+", step)
+            value = value[int(step) if is_index else 0]
+            if is_index:
+                continue
+        fields = fields_of(value) or {}
+        parent = (fields_of(fields.get("header")) or fields).get("frame_id") or fields.get("parent_frame_id")
+        named = [str(frame).lstrip("/") for frame in (parent, fields.get("child_frame_id")) if frame]
+        frames = " to ".join(named) or frames
+        value = fields.get(step)
+    return frames
+
+
 def values_at(message: Any, path: str, topic: str) -> Values:
     value, joints = value_at(message, path, topic)
     leaves = list(_leaves(value, ""))

@@ -3,21 +3,25 @@
 import base64
 import re
 import struct
+from enum import StrEnum
 from typing import Any
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal.formats.bags.containers import Channel
 from episeal.formats.bags.decoding import fields_of
 from episeal.formats.bags.taps import Tap
 from episeal.formats.footage import camera_feature
 from episeal.model import limits
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import CAMERA_AXES, Feature
+from episeal.model.recipe_lines import recipe_line
+from episeal.recipe.mapping import Mapping
 from episeal.video.decode import pixels
-from episeal.video.images import PNG_SIGNATURE, is_deep, lossless, read_picture
+from episeal.video.images import JPEG_SIGNATURE, PNG_SIGNATURE, is_deep, lossless, read_picture
 
 # For each encoding: its type, how many values a pixel has, and which of them are red, green and blue.
 PLAIN: dict[str, tuple[str, int, list[int] | int]] = {
@@ -32,8 +36,26 @@ PLAIN: dict[str, tuple[str, int, list[int] | int]] = {
 # FFmpeg's name, and the bytes of a pixel.
 CONVERTED = {f"bayer_{order}8": (f"bayer_{order}8", 1) for order in ("rggb", "bggr", "gbrg", "grbg")}
 CONVERTED |= dict.fromkeys(("yuv422", "uyvy"), ("uyvy422", 2)) | dict.fromkeys(("yuv422_yuy2", "yuyv"), ("yuyv422", 2))
+CONVERTED |= {name: (name, 1) for name in ("nv12", "nv21", "nv24")}
+CHROMA = {"nv12": 0.5, "nv21": 0.5, "nv24": 2}  # the size of the second plane, relative to the first
 DEPTH_UNITS = {"16uc1": "mm", "32fc1": "m"}
 DEPTH_HEADER = struct.Struct("<iff")
+
+
+class Kind(StrEnum):
+    """What an image's values mean once they are decoded. Encodings of one kind can share a feature."""
+
+    COLOUR = "colour"
+    SWAPPED = "colour with red and blue swapped"
+    UNKNOWN = "colour in an unknown order"
+    GREY = "grey"
+    DEEP_GREY = "grey of 16 bits"
+    MILLIMETRES = "depth in millimetres (16UC1)"
+    METRES = "depth in metres (32FC1)"
+
+
+KINDS = {"mono8": Kind.GREY, "8uc1": Kind.GREY, "mono16": Kind.DEEP_GREY}
+KINDS |= {"16uc1": Kind.MILLIMETRES, "32fc1": Kind.METRES, "8uc3": Kind.UNKNOWN, "8uc4": Kind.UNKNOWN}
 
 
 def holds_image(message: Any) -> bool:
@@ -60,12 +82,39 @@ def encoding_of(fields: dict[str, Any]) -> str:
     return re.split(r"[;\s]", str(fields.get("encoding") or fields.get("format") or "").strip().lower())[0]
 
 
-def _converted(rows: NDArray[Any], width: int, encoding: str) -> NDArray[Any]:
-    frame = av.VideoFrame(width, len(rows), CONVERTED[encoding][0])
-    padded = np.zeros((len(rows), frame.planes[0].line_size), np.uint8)
-    padded[:, : rows.shape[1]] = rows
-    frame.planes[0].update(padded.tobytes())
+def kind_of(fields: dict[str, Any]) -> Kind:
+    encoding = encoding_of(fields)
+    compression = str(fields.get("format", "")).lower().partition(";")[2]
+    if encoding == "8uc3" and "format" not in fields and "timestamp" in fields:  # Foxglove defines it as BGR
+        return Kind.SWAPPED
+    if "compressed bgr" in compression and encoding in ("8uc3", "8uc4"):
+        return Kind.COLOUR
+    if encoding in KINDS or not compression or "compressed bgr" in compression:
+        return KINDS.get(encoding, Kind.COLOUR)
+    # image_transport then gave RGB to OpenCV, which expects BGR. Other nodes write the same words over true colours.
+    is_rgb = encoding in ("rgb8", "rgba8")
+    if is_rgb and "tiff" in compression:
+        return Kind.SWAPPED
+    return Kind.UNKNOWN if is_rgb or "compressed rgb" in compression else Kind.COLOUR
+
+
+def _converted(planes: list[NDArray[Any]], width: int, encoding: str) -> NDArray[Any]:
+    frame = av.VideoFrame(width, len(planes[0]), CONVERTED[encoding][0])
+    for plane, rows in zip(frame.planes, planes, strict=True):
+        padded = np.zeros((len(rows), plane.line_size), np.uint8)
+        padded[:, : rows.shape[1]] = rows[:, : plane.line_size]
+        plane.update(padded.tobytes())
     return pixels(frame)
+
+
+def _planar(content: bytes, height: int, width: int, step: int, encoding: str) -> NDArray[Any]:
+    """Converts a plane of brightness that is followed by a plane of U and V in pairs."""
+    is_halved = CHROMA[encoding] < 1
+    if is_halved and (height % 2 or width % 2):
+        raise BadInputError(Code.VIDEO_SIZE, f"an image of {encoding} needs even sides, and is {width}x{height}")
+    luma, chroma = np.split(np.frombuffer(content, np.uint8), [height * step])
+    chroma = chroma.reshape(-1, step)[:, :width] if is_halved else chroma.reshape(height, -1)[:, : 2 * width]
+    return _converted([luma.reshape(height, step)[:, :width], chroma], width, encoding)
 
 
 def _raw(fields: dict[str, Any], content: bytes) -> NDArray[Any]:
@@ -78,12 +127,17 @@ def _raw(fields: dict[str, Any], content: bytes) -> NDArray[Any]:
     dtype = np.dtype(kind).newbyteorder(">" if fields.get("is_bigendian") else "<")
     used = width * count * dtype.itemsize
     step = int(fields.get("step") or used)
-    if not (0 < height * width <= limits.PICTURE_PIXELS.value and step >= used and len(content) == height * step):
+    if encoding == "nv24" and step >= 2 * width and len(content) * 2 == height * step * 3:
+        step //= 2  # some drivers give the step of the second plane
+    size = height * step * (1 + CHROMA.get(encoding, 0))
+    if not (0 < height * width <= limits.PICTURE_PIXELS.value and step >= used and len(content) == size):
         message = f"an image of {width}x{height} {encoding} with rows of {step:,} bytes has {len(content):,} bytes"
         raise BadInputError(Code.VIDEO_SIZE, message)
+    if encoding in CHROMA:
+        return _planar(content, height, width, step, encoding)
     rows = np.frombuffer(content, np.uint8).reshape(height, step)[:, :used]
     if encoding in CONVERTED:
-        return _converted(rows, width, encoding)
+        return _converted([rows], width, encoding)
     values = np.ascontiguousarray(rows).view(dtype).reshape(height, width, count)
     return np.ascontiguousarray(values if channels == [0, 1, 2] and count == 3 else values[:, :, channels], kind)
 
@@ -110,19 +164,52 @@ def image_of(message: Any) -> NDArray[Any]:
     image = read_picture(content)
     if image.ndim == 3 and is_deep(content):
         raise BadInputError(Code.BAG_MESSAGE, "colour images of 16 bits cannot be read")
+    if encoding in DEPTH_UNITS and (image.ndim == 3 or (image.dtype.kind == "f") != (encoding == "32fc1")):
+        stored = "JPEG of 8" if content.startswith(JPEG_SIGNATURE) else f"images of {8 * image.itemsize}"
+        message = f"the depth was stored as {stored} bits ({str(fields['format']).strip()!r}), so its values are lost"
+        raise BadInputError(Code.BAG_MESSAGE, message)
+    if encoding == "mono16" and image.ndim == 3:  # image_transport has kept the upper 8 bits
+        return image[:, :, 0].astype(np.uint16) << 8
     # A Bayer image is compressed as grey, so its colours still need demosaicing.
     is_mosaic = encoding.startswith("bayer") and encoding in CONVERTED and "bgr8" not in str(fields["format"])
-    return _converted(image[:, :, 0], image.shape[1], encoding) if is_mosaic else image
+    return _converted([image[:, :, 0]], image.shape[1], encoding) if is_mosaic else image
 
 
 class ImageTap(Tap):
     is_camera = True
-    has_unknown_colours = False
     _unit: str | None = None
 
+    def __init__(self, name: str, mapping: Mapping, findings: Findings) -> None:
+        super().__init__(name, mapping)
+        self.kind = Kind.COLOUR
+        self._findings = findings
+        self._kinds = list[Kind]()
+
+    def take(self, number: int, message: Any, channel: Channel) -> None:
+        super().take(number, message, channel)
+        self._kinds.append(kind_of(fields_of(message) or {}))
+
+    def check(self, numbers: NDArray[np.int64], episode: int) -> None:
+        for place in np.searchsorted(self._numbers, numbers).tolist():
+            if (other := self._kinds[place]) != self.kind:
+                raise self._unusable(f"its images change from {self.kind} to {other}", "Record it in one encoding")
+
+    def _unusable(self, cause: str, cure: str) -> BadInputError:
+        remedy = f"{cure}, or leave it out with {recipe_line('drop_features', [self.name])}."
+        return BadInputError(Code.BAG_MESSAGE, f"`{self.name}` ({self.topic}): {cause}", remedy=remedy)
+
     def feature(self, messages: list[Any]) -> Feature:
-        image, encoding = image_of(messages[0]), encoding_of(fields_of(messages[0]) or {})
-        self.has_unknown_colours, self._unit = encoding in ("8uc3", "8uc4"), DEPTH_UNITS.get(encoding)
+        fields = fields_of(messages[0]) or {}
+        self.kind = kind_of(fields)
+        self._unit = DEPTH_UNITS.get(encoding_of(fields))
+        try:
+            image = image_of(messages[0])
+        except BadInputError as bad:
+            if bad.code is not Code.BAG_MESSAGE or not self._unit:
+                raise
+            raise self._unusable(bad.message, "Record depth raw, or as `compressedDepth` with PNG") from bad
+        if self.kind is Kind.DEEP_GREY and "format" in fields and not is_deep(content_of(fields)):
+            self._findings.add(Code.BAG_LOW_BITS, f"the lower 8 bits of the images on {self.topic} are gone")
         if image.ndim == 3:
             return camera_feature(*image.shape[:2])
         depth = {"info": {"is_depth_map": True, "depth_unit": self._unit}} if self._unit else {}
@@ -130,5 +217,8 @@ class ImageTap(Tap):
 
     def row(self, messages: list[Any]) -> NDArray[Any]:
         """Returns the bytes of an embedded image. ROS marks invalid depth with NaN or infinity, and lerobot with 0."""
-        image = np.nan_to_num(image_of(messages[0]), posinf=0, neginf=0)
+        image = image_of(messages[0])
+        if not np.isfinite(image).all():
+            self._findings.add(Code.BAG_DEPTH, f"the NaN and infinite values on {self.topic} became 0")
+            image = np.nan_to_num(image, posinf=0, neginf=0)
         return np.frombuffer(lossless(image, depth=self._unit is not None), np.uint8)

@@ -61,7 +61,12 @@ class PoseTap(Tap):
             known = ", ".join(sorted({one for edge in edges for one in edge})) or "none"
             raise AbsentPartError(f"{self.topic} has no frame `{frame}`. Its frames are: {known}")
         while above := [edge for edge in edges if edge[1] == frame]:
-            if above[1:] or above[0] in way:
+            if above[1:]:
+                parents = " and ".join(f"`{parent}`" for parent, _ in above)
+                remedy = "Take the pose from frames that keep their parents, or add the record to `exclude`."
+                message = f"the parent of `{frame}` on {self.topic} changes: it has {parents}"
+                raise BadInputError(Code.BAG_MESSAGE, message, remedy=remedy)
+            if above[0] in way:
                 raise BadInputError(Code.BAG_MESSAGE, f"the frames of {self.topic} do not form a tree at `{frame}`")
             way.append(above[0])
             frame = above[0][0]
@@ -89,6 +94,9 @@ class PoseTap(Tap):
 
     def stamp(self, message: Any, stream: int) -> int:
         return stamp_of(transforms_in(message)[self._edges[stream]])
+
+    def by_name(self, message: Any, stream: int) -> dict[str, float]:
+        return dict(zip(NAMES, self._pose(transforms_in(message)[self._edges[stream]]), strict=True))
 
     def row(self, messages: list[Any]) -> NDArray[Any]:
         poses = {edge: self._pose(transforms_in(one)[edge]) for edge, one in zip(self._edges, messages, strict=True)}

@@ -1,5 +1,6 @@
 """Opens a bag as episodes, with one column for each feature that the recipe takes from a topic."""
 
+import itertools
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 
 from episeal.alignment import sampling, spans
 from episeal.formats.bags.cues import Tasks, marked_spans
-from episeal.formats.bags.images import ImageTap, image_of
+from episeal.formats.bags.images import ImageTap, Kind, image_of
+from episeal.formats.bags.publishers import two_publishers
 from episeal.formats.bags.rereading import Rereader
 from episeal.formats.bags.scanning import MARKERS, TASKS, Scan, topics_told
 from episeal.formats.bags.timed_taps import TimedTap, timed_taps
@@ -21,7 +23,7 @@ from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
 from episeal.model.episode import Episode, PictureStream, Recording, Traits
-from episeal.model.findings import BadInputError, MissingSettingError
+from episeal.model.findings import BadInputError, MissingSettingError, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.model.timing import Cover, Span, Times, Timing
@@ -53,19 +55,51 @@ class _Reader:
         self.scan = Scan(reading)
         _refuse_missing_settings(reading, self.scan)
         self.fps = stored_rate(settings.fps or 1)
-        self.timed = timed_taps(self.scan, settings, self.findings)
+        self.timed, self.simulation = timed_taps(self.scan, settings, self.findings)
         markers = self.timed.pop(MARKERS, None)
         self.tasks = Tasks(self.timed.pop(TASKS)) if TASKS in self.timed else None
         self.streams = [stream for one in self.timed.values() for stream in one.streams]
         self.features = {name: one.tap.feature(one.at([0] * len(one.streams))) for name, one in self.timed.items()}
         self.spans = [spans.ALWAYS]
+        self.restarting = set[str]()
+        self._first_frames: dict[str, str] = {}
         if markers and settings.episode_markers:
             self.spans = marked_spans(markers, settings.episode_markers, self.findings)
         elif settings.episode_gap:
-            self.spans = spans.between_gaps(self.streams, settings.episode_gap)
+            pauses = self.simulation.pauses(settings.episode_gap).tolist() if self.simulation else []
+            self.spans = spans.between_gaps(self.streams, settings.episode_gap, pauses)
+            self.restarting = {stream.name for stream in spans.regular(self.streams)}
+        elif self.scan.starts[1:]:
+            self.spans = list(self._recordings())
+            self.restarting = {stream.name for stream in self.streams}
+
+    def _recordings(self) -> Iterator[Span]:
+        """Yields the span of each recording in a folder of several."""
+        numbers = np.concatenate([own for timed in self.timed.values() for own in timed.numbers])
+        times = np.concatenate([stream.times for stream in self.streams])
+        for first, stop in itertools.pairwise([*self.scan.starts, len(self.scan.spool.received)]):
+            if len(own := times[(first <= numbers) & (numbers < stop)]):
+                yield Span(int(own.min()), int(own.max()))
+
+    def _check_messages(self, episode: int, aligned: sampling.Aligned) -> None:
+        """Each stream must mean one thing, from its first row to its last, and the same as in earlier episodes."""
+        all_positions = iter(aligned.positions)
+        for timed in self.timed.values():
+            for place, stream in enumerate(timed.streams):
+                used = timed.numbers[place][next(all_positions)]
+                timed.tap.check(used, episode)
+                arrivals = timed.arrivals[place]
+                between = arrivals[(used.min() <= arrivals) & (arrivals <= used.max())]
+                frames = [f"`{name}`" if name else "none" for name in timed.tap.frames(between)]
+                first = self._first_frames.setdefault(stream.name, frames[0]) if frames else None
+                if others := [other for other in frames if other != first]:
+                    message = f"the frame of {stream.label} changes from {first} to {some(others)}"
+                    self.findings.add(Code.BAG_MIXED, message, episode=episode)
+                if sign := two_publishers(timed, place, between):
+                    self.findings.add(Code.BAG_PUBLISHERS, f"{stream.label} {sign}", episode=episode)
 
     def _aligned(self, span: Span) -> tuple[Cover, sampling.Aligned]:
-        rows = spans.covered(self.streams, span, is_between_gaps=bool(self.reading.settings.episode_gap))
+        rows = spans.covered(self.streams, span, self.restarting)
         return rows, sampling.align(self.streams, rows, self.fps)
 
     def _length(self, span: Span) -> int | None:
@@ -109,6 +143,7 @@ class _Reader:
         rows, aligned = self._aligned(span)
         sampling.refuse_stale(self.streams, aligned)
         spans.report_uncovered(self.streams, span, rows, number, self.findings)
+        self._check_messages(number, aligned)
         used = [stream.times[own] for stream, own in zip(self.streams, aligned.positions, strict=True)]
         columns, videos = {}, dict[str, Any]()
         for name, timed in self.timed.items():
@@ -136,10 +171,11 @@ class _Reader:
             uses=uses,
             samples=Rereader(self.timed),
             tasks=(self.tasks.times, self.tasks.texts) if self.tasks else None,
+            simulation=self.simulation,
         )
         table = pa.table(columns | {TASK_COLUMN: self._task_column(number, aligned.moments)})
         # The times of a span between gaps depend on the features, and its place among the spans does not.
-        place = (number, len(self.spans)) if self.reading.settings.episode_gap else (span.start, span.end)
+        place = (number, len(self.spans)) if self.restarting else (span.start, span.end)
         fingerprint = source_fingerprint([*self._ends, repr(place).encode()], len(table))
         return Episode(number, table, videos, file=self.scan.bag.files[0].name, timing=timing, fingerprint=fingerprint)
 
@@ -169,9 +205,7 @@ class _Reader:
             "attributes": {key: value[:LONGEST_NOTE] for key, value in bag.metadata.items()},
             "cast_max_abs_error": {},
         }
-        unsure = [
-            name for name, one in self.timed.items() if isinstance(one.tap, ImageTap) and one.tap.has_unknown_colours
-        ]
+        kinds = {name: timed.tap.kind for name, timed in self.timed.items() if isinstance(timed.tap, ImageTap)}
         return Recording(
             path.parent if path.is_file() else path,
             Layout(
@@ -186,6 +220,7 @@ class _Reader:
             mappings={name: self._mapping(name) for name in self.features},
             traits=Traits(
                 deep=frozenset(name for name, one in self.features.items() if one.dtype == "image"),
-                unknown_colours=frozenset(unsure),
+                unknown_colours=frozenset(name for name, kind in kinds.items() if kind is Kind.UNKNOWN),
+                swapped_colours=frozenset(name for name, kind in kinds.items() if kind is Kind.SWAPPED),
             ),
         )

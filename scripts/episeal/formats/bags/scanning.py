@@ -1,5 +1,6 @@
 """Reads a bag once, and hands each message to the taps that want it."""
 
+from array import array
 from collections import defaultdict
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from episeal.formats.bags.bag import Bag, plain_topic
 from episeal.formats.bags.containers import Channel
-from episeal.formats.bags.decoding import Decoder, fields_of
+from episeal.formats.bags.decoding import Decoder, fields_of, is_clock, tick_of
 from episeal.formats.bags.fields import value_at
 from episeal.formats.bags.images import ImageTap, holds_image
 from episeal.formats.bags.spool import Spool
@@ -52,6 +53,7 @@ class Scan:
     """One pass over a bag.
 
     `taps` is keyed by feature, in the recipe's order. `camera_info` has the first message of each calibration topic.
+    `ticks` are the times on /clock. `starts` has the spool's first number for each recording in the bag.
     """
 
     def __init__(self, reading: Reading[BagSettings]) -> None:
@@ -59,6 +61,9 @@ class Scan:
         self.bag, self.decoder = Bag(reading.path, reading.findings, reading.scratch), Decoder(settings.message_types)
         self.spool = Spool(reading.scratch, self.decoder)
         self.camera_info: dict[str, Any] = {}
+        self.ticks, self.ticks_received = array("q"), array("q")
+        self.starts = [0]
+        self._wants_ticks = settings.simulated_time is not False
         self._mappings = {name: one for name, one in settings.features.items() if name not in reading.dropped}
         if markers := settings.episode_markers:
             self._mappings[MARKERS] = Mapping.model_validate({"topic": markers.topic, "field": markers.field})
@@ -83,6 +88,10 @@ class Scan:
                 wanted[plain_topic(f"{mapping.topic}{suffix}")].append(name)
         for message in self.bag.messages():
             channel = message.channel
+            self.starts += [len(self.spool.received)] * (self.bag.recording + 1 - len(self.starts))
+            if self._wants_ticks and is_clock(channel):
+                self.ticks.append(tick_of(self.decoder(channel, message.content)))
+                self.ticks_received.append(message.received)
             if names := wanted.get(plain_topic(channel.topic)):
                 number, decoded = self.spool.add(message), self.decoder(channel, message.content)
                 for name in names:
@@ -107,5 +116,6 @@ class Scan:
             return PoseTap(name, mapping)
         if not holds_image(first) or mapping.field not in (None, "data"):
             return NumberTap(name, mapping, first)
-        codec = codec_of(first)
-        return PacketTap(name, mapping, codec, self.spool, self._findings) if codec else ImageTap(name, mapping)
+        if codec := codec_of(first):
+            return PacketTap(name, mapping, codec, self.spool, self._findings)
+        return ImageTap(name, mapping, self._findings)

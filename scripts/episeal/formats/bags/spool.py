@@ -29,6 +29,9 @@ class Spool:
     def finish(self) -> None:
         self._file.flush()
 
+    def publisher(self, number: int) -> str:
+        return self._channels[number].publisher
+
     def __getitem__(self, number: int) -> Any:
         start, end = self._ends[number : number + 2]
         return self._decoder(self._channels[number], os.pread(self._file.fileno(), end - start, start))

@@ -4,6 +4,7 @@ import math
 import re
 from array import array
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from episeal.alignment import clocks
+from episeal.alignment.simulation import simulated_clock
 from episeal.formats.bags.bag import Bag, plain_topic
 from episeal.formats.bags.containers import Message
-from episeal.formats.bags.decoding import Decoder, fields_of, stamp_of
+from episeal.formats.bags.decoding import Decoder, fields_of, is_clock, stamp_of, tick_of
 from episeal.formats.bags.fields import usual_field, values_at
 from episeal.formats.bags.images import holds_image, image_of
 from episeal.formats.bags.video_packets import codec_of
@@ -152,16 +154,33 @@ def _episode_gap(chosen: dict[str, Topic]) -> float:
     return least if np.diff(times).max(initial=0) > least * SECOND else math.inf
 
 
+def _follow_simulation(topics: list[Topic], ticks: list[tuple[int, int]]) -> None:
+    """Puts the receive times on a simulator's clock, as a build will. The build also reports what prevents that."""
+    times, received = np.array(ticks, np.int64).reshape(-1, 2).T
+    stamped = [
+        (np.array(topic.stamps), np.array(topic.received[: len(topic.stamps)])) for topic in topics if topic.kind
+    ]
+    with suppress(BadInputError):
+        if clock := simulated_clock((times, received), stamped, is_stated=False):
+            for topic in topics:
+                topic.received = array("q", clock.place(np.array(topic.received, np.int64)).tolist())
+
+
 def survey(path: Path) -> Proposal:
     bag, decoder = Bag(path, findings := Findings(), None), Decoder({})
     topics: dict[str, Topic] = defaultdict(lambda: Topic(""))
+    ticks = []
     for message in bag.messages():
         topic = topics[name := plain_topic(message.channel.topic)]
         topic.name, topic.type = name, message.channel.type
         topic.take(message, decoder)
+        if is_clock(message.channel):
+            with suppress(BadInputError):
+                ticks.append((tick_of(decoder(message.channel, message.content)), message.received))
     for channel in bag.channels:
         topics.setdefault(plain_topic(channel.topic), Topic(plain_topic(channel.topic), channel.type))
     listed = sorted(topics.values(), key=lambda one: one.name)
+    _follow_simulation(listed, ticks)
     lines = [*map(str, listed), *(f"{one}. To release the rest, set `on_error: skip`." for one in findings)]
     if not (chosen := _chosen(listed)):
         return Proposal({}, lines)

@@ -1,5 +1,6 @@
 """A tap makes one feature from a topic. It indexes each message as the bag is read, and later returns chosen rows."""
 
+import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from episeal.formats.bags.bag import plain_topic
 from episeal.formats.bags.containers import Channel
 from episeal.formats.bags.decoding import stamp_of
-from episeal.formats.bags.fields import usual_field, values_at
+from episeal.formats.bags.fields import frames_at, usual_field, values_at
 from episeal.model.codes import Code
 from episeal.model.columns import feature_of
 from episeal.model.findings import AbsentPartError, BadInputError, some
@@ -30,14 +31,22 @@ class Samples(NamedTuple):
 
 class Tap:
     is_camera = False
+    field = ""
 
     def __init__(self, name: str, mapping: Mapping) -> None:
         self.name, self.mapping, self.topic = name, mapping, plain_topic(mapping.topic or "")
         self._numbers, self._stamps = array("q"), array("q")
+        self._frames_of = list[str | None]()
 
     def take(self, number: int, message: Any, channel: Channel) -> None:
         self._numbers.append(number)
         self._stamps.append(stamp_of(message))
+        self._frames_of.append(sys.intern(frames_at(message, self.field)))
+
+    def frames(self, numbers: NDArray[np.int64]) -> list[str]:
+        """Returns the frames of reference that those messages use, each once."""
+        places = np.searchsorted(self._numbers, numbers).tolist() if self._numbers else []
+        return [frames for frames in dict.fromkeys(self._frames_of[place] for place in places) if frames is not None]
 
     def samples(self) -> list[Samples]:
         """Returns the tap's streams. It is called once, after the last message."""
@@ -45,6 +54,13 @@ class Tap:
 
     def stamp(self, message: Any, stream: int) -> int:
         return stamp_of(message)
+
+    def by_name(self, message: Any, stream: int) -> dict[str, float]:
+        """Returns one stream's numbers by name, if it has any."""
+        return {}
+
+    def check(self, numbers: NDArray[np.int64], episode: int) -> None:
+        """Refuses or reports what is wrong with the messages that an episode's rows take."""
 
     def row(self, messages: list[Any]) -> NDArray[Any]:
         """Returns a row, made from one message of each stream."""
@@ -73,6 +89,9 @@ class NumberTap(Tap):
         values = values_at(message, self.field, self.topic)
         if len(values.numbers):
             super().take(number, message, channel)
+            # Joints have no frame, and a command to stop means the same in every frame.
+            if values.are_joints or not values.numbers.any():
+                self._frames_of[-1] = None
             form = values.names or len(values.numbers), values.are_joints
             self._form_of.append(self._forms.setdefault(form, len(self._forms)))
             self._is_json = channel.encoding == "json"
@@ -111,6 +130,12 @@ class NumberTap(Tap):
         for numbers, names in together.items():
             is_own = np.isin(self._form_of, numbers)
             yield Samples(some(names) if len(together) > 1 else "", whole.numbers[is_own], whole.stamps[is_own])
+
+    def by_name(self, message: Any, stream: int) -> dict[str, float]:
+        values = values_at(message, self.field, self.topic)
+        names = values.names or map(str, range(len(values.numbers)))
+        by_name = dict(zip(names, values.numbers.tolist(), strict=True))
+        return {name: by_name[name] for name in self._streams[stream]} if self._streams else by_name
 
     def row(self, messages: list[Any]) -> NDArray[Any]:
         found = [values_at(message, self.field, self.topic) for message in messages]

@@ -48,6 +48,7 @@ class PacketTap(Tap):
         self._h264 = H264Numbers()
         self._ahead: dict[int, bytes] = {}  # parameter sets, by the position of the packet that follows them
         self._has_numbers = False
+        self._in_doubt = set[int]()  # the messages from a suspect gap to the next keyframe
 
     def take(self, number: int, message: Any, channel: Channel) -> None:
         fields = fields_of(message) or {}
@@ -77,11 +78,15 @@ class PacketTap(Tap):
                 min(np.diff(self._keys).min(initial=FEWEST_NUMBERS), FEWEST_NUMBERS) if self._has_numbers else 1
             )
             is_long = gaps > (round_of_numbers + GAP_MARGIN) * np.median(gaps)
-            if suspects := len(np.setdiff1d(np.flatnonzero(is_long & is_sound[1:]) + 1, self._keys)):
-                self._findings.add(
-                    Code.BAG_PACKETS, f"{self.topic} has {counted(suspects, 'gap')} where packets may be lost"
-                )
+            ends = [*self._keys, len(self._numbers)]
+            for suspect in np.setdiff1d(np.flatnonzero(is_long & is_sound[1:]) + 1, self._keys).tolist():
+                self._in_doubt.update(self._numbers[suspect : ends[bisect.bisect(ends, suspect)]])
         return [Samples("", whole.numbers[is_sound], whole.stamps[is_sound])]
+
+    def check(self, numbers: NDArray[np.int64], episode: int) -> None:
+        if count := len(self._in_doubt.intersection(numbers.tolist())):
+            message = f"{counted(count, 'image')} of {self.topic} follow a gap where packets may be lost"
+            self._findings.add(Code.BAG_PACKET_GAP, message, episode=episode)
 
     def _frames(self, first: int) -> Iterator[av.VideoFrame]:
         """Yields frames from the keyframe at or before that packet. A frame's `pts` is its message's number."""
