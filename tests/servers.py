@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import http.client
 import json
+import math
 import random
 import re
 import socket
@@ -13,10 +14,13 @@ import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import xet_store
 
 LOOPBACK = "127.0.0.1"
 TOKEN, KEY, SECRET, SIGNATURE = "hf_dummy_token", "DUMMYKEYID", "dummy-secret", "dummy-signature"
+XET_TOKEN = "dummy-xet-token"
 LARGE = (".parquet", ".mp4", ".bin")
 
 
@@ -85,6 +89,10 @@ def late(answer):
     return made
 
 
+def s3_error(code, name):
+    return status(code, f"<Error><Code>{name}</Code><Message>{KEY}</Message></Error>".encode())
+
+
 def cut_short(answer):
     code, headers, body = answer()
     return code, headers | {"Content-Length": len(body)}, body[: len(body) // 2]
@@ -109,6 +117,7 @@ class Repository:
     commits: dict = field(default_factory=dict)
     branches: dict = field(default_factory=dict)
     tags: dict = field(default_factory=dict)
+    is_withheld: bool = False  # it is gated, and this account has not been given access
 
     def commit(self, files, tag=None):
         name = self.branches["main"] = hashlib.sha1(repr(list(self.commits)).encode()).hexdigest()
@@ -132,11 +141,30 @@ def _absent(what):
     return 404, {"X-Error-Code": f"{what}NotFound"}, b""
 
 
+def _entry(name, content, *, is_masked):
+    """`content` is None for a folder."""
+    if content is None:
+        return {"type": "directory", "path": name, "oid": blob_id(name.encode())}
+    listed = {"type": "file", "path": name, "size": len(content), "oid": blob_id(content)}
+    if not name.endswith(LARGE):
+        return listed
+    sha256 = hashlib.sha256(content).hexdigest()
+    large = {"oid": "*" * 64 if is_masked else sha256, "size": len(content), "pointerSize": 130}
+    return listed | {"lfs": large, "oid": blob_id(sha256.encode())}
+
+
+def _entries(repo, commit):
+    files = repo.commits[commit]
+    folders = {name[: slash.start()]: None for name in files for slash in re.finditer("/", name)}
+    return {name: _entry(name, content, is_masked=repo.is_withheld) for name, content in (folders | files).items()}
+
+
 class Hub(Server):
-    """It proves how the client behaves, and nothing about the real Hub."""
+    """It proves how the client behaves, and nothing about the real Hub. `quota` is how many more commits it takes."""
 
     def __init__(self):
-        self.repositories, self.large = {}, {}
+        self.repositories, self.large, self.xorbs = {}, {}, {}
+        self.page_size, self.quota, self.licences = 5, math.inf, {"mit", "apache-2.0", "cc-by-4.0", "other"}
         super().__init__()
 
     def add(self, name, files, tag=None, private=True):
@@ -148,16 +176,18 @@ class Hub(Server):
         if path.startswith("/upload/"):
             self.large[hashlib.sha256(body).hexdigest()] = body
             return _json({})
+        if path.startswith("/xet/") and request.headers.get("Authorization") == f"Bearer {XET_TOKEN}":
+            return self._xet(path, body)
         if request.headers.get("Authorization") != f"Bearer {TOKEN}":
             return 401, {"X-Error-Message": "Invalid credentials in Authorization header"}, b""
         if path == "/api/validate-yaml":
-            return _json({})
+            return self._card(json.loads(body)["content"])
         if path == "/api/repos/create":
             asked = json.loads(body)
             if is_new := (name := f"{asked['organization']}/{asked['name']}") not in self.repositories:
                 self.add(name, {}, private=asked.get("visibility") == "private")
             return _json({"url": f"{self.url}/datasets/{name}"}, 200 if is_new else 409)
-        route = re.fullmatch(r"(?:/api)?/datasets/([^/]+/[^/]+?)(?:\.git)?(?:/(\w+)(?:/([^/]+)(?:/(.+))?)?)?", path)
+        route = re.fullmatch(r"(?:/api)?/datasets/([^/]+/[^/]+?)(?:\.git)?(?:/([\w-]+)(?:/([^/]+)(?:/(.+))?)?)?", path)
         if not route or route[1] not in self.repositories:
             return _absent("Repo")
         repo, action, revision = self.repositories[route[1]], route[2] or "revision", unquote(route[3] or "main")
@@ -167,11 +197,34 @@ class Hub(Server):
             return _absent("Revision")
         if action == "revision":
             return _json({"id": route[1], "sha": commit, "private": repo.private})
+        if action == "tree":
+            return self._tree(request, _entries(repo, commit), unquote(route[4] or ""))
+        if action == "resolve" and repo.is_withheld:
+            return 403, {"X-Error-Code": "GatedRepo"}, b""
         if action == "resolve":
             return self._file(request, commit, repo.commits[commit].get(unquote(route[4])))
         if action == "tag" and request.command == "DELETE":
             return _json(repo.tags.pop(revision))
-        return getattr(self, f"_{action}")(repo, commit, body)
+        return getattr(self, f"_{action.replace('-', '_')}")(repo, commit, body)
+
+    def _card(self, card):
+        licence = re.search(r"^license: (.*)", card, re.MULTILINE)
+        if licence and licence[1] not in self.licences:
+            return _json({"errors": [{"message": f'"license" must be one of {sorted(self.licences)}'}]}, 400)
+        return _json({})
+
+    def _xet_write_token(self, _repo, _commit, _body):
+        return _json({"casUrl": f"{self.url}/xet", "accessToken": XET_TOKEN, "exp": int(time.time()) + 3600})
+
+    def _xet(self, path, body):
+        if path.startswith("/xet/v1/xorbs/"):
+            self.xorbs[path.rpartition("/")[2]] = xet_store.chunks_in(body)
+            return _json({"was_inserted": True})
+        if path == "/xet/v1/shards":
+            for content in xet_store.files_in(body, self.xorbs):
+                self.large[hashlib.sha256(content).hexdigest()] = content
+            return _json({"result": 1})
+        return 404, {}, b""  # no chunk is known from elsewhere, and hf_xet falls back from the newer routes
 
     def _large_files(self, objects):
         for one in objects:
@@ -187,13 +240,23 @@ class Hub(Server):
             return 206, headers, content[int(span[1]) : int(span[2] or len(content)) + 1]
         return 200, headers, content
 
-    def _tree(self, repo, commit, _body):
-        def entry(name, content):
-            large = {"oid": hashlib.sha256(content).hexdigest(), "size": len(content), "pointerSize": 130}
-            listed = {"type": "file", "path": name, "size": len(content), "oid": blob_id(content)}
-            return listed | ({"lfs": large, "oid": blob_id(large["oid"].encode())} if name.endswith(LARGE) else {})
+    def _tree(self, request, entries, folder):
+        if folder and entries.get(folder, {}).get("type") != "directory":
+            return _absent("Entry")
+        url, prefix = urlsplit(request.path), f"{folder}/" if folder else ""
+        query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        recursive, start = query.get("recursive", "false").lower(), int(query.get("cursor", 0))
+        names = [name for name in entries if name.startswith(prefix)]
+        listed = [entries[name] for name in names if recursive == "true" or "/" not in name.removeprefix(prefix)]
+        end = start + self.page_size
+        code, headers, body = _json(listed[start:end])
+        if end < len(listed):
+            headers["Link"] = f'<{self.url}{url.path}?recursive={recursive}&cursor={end}>; rel="next"'
+        return code, headers, body
 
-        return _json([entry(name, content) for name, content in repo.commits[commit].items()])
+    def _paths_info(self, repo, commit, body):
+        entries = _entries(repo, commit)
+        return _json([entries[name] for name in parse_qs(body.decode())["paths"] if name in entries])
 
     def _refs(self, repo, _commit, _body):
         def listed(refs):
@@ -208,6 +271,10 @@ class Hub(Server):
         return _json({"files": [{"path": n, "uploadMode": modes[n], "shouldIgnore": n in ignored} for n in names]})
 
     def _commit(self, repo, commit, body):
+        if self.quota < 1:
+            text = "You have exceeded the rate limit for repository commits (128 per hour)."
+            return _json({"error": f"{text} You can retry this action in about 1 hour."}, 429)
+        self.quota -= 1
         files = repo.files()
         for line in map(json.loads, body.splitlines()):
             key, value = line["key"], line["value"]

@@ -6,6 +6,7 @@ import sys
 import uuid
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,7 +26,8 @@ def hub(monkeypatch, tmp_path_factory):
         "HF_TOKEN": servers.TOKEN,
         "HF_HOME": str(tmp_path_factory.mktemp("hf")),
         "HF_HUB_DISABLE_TELEMETRY": "1",
-        "HF_HUB_DISABLE_XET": "1",
+        "HF_XET_CLIENT_RETRY_MAX_ATTEMPTS": "0",  # so that its errors reach episeal at once
+        "HF_XET_CLIENT_RETRY_BASE_DELAY": "1ms",
         "AWS_ENDPOINT": server.url,
         "AWS_ACCESS_KEY_ID": servers.KEY,
         "AWS_SECRET_ACCESS_KEY": servers.SECRET,
@@ -40,7 +42,23 @@ def hub(monkeypatch, tmp_path_factory):
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
     monkeypatch.setattr(failures, "WAITS", (0, 0))
     yield server
+    if xet := sys.modules.get("huggingface_hub.utils._xet"):  # its session remembers what this server has stored
+        xet.abort_xet_session()
     server.stop()
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that episeal would have waited before each retry."""
+    waited = []
+    monkeypatch.setattr(failures, "time", SimpleNamespace(sleep=waited.append))
+    return waited
+
+
+@pytest.fixture
+def small_commits(hub, monkeypatch):
+    for name in ("FEWEST", "FILES", "MOST"):
+        monkeypatch.setattr(f"episeal.remote.push_hub.{name}_IN_A_COMMIT", 2)
 
 
 @pytest.fixture(scope="session")

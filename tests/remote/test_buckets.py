@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,12 @@ from test_hub_sources import fetch
 
 import servers
 from episeal.model.findings import UserError
+from episeal.remote.address import parse_address
+from episeal.remote.bucket import Bucket
+from episeal.remote.uploads import Uploads
+from episeal.runtime.parallel import in_order
 from project import Running
-from servers import RATE_LIMIT, cut_short, files_of, garbled, late, status
+from servers import RATE_LIMIT, cut_short, files_of, garbled, late, s3_error, status
 
 pytestmark = [pytest.mark.integration, pytest.mark.xdist_group("s3")]
 LARGE = random.Random(0).randbytes(12_000_000)
@@ -126,6 +131,80 @@ def test_wrong_settings_are_named_without_a_credential(project, s3, monkeypatch,
     assert "secret" not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("answer", "remedy"),
+    [
+        (s3_error(400, "ExpiredToken"), "Renew them"),
+        (s3_error(403, "RequestTimeTooSkewed"), "clock is wrong"),
+        (s3_error(301, "PermanentRedirect"), "Set AWS_REGION"),
+        (s3_error(400, "AuthorizationHeaderMalformed"), "Set AWS_REGION"),
+        (s3_error(404, "NoSuchBucket"), "Check the bucket's name"),
+    ],
+)
+@pytest.mark.parametrize("request_", ["list-type", "^PUT"])
+def test_the_remedy_follows_the_error_code(s3, releases, push, answer, remedy, request_):
+    s3.fail(request_, answer)
+    said = push("--to", s3.folder, status=2)
+    assert remedy in said
+    assert "AWS_ACCESS_KEY_ID" not in said
+    assert servers.KEY not in said
+
+
+@pytest.mark.parametrize("answer", [s3_error(400, "RequestTimeout"), s3_error(404, "NoSuchUpload")])
+@pytest.mark.parametrize("method", ["PUT", "POST"])
+def test_an_upload_that_the_server_gave_up_starts_again(s3, releases, push, monkeypatch, answer, method):
+    monkeypatch.setattr("episeal.remote.uploads.LARGEST_SINGLE_PUT", 0)
+    s3.fail(rf"{method} .*README.md\?.*uploadId", answer)
+    push("--to", s3.folder)
+    assert len(s3.asked(r"POST .*README.md\?uploads")) == 2
+    assert published(s3) == files_of(releases[1])
+
+
+def uploads_of(s3, path, content):
+    path.write_bytes(content)
+    address = parse_address(s3.folder)
+    return Uploads(Bucket(address), [len(content)]), f"{address.path}/a"
+
+
+def test_an_upload_may_take_longer_than_a_silence(s3, tmp_path, monkeypatch):
+    monkeypatch.setenv("EPISEAL_REMOTE_TIMEOUT", "1")
+    uploads, key = uploads_of(s3, tmp_path / "a", LARGE)
+    s3.fail("^PUT", late)
+    uploads.put(key, tmp_path / "a")
+    assert len(s3.asked("^PUT")) == 1
+    assert objects(s3) == {"a": LARGE}
+
+
+def test_an_upload_that_ran_out_of_time_gets_more(s3, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("EPISEAL_REMOTE_TIMEOUT", "1")
+    uploads, key = uploads_of(s3, tmp_path / "a", b"x")
+    s3.fail("^PUT", lambda answer: (time.sleep(2.3), answer())[1], times=9)  # the first limit is 2 s
+    uploads.put(key, tmp_path / "a")
+    assert "ran out of time" in capsys.readouterr().err
+    assert objects(s3) == {"a": b"x"}
+
+
+def test_after_a_timeout_one_part_of_one_file_is_sent_at_a_time(s3, tmp_path, monkeypatch):
+    monkeypatch.setattr("episeal.remote.uploads.LARGEST_SINGLE_PUT", 0)
+    (tmp_path / "small").write_bytes(b"x")
+    uploads, key = uploads_of(s3, tmp_path / "a", LARGE)
+    s3.fail("^PUT", s3_error(400, "RequestTimeout"))
+    uploads.put(key, tmp_path / "small")
+    events = []
+
+    def watched(answer):
+        events.append("start")
+        time.sleep(0.2)
+        made = answer()
+        events.append("end")
+        return made
+
+    s3.fail("^PUT", watched, times=4)
+    list(in_order(lambda name: uploads.put(name, tmp_path / "a"), [key, f"{key}2"], 2))
+    assert events == ["start", "end"] * 4
+    assert objects(s3) == {"a": LARGE, "a2": LARGE}
+
+
 def test_a_push_sends_what_changed_and_moves_the_pointer_last(s3, releases, push):
     old, new = map(files_of, releases)
     push("--to", s3.folder, "--release", releases[0].name)
@@ -165,7 +244,7 @@ def test_damage_in_the_bucket_is_not_copied(s3, releases, push):
 
 
 def test_a_wrong_upload_in_parts_leaves_the_pointer(s3, releases, push, monkeypatch):
-    monkeypatch.setattr("episeal.remote.push_bucket.LARGEST_SINGLE_PUT", 0)
+    monkeypatch.setattr("episeal.remote.uploads.LARGEST_SINGLE_PUT", 0)
     wrong = files_of(releases[1])["README.md"][::-1]
     name = f"releases/{releases[1].name}/README.md"
     s3.fail(r"POST .*README.md\?uploadId", lambda answer: (answer(), s3.store.put(name, wrong, use_multipart=True))[0])

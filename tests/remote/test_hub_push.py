@@ -1,10 +1,15 @@
 import json
 import logging
+import math
+import random
+import re
 import signal
+import struct
 import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,11 +21,6 @@ from servers import RATE_LIMIT, files_of, late, status
 pytestmark = pytest.mark.integration
 
 WRITES = r"^(POST|PUT|DELETE) "
-
-
-@pytest.fixture
-def small_commits(hub, monkeypatch):
-    monkeypatch.setattr("episeal.remote.push_hub.FILES_IN_A_COMMIT", 3)
 
 
 def test_a_push_is_private_sends_what_changed_and_removes_the_rest(hub, releases, push):
@@ -182,8 +182,7 @@ def test_wherever_a_push_stops_the_tag_is_whole_and_the_next_finishes(hub, relea
 
 
 def test_no_message_shows_a_credential(hub, releases, push, monkeypatch, capsys):
-    import huggingface_hub  # noqa: F401
-
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_XET", True)
     logger = logging.getLogger("huggingface_hub")
     monkeypatch.setattr(logger, "handlers", [logging.StreamHandler(sys.stderr)])
     hub.fail("PUT /upload/", RATE_LIMIT)
@@ -193,6 +192,123 @@ def test_no_message_shows_a_credential(hub, releases, push, monkeypatch, capsys)
     assert "may not write" in said
     assert servers.SIGNATURE not in said
     assert servers.TOKEN not in said
+
+
+def test_xet_delivers_files_of_many_chunks(hub):
+    from huggingface_hub import HfApi
+
+    repo = hub.add("lab/set", {})
+    noise = random.Random(0).randbytes(300_000)
+    floats = struct.pack("<100001f", *(math.sin(step / 999) for step in range(100_001))) + b"odd"
+    for name, content in {"noise.bin": noise, "floats.bin": floats, "both.bin": floats + noise + bytes(9999)}.items():
+        HfApi().upload_file(path_or_fileobj=content, path_in_repo=name, repo_id="lab/set", repo_type="dataset")
+        assert repo.files()[name] == content
+    assert hub.xorbs
+
+
+@pytest.mark.parametrize("step", ["/xet-write-token/", "/xorbs/", "/v1/shards"])
+@pytest.mark.parametrize("code", [429, 503])
+def test_a_push_survives_xets_errors(hub, releases, push, step, code):
+    hub.fail(step, status(code))
+    assert re.search(rf"answered {code}: .* Trying again", push())
+    assert not hub.asked("/upload/")
+    assert hub.repositories["lab/set"].files("v3.0") == files_of(releases[1])
+
+
+def test_a_push_gives_up_when_xet_stays_down(hub, releases, push, small_commits):
+    hub.fail("/xet-write-token/", status(503), times=20)
+    assert "Run the command again later" in push(status=2)
+    assert not hub.repositories["lab/set"].tags
+
+
+def test_xet_is_not_tried_again_without_the_right_to_write(hub, releases, push):
+    hub.fail("/xet-write-token/", status(403))
+    said = push(status=2)
+    assert re.search(r"answered 403: .* Set HF_TOKEN", said)
+    assert "Trying again" not in said
+
+
+def test_a_push_survives_a_timeout_of_xet(hub, releases, push, monkeypatch):
+    monkeypatch.setenv("HF_XET_CLIENT_READ_TIMEOUT", "1s")
+    hub.fail("/xorbs/", late)
+    assert "the connection to the Hub failed" in push()
+    assert hub.repositories["lab/set"].files("v3.0") == files_of(releases[1])
+
+
+def test_xets_errors_show_no_signature(hub, releases, push):
+    signed = f"{hub.url}/storage?Signature={servers.SIGNATURE}"
+    hub.fail("/xet-write-token/", status(307, Location=signed))
+    hub.fail("/storage", status(503))
+    said = push()
+    assert "Trying again" in said
+    assert "/storage" in said
+    assert servers.SIGNATURE not in said
+
+
+def test_a_push_waits_for_the_quota_of_commits(hub, releases, push, small_commits, monkeypatch):
+    def wait(seconds):
+        hub.quota = 4 if seconds >= 3600 else 0
+
+    monkeypatch.setattr("episeal.remote.failures.time", SimpleNamespace(sleep=wait))
+    hub.quota = 3
+    assert "(128 per hour). You can retry this action in about 1 hour. Trying again in 3600 s." in push()
+    assert hub.repositories["lab/set"].files("v3.0") == files_of(releases[1])
+
+
+@pytest.mark.parametrize(
+    ("text", "headers", "seconds"),
+    [
+        ("You can retry this action in 44 minutes.", {"RateLimit": '"api";r=977;t=188'}, 2640),
+        ("You can retry this action in less than a minute.", {"Retry-After": "5"}, 60),
+        ("You have exceeded our hourly quotas for action: commit. We invite you to retry later.", {}, 900),
+        (f"Too many requests by {servers.TOKEN}", {"RateLimit": '"api";r=0;t=188'}, 189),
+    ],
+)
+def test_a_rate_limit_is_shown_and_waited_for(hub, releases, push, waits, text, headers, seconds):
+    hub.fail("/commit/", status(429, json.dumps({"error": text}).encode(), **headers))
+    assert text.replace(servers.TOKEN, "$HF_TOKEN") in push()
+    assert waits == [seconds]
+
+
+@pytest.mark.parametrize(
+    ("quick", "fault", "sizes"),
+    [
+        (math.inf, None, [1, 2, 4, 4]),
+        (0, None, [1, 2, 2, 2]),
+        (math.inf, status(504), [1, 2, 2, 4]),
+        (math.inf, RATE_LIMIT, [1, 2, 4, 4]),
+    ],
+)
+def test_commits_grow_while_quick_and_shrink_after_a_failure(
+    hub, releases, push, small_commits, monkeypatch, quick, fault, sizes
+):
+    monkeypatch.setattr("episeal.remote.push_hub.MOST_IN_A_COMMIT", 4)
+    monkeypatch.setattr("episeal.remote.push_hub.QUICK_COMMIT", quick)
+    hub.fail("/commit/", fault, after=2)
+    committed = re.findall(r"Committed (\d+)", push())  # the first is the marker
+    assert list(map(int, committed[: len(sizes)])) == sizes
+    assert hub.repositories["lab/set"].files("v3.0") == files_of(releases[1])
+
+
+@pytest.mark.parametrize("flags", [(), ("--dry-run",)])
+def test_a_folder_that_is_too_full_for_the_hub_sends_nothing(hub, releases, push, monkeypatch, flags):
+    monkeypatch.setattr("episeal.checks.hub.MOST_IN_A_FOLDER", 3)
+    assert "the Hub allows at most 3" in push(*flags, status=2)
+    assert not hub.requests
+
+
+def test_a_licence_that_the_hub_refuses_sends_nothing(project, hub, push):
+    write_recording("raw/a", cameras=())
+    project.build(repo_id="lab/set", license="CC BY 4.0")
+    for flags in ((), ("--dry-run",)):
+        assert "license: cc-by-4.0" in push(*flags, status=2)
+    assert not hub.repositories
+
+    hub.licences.add("newer-than-our-list")
+    for licence in ("cc-by-4.0", "newer-than-our-list"):
+        release = project.build(repo_id="lab/set", license=licence)
+        push()
+        assert hub.repositories["lab/set"].files("v3.0") == files_of(release.root)
 
 
 def test_a_killed_push_is_finished_by_the_next_and_lerobot_loads_it(project, hub, push, readers, tmp_path):

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -83,6 +84,66 @@ def test_without_a_revision_the_formats_tag_is_taken(project, hub):
     repo.commit({"half": b"a push"})
     assert mirrored() == FILES
     assert mirrored(revision="main") == {"half": b"a push"}
+
+
+def test_a_branch_counts_as_a_version(project, hub):
+    repo = hub.add("lab/monday", {"old": b"1"}, tag="v2.1")
+    repo.branches["v3.0"] = repo.commit(FILES)
+    repo.commit({"half": b"a push"})
+    assert mirrored() == FILES
+
+
+@pytest.mark.parametrize("path", ["c d", "c d/*.txt", "c d/#1.txt"])
+def test_only_the_sources_folder_is_listed(project, hub, path):
+    hub.add("lab/monday", FILES)
+    fetch(f"{URL}/{path}")
+    assert [line.rpartition("/")[2] for line in hub.asked("/resolve/")] == ["#1.txt"]
+    assert hub.asked("/tree/") == hub.asked(r"/tree/\w+/c d\?")
+
+
+@pytest.mark.parametrize("path", ["", "/a", "/a/info.json"])
+def test_an_unfinished_push_is_seen_from_any_folder(project, hub, path):
+    hub.add("lab/monday", FILES | {"episeal-push-unfinished.txt": b""})
+    with pytest.raises(UserError, match="has not finished"):
+        fetch(URL + path)
+
+
+@pytest.mark.parametrize("fault", [late, RATE_LIMIT])
+def test_a_listing_goes_on_from_the_page_that_failed(project, hub, monkeypatch, capsys, fault):
+    monkeypatch.setenv("EPISEAL_REMOTE_TIMEOUT", "1")
+    hub.add("lab/monday", FILES)
+    hub.page_size = 2
+    hub.fail("cursor=4", fault)
+    assert mirrored() == FILES
+    assert "Trying again" in capsys.readouterr().err
+    assert len(hub.asked("cursor=4")) > len(hub.asked("cursor=2"))
+
+
+def test_a_gated_dataset_is_not_pinned_until_access_is_given(project, hub):
+    repo = hub.add("lab/monday", FILES)
+    repo.is_withheld = True
+    for mode in ("estimate", "download"):
+        with pytest.raises(UserError, match=r"is gated.*Request access"):
+            fetch(mode=mode)
+    assert not list(Path("mirrors").rglob("*.json"))
+    with pytest.raises(UserError, match=r"is gated.*Request access"):
+        fetch(f"{URL}/a/info.json")  # its hash is listed, and its content is refused
+    repo.is_withheld = False
+    assert mirrored() == FILES
+
+
+@pytest.mark.parametrize("is_pinned", [True, False])
+def test_a_stored_listing_with_masked_hashes_is_discarded(project, hub, is_pinned):
+    hub.add("lab/monday", FILES)
+    folder = Path(fetch()[0].path).parent
+    files.remove(folder)
+    stored = folder.with_suffix(".json")
+    version = json.loads(stored.read_text()) | {"checked": {}}
+    version["listing"]["files"]["a/rows.bin"]["digest"] = "*" * 64
+    stored.write_text(json.dumps(version))
+    if not is_pinned:
+        (folder.parent / "pins.json").unlink()
+    assert mirrored() == mirrored(mode="offline") == FILES
 
 
 def test_a_glob_fetches_only_its_matches(project, hub):
@@ -179,6 +240,7 @@ def test_a_remote_name_cannot_leave_its_folder(project, hub, name):
         ({"path": "s3://bucket/a", "revision": "v3.0"}, "has no revisions"),
         ({"path": URL, "revision": "v9"}, "has no such revision"),
         ({"path": f"{URL}/z*"}, "matches no file"),
+        ({"path": f"{URL}/absent"}, "matches no file"),
         ({"path": "hf://datasets/lab/tuesday"}, "does not exist, or is private"),
     ],
 )

@@ -109,8 +109,7 @@ def test_a_colleagues_files_and_edits_stop_a_push(hub, releases, push):
     assert hub.repositories["lab/set"].files("v3.0") == files_of(new)
 
 
-def test_the_files_of_an_interrupted_push_are_ours_for_a_later_release_too(hub, releases, push, project, monkeypatch):
-    monkeypatch.setattr("episeal.remote.push_hub.FILES_IN_A_COMMIT", 2)
+def test_the_files_of_an_interrupted_push_are_ours_for_a_later_release_too(hub, releases, push, project, small_commits):
     push("--release", releases[0].name)
     hub.fail("POST .*/commit/", status(403), after=3)
     push(status=2)

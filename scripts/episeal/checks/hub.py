@@ -1,6 +1,7 @@
 """Warns when a release exceeds the Hugging Face Hub's limits on files."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from episeal.model.codes import Code
@@ -10,11 +11,9 @@ MOST_FILES, MOST_IN_A_FOLDER, LARGEST_FILE = 100_000, 10_000, 200 * 10**9
 JOIN_VIDEOS = "Set `join_videos: true` in the dataset, or raise its limits, to get fewer video files."
 
 
-def check_hub_limits(sizes: dict[str, int], findings: Findings, *, can_join: bool = False) -> None:
-    if len(sizes) > MOST_FILES:
-        message = f"the release has {len(sizes):,} files, and the Hub advises at most {MOST_FILES:,}"
-        findings.add(Code.HUB_LIMIT, message, remedy=JOIN_VIDEOS if can_join else None)
-    entries = {entry for name in sizes for entry in (PurePosixPath(name), *PurePosixPath(name).parents[:-1])}
+def check_hub_folders(names: Iterable[str], findings: Findings) -> None:
+    """The Hub enforces this limit, and only advises the others."""
+    entries = {entry for name in names for entry in (PurePosixPath(name), *PurePosixPath(name).parents[:-1])}
     for folder, count in sorted(Counter(str(entry.parent) for entry in entries).items()):
         if count > MOST_IN_A_FOLDER:
             findings.add(
@@ -22,6 +21,13 @@ def check_hub_limits(sizes: dict[str, int], findings: Findings, *, can_join: boo
                 f"the folder has {count:,} entries, and the Hub allows at most {MOST_IN_A_FOLDER:,}",
                 file=folder,
             )
+
+
+def check_hub_limits(sizes: dict[str, int], findings: Findings, *, can_join: bool = False) -> None:
+    if len(sizes) > MOST_FILES:
+        message = f"the release has {len(sizes):,} files, and the Hub advises at most {MOST_FILES:,}"
+        findings.add(Code.HUB_LIMIT, message, remedy=JOIN_VIDEOS if can_join else None)
+    check_hub_folders(sizes, findings)
     for name, size in sizes.items():
         if size > LARGEST_FILE:
             findings.add(

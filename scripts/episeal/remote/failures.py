@@ -25,6 +25,10 @@ class PassingError(UserError):
         self.wait = wait
 
 
+class TooSlowError(PassingError):
+    """A request to a bucket ran out of time."""
+
+
 class ChangedError(UserError):
     """An object has changed since it was listed. The caller adds the remedy to the message."""
 

@@ -1,6 +1,7 @@
 """The list of a remote's files, and how a local file is compared with an entry."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, Protocol
@@ -8,6 +9,12 @@ from typing import Literal, Protocol
 from pydantic import BaseModel
 
 from episeal.model.findings import counted
+
+HEXADECIMAL = re.compile(r"[0-9a-f]+")
+REQUEST_ACCESS = (
+    "Request access on its page on the Hub. Once you have it, set HF_TOKEN to a token of that account, "
+    "or run `hf auth login`."
+)
 
 
 class RemoteFile(BaseModel, frozen=True):
@@ -38,6 +45,11 @@ class Listing(BaseModel):
 
     commit: str | None = None
     files: dict[str, RemoteFile]
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether hashes are withheld. The Hub lists asterisks for those of a gated dataset, until access is given."""
+        return any(file.method != "etag" and not HEXADECIMAL.fullmatch(file.digest) for file in self.files.values())
 
 
 class Remote(Protocol):

@@ -19,7 +19,7 @@ from episeal.model.record import FileState, digest_of
 from episeal.remote.address import Address, is_safe
 from episeal.remote.download import download
 from episeal.remote.failures import patiently
-from episeal.remote.listing import Listing, Remote
+from episeal.remote.listing import REQUEST_ACCESS, Listing, Remote
 from episeal.runtime.parallel import in_order
 from episeal.storage import files
 
@@ -95,7 +95,12 @@ class Mirror:
 
     def pinned(self, revision: str | None) -> Version | None:
         known = self._pins().versions.get(revision or "")
-        return _load(Version, self.home / f"{known}.json") if known else None
+        return self._saved(known) if known else None
+
+    def _saved(self, version_id: str) -> Version | None:
+        """Return a stored version, unless it was listed without access: no download could match its hashes."""
+        version = _load(Version, self.home / f"{version_id}.json")
+        return None if version.listing.is_masked else version
 
     def pin(self, revision: str | None, version: Version) -> None:
         self._save(version)
@@ -117,7 +122,10 @@ class Mirror:
         if not chosen:
             raise UserError(f"{self.address} matches no file. Correct the source's `path`.")
         version = Version(url=str(self.address), listing=Listing(commit=whole.commit, files=chosen))
-        return _load(Version, path) if (path := self.home / f"{version.id}.json").exists() else version
+        if version.listing.is_masked:
+            raise UserError(f"{self.address} is gated: the Hub withholds the hashes of its files. {REQUEST_ACCESS}")
+        saved = self._saved(version.id) if (self.home / f"{version.id}.json").exists() else None
+        return saved or version
 
     def _holds(self, version: Version, name: str, *, rereads: bool = False) -> bool:
         path, file, known = self.folder(version) / name, version.listing.files[name], version.checked.get(name)

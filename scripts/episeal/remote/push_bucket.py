@@ -13,6 +13,7 @@ from episeal.remote.failures import ChangedError, patiently
 from episeal.remote.listing import RemoteFile, amount
 from episeal.remote.ownership import Permissions, listed_in, refuse_foreign_files, refuse_other_dataset
 from episeal.remote.sealed import Sealed
+from episeal.remote.uploads import FILES_AT_ONCE, Uploads
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
 from episeal.runtime.terminal import warn
@@ -20,10 +21,7 @@ from episeal.storage.results import MANIFEST, RELEASE_ID, SUMS
 
 POINTER = re.compile(r"release\.json|exports/[^/]+\.json")
 IN_A_RELEASE = re.compile(rf"(releases|exports/releases/[^/]+)/{RELEASE_ID.pattern}/.+")
-THREADS = 4
-LARGEST_SINGLE_PUT = 64 * 2**20  # such an upload is held in memory; its ETag is an MD5, so it needs no read-back
 LARGEST_COPY = 5 * 10**9
-SMALLEST_PART, MOST_PARTS = 8 * 2**20, 10_000
 
 
 class BucketPush:
@@ -93,7 +91,7 @@ class BucketPush:
         return is_right
 
     def _changed(self, names: list[str], present: dict[str, RemoteFile]) -> list[str]:
-        verdicts = in_order(lambda name: self._is_there(name, present), names, THREADS)
+        verdicts = in_order(lambda name: self._is_there(name, present), names, FILES_AT_ONCE)
         return [name for name, is_there in zip(names, verdicts, strict=True) if not is_there]
 
     def _stale(self, present: dict[str, RemoteFile]) -> list[str]:
@@ -134,28 +132,25 @@ class BucketPush:
             raise UserError(f"{error} Another push may be running. Run this one again afterwards.") from error
         return f"{self.address}/{self.folder}, which {self.pointer} now names"
 
-    def _request(self, method: Any, *arguments: Any, **options: Any) -> None:
+    def _request(self, method: Any, *arguments: Any) -> None:
         def once() -> None:
             with self.bucket.asking():
-                method(*arguments, **options)
+                method(*arguments)
 
         patiently(once)
 
     def _send(self, names: list[str], originals: dict[str, str]) -> None:
         def send(name: str) -> None:
-            key, size = self._key(f"{self.folder}/{name}"), self.sealed.size_of(name)
+            key = self._key(f"{self.folder}/{name}")
             if name in originals:
                 self._request(self.bucket.store.copy, self._key(originals[name]), key)
-                return
-            parts = {
-                "use_multipart": size > LARGEST_SINGLE_PUT,
-                "chunk_size": max(SMALLEST_PART, size // MOST_PARTS + 1),
-            }
-            self._request(self.bucket.store.put, key, self.sealed.root / name, **parts)
+            else:
+                uploads.put(key, self.sealed.root / name)
 
         if not names:
             return
-        list(with_progress(in_order(send, names, THREADS), len(names), f"{self.address}, files", warn))
+        uploads = Uploads(self.bucket, (self.sealed.size_of(name) for name in names if name not in originals))
+        list(with_progress(in_order(send, names, FILES_AT_ONCE), len(names), f"{self.address}, files", warn))
         wrong = self._changed(names, self._list())
         if wrong and not originals.keys() >= set(wrong):
             raise UserError(

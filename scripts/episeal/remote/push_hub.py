@@ -1,14 +1,17 @@
 """Pushes to the Hub. A push may take several commits, so a release is published only when its version tag moves."""
 
 import hashlib
+import time
 from collections.abc import Iterator
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, errors
 
+from episeal.checks.hub import check_hub_folders
+from episeal.checks.hub_licence import check_hub_licence
 from episeal.checks.seal import release_id
-from episeal.model.findings import UserError, counted, some
+from episeal.model.findings import Findings, UserError, counted, some, summarise
 from episeal.remote.address import Address
-from episeal.remote.failures import patiently, timeout
+from episeal.remote.failures import PassingError, patiently, timeout
 from episeal.remote.hub import UNFINISHED, Hub
 from episeal.remote.listing import RemoteFile
 from episeal.remote.ownership import Permissions, listed_in, refuse_foreign_files, refuse_other_dataset
@@ -16,7 +19,8 @@ from episeal.remote.sealed import Sealed
 from episeal.runtime.terminal import warn
 from episeal.storage.results import MANIFEST, SUMS
 
-FILES_IN_A_COMMIT = 100
+FEWEST_IN_A_COMMIT, FILES_IN_A_COMMIT, MOST_IN_A_COMMIT = 20, 100, 1000
+QUICK_COMMIT = 30  # seconds; the Hub gives a commit 60, and may allow only 128 commits in an hour
 OF_THE_HUB = {".gitattributes"}
 IGNORE_FILE = ".gitignore"
 Operation = CommitOperationAdd | CommitOperationDelete
@@ -34,12 +38,14 @@ class HubPush:
         # Without the prefix, lerobot would mistake an id that has only digits for a version.
         self._own_tag = f"release-{sealed.id}"
         self._head: str | None = None  # the newest commit seen; an attempt that changes it counts as progress
+        self._commit_size = FILES_IN_A_COMMIT
 
     def describe(self) -> list[str]:
         """Return the steps of a push. Change nothing, but refuse whatever `run` would."""
 
         def look() -> tuple[bool | None, dict[str, RemoteFile]]:
             with self.hub.asking():
+                self._refuse_what_the_hub_would()
                 is_private = self._is_private()
                 return is_private, {} if is_private is None else self._inspect(is_private)[1]
 
@@ -57,6 +63,7 @@ class HubPush:
 
     def _attempt(self) -> str:
         with self.hub.asking():
+            self._refuse_what_the_hub_would()
             if (is_private := self._is_private()) is None:
                 self.api.create_repo(self.repo, repo_type="dataset", private=not self.public, exist_ok=True)
                 is_private = bool(self.api.dataset_info(self.repo, timeout=timeout()).private)
@@ -72,6 +79,17 @@ class HubPush:
             if is_private and self.public:
                 self.api.update_repo_settings(self.repo, repo_type="dataset", private=False)
             return commit
+
+    def _refuse_what_the_hub_would(self) -> None:
+        """Otherwise the push would fail halfway, and leave the main branch a mixture."""
+        about, findings = self.sealed.manifest.about, Findings()
+        check_hub_licence(about.license, about.description, findings)
+        # The Hub may have gained an id that our list lacks, so it has the last word.
+        if list(findings) and self.hub.takes_card((self.sealed.root / "README.md").read_text(encoding="utf-8")):
+            findings = Findings()
+        check_hub_folders(self.sealed.hashes, findings)
+        if refused := list(findings):
+            raise UserError(f"The Hub would refuse this release, so nothing was sent.\n{summarise(refused)}")
 
     def _is_private(self) -> bool | None:
         """Whether the repository is private, or None if it does not exist."""
@@ -154,16 +172,20 @@ class HubPush:
         names = [name for name in (*stale, *changed) if name not in (IGNORE_FILE, UNFINISHED, MANIFEST, SUMS)]
         last = [name for name in (MANIFEST, SUMS) if name in changed]
         is_marked = UNFINISHED in present
-        if len(names) + len(last) + is_marked > FILES_IN_A_COMMIT:
+        if len(names) + len(last) + is_marked > self._commit_size:
             listed = sorted(self._pushed_before(commit, present) | self.sealed.hashes.items())
             lines = [
                 "A push has not finished. Run `episeal push` again.",
                 *(f"{sha256}  {name}" for name, sha256 in listed),
             ]
-            yield [CommitOperationAdd(UNFINISHED, "\n".join([*lines, ""]).encode())]
-            for start in range(0, len(names), FILES_IN_A_COMMIT):
-                yield list(map(self._operation, names[start : start + FILES_IN_A_COMMIT]))
-            names, is_marked = [], True
+            marker = "\n".join([*lines, ""]).encode()
+            if marker != self._read(commit, UNFINISHED, present):  # a retry that only repeats it makes no progress
+                yield [CommitOperationAdd(UNFINISHED, marker)]
+            while names:
+                size = self._commit_size
+                yield list(map(self._operation, names[:size]))
+                names = names[size:]
+            is_marked = True
         if rest := [*names, *last, *([UNFINISHED] if is_marked else [])]:
             yield list(map(self._operation, rest))
 
@@ -172,11 +194,25 @@ class HubPush:
         warn(f"The push will {', and '.join(self.sealed.transfer(*self._differences(present)))}.")
         for number, operations in enumerate(self._commits(commit, present), 1):
             message = f"Release {self.sealed.id}" + (f", part {number}" if number > 1 else "")
-            self._head = commit = self.api.create_commit(
-                self.repo, operations, commit_message=message, repo_type="dataset", parent_commit=commit
-            ).oid
+            self._head = commit = self._commit(operations, message, commit)
             warn(f"Committed {counted(len(operations), 'change')}.")
         return commit
+
+    def _commit(self, operations: list[Operation], message: str, parent: str) -> str:
+        """Commits grow while they are quick, to spare the hourly quota, and shrink after a failure."""
+        started = time.monotonic()
+        try:
+            with self.hub.asking():
+                made = self.api.create_commit(
+                    self.repo, operations, commit_message=message, repo_type="dataset", parent_commit=parent
+                )
+        except PassingError as error:
+            if error.wait is None:  # smaller commits are no remedy for a quota
+                self._commit_size = max(self._commit_size // 2, FEWEST_IN_A_COMMIT)
+            raise
+        if len(operations) == self._commit_size and time.monotonic() - started < QUICK_COMMIT:
+            self._commit_size = min(2 * self._commit_size, MOST_IN_A_COMMIT)
+        return made.oid
 
     def _move_tags(self, commit: str) -> None:
         tags = {tag.name for tag in self.api.list_repo_refs(self.repo, repo_type="dataset").tags}
