@@ -21,7 +21,7 @@ from episeal.recipe.source import Source
 from episeal.transforms.segments import follow_rows
 from project import codes, faults
 from raw_files import write_aloha
-from recordings import EPISODES, JOINTS, STATE, TOP, WRIST, read_episodes, read_items, write_lines, write_recording
+from recordings import DATA, EPISODES, JOINTS, STATE, TOP, WRIST, read_episodes, read_items, write_lines, write_recording
 from remedies import paste, refusal, warnings
 
 SARM = {
@@ -142,6 +142,23 @@ def test_a_column_that_may_number_tasks_is_named(project, name):
         pq.read_table(release.root / "meta/tasks.parquet")["task"][read_items(release.root)[0][name]].as_py() == "good"
     )
     assert not warnings(release, "tasks.column")
+
+
+@pytest.mark.parametrize("are_tasks", [True, False])
+def test_a_build_stops_until_task_columns_says(project, are_tasks):
+    for name, verdict in (("a", "good"), ("b", "bad")):
+        extra = {"quality_index": np.full(4, 1), "next.done": np.arange(4) // 3}
+        root = write_recording(f"raw/{name}", source=len(verdict), version="v2.1", lengths=[4], cameras=(), extra=extra)
+        texts = ["pick the cube", verdict]
+        write_lines(root / "meta/tasks.jsonl", [{"task_index": i, "task": text} for i, text in enumerate(texts)])
+
+    said = refusal(project, sources=[{"path": "raw/*"}], on_error="skip")
+    release = paste(project, said if are_tasks else said.partition("If not")[2], "task_columns")
+
+    assert "next.done" not in said
+    numbers = pq.read_table(release.root / DATA)["quality_index"].to_pylist()[::4]
+    tasks = pq.read_table(release.root / "meta/tasks.parquet")["task"].to_pylist()
+    assert [tasks[number] for number in numbers] == ["good", "bad"] if are_tasks else numbers == [1, 1]
 
 
 def test_such_a_column_is_named_before_any_episode_is_read(project):

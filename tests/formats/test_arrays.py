@@ -235,11 +235,6 @@ def test_a_bad_demo_is_left_out_alone(project, demo, lost):
     assert assert_stamps_agree(release.root) == [(2, 2 - demo), (2, 10)]
 
 
-def test_a_lost_chunk_is_a_warning(project):
-    (write_buffer("raw/b.zarr") / "data/action/1.0").unlink()
-    assert "source.gaps" in build(project).codes("warning")
-
-
 class Touch:
     def __reduce__(self):
         return Path.touch, (Path("unpickled"),)

@@ -157,7 +157,10 @@ def test_flat_rows_of_one_length_are_named_and_black_pixels_survive(project):
     pictures = film(1, 0, ROWS)
     pictures[:, -1] = 0
     write_rig("raw/a.h5", {"observations/images/top": pictures.reshape(ROWS, -1)})
-    remedy = warnings(project.build(sources=sources()), "picture.bare_pixels")[0]["remedy"]
+    remedy = refusal(project, sources=sources())
+    numbers = paste(project, remedy.partition("If they are numbers")[2], "features")
+    assert numbers.info["features"]["observation.images.top"]["dtype"] == "uint8"
+    del project.dataset["sources"][0]["features"]
     assert_stamps_agree(paste(project, remedy, "features").root)
     write_rig("raw/a.h5", {"observations/images/top": np.array([one.tobytes() for one in pictures])})
     assert_stamps_agree(project.build().root)

@@ -82,6 +82,7 @@ class Survey:
                 self._findings.add(Code.VIDEO_ROTATED, f"`{camera}` is stored rotated", file=packets.name)
         digests = {camera: packets.digest(frames) for camera, (packets, frames) in scanned.items()}
         motion = Motion(episode, self.signals, layout.fps)
+        check_gaps(episode, motion, self._findings)
         for code, message, span in find_glitches(motion, layout):
             self._findings.add(code, message, episode=episode.number, frames=span)
         self._units.add(episode.number, motion)

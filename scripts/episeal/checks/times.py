@@ -1,4 +1,4 @@
-"""Checks an episode's timestamps against the frame grid."""
+"""Checks an episode's timestamps against the frame grid, and for gaps."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import TIME_TOLERANCE
+from episeal.statistics.motion import IDLE_SPEED, NOISE, Motion, usual_top
 
 RUNNING_CLOCK = 1.0  # seconds; a clock that starts later than this was not reset for the episode
 OTHER_RATE = 0.05
@@ -40,3 +41,17 @@ def check_times(episode: Episode, recording: Recording, max_drift: float | None,
         message = f"its timestamps drift by up to {drift * layout.fps:.1f} frames"
         findings.add(Code.TIME_DRIFT, message, episode=episode.number, file=episode.file)
     return drift
+
+
+def check_gaps(episode: Episode, motion: Motion, findings: Findings) -> None:
+    """Report the gaps between kept rows. One in which the robot stood still only shortens a pause."""
+    rows, track = episode.source_rows, motion.state or motion.action
+    for gap in episode.gaps:
+        if not rows[0] < gap.row <= rows[-1]:
+            continue
+        step = int(np.searchsorted(rows, gap.row)) - 1
+        if track and (track.strides[step].max() <= NOISE or track.speeds[step] <= IDLE_SPEED * usual_top(track.speeds)):
+            continue
+        message = f"`{gap.clock}` jumps by {gap.seconds:.1f} s between the source's frames {gap.row - 1} and {gap.row}"
+        findings.add(Code.TIME_GAP, message, episode=episode.number, file=episode.file)
+        return

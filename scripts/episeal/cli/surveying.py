@@ -24,7 +24,7 @@ from episeal.runtime.progress import with_progress
 
 SEARCH_DEPTH = 4
 # Placeholders that let a source open, so that its other missing keys show. They are never written to the recipe.
-STAND_INS = {"fps": 1, "task": "?", "control_space": "joint_pos", "channel_order": "rgb"}
+STAND_INS = {"fps": 1, "task": "?", "control_space": "joint_pos", "channel_order": "rgb", "task_columns": []}
 
 
 class Found(NamedTuple):

@@ -64,8 +64,8 @@ class Code(CodeDefinition, Enum):
                       "Copy the data into the file, as `h5repack --merge` does, or add the record to `exclude`.")
     SOURCE_NOT_CARRIED = ("source.not_carried", WARNING, "An array has no place in the release.",
                           "Keep the source if you need it.")
-    SOURCE_GAPS = ("source.gaps", WARNING, "A Zarr array lacks chunks, which read as its fill value.",
-                   "Zarr leaves out chunks that hold nothing else. If that is not so here, restore the store.")
+    SOURCE_GAPS = ("source.gaps", DOUBT, "An array lacks chunks, which would read as its fill value, usually 0.",
+                   f"Unless the values really were all that, copy the source again, {OR_SKIP}")
     SOURCE_COLOURS = ("source.colours", WARNING, "The file does not say whether its images are RGB or BGR.",
                       "Look at the report. If the colours are right, set the source's `channel_order: rgb`. If red and "
                       "blue are swapped, as they are after passing RGB to cv2.imencode, set `channel_order: bgr`.")
@@ -76,7 +76,8 @@ class Code(CodeDefinition, Enum):
     TASKS_REPLACED = ("source.tasks_replaced", WARNING, "One `task` replaced the differing tasks that a source has.",
                       "Remove `task` to keep them, or reword them one by one with `tasks`.")
     SOURCE_RATE = ("source.rate", WARNING, "The recipe's `fps` is not the rate that the file gives.",
-                   "The recipe's was used. Remove it to use the file's.")
+                   "The source's `fps` says at what rate the rows were recorded. To change the rate, give the dataset "
+                   "an `fps` instead.")
     CONTROLLER_CHANGED = ("source.controller", WARNING, "A simulator's controller changed during an episode.",
                           "meta/bake.json lists such episodes. `exclude` them if their actions mean something else.")
     SOURCE_MISMATCH = ("source.mismatch", FAULT,
@@ -220,7 +221,9 @@ class Code(CodeDefinition, Enum):
     TIME_OFF_GRID = ("time.off_grid", REPAIRABLE, "Timestamps are not frame_index / fps, so lerobot fails on rows.",
                      "A build puts them on the grid, and keeps the measured times under provenance/.")
     TIME_DRIFT = ("time.drift", WARNING, "Measured times are more than one frame off the grid.",
-                  "The recorder ran slow or stalled. Set `max_drift` to refuse such episodes.")
+                  "The recorder ran slow or unevenly. Set `max_drift` to refuse such episodes.")
+    TIME_GAP = ("time.gap", DOUBT, "A source's own times jump by a second or more, while the robot moves on.",
+                f"Cut it off with `trim`, or with `keep_from` or `keep_to` in the review sheet, {OR_SKIP}")
     TIME_LIMIT = ("time.limit", FAULT, "Measured times are further off the grid than `max_drift`.",
                   f"Raise `max_drift`, {OR_SKIP}")
     TRIMMED_FLAG = ("trim.flag_lost", WARNING, "Rows that were cut off an episode's ends held a flag or a reward.",
@@ -241,8 +244,8 @@ class Code(CodeDefinition, Enum):
                         "If they are depth, give their unit in the dataset's `depth`.")
     DEPTH_INVALID = ("picture.depth_invalid", HARMLESS, "Depths that are not finite became 0, which means no reading.",
                      "Nothing to do.")
-    BARE_PIXELS = ("picture.bare_pixels", WARNING, "An array that looks like flat rows of pixels was kept as numbers.",
-                   "To make it a camera, give its `size` in the source's `features`.")
+    BARE_PIXELS = ("picture.bare_pixels", FAULT, "An array may hold flat rows of pixels, or numbers.",
+                   "In the source's `features`, give its `size` to make it a camera, or its `dtype` to keep numbers.")
     LANGUAGE_LOST = ("language.left_out", WARNING, "Entries of a language column were left out, as they no longer fit.",
                      "Annotate the release again if you train on them.")
     LANGUAGE_MOVED = ("language.moved", WARNING, "A lower rate moved language events to the nearest kept row.",
@@ -346,7 +349,7 @@ class Code(CodeDefinition, Enum):
     STORE_CONTENT = ("store.content", FAULT, "An episode is empty, all padding or all zeros, or has bad stroke ids.",
                      f"Correct the source, {OR_SKIP}")
     STORE_SHORT = ("store.short", WARNING, "An episode is shorter than the horizon, so training never sees it.",
-                   "Lower `horizon`, or accept it.")
+                   "To train on it, lower `horizon`.")
 
     RIG_LIMIT = ("rig.limit", FAULT, "One of the recipe's own checks is past its limit.",
                  "Repair or `exclude` the recording, or change the limit under `check`.")

@@ -69,6 +69,14 @@ class Origin(NamedTuple):
     padding: tuple[bool, ...] | None = None
 
 
+class Gap(NamedTuple):
+    """A jump in the source's own times. `row` is the reader's row after it."""
+
+    clock: str
+    row: int
+    seconds: float
+
+
 class LeftOutError(Exception):
     """Raised when a setting leaves an episode no rows. That is not a fault; the message is the listed reason."""
 
@@ -94,6 +102,7 @@ class Episode:
     metadata: dict[str, Any] = field(default_factory=dict)
     timing: Timing | None = None
     fingerprint: str | None = None
+    gaps: tuple[Gap, ...] = ()
 
     @property
     def source_rows(self) -> NDArray[np.intp]:

@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.model.misnamed import Lookalikes
 from episeal.model.record import FileState
 
 LITTER = {".git", ".gitattributes", ".cache", ".snakemake", ".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX"}
@@ -137,7 +138,8 @@ def has_hash(path: Path, sha256: str) -> bool:
 def require_content(path: Path, name: str) -> None:
     """Refuse a file that is absent, or that a clone without Git LFS left as a pointer."""
     if not path.is_file():
-        raise BadInputError(Code.FILE_MISSING, "the file is absent", name)
+        beside = (name.removesuffix(path.name) + other.name for other in path.parent.glob("*") if other.is_file())
+        raise Lookalikes(beside).absent(name, "the file is absent")
     with path.open("rb") as file:
         if file.read(len(LFS_SIGNATURE)) == LFS_SIGNATURE:
             raise BadInputError(Code.FILE_LFS, "the file is a Git LFS pointer, not its content", name)

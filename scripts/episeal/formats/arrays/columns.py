@@ -111,7 +111,9 @@ def plan_columns(arrays: dict[str, Array], convention: Convention, reading: Read
         message = fault.message if path in fault.message else f"`{path}`: {fault.message}"
         cure = fault.code.remedy if fault.code in (Code.FILE_UNREADABLE, Code.SOURCE_OUTSIDE) else ""
         remedy = (
-            fault.remedy if fault.code is Code.SOURCE_SETTING else f"To build without it, set {line}. {cure}".strip()
+            fault.remedy
+            if fault.code in (Code.SOURCE_SETTING, Code.BARE_PIXELS)
+            else f"To build without it, set {line}. {cure}".strip()
         )
         columns.findings.add(fault.code, message, file=fault.file, remedy=remedy)
     return columns
@@ -126,12 +128,13 @@ def _feature(columns: Columns, path: str, name: str, *, is_camera: bool) -> Feat
         return camera.changed(dtype="image") if pictures.holds_deep_pictures(array, flat_size) else camera
     first = array.read(range(1))
     sizes = pictures.likely_sizes(first[0], is_depth="depth" in path.lower()) if pictures.has_flat_rows(array) else []
-    if not (sizes and (array.dtype.kind in "OV" or PICTURE_NAME.search(f"{path} {name}"))):
+    is_typed = array.dtype.kind == "u" and columns.mappings[name].dtype
+    if is_typed or not (sizes and (array.dtype.kind in "OV" or PICTURE_NAME.search(f"{path} {name}"))):
         return feature_of(as_rows(name, path, first))
     message = f"the rows of `{path}` look like raw pixels, but `{name}` has no `size`"
     line = recipe_line("features", {name: {"from": path, "size": sizes[0]}})
     remedy = f"Give the height and width in the source, as in {line}. Then check its images in the report."
     if array.dtype.kind != "u":
         raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
-    columns.findings.add(Code.BARE_PIXELS, message, remedy=remedy)
-    return feature_of(as_rows(name, path, first))
+    as_numbers = recipe_line("features", {name: {"from": path, "dtype": array.dtype.name}})
+    raise BadInputError(Code.BARE_PIXELS, message, remedy=f"{remedy} If they are numbers, set {as_numbers}.")

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from natsort import natsorted
 
+from episeal.formats.arrays.lost_chunks import lost_rows
 from episeal.formats.arrays.tree import Tree, brief, plain
 from episeal.formats.splits import HELD_OUT_NAME
 from episeal.model.codes import Code
@@ -110,6 +111,8 @@ def _simulation_rate(env_args: Any) -> float | None:
 
 def cut_at_ends(tree: Tree, ends: str, group: str) -> list[Span]:
     stops = tree.array(ends).read()
+    if stops.ndim == 1 and not stops.all() and lost_rows(tree.array(ends), is_vital=True):
+        raise BadInputError(Code.FILE_MISSING, f"`{ends}` lacks a chunk", tree.file)
     if stops.ndim != 1 or stops.dtype.kind not in "iu" or (np.diff(stops.astype(np.int64), prepend=0) < 0).any():
         remedy = "It must hold the row after each episode's last, as integers. Correct it, or set `episode_ends`."
         raise BadInputError(Code.EPISODES_INVALID, f"`{ends}` is not a list of ascending rows", tree.file, remedy)
@@ -165,7 +168,7 @@ def _demos(tree: Tree, settings: ArraySettings) -> Convention | None:
     demos = Convention(
         "robomimic",
         spans,
-        states=(ROBOSUITE_STATE,),
+        states=(ROBOSUITE_STATE, ("obs/flat",)),
         fps=_simulation_rate(attributes.get("env_args")),
         task=task.strip('"') if isinstance(task, str) else None,
         bookkeeping=tuple(f"mask/{name}" for name in masks),
@@ -181,10 +184,9 @@ def _demos(tree: Tree, settings: ArraySettings) -> Convention | None:
         return replace(
             demos, name="libero", states=states, copies_state=is_replayed and LIBERO_STATE in states, flip=flip
         )
-    # robomimic calls Isaac Lab's environments type 2, and robosuite's type 1.
-    if any(name.startswith("initial_state/") for name in arrays) or _inside(attributes.get("env_args"), "type") == 2:
+    if any(name.startswith("initial_state/") for name in arrays) or _inside(attributes.get("env_args"), "sim_args"):
         return replace(demos, name="isaac-lab", states=(), once=("initial_state/",))
-    return demos
+    return replace(demos, copies_state="obs/flat" in arrays and not set(ROBOSUITE_STATE) <= set(arrays))
 
 
 def _maniskill(tree: Tree, _settings: ArraySettings) -> Convention | None:

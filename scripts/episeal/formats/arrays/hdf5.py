@@ -1,6 +1,7 @@
 """Opens an HDF5 file as a tree, without ever reading another file."""
 
 import importlib
+import operator
 import posixpath
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import h5py
 
-from episeal.formats.arrays.tree import Array, Tree, Unreadable
+from episeal.formats.arrays.tree import Array, StoredChunks, Tree, Unreadable
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.model.project import MissingExtraError
@@ -57,9 +58,19 @@ def open_hdf5(path: Path, name: str) -> Tree:
         name,
         sorted([*arrays, *faults]),
         sorted(groups),
-        lambda inner: Array(inner, handle_of(inner), name, whole_chunks=False),
+        lambda inner: Array(inner, handle_of(inner), name, whole_chunks=False, list_chunks=_stored_chunks),
         lambda group: dict(file[group or "/"].attrs),
     )
+
+
+def _stored_chunks(dataset: h5py.Dataset) -> StoredChunks | None:
+    """HDF5 stores a chunk, or a dataset without chunks, only once something is written to it."""
+    if dataset.is_virtual or dataset.id.get_space_status() == h5py.h5d.SPACE_STATUS_ALLOCATED:
+        return None
+    offsets: list[tuple[int, ...]] = []
+    if shape := dataset.chunks:
+        dataset.id.chunk_iter(lambda chunk: offsets.append(chunk.chunk_offset))
+    return StoredChunks(shape or dataset.shape, [tuple(map(operator.floordiv, offset, shape)) for offset in offsets])
 
 
 def _absent_filter(dataset: h5py.Dataset) -> str | None:

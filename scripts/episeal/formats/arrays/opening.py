@@ -4,14 +4,13 @@ from pathlib import Path
 
 from episeal.formats.arrays import is_hdf5
 from episeal.formats.arrays.tree import Tree
-from episeal.model.findings import Findings
 
 
-def open_tree(path: Path, findings: Findings) -> Tree:
+def open_tree(path: Path) -> Tree:
     if is_hdf5(path):
         from episeal.formats.arrays.hdf5 import open_hdf5
 
         return open_hdf5(path, path.name)
     from episeal.formats.arrays.zarr_store import open_zarr
 
-    return open_zarr(path, findings)
+    return open_zarr(path)

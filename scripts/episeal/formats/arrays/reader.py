@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from episeal.formats.arrays import BUFFER_WITH_VIDEOS, pictures, rereading
 from episeal.formats.arrays.columns import Columns, camera_arrays, plan_columns
 from episeal.formats.arrays.conventions import ENDS, TASK_NAMES, Span, convention_of, held_out_by_masks
+from episeal.formats.arrays.lost_chunks import lost_rows, report_lost_rows
 from episeal.formats.arrays.naming import as_rows, default_name
 from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
 from episeal.formats.arrays.tree import Array, brief, plain
+from episeal.formats.clocks import gaps_in
 from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.reading import Reading
 from episeal.model import limits
@@ -23,7 +25,8 @@ from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, repeated_text
 from episeal.model.episode import Episode, PictureStream, Recording, Reread, Window
 from episeal.model.findings import AbsentPartError, BadInputError, MissingSettingError, counted, some
-from episeal.model.layout import ACTION, TASK_COLUMN, Feature, Layout, stored_rate
+from episeal.model.layout import ACTION, STATE, TASK_COLUMN, Feature, Layout, stored_rate
+from episeal.model.names import close_match
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.recipe.mapping import Mapping
 from episeal.recipe.reading import ArraySettings
@@ -55,12 +58,13 @@ class _Reader:
         self.reading, self.findings, settings = reading, reading.findings, reading.settings
         inner = reading.path / BUFFER_WITH_VIDEOS
         self.store = inner if inner.is_dir() else reading.path
-        self.tree = open_tree(self.store, self.findings)
+        self.tree = open_tree(self.store)
         self.convention = convention = convention_of(self.tree, settings)
         self._spans = {span.number: span for span in convention.spans}
         self.sidecars = SidecarVideos(reading) if inner.is_dir() else None
         self.used: set[str] = set()
         self.columns = Columns()
+        self._lost = cache(self._lost_rows)
         self.rare: dict[str, str] = {}  # the arrays that only a few episodes have, with their default names
         self.fps = stored_rate(settings.fps or convention.fps or 1)
         if convention.spans:
@@ -184,12 +188,19 @@ class _Reader:
     def _rows_of(self, span: Span, arrays: dict[str, Array]) -> range:
         """Returns an episode's rows, after checking that it has the usual arrays, all of one length."""
         used = self.columns.needed_by
+        absent = [path for path in used if path not in arrays or not arrays[path].shape]
+        if absent and (other := close_match(absent[0], arrays.keys() & self.rare.keys())):
+            message = f"the episode has `{other}`, where most episodes have `{absent[0]}`"
+            remedy = (
+                "If they mean the same, rename it in the file. If not, leave the episode out with `on_error: skip`."
+            )
+            raise BadInputError(Code.FEATURE_MISSING, message, remedy=remedy)
         if unusual := [path for path in arrays if path in self.rare and self.rare[path] not in self.reading.dropped]:
             message = f"the episode has {some([f'`{path}`' for path in unusual])}, which most episodes lack"
             raise BadInputError(
                 Code.FEATURE_CONFLICT, message, remedy=drop_or_skip(*map(self.rare.__getitem__, unusual))
             )
-        if absent := [path for path in used if path not in arrays or not arrays[path].shape]:
+        if absent:
             message = f"the episode has no {some([f'`{path}`' for path in absent])}"
             raise BadInputError(Code.FEATURE_MISSING, message, remedy=drop_or_skip(*map(used.__getitem__, absent)))
         for fault in filter(None, (arrays[path].fault for path in used)):
@@ -222,6 +233,7 @@ class _Reader:
             remedy = f"{give_a_task(span.number)}."
             raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task, though other episodes do", remedy=remedy)
         for path, name in self.columns.needed_by.items():
+            report_lost_rows(path, self._lost(span.group, path), rows, span.number, self.findings)
             feature = self.columns.features[path]
             if feature.dtype == "video":
                 read = partial(self._pictures, span, path, rows, feature.shape[:2])
@@ -238,7 +250,17 @@ class _Reader:
         table = pa.table(columns | {TASK_COLUMN: repeated_text(task, len(rows))})
         fingerprint = source_fingerprint(_identifying_values(arrays, rows, read_whole), len(rows))
         notes = self._notes(span, arrays)
-        return Episode(span.number, table, videos, file=self.tree.file, notes=notes, fingerprint=fingerprint)
+        scalars = [
+            path for path, array in arrays.items() if array.shape[1:] in ((), (1,)) and self._is_per_step(path, array)
+        ]
+        gaps = gaps_in(scalars, lambda path: arrays[path].read(rows), self.fps)
+        return Episode(span.number, table, videos, file=self.tree.file, notes=notes, fingerprint=fingerprint, gaps=gaps)
+
+    def _lost_rows(self, group: str, path: str) -> list[range]:
+        mappings = self.columns.mappings
+        vital = {part.array for name in (ACTION, STATE) if name in mappings for part in mappings[name].parts}
+        is_vital = path in vital or self.columns.features[path].is_camera
+        return lost_rows(self.tree.array(group, path), is_vital=is_vital)
 
     def _pictures(self, span: Span, path: str, rows: range, size: list[int]) -> Iterator[NDArray[Any]]:
         return pictures.read_pictures(self.tree.array(span.group, path), rows, self.columns.flat_sizes.get(path), size)

@@ -12,6 +12,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import PictureStream, Window
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature
+from episeal.model.misnamed import Lookalikes
 from episeal.recipe.reading import ArraySettings
 from episeal.storage import files
 from episeal.video.packets import probe
@@ -25,6 +26,7 @@ class SidecarVideos:
     def __init__(self, reading: Reading[ArraySettings]) -> None:
         self._reading = reading
         self._files: dict[str, Path] = files.list_files(reading.path).files if reading.path.is_dir() else {}
+        self._lookalikes = Lookalikes(self._files)
         self._first: dict[str, str] = {}
         self.stems: dict[str, str] = {}
         for name in natsorted(self._files):
@@ -45,7 +47,7 @@ class SidecarVideos:
     def video(self, camera: str, feature: Feature, episode: int, rows: int, fps: float) -> Window | PictureStream:
         name = f"videos/{episode}/{self.stems[camera]}.mp4"
         if name not in self._files:
-            raise BadInputError(Code.FILE_MISSING, "the episode's video is absent", name)
+            raise self._lookalikes.absent(name, "the episode's video is absent")
         self.used.add(name)
         packets = scan_footage(self._files[name], name, feature)
         rate = float(Fraction(packets.stream.rate))

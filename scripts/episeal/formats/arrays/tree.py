@@ -28,10 +28,26 @@ class Unreadable(NamedTuple):
     chunks: None = None
 
 
+class StoredChunks(NamedTuple):
+    """The shape of an array's chunks, and the place in their grid of each that is stored."""
+
+    shape: tuple[int, ...]
+    places: list[tuple[int, ...]]
+
+
 class Array:
     """An h5py or zarr array. `whole_chunks` means that reading part of a chunk takes the whole chunk's memory."""
 
-    def __init__(self, name: str, handle: Any, file: str | None, *, whole_chunks: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        handle: Any,
+        file: str | None,
+        *,
+        whole_chunks: bool,
+        list_chunks: Callable[[Any], StoredChunks | None] = lambda _handle: None,
+    ) -> None:
+        self._list_chunks = list_chunks
         self.name, self.handle, self._file, self._whole_chunks = name, handle, file, whole_chunks
         self.shape: tuple[int, ...] = tuple(handle.shape or ())
         self.dtype: np.dtype[Any] = handle.dtype
@@ -41,6 +57,11 @@ class Array:
         if not self.fault and math.prod(self._chunks) * self.dtype.itemsize > limits.CHUNK_BYTES.value:
             message = f"a chunk of `{name}` has over {limits.CHUNK_BYTES.value:,} bytes"
             self.fault = BadInputError(Code.FILE_LIMIT, message, file)
+
+    def stored_chunks(self) -> StoredChunks | None:
+        """Returns None if the array cannot lack any."""
+        with reading(f"`{self.name}`", self._file):
+            return self._list_chunks(self.handle)
 
     def _values(self, where: Any) -> NDArray[Any]:
         if self.fault:

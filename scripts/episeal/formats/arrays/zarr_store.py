@@ -1,29 +1,38 @@
 """Opens a Zarr store (format 2 or 3, folder or zip file) as a tree."""
 
 import json
+import math
 import posixpath
+import re
 import zipfile
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Container
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numcodecs.registry
 import numpy as np
 import zarr
-from zarr.abc.store import Store
+from numpy.typing import NDArray
+from zarr.abc.store import RangeByteRequest, Store, SuffixByteRequest
+from zarr.codecs import Crc32cCodec
+from zarr.core.sync import sync
 from zarr.storage import LocalStore, ZipStore
 
 from episeal.formats.arrays.image_codecs import register_image_codecs
-from episeal.formats.arrays.tree import Array, Tree, Unreadable
+from episeal.formats.arrays.tree import Array, StoredChunks, Tree, Unreadable
 from episeal.model import limits
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, Findings
+from episeal.model.findings import BadInputError
 from episeal.storage import files
 from episeal.storage.failures import reading
 from episeal.storage.signatures import refuse_other_format
 
 METADATA = {".zgroup", ".zarray", ".zattrs", ".zmetadata", "zarr.json"}
+CHUNK_KEY = re.compile(r"(c[./])?\d+([./]\d+)*")
+CHECKSUM_BYTES = 4
 
 # A store names its own codecs, and this one would run code from it.
 numcodecs.registry.codec_registry.pop("pickle", None)
@@ -41,7 +50,7 @@ def _keys(path: Path) -> tuple[Store, list[str]]:
     return ZipStore(path, mode="r"), keys
 
 
-def open_zarr(path: Path, findings: Findings) -> Tree:
+def open_zarr(path: Path) -> Tree:
     file = path.name if path.is_file() else None
     with reading("the Zarr store", file):
         store, keys = _keys(path)
@@ -62,13 +71,14 @@ def open_zarr(path: Path, findings: Findings) -> Tree:
             except BadInputError as bad:
                 members[name] = _unreadable(path, node, name, bad)
     arrays = {name: member for name, member in members.items() if not isinstance(member, zarr.Group)}
-    readable = {name: array for name, array in arrays.items() if isinstance(array, zarr.Array)}
-    _report_gaps(readable, [key.removeprefix(f"{top}/") for key in keys], file, findings)
+    chunks = _chunk_keys(arrays, [key.removeprefix(f"{top}/") for key in keys])
     return Tree(
         file,
         list(arrays),
         [name for name in members if name not in arrays],
-        lambda name: Array(name, arrays[name], file, whole_chunks=True),
+        lambda name: Array(
+            name, arrays[name], file, whole_chunks=True, list_chunks=partial(_stored_chunks, chunks[name])
+        ),
         lambda group: dict((members[group] if group else root).attrs),
     )
 
@@ -93,16 +103,36 @@ def _unreadable(path: Path, node: str, name: str, bad: BadInputError) -> Unreada
     return Unreadable(bad)
 
 
-def _report_gaps(arrays: dict[str, zarr.Array], keys: list[str], file: str | None, findings: Findings) -> None:  # type: ignore[type-arg]
-    stored: Counter[str] = Counter()
-    for key in set(keys):
-        owner, last = posixpath.split(key)
+def _chunk_keys(arrays: Container[str], keys: list[str]) -> dict[str, list[str]]:
+    """Returns the keys of each array's chunks, relative to the array."""
+    found = defaultdict(list)
+    for key in keys:
+        owner = posixpath.dirname(key)
         while owner and owner not in arrays:
             owner = posixpath.dirname(owner)
-        stored[owner] += last not in METADATA
-    for name, array in arrays.items():
-        expected = 1
-        for length, chunk in zip(array.shape, array.shards or array.chunks, strict=True):
-            expected *= -(-length // max(chunk, 1))
-        if stored[name] < expected:
-            findings.add(Code.SOURCE_GAPS, f"`{name}` has {stored[name]:,} of its {expected:,} chunks", file=file)
+        if CHUNK_KEY.fullmatch(own := key.removeprefix(f"{owner}/")):
+            found[owner].append(own)
+    return found
+
+
+def _stored_chunks(keys: list[str], array: Any) -> StoredChunks:
+    places = {key: tuple(map(int, re.findall(r"\d+", key))) for key in keys}
+    places = {key: place for key, place in places.items() if len(place) == array.ndim}
+    if not array.shards:
+        return StoredChunks(array.chunks, list(places.values()))
+    grid = np.floor_divide(array.shards, array.chunks)
+    inner = (grid * place + np.argwhere(_is_in_shard(array, key).reshape(grid)) for key, place in places.items())
+    return StoredChunks(array.chunks, [tuple(place) for own in inner for place in own.tolist()])
+
+
+def _is_in_shard(array: Any, key: str) -> NDArray[np.bool_]:
+    """Reads a shard's index. It has the offset and the length of each chunk, with all bits set if it is absent."""
+    sharding = array.metadata.codecs[0]
+    count = math.prod(array.shards) // math.prod(array.chunks)
+    size = 16 * count + CHECKSUM_BYTES * any(isinstance(codec, Crc32cCodec) for codec in sharding.index_codecs)
+    is_first = sharding.to_dict()["configuration"]["index_location"] == "start"
+    index = sync(
+        (array.store_path / key).get(byte_range=RangeByteRequest(0, size) if is_first else SuffixByteRequest(size))
+    )
+    is_stored: NDArray[np.bool_] = np.frombuffer(index.to_bytes(), np.int64, 2 * count)[::2] != -1
+    return is_stored

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
 from episeal.formats.lerobot import paths
@@ -12,6 +12,8 @@ from episeal.model.codes import Code
 from episeal.model.episode import Window
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import TIME_TOLERANCE
+from episeal.model.misnamed import Lookalikes, misnamed_file
+from episeal.model.names import close_match
 from episeal.model.recipe_lines import recipe_line
 from episeal.model.stream import Stream
 from episeal.video.packets import probe
@@ -25,6 +27,7 @@ class CameraFiles:
     def __init__(self, root: Path, names: list[str], info: Info, camera: str, findings: Findings) -> None:
         self._root, self._info, self._camera, self._findings = root, info, camera, findings
         self._present = set(names)
+        self._lookalikes = Lookalikes(names)
         self._by_last_name = defaultdict(list)
         for name in names:
             if name.endswith(".mp4") and camera in (path := PurePosixPath(name)).parts:
@@ -35,9 +38,7 @@ class CameraFiles:
     def locate(self, entries: list[Listed], lengths: dict[int, int | None]) -> None:
         named = {entry.number: self._file_of(entry) for entry in entries}
         if not self._by_last_name and self._present.isdisjoint(named.values()):
-            remedy = f"Restore them, or leave the camera out with {recipe_line('drop_features', [self._camera])}."
-            first = next(iter(named.values()), None)
-            raise BadInputError(Code.FEATURE_MISSING, f"camera `{self._camera}` has no video files", first, remedy)
+            raise self._no_files(next(iter(named.values()), None))
         if not self._info.is_v2 and all(entry.real(self._column("from_timestamp")) is None for entry in entries):
             self._lay_end_to_end(entries, lengths)
             return
@@ -45,6 +46,29 @@ class CameraFiles:
             with self._findings.catching(episode=entry.number, file=entry.file):
                 self.windows[entry.number] = self._window(entry, named[entry.number], lengths[entry.number])
         self._refuse_overlaps(lengths)
+
+    @cached_property
+    def _undeclared_folders(self) -> list[str]:
+        """The folders below videos/ that are named after no feature, and hold no camera's folder."""
+        paths = (PurePosixPath(name).parts[1:-1] for name in self._present if name.startswith("videos/"))
+        folders = {part for parts in paths if self._info.features.keys().isdisjoint(parts) for part in parts}
+        return sorted(folder for folder in folders if not folder.startswith("chunk-"))
+
+    def _found_elsewhere(self, name: str) -> str | None:
+        moved = (name.replace(f"/{self._camera}/", f"/{folder}/") for folder in self._undeclared_folders)
+        return self._lookalikes.of(name) or next((other for other in moved if other in self._present), None)
+
+    def _no_files(self, first: str | None) -> BadInputError:
+        message = f"camera `{self._camera}` has no video files"
+        drop = f"leave the camera out with {recipe_line('drop_features', [self._camera])}."
+        remedy = f"Restore them, or {drop}"
+        if first and (other := self._lookalikes.of(first)):
+            message += f" of the expected names, but there is {other}"
+            remedy = f"Rename such files as in {first}, and convert them if they are not MP4. Or {drop}"
+        elif folders := self._undeclared_folders:
+            message += f", but videos/ has the undeclared folder `{close_match(self._camera, folders) or folders[0]}`"
+            remedy = f"If that is this camera, rename the folder to `{self._camera}`. If not, {drop}"
+        return BadInputError(Code.FEATURE_MISSING, message, first, remedy)
 
     def streams(self) -> list[Stream]:
         """Returns the streams of the first and the last readable file."""
@@ -77,6 +101,8 @@ class CameraFiles:
 
     def _window(self, entry: Listed, name: str | None, length: int | None) -> Window:
         if name is not None and name not in self._present:
+            if other := self._found_elsewhere(name):
+                raise misnamed_file(name, other)
             raise BadInputError(Code.FILE_MISSING, "the episode's video file is absent", name)
         if name is not None and self._info.is_v2:
             return Window(self._root / name, 0, fills_file=True)

@@ -13,6 +13,7 @@ from episeal.formats.lerobot.info import Info
 from episeal.model.codes import Code
 from episeal.model.columns import unnest
 from episeal.model.findings import BadInputError, Findings
+from episeal.model.misnamed import Lookalikes, misnamed_file
 from episeal.storage import parquet
 
 
@@ -29,6 +30,7 @@ class DataFiles:
 
     def __init__(self, root: Path, names: list[str], info: Info, entries: list[Listed], findings: Findings) -> None:
         self._root, self._info, self._findings = root, info, findings
+        self._lookalikes = Lookalikes(names)
         present = set(names)
         self._expected = {entry.number: self._expected_file(entry, present) for entry in entries}
         self._pointing_at: dict[str | None, list[Listed]] = defaultdict(list)
@@ -88,7 +90,9 @@ class DataFiles:
         named = [place for place in held if not self._info.is_v2 or Path(place.file).name == Path(expected or "").name]
         candidates = [place for place in named if place.file == expected] or named
         if not candidates and expected and not (self._root / expected).is_file():
-            raise BadInputError(Code.FILE_MISSING, "the episode's data file is absent", expected)
+            if held:
+                raise misnamed_file(expected, held[0].file)
+            raise self._lookalikes.absent(expected, "the episode's data file is absent")
         if not candidates or not candidates[0].rows:
             raise BadInputError(Code.EPISODES_ROWS, "no row has this episode_index", expected)
         if len(candidates) > 1:

@@ -62,9 +62,6 @@ def _type_code(declared: str, stored: str) -> Code:
 def as_stored(name: str, feature: Feature, samples: list[pa.Table], findings: Findings) -> Feature:
     """Returns a column's feature, with the type and shape that sample episodes have."""
     columns = [sample[name] for sample in samples if name in sample.column_names]
-    if not columns:
-        remedy = f"Restore it, or leave it out with {recipe_line('drop_features', [name])}."
-        raise BadInputError(Code.FEATURE_MISSING, f"`{name}` is declared, but has no column", paths.INFO, remedy)
     if feature.dtype == "language":
         return feature
     if feature.dtype == "image":

@@ -9,15 +9,16 @@ import pyarrow as pa
 
 from episeal.formats.lerobot import paths
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, Findings
+from episeal.model.findings import BadInputError, Findings, MissingSettingError
 from episeal.model.layout import TASK_COLUMN, Feature
 from episeal.model.names import suggestion
-from episeal.model.recipe_lines import recipe_line
+from episeal.model.recipe_lines import as_yaml, recipe_line
 from episeal.storage import files, parquet
 
 SUBTASK_COLUMN = "subtask_index"
 NO_LABEL = -1
 LABEL_NAME = re.compile(r"index|idx|(\b|_)id$|task|label|instruction|lang|annot|skill", re.IGNORECASE)
+SIGNAL_NAME = re.compile(r"^(next|action|observation)\b|done|success|terminal|reward|grip|^is_", re.IGNORECASE)
 
 
 class LabelTable(NamedTuple):
@@ -120,17 +121,25 @@ def may_number_tasks(name: str, values: set[int], table: LabelTable, unused: set
 
     A vague name does not count if `task_columns` is set and omits the column.
     """
+    if SIGNAL_NAME.search(name) and not LABEL_NAME.search(name):
+        return False
     has_fitting_name = name.endswith("_index") or (LABEL_NAME.search(name) and not is_ruled_out)
     return TASK_COLUMN in name or bool(
         values - {NO_LABEL} <= table.texts.keys() and (has_fitting_name or values & unused)
     )
 
 
-def report_possible_labels(suspects: list[str], labels: dict[str, str], findings: Findings) -> None:
+def report_possible_labels(suspects: list[str], labels: dict[str, str], findings: Findings, *, is_stated: bool) -> None:
+    """A build stops until `task_columns` `is_stated`, since it renumbers the tasks."""
     known = [name for name, kind in labels.items() if kind == "tasks" and name != TASK_COLUMN]
     remedy = (
         f"If these columns index the task table, set the source's {recipe_line('task_columns', [*known, *suspects])}, "
-        f"or a merge will leave them pointing at the wrong tasks. If not, set {recipe_line('task_columns', known)}."
+        f"so that they are renumbered with it. If not, set the source's {recipe_line('task_columns', known)}."
     )
+    if suspects and findings.repairing and not is_stated:
+        cause = f"{', '.join(f'`{name}`' for name in suspects)} may hold numbers of the task table"
+        missing = MissingSettingError(cause, {"task_columns": as_yaml([*known, *suspects])})
+        missing.remedy = remedy
+        raise missing
     for name in suspects:
         findings.add(Code.TASKS_COLUMN, f"`{name}` is kept as plain numbers", file=paths.INFO, remedy=remedy)

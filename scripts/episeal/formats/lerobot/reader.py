@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, cast
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from episeal.formats.clocks import gaps_in
 from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.lerobot import features, labels, modality, paths, rows
 from episeal.formats.lerobot.cameras import CameraFiles
@@ -23,6 +24,8 @@ from episeal.model.columns import is_list, repeated_text
 from episeal.model.episode import Episode, Recording, Traits
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_safe_feature_name
+from episeal.model.names import close_match
+from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.reading import LeRobotSettings
 from episeal.storage import files, parquet
 from episeal.video.images import sample_picture
@@ -131,10 +134,21 @@ class _Reader:
             fps=self.info.rate, robot_type=settings.robot_type or self.info.robot_type, features=found, labels=numbered
         )
 
+    def _no_column(self, name: str, stored: pa.Table, file: str) -> BadInputError:
+        message, line = f"`{name}` is declared, but has no column", recipe_line("drop_features", [name])
+        remedy = f"Restore it, or leave it out with {line}."
+        if others := [column for column in stored.column_names if column not in (*self.info.features, *INDEX_TYPES)]:
+            other = close_match(name, others) or "` or `".join(others)
+            message += f". It may be the undeclared column `{other}`"
+            remedy = f"If so, give it one name in {paths.INFO} and in all data files. If not, leave it out with {line}."
+        return BadInputError(Code.FEATURE_MISSING, message, file, remedy)
+
     def _feature(self, name: str, feature: Feature, samples: list[pa.Table]) -> Feature:
         if not is_safe_feature_name(name):
             raise BadInputError(Code.FEATURE_CONFLICT, f"{name!r} cannot be the name of a feature", paths.INFO)
         if feature.dtype != "video":
+            if not any(name in sample.column_names for sample in samples):
+                raise self._no_column(name, samples[0], paths.INFO)
             feature = features.as_stored(name, feature, samples, self.findings)
             columns = (sample[name] for sample in samples if feature.dtype == "image" and name in sample.column_names)
             if any(is_deep for _, is_deep in filter(None, map(sample_picture, columns))):
@@ -186,7 +200,8 @@ class _Reader:
                 name, values, self.tables["tasks"], unused, is_ruled_out=bool(self.settings.task_columns)
             )
         ]
-        labels.report_possible_labels(suspects, self.layout.labels, self.findings)
+        is_stated = self.settings.task_columns is not None
+        labels.report_possible_labels(suspects, self.layout.labels, self.findings, is_stated=is_stated)
         self._integers = {name: values for name, values in self._integers.items() if name not in suspects}
 
     def _episode(self, entry: Listed, place: Place, first_index: int | None) -> Episode:
@@ -200,11 +215,12 @@ class _Reader:
         rows.check_counting(counters, first_index, entry.number, place.file, self.findings)
         self._check_row_range(entry, first_index, len(stored))
 
+        for name in (*layout.values, *layout.labels):
+            if name not in (TASK_COLUMN, *stored.column_names):
+                raise self._no_column(name, stored, place.file)
         columns = {name: rows.value_column(stored, name, feature) for name, feature in layout.values.items()}
         for name, table in layout.labels.items():
             if name != TASK_COLUMN:
-                if name not in counters:
-                    raise BadInputError(Code.FEATURE_MISSING, f"this file has no column `{name}`")
                 columns[name] = rows.text_column(counters[name], name, self.tables[table])
         annotations = [text for name in layout.labels if name in columns for text in columns[name].unique().to_pylist()]
         columns[TASK_COLUMN] = self._tasks(entry, counters.get(TASK_COLUMN), len(stored), annotations)
@@ -218,6 +234,7 @@ class _Reader:
             entry.notes,
             metadata=entry.notes,
             fingerprint=self._fingerprint(entry, stored),
+            gaps=gaps_in(stored.column_names, partial(rows.plain_column, stored), layout.fps),
         )
 
     def _fingerprint(self, entry: Listed, stored: pa.Table) -> str:

@@ -16,8 +16,6 @@ from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature
 
 
 def value_column(stored: pa.Table, name: str, feature: Feature) -> pa.Array | pa.ChunkedArray:
-    if name not in stored.column_names:
-        raise BadInputError(Code.FEATURE_MISSING, f"this file has no column `{name}`")
     try:
         if feature.dtype in ("image", "language"):
             return _structured(stored[name], name, feature)
@@ -41,6 +39,15 @@ def _structured(column: pa.ChunkedArray, name: str, feature: Feature) -> pa.Chun
     if feature.dtype == "image" and pc.struct_field(column, "bytes").null_count:
         raise ValueError("has a row without image bytes")
     return column
+
+
+def plain_column(stored: pa.Table, name: str) -> NDArray[Any]:
+    """Returns any column's values in their stored type, or none if they do not make an array."""
+    try:
+        values: NDArray[Any] = columns.unnest(stored[name])[0].to_numpy(zero_copy_only=False)
+        return values.reshape(len(stored), -1)
+    except (ValueError, TypeError, NotImplementedError):
+        return np.empty(0)
 
 
 def counter_column(stored: pa.Table, name: str) -> NDArray[Any]:

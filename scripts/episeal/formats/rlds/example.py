@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.model.names import suggestion
 
 ListKind = Literal["bytes_list", "float_list", "int64_list"]
 Values = list[bytes] | NDArray[Any]
@@ -55,7 +56,7 @@ class Example:
 
     def _list(self, key: str, kind: ListKind) -> Any:
         if key not in self._entries:
-            raise BadInputError(Code.FEATURE_MISSING, f"the record has no `{key}`")
+            raise BadInputError(Code.FEATURE_MISSING, f"the record has no `{key}`: {suggestion(key, self._entries)}")
         content = self._entries[key].feature
         # One byte may be an integer, which then takes eight.
         if kind == "int64_list" and 8 * len(content) > limits.CHUNK_BYTES.value:

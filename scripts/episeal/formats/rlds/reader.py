@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from episeal.formats.clocks import gaps_in
 from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.reading import Reading
 from episeal.formats.rlds import rereading, values
@@ -25,9 +26,10 @@ from episeal.formats.splits import held_out
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
-from episeal.model.episode import Episode, PictureStream, Recording, Reread, Traits, Window
+from episeal.model.episode import Episode, Gap, PictureStream, Recording, Reread, Traits, Window
 from episeal.model.findings import BadInputError, MissingSettingError, counted, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
+from episeal.model.misnamed import misnamed_file
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings, recipe_line
 from episeal.recipe.reading import MappedSettings
 from episeal.storage import files
@@ -159,6 +161,16 @@ class _Reader:
             return image_column(content for content, _ in checked)
         return from_numpy(np.ascontiguousarray(values.numbers(leaf, steps)))
 
+    def _gaps(self, example: Example) -> tuple[Gap, ...]:
+        def read(path: str) -> NDArray[Any]:
+            return values.numbers(self.steps[path], values.stored(example, self.steps[path]))
+
+        scalars = [
+            path for path, leaf in self.steps.items() if leaf.kind == "tensor" and not leaf.unfit and leaf.size == 1
+        ]
+        assert self.reading.settings.fps
+        return gaps_in(scalars, read, self.reading.settings.fps)
+
     def _episode(self, shard: Shard, number: int, records: Records) -> Episode:
         position = number - shard.episodes.start
         content = records.read(position)
@@ -178,16 +190,24 @@ class _Reader:
         about = {"source_split": shard.split, "source_shard": shard.file, "source_position": position}
         about |= self.metadata.of(example)
         fingerprint = source_fingerprint([content], length)
+        gaps = self._gaps(example)
         return Episode(
-            number, rows, videos, file=shard.file, notes=about, metadata=dict(about), fingerprint=fingerprint
+            number, rows, videos, file=shard.file, notes=about, metadata=dict(about), fingerprint=fingerprint, gaps=gaps
         )
+
+    def _under_another_name(self, shard: Shard) -> BadInputError | None:
+        """A shard's name starts with the dataset's, which people change in only one of the two places."""
+        _, dash, ending = shard.file.rpartition(f"-{shard.split}.")
+        others = sorted(path.name for path in self.root.iterdir() if dash and path.name.endswith(dash + ending))
+        return misnamed_file(shard.file, others[0]) if others and shard.file not in others else None
 
     def _of_shard(self, shard: Shard, numbers: list[int]) -> Iterator[Episode]:
         try:
             records = self._records_of(shard)
         except BadInputError as bad:
+            fault = self._under_another_name(shard) or bad
             for number in numbers:
-                self.findings.add(bad.code, bad.message, episode=number, file=shard.file)
+                self.findings.add(fault.code, fault.message, episode=number, file=shard.file, remedy=fault.remedy)
             return
         if records.has_more:
             self._report_surplus(shard)

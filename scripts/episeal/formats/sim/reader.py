@@ -32,7 +32,9 @@ from episeal.model.columns import feature_of, from_numpy, repeated_text
 from episeal.model.episode import Episode, PictureStream, Recording, Window
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import TASK_COLUMN, Feature, Layout, is_safe_feature_name
+from episeal.model.misnamed import Lookalikes
 from episeal.model.names import suggestion
+from episeal.model.recipe_lines import drop_or_skip
 from episeal.recipe.mapping import Mapping
 from episeal.recipe.reading import CampaignSettings
 from episeal.storage import files
@@ -104,7 +106,9 @@ class _Reader:
     def _video(self, look: int, camera: str, feature: Feature) -> Window | PictureStream:
         record = self.looks[look].get(camera)
         if record is None:
-            raise BadInputError(Code.FEATURE_MISSING, f"look {look_name(look)} has no camera `{camera}`", "imgs")
+            message = f"look {look_name(look)} has no camera `{camera}`, only {', '.join(self.looks[look])}"
+            remedy = f"Give it one name in all looks, or render it. {drop_or_skip(CAMERA_KEY.format(camera))}"
+            raise BadInputError(Code.FEATURE_MISSING, message, "imgs", remedy)
         render = self._render(record)
         for key in SHARED_BY_VIEWS:
             if getattr(render, key) != getattr(self.render, key):
@@ -113,7 +117,7 @@ class _Reader:
                 )
         name = "imgs/" + (render.video or record.removeprefix("imgs/render_").removesuffix(".json") + ".mp4")
         if name not in self.names:
-            raise BadInputError(Code.FILE_MISSING, "the view's video is absent", name)
+            raise Lookalikes(self.names).absent(name, "the view's video is absent")
         self.used.add(name)
         packets = scan_footage(self.reading.path / name, name, feature)
         if packets.frames != len(render.frame_indices):

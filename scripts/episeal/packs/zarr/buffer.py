@@ -15,7 +15,7 @@ from episeal.model.findings import BadInputError, Findings, some
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import recipe_line
 from episeal.packs.zarr import schema
-from episeal.packs.zarr.content import ENDS, Column, Piece, SourceArrays, pieces_of
+from episeal.packs.zarr.content import ENDS, Column, Piece, SourceArrays, pieces_of, report_lost_chunks
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.stores import StoredArray
 from episeal.storage import files
@@ -25,7 +25,7 @@ from episeal.transforms.casting import narrowed
 def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> SourceArrays:
     if not is_zarr(path):
         raise BadInputError(Code.SOURCE_FORMAT, "the source is neither a Zarr store nor a folder with train_split.json")
-    tree = open_zarr(path, findings)
+    tree = open_zarr(path)
     per_step = [name for name in tree.names if name.startswith("data/")]
     wanted = schema.FROM_A_BUFFER if dataset.store_schema else dict.fromkeys(per_step, StoredArray()) | dataset.arrays
     for name in (ENDS, *wanted):
@@ -48,6 +48,7 @@ def open_buffer(path: Path, dataset: Dataset, findings: Findings) -> SourceArray
         if array.shape[0] != sum(lengths):
             message = f"`{name}` has {array.shape[0]:,} rows, but the episodes end at {sum(lengths):,}"
             raise BadInputError(Code.ROWS_LENGTH, message, tree.file, Code.FILE_MISSING.remedy)
+        report_lost_chunks(array, lengths, findings)
         dtype = np.dtype(plan.dtype or array.dtype).newbyteorder("=")
         read = partial(_pieces, array, lengths, dtype, plan.constant, errors, findings)
         columns[name.replace("data/", "obs/", 1) if plan.constant else name] = Column(

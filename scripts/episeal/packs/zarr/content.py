@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal.formats.arrays.lost_chunks import lost_rows, report_lost_rows
 from episeal.formats.arrays.tree import Array
+from episeal.model.findings import Findings
 from episeal.model.manifest import Fingerprint
 from episeal.model.record import digest_of
 
 ENDS = "meta/episode_ends"
+VITAL = ("data/action", "data/state", "data/agent_pos", "data/point_cloud", "obs/point_cloud")
 
 Piece = tuple[int, NDArray[Any]]
 """An episode's number, and some of its rows."""
@@ -39,6 +42,12 @@ class SourceArrays:
     used_files: set[str]
     details: dict[int, dict[str, Any]] = field(default_factory=dict)
     filtered: dict[int, str] = field(default_factory=dict)
+
+
+def report_lost_chunks(array: Array, lengths: list[int], findings: Findings) -> None:
+    lost = lost_rows(array, is_vital=array.name in VITAL or len(array.shape) > 3)
+    for number, (start, stop) in enumerate(itertools.pairwise([0, *itertools.accumulate(lengths)] if lost else [])):
+        report_lost_rows(array.name, lost, range(start, stop), number, findings)
 
 
 def pieces_of(array: Array, lengths: list[int]) -> Iterator[Piece]:

@@ -106,7 +106,7 @@ def verify(job: Job, draft: Outcome, findings: Findings) -> Outcome:
     if (job.path / SPLIT).is_file():
         payload.proof = dict.fromkeys(names, "computed")
     else:
-        source, stored = open_zarr(job.path, Findings()), open_zarr(folder, Findings())
+        source, stored = open_zarr(job.path), open_zarr(folder)
         payload.proof = {
             name: compare_array(source, stored, name, [e.number for e in payload.episodes]) for name in names
         }

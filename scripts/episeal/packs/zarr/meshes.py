@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
+from episeal.model.misnamed import Lookalikes
 from episeal.model.record import digest_of
 from episeal.packs.zarr.content import Column, Piece, SourceArrays
 from episeal.packs.zarr.schema import ACTION, CLOUD, STROKES
@@ -59,7 +60,7 @@ def _sample(root: Path, present: dict[str, Path], sample_id: str) -> PaintedObje
     mesh_file, trajectory_file = f"{sample_id}/{sample_id}.obj", f"{sample_id}/trajectory.txt"
     for name in (mesh_file, trajectory_file):
         if name not in present:
-            raise BadInputError(Code.FILE_MISSING, "the file is absent", name)
+            raise Lookalikes(present).absent(name, "the file is absent")
     # Every `v` line counts for the centre. A mesh library would merge some and drop the unused.
     words = (line.split() for line in files.read_text(root, mesh_file).split("\n"))
     with reading("the mesh", mesh_file):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from episeal.formats.arrays.zarr_store import open_zarr
-from episeal.model.findings import Finding, Findings
+from episeal.model.findings import Finding
 from episeal.model.selection import spread
 from episeal.packs.zarr.check import STORE
 from episeal.packs.zarr.payload import Payload
@@ -46,7 +46,7 @@ def _drawings(store: Path, payload: Payload, settings: Preprocessing, most: int)
     if len(shapes.get(CLOUD, ())) != 2 or shapes[CLOUD][1] < 3:
         return
     has_strokes = shapes.get(STROKES) == [] and shapes.get(ACTION) == [settings.published()["action_dim"]]
-    tree = open_zarr(store, Findings())
+    tree = open_zarr(store)
     starts = np.cumsum([0, *(episode.steps for episode in payload.episodes)]).tolist()
     for index in spread(list(range(len(payload.episodes))), most):
         cloud, strokes = tree.array(CLOUD).read(range(index, index + 1))[0, :POINTS_DRAWN, :3], []

@@ -17,7 +17,7 @@ from episeal.formats.arrays.zarr_store import open_zarr
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.packs.zarr import schema
-from episeal.packs.zarr.content import ENDS, Column, Digests, pieces_of
+from episeal.packs.zarr.content import ENDS, Column, Digests, pieces_of, report_lost_chunks
 
 CHUNK_ROWS, CHUNK_BYTES = 4096, 4 * 2**20
 
@@ -63,7 +63,7 @@ def read_store(path: Path, horizon: int | None, findings: Findings, file: str | 
     """Reads and checks every value. `horizon` is None without the schema."""
     if not (path / ".zgroup").is_file():
         raise BadInputError(Code.STORE_LAYOUT, "the folder is not a Zarr format 2 store", file)
-    tree = open_zarr(path, findings)
+    tree = open_zarr(path)
     ends = tree.array(ENDS).read() if ENDS in tree.names else np.empty(0)
     if ends.dtype != np.int64 or ends.ndim != 1 or not len(ends) or (np.diff(ends, prepend=0) < 0).any():
         raise BadInputError(Code.STORE_LAYOUT, f"`{ENDS}` is not a list of ascending int64", file)
@@ -78,6 +78,7 @@ def read_store(path: Path, horizon: int | None, findings: Findings, file: str | 
                     f"`{name}` is {array.dtype} {array.shape}, but needs {sum(rows):,} rows of numbers",
                     file,
                 )
+            report_lost_chunks(array, rows, findings)
             columns[name] = Column(array.dtype, array.shape[1:], once, partial(pieces_of, array, rows))
     if horizon is not None:
         schema.check_columns(columns)
