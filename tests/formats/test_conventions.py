@@ -54,6 +54,15 @@ def test_isaac_labs_rate_follows_from_its_physics(project):
     assert warnings(project.build(sources=[GIVEN]), "source.rate")
 
 
+def test_d4rl_is_robomimic_with_a_flat_state(project):
+    env_args = json.dumps({"type": 2, "env_name": "hopper-medium-v2"})
+    steps = demos(lambda n: {"actions": actions(n, ROWS), "obs/flat": who(2, n, ROWS)})
+    write_hdf5("raw/a.h5", steps, {"data": {"env_args": env_args}})
+    release = project.build(sources=[GIVEN])
+    assert release.info["features"][STATE]["shape"] == [3]
+    assert '"robomimic"' in (release.root / "provenance/manifest.json").read_text()
+
+
 def libero(number):
     state = who(2, number, ROWS)
     observed = {

@@ -101,7 +101,7 @@ def test_a_lost_chunk_in_a_store_for_training(project):
     said = refusal(project, kind="zarr", sources=[{"path": "raw/*"}])
     assert "episode 1: `data/action` lacks a chunk for 5 of the episode's 9 rows, from row 3 on" in said
     assert faulty(project.build(on_error="skip")) == {1}
-    assert not faulty(paste(project, said, "accept"))
+    assert not faulty(project.build(sources=[{"path": "raw/*", "accept": ["source.gaps"]}]))
 
 
 def test_lost_episode_ends(project):
@@ -121,7 +121,7 @@ def test_shards_and_sparse_arrays(project):
     action[4:6, 2:] = 0
     assert faulty(project.build(on_error="skip")) == {1}
     Path("raw/b.zarr/data/action/c/1/0").unlink()
-    assert faulty(project.build()) == {1, 2, 3}
+    assert faulty(project.build(name="another")) == {1, 2, 3}
 
 
 @pytest.mark.parametrize("options", [{}, {"chunks": (4, 4)}, {"chunks": (4, 4), "compression": "gzip"}])

@@ -44,7 +44,8 @@ EPISODE_FIELDS = (
     "reencode",
     "depth",
 )
-KIND_OF_SOURCE_KEY = {"category": "zarr", "constants": "fields"}  # all others are for `lerobot`
+# All other keys are for `lerobot`.
+KINDS_OF_SOURCE_KEY = {"category": ["zarr"], "constants": ["fields"], "accept": ["lerobot", "zarr"]}
 KEYS_OF_KIND = {
     "lerobot": (
         *EPISODE_FIELDS,
@@ -59,7 +60,7 @@ KEYS_OF_KIND = {
         "hardware",
     ),
     "fields": ("field", "listing", "splits", "seed"),
-    "zarr": ("schema", "arrays", "preprocessing", "code_commit"),
+    "zarr": ("schema", "arrays", "preprocessing", "code_commit", "accept"),
 }
 
 
@@ -180,7 +181,7 @@ class Dataset(Transforms):
             for key in source.given:
                 if key == "from_sheet":
                     yield Mistake(("sources", position, key), "this comes from the review sheet. Remove it.")
-                elif key not in COMMON_KEYS and KIND_OF_SOURCE_KEY.get(key, "lerobot") != self.kind:
+                elif key not in COMMON_KEYS and self.kind not in KINDS_OF_SOURCE_KEY.get(key, ["lerobot"]):
                     message = f"a source's `{key}` means nothing for `kind: {self.kind}`"
                     yield Mistake(("sources", position, key), message)
         if self.kind == "lerobot":

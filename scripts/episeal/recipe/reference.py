@@ -11,7 +11,7 @@ from episeal.model import limits
 from episeal.model.codes import DOUBTS, Code
 from episeal.model.findings import IN_A_BUILD, IN_A_CHECK
 from episeal.recipe import plugins
-from episeal.recipe.dataset import KEYS_OF_KIND, KIND_OF_SOURCE_KEY, KINDS, KindName, Recipe
+from episeal.recipe.dataset import KEYS_OF_KIND, KINDS_OF_SOURCE_KEY, KINDS, KindName, Recipe
 from episeal.recipe.descriptors import Exporter
 
 NOTICE = "<!-- Made by `make reference`. Edit scripts/episeal/recipe or model instead. -->"
@@ -66,7 +66,7 @@ def _keys_of(name: str, section: dict[str, Any], kind: KindName) -> dict[str, An
         if name == "Dataset":
             kinds = [one for one in KINDS if key in KEYS_OF_KIND[one]]
             return kind in (kinds or ["lerobot"])
-        return name != "Source" or KIND_OF_SOURCE_KEY.get(key, "lerobot") == kind
+        return name != "Source" or kind in KINDS_OF_SOURCE_KEY.get(key, ["lerobot"])
 
     return {key: value for key, value in section["properties"].items() if is_wanted(key)}
 

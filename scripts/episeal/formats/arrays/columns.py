@@ -105,7 +105,7 @@ def plan_columns(arrays: dict[str, Array], convention: Convention, reading: Read
                 )
             columns.features[path] = _feature(columns, path, name, is_camera=path in cameras)
         except BadInputError as bad:
-            faults[path] = bad
+            faults[path] = bad.with_traceback(None)  # or it would keep the file open
     line = recipe_line("drop_features", list(dict.fromkeys(name for path in faults for name in users[path])))
     for path, fault in faults.items():
         message = fault.message if path in fault.message else f"`{path}`: {fault.message}"

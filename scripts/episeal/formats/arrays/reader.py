@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -64,7 +64,7 @@ class _Reader:
         self.sidecars = SidecarVideos(reading) if inner.is_dir() else None
         self.used: set[str] = set()
         self.columns = Columns()
-        self._lost = cache(self._lost_rows)
+        self._lost: dict[tuple[str, str], list[range]] = {}  # by group and array, as episodes may share a group
         self.rare: dict[str, str] = {}  # the arrays that only a few episodes have, with their default names
         self.fps = stored_rate(settings.fps or convention.fps or 1)
         if convention.spans:
@@ -233,7 +233,9 @@ class _Reader:
             remedy = f"{give_a_task(span.number)}."
             raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task, though other episodes do", remedy=remedy)
         for path, name in self.columns.needed_by.items():
-            report_lost_rows(path, self._lost(span.group, path), rows, span.number, self.findings)
+            if (span.group, path) not in self._lost:
+                self._lost[span.group, path] = lost_rows(arrays[path], is_vital=self._is_vital(path))
+            report_lost_rows(path, self._lost[span.group, path], rows, span.number, self.findings)
             feature = self.columns.features[path]
             if feature.dtype == "video":
                 read = partial(self._pictures, span, path, rows, feature.shape[:2])
@@ -256,11 +258,10 @@ class _Reader:
         gaps = gaps_in(scalars, lambda path: arrays[path].read(rows), self.fps)
         return Episode(span.number, table, videos, file=self.tree.file, notes=notes, fingerprint=fingerprint, gaps=gaps)
 
-    def _lost_rows(self, group: str, path: str) -> list[range]:
+    def _is_vital(self, path: str) -> bool:
         mappings = self.columns.mappings
         vital = {part.array for name in (ACTION, STATE) if name in mappings for part in mappings[name].parts}
-        is_vital = path in vital or self.columns.features[path].is_camera
-        return lost_rows(self.tree.array(group, path), is_vital=is_vital)
+        return path in vital or self.columns.features[path].is_camera
 
     def _pictures(self, span: Span, path: str, rows: range, size: list[int]) -> Iterator[NDArray[Any]]:
         return pictures.read_pictures(self.tree.array(span.group, path), rows, self.columns.flat_sizes.get(path), size)
