@@ -21,7 +21,18 @@ from episeal.recipe.source import Source
 from episeal.transforms.segments import follow_rows
 from project import codes, faults
 from raw_files import write_aloha
-from recordings import DATA, EPISODES, JOINTS, STATE, TOP, WRIST, read_episodes, read_items, write_lines, write_recording
+from recordings import (
+    DATA,
+    EPISODES,
+    JOINTS,
+    STATE,
+    TOP,
+    WRIST,
+    read_episodes,
+    read_items,
+    write_lines,
+    write_recording,
+)
 from remedies import paste, refusal, warnings
 
 SARM = {

@@ -120,8 +120,8 @@ def test_shards_and_sparse_arrays(project):
 
     action[4:6, 2:] = 0
     assert faulty(project.build(on_error="skip")) == {1}
-    Path("raw/b.zarr/data/action/c/1/0").unlink()
-    assert faulty(project.build(name="another")) == {1, 2, 3}
+    action[8:] = 0  # which removes the shard
+    assert faulty(project.build()) == {1, 2, 3}
 
 
 @pytest.mark.parametrize("options", [{}, {"chunks": (4, 4)}, {"chunks": (4, 4), "compression": "gzip"}])

@@ -11,7 +11,7 @@ from episeal.model import limits
 from episeal.model.codes import DOUBTS, Code
 from episeal.model.findings import IN_A_BUILD, IN_A_CHECK
 from episeal.recipe import plugins
-from episeal.recipe.dataset import KEYS_OF_KIND, KINDS_OF_SOURCE_KEY, KINDS, KindName, Recipe
+from episeal.recipe.dataset import KEYS_OF_KIND, KINDS, KINDS_OF_SOURCE_KEY, KindName, Recipe
 from episeal.recipe.descriptors import Exporter
 
 NOTICE = "<!-- Made by `make reference`. Edit scripts/episeal/recipe or model instead. -->"
