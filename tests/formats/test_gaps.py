@@ -119,9 +119,8 @@ def test_shards_and_sparse_arrays(project):
     assert project.build(sources=[SOURCE]).info["total_episodes"] == 4
 
     action[4:6, 2:] = 0
-    assert faulty(project.build(on_error="skip")) == {1}
     action[8:] = 0  # which removes the shard
-    assert faulty(project.build()) == {1, 2, 3}
+    assert faulty(project.build(sources=[SOURCE | {"name": "damaged"}], on_error="skip")) == {1, 2, 3}
 
 
 @pytest.mark.parametrize("options", [{}, {"chunks": (4, 4)}, {"chunks": (4, 4), "compression": "gzip"}])

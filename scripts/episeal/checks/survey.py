@@ -7,7 +7,7 @@ from episeal.checks.episode_checks import EpisodeChecks
 from episeal.checks.fingerprints import fingerprint
 from episeal.checks.glitches import find_glitches
 from episeal.checks.statistics import Described, StatisticsAudit
-from episeal.checks.times import check_times
+from episeal.checks.times import check_gaps, check_times
 from episeal.checks.units import Units
 from episeal.checks.windows import VideoFiles, check_window
 from episeal.model.codes import FAULT, Code
