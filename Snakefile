@@ -13,7 +13,7 @@ from episeal.launch.launcher import Launcher
 min_version("9.27")
 
 # It reads the recipe: --configfile, the `config` of a `module`, or else config/config.yaml.
-launcher = Launcher(workflow, config)
+launcher = Launcher(workflow, config, checkpoints)
 
 
 envvars:

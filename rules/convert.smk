@@ -1,3 +1,14 @@
+if launcher.has_followers:
+
+    checkpoint wait_for_sources:
+        """Hold a dataset's planning back until the releases and exports that are its sources are made."""
+        input:
+            launcher.awaited,
+        output:
+            touch("results/{dataset}/work/runs/{run}/sources-made"),
+        localrule: True
+
+
 rule convert:
     """Read a batch of sources, and write each as a record without global indices."""
     output:

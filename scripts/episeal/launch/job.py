@@ -42,6 +42,8 @@ def run_task(task: Task) -> None:
 
 def _run_unless_refused(task: Task) -> None:
     plan = task.plan
+    if plan.refusal:
+        raise UserError(plan.refusal)
     if task.step in (*DEFERRING, "publish", "publish_export"):
         for job in (job for step in DEFERRING for job in job_states(plan.results, plan.run, step)):
             if job.status == "refused" and job.export == task.export:

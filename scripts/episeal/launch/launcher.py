@@ -13,7 +13,7 @@ from episeal.launch.job_list import resource_table, steps_in_words
 from episeal.launch.run import NotFetchedError, Run, record_part
 from episeal.launch.slurm import require_slurm
 from episeal.launch.snakemake_api import PlannedJob, Snakemake
-from episeal.model.findings import UserError
+from episeal.model.findings import UserError, some
 from episeal.planning import resources
 from episeal.runtime.terminal import printable, show, warn
 from episeal.storage import locks
@@ -38,7 +38,8 @@ def _plain_errors() -> Iterator[None]:
 
 
 class Launcher:
-    def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
+    def __init__(self, workflow: Any, config: dict[str, Any], checkpoints: Any) -> None:
+        self._checkpoints = checkpoints
         self._run: Run | None = None  # set only in the launching process
         self._loaded: dict[Path, Plan] = {}
         with _plain_errors():
@@ -70,7 +71,25 @@ class Launcher:
                 warn(note)
             run.notes.clear()
 
+    @property
+    def has_followers(self) -> bool:
+        """Whether a dataset follows another. A checkpoint would make each cluster job build the whole job graph."""
+        return bool(self._run and self._run.followed)
+
+    def _wait_for_sources(self, name: str) -> None:
+        """Make Snakemake ask about this dataset again, once the results that it follows are made."""
+        with self._planning() as run:
+            awaited = run.awaited(name)
+        if awaited:
+            self._checkpoints.wait_for_sources.get(dataset=name, run=run.id)
+            with self._planning():
+                run.resume(name)
+
     # The rules' inputs.
+
+    def awaited(self, wildcards: Any) -> list[str]:
+        with self._planning() as run:
+            return [str(pointer) for pointer in run.awaited(wildcards.dataset)]
 
     def releases(self, _wildcards: Any) -> list[str]:
         with self._planning() as run:
@@ -132,12 +151,16 @@ class Launcher:
         return [_marker(plan, "converted", wildcards.batch, batch.encodes_on_gpu)] if batch.converts else []
 
     def sealed(self, wildcards: Any) -> str:
-        with self._planning() as run:
-            return str(run.build(wildcards.dataset).folder / "sealed")
+        return str(self._to_publish(wildcards).folder / "sealed")
 
     def exported(self, wildcards: Any) -> str:
+        return str(self._to_publish(wildcards).folder / f"exported-{wildcards.format}")
+
+    def _to_publish(self, wildcards: Any) -> Plan:
+        name, form = wildcards.dataset, wildcards.get("format")
+        self._wait_for_sources(name)
         with self._planning() as run:
-            return str(run.export(wildcards.dataset, wildcards.format).folder / f"exported-{wildcards.format}")
+            return run.export(name, form) if form else run.build(name)
 
     def record_inputs(self, wildcards: Any) -> list[str]:
         """Plan one record. Return no inputs, since the planner checks the record's source itself."""
@@ -153,8 +176,7 @@ class Launcher:
         if wildcards.get("record"):
             return str(Results(name).plan(os.environ[locks.LAUNCH], record_part(wildcards.record)))
         if run is None:  # `publish` and `publish_export` have no `run` wildcard
-            with self._planning() as planner:
-                run = (planner.export(name, form) if form else planner.build(name)).run
+            run = self._to_publish(wildcards).run
         parts = {"export": form, "batch": wildcards.get("batch"), "merge": wildcards.get("share")}
         part = next((f"{kind}-{which}" for kind, which in parts.items() if which), "plan")
         return str(Results(name).plan(run, part))
@@ -169,7 +191,7 @@ class Launcher:
         if self._run is None:
             return sorted(map(str, LAUNCHES.glob(f"*/runs/{os.environ[locks.LAUNCH]}/chore.json")))
         with self._planning() as run:
-            return [str(run.chore(name, step).results.plan(run.id, "chore")) for name in run.datasets]
+            return [str(run.chore(name, step).results.plan(run.id, "chore")) for name in run.with_sources]
 
     def _load(self, wildcards: Any) -> Plan:
         path = Path(self.plan(wildcards))
@@ -221,6 +243,7 @@ class Launcher:
         assert self._run
         run, jobs = self._run, self._snakemake.planned_jobs()
         if jobs is not None and run.request.purpose == "dry run":
+            jobs = [job for job in jobs if job.dataset not in run.waiting]
             listed = resource_table(jobs) if jobs and run.request.cores is None else steps_in_words(jobs)
             show("\n".join([*listed, *dict.fromkeys(run.notes)]))
         endings = list(_endings(run, jobs or [])) if run.request.purpose == "run" else []
@@ -230,6 +253,9 @@ class Launcher:
 
 def _endings(run: Run, jobs: list[PlannedJob]) -> Iterator[str]:
     """Yield a message for each dataset whose run ended before its release, although no step failed."""
+    for name, awaited in run.waiting.items():
+        links = some([str(pointer.with_suffix("")) for pointer in awaited])
+        yield f"{name}: no release was made, as the run ended before it had {links}."
     for name, states in run.job_states().items():
         if Results(name).pointer not in run.outdated or any(
             job.status != "done" or job.step == "publish" for job in states

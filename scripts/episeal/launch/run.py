@@ -4,7 +4,7 @@ Plans are made once, in the launching process. Cluster jobs parse the Snakefile 
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from episeal.model.names import suggestion
 from episeal.model.record import digest_of
 from episeal.planning import planner
 from episeal.planning.cleanup import sweep, sweep_plans
+from episeal.planning.following import cycle_mistakes, followed_results
 from episeal.planning.pruning import plan_pruning
 from episeal.planning.staleness import Status, assess, export_staleness, staleness
 from episeal.recipe.dataset import Dataset
@@ -46,7 +47,8 @@ class Run:
     """Plans the work of one run. Set `request` before anything is planned.
 
     `plans` maps each plan's file to the plan. `outdated` has the results that must be made, and `notes` has the
-    planner's messages for the user.
+    planner's messages for the user. `waiting` has the datasets that cannot be planned yet, each with the outdated
+    results that are its sources.
     """
 
     def __init__(self, config: dict[str, Any], recipes: list[Path], loaded: Iterable[Path] = ()) -> None:
@@ -55,6 +57,8 @@ class Run:
         self.plans: dict[Path, Plan] = {}
         self.outdated: set[Path] = set()
         self.notes: list[str] = []
+        self.waiting: dict[str, list[Path]] = {}
+        self._awaited: dict[str, list[Path]] = {}
         self._claims: dict[Results, IO[str]] = {}
         self._local: dict[str, Dataset | None] = {}
         self._entries: dict[str, Plan] = {}
@@ -70,13 +74,15 @@ class Run:
         self._positions = {dataset.name: position for position, dataset in datasets.items()}
         for position, dataset in datasets.items():
             mistakes += [mistake.below("datasets", position) for mistake in remote_mistakes(dataset)]
+        self.followed = followed_results(list(self.datasets.values()))
+        mistakes += cycle_mistakes(self.followed, self._positions)
         if mistakes:
             raise RecipeError(self._located([*mistakes, *self._other_mistakes(datasets)]))
 
     def _other_mistakes(self, datasets: dict[int, Dataset]) -> Iterable[Mistake]:
         """Yield the mistakes that show only when the sources are listed, so that one run reports all mistakes."""
         for position, dataset in datasets.items():
-            if has_remote_sources(dataset):
+            if has_remote_sources(dataset) or dataset.name in self.followed:
                 continue
             with suppress(UserError, OSError):
                 try:
@@ -123,15 +129,18 @@ class Run:
     def unfetched(self) -> set[str]:
         return {name for name, dataset in self._local.items() if dataset is None}
 
+    def _claim(self, name: str) -> None:
+        if self.request.purpose == "run" and (results := Results(name)) not in self._claims:
+            self._claims[results] = locks.claim(results, self.id)
+            sweep(results)
+            sweep_plans(results)
+
     def _records(self, name: str) -> Plan:
         """Return a plan of the dataset's records, with no work in it yet. A real run takes the dataset's lock here."""
         if name not in self.datasets:
             raise UserError(f"The recipe has no dataset `{name}`: {suggestion(name, self.datasets)}")
         if name not in self._entries:
-            if self.request.purpose == "run" and (results := Results(name)) not in self._claims:
-                self._claims[results] = locks.claim(results, self.id)
-                sweep(results)
-                sweep_plans(results)
+            self._claim(name)
             if (dataset := self.fetch(name)) is None:
                 raise NotFetchedError("\n".join(self.notes))
             try:
@@ -145,17 +154,64 @@ class Run:
         return self._entries[name].model_copy()
 
     def build_all(self) -> None:
-        """Plan every dataset, and report the mistakes of all of them together."""
+        """Plan every dataset that need not wait, and report the mistakes of all of them together."""
         mistakes = []
         for name in self.datasets:
             try:
-                self.build(name)
+                if not self.awaited(name):
+                    self.build(name)
             except NotFetchedError:
-                continue
+                if name not in self.unfetched:
+                    self._local[name] = None
+                    self._note(name, "its jobs can be planned only once the datasets that it follows are built.")
             except RecipeError as error:
                 mistakes += error.mistakes
         if mistakes:
-            raise RecipeError(mistakes)
+            raise RecipeError(list(dict.fromkeys(mistakes)))
+
+    def awaited(self, name: str) -> list[Path]:
+        """Plan the datasets that this one follows, and return those of their results that this run may make again."""
+        if name not in self._awaited:
+            self._awaited[name] = pending = list(self._pending_sources(name))
+            if pending:
+                self.waiting[name] = pending
+                self._claim(name)
+                self.fetch(name)
+                self._note_build(name, self._inputs_of(name), waits_for=self.id)
+                self._note(name, f"follows {some([str(path.with_suffix('')) for path in pending])}, and is planned once that is made.")
+        return self._awaited[name]
+
+    def _pending_sources(self, name: str) -> Iterator[Path]:
+        for result in self.followed.get(name, ()):
+            if self.awaited(result.dataset):
+                yield result.pointer
+                continue
+            if result.form:
+                self.export(result.dataset, result.form)
+            else:
+                self.build(result.dataset)
+            if result.pointer in self.outdated:
+                yield result.pointer
+
+    def resume(self, name: str) -> None:
+        """Plan a dataset whose awaited sources are made. Other jobs may be running, so a refusal fails only its gate."""
+        if self.waiting.pop(name, None) is None:
+            return
+        self._entries.pop(name, None)
+        try:
+            self.build(name)
+        except UserError as error:
+            plan = Plan(run=self.id, dataset=self.datasets[name], date=None, libraries={}, entries=[], excluded=[])
+            plan.refusal = str(error)
+            self._builds[name] = plan
+            self._mark_outdated(plan.results.pointer)
+            self._freeze(plan, "plan")
+
+    @property
+    def with_sources(self) -> list[str]:
+        """The datasets for `audit` and `prune`: all but those that follow a result which is not there yet."""
+        unmade = {name for name, results in self.followed.items() for result in results if not result.link.exists()}
+        return [name for name in self.datasets if name not in unmade and name not in self.waiting]
 
     def build(self, name: str) -> Plan:
         """Return the plan for the dataset's release. If there is nothing to do, it has the last run's jobs."""
@@ -256,7 +312,7 @@ class Run:
         plan = build.only([], Batch(records=[]))
         plan.afresh = bool(request.forced_steps & {"export", "publish_export"}) or pointer in request.forced_files
         reason = "it is forced" if plan.afresh else None
-        if not reason and request.purpose != "report":
+        if not reason and request.purpose != "report" and not build.refusal:
             reason = export_staleness(build, form, results.link.resolve().name, Ledger(results).holds)
         if not reason and results.pointer in self.outdated:
             reason = "the release may change"

@@ -75,7 +75,7 @@ def _suffix(path: Path, kind: KindName) -> str:
     return next((suffix for suffix in known.suffixes if name.endswith(suffix)), "") if known else ""
 
 
-def _id(source: Source, below_fixed_part: str, suffix: str) -> str:
+def record_id_of(source: Source, below_fixed_part: str, suffix: str) -> str:
     stem = below_fixed_part[: len(below_fixed_part) - len(suffix)]
     return f"{source.name}/{stem}" if source.name else stem
 
@@ -91,7 +91,7 @@ def _matches(source: Source, kind: KindName) -> Iterator[tuple[Path, str]]:
     fixed, pattern = split_glob(source)
     if pattern is None:
         name = Path(os.path.abspath(fixed)).name  # noqa: PTH100 (a link keeps its own name)
-        yield fixed, _id(source, _named(fixed, name), _suffix(fixed, kind))
+        yield fixed, record_id_of(source, _named(fixed, name), _suffix(fixed, kind))
         return
     names = [name.rstrip("/") for name in glob.glob(pattern, flags=GLOB, root_dir=fixed)]
     if "**" in pattern:
@@ -105,7 +105,7 @@ def _matches(source: Source, kind: KindName) -> Iterator[tuple[Path, str]]:
             if Path(name) not in around - recordings and recordings.isdisjoint(Path(name).parents)
         ]
     for name in natsorted(sorted(names), key=lambda name: name.split("/")):
-        yield fixed / name, _id(source, _named(fixed / name, name), _suffix(fixed / name, kind))
+        yield fixed / name, record_id_of(source, _named(fixed / name, name), _suffix(fixed / name, kind))
 
 
 def _dead_ends(fixed: Path, pattern: str) -> Iterator[str]:
@@ -167,7 +167,7 @@ def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[
         discovery.mistakes.extend(mistake.below("sources", position) for mistake in mistakes)
     for name in _dead_ends(fixed, pattern) if pattern else ():
         if matches.keys().isdisjoint((fixed / name).parents):
-            discovery.passed_over[_id(source, name, _suffix(fixed / name, dataset.kind))] = fixed / name
+            discovery.passed_over[record_id_of(source, name, _suffix(fixed / name, dataset.kind))] = fixed / name
 
 
 def is_side_file(dataset: Dataset, path: Path) -> bool:

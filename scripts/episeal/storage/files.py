@@ -25,6 +25,7 @@ from episeal.model.record import FileState
 
 LITTER = {".git", ".gitattributes", ".cache", ".snakemake", ".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX"}
 LFS_SIGNATURE = b"version https://git-lfs"
+IN_SEALED_FOLDER = re.compile(r"/releases/([^/]+/)?[0-9a-f]{12}/")
 PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -113,10 +114,14 @@ def stamp_of(path: Path, *, source: bool = False) -> tuple[int, int]:
     """Return a file's size and the time of its last change.
 
     For a source this includes the inode's ctime, which changes even if an edit keeps the modification time. Our own
-    files cannot use ctime, since each new hard link changes it.
+    files cannot use ctime, since each new hard link changes it. That includes a release that is a source, whose
+    inode tells it from the release that had its path before.
     """
     status = path.stat()
-    return status.st_size, status.st_ctime_ns + status.st_mtime_ns if source else status.st_mtime_ns
+    if not source:
+        return status.st_size, status.st_mtime_ns
+    is_sealed = not status.st_mode & 0o222 and IN_SEALED_FOLDER.search(os.path.realpath(path))
+    return status.st_size, status.st_mtime_ns + (status.st_ino % 2**32 if is_sealed else status.st_ctime_ns)
 
 
 def state_of(path: Path, *, source: bool = False, sha256: str | None = None) -> FileState:

@@ -125,6 +125,7 @@ class Plan(BaseModel):
     merge_jobs: int = 0
     merge_share: Share | None = None
     is_queued: bool = False
+    refusal: str = ""  # why the dataset could not be planned, if that showed only in the middle of a run
 
     @classmethod
     def load(cls, path: Path) -> "Plan":
