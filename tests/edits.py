@@ -176,6 +176,7 @@ EDITS = {
         ("derive/step/dtype", "int32"),
         ("last_row", "drop"),
         ("transform", "rig2.py:fix"),
+        ("transform", {"function": "rig2.py:fix", "files": ["rig1.py"]}),
         ("transform", {"function": "rig2.py:fix", "reads": ["action"]}),
         ("resample", "nearest"),
         ("missing_cameras", None),

@@ -230,3 +230,53 @@ def test_without_sacct_nothing_is_submitted_and_a_dry_run_needs_no_slurm(cluster
         Path("bin", command).symlink_to(shutil.which(command))
     assert "not on the PATH: sacct" in project.run(*SLURM, env=environment, succeeds=False)
     assert cluster.jobs(project.root) == []
+
+
+def with_commands(cluster, **scripts):
+    """An environment in which these lines of shell run before the real Slurm commands, which they know as $real."""
+    Path("bin").mkdir(exist_ok=True)
+    for name, script in scripts.items():
+        Path("bin", name).write_text(f'#!/bin/sh\nreal={shutil.which(name)}\n{script}\nexec $real "$@"\n')
+        Path("bin", name).chmod(0o755)
+    return cluster.environment | {"PATH": f"{Path('bin').absolute()}:{cluster.environment['PATH']}"}
+
+
+SHORT_MEMORY = '$real "$@" | sed "s/^MinJobAge.*/MinJobAge = 10 sec/"; exit'
+
+
+def test_a_run_outlasts_an_outage_and_a_forgotten_job_and_a_dataset_follows_another(cluster, project):
+    write_recording("raw/a", cameras=())
+    project.recipe({"name": "first", "sources": ["raw/*"]}, sources=["results/first/release"])
+    # Two whole rounds of lookups fail. After that, the first job is never listed, as if MinJobAge had passed.
+    environment = with_commands(
+        cluster,
+        sbatch='[ -e forgotten ] || { $real "$@" | tee forgotten; exit; }',
+        squeue="""case "$*" in *--name*)
+            echo >> lookups; [ $(wc -l < lookups) -gt 10 ] || exit 1
+            $real "$@" | grep -v "^$(cat forgotten)|"; exit 0
+        esac""",
+    )
+
+    said = project.start(*SLURM, env=environment).finish()
+
+    assert f"Slurm no longer knows the job {Path('forgotten').read_text().strip()}" in said
+    assert [job["JobState"] for job in cluster.jobs(project.root)] == ["COMPLETED"] * 5
+    assert project.release.info["total_episodes"] == 4
+
+
+def test_a_short_memory_without_accounting_is_refused(cluster, project):
+    write_recording("raw/a", cameras=())
+    project.recipe()
+    said = project.run(*SLURM, env=with_commands(cluster, scontrol=SHORT_MEMORY), succeeds=False)
+    assert ("Slurm forgets it after 10 s" in said, cluster.jobs(project.root)) == (True, [])
+
+
+def test_with_a_short_memory_accounting_tells_of_a_cancelled_job(project):
+    write_recording("raw/a", cameras=())
+    project.recipe()
+    with local_slurm(accounting=True) as accounted:
+        environment = with_commands(accounted, scontrol=SHORT_MEMORY)
+        running = project.start(*SLURM, "--retries", "0", env=environment)
+        cancel(accounted, running.until(lambda: accounted.jobs(project.root))[0])
+        said = running.finish(1)
+    assert ("Jobs are watched with `sacct`" in said, "SLURM status is: 'CANCELLED'" in said) == (True, True)

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from bags import words, write_bag
 from edits import arrays, bag, buffers, campaign, edited, fields, images, meshes
@@ -161,7 +162,8 @@ ALWAYS_USED = {
     "it says what to read, and a wrong value is refused": "datasets kind sources path from array slice episode_ends "
     "dataset axes step offset id group drop feature a b flags agreements cameras topic stop only",
     "it is a limit or a rule, which holds also where nothing meets it": "on_error min_frames drop_duplicates archived "
-    "tolerance clip invalid expected_records limit p99_limit min_fraction start end size fit value where keep_releases",
+    "tolerance clip invalid expected_records limit p99_limit min_fraction start end size fit value where keep_releases "
+    "files checksum",
     "it is a target": "exports format",
 }
 
@@ -239,10 +241,22 @@ def test_what_a_glob_passes_over_is_listed(project, pattern, expected):
     for name in ("raw/unmounted", "raw/day/lost.hdf5"):
         Path(name).symlink_to("/absent")
 
-    release = project.build(sources=[{"path": pattern, "fps": 10, "task": "fold"}])
+    with pytest.raises(RecipeError, match="raw/unmounted is a link that leads nowhere") as refusal:
+        project.build(sources=[{"path": pattern, "fps": 10, "task": "fold"}])
+    line = yaml.safe_load(re.search("`(exclude: .*)`", str(refusal.value))[1])
+    assert set(line["exclude"]) == expected.keys() - {"empty"}
+
+    release = project.build(on_error="skip")
 
     listed = [one["message"] for one in release.findings("warning") if one["code"] == "source.passed_over"]
     for message, (name, why) in zip(listed, expected.items(), strict=True):
         assert re.match(f"`{name}` is .*{why}", message)
     assert "passed over: day/lost" in project.said
+    assert "source.passed_over" in project.build(on_error="fail", **line).codes("warning")
     assert "source.passed_over" not in project.build(exclude=list(expected)).codes("warning")
+
+
+def test_a_link_to_recordings_that_are_found_anyway_stops_nothing(project):
+    write_aloha("raw/day/a.hdf5", size=(32, 32))
+    Path("raw/latest").symlink_to("day")
+    assert project.stale(sources=[{"path": "raw/**/*.hdf5", "fps": 10, "task": "fold"}]) == {"day/a": "new"}

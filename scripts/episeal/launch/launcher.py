@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from episeal.launch.job_list import resource_table, steps_in_words
-from episeal.launch.run import NotFetchedError, Run, record_part
-from episeal.launch.slurm import require_slurm
-from episeal.launch.snakemake_api import PlannedJob, Snakemake
+from episeal.launch.run import NotFetchedError, Run, links_of, record_part
+from episeal.launch.slurm import require_slurm, status_command
+from episeal.launch.snakemake_api import PlannedJob, Snakemake, keep_track_of_slurm_jobs
 from episeal.model.findings import UserError, some
 from episeal.planning import resources
 from episeal.runtime.terminal import printable, show, warn
@@ -58,6 +58,12 @@ class Launcher:
         self._run.request = request = self._snakemake.request()
         if request.purpose == "run" and self._snakemake.uses_slurm:
             require_slurm()
+            preferred = self._snakemake.status_command
+            keep_track_of_slurm_jobs(command := status_command(preferred))
+            if preferred not in (None, command):
+                self._run.notes.append(
+                    f"Jobs are watched with `{command}`, as `{preferred}` would miss their ends here."
+                )
         return self._run
 
     @contextlib.contextmanager
@@ -254,8 +260,7 @@ class Launcher:
 def _endings(run: Run, jobs: list[PlannedJob]) -> Iterator[str]:
     """Yield a message for each dataset whose run ended before its release, although no step failed."""
     for name, awaited in run.waiting.items():
-        links = some([str(pointer.with_suffix("")) for pointer in awaited])
-        yield f"{name}: no release was made, as the run ended before it had {links}."
+        yield f"{name}: no release was made, as the run ended before it had {links_of(awaited)}."
     for name, states in run.job_states().items():
         if Results(name).pointer not in run.outdated or any(
             job.status != "done" or job.step == "publish" for job in states

@@ -23,6 +23,7 @@ from episeal.planning.staleness import Status, assess, export_staleness, stalene
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.loading import load_recipe
 from episeal.recipe.mistakes import Mistake, RecipeError
+from episeal.recipe.user_function import WITH_PATHS
 from episeal.recipe.validation import validate_recipe
 from episeal.release.export_links import unlink_exports_except
 from episeal.remote.sources import Fetcher, has_remote_sources, remote_mistakes
@@ -37,6 +38,10 @@ from episeal.storage.state import State, load_state
 
 def record_part(record_id: str) -> str:
     return f"record-{digest_of(record_id)}"
+
+
+def links_of(pointers: list[Path]) -> str:
+    return some([str(pointer.with_suffix("")) for pointer in pointers])
 
 
 class NotFetchedError(UserError):
@@ -100,7 +105,7 @@ class Run:
     def _freeze(self, plan: Plan, part: str) -> Path:
         self.plans[path := plan.results.plan(plan.run, part)] = plan
         if self.request.purpose == "run":
-            files.write_text(path, plan.model_dump_json(by_alias=True))
+            files.write_text(path, plan.model_dump_json(by_alias=True, context=WITH_PATHS))
         return path
 
     @cached_property
@@ -178,7 +183,7 @@ class Run:
                 self._claim(name)
                 self.fetch(name)
                 self._note_build(name, self._inputs_of(name), waits_for=self.id)
-                self._note(name, f"follows {some([str(path.with_suffix('')) for path in pending])}, and is planned once that is made.")
+                self._note(name, f"follows {links_of(pending)}, and is planned once that is made.")
         return self._awaited[name]
 
     def _pending_sources(self, name: str) -> Iterator[Path]:
@@ -194,7 +199,7 @@ class Run:
                 yield result.pointer
 
     def resume(self, name: str) -> None:
-        """Plan a dataset whose awaited sources are made. Other jobs may be running, so a refusal fails only its gate."""
+        """Plan a dataset whose sources are now made. Other jobs may be running, so a refusal fails only its gate."""
         if self.waiting.pop(name, None) is None:
             return
         self._entries.pop(name, None)

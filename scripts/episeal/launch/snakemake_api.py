@@ -3,19 +3,21 @@
 import argparse
 import contextlib
 import functools
+import importlib
 import io
 import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from snakemake.cli import args_to_api, parse_args
 from snakemake.exceptions import print_exception
 
-from episeal.launch import flags
+from episeal.launch import flags, slurm
 from episeal.launch.request import Request
 from episeal.locations import workflow_folder
 from episeal.model.findings import UserError
@@ -46,6 +48,7 @@ TARGETS = (
     "results/NAME/release.json, results/NAME/exports/FORMAT.json and results/NAME/records/ID.json.\n"
     "A recipe goes after --configfile."
 )
+LOOKUPS_UNTIL_LOST = 3
 
 
 class PlannedJob(NamedTuple):
@@ -89,6 +92,44 @@ def run_snakemake(check_options: Callable[[argparse.Namespace], None]) -> int:
         return 1
 
 
+def keep_track_of_slurm_jobs(status_command: str) -> None:
+    """Mend the Slurm executor's status checks, which could leave a run waiting for ever.
+
+    It drops every job if its lookups fail, takes an unlisted job to be running, does not know sacct's "CANCELLED by
+    0", and may change to `sacct` on a cluster without accounting.
+    """
+    plugin: Any = importlib.import_module("snakemake_executor_plugin_slurm")
+    query, check = plugin.query_job_status, plugin.Executor.check_active_jobs
+    listed: set[str] | None = None  # by the last lookup, unless it failed
+    misses = Counter[str]()
+
+    async def query_job_status(command: str, logger: Any) -> tuple[dict[str, str] | None, float | None]:
+        nonlocal listed
+        states, seconds = await query(command, logger)
+        if states is None:
+            listed = None
+            return None, None
+        listed = {job_id.partition("_")[0] for job_id in states}
+        return {job_id: state.partition(" ")[0] for job_id, state in states.items()}, seconds
+
+    async def check_active_jobs(executor: Any, jobs: list[Any]) -> AsyncIterator[Any]:
+        unfinished = [job async for job in check(executor, jobs)]
+        for job in jobs if listed is None else unfinished:
+            job_id = job.external_jobid.partition("_")[0]
+            if listed is not None:
+                is_missing = job_id not in listed and slurm.is_forgotten(job_id)
+                misses[job.external_jobid] = misses[job.external_jobid] + 1 if is_missing else 0
+            if misses[job.external_jobid] < LOOKUPS_UNTIL_LOST:
+                yield job
+            else:
+                executor.report_job_error(job, msg=f"Slurm no longer knows the job {job_id}, so it counts as failed. ")
+
+    plugin.query_job_status = query_job_status
+    plugin.Executor.check_active_jobs = check_active_jobs
+    plugin.Executor.get_status_command = lambda _executor: status_command
+    plugin.get_min_job_age = lambda: sys.maxsize  # it would overrule that command
+
+
 class Snakemake:
     """Wraps a Snakefile's `workflow` object. Create it while episeal's own Snakefile is being parsed."""
 
@@ -101,6 +142,7 @@ class Snakemake:
         self._options = self._command_line() if self.is_launcher else {}
         flags.refuse_flags(self._options)
         self.uses_slurm = self._options.get("executor") == "slurm"
+        self.status_command: str | None = self._options.get("slurm_status_command")
 
     @property
     def max_runtime(self) -> int:

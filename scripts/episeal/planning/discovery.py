@@ -45,10 +45,13 @@ class Discovery(NamedTuple):
 
     found: list[Found]
     excluded: list[tuple[str, int]]
-    passed_over: dict[str, Path]
+    passed_over: dict[str, Found]
     empty_sources: list[int]
     mistakes: list[Mistake]
     paths: dict[str, Path]
+
+    def pass_over(self, name: str, path: Path, source: int) -> None:
+        self.passed_over[name] = Found(name, path, source)
 
 
 def split_glob(source: Source) -> tuple[Path, str | None]:
@@ -126,6 +129,17 @@ def why_passed_over(path: Path) -> str:
     return "a link to a folder, which `**` does not follow" if files.has_content(path) else "an empty folder"
 
 
+def may_hide_records(path: Path, source: Source, found: set[Path]) -> bool:
+    """Whether a link that was passed over may stand for recordings. `found` has the real paths of all matches."""
+    if not path.exists():
+        return True
+    _, pattern = split_glob(source)
+    if pattern is None or "**" not in pattern:
+        return False
+    behind = (path / name for name in glob.glob(pattern[pattern.index("**") :], flags=GLOB, root_dir=path))
+    return any(match.resolve() not in found and files.has_content(match) for match in behind)
+
+
 def _format_mistakes(source: Source, known: Format, is_campaign: bool) -> Iterator[Mistake]:
     suitable = known.settings.key_names()
     what = known.description
@@ -159,7 +173,8 @@ def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[
                 continue
             yield from ((f"{match_id}/{name}", path / "data" / name, is_selected) for name, is_selected in episodes)
             gone = [link for link in (*path.glob("data/*"), *path.glob("data/*/ep_*")) if not files.has_content(link)]
-            discovery.passed_over.update({f"{match_id}/{link.relative_to(path / 'data')}": link for link in gone})
+            for link in gone:
+                discovery.pass_over(f"{match_id}/{link.relative_to(path / 'data')}", link, position)
         else:
             yield match_id, whole_recording(path), True
     for known, is_campaign in formats:
@@ -167,7 +182,7 @@ def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[
         discovery.mistakes.extend(mistake.below("sources", position) for mistake in mistakes)
     for name in _dead_ends(fixed, pattern) if pattern else ():
         if matches.keys().isdisjoint((fixed / name).parents):
-            discovery.passed_over[record_id_of(source, name, _suffix(fixed / name, dataset.kind))] = fixed / name
+            discovery.pass_over(record_id_of(source, name, _suffix(fixed / name, dataset.kind)), fixed / name, position)
 
 
 def is_side_file(dataset: Dataset, path: Path) -> bool:
@@ -210,7 +225,7 @@ def discover(dataset: Dataset) -> Discovery:
             if not is_selected or is_excluded(record_id, dataset):
                 discovery.excluded.append((record_id, position))
             elif not files.has_content(path):
-                discovery.passed_over[record_id] = path
+                discovery.pass_over(record_id, path, position)
                 continue
             elif (real := f"{os.path.realpath(path)}/").startswith(ours) or any(own.startswith(real) for own in ours):
                 problem = (

@@ -1,6 +1,7 @@
 """The versions of the libraries that write bytes. A plan states them, and each job confirms that it has them."""
 
 import functools
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
@@ -40,15 +41,19 @@ def _installed(name: str) -> str:
         raise
 
 
-def versions(names: Iterable[str], environment: Path | None) -> dict[str, str]:
-    """Return the versions that a conda `environment` file pins, or else those installed here."""
-    if environment is None:
-        return {name: _installed(name) for name in names}
+def _pins(environment: Path) -> dict[str, str]:
     import yaml  # jobs import this module, and need no YAML
 
     listed = yaml.safe_load(environment.read_text(encoding="utf-8"))["dependencies"]
     entries = [pin for entry in listed for pin in (entry["pip"] if isinstance(entry, dict) else [entry])]
-    pins = {name: version for name, version, *_ in (f"{pin}=".replace("==", "=").split("=") for pin in entries)}
+    return {name: version for name, version, *_ in (f"{pin}=".replace("==", "=").split("=") for pin in entries)}
+
+
+def versions(names: Iterable[str], environment: Path | None) -> dict[str, str]:
+    """Return the versions that a conda `environment` file pins, or else those installed here."""
+    if environment is None:
+        return {name: _installed(name) for name in names}
+    pins = _pins(environment)
     wanted = [each for name in names for each in ((name, *BESIDE_CONDA_AV) if name == "av" else (name,))]
     if unpinned := [name for name in wanted if not pins.get(name)]:
         raise UserError(f"{environment} does not pin `{unpinned[0]}`. Give its exact version, as a release records it.")
@@ -64,6 +69,18 @@ def versions_of(plugin: Plugin, environment: Path | None) -> dict[str, str]:
         raise UserError(f"{error.name} is not installed, and {plugin.title} needs it. Install it.") from error
     except UserError as error:
         raise UserError(f"{error} It is a library of {plugin.title}.") from error
+
+
+def versions_behind(modules: Iterable[str], environment: Path | None) -> dict[str, str]:
+    """Return the versions of the libraries that provide these modules, apart from those that every record has."""
+    others = set(modules) - sys.stdlib_module_names - {"episeal", *OF_KIND["lerobot"]}
+    if not others:
+        return {}
+    providers = metadata.packages_distributions()
+    names = {name.lower() for module in others for name in providers.get(module, ())}
+    if environment:
+        names = (names | others) & _pins(environment).keys()
+    return versions(sorted(names), environment)
 
 
 def require_versions(planned: dict[str, str]) -> None:

@@ -1,6 +1,7 @@
 """Makes a dataset's plan: its records, and the batches in which the stale ones are converted."""
 
 import datetime
+import functools
 import os
 import uuid
 from collections.abc import Iterator
@@ -9,13 +10,22 @@ from pathlib import Path
 from natsort import natsorted
 
 from episeal import __version__
-from episeal.model.findings import UserError, counted, some
+from episeal.model.findings import LINES_SHOWN, UserError, counted, some
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import as_yaml, recipe_line
 from episeal.model.record import digest_of
 from episeal.planning import keys, libraries
 from episeal.planning.batching import Work, batches, merge_jobs, work_of
-from episeal.planning.discovery import Discovery, discover, idle_exclusions, is_excluded, is_side_file, why_passed_over
+from episeal.planning.discovery import (
+    Discovery,
+    Found,
+    discover,
+    idle_exclusions,
+    is_excluded,
+    is_side_file,
+    may_hide_records,
+    why_passed_over,
+)
 from episeal.planning.last_copies import earlier_versions
 from episeal.planning.overrides import label_mistakes, per_record_mistakes, with_overrides
 from episeal.planning.plugin_use import archived_libraries, foreign_formats, lent_packages, refuse_lost_formats
@@ -33,6 +43,7 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.descriptors import Check, Exporter
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.review_sheet import ReviewSheet
+from episeal.recipe.user_function import UserFunction
 from episeal.storage.plan import Entry, NamedFile, Plan, Size, load_record, load_size
 from episeal.storage.results import KEPT_SHEET, Results
 from episeal.storage.sheet import read_review
@@ -71,6 +82,7 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
     discovery.excluded.extend(gone)
     mistakes = [*discovery.mistakes, *unmatched_sources(dataset, discovery, absent, state)]
     mistakes += per_record_mistakes(dataset, discovery)
+    mistakes += _hidden_records(dataset, discovery)
     known = {found.id for found in discovery.found} | {name for name, _ in discovery.excluded}
     if lost := [name for name in dataset.only or () if name not in known and name not in discovery.passed_over]:
         mistakes.append(
@@ -90,14 +102,31 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
     return discovery, sheet
 
 
-def _passed_over(dataset: Dataset, discovery: Discovery) -> dict[str, str]:
+def _passed_over(dataset: Dataset, discovery: Discovery) -> list[Found]:
     """List the matches that hold no recording, except what archived sources leave: that must not change a release."""
     archived = {place for found in discovery.found if found.is_absent for place in (found.path, *found.path.parents)}
-    return {
-        name: why_passed_over(path)
-        for name, path in natsorted(discovery.passed_over.items())
-        if os.path.lexists(path) and path not in archived and dataset.may_have(name) and not is_excluded(name, dataset)
-    }
+    return [
+        match
+        for name, match in natsorted(discovery.passed_over.items())
+        if os.path.lexists(match.path) and match.path not in archived
+        if dataset.may_have(name) and not is_excluded(name, dataset)
+    ]
+
+
+def _hidden_records(dataset: Dataset, discovery: Discovery) -> Iterator[Mistake]:
+    """Yield a mistake for each link without which the release may lack recordings, unless it may skip them."""
+    links = [match for match in _passed_over(dataset, discovery) if match.path.is_symlink()]
+    if not links or dataset.on_error == "skip":
+        return
+    found = {path.resolve() for path in discovery.paths.values() if path.exists()}
+    hiding = [link for link in links if may_hide_records(link.path, dataset.sources[link.source], found)]
+    line = recipe_line("exclude", [*dataset.exclude, *(link.id for link in hiding)])
+    for link in hiding[:LINES_SHOWN]:
+        remedy = "Give it a source of its own" if link.path.exists() else "Mount or restore it"
+        yield Mistake(
+            ("sources", link.source, "path"),
+            f"{link.path} is {why_passed_over(link.path)}. {remedy}, or release without it: {line}",
+        )
 
 
 def _named_files(dataset: Dataset, discovery: Discovery) -> Iterator[NamedFile]:
@@ -123,6 +152,11 @@ def new_plan(
     def environment(name: str) -> Path | None:
         return environments / f"{name}.yaml" if environments else None
 
+    @functools.cache
+    def of_functions(*functions: UserFunction | None) -> dict[str, str]:
+        modules = [module for function in functions if function for module in function.imports]
+        return libraries.versions_behind(modules, environment("records"))
+
     of_records = libraries.versions(libraries.of_records(dataset.kind), environment("records"))
     of_checks: dict[str, str] = {}
     for name in dataset.check.of_plugins:
@@ -138,6 +172,7 @@ def new_plan(
         own = of_formats[known] if known else {}
         if found.is_absent:
             own = archived_libraries(results, found.id, of_records | {"episeal": __version__})
+        own = of_functions(dataset.transform, (overridden or dataset.sources[found.source]).transform) | own
         key = source_keys[found.source]
         if overridden or own:
             key = keys.record_key(dataset, overridden or dataset.sources[found.source], of_records | own | of_checks)
@@ -176,7 +211,7 @@ def new_plan(
         side_files=[name for name, path in discovery.paths.items() if is_side_file(dataset, path)],
         named_files=list(_named_files(dataset, discovery)),
         sheet=sheet.content,
-        passed_over=_passed_over(dataset, discovery),
+        passed_over={match.id: why_passed_over(match.path) for match in _passed_over(dataset, discovery)},
     )
     return plan, list(_notes(plan, sheet, state))
 

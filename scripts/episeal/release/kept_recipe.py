@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from episeal.recipe.user_function import UserFunction
+from episeal.recipe.user_function import WITH_PATHS, UserFunction
 from episeal.storage import files
 from episeal.storage.history import note_build
 from episeal.storage.plan import Plan
@@ -23,14 +23,15 @@ def _with_functions_in_files(level: dict[str, Any], folder: Path) -> None:
     if "transform" in level:
         function = UserFunction.model_validate(level["transform"])
         files.write_text(path := folder / f"transforms/{function.sha256:.12}" / function.file, function.text)
-        entry = f"{path}:{function.function}"
-        level["transform"] = {"function": entry, "reads": list(function.reads)} if function.reads else entry
+        listed = [os.path.abspath(name) for name in function.files]  # noqa: PTH100
+        level["transform"] = function.entry(path, files=listed, checksum=function.checksum)
     for inner in (*level.get("sources", ()), *level.get("per_record", {}).values()):
         _with_functions_in_files(inner, folder)
 
 
 def keep_recipe(plan: Plan, release_id: str) -> None:
-    folder, dataset = plan.results.recipe_of(release_id), plan.dataset.given
+    folder = plan.results.recipe_of(release_id)
+    dataset = plan.dataset.model_dump(mode="json", exclude_defaults=True, context=WITH_PATHS)
     _with_functions_in_files(dataset, folder)
     for position, source in enumerate(dataset["sources"]):
         # A source on the Hub has its commit as `revision` by now. A link keeps its own name.

@@ -3,6 +3,7 @@
 from episeal.model.findings import UserError, counted, some
 from episeal.planning import keys
 from episeal.planning.last_copies import earlier_versions, last_copies
+from episeal.recipe.user_function import WITH_PATHS
 from episeal.release.report import write_success
 from episeal.release.sealing import seal_into
 from episeal.steps.write_manifests import Proved
@@ -50,7 +51,7 @@ def seal(task: Task) -> None:
         batches=batches,
         merge_jobs=plan.merge_jobs,
         records=records,
-        plan=plan.model_copy(update=once).model_dump(mode="json", by_alias=True),
+        plan=plan.model_copy(update=once).model_dump(mode="json", by_alias=True, context=WITH_PATHS),
         cached=build.load("cached", list[str]),
         files=states,
     )

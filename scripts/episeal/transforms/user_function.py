@@ -1,12 +1,15 @@
 """`transform`: calls the user's own function on each episode's numeric features."""
 
 import linecache
+import os
 import sys
+import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from importlib.util import decode_source
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -17,12 +20,14 @@ from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.columns import feature_of, from_numpy, to_numpy
 from episeal.model.episode import Episode, Origin, Recording
-from episeal.model.findings import BadInputError, UserError
+from episeal.model.findings import BadInputError, UserError, some
 from episeal.model.layout import RESERVED_NAMES, Feature, Layout, is_safe_feature_name
 from episeal.model.recipe_lines import recipe_line
-from episeal.recipe.user_function import UserFunction
+from episeal.recipe.user_function import UserFunction, checksum_of, files_below
+from episeal.storage.files import stamp_of
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.deriving import refuse_to_replace, stored_as
+from episeal.transforms.file_watch import FileWatch
 from episeal.transforms.following import with_modality_of
 from episeal.transforms.formulas.values import Channel, FormulaError
 
@@ -51,14 +56,71 @@ def _users_code(function: UserFunction, when: str) -> Iterator[None]:
         ) from error
 
 
-@cache
-def _loaded(function: UserFunction) -> Callable[[Arrays], Any]:
-    module = ModuleType(f"episeal_transform_{function.sha256}")
-    sys.modules[module.__name__] = module  # dataclasses look their module up
-    with _users_code(function, "while it was loaded"):
-        exec(compile(function.text, function.file, "exec", dont_inherit=True), vars(module))
-        loaded: Callable[[Arrays], Any] = getattr(module, function.function)
-    return loaded
+class _Loaded:
+    """The user's function, ready to be called. It may use no file that `files` lacks, as no cache key would have it."""
+
+    def __init__(self, function: UserFunction, earlier: Iterable["_Loaded"]) -> None:
+        self._function, self._watch = function, FileWatch(function.file)
+        self._listed = [Path(os.path.abspath(name)) for name in function.files]  # noqa: PTH100
+        self._stamps = {path: stamp_of(path) for name in self._listed for path in files_below(str(name))}
+        if checksum_of(function.files) != function.checksum:
+            raise self._changed()
+        for other in earlier:
+            other._watch.forget_modules()
+        module = ModuleType(f"episeal_transform_{function.sha256}")
+        sys.modules[module.__name__] = module  # dataclasses look their module up
+        try:
+            with _users_code(function, "while it was loaded"), self._watch.watching():
+                exec(compile(function.text, function.file, "exec", dont_inherit=True), vars(module))
+                self._call: Callable[[Arrays], Any] = getattr(module, function.function)
+        except FunctionError:
+            self._watch.forget_modules()
+            raise
+
+    def __call__(self, inputs: Arrays, when: str) -> tuple[Any, Arrays]:
+        with _users_code(self._function, when):
+            with self._watch.watching():
+                returned = self._call(inputs)
+            arrays = {name: np.asarray(one) for name, one in returned.items()} if isinstance(returned, dict) else {}
+        used = self._watch.used
+        self._refuse_unlisted(used)
+        if any(stamp_of(path) != self._stamps[path] for path in used & self._stamps.keys()):
+            raise self._changed()
+        return returned, arrays
+
+    def _changed(self) -> UserError:
+        return UserError(f"The `files` of {self._function.file} have changed during the build. Run again.")
+
+    def _refuse_unlisted(self, used: set[Path]) -> None:
+        function = self._function
+        unlisted = [path for path in sorted(used) if not self._is_listed(path) and used.isdisjoint(path.parents)]
+        if names := [
+            str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path) for path in unlisted
+        ]:
+            entry = function.entry(function.file, files=[*function.files, *names])
+            raise FunctionError(
+                f"{function.file}:{function.function} uses {some(names)}, and a change there must convert the records "
+                f"again. To list that, write this with your own path:\n    {recipe_line('transform', entry)}"
+            )
+
+    def _is_listed(self, path: Path) -> bool:
+        if any(
+            path.is_relative_to(listed) or path.resolve().is_relative_to(listed.resolve()) for listed in self._listed
+        ):
+            return True
+        return path.name == self._function.file and decode_source(path.read_bytes()) == self._function.text
+
+
+_LOADED: dict[tuple[UserFunction, Path], _Loaded] = {}
+_LOADING = threading.Lock()
+
+
+def _loaded(function: UserFunction) -> _Loaded:
+    key = function, Path.cwd()
+    with _LOADING:
+        if key not in _LOADED:
+            _LOADED[key] = _Loaded(function, _LOADED.values())
+        return _LOADED[key]
 
 
 class _Inputs(Arrays):
@@ -85,9 +147,9 @@ class _Inputs(Arrays):
 
 def _refuse_missed(function: UserFunction, missed: set[str]) -> None:
     if missed:
-        entry = {"function": f"{function.file}:{function.function}", "reads": [*function.reads, *sorted(missed)]}
+        entry = function.entry(function.file, reads=[*function.reads, *sorted(missed)])
         raise FunctionError(
-            f"{entry['function']} asks for `{min(missed)}`, which is in `drop_features`. "
+            f"{function.file}:{function.function} asks for `{min(missed)}`, which is in `drop_features`. "
             f"To let it read that, write this with your own path:\n    {recipe_line('transform', entry)}"
         )
 
@@ -113,9 +175,7 @@ def _call(op: ops.CallFunction, recording: Recording, episode: Episode) -> Array
     inputs = _Inputs({name: to_numpy(episode.rows[name]).copy() for name in given}, withheld)
     call, when = _loaded(function), f"on episode {episode.number} of {recording.root.name}"
     try:
-        with _users_code(function, when):
-            returned = call(inputs)
-            arrays = {name: np.asarray(one) for name, one in returned.items()} if isinstance(returned, dict) else {}
+        returned, arrays = call(inputs, when)
     finally:
         _refuse_missed(function, inputs.missed)
 
