@@ -13,7 +13,7 @@ from episeal.launch.job_list import resource_table, steps_in_words
 from episeal.launch.run import NotFetchedError, Run, links_of, record_part
 from episeal.launch.slurm import require_slurm, status_command
 from episeal.launch.snakemake_api import PlannedJob, Snakemake, keep_track_of_slurm_jobs
-from episeal.model.findings import UserError, some
+from episeal.model.findings import UserError
 from episeal.planning import resources
 from episeal.runtime.terminal import printable, show, warn
 from episeal.storage import locks
