@@ -7,7 +7,7 @@ An op has the names that its features have when it runs, and no glob or level. `
 from dataclasses import dataclass, field
 
 from episeal.model.account import Level
-from episeal.model.layout import Feature
+from episeal.model.layout import Feature, Role
 from episeal.recipe import pictures, transforms
 from episeal.recipe.conditions import Clause
 from episeal.recipe.labels import FromSheet
@@ -91,9 +91,13 @@ class Relabel:
 
 @dataclass(frozen=True)
 class RowChange:
-    """An op that cuts or repeats rows. `used` are the features whose values reach the release or a formula."""
+    """An op that cuts or repeats rows. `used` are the features whose values reach the release or a formula.
+
+    The features in `roles` describe the step from a row to the next, so they are not just taken along with their rows.
+    """
 
     used: Names
+    roles: dict[str, Role]
 
 
 @dataclass(frozen=True)

@@ -143,7 +143,7 @@ def reorder_nothing(monkeypatch):
 
 def trim_one_row_more(monkeypatch):
     cut = pipeline.Trim.cut
-    monkeypatch.setattr(pipeline.Trim, "cut", lambda self, episode, kept, key: cut(self, episode, kept[1:], key))
+    monkeypatch.setattr(pipeline.Trim, "cut", lambda self, episode, kept, *rest: cut(self, episode, kept[1:], *rest))
 
 
 def trim_only_the_rows(monkeypatch):

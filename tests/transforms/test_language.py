@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 
 import damage
+from episeal.model.findings import UserError
 from recordings import TOP, WRIST, read_items, write_recording
 
 
@@ -62,7 +63,15 @@ def test_a_lower_rate_moves_events_to_the_nearest_row(build):
     persistent, events, warnings = build(fps=5)
     assert events == {0: ("early", None), 2: ("where is it?", WRIST), 3: ("stop", None)}
     assert persistent["grasp"] == 0.5
-    assert warnings == {"language.moved"}
+    assert not warnings
+
+
+def test_a_question_is_put_on_another_image_only_if_that_is_accepted(build):
+    with pytest.raises(UserError, match=r"accept: \[language.moved\]"):
+        build(fps=3, resample="nearest")
+    _, events, warnings = build(fps=3, resample="nearest", accept=["language.moved"])
+    assert events[1] == ("where is it?", WRIST)
+    assert "language.moved" in warnings
 
 
 def test_trimming_keeps_times_right(build):

@@ -271,7 +271,7 @@ def test_the_card_describes_and_credits(project):
 
 
 def test_a_lower_rate_that_loses_a_flag_and_an_unused_rename_are_warnings(project):
-    write_recording("raw/a", lengths=[6, 5], cameras=(), extra={"next.done": np.isin(np.arange(11), [5, 10])})
+    write_recording("raw/a", lengths=[6, 5], cameras=(), extra={"bumped": np.isin(np.arange(11), [5, 10])})
     release = project.build(fps=15, sources=[{"path": "raw/a", "rename": {"acton": "action"}}])
     assert [f["episode"] for f in release.findings("warning") if f["code"] == "time.thinned"] == [0]
     assert "source.unused_setting" in release.codes("warning")

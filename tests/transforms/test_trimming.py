@@ -42,21 +42,6 @@ def test_trimming_keeps_one_span_and_encodes_nothing(project, monkeypatch, trim,
     assert set(release.validation["proof"].values()) == {"copied"}
 
 
-def test_a_flag_or_reward_on_a_trimmed_row_is_reported_and_can_be_put_back(project):
-    done = np.arange(24) % 12 == 11
-    write_recording("raw/a", cameras=(), lengths=[12, 12], extra={"next.done": done, "next.reward": done + 0.5})
-
-    def warned(release):
-        return " ".join(one["message"] for one in release.findings("warning") if one["code"] == "trim.flag_lost")
-
-    assert "`next.done`" in warned(project.build(trim={"end": 0.1}))
-    assert "`next.done`" in warned(project.build(derive={"next.done": "next.done * 1"}))
-    release = project.build(derive={"next.done": {"value": "frame_index == frames - 1", "dtype": "bool"}})
-    assert "`next.done`" not in warned(release)
-    assert "`next.reward`" in warned(release)
-    assert [flags.tolist() for flags in read_episodes(release.root, "next.done")] == [[0] * 8 + [1]] * 2
-
-
 def test_a_renamed_reward_is_still_a_reward(project):
     write_recording("raw/a", cameras=(), lengths=[12], extra={"next.reward": np.full(12, 0.5)})
     assert "trim.flag_lost" in project.build(rename={"next.reward": "score"}, trim={"end": 0.1}).codes("warning")
@@ -97,12 +82,3 @@ def test_the_rate_changes_after_the_trim_and_before_derive(project):
     assert kept_frames(release) == [[1, 4, 7, 10]]
     assert read_episodes(release.root, "step")[0].tolist() == [3] * 4
     assert assert_stamps_agree(release.root) == [(1, 0)]
-
-
-@pytest.mark.parametrize("fps", [15, 60])
-def test_a_reward_that_another_rate_loses_or_doubles_is_reported(project, fps):
-    reward = np.array([0.1, *[0] * 10, 10])
-    write_recording("raw/a", cameras=(), lengths=[12], extra={"next.reward": reward, "next.done": reward == 10})
-    release = project.build(fps=fps, resample="nearest")
-    told = [one["message"].split()[0] for one in release.findings("warning") if one["code"] == "time.thinned"]
-    assert sorted(told) == ["`next.done`", "`next.reward`"]

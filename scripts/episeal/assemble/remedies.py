@@ -59,6 +59,7 @@ class _Lines:
             self._keys["fps"] = lowest = min(rates)
             if any(rate % lowest for rate in rates):
                 self._keys["resample"] = "nearest"
+            self._advice.append("Actions that are differences must then be made anew. The next build says how.")
 
     def settle(self, name: str) -> None:
         having = {record: layout.features[name] for record, layout in self._layouts.items() if name in layout.features}

@@ -14,16 +14,17 @@ from numpy.typing import NDArray
 
 from episeal import ops
 from episeal.checks.alignment import misaligned
+from episeal.checks.expected_outcomes import followed
 from episeal.checks.expected_pictures import ExpectedPictures, expected_pictures
-from episeal.checks.expected_rows import ExpectedRows
+from episeal.checks.expected_rows import ExpectedRows, RowStep
 from episeal.checks.framing import Framing
 from episeal.checks.lineage import Lineage, Lineages, lineages
 from episeal.checks.windows import VideoFiles, check_window
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, PictureStream, Recording, Reread, Window
 from episeal.model.findings import ProofError
-from episeal.model.layout import TASK_COLUMN, Feature
-from episeal.model.manifest import FeatureProof
+from episeal.model.layout import TASK_COLUMN, Feature, Role
+from episeal.model.manifest import FeatureProof, weakest
 from episeal.video.images import read_picture
 
 COMPARED_BYTES = 2**22
@@ -106,7 +107,7 @@ class Comparison:
             self._require(False, what, read)
         if again := self._read.reread and self._read.reread(read.number):
             read = self._confirmed(read, again)
-        rows = self.rows.of(read, stored)
+        rows, steps = self.rows.of(read, stored)
         self._require(
             np.array_equal(stored.source_rows, rows) and stored.frames == len(rows), "its choice of rows", read
         )
@@ -116,14 +117,20 @@ class Comparison:
         is_span = bool((np.diff(rows) == 1).all())
         chosen = Episode(read.number, read.rows.slice(rows[0], len(rows)) if is_span else read.rows.take(rows))
         for name, feature in self._stored.layout.values.items():
-            if name in self._lineages:
-                self._require(self._has_values(name, feature, chosen, stored), f"the values of `{name}`", read)
+            if name not in self._lineages:
+                continue
+            if self._lineages[name].row_roles:
+                is_right = self._has_moved_values(name, feature, read, stored, steps)
+            else:
+                is_right = self._has_values(name, feature, chosen, stored)
+            self._require(is_right, f"the values of `{name}`", read)
         for name, kind in self._stored.layout.labels.items():
             texts = chosen.rows[self._old_labels[name]]
             expected = self._expected_tasks(read, texts) if kind == "tasks" else texts
             self._require(stored.rows[name].equals(expected), f"the texts of `{name}`", read)
         self._require(stored.videos.keys() == self._stored.layout.videos.keys(), "its cameras", read)
-        pictures = {name: self._pictures(name, read, stored, rows) for name in stored.videos}
+        shown = {name: followed(np.arange(read.frames), self._lineages[name], steps) for name in stored.videos}
+        pictures = {name: self._pictures(name, read, stored, shown[name]) for name in stored.videos}
         return {name: expected for name, expected in pictures.items() if expected}
 
     def _confirmed(self, read: Episode, again: Reread) -> Episode:
@@ -156,6 +163,29 @@ class Comparison:
 
     def check_left_out(self, read: Episode) -> None:
         self._require(self.rows.may_be_empty(read), "whether any of its rows are left", read)
+
+    def _has_moved_values(
+        self, name: str, feature: Feature, read: Episode, stored: Episode, steps: list[RowStep]
+    ) -> bool:
+        """Compare a feature that describes steps. If it equals its own rows' values after all, it is still `copied`."""
+        lineage = self._lineages[name]
+        if all(role is Role.LOOKAHEAD for _, role in lineage.row_roles):
+            rows = followed(np.arange(read.frames), lineage, steps)
+            is_right = self._has_values(name, feature, Episode(read.number, read.rows.take(rows)), stored)
+            self.proof[name] = weakest([self.proof[name], "moved"])
+            return is_right
+        values, is_cast = lineage.values(read)
+        expected, found = followed(values, lineage, steps), to_numpy(stored.rows[name])
+        if not _same_bits(found, values[stored.source_rows]):
+            self.proof[name] = "moved"
+        elif is_cast:
+            self.proof[name] = weakest([self.proof[name], "cast"])
+        if expected.dtype.kind != "f" or (found.dtype, found.shape) != (expected.dtype, expected.shape):
+            return _same_bits(found, expected)
+        # The order of a sum decides its last digits.
+        largest = float(np.abs(values[np.isfinite(values)]).max(initial=0))
+        rounding = 2 * float(np.finfo(expected.dtype).eps)
+        return np.allclose(found, expected, rtol=rounding, atol=1e-15 * len(values) * largest, equal_nan=True)
 
     def _has_values(self, name: str, feature: Feature, read: Episode, stored: Episode) -> bool:
         lineage, column = self._lineages[name], stored.rows[name]

@@ -1,6 +1,7 @@
 """Works out which of the reader's rows a stored episode must have. comparison.py says why this is separate."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,14 @@ from episeal.statistics.angles import find_angles
 Rows = NDArray[np.intp]
 
 
+class RowStep(NamedTuple):
+    """The positions that an op keeps of the rows that it gets, and how many rows after the last of them are idle."""
+
+    op: ops.Op
+    kept: Rows
+    idle_rows: int
+
+
 class ExpectedRows:
     """The rows that the ops keep of each episode. `features` has those that each op starts from.
 
@@ -22,7 +31,8 @@ class ExpectedRows:
 
     def __init__(self, fps: float, record_ops: Sequence[ops.Op], features: Sequence[Lineages]) -> None:
         self._steps = []
-        self._last_trim, self.trusts_trim, self._filters_idle_ticks = None, False, False
+        self.trusts_trim = False
+        self._filters_idle_ticks = False
         for op, known in zip(record_ops, features, strict=False):
             idle = known.get(op.settings.idle) if isinstance(op, ops.Trim) and op.settings.idle else None
             self._steps.append((op, fps, idle))
@@ -33,15 +43,16 @@ class ExpectedRows:
                 case ops.Resample():
                     fps = op.fps
                 case ops.Trim():
-                    self._last_trim = op
                     self.trusts_trim |= bool(op.settings.idle) and idle is None
         self.fps = fps
 
-    def of(self, read: Episode, stored: Episode | None) -> Rows:
-        """Return the expected row numbers. `stored` is None for an episode that was left out."""
+    def of(self, read: Episode, stored: Episode | None) -> tuple[Rows, list[RowStep]]:
+        """Return the expected row numbers, and the steps to them. `stored` is None for an episode that was left out."""
         rows: Rows = np.arange(read.frames)
+        steps = []
         first = last = None
         for op, fps, idle in self._steps:
+            before, idle_rows = rows, 0
             match op:
                 case ops.Control():
                     rows = rows[rows % round(fps / (op.rate or fps)) == 0]
@@ -51,18 +62,39 @@ class ExpectedRows:
                     first, last = op.ranges.get(read.number, (None, None))
                     rows = rows[(rows >= (first or 0)) & (rows <= (read.frames if last is None else last))]
                 case ops.Trim():
+                    values = idle.values(read)[0] if idle else None
                     if free := [end for end, given in (("start", first), ("end", last)) if given is None]:
-                        rows = _trimmed(rows, fps, op.settings, idle.values(read)[0] if idle else None, free)
-                    if self.trusts_trim and stored and first is None and op is self._last_trim:
-                        rows = rows[rows >= stored.source_rows[0]]
+                        rows = _trimmed(rows, fps, op.settings, values, free)
+                    if values is not None and len(rows):
+                        idle_rows = _idle_rows(before[before >= rows[-1]], fps, op.settings, values)
+                    elif stored and (cut := stored.idle_cuts.get(op.level)):
+                        rows = rows[(rows >= cut.first) | (first is not None)]
+                        rows = rows[(rows <= cut.last) | (last is not None)]
+                        idle_rows = cut.idle_rows
                 case ops.Resample():
                     rows = _resampled(rows, fps, op.fps)
                 case ops.DropLastRows():
                     rows = rows[: max(len(rows) - op.count, 0)]
-        return rows[: stored.frames] if self.trusts_trim and stored and last is None else rows
+                    steps.append(RowStep(op, np.arange(len(rows)), op.count))
+                    continue
+                case _:
+                    continue
+            steps.append(RowStep(op, np.searchsorted(before, rows), idle_rows))
+        return rows, steps
 
     def may_be_empty(self, read: Episode) -> bool:
-        return self.trusts_trim or self._filters_idle_ticks or not len(self.of(read, None))
+        return self.trusts_trim or self._filters_idle_ticks or not len(self.of(read, None)[0])
+
+
+def _moving(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic]) -> Rows:
+    with np.errstate(invalid="ignore"):
+        speeds = _strides(values[rows].astype(np.float64)) * rate
+    return np.nonzero((speeds > trim.below) | np.isnan(speeds))[0]
+
+
+def _idle_rows(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic]) -> int:
+    """Count the idle rows that follow the first, with no motion in between."""
+    return max(int(_moving(rows, rate, trim, values).min(initial=len(rows))) - 1, 0)
 
 
 def _trimmed(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic] | None, free: list[str]) -> Rows:
@@ -71,9 +103,7 @@ def _trimmed(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic] | 
     rows = rows[start if "start" in free else 0 : max(len(rows) - end, 0) if "end" in free else None]
     if values is None:
         return rows
-    with np.errstate(invalid="ignore"):
-        speeds = _strides(values[rows].astype(np.float64)) * rate
-    moving = np.nonzero((speeds > trim.below) | np.isnan(speeds))[0]
+    moving = _moving(rows, rate, trim, values)
     if not len(moving):
         return rows[:0]
     positions = np.arange(len(rows))

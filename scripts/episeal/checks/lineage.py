@@ -10,7 +10,7 @@ from episeal import ops
 from episeal.checks.framing import Framing
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording
-from episeal.model.layout import Feature
+from episeal.model.layout import Feature, Role
 from episeal.recipe.mapping import Mapping
 
 
@@ -31,6 +31,7 @@ class Lineage:
     channels: list[int] | None = None
     becomes_video: bool = False
     depth_unit: str | None = None
+    row_roles: tuple[tuple[ops.Op, Role], ...] = ()  # the ops that do not just take it along with its rows
 
     def reordered(self, wanted: list[str]) -> "Lineage":
         is_named = len(self.channel_names) == len(wanted) and len(self.original.shape) == 1
@@ -96,6 +97,8 @@ def _changed(op: ops.Op, name: str, lineage: Lineage) -> Lineage:
     match op:
         case ops.Reorder() if name in op.channels:
             return lineage.reordered(op.channels[name])
+        case ops.RowChange() if name in op.roles:
+            return replace(lineage, row_roles=(*lineage.row_roles, (op, op.roles[name])))
         case ops.ToVideo() if name in op.embedded:
             return replace(lineage, becomes_video=True)
         case ops.ToColours() if name in op.mappings:

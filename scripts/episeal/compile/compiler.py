@@ -5,19 +5,22 @@ An op may depend on the features that the earlier ones give, so each is added to
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from episeal import ops
 from episeal.compile import storing
 from episeal.compile.accounting import Accountant
 from episeal.compile.dropping import Dropping
+from episeal.compile.intervals import Intervals
 from episeal.compile.pictures import Views
 from episeal.compile.reading import compile_selection, relabelling
 from episeal.formats.sim.episode_files import SIMULATOR
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.layout import LANGUAGE_COLUMNS, Layout
+from episeal.model.layout import LANGUAGE_COLUMNS, OUTCOMES, Layout, Role
 from episeal.model.names import suggestion
+from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
@@ -30,7 +33,7 @@ MOST_REPEATS = 10  # of a row, at a higher rate
 def compile_pipeline(
     read: Recording, source: Source, dataset: Dataset, findings: Findings, like: Pipeline | None = None
 ) -> Pipeline:
-    """Return a record's ops, ready to apply. `like`, a pipeline of the same record, spares calling functions."""
+    """Return a record's ops, ready to apply. `like`, a pipeline of the same record, spares reading samples."""
     return _Compiler(read, source, dataset, findings, like).run()
 
 
@@ -45,6 +48,7 @@ class _Compiler:
         self._dataset = dataset
         self._findings = findings
         self._results = {op.level: op.results for op in like.ops if isinstance(op, ops.CallFunction)} if like else {}
+        self._is_first = like is None
         self._mappings = storing.mappings_of(read, source)
         self._recorded = list(read.origin["features"])
         self._dropping = Dropping(source, dataset, self._recorded)
@@ -63,7 +67,7 @@ class _Compiler:
         self._pipeline.end_naming()
 
         if ranges := source.from_sheet.ranges:
-            self._add(ops.KeepRange(self._used(source), ranges, self._read.lengths))
+            self._add(ops.KeepRange(self._used(source), self._outcomes, ranges, self._read.lengths))
         self._trim(source)
         self._compute(source)
         self._add(*self._views(source).swap_colours())
@@ -84,6 +88,10 @@ class _Compiler:
     @property
     def _layout(self) -> Layout:
         return self._pipeline.recording.layout
+
+    @property
+    def _outcomes(self) -> dict[str, Role]:
+        return {name: role for name, role in self._layout.roles.items() if role in OUTCOMES}
 
     def _add(self, *new_ops: ops.Op) -> None:
         for op in new_ops:
@@ -156,7 +164,7 @@ class _Compiler:
     def _trim(self, level: Transforms) -> None:
         if level.trim:
             ranges = self._source.from_sheet.ranges
-            self._add(ops.Trim(self._used(level), level.trim, ranges, self._accountant.word_for(level)))
+            self._add(ops.Trim(self._used(level), self._outcomes, level.trim, ranges, self._accountant.word_for(level)))
 
     def _resample(self) -> None:
         old, fps = self._layout.fps, self._dataset.fps
@@ -169,10 +177,34 @@ class _Compiler:
         if fps > MOST_REPEATS * old:
             message = f"the dataset's `fps`, {fps}, is over {MOST_REPEATS} times its rate of {old}"
             raise BadInputError(Code.SOURCE_SETTING, message, remedy="Choose a lower `fps`, or `exclude` the record.")
-        if self._source.rows_ahead:
-            message = f"`next` in the source's `derive` looks 1/{old:g} s ahead, and a row lasts 1/{fps:g} s"
-            self._findings.add(Code.DERIVED_EARLY, message)
-        self._add(ops.Resample(self._used(self._dataset), fps))
+        if self._is_first:
+            self._check_intervals()
+        ahead = dict.fromkeys(self._looking_ahead(), Role.LOOKAHEAD)
+        if ahead and fps >= 2 * old:
+            names = [self._pipeline.recording.origins[name].name for name in ahead]
+            message = f"`{names[0]}` holds the next row's values, and at {fps:g} fps the next row is often a repeat"
+            line = recipe_line("drop_features", names)
+            remedy = f"Leave such features out with the source's {line}. The dataset's `derive` can make them anew."
+            raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
+        self._add(ops.Resample(self._used(self._dataset), self._outcomes | ahead, fps))
+
+    def _looking_ahead(self) -> list[str]:
+        """Return the features and cameras that hold what the next row will, such as robomimic's `next_obs`."""
+        origins = self._pipeline.recording.origins
+        return [
+            name
+            for name, role in self._layout.roles.items()
+            if role is Role.LOOKAHEAD or (origins[name].name.startswith("next.") and role not in OUTCOMES)
+        ]
+
+    def _check_intervals(self) -> None:
+        intervals = Intervals(self._pipeline.recording, self._dataset, self._dropped, self._findings)
+        intervals.check_formulas(self._source)
+        if self._source.control_space == "joint_pos":
+            intervals.check_next_positions()
+        if not self._findings.doubts_the_whole:
+            selection = compile_selection(self._source, self._dataset)
+            intervals.check_actions(partial(self._pipeline.spread_sample, selection))
 
     def _compute(self, level: Transforms) -> None:
         self._call_function(level)
@@ -182,7 +214,11 @@ class _Compiler:
             self._add(ops.Derive(level.derive, self._source.from_sheet, self._dropped, helpers, unused_rows))
             self._dropped = self._dropped - level.derive.keys() | helpers
         if unused_rows:
-            self._add(ops.DropLastRows(self._used(level, before_formulas=False), unused_rows))
+            # A formula that looks ahead or counts `frames` has made the new last row right already.
+            settled = {name for name, rows in level.rows_ahead_of({}).items() if rows}
+            settled |= {name for name, derived in level.derive.items() if "frames" in derived.formula.names}
+            roles = {name: role for name, role in self._outcomes.items() if name not in settled}
+            self._add(ops.DropLastRows(self._used(level, before_formulas=False), roles, unused_rows))
 
     def _call_function(self, level: Transforms) -> None:
         if level.transform is None:

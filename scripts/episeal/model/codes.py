@@ -226,16 +226,18 @@ class Code(CodeDefinition, Enum):
                 f"Cut it off with `trim`, or with `keep_from` or `keep_to` in the review sheet, {OR_SKIP}")
     TIME_LIMIT = ("time.limit", FAULT, "Measured times are further off the grid than `max_drift`.",
                   f"Raise `max_drift`, {OR_SKIP}")
-    TRIMMED_FLAG = ("trim.flag_lost", WARNING, "Rows that were cut off an episode's ends held a flag or a reward.",
-                    "Keep those rows, or set the flag anew with `derive`: `frame_index == frames - 1` marks the end.")
+    TRIMMED_FLAG = ("trim.flag_lost", WARNING, "A success or a reward lies in rows that were cut off, and is left out.",
+                    "The release claims only what its own rows earned. To have it, keep those rows.")
     DERIVED_NAMES = ("derive.names", WARNING, "A derived feature has no channel names, as they could not follow.",
                      "Give it `names`, as in `derive: {action: {value: joints, names: [x, y, z]}}`.")
     ROBOTS_LOST = ("robots.not_carried", DOUBT, "A source is a release of several robots, and would count as one here.",
                    "Its padding would count as real. To keep them apart, build from its own sources.")
-    DERIVED_EARLY = ("derive.before_rate", WARNING, "A source's formula uses `next` before the rate changes.",
+    DERIVED_EARLY = ("derive.before_rate", DOUBT, "A source's formula uses `next` before the rate changes.",
                      "It spans one row of the source. To span one of the release, move it to the dataset's `derive`.")
     DERIVED_JUMP = ("derive.angle_jump", DOUBT, "A formula subtracts across an angle's wrap or a change of sign.",
                     "Write `difference(x, y)` in place of `x - y`.")
+    TIME_DIFFERENCES = ("time.differences", DOUBT, "Actions are differences for one row, and the rate changes.",
+                        "Make them anew from the state with the dataset's `derive`, or keep the source's rate.")
     DERIVED_VALUE = ("derive.value", FAULT, "A formula or a `transform` gives a value that cannot be stored.",
                      f"Correct it, {OR_SKIP}")
     DEPTH_UNMOVED = ("picture.depth_unmoved", DOUBT, "Cameras changed, and a map of depth or other values did not.",
@@ -248,10 +250,10 @@ class Code(CodeDefinition, Enum):
                    "In the source's `features`, give its `size` to make it a camera, or its `dtype` to keep numbers.")
     LANGUAGE_LOST = ("language.left_out", WARNING, "Entries of a language column were left out, as they no longer fit.",
                      "Annotate the release again if you train on them.")
-    LANGUAGE_MOVED = ("language.moved", WARNING, "A lower rate moved language events to the nearest kept row.",
-                      "An answer about an image may be up to half a frame off. Keep the source's rate to avoid that.")
-    TIME_THINNED = ("time.thinned", WARNING, "Changing the rate lost or repeated rows with a flag or a reward.",
-                    "Make that feature anew with `derive`, do not train on it, or keep the source's rate.")
+    LANGUAGE_MOVED = ("language.moved", DOUBT, "A lower rate puts a language event about an image on another image.",
+                      "It may be up to half a frame off. Keep the source's rate, or drop `language_events`.")
+    TIME_THINNED = ("time.thinned", WARNING, "A flag is set only between the rows that a lower rate keeps.",
+                    "It is sampled, as a state is. If it marks events, `rename` it to begin with `next.`.")
     TIME_RATE = ("time.rate", FAULT, "Timestamps follow another rate than `fps`, and no video says which is right.",
                  "Correct `fps` in meta/info.json, or add the record to `exclude`.")
 

@@ -77,6 +77,14 @@ class Gap(NamedTuple):
     seconds: float
 
 
+class IdleCut(NamedTuple):
+    """The first and last source row that a trim kept, and how many rows after those it found idle."""
+
+    first: int
+    last: int
+    idle_rows: int
+
+
 class LeftOutError(Exception):
     """Raised when a setting leaves an episode no rows. That is not a fault; the message is the listed reason."""
 
@@ -103,6 +111,7 @@ class Episode:
     timing: Timing | None = None
     fingerprint: str | None = None
     gaps: tuple[Gap, ...] = ()
+    idle_cuts: dict[str, IdleCut] = field(default_factory=dict)  # by level, where the proof cannot work them out
 
     @property
     def source_rows(self) -> NDArray[np.intp]:
@@ -143,6 +152,8 @@ class Traits(NamedTuple):
     unknown_colours: frozenset[str] = frozenset()  # cameras that may well be BGR, so `channel_order` must say
     assumed_colours: frozenset[str] = frozenset()  # cameras that do not state their order, and are RGB by convention
     swapped_colours: frozenset[str] = frozenset()  # cameras that are BGR unless `channel_order` says otherwise
+    differences: frozenset[str] = frozenset()  # actions that the layout declares to be differences for one row
+    pose_form: str | None = None  # of the rotation in the state's first pose, which those turn about the world's axes
     extra: frozenset[str] = frozenset()  # copies of other features, which must not count for an episode's split
     is_flip_inferred: bool = False  # only the arrays suggest the layout whose images are upside down
 

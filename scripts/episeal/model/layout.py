@@ -92,11 +92,26 @@ class Role(StrEnum):
     CAMERA = "camera"
     DEPTH = "depth"
     MASK = "mask"  # a segmentation
-    FLAG = "flag"
+    FLAG = "flag"  # a state that holds or does not, such as a closed gripper
+    START = "start"  # marks an episode's first row
+    END = "end"  # marks its last
+    EVENT = "event"  # a step led to something, such as a success
     REWARD = "reward"
+    DISCOUNT = "discount"
     TEXT = "text"
     MEASUREMENT = "measurement"
     LOOKAHEAD = "lookahead"  # a copy of the next row's measurement
+
+
+OUTCOMES = (Role.START, Role.END, Role.EVENT, Role.REWARD, Role.DISCOUNT)
+# The whole last part of a name, as lerobot, RLDS, robomimic, D4RL, Gymnasium and ManiSkill have it.
+OUTCOME_NAMES = {
+    Role.START: r"is_first",
+    Role.END: r"is_last|(is_|episode_)?(dones?|truncated|truncations?|timeouts?)",
+    Role.EVENT: r"(\w+_)?(success(es|ful)?|succeeded)|(is_)?(fail(ed|ure)?|termina(ls?|ted|tions?|te_episode))",
+    Role.DISCOUNT: r"discounts?",
+}
+NO_STEP_REWARD = {"observation", "total", "cumulative", "sum", "max", "return", "go", "episode"}
 
 
 def words_of(name: str) -> list[str]:
@@ -106,7 +121,7 @@ def words_of(name: str) -> list[str]:
 def role_of(name: str, feature: Feature, earlier: Role | None) -> Role:
     """Return the role that a feature's form and name give it. Nothing else reads a role from a name.
 
-    A depth map, mask, flag or reward keeps its `earlier` role under any name, for as long as its form allows.
+    A depth map, mask, flag or outcome keeps its `earlier` role under any name, for as long as its form allows.
     """
     earlier = None if name in (STATE, ACTION) else earlier  # a policy takes these for measurements
     words = set(words_of(name))
@@ -118,12 +133,21 @@ def role_of(name: str, feature: Feature, earlier: Role | None) -> Role:
         return Role.MASK
     if not feature.is_numeric:
         return Role.CAMERA if feature.is_camera else Role.TEXT
-    if earlier is Role.REWARD or "reward" in name.lower():
+    if earlier is Role.REWARD or ("reward" in name.lower() and not words & NO_STEP_REWARD):
         return Role.REWARD
-    is_outcome = name.startswith("next.")
-    if feature.dtype == "bool" or (feature.size == 1 and (earlier is Role.FLAG or is_outcome)):
-        return Role.FLAG
-    return Role.LOOKAHEAD if is_outcome else Role.MEASUREMENT
+    is_next = name.startswith("next.")
+    if name.startswith("next.observation"):
+        return Role.LOOKAHEAD
+    if feature.dtype != "bool" and feature.size > 1:
+        return Role.LOOKAHEAD if is_next else Role.MEASUREMENT
+    for role, pattern in OUTCOME_NAMES.items():
+        if re.fullmatch(pattern, name.lower().rpartition(".")[2]):
+            return role
+    if earlier in OUTCOMES:
+        return earlier
+    if is_next:
+        return Role.LOOKAHEAD if feature.dtype.startswith("float") else Role.EVENT
+    return Role.FLAG if feature.dtype == "bool" or earlier is Role.FLAG else Role.MEASUREMENT
 
 
 class Layout(BaseModel, frozen=True):

@@ -9,12 +9,13 @@ from pydantic import BaseModel, Field
 from episeal.model.findings import Finding, counted
 from episeal.model.record import EpisodeOutcome
 
-FeatureProof = Literal["copied", "cast", "encoded", "computed"]
+FeatureProof = Literal["copied", "cast", "moved", "encoded", "computed"]
 """What was done to a feature, from the strongest proof to none."""
 
 PROOF_MEANINGS: dict[FeatureProof, str] = {
     "copied": "It equals its source, bit for bit.",
     "cast": "It equals its source after a change of type.",
+    "moved": "Values of rows that were cut or repeated were moved or summed, and then compared with its source.",
     "encoded": "It was decoded again, and compared with its source.",
     "computed": "It was worked out from the source, and is not proved.",
 }

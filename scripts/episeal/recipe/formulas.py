@@ -4,8 +4,9 @@ import ast
 import functools
 import itertools
 import keyword
+import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from episeal.model import limits
 from episeal.model.names import suggestion
@@ -69,6 +70,23 @@ class Formula(NamedTuple):
 
         return ahead(self.tree)
 
+    def channels_read(self, feature: str, names: list[str]) -> set[int]:
+        """Returns the positions of those channels of a feature that the formula reads. `names` has all of them."""
+        every = range(len(names))
+
+        def read(node: ast.AST) -> set[int]:
+            match node:
+                case ast.Subscript(ast.Name(name), ast.Constant() as constant) if name == feature:
+                    chosen: Any = constant.value
+                    if isinstance(chosen, slice):
+                        return set(every[chosen])
+                    return {place for place in every if {place, place - len(names), names[place]} & set(chosen)}
+                case ast.Name(name) if name == feature:
+                    return set(every)
+            return set().union(*map(read, ast.iter_child_nodes(node)))
+
+        return read(self.tree)
+
 
 def syntax_tree(text: str) -> ast.expr:
     """Parses an expression, within the limits on length and depth. Raises ValueError with the cause."""
@@ -102,6 +120,16 @@ def reference_to(feature: str) -> str:
         part.isascii() and part.isidentifier() and not keyword.iskeyword(part) for part in feature.split(".")
     )
     return feature if is_plain else f"feature({feature!r})"
+
+
+def substituted(formula: str, replacements: Mapping[str, str]) -> str:
+    """Returns a formula with other text in place of some features."""
+
+    def replaced(match: re.Match[str]) -> str:
+        return replacements.get(match["quoted"] or match["plain"] or "", match[0])
+
+    reference = r"""feature\(\s*(["'])(?P<quoted>.*?)\1\s*\)|(["']).*?\3|(?P<plain>[\w.]+)(?![\w.(])"""
+    return re.sub(reference, replaced, formula)
 
 
 def _is_text(node: ast.expr) -> bool:

@@ -157,10 +157,14 @@ class Transforms(Section):
     @property
     def rows_ahead(self) -> int:
         """How many rows the formulas look ahead. `last_row: drop` leaves that many out."""
+        return max(self.rows_ahead_of({}).values(), default=0)
+
+    def rows_ahead_of(self, earlier: dict[str, int]) -> dict[str, int]:
+        """How many rows each formula looks ahead, given how far some of the features already do."""
         ahead: dict[str, int] = {}
         for name, derived in self.derive.items():
-            ahead[name] = derived.formula.rows_ahead(ahead)
-        return max(ahead.values(), default=0)
+            ahead[name] = derived.formula.rows_ahead(earlier | ahead)
+        return ahead
 
     @property
     def moves_pixels(self) -> bool:

@@ -23,6 +23,7 @@ from episeal.work.build import Build
 from episeal.work.carrying import unused_carry
 
 SHIP_THE_REST = "\nTo release the rest and list what is left out, add `on_error: skip` to the dataset."
+NEVER_SKIPPED = (Code.REVIEW_RANGE.id, Code.TIME_DIFFERENCES.id, Code.DERIVED_EARLY.id)
 
 
 def gate(task: Task) -> None:
@@ -104,7 +105,7 @@ def _recipe_faults(build: Build) -> list[Finding]:
     for _, pairs in build.by_source():
         fits_some = any(record.payload is not None for _, record in pairs)
         for _, record in pairs:
-            faults += [fault for fault in record.faults if fault.code == Code.REVIEW_RANGE.id]
+            faults += [fault for fault in record.faults if fault.code in NEVER_SKIPPED]
             if record.is_recipe_mistake or not fits_some:
                 faults += [fault for fault in record.faults if fault.code == Code.SOURCE_SETTING.id]
     return faults

@@ -65,8 +65,9 @@ class FollowLanguage:
             kept = [entry for entry in entries if _kind(entry) not in taken]
             self._lose(entries, kept, "whose nearest row already has one of the same kind")
             cells[nearest] += kept
-            if kept and rows[nearest] != row:
-                self._findings.add(Code.LANGUAGE_MOVED, f"events of `{EVENTS}` were moved", episode=edited.number)
+            if rows[nearest] != row and any(entry["camera"] for entry in kept):
+                message = f"an event of `{EVENTS}` is about an image that is left out"
+                self._findings.add(Code.LANGUAGE_MOVED, message, episode=edited.number)
         return cells
 
     def _persistent(self, named: Episode, edited: Episode) -> list[list[Entry]]:

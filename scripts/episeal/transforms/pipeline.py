@@ -1,5 +1,7 @@
 """Applies a record's ops to its episodes."""
 
+import itertools
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -26,6 +28,7 @@ from episeal.transforms.selection import unwanted_episodes
 from episeal.transforms.to_video import ToVideo
 from episeal.transforms.user_function import CallFunction
 
+SAMPLED_EPISODES = 8
 TRANSFORMS: dict[type, type[Transform[Any]]] = {
     ops.Control: Control,
     ops.MapArrays: MapArrays,
@@ -112,14 +115,33 @@ class Pipeline:
 
     def sample(self, selection: ops.Selection) -> Episode:
         """Return the first valid episode that is wanted, as the ops so far leave it."""
-        read = self._read
-        unwanted = unwanted_episodes(read, selection)
-        wanted = [number for number in read.lengths if number not in unwanted]
-        for episode in read.some_episodes(wanted) if read.some_episodes else read.episodes():
-            if episode.number not in unwanted:
+        for episode in self._valid_episodes(self._wanted(selection)):
+            return episode
+        raise BadInputError(Code.DERIVED_VALUE, "it has no valid episode to give to `transform`")
+
+    def spread_sample(self, selection: ops.Selection, features: list[str]) -> list[Episode]:
+        """Return a few episodes from all over the record. What they use and report counts when they are converted."""
+        wanted, used = self._wanted(selection), set(self._read.used_files)
+        if self._read.some_episodes:
+            wanted = wanted[:: max(len(wanted) // SAMPLED_EPISODES, 1)]
+        with self._findings.only_about(()):
+            episodes = [
+                Episode(episode.number, episode.rows.select(features))
+                for episode in itertools.islice(self._valid_episodes(wanted), SAMPLED_EPISODES)
+            ]
+        self._read.used_files.intersection_update(used)
+        return episodes
+
+    def _wanted(self, selection: ops.Selection) -> list[int]:
+        unwanted = unwanted_episodes(self._read, selection)
+        return [number for number in self._read.lengths if number not in unwanted]
+
+    def _valid_episodes(self, numbers: list[int]) -> Iterator[Episode]:
+        read, wanted = self._read, set(numbers)
+        for episode in read.some_episodes(numbers) if read.some_episodes else read.episodes():
+            if episode.number in wanted:
                 with self._findings.catching(episode=episode.number, file=episode.file):
                     for transform in self._transforms:
                         with suppress(LeftOutError):  # it still shows what a function returns
                             episode = transform.apply(episode)
-                    return episode
-        raise BadInputError(Code.DERIVED_VALUE, "it has no valid episode to give to `transform`")
+                    yield episode

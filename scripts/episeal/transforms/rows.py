@@ -9,43 +9,35 @@ from numpy.typing import NDArray
 
 from episeal import ops
 from episeal.model.codes import Code
-from episeal.model.columns import to_numpy
-from episeal.model.episode import TIME_SHIFT, TRIMMED, Episode, LeftOutError, Recording
+from episeal.model.columns import from_numpy, to_numpy
+from episeal.model.episode import TIME_SHIFT, TRIMMED, Episode, IdleCut, LeftOutError, Recording
 from episeal.model.findings import BadInputError
-from episeal.model.layout import Layout, Role
+from episeal.model.layout import Role
 from episeal.model.names import suggestion
 from episeal.statistics.angles import find_angles, shortest_difference
 from episeal.transforms.base import Transform, with_layout
+from episeal.transforms.outcomes import after_cut, at_another_rate
 
 CutType = TypeVar("CutType", bound=ops.RowChange)
 TIE = 1e-9  # rows; rounding must not decide between two rows that are equally near
 
 
-def _lost_flags(episode: Episode, kept: NDArray[np.intp], layout: Layout, used: frozenset[str]) -> list[str]:
-    """Return those of the `used` flags and rewards that keeping only these rows would distort."""
-    uses, lost = np.bincount(kept, minlength=episode.frames), []
-    for name, feature in layout.measurements.items():
-        is_reward = layout.roles[name] is Role.REWARD
-        is_flag = layout.roles[name] is Role.FLAG
-        if name in used and (feature.size == 1 or is_flag or is_reward):
-            is_set = to_numpy(episode.rows[name]) != 0
-            is_gone = (is_set.any(axis=0) & ~is_set[kept].any(axis=0)).any()
-            is_sum_changed = is_reward and is_set[uses != 1].any()
-            is_end_blurred = is_flag and (is_set[-1] & (~is_set[kept[-1]] | (~is_set[0] & (uses[-1] > 1)))).any()
-            if is_gone or is_sum_changed or is_end_blurred:
-                lost.append(name)
-    return lost
-
-
 class _Cut(Transform[CutType]):
-    def cut(self, episode: Episode, kept: range, setting: str) -> Episode:
+    def cut(self, episode: Episode, kept: range, setting: str, idle_rows: int = 0) -> Episode:
+        """Keep a span of rows. The robot does not move in the `idle_rows` after it."""
         if not kept:
             raise LeftOutError(f"{setting} leaves none of its rows")
         if len(kept) == episode.frames:
             return episode
-        for name in _lost_flags(episode, np.array(kept), self.before.layout, self.op.used):
-            self.findings.add(Code.TRIMMED_FLAG, f"`{name}` is set in rows that {setting} cuts", episode=episode.number)
-        return self.with_rows(episode, kept)
+        result = self.with_rows(episode, kept)
+        for name, role in self.op.roles.items():
+            values = to_numpy(episode.rows[name])
+            result = result.with_column(name, from_numpy(after_cut(name, role, values, kept, idle_rows)))
+            is_lost = values[: kept.start].any() or values[kept.stop + idle_rows :].any()
+            if is_lost and role in (Role.EVENT, Role.REWARD) and name in self.op.used:
+                message = f"`{name}` is set in rows that {setting} cuts"
+                self.findings.add(Code.TRIMMED_FLAG, message, episode=episode.number)
+        return result
 
 
 def _noting_cut(episode: Episode, kept: range, cause: str) -> Episode:
@@ -87,7 +79,25 @@ class Trim(_Cut[ops.Trim]):
     def apply(self, episode: Episode) -> Episode:
         first, last = self.op.ranges.get(episode.number, (None, None))
         kept = self._trimmed(episode, start=first is None, end=last is None)
-        return self.cut(_noting_cut(episode, kept, self.op.level), kept, "the recipe's `trim`")
+        idle_rows = 0
+        if kept and self.op.settings.idle:
+            moving = self._moving(episode, range(kept.stop - 1, episode.frames))
+            idle_rows = max(int(moving[0]) - 1, 0) if len(moving) else episode.frames - kept.stop
+            rows = episode.source_rows
+            cut = IdleCut(int(rows[kept[0]]), int(rows[kept[-1]]), idle_rows)
+            episode = replace(episode, idle_cuts=episode.idle_cuts | {self.op.level: cut})
+        return self.cut(_noting_cut(episode, kept, self.op.level), kept, "the recipe's `trim`", idle_rows)
+
+    def _moving(self, episode: Episode, span: range) -> NDArray[np.intp]:
+        """Return the positions, within a span, of the rows that move on the way to the next."""
+        trim, fps = self.op.settings, self.before.layout.fps
+        values = to_numpy(episode.rows[trim.idle])[span.start : span.stop].astype(np.float64)
+        # A NaN counts as motion, so that it is kept and reported.
+        with np.errstate(invalid="ignore"):
+            flat = values.reshape(len(values), -1)
+            steps = shortest_difference(flat[1:], flat[:-1], find_angles(flat))
+            is_idle = np.abs(steps).reshape(values[1:].shape) * fps <= trim.below
+        return np.flatnonzero(~is_idle.all(axis=tuple(range(1, values.ndim))))
 
     def _trimmed(self, episode: Episode, *, start: bool, end: bool) -> range:
         trim, fps = self.op.settings, self.before.layout.fps
@@ -98,13 +108,7 @@ class Trim(_Cut[ops.Trim]):
         kept = range(start * rows(trim.start), episode.frames - end * rows(trim.end))
         if not (trim.idle and kept and (start or end)):
             return kept
-        values = to_numpy(episode.rows[trim.idle])[kept.start : kept.stop].astype(np.float64)
-        # A NaN counts as motion, so that it is kept and reported.
-        with np.errstate(invalid="ignore"):
-            flat = values.reshape(len(values), -1)
-            steps = shortest_difference(flat[1:], flat[:-1], find_angles(flat))
-            is_idle = np.abs(steps).reshape(values[1:].shape) * fps <= trim.below
-        moving = np.flatnonzero(~is_idle.all(axis=tuple(range(1, values.ndim))))
+        moving = self._moving(episode, kept)
         if not len(moving):
             raise LeftOutError(f"the recipe's `trim` finds `{trim.idle}` idle throughout")
         first = max(moving[0] - rows(trim.margin), 0) if start and "start" in trim.ends else None
@@ -113,7 +117,9 @@ class Trim(_Cut[ops.Trim]):
 
 class DropLastRows(_Cut[ops.DropLastRows]):
     def apply(self, episode: Episode) -> Episode:
-        return self.cut(episode, range(episode.frames - self.op.count), "the recipe's `last_row: drop`")
+        """The new last row's formulas reach the dropped rows, so no motion is cut off."""
+        kept = range(episode.frames - self.op.count)
+        return self.cut(episode, kept, "the recipe's `last_row: drop`", idle_rows=self.op.count)
 
 
 class Resample(Transform[ops.Resample]):
@@ -136,10 +142,28 @@ class Resample(Transform[ops.Resample]):
     def apply(self, episode: Episode) -> Episode:
         ticks = np.arange(self._count(episode.frames)) * self._step
         kept: NDArray[np.intp] = np.ceil(ticks - 0.5 - TIE).astype(np.intp).clip(max=episode.frames - 1)
-        for name in _lost_flags(episode, kept, self.before.layout, self.op.used):
-            message = f"`{name}` is set in rows that are left out or repeated"
-            self.findings.add(Code.TIME_THINNED, message, episode=episode.number)
-        episode = self.with_rows(episode, kept)
+        self._report_missed_flags(episode, kept)
+        episode = self._with_steps(episode, self.with_rows(episode, kept), kept)
         if shift := round(float(np.abs(kept - ticks).max()) / self.before.layout.fps, 9):
             return replace(episode, notes=episode.notes | {TIME_SHIFT: shift})
         return episode
+
+    def _with_steps(self, before: Episode, after: Episode, kept: NDArray[np.intp]) -> Episode:
+        """Fit the features that describe a step to the new rows' steps."""
+        last_steps = np.append(kept[1:], before.frames) - 1
+        for name, role in self.op.roles.items():
+            if role is not Role.LOOKAHEAD:
+                values = at_another_rate(name, role, to_numpy(before.rows[name]), kept)
+                after = after.with_column(name, from_numpy(values))
+            elif name in before.videos:
+                after = replace(after, videos=after.videos | {name: self.stream(before, name, last_steps.tolist())})
+            else:
+                after = after.with_column(name, before.rows[name].take(last_steps))
+        return after
+
+    def _report_missed_flags(self, episode: Episode, kept: NDArray[np.intp]) -> None:
+        for name in self.before.layout.with_role(Role.FLAG):
+            is_set = to_numpy(episode.rows[name]) != 0
+            if name in self.op.used and (is_set.any(axis=0) & ~is_set[kept].any(axis=0)).any():
+                message = f"`{name}` is set only in rows that are left out"
+                self.findings.add(Code.TIME_THINNED, message, episode=episode.number)

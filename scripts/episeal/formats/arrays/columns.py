@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from episeal.formats.arrays import pictures
-from episeal.formats.arrays.conventions import Convention
+from episeal.formats.arrays.conventions import ROTATION_FORMS, Convention
 from episeal.formats.arrays.naming import as_rows, default_name, plan_features
 from episeal.formats.arrays.tree import Array
 from episeal.formats.footage import camera_feature
@@ -52,6 +52,8 @@ class Columns:
             deep=made_of(deep),
             unknown_colours=flat if convention.swaps_colours else frozenset(),
             assumed_colours=flat,
+            differences=made_of({"actions"} if convention.has_differences else set()),
+            pose_form=ROTATION_FORMS.get(tuple(part.array for part in state.parts)) if state else None,
             extra=frozenset([STATE] if is_copy else []),
             is_flip_inferred=convention.flip != "none" and "problem_info" not in convention.attributes,
         )

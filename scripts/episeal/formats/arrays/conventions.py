@@ -31,6 +31,9 @@ RATE_NAMES = ("fps", "frame_rate", "control_freq")
 LIBERO_STATE = ("obs/ee_states", "obs/gripper_states")
 LIBERO_WIDTHS = [(6,), (2,)]
 ROBOSUITE_STATE = ("obs/robot0_eef_pos", "obs/robot0_eef_quat", "obs/robot0_gripper_qpos")
+ROTATION_FORMS: dict[tuple[str, ...], str] = {LIBERO_STATE: "rotvec", ROBOSUITE_STATE: "quat_xyzw"}
+# In `env_args`: the controllers of robosuite 1.4 and 1.5, and Isaac Lab's environments with relative poses.
+DIFFERENCES = re.compile(r'"control_delta":\s*true|"input_type":\s*"delta"|-IK-Rel-')
 UMI_ARM = ("eef_pos", "eef_rot_axis_angle", "gripper_width")
 UMI_STATES = tuple(tuple(f"robot{arm}_{part}" for arm in range(arms) for part in UMI_ARM) for arms in (2, 1))
 
@@ -67,6 +70,7 @@ class Convention:
     task: str | None = None
     flip: Flip = "none"
     swaps_colours: bool = False
+    has_differences: bool = False  # as its `actions`
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
@@ -172,6 +176,7 @@ def _demos(tree: Tree, settings: ArraySettings) -> Convention | None:
         fps=_simulation_rate(attributes.get("env_args")),
         task=task.strip('"') if isinstance(task, str) else None,
         bookkeeping=tuple(f"mask/{name}" for name in masks),
+        has_differences=bool(DIFFERENCES.search(str(attributes.get("env_args")))),
         attributes=brief(attributes),
     )
     arrays = tree.below(spans[0].group) if spans else []
@@ -181,6 +186,7 @@ def _demos(tree: Tree, settings: ArraySettings) -> Convention | None:
         flip: Flip = "none" if attributes.get("macros_image_convention") == "opencv" else "vertical"
         is_replayed = "problem_info" not in attributes
         states = (ROBOSUITE_STATE,) if is_replayed and set(ROBOSUITE_STATE) <= set(arrays) else (LIBERO_STATE,)
+        demos = replace(demos, has_differences=True)
         return replace(
             demos, name="libero", states=states, copies_state=is_replayed and LIBERO_STATE in states, flip=flip
         )
@@ -234,7 +240,7 @@ def convention_of(tree: Tree, settings: ArraySettings) -> Convention:
         is_known = settings.episode_groups and {one.group for one in declared.spans} & {
             one.group for one in found.spans
         }
-        kept = ("states", "once", "spare_rows", "fps", "task", "flip", "attributes")
+        kept = ("states", "once", "spare_rows", "fps", "task", "flip", "has_differences", "attributes")
         said = {key: getattr(found, key) for key in kept if is_known}
         found = replace(declared, copies_state=True, **said)
     attributes = tree.attributes("")

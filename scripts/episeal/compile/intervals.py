@@ -1,0 +1,188 @@
+"""Stops a change of rate where values span one row of the source: differences, and the results of `next`."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from episeal.compile.difference_formula import Pose, difference_formula
+from episeal.model.codes import Code
+from episeal.model.columns import to_numpy
+from episeal.model.episode import Episode, Recording
+from episeal.model.findings import Findings
+from episeal.model.layout import ACTION, OUTCOMES, STATE, Role, words_of
+from episeal.model.recipe_lines import recipe_line
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.formulas import reference_to, substituted
+from episeal.recipe.source import Source
+from episeal.recipe.transforms import Derived
+from episeal.statistics import differences
+from episeal.statistics.motion import GRIPPER, Floats
+
+ACTION_WORDS = {"action", "actions"}
+VELOCITY = re.compile(r"vel|speed|twist|linear|angular|(\b|_)[vw][xyz]\b", re.IGNORECASE)
+DIFFERENCE = re.compile(r"delta|(\b|_)d([xyz]|r[xyz]|roll|pitch|yaw)\b", re.IGNORECASE)
+VELOCITY_GAINS = (0.8, 1.1)  # the share of a commanded velocity that a robot reaches
+
+
+def _entry(derived: Derived, value: str) -> Any:
+    given = derived.given | {"value": value}
+    return given if len(given) > 1 else value
+
+
+class Intervals:
+    """Judges one record just before its rate changes. `dropped` features reach the release only through formulas."""
+
+    def __init__(self, recording: Recording, dataset: Dataset, dropped: frozenset[str], findings: Findings) -> None:
+        self._recording = recording
+        self._layout = recording.layout
+        self._dataset = dataset
+        self._dropped = dropped
+        self._findings = findings
+        self._episodes: list[Episode] = []
+        self._spans = f"1/{self._layout.fps:g} s, and a row of the release lasts 1/{dataset.fps:g} s"
+        self._keep_rate = f"keep the source's rate, with {recipe_line('fps', self._layout.fps)}"
+
+    def _released_channels(self, name: str) -> set[int]:
+        """Return the channels of a feature whose present values reach the release."""
+        names = self._layout.features[name].channel_names
+        read = set[int]()
+        for result, derived in self._dataset.derive.items():
+            read |= derived.formula.channels_read(name, names)
+            if result == name:
+                return read
+        return read if name in self._dropped else set(range(len(names)))
+
+    def check_formulas(self, source: Source) -> None:
+        """The source's formulas ran at its own rate."""
+        renamed = self._dataset.rename
+        recorded = {name: 1 for level in source.derive.values() for name in level.formula.names if _is_ahead(name)}
+        ahead = [name for name, rows in source.rows_ahead_of(recorded).items() if rows]
+        wrong = [
+            name
+            for name in (renamed.get(name, name) for name in ahead)
+            if name in self._layout.features
+            and self._layout.roles[name] not in OUTCOMES
+            and self._released_channels(name)
+        ]
+        if not wrong:
+            return
+        references = {old: reference_to(new) for old, new in renamed.items()}
+        moved = {
+            renamed.get(name, name): _entry(source.derive[name], substituted(source.derive[name].value, references))
+            for name in ahead
+        }
+        remedy = (
+            f"Remove the source's formulas that look ahead, and its `last_row`. In the dataset, they see the new rows: "
+            f"{self._lines(moved, source.last_row, is_next=bool(source.rows_ahead))}. Or {self._keep_rate}."
+        )
+        message = f"the source's formula for `{wrong[0]}` looks ahead by rows of {self._spans}"
+        self._findings.add(Code.DERIVED_EARLY, message, remedy=remedy)
+
+    def check_next_positions(self) -> None:
+        """A simulator's `joint_pos` action is the state at the next tick."""
+        for name, origin in self._recording.origins.items():
+            if origin.name == ACTION and self._released_channels(name):
+                remedy = f"Give the source {recipe_line('rate', self._dataset.fps)}, so that its ticks are those rows."
+                self._findings.add(Code.DERIVED_EARLY, f"`{name}` looks ahead by {self._spans}", remedy=remedy)
+
+    def _lines(self, first: dict[str, Any], last_row: str | None = None, *, is_next: bool = True) -> str:
+        """Return the dataset's keys with these formulas before its own."""
+        own = {name: _entry(entry, entry.value) for name, entry in self._dataset.derive.items() if name not in first}
+        lines = [recipe_line("derive", first | own)]
+        if is_next:
+            lines.append(recipe_line("last_row", last_row or self._dataset.last_row or "drop"))
+        return " and ".join(lines)
+
+    def check_actions(self, sample: Callable[[list[str]], list[Episode]]) -> None:
+        """`sample` reads those features of a few episodes."""
+        origins = self._recording.origins
+        vectors = [
+            name
+            for name, feature in self._layout.with_role(Role.MEASUREMENT).items()
+            if len(feature.shape) == 1 and feature.size <= differences.MOST_CHANNELS
+        ]
+        actions = [
+            name
+            for name in vectors
+            if ACTION_WORDS & {*words_of(name), *words_of(origins[name].name)} and name != STATE
+        ]
+        states = [name for name in vectors if name not in actions and not VELOCITY.search(name)]
+        released = {action: channels for action in actions if (channels := self._released_channels(action))}
+        if released:
+            self._episodes = sample(vectors)
+        for action, channels in released.items():
+            self._check_action(action, states, channels)
+
+    def _values(self, name: str) -> list[Floats]:
+        """A value that is not finite is reported when its episode is converted."""
+        arrays = (to_numpy(episode.rows[name]).astype(np.float64) for episode in self._episodes)
+        return [np.where(np.isfinite(array), array, 0) for array in arrays]
+
+    def _check_action(self, action: str, states: list[str], released: set[int]) -> None:
+        origin, feature = self._recording.origins[action], self._layout.features[action]
+        labels = [f"{origin.name} {action} {channel}" for channel in feature.channel_names]
+        named = {channel for channel, label in enumerate(labels) if DIFFERENCE.search(label)}
+        named -= {channel for channel, label in enumerate(labels) if GRIPPER.search(label) or VELOCITY.search(label)}
+        channels = {channel for channel, label in enumerate(labels) if not VELOCITY.search(label)}
+        if not (channels and self._episodes):
+            return
+        values = self._values(action)
+        positions = set[int]().union(*(differences.position_channels(values, self._values(name)) for name in states))
+        fits = {name: differences.following(values, self._values(name), channels - positions) for name in states}
+        found = {name: fit for name, fit in fits.items() if fit}
+        state = max(found, key=lambda name: (len(found[name].pairs), name == STATE), default=None)
+        fit = found[state] if state else None
+        pose = None
+        is_declared = origin.name in self._recording.traits.differences and origin.name in (
+            origin.formula or origin.name
+        )
+        # Diffusion Policy's absolute actions keep the attributes of the differences that they were made from.
+        if is_declared and not {0, 1, 2} <= positions:
+            cause = "its layout says so"
+            spanning = set(range(min(feature.size - 1, 6)))
+            if (form := self._recording.traits.pose_form) and feature.size in (4, 7) and self._is_recorded(STATE):
+                state, pose = STATE, Pose(0, form, is_in_world=True)
+                fit = differences.Following({channel: channel for channel in spanning}, 0, 1, 0)
+        elif fit and (named or not self._is_velocity(fit)):
+            cause = f"it follows the change of `{state}` from row to row"
+            spanning = set(fit.pairs)
+        else:
+            cause = "its names say so"
+            spanning = named - positions
+        if not spanning & released:
+            return
+        formula = None
+        if state and fit:
+            is_held = [channel in positions or bool(GRIPPER.search(label)) for channel, label in enumerate(labels)]
+            formula = difference_formula(action, values, state, self._values(state), fit, is_held, pose)
+        message = f"`{action}` holds differences, as {cause}. Each spans {self._spans}"
+        self._findings.add(Code.TIME_DIFFERENCES, message, remedy=self._remedy(action, state, formula))
+
+    def _is_recorded(self, name: str) -> bool:
+        origin = self._recording.origins.get(name)
+        return origin is not None and origin.name == name and not origin.formula
+
+    def _is_velocity(self, fit: differences.Following) -> bool:
+        """A velocity is a difference in one particular scale: the state's units per second."""
+        return self._layout.fps > 1.5 and VELOCITY_GAINS[0] <= fit.gain * self._layout.fps <= VELOCITY_GAINS[1]
+
+    def _remedy(self, action: str, state: str | None, formula: str | None) -> str:
+        other = f"Or {self._keep_rate}. Velocities are right at any rate."
+        if formula is None:
+            return f"Make it anew from the robot's pose, with `next` in the dataset's `derive`. {other}"
+        feature = self._layout.features[action]
+        entry: Any = formula
+        if (own := self._dataset.derive.get(action)) is not None:
+            entry = _entry(own, substituted(own.value, {action: formula}))
+        elif len(feature.listed_names) == feature.size:
+            entry = {"value": formula, "names": feature.listed_names}
+        return (
+            f"Make it anew, in the units of `{state}`, with the dataset's {self._lines({action: entry})}. "
+            f"That applies to every source, so check that it fits their channels. {other}"
+        )
+
+
+def _is_ahead(name: str) -> bool:
+    return name.startswith("next.observation")
