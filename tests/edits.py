@@ -72,6 +72,7 @@ def odd_arrays():
 
 def bag():
     messages = bags.joints(range(0, 400, 10), delay=25) + bags.joints(range(5, 200, 10), topic="/leader")
+    messages += [("/clock", "rosgraph_msgs/msg/Clock", ms, {"clock": bags.stamp(ms - 9000)}) for ms in range(0, 450, 5)]
     bags.write_bag("raw/a.mcap", messages + bags.words("/cue", (20, "a"), (110, "b")) + bags.words("/task", (0, "nod")))
     Path("Grip.msg").write_text("float32 width")
     return {"sources": bags.source(episode_markers={"topic": "/cue"}, features={"action": {"topic": "/leader"}})}

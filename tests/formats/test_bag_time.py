@@ -278,7 +278,7 @@ def test_a_held_command_that_would_cut_off_much_needs_until_end(project):
         assert len(times_of(project.build(sources=source(features=features)))) == rows
 
 
-def simulation(wall_of, *, tick=10, has_wall_stamps=False):
+def simulation(wall_of, *, tick=10, lag=0, has_wall_stamps=False):
     """Two simulated seconds, which start at 7 s. `wall_of` says when the recorder got each millisecond."""
     messages = []
     for ms in range(0, 2001, 10):
@@ -289,7 +289,7 @@ def simulation(wall_of, *, tick=10, has_wall_stamps=False):
         if tick and ms % tick == 0:
             found.append(("/clock", "rosgraph_msgs/msg/Clock", {"clock": now["header"]["stamp"]}))
         found += [(topic, kind, fields) for topic, kind, _, fields in commands(ms)]
-        messages += [(topic, kind, wall_of(ms), fields) for topic, kind, fields in found]
+        messages += [(topic, kind, wall_of(ms) + lag * (topic != "/clock"), fields) for topic, kind, fields in found]
     return messages
 
 
@@ -307,7 +307,7 @@ SIMULATED_ROWS = list(range(0, 2001, 50))
     ids=["slow", "fast", "coarse", "paused"],
 )
 def test_rows_follow_a_simulators_clock(project, wall_of, tick):
-    write_bag("raw/a.mcap", simulation(wall_of, tick=tick))
+    write_bag("raw/a.mcap", simulation(wall_of, tick=tick, lag=tick == 10))
     for keys in ({}, {"clock": "receive"}):
         release = project.build(sources=source(features={"action": {"topic": "/command"}}, **keys))
         assert times_of(release) == actions_of(release) == SIMULATED_ROWS

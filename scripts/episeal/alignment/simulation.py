@@ -28,13 +28,15 @@ class SimulatedClock(NamedTuple):
         inside = moments.clip(self.received[0], self.received[-1])
         placed = self.times[self.received.searchsorted(inside, "right") - 1]
         steps = np.diff(self.times)
-        if np.median(steps[steps > 0]) > FINE_STEP:
+        step = int(np.median(steps[steps > 0]))
+        if step > FINE_STEP:
             elapsed = np.interp(inside - self.received[0], self.received - self.received[0], self.times - self.times[0])
             placed = self.times[0] + elapsed.astype(np.int64)
         # Before the first tick and after the last, the clock is taken to keep its speed.
         placed[moments < inside] = self.times[0]
         speed = int(np.ptp(self.times)) / max(int(np.ptp(self.received)), 1)
-        placed += ((moments - inside) * speed).astype(np.int64)
+        beyond = ((moments - inside) * speed).astype(np.int64)
+        placed += beyond if step > FINE_STEP else beyond // step * step
         return placed
 
     def is_clock_of(self, stamps: Times, received: Times) -> bool:

@@ -83,8 +83,9 @@ def _default_clocks(
     findings.add(Code.TIME_RECEIVE, "; ".join(f"{topic}: {cause}" for topic, cause in causes.items()))
     delays = {name: max(abs(stream.delay) for stream in times[name]) for name in scan.taps if name not in faults}
     related = {name: delay for name, delay in delays.items() if delay <= clocks.LARGEST_OFFSET}
-    is_latency_visible = any(related.get(name, 0) > 0.5 / fps for name in free)
-    return {name: "header" if is_latency_visible and name in related else "receive" for name in scan.taps}
+    is_simulated = any(stream.wall for name in free for stream in times[name])
+    prefers_stamps = is_simulated or any(related.get(name, 0) > 0.5 / fps for name in free)
+    return {name: "header" if prefers_stamps and name in related else "receive" for name in scan.taps}
 
 
 def _timed(
