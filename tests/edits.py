@@ -132,7 +132,7 @@ EDITS = {
         ("join_videos", {"size_mb": 0.005, "seconds": 0.7}),
         ("exports", ["lerobot-v2.1"]),
         ("exports", [{"format": "openpi", "horizon": 3}]),
-        ("exports", [{"format": "gr00t", "version": "N1.7"}]),
+        ("exports", [{"format": "gr00t", "version": "N1.7", "horizon": 3}]),
         ("exports", [{"format": "lerobot", "relative": ["elbow"]}]),
         ("check/video", "full"),
         ("check/flags", {"down": {"feature": STATE}, "up": {"feature": "action"}}),

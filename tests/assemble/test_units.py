@@ -70,6 +70,15 @@ def test_stated_units_must_agree_apart_from_their_spelling(project):
     assert "to one unit" in refusal(project, sources=["raw/*"])
 
 
+def test_a_formula_of_the_dataset_does_not_hide_the_stated_units(project):
+    set_feature(arm("a", 10), STATE, unit="m")
+    set_feature(arm("b", 20, 1000), STATE, unit="mm")
+    keys = {"derive": {STATE: f"{STATE} - first({STATE})"}, "drop_features": ["action"]}
+    message = refusal(project, sources=[{"path": "raw/*"}], **keys)
+    assert "m in a; mm in b" in message
+    assert np.abs(read_episodes(paste(project, message, "per_record").root, STATE)[2]).max() < 2
+
+
 def test_a_group_that_is_absolute_in_only_one_source_is_a_doubt(project):
     for name, is_absolute in (("a", True), ("b", False)):
         groups = {"action": {"arm": {"start": 0, "end": 5, "absolute": is_absolute}}}

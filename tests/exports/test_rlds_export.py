@@ -154,3 +154,17 @@ def test_embedded_images_stay_lossless(project):
     ]
     cells = pq.read_table(release.root / DATA)[TOP].to_pylist()
     assert np.array_equal(found, [read_picture(cell["bytes"]) for cell in cells])
+
+
+def test_the_export_avoids_a_name_that_tfds_has_and_states_openvlas_conventions(project):
+    project = Project(project.root, "bridge")
+    write_recording("raw/a", extra={"action": np.linspace(-1, 1, 63, dtype=np.float32).reshape(9, 7)}, **SMALL)
+    project.build(exports="rlds")
+    export = project.export("rlds")
+    assert len(episodes_of(export, "dataset_bridge")) == 2
+    (found,) = warnings(export, "train.limit")
+    assert "-0.806452 to 1" in found["message"]
+    card = (export.root / "README.md").read_text()
+    assert all(words in card for words in ('builder("dataset_bridge"', "deltas", "1 for open", "all splits"))
+    project.build(derive={"action": "concat(action[0:6], binarize(action[6], 0))"})
+    assert not warnings(project.export("rlds"), "train.limit")

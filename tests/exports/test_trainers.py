@@ -11,12 +11,15 @@ import numpy as np
 import pytest
 
 from cards import card_blocks, shell, train_options, working_copy
+from damage import set_feature
 from episeal.checks.claimed_statistics import Claims
 from episeal.exports import gr00t, lerobot_v21, training
 from episeal.model.findings import UserError
 from episeal.statistics import chunks
+from motions import reach, write_motions
 from project import blocks, faults, parse_recipe, snapshot
 from recordings import STATE, TOP, describe, read_episodes, read_stamp, read_video, write_recording
+from remedies import paste, refusal, warnings
 
 NAMES = ["shoulder", "elbow", "gripper"]
 LENGTHS = (9, 3, 12, 7)
@@ -195,7 +198,7 @@ def test_mistakes_in_an_entry(exports, expected):
 @pytest.mark.integration
 def test_each_setting_makes_the_export_again(project):
     arm()
-    ids, entry = [], {"format": "gr00t"}
+    ids, entry = [], {"format": "gr00t", "horizon": 4}
     for edit in ({}, {"horizon": 3}, {"relative": ["elbow"]}, {"version": "N1.7"}):
         entry = entry | edit
         project.build(exports=[entry])
@@ -228,9 +231,9 @@ def test_gr00t_gets_h264(project, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(gr00t.lerobot_v21, "write", lambda export, **keys: write(export, **keys | {"codec": None}))
         with pytest.raises(UserError, match=r"needs H\.264"):
-            project.build(exports="gr00t")
+            project.build(exports={"format": "gr00t", "horizon": 4})
 
-    project.build(exports="gr00t")
+    project.build(exports={"format": "gr00t", "horizon": 4})
 
     export = project.export("gr00t")
     clip = export.root / f"videos/chunk-000/{TOP}/episode_000001.mp4"
@@ -245,7 +248,7 @@ def test_gr00t_gets_h264(project, monkeypatch):
 def test_a_trainer_that_rewrites_the_cards_working_copy_leaves_the_seal(project):
     arm(cameras=[TOP])
     arm("b", 2, cameras=[TOP])
-    release = project.build(exports=["gr00t", "lerobot", "lerobot-v2.1"], splits=SPLITS)
+    release = project.build(exports=[{"format": "gr00t", "horizon": 4}, "lerobot", "lerobot-v2.1"], splits=SPLITS)
     before = snapshot(project.results)
 
     for sealed in (release, *map(project.export, ["gr00t", "lerobot", "lerobot-v2.1"])):
@@ -281,7 +284,7 @@ def test_names_stay_text_in_a_cards_commands(project):
 @pytest.mark.integration
 def test_the_manuals_working_copy_shares_no_metadata_with_the_export(project):
     arm(cameras=[TOP])
-    project.build(exports="gr00t")
+    project.build(exports={"format": "gr00t", "horizon": 4})
     before = snapshot(project.results)
 
     shell(blocks("docs/training.md", "sh")[0].replace("kitchen", "set"))
@@ -290,3 +293,54 @@ def test_the_manuals_working_copy_shares_no_metadata_with_the_export(project):
     Path("copy/meta/relative_stats.json").write_text("new")
     assert list(Path("copy").glob("videos/*/*/*.mp4"))
     assert snapshot(project.results) == before
+
+
+def moving_arm(state, action):
+    root = write_motions("raw/a", [(state, action)])
+    for feature in (STATE, "action"):
+        set_feature(root, feature, names=["a", "b", "c", "yaw", "gripper"])
+
+
+@pytest.mark.parametrize("entry", entries(relative=["yaw"]), ids=lambda entry: entry["format"])
+def test_a_relative_channel_that_wraps_is_refused_until_it_is_unwrapped(project, entry):
+    state, action = reach(1)
+    offset = np.pi - (state[0, 3] + action[0, 3]) / 2  # the two start on different sides
+    for values in (state, action):
+        values[:, 3] = (values[:, 3] + offset + np.pi) % (2 * np.pi) - np.pi
+    moving_arm(state, action)
+    entry = entry | {"relative": ["yaw", "a", "b", "c"]}
+    message = refusal(project, exports=[entry])
+    assert "wraps or changes its sign in yaw" in message
+    release = paste(project, message, "derive")
+    assert np.abs(expected_chunks(release.root, 4, 1, padded=True)).max() < 0.5
+
+
+def test_relative_actions_in_another_unit_than_the_state_are_refused(project):
+    state, action = reach(1)
+    moving_arm(state, np.degrees(action))
+    message = refusal(project, exports=entries(relative=["yaw"])[0])
+    assert "`action` seems to be in degrees" in message
+    paste(project, message, "derive")
+    assert project.export("openpi").json("assets/norm_stats.json")["norm_stats"]["actions"]["q99"][3] < 0.5
+
+
+def test_gr00ts_horizon_must_fit_the_episodes_and_the_model(project):
+    arm()
+    assert "Set `horizon` to 12 or less" in refusal(project, exports="gr00t")
+    assert "at most 40" in refusal(project, exports={"format": "gr00t", "version": "N1.7", "horizon": 41})
+    project.build(exports={"format": "gr00t", "horizon": 9})
+    (found,) = warnings(project.export("gr00t"), "train.limit")
+    assert "skips 2 training episodes" in found["message"]
+    card = (project.export("gr00t").root / "README.md").read_text()
+    assert "git checkout n1.6-release" in card
+    assert "never run" in card
+
+
+def test_openpis_card_claims_nothing_of_the_actions_and_warns_of_wide_vectors(project):
+    arm(action=[f"joint{number}" for number in range(33)])
+    project.build(exports="openpi")
+    (found,) = warnings(project.export("openpi"), "train.limit")
+    assert "`action` has 33 channels" in found["message"]
+    card = (project.export("openpi").root / "README.md").read_text()
+    assert "absolute" not in card
+    assert "pass `prompt` on" in card

@@ -37,7 +37,7 @@ def admit(build: Build, findings: Findings) -> None:
         for message in differing.values():
             findings.add(Code.SOURCE_MISMATCH, message, remedy=remedy)
     else:
-        report_mixed_units(order, records, findings)
+        report_mixed_units(order, records, dataset, findings)
     report_controllers(order.heads, findings)
     if not findings.faulty_episodes:
         order.totals.layout = merged_layout(order.layouts, findings)

@@ -1,5 +1,6 @@
 """Finds records that hold a channel in another unit, or with another meaning, than the rest."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -12,8 +13,9 @@ from episeal.convert.agreement import difference
 from episeal.formats.lerobot import modality
 from episeal.model.codes import Code
 from episeal.model.findings import Findings, some
-from episeal.model.layout import Layout
+from episeal.model.layout import Feature
 from episeal.model.recipe_lines import recipe_line
+from episeal.recipe.dataset import Dataset
 from episeal.recipe.formulas import reference_to
 from episeal.statistics.motion import Floats, Signals
 from episeal.statistics.units import DEGREES, NO_POSITION, UNITS, factors_between, has_other_unit, sizes_of
@@ -27,7 +29,7 @@ Factors = dict[str, dict[str, Floats]]
 """By record, then by feature: what to divide each channel by."""
 
 
-def report_mixed_units(order: Ordering, records: dict[str, Converted], findings: Findings) -> None:
+def report_mixed_units(order: Ordering, records: dict[str, Converted], dataset: Dataset, findings: Findings) -> None:
     """The records must agree in their features. Robots that are padded to one width are not compared."""
     alike = defaultdict(list)
     for record in order.heads:
@@ -35,11 +37,10 @@ def report_mixed_units(order: Ordering, records: dict[str, Converted], findings:
         padded = tuple(robot.model_dump_json(exclude={"cameras"}) for robot in robots if robot.channels)
         alike[padded].append(record)
     for ids in alike.values():
-        layouts = {record: order.layouts[record] for record in ids}
-        stated = list(_stated_units(layouts))
+        stated = list(_stated_units({record: _with_inputs(records[record], dataset) for record in ids}))
         for message, factors in stated:
             findings.add(Code.SOURCE_MISMATCH, message, remedy=_remedy(factors, records))
-        if not stated and (seeming := _seeming_units(order, ids)):
+        if not stated and (seeming := _seeming_units(order, records, ids)):
             findings.add(Code.MIXED_MEANING, seeming[0], remedy=_remedy(seeming[1], records))
         for message in _described_differently({record: order.documents[record].get("modality") for record in ids}):
             findings.add(Code.MIXED_MEANING, message)
@@ -51,15 +52,27 @@ def _spelled_alike(unit: Any) -> str:
     return SPELLINGS.get(word, word)
 
 
-def _stated_units(layouts: dict[str, Layout]) -> Iterator[tuple[str, Factors]]:
-    for name, first in next(iter(layouts.values())).measurements.items():
-        stated, units, width = {}, {}, first.shape[-1]
-        for record, layout in layouts.items():
-            keys = layout.features[name].model_extra or {}
+def _with_inputs(each: Converted, dataset: Dataset) -> dict[str, Feature]:
+    """Return a record's measurements. A result states no unit, so add what the dataset's formulas read."""
+    assert each.layout
+    features, in_source = each.layout.measurements, each.record.origin.get("features", {})
+    for name in sorted({name for derived in dataset.derive.values() for name in derived.formula.names}):
+        recorded, received = each.account.earlier(name)
+        if recorded in in_source and received not in each.account.made["source"]:
+            features[name] = Feature.model_validate(in_source[recorded])
+    return features
+
+
+def _stated_units(features: dict[str, dict[str, Feature]]) -> Iterator[tuple[str, Factors]]:
+    for name in sorted({name for own in features.values() for name in own}):
+        stated, units = {}, {}
+        having = {record: own[name] for record, own in features.items() if name in own}
+        for record, feature in having.items():
+            keys, width = feature.model_extra or {}, math.prod(feature.shape[-1:])
             if given := keys.get("unit") or keys.get("units"):
                 listed = given if isinstance(given, list) and len(given) == width else [given] * width
                 stated[record], units[record] = given, tuple(map(_spelled_alike, listed))
-        if len(set(units.values())) > 1:
+        if len(set(units.values())) > 1 and len(set(map(len, units.values()))) == 1:
             of_channels = list(map(set, zip(*units.values(), strict=True)))
             factors = {
                 record: {name: np.array(list(map(_stated_factor, own, of_channels)))} for record, own in units.items()
@@ -71,7 +84,7 @@ def _stated_factor(unit: str, others: set[str]) -> float:
     return max(STATED_FACTORS.get((unit, other), 1) for other in others)
 
 
-def _seeming_units(order: Ordering, ids: list[str]) -> tuple[str, Factors] | None:
+def _seeming_units(order: Ordering, records: dict[str, Converted], ids: list[str]) -> tuple[str, Factors] | None:
     """Compare each record with one that seems to be in SI units."""
     moments = {record: order.moments[record] for record in ids if record in order.moments}
     layout = order.layouts[ids[0]]
@@ -102,6 +115,8 @@ def _seeming_units(order: Ordering, ids: list[str]) -> tuple[str, Factors] | Non
             if any(differs(usual, record, key) for key in positions)
         }
         large, small = zip(*(UNITS[factor] for factor in UNITS if factor in factors[ranked[-1]][name]), strict=True)
+        for record, own in factors.items():  # a source cannot convert what the dataset's formulas make
+            factors[record] = {key: own[key] for key in own if key not in records[record].account.made["dataset"]}
         message = (
             f"`{name}` seems to be in {' and '.join(large)} in {some(list(factors))}, "
             f"and in {' and '.join(small)} in {some(smaller)}"
@@ -130,20 +145,17 @@ def _converted(value: str, factors: Floats) -> str:
 
 
 def _formulas(each: Converted, factors: dict[str, Floats]) -> dict[str, Any]:
-    """Return the record's entries of `derive`, for the features whose channels reach the release in their places.
-
-    A feature that is computed from a converted one needs no entry.
-    """
+    """Return the record's entries of `derive`. A feature that is computed from a converted one needs none."""
     assert each.layout
     wanted = {each.account.earlier(name).received: name for name in factors if (factors[name] > 1).any()}
     entries: dict[str, Any] = {}
     for received, name in wanted.items():
         own = each.source.derive.get(received)
-        if name in each.account.made["dataset"] or (own and own.formula.names & wanted.keys() - {received}):
+        if own and own.formula.names & wanted.keys() - {received}:
             continue
         entry = own.given if own else {"value": reference_to(received)}
         entry["value"] = _converted(entry["value"], factors[name])
-        if (dtype := each.layout.features[name].dtype) != "float32":
+        if name in each.layout.features and (dtype := each.layout.features[name].dtype) == "float64":
             entry["dtype"] = dtype
         entries[received] = entry if len(entry) > 1 else entry["value"]
     return entries

@@ -9,6 +9,7 @@ from episeal.recipe.descriptors import Exporter, ExportSettings
 from episeal.recipe.mistakes import Mistake
 from episeal.recipe.section import Texts
 
+LONGEST_N1_7_CHUNK = 40
 Gr00tVersion = Annotated[
     Literal["N1", "N1.5", "N1.6", "N1.7"],
     BeforeValidator(lambda given: given.upper() if isinstance(given, str) else given),
@@ -58,6 +59,9 @@ class Gr00tSettings(ChunkSettings):
         if self.relative and not self.reads_relative_statistics:
             message = f"GR00T {self.version} has no relative actions. Remove `relative`, or set `version: N1.6`."
             yield Mistake(("relative",), message)
+        if self.version == "N1.7" and self.chunk_length > LONGEST_N1_7_CHUNK:
+            message = f"GR00T N1.7 predicts at most {LONGEST_N1_7_CHUNK} actions. Lower `horizon`."
+            yield Mistake(("horizon",), message)
 
 
 TSFILE = Exporter(module="episeal.exports.tsfile_table", libraries=("tsfile",))

@@ -22,7 +22,7 @@ from episeal.formats.lerobot import paths
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording
-from episeal.model.findings import Findings
+from episeal.model.findings import Findings, counted
 from episeal.model.layout import CAMERA_AXES, Layout
 from episeal.model.manifest import Manifest
 from episeal.statistics.chunks import describe_blocks
@@ -44,11 +44,16 @@ def write(export: Export[Gr00tSettings]) -> Written:
             refuse(f"GR00T reads only video, and `{name}` holds images", remedy)
     described = described_for(export.recording, settings.relative)
     states, actions = groups_in(described, "state", layout), groups_in(described, "action", layout)
-    pairs = chosen = chosen_pairs(settings.relative, actions, states)
-    if chosen:
-        training.require_whole_chunk(settings.chunk_length)
-    elif settings.reads_relative_statistics and settings.chunk_length <= training.longest:
-        pairs = {name: partner for name, group in actions.items() if (partner := partner_of(name, group, states))}
+    chosen, too_short = chosen_pairs(settings.relative, actions, states), 0
+    pairs = dict(chosen)
+    for name, partner in chosen.items():
+        training.require_subtractable(*_operands(actions[name], states[partner]))
+    if settings.reads_relative_statistics:
+        too_short = _count_short_episodes(export, training)
+        for name, group in () if chosen else actions.items():
+            other = partner_of(name, group, states)
+            if other and not training.first_jump(*_operands(group, states[other])):
+                pairs[name] = other
     features = _described_features(layout, described, settings)
 
     written = lerobot_v21.write(export, codec=CODEC, groups=described, skipped_statistics=paths.STATS)
@@ -83,8 +88,23 @@ def write(export: Export[Gr00tSettings]) -> Written:
         usage=USAGE.format(settings.gr00t_version),
         read_back=_checking(written.read_back),
         payload={"relative_groups": pairs, "chosen_groups": list(chosen)},
-        training={"groups": described},
+        training={"groups": described, "too_short": too_short},
     )
+
+
+def _operands(action: Group, state: Group) -> tuple[str, str, range, range]:
+    return action.feature, state.feature, action.channels, state.channels
+
+
+def _count_short_episodes(export: Export[Gr00tSettings], training: Training) -> int:
+    """From N1.6 on, GR00T takes no sample from an episode that is shorter than the horizon."""
+    horizon = export.settings.chunk_length
+    training.require_whole_chunk(horizon)
+    if count := training.shorter_than(horizon):
+        message = f"GR00T skips {counted(count, 'training episode')} with fewer frames than the horizon of {horizon}"
+        remedy = "Lower `horizon`, or leave such episodes out with `min_frames`."
+        export.findings.add(Code.TRAINER_LIMIT, message, remedy=remedy)
+    return count
 
 
 def _described_features(layout: Layout, described: Any, settings: Gr00tSettings) -> list[str]:

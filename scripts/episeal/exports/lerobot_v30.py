@@ -34,6 +34,7 @@ def write(export: Export[ChunkSettings]) -> Written:
         )
         absolute = _absolute_channels(layout, settings.relative)
         training.require_whole_chunk(settings.chunk_length)
+        training.require_subtractable(ACTION, STATE, relative, relative)
         origins = in_place(layout.features[ACTION], relative)
         chunks = training.chunks(ACTION, STATE, origins, settings.chunk_length, padded=False)
         described = describe_blocks((block.reshape(-1, len(origins)) for block in chunks), export.staging.parent)

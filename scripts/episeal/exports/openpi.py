@@ -10,6 +10,7 @@ from episeal.exports.contract import Export, Written
 from episeal.exports.descriptors import ChunkSettings
 from episeal.exports.training import ACTION_NAMES, STATE_NAMES, Training, in_place, relative_positions, vector_named
 from episeal.exports.training_proof import Entry, column, named_chunks, require_relative, with_statistics
+from episeal.model.codes import Code
 from episeal.model.episode import Recording
 from episeal.statistics.chunks import describe_blocks
 from episeal.storage import files
@@ -17,6 +18,7 @@ from episeal.storage.upgrade import lists_relative_channels
 
 NORM_STATS = "assets/norm_stats.json"
 KEYS = ("mean", "std", "q01", "q99")
+MODEL_CHANNELS = 32
 USAGE = "This is a LeRobot v2.1 dataset with normalisation statistics for openpi."
 
 
@@ -24,6 +26,13 @@ def write(export: Export[ChunkSettings]) -> Written:
     layout, settings, training = export.recording.layout, export.settings, Training(export)
     state, action = vector_named(layout, STATE_NAMES), vector_named(layout, ACTION_NAMES)
     relative = relative_positions(layout, action, state, settings.relative)
+    training.require_subtractable(action, state, relative, relative)
+    widths = {name: layout.features[name].size for name in (state, action)}
+    too_wide = {name: width for name, width in widths.items() if width > MODEL_CHANNELS}
+    for name, width in too_wide.items():
+        message = f"`{name}` has {width} channels, and pi0_base takes {MODEL_CHANNELS}"
+        remedy = f"Choose at most {MODEL_CHANNELS} channels with `derive`, or train a model with a larger `action_dim`."
+        export.findings.add(Code.TRAINER_LIMIT, message, remedy=remedy)
     written = lerobot_v21.write(export)
     origins = in_place(layout.features[action], relative)
     chunks = training.chunks(action, state, origins, settings.chunk_length, padded=True)
@@ -41,7 +50,7 @@ def write(export: Export[ChunkSettings]) -> Written:
         usage=USAGE,
         read_back=with_statistics(written.read_back, _entries),
         payload={"mask": mask},
-        training={"state": state, "action": action},
+        training={"state": state, "action": action, "too_wide": too_wide},
     )
 
 

@@ -12,17 +12,18 @@ from episeal.exports.rlds_keys import (
     VERSION,
     Keys,
     dataset_name,
-    folder_of,
     plan_keys,
     require_split_names,
     split_of,
 )
 from episeal.exports.rlds_proof import check, fingerprint_of, read_back
+from episeal.formats.lerobot import paths
 from episeal.formats.rlds.example import serialise
 from episeal.formats.rlds.features import tree_of
 from episeal.formats.rlds.folder import FEATURES, FILE_FORMAT, INFO, TEMPLATE, shard_name
 from episeal.formats.rlds.records import write_record
 from episeal.model.codes import Code
+from episeal.model.layout import ACTION
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import Fingerprint, Shipped
 from episeal.runtime.parallel import in_order
@@ -78,7 +79,8 @@ def write(export: Export) -> Written:
     manifest, layout = export.manifest, export.recording.layout
     require_split_names(manifest.episodes)
     keys = plan_keys(layout, next(released_episodes(export)).episode)
-    name, folder = dataset_name(manifest), export.staging / folder_of(manifest)
+    name = dataset_name(manifest)
+    folder = export.staging / name / VERSION
     files.write_json(folder / FEATURES, tree_of(keys.leaves))
 
     splits, fingerprints, errors = dict[str, _Split](), list[Fingerprint](), dict[str, float]()
@@ -100,9 +102,22 @@ def write(export: Export) -> Written:
         return manifest.episodes[index].model_copy(update={"fingerprint": fingerprints[index]})
 
     usage = rlds_card.USAGE.format(name=name, fps=layout.fps)
-    training = rlds_card.training(name, keys, sizes, errors)
+    training = rlds_card.training(name, keys, sizes, errors) | {"gripper": _odd_gripper(export)}
     episodes = LazyList(len(fingerprints), with_fingerprint)
     return Written(episodes, HEADER, usage, read_back=partial(read_back, export, keys), training=training)
+
+
+def _odd_gripper(export: Export) -> str | None:
+    """Return the range of the last channel, if OpenVLA would take it for a gripper and it is not within 0 to 1."""
+    statistics = files.read_json(export.recording.root, paths.STATS)[ACTION]
+    low, high = statistics["min"][-1], statistics["max"][-1]
+    if export.recording.layout.features[ACTION].size not in rlds_card.ENCODINGS or 0 <= low <= high <= 1:
+        return None
+    span = f"{low:.6g} to {high:.6g}"
+    message = f"OpenVLA takes the last channel of `{ACTION}` for a gripper from 0 to 1, and it runs from {span}"
+    remedy = "For OpenVLA, make it 1 for open and 0 for closed, with `rescale` or `binarize` in `derive`."
+    export.findings.add(Code.TRAINER_LIMIT, message, remedy=remedy)
+    return span
 
 
 def _describe(export: Export, keys: Keys, sizes: dict[str, int], errors: dict[str, float]) -> None:

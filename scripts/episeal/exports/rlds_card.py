@@ -10,6 +10,7 @@ from episeal.recipe.splits import TRAIN
 
 VALIDATION = "val"
 MOST_WITHOUT_A_TAIL = 10  # with this many episodes or fewer, TFDS rounds the last 5% to zero episodes
+ENCODINGS = {7: "EEF_POS", 10: "EEF_R6"}  # OpenVLA's, by the number of channels
 WRIST = re.compile(r"wrist|hand|gripper", re.IGNORECASE)
 USAGE = (
     "This is an RLDS dataset at {fps:g} steps a second, for TensorFlow Datasets, OpenVLA and Octo. Open it with "
@@ -52,5 +53,6 @@ def training(name: str, keys: Keys, splits: Mapping[str, int], errors: Mapping[s
         "notes": _notes(keys, splits, errors),
         "cameras": (primary, secondary, wrist),
         "state": "state" if STATE in keys.of_features else None,
+        "encoding": ENCODINGS.get(keys.of_features[ACTION].shape[0]),
         "width": keys.of_features[ACTION].shape[0],
     }

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from episeal.formats.rlds.features import STEPS, Leaf
+from episeal.formats.rlds.folder import INFO
 from episeal.model.codes import Code
 from episeal.model.episode import Episode
 from episeal.model.findings import BadInputError
@@ -44,12 +46,16 @@ def _word(name: str) -> str:
 
 
 def dataset_name(manifest: Manifest) -> str:
+    """For a name that TFDS ships, `tfds.builder` would open that dataset. The file lists those of TFDS 4.9.10."""
     name = _word(manifest.name).lower()
-    return name if name[0].isalpha() else f"dataset_{name}"
+    taken = Path(__file__).with_name("tfds_names.txt").read_text().split()
+    return name if name[0].isalpha() and name not in taken else f"dataset_{name}"
 
 
 def folder_of(manifest: Manifest) -> str:
-    return f"{dataset_name(manifest)}/{VERSION}"
+    """Return the folder that a written export has, as the list of names to avoid may have changed since."""
+    written = (name.removesuffix(f"/{INFO}") for name in manifest.files if name.endswith(f"/{VERSION}/{INFO}"))
+    return next(written, f"{dataset_name(manifest)}/{VERSION}")
 
 
 def split_of(episode: Shipped) -> str:

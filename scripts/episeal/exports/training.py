@@ -1,6 +1,6 @@
 """What the exports for trainers share: the training episodes, and the channels of their relative actions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,12 +11,13 @@ from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.paths import SPLIT, TRAIN_STATISTICS
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, some
 from episeal.model.layout import ACTION, STATE, Feature, Layout
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.formulas import reference_to
 from episeal.recipe.splits import TRAIN
+from episeal.statistics.angles import find_angles, joined
 from episeal.statistics.chunks import chunks_of
 from episeal.storage import files
 
@@ -33,6 +34,7 @@ class Training:
 
     def __init__(self, export: Export) -> None:
         self._recording, root = export.recording, export.recording.root
+        self._manifest = export.manifest
         self.has_splits = any(name.startswith("meta/splits/") for name in export.manifest.files)
         self.episodes: list[int] = list(self._recording.lengths)
         if self.has_splits:
@@ -47,6 +49,35 @@ class Training:
         if horizon > self.longest:
             remedy = f"Set `horizon` to {self.longest} or less in this entry of `exports`."
             refuse(f"no training episode holds a chunk of {horizon} actions", remedy)
+
+    def shorter_than(self, horizon: int) -> int:
+        return sum((self._recording.lengths[number] or 0) < horizon for number in self.episodes)
+
+    def first_jump(self, action: str, state: str, commanded: Sequence[int], measured: Sequence[int]) -> str | None:
+        """Say where the trainer's plain subtraction of these channels would be off by a turn or a sign."""
+        assert self._recording.some_episodes
+        for episode in self._recording.some_episodes(self.episodes):
+            actions, states = to_numpy(episode.rows[action]), to_numpy(episode.rows[state])
+            for angle in find_angles(joined(actions[:, commanded], states[:, measured])):
+                names = self._recording.layout.features[action].channel_names
+                which = some([names[channel] for channel in commanded[angle.channels]])
+                return f"`{action}` or `{state}` wraps or changes its sign in {which}, in episode {episode.number}"
+        return None
+
+    def require_subtractable(self, action: str, state: str, commanded: Sequence[int], measured: Sequence[int]) -> None:
+        for finding in self._manifest.findings if commanded else ():
+            if finding.code == Code.MIXED_UNITS.id and finding.episode is None:
+                refuse(f"the trainer subtracts the state, and in {finding.record}, {finding.message}", finding.remedy)
+        if commanded and (jump := self.first_jump(action, state, commanded, measured)):
+            features = self._recording.layout.features
+            is_alike = features[action].shape == features[state].shape and list(commanded) == list(measured)
+            start = f", {reference_to(state)}" if is_alike else ""
+            formulas = {state: f"unwrap({reference_to(state)})", action: f"unwrap({reference_to(action)}{start})"}
+            remedy = (
+                f"Take that out of `relative`, or remove the jumps with {recipe_line('derive', formulas)}. "
+                "If a feature has a formula already, put `unwrap` around that."
+            )
+            refuse(f"the trainer subtracts plain numbers, and {jump}", remedy)
 
     def chunks(
         self, action: str, state: str, origins: dict[int, int | None], horizon: int, *, padded: bool

@@ -216,6 +216,8 @@ class Code(CodeDefinition, Enum):
                  "Make one with `rename` or `derive`.")
     NEXT_CAMERA = ("train.camera_name", WARNING, "A camera's name makes lerobot's ACT raise KeyError.",
                    "Leave it out with `drop_features`, or `rename` it to start with `observation.`.")
+    TRAINER_LIMIT = ("train.limit", WARNING, "A trainer's usual settings cannot use all of an export as it is.",
+                     "Read the export's card.")
     BASE_ACTION = ("train.base_action", WARNING, "A base's commands are outside `action`, and are not learnt.",
                    "Join them to `action` with `derive`, or leave them out with `drop_features`.")
     TIME_OFF_GRID = ("time.off_grid", REPAIRABLE, "Timestamps are not frame_index / fps, so lerobot fails on rows.",

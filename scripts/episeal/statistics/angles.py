@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 TURNS = (2 * math.pi, 360.0)
 SLOW_STEP, FAST_STEP = 0.03, 1 / 6  # of a turn
-QUATERNION_TURN = 4  # the distance from q to -q is half of this
+QUATERNION_TURN = 4  # what the limits of a step take for a quaternion's turn
 QUATERNION_ERROR = 0.01  # of its length
 USUAL_SHARE = 0.9  # of the rows. The others may be a sensor's glitches
 
@@ -67,16 +67,25 @@ def _turned(values: Floats, axes: Floats, angles: Floats) -> Floats:
     return np.where(np.abs(angles) > 0, values + angles * axes, values)
 
 
+def _most_glitches(steps: int) -> float:
+    return max((1 - USUAL_SHARE) * steps, min(2, steps // 8))
+
+
 def _candidates(values: Floats) -> Iterator[Angle]:
     """Yield the runs of channels that have a large step, and the size of an angle or a rotation."""
-    steps = np.fmax.reduce(np.abs(values[1:] - values[:-1]), axis=0, initial=0)
+    strides = np.abs(values[1:] - values[:-1])
+    steps = np.fmax.reduce(strides, axis=0, initial=0)
     if steps.max(initial=0) < QUATERNION_TURN / 5:
         return
     sizes = np.fmax.reduce(np.abs(values), axis=0)
 
     def runs(width: int, turn: float, largest: float) -> Iterator[slice]:
-        jumping = np.flatnonzero((steps > turn / (1 + width)) & (sizes <= largest)).tolist()
-        for first in sorted({channel - back for channel in jumping for back in range(width)}):
+        jumping = np.flatnonzero((steps > turn / (1 + width)) & (sizes <= largest))
+        # Noise has many large steps that neither a turn nor a sign explains.
+        own, mirrored = strides[:, jumping], np.abs(values[1:, jumping] + values[:-1, jumping])
+        is_rough = np.minimum(np.minimum(own, mirrored), np.abs(own - turn)) > FAST_STEP * turn
+        jumping = jumping[is_rough.sum(axis=0) <= _most_glitches(len(strides))]
+        for first in sorted({channel - back for channel in jumping.tolist() for back in range(width)}):
             if 0 <= first <= len(steps) - width and sizes[first : first + width].max() <= largest:
                 yield slice(first, first + width)
 
@@ -99,7 +108,7 @@ def _explained(angle: Angle, values: Floats) -> float:
     is_smooth = steps <= FAST_STEP * turn
     usual = steps[is_smooth & ~is_jump].max(initial=0)
     is_seam = is_jump & is_smooth & (steps <= max(SLOW_STEP * turn, 2 * usual))
-    if np.count_nonzero(~is_smooth) > max((1 - USUAL_SHARE) * len(steps), min(2, len(steps) // 8)):
+    if np.count_nonzero(~is_smooth) > _most_glitches(len(steps)):
         return 0
     return float((np.abs(plain) - np.abs(shortest))[is_seam].sum())
 

@@ -31,6 +31,10 @@ def sizes_of(summary: Summary) -> Floats:
     return np.hypot(summary["mean"], summary["std"])
 
 
+def _is_position(names: list[str]) -> NDArray[np.bool_]:
+    return np.array([not (GRIPPER.search(name) or NO_POSITION.search(name)) for name in names])
+
+
 def _fits_si(summary: Summary) -> NDArray[np.bool_]:
     return np.maximum(-summary["min"], summary["max"]) <= LARGEST_SI
 
@@ -48,7 +52,7 @@ def _is_scaled(small: Summary, large: Summary, factor: float) -> NDArray[np.bool
 
 def has_other_unit(small: Summary, large: Summary, names: list[str]) -> bool:
     """Whether several positions of `large` are too large for SI units, and fit those of `small` once converted."""
-    is_arm = np.array([not (GRIPPER.search(name) or NO_POSITION.search(name)) for name in names])
+    is_arm = _is_position(names)
     is_suspect = is_arm & _fits_si(small) & ~_fits_si(large)
     if not is_suspect.any():
         return False
@@ -64,7 +68,7 @@ def factors_between(small: Summary, large: Summary, names: list[str]) -> Floats:
         factors[_is_scaled(small, large, factor)] = factor
     is_arm = np.array([not GRIPPER.search(name) for name in names]) & (sizes_of(small) + sizes_of(large) > 0)
     if (factors[is_arm] == DEGREES).sum() > is_arm.sum() / 2:
-        # These are joints. One that stays near zero shows no factor, but a gripper has the same values in both.
-        is_same = _is_scaled(small, large, 1) & (np.arange(len(names)) == len(names) - 1)
-        factors[is_arm & ~is_same & (factors == 1)] = DEGREES
-    return factors if (factors[is_arm] > 1).sum() >= min(2, is_arm.sum()) else np.ones(len(names))
+        # These are joints, and one that stays near zero shows no factor.
+        factors[is_arm & (factors == 1) & ~_is_scaled(small, large, 1)] = DEGREES
+    is_single = is_arm.sum() == 1 or _is_position(names).sum() == 1
+    return factors if (factors[is_arm] > 1).sum() >= (1 if is_single else 2) else np.ones(len(names))
