@@ -79,6 +79,24 @@ def test_a_formula_of_the_dataset_does_not_hide_the_stated_units(project):
     assert np.abs(read_episodes(paste(project, message, "per_record").root, STATE)[2]).max() < 2
 
 
+def test_a_formula_of_the_dataset_does_not_hide_another_order_of_channels(project):
+    set_feature(arm("a", 10), STATE, names=list("abcde"))
+    set_feature(arm("b", 20), STATE, names=list("bacde"))
+    derive = {STATE: {"value": f"{STATE}[0:2]", "names": ["first", "second"]}}
+    message = refusal(project, sources=[{"path": "raw/*"}], derive=derive)
+    assert "another order in b" in message
+    expected = reach(20)[0][:, [1, 0]]
+    np.testing.assert_array_equal(read_episodes(paste(project, message, "per_record").root, STATE)[2], expected)
+    release = project.build(sources=["raw/*"], derive={STATE: f'{STATE}[["a", "b"]]'})
+    np.testing.assert_array_equal(read_episodes(release.root, STATE)[2], expected)
+
+
+def test_padding_must_stay_zero(project):
+    arm("a", 10)
+    assert "changes the zeros" in refusal(project, derive={"action": "pad(action, 8) + 1"})
+    assert not read_episodes(project.build(derive={"action": "pad(action + 1, 8) * 2"}).root, "action")[0][:, 5:].any()
+
+
 def test_a_group_that_is_absolute_in_only_one_source_is_a_doubt(project):
     for name, is_absolute in (("a", True), ("b", False)):
         groups = {"action": {"arm": {"start": 0, "end": 5, "absolute": is_absolute}}}

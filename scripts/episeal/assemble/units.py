@@ -1,6 +1,7 @@
 """Finds records that hold a channel in another unit, or with another meaning, than the rest."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -37,7 +38,9 @@ def report_mixed_units(order: Ordering, records: dict[str, Converted], dataset: 
         padded = tuple(robot.model_dump_json(exclude={"cameras"}) for robot in robots if robot.channels)
         alike[padded].append(record)
     for ids in alike.values():
-        stated = list(_stated_units({record: _with_inputs(records[record], dataset) for record in ids}))
+        features = {record: _with_inputs(records[record], dataset) for record in ids}
+        _report_hidden_orders(features, records, dataset, findings)
+        stated = list(_stated_units(features))
         for message, factors in stated:
             findings.add(Code.SOURCE_MISMATCH, message, remedy=_remedy(factors, records))
         if not stated and (seeming := _seeming_units(order, records, ids)):
@@ -55,12 +58,35 @@ def _spelled_alike(unit: Any) -> str:
 def _with_inputs(each: Converted, dataset: Dataset) -> dict[str, Feature]:
     """Return a record's measurements. A result states no unit, so add what the dataset's formulas read."""
     assert each.layout
-    features, in_source = each.layout.measurements, each.record.origin.get("features", {})
+    features, origin = each.layout.measurements, each.record.origin
+    in_source = origin["features"] if "codebase_version" in origin else {}  # only LeRobot declares its features
     for name in sorted({name for derived in dataset.derive.values() for name in derived.formula.names}):
         recorded, received = each.account.earlier(name)
         if recorded in in_source and received not in each.account.made["source"]:
             features[name] = Feature.model_validate(in_source[recorded])
     return features
+
+
+def _report_hidden_orders(
+    features: dict[str, dict[str, Feature]], records: dict[str, Converted], dataset: Dataset, findings: Findings
+) -> None:
+    """A formula that takes channels by position gives results that look alike, whatever their order was."""
+    formulas = [derived.value for derived in dataset.derive.values()]
+    read = {name for derived in dataset.derive.values() for name in derived.formula.names}
+    for name in sorted(read - dataset.reorder.keys()):
+        if any(re.search(rf"{re.escape(reference_to(name))}\[+ *['\"]", formula) for formula in formulas):
+            continue
+        received = {record: records[record].account.earlier(name).received for record in features}
+        orders = {
+            record: records[record].source.reorder.get(received[record], own[name].listed_names)
+            for record, own in features.items()
+            if name in own
+        }
+        first = next(iter(orders.values()), [])
+        if odd := [record for record, order in orders.items() if order != first and sorted(order) == sorted(first)]:
+            line = recipe_line("per_record", {record: {"reorder": {received[record]: first}} for record in odd})
+            message = f"a formula reads `{name}`, whose channels have another order in {some(odd)}"
+            findings.add(Code.MIXED_MEANING, message, remedy=f"Add each record's entry to its source: {line}.")
 
 
 def _stated_units(features: dict[str, dict[str, Feature]]) -> Iterator[tuple[str, Factors]]:

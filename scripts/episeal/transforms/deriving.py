@@ -162,6 +162,8 @@ class Derive(Transform[ops.Derive]):
             try:
                 array = np.broadcast_to(evaluate(derived.formula, values).array, (episode.frames, *self._shapes[name]))
                 array = stored_as(array, derived.dtype, judged)
+                if array[..., [channel.is_padding for channel in self._results[name]]].any():
+                    raise FormulaError("it changes the zeros that `pad` added. Put `pad` around the whole formula")
             except FormulaError as error:
                 cause = error.in_episode(episode)
                 raise BadInputError(Code.DERIVED_VALUE, f"`{name}: {derived.value}`: {cause}") from error
