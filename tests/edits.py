@@ -10,7 +10,7 @@ import bags
 import damage
 from episeal.demo.painting import write_painted_boxes
 from field_files import FIELD, field_values, write_field
-from raw_files import actions, film, who, write_buffer, write_campaign, write_hdf5
+from raw_files import actions, film, who, write_buffer, write_campaign, write_demos, write_hdf5
 from recordings import DATA, JOINTS, STATE, TOP, WRIST, write_recording
 
 SMALL = {"lengths": (6, 8, 5), "size": (32, 32)}
@@ -68,6 +68,11 @@ def odd_arrays():
             {"path": "raw/*", "fps": 10, "task": "wipe", "spare_frames": 1, "features": {TOP: {"from": "flat"}}}
         ]
     }
+
+
+def libero():
+    write_demos("raw/a.h5", "libero", [0, 1], frames=4)
+    return {"sources": [{"path": "raw/*"}]}
 
 
 def bag():
@@ -226,6 +231,7 @@ EDITS = {
         (f"sources/0/features/{TOP}/size", [32, 32]),
         ("depth", {"depth": "mm"}),
     ],
+    libero: [("sources/0/shift_actions", False)],
     bag: [
         ("sources/0/clock", "receive"),
         ("sources/0/simulated_time", True),

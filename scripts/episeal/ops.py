@@ -90,6 +90,13 @@ class Relabel:
 
 
 @dataclass(frozen=True)
+class ShiftActions:
+    """Gives each row the next row's values of these features, and drops the last row."""
+
+    names: Names
+
+
+@dataclass(frozen=True)
 class RowChange:
     """An op that cuts or repeats rows. `used` are the features whose values reach the release or a formula.
 
@@ -204,6 +211,7 @@ Op = (
     | Rename
     | Reorder
     | Relabel
+    | ShiftActions
     | KeepRange
     | Trim
     | Resample

@@ -81,6 +81,7 @@ SCENES = {
     **dict.fromkeys([ops.Trim, ops.Resample, ops.CallFunction, ops.Derive, ops.DropLastRows, ops.Drop], edited),
     **dict.fromkeys([ops.ToVideo, ops.ToColours], encoded),
     **dict.fromkeys([ops.SwapColours, ops.Flip, ops.Turn, ops.Crop, ops.Resize], framed),
+    ops.ShiftActions: edits.libero,
     ops.KeepRange: reviewed,
     ops.ToDepthCameras: deep,
 }

@@ -121,6 +121,7 @@ CASES = [
     ("rename", blind, {"sources/0/rename": {"action": "x"}, "rename": {"action": "y"}}, "not the name of a feature"),
     ("crop", two_rigs, {"sources/0/crop": {WRIST: [0, 0, 8, 8]}}, "which is not a camera"),
     ("drop_features", blind, {"transform": "idle.py:idle", "drop_features": ["x"]}, "which no source has"),
+    ("shift_actions", blind_arrays, {"sources/0/shift_actions": False}, "`shift_actions` does nothing"),
     ("spare_frames", blind_arrays, {"sources/0/spare_frames": 1}, "`spare_frames` does nothing"),
     ("size", arrays, {"sources/0/features/action/size": [8, 8]}, "`size` is only for flat rows"),
     ("from_sheet", blind, {"sources/0/from_sheet": {"ranges": {0: [1, 2]}}}, "this comes from the review sheet"),

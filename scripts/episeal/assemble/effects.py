@@ -102,6 +102,11 @@ def _of_reading(source: Source, records: list[Converted]) -> Iterator[str]:
     codes = {finding.code for each in records for finding in each.record.findings}
     if source.spare_frames and Code.SPARE_FRAMES.id not in codes:
         yield "`spare_frames` does nothing, as no array or video has spare frames"
+    accounts = [each.record.account for each in records if each.layout]
+    if source.shift_actions is not None and all(
+        own and Setting("source", "shift_actions") not in own.used for own in accounts
+    ):
+        yield "`shift_actions` does nothing, as only LIBERO's own files have observations that follow their actions"
     if source.message_types and not any(each.record.origin.get("message_types") for each in records):
         yield "`message_types` does nothing, as the types that are read are defined without it"
 

@@ -54,6 +54,14 @@ class Comparison:
         self._checked: set[int] = set()
         self._relabel = next((op for op in record_ops if isinstance(op, ops.Relabel)), None)
         stages = list(lineages(read, record_ops))
+        self._early_columns = {
+            column
+            for op, known in zip(record_ops, stages, strict=False)
+            if isinstance(op, ops.ShiftActions)
+            for name, lineage in known.items()
+            if lineage and name in op.names
+            for column, _ in lineage.parts
+        }
         self.rows = ExpectedRows(read.layout.fps, record_ops, stages)
         self._lineages = self._compared_features(stages[-1])
         self.proof: dict[str, FeatureProof] = {
@@ -107,6 +115,7 @@ class Comparison:
             self._require(False, what, read)
         if again := self._read.reread and self._read.reread(read.number):
             read = self._confirmed(read, again)
+        read = self._with_next_actions(read)
         rows, steps = self.rows.of(read, stored)
         self._require(
             np.array_equal(stored.source_rows, rows) and stored.frames == len(rows), "its choice of rows", read
@@ -124,6 +133,8 @@ class Comparison:
             else:
                 is_right = self._has_values(name, feature, chosen, stored)
             self._require(is_right, f"the values of `{name}`", read)
+            if self._lineages[name].parts[0][0] in self._early_columns:
+                self.proof[name] = weakest([self.proof[name], "moved"])
         for name, kind in self._stored.layout.labels.items():
             texts = chosen.rows[self._old_labels[name]]
             expected = self._expected_tasks(read, texts) if kind == "tasks" else texts
@@ -132,6 +143,13 @@ class Comparison:
         shown = {name: followed(np.arange(read.frames), self._lineages[name], steps) for name in stored.videos}
         pictures = {name: self._pictures(name, read, stored, shown[name]) for name in stored.videos}
         return {name: expected for name, expected in pictures.items() if expected}
+
+    def _with_next_actions(self, read: Episode) -> Episode:
+        """Apply `shift_actions` to the reader's columns. The last row is never expected, so it may hold anything."""
+        following = (np.arange(read.frames) + 1) % read.frames
+        for column in self._early_columns:
+            read = read.with_column(column, read.rows[column].take(following))
+        return read
 
     def _confirmed(self, read: Episode, again: Reread) -> Episode:
         """Compare the reader's episode with a second reading. Its images are compared later, as they are decoded."""
@@ -162,7 +180,7 @@ class Comparison:
         return replace(read, videos=videos)
 
     def check_left_out(self, read: Episode) -> None:
-        self._require(self.rows.may_be_empty(read), "whether any of its rows are left", read)
+        self._require(self.rows.may_be_empty(self._with_next_actions(read)), "whether any of its rows are left", read)
 
     def _has_moved_values(
         self, name: str, feature: Feature, read: Episode, stored: Episode, steps: list[RowStep]

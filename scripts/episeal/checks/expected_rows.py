@@ -58,6 +58,8 @@ class ExpectedRows:
                     rows = rows[rows % round(fps / (op.rate or fps)) == 0]
                     if op.idle_filter and stored:  # which ticks are idle is computed, and only listed
                         rows = np.delete(rows, stored.notes["dropped_ticks"])
+                case ops.ShiftActions():
+                    rows = rows[:-1]
                 case ops.KeepRange():
                     first, last = op.ranges.get(read.number, (None, None))
                     rows = rows[(rows >= (first or 0)) & (rows <= (read.frames if last is None else last))]

@@ -15,6 +15,7 @@ from episeal.compile.intervals import Intervals
 from episeal.compile.pictures import Views
 from episeal.compile.reading import compile_selection, relabelling
 from episeal.formats.sim.episode_files import SIMULATOR
+from episeal.model.account import Setting
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings
@@ -66,6 +67,7 @@ class _Compiler:
             self._add(relabelling(source))
         self._pipeline.end_naming()
 
+        self._shift_actions()
         if ranges := source.from_sheet.ranges:
             self._add(ops.KeepRange(self._used(source), self._outcomes, ranges, self._read.lengths))
         self._trim(source)
@@ -144,6 +146,29 @@ class _Compiler:
     def _reorder(self, level: Transforms) -> None:
         if level.reorder and self._layout.features:
             self._add(ops.Reorder(level.reorder))
+
+    def _shift_actions(self) -> None:
+        if not (early := self._read.traits.early_arrays):
+            return
+        self._accountant.used.add(Setting("source", "shift_actions"))
+        if self._source.shift_actions is False:
+            return
+        names = set()
+        for name, origin in self._pipeline.recording.origins.items():
+            arrays = {part.array for part in self._mappings[origin.name].parts}
+            if arrays <= early:
+                names.add(name)
+            elif arrays & early:
+                message = f"`{name}` joins `{min(arrays & early)}` with `{min(arrays - early)}`, which is a step later"
+                remedy = (
+                    "Join them with `derive`, or keep the rows as they are with the source's `shift_actions: false`."
+                )
+                raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
+        message = (
+            "LIBERO stores each action with its result, so the first action and the last observation were left out"
+        )
+        self._findings.add(Code.ACTIONS_SHIFTED, message)
+        self._add(ops.ShiftActions(frozenset(names)))
 
     def _used(self, level: Transforms, *, before_formulas: bool = True) -> ops.Names:
         """Return the features whose present values are released, or are read by a formula that is still to run."""

@@ -155,6 +155,7 @@ class Traits(NamedTuple):
     differences: frozenset[str] = frozenset()  # actions that the layout declares to be differences for one row
     pose_form: str | None = None  # of the rotation in the state's first pose, which those turn about the world's axes
     extra: frozenset[str] = frozenset()  # copies of other features, which must not count for an episode's split
+    early_arrays: frozenset[str] = frozenset()  # arrays of the step that led to their row's observation
     is_flip_inferred: bool = False  # only the arrays suggest the layout whose images are upside down
 
 

@@ -52,6 +52,11 @@ class ArraySettings(MappedSettings):
         description="HDF5, Zarr: how many frames an array or a video may have after the last action. "
         "They are left out and listed. By default 2 for videos, 1 for ManiSkill's arrays, and otherwise 0.",
     )
+    shift_actions: bool | None = Field(
+        None,
+        description="HDF5, Zarr: `false` keeps the rows of LIBERO's own files, whose observations follow their "
+        "actions. By default each observation gets the next action.",
+    )
 
 
 class BagSettings(MappedSettings):

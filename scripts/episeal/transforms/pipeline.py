@@ -25,6 +25,7 @@ from episeal.transforms.reordering import Reorder
 from episeal.transforms.rows import DropLastRows, KeepRange, Resample, Trim
 from episeal.transforms.segments import follow_rows
 from episeal.transforms.selection import unwanted_episodes
+from episeal.transforms.shifting import ShiftActions
 from episeal.transforms.to_video import ToVideo
 from episeal.transforms.user_function import CallFunction
 
@@ -39,6 +40,7 @@ TRANSFORMS: dict[type, type[Transform[Any]]] = {
     ops.Rename: Rename,
     ops.Reorder: Reorder,
     ops.Relabel: Relabel,
+    ops.ShiftActions: ShiftActions,
     ops.KeepRange: KeepRange,
     ops.Trim: Trim,
     ops.Resample: Resample,

@@ -48,6 +48,7 @@ class Columns:
         state = self.mappings.get(STATE) if STATE not in reading.settings.features else None
         is_copy = convention.copies_state and state and tuple(one.array for one in state.parts) in convention.states
         flat = made_of({path for path in videos if pictures.has_flat_rows(self.arrays[path])})
+        early = {path for path in self.arrays if not path.startswith(convention.late)}
         return Traits(
             deep=made_of(deep),
             unknown_colours=flat if convention.swaps_colours else frozenset(),
@@ -55,6 +56,7 @@ class Columns:
             differences=made_of({"actions"} if convention.has_differences else set()),
             pose_form=ROTATION_FORMS.get(tuple(part.array for part in state.parts)) if state else None,
             extra=frozenset([STATE] if is_copy else []),
+            early_arrays=frozenset(early - videos if convention.late else ()),
             is_flip_inferred=convention.flip != "none" and "problem_info" not in convention.attributes,
         )
 

@@ -71,6 +71,7 @@ class Convention:
     flip: Flip = "none"
     swaps_colours: bool = False
     has_differences: bool = False  # as its `actions`
+    late: tuple[str, ...] = ()  # how the arrays start that were recorded after their row's action
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
@@ -186,9 +187,17 @@ def _demos(tree: Tree, settings: ArraySettings) -> Convention | None:
         flip: Flip = "none" if attributes.get("macros_image_convention") == "opencv" else "vertical"
         is_replayed = "problem_info" not in attributes
         states = (ROBOSUITE_STATE,) if is_replayed and set(ROBOSUITE_STATE) <= set(arrays) else (LIBERO_STATE,)
-        demos = replace(demos, has_differences=True)
+        # LIBERO stores what each step returned. robomimic's extraction does not, and adds `next_obs`.
+        groups = {name.partition("/")[0] for name in arrays}
+        is_late = not is_replayed and "obs" in groups and "next_obs" not in groups
         return replace(
-            demos, name="libero", states=states, copies_state=is_replayed and LIBERO_STATE in states, flip=flip
+            demos,
+            late=("obs/", "robot_states") if is_late else (),
+            has_differences=True,
+            name="libero",
+            states=states,
+            copies_state=is_replayed and LIBERO_STATE in states,
+            flip=flip,
         )
     if any(name.startswith("initial_state/") for name in arrays) or _inside(attributes.get("env_args"), "sim_args"):
         return replace(demos, name="isaac-lab", states=(), once=("initial_state/",))
@@ -240,7 +249,7 @@ def convention_of(tree: Tree, settings: ArraySettings) -> Convention:
         is_known = settings.episode_groups and {one.group for one in declared.spans} & {
             one.group for one in found.spans
         }
-        kept = ("states", "once", "spare_rows", "fps", "task", "flip", "has_differences", "attributes")
+        kept = ("states", "once", "spare_rows", "fps", "task", "flip", "late", "has_differences", "attributes")
         said = {key: getattr(found, key) for key in kept if is_known}
         found = replace(declared, copies_state=True, **said)
     attributes = tree.attributes("")
