@@ -143,12 +143,12 @@ def test_a_column_that_may_number_tasks_is_named(project, name):
         root / "meta/tasks.jsonl", [{"task_index": i, "task": text} for i, text in enumerate(["pick the cube", "good"])]
     )
 
-    (warning,) = warnings(
-        project.build(sources=[{"path": "raw/a", "task_columns": ["coarse_task_index"]}]), "tasks.column"
-    )
-    release = paste(project, warning["remedy"], "task_columns")
+    said = refusal(project, sources=[{"path": "raw/a", "task_columns": ["coarse_task_index"]}])
+    assert pq.read_table(paste(project, said, "accept").root / DATA)[name].to_pylist() == [1] * 4
+    del project.dataset["accept"]
+    release = paste(project, said, "task_columns")
 
-    assert f"`{name}`" in warning["message"]
+    assert f"`{name}`" in said
     assert (
         pq.read_table(release.root / "meta/tasks.parquet")["task"][read_items(release.root)[0][name]].as_py() == "good"
     )

@@ -54,7 +54,7 @@ def test_each_row_has_the_action_that_follows_its_observation(project, is_origin
     shown = [np.abs(pictures - item[TOP]).mean(axis=(1, 2, 3)).argmin() for item in read_items(release.root)]
     assert shown == list(range(ROWS - rows, ROWS))
     assert ("source.actions_shifted" in release.codes("repair")) == is_original
-    assert release.manifest["proof"]["action"] == ("moved" if is_original else "copied")
+    assert release.validation["proof"]["action"] == ("moved" if is_original else "copied")
 
 
 def test_the_shift_can_be_turned_off_and_moves_no_episode_to_another_split(project):

@@ -188,7 +188,7 @@ class Code(CodeDefinition, Enum):
                      "Nothing to do.")
     TASKS_UNUSED = ("tasks.unused", HARMLESS, "A task is listed, and no row uses it.",
                     "A build drops it. If another column refers to it, name that column in `task_columns`.")
-    TASKS_COLUMN = ("tasks.column", WARNING, "A column looks like task numbers, and may need renumbering.",
+    TASKS_COLUMN = ("tasks.column", DOUBT, "A column looks like task numbers, and may need renumbering.",
                     "Set the source's `task_columns` to the columns that index the task table, or to [].")
 
     EPISODES_INVALID = ("episodes.invalid", FAULT, "The episode table has a broken or repeated entry.",

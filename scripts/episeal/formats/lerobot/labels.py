@@ -130,16 +130,16 @@ def may_number_tasks(name: str, values: set[int], table: LabelTable, unused: set
 
 
 def report_possible_labels(suspects: list[str], labels: dict[str, str], findings: Findings, *, is_stated: bool) -> None:
-    """A build stops until `task_columns` `is_stated`, since it renumbers the tasks."""
+    """A build renumbers the tasks, so it stops until `task_columns` `is_stated`. Omitting a suspect is a doubt."""
     known = [name for name, kind in labels.items() if kind == "tasks" and name != TASK_COLUMN]
     remedy = (
-        f"If these columns index the task table, set the source's {recipe_line('task_columns', [*known, *suspects])}, "
-        f"so that they are renumbered with it. If not, set the source's {recipe_line('task_columns', known)}."
+        f"If these columns index the task table, set the source's {recipe_line('task_columns', [*known, *suspects])}."
     )
     if suspects and findings.repairing and not is_stated:
         cause = f"{', '.join(f'`{name}`' for name in suspects)} may hold numbers of the task table"
+        denial = recipe_line("accept", [Code.TASKS_COLUMN.id]) + " and " if known else ""
         missing = MissingSettingError(cause, {"task_columns": as_yaml([*known, *suspects])})
-        missing.remedy = remedy
+        missing.remedy = f"{remedy} If not, set {denial}the source's {recipe_line('task_columns', known)}."
         raise missing
     for name in suspects:
         findings.add(Code.TASKS_COLUMN, f"`{name}` is kept as plain numbers", file=paths.INFO, remedy=remedy)
