@@ -112,7 +112,7 @@ def test_spellings_are_not_differences_and_feature_keys_are_kept(project):
     damage.set_info(b, fps=30.0)
     damage.set_feature(b, TOP, shape=[3, 64, 64], names=["channel", "height", "width"], video_info={"video.fps": 30.0})
     damage.set_feature(b, STATE, names={"motors": JOINTS})
-    damage.set_feature(b, "action", unit="deg")
+    damage.set_feature(b, "action", unit="radians")
 
     release = project.build()
 

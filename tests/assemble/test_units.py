@@ -97,11 +97,15 @@ def test_padding_must_stay_zero(project):
     assert not read_episodes(project.build(derive={"action": "pad(action + 1, 8) * 2"}).root, "action")[0][:, 5:].any()
 
 
-def test_a_group_that_is_absolute_in_only_one_source_is_a_doubt(project):
+def test_a_group_with_two_meanings_or_places_is_a_doubt(project):
     for name, is_absolute in (("a", True), ("b", False)):
         groups = {"action": {"arm": {"start": 0, "end": 5, "absolute": is_absolute}}}
         (arm(name, 10 + is_absolute * 10) / "meta/modality.json").write_text(json.dumps(groups))
     assert "`absolute` of action.arm in modality.json: true in a; false in b" in refusal(project)
+    for name, start in (("a", 0), ("b", 2)):
+        groups = {"action": {"left": {"start": start, "end": start + 2}}}
+        (project.root / f"raw/{name}/meta/modality.json").write_text(json.dumps(groups))
+    assert "start of action.left (2 channels of `action`) in modality.json: 0 in a; 2 in b" in refusal(project)
 
 
 def test_an_action_in_degrees_beside_a_state_in_radians_is_copied_with_a_warning(project):

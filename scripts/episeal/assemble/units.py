@@ -152,14 +152,15 @@ def _seeming_units(order: Ordering, records: dict[str, Converted], ids: list[str
 
 
 def _described_differently(documents: dict[str, Any]) -> Iterator[str]:
-    """Yield each group of modality.json that is other channels, or other values, in some records."""
-    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    """Yield each group of modality.json that lies elsewhere in some records, or holds another kind of value."""
+    groups: dict[str, dict[str, Any]] = defaultdict(dict)
     for record, document in documents.items():
         for section, name, feature, entry in modality.entries(document):
-            if section in ("state", "action"):
-                groups[f"{section}.{name}"][record] = f"{feature}[{entry.get('start')}:{entry.get('end')}]"
-                for key in {"absolute", "rotation_type"} & entry.keys():
-                    groups[f"`{key}` of {section}.{name}"][record] = entry[key]
+            start, end = entry.get("start"), entry.get("end")
+            if isinstance(start, int) and isinstance(end, int):  # a group of another size is only cut differently
+                groups[f"start of {section}.{name} ({end - start} channels of `{feature}`)"][record] = start
+            for key in {"absolute", "rotation_type"} & entry.keys():
+                groups[f"`{key}` of {section}.{name}"][record] = entry[key]
     yield from filter(None, (difference(f"{what} in modality.json", groups[what]) for what in sorted(groups)))
 
 
