@@ -78,8 +78,9 @@ def following(actions: Sequence[Floats], states: Sequence[Floats], channels: set
 
 def _is_level(channel: int, levels: Floats, fits: Floats) -> bool:
     """Whether a channel follows the state itself better than its change, as a position in other units does."""
-    is_own_level = channel < len(levels) and levels[channel] > max(fits[channel], LEVEL)
-    return bool(is_own_level or np.abs(levels).max() > max(fits.max() + 0.01, LEVEL))
+    if channel < len(levels) and max(levels[channel], fits[channel]) > LEVEL:
+        return bool(levels[channel] > fits[channel])
+    return bool(np.abs(levels).max() > max(fits.max() + 0.01, LEVEL))
 
 
 def _following(action: Floats, steps: Floats, levels: Floats, channels: set[int]) -> Following | None:
