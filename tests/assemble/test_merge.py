@@ -172,7 +172,11 @@ def test_annotations_and_subtasks_are_renumbered_by_their_text(project):
             known[number] if number >= 0 else None for number in pq.read_table(release.root / DATA)[column].to_pylist()
         ]
 
-    release = project.build()
+    with pytest.raises(UserError, match=r"`task_columns: \[annotation.human.goal\]`"):
+        project.build()
+    release = project.build(
+        sources=[{"path": "raw/*", "task_columns": ["annotation.human.goal"]}], accept=["tasks.column"]
+    )
     assert texts(release, "annotation.human.goal", "task")[45:50] == ["drop", "lift", "wave", "lift", "wave"]
     assert texts(release, "subtask_index", "subtask")[45:50] == ["grasp", "reach", None, "reach", "open"]
     assert pq.read_table(release.root / DATA)["goal_id"].to_pylist() == [*which, *which]

@@ -80,7 +80,8 @@ def test_further_columns_reach_the_release_and_its_export(project):
 
 def test_their_frame_numbers_follow_a_trim(project):
     write_annotated("a", SARM | GROOT | {"grasp_frame": 5, "operator": 7})
-    release = project.build(sources=EVERY_COLUMN, trim={"start": 4 / 30, "end": 1 / 30})
+    project.build(trim={"start": 4 / 30, "end": 1 / 30})
+    release = paste(project, refusal(project, sources=EVERY_COLUMN), "accept")
     assert cells_of(release, 1, SARM | GROOT) == {
         "dense_subtask_names": ["grasp", "lift"],
         "dense_subtask_start_frames": [0, 5],
@@ -96,7 +97,7 @@ def test_their_frame_numbers_follow_a_trim(project):
 def test_seconds_are_not_taken_for_frames_and_bare_lists_stay_in_step(project):
     bare = {"start_frames": [0, 3], "end_frames": [2, 11], "names": ["a", "b"]}
     write_annotated("a", bare | {"phases": [{"start": 0.0, "end": 1.0}], "digest": b"\xff", "place": [0.1, 0.2]})
-    release = project.build(sources=EVERY_COLUMN, trim={"start": 4 / 30})
+    release = project.build(sources=EVERY_COLUMN, trim={"start": 4 / 30}, accept=["episodes.stale_column"])
     assert cells_of(release, 0, ["names", "phases", "digest", "place"]) == {
         "place": [0.1, 0.2],
         "names": ["b"],

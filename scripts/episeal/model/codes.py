@@ -204,6 +204,8 @@ class Code(CodeDefinition, Enum):
 
     EPISODES_COLUMN = ("episodes.column", WARNING, "A further column of the episode table is not carried as it is.",
                        "provenance/manifest.json keeps the source's values, under each episode's `notes`.")
+    EPISODES_STALE = ("episodes.stale_column", DOUBT, "Rows were cut, and a published column may still count them.",
+                      "Take the column out of the source's `carry`, or keep the source's rows.")
     ROWS_INDEX = ("rows.index", REPAIRABLE, "`index` or `frame_index` does not count as it should.", REBUILD)
     ROWS_ORDER = ("rows.order", FAULT, "An episode's rows are out of order, or some are lost.",
                   f"Restore the data file, {OR_SKIP}")

@@ -76,6 +76,7 @@ def gate(task: Task) -> None:
         faults = []
         release_steps(dataset.kind).admit(build, findings)
         _report_unused_carry(build, findings)
+        _doubt_stale_columns(build, findings)
         _report_unused_accept(build, findings)
     if own := having("fault", findings):
         fail(build, list(findings), faults + own)
@@ -88,6 +89,13 @@ def _report_unused_carry(build: Build, findings: Findings) -> None:
     for source, pairs in build.by_source():
         for message in unused_carry(source, [build.carriers[record.id] for _, record in pairs]):
             findings.add(Code.SETTING_UNUSED, message, is_local=True)
+
+
+def _doubt_stale_columns(build: Build, findings: Findings) -> None:
+    """A record keeps every column of its episode table. Only here is it known which of them are published."""
+    for finding in build.findings_of_records():
+        if finding.code == Code.EPISODES_COLUMN.id:
+            findings.add(Code.EPISODES_STALE, finding.message, record=finding.record)
 
 
 def _report_unused_accept(build: Build, findings: Findings) -> None:
