@@ -279,4 +279,4 @@ def test_with_a_short_memory_accounting_tells_of_a_cancelled_job(project):
         running = project.start(*SLURM, "--retries", "0", env=environment)
         cancel(accounted, running.until(lambda: accounted.jobs(project.root))[0])
         said = running.finish(1)
-    assert ("Jobs are watched with `sacct`" in said, "SLURM status is: 'CANCELLED'" in said) == (True, True)
+    assert ("Jobs are watched with `sacct`" in said, "set: no release was made" in said) == (True, True)

@@ -122,7 +122,8 @@ def keep_track_of_slurm_jobs(status_command: str) -> None:
             if misses[job.external_jobid] < LOOKUPS_UNTIL_LOST:
                 yield job
             else:
-                executor.report_job_error(job, msg=f"Slurm no longer knows the job {job_id}, so it counts as failed. ")
+                executor.logger.warning(f"Slurm no longer knows the job {job_id}, so it counts as failed.")
+                executor.report_job_error(job)
 
     plugin.query_job_status = query_job_status
     plugin.Executor.check_active_jobs = check_active_jobs
