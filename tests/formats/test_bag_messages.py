@@ -254,7 +254,7 @@ def is_red(release):
         ({"format": "rgba8; tiff compressed "}, Kind.SWAPPED),
         ({"format": "bgr8; png compressed rgb8"}, Kind.UNKNOWN),
         ({"format": "rgb8; jpeg compressed "}, Kind.UNKNOWN),
-        ({"encoding": "8UC3", "header": {}}, Kind.UNKNOWN),
+        ({"encoding": "8UC3", "header": {}}, Kind.UNSTATED),
         ({"encoding": "8UC3", "timestamp": {}}, Kind.SWAPPED),
     ],
 )

@@ -48,6 +48,7 @@ class Kind(StrEnum):
     COLOUR = "colour"
     SWAPPED = "colour with red and blue swapped"
     UNKNOWN = "colour in an unknown order"
+    UNSTATED = "three or four channels with no stated meaning"
     GREY = "grey"
     DEEP_GREY = "grey of 16 bits"
     MILLIMETRES = "depth in millimetres (16UC1)"
@@ -55,7 +56,7 @@ class Kind(StrEnum):
 
 
 KINDS = {"mono8": Kind.GREY, "8uc1": Kind.GREY, "mono16": Kind.DEEP_GREY}
-KINDS |= {"16uc1": Kind.MILLIMETRES, "32fc1": Kind.METRES, "8uc3": Kind.UNKNOWN, "8uc4": Kind.UNKNOWN}
+KINDS |= {"16uc1": Kind.MILLIMETRES, "32fc1": Kind.METRES, "8uc3": Kind.UNSTATED, "8uc4": Kind.UNSTATED}
 
 
 def holds_image(message: Any) -> bool:

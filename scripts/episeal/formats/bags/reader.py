@@ -221,6 +221,7 @@ class _Reader:
             traits=Traits(
                 deep=frozenset(name for name, one in self.features.items() if one.dtype == "image"),
                 unknown_colours=frozenset(name for name, kind in kinds.items() if kind is Kind.UNKNOWN),
+                assumed_colours=frozenset(name for name, kind in kinds.items() if kind is Kind.UNSTATED),
                 swapped_colours=frozenset(name for name, kind in kinds.items() if kind is Kind.SWAPPED),
             ),
         )
