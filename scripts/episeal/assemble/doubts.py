@@ -13,7 +13,7 @@ def raise_doubts(build: Build, findings: Findings) -> None:
         for entry in build.plan.entries
         for decision in entry.decisions.values()
         for label, value in decision.labels.items()
-        if value is False
+        if value is False and decision.keep is not False
     }
     unjudged: dict[str, list[str]] = {}
     for finding in build.findings_of_records():
