@@ -86,11 +86,10 @@ def check_offsets(streams: list[TimedStream], stated: set[str], findings: Findin
         if any(max(most.delay - stream.delay, stream.delay - least.delay) > NOTABLE_OFFSET for stream in in_doubt):
             unstamped = {f"`{stream.feature}`": None for stream in streams if stream.clock == "receive"}
             named = [name for name in unstamped if "/" not in name]  # markers and tasks are no features
-            error = MissingSettingError(message)
-            error.remedy = (
+            remedy = (
                 "If that is a sensor's latency, set the source's `clock: header`"
                 + (f", and give {' and '.join(named)} `clock: receive`" if named else "")
                 + ". If the computers' clocks were not synchronised, set the source's `clock: receive`."
             )
-            raise error
+            raise MissingSettingError(message, remedy=remedy)
         findings.add(Code.TIME_OFFSET, message)

@@ -64,17 +64,12 @@ def refuse_other_pace(stamped: dict[str, tuple[Times, Times]]) -> None:
     """Stops if the stamps of a topic run at another speed than its receive times, as either may be the true time."""
     for topic, (stamps, received) in stamped.items():
         if (pace := _pace(stamps, received)) != 1:
-            error = MissingSettingError(f"the stamps of {topic} run at {pace:.2f} of the speed of the recorder's clock")
-            error.remedy = (
+            cause = f"the stamps of {topic} run at {pace:.2f} of the speed of the recorder's clock"
+            remedy = (
                 "If a simulator made them, set the source's `simulated_time: true`. "
                 "If the recorder's clock is the true one, set the source's `clock: receive`."
             )
-            raise error
-
-
-def _steady(times: Times, received: Times) -> SimulatedClock:
-    """Sorts out ticks that have only overtaken each other."""
-    return SimulatedClock(np.maximum.accumulate(received), np.maximum.accumulate(times))
+            raise MissingSettingError(cause, remedy=remedy)
 
 
 def _refuse_reset(times: Times, received: Times) -> None:
@@ -102,7 +97,7 @@ def simulated_clock(
             raise BadInputError(Code.SOURCE_SETTING, cause, remedy="Remove `simulated_time`.")
         return None
     _refuse_reset(times, received)
-    clock = _steady(times, received)
+    clock = SimulatedClock(np.maximum.accumulate(received), np.maximum.accumulate(times))  # ticks may overtake others
     is_real_time = clocks.delay_change(times, received) <= clocks.NOTABLE_OFFSET
     if is_real_time and abs(np.median(received - times)) <= clocks.NOTABLE_OFFSET * SECOND:
         return None  # the recorder has used it already
@@ -110,9 +105,9 @@ def simulated_clock(
         return clock
     if is_real_time:
         return None
-    error = MissingSettingError("/clock does not keep pace with the recorder's clock, and no feature has its stamps")
-    error.remedy = (
+    cause = "/clock does not keep pace with the recorder's clock, and no feature has its stamps"
+    remedy = (
         "If the features come from that simulator, set the source's `simulated_time: true`. "
         "Otherwise set the source's `simulated_time: false`."
     )
-    raise error
+    raise MissingSettingError(cause, remedy=remedy)

@@ -93,11 +93,8 @@ def report_uncovered(streams: list[TimedStream], span: Span, rows: Cover, number
         share = lost / (end - start) if lost > NOTABLE_LOSS * SECOND else 0
         is_held = math.isinf(stream.max_age)
         if is_held and is_end and stream.until_end is None and share > MOST_LOST:
-            error = MissingSettingError(message)
-            error.remedy = (
-                "Give that feature `until_end: true` to hold its last value, or `until_end: false` to end there."
-            )
-            raise error
+            remedy = "Give that feature `until_end: true` to hold its last value, or `until_end: false` to end there."
+            raise MissingSettingError(message, remedy=remedy)
         # Commands flow only while the operator works, so they mark the demonstration.
         is_sensor = not is_held and not stream.feature.startswith(ACTION)
         is_cut_short = is_sensor and share > (MOST_LOST_AT_END if is_end else MOST_LOST)

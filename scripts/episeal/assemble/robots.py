@@ -59,7 +59,7 @@ def named_robots(record: Record, payload: Payload, robots: dict[str, Robot], fin
     numbers = {episode.number for episode in record.episodes if episode.kept}
     names: dict[int, str] = {}
     try:
-        for robot, episodes in _robots_of_release(record, payload, whole) if ROBOTS in record.source_files else ():
+        for robot, episodes in _robots_of_release(record, payload, whole):
             if own := numbers.intersection(episodes):
                 names |= dict.fromkeys(own, _name_among(robots, robot))
     except (LookupError, TypeError, ValueError, AttributeError):
@@ -72,6 +72,8 @@ def named_robots(record: Record, payload: Payload, robots: dict[str, Robot], fin
 
 def _robots_of_release(record: Record, payload: Payload, whole: Robot) -> Iterator[tuple[Robot, list[int]]]:
     """Yields the source's robots with the features' new names. Raises if their padding cannot be followed."""
+    if ROBOTS not in record.source_files:
+        return
     if record.account is None:
         raise LookupError(record.id)
     recorded = {name: record.account.earlier(name).recorded for name in payload.layout.features}
@@ -79,9 +81,8 @@ def _robots_of_release(record: Record, payload: Payload, whole: Robot) -> Iterat
         old = Robot.model_validate(entry)
         channels = {name: old.channels[was] for name, was in recorded.items() if was in old.channels}
         for name in channels:
-            if not _keeps_its_channels(
-                name, Feature.model_validate(record.origin["features"][recorded[name]]), payload
-            ):
+            feature = Feature.model_validate(record.origin["features"][recorded[name]])
+            if not _keeps_its_channels(name, feature, payload):
                 raise ValueError(name)
         cameras = [name for name in whole.cameras if recorded[name] in old.cameras]
         yield Robot(robot_type=old.robot_type, cameras=cameras, channels=whole.channels | channels), entry["episodes"]

@@ -18,6 +18,7 @@ from episeal.model.layout import Feature
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.formulas import reference_to
+from episeal.recipe.transforms import Derived
 from episeal.statistics.motion import Floats, Signals
 from episeal.statistics.units import DEGREES, NO_POSITION, UNITS, factors_between, has_other_unit, sizes_of
 
@@ -113,6 +114,8 @@ def _stated_factor(unit: str, others: set[str]) -> float:
 def _seeming_units(order: Ordering, records: dict[str, Converted], ids: list[str]) -> tuple[str, Factors] | None:
     """Compare each record with one that seems to be in SI units."""
     moments = {record: order.moments[record] for record in ids if record in order.moments}
+    if len(moments) < 2:
+        return None
     layout = order.layouts[ids[0]]
     signals = Signals.of(layout)
     channels = {
@@ -122,7 +125,7 @@ def _seeming_units(order: Ordering, records: dict[str, Converted], ids: list[str
     }
     positions = [
         name
-        for name in (channels if len(moments) > 1 else ())
+        for name in channels
         if name in (signals.state, signals.action) or any(word in name for word in POSITION_WORDS)
         if not NO_POSITION.search(name)
     ]
@@ -180,11 +183,10 @@ def _formulas(each: Converted, factors: dict[str, Floats]) -> dict[str, Any]:
         own = each.source.derive.get(received)
         if own and own.formula.names & wanted.keys() - {received}:
             continue
-        entry = own.given if own else {"value": reference_to(received)}
-        entry["value"] = _converted(entry["value"], factors[name])
-        if name in each.layout.features and (dtype := each.layout.features[name].dtype) == "float64":
-            entry["dtype"] = dtype
-        entries[received] = entry if len(entry) > 1 else entry["value"]
+        derived = own or Derived(value=reference_to(received))
+        if name in each.layout.features and each.layout.features[name].dtype == "float64":
+            derived = derived.model_copy(update={"dtype": "float64"})
+        entries[received] = derived.entry(_converted(derived.value, factors[name]))
     return entries
 
 

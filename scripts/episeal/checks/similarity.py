@@ -61,10 +61,8 @@ def outlines_of(rows: pa.Table, lengths: NDArray[np.intp], signals: Signals) -> 
     steps = np.abs(np.diff(moving, axis=0, prepend=moving[:1]))
     steps[starts] = 0
     with np.errstate(over="ignore"):
-        outlines["frames"], outlines["path"] = (
-            lengths,
-            before + (places % 1)[..., None] * (after - before),
-        )
+        outlines["frames"] = lengths
+        outlines["path"] = before + (places % 1)[..., None] * (after - before)
         outlines["range"] = np.maximum.reduceat(moving, starts) - np.minimum.reduceat(moving, starts)
         outlines["step"] = np.maximum.reduceat(steps, starts)
     return outlines

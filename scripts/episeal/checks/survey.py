@@ -8,7 +8,7 @@ from episeal.checks.fingerprints import fingerprint
 from episeal.checks.glitches import find_glitches
 from episeal.checks.statistics import Described, StatisticsAudit
 from episeal.checks.times import check_gaps, check_times
-from episeal.checks.units import Units
+from episeal.checks.units import UnitCheck
 from episeal.checks.windows import VideoFiles, check_window
 from episeal.model.codes import FAULT, Code
 from episeal.model.episode import Episode, Recording
@@ -52,7 +52,7 @@ class Survey:
         self._checks = EpisodeChecks(named_checks or {})
         self.videos, self._is_part = videos or VideoFiles(), is_part
         self.checked_episodes, self.signals = 0, Signals.of(recording.layout)
-        self._units = Units(recording, findings)
+        self._units = UnitCheck(recording, findings)
         self._sparsest: dict[str, tuple[int, str]] = {}  # by camera: the longest keyframe interval, and its file
 
     def check(self, episode: Episode) -> CheckedEpisode | None:

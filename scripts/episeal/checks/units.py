@@ -14,7 +14,7 @@ from episeal.statistics.units import DEGREES, has_other_unit, sizes_of, summary_
 SIZE_SLACK = 0.25  # of the factor, between a command and the state that follows it
 
 
-class Units:
+class UnitCheck:
     """Compares each episode's action with its state, and its motion with that of the first episode."""
 
     def __init__(self, recording: Recording, findings: Findings) -> None:
@@ -29,10 +29,12 @@ class Units:
             remedy = f"If all its channels are angles, convert it in the source with {line}."
             message = f"`{name}` seems to be in degrees, and `{other}` in radians"
             self._findings.add(Code.MIXED_UNITS, message, remedy=remedy)
-        if not (self._is_one_robot and (track := motion.state or motion.action) and (name := motion.signals.moving)):
+        track, name = motion.state or motion.action, motion.signals.moving
+        if not (self._is_one_robot and track and name):
             return
         own, channels = summary_of(track.values), self._layout.features[name].channel_names
-        first, theirs = self._first = self._first or (number, own)
+        self._first = self._first or (number, own)
+        first, theirs = self._first
         if has_other_unit(own, theirs, channels) or has_other_unit(theirs, own, channels):
             message = f"`{name}` seems to have another unit than in episode {first}, such as degrees for radians"
             remedy = "List the source twice, each with its `episodes`, and convert one with `derive`."

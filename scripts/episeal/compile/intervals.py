@@ -16,7 +16,6 @@ from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.formulas import reference_to, substituted
 from episeal.recipe.source import Source
-from episeal.recipe.transforms import Derived
 from episeal.statistics import differences
 from episeal.statistics.motion import GRIPPER, Floats
 
@@ -24,11 +23,6 @@ ACTION_WORDS = {"action", "actions"}
 VELOCITY = re.compile(r"vel|speed|twist|linear|angular|(\b|_)[vw][xyz]\b", re.IGNORECASE)
 DIFFERENCE = re.compile(r"delta|(\b|_)d([xyz]|r[xyz]|roll|pitch|yaw)\b", re.IGNORECASE)
 VELOCITY_GAINS = (0.8, 1.1)  # the share of a commanded velocity that a robot reaches
-
-
-def _entry(derived: Derived, value: str) -> Any:
-    given = derived.given | {"value": value}
-    return given if len(given) > 1 else value
 
 
 class Intervals:
@@ -57,7 +51,8 @@ class Intervals:
     def check_formulas(self, source: Source) -> None:
         """The source's formulas ran at its own rate."""
         renamed = self._dataset.rename
-        recorded = {name: 1 for level in source.derive.values() for name in level.formula.names if _is_ahead(name)}
+        read = {name for derived in source.derive.values() for name in derived.formula.names}
+        recorded = {name: 1 for name in read if name.startswith("next.observation")}
         ahead = [name for name, rows in source.rows_ahead_of(recorded).items() if rows]
         wrong = [
             name
@@ -70,7 +65,7 @@ class Intervals:
             return
         references = {old: reference_to(new) for old, new in renamed.items()}
         moved = {
-            renamed.get(name, name): _entry(source.derive[name], substituted(source.derive[name].value, references))
+            renamed.get(name, name): source.derive[name].entry(substituted(source.derive[name].value, references))
             for name in ahead
         }
         remedy = (
@@ -89,7 +84,9 @@ class Intervals:
 
     def _lines(self, first: dict[str, Any], last_row: str | None = None, *, is_next: bool = True) -> str:
         """Return the dataset's keys with these formulas before its own."""
-        own = {name: _entry(entry, entry.value) for name, entry in self._dataset.derive.items() if name not in first}
+        own = {
+            name: derived.entry(derived.value) for name, derived in self._dataset.derive.items() if name not in first
+        }
         lines = [recipe_line("derive", first | own)]
         if is_next:
             lines.append(recipe_line("last_row", last_row or self._dataset.last_row or "drop"))
@@ -135,16 +132,15 @@ class Intervals:
         state = max(found, key=lambda name: (len(found[name].pairs), name == STATE), default=None)
         fit = found[state] if state else None
         pose = None
-        is_declared = origin.name in self._recording.traits.differences and origin.name in (
-            origin.formula or origin.name
-        )
+        is_from_recorded = not origin.formula or origin.name in origin.formula
+        is_declared = is_from_recorded and origin.name in self._recording.traits.differences
         # Diffusion Policy's absolute actions keep the attributes of the differences that they were made from.
         if is_declared and not {0, 1, 2} <= positions:
             cause = "its layout says so"
             spanning = set(range(min(feature.size - 1, 6)))
             if (form := self._recording.traits.pose_form) and feature.size in (4, 7) and self._is_recorded(STATE):
                 state, pose = STATE, Pose(0, form, is_in_world=True)
-                fit = differences.Following({channel: channel for channel in spanning}, 0, 1, 0)
+                fit = differences.Following({channel: channel for channel in spanning}, offset=0, gain=1, score=0)
         elif fit and (named or not self._is_velocity(fit)):
             cause = f"it follows the change of `{state}` from row to row"
             spanning = set(fit.pairs)
@@ -175,14 +171,10 @@ class Intervals:
         feature = self._layout.features[action]
         entry: Any = formula
         if (own := self._dataset.derive.get(action)) is not None:
-            entry = _entry(own, substituted(own.value, {action: formula}))
+            entry = own.entry(substituted(own.value, {action: formula}))
         elif len(feature.listed_names) == feature.size:
             entry = {"value": formula, "names": feature.listed_names}
         return (
             f"Make it anew, in the units of `{state}`, with the dataset's {self._lines({action: entry})}. "
             f"That applies to every source, so check that it fits their channels. {other}"
         )
-
-
-def _is_ahead(name: str) -> bool:
-    return name.startswith("next.observation")

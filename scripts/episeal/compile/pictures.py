@@ -26,13 +26,13 @@ class UnknownColoursError(MissingSettingError):
 
     def __init__(self, cameras: dict[str, str]) -> None:
         cause = f"red and blue may be swapped in {some([f'`{name}`' for name in cameras])}, as such recorders do that"
-        super().__init__(cause, {"channel_order": "bgr"})
-        self.cameras = cameras
         as_read, swapped = (recipe_line("channel_order", dict.fromkeys(cameras, order)) for order in ("rgb", "bgr"))
-        self.remedy = (
+        remedy = (
             f"The report shows both readings. If the colours are true as they are, set the source's {as_read}. "
             f"If red and blue are swapped, set the source's {swapped}."
         )
+        super().__init__(cause, {"channel_order": "bgr"}, remedy)
+        self.cameras = cameras
 
 
 def _place_of(name: str) -> list[str]:
@@ -93,7 +93,8 @@ class Views:
 
     def swap_colours(self) -> Iterator[ops.SwapColours]:
         """`channel_order` states a fact, so only its most specific entry counts, and colours are swapped once."""
-        swapped, unknown, traits = set(), {}, self._recording.traits
+        traits = self._recording.traits
+        swapped, unknown = set(), {}
         for name in self._cameras:
             feature, old_name = self._features[name], self._recording.origins[name].name
             has_colours = feature.is_camera and feature.shape[2] > 1 and not feature.is_depth

@@ -44,13 +44,13 @@ def write(export: Export[Gr00tSettings]) -> Written:
             refuse(f"GR00T reads only video, and `{name}` holds images", remedy)
     described = described_for(export.recording, settings.relative)
     states, actions = groups_in(described, "state", layout), groups_in(described, "action", layout)
-    chosen, too_short = chosen_pairs(settings.relative, actions, states), 0
+    chosen = chosen_pairs(settings.relative, actions, states)
     pairs = dict(chosen)
     for name, partner in chosen.items():
         training.require_subtractable(*_operands(actions[name], states[partner]))
-    if settings.reads_relative_statistics:
-        too_short = _count_short_episodes(export, training)
-        for name, group in () if chosen else actions.items():
+    too_short = _count_short_episodes(export, training) if settings.reads_relative_statistics else 0
+    if settings.reads_relative_statistics and not chosen:
+        for name, group in actions.items():
             other = partner_of(name, group, states)
             if other and not training.first_jump(*_operands(group, states[other])):
                 pairs[name] = other

@@ -65,10 +65,12 @@ class Training:
         return None
 
     def require_subtractable(self, action: str, state: str, commanded: Sequence[int], measured: Sequence[int]) -> None:
-        for finding in self._manifest.findings if commanded else ():
+        if not commanded:
+            return
+        for finding in self._manifest.findings:
             if finding.code == Code.MIXED_UNITS.id and finding.episode is None:
                 refuse(f"the trainer subtracts the state, and in {finding.record}, {finding.message}", finding.remedy)
-        if commanded and (jump := self.first_jump(action, state, commanded, measured)):
+        if jump := self.first_jump(action, state, commanded, measured):
             features = self._recording.layout.features
             is_alike = features[action].shape == features[state].shape and list(commanded) == list(measured)
             start = f", {reference_to(state)}" if is_alike else ""

@@ -88,12 +88,11 @@ class _Adopter:
                 if misfit := _misfit(episode, recording.layout):
                     raise known.failure(f"its episode {episode.number} has {misfit}, which its layout says")
                 awaited.remove(episode.number)
+                number = int(episode.number)
                 if episode.frames:
-                    yield self._adopted(replace(episode, number=int(episode.number)))
+                    yield self._adopted(replace(episode, number=number))
                 else:
-                    self._reading.findings.add(
-                        Code.EPISODES_ROWS, "the episode has no rows", episode=int(episode.number)
-                    )
+                    self._reading.findings.add(Code.EPISODES_ROWS, "the episode has no rows", episode=number)
         if lost := awaited - self._reading.findings.faulty_episodes - recording.filtered.keys():
             raise known.failure(f"it neither gave its episode {min(lost)} nor reported a fault of it")
 

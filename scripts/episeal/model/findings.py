@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Literal
 
@@ -76,9 +76,10 @@ class BadInputError(Exception):
 class MissingSettingError(BadInputError):
     """The source does not say something, and the recipe must. `examples` has a value for each such key."""
 
-    def __init__(self, cause: str, examples: dict[str, str] | None = None) -> None:
-        lines = ", ".join(f"{key}: {example}" for key, example in (examples or {}).items())
-        remedy = f"Set it in the source, as in {{path: ..., {lines}}}." if examples else None
+    def __init__(self, cause: str, examples: dict[str, str] | None = None, remedy: str | None = None) -> None:
+        if examples and not remedy:
+            lines = ", ".join(f"{key}: {example}" for key, example in examples.items())
+            remedy = f"Set it in the source, as in {{path: ..., {lines}}}."
         super().__init__(Code.SOURCE_SETTING, cause, remedy=remedy)
         self.examples = examples or {}
 
@@ -97,14 +98,21 @@ class ProofError(UserError):
 class Findings:
     """Collects findings, each once. With `repairing`, a problem that can be fixed from the data is a repair.
 
-    A build gives the codes that its recipe has `accepted`. Without a recipe, a doubt is only a warning.
+    A build gives the codes that its recipe has `accepted`. Without a recipe, a doubt is only a warning. A finding that
+    names a record in `accepted_by_record` goes by that record's codes alone.
     """
 
     def __init__(
-        self, *, repairing: bool = False, earlier: Iterable[Finding] = (), accepted: Collection[str] | None = None
+        self,
+        *,
+        repairing: bool = False,
+        earlier: Iterable[Finding] = (),
+        accepted: Collection[str] | None = None,
+        accepted_by_record: Mapping[str, Collection[str]] | None = None,
     ) -> None:
         self.repairing = repairing
         self._accepted = accepted
+        self._accepted_by_record = accepted_by_record or {}
         self._found: dict[Finding, None] = {}
         self.faulty_episodes: set[int | None] = set()
         self.extend(earlier)
@@ -123,7 +131,7 @@ class Findings:
     ) -> None:
         severity = (IN_A_BUILD if self.repairing else IN_A_CHECK)[code.gravity]
         remedy = remedy or code.remedy
-        is_accepted = code.id in (self._accepted or ())
+        is_accepted = code.id in self._accepted_by_record.get(record or "", self._accepted or ())
         if code.id in DOUBTS and self._accepted is not None and not is_accepted:
             severity = "fault"
             remedy += f" If it is as you want it, add `accept: [{code.id}]` to the source."

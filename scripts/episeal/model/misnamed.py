@@ -6,6 +6,7 @@ from functools import cached_property
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
+from episeal.model.layout import words_of
 from episeal.model.names import composed
 
 EXTENSIONS = re.compile(r"(\.[a-z][a-z0-9]{0,7})+$")
@@ -13,7 +14,7 @@ EXTENSIONS = re.compile(r"(\.[a-z][a-z0-9]{0,7})+$")
 
 def _gist(name: str) -> tuple[str, ...]:
     """Return a file's name without its case, extensions, separators and leading zeros."""
-    words = re.findall(r"[^\W\d_]+|\d+", EXTENSIONS.sub("", composed(name).casefold()))
+    words = words_of(EXTENSIONS.sub("", composed(name).casefold()))
     return tuple(word.lstrip("0") for word in words)
 
 

@@ -73,9 +73,11 @@ def _followed_by(dataset: Dataset, source: Source, results: list[Followed]) -> I
 
 def followed_results(datasets: list[Dataset]) -> dict[str, list[Followed]]:
     """Return what each dataset follows, by its name. A permanent path or a tag follows nothing."""
+    if len(datasets) < 2:
+        return {}
     results = [Followed(dataset.name, form) for dataset in datasets for form in (None, *dataset.exports)]
     followed = {}
-    for dataset in datasets if len(datasets) > 1 else ():
+    for dataset in datasets:
         found = [result for source in dataset.sources for result in _followed_by(dataset, source, results)]
         if found:
             followed[dataset.name] = list(dict.fromkeys(found))

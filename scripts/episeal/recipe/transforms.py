@@ -98,6 +98,11 @@ class Derived(Section):
     def formula(self) -> Formula:
         return parse_formula(self.value)
 
+    def entry(self, formula: str) -> dict[str, Any] | str:
+        """Returns this entry with another formula, in the shortest form that a recipe can have."""
+        given = self.given | {"value": formula}
+        return given if len(given) > 1 else formula
+
 
 def _as_derived(given: Any) -> Any:
     return given if isinstance(given, dict | Derived) else {"value": given}

@@ -41,9 +41,8 @@ class Angle(NamedTuple):
         signs[1:] = np.cumprod(np.where(_dots(axes[1:], axes[:-1]) < 0, -1, 1), axis=0)
         if self.turn is None:
             return values * signs
-        axes = np.where(
-            axes.any(axis=1, keepdims=True), axes * signs, _directions(values[values.any(axis=1)][:1]).sum(0)
-        )
+        first_axis = _directions(values[values.any(axis=1)][:1]).sum(axis=0)  # zeros, if no row has one
+        axes = np.where(axes.any(axis=1, keepdims=True), axes * signs, first_axis)
         angles = _dots(values, axes)
         turns = np.round((np.unwrap(angles, period=self.turn, axis=0) - angles) / self.turn)
         return _turned(values, axes, self.turn * turns)

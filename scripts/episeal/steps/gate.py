@@ -50,7 +50,10 @@ def gate(task: Task) -> None:
         is_partial = any(record.ships for record in build.summaries)
         fail(build, [], faults, SHIP_THE_REST if is_partial else "")
 
-    findings = Findings(accepted={code for level in plan.levels for code in level.accept})
+    findings = Findings(
+        accepted={code for level in plan.levels for code in level.accept},
+        accepted_by_record={entry.id: [*dataset.accept, *plan.source_of(entry).accept] for entry in plan.entries},
+    )
     for message in idle_settings(dataset):
         findings.add(Code.SETTING_UNUSED, message)
     check_hub_licence(dataset.license, dataset.description, findings)

@@ -94,9 +94,9 @@ class _Loaded:
     def _refuse_unlisted(self, used: set[Path]) -> None:
         function = self._function
         unlisted = [path for path in sorted(used) if not self._is_listed(path) and used.isdisjoint(path.parents)]
-        if names := [
-            str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path) for path in unlisted
-        ]:
+        if unlisted:
+            here = Path.cwd()
+            names = [str(path.relative_to(here) if path.is_relative_to(here) else path) for path in unlisted]
             entry = function.entry(function.file, files=[*function.files, *names])
             raise FunctionError(
                 f"{function.file}:{function.function} uses {some(names)}, and a change there must convert the records "

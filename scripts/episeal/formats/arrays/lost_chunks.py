@@ -54,8 +54,8 @@ def lost_rows(array: Array, *, is_vital: bool) -> list[range]:
 
 def report_lost_rows(name: str, lost: Iterable[range], rows: range, episode: int, findings: Findings) -> None:
     """Reports those of the `lost` rows that are among an episode's `rows`."""
-    shared = [range(max(gap.start, rows.start), min(gap.stop, rows.stop)) for gap in lost]
-    if shared := [gap for gap in shared if gap]:
+    overlaps = (range(max(gap.start, rows.start), min(gap.stop, rows.stop)) for gap in lost)
+    if shared := list(filter(None, overlaps)):
         count, first = sum(map(len, shared)), shared[0].start - rows.start
         message = f"`{name}` lacks a chunk for {count:,} of the episode's {len(rows):,} rows, from row {first:,} on"
         findings.add(Code.SOURCE_GAPS, message, episode=episode)

@@ -8,25 +8,26 @@ from numpy.typing import NDArray
 from episeal.formats.bags.timed_taps import TimedTap
 from episeal.model.findings import some
 from episeal.model.timing import SECOND
+from episeal.statistics.angles import TURNS
 
 FEWEST_TURNS = 4
 LONGEST_TURN = SECOND // 2  # a node that is silent for longer has handed over
 WINDOWS, WINDOW = 8, 120  # how many runs of how many messages are decoded
 JUMP = 50  # times a small step
-FULL_TURNS = (math.tau, 360)
 QUATERNION_WORDS = ("orientation", "rotation", "qx", "qy", "qz", "qw")
 
 
 def _named(timed: TimedTap, numbers: list[int]) -> list[str]:
     """Returns the publishers that keep resuming just after another's message."""
-    last_sent, turns, previous = dict[str, int](), dict[str, int](), None
+    last_sent: dict[str, int] = {}
+    turns, previous = 0, None
     for number in numbers:
         publisher, received = timed.spool.publisher(number), timed.spool.received[number]
         if publisher != previous and received - last_sent.get(publisher, -math.inf) <= LONGEST_TURN:
-            turns[publisher] = turns.get(publisher, 0) + 1
+            turns += 1
         last_sent[publisher] = received
         previous = publisher
-    return sorted(last_sent) if sum(turns.values()) >= FEWEST_TURNS else []
+    return sorted(last_sent) if turns >= FEWEST_TURNS else []
 
 
 def _zigzags(name: str, values: NDArray[np.float64]) -> bool:
@@ -37,7 +38,7 @@ def _zigzags(name: str, values: NDArray[np.float64]) -> bool:
         return False
     is_jump = steps > JUMP * np.quantile(moves[moves > 0], 0.1)
     # An angle may wrap, and a quaternion may change its sign.
-    for turn in FULL_TURNS:
+    for turn in TURNS:
         is_jump &= ~np.isclose(steps, turn, rtol=0.02)
     if any(word in name for word in QUATERNION_WORDS):
         is_jump &= np.abs(values[1:] + values[:-1]) > 0.1 * steps

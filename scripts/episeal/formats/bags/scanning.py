@@ -74,11 +74,10 @@ class Scan:
             self._mappings.pop(TASKS, None)
         if absent := [name for name in self._mappings if name not in taps]:
             wanted = ", ".join(dict.fromkeys(str(self._mappings[name].topic) for name in absent))
-            error = AbsentPartError(f"the bag has no message on {wanted}. Its topics are: {topics_told(self.bag)}")
+            cause = f"the bag has no message on {wanted}. Its topics are: {topics_told(self.bag)}"
             keys = " and ".join(dict.fromkeys("a `task`" if name == TASKS else "`drop_features`" for name in absent))
             way_out = "add them to `exclude`" if MARKERS in absent else f"give them {keys} under `per_record`"
-            error.remedy = f"Correct the `topic`. If only some bags lack it, {way_out}."
-            raise error
+            raise AbsentPartError(cause, remedy=f"Correct the `topic`. If only some bags lack it, {way_out}.")
         self.taps = {name: taps[name] for name in self._mappings}
 
     def _read(self) -> dict[str, Tap]:

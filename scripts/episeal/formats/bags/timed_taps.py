@@ -39,9 +39,8 @@ class TimedTap(NamedTuple):
         number = int(self.numbers[stream][position])
         message = self.spool[number]
         recorded = self.tap.stamp(message, stream) if timed.clock == "header" else self.spool.received[number]
-        if time != timed.times[position] or recorded != (
-            time if timed.wall_times is None else timed.wall_times[position]
-        ):
+        expected = time if timed.wall_times is None else timed.wall_times[position]
+        if time != timed.times[position] or recorded != expected:
             raise ProofError(f"{timed.label} has no message at {time} ns, which a row names (proof.rows)")
         return number, message
 

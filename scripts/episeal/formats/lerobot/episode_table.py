@@ -92,10 +92,8 @@ def _read_v3(root: Path, names: list[str], findings: Findings) -> list[Listed]:
     # Found by listing, as lerobot's own merge can leave the table's pointers to itself wrong.
     tables = [name for name in names if name.startswith("meta/episodes/") and name.endswith(".parquet")]
     if not tables:
-        if other := next(
-            (name for name in names if name.lower().startswith(("meta/episodes/", "meta/episodes."))), None
-        ):
-            raise misnamed_file(paths.EPISODES_V3.format(chunk_index=0, file_index=0), other)
+        if others := [name for name in names if name.lower().startswith(("meta/episodes/", "meta/episodes."))]:
+            raise misnamed_file(paths.EPISODES_V3.format(chunk_index=0, file_index=0), others[0])
         raise BadInputError(Code.FILE_MISSING, "there is no episode table", "meta/episodes")
     entries = []
     for name in tables:

@@ -138,8 +138,7 @@ def report_possible_labels(suspects: list[str], labels: dict[str, str], findings
     if suspects and findings.repairing and not is_stated:
         cause = f"{', '.join(f'`{name}`' for name in suspects)} may hold numbers of the task table"
         denial = recipe_line("accept", [Code.TASKS_COLUMN.id]) + " and " if known else ""
-        missing = MissingSettingError(cause, {"task_columns": as_yaml([*known, *suspects])})
-        missing.remedy = f"{remedy} If not, set {denial}the source's {recipe_line('task_columns', known)}."
-        raise missing
+        remedy += f" If not, set {denial}the source's {recipe_line('task_columns', known)}."
+        raise MissingSettingError(cause, {"task_columns": as_yaml([*known, *suspects])}, remedy)
     for name in suspects:
         findings.add(Code.TASKS_COLUMN, f"`{name}` is kept as plain numbers", file=paths.INFO, remedy=remedy)

@@ -247,18 +247,17 @@ class _Reader:
                 self._report_surplus(shard)
 
     def recording(self) -> Recording:
-        settings, info, splits = self.reading.settings, files.read_json(self.root, INFO), Counter[str]()
-        for shard in self.shards:
-            splits += Counter({shard.split: len(shard.episodes)})
+        settings, info = self.reading.settings, files.read_json(self.root, INFO)
         self._report()
-        members = {
-            name: [number for shard in self.shards if shard.split == name for number in shard.episodes]
-            for name in splits
-        }
+        splits: dict[str, list[int]] = {}
+        for shard in self.shards:
+            if shard.episodes:
+                splits.setdefault(shard.split, []).extend(shard.episodes)
+        sizes = {name: len(numbers) for name, numbers in splits.items()}
         origin = {
             "format": "rlds",
             "dataset": {key: info[key] for key in ("name", "configName", "version", "citation") if key in info},
-            "splits": dict(splits),
+            "splits": sizes,
             "arrays": {path: {"dtype": leaf.dtype, "shape": leaf.shape} for path, leaf in self.steps.items()},
             "features": {name: one.model_dump(mode="json", exclude_none=True) for name, one in self.planned.items()},
             "task_key": self.task and self.task.key,
@@ -274,11 +273,11 @@ class _Reader:
         return Recording(
             self.root,
             Layout(fps=stored_rate(settings.fps), robot_type=settings.robot_type, features=features),
-            dict.fromkeys(range(splits.total())),
+            dict.fromkeys(range(sum(sizes.values()))),
             self.episodes,
             origin,
             {INFO, FEATURES, *self.metadata.files.values(), *(shard.file for shard in self.shards)},
-            held_out=held_out(members),
+            held_out=held_out(splits),
             mappings=self.mappings,
             traits=Traits(deep=frozenset(deep), unknown_colours=frozenset(unknown)),
             some_episodes=self.episodes,

@@ -46,7 +46,9 @@ class SourceArrays:
 
 def report_lost_chunks(array: Array, lengths: list[int], findings: Findings) -> None:
     lost = lost_rows(array, is_vital=array.name in VITAL or len(array.shape) > 3)
-    for number, (start, stop) in enumerate(itertools.pairwise([0, *itertools.accumulate(lengths)] if lost else [])):
+    if not lost:
+        return
+    for number, (start, stop) in enumerate(itertools.pairwise([0, *itertools.accumulate(lengths)])):
         report_lost_rows(array.name, lost, range(start, stop), number, findings)
 
 

@@ -23,9 +23,8 @@ class _ShortWayRound(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         sides = [node.left, node.right]
-        if isinstance(node.op, ast.Sub) and all(
-            parse_formula(ast.unparse(side)).names - {"pi", "fps"} for side in sides
-        ):
+        features_read = (parse_formula(ast.unparse(side)).names - {"pi", "fps"} for side in sides)
+        if isinstance(node.op, ast.Sub) and all(features_read):
             return ast.Call(ast.Name("difference"), sides, [])
         return node
 
@@ -74,8 +73,5 @@ class Jumps:
                 return
 
     def _remedy(self, names: list[str]) -> str:
-        entries = {}
-        for name in filter(self._rewritten.__contains__, names):
-            entry = self._formulas[name].given | {"value": self._rewritten[name]}
-            entries[name] = entry if len(entry) > 1 else entry["value"]
+        entries = {name: self._formulas[name].entry(self._rewritten[name]) for name in names if name in self._rewritten}
         return f"Subtract the short way round, with {recipe_line('derive', entries)} in place of that formula."
