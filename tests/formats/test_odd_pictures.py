@@ -240,3 +240,12 @@ def test_sparse_keyframes_are_named_and_mended(project):
     with av.open(str(video_file(release.root))) as container:
         assert sum(packet.is_keyframe for packet in container.demux()) >= 10
     assert_stamps_agree(release.root)
+
+
+def test_a_sources_accept_is_for_its_own_records(project):
+    rewrite(video_file(write_recording("raw/a", lengths=(4, 6))), audio=True)
+    rewrite(video_file(write_recording("raw/b", lengths=(5, 7))), audio=True)
+    first, second = ({"path": path, "carry": "audio"} for path in ("raw/a", "raw/b"))
+    accept = {"accept": "source.carry_lost"}
+    assert "source.carry_lost" in refusal(project, sources=[first | accept, second], fps=15)
+    project.build(sources=[first | accept, second | accept])

@@ -107,9 +107,12 @@ def test_positions_and_velocities_build(project, state, action):
     assert read_episodes(project.build(fps=10).root, "action")[0] == pytest.approx(action[::2])
 
 
-def test_names_or_accept_settle_what_the_data_cannot(project):
+@pytest.mark.parametrize("prefix", ["d", "delta_linear_"])
+def test_names_or_accept_settle_what_the_data_cannot(project, prefix):
     record(project, POSITION, steps(POSITION) * 20)
-    project.dataset["sources"][0]["features"] = {"action": {"from": "action", "names": ["dx", "dy", "dz"]}}
+    project.dataset["sources"][0]["features"] = {
+        "action": {"from": "action", "names": [prefix + axis for axis in "xyz"]}
+    }
     assert "time.differences" in refusal(project, fps=10)
     record(project, POSITION, steps(POSITION) * 20_000)
     release = paste(project, refusal(project), "accept")

@@ -20,7 +20,8 @@ from episeal.statistics import differences
 from episeal.statistics.motion import GRIPPER, Floats
 
 ACTION_WORDS = {"action", "actions"}
-VELOCITY = re.compile(r"vel|speed|twist|linear|angular|(\b|_)[vw][xyz]\b", re.IGNORECASE)
+# `linear` and `angular` are the parts of a twist, unless the name also says `delta`.
+VELOCITY = re.compile(r"(?<!le)(?<!tra)vel|speed|twist|^(?!.*delta).*(linear|angular)|(\b|_)[vw][xyz]\b", re.IGNORECASE)
 DIFFERENCE = re.compile(r"delta|(\b|_)d([xyz]|r[xyz]|roll|pitch|yaw)\b", re.IGNORECASE)
 VELOCITY_GAINS = (0.8, 1.1)  # the share of a commanded velocity that a robot reaches
 

@@ -70,6 +70,7 @@ def _converted(job: Job, source: OpenSource, findings: Findings) -> Outcome:
     is_complete = job.share is None
     has_episodes = False
     claims = None
+    notes = {}
     for entry, part in converted_parts(job, divide(job, read), partial(convert_part, source, findings)):
         entries.append(entry)
         episodes += part.outcomes
@@ -82,7 +83,8 @@ def _converted(job: Job, source: OpenSource, findings: Findings) -> Outcome:
         audit.add_part({name: as_arrays(moments) for name, moments in part.moments.items()}, part.frames)
         is_complete &= part.is_complete
         has_episodes |= bool(part.episodes)
-        claims = part.claims
+        if claims := part.claims:  # it is the whole record
+            notes = {episode.number: episode.notes for episode in part.episodes if episode.notes}
     if cast_errors:
         read.origin[CAST_ERRORS] = cast_errors
     source.pipeline.finish()
@@ -91,6 +93,7 @@ def _converted(job: Job, source: OpenSource, findings: Findings) -> Outcome:
         layout=recording.layout,
         documents=recording.documents,
         held_out=read.held_out,
+        notes=notes,
         formulas={name: origin.formula for name, origin in recording.origins.items() if origin.formula},
         padding={name: list(origin.padding) for name, origin in recording.origins.items() if origin.padding},
         **dict(claims),

@@ -71,6 +71,7 @@ class Payload(Claims):
     `proof` says what was done to each feature, or is None if the record was not compared with its source. `formulas`
     says how the computed ones were made. `padding` marks the channels that `pad` added. `trusts_trim` means that the
     comparison could not check which rows were idle. `held_out` has the source's own splits.
+    `notes` repeats the episodes' attributes where a person can read them, unless the record is large.
     """
 
     layout: Layout
@@ -81,6 +82,7 @@ class Payload(Claims):
     padding: dict[str, list[bool]] = {}
     trusts_trim: bool = False
     held_out: dict[str, list[int]] = {}
+    notes: dict[int, dict[str, Any]] = {}
 
 
 class Part(BaseModel):

@@ -13,7 +13,7 @@ from episeal.recipe.source import Source
 from episeal.storage.plan import Entry, Plan
 
 # Raise a stage's version when it would write other bytes, or judge its input otherwise.
-VERSIONS = {"record": 5, "clip": 4, "release": 5, "export": 5}
+VERSIONS = {"record": 6, "clip": 4, "release": 6, "export": 6}
 DATASET_KEYS_OF_A_RECORD = (*EPISODE_FIELDS, "field", "schema", "arrays", "preprocessing")
 # The first glob of a camera wins, formulas run in order, and `features` gives the order of the columns.
 ORDERED_KEYS = ("features", "derive", "depth", *PICTURE_KEYS)
