@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,6 +51,12 @@ def test_a_sources_splits_carry_over_and_the_recipe_may_decide_anew(project, sce
     release = project.build(splits={"train": 1})
     assert splits_of(release) == {"train": list(range(len(actions)))}
     assert "source.splits" in release.codes("warning")
+
+
+def test_a_copy_of_a_held_out_episode_is_not_trained_on(project):
+    shutil.copytree(write_recording("raw/a", cameras=(), lengths=[3, 4]), "raw/b")
+    damage.set_info(Path("raw/b"), splits={"train": "0:1", "test": "1:2"})
+    assert splits_of(project.build()) == {"train": [0, 2], "test": [1, 3]}
 
 
 def test_an_earlier_release_keeps_its_splits_when_episodes_are_left_out(project):

@@ -1,6 +1,8 @@
 """The files, modules and libraries that the user's function loads are in the cache keys."""
 
+import contextlib
 import json
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -109,3 +111,17 @@ def test_the_version_of_an_imported_library_counts(project, monkeypatch):
     installed = libraries._installed
     monkeypatch.setattr(libraries, "_installed", lambda name: "99" if name == "pyyaml" else installed(name))
     assert project.stale() == {"a": "changed"}
+
+
+def test_a_database_must_be_listed(project):
+    with contextlib.closing(sqlite3.connect("rig/gain.db")) as database:
+        database.execute("create table gains (gain)")
+    write_function("import sqlite3", "len(sqlite3.connect(f'rig/{NAME}.db').execute('select * from gains').fetchall())")
+    with pytest.raises(UserError, match=r"uses rig/gain\.db"):
+        project.build(transform="rig.py:fix")
+
+
+def test_a_listed_module_can_be_imported(project):
+    Path("beside_the_rig.py").write_text("GAIN = 7\n")
+    write_function("from beside_the_rig import GAIN", "GAIN")
+    assert gain_of(project.build(transform={"function": "rig.py:fix", "files": ["beside_the_rig.py"]})) == 7

@@ -6,7 +6,7 @@ Without the recipe's `splits`, each episode keeps the one that it has in its sou
 from collections import defaultdict
 from collections.abc import Iterable
 
-from episeal.convert.payload import parts_of
+from episeal.convert.payload import Payload, parts_of
 from episeal.model.codes import Code
 from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, counted, some
@@ -32,6 +32,8 @@ class Splitter:
         self._moved_to_train: list[str] = []
         of_sources = dict.fromkeys(name for summary in build.summaries for name in summary.held_out_splits)
         self.names = self._dataset.split_names or ([TRAIN, *of_sources] if of_sources else [])
+        if of_sources and not self._dataset.splits:
+            self._note_held_out_groups(build)
         decisions = (one for entry in build.plan.entries for one in entry.decisions.values())
         self._can_divide_groups = bool(self._of_records) or any(one.split for one in decisions)
         self._first_of_groups: dict[str, tuple[str, str, int]] = {}
@@ -43,6 +45,16 @@ class Splitter:
                 for part in parts_of(build.plan.results, build.whole_record(entry))
                 for kept in part.episodes
             )
+
+    def _note_held_out_groups(self, build: Build) -> None:
+        """A copy of a held-out episode, such as one in a source without splits, must not be trained on either."""
+        for entry, summary in zip(build.plan.entries, build.summaries, strict=True):
+            if summary.held_out_splits:
+                record = build.whole_record(entry)
+                self.start_record(Payload.model_validate(record.payload).held_out)
+                for episode in (episode for part in parts_of(build.plan.results, record) for episode in part.episodes):
+                    if split := self._in_source.get(episode.number):
+                        self._of_groups.setdefault(episode.split_group, split)
 
     def _by_records(self, records: list[str], excluded: list[str]) -> dict[str, str]:
         splits: dict[str, str] = {}
@@ -79,7 +91,7 @@ class Splitter:
     def named(self, entry: Entry, kept: EpisodeRow) -> str | None:
         """Returns the split that the sheet or `records` gives. All looks of a simulator record share one split."""
         if not self._dataset.splits:
-            return self._in_source.get(kept.number, TRAIN)
+            return self._in_source.get(kept.number) or self._of_groups.get(kept.split_group, TRAIN)
         own = [entry.decisions.get(kept.number), *(entry.decisions.values() if kept.look else ())]
         return next((one.split for one in own if one and one.split), self._of_records.get(entry.id))
 

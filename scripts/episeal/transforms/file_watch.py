@@ -42,7 +42,9 @@ def _listen() -> None:
     """Add the audit hook. It cannot be removed, so it does nothing for a thread that is not watched."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("open", "os.listdir", "os.scandir") and (watch := getattr(_of_thread, "watch", None)):
+        if event in ("open", "os.listdir", "os.scandir", "sqlite3.connect") and (
+            watch := getattr(_of_thread, "watch", None)
+        ):
             is_written = event == "open" and arguments[2] & os.O_ACCMODE != os.O_RDONLY and arguments[2] & os.O_CREAT
             watch.opened(arguments[0], sys._getframe(1), is_written=bool(is_written))
 

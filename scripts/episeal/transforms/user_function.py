@@ -67,6 +67,8 @@ class _Loaded:
             raise self._changed()
         for other in earlier:
             other._watch.forget_modules()
+        folders = {str(path.parent) for path in self._listed if path.suffix == ".py"}
+        sys.path += sorted(folders.difference(sys.path))
         module = ModuleType(f"episeal_transform_{function.sha256}")
         sys.modules[module.__name__] = module  # dataclasses look their module up
         try:
