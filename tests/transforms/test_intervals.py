@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 import edits
 from project import lines_of
 from raw_files import write_campaign, write_hdf5
-from recordings import STATE, read_episodes
+from recordings import STATE, read_episodes, write_recording
 from remedies import paste, refusal
 
 ROWS = 41
@@ -172,3 +172,84 @@ def test_a_bag_is_read_again_after_its_sample(project):
     project.dataset["sources"][0]["fps"] = 40
     every = read_episodes(project.build().root, "action")[0]
     assert np.array_equal(read_episodes(project.build(fps=20).root, "action")[0], every[::2])
+
+
+def test_a_further_task_column_is_no_measurement(project):
+    column = "annotation.human.action.task_description"
+    write_recording("raw/a", version="v2.1", lengths=(8,), cameras=(), extra={column: np.zeros(8, np.int64)})
+    assert project.build(sources=["raw/*"], fps=15).info["total_frames"] == 4
+
+
+def in_tool_frame(rows):
+    moves = TURNED[rows].inv().apply(steps(POSITION[rows]))
+    return np.hstack([moves, turns(TURNED[rows], in_world=False), GRIPPER[rows]])
+
+
+def with_quaternion(rows):
+    return np.hstack([steps(POSITION[rows]), Rotation.from_rotvec(turns(TURNED[rows])).as_quat(), GRIPPER[rows]])
+
+
+def of_two_arms(rows):
+    left = [steps(POSITION[rows]), turns(TURNED[rows]), GRIPPER[rows]]
+    return np.hstack([*left, steps(walk(6)[rows]), turns(Rotation.from_rotvec(walk(7) + 0.6)[rows]), GRIPPER[rows]])
+
+
+@pytest.mark.parametrize("action_of", [in_tool_frame, with_quaternion, of_two_arms])
+def test_the_remedy_keeps_the_actions_frame_and_form(project, action_of):
+    other_arm = [walk(6), Rotation.from_rotvec(walk(7) + 0.6).as_quat(), GRIPPER] if action_of is of_two_arms else []
+    record(project, np.hstack([POSITION, TURNED.as_quat(), GRIPPER, *other_arm]), action_of(slice(None)))
+    assert remedied(project, fps=10) == pytest.approx(action_of(slice(None, None, 2))[:-1], abs=1e-6)
+
+
+@pytest.mark.parametrize("degrees", [25, 180])
+def test_no_formula_is_printed_that_does_not_give_the_recorded_action(project, degrees):
+    record(project, POSITION, Rotation.from_euler("z", degrees, degrees=True).apply(steps(POSITION)))
+    said = refusal(project, fps=10)
+    assert "time.differences" in said
+    assert "derive:" not in said
+
+
+def test_differences_that_a_formula_makes_the_action_are_made_anew(project):
+    write_hdf5("raw/a.h5", {"observations/state": POSITION, "cmd": steps(POSITION)})
+    sources = [{"path": "raw/*", "task": "lift", "fps": 20}]
+    action = remedied(project, sources=sources, fps=10, derive={"action": "cmd"})
+    assert action == pytest.approx(steps(POSITION[::2])[:-1], abs=1e-6)
+
+
+def test_values_that_saturate_are_no_velocities(project):
+    action = (steps(POSITION) * 20).clip(-1, 1)
+    state = (np.cumsum(action, axis=0) - action) / 20
+    record(project, state, action)
+    assert remedied(project, fps=10) == pytest.approx(steps(state[::2])[:-1], abs=1e-6)
+
+
+SWINGS = np.sin(np.arange(205)[:, None] * [0.21, 0.26, 0.31])
+
+
+@pytest.mark.parametrize(
+    ("state", "action"),
+    [
+        (SWINGS[:-5], SWINGS[5:]),
+        (POSITION, steps(POSITION) * 20 / 0.6),
+        (POSITION, np.degrees(steps(POSITION) * 20)),
+    ],
+)
+def test_late_targets_and_slow_or_converted_velocities_build(project, state, action):
+    record(project, state, action)
+    assert read_episodes(project.build(fps=10).root, "action")[0] == pytest.approx(action[::2])
+
+
+def test_a_sources_function_may_filter_but_not_look_ahead(project):
+    record(project, POSITION, POSITION)
+    Path("own.py").write_text(
+        "import numpy as np\n"
+        "def ahead(rows):\n"
+        "    return {'action': np.vstack([rows['action'][1:], rows['action'][-1:]])}\n"
+        "def smooth(rows):\n"
+        "    return {'action': (np.roll(rows['action'], 1, 0) + np.roll(rows['action'], -1, 0)) / 2}\n"
+    )
+    source = project.dataset["sources"][0]
+    assert project.build(sources=[source | {"transform": "own.py:smooth"}], fps=10).info["total_frames"] == 21
+    assert "derive.before_rate" in refusal(project, sources=[source | {"transform": "own.py:ahead"}])
+    release = project.build(sources=[source], transform="own.py:ahead")
+    assert read_episodes(release.root, "action")[0][:-1] == pytest.approx(POSITION[2::2])

@@ -125,3 +125,26 @@ def test_the_proof_refuses_an_outcome_that_is_lost_multiplied_or_not_earned(proj
     record()
     monkeypatch.setattr(rows, function, bug)
     assert "differs from its source in the values of" in refusal(project, **keys)
+
+
+def test_other_spellings_are_outcomes_and_what_describes_a_reward_is_not(project):
+    late, half = np.arange(8) == 5, np.full(8, 0.5)
+    record(rew=late * 1.0, success_flag=late, reward_prob=half, reward_class=half, reward_scale=half)
+    release = project.build(fps=5)
+    assert values(release, "rew", "success_flag") == [0, 0, 1, 0]
+    assert values(release, "reward_prob", "reward_class", "reward_scale") == [0.5] * 4
+
+
+def test_what_a_later_formula_makes_an_outcome_is_one_already(project):
+    late = np.arange(8) == 5
+    record(r=late * 1.0, ok=late, points=late * 0.5, score=late * 3.0)
+    derive = {
+        "next.reward": "r",
+        "next.success": {"value": "ok", "dtype": "bool"},
+        "own_reward": "2 * points",
+        "task_success": {"value": "score > 1", "dtype": "bool"},
+        "is_success": {"value": "arm > 2", "dtype": "bool"},
+    }
+    release = project.build(fps=5, derive=derive, drop_features=["r", "ok", "points", "score"])
+    assert values(release, "next.reward", "next.success", "own_reward", "task_success") == [0, 0, 1, 0]
+    assert values(release, "arm") == ARM[::2].tolist()

@@ -25,8 +25,9 @@ from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
+from episeal.transforms.outcomes import role_by_formula
 from episeal.transforms.pipeline import Pipeline
-from episeal.transforms.user_function import results_of
+from episeal.transforms.user_function import results_ahead, results_of
 
 MOST_REPEATS = 10  # of a row, at a higher rate
 
@@ -50,6 +51,7 @@ class _Compiler:
         self._findings = findings
         self._results = {op.level: op.results for op in like.ops if isinstance(op, ops.CallFunction)} if like else {}
         self._is_first = like is None
+        self._function_ahead: list[str] = []
         self._mappings = storing.mappings_of(read, source)
         self._recorded = list(read.origin["features"])
         self._dropping = Dropping(source, dataset, self._recorded)
@@ -69,7 +71,7 @@ class _Compiler:
 
         self._shift_actions()
         if ranges := source.from_sheet.ranges:
-            self._add(ops.KeepRange(self._used(source), self._outcomes, ranges, self._read.lengths))
+            self._add(ops.KeepRange(self._used(source), self._outcomes_before(source), ranges, self._read.lengths))
         self._trim(source)
         self._compute(source)
         self._add(*self._views(source).swap_colours())
@@ -94,6 +96,18 @@ class _Compiler:
     @property
     def _outcomes(self) -> dict[str, Role]:
         return {name: role for name, role in self._layout.roles.items() if role in OUTCOMES}
+
+    def _outcomes_before(self, level: Transforms) -> dict[str, Role]:
+        """Return the outcomes, and the features that the formulas from this level on will make into outcomes."""
+        is_source = level is self._source
+        formulas = {**level.derive, **self._dataset.derive}
+        roles = {}
+        for name, feature in self._layout.measurements.items():
+            is_renamed = is_source and name in self._dataset.rename
+            own = level.derive if is_renamed else formulas
+            if role := role_by_formula(name, feature, own, is_dropped=name in self._dropped):
+                roles[name] = role
+        return roles | self._outcomes
 
     def _add(self, *new_ops: ops.Op) -> None:
         for op in new_ops:
@@ -189,7 +203,15 @@ class _Compiler:
     def _trim(self, level: Transforms) -> None:
         if level.trim:
             ranges = self._source.from_sheet.ranges
-            self._add(ops.Trim(self._used(level), self._outcomes, level.trim, ranges, self._accountant.word_for(level)))
+            self._add(
+                ops.Trim(
+                    self._used(level),
+                    self._outcomes_before(level),
+                    level.trim,
+                    ranges,
+                    self._accountant.word_for(level),
+                )
+            )
 
     def _resample(self) -> None:
         old, fps = self._layout.fps, self._dataset.fps
@@ -211,7 +233,7 @@ class _Compiler:
             line = recipe_line("drop_features", names)
             remedy = f"Leave such features out with the source's {line}. The dataset's `derive` can make them anew."
             raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
-        self._add(ops.Resample(self._used(self._dataset), self._outcomes | ahead, fps))
+        self._add(ops.Resample(self._used(self._dataset), ahead | self._outcomes_before(self._dataset), fps))
 
     def _looking_ahead(self) -> list[str]:
         """Return the features and cameras that hold what the next row will, such as robomimic's `next_obs`."""
@@ -225,6 +247,7 @@ class _Compiler:
     def _check_intervals(self) -> None:
         intervals = Intervals(self._pipeline.recording, self._dataset, self._dropped, self._findings)
         intervals.check_formulas(self._source)
+        intervals.check_function(self._function_ahead)
         if self._source.control_space == "joint_pos":
             intervals.check_next_positions()
         if not self._findings.doubts_the_whole:
@@ -253,6 +276,8 @@ class _Compiler:
         if results is None:
             sample = self._pipeline.sample(compile_selection(self._source, self._dataset))
             results = results_of(op, self._pipeline.recording, sample)
+            if level is self._source and self._dataset.fps not in (None, self._layout.fps):
+                self._function_ahead = results_ahead(op, self._pipeline.recording, sample)
         new_names = results.keys() - self._layout.features.keys()
         self._dropped |= {name for name in new_names if self._dropping.lists(level, name)}
         for name in results:

@@ -1,18 +1,19 @@
 """Writes the formula that makes differences anew from the state. The data decides how rotations are subtracted."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from episeal.recipe.formulas import parse_formula, reference_to
-from episeal.statistics.differences import LOOSE, Following, changes, cosines
+from episeal.statistics.differences import LOOSE, Following, aligned, cosines
 from episeal.statistics.motion import Floats
 from episeal.transforms.formulas.functions import evaluate
-from episeal.transforms.formulas.values import FormulaError, Value
+from episeal.transforms.formulas.values import FormulaError, Operand, Value
 
 FORMS = ("quat_xyzw", "quat_wxyz", "rotvec", "euler_extrinsic_xyz", "euler_intrinsic_xyz")
-ROTATION = range(3, 6)
+POSE = 6  # the fewest channels of a position and a rotation
 
 
 class Pose(NamedTuple):
@@ -33,67 +34,138 @@ class Pose(NamedTuple):
         pose, origin = (f"-{now}", f"-{then}") if self.is_in_world else (then, now)
         return f'relative({pose}, {origin}, "rotvec")[3:6]'
 
-
-def difference_formula(
-    action: str,
-    actions: list[Floats],
-    state: str,
-    states: list[Floats],
-    fit: Following,
-    is_held: list[bool],
-    pose: Pose | None,
-) -> str | None:
-    """Return the formula, or None if a channel is neither a difference nor known to hold at any rate."""
-    commanded = np.concatenate(actions)
-    width = commanded.shape[1]
-    if pose is None and width >= ROTATION.stop and fit.offset >= 0 and not any(is_held[: ROTATION.stop]):
-        pose = _best_pose(actions, states, fit.offset)
-    sources: list[tuple[str, int]] = []  # for each channel: what it is made from, and that one's channel
-    for channel, values in enumerate(commanded.T):
-        is_last = channel == width - 1 and width > 3 and width != ROTATION.stop
-        is_switch = len(np.unique(values)) <= 2 and values.any()
-        if pose and channel in ROTATION and width >= ROTATION.stop:
-            sources.append(("turn", channel))
-        elif channel in fit.pairs:
-            sources.append(("change", fit.pairs[channel]))
-        elif is_held[channel] or is_last or is_switch:
-            sources.append(("action", channel))
-        elif channel < ROTATION.stop and 0 <= channel + fit.offset < states[0].shape[1]:
-            sources.append(("change", channel + fit.offset))
-        else:
-            return None
-    parts = []
-    runs = itertools.groupby(enumerate(sources), lambda item: (item[1][0], item[1][1] - item[0]))
-    for (kind, _), run in runs:
-        channels = [source[1] for _, source in run]
-        span = f"[{channels[0]}:{channels[-1] + 1}]"
-        if kind == "turn" and pose:
-            parts.append(pose.turn(reference_to(state)))
-        elif kind == "action":
-            parts.append(reference_to(action) + span)
-        else:
-            measured = reference_to(state) + span
-            parts.append(f"difference(next({measured}), {measured})")
-    return f"concat({', '.join(parts)})" if parts[1:] else parts[0]
+    def move(self, state: str) -> str:
+        """Return the formula of the way to the next row's position, along the tool's own axes."""
+        pose = f"{state}[{self.start}:{self.start + (7 if self.form.startswith('quat') else 6)}]"
+        return f'relative(next({pose}), {pose}, "{self.form}")[0:3]'
 
 
-def _best_pose(actions: list[Floats], states: list[Floats], start: int) -> Pose | None:
-    """Return the reading that fits the action's rotation best, or None if plain differences are about as good."""
-    turns = np.concatenate([action[:-1, ROTATION] for action in actions])
+class Part(NamedTuple):
+    """Channels of the action: a formula of their own, or the `change` of a state's channel, or a `copy`."""
 
-    def misfit(steps: list[Floats]) -> float:
-        return 1 - abs(float(cosines(turns.reshape(-1, 1), np.concatenate(steps).reshape(-1, 1))[0, 0]))
+    kind: str
+    channel: int = 0
+    text: str = ""
 
-    if states[0].shape[1] < start + ROTATION.stop:
-        return None
-    plain = misfit([changes(state)[:, start + 3 : start + 6] for state in states])
-    misfits = {}
-    for form, is_in_world in itertools.product(FORMS, (True, False)):
-        pose = Pose(start, form, is_in_world)
-        formula = parse_formula(pose.turn("state"))
+
+class Remaking:
+    """Finds the formula for one action. Each list has the same few episodes."""
+
+    def __init__(self, action: str, actions: list[Floats], state: str, states: list[Floats], fit: Following) -> None:
+        self._action, self._actions = action, actions
+        self._state, self._states = state, states
+        self._fit = fit
+        self._commanded = np.concatenate(actions)
+
+    def formula(self, is_held: list[bool], known: Pose | None) -> str | None:
+        """Return a formula that gives the recorded action at its own rate, if any. A `known` pose needs no test."""
+        width, state_width = len(is_held), self._states[0].shape[1]
+        arms = 2 if width >= 2 * POSE and width % 2 == 0 else 1
+        arm_width = width // arms
+        parts: dict[int, Part] = {}
+        for arm in range(arms):
+            first = arm * arm_width
+            if known and width >= POSE:
+                parts |= dict.fromkeys(range(3, POSE), Part("own", text=known.turn(reference_to(self._state))))
+            elif width >= POSE and not any(is_held[first : first + POSE]):
+                starts = {self._fit.pairs.get(first, first + self._fit.offset), arm * state_width // arms}
+                parts |= self._pose_parts(first, sorted(start for start in starts if 0 <= start <= state_width - POSE))
+        for channel, values in enumerate(self._commanded.T):
+            if channel in parts:
+                continue
+            is_last = (channel + 1) % arm_width == 0 and arm_width > 3 and arm_width != POSE
+            is_gripper = is_last and (known or values.min() >= 0 or np.abs(values).max() >= 1)
+            is_switch = len(np.unique(values)) <= 2 and values.any()
+            if channel in self._fit.pairs:
+                parts[channel] = Part("change", self._fit.pairs[channel])
+            elif is_held[channel] or is_gripper or is_switch:
+                parts[channel] = Part("copy", channel)
+            elif 0 <= channel + self._fit.offset < state_width:
+                parts[channel] = Part("change", channel + self._fit.offset)
+            else:
+                return None
+        formula = self._text([parts[channel] for channel in range(width)])
+        made_anew = [channel for channel, part in parts.items() if part.kind != "copy"]
+        return formula if known or self._reproduces(formula, made_anew) else None
+
+    def _text(self, parts: list[Part]) -> str:
+        def run_of(item: tuple[int, Part]) -> Part:
+            place, part = item
+            return part if part.text else part._replace(channel=part.channel - place)
+
+        texts = []
+        for key, run in itertools.groupby(enumerate(parts), run_of):
+            channels = [part.channel for _, part in run]
+            span = f"[{channels[0]}:{channels[-1] + 1}]"
+            if key.kind == "change":
+                texts.append(self._change(span))
+            else:
+                texts.append(key.text or reference_to(self._action) + span)
+        return f"concat({', '.join(texts)})" if texts[1:] else texts[0]
+
+    def _change(self, span: str) -> str:
+        measured = reference_to(self._state) + span
+        return f"difference(next({measured}), {measured})"
+
+    def _beside(self, formula: str) -> tuple[Floats, Floats]:
+        """Return the recorded action and the formula's values, row by row."""
+        steps = []
+        for action, state in zip(self._actions, self._states, strict=True):
+            inputs: dict[str, Operand] = {self._action: Value.unnamed(action), self._state: Value.unnamed(state)}
+            steps.append(evaluate(parse_formula(formula), inputs).array[:-1])
+        return aligned(self._actions, steps, self._fit.lag)
+
+    def _misfit(self, formula: str, first: int) -> float:
+        """Return how badly a formula fits three channels of the action, from 0 for a perfect fit in any scale."""
         try:
-            misfits[pose] = misfit([evaluate(formula, {"state": Value.unnamed(state)}).array[:-1] for state in states])
+            recorded, made = self._beside(formula)
         except FormulaError:  # the channels are no rotation of that form
-            continue
-    best = min(misfits, key=lambda pose: round(misfits[pose], 9))
-    return best if misfits[best] < min(plain / 2 - 1e-9, LOOSE) else None
+            return math.inf
+        cosine = cosines(recorded[:, first : first + 3].reshape(-1, 1), made.reshape(-1, 1))[0, 0]
+        return round(1 - float(cosine), 9)
+
+    def _best(self, formulas: list[str], first: int, plain: list[str]) -> str | None:
+        """Return the formula that fits best, or None if one of the `plain` ones is about as good."""
+        misfits = {formula: self._misfit(formula, first) for formula in formulas}
+        limit = min([LOOSE, *(self._misfit(formula, first) / 2 - 1e-9 for formula in plain)])
+        return min((formula for formula in formulas if misfits[formula] < limit), key=misfits.__getitem__, default=None)
+
+    def _pose_parts(self, first: int, starts: list[int]) -> dict[int, Part]:
+        """Return those parts of a pose, from the action's channel `first` on, that are no plain differences."""
+        state = reference_to(self._state)
+        poses = list(itertools.starmap(Pose, itertools.product(starts, FORMS, (True, False))))
+        parts: dict[int, Part] = {}
+        plain = [self._change(f"[{start}:{start + 3}]") for start in starts]
+        if move := self._best([pose.move(state) for pose in poses if not pose.is_in_world], first, plain):
+            parts |= dict.fromkeys(range(first, first + 3), Part("own", text=move))
+        first += 3
+        turns = [pose.turn(state) for pose in poses]
+        plain = [self._change(f"[{start + 3}:{start + POSE}]") for start in starts]
+        if form := _quaternion_form(self._commanded[:, first : first + 4]):
+            if turn := self._best(turns, first + (form == "quat_wxyz"), []):
+                text = f'rotation({turn}, "rotvec", "{form}")'
+                parts |= dict.fromkeys(range(first, first + 4), Part("own", text=text))
+        elif turn := self._best(turns, first, plain):
+            parts |= dict.fromkeys(range(first, first + 3), Part("own", text=turn))
+        return parts
+
+    def _reproduces(self, formula: str, channels: list[int]) -> bool:
+        """Whether each channel is the recorded one in some scale, but for the noise of a real robot."""
+        recorded, made = self._beside(formula)
+        channels = [channel for channel in channels if recorded[:, channel].any()]
+        recorded, made = recorded[:, channels], made[:, channels]
+        own = cosines(recorded, made).diagonal()
+        # In another frame, a mixture of the channels fits far better than the channel itself.
+        mixed = cosines(recorded, made @ np.linalg.lstsq(made, recorded)[0]).diagonal()
+        is_mixture = (1 - own > 4 * (1 - mixed) + 0.002) & (len(made) > 3 * len(channels))
+        return bool((own >= LOOSE).all() and not is_mixture.any())
+
+
+def _quaternion_form(values: Floats) -> str | None:
+    """Return the form of these channels, if they are the quaternions of small turns."""
+    if values.shape[1] < 4 or not np.allclose(np.linalg.norm(values, axis=1), 1, atol=1e-4):
+        return None
+    sizes = np.abs(values).min(axis=0)
+    if sizes.max() == 1:  # a gripper's command
+        return None
+    return {0: "quat_wxyz", 3: "quat_xyzw"}.get(int(sizes.argmax()))

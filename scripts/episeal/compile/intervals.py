@@ -1,12 +1,13 @@
 """Stops a change of rate where values span one row of the source: differences, and the results of `next`."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from episeal.compile.difference_formula import Pose, difference_formula
+from episeal.compile.difference_formula import Pose, Remaking
 from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording
@@ -22,8 +23,9 @@ from episeal.statistics.motion import GRIPPER, Floats
 ACTION_WORDS = {"action", "actions"}
 # `linear` and `angular` are the parts of a twist, unless the name also says `delta`.
 VELOCITY = re.compile(r"(?<!le)(?<!tra)vel|speed|twist|^(?!.*delta).*(linear|angular)|(\b|_)[vw][xyz]\b", re.IGNORECASE)
-DIFFERENCE = re.compile(r"delta|(\b|_)d([xyz]|r[xyz]|roll|pitch|yaw)\b", re.IGNORECASE)
-VELOCITY_GAINS = (0.8, 1.1)  # the share of a commanded velocity that a robot reaches
+DIFFERENCE = re.compile(r"delta|displacement|increment|(\b|_)d([xyz]|r[xyz]|roll|pitch|yaw)\b", re.IGNORECASE)
+VELOCITY_GAINS = (0.55, 1.1)  # the share of a commanded velocity that a robot reaches
+DEGREE_GAINS = (0.9, 1.05)  # the same, in degrees beside radians. It is narrow, as other scales lie close by
 
 
 class Intervals:
@@ -49,20 +51,29 @@ class Intervals:
                 return read
         return read if name in self._dropped else set(range(len(names)))
 
+    def _released_measurements(self, source_names: list[str]) -> list[str]:
+        return [
+            name
+            for name in (self._dataset.rename.get(name, name) for name in source_names)
+            if name in self._layout.features
+            and self._layout.roles[name] not in OUTCOMES
+            and self._released_channels(name)
+        ]
+
+    def check_function(self, ahead: list[str]) -> None:
+        """The source's `transform` ran at its own rate, and these results of it look ahead."""
+        if wrong := self._released_measurements(ahead):
+            message = f"the source's `transform` makes `{wrong[0]}` by looking ahead by rows of {self._spans}"
+            remedy = f"Move `transform` to the dataset, where it sees the new rows. Or {self._keep_rate}."
+            self._findings.add(Code.DERIVED_EARLY, message, remedy=remedy)
+
     def check_formulas(self, source: Source) -> None:
         """The source's formulas ran at its own rate."""
         renamed = self._dataset.rename
         read = {name for derived in source.derive.values() for name in derived.formula.names}
         recorded = {name: 1 for name in read if name.startswith("next.observation")}
         ahead = [name for name, rows in source.rows_ahead_of(recorded).items() if rows]
-        wrong = [
-            name
-            for name in (renamed.get(name, name) for name in ahead)
-            if name in self._layout.features
-            and self._layout.roles[name] not in OUTCOMES
-            and self._released_channels(name)
-        ]
-        if not wrong:
+        if not (wrong := self._released_measurements(ahead)):
             return
         references = {old: reference_to(new) for old, new in renamed.items()}
         moved = {
@@ -107,11 +118,20 @@ class Intervals:
             if ACTION_WORDS & {*words_of(name), *words_of(origins[name].name)} and name != STATE
         ]
         states = [name for name in vectors if name not in actions and not VELOCITY.search(name)]
+        actions += [name for name in self._made_into_actions(vectors) if name not in actions]
         released = {action: channels for action in actions if (channels := self._released_channels(action))}
         if released:
             self._episodes = sample(vectors)
         for action, channels in released.items():
-            self._check_action(action, states, channels)
+            self._check_action(action, [name for name in states if name != action], channels)
+
+    def _made_into_actions(self, vectors: list[str]) -> list[str]:
+        """Return the features that the dataset's formulas take into an action, other than observations."""
+        read = set[str]()
+        for result, derived in reversed(self._dataset.derive.items()):
+            if result in read or ACTION_WORDS & set(words_of(result)):
+                read |= derived.formula.names
+        return [name for name in vectors if name in read and not name.startswith("observation.")]
 
     def _values(self, name: str) -> list[Floats]:
         """A value that is not finite is reported when its episode is converted."""
@@ -127,7 +147,9 @@ class Intervals:
         if not (channels and self._episodes):
             return
         values = self._values(action)
-        positions = set[int]().union(*(differences.position_channels(values, self._values(name)) for name in states))
+        positions = set[int]()
+        for name in states:
+            positions |= differences.position_channels(values, self._values(name), self._layout.fps)
         fits = {name: differences.following(values, self._values(name), channels - positions) for name in states}
         found = {name: fit for name, fit in fits.items() if fit}
         state = max(found, key=lambda name: (len(found[name].pairs), name == STATE), default=None)
@@ -142,7 +164,7 @@ class Intervals:
             if (form := self._recording.traits.pose_form) and feature.size in (4, 7) and self._is_recorded(STATE):
                 state, pose = STATE, Pose(0, form, is_in_world=True)
                 fit = differences.Following({channel: channel for channel in spanning}, offset=0, gain=1, score=0)
-        elif fit and (named or not self._is_velocity(fit)):
+        elif fit and (named or not self._is_velocity(values, fit)):
             cause = f"it follows the change of `{state}` from row to row"
             spanning = set(fit.pairs)
         else:
@@ -153,7 +175,7 @@ class Intervals:
         formula = None
         if state and fit:
             is_held = [channel in positions or bool(GRIPPER.search(label)) for channel, label in enumerate(labels)]
-            formula = difference_formula(action, values, state, self._values(state), fit, is_held, pose)
+            formula = Remaking(action, values, state, self._values(state), fit).formula(is_held, pose)
         message = f"`{action}` holds differences, as {cause}. Each spans {self._spans}"
         self._findings.add(Code.TIME_DIFFERENCES, message, remedy=self._remedy(action, state, formula))
 
@@ -161,14 +183,25 @@ class Intervals:
         origin = self._recording.origins.get(name)
         return origin is not None and origin.name == name and not origin.formula
 
-    def _is_velocity(self, fit: differences.Following) -> bool:
+    def _is_velocity(self, values: list[Floats], fit: differences.Following) -> bool:
         """A velocity is a difference in one particular scale: the state's units per second."""
-        return self._layout.fps > 1.5 and VELOCITY_GAINS[0] <= fit.gain * self._layout.fps <= VELOCITY_GAINS[1]
+        sizes = np.abs(np.concatenate(values)[:, list(fit.pairs)])
+        is_switch = np.isin(sizes, (0, 1)).all(axis=0)
+        is_normalised = sizes.max() == 1 and np.count_nonzero(sizes[:, ~is_switch] == 1) > 1
+        if is_normalised or self._layout.fps <= 1.5:
+            return False
+        share = fit.gain * self._layout.fps
+        is_millimetres = math.isclose(fit.gain, 0.001, rel_tol=0.05)
+        is_degrees = DEGREE_GAINS[0] <= math.degrees(share) <= DEGREE_GAINS[1] and not is_millimetres
+        return is_degrees or VELOCITY_GAINS[0] <= share <= VELOCITY_GAINS[1]
 
     def _remedy(self, action: str, state: str | None, formula: str | None) -> str:
         other = f"Or {self._keep_rate}. Velocities are right at any rate."
         if formula is None:
-            return f"Make it anew from the robot's pose, with `next` in the dataset's `derive`. {other}"
+            return (
+                "Make it anew from the robot's pose, in the action's own frame and form, "
+                f"with `next` in the dataset's `derive`. {other}"
+            )
         feature = self._layout.features[action]
         entry: Any = formula
         if (own := self._dataset.derive.get(action)) is not None:

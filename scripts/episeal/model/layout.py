@@ -111,7 +111,12 @@ OUTCOME_NAMES = {
     Role.EVENT: r"(\w+_)?(success(es|ful)?|succeeded)|(is_)?(fail(ed|ure)?|termina(ls?|ted|tions?|te_episode))",
     Role.DISCOUNT: r"discounts?",
 }
-NO_STEP_REWARD = {"observation", "total", "cumulative", "sum", "max", "return", "go", "episode"}
+REWARD = re.compile(r"reward|(\b|_)rews?(\b|_)", re.IGNORECASE)
+# Words for a total of rewards, or for something that describes a reward.
+NO_STEP_REWARD = re.compile(
+    r"observation|total|cumulative|sum|max|min|mean|avg|average|std|return|go|episode|mc"
+    r"|prob(s|ability|abilities)?|logits?|class|label|type|id|index|mask|scale|weights?|coef(f|ficient)?|threshold"
+)
 
 
 def words_of(name: str) -> list[str]:
@@ -133,7 +138,7 @@ def role_of(name: str, feature: Feature, earlier: Role | None) -> Role:
         return Role.MASK
     if not feature.is_numeric:
         return Role.CAMERA if feature.is_camera else Role.TEXT
-    if earlier is Role.REWARD or ("reward" in name.lower() and not words & NO_STEP_REWARD):
+    if earlier is Role.REWARD or (REWARD.search(name) and not any(map(NO_STEP_REWARD.fullmatch, words))):
         return Role.REWARD
     is_next = name.startswith("next.")
     if name.startswith("next.observation"):
@@ -141,7 +146,7 @@ def role_of(name: str, feature: Feature, earlier: Role | None) -> Role:
     if feature.dtype != "bool" and feature.size > 1:
         return Role.LOOKAHEAD if is_next else Role.MEASUREMENT
     for role, pattern in OUTCOME_NAMES.items():
-        if re.fullmatch(pattern, name.lower().rpartition(".")[2]):
+        if re.fullmatch(pattern, name.lower().rpartition(".")[2].removesuffix("_flag")):
             return role
     if earlier in OUTCOMES:
         return earlier
@@ -167,7 +172,11 @@ class Layout(BaseModel, frozen=True):
     @classmethod
     def _of_each_feature(cls, known: dict[str, Role], fields: ValidationInfo) -> dict[str, Role]:
         features = fields.data.get("features", {})
-        return {name: role_of(name, feature, known.get(name)) for name, feature in features.items()}
+        labels = fields.data.get("labels", {})  # an episode has their texts, not the indices
+        return {
+            name: Role.TEXT if name in labels else role_of(name, feature, known.get(name))
+            for name, feature in features.items()
+        }
 
     def changed(self, **keys: Any) -> "Layout":
         return Layout.model_validate(dict(self) | keys)

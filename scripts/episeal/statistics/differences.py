@@ -16,6 +16,7 @@ LEVEL = 0.9  # the correlation of a position with the state
 SHARE = 0.4  # of the channels that vary. The others may be a gripper, or a rotation in another form
 SIGNIFICANCE = 5  # standard deviations
 NEAR = 0.5  # of a state channel's deviation. An action that stays this near to it is a position
+SERVO_LAG = 0.3  # seconds by which a robot may follow its targets
 
 
 class Following(NamedTuple):
@@ -28,6 +29,7 @@ class Following(NamedTuple):
     offset: int
     gain: float
     score: float
+    lag: int = 0
 
 
 def changes(states: Floats) -> Floats:
@@ -52,15 +54,26 @@ def _memory(values: Floats) -> Floats:
     return _correlations(values[1:], values[:-1]).diagonal()
 
 
-def position_channels(actions: Sequence[Floats], states: Sequence[Floats]) -> set[int]:
-    """Return the action's channels that stay near a channel of the state, as its targets do."""
-    action, state = np.concatenate(actions), np.concatenate(states)
-    reach = NEAR * state.std(axis=0)
-    return {
-        channel
-        for channel, values in enumerate(action.T)
-        if (np.sqrt(np.square(values[:, None] - state).mean(axis=0)) < reach).any()
-    }
+def position_channels(actions: Sequence[Floats], states: Sequence[Floats], fps: float) -> set[int]:
+    """Return the action's channels that a channel of the state stays near, at once or a little later: its targets."""
+    found = set[int]()
+    for lag in np.unique(np.linspace(0, SERVO_LAG * fps, 16).round().astype(int)):
+        action = np.concatenate([action[: max(len(action) - lag, 0)] for action in actions])
+        state = np.concatenate([state[lag:] for state in states])
+        if lag and len(state) < 2 * FEWEST_ROWS:
+            break
+        reach = NEAR * state.std(axis=0)
+        for channel, values in enumerate(action.T):
+            if (np.sqrt(np.square(values[:, None] - state).mean(axis=0)) < reach).any():
+                found.add(channel)
+    return found
+
+
+def aligned(actions: Sequence[Floats], steps: Sequence[Floats], lag: int) -> tuple[Floats, Floats]:
+    """Return the actions of all episodes, and the step that the state made `lag` rows after each."""
+    commanded = [action[max(-lag, 0) : max(len(action) - 1 - max(lag, 0), 0)] for action in actions]
+    made = [step[max(lag, 0) : max(lag, 0) + len(own)] for step, own in zip(steps, commanded, strict=True)]
+    return np.concatenate(commanded), np.concatenate(made)
 
 
 def following(actions: Sequence[Floats], states: Sequence[Floats], channels: set[int]) -> Following | None:
@@ -69,11 +82,10 @@ def following(actions: Sequence[Floats], states: Sequence[Floats], channels: set
     steps = list(map(changes, states))
     found = []
     for lag in LAGS:
-        commanded = [action[max(-lag, 0) : max(len(action) - 1 - max(lag, 0), 0)] for action in actions]
-        made = [step[max(lag, 0) : max(lag, 0) + len(own)] for step, own in zip(steps, commanded, strict=True)]
-        if sum(map(len, made)) >= FEWEST_ROWS:
-            found.append(_following(np.concatenate(commanded), np.concatenate(made), levels, channels))
-    return max(filter(None, found), key=lambda candidate: candidate.score, default=None)
+        commanded, made = aligned(actions, steps, lag)
+        if len(made) >= FEWEST_ROWS and (fit := _following(commanded, made, levels, channels)):
+            found.append(fit._replace(lag=lag))
+    return max(found, key=lambda candidate: candidate.score, default=None)
 
 
 def _is_level(channel: int, levels: Floats, fits: Floats) -> bool:

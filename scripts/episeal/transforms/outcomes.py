@@ -1,5 +1,7 @@
 """Rewards, discounts and the flags of events belong to steps. They must survive when their rows are cut or repeated."""
 
+import ast
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,31 @@ from numpy.typing import NDArray
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.layout import Role
+from episeal.model.layout import ACTION, OUTCOMES, STATE, Feature, Role, role_of
 from episeal.model.recipe_lines import recipe_line
+from episeal.recipe.transforms import Derived
 
 COMBINING: dict[Role, np.ufunc] = {Role.REWARD: np.add, Role.DISCOUNT: np.multiply}
+
+
+def role_by_formula(name: str, feature: Feature, formulas: Mapping[str, Derived], *, is_dropped: bool) -> Role | None:
+    """Return the role of the outcome that a formula will make of a feature, if rows can be combined before it runs."""
+    readers = {result: derived.formula.tree for result, derived in formulas.items() if name in derived.formula.names}
+    is_private = is_dropped and len(readers) == 1  # so nothing else sees the combined values
+    for result, tree in readers.items():
+        role = role_of(result, feature, None)
+        if role not in OUTCOMES or name in (STATE, ACTION):
+            continue
+        match tree:
+            case ast.Name():
+                return role
+            case ast.BinOp(ast.Name(), ast.Mult() | ast.Div(), ast.Constant()) | ast.BinOp(
+                ast.Constant(), ast.Mult(), ast.Name()
+            ) if is_private and role is Role.REWARD:
+                return role
+            case ast.Compare(ast.Name(), [ast.Gt() | ast.GtE()], [ast.Constant()]) if is_private:
+                return Role.EVENT if role in COMBINING else role
+    return None
 
 
 def _combined(name: str, role: Role, values: NDArray[Any], starts: NDArray[np.intp] | list[int]) -> NDArray[Any]:

@@ -6,7 +6,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.util import decode_source
 from pathlib import Path
@@ -169,6 +169,26 @@ def _feature(name: str, values: NDArray[Any], layout: Layout) -> Feature:
 def results_of(op: ops.CallFunction, recording: Recording, sample: Episode) -> dict[str, Feature]:
     """Return the features that a function gives. Only a call can tell."""
     return {name: _feature(name, values, recording.layout) for name, values in _call(op, recording, sample).items()}
+
+
+def results_ahead(op: ops.CallFunction, recording: Recording, sample: Episode) -> list[str]:
+    """Return the results that look ahead: a change of one row shows in the row before it, and in no later one.
+
+    A filter also changes later rows, and a total also changes the first. Both are right at any rate.
+    """
+    row = sample.frames * 2 // 3
+    order = np.arange(sample.frames)
+    order[row] = 0
+    ahead = []
+    with suppress(FunctionError):  # it may refuse rows that are out of order
+        plain = _call(op, recording, sample)
+        for name, values in _call(op, recording, replace(sample, rows=sample.rows.take(order))).items():
+            if name in plain and plain[name].shape == values.shape:
+                is_same = np.isclose(values, plain[name], rtol=1e-9, atol=1e-12, equal_nan=True)
+                is_same = is_same.reshape(sample.frames, -1)
+                if (~is_same[row - 1] & is_same[0] & is_same[row + 1 :].all(axis=0)).any():
+                    ahead.append(name)
+    return ahead
 
 
 def _call(op: ops.CallFunction, recording: Recording, episode: Episode) -> Arrays:
