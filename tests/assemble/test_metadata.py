@@ -262,3 +262,15 @@ def test_a_very_long_episode_names_the_tolerance(seconds, expected):
     Quality(Layout(fps=30, features={}), findings).add(0, 30 * seconds, ["wait"], Fingerprint(rows=""), {"a.mp4": 0})
     (finding,) = findings
     assert expected in finding.remedy
+
+
+def test_floats_may_number_tasks_if_they_are_whole(project):
+    extra = {"prompt_index": np.float32([1, 1, 0, 0]), "task_progress": np.float32([0, 1, 0, 0.5])}
+    for source, tasks in ((1, ("pick", "place")), (2, ("open", "close"))):
+        write_recording(
+            f"raw/{source}", version="v2.1", source=source, lengths=(2, 2), tasks=tasks, cameras=(), extra=extra
+        )
+    said = refusal(project, sources=[{"path": "raw/*"}])
+    assert "task_progress" not in said
+    release = paste(project, said, "task_columns")
+    assert [rows.ravel()[0] for rows in read_episodes(release.root, "prompt_index")] == [1, 0, 3, 2]

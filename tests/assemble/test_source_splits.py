@@ -11,7 +11,7 @@ import damage
 import episeal
 from episeal.model.findings import UserError
 from field_files import FIELD, field_values, write_field
-from raw_files import write_demos
+from raw_files import write_demos, write_hdf5
 from recordings import read_episodes, write_recording
 from rlds_files import write_rlds
 
@@ -95,3 +95,12 @@ def test_field_packs_keep_their_split(project):
     release = project.build(kind="fields", sources=["raw/*/*"], field=FIELD)
     assert json.loads((release.root / "manifests/test.jsonl").read_text())["source_split"] == "test"
     assert release.json("manifests/coverage.json")["manifests"] == {"test": 1, "train": 1}
+
+
+@pytest.mark.parametrize(("plain", "valid"), [({}, [1, 2]), ({"valid": 1}, [1])])
+def test_the_validation_masks_of_filters_count_where_there_is_no_plain_one(project, plain, valid):
+    arrays = {f"data/demo_{number}/actions": np.full((3, 2), number + 0.5) for number in range(3)}
+    for name, number in ({"better_train": 0, "worse_valid": 1, "better_valid": 2} | plain).items():
+        arrays[f"mask/{name}"] = np.array([f"demo_{number}"], "S")
+    write_hdf5("raw/a.hdf5", arrays)
+    assert splits_of(project.build(sources=[{"path": "raw/*", "task": "lift", "fps": 10}]))["valid"] == valid

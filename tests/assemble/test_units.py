@@ -118,6 +118,33 @@ def test_an_action_in_degrees_beside_a_state_in_radians_is_copied_with_a_warning
     assert not warnings(paste(project, found["remedy"], "derive"), "quality.units")
 
 
-def test_an_episode_in_another_unit_than_its_recording_is_named(project):
-    write_motions("raw/a", [reach(1), reach(2), reach(3, unit=DEGREES)])
-    assert [found["episode"] for found in warnings(project.build(), "quality.units")] == [2]
+def test_an_episode_in_another_unit_than_its_recording_is_a_doubt(project):
+    write_motions("raw/a", [reach(1), reach(2), reach(20, unit=DEGREES)])
+    assert "times larger than in episode 0" in refusal(project)
+    faults = project.build(on_error="skip").findings("fault")
+    assert {(found["code"], found["episode"]) for found in faults} == {("source.mixed_meaning", 2)}
+    derive = {name: f"radians({name})" for name in (STATE, "action")}
+    sources = [
+        {"path": "raw/a", "name": "first", "episodes": [0, 1]},
+        {"path": "raw/a", "name": "second", "episodes": [2], "derive": derive},
+    ]
+    assert_is_converted(project.build(sources=sources, on_error="fail"))
+
+
+@pytest.mark.parametrize(
+    ("unit", "names", "ratio"),
+    [
+        ([100, 100, 100, 1, 1], None, 100),
+        (652, None, 652),
+        ([60, 60, 60, 1, 1], ["x", "y", "z", "yaw", "gripper"], 60),
+        (1000, [f"joint_{number}" for number in range(5)], "1,000"),
+    ],
+    ids=["centimetres", "ticks", "lengths are not in degrees", "joints are not in millimetres"],
+)
+def test_a_unit_that_nothing_shows_gets_its_ratio_and_no_formula(project, unit, names, ratio):
+    for root in (arm("a", 10), arm("b", 10, unit)):
+        if names:
+            set_feature(root, STATE, names=names)
+    message = refusal(project, sources=[{"path": "raw/*"}])
+    assert f"about {ratio} times larger in b than in a" in message
+    assert "per_record" not in message

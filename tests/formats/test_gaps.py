@@ -130,3 +130,67 @@ def test_hdf5_that_was_never_written(project, options):
         if options:
             action[:8] = actions(1, 8)
     assert f"lacks a chunk for {2 if options else 10} of" in refusal(project, sources=[SOURCE])
+
+
+def write_sparse(**arrays):
+    """Two episodes of 30 rows, in a store that leaves out blank chunks of 10 rows."""
+    root = zarr.open_group("raw/b.zarr", mode="w", zarr_format=2)
+    root.create_array("meta/episode_ends", data=np.array([30, 60]))
+    for name, values in arrays.items():
+        root.create_array(f"data/{name}", data=values, chunks=(10, *values.shape[1:]))
+
+
+@pytest.mark.parametrize("feature", ["action", "observation.state"])
+def test_a_gripper_may_lack_a_chunk_only_between_blank_rows(project, feature):
+    grip = np.ones((60, 1))
+    grip[7:23] = 0
+    write_sparse(action=actions(0, 60), state=actions(1, 60), grip=grip)
+    Path("raw/b.zarr/data/grip/4.0").unlink()
+    features = {feature: {"from": [feature.removeprefix("observation."), "grip"]}}
+    assert faulty(project.build(sources=[SOURCE | {"features": features}], on_error="skip")) == {1}
+
+
+@pytest.mark.parametrize(("trouble", "episodes"), [(None, set()), ("moves", {1}), ("grips", {1})])
+def test_differences_may_lack_the_chunks_in_which_the_robot_rests(project, trouble, episodes):
+    action = np.random.default_rng(0).normal(0, 0.01, (60, 4))
+    action[:13] = action[40:50] = 0
+    state = 0.3 + np.cumsum(action, axis=0) - action
+    if trouble == "moves":
+        state[40:50] += np.arange(10)[:, None] / 100
+    if trouble == "grips":
+        action[35:40, -1] = action[50:, -1] = 1
+    write_sparse(action=action, state=state)
+    assert faulty(project.build(sources=[SOURCE], on_error="skip")) == episodes
+
+
+def iso(seconds):
+    return np.datetime_as_string(
+        np.datetime64("2026-03-01") + (seconds * 1000).round().astype("m8[ms]"), timezone="UTC"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("stamp", lambda seconds: np.column_stack(np.divmod((seconds * 1e9).round().astype(np.int64), 10**9))),
+        ("stamps", lambda seconds: np.column_stack([seconds, seconds + 0.002])),
+        ("time", lambda seconds: iso(seconds).astype("S")),
+        ("elapsed", lambda seconds: seconds),
+    ],
+    ids=["seconds and nanoseconds", "two sensors", "text", "elapsed"],
+)
+def test_a_gap_is_found_in_any_form(project, name, written):
+    for take, gap in (("broken", 3), ("whole", 0)):
+        state = np.column_stack([np.sin(times(gap)), times(gap)])
+        write_hdf5(f"raw/{take}.h5", {"action": state, name: written(times(gap))})
+    said = refusal(project, sources=[SOURCE])
+    assert f"`{name}` jumps by 3.1 s between the source's frames 19 and 20" in said
+    assert "whole" not in said
+
+
+def test_a_clock_that_restarts_is_a_gap_if_the_arm_jumps(project):
+    write_take("raw/jumping.h5", times(-2), times(3))
+    write_take("raw/steady.h5", times(-2), times(0))
+    said = refusal(project, sources=[SOURCE])
+    assert "jumps by -1.9 s between the source's frames 19 and 20" in said
+    assert "steady" not in said

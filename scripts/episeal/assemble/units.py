@@ -20,7 +20,17 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.formulas import reference_to
 from episeal.recipe.transforms import Derived
 from episeal.statistics.motion import Floats, Signals
-from episeal.statistics.units import DEGREES, NO_POSITION, UNITS, factors_between, has_other_unit, sizes_of
+from episeal.statistics.units import (
+    DEGREES,
+    NO_POSITION,
+    UNITS,
+    are_supported,
+    factors_between,
+    has_other_unit,
+    measured_ratios,
+    sizes_of,
+    times,
+)
 
 POSITION_WORDS = ("joint", "pos", "angle", "euler", "rpy", "state")
 SPELLINGS = {"deg": "degree", "°": "degree", "rad": "radian", "m": "metre", "meter": "metre"}
@@ -143,6 +153,13 @@ def _seeming_units(order: Ordering, records: dict[str, Converted], ids: list[str
             for record, own in moments.items()
             if any(differs(usual, record, key) for key in positions)
         }
+        if not all(
+            are_supported(moments[usual][key], moments[record][key], channels[key], own[key])
+            for record, own in factors.items()
+            for key in positions
+        ):
+            ratios = measured_ratios(moments[usual][name], moments[ranked[-1]][name], factors[ranked[-1]][name])
+            return f"`{name}` seems to have two units: it is {times(ratios)} larger in {ranked[-1]} than in {usual}", {}
         large, small = zip(*(UNITS[factor] for factor in UNITS if factor in factors[ranked[-1]][name]), strict=True)
         for record, own in factors.items():  # a source cannot convert what the dataset's formulas make
             factors[record] = {key: own[key] for key in own if key not in records[record].account.made["dataset"]}
@@ -194,7 +211,7 @@ def _remedy(factors: Factors, records: dict[str, Converted]) -> str:
     formulas = {record: _formulas(records[record], own) for record, own in factors.items()}
     if not (per_record := {record: {"derive": entries} for record, entries in formulas.items() if entries}):
         return (
-            "Convert the recorded features to one unit with their source's `derive`, as in `radians(x)` or `x / 100`."
+            "Find out each record's unit, and convert the recorded features to one unit with their source's `derive`."
         )
     line = recipe_line("per_record", per_record)
     return f"Add each record's entry to its source: {line}. Check the factors, above all a gripper's."

@@ -10,6 +10,7 @@ from episeal.statistics.motion import IDLE_SPEED, NOISE, Motion, usual_top
 
 RUNNING_CLOCK = 1.0  # seconds; a clock that starts later than this was not reset for the episode
 OTHER_RATE = 0.05
+JUMP = 2  # times the usual top speed
 
 
 def check_times(episode: Episode, recording: Recording, max_drift: float | None, findings: Findings) -> float | None:
@@ -44,13 +45,18 @@ def check_times(episode: Episode, recording: Recording, max_drift: float | None,
 
 
 def check_gaps(episode: Episode, motion: Motion, findings: Findings) -> None:
-    """Report the gaps between kept rows. One in which the robot stood still only shortens a pause."""
+    """Report the gaps between kept rows. One in which the robot stood still only shortens a pause.
+
+    A clock that restarts does not say how much time passed, so that counts only if the robot jumps.
+    """
     rows, track = episode.source_rows, motion.state or motion.action
     for gap in episode.gaps:
         if not rows[0] < gap.row <= rows[-1]:
             continue
         step = int(np.searchsorted(rows, gap.row)) - 1
         if track and (track.strides[step].max() <= NOISE or track.speeds[step] <= IDLE_SPEED * usual_top(track.speeds)):
+            continue
+        if gap.seconds < 0 and not (track and track.speeds[step] > JUMP * usual_top(track.speeds)):
             continue
         message = f"`{gap.clock}` jumps by {gap.seconds:.1f} s between the source's frames {gap.row - 1} and {gap.row}"
         findings.add(Code.TIME_GAP, message, episode=episode.number, file=episode.file)

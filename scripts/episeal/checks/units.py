@@ -1,4 +1,4 @@
-"""Warns of a recording that has the same channels in two units."""
+"""Finds a recording that has the same channels in two units."""
 
 import numpy as np
 
@@ -9,7 +9,15 @@ from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.formulas import reference_to
 from episeal.statistics.exact import Summary
 from episeal.statistics.motion import Motion, tracking
-from episeal.statistics.units import DEGREES, has_other_unit, sizes_of, summary_of
+from episeal.statistics.units import (
+    DEGREES,
+    factors_between,
+    has_other_unit,
+    measured_ratios,
+    sizes_of,
+    summary_of,
+    times,
+)
 
 SIZE_SLACK = 0.25  # of the factor, between a command and the state that follows it
 
@@ -20,7 +28,7 @@ class UnitCheck:
     def __init__(self, recording: Recording, findings: Findings) -> None:
         self._layout, self._findings = recording.layout, findings
         self._is_one_robot = "robots" not in recording.documents
-        self._first: tuple[int, Summary] | None = None
+        self._first: dict[str, tuple[int, Summary]] = {}
 
     def add(self, number: int, motion: Motion) -> None:
         if name := in_degrees(motion):
@@ -29,16 +37,21 @@ class UnitCheck:
             remedy = f"If all its channels are angles, convert it in the source with {line}."
             message = f"`{name}` seems to be in degrees, and `{other}` in radians"
             self._findings.add(Code.MIXED_UNITS, message, remedy=remedy)
-        track, name = motion.state or motion.action, motion.signals.moving
-        if not (self._is_one_robot and track and name):
-            return
-        own, channels = summary_of(track.values), self._layout.features[name].channel_names
-        self._first = self._first or (number, own)
-        first, theirs = self._first
-        if has_other_unit(own, theirs, channels) or has_other_unit(theirs, own, channels):
-            message = f"`{name}` seems to have another unit than in episode {first}, such as degrees for radians"
-            remedy = "List the source twice, each with its `episodes`, and convert one with `derive`."
-            self._findings.add(Code.MIXED_UNITS, message, episode=number, remedy=remedy)
+        for name, track in ((motion.signals.state, motion.state), (motion.signals.action, motion.action)):
+            if self._is_one_robot and track and name:
+                self._compare(number, name, summary_of(track.values))
+
+    def _compare(self, number: int, name: str, own: Summary) -> None:
+        first, theirs = self._first.setdefault(name, (number, own))
+        channels = self._layout.features[name].channel_names
+        for small, large, how in ((theirs, own, "larger"), (own, theirs, "smaller")):
+            if has_other_unit(small, large, channels):
+                ratios = measured_ratios(small, large, factors_between(small, large, channels))
+                message = f"`{name}` seems to have another unit: it is {times(ratios)} {how} than in episode {first}"
+                remedy = (
+                    "List the source twice, each with its own `name` and `episodes`, and convert one with `derive`."
+                )
+                self._findings.add(Code.MIXED_MEANING, message, episode=number, remedy=remedy)
 
 
 def in_degrees(motion: Motion) -> str | None:

@@ -85,7 +85,7 @@ class Code(CodeDefinition, Enum):
     SOURCE_MISMATCH = ("source.mismatch", FAULT,
                        "Sources differ in rate, features, types, shapes, channel names or image size.",
                        "Remove the feature with `drop_features`, or the odd record with `exclude`.")
-    MIXED_MEANING = ("source.mixed_meaning", DOUBT, "A channel seems to have another unit or meaning in some records.",
+    MIXED_MEANING = ("source.mixed_meaning", DOUBT, "A channel seems to have another unit or meaning in some episodes.",
                      "Make the channels the same with each source's `derive`.")
     SOURCE_DISAGREES = ("source.disagrees", WARNING,
                         "Sources disagree on a description, which the release therefore leaves out.",
@@ -228,7 +228,7 @@ class Code(CodeDefinition, Enum):
                      "A build puts them on the grid, and keeps the measured times under provenance/.")
     TIME_DRIFT = ("time.drift", WARNING, "Measured times are more than one frame off the grid.",
                   "The recorder ran slow or unevenly. Set `max_drift` to refuse such episodes.")
-    TIME_GAP = ("time.gap", DOUBT, "A source's own times jump by a second or more, while the robot moves on.",
+    TIME_GAP = ("time.gap", DOUBT, "A source's own times jump by a second or more, or restart, while the robot moves.",
                 f"Cut it off with `trim`, or with `keep_from` or `keep_to` in the review sheet, {OR_SKIP}")
     TIME_LIMIT = ("time.limit", FAULT, "Measured times are further off the grid than `max_drift`.",
                   f"Raise `max_drift`, {OR_SKIP}")

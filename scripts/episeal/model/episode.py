@@ -70,7 +70,7 @@ class Origin(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """A jump in the source's own times. `row` is the reader's row after it."""
+    """A jump in the source's own times. `row` is the reader's row after it. A restart has negative `seconds`."""
 
     clock: str
     row: int

@@ -15,6 +15,10 @@ UNITS = {DEGREES: ("degrees", "radians"), MILLIMETRES: ("millimetres", "metres")
 NO_POSITION = re.compile(r"vel|speed|twist|acc|effort|force|torque|wrench|current|load", re.IGNORECASE)
 LARGEST_SI = 6.5  # a little over a turn in radians, and more than an arm reaches in metres
 SIZE_SLACK, SPREAD_SLACK = 4, 8  # how many times larger one motion may be than another in the same unit
+RATIO_SLACK = 1.25  # centimetres are only 1.75 times degrees, and millimetres 1.5 times a common encoder's ticks
+NAMED_SLACK = 2.5  # where the names say that channels are angles or lengths
+ANGLE = re.compile(r"joint|angle|euler|rot|roll|pitch|yaw|shoulder|elbow|wrist|waist|\br[xyz]\b", re.IGNORECASE)
+LENGTH = re.compile(r"(\b|_)[xyz]$", re.IGNORECASE)
 AT_REST = 0.01  # a deviation, as a share of the channel's size
 
 
@@ -72,3 +76,31 @@ def factors_between(small: Summary, large: Summary, names: list[str]) -> Floats:
         factors[is_arm & (factors == 1) & ~_is_scaled(small, large, 1)] = DEGREES
     is_single = is_arm.sum() == 1 or _is_position(names).sum() == 1
     return factors if (factors[is_arm] > 1).sum() >= (1 if is_single else 2) else np.ones(len(names))
+
+
+def measured_ratios(small: Summary, large: Summary, factors: Floats) -> dict[float, float]:
+    """Return, for each of the `factors`, how many times larger its channels really are."""
+    sizes = {factor: (sizes_of(large)[factors == factor], sizes_of(small)[factors == factor]) for factor in UNITS}
+    return {factor: math.hypot(*more) / math.hypot(*less) for factor, (more, less) in sizes.items() if less.any()}
+
+
+def times(ratios: dict[float, float]) -> str:
+    return f"about {' and '.join(f'{ratio:,.0f}' for ratio in ratios.values())} times"
+
+
+def _factor_by_name(name: str) -> float | None:
+    return DEGREES if ANGLE.search(name) else MILLIMETRES if LENGTH.search(name) else None
+
+
+def are_supported(small: Summary, large: Summary, names: list[str], factors: Floats) -> bool:
+    """Whether the sizes or the names single out these factors, from those of units such as centimetres or ticks."""
+    for factor, ratio in measured_ratios(small, large, factors).items():
+        scaled = np.flatnonzero((factors == factor) & _is_position(names)).tolist()
+        named = {_factor_by_name(names[channel]) for channel in scaled}
+        starts_a_pose = named == {None} and scaled == [0, 1, 2] and len(names) >= 6
+        if named - {factor, None} or (starts_a_pose and factor == DEGREES):
+            return False
+        slack = NAMED_SLACK if named == {factor} else RATIO_SLACK
+        if not 1 / slack < ratio / factor < slack:
+            return False
+    return True

@@ -146,11 +146,18 @@ def _declared(tree: Tree, settings: ArraySettings) -> Convention | None:
 
 
 def held_out_by_masks(spans: list[Span]) -> dict[str, list[int]]:
-    """robomimic's other masks, such as `20_percent` or `better`, are filters and not splits."""
+    """robomimic's other masks, such as `20_percent` or `better`, are filters and not splits.
+
+    A filter has its own split, such as `better_valid`. Those count where the file has no plain one.
+    """
     found: dict[str, list[int]] = {}
     for span in spans:
         for name in filter(HELD_OUT_NAME.fullmatch, span.notes.get("masks", ())):
             found.setdefault(name, []).append(span.number)
+    of_filters = [span.number for span in spans if any(name.endswith("_valid") for name in span.notes.get("masks", ()))]
+    if of_filters and not any(name.lower().startswith(("val", "dev")) for name in found):
+        taken = set(itertools.chain(*found.values()))
+        found["valid"] = [number for number in of_filters if number not in taken]
     return found
 
 

@@ -1,5 +1,6 @@
 """Opens an HDF5 file or Zarr store as episodes, with a feature for each array that is wanted."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,7 +18,7 @@ from episeal.formats.arrays.naming import as_rows, default_name
 from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
 from episeal.formats.arrays.tree import Array, brief, plain
-from episeal.formats.clocks import gaps_in
+from episeal.formats.clocks import MOST_CLOCKS, gaps_in
 from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.reading import Reading
 from episeal.model import limits
@@ -234,7 +235,7 @@ class _Reader:
             raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task, though other episodes do", remedy=remedy)
         for path, name in self.columns.needed_by.items():
             if (span.group, path) not in self._lost:
-                self._lost[span.group, path] = lost_rows(arrays[path], is_vital=self._is_vital(path))
+                self._lost[span.group, path] = self._lost_rows(path, arrays)
             report_lost_rows(path, self._lost[span.group, path], rows, span.number, self.findings)
             feature = self.columns.features[path]
             if feature.dtype == "video":
@@ -252,16 +253,24 @@ class _Reader:
         table = pa.table(columns | {TASK_COLUMN: repeated_text(task, len(rows))})
         fingerprint = source_fingerprint(_identifying_values(arrays, rows, read_whole), len(rows))
         notes = self._notes(span, arrays)
-        scalars = [
-            path for path, array in arrays.items() if array.shape[1:] in ((), (1,)) and self._is_per_step(path, array)
+        narrow = [
+            path
+            for path, array in arrays.items()
+            if math.prod(array.shape[1:]) <= MOST_CLOCKS and self._is_per_step(path, array)
         ]
-        gaps = gaps_in(scalars, lambda path: arrays[path].read(rows), self.fps)
+        gaps = gaps_in(narrow, lambda path: arrays[path].read(rows), self.fps)
         return Episode(span.number, table, videos, file=self.tree.file, notes=notes, fingerprint=fingerprint, gaps=gaps)
 
-    def _is_vital(self, path: str) -> bool:
-        mappings = self.columns.mappings
-        vital = {part.array for name in (ACTION, STATE) if name in mappings for part in mappings[name].parts}
-        return path in vital or self.columns.features[path].is_camera
+    def _arrays_of(self, feature: str) -> list[str]:
+        mapping = self.columns.mappings.get(feature)
+        return [part.array for part in mapping.parts] if mapping else []
+
+    def _lost_rows(self, path: str, arrays: dict[str, Array]) -> list[range]:
+        of_action, of_state = self._arrays_of(ACTION), self._arrays_of(STATE)
+        is_vital = path in (*of_action, *of_state) or self.columns.features[path].is_camera
+        is_command = path in of_action and path not in of_state
+        states = [arrays[name] for name in of_state if is_command and name in arrays]
+        return lost_rows(arrays[path], is_vital=is_vital, states=states)
 
     def _pictures(self, span: Span, path: str, rows: range, size: list[int]) -> Iterator[NDArray[Any]]:
         return pictures.read_pictures(self.tree.array(span.group, path), rows, self.columns.flat_sizes.get(path), size)

@@ -99,11 +99,11 @@ def write_label_table(root: Path, table: str, texts: list[str]) -> None:
 
 def label_columns(features: dict[str, Feature], chosen: list[str] | None, annotated: set[str]) -> dict[str, str]:
     """Maps each column that holds text indices to the name of its table."""
-    numbers = integer_columns(features)
+    numbers = _integer_columns(features)
     if chosen is None:
         chosen = [name for name in numbers if name.startswith("annotation.") or name in annotated]
     for name in chosen:
-        if name not in (*numbers, TASK_COLUMN):
+        if name not in (*numbers, *_float_columns(features), TASK_COLUMN):
             hint = suggestion(name, [TASK_COLUMN, *numbers])
             raise BadInputError(
                 Code.SOURCE_SETTING, f"`task_columns` has `{name}`, which is not an integer column: {hint}"
@@ -112,12 +112,22 @@ def label_columns(features: dict[str, Feature], chosen: list[str] | None, annota
     return {TASK_COLUMN: "tasks"} | subtasks | dict.fromkeys(chosen, "tasks")
 
 
-def integer_columns(features: dict[str, Feature]) -> list[str]:
+def _integer_columns(features: dict[str, Feature]) -> list[str]:
     return [name for name, feature in features.items() if "int" in feature.dtype and feature.size == 1]
 
 
+def _float_columns(features: dict[str, Feature]) -> list[str]:
+    return [name for name, feature in features.items() if "float" in feature.dtype and feature.size == 1]
+
+
+def possible_label_columns(features: dict[str, Feature]) -> list[str]:
+    """Floats are mostly measurements, so they count only under a label's name."""
+    floats = [name for name in _float_columns(features) if LABEL_NAME.search(name) and not SIGNAL_NAME.search(name)]
+    return [*_integer_columns(features), *floats]
+
+
 def may_number_tasks(name: str, values: set[int], table: LabelTable, unused: set[int], *, is_ruled_out: bool) -> bool:
-    """Returns whether an integer column may hold task indices, given a sample of its `values`.
+    """Returns whether a column of whole numbers may hold task indices, given a sample of its `values`.
 
     A vague name does not count if `task_columns` is set and omits the column.
     """

@@ -125,10 +125,16 @@ class _Reader:
                 self.tables["subtasks"] = labels.read_label_table(self.root, "subtasks", self.info.is_v2, self.findings)
             else:
                 del numbered[labels.SUBTASK_COLUMN]
-        for name in labels.integer_columns(found) if settings.task_columns != [] else ():
+        for name in labels.possible_label_columns(found) if settings.task_columns != [] else ():
             for sample in samples.values() if name not in numbered else ():
-                with contextlib.suppress(BadInputError, KeyError):  # reported with the episode
-                    self._integers.setdefault(name, set()).update(rows.counter_column(sample, name).tolist())
+                try:
+                    values = rows.counter_column(sample, name).tolist()
+                except (BadInputError, KeyError):  # an integer column's fault is reported with the episode
+                    if "float" in found[name].dtype:
+                        self._integers.pop(name, None)
+                        break
+                else:
+                    self._integers.setdefault(name, set()).update(values)
         found |= {name: found[name].changed(dtype="int64", shape=[1]) for name in numbered if name in found}
         return Layout(
             fps=self.info.rate, robot_type=settings.robot_type or self.info.robot_type, features=found, labels=numbered

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from episeal.formats.clocks import gaps_in
+from episeal.formats.clocks import MOST_CLOCKS, gaps_in
 from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.reading import Reading
 from episeal.formats.rlds import rereading, values
@@ -165,11 +165,13 @@ class _Reader:
         def read(path: str) -> NDArray[Any]:
             return values.numbers(self.steps[path], values.stored(example, self.steps[path]))
 
-        scalars = [
-            path for path, leaf in self.steps.items() if leaf.kind == "tensor" and not leaf.unfit and leaf.size == 1
+        narrow = [
+            path
+            for path, leaf in self.steps.items()
+            if leaf.kind == "tensor" and not leaf.unfit and leaf.size <= MOST_CLOCKS
         ]
         assert self.reading.settings.fps
-        return gaps_in(scalars, read, self.reading.settings.fps)
+        return gaps_in(narrow, read, self.reading.settings.fps)
 
     def _episode(self, shard: Shard, number: int, records: Records) -> Episode:
         position = number - shard.episodes.start
