@@ -148,3 +148,4 @@ def test_what_a_later_formula_makes_an_outcome_is_one_already(project):
     release = project.build(fps=5, derive=derive, drop_features=["r", "ok", "points", "score"])
     assert values(release, "next.reward", "next.success", "own_reward", "task_success") == [0, 0, 1, 0]
     assert values(release, "arm") == ARM[::2].tolist()
+    assert "time.thinned" not in release.codes("warning")

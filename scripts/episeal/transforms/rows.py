@@ -164,6 +164,7 @@ class Resample(Transform[ops.Resample]):
     def _report_missed_flags(self, episode: Episode, kept: NDArray[np.intp]) -> None:
         for name in self.before.layout.with_role(Role.FLAG):
             is_set = to_numpy(episode.rows[name]) != 0
-            if name in self.op.used and (is_set.any(axis=0) & ~is_set[kept].any(axis=0)).any():
+            is_sampled = name in self.op.used and name not in self.op.roles
+            if is_sampled and (is_set.any(axis=0) & ~is_set[kept].any(axis=0)).any():
                 message = f"`{name}` is set only in rows that are left out"
                 self.findings.add(Code.TIME_THINNED, message, episode=episode.number)
