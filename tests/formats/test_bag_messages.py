@@ -13,7 +13,22 @@ from mcap.writer import Writer
 from mcap_protobuf.schema import register_schema
 from scipy.spatial.transform import Rotation
 
-from bags import CUSTOM, MS, START, STATE, TOP, camera, encoded, header, joints, packets, picture, source, write_bag
+from bags import (
+    CUSTOM,
+    MS,
+    START,
+    STATE,
+    TOP,
+    camera,
+    encoded,
+    header,
+    joints,
+    packets,
+    picture,
+    source,
+    words,
+    write_bag,
+)
 from episeal.formats.bags import reader, rereading
 from episeal.formats.bags.images import Kind, image_of, kind_of
 from episeal.video.images import read_picture
@@ -184,7 +199,7 @@ def test_depth_becomes_depth_cameras_with_their_units(project):
         "32FC1": ("m", 100 / (levels + 1) * (levels > 0)),
     }
     release = project.build(sources=source(features={f"depth.{name}": {"topic": name} for name in expected}))
-    assert "bag.invalid_depth" in release.codes("repair")
+    assert "picture.depth_invalid" in release.codes("repair")
     rows = pq.read_table(release.root / "data").to_pylist()
     for name, (unit, depth) in expected.items():
         assert release.info["features"][f"depth.{name}"]["info"]["depth_unit"] == unit
@@ -319,7 +334,7 @@ def twists(*frames_and_speeds):
 
 def test_a_feature_keeps_one_frame_of_reference(project):
     sources = source(features={"action": {"topic": "/servo"}})
-    write_bag("raw/a.mcap", joints(TIMES) + twists(("", 0), ("base", 1), ("/base", 2), ("tool", 0)))
+    write_bag("raw/a.mcap", joints(TIMES) + twists(("", 1), ("base", 1), ("/base", 2), ("tool", 0)))
     assert project.build(sources=sources).info["total_frames"] == 4
     write_bag("raw/a.mcap", joints(TIMES) + twists(("base", 1), ("base", 1), ("tool", -1), ("tool", -1)))
     told = refusal(project)
@@ -350,7 +365,7 @@ def test_publishers_may_hand_over_or_share_out_the_joints_but_not_take_turns(pro
         return joints(times, topic=f"/joint_states from /{node}", **keys)
 
     finger = sent("gripper", range(5, 1000, 10), names=["finger"])
-    write_bag("raw/a.bag", sent("old", range(0, 500, 10)) + sent("new", range(500, 1000, 10)) + finger)
+    write_bag("raw/a.bag", sent("old", range(500)) + sent("new", range(500, 1000, 10)) + finger)
     assert project.build(sources=source(features={"finger": {"topic": "/joint_states"}})).info["total_episodes"] == 1
     write_bag("raw/b.bag", sent("driver", range(0, 1000, 10)) + sent("gui", range(5, 1000, 100)) + finger)
     assert "is sent in turns by /driver, /gui" in refusal(project)
@@ -361,12 +376,14 @@ def test_publishers_may_hand_over_or_share_out_the_joints_but_not_take_turns(pro
     [
         (lambda count: 1 + count / 1000 if count % 2 else 0, False),
         (lambda count: 1 + count / 1000 if count % 10 else 0, False),
+        (lambda count: 0 if count % 5 else 1 + count / 1000, False),
+        (lambda count: (1 + count / 1000) * (count in (3, 7, 30, 34, 60, 66, 90, 93)), True),
         (lambda count: np.random.default_rng(count).normal(), True),
         (lambda count: 0.0015 * (count % 2), True),
         (lambda count: (np.pi - count / 1e6) * (-1) ** count, True),
         (lambda count: count // 10 % 2 + count / 1e6, True),
     ],
-    ids=["alternating", "slower", "noise", "encoder tick", "wrapping", "gripper"],
+    ids=["alternating", "slower", "faster", "taps", "noise", "encoder tick", "wrapping", "gripper"],
 )
 def test_values_show_a_second_publisher_where_the_file_names_none(project, value_of, is_sound):
     messages = joints(range(0, 1000, 10))
@@ -377,3 +394,52 @@ def test_values_show_a_second_publisher_where_the_file_names_none(project, value
         assert project.build(sources=source()).info["total_frames"] == 20
     else:
         assert "jumps back and forth in `waist`" in refusal(project, sources=source())
+
+
+def test_bags_share_a_frame_of_reference_which_is_not_published(project):
+    write_bag("raw/a.mcap", joints(TIMES) + twists(*[("plinth", 1)] * 4))
+    write_bag("raw/b.mcap", joints(TIMES) + twists(*[("", 2)] * 4))
+    write_bag("raw/c.mcap", joints(TIMES) + twists(*[("flange", 3)] * 4))
+    told = refusal(project, sources=source(features={"action": {"topic": "/servo"}}))
+    assert "the frame of `action` is `flange`, and in a" in told
+    release = paste(project, told, "accept")
+    assert "bag.mixed" in release.codes("warning")
+    assert not [path for path in release.root.rglob("*") if path.is_file() and b"flange" in path.read_bytes()]
+
+
+def test_differences_are_sampled_at_their_own_rate(project):
+    times = range(0, 1000, 20)
+    steps = [("/cmd", "std_msgs/msg/Float64MultiArray", ms + 1, {"data": [ms, 1]}) for ms in times]
+    write_bag("raw/a.mcap", joints(times) + steps)
+    assert project.build(sources=source(features={"action": {"topic": "/cmd", "names": ["vx", "vy"]}}))
+    told = refusal(project, sources=source(features={"action": {"topic": "/cmd", "names": ["dx", "dy"]}}))
+    assert "time.differences" in told
+    assert read_episodes(paste(project, told, "fps").root, "action")[0][:, 0].tolist() == list(times)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "set_at"),
+    [("next.reward", "Float32", 520), ("next.reward", "Float32", 500), ("next.success", "Bool", 520)],
+)
+def test_an_outcome_between_ticks_is_not_lost(project, name, kind, set_at):
+    times = range(0, 1000, 20)
+    outcomes = words("/outcome", *[(ms + 1, ms in (set_at, 540)) for ms in times], kind=kind)
+    write_bag("raw/a.mcap", joints(times) + outcomes)
+    told = refusal(project, sources=source(fps=10, features={name: {"topic": "/outcome"}}))
+    assert "bag.outcome" in told
+    project.dataset["fps"] = 10
+    values = read_episodes(paste(project, told, "fps").root, name)[0].ravel()
+    assert values.tolist() == [0] * 5 + [1 if kind == "Bool" else 2] + [0] * 4
+
+
+@pytest.mark.parametrize(("factor", "is_sound"), [(57.3, False), (1000, False), (20, True)])
+def test_positions_keep_their_unit_within_an_episode(project, factor, is_sound):
+    messages = joints(range(0, 1000, 10))
+    for count, (*_, fields) in enumerate(messages):
+        position = (np.array([0.5, -1]) + count / 500) * (factor if count > 50 else 1)
+        fields |= {"name": ["waist", "elbow"], "position": position.tolist()}
+    write_bag("raw/a.mcap", messages)
+    if is_sound:
+        assert project.build(sources=source()).info["total_frames"] == 20
+    else:
+        assert "seems to change its unit at row 11" in refusal(project, sources=source())

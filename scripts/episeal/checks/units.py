@@ -11,6 +11,7 @@ from episeal.statistics.exact import Summary
 from episeal.statistics.motion import Motion, tracking
 from episeal.statistics.units import (
     DEGREES,
+    change_of_unit,
     factors_between,
     has_other_unit,
     measured_ratios,
@@ -38,6 +39,10 @@ class UnitCheck:
             message = f"`{name}` seems to be in degrees, and `{other}` in radians"
             self._findings.add(Code.MIXED_UNITS, message, remedy=remedy)
         for name, track in ((motion.signals.state, motion.state), (motion.signals.action, motion.action)):
+            if name and track and (row := change_of_unit(track.recorded, self._layout.features[name].channel_names)):
+                message = f"`{name}` seems to change its unit at row {row}, such as from radians to degrees"
+                remedy = "Leave the episode out with `on_error: skip`."
+                self._findings.add(Code.MIXED_MEANING, message, episode=number, remedy=remedy)
             if self._is_one_robot and track and name:
                 self._compare(number, name, summary_of(track.values))
 

@@ -1,7 +1,6 @@
 """Stops a change of rate where values span one row of the source: differences, and the results of `next`."""
 
 import math
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import Findings
-from episeal.model.layout import ACTION, OUTCOMES, STATE, Role, words_of
+from episeal.model.layout import ACTION, DIFFERENCE, OUTCOMES, STATE, VELOCITY, Role, words_of
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.formulas import reference_to, substituted
@@ -21,9 +20,6 @@ from episeal.statistics import differences
 from episeal.statistics.motion import GRIPPER, Floats
 
 ACTION_WORDS = {"action", "actions"}
-# `linear` and `angular` are the parts of a twist, unless the name also says `delta`.
-VELOCITY = re.compile(r"(?<!le)(?<!tra)vel|speed|twist|^(?!.*delta).*(linear|angular)|(\b|_)[vw][xyz]\b", re.IGNORECASE)
-DIFFERENCE = re.compile(r"delta|displacement|increment|(\b|_)d([xyz]|r[xyz]|roll|pitch|yaw)\b", re.IGNORECASE)
 VELOCITY_GAINS = (0.55, 1.1)  # the share of a commanded velocity that a robot reaches
 DEGREE_GAINS = (0.9, 1.05)  # the same, in degrees beside radians. It is narrow, as other scales lie close by
 

@@ -115,8 +115,8 @@ class Code(CodeDefinition, Enum):
                       f"Play the topic to see whether they are spoiled, {OR_SKIP}")
     BAG_LOW_BITS = ("bag.low_bits", WARNING, "Grey images of 16 bits were recorded with only their upper 8.",
                     "Record the raw topic, or compress it as PNG.")
-    BAG_DEPTH = ("bag.invalid_depth", HARMLESS, "Depth has NaN or infinity where the sensor had no reading.",
-                 "A build writes 0 there, which means the same to lerobot.")
+    BAG_OUTCOME = ("bag.outcome", DOUBT, "Sampling would lose or repeat a reward, a success or an end flag.",
+                   "Remove the feature, and make it with `derive`, as from a label of the review sheet.")
     TIME_CLOCK = ("time.clock", FAULT, "Stamps are absent or frozen, step backwards, or come from unrelated clocks.",
                   "Choose another `clock`.")
     TIME_STALE = ("time.stale", FAULT, "A row's sample is older than `max_age`.", f"Raise `max_age`, {OR_SKIP}")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 TRIMMED = "trimmed_rows"  # in an episode's notes: how many rows the `trim` of its source and of its dataset cut
 TIME_SHIFT = "largest_shift_s"  # in an episode's notes: how far `resample` moved a row in time
 COLOUR_SAMPLES = "colour_samples"  # in the origin of a record that lacks `channel_order`: images for the report
+REFERENCE_FRAMES = "reference_frames"  # in an origin, for the gate alone: the episodes of each frame, by feature
 
 Statistics = dict[str, dict[str, NDArray[np.float64]]]
 """By feature, then by statistic: one value for each channel."""

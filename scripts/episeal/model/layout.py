@@ -117,6 +117,9 @@ NO_STEP_REWARD = re.compile(
     r"observation|total|cumulative|sum|max|min|mean|avg|average|std|return|go|episode|mc"
     r"|prob(s|ability|abilities)?|logits?|class|label|type|id|index|mask|scale|weights?|coef(f|ficient)?|threshold"
 )
+# `linear` and `angular` are the parts of a twist, unless the name also says `delta`.
+VELOCITY = re.compile(r"(?<!le)(?<!tra)vel|speed|twist|^(?!.*delta).*(linear|angular)|(\b|_)[vw][xyz]\b", re.IGNORECASE)
+DIFFERENCE = re.compile(r"delta|displacement|increment|(\b|_)d([xyz]|r[xyz]|roll|pitch|yaw)\b", re.IGNORECASE)
 
 
 def words_of(name: str) -> list[str]:

@@ -19,6 +19,7 @@ RATIO_SLACK = 1.25  # centimetres are only 1.75 times degrees, and millimetres 1
 NAMED_SLACK = 2.5  # where the names say that channels are angles or lengths
 ANGLE = re.compile(r"joint|angle|euler|rot|roll|pitch|yaw|shoulder|elbow|wrist|waist|\br[xyz]\b", re.IGNORECASE)
 LENGTH = re.compile(r"(\b|_)[xyz]$", re.IGNORECASE)
+STEP_SLACK = 0.2  # how far a position moves in one row, as a share of its size
 AT_REST = 0.01  # a deviation, as a share of the channel's size
 
 
@@ -63,6 +64,25 @@ def has_other_unit(small: Summary, large: Summary, names: list[str]) -> bool:
     # Beside values that are no SI units, small ones may be degrees too.
     needed = min(2, is_arm.sum()) if _fits_si(small)[is_arm].all() else 3
     return any((is_suspect & _is_scaled(small, large, factor)).sum() >= needed for factor in UNITS)
+
+
+def change_of_unit(values: Floats, names: list[str]) -> int | None:
+    """Return a row at which several positions leave or enter the range of SI units by one factor, and stay there."""
+
+    def is_near(first: Floats, second: Floats) -> NDArray[np.bool_]:
+        return np.abs(first - second) < STEP_SLACK * np.abs(second)
+
+    values = values[:, _is_position(names)].astype(np.float64)
+    is_large = np.abs(values) > LARGEST_SI
+    crosses = is_large[1:] != is_large[:-1]
+    for row in (np.flatnonzero(crosses[1:-1].sum(axis=1) >= 2) + 2).tolist():
+        earlier, before, after, later = values[row - 2 : row + 2, crosses[row - 1]]
+        is_steady = is_near(earlier, before) & is_near(later, after)
+        for factor in (*UNITS, *(1 / factor for factor in UNITS)):
+            is_scaled = is_steady & is_near(before * factor, after)
+            if is_scaled.sum() >= 2 and is_scaled.mean() >= 0.5:
+                return int(row)
+    return None
 
 
 def factors_between(small: Summary, large: Summary, names: list[str]) -> Floats:

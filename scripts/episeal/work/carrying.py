@@ -10,7 +10,7 @@ from typing import Any
 
 from episeal.formats.sim.episode_files import SIMULATOR
 from episeal.model.codes import Code
-from episeal.model.episode import TIME_SHIFT, TRIMMED
+from episeal.model.episode import REFERENCE_FRAMES, TIME_SHIFT, TRIMMED
 from episeal.model.findings import Finding
 from episeal.model.layout import Layout
 from episeal.model.names import matches_name, suggestion
@@ -93,6 +93,8 @@ class Carrier:
         """Returns how a record was read. If it `ships` no episode, nothing of the source's own is published."""
         published: dict[str, Any] = {}
         for key, value in origin.items():
+            if key == REFERENCE_FRAMES:
+                continue
             if key in ATTRIBUTE_KEYS:
                 own = (value or {}).items()
                 taken = {name: part for name, part in own if self.takes(name, part, by_default=_is_size(name, part))}

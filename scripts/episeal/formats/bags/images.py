@@ -220,6 +220,6 @@ class ImageTap(Tap):
         """Returns the bytes of an embedded image. ROS marks invalid depth with NaN or infinity, and lerobot with 0."""
         image = image_of(messages[0])
         if not np.isfinite(image).all():
-            self._findings.add(Code.BAG_DEPTH, f"the NaN and infinite values on {self.topic} became 0")
+            self._findings.add(Code.DEPTH_INVALID, f"the NaN and infinite values on {self.topic} became 0")
             image = np.nan_to_num(image, posinf=0, neginf=0)
         return np.frombuffer(lossless(image, depth=self._unit is not None), np.uint8)

@@ -46,6 +46,18 @@ def _zigzags(name: str, values: NDArray[np.float64]) -> bool:
     return bool(returns >= max(FEWEST_TURNS, np.count_nonzero(is_jump) / 4))
 
 
+def _without_repeats(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Takes each run of equal values once, if single messages interrupt the runs at a steady rate.
+
+    A faster node that repeats itself would hide the small steps of the slower one. A person's taps are not steady.
+    """
+    starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    singles = starts[:-1][np.diff(starts) == 1][1:]
+    gaps = np.diff(singles)
+    is_steady = len(gaps) >= FEWEST_TURNS and np.quantile(gaps, 0.9) <= 1.5 * np.quantile(gaps, 0.1) + 1
+    return values[starts] if is_steady and len(singles) > len(starts) / 3 else values
+
+
 def two_publishers(timed: TimedTap, stream: int, numbers: NDArray[np.int64]) -> str | None:
     """Returns what shows that two publishers sent these messages of a stream, or None."""
     if names := _named(timed, numbers.tolist()):
@@ -57,6 +69,7 @@ def two_publishers(timed: TimedTap, stream: int, numbers: NDArray[np.int64]) -> 
         rows = [timed.tap.by_name(timed.spool[number], stream) for number in numbers[start : start + WINDOW].tolist()]
         for name in rows[0]:
             values = np.array([row[name] for row in rows], np.float64)
-            if _zigzags(name, values[np.isfinite(values)]):
+            values = values[np.isfinite(values)]
+            if _zigzags(name, values) or _zigzags(name, _without_repeats(values)):
                 return f"jumps back and forth in `{name}`, as if two nodes sent it"
     return None

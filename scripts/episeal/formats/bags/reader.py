@@ -15,6 +15,7 @@ from episeal.formats.bags.images import ImageTap, Kind, image_of
 from episeal.formats.bags.publishers import two_publishers
 from episeal.formats.bags.rereading import Rereader
 from episeal.formats.bags.scanning import MARKERS, TASKS, Scan, topics_told
+from episeal.formats.bags.step_values import StepValues
 from episeal.formats.bags.timed_taps import TimedTap, timed_taps
 from episeal.formats.bags.video_packets import PacketTap
 from episeal.formats.fingerprints import digest_of_ends, source_fingerprint
@@ -22,7 +23,7 @@ from episeal.formats.reading import Reading
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
-from episeal.model.episode import Episode, PictureStream, Recording, Traits
+from episeal.model.episode import REFERENCE_FRAMES, Episode, PictureStream, Recording, Traits
 from episeal.model.findings import BadInputError, MissingSettingError, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
@@ -60,6 +61,9 @@ class _Reader:
         self.tasks = Tasks(self.timed.pop(TASKS)) if TASKS in self.timed else None
         self.streams = [stream for one in self.timed.values() for stream in one.streams]
         self.features = {name: one.tap.feature(one.at([0] * len(one.streams))) for name, one in self.timed.items()}
+        self._step_values = StepValues(self.streams, self.fps, self.findings)
+        for name, timed in self.timed.items():
+            self._step_values.check_differences(timed, self.features[name])
         self.spans = [spans.ALWAYS]
         self.restarting = set[str]()
         self._first_frames: dict[str, str] = {}
@@ -90,13 +94,23 @@ class _Reader:
                 timed.tap.check(used, episode)
                 arrivals = timed.arrivals[place]
                 between = arrivals[(used.min() <= arrivals) & (arrivals <= used.max())]
-                frames = [f"`{name}`" if name else "none" for name in timed.tap.frames(between)]
+                frames = [f"`{name}`" for name in timed.tap.frames(between)]
                 first = self._first_frames.setdefault(stream.name, frames[0]) if frames else None
                 if others := [other for other in frames if other != first]:
                     message = f"the frame of {stream.label} changes from {first} to {some(others)}"
                     self.findings.add(Code.BAG_MIXED, message, episode=episode)
                 if sign := two_publishers(timed, place, between):
                     self.findings.add(Code.BAG_PUBLISHERS, f"{stream.label} {sign}", episode=episode)
+
+    def _reference_frames(self, timed: TimedTap) -> dict[str, list[int]]:
+        """Returns the episodes that use each frame of reference, for the gate to compare with other records."""
+        episodes: dict[str, list[int]] = {}
+        times = timed.streams[0].times
+        for number, span in enumerate(self.spans):
+            within = timed.numbers[0][times.searchsorted(span.start) : times.searchsorted(span.end, "right")]
+            for frame in timed.tap.frames(within):
+                episodes.setdefault(frame, []).append(number)
+        return episodes
 
     def _aligned(self, span: Span) -> tuple[Cover, sampling.Aligned]:
         rows = spans.covered(self.streams, span, self.restarting)
@@ -160,7 +174,9 @@ class _Reader:
                     partial(self._images, timed, aligned.positions[own[0]].tolist()), selection
                 )
             else:
-                columns[f"/{name}"] = self._column(name, [aligned.positions[place] for place in own])
+                positions = [aligned.positions[place] for place in own]
+                columns[f"/{name}"] = self._column(name, positions)
+                self._step_values.check_outcomes(timed, self.features[name], positions, span, number)
         uses = list(map(sampling.use_of, self.streams, aligned.positions, aligned.ages))
         timing = Timing(
             span=span,
@@ -204,6 +220,9 @@ class _Reader:
             "camera_info": self.scan.camera_info,
             "attributes": {key: value[:LONGEST_NOTE] for key, value in bag.metadata.items()},
             "cast_max_abs_error": {},
+            REFERENCE_FRAMES: {
+                name: self._reference_frames(timed) for name, timed in self.timed.items() if not timed.tap.is_camera
+            },
         }
         kinds = {name: timed.tap.kind for name, timed in self.timed.items() if isinstance(timed.tap, ImageTap)}
         return Recording(

@@ -36,7 +36,7 @@ class Tap:
     def __init__(self, name: str, mapping: Mapping) -> None:
         self.name, self.mapping, self.topic = name, mapping, plain_topic(mapping.topic or "")
         self._numbers, self._stamps = array("q"), array("q")
-        self._frames_of = list[str | None]()
+        self._frames_of = list[str]()
 
     def take(self, number: int, message: Any, channel: Channel) -> None:
         self._numbers.append(number)
@@ -44,9 +44,9 @@ class Tap:
         self._frames_of.append(sys.intern(frames_at(message, self.field)))
 
     def frames(self, numbers: NDArray[np.int64]) -> list[str]:
-        """Returns the frames of reference that those messages use, each once."""
+        """Returns the frames of reference that those messages name, each once. A blank says nothing."""
         places = np.searchsorted(self._numbers, numbers).tolist() if self._numbers else []
-        return [frames for frames in dict.fromkeys(self._frames_of[place] for place in places) if frames is not None]
+        return [frames for frames in dict.fromkeys(self._frames_of[place] for place in places) if frames]
 
     def samples(self) -> list[Samples]:
         """Returns the tap's streams. It is called once, after the last message."""
@@ -91,7 +91,7 @@ class NumberTap(Tap):
             super().take(number, message, channel)
             # Joints have no frame, and a command to stop means the same in every frame.
             if values.are_joints or not values.numbers.any():
-                self._frames_of[-1] = None
+                self._frames_of[-1] = ""
             form = values.names or len(values.numbers), values.are_joints
             self._form_of.append(self._forms.setdefault(form, len(self._forms)))
             self._is_json = channel.encoding == "json"
