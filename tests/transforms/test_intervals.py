@@ -253,3 +253,11 @@ def test_a_sources_function_may_filter_but_not_look_ahead(project):
     assert "derive.before_rate" in refusal(project, sources=[source | {"transform": "own.py:ahead"}])
     release = project.build(sources=[source], transform="own.py:ahead")
     assert read_episodes(release.root, "action")[0][:-1] == pytest.approx(POSITION[2::2])
+
+
+def test_an_angle_that_turns_too_fast_for_the_new_rate_is_unwrapped_first(project):
+    angle = (np.arange(120)[:, None] * 0.16 + np.pi) % (2 * np.pi) - np.pi
+    record(project, angle, angle)
+    said = refusal(project, fps=2, derive={"action": f"difference(next({STATE}), {STATE})"}, last_row="drop")
+    assert "derive.angle_jump" in said
+    assert read_episodes(paste(project, said, "derive").root, "action")[0] == pytest.approx(1.6, abs=1e-5)

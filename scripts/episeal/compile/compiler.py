@@ -225,7 +225,7 @@ class _Compiler:
             message = f"the dataset's `fps`, {fps}, is over {MOST_REPEATS} times its rate of {old}"
             raise BadInputError(Code.SOURCE_SETTING, message, remedy="Choose a lower `fps`, or `exclude` the record.")
         if self._is_first:
-            self._check_intervals()
+            self._check_intervals(max(round(old / fps), 1))
         ahead = dict.fromkeys(self._looking_ahead(), Role.LOOKAHEAD)
         if ahead and fps >= 2 * old:
             names = [self._pipeline.recording.origins[name].name for name in ahead]
@@ -244,7 +244,7 @@ class _Compiler:
             if role is Role.LOOKAHEAD or (origins[name].name.startswith("next.") and role not in OUTCOMES)
         ]
 
-    def _check_intervals(self) -> None:
+    def _check_intervals(self, step: int) -> None:
         intervals = Intervals(self._pipeline.recording, self._dataset, self._dropped, self._findings)
         intervals.check_formulas(self._source)
         intervals.check_function(self._function_ahead)
@@ -252,7 +252,9 @@ class _Compiler:
             intervals.check_next_positions()
         if not self._findings.doubts_the_whole:
             selection = compile_selection(self._source, self._dataset)
-            intervals.check_actions(partial(self._pipeline.spread_sample, selection))
+            sample = partial(self._pipeline.spread_sample, selection)
+            intervals.check_actions(sample)
+            intervals.check_wraps(sample, step)
 
     def _compute(self, level: Transforms) -> None:
         self._call_function(level)

@@ -17,6 +17,7 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.formulas import reference_to, substituted
 from episeal.recipe.source import Source
 from episeal.statistics import differences
+from episeal.statistics.angles import unwrapped
 from episeal.statistics.motion import GRIPPER, Floats
 
 ACTION_WORDS = {"action", "actions"}
@@ -99,6 +100,29 @@ class Intervals:
         if is_next:
             lines.append(recipe_line("last_row", last_row or self._dataset.last_row or "drop"))
         return " and ".join(lines)
+
+    def check_wraps(self, sample: Callable[[list[str]], list[Episode]], step: int) -> None:
+        """`difference` and `unwrap` know an angle by a jump in smooth values, which every `step`th row may not show."""
+        formulas = [derived.formula for derived in self._dataset.derive.values()]
+        formulas = [formula for formula in formulas if formula.functions & {"difference", "unwrap"}]
+        read = {
+            name: channels
+            for name, feature in self._layout.with_role(Role.MEASUREMENT).items()
+            if len(feature.shape) == 1
+            and (channels := [c for formula in formulas for c in formula.channels_read(name, feature.channel_names)])
+        }
+        if not read:
+            return
+        self._episodes = sample(list(read))
+        source_names = {new: old for old, new in self._dataset.rename.items()}
+        for name, channels in read.items():
+            errors = (unwrapped(values)[::step] - unwrapped(values[::step]) for values in self._values(name))
+            if any(np.abs(error[:, channels]).max(initial=0) > 1 for error in errors):
+                own = source_names.get(name, name)
+                line = recipe_line("derive", {own: f"unwrap({reference_to(own)})"})
+                message = f"`{name}` has an angle that turns too fast for its wraps to be seen at the dataset's `fps`"
+                remedy = f"Remove its wraps before the rate changes, with the source's {line}. Or {self._keep_rate}."
+                self._findings.add(Code.DERIVED_JUMP, message, remedy=remedy)
 
     def check_actions(self, sample: Callable[[list[str]], list[Episode]]) -> None:
         """`sample` reads those features of a few episodes."""
