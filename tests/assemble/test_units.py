@@ -7,7 +7,7 @@ import pytest
 
 from damage import set_feature, set_info
 from motions import reach, write_motions
-from recordings import STATE, read_episodes
+from recordings import STATE, read_episodes, write_recording
 from remedies import paste, refusal, warnings
 
 DEGREES = 180 / np.pi
@@ -148,3 +148,11 @@ def test_a_unit_that_nothing_shows_gets_its_ratio_and_no_formula(project, unit, 
     message = refusal(project, sources=[{"path": "raw/*"}])
     assert f"about {ratio} times larger in b than in a" in message
     assert "per_record" not in message
+
+
+def test_episodes_that_only_lie_far_apart_are_in_one_unit(project):
+    within = np.random.default_rng(0).normal(0, 1, (24, 3))
+    apart = np.repeat([0, 60, 120], 8)[:, None]
+    write_recording("raw/a", cameras=(), lengths=[8], extra={"action": within[:8]})
+    write_recording("raw/b", source=2, cameras=(), lengths=[8] * 3, extra={"action": within + apart})
+    assert len(project.build().manifest["episodes"]) == 4

@@ -112,7 +112,11 @@ def test_an_edit_that_a_build_would_refuse_is_not_saved(page, cells):
         {"trim": {"start": 0.1}},
         {"fps": 10, "trim": {"start": 0.1}},
         {"fps": 15, "derive": {"action": f"next({STATE})"}, "last_row": "drop"},
-        {"fps": 10, "sources": [{"path": "raw/a", "derive": {"action": f"next({STATE})"}, "last_row": "drop"}]},
+        {
+            "fps": 10,
+            "accept": "derive.before_rate",
+            "sources": [{"path": "raw/a", "derive": {"action": f"next({STATE})"}, "last_row": "drop"}],
+        },
         {"fps": 20, "resample": "nearest"},
     ],
 )

@@ -132,7 +132,11 @@ class Ordering:
         """The vectors of a record's first part are enough to tell its units."""
         if part.moments and record not in self.moments:
             vectors = [name for name, feature in part.layout.measurements.items() if len(feature.shape) == 1]
-            self.moments[record] = {name: as_arrays(part.moments[name]) for name in vectors if name in part.moments}
+            self.moments[record] = {
+                name: as_arrays(part.moments[name] | {"spread": part.spreads[name]})
+                for name in vectors
+                if name in part.spreads
+            }
 
     def _note_own_labels(self, entry: Entry, part: Part) -> None:
         """An earlier release brings labels of its own, which `where` and formulas do not see."""

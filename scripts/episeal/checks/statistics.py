@@ -35,12 +35,14 @@ Bounds = dict[str, tuple[NDArray[np.float64], NDArray[np.float64]]]
 class Described:
     """A dataset's exact and stored statistics.
 
-    `errors` is the largest absolute error of each stored statistic, where it could be compared.
+    `errors` is the largest absolute error of each stored statistic, where it could be compared. `spreads` is each
+    channel's deviation within episodes.
     """
 
     exact: Statistics = field(default_factory=dict)
     stored: Statistics = field(default_factory=dict)
     errors: dict[str, dict[str, float]] = field(default_factory=dict)
+    spreads: dict[str, list[float]] = field(default_factory=dict)
 
 
 def episode_moments(by_channel: NDArray[Any], counts: NDArray[np.intp]) -> Summary:
@@ -75,6 +77,7 @@ class StatisticsAudit:
         self._channels: dict[str, exact.Channels] = defaultdict(lambda: exact.Channels(scratch))
         self._pending: dict[str, dict[int, NDArray[Any]]] = defaultdict(dict)
         self._moments: dict[str, list[tuple[Summary, float]]] = defaultdict(list)
+        self._variances: dict[str, list[NDArray[np.float64]]] = defaultdict(list)
         self._episode_errors: dict[str, list[tuple[list[int], NDArray[np.float64]]]] = defaultdict(list)
         of_actions = self._stored.overall.get(paths.STATS, {}).get(ACTION, {}) if self._stored else {}
         self._relative = RelativeActions(recording, of_actions)
@@ -102,6 +105,7 @@ class StatisticsAudit:
             )
             actual = episode_moments(block.T, counts)
             self._moments[name].append((pool_rows(actual, counts), len(block)))
+            self._variances[name].append(np.square(actual["std"]).mean(axis=0))
             if self._with_quantiles:
                 self._channels[name].add(block)
             claims = {
@@ -124,7 +128,9 @@ class StatisticsAudit:
     def finish(self, findings: Findings, *, complete: bool) -> Described:
         """Report wrong statistics. The overall ones can be checked only if every episode was added."""
         self._take_block()
-        described = Described()
+        described = Described(
+            spreads={name: np.sqrt(np.mean(own, axis=0)).tolist() for name, own in self._variances.items()}
+        )
         overall = self._stored.overall if self._stored and complete else {}
         layout = self._recording.layout
         for name, parts in self._moments.items():

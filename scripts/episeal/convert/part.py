@@ -132,6 +132,7 @@ class _Conversion:
         source_hashes = {name: job.source_files.sha256(name) for name in filter(None, source_videos)}
         job.source_files.require_unchanged(job.source_files.states if self._is_whole else source_hashes)
         encoder.cache_new_clips()
+        moments = _moments(described.exact, list(described.exact))
         return ConvertedPart(
             folder=self._folder,
             layout=layout,
@@ -147,7 +148,8 @@ class _Conversion:
             proof=self._comparison.proof,
             trusts_trim=self._comparison.rows.trusts_trim,
             claims=claims_of(self._recording, described, is_complete) if self._is_whole else None,
-            moments=_moments(described.exact, list(described.exact)),
+            moments=moments,
+            spreads={name: described.spreads[name] for name in moments},
             frames=self._frames,
             is_complete=is_complete,
         )

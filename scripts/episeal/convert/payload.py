@@ -88,7 +88,7 @@ class Payload(Claims):
 class Part(BaseModel):
     """A range of a record's episodes. The names of its own files start with `folder`.
 
-    `moments` describe its converted rows.
+    `moments` describe its converted rows, and `spreads` how far each channel moves within an episode.
     """
 
     format_version: Literal[3] = 3
@@ -96,6 +96,7 @@ class Part(BaseModel):
     layout: Layout
     videos: dict[str, StoredVideo] = {}
     moments: Numbers = {}
+    spreads: dict[str, list[float]] = {}
     episodes: list[EpisodeRow] = Field([], exclude=True)
     files: dict[str, FileState] = Field({}, exclude=True)
 

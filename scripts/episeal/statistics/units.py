@@ -29,6 +29,7 @@ def summary_of(values: Floats) -> Summary:
         "max": values.max(axis=0),
         "mean": values.mean(axis=0),
         "std": values.std(axis=0),
+        "spread": values.std(axis=0),  # within an episode
     }
 
 
@@ -51,7 +52,7 @@ def _is_scaled(small: Summary, large: Summary, factor: float) -> NDArray[np.bool
         return (factor * smaller < larger * slack) & (larger < factor * smaller * slack)
 
     rests = (small["std"] <= AT_REST * sizes_of(small)) & (large["std"] <= AT_REST * sizes_of(large))
-    is_spread = rests | is_near(small["std"], large["std"], SPREAD_SLACK)
+    is_spread = rests | is_near(small["spread"], large["spread"], SPREAD_SLACK)
     return is_near(sizes_of(small), sizes_of(large), SIZE_SLACK) & is_spread
 
 
