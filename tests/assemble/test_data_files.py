@@ -135,3 +135,15 @@ def test_a_bug_in_the_merge_is_refused_and_leaves_nothing_wrong_in_the_cache(pro
         project.build()
     assert not Path("results/set/releases").exists()
     assert project.build().root.name == project.clean_release()
+
+
+def test_each_episode_has_a_row_group_and_only_tiny_ones_share(project):
+    lengths = [200, 3, 4, 150, 160, *[20] * 40]
+    write_recording("raw/a", lengths=lengths, cameras=(), per_file=50)
+
+    file = pq.ParquetFile(project.build().root / DATA)
+
+    groups = [file.read_row_group(group)["episode_index"].unique().to_pylist() for group in range(file.num_row_groups)]
+    assert groups[:4] == [[0], [1, 2], [3], [4]]
+    assert [episode for group in groups for episode in group] == list(range(len(lengths)))
+    assert 1 < len(groups[4:]) < 5

@@ -73,8 +73,10 @@ def groups_of(episodes: list[EpisodeRow]) -> dict[str, NDArray[np.bool_]]:
 def write_data_file(build: Build, layout: Layout, start: writer.Start, contents: Contents, stored: StoredFiles) -> None:
     rows = pa.concat_tables(_stored_rows(build, layout, contents.episodes))
     table = writer.numbered_rows(rows, layout, contents.lengths, start, contents.texts)
+    frame_bytes = writer.frame_bytes(layout)
+    sizes = [episode.frames * frame_bytes + episode.other_bytes for episode in contents.episodes]
     with stored.creating(DATA) as path:
-        parquet.write_table(path, table)
+        writer.write_rows(path, table, lengths=contents.lengths, sizes=sizes)
     if (is_measured := rows[MEASURED_TIME].is_valid()).to_numpy().any():
         times = pa.Table.from_arrays(
             [table["episode_index"], table["frame_index"], rows[MEASURED_TIME]], schema=TIMES_SCHEMA

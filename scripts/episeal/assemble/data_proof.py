@@ -46,7 +46,7 @@ def prove_data_file(layout: Layout, start: Start, contents: Contents, stored: St
         columns = {name for name, feature in layout.all_features.items() if feature.dtype != "video"}
         if (file.rows, set(file.schema.names)) != (sum(contents.lengths), columns):
             raise BadInputError(Code.PROOF_ROWS, "the file does not have the rows and columns of its episodes")
-        table = file.slice(range(file.rows))
+        table = file.read()
         _check_numbering(table, layout, start, np.array(contents.lengths))
         _check_fingerprints(table, layout, start, contents, findings)
         values = {name: table[name] for name in described_columns(layout)}

@@ -4,7 +4,6 @@ import itertools
 import json
 from collections import Counter, defaultdict
 
-import numpy as np
 import pydantic_core
 
 from episeal.assemble.black_cameras import FLAG_FORMULA, BlackCameras
@@ -154,8 +153,7 @@ class Ordering:
         self._heads[record.id].frames += part.episodes[-1].rows.stop
         released = self._released(place, record, part.episodes, look)
         part = self._recutter.without_strays(record.id, self.black.filled(record.id, part), released)
-        numbers = [feature for feature in part.layout.all_features.values() if feature.is_numeric]
-        frame_bytes = sum(feature.size * np.dtype(feature.dtype).itemsize for feature in numbers)
+        frame_bytes = writer.frame_bytes(part.layout)
         for position, episode in enumerate(part.episodes):
             if episode.number not in released:
                 continue
@@ -252,6 +250,7 @@ class Ordering:
                 episode.rows_sha256,
                 episode.first_row,
                 episode.fingerprint,
+                episode.other_bytes,
                 episode.drift,
                 episode.samples_sha256,
                 episode.position,

@@ -96,6 +96,11 @@ class RowWriter:
         if self._pending_bytes >= ROW_GROUP_BYTES:
             self._flush()
 
+    def write_group(self, table: pa.Table) -> None:
+        """Writes a table as one row group."""
+        self._flush()
+        self._writer.write_table(table, row_group_size=len(table))
+
     def _flush(self) -> None:
         if self._pending:
             table = pa.concat_tables(self._pending)

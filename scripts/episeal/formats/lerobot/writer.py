@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,9 @@ from episeal.storage import files, parquet
 
 DATA_FILE_MIB = 32
 VIDEO_FILE_MIB = 200
+# A row group adds about 1 kB to the footer, which every reader loads. So tiny episodes share one.
+TINY_EPISODE_BYTES = 4 * 2**10
+SHARED_GROUP_BYTES = 32 * 2**10
 EPISODE_TABLE = paths.EPISODES_V3.format(**paths.pointer_to(0))
 
 Texts = dict[str, dict[str, int]]
@@ -85,6 +89,36 @@ def numbered_rows(rows: pa.Table, layout: Layout, lengths: list[int], start: Sta
     return pa.Table.from_arrays(
         [changed[name] if name in changed else rows[name] for name in schema.names], schema=schema
     )
+
+
+def frame_bytes(layout: Layout) -> int:
+    """Returns the size of one row's numbers."""
+    numbers = (feature for feature in layout.all_features.values() if feature.is_numeric)
+    return sum(feature.size * np.dtype(feature.dtype).itemsize for feature in numbers)
+
+
+def _group_lengths(lengths: list[int], sizes: list[int]) -> list[int]:
+    groups: list[int] = []
+    room = 0
+    for length, size in zip(lengths, sizes, strict=True):
+        is_tiny = size < TINY_EPISODE_BYTES
+        if not is_tiny or size > room:
+            groups.append(0)
+            room = SHARED_GROUP_BYTES if is_tiny else 0
+        groups[-1] += length
+        room -= size
+    return groups
+
+
+def write_rows(path: Path, rows: pa.Table, *, lengths: list[int], sizes: list[int]) -> None:
+    """Writes a data file with a row group for each episode, so that a reader can fetch one without the others.
+
+    `lengths` are the episodes' numbers of rows, and `sizes` their bytes.
+    """
+    bounds = itertools.accumulate(_group_lengths(lengths, sizes), initial=0)
+    with closing(parquet.RowWriter(path, rows.schema)) as file:
+        for first, stop in itertools.pairwise(bounds):
+            file.write_group(rows.slice(first, stop - first))
 
 
 def episode_entries(layout: Layout, entries: list[Entry], start: Start) -> pa.Table:
