@@ -5,6 +5,7 @@ import csv
 import graphlib
 import hashlib
 import html
+import itertools
 import json
 import os
 import re
@@ -260,12 +261,13 @@ class Running:
         return found
 
     def step(self, name):
-        """Waits for the process of that step, wherever it was started."""
+        """Waits for the job of that step, wherever it was started. On one machine, it is the fork server's client."""
 
         def find():
             for process in psutil.process_iter(["cmdline", "cwd"]):
                 words = process.info["cmdline"] or []
-                if process.info["cwd"] == self._folder and words[3:4] == [name] and words[2].endswith("_step.py"):
+                started = {(Path(script).name, step) for script, step in itertools.pairwise(words)}
+                if process.info["cwd"] == self._folder and started & {("_step.py", name), ("_client.py", name)}:
                     return process
             return None
 

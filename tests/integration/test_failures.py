@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 
@@ -20,7 +21,7 @@ from episeal.model.findings import UserError
 from project import CHECKOUT, exhaustive, faults, snapshot
 from recordings import DATA, write_recording
 
-STEPS = ["convert", "check_video", "gate", "merge", "stats", "write_manifests", "seal", "publish"]
+STEPS = ["convert", "check_video", "gate", "merge", "stats", "write_manifests", "seal"]
 DIE_AT_A_CHANGE = """
 import itertools, os, sys
 from pathlib import Path
@@ -37,6 +38,10 @@ sys.addaudithook(die)
 Project(Path.cwd()).build(exports=["lerobot-v2.1"])
 print(next(changes))
 """
+
+
+def has_started(step):
+    return any(Path(".snakemake").glob(f"episeal/set/runs/*/jobs/{step}.*"))
 
 
 class Scene:
@@ -78,8 +83,9 @@ class Scene:
 def test_kill_9_of_everything(project, rebuild, seed):
     scene, draw = Scene(project, rebuild=rebuild), random.Random(2 * seed + rebuild)
     running = project.start("--cores", "2")
-    running.step(draw.choice(STEPS))
-    time.sleep(draw.uniform(0, 0.3))
+    step = draw.choice(STEPS)
+    running.until(lambda: has_started(step))
+    time.sleep(draw.uniform(0, 0.03))
     os.killpg(running.process.pid, signal.SIGKILL)
     running.process.wait()
     scene.assert_recovers(project.run, (lambda: project.run("prune")) if seed == 0 else None)
@@ -114,8 +120,9 @@ def test_kill_9_between_any_two_changes_to_the_disk(project, rebuild, monkeypatc
 def test_a_second_build_is_refused_and_the_jobs_of_a_killed_one_are_awaited(project):
     scene = Scene(project, rebuild=True)
     first = project.start("--cores", "1")
-    job = first.step("convert")
-    first.until(lambda: list(Path(".snakemake").rglob("convert.*.json")) and list(project.results.rglob("scratch-*")))
+    first.until(lambda: has_started("convert") and list(project.results.rglob("scratch-*")))
+    server = next(child for child in psutil.Process(first.process.pid).children() if "serve" in child.cmdline())
+    (job,) = server.children()
     job.suspend()
     assert "Another run is working on results/set" in project.run(succeeds=False)
     assert "Another run is working on results/set" in project.run("prune", succeeds=False)
@@ -131,7 +138,7 @@ def test_a_second_build_is_refused_and_the_jobs_of_a_killed_one_are_awaited(proj
 def test_ctrl_c(project):
     scene = Scene(project, rebuild=True)
     running = project.start()
-    running.until(lambda: list(Path(".snakemake").glob("episeal/set/runs/*/jobs/write_manifests.*")))
+    running.until(lambda: has_started("merge"))
     os.killpg(running.process.pid, signal.SIGINT)
     assert "run the same command again" in running.finish(status=1)
     assert project.leftovers() == []

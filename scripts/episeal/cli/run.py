@@ -10,6 +10,7 @@ import typer
 
 from episeal import locations
 from episeal.cli.usage import stop
+from episeal.launch.warm_start import warm_start
 from episeal.runtime.terminal import printable
 from episeal.runtime.tuning import collect_rarely
 
@@ -30,6 +31,7 @@ def run(context: typer.Context) -> None:
     episeal run results/NAME/records/ID.json --force
     """
     collect_rarely()
+    warm_start.begin()
     from episeal.launch.snakemake_api import run_snakemake
     from episeal.model.findings import UserError
 

@@ -1,4 +1,4 @@
-"""The script that rules run. It loads this package, and nothing else, from outside the job's environment.
+"""Runs a step, or the fork server. It loads this package, and nothing else, from outside the job's environment.
 
 Putting the package's parent on the path would let the launcher's libraries leak into a conda job.
 """
@@ -19,6 +19,11 @@ if __name__ == "__main__":
 
     tune_process()  # before NumPy is imported
 
-    from episeal.launch.job import main
+    if sys.argv[1] == "serve":
+        from episeal.launch.fork_server import serve
 
-    sys.exit(main())
+        serve(descriptor=int(sys.argv[2]))
+    else:
+        from episeal.launch.job import main
+
+        sys.exit(main(sys.argv[1:]))

@@ -80,14 +80,15 @@ def _cause(error: Exception, task: Task) -> str:
     return f"{name}: {step} met an error in episeal itself: {error!r}\nPlease report it with {task.state.log}."
 
 
-def main() -> int:
+def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("step")
     parser.add_argument("plans", nargs="+", type=Path)
     parser.add_argument("--log", required=True, type=Path)
     parser.add_argument("--export", default="")
     parser.add_argument("--threads", type=int, default=1)
-    options, status = parser.parse_args(), 0
+    options = parser.parse_args(arguments)
+    status = 0
     _start_log(options.log)
     for path in options.plans:
         if not path.exists():

@@ -13,6 +13,7 @@ from episeal.launch.job_list import resource_table, steps_in_words
 from episeal.launch.run import NotFetchedError, Run, links_of, record_part
 from episeal.launch.slurm import require_slurm, status_command
 from episeal.launch.snakemake_api import PlannedJob, Snakemake, keep_track_of_slurm_jobs
+from episeal.launch.warm_start import ADDRESS, warm_start
 from episeal.model.findings import UserError
 from episeal.planning import resources
 from episeal.runtime.terminal import printable, show, warn
@@ -50,12 +51,19 @@ class Launcher:
                 snakemake.filter_log(self._has_explanation, lambda: bool(self._run and self._run.has_fetching))
                 atexit.register(self._close)
         os.environ["EPISEAL_PYTHON"] = "conda" if snakemake.uses_conda else sys.executable
+        os.environ[ADDRESS] = ""
         os.environ["EPISEAL_STEP"] = str(Path(__file__).resolve().with_name("_step.sh"))
 
     @cached_property
     def _started(self) -> Run:
         assert self._run
         self._run.request = request = self._snakemake.request()
+        if request.purpose == "run" and request.cores is not None:
+            self._snakemake.lift_default_job_rate()
+        if request.purpose == "run" and request.cores is not None and self._snakemake.runs_steps_plainly():
+            warm_start.offer_to_jobs()
+        else:
+            warm_start.end()
         if request.purpose == "run" and self._snakemake.uses_slurm:
             require_slurm()
             preferred = self._snakemake.status_command

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from snakemake.cli import args_to_api, parse_args
 from snakemake.exceptions import print_exception
+from snakemake.shell import shell
 
 from episeal.launch import flags, slurm
 from episeal.launch.request import Request
@@ -49,6 +50,7 @@ TARGETS = (
     "A recipe goes after --configfile."
 )
 LOOKUPS_UNTIL_LOST = 3
+DEFAULT_JOB_RATE = (100, 1)
 
 
 class PlannedJob(NamedTuple):
@@ -213,6 +215,21 @@ class Snakemake:
             fetches=not named.isdisjoint(FETCHING),
             updates="update" in named,
         )
+
+    def runs_steps_plainly(self) -> bool:
+        """Whether nothing is wrapped around a step that a fork would escape: an environment, a limit or a benchmark."""
+        steps = [rule for rule in self._workflow.rules if STEP.search(rule.shellcmd or "")]
+        return not (
+            self._workflow.deployment_settings.deployment_method
+            or shell._process_prefix
+            or any(rule.benchmark for rule in steps)
+        )
+
+    def lift_default_job_rate(self) -> None:
+        """The limit of 100 jobs a second protects a queue. On one machine, its timer only delays the end of the run."""
+        settings = self._workflow.scheduling_settings
+        if (rate := settings.max_jobs_per_timespan) and (rate.max_jobs, rate.timespan) == DEFAULT_JOB_RATE:
+            settings.max_jobs_per_timespan = None
 
     def _purpose(self) -> Any:
         given = self._options.keys()

@@ -1,4 +1,4 @@
-"""Divides records out among jobs. A job costs half a second on one machine, and minutes in a queue."""
+"""Divides records out among jobs. A job costs a moment on one machine, and minutes in a queue."""
 
 import heapq
 import math
