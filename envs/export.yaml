@@ -17,4 +17,5 @@ dependencies:
   - pip:
       - google-crc32c==1.9.1
       - protobuf==7.37.1
+      - simpleeval==1.0.8
       - tsfile==2.5.0

@@ -1,12 +1,18 @@
 """Files that repeat what the code defines must not drift from it."""
 
+import re
+import subprocess
+import sys
 import tomllib
+from importlib import metadata
 
 import pytest
 import yaml
 
 from episeal.model.project import extras
 from episeal.planning.libraries import OF_KIND, of_records
+from episeal.recipe import plugins
+from episeal.recipe.descriptors import Exporter
 from episeal.recipe.reference import generated_files
 from project import CHECKOUT
 
@@ -36,3 +42,26 @@ def test_environments_and_the_lock_pin_the_packages_versions():
 def test_the_records_environment_has_every_library_that_a_record_names():
     listed = (CHECKOUT / "envs/records.yaml").read_text()
     assert {library for kind in OF_KIND for library in of_records(kind) if f"- {library}=" not in listed} == set()
+
+
+def code_run_in(environment):
+    rules = "".join(path.read_text() for path in (CHECKOUT / "rules").glob("*.smk"))
+    steps = re.findall(rf'envs/{environment}.yaml".*?"\$EPISEAL_STEP" (\w+)', rules, re.DOTALL)
+    lines = [f"import episeal.steps.{step}" for step in steps]
+    if environment == "export":
+        return lines + [f"import {exporter.module}" for exporter in plugins.working(Exporter).values()]
+    half = "record_steps" if environment == "records" else "release_steps"
+    return [*lines, "from episeal import kinds", *(f"kinds.{half}({kind!r})" for kind in OF_KIND)]
+
+
+@pytest.mark.parametrize("environment", ["records", "release", "export"])
+def test_the_steps_import_only_what_their_environment_lists(environment):
+    listed = set(re.findall(r"- ([\w-]+)=", (CHECKOUT / f"envs/{environment}.yaml").read_text()))
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    unlisted = ({pin.partition("==")[0] for pin in project["dependencies"]} | extras().keys()) - listed
+    providers = metadata.packages_distributions()
+    absent = {module: None for module, names in providers.items() if {name.lower() for name in names} <= unlisted}
+    assert "snakemake" in absent
+    code = "\n".join(["import sys", f"sys.modules.update({absent})", *code_run_in(environment)])
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr

@@ -97,9 +97,9 @@ def test_a_checkout_gives_the_bytes_of_a_local_build_for_every_kind(cluster, tmp
     episeal("run", "--cores", "2", cwd=local)
     running.finish()
 
-    assert (sums(checkout), len(sums(local))) == (sums(local), 5)
-    # One job for each dataset's records, one for each release, and two exports. The gate and publishing stay here.
-    assert [job["JobState"] for job in cluster.jobs(checkout)] == ["COMPLETED"] * 8
+    assert (sums(checkout), len(sums(local))) == (sums(local), 4)
+    # One job for each dataset's records, one for each release, and the export. The gate and publishing stay here.
+    assert [job["JobState"] for job in cluster.jobs(checkout)] == ["COMPLETED"] * 7
     assert {path.stat().st_mode & 0o777 for path in (checkout / "results").rglob("*") if path.is_file()} == {
         0o664,
         0o444,

@@ -22,6 +22,11 @@ def test_the_flags_that_we_look_for_exist():
     assert {*flags.REFUSED, *snakemake_api.GRAPHS, *snakemake_api.SUMMARIES, "notemp", "keep_incomplete"} <= known
 
 
+def test_the_job_rate_that_we_lift_is_the_default():
+    rate = cli.get_argument_parser().parse_args([]).max_jobs_per_timespan
+    assert (rate.max_jobs, rate.timespan) == snakemake_api.DEFAULT_JOB_RATE
+
+
 def test_the_lines_that_we_drop_are_still_worded_so():
     modules = (workflow, job_scheduler, persistence)
     for notice, module in zip(snakemake_api.FAILURE_NOTICES.pattern.split("|"), modules, strict=True):
