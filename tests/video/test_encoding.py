@@ -4,12 +4,13 @@ import av
 import numpy as np
 import psutil
 import pytest
+from av.video.reformatter import VideoReformatter
 
 from episeal.model.findings import BadInputError, UserError
 from episeal.recipe.encoding import Encoding
 from episeal.video import proved
-from episeal.video.compare import _mean_square, compare
-from episeal.video.decode import pictures_at
+from episeal.video.compare import _mean_square, compare, compare_planes
+from episeal.video.decode import decode, pictures_at
 from episeal.video.encode import encode
 from episeal.video.packets import Packets
 from project import Project
@@ -29,6 +30,11 @@ def moving_scene(seed=0, frames=20):
     ]
 
 
+def decoded(path):
+    packets = Packets.scan(path, path.name)
+    return decode(packets, range(packets.frames))
+
+
 @pytest.mark.parametrize("codec", ["av1", "h264", "hevc"])
 @pytest.mark.parametrize(
     "spoil",
@@ -36,16 +42,21 @@ def moving_scene(seed=0, frames=20):
         lambda pictures: [pictures[0], *pictures[:-1]],
         lambda pictures: [*pictures[1:], pictures[-1]],
         lambda pictures: [np.ascontiguousarray(picture[..., ::-1]) for picture in pictures],
+        lambda pictures: [picture[::-1] for picture in pictures],
+        lambda pictures: [picture[:-2] for picture in pictures],
         lambda pictures: moving_scene(seed=1),
         lambda pictures: [*pictures[:9], pictures[9] // 2, *pictures[10:]],
     ],
-    ids=["late", "early", "colours", "camera", "one picture"],
+    ids=["late", "early", "colours", "flip", "size", "camera", "one picture"],
 )
 def test_the_proof_passes_a_true_encoding_and_fails_a_spoiled_one(tmp_path, codec, spoil):
     scene, path = moving_scene(), tmp_path / "clip.mp4"
     encode(scene, path, 30, Encoding(codec=codec))
-    assert compare(scene, read_video(path)) > 30
+    assert compare_planes(scene, decoded(path)) > 30
+    compare(scene, read_video(path))
     encode(spoil(scene), path, 30, Encoding(codec=codec))
+    with pytest.raises(BadInputError, match="source"):
+        compare_planes(scene, decoded(path))
     with pytest.raises(BadInputError, match="source"):
         compare(scene, read_video(path))
 
@@ -53,7 +64,44 @@ def test_the_proof_passes_a_true_encoding_and_fails_a_spoiled_one(tmp_path, code
 def test_pure_noise_is_no_false_alarm(tmp_path):
     noise = list(np.random.default_rng(0).integers(0, 256, (6, 48, 64, 3), np.uint8))
     encode(noise, tmp_path / "clip.mp4", 30, Encoding())
-    assert compare(noise, read_video(tmp_path / "clip.mp4")) < 20
+    compare_planes(noise, decoded(tmp_path / "clip.mp4"))
+    assert _mean_square(noise[0], read_video(tmp_path / "clip.mp4")[0]) > 25**2
+
+
+@pytest.mark.parametrize("codec", ["av1", "h264"])
+@pytest.mark.parametrize("size", [(64, 64), (65, 97), (66, 330), (67, 333)])
+def test_saturated_colours_are_no_false_alarm(tmp_path, codec, size):
+    corners = np.random.default_rng(0).integers(0, 2, (7, 34, 3), np.uint8) * 255
+    pictures = [corners.repeat(10, 0).repeat(10, 1)[: size[0], : size[1]]] * 3
+    encode(pictures, tmp_path / "clip.mp4", 30, Encoding(codec=codec))
+    assert compare_planes(pictures, decoded(tmp_path / "clip.mp4")) > 30
+
+
+@pytest.mark.parametrize(
+    "bug",
+    [{"dst_colorspace": "ITU709"}, {"dst_color_range": "JPEG"}],
+    ids=["matrix", "range"],
+)
+def test_a_build_that_converts_to_yuv_wrongly_fails(project, monkeypatch, bug):
+    class Wrong:
+        def reformat(self, frame, **options):
+            planes = VideoReformatter().reformat(frame, **options, **bug).to_ndarray()
+            return av.VideoFrame.from_ndarray(planes, format="yuv420p")  # without the tags that would tell
+
+    write_hdf5("raw/e.hdf5", {"action": actions(0, 5), "top": np.array(moving_scene(frames=5))})
+    monkeypatch.setattr("episeal.video.encode.VideoReformatter", Wrong)
+    with pytest.raises(UserError, match=r"(?s)video\.differs.*when read as"):
+        project.build(sources=SOURCES)
+
+
+@pytest.mark.parametrize(("tag", "value"), [("colorspace", 1), ("color_range", 2)])
+def test_true_planes_with_tags_for_other_colours_fail(tmp_path, tag, value):
+    scene = moving_scene(frames=2)
+    encode(scene, tmp_path / "clip.mp4", 30, Encoding())
+    frames = list(decoded(tmp_path / "clip.mp4"))
+    setattr(frames[1], tag, value)
+    with pytest.raises(BadInputError, match="tagged"):
+        compare_planes(scene, frames)
 
 
 def test_a_build_whose_encoder_shifts_pictures_fails(project, monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import av
+import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
@@ -30,6 +31,23 @@ class NvencRefusedError(UserError):
     """NVENC refused a session. GeForce cards allow only a few at a time."""
 
 
+class _ToYuv:
+    """Converts a clip's RGB images. They pass through one frame, as new memory for each costs more than converting."""
+
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()
+        self._rgb = av.VideoFrame()
+
+    def converted(self, picture: NDArray[Any], pixel_format: str | None) -> av.VideoFrame:
+        height, width = picture.shape[:2]
+        if (self._rgb.height, self._rgb.width) != (height, width):
+            self._rgb = av.VideoFrame(width, height, "rgb24")
+        plane = self._rgb.planes[0]
+        pixels = np.ndarray((height, width, 3), np.uint8, memoryview(plane), strides=(plane.line_size, 3, 1))
+        np.copyto(pixels, picture, casting="no")
+        return self._reformatter.reformat(self._rgb, format=pixel_format, threads=1)
+
+
 def encoder_name(encoding: Encoding, *, depth: bool, on_gpu: bool) -> str:
     return ENCODERS["hevc"] if depth else f"{encoding.codec}_nvenc" if on_gpu else ENCODERS[encoding.codec]
 
@@ -42,7 +60,7 @@ def _options(encoding: Encoding, *, depth: bool, on_gpu: bool) -> dict[str, str]
     options["threads"] = "1"
     if encoding.codec == "av1":
         # Without its screen-content tools, SVT-AV1 4.1 from preset 11 up can repeat a block of the frame
-        # before where something small has changed. They cost no time on real footage.
+        # before where something small has changed. They cost up to a tenth of its time.
         options["svtav1-params"] = "lp=1:scm=1"
     elif encoding.codec == "h264":
         options["x264-params"] = X264_REPEATABLE
@@ -63,7 +81,8 @@ def encode(
     """Write RGB frames, or a depth camera's 12-bit codes, which stay lossless."""
     if depth:
         encoding = Encoding(codec="hevc", keyframe_interval=encoding.keyframe_interval)
-    rate, converter = Fraction(fps).limit_denominator(1001), VideoReformatter()
+    rate = Fraction(fps).limit_denominator(1001)
+    converter = _ToYuv()
     with create_mp4(path) as output:
         name = encoder_name(encoding, depth=depth, on_gpu=on_gpu)
         video = output.add_stream(name, rate=rate, options=_options(encoding, depth=depth, on_gpu=on_gpu))
@@ -71,8 +90,10 @@ def encode(
         for number, picture in enumerate(pictures):
             if number == 0:
                 _open(video, picture, fps, encoding, depth=depth, on_gpu=on_gpu)
-            frame = av.VideoFrame.from_ndarray(picture, format=DEPTH_FORMAT if depth else "rgb24")
-            frame = converter.reformat(frame, format=video.pix_fmt, threads=1)
+            if depth:
+                frame = av.VideoFrame.from_ndarray(picture, format=DEPTH_FORMAT)
+            else:
+                frame = converter.converted(picture, video.pix_fmt)
             frame.pts, frame.time_base = number, 1 / rate
             output.mux(video.encode(frame))
         output.mux(video.encode(None))

@@ -10,8 +10,8 @@ import numpy as np
 from episeal.model.findings import BadInputError, UserError
 from episeal.recipe.encoding import Encoding
 from episeal.recipe.hardware import Hardware
-from episeal.video.compare import compare
-from episeal.video.decode import decode, open_decoder, pictures_at, pixels
+from episeal.video.compare import compare, compare_planes
+from episeal.video.decode import decode, open_decoder, pixels
 from episeal.video.encode import NvencRefusedError, encode
 from episeal.video.packets import Packets
 
@@ -86,7 +86,7 @@ def _encoder_lack(encoding: Encoding, height: int, width: int, path: Path) -> st
     pictures = [(ramp + 20 * frame + (60, 30, 0)).astype(np.uint8) for frame in range(PROBE_FRAMES)]
     try:
         encode(pictures, path, 30, encoding, on_gpu=True)
-        compare(pictures, pictures_at(Packets.scan(path, path.name), range(PROBE_FRAMES)))
+        compare_planes(pictures, decode(Packets.scan(path, path.name), range(PROBE_FRAMES)))
     except TROUBLE as error:
         return _cause(error)
     return None

@@ -12,8 +12,8 @@ from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, ProofError
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.progress import with_progress
-from episeal.video.compare import compare
-from episeal.video.decode import pictures_at
+from episeal.video.compare import LOSSLESS_PSNR, compare, compare_planes
+from episeal.video.decode import decode, pictures_at
 from episeal.video.encode import ENCODERS, encode
 from episeal.video.packets import Packets
 
@@ -71,7 +71,11 @@ def encode_proved(
         written, frames = Packets.scan(path, "the encoded clip"), range(count)
         if written.frames != count:
             raise BadInputError(Code.VIDEO_LENGTH, f"the encoded video has {written.frames} frames for {count} rows")
-        psnr = compare(wanted(), pictures_at(written, frames, depth=depth), exact=depth)
+        if depth:
+            compare(wanted(), pictures_at(written, frames, depth=True), exact=True)
+            psnr = LOSSLESS_PSNR
+        else:
+            psnr = compare_planes(wanted(), decode(written, frames))
         return Encoded(written.digest(frames), round(psnr, 2), retried)
 
     try:
