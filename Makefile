@@ -65,9 +65,15 @@ $(READERS)/conda/.ready:
 	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge --override-channels conda=26.7.3
 	touch $@
 
+# Macrodata Refiner, a peer that only the benchmarks need.
+$(READERS)/refiner/.ready: | $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --requirement requirements/reader-refiner.txt
+	touch $@
+
 # `make bench BENCH="merge convert"` runs only those, and BENCH=--write updates docs/performance.md.
-bench: $(READY) readers
-	$(BIN)/python benchmarks/run.py --lerobot $(READERS)/lerobot/bin/python $(BENCH)
+bench: $(READY) $(READERS)/lerobot/.ready $(READERS)/refiner/.ready
+	$(BIN)/python benchmarks/run.py --peers $(READERS) $(BENCH)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from functools import cache
 
 import h5py
 import numpy as np
@@ -16,6 +17,7 @@ STORE = get_typestore(Stores.ROS2_HUMBLE)
 IMAGE, JOINTS = "sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/JointState"
 NAMES, START, SECOND = [f"joint{number}" for number in range(14)], 1_700_000_000 * 10**9, 10**9
 FRAMES, JOINT_RATE = 600, 500
+SOURCE = {"path": "raw/*", "fps": inputs.FPS, "task": "sort"}
 FEATURES = {"action": {"topic": "/joints"}} | {f"observation.images.cam{n}": {"topic": f"/cam{n}"} for n in (0, 1)}
 
 
@@ -55,28 +57,39 @@ def write_bag(path, clips, frames):
         writer.finish()
 
 
-def bags(_lerobot):
-    clips, costs = [list(_jpegs(camera)) for camera in (0, 1)], []
-    source = {"path": "raw/*", "fps": inputs.FPS, "task": "sort"}
-    with project(sources=[source | {"channel_order": "rgb"}]) as lab:
+@cache
+def _clips():
+    return [list(_jpegs(camera)) for camera in (0, 1)]
+
+
+@cache
+def _converted_bag(frames):
+    """The cost of a clean build, and the bag's gigabytes."""
+    with project(sources=[SOURCE | {"features": FEATURES}]) as lab:
+        write_bag(path := lab.folder / "raw/a.mcap", _clips(), frames)
+        cost = lab.typical_build()
+        lab.assert_sound(frame=frames)
+        return cost, path.stat().st_size / 1e9
+
+
+def bags(_peers):
+    with project(sources=[SOURCE | {"channel_order": "rgb"}]) as lab:
         (lab.folder / "raw").mkdir()
         with h5py.File(lab.folder / "raw/a.hdf5", "w") as file:
             file["action"] = np.sin(np.arange(FRAMES)[:, None] / inputs.FPS + np.arange(len(NAMES)))
-            for number, clip in enumerate(clips):
+            for number, clip in enumerate(_clips()):
                 array = file.create_dataset(f"cam{number}", (FRAMES,), h5py.vlen_dtype(np.uint8))
                 for frame in range(FRAMES):
                     array[frame] = clip[frame % len(clip)]
         arrays = lab.typical_build()
         lab.assert_sound(frame=FRAMES)
-    for frames in (FRAMES, 10 * FRAMES):
-        with project(sources=[source | {"features": FEATURES}]) as lab:
-            write_bag(path := lab.folder / "raw/a.mcap", clips, frames)
-            costs.append(lab.typical_build())
-            lab.assert_sound(frame=frames)
-            gigabytes = path.stat().st_size / 1e9
-    short, long = costs
-    yield Row(
-        f"Convert {2 * FRAMES:,} images from a bag", short.seconds, "ours from HDF5", arrays.seconds, 1.3, short.job_mb
-    )
+    bag, _ = _converted_bag(FRAMES)
+    work = f"Convert {2 * FRAMES:,} images from a bag"
+    yield Row(work, bag.seconds, "ours from HDF5", arrays.seconds, 1.3, bag.job_mb)
+
+
+def long_bag(_peers):
+    short, _ = _converted_bag(FRAMES)
+    long, gigabytes = _converted_bag(10 * FRAMES)
     yield Row(f"A bag ten times as long, of {gigabytes:.1f} GB", long.seconds, "the short one", short.seconds, 11)
     yield Row("The long bag: largest job", long.job_mb, "", 1000, 1, unit="MB")

@@ -76,6 +76,14 @@ def decode(root, expected):
     assert sum(_on_all_cores(one_file, Path(root).glob("videos/*/*/*.mp4"))) == int(expected)
 
 
+def import_libraries():
+    import av  # noqa: F401
+    import pandas  # noqa: F401
+    import pyarrow.parquet  # noqa: F401
+    import pydantic.main  # noqa: F401
+    import snakemake.cli  # noqa: F401
+
+
 def pack(source, output):
     import tarfile
 
@@ -123,5 +131,5 @@ def tsfile(release, output):
 
 
 if __name__ == "__main__":
-    peers = {peer.__name__: peer for peer in (copy_hash_and_decode, encode, decode, pack, tsfile)}
+    peers = {peer.__name__: peer for peer in (copy_hash_and_decode, encode, decode, import_libraries, pack, tsfile)}
     peers[sys.argv[1]](*sys.argv[2:])

@@ -14,7 +14,7 @@ import zarr
 from PIL import Image
 
 from episeal.formats.lerobot import writer
-from episeal.model.columns import from_numpy, repeated_text, to_numpy
+from episeal.model.columns import from_numpy, to_numpy
 from episeal.model.layout import CAMERA_AXES, INDEX_TYPES, Feature, Layout
 from episeal.recipe.encoding import Encoding
 from episeal.statistics.exact import QUANTILES, describe, describe_episodes
@@ -54,9 +54,10 @@ def drawn_footage(height, width, frames, seed):
 
 
 def episode_lengths(episodes, frames):
-    """Uneven, and all even numbers, so that each episode starts on a key frame."""
+    """Uneven, and all but the last are even numbers, so that each episode starts on a key frame."""
     weights = np.random.default_rng(0).uniform(0.6, 1.4, episodes)
-    return 2 * np.diff(np.round(np.append(0, weights.cumsum()) / weights.sum() * frames / 2).astype(int))
+    starts = 2 * np.round(np.append(0, weights.cumsum()[:-1]) / weights.sum() * frames / 2).astype(int)
+    return np.diff(starts, append=frames)
 
 
 def write_recordings(
@@ -89,7 +90,13 @@ def assert_exact_quantiles(sources, release):
     np.testing.assert_allclose([stored["action"][name] for name in QUANTILES], expected, rtol=0, atol=1e-12)
 
 
-def _write_recording(root, seed, lengths, clips, samples, widths):
+def write_many_tasks(root, count):
+    """One episode without cameras, with another task on every row."""
+    _write_recording(root, 0, [count], {}, {}, (7, 7), [f"move part {number}" for number in range(count)])
+
+
+def _write_recording(root, seed, lengths, clips, samples, widths, tasks=None):
+    """The rows take the `tasks` in turn. Without any, the recording has one of its own."""
     widths = dict(zip(VECTORS, widths, strict=True))
     features = {name: Feature(dtype="float32", shape=[width]) for name, width in widths.items()}
     for camera, clip in clips.items():
@@ -103,11 +110,14 @@ def _write_recording(root, seed, lengths, clips, samples, widths):
         name: random.normal(0, 0.01, (total, width)).cumsum(axis=0).astype(np.float32) for name, width in widths.items()
     }
     frame = np.concatenate([np.arange(length) for length in lengths])
-    counters = [frame / FPS, frame, np.repeat(np.arange(len(lengths)), lengths), np.arange(total), 0 * frame]
+    tasks = tasks or [f"insert the peg, day {seed}"]
+    task_index = frame % len(tasks)
+    counters = [frame / FPS, frame, np.repeat(np.arange(len(lengths)), lengths), np.arange(total), task_index]
     numeric = columns | {name: values[:, None] for name, values in zip(INDEX_TYPES, counters, strict=True)}
-    task, start = f"insert the peg, day {seed}", writer.Start()
-    rows = {name: from_numpy(values) for name, values in columns.items()} | {"task_index": repeated_text(task, total)}
-    texts = {"tasks": {task: 0}}
+    start = writer.Start()
+    rows = {name: from_numpy(values) for name, values in columns.items()}
+    rows["task_index"] = pa.array(tasks).take(task_index)
+    texts = {"tasks": {task: number for number, task in enumerate(tasks)}}
     parquet.write_table(root / writer.data_name(0), writer.numbered_rows(pa.table(rows), layout, lengths, start, texts))
     writer.write_metadata(root, layout, writer.Start(1, len(lengths), total), texts, {})
 
@@ -129,7 +139,7 @@ def _write_recording(root, seed, lengths, clips, samples, widths):
     for camera, summary in of_cameras.items():
         of_episodes[camera] = {key: np.tile(values, (len(counts), 1)) for key, values in summary.items()}
     entries = [
-        writer.Entry(n, [task], dict.fromkeys(clips, (0, first))) for n, first in zip(lengths, starts, strict=False)
+        writer.Entry(n, tasks, dict.fromkeys(clips, (0, first))) for n, first in zip(lengths, starts, strict=False)
     ]
     table = writer.side_by_side(
         writer.episode_entries(layout, entries, start), writer.statistics_columns(layout, of_episodes)

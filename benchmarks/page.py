@@ -4,16 +4,17 @@ import re
 
 from matplotlib.figure import Figure
 
-from project import HERE, Row
+from project import HERE, Row, figure
 
 PAGE, CHART = HERE.parent / "docs/performance.md", HERE.parent / "docs/performance.png"
 TABLE = re.compile(r"^\| Work \|.*\n(\|.*\n)*", re.MULTILINE)
 MET, MISSED = "#2a7f62", "#c8622b"
+LARGEST_DRAWN = 4  # a larger target would dwarf the other bars
 
 
 def _line(row):
     def amount(value):
-        return f"{value:,.1f} {row.unit}"
+        return f"{figure(value)} {row.unit}"
 
     beside = f"{row.beside or 'the limit'}: {amount(row.theirs)}" if row.theirs else ""
     target = f"{row.target:.2f}, {'met' if row.ratio <= row.target else '**missed**'}" if row.target else ""
@@ -22,8 +23,8 @@ def _line(row):
 
 
 def _draw(rows):
-    figure = Figure(figsize=(9, 0.36 * len(rows) + 1), layout="constrained")
-    axes = figure.subplots()
+    chart = Figure(figsize=(10, 0.36 * len(rows) + 1), layout="constrained")
+    axes = chart.subplots()
     labels = [f"{row.work.replace('`', '')}, beside {row.beside}" for row in rows]
     axes.barh(labels, [row.ratio for row in rows], color=[MET if row.ratio <= row.target else MISSED for row in rows])
     for label, row in zip(labels, rows, strict=True):
@@ -34,11 +35,11 @@ def _draw(rows):
     axes.set_xlabel("episeal's cost over the other's (less is better)")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, markerscale=0.7)
-    figure.savefig(CHART, dpi=100)
+    chart.savefig(CHART, dpi=100)
 
 
 def write_page(results):
     rows = [Row(**result) for result in results]
     heading = "| Work | episeal | Largest job | Beside | Ratio | Target |\n|---|--:|--:|---|--:|---|\n"
     PAGE.write_text(TABLE.sub(lambda _: heading + "".join(map(_line, rows)), PAGE.read_text(), count=1))
-    _draw([row for row in rows if row.beside and row.target and row.target < 2])
+    _draw([row for row in rows if row.beside and row.target and row.target <= LARGEST_DRAWN])

@@ -15,7 +15,11 @@ from measure import measure, median
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE / "work"
-RESULTS = WORK / "results.json"
+PROJECTS, RESULTS = WORK / "projects", WORK / "results.json"
+
+
+def figure(value):
+    return f"{value:,.2f}" if abs(value) < 10 else f"{value:,.1f}"
 
 
 @dataclass
@@ -35,9 +39,9 @@ class Row:
         return self.ours / self.theirs
 
     def __str__(self):
-        peer = f"; {self.beside or 'limit'} {self.theirs:.1f}; ratio {self.ratio:.2f}" if self.theirs else ""
+        peer = f"; {self.beside or 'limit'} {figure(self.theirs)}; ratio {self.ratio:.2f}" if self.theirs else ""
         target = f", target {self.target:.2f}" if self.target else ""
-        return f"{self.work}: {self.ours:.1f} {self.unit}{peer}{target}" + (
+        return f"{self.work}: {figure(self.ours)} {self.unit}{peer}{target}" + (
             f"; peak {self.peak_mb:,.0f} MB" if self.peak_mb else ""
         )
 
@@ -46,9 +50,10 @@ class Project:
     def __init__(self, folder):
         self.folder, self.release = folder, folder / "results/bench/release"
 
-    def recipe(self, **dataset):
+    def recipe(self, *others, **dataset):
         (self.folder / "config").mkdir(exist_ok=True)
-        (self.folder / "config/config.yaml").write_text(json.dumps({"datasets": [{"name": "bench", **dataset}]}))
+        datasets = [{"name": "bench", **dataset}, *others]
+        (self.folder / "config/config.yaml").write_text(json.dumps({"datasets": datasets}))
 
     def timed(self, *command):
         os.sync()  # so that writing earlier files back to disk is not charged to whoever runs next
@@ -87,15 +92,17 @@ class Project:
 
         return median(run)
 
-    def lerobot(self, python, name, *arguments, frames):
-        """lerobot writes to `theirs`, where its reader must then find every frame."""
+    def rival(self, peers, tool, job, *, frames):
+        """lerobot or Refiner turns `raw` into `theirs`, where every frame must then be found."""
+        command = peers / tool / "bin/python", HERE / f"{tool}_peer.py"
 
         def run():
             self.remove("theirs")
-            return self.timed(python, HERE / "lerobot_peer.py", name, "theirs", *arguments)
+            return self.timed(*command, job, "theirs", "raw")
 
         cost = median(run)
-        measure(python, HERE / "lerobot_peer.py", "confirm", "theirs", frames, cwd=self.folder)
+        measure(*command, "confirm", "theirs", frames, cwd=self.folder)
+        self.remove("theirs")
         return cost
 
     def assert_sound(self, root=None, **counts):
@@ -112,13 +119,19 @@ class Project:
             files.remove(path)
 
 
-@contextmanager
-def project(**dataset):
-    """Removed afterwards, as some take 30 GB."""
-    folder = WORK / "project"
+def lasting_project(name, **dataset):
+    """For a build that several benchmarks share. It is removed at the end of the run."""
+    folder = PROJECTS / name
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     made = Project(folder)
     made.recipe(**dataset)
+    return made
+
+
+@contextmanager
+def project(**dataset):
+    """Removed afterwards, as some take 30 GB."""
+    made = lasting_project("passing", **dataset)
     yield made
-    shutil.rmtree(folder)
+    shutil.rmtree(made.folder)

@@ -52,7 +52,7 @@ def write_dataset(root):
     )
 
 
-def rlds(_lerobot):
+def rlds(_peers):
     frames = SHARDS * EPISODES_OF_A_SHARD * STEPS
     work = f"Convert {frames * len(CAMERAS):,} images from RLDS"
     with project(sources=[{"path": SOURCE, "fps": 5}]) as lab:
