@@ -84,9 +84,9 @@ def merge(build: Build) -> None:
 
 def _entries(order: MergeOrder) -> Iterator[pa.Table]:
     for file in order.totals.data_files:
-        members = order.contents(file).episodes
-        entries = [writer.Entry(one.frames, one.listed_tasks, one.videos) for one in members]
-        further = order.totals.episode_columns.of([one.metadata for one in members])
+        cells = order.cells(file, "frames", "listed_tasks", "videos", "metadata")
+        entries = list(map(writer.Entry, cells["frames"], cells["listed_tasks"], cells["videos"]))
+        further = order.totals.episode_columns.of(cells["metadata"])
         yield writer.side_by_side(writer.episode_entries(order.layout, entries, file.start), pa.table(further))
 
 

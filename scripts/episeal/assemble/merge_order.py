@@ -4,6 +4,7 @@ The table has one file for each data file of the release, so a step holds the ep
 """
 
 import bisect
+import itertools
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -18,11 +19,11 @@ from episeal.convert.payload import Numbers
 from episeal.formats.lerobot.writer import Start, Texts, video_name
 from episeal.model.episode_row import EpisodeRow
 from episeal.model.layout import Layout
-from episeal.model.lazy import LazyList
-from episeal.model.manifest import FeatureProof, Shipped
-from episeal.model.record import FileState
+from episeal.model.manifest import FeatureProof, InStretches, Shipped, Stretch
+from episeal.model.record import FileState, digest_of
 from episeal.model.stream import Stream
-from episeal.storage.episode_table import read_episodes, read_table
+from episeal.storage import files
+from episeal.storage.episode_table import read_columns, read_episodes, read_table
 from episeal.work.build import Build
 
 
@@ -125,7 +126,7 @@ class MergeOrder:
     def __init__(self, build: Build) -> None:
         self._build = build
         self.totals = build.load("order/totals", Totals)
-        self._recent_contents = lru_cache(1)(self.contents)
+        self._recent_contents = lru_cache(1)(self._read_contents)
 
     @property
     def layout(self) -> Layout:
@@ -142,6 +143,9 @@ class MergeOrder:
         return self._build.load("order/videos", list[VideoFile])
 
     def contents(self, file: DataFile) -> Contents:
+        return self._recent_contents(file)
+
+    def _read_contents(self, file: DataFile) -> Contents:
         texts = self._build.load(f"order/{file.start.file}", Texts)
         return Contents(read_episodes(table_path(self._build, file.start)), texts)
 
@@ -150,16 +154,36 @@ class MergeOrder:
         tables = (read_table(table_path(self._build, file.start)).select(names) for file in self.totals.data_files)
         return pa.concat_tables(tables)
 
+    def cells(self, file: DataFile, *names: str) -> dict[str, list[Any]]:
+        """Returns a few columns of one data file's episodes, as Python values."""
+        return read_columns(table_path(self._build, file.start), names)
+
     def episodes(self) -> Iterator[EpisodeRow]:
         return (episode for file in self.totals.data_files for episode in self.contents(file).episodes)
 
     def episode(self, index: int) -> EpisodeRow:
-        files = self.totals.data_files
-        file = files[bisect.bisect_right(files, index, key=lambda file: file.start.episode) - 1]
-        return self._recent_contents(file).episodes[index - file.start.episode]
+        data_files = self.totals.data_files
+        file = data_files[bisect.bisect_right(data_files, index, key=lambda file: file.start.episode) - 1]
+        return self.contents(file).episodes[index - file.start.episode]
 
-    def shipped(self, originals: dict[int, str]) -> LazyList[Shipped]:
-        return LazyList(self.totals.end.episode, lambda index: self.episode(index).shipped(index, originals.get(index)))
+    def shipped(self, originals: dict[int, str]) -> InStretches:
+        """Returns the manifest's entries, with a stretch for each data file."""
+
+        def entry(index: int) -> Shipped:
+            return self.episode(index).shipped(index, originals.get(index))
+
+        def stretch(start: Start, end: Start) -> Stretch:
+            indices = range(start.episode, end.episode)
+            content = [
+                start.episode,
+                files.sha256_of(table_path(self._build, start)),
+                list(map(originals.get, indices)),
+            ]
+            return Stretch(identity=digest_of(content), load=lambda: list(map(entry, indices)))
+
+        starts = [*(file.start for file in self.totals.data_files), self.totals.end]
+        stretches = list(itertools.starmap(stretch, itertools.pairwise(starts)))
+        return InStretches(self.totals.end.episode, entry, stretches)
 
 
 def table_path(build: Build, start: Start) -> Path:

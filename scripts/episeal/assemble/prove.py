@@ -49,7 +49,7 @@ def prove(build: Build, findings: Findings) -> Proof:
     layout, totals = order.layout, order.totals
     check_written_layout(build.staging, totals.layouts, findings)
     quality, splits = Quality(layout, findings), _WrittenSplits(build, order)
-    pictures = PictureCount()
+    pictures, cameras = PictureCount(), list(layout.videos)
     members = TableProof(build, order, findings).members()
     for index, episode, starts in with_progress(
         members, totals.end.episode, f"{build.plan.dataset.name}: episodes proved"
@@ -57,7 +57,7 @@ def prove(build: Build, findings: Findings) -> Proof:
         quality.add(index, episode.frames, episode.tasks, episode.expected, starts, episode.id)
         splits.check(index, episode, findings)
         filmed = EpisodeClips.of_row(episode)
-        for camera, (file, start) in zip(layout.videos, starts.items(), strict=True):
+        for camera, (file, start) in zip(cameras, starts.items(), strict=True):
             pictures.add(filmed, camera, file, start)
     pictures.check({file.name: file.pictures for file in order.videos}, findings)
     written, actual = prove_statistics(build, order, findings)

@@ -17,10 +17,12 @@ from episeal.assemble.validation import RIG_RESULTS, claimed_moments
 from episeal.convert.samples import Samples
 from episeal.formats.lerobot import paths
 from episeal.model.findings import Finding, Findings
+from episeal.model.manifest import episode_id
 from episeal.model.measures import Measures
 from episeal.model.selection import spread
 from episeal.statistics.exact import MOMENTS
 from episeal.storage import files
+from episeal.storage.python_values import rows_of
 from episeal.work.build import Build
 
 PICTURE_BYTES = 7 * 2**20
@@ -57,21 +59,27 @@ def report(build: Build, findings: list[Finding], release: Path | None) -> dict[
     }
 
 
+def _members(order: MergeOrder) -> Iterator[dict[str, Any]]:
+    shown = ("record", "number", "frames", "tasks", "measures", "streams")
+    for file in order.totals.data_files:
+        yield from rows_of(order.cells(file, *shown, "samples_sha256", "position", "fingerprint", "videos"))
+
+
 def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[dict[str, Any]]:
     codes: dict[tuple[str | None, int | None], dict[str, None]] = defaultdict(dict)
     for finding in findings:
         if finding.severity != "repair":
             codes[finding.record, finding.episode][finding.code] = None
-    members = list(itertools.islice(order.episodes(), EPISODES_LISTED))
+    members = list(itertools.islice(_members(order), EPISODES_LISTED))
     episodes: list[dict[str, Any]] = [
         {
             "index": index,
-            "id": member.id,
-            "frames": member.frames,
-            "tasks": member.tasks,
-            "measures": member.measures or Measures(),
-            "streams": member.streams if index < EPISODES_TIMED else [],
-            "codes": [*codes[member.record, member.number], *codes[None, index]],
+            "id": episode_id(member["record"], member["number"]),
+            "frames": member["frames"],
+            "tasks": member["tasks"],
+            "measures": Measures(**member["measures"] or {}),
+            "streams": order.episode(index).streams if member["streams"] and index < EPISODES_TIMED else [],
+            "codes": [*codes[member["record"], member["number"]], *codes[None, index]],
             "pictures": {},
         }
         for index, member in enumerate(members)
@@ -80,11 +88,12 @@ def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[
 
     def thumbnails(index: int) -> Thumbnails:
         member = members[index]
-        return samples(member.samples_sha256, len(member.expected.pictures)).thumbnails(member.position)
+        cameras = {*member["fingerprint"]["pictures"], *member["videos"]}
+        return samples(member["samples_sha256"], len(cameras)).thumbnails(member["position"])
 
     room = 1.25 * PICTURE_BYTES
     for index in _pictured(
-        [index for index, member in enumerate(members) if member.samples_sha256], episodes, thumbnails
+        [index for index, member in enumerate(members) if member["samples_sha256"]], episodes, thumbnails
     ):
         if (room := room - _size(pictures := thumbnails(index))) >= 0:
             episodes[index]["pictures"] = pictures

@@ -1,6 +1,7 @@
 """Verifies the rest of a staged release, besides its data files: the episode and task tables, and the statistics."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from episeal.statistics import sorted_runs
 from episeal.statistics.exact import LEVELS, MOMENTS, QUANTILES, Summary
 from episeal.storage import files, parquet
 from episeal.storage.episode_table import read_table
+from episeal.storage.python_values import rows_of, values_of
 from episeal.work.build import Build
 
 
@@ -37,6 +39,8 @@ class TableProof:
             table: read_label_table(build.staging, table, False, findings).texts
             for table in order.layout.labels.values()
         }
+        self._recent_files = lru_cache(self._find_file)
+        self._cameras = list(order.layout.videos)
         self._joined = {
             (build.cached_files(file.key)[COPIED_VIDEO].sha256, piece.start + start, frames): packets
             for file in order.videos
@@ -65,7 +69,8 @@ class TableProof:
             ).items():
                 if name not in entries.column_names or entries[name].to_pylist() != cells.to_pylist():
                     self._findings.add(Code.PROOF_ROWS, f"`{name}` does not match the records", file=EPISODE_TABLE)
-            yield from self._check_entries(file, contents, states[DATA].sha256, entries.drop_columns(names).to_pylist())
+            cells = {name: values_of(entries[name]) for name in entries.column_names if name not in names}
+            yield from self._check_entries(file, contents, states[DATA].sha256, rows_of(cells))
 
     def _check_entries(
         self, file: DataFile, contents: Contents, data: str, entries: list[dict[str, Any]]
@@ -92,12 +97,15 @@ class TableProof:
             yield (
                 index,
                 episode,
-                dict(self._window(index, episode, entry, camera) for camera in self._order.layout.videos),
+                dict(self._window(index, episode, entry, camera) for camera in self._cameras),
             )
 
     def _file(self, entry: dict[str, Any], prefix: str, camera: str = "") -> tuple[str, str | None]:
         """Returns the name and checksum of the file that an entry points to."""
-        pointer = {key: entry[f"{prefix}/{key}"] for key in ("chunk_index", "file_index")}
+        return self._recent_files(camera, entry[f"{prefix}/chunk_index"], entry[f"{prefix}/file_index"])
+
+    def _find_file(self, camera: str, chunk_index: int, file_index: int) -> tuple[str, str | None]:
+        pointer = {"chunk_index": chunk_index, "file_index": file_index}
         name = paths.fill(self._info.video_path if camera else self._info.data_path, pointer, camera) or ""
         link = self._build.links.get(name)
         return name, link.state.sha256 if link else None

@@ -97,8 +97,8 @@ def _decoded_shapes(order: MergeOrder) -> dict[str, dict[str, list[int]]]:
         for record, head in order.heads.items()
     }
     decoded, first = {}, 0
-    for episode in order.columns("record", "frames").to_pylist() if order.layout.cameras else ():
-        last = first + episode["frames"] - 1
-        decoded[str(first)] = decoded[str(last)] = shapes[episode["record"]]
-        first = last + 1
+    for file in order.totals.data_files if order.layout.cameras else ():
+        for record, frames in zip(*order.cells(file, "record", "frames").values(), strict=True):
+            decoded[str(first)] = decoded[str(first + frames - 1)] = shapes[record]
+            first += frames
     return decoded

@@ -1,12 +1,13 @@
 """What a release says about itself: the content of `provenance/manifest.json`."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from episeal.model.findings import Finding, counted
+from episeal.model.lazy import LazyList
 from episeal.model.record import EpisodeOutcome
 
 FeatureProof = Literal["copied", "cast", "moved", "encoded", "computed"]
@@ -65,6 +66,21 @@ class Shipped(BaseModel):
     @property
     def id(self) -> str:
         return episode_id(self.record, self.number)
+
+
+class Stretch(NamedTuple):
+    """Neighbouring episodes of a release. `identity` changes with their content, and is known without loading them."""
+
+    identity: str
+    load: Callable[[], Sequence[Shipped]]
+
+
+class InStretches(LazyList[Shipped]):
+    """A release's episodes, which can also be taken a stretch at a time."""
+
+    def __init__(self, length: int, episode: Callable[[int], Shipped], stretches: list[Stretch]) -> None:
+        super().__init__(length, episode)
+        self.stretches = stretches
 
 
 class FileHash(BaseModel):

@@ -10,9 +10,9 @@ import yaml
 
 from episeal.checks.seal import read_manifest, sealed_hashes
 from episeal.model.findings import BadInputError, UserError, some
-from episeal.model.manifest import Changes
 from episeal.model.names import composed
 from episeal.recipe.section import SAFE_NAME
+from episeal.release.changes import changes_between
 from episeal.release.provenance import RECIPE
 from episeal.release.sealing import point_at
 from episeal.storage import files, locks
@@ -64,7 +64,7 @@ def _settings(release: Path) -> dict[str, Any]:
 def compare_releases(old: Path, new: Path) -> dict[str, Any]:
     for release in (old, new):
         _require_files(release, RECIPE)
-    changes = Changes.between(read_manifest(old).episodes, read_manifest(new).episodes)._asdict()
+    changes = changes_between(read_manifest(old), read_manifest(new))._asdict()
     before, after = _settings(old), _settings(new)
     settings = {key: {"old": before.get(key), "new": after.get(key)} for key in before | after}
     different = {key: pair for key, pair in settings.items() if pair["old"] != pair["new"]}

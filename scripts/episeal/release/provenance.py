@@ -1,7 +1,6 @@
 """The files in which a release describes itself. They hold no path, clock time or count of workers."""
 
 import csv
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -14,8 +13,6 @@ from episeal.model.findings import Finding, having, some
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import (
     EPISODE_COLUMNS,
-    FIRST_FRAME,
-    LAST_FRAME,
     About,
     FileHash,
     Manifest,
@@ -24,9 +21,10 @@ from episeal.model.manifest import (
 )
 from episeal.model.record import FileState
 from episeal.recipe.labels import Label
-from episeal.recipe.sheet_file import FINGERPRINT, as_cell
+from episeal.recipe.sheet_file import FINGERPRINT
 from episeal.release.card import render_card
 from episeal.release.croissant import CROISSANT, RECIPE_KEYS, croissant, missing_from
+from episeal.release.listing import Listing, as_text
 from episeal.release.published import hidden_ids, published_files, published_finding, published_recipe
 from episeal.release.source_card import UNREADABLE
 from episeal.storage import files, long_json
@@ -38,8 +36,6 @@ from episeal.work.contract import Proof
 EPISODES = "provenance/episodes.csv"
 RECIPE = "provenance/recipe.yaml"
 PROVENANCE_FILES = (MANIFEST, VALIDATION, RECIPE, EPISODES, CROISSANT, "README.md")
-# The file works as a review sheet, where `keep_from` and `keep_to` decide. These columns only describe.
-COLUMN_NAMES = {"keep_from": FIRST_FRAME, "keep_to": LAST_FRAME}
 
 
 def _contents(states: dict[str, FileState]) -> dict[str, FileHash]:
@@ -91,7 +87,8 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
     sources = LazyList(len(plan.entries), partial(_source_entry, build, proof, hidden))
     findings = [published_finding(finding, hidden) for finding in build.findings_of_records() + of_release]
     lists = {"sources": sources, "findings": findings, "episodes": proof.episodes}
-    long_json.write(root / MANIFEST, dict(manifest := manifest.model_copy(update=lists)))
+    manifest, listing = manifest.model_copy(update=lists), Listing(build, proof.episodes)
+    long_json.write(root / MANIFEST, dict(manifest) | {"episodes": listing.for_manifest()})
     described = croissant(manifest, proof.tables, proof.examined.counts)
     validation = {
         "format_version": 1,
@@ -112,7 +109,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
     labels = {
         episode_id(entry.id, number): one.labels for entry in plan.entries for number, one in entry.decisions.items()
     }
-    _write_episode_sheet(root / EPISODES, manifest, labels)
+    _write_episode_sheet(root / EPISODES, manifest, listing, labels)
     files.write_json(root / CROISSANT, described)
     files.write_text(root / "README.md", render_card(manifest, proof))
     return list(_gaps(build, described))
@@ -129,39 +126,40 @@ def _gaps(build: Build, described: dict[str, Any]) -> Iterator[str]:
         yield f"To complete {CROISSANT}, set {', '.join(keys)} in the dataset."
 
 
-def _as_text(cell: Any) -> Any:
-    if isinstance(cell, float) and math.isnan(cell):
-        return ""
-    return as_cell(cell) if isinstance(cell, str) else cell
-
-
-def _write_episode_sheet(path: Path, manifest: Manifest, labels: dict[str, dict[str, Label]]) -> None:
+def _write_episode_sheet(path: Path, manifest: Manifest, listing: Listing, labels: dict[str, dict[str, Label]]) -> None:
     """Writes provenance/episodes.csv. `labels` come from the review sheet, and are listed for left-out episodes too."""
-    labelled = (row | labels.get(row.get("episode_id", ""), {}) for row in _sheet_rows(manifest))
-    rows = ({column: _as_text(cell) for column, cell in row.items()} for row in labelled)
-    further = dict.fromkeys(COLUMN_NAMES.get(key, key) for one in manifest.episodes for key in one.details)
-    further |= dict.fromkeys(sorted({name for own in labels.values() for name in own}))
+    further = listing.columns | dict.fromkeys(sorted({name for own in labels.values() for name in own}))
     columns = [*EPISODE_COLUMNS, *further, *([FINGERPRINT] if manifest.kind == "lerobot" else [])]
+    fingerprints, left_out = _of_sources(manifest)
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, columns, extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows(rows)
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        for record, number, row in listing.sheet_rows():
+            row[FINGERPRINT] = as_text(fingerprints[record].get(number))
+            row.update(_as_texts(labels.get(episode_id(record, number), {})))
+            writer.writerow(map(row.get, columns))
+        for cells in left_out:
+            row = _as_texts(cells | labels.get(cells.get("episode_id", ""), {}))
+            writer.writerow(map(row.get, columns))
 
 
-def _sheet_rows(manifest: Manifest) -> Iterator[dict[str, Any]]:
-    fingerprints = {source.id: {one.number: one.fingerprint for one in source.episodes} for source in manifest.sources}
-    for one in manifest.episodes:
-        cells = one.id, one.record, one.number, "included", one.index, one.frames, " | ".join(one.tasks), ""
-        details = {COLUMN_NAMES.get(key, key): value for key, value in one.details.items()}
-        details[FINGERPRINT] = fingerprints[one.record].get(one.number)
-        yield dict(zip(EPISODE_COLUMNS, cells, strict=True)) | details
+def _as_texts(cells: dict[str, Any]) -> dict[str, str]:
+    return {column: as_text(cell) for column, cell in cells.items()}
+
+
+def _of_sources(manifest: Manifest) -> tuple[dict[str, dict[int, str | None]], list[dict[str, Any]]]:
+    """Returns the episodes' fingerprints, by record and number, and the sheet's rows for what is left out."""
     faults = defaultdict(list)
     for fault in having("fault", manifest.findings):
         faults[fault.record].append(fault)
+    fingerprints, rows = {}, list[dict[str, Any]]()
     for source in manifest.sources:
-        yield from _left_out(source, faults[source.id])
-    for record in manifest.excluded:
-        yield {"record": record, "status": "excluded", "reason": "the recipe leaves it out"}
+        fingerprints[source.id] = {episode.number: episode.fingerprint for episode in source.episodes}
+        rows += _left_out(source, faults[source.id])
+    rows += [
+        {"record": record, "status": "excluded", "reason": "the recipe leaves it out"} for record in manifest.excluded
+    ]
+    return fingerprints, rows
 
 
 def _left_out(record: SourceEntry, faults: list[Finding]) -> Iterator[dict[str, Any]]:

@@ -18,7 +18,8 @@ from episeal.model.findings import (
     some,
     summarise,
 )
-from episeal.model.manifest import PROOF_MEANINGS, Changes, FeatureProof
+from episeal.model.manifest import PROOF_MEANINGS, FeatureProof
+from episeal.release.changes import changes_between
 from episeal.release.left_out import left_out_of
 from episeal.release.rendering import render
 from episeal.storage import files
@@ -68,7 +69,7 @@ def write_success(
     if state.previous:
         with contextlib.suppress(BadInputError):  # pruned, or damaged
             previous = read_manifest(results.releases / state.previous)
-            changes = Changes.between(previous.episodes, manifest.episodes)
+            changes = changes_between(previous, manifest)
     page = _page(
         build,
         findings,

@@ -52,7 +52,7 @@ def seal(task: Task) -> None:
         merge_jobs=plan.merge_jobs,
         records=records,
         plan=plan.model_copy(update=once).model_dump(mode="json", by_alias=True, context=WITH_PATHS),
-        cached=build.load("cached", list[str]),
+        cached=[*build.load("cached", list[str]), *proved.cached],
         files=states,
     )
     proved.examined.highlights += [*_set_aside(plan, earlier), *_unread(build)]

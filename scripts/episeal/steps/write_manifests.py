@@ -1,5 +1,7 @@
 """Proves the staged release, and writes the files in which it describes itself."""
 
+from functools import partial
+
 from pydantic import BaseModel
 
 from episeal.checks.hub import check_hub_limits
@@ -7,6 +9,7 @@ from episeal.kinds import release_steps
 from episeal.model.findings import Finding, Findings, UserError, having, some
 from episeal.model.manifest import FeatureProof
 from episeal.model.record import FileState
+from episeal.planning import keys
 from episeal.release.provenance import PROVENANCE_FILES, write_provenance
 from episeal.release.report import fail
 from episeal.runtime.parallel import in_order
@@ -18,16 +21,20 @@ from episeal.work.contract import Examined, Proof
 
 
 class Proved(BaseModel):
-    """What this step hands to `seal`. `files` has each file's state when it was proved."""
+    """What this step hands to `seal`. `files` has each file's state when it was proved.
+
+    `cached` has the keys of the cache entries from which the manifests were put together.
+    """
 
     examined: Examined
     features: dict[str, FeatureProof]
     findings: list[Finding]
     files: dict[str, FileState]
+    cached: list[str]
 
 
 def write_manifests(task: Task) -> None:
-    build = Build(task.plan, task.threads)
+    build = Build(task.plan, task.threads, key_of=partial(keys.merged_key, task.plan))
     log.info("%s: proving the release", task.plan.dataset.name)
     build.links = build.load("links", dict[str, Link])
     findings = Findings(earlier=build.load("gate", list[Finding]))
@@ -50,7 +57,13 @@ def write_manifests(task: Task) -> None:
     described = {name: files.state_of(build.staging / name) for name in PROVENANCE_FILES}
     build.save(
         "proved",
-        Proved(examined=proof.examined, features=proof.features, findings=of_release, files=payload | described),
+        Proved(
+            examined=proof.examined,
+            features=proof.features,
+            findings=of_release,
+            files=payload | described,
+            cached=build.cached,
+        ),
     )
 
 

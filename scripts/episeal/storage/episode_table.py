@@ -13,6 +13,7 @@ import pydantic_core
 
 from episeal.model.episode_row import EpisodeRow
 from episeal.model.measures import Measures
+from episeal.storage.python_values import rows_of, values_of
 
 TEXT = pa.string()
 WHOLE = pa.int64()
@@ -78,9 +79,17 @@ def read_table(path: Path) -> pa.Table:
     return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
 
 
+def read_columns(path: Path, names: Sequence[str] = ()) -> dict[str, list[Any]]:
+    """Return the named columns, or all of them, as Python values."""
+    table = read_table(path)
+    columns = {name: values_of(table[name]) for name in names or table.column_names}
+    for name in columns.keys() & JSON_COLUMNS:
+        columns[name] = json.loads(f"[{','.join(columns[name])}]")
+    return columns
+
+
 def read_rows(path: Path) -> list[dict[str, Any]]:
-    rows = read_table(path).to_pylist(maps_as_pydicts="strict")
-    return [row | {name: json.loads(row[name]) for name in JSON_COLUMNS} for row in rows]
+    return rows_of(read_columns(path))
 
 
 def read_episodes(path: Path) -> list[EpisodeRow]:
