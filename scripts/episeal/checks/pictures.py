@@ -101,9 +101,15 @@ class Pictures:
             raise BadInputError(Code.VIDEO_SIZE, message)
 
     def report(self, outcome: PictureSample | BadInputError, findings: Findings) -> None:
-        if isinstance(outcome, BadInputError):
-            findings.add(outcome.code, outcome.message, episode=self.episode, file=self.file)
-        elif outcome.is_black:
-            findings.add(Code.BLACK, f"`{self.camera}` is black", episode=self.episode, file=self.file)
-        elif outcome.is_frozen:
-            findings.add(Code.FROZEN, f"`{self.camera}` does not change", episode=self.episode, file=self.file)
+        report_sample(outcome, findings, episode=self.episode, camera=self.camera, file=self.file)
+
+
+def report_sample(
+    outcome: PictureSample | BadInputError, findings: Findings, *, episode: int, camera: str, file: str | None
+) -> None:
+    if isinstance(outcome, BadInputError):
+        findings.add(outcome.code, outcome.message, episode=episode, file=file)
+    elif outcome.is_black:
+        findings.add(Code.BLACK, f"`{camera}` is black", episode=episode, file=file)
+    elif outcome.is_frozen:
+        findings.add(Code.FROZEN, f"`{camera}` does not change", episode=episode, file=file)

@@ -70,13 +70,16 @@ class VideoFiles:
     def packets(self, camera: str, path: Path, name: str) -> Packets:
         if camera not in self._latest or self._latest[camera][0] != path:
             try:
-                self._latest[camera] = path, Packets.scan(path, name)
+                self._latest[camera] = path, self._scan(path, name)
             except BadInputError as bad:
                 self._latest[camera] = path, bad
         scanned = self._latest[camera][1]
         if isinstance(scanned, BadInputError):
             raise scanned
         return scanned
+
+    def _scan(self, path: Path, name: str) -> Packets:
+        return Packets.scan(path, name)
 
     def use(self, packets: Packets, frames: range) -> None:
         file = self.seen.setdefault(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from episeal.checks.expected_pictures import ExpectedPictures
 from episeal.checks.windows import VideoFiles
+from episeal.convert.copying import CutCopy, WholeCopy, copy_from_source, write_cut
 from episeal.convert.cutting import LONGEST_WHOLE_SECONDS, FramesInFile, plan_cuts
 from episeal.convert.encoder import ClipEncoder, ClipRequest
 from episeal.convert.payload import clip_name
@@ -13,7 +14,6 @@ from episeal.model.codes import Code
 from episeal.model.episode import Window
 from episeal.model.episode_row import Clip, EpisodeRow
 from episeal.model.findings import Findings, ProofError, counted
-from episeal.video.cut import copy_spans
 from episeal.video.decode import pictures_at
 from episeal.video.packets import Packets, probe
 from episeal.video.proved import second_generation
@@ -41,6 +41,7 @@ def carry_videos(
                 (episode, range(window.start, window.start + episode.frames))
             )
     requests = []
+    copies: dict[str, list[WholeCopy | CutCopy]] = defaultdict(list)
     for (camera, path, _look), own in users.items():
         file = videos.seen[path]
         for episode, frames in own:
@@ -51,9 +52,12 @@ def carry_videos(
         if holds_others or is_long or file.truncated:
             packets = videos.packets(camera, path, file.name)
             why = LEFT_OUT if is_whole else "with the episodes of one part"
-            requests += _cut(encoder, camera, packets, own, why)
+            cuts, to_encode = _cut(encoder, camera, packets, own, why)
+            copies[camera] += cuts
+            requests += to_encode
         else:
-            encoder.stored.copy(own[0][0].clips[camera].file, path, encoder.job.source_files.sha256(file.name))
+            copies[camera].append(WholeCopy(own[0][0].clips[camera].file, file.name, path))
+    copy_from_source(encoder.job, encoder.stored, [own for own in copies.values() if own])
     encoder.fulfil(requests)
 
 
@@ -78,7 +82,10 @@ def without_faulty(encoder: ClipEncoder, episodes: list[EpisodeRow]) -> list[Epi
                 users[file].append((episode, range(clip.start, clip.start + episode.frames)))
     requests = []
     for (camera, path, name), own in users.items():
-        requests += _cut(encoder, camera, Packets.scan(path, name), own, LEFT_OUT)
+        cuts, to_encode = _cut(encoder, camera, Packets.scan(path, name), own, LEFT_OUT)
+        for cut in cuts:
+            write_cut(encoder.stored, cut)
+        requests += to_encode
     encoder.fulfil(requests)
     return sound
 
@@ -88,17 +95,19 @@ def _passed(episode: EpisodeRow, camera: str, name: str, source: str, frames: ra
     return Clip(file=name, start=start, packets=packets, made="passed", source_file=source, source_start=start)
 
 
-def _cut(encoder: ClipEncoder, camera: str, packets: Packets, users: Users, why: str) -> list[ClipRequest]:
-    """Cuts a file by packet copy, and returns requests for the clips that must be encoded."""
+def _cut(
+    encoder: ClipEncoder, camera: str, packets: Packets, users: Users, why: str
+) -> tuple[list[CutCopy], list[ClipRequest]]:
+    """Returns the files to cut from this one by packet copy, and requests for the clips that must be encoded."""
     findings, layout = encoder.findings, encoder.layout
     episodes = {episode.number: episode for episode, _ in users}
     frames_of = {episode.number: frames for episode, frames in users}
     uses = {episode.number: FramesInFile.of(episode, camera) for episode, _ in users}
     pieces, to_encode = plan_cuts(packets, uses, layout.fps)
+    copies = []
     for piece in pieces:
         name = clip_name(camera, next(iter(piece.cuts)))
-        with encoder.stored.creating(name) as path:
-            copy_spans(packets, piece.spans, path)
+        copies.append(CutCopy(name, packets.name, packets, piece.spans))
         for number, cut in piece.cuts.items():
             clips = episodes[number].clips
             clips[camera] = clips[camera].model_copy(update={"file": name, "made": "cut"} | cut._asdict())
@@ -117,4 +126,4 @@ def _cut(encoder: ClipEncoder, camera: str, packets: Packets, users: Users, why:
             raise ProofError(f"The packets of `{camera}` in {encoder.job.record_id}#{number} do not match the source")
         expected = ExpectedPictures(read, [clip.source_start, clip.packets], packets.name)
         requests.append(ClipRequest(episodes[number], camera, read, expected, second_generation(packets)))
-    return requests
+    return copies, requests

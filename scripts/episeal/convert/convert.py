@@ -4,27 +4,36 @@ from dataclasses import replace
 from functools import partial
 
 from episeal.checks.statistics import StatisticsAudit
-from episeal.checks.windows import VideoFiles
 from episeal.compile.compiler import compile_pipeline
 from episeal.compile.pictures import UnknownColoursError
 from episeal.compile.reading import compile_reading, compile_selection
 from episeal.convert.colour_samples import colour_samples
+from episeal.convert.known_videos import KnownHeaders, KnownVideos
 from episeal.convert.part import OpenSource, claims_of, convert_part
 from episeal.convert.parts import converted_parts, divide
-from episeal.convert.payload import Payload
+from episeal.convert.payload import ConvertedPart, Payload
 from episeal.formats import open_recording
 from episeal.model.codes import Code
 from episeal.model.episode import COLOUR_SAMPLES, Recording
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.record import FileState, credited
+from episeal.model.record import FileState, credited, part_folder
 from episeal.statistics.exact import as_arrays
 from episeal.transforms.casting import CAST_ERRORS
 from episeal.transforms.selection import unwanted_episodes
+from episeal.video.packets import probing_with
 from episeal.work.job import Job
 from episeal.work.outcome import Outcome, listed_episodes
 
 
 def convert(job: Job, findings: Findings) -> Outcome:
+    headers = KnownHeaders(job)
+    with probing_with(headers.probe):
+        outcome = _convert(job, findings, headers.key)
+    headers.save()
+    return outcome
+
+
+def _convert(job: Job, findings: Findings, headers_key: str) -> Outcome:
     read = open_recording(compile_reading(job.path, job.source, job.dataset, findings, job.scratch))
     if not read.lengths and not findings.faulty_episodes:
         findings.add(Code.SOURCE_EMPTY, "the source has no episodes")
@@ -36,7 +45,7 @@ def convert(job: Job, findings: Findings) -> Outcome:
             return outcome
         source = _compiled(job, read, unwanted, findings)
         if source and not findings.doubts_the_whole:
-            outcome = _converted(job, source, findings)
+            outcome = _converted(job, source, findings, headers_key)
     except UnknownColoursError as unknown:
         read.origin[COLOUR_SAMPLES] = colour_samples(read, unknown.cameras)
         return outcome.rejected(unknown)
@@ -54,10 +63,18 @@ def _compiled(job: Job, read: Recording, unwanted: dict[int, str], findings: Fin
         if len(unwanted) < len(read.lengths):
             raise
         return None
-    return OpenSource(read, pipeline, unwanted, VideoFiles())
+    return OpenSource(read, pipeline, unwanted, KnownVideos(job))
 
 
-def _converted(job: Job, source: OpenSource, findings: Findings) -> Outcome:
+def _part(source: OpenSource, findings: Findings, headers_key: str, job: Job, numbers: list[int]) -> ConvertedPart:
+    assert isinstance(source.videos, KnownVideos)
+    source.videos.start_part(part_folder(numbers[0]))
+    part = convert_part(source, findings, job, numbers)
+    part.video_keys = [headers_key, *source.videos.finish_part()]
+    return part
+
+
+def _converted(job: Job, source: OpenSource, findings: Findings, headers_key: str) -> Outcome:
     """Puts the record together from its parts, of which it holds one at a time."""
     read, recording = source.read, source.pipeline.recording
     audit = StatisticsAudit(recording)
@@ -71,7 +88,7 @@ def _converted(job: Job, source: OpenSource, findings: Findings) -> Outcome:
     has_episodes = False
     claims = None
     notes = {}
-    for entry, part in converted_parts(job, divide(job, read), partial(convert_part, source, findings)):
+    for entry, part in converted_parts(job, divide(job, read), partial(_part, source, findings, headers_key)):
         entries.append(entry)
         episodes += part.outcomes
         findings.extend(part.findings)

@@ -63,6 +63,7 @@ def _load(job: Job, entry: PartEntry, states: dict[str, FileState]) -> Converted
     part = ConvertedPart.model_validate_json(job.cache.path(states[folder + PART]).read_bytes())
     part.episodes = read_episodes(job.cache.path(states[folder + EPISODES]))
     part.files = _own_files(part, states)
+    part.video_keys = job.cache.note(entry.key).split()
     return part
 
 
@@ -77,7 +78,7 @@ def _saved(job: Job, entry: PartEntry, part: ConvertedPart) -> ConvertedPart:
     stored.write(part.folder + PART, part)
     with stored.creating(part.folder + EPISODES) as path:
         write_table(path, part.episodes, OF_A_PART)
-    job.cache.put(entry.key, stored.states)
+    job.cache.put(entry.key, stored.states, " ".join(part.video_keys))  # so that `prune` keeps those entries
     return part.model_copy(update={"files": stored.states})
 
 

@@ -117,7 +117,8 @@ class ConvertedPart(Part):
     """A part, with what it adds to its record.
 
     It has `frames` converted rows. `is_complete` means that these are all the source's rows in the
-    range. Only a part that is the whole record has `claims`.
+    range. Only a part that is the whole record has `claims`. `video_keys` are those of the cache's entries on the
+    source's video.
     """
 
     outcomes: list[EpisodeOutcome]
@@ -133,6 +134,7 @@ class ConvertedPart(Part):
     frames: int
     is_complete: bool
     checked: Checked | None = None
+    video_keys: list[str] = Field([], exclude=True)
 
 
 def parts_of(results: Results, record: Record) -> Iterator[Part]:

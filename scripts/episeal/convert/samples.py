@@ -2,12 +2,14 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from episeal.checks.pictures import PictureSample
@@ -63,6 +65,18 @@ class SampleWriter:
         self._writer.close()
 
 
+def _histograms(rows: pa.Table) -> Iterator[Histogram]:
+    for levels, weights in zip(_as_arrays(rows["levels"]), _as_arrays(rows["weights"]), strict=True):
+        yield Histogram(levels, weights.reshape(-1, len(levels)))
+
+
+def stored_samples(path: Path, camera: str) -> Iterator[tuple[Histogram, bytes, bytes]]:
+    """Returns one camera's histogram and thumbnails for each episode."""
+    rows = parquet.RowFile(path, SAMPLES).read()
+    rows = rows.filter(pc.equal(rows["camera"], camera))
+    return zip(_histograms(rows), rows["first"].to_pylist(), rows["last"].to_pylist(), strict=True)
+
+
 class Samples:
     """Reads a samples file. Its rows are in episode order, with each episode's cameras together."""
 
@@ -75,9 +89,8 @@ class Samples:
 
     def histograms(self, positions: range) -> dict[str, list[Histogram]]:
         rows, found = self._rows(positions, "levels", "weights"), defaultdict(list)
-        columns = rows["camera"].to_pylist(), _as_arrays(rows["levels"]), _as_arrays(rows["weights"])
-        for camera, levels, weights in zip(*columns, strict=True):
-            found[camera].append(Histogram(levels, weights.reshape(-1, len(levels))))
+        for camera, histogram in zip(rows["camera"].to_pylist(), _histograms(rows), strict=True):
+            found[camera].append(histogram)
         return found
 
     def thumbnails(self, position: int) -> dict[str, tuple[bytes, bytes]]:

@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
-from episeal.checks.pictures import Pictures, PictureSample
+from episeal.checks.pictures import Pictures, PictureSample, report_sample
 from episeal.checks.statistics import check_camera_statistics
-from episeal.checks.windows import VideoFiles, check_window
+from episeal.checks.windows import check_window
 from episeal.convert.agreement import ENCODER_KEYS, merged_layout
 from episeal.convert.clips import without_faulty
 from episeal.convert.encoder import ClipEncoder
+from episeal.convert.known_samples import CameraVerdicts, KnownCamera, KnownSamples, Verdict, expected_packets
+from episeal.convert.known_videos import StoredVideos
 from episeal.convert.parts import checked_parts
 from episeal.convert.payload import SAMPLES, Checked, Claims, ConvertedPart, Payload, StoredVideo
 from episeal.convert.samples import SampleWriter
@@ -69,9 +73,9 @@ def _checked(job: Job, part: ConvertedPart) -> ConvertedPart:
     encoder = ClipEncoder(job, stored, part.layout, findings)
     episodes = part.episodes
     while True:
-        reading = _ReadBack(job, stored, part.layout, findings)
+        reading = _ReadBack(job, stored, part, findings)
         if episodes and part.layout.cameras:
-            reading.run(part.folder, episodes)
+            reading.run(episodes)
         if findings.faulty_episodes.isdisjoint(episode.number for episode in episodes):
             break
         episodes = without_faulty(encoder, episodes)  # that makes new files, which must be read back too
@@ -90,61 +94,114 @@ def _checked(job: Job, part: ConvertedPart) -> ConvertedPart:
     return part.model_copy(update=changes)
 
 
-class _ReadBack:
-    """One pass over a part's frames, which also writes its file of samples."""
+class _Sampled(NamedTuple):
+    episode: int
+    camera: str
+    file: str | None
+    outcome: PictureSample | BadInputError
+    decoder: str
 
-    def __init__(self, job: Job, stored: StoredFiles, layout: Layout, findings: Findings) -> None:
+
+class _ReadBack:
+    """One pass over a part's frames, which also writes its file of samples. It skips cameras that the cache knows."""
+
+    def __init__(self, job: Job, stored: StoredFiles, part: ConvertedPart, findings: Findings) -> None:
         self._job = job
         self._stored = stored
-        self._layout = layout
+        self._folder = part.folder
+        self._layout = part.layout
         self._findings = findings
-        self._scanned = VideoFiles()
+        self._scanned = StoredVideos(job, part.folder)
+        self._known: dict[str, KnownCamera] = {}
+        self._verdicts = {camera: CameraVerdicts(camera=camera) for camera in part.layout.videos}
         self.videos: dict[str, StoredVideo] = {}
         self.shapes: dict[str, list[int]] = {}
         self.histograms: dict[str, Histogram] = {}
         self.decoders: set[str] = set()
 
-    def run(self, folder: str, episodes: list[EpisodeRow]) -> None:
+    def run(self, episodes: list[EpisodeRow]) -> None:
         job = self._job
         sound = [episode for episode in episodes if episode.number not in self._findings.faulty_episodes]
-        passed = {clip.file for episode in sound for clip in episode.clips.values() if clip.made == "passed"}
-        list(in_order(self._stored.read_back, sorted(passed), job.threads))
-        all_pictures = self._pictures(folder, episodes)
-        outcomes = in_order(lambda pictures: (pictures, *_decode(job, pictures)), all_pictures, job.threads)
+        cached = KnownSamples(job, self._stored, self._layout, sound)
+        self._known = {camera: known for camera in self._layout.videos if (known := cached.load(camera))}
+        self._prove_copies(sound)
+        all_sampled = in_order(partial(_sampled, job), self._pictures(episodes, sound), job.threads)
         total = len(episodes) * len(self._layout.cameras)
-        with self._stored.creating(folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
-            for pictures, outcome, decoder in with_progress(outcomes, total, f"{job.title}: clips decoded"):
-                self.decoders.add(decoder)
-                pictures.report(outcome, self._findings)
-                if isinstance(outcome, PictureSample):
-                    writer.add(pictures.episode, pictures.camera, outcome)
-                    self.shapes[pictures.camera] = outcome.shape
-                    accumulate(self.histograms, pictures.camera, outcome.histogram)
+        with self._stored.creating(self._folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
+            for sampled in with_progress(all_sampled, total, f"{job.title}: clips decoded"):
+                self._add(sampled, writer)
+        for verdicts in self._verdicts.values():
+            cached.save(verdicts, self._folder + SAMPLES)
 
-    def _pictures(self, folder: str, episodes: list[EpisodeRow]) -> Iterator[Pictures]:
-        rows = parquet.RowFile(self._stored.path(folder + ROWS), ROWS)
+    def _prove_copies(self, episodes: list[EpisodeRow]) -> None:
+        clips = (clip for episode in episodes for camera, clip in episode.clips.items() if camera not in self._known)
+        passed = sorted({clip.file for clip in clips if clip.made == "passed"})
+        list(in_order(self._stored.read_back, passed, self._job.threads))
+        self._scanned.add_proved_copies({self._stored.path(name): self._stored.states[name].sha256 for name in passed})
+
+    def _add(self, sampled: _Sampled, writer: SampleWriter) -> None:
+        camera, outcome = sampled.camera, sampled.outcome
+        self.decoders.add(sampled.decoder)
+        report_sample(outcome, self._findings, episode=sampled.episode, camera=camera, file=sampled.file)
+        if isinstance(outcome, PictureSample):
+            writer.add(sampled.episode, camera, outcome)
+            self.shapes[camera] = outcome.shape
+            accumulate(self.histograms, camera, outcome.histogram)
+            if camera in self._verdicts:
+                verdict = Verdict(outcome.shape, outcome.is_black, outcome.is_frozen, sampled.decoder)
+                self._verdicts[camera].clips.append(verdict)
+
+    def _pictures(self, episodes: list[EpisodeRow], sound: list[EpisodeRow]) -> Iterator[Pictures | _Sampled]:
+        rows = parquet.RowFile(self._stored.path(self._folder + ROWS), ROWS)
+        positions = {episode.number: position for position, episode in enumerate(sound)}
         for episode in episodes:
             for camera, feature in self._layout.cameras.items():
                 if feature.dtype == "image":
                     column = rows.slice(episode.rows)[camera]
                     yield Pictures(episode.number, camera, feature, range(episode.frames), column, episode.source_file)
-                elif episode.number not in self._findings.faulty_episodes:
+                elif episode.number in self._findings.faulty_episodes:
+                    continue
+                elif camera in self._known:
+                    yield self._of_known_clip(episode, camera, positions[episode.number])
+                else:
                     with self._findings.catching(episode=episode.number):
                         yield self._of_clip(episode, camera)
 
+    def _of_known_clip(self, episode: EpisodeRow, camera: str, position: int) -> _Sampled:
+        verdicts, samples = self._known[camera]
+        file = episode.clips[camera].file
+        self._describe(camera, file, verdicts.videos[self._stored.states[file].sha256])
+        decoder = verdicts.clips[position].decoder
+        return _Sampled(episode.number, camera, _shown_name(episode, camera), samples[position], decoder)
+
     def _of_clip(self, episode: EpisodeRow, camera: str) -> Pictures:
         clip, feature = episode.clips[camera], self._layout.features[camera]
-        path = self._stored.path(clip.file)
-        # Findings name the source's file, which is the one that a user can do something about.
-        name = clip.source_file or episode.source_file or clip.file
+        path, name = self._stored.path(clip.file), _shown_name(episode, camera)
         packets = self._scanned.packets(camera, path, name)
         frames = check_window(packets, Window(path, clip.start), episode.frames, feature, self._layout.fps)
-        if packets.digest(frames) != (clip.packets if clip.made == "encoded" else episode.fingerprint.pictures[camera]):
+        if packets.digest(frames) != expected_packets(episode, camera):
             message = f"the packets of `{camera}` changed when they were copied"
             raise BadInputError(Code.PROOF_PICTURES, message, name, Code.VIDEO_DECODE.remedy)
         if clip.file not in self.videos:
-            self.videos[clip.file] = StoredVideo.of(packets, self._layout.fps)
+            self._describe(camera, clip.file, StoredVideo.of(packets, self._layout.fps))
         return Pictures(episode.number, camera, feature, frames, packets, name)
+
+    def _describe(self, camera: str, file: str, video: StoredVideo) -> None:
+        self.videos[file] = video
+        self._verdicts[camera].videos[self._stored.states[file].sha256] = video
+
+
+def _shown_name(episode: EpisodeRow, camera: str) -> str:
+    """Findings name the source's file, which is the one that a user can do something about."""
+    clip = episode.clips[camera]
+    return clip.source_file or episode.source_file or clip.file
+
+
+def _sampled(job: Job, pictures: Pictures | _Sampled) -> _Sampled:
+    if isinstance(pictures, _Sampled):
+        return pictures
+    outcome, decoder = _decode(job, pictures)
+    return _Sampled(pictures.episode, pictures.camera, pictures.file, outcome, decoder)
 
 
 def _decode(job: Job, pictures: Pictures) -> tuple[PictureSample | BadInputError, str]:

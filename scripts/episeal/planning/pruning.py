@@ -147,7 +147,15 @@ def plan_pruning(plan: Plan) -> Pruning:
         # A part of a record that a stopped run left unfinished is kept, as a draft is.
         if path.stem in keys or _is_newer(path, results.state):
             used |= checksums
-    unused += [path for path, checksums in entries.items() if not checksums or not checksums <= used]
+    # What is known of a source's video has no files. The parts that use it name it in their notes.
+    keys.update(key for record in wanted.values() for part in record.parts for key in cache.note(part.key).split())
+    for path, checksums in entries.items():
+        if checksums:
+            is_used = checksums <= used
+        else:
+            is_used = (path.stem in keys or _is_newer(path, results.state)) and bool(cache.note(path.stem))
+        if not is_used:
+            unused.append(path)
     unused += [
         path for path in files.own_files(results.store) if CHECKSUM.fullmatch(path.name) and path.name not in used
     ]

@@ -91,8 +91,10 @@ def _with_source_files(plan: Plan, entry: Entry, record: Record, tools: Tools) -
     if batch.share or batch.joins:
         content: object = [earlier and earlier.source_id, stamps]
     else:
-        record = _hashed(record, states, tools.threads)
-        content = _hashes(record)
+        # A new video is hashed later, while it is copied, and its size and time stand for it in the id.
+        new_videos = {name for name in states if name.endswith(".mp4") and name not in before}
+        record = _hashed(record, [name for name in states if name not in new_videos], tools.threads)
+        content = {name: sha256 or stamps[name] for name, sha256 in _hashes(record).items()}
     if plan.afresh:  # whatever made the user force it may also have spoilt the parts that other settings gave
         record.source_id = digest_of([entry.id, plan.run])
     elif earlier and earlier.source_id and _hashes(earlier) == _hashes(record):

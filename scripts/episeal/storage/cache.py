@@ -1,4 +1,4 @@
-"""Finished pieces of work, by cache key: clips, parts of records, data files and joined videos.
+"""Finished pieces of work, by cache key: video files and what is known of them, parts of records, and data files.
 
 All datasets of a project share it. A dataset copies each entry that it uses into its own folder, so that it depends
 on no other. With links, damage to one dataset's release could destroy another's last copy.
@@ -73,9 +73,17 @@ class Cache:
             return entry.files
         for other in () if self._afresh else self._others:
             with suppress(OSError):  # it may be another user's, or be pruned at this moment
-                if states := self._take_from(other, key):
+                if (states := self._take_from(other, key)) is not None:
                     return states
         return None
+
+    def recall(self, key: str, model: type[files.Model]) -> files.Model | None:
+        """Return what `remember` was given."""
+        return None if self.get(key) is None else model.model_validate_json(self.note(key))
+
+    def remember(self, key: str, content: BaseModel) -> None:
+        """Add an entry that has no files."""
+        self.put(key, {}, content.model_dump_json())
 
     def _take_from(self, other: Results, key: str) -> dict[str, FileState] | None:
         """Copy another dataset's entry into this one. Its files are hashed, as only that dataset's audits know them."""

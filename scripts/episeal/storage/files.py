@@ -27,6 +27,7 @@ LITTER = {".git", ".gitattributes", ".cache", ".snakemake", ".DS_Store", "Thumbs
 LFS_SIGNATURE = b"version https://git-lfs"
 IN_SEALED_FOLDER = re.compile(r"/releases/([^/]+/)?[0-9a-f]{12}/")
 PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+COPY_BYTES = 2**18  # small enough to stay in the processor's cache
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -108,6 +109,15 @@ def _is_unicode(name: str) -> bool:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def copy_and_hash(original: Path, path: Path) -> str:
+    digest, buffer = hashlib.sha256(), memoryview(bytearray(COPY_BYTES))
+    with original.open("rb", buffering=0) as source, path.open("wb") as copy:
+        while size := source.readinto(buffer):
+            digest.update(buffer[:size])
+            copy.write(buffer[:size])
+    return digest.hexdigest()
 
 
 def stamp_of(path: Path, *, source: bool = False) -> tuple[int, int]:

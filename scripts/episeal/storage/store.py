@@ -38,7 +38,9 @@ class StoredFiles:
 
     def take(self, name: str, finished: Path) -> None:
         """Move a file from the scratch folder into the store."""
-        sha256 = files.sha256_of(finished)
+        self._keep(name, finished, files.sha256_of(finished))
+
+    def _keep(self, name: str, finished: Path, sha256: str) -> None:
         if not self.reuse(name, sha256):
             path = self._results.stored(sha256)
             files.make_read_only(finished)
@@ -52,6 +54,17 @@ class StoredFiles:
                 shutil.copyfile(original, partial)
                 files.make_read_only(partial)
             self.states[name] = files.state_of(path, sha256=sha256)
+
+    def copy_and_hash(self, name: str, original: Path) -> str:
+        """Like `copy`, for a file whose checksum is not known yet. It reads the original once, and returns that."""
+        self._results.store.mkdir(parents=True, exist_ok=True)
+        partial = files.partial_in(self._results.store)
+        try:
+            sha256 = files.copy_and_hash(original, partial)
+            self._keep(name, partial, sha256)
+        finally:
+            partial.unlink(missing_ok=True)
+        return sha256
 
     def read_back(self, name: str) -> None:
         if not self.reuse(name, self.states[name].sha256):

@@ -5,8 +5,9 @@ import itertools
 import mmap
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -84,10 +85,29 @@ def _stream_of(container: InputContainer, path: Path, name: str) -> Stream:
     )
 
 
-def probe(path: Path, name: str) -> tuple[Stream, int]:
+def read_header(path: Path, name: str) -> tuple[Stream, int]:
     """Return the stream and its number of frames, as the file's header gives them."""
     with open_mp4(path, name) as container:
         return _stream_of(container, path, name), container.streams.video[0].frames
+
+
+Probe = Callable[[Path, str], tuple[Stream, int]]
+_probe: ContextVar[Probe] = ContextVar("probe", default=read_header)
+
+
+def probe(path: Path, name: str) -> tuple[Stream, int]:
+    """Return what `read_header` does. During a conversion, the cache may answer."""
+    return _probe.get()(path, name)
+
+
+@contextmanager
+def probing_with(cached_probe: Probe) -> Iterator[None]:
+    """Let the cache answer `probe`, so that readers need not know of it."""
+    token = _probe.set(cached_probe)
+    try:
+        yield
+    finally:
+        _probe.reset(token)
 
 
 def _from_packets(container: InputContainer) -> NDArray[np.int64]:
@@ -127,7 +147,7 @@ class Packets:
 
     A *frame* number counts displayed frames in time order; a *position* counts packets in the file. `appearance` is the
     header's colour description, and `decoding_delay` is how early the first packet is decoded. `pictures` also counts
-    the frames that an edit list hides.
+    the frames that an edit list hides. If there are `digests`, `digest` looks there first, and adds to them.
     """
 
     path: Path
@@ -145,6 +165,7 @@ class Packets:
     size: NDArray[np.int64]
     is_key: NDArray[np.bool_]
     is_shown: NDArray[np.bool_]
+    digests: dict[str, str] | None = None
 
     @classmethod
     def scan(cls, path: Path, name: str) -> "Packets":
@@ -200,6 +221,14 @@ class Packets:
 
     def digest(self, frames: range) -> str:
         """SHA-256 of those frames' packets, joined in time order. A packet copy does not change it."""
+        if self.digests is None:
+            return self._hashed(frames)
+        window = f"{frames.start}:{frames.stop}"
+        if window not in self.digests:
+            self.digests[window] = self._hashed(frames)
+        return self.digests[window]
+
+    def _hashed(self, frames: range) -> str:
         digest = hashlib.sha256()
         positions = self.position[frames.start : frames.stop]
         starts, ends = self.offset[positions], self.offset[positions] + self.size[positions]

@@ -23,6 +23,11 @@ class SourceFiles:
     def path(self, name: str) -> Path:
         return self.root / name if self.root.is_dir() else self.root
 
+    def name_of(self, path: Path) -> str | None:
+        """Returns None for a file that is not the source's."""
+        name = path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else None
+        return name if name in self.states else None
+
     def sha256(self, name: str) -> str:
         if not self.states[name].sha256:
             self.note_hash(name, files.sha256_of(self.path(name)))
