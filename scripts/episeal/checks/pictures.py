@@ -1,11 +1,13 @@
 """Decodes an episode's frames, and keeps what statistics and the report need of them."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from PIL import Image
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
@@ -17,6 +19,7 @@ from episeal.video.packets import Packets
 
 THUMBNAIL_SIDE = 160
 BLACK_LEVEL = 16 / 255
+BLACK_SHARE = 0.99
 FROZEN_DIFFERENCE = 6  # levels of a thumbnail; coding a still frame changes it by less
 FROZEN_FRAMES = 10
 
@@ -35,6 +38,11 @@ class PictureSample:
     def standing_for(self, frames: int) -> "PictureSample":
         """Scale this one-frame sample to an episode that repeats the frame."""
         return replace(self, histogram=Histogram(self.histogram.levels, self.histogram.weights * frames))
+
+
+def _are_alike(thumbnails: list[Image.Image]) -> bool:
+    values = np.frombuffer(b"".join(image.tobytes() for image in thumbnails), np.uint8)
+    return bool(np.ptp(values.reshape(len(thumbnails), -1), axis=0).max() <= FROZEN_DIFFERENCE)
 
 
 @dataclass(frozen=True)
@@ -61,10 +69,15 @@ class Pictures:
         chosen = (
             self._embedded(wanted, full) if isinstance(self.source, pa.ChunkedArray) else self._decoded(wanted, full)
         )
-        histogram = Histogram.of(chosen, self.feature, count)
-        small = [thumbnail(picture, THUMBNAIL_SIDE) for picture in chosen]
-        is_black = bool(histogram.describe()["q99"].max() <= (0 if self.feature.is_depth else BLACK_LEVEL))
-        is_still = count >= FROZEN_FRAMES and np.ptp(np.array(small), axis=0).max() <= FROZEN_DIFFERENCE
+        if self.feature.is_depth:
+            histogram = Histogram.of(chosen, self.feature, count)
+            small = [thumbnail(picture, THUMBNAIL_SIDE) for picture in chosen]
+        else:
+            images = list(map(Image.fromarray, chosen))
+            histogram = Histogram.of_colours(images, count)
+            small = [image.reduce(math.ceil(max(image.size) / THUMBNAIL_SIDE)) for image in images]
+        is_black = bool(histogram.quantile(BLACK_SHARE).max() <= (0 if self.feature.is_depth else BLACK_LEVEL))
+        is_still = count >= FROZEN_FRAMES and _are_alike(small)
         shape = list(np.atleast_3d(chosen[0]).shape)
         return PictureSample(
             shape, histogram, as_jpeg(small[0]), as_jpeg(small[-1]), is_black, is_still and not is_black

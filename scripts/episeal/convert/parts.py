@@ -110,8 +110,8 @@ def checked_parts(
 ) -> Iterator[ConvertedPart]:
     """Yields each of the draft's parts, and checks those that are not checked yet."""
     for entry in with_progress(draft.parts, len(draft.parts), f"{job.title}: parts checked"):
-        part = _load(job, entry, draft.files)
-        if part.checked is None:
+        part, name = _load(job, entry, draft.files), part_folder(entry.first) + PART
+        if part.checked is None and job.cache.listed(entry.key).get(name) != draft.files[name]:
             part = _cached(job, entry) or part  # an earlier attempt at this job may have checked it
         if part.checked is None or job.is_recheck:
             part = _saved(job, entry, check(job, part))

@@ -10,6 +10,7 @@ from PIL import Image
 from episeal.model.layout import Feature
 from episeal.statistics.exact import QUANTILES, Summary
 
+COLOUR_LEVELS = np.arange(256) / 255
 DEPTH_CODES = 4095
 DEPTH_DEFAULTS = {"video.depth_min": 0.01, "video.depth_max": 10.0, "video.shift": 3.5, "video.use_log": True}
 DEPTH_BITS_KEPT = 12
@@ -24,12 +25,15 @@ class Histogram:
 
     @classmethod
     def of(cls, pictures: list[NDArray[Any]], feature: Feature, frames: int) -> "Histogram":
-        if feature.is_depth:
-            levels, counts = _depth_counts(np.stack(pictures), feature)
-        else:
-            levels = np.arange(256) / 255
-            counts = np.reshape(Image.fromarray(np.concatenate(pictures)).histogram(), (3, 256))
+        if not feature.is_depth:
+            return cls.of_colours(list(map(Image.fromarray, pictures)), frames)
+        levels, counts = _depth_counts(np.stack(pictures), feature)
         return cls(levels, counts * (frames / counts[0].sum()))
+
+    @classmethod
+    def of_colours(cls, images: list[Image.Image], frames: int) -> "Histogram":
+        counts = np.array([image.histogram() for image in images], np.int64).sum(axis=0).reshape(3, 256)
+        return cls(COLOUR_LEVELS, counts * (frames / counts[0].sum()))
 
     @classmethod
     def from_lists(cls, levels: list[float], weights: list[list[float]]) -> "Histogram":
@@ -39,13 +43,17 @@ class Histogram:
         return self.levels.tolist(), self.weights.tolist()
 
     def __add__(self, other: "Histogram") -> "Histogram":
-        if np.array_equal(self.levels, other.levels):
+        if self.levels is other.levels or np.array_equal(self.levels, other.levels):
             return Histogram(self.levels, self.weights + other.weights)
         levels = np.union1d(self.levels, other.levels)
         weights = np.zeros((len(self.weights), len(levels)))
         for part in (self, other):
             weights[:, np.searchsorted(levels, part.levels)] += part.weights
         return Histogram(levels, weights)
+
+    def quantile(self, share: float) -> NDArray[np.float64]:
+        running = self.weights.cumsum(axis=1)
+        return self.levels.take((running >= share * running[:, -1:]).argmax(axis=1))
 
     def describe(self) -> Summary:
         running = self.weights.cumsum(axis=1)

@@ -2,7 +2,9 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, Literal, cast
 
 import av
@@ -16,11 +18,21 @@ from episeal.video.packets import COLOUR_TAGS, Packets
 from episeal.video.rotation import as_shown
 
 DEPTH_FORMAT = "gray12le"
+MOST_CAMERAS = 8  # for which a thread keeps a decoder and a converter
 
 Nvdec = Literal["on the card", "from the card"] | None
 """Whether NVDEC decodes, and if so whether the frames stay on the GPU."""
 
-_converters = threading.local()
+
+class _OfThread(threading.local):
+    """Setting a decoder or a converter up costs more than using it on a small frame. Each thread needs its own."""
+
+    def __init__(self) -> None:
+        self.idle_decoders: dict[Hashable, av.VideoCodecContext] = {}
+        self.converter = lru_cache(MOST_CAMERAS)(lambda *_size: VideoReformatter())
+
+
+_of_thread = _OfThread()
 
 
 def decode(packets: Packets, frames: range, nvdec: Nvdec = None) -> Iterator[av.VideoFrame]:
@@ -56,24 +68,48 @@ def open_decoder(name: str, nvdec: Nvdec) -> av.VideoCodecContext:
     return decoder
 
 
-def _feed(packets: Packets, positions: range, nvdec: Nvdec) -> Iterator[av.VideoFrame]:
+def _new_decoder(packets: Packets, nvdec: Nvdec) -> av.VideoCodecContext:
     # libdav1d cannot use a GPU. FFmpeg's own decoders can, and are named after their codecs.
     decoder = open_decoder(packets.stream.codec if nvdec else packets.decoder, nvdec)
     decoder.extradata = packets.extradata
     for tag in COLOUR_TAGS:  # they may be only in the container
         setattr(decoder, tag, packets.appearance[tag])
-    for position, content in zip(positions, packets.read(positions), strict=True):
-        packet = av.Packet(len(content))  # with the padding that decoders may read into
-        packet.update(content)
-        packet.pts = int(packets.pts[position])
-        yield from decoder.decode(packet)
-    yield from decoder.decode(None)
+    return decoder
+
+
+@contextmanager
+def _decoder(packets: Packets, nvdec: Nvdec) -> Iterator[av.VideoCodecContext]:
+    """Yield a decoder that knows nothing of the packets before.
+
+    A flushed dav1d is one, and still has its buffers. Other decoders keep parameter sets, with which they might
+    decode a clip that fails alone.
+    """
+    if nvdec or packets.decoder != "libdav1d":
+        yield _new_decoder(packets, nvdec)
+        return
+    idle = _of_thread.idle_decoders
+    setup = packets.extradata, *packets.appearance.values()
+    decoder = idle.pop(setup, None) or _new_decoder(packets, nvdec)
+    yield decoder
+    decoder.flush_buffers()
+    if len(idle) >= MOST_CAMERAS:
+        idle.clear()
+    idle[setup] = decoder
+
+
+def _feed(packets: Packets, positions: range, nvdec: Nvdec) -> Iterator[av.VideoFrame]:
+    with _decoder(packets, nvdec) as decoder:
+        for position, content in zip(positions, packets.read(positions), strict=True):
+            packet = av.Packet(len(content))  # with the padding that decoders may read into
+            packet.update(content)
+            packet.pts = int(packets.pts[position])
+            yield from decoder.decode(packet)
+        yield from decoder.decode(None)
 
 
 def pixels(picture: av.VideoFrame, *, depth: bool = False) -> NDArray[Any]:
     """Return RGB of shape (height, width, 3), or a depth camera's codes of shape (height, width)."""
-    # Setting a converter up costs more than using it, and each thread needs its own.
-    converter = vars(_converters).setdefault("converter", VideoReformatter())
+    converter = _of_thread.converter(picture.width, picture.height, depth)
     converted: av.VideoFrame = converter.reformat(picture, format=DEPTH_FORMAT if depth else "rgb24", threads=1)
     return converted.to_ndarray()
 

@@ -245,7 +245,7 @@ class Packets:
     def needed_to_decode(self, frames: range) -> range:
         """Return the positions of the packets that a decoder needs to produce these frames."""
         wanted = self.position[frames.start : frames.stop]
-        key = int(np.searchsorted(self.keys, wanted.min(), side="right")) - 1
+        key = int(self.keys.searchsorted(wanted.min(), side="right")) - 1
         # In an open GOP, frames that are shown before their keyframe need the group before.
         while key > 0 and self.pts[self.keys[key]] > self.pts[wanted[0]]:
             key -= 1
