@@ -8,7 +8,7 @@ from episeal.compile.compiler import compile_pipeline
 from episeal.compile.pictures import UnknownColoursError
 from episeal.compile.reading import compile_reading, compile_selection
 from episeal.convert.colour_samples import colour_samples
-from episeal.convert.known_videos import KnownHeaders, KnownVideos
+from episeal.convert.known_videos import KnownVideos
 from episeal.convert.part import OpenSource, claims_of, convert_part
 from episeal.convert.parts import converted_parts, divide
 from episeal.convert.payload import ConvertedPart, Payload
@@ -19,21 +19,22 @@ from episeal.model.findings import BadInputError, Findings
 from episeal.model.record import FileState, credited, part_folder
 from episeal.statistics.exact import as_arrays
 from episeal.transforms.casting import CAST_ERRORS
+from episeal.transforms.pipeline import Pipeline
 from episeal.transforms.selection import unwanted_episodes
-from episeal.video.packets import probing_with
+from episeal.video.packets import answering_from
 from episeal.work.job import Job
 from episeal.work.outcome import Outcome, listed_episodes
 
 
 def convert(job: Job, findings: Findings) -> Outcome:
-    headers = KnownHeaders(job)
-    with probing_with(headers.probe):
-        outcome = _convert(job, findings, headers.key)
-    headers.save()
+    videos = KnownVideos(job)
+    with answering_from(videos):
+        outcome = _convert(job, videos, findings)
+    videos.headers.save()
     return outcome
 
 
-def _convert(job: Job, findings: Findings, headers_key: str) -> Outcome:
+def _convert(job: Job, videos: KnownVideos, findings: Findings) -> Outcome:
     read = open_recording(compile_reading(job.path, job.source, job.dataset, findings, job.scratch))
     if not read.lengths and not findings.faulty_episodes:
         findings.add(Code.SOURCE_EMPTY, "the source has no episodes")
@@ -43,9 +44,9 @@ def _convert(job: Job, findings: Findings, headers_key: str) -> Outcome:
         outcome = replace(outcome, episodes=listed_episodes(read.lengths, unwanted))
         if read.lacks_features or len(read.filtered) == len(read.lengths):
             return outcome
-        source = _compiled(job, read, unwanted, findings)
-        if source and not findings.doubts_the_whole:
-            outcome = _converted(job, source, findings, headers_key)
+        pipeline = _compiled(job, read, unwanted, findings)
+        if pipeline and not findings.doubts_the_whole:
+            outcome = _converted(job, OpenSource(read, pipeline, unwanted, videos), findings)
     except UnknownColoursError as unknown:
         read.origin[COLOUR_SAMPLES] = colour_samples(read, unknown.cameras)
         return outcome.rejected(unknown)
@@ -55,26 +56,25 @@ def _convert(job: Job, findings: Findings, headers_key: str) -> Outcome:
     return outcome
 
 
-def _compiled(job: Job, read: Recording, unwanted: dict[int, str], findings: Findings) -> OpenSource | None:
+def _compiled(job: Job, read: Recording, unwanted: dict[int, str], findings: Findings) -> Pipeline | None:
     """Returns None if the settings do not fit a source of which no episode is wanted."""
     try:
-        pipeline = compile_pipeline(read, job.source, job.dataset, findings)
+        return compile_pipeline(read, job.source, job.dataset, findings)
     except BadInputError:
         if len(unwanted) < len(read.lengths):
             raise
         return None
-    return OpenSource(read, pipeline, unwanted, KnownVideos(job))
 
 
-def _part(source: OpenSource, findings: Findings, headers_key: str, job: Job, numbers: list[int]) -> ConvertedPart:
+def _part(source: OpenSource, findings: Findings, job: Job, numbers: list[int]) -> ConvertedPart:
     assert isinstance(source.videos, KnownVideos)
     source.videos.start_part(part_folder(numbers[0]))
     part = convert_part(source, findings, job, numbers)
-    part.video_keys = [headers_key, *source.videos.finish_part()]
+    part.video_keys = source.videos.finish_part()
     return part
 
 
-def _converted(job: Job, source: OpenSource, findings: Findings, headers_key: str) -> Outcome:
+def _converted(job: Job, source: OpenSource, findings: Findings) -> Outcome:
     """Puts the record together from its parts, of which it holds one at a time."""
     read, recording = source.read, source.pipeline.recording
     audit = StatisticsAudit(recording)
@@ -88,7 +88,7 @@ def _converted(job: Job, source: OpenSource, findings: Findings, headers_key: st
     has_episodes = False
     claims = None
     notes = {}
-    for entry, part in converted_parts(job, divide(job, read), partial(_part, source, findings, headers_key)):
+    for entry, part in converted_parts(job, divide(job, read), partial(_part, source, findings)):
         entries.append(entry)
         episodes += part.outcomes
         findings.extend(part.findings)

@@ -50,7 +50,7 @@ def _scan_of(job: Job, file: _File) -> Scan | None:
     return file.scan or job.cache.recall(_scan_key(job, file.sha256), Scan)
 
 
-class KnownHeaders:
+class _KnownHeaders:
     """Reads the headers that the cache lacks."""
 
     def __init__(self, job: Job) -> None:
@@ -86,10 +86,19 @@ class KnownVideos(VideoFiles):
     def __init__(self, job: Job) -> None:
         super().__init__()
         self._job = job
+        self.headers = _KnownHeaders(job)
         self._folder = ""
         self._known: dict[str, _File] = {}
         self._used: dict[str, Packets] = {}
         self._own_entries: set[str] = set()
+
+    def probe(self, path: Path, name: str) -> tuple[Stream, int]:
+        return self.headers.probe(path, name)
+
+    def scan(self, path: Path, name: str) -> Packets:
+        held = (scanned for latest, scanned in self._latest.values() if latest == path)
+        packets = next(held, None)
+        return self._noted(packets if isinstance(packets, Packets) else self._scan(path, name))
 
     def start_part(self, folder: str) -> None:
         self._folder = folder
@@ -114,7 +123,10 @@ class KnownVideos(VideoFiles):
         return replace(Packets.scan(path, name), digests={})
 
     def packets(self, camera: str, path: Path, name: str) -> Packets:
-        packets = super().packets(camera, path, name)
+        return self._noted(super().packets(camera, path, name))
+
+    def _noted(self, packets: Packets) -> Packets:
+        name = packets.name
         if packets.digests is not None and name not in self._used:
             self._used[name] = packets
             packets.digests.clear()  # those of the part before
@@ -127,7 +139,7 @@ class KnownVideos(VideoFiles):
         job = self._job
         found = {name: self._file(name, packets) for name, packets in self._used.items()}
         if not found:
-            return []
+            return [self.headers.key]
         job.source_files.require_unchanged(found)
         keys = [_part_key(job, self._folder)]
         for name, file in found.items():
@@ -138,7 +150,7 @@ class KnownVideos(VideoFiles):
                     self._own_entries.add(file.sha256)
         if found != self._known:
             job.cache.remember(keys[0], _Files(by_name=found))
-        return keys
+        return [self.headers.key, *keys]
 
     def _file(self, name: str, packets: Packets) -> _File:
         if known := self._known_file(name):

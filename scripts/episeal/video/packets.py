@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import av
 import numpy as np
@@ -89,25 +89,6 @@ def read_header(path: Path, name: str) -> tuple[Stream, int]:
     """Return the stream and its number of frames, as the file's header gives them."""
     with open_mp4(path, name) as container:
         return _stream_of(container, path, name), container.streams.video[0].frames
-
-
-Probe = Callable[[Path, str], tuple[Stream, int]]
-_probe: ContextVar[Probe] = ContextVar("probe", default=read_header)
-
-
-def probe(path: Path, name: str) -> tuple[Stream, int]:
-    """Return what `read_header` does. During a conversion, the cache may answer."""
-    return _probe.get()(path, name)
-
-
-@contextmanager
-def probing_with(cached_probe: Probe) -> Iterator[None]:
-    """Let the cache answer `probe`, so that readers need not know of it."""
-    token = _probe.set(cached_probe)
-    try:
-        yield
-    finally:
-        _probe.reset(token)
 
 
 def _from_packets(container: InputContainer) -> NDArray[np.int64]:
@@ -278,3 +259,32 @@ class Packets:
         following = int(np.searchsorted(self.keys, last))
         end = int(self.keys[following]) if following < len(self.keys) else len(self.pts)
         return span.stop + end - last - 1
+
+
+class VideoCache(Protocol):
+    def probe(self, path: Path, name: str) -> tuple[Stream, int]: ...
+
+    def scan(self, path: Path, name: str) -> Packets: ...
+
+
+_cache: ContextVar[VideoCache | None] = ContextVar("video cache", default=None)
+
+
+@contextmanager
+def answering_from(cache: VideoCache) -> Iterator[None]:
+    """Let a cache answer `probe` and `scan` in this thread, so that readers and transforms need not know of it."""
+    token = _cache.set(cache)
+    try:
+        yield
+    finally:
+        _cache.reset(token)
+
+
+def probe(path: Path, name: str) -> tuple[Stream, int]:
+    cache = _cache.get()
+    return cache.probe(path, name) if cache else read_header(path, name)
+
+
+def scan(path: Path, name: str) -> Packets:
+    cache = _cache.get()
+    return cache.scan(path, name) if cache else Packets.scan(path, name)
