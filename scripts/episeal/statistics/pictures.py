@@ -53,7 +53,7 @@ class Histogram:
 
     def quantile(self, share: float) -> NDArray[np.float64]:
         running = self.weights.cumsum(axis=1)
-        return self.levels.take((running >= share * running[:, -1:]).argmax(axis=1))
+        return np.asarray(self.levels[(running >= share * running[:, -1:]).argmax(axis=1)])
 
     def describe(self) -> Summary:
         running = self.weights.cumsum(axis=1)
