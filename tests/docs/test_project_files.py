@@ -9,6 +9,7 @@ from importlib import metadata
 import pytest
 import yaml
 
+from episeal.formats import own_formats
 from episeal.model.project import extras
 from episeal.planning.libraries import OF_KIND, of_records
 from episeal.recipe import plugins
@@ -41,7 +42,9 @@ def test_environments_and_the_lock_pin_the_packages_versions():
 
 def test_the_records_environment_has_every_library_that_a_record_names():
     listed = (CHECKOUT / "envs/records.yaml").read_text()
-    assert {library for kind in OF_KIND for library in of_records(kind) if f"- {library}=" not in listed} == set()
+    needed = {library for kind in OF_KIND for library in of_records(kind)}
+    needed |= {library for known in own_formats() for library in known.libraries}
+    assert {library for library in needed if f"- {library}=" not in listed} == set()
 
 
 def code_run_in(environment):

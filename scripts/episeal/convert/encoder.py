@@ -1,6 +1,7 @@
 """Encodes and verifies a record's clips on all the job's threads. No clip is encoded twice."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -9,9 +10,9 @@ from episeal.checks.expected_pictures import ExpectedPictures
 from episeal.convert.payload import clip_name
 from episeal.model.codes import Code
 from episeal.model.episode_row import Clip, EpisodeRow
-from episeal.model.findings import BadInputError, Findings
+from episeal.model.findings import BadInputError, Findings, UserError
 from episeal.model.layout import Layout
-from episeal.model.record import FileState, credited
+from episeal.model.record import FileState, credited, digest_of
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.parallel import in_order
 from episeal.storage.store import StoredFiles
@@ -58,8 +59,15 @@ class ClipEncoder:
             file = request.expected.file or request.episode.source_file
             return _Result(request.episode, request.camera, file, request.encoding, self._clip(request))
 
-        # All are awaited first, or the order of the findings would depend on the number of threads.
-        for episode, camera, file, encoding, outcome in list(in_order(result_of, requests, self.job.threads)):
+        try:
+            # All are awaited first, or the order of the findings would depend on the number of threads.
+            results = list(in_order(result_of, requests, self.job.threads))
+        except (BadInputError, UserError):
+            # A mistake in the recipe may show only at a late episode. The clips before it are proved all the same.
+            self.job.source_files.require_unchanged(self.job.source_files.states if self._new else ())
+            self.cache_new_clips()
+            raise
+        for episode, camera, file, encoding, outcome in results:
             if isinstance(outcome, BadInputError):
                 message = f"`{camera}`: {outcome.message}"
                 self.findings.add(outcome.code, message, episode=episode.number, file=file, remedy=outcome.remedy)
@@ -78,6 +86,23 @@ class ClipEncoder:
         for key, (clip, state) in self._new.items():
             self.job.cache.put(key, {CLIP: state}, clip.model_dump_json())
 
+    @cached_property
+    def _names_of_source(self) -> list[str]:
+        """What stands for the whole source in the keys of clips. New clips get the first.
+
+        Its content holds under any path, but jobs that share a source have not hashed it yet.
+        """
+        source = self.job.source_files
+        hashes = {name: state.sha256 for name, state in source.states.items()}
+        return [digest_of(hashes), source.id] if all(hashes.values()) else [source.id]
+
+    def _keys(self, request: ClipRequest, *, on_gpu: bool) -> list[str]:
+        pictures = request.expected
+        sources = [self.job.source_files.sha256(pictures.file)] if pictures.file else self._names_of_source
+        recipe = [pictures.identity, request.encoding.model_dump(), self.layout.fps, on_gpu]
+        recipe += [X264_REPEATABLE] if request.encoding.codec == "h264" else []
+        return [self.job.keys.clip([source, *recipe]) for source in sources]
+
     def _cached(self, name: str, key: str) -> Clip | None:
         states = self.job.cache.get(key)
         if states and self.stored.reuse(name, states[CLIP].sha256):
@@ -88,15 +113,12 @@ class ClipEncoder:
         """Returns the clip, and whether a GPU encoded it."""
         job, pictures = self.job, request.expected
         name = clip_name(request.camera, request.episode.number)
-        source = job.source_files.sha256(pictures.file) if pictures.file else job.source_files.id
-        recipe = [source, pictures.identity, request.encoding.model_dump(), self.layout.fps]
-        recipe += [X264_REPEATABLE] if request.encoding.codec == "h264" else []
-        keys = {False: job.keys.clip(recipe), True: job.keys.clip([*recipe, "nvenc"])}
         copied = request.episode.clips.get(request.camera)  # a clip that could not be cut keeps its place in the source
         place = {"file": name, "source_file": pictures.file, "source_start": copied and copied.source_start}
         for on_gpu in (False,) if job.dataset.hardware.encoder == "cpu" else (False, True):
-            if cached := self._cached(name, keys[on_gpu]):
-                return cached.model_copy(update=place), on_gpu
+            for key in self._keys(request, on_gpu=on_gpu):
+                if cached := self._cached(name, key):
+                    return cached.model_copy(update=place), on_gpu
         feature = self.layout.features[request.camera]
         height, width = feature.shape[:2]
         on_gpu = not feature.is_depth and job.gpu.encodes(request.encoding, height, width, job.scratch)
@@ -112,7 +134,7 @@ class ClipEncoder:
             return BadInputError(bad.code, bad.message, remedy=bad.remedy)  # without the traceback's images
         origin = {"start": 0, "made": "encoded", "first_picture": first_picture}
         clip = Clip.model_validate(origin | encoded._asdict() | place)
-        self._new[keys[on_gpu]] = clip, self.stored.states[name]
+        self._new[self._keys(request, on_gpu=on_gpu)[0]] = clip, self.stored.states[name]
         return clip, on_gpu
 
     def _encode(self, request: ClipRequest, name: str, *, on_gpu: bool) -> Encoded:

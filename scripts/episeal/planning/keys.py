@@ -4,7 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from episeal.model.record import Record, digest_of
-from episeal.planning.libraries import OF_FORMULAS
+from episeal.planning.libraries import of_clips
 from episeal.recipe import plugins
 from episeal.recipe.dataset import EPISODE_FIELDS, Dataset
 from episeal.recipe.descriptors import Check
@@ -50,8 +50,9 @@ class RecordKeys(NamedTuple):
 
     def clip(self, pictures: Any) -> str:
         """`pictures` says which pictures of which source the clip shows, and how they are encoded."""
-        libraries = {name: version for name, version in self.plan.libraries.items() if name not in OF_FORMULAS}
-        return digest_of([VERSIONS["clip"], _without_own(libraries), pictures])
+        versions = self.plan.record_libraries(self.entry)
+        libraries = {name: versions.get(name) for name in sorted(of_clips(self.entry.plugin))}
+        return digest_of([VERSIONS["clip"], libraries, pictures])
 
     def part(self, source: Source, source_id: str, episodes: list[int]) -> str:
         """`source` has only the settings that concern these episodes."""

@@ -11,11 +11,11 @@ from episeal.formats.arrays import HDF5, ZARR
 from episeal.model.findings import UserError
 from episeal.model.project import extras
 from episeal.recipe import plugins
-from episeal.recipe.descriptors import Exporter, Plugin
+from episeal.recipe.descriptors import Check, Format, Plugin
 
-OF_FORMULAS = ("scipy", "simpleeval")
+OF_PICTURES = ("av", "numpy", "pillow")
 OF_KIND = {
-    "lerobot": ("av", "numpy", "pillow", "pyarrow", *OF_FORMULAS),
+    "lerobot": (*OF_PICTURES, "pyarrow", "scipy", "simpleeval"),
     "fields": ("deflate", "numpy", "pillow", *HDF5.libraries),
     "zarr": ("numpy", "trimesh", *ZARR.libraries),
 }
@@ -25,10 +25,16 @@ BESIDE_CONDA_AV, CONDA = ("ffmpeg", "svt-av1"), "+conda"
 
 
 def of_records(kind: str) -> list[str]:
-    """Return the libraries that count for every record of a kind of dataset."""
-    own = (plugin for plugin in plugins.installed().working if plugin.package is None)
-    readers_and_checks = [plugin for plugin in own if kind == "lerobot" and not isinstance(plugin, Exporter)]
-    return sorted({*OF_KIND[kind], *(name for plugin in readers_and_checks for name in plugin.libraries)})
+    """Return the libraries that count for every record of a kind of dataset. A reader's count only for its own."""
+    own_checks = (check for check in plugins.working(Check).values() if check.package is None)
+    of_checks = [name for check in own_checks for name in check.libraries if kind == "lerobot"]
+    return sorted({*OF_KIND[kind], *of_checks})
+
+
+def of_clips(format_name: str) -> set[str]:
+    """Return the libraries that can change the pictures of a source, or their encoding."""
+    reader = plugins.working(Format).get(format_name)
+    return {*OF_PICTURES, *BESIDE_CONDA_AV, *(reader.libraries if reader else ())}
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from importlib import machinery, metadata
 from pathlib import Path
 from typing import Any
 
-from episeal.formats import format_of, own_formats
+from episeal.formats import format_of
 from episeal.model.findings import UserError
 from episeal.recipe import plugins
 from episeal.recipe.descriptors import Format
@@ -17,23 +17,26 @@ from episeal.storage.state import load_state
 
 
 def foreign_formats(paths: Iterable[Path]) -> dict[Path, Format]:
-    """Return the sources that plug-ins read. Raise if a broken plug-in may be the one that a source needs."""
+    """Return the sources whose reading depends on others' code: on a plug-in, or on the libraries of a format.
+
+    Raise if a broken plug-in may be the one that a source needs.
+    """
     broken, found = plugins.broken(Format), {}
-    for path in paths if broken or len(plugins.working(Format)) > len(own_formats()) else ():
+    for path in paths:
         known = format_of(path)
         if known is None and broken:
             raise UserError(
                 f"No working format reads {path}, and {broken}\nRepair or uninstall it, or `exclude` the record."
             )
-        if known and known.package:
+        if known and (known.package or known.libraries):
             found[path] = known
     return found
 
 
 def archived_libraries(results: Results, record_id: str, shared: dict[str, str]) -> dict[str, str]:
-    """Return the versions with which a plug-in read a source that is gone."""
+    """Return the versions with which a source that is gone was read, apart from those that all records share."""
     record = load_record(results.record(record_id))
-    if record is None or "plugin" not in record.origin:
+    if record is None:
         return {}
     return {name: version for name, version in record.libraries.items() if name not in shared}
 
