@@ -17,6 +17,7 @@ from episeal.statistics.angles import find_angles
 from episeal.statistics.motion import FEWEST_FRAMES, NOISE, Signals
 
 OUTLINE_ROWS = 32
+ROWS_AT_A_TIME = 512  # so that their copies stay in the processor's cache
 STILL_SHARE, JITTER_SHARE = 0.03, 0.01
 NEAR = 0.05  # RMS distance, in deviations of a channel within an episode
 LEAST_SCALE = 0.02  # of the channels' mean deviation, so that a channel of noise does not decide
@@ -47,8 +48,18 @@ def _without_jumps(values: NDArray[Any], lengths: NDArray[np.intp]) -> NDArray[n
 def outlines_of(rows: pa.Table, lengths: NDArray[np.intp], signals: Signals) -> NDArray[np.void]:
     """Summarise consecutive episodes: the action `path` in 32 rows, and each channel's `range` and top `step`."""
     assert signals.moving
-    moving = _without_jumps(to_numpy(rows[signals.moving]), lengths)
-    actions = _without_jumps(to_numpy(rows[signals.action or signals.moving]), lengths)
+    starts = lengths.cumsum() - lengths
+    firsts = np.flatnonzero(np.diff(starts // ROWS_AT_A_TIME, prepend=-1))
+    outlines = []
+    for first, some in zip(firsts, np.split(lengths, firsts[1:]), strict=True):
+        block = rows.slice(starts[first], some.sum())
+        moving = _without_jumps(to_numpy(block[signals.moving]), some)
+        actions = _without_jumps(to_numpy(block[signals.action or signals.moving]), some)
+        outlines.append(_outlines(moving, actions, some))
+    return np.concatenate(outlines)
+
+
+def _outlines(moving: NDArray[np.float64], actions: NDArray[np.float64], lengths: NDArray[np.intp]) -> NDArray[np.void]:
     form = [
         ("frames", "i8"),
         ("path", "f4", (OUTLINE_ROWS, actions.shape[1])),

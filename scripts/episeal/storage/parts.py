@@ -1,9 +1,10 @@
 """Reads the stored parts of a record."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import pydantic_core
 
 from episeal.model.findings import UserError
 from episeal.model.record import EPISODES, PART, Record, part_folder
@@ -25,7 +26,7 @@ def stored_parts(results: Results, record: Record) -> Iterator[dict[str, Any]]:
 
     yield from parts_inside(record)
     for entry in record.parts if record.payload else ():
-        part = upgraded_part(record, json.loads(intact(entry.first, PART).read_bytes()))
+        part = upgraded_part(record, pydantic_core.from_json(intact(entry.first, PART).read_bytes()))
         if "episodes" not in part:
             part["episodes"] = read_rows(intact(entry.first, EPISODES))
         if part["episodes"]:
