@@ -13,6 +13,9 @@ from episeal.assemble import data_files, merge, ordering, statistics
 from episeal.formats.lerobot import writer
 from episeal.model.findings import UserError
 from episeal.statistics import exact, sorted_runs
+from episeal.steps import merge as merge_step
+from episeal.steps import stats as stats_step
+from episeal.work.build import Build
 from recordings import DATA, describe, write_recording
 
 pytestmark = pytest.mark.integration
@@ -147,3 +150,16 @@ def test_each_episode_has_a_row_group_and_only_tiny_ones_share(project):
     assert groups[:4] == [[0], [1, 2], [3], [4]]
     assert [episode for group in groups for episode in group] == list(range(len(lengths)))
     assert 1 < len(groups[4:]) < 5
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_threads_within_a_data_file_change_no_byte_and_still_find_a_bug(project, written, monkeypatch, threads):
+    alone = project.build().root
+    monkeypatch.setattr(merge_step, "Build", lambda plan, _threads: Build(plan, threads))
+    monkeypatch.setattr(stats_step, "Build", lambda plan, _threads: Build(plan, threads))
+    assert project.build(forced=["merge"]).root == alone
+    assert sorted(written) == [0, 0, 1, 1, 2, 2]
+
+    unsorted_runs(monkeypatch)
+    with pytest.raises(UserError, match=r"stats\.wrong"):
+        project.build(forced=["merge"])

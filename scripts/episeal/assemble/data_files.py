@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +25,7 @@ from episeal.model.episode_row import EpisodeRow
 from episeal.model.layout import Feature, Layout
 from episeal.model.record import ROWS
 from episeal.recipe.splits import TRAIN
+from episeal.runtime.parallel import in_order
 from episeal.statistics import exact
 from episeal.statistics.exact import MOMENTS, Summary
 from episeal.statistics.motion import Signals
@@ -70,13 +71,11 @@ def groups_of(episodes: list[EpisodeRow]) -> dict[str, NDArray[np.bool_]]:
     return {name: np.array([name in own for own in files]) for name in dict.fromkeys(itertools.chain(*files))}
 
 
-def write_data_file(build: Build, layout: Layout, start: writer.Start, contents: Contents, stored: StoredFiles) -> None:
+def write_data_file(
+    build: Build, layout: Layout, start: writer.Start, contents: Contents, stored: StoredFiles, threads: int
+) -> None:
     rows = pa.concat_tables(_stored_rows(build, layout, contents.episodes))
     table = writer.numbered_rows(rows, layout, contents.lengths, start, contents.texts)
-    frame_bytes = writer.frame_bytes(layout)
-    sizes = [episode.frames * frame_bytes + episode.other_bytes for episode in contents.episodes]
-    with stored.creating(DATA) as path:
-        writer.write_rows(path, table, lengths=contents.lengths, sizes=sizes)
     if (is_measured := rows[MEASURED_TIME].is_valid()).to_numpy().any():
         times = pa.Table.from_arrays(
             [table["episode_index"], table["frame_index"], rows[MEASURED_TIME]], schema=TIMES_SCHEMA
@@ -86,10 +85,25 @@ def write_data_file(build: Build, layout: Layout, start: writer.Start, contents:
     if sampled := list(sample_times(build, contents.episodes, start.episode)):
         with stored.creating(SAMPLED) as path:
             parquet.write_table(path, pa.concat_tables(sampled))
+    writers: list[Callable[..., None]] = [
+        functools.partial(_describe, build),
+        _write_rows,
+        _write_outlines,
+    ]  # the longest comes first
+    list(in_order(lambda write: write(layout, contents, table, stored), writers, threads))
+
+
+def _write_rows(layout: Layout, contents: Contents, table: pa.Table, stored: StoredFiles) -> None:
+    frame_bytes = writer.frame_bytes(layout)
+    sizes = [episode.frames * frame_bytes + episode.other_bytes for episode in contents.episodes]
+    with stored.creating(DATA) as path:
+        writer.write_rows(path, table, lengths=contents.lengths, sizes=sizes)
+
+
+def _write_outlines(layout: Layout, contents: Contents, table: pa.Table, stored: StoredFiles) -> None:
     if (signals := Signals.of(layout)).moving:
         with stored.creating(OUTLINES) as path, path.open("wb") as file:
             np.save(file, outlines_of(table, np.array(contents.lengths), signals))
-    _describe(build, layout, contents, table, stored)
 
 
 def _neighbours(episodes: list[EpisodeRow]) -> Iterator[list[EpisodeRow]]:

@@ -29,6 +29,7 @@ from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import INDEX_TYPES, Layout
+from episeal.runtime.parallel import in_order
 from episeal.statistics import exact
 from episeal.statistics.exact import MOMENTS, QUANTILES, Summary
 from episeal.statistics.sorted_runs import Run, sample_positions
@@ -39,7 +40,9 @@ from episeal.storage.store import StoredFiles
 ROUNDING = 1e-8  # relative to a channel's magnitude, and far above the effect of summation order in float64
 
 
-def prove_data_file(layout: Layout, start: Start, contents: Contents, stored: StoredFiles, findings: Findings) -> None:
+def prove_data_file(
+    layout: Layout, start: Start, contents: Contents, stored: StoredFiles, findings: Findings, threads: int
+) -> None:
     name = data_name(start.file)
     with findings.catching(file=name):
         file = parquet.RowFile(stored.path(DATA), name)
@@ -51,7 +54,7 @@ def prove_data_file(layout: Layout, start: Start, contents: Contents, stored: St
         _check_fingerprints(table, layout, start, contents, findings)
         values = {name: table[name] for name in described_columns(layout)}
         del file, table  # each column is freed once it is checked
-        _check_statistics(values, contents, stored)
+        _check_statistics(values, contents, stored, threads)
 
 
 def _check_numbering(table: pa.Table, layout: Layout, start: Start, lengths: NDArray[np.intp]) -> None:
@@ -90,10 +93,13 @@ def _check_fingerprints(table: pa.Table, layout: Layout, start: Start, contents:
             check_fingerprint(found, episode.shipped(index), {"": data_name(start.file)}, findings)
 
 
-def _check_statistics(columns: dict[str, pa.ChunkedArray], contents: Contents, stored: StoredFiles) -> None:
+def _check_statistics(
+    columns: dict[str, pa.ChunkedArray], contents: Contents, stored: StoredFiles, threads: int
+) -> None:
     written, shares = read_table(stored.path(EPISODE_STATISTICS)), Shares.load(stored.path(SHARES)).of
-    lengths = np.array(contents.lengths)
-    for name in list(columns):
+    lengths, groups = np.array(contents.lengths), groups_of(contents.episodes)
+
+    def check(name: str) -> None:
         values = to_numpy(columns.pop(name))
         counts = lengths * (values[0].size // values.shape[-1])
         values = values.reshape(-1, values.shape[-1]).T
@@ -101,13 +107,15 @@ def _check_statistics(columns: dict[str, pa.ChunkedArray], contents: Contents, s
         stated = {key: to_numpy(written[f"stats/{name}/{key}"]) for key in (*MOMENTS, "count", *QUANTILES)}
         is_right = are_close(stated, actual) and np.array_equal(stated["count"][:, 0], lengths)
         is_right = is_right and _have_their_ranks(stated, values, counts)
-        for group, chosen in groups_of(contents.episodes).items():
+        for group, chosen in groups.items():
             share, of_group = shares[group], {key: moment[chosen] for key, moment in actual.items()}
             is_right &= share.frames == lengths[chosen].sum()
             is_right &= are_close(exact.as_arrays(share.moments[name]), moments_of_the_whole(of_group, counts[chosen]))
             is_right &= _are_sorted_copies(stored.path(RUNS), share.runs[name], values, chosen.repeat(counts))
         if not is_right:
             raise BadInputError(Code.STATS_WRONG, f"the statistics of `{name}` do not match the rows")
+
+    list(in_order(check, list(columns), threads))
 
 
 def _have_their_ranks(stated: Summary, values: NDArray[Any], counts: NDArray[np.intp]) -> bool:

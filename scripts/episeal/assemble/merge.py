@@ -10,7 +10,7 @@ from episeal.assemble import robots, sample_times
 from episeal.assemble.bake import write_bake
 from episeal.assemble.data_files import DATA, SAMPLED, TIMES, TIMES_SCHEMA, write_data_file
 from episeal.assemble.data_proof import prove_data_file
-from episeal.assemble.merge_order import DataFile, MergeOrder
+from episeal.assemble.merge_order import DataFile, MergeOrder, VideoFile
 from episeal.assemble.video_files import COPIED_VIDEO, make_copied_file
 from episeal.formats.lerobot import writer
 from episeal.formats.lerobot.paths import ROBOTS, SPLIT
@@ -22,35 +22,46 @@ from episeal.storage.store import StoredFiles
 from episeal.work.build import Build, Link
 
 MEASURED_TIMES = "provenance/measured_times.parquet"
-Make = Callable[[StoredFiles, Findings], None]
+Make = Callable[[StoredFiles, Findings, int], None]
 
 
 def make_files(build: Build, findings: Findings) -> None:
     order, share = MergeOrder(build), build.plan.merge_share
 
-    def make_data_file(file: DataFile, stored: StoredFiles, own: Findings) -> None:
-        write_data_file(build, order.layout, file.start, contents := order.contents(file), stored)
-        prove_data_file(order.layout, file.start, contents, stored, own)
+    def make_data_file(file: DataFile, stored: StoredFiles, own: Findings, threads: int) -> None:
+        contents = order.contents(file)
+        write_data_file(build, order.layout, file.start, contents, stored, threads)
+        prove_data_file(order.layout, file.start, contents, stored, own, threads)
 
-    def make_unless_cached(work: tuple[str, Make]) -> Findings:
-        (key, make), own = work, Findings()
-        if build.cache.get(key) is None:
-            stored = build.new_files()
-            with own.catching():
-                make(stored, own)
-            if not list(own):
-                build.cache.put(key, stored.states)
-        return own
+    def make_video_file(file: VideoFile, stored: StoredFiles, own: Findings, _threads: int) -> None:
+        make_copied_file(build, order.layout, file, stored, own)
 
-    work: list[tuple[str, Make]] = [(file.key, partial(make_data_file, file)) for file in order.totals.data_files]
-    for file in order.videos:
-        work += [(file.key, partial(make_copied_file, build, order.layout, file))] if file.key else []
+    makers: list[tuple[str, Make]] = [(file.key, partial(make_data_file, file)) for file in order.totals.data_files]
+    makers += [(file.key, partial(make_video_file, file)) for file in order.videos if file.key]
     # New files are all at the end, so the jobs take files in turn.
-    work = work[share.number :: share.jobs] if share else work
-    for own in with_progress(
-        in_order(make_unless_cached, work, build.threads), len(work), f"{build.plan.dataset.name}: files merged"
-    ):
+    makers = makers[share.number :: share.jobs] if share else makers
+    by_key = dict(makers)  # two cameras may have the same video
+    cached = in_order(build.cache.get, by_key, build.threads)
+    missing = [maker for maker, states in zip(by_key.items(), cached, strict=True) if states is None]
+    work = zip(missing, _threads_of_files(len(missing), build.threads), strict=True)
+    made = in_order(lambda pair: _make_and_cache(build, *pair[0], threads=pair[1]), work, build.threads)
+    for own in with_progress(made, len(missing), f"{build.plan.dataset.name}: files merged"):
         findings.extend(own)
+
+
+def _threads_of_files(count: int, threads: int) -> list[int]:
+    """Files are made side by side. The last ones, which are too few for that, share the spare threads."""
+    last = count % threads
+    return [1] * (count - last) + [threads // last for _ in range(last)]
+
+
+def _make_and_cache(build: Build, key: str, make: Make, *, threads: int) -> Findings:
+    stored, findings = build.new_files(), Findings()
+    with findings.catching():
+        make(stored, findings, threads)
+    if not list(findings):
+        build.cache.put(key, stored.states)
+    return findings
 
 
 def merge(build: Build) -> None:

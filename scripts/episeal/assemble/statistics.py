@@ -11,6 +11,7 @@ from episeal.assemble.data_files import ALL, EPISODE_STATISTICS, RUNS, SHARES, S
 from episeal.assemble.merge_order import MergeOrder
 from episeal.formats.lerobot import writer
 from episeal.model.layout import Layout
+from episeal.runtime.parallel import in_order
 from episeal.statistics import sorted_runs
 from episeal.statistics.exact import QUANTILES, Summary, as_arrays
 from episeal.statistics.pictures import Histogram, accumulate
@@ -51,7 +52,15 @@ def gather(build: Build, order: MergeOrder) -> dict[str, Gathered]:
 
 def add_statistics(build: Build) -> None:
     order = MergeOrder(build)
+    writers = [_write_episode_table, _write_statistics]
+    list(in_order(lambda write: write(build, order), writers, build.threads))
+
+
+def _write_episode_table(build: Build, order: MergeOrder) -> None:
     writer.write_episode_table(build.staging, _with_statistics(build, order))
+
+
+def _write_statistics(build: Build, order: MergeOrder) -> None:
     for name, group in gather(build, order).items():
         described = _describe(order.layout, group)
         writer.write_statistics(build.staging, order.layout, described, name)

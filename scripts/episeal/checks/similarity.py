@@ -46,7 +46,7 @@ def _without_jumps(values: NDArray[Any], lengths: NDArray[np.intp]) -> NDArray[n
 
 
 def outlines_of(rows: pa.Table, lengths: NDArray[np.intp], signals: Signals) -> NDArray[np.void]:
-    """Summarise consecutive episodes: the action `path` in 32 rows, and each channel's `range` and top `step`."""
+    """Summarise consecutive episodes: the action `path` in 32 rows, its `variance`, each `range` and top `step`."""
     assert signals.moving
     starts = lengths.cumsum() - lengths
     firsts = np.flatnonzero(np.diff(starts // ROWS_AT_A_TIME, prepend=-1))
@@ -63,6 +63,7 @@ def _outlines(moving: NDArray[np.float64], actions: NDArray[np.float64], lengths
     form = [
         ("frames", "i8"),
         ("path", "f4", (OUTLINE_ROWS, actions.shape[1])),
+        ("variance", "f8", actions.shape[1:]),
         *((key, "f4", moving.shape[1:]) for key in ("range", "step")),
     ]
     outlines, starts = np.zeros(len(lengths), form), lengths.cumsum() - lengths
@@ -71,9 +72,10 @@ def _outlines(moving: NDArray[np.float64], actions: NDArray[np.float64], lengths
     moving[starts] = moving[starts + (lengths > 1)]  # some recorders start with a stale row
     steps = np.abs(np.diff(moving, axis=0, prepend=moving[:1]))
     steps[starts] = 0
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         outlines["frames"] = lengths
         outlines["path"] = before + (places % 1)[..., None] * (after - before)
+        outlines["variance"] = outlines["path"].var(axis=1, dtype=np.float64)
         outlines["range"] = np.maximum.reduceat(moving, starts) - np.minimum.reduceat(moving, starts)
         outlines["step"] = np.maximum.reduceat(steps, starts)
     return outlines
@@ -136,9 +138,7 @@ def _with_like_actions(blocks: list[NDArray[np.void]], is_wanted: NDArray[np.boo
     Short random projections find the candidates, and their whole paths then decide.
     """
     with np.errstate(all="ignore"):
-        scales = np.sqrt(
-            sum(block["path"].var(axis=1, dtype=np.float64).sum(axis=0) for block in blocks) / len(is_wanted)
-        )
+        scales = np.sqrt(sum(block["variance"].sum(axis=0) for block in blocks) / len(is_wanted))
     if is_wanted.sum() < 2 or not (np.isfinite(scales).all() and scales.any()):
         return {}
     scales = np.maximum(scales, LEAST_SCALE * scales.mean()) * np.sqrt(OUTLINE_ROWS * len(scales))

@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ from episeal.work.contract import Proof
 EPISODES = "provenance/episodes.csv"
 RECIPE = "provenance/recipe.yaml"
 PROVENANCE_FILES = (MANIFEST, VALIDATION, RECIPE, EPISODES, CROISSANT, "README.md")
+ITEMS_HELD = 20_000  # of the sources' episodes and files
 
 
 def _contents(states: dict[str, FileState]) -> dict[str, FileHash]:
@@ -84,7 +85,9 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         files=_contents(payload),
         made_by={name: link.record for name, link in sorted(build.links.items()) if link.record},
     )
-    sources = LazyList(len(plan.entries), partial(_source_entry, build, proof, hidden))
+    sources: Sequence[SourceEntry] = LazyList(len(plan.entries), partial(_source_entry, build, proof, hidden))
+    if sum(record.episodes + record.source_files for record in build.summaries) <= ITEMS_HELD:
+        sources = list(sources)  # the manifest, the sheet and the card all go through them
     findings = [published_finding(finding, hidden) for finding in build.findings_of_records() + of_release]
     lists = {"sources": sources, "findings": findings, "episodes": proof.episodes}
     manifest, listing = manifest.model_copy(update=lists), Listing(build, proof.episodes)

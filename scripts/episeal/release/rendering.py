@@ -58,5 +58,12 @@ def _environment() -> Environment:
     return environment
 
 
+def compile_templates() -> None:
+    """Compiles the templates ahead of time, so that the forks of this process need not."""
+    environment = _environment()
+    for name in environment.list_templates(extensions=["html", "md"]):
+        environment.get_template(name)
+
+
 def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
