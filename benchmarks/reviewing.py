@@ -11,10 +11,10 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from episeal.assemble.check import open_release
-from episeal.checks.glitches import find_glitches
+from episeal.checks.motion_checks import MotionChecks
 from episeal.checks.similarity import compare_episodes, outlines_of
 from episeal.model.findings import Findings
-from episeal.statistics.motion import Motion, Signals
+from episeal.statistics.motion import Signals
 
 EPISODES_SHOWN = 20
 # From the key to the moment when the cameras and the cursor have been drawn.
@@ -56,10 +56,11 @@ def measures_seconds(release):
     recording = open_release(release, None, Findings())
     layout, episodes = recording.layout, list(recording.episodes())
     signals, started, outlines = Signals.of(layout), time.perf_counter(), []
+    motion = MotionChecks(recording, Findings())
     for episode in episodes:
-        motion = Motion(episode, signals, layout.fps)
-        assert motion.measures.smoothness
-        list(find_glitches(motion, layout))
+        motion.add(episode)
         outlines.append(outlines_of(episode.rows, np.array([episode.frames]), signals))
+    motion.flush()
+    assert all(measures.smoothness for measures in motion.measures.values())
     compare_episodes([np.concatenate(outlines)], lambda _: np.zeros(0, np.uint8))
     return time.perf_counter() - started

@@ -3,17 +3,15 @@
 import json
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from episeal.checks.glitches import find_glitches
-from episeal.model.columns import feature_of, from_numpy
-from episeal.model.episode import Episode
+from episeal.model.columns import feature_of
 from episeal.model.layout import Layout
 from episeal.release.verification import check
-from episeal.statistics.motion import Motion, Signals, sparc
+from episeal.statistics.motion import Motions, Signals, sparc
 from motions import FRAMES, LAG, reach, write_motions
 from recordings import STATE, TOP
 from remedies import warnings
@@ -21,14 +19,12 @@ from remedies import warnings
 
 def examined(state, action):
     layout = Layout(fps=30, features={STATE: feature_of(state), "action": feature_of(action)})
-    motion = Motion(
-        Episode(0, pa.table({STATE: from_numpy(state), "action": from_numpy(action)})), Signals.of(layout), 30
-    )
-    return motion.measures, [(glitch.code.id, glitch.frames) for glitch in find_glitches(motion, layout)]
+    motions = Motions([{STATE: state, "action": action}], Signals.of(layout), 30)
+    return motions.measures[0], [(glitch.code.id, glitch.frames) for _, glitch in find_glitches(motions, layout)]
 
 
 def test_smoothness_has_its_published_value():
-    assert sparc(np.exp(-5 * np.arange(-1, 1, 0.01) ** 2), 100) == pytest.approx(-1.41403, abs=1e-5)
+    assert sparc(np.exp(-5 * np.arange(-1, 1, 0.01) ** 2)[None], 100)[0] == pytest.approx(-1.41403, abs=1e-5)
 
 
 def test_the_measures_of_a_known_motion():

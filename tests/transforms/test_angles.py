@@ -13,7 +13,7 @@ from episeal.model.findings import ProofError
 from episeal.model.layout import Feature, Layout
 from episeal.recipe.formulas import parse_formula
 from episeal.statistics.angles import find_angles
-from episeal.statistics.motion import Motion, Signals
+from episeal.statistics.motion import Motions, Signals, signal_values
 from episeal.transforms.formulas.functions import evaluate
 from episeal.transforms.formulas.values import Value
 from motions import write_motions
@@ -147,11 +147,13 @@ def test_the_proof_refuses_a_trim_that_takes_a_wrap_for_motion(project, monkeypa
 @each_form
 def test_the_measures_are_those_of_the_motion(form):
     rows, layout = table_of(pose(form, ROCKING[:-2]), pose(form, ROCKING[2:]))
-    motion = Motion(Episode(0, rows), Signals.of(layout), 30)
+    signals = Signals.of(layout)
+    motions = Motions([signal_values(Episode(0, rows), signals)], signals, 30)
+    motion = motions.of_episode(0)
     assert motion.measures.largest_jump < largest_step(form)
     assert motion.measures.lag_frames == 2
     assert motion.measures.tracking_error < 1e-4
-    assert list(find_glitches(motion, layout)) == []
+    assert list(find_glitches(motions, layout)) == []
 
 
 @each_form

@@ -134,6 +134,8 @@ def check_episodes(
         if isinstance(outcome, PictureSample) and not pictures.feature.is_depth:
             accumulate(cameras, pictures.camera, outcome.histogram)
     quality.finish(survey.finish().exact)
+    if measured:
+        measured.measures = survey.motion.measures
     for file, stored in recording.statistics.overall.items() if recording.statistics and survey.complete else ():
         for name, histogram in cameras.items():
             check_camera_statistics(name, stored.get(name, {}), histogram.describe(), file, findings)

@@ -10,7 +10,7 @@ from episeal.model.codes import Code
 from episeal.model.findings import some
 from episeal.model.layout import Layout
 from episeal.statistics.angles import find_angles, joined, shortest_difference
-from episeal.statistics.motion import GRIPPER, Motion, Track, usual_top
+from episeal.statistics.motion import GRIPPER, Motions, Track, usual_top
 
 FEWEST_FRAMES = 8
 MOST_REPORTED = 5  # of each kind in one episode
@@ -27,30 +27,39 @@ class Glitch(NamedTuple):
     frames: tuple[int, int]
 
 
-def find_glitches(motion: Motion, layout: Layout) -> Iterator[Glitch]:
-    state, action, signals = motion.state, motion.action, motion.signals
+def find_glitches(motions: Motions, layout: Layout) -> Iterator[tuple[int, Glitch]]:
+    """Yield each glitch with its episode's place. Only an episode that shows a sign of one is searched on its own."""
+    state, action, signals = motions.state, motions.action, motions.signals
     track = state or action
-    if track is None or len(track.values) < FEWEST_FRAMES:
+    if track is None or track.values.shape[1] < FEWEST_FRAMES:
         return
     names = {name: layout.features[name].channel_names for name in (signals.state, signals.action) if name}
     if state and action and signals.state and signals.action:
-        for (first, last), channels in list(_frozen(motion, state, action, names[signals.action]).items())[
-            :MOST_REPORTED
-        ]:
-            which = f" in {some([names[signals.state][one] for one in channels])}" if channels else ""
-            message = f"`{signals.state}` is frozen{which} from frame {first} to {last}, while `{signals.action}` moves"
-            yield Glitch(Code.STATE_FROZEN, message, (first, last))
-    # Commands of velocity, or of a change, rightly jump and return to zero.
-    is_position = motion.measures.tracking_error is not None or (action and _is_smooth(action))
-    for name, track in ((signals.state, state), (signals.action, action if is_position else None)):
-        if name and track:
-            for (first, last), channels in sorted(
-                _spikes(track, names[name], motion.fps, is_command=track is action).items()
-            )[:MOST_REPORTED]:
+        stands = (state.steps == 0).sum(axis=1).max(axis=1) >= _fewest_frozen(motions.fps)
+        for place in np.flatnonzero(stands).tolist():
+            frozen = _frozen(motions, state.of_episode(place), action.of_episode(place), names[signals.action])
+            for (first, last), channels in list(frozen.items())[:MOST_REPORTED]:
+                which = f" in {some([names[signals.state][one] for one in channels])}" if channels else ""
+                span = f"from frame {first} to {last}"
+                message = f"`{signals.state}` is frozen{which} {span}, while `{signals.action}` moves"
+                yield place, Glitch(Code.STATE_FROZEN, message, (first, last))
+    for name, tracks in ((signals.state, state), (signals.action, action)):
+        if not (name and tracks):
+            continue
+        for place, is_leap in _leaps(tracks, names[name], is_command=tracks is action).items():
+            track = tracks.of_episode(place)
+            # Commands of velocity, or of a change, rightly jump and return to zero.
+            if tracks is action and motions.measures[place].tracking_error is None and not _is_smooth(track):
+                continue
+            for (first, last), channels in sorted(_spikes(track, is_leap, motions.fps).items())[:MOST_REPORTED]:
                 what = "drops to zero" if not track.recorded[first : last + 1, channels].any() else "spikes"
                 when = f"in frame {first}" if first == last else f"from frame {first} to {last}"
                 message = f"`{name}` {what} {when}, in {some([names[name][one] for one in channels])}"
-                yield Glitch(Code.SPIKE, message, (first, last))
+                yield place, Glitch(Code.SPIKE, message, (first, last))
+
+
+def _fewest_frozen(fps: float) -> int:
+    return max(round(FROZEN_SECONDS * fps), FROZEN_STEPS)
 
 
 def _is_smooth(track: Track) -> bool:
@@ -73,10 +82,10 @@ def _is_arm(names: list[str]) -> NDArray[np.bool_]:
     return np.array([not GRIPPER.search(name) for name in names])
 
 
-def _frozen(motion: Motion, state: Track, action: Track, names: list[str]) -> dict[tuple[int, int], list[int]]:
+def _frozen(motions: Motions, state: Track, action: Track, names: list[str]) -> dict[tuple[int, int], list[int]]:
     """Find the frozen spans, keyed by first and last frame. Channels are listed only if the others keep moving."""
-    least, is_equal = max(round(FROZEN_SECONDS * motion.fps), FROZEN_STEPS), state.steps == 0
-    if np.count_nonzero(is_equal) < least or not (is_arm := _is_arm(names)).any():
+    least, is_equal = _fewest_frozen(motions.fps), state.steps == 0
+    if not (is_arm := _is_arm(names)).any():
         return {}
     smallest = LEAST_SHARE * action.ranges[is_arm].max()
 
@@ -90,8 +99,10 @@ def _frozen(motion: Motion, state: Track, action: Track, names: list[str]) -> di
     whole = _runs(is_equal.all(axis=1), least)
     found |= {(start, stop): [] for start, stop in whole if moves(start, stop, FROZEN_TRAVEL).any()}
     # A channel is compared with its own command only if the others follow theirs.
-    suspects = [(a, b) for a, b in zip(*motion.signals.pairs, strict=True) if np.count_nonzero(is_equal[:, b]) >= least]
-    if found or not suspects or not _most_channels_follow(motion, state, action):
+    suspects = [
+        (a, b) for a, b in zip(*motions.signals.pairs, strict=True) if np.count_nonzero(is_equal[:, b]) >= least
+    ]
+    if found or not suspects or not _most_channels_follow(motions, state, action):
         return found
     for commanded, measured in suspects:
         for start, stop in _runs(is_equal[:, measured], least):
@@ -102,32 +113,41 @@ def _frozen(motion: Motion, state: Track, action: Track, names: list[str]) -> di
     return dict(sorted(found.items()))
 
 
-def _most_channels_follow(motion: Motion, state: Track, action: Track) -> bool:
-    commanded, measured = motion.signals.pairs
+def _most_channels_follow(motions: Motions, state: Track, action: Track) -> bool:
+    commanded, measured = motions.signals.pairs
     actions, states = action.recorded[:, commanded].astype(float), state.recorded[:, measured].astype(float)
     errors = np.abs(shortest_difference(actions, states, find_angles(joined(actions, states)))).mean(axis=0)
     return bool(np.mean(errors <= 0.25 * action.ranges[commanded]) >= 0.5)
 
 
-def _spikes(track: Track, names: list[str], fps: float, *, is_command: bool) -> dict[tuple[int, int], list[int]]:
+def _leaps(tracks: Track, names: list[str], *, is_command: bool) -> dict[int, NDArray[np.bool_]]:
+    """Tell which steps leap, for each episode in which that may be a spike or a dropout."""
+    values, strides = tracks.recorded, tracks.strides
+    usual = usual_top(tracks.usual_strides, axis=1)
+    if not (tracks.largest_strides > DROPOUT_FACTOR * usual).any():
+        return {}
+    is_arm, is_zero = _is_arm(names), values == 0
+    factors = np.where(is_zero[:, 1:] | is_zero[:, :-1], DROPOUT_FACTOR, SPIKE_FACTOR)
+    least = LEAST_SHARE * tracks.ranges[:, is_arm].max(axis=1, initial=0)
+    if is_command:
+        is_switch = tracks.is_switch
+    else:  # only a channel of two values counts as a switch: a joint may rest for most of an episode
+        is_switch = strides.any(axis=1) & ((strides == 0) | (strides == tracks.ranges[:, None])).all(axis=1)
+    is_leap = strides > np.maximum(factors * usual[:, None], least[:, None, None])
+    is_leap &= (is_arm & ~is_switch)[:, None]
+    most_leaps = is_leap.sum(axis=1).max(axis=1)
+    is_suspect = (most_leaps > 1) | ((most_leaps > 0) & is_zero.all(axis=2).any(axis=1))
+    return {place: is_leap[place] for place in np.flatnonzero(is_suspect).tolist()}
+
+
+def _spikes(track: Track, is_leap: NDArray[np.bool_], fps: float) -> dict[tuple[int, int], list[int]]:
     """Find the spikes and dropouts. Return the channels of each, keyed by its first and last frame."""
     values, strides, found = track.recorded, track.strides, dict[tuple[int, int], list[int]]()
-    usual = usual_top(track.usual_strides)
-    if not (strides.max(axis=0) > DROPOUT_FACTOR * usual).any():
-        return found
-    is_arm = _is_arm(names)
-    touches_zero = (values[1:] == 0) | (values[:-1] == 0)
-    least = LEAST_SHARE * track.ranges[is_arm].max(initial=0)
-    # In a state, only a channel of two values counts as a switch: a joint may rest for most of an episode.
-    is_switch = (np.count_nonzero(strides, axis=0) > 0) & ((strides == 0) | (strides == track.ranges)).all(axis=0)
-    is_leap = strides > np.maximum(np.where(touches_zero, DROPOUT_FACTOR, SPIKE_FACTOR) * usual, least)
-    is_leap &= is_arm & ~(track.is_switch if is_command else is_switch)
-
     # All channels at zero are a dropout however long it lasts, also at an end.
     for start, stop in _runs(np.count_nonzero(values, axis=1) == 0, 1):
         edges = [step for step in (start - 1, stop - 1) if 0 <= step < len(strides)]
-        if edges and all(np.count_nonzero(is_leap[step]) >= min(2, len(names)) for step in edges):
-            found[start, stop - 1] = list(range(len(names)))
+        if edges and all(np.count_nonzero(is_leap[step]) >= min(2, values.shape[1]) for step in edges):
+            found[start, stop - 1] = list(range(values.shape[1]))
             is_leap[edges] = False
     longest = max(round(SPIKE_SECONDS * fps), SPIKE_FRAMES)
     for channel in np.flatnonzero(is_leap.any(axis=0)).tolist():

@@ -11,7 +11,7 @@ from episeal.checks.survey import CheckedEpisode
 from episeal.model.findings import Findings
 from episeal.model.layout import Layout
 from episeal.model.manifest import Manifest
-from episeal.model.measures import NEAR_DUPLICATE
+from episeal.model.measures import NEAR_DUPLICATE, Measures
 from episeal.statistics.motion import Signals
 
 
@@ -19,12 +19,13 @@ class Measured:
     def __init__(self, layout: Layout) -> None:
         self._signals, self._cameras = Signals.of(layout), len(layout.cameras)
         self._episodes: list[dict[str, Any]] = []
+        self.measures: dict[int, Measures] = {}
         self._outlines: list[np.ndarray] = []
         self._glances: dict[int, list[Glance]] = defaultdict(list)
 
     def add(self, checked: CheckedEpisode) -> None:
         episode = checked.episode
-        self._episodes.append({"episode": episode.number, "frames": episode.frames, **checked.measures._asdict()})
+        self._episodes.append({"episode": episode.number, "frames": episode.frames})
         if self._signals.moving:
             self._outlines.append(outlines_of(episode.rows, np.array([episode.frames]), self._signals))
 
@@ -45,4 +46,7 @@ class Measured:
 
         similarity.report(numbers, split_of, "episode {}".format, findings)
         originals = {numbers[copy]: numbers[original] for copy, original in similarity.originals.items()}
-        return [one | {NEAR_DUPLICATE: originals.get(one["episode"])} for one in self._episodes]
+        return [
+            one | self.measures[one["episode"]]._asdict() | {NEAR_DUPLICATE: originals.get(one["episode"])}
+            for one in self._episodes
+        ]

@@ -5,17 +5,14 @@ from typing import Any
 
 from episeal.checks.episode_checks import EpisodeChecks
 from episeal.checks.fingerprints import fingerprint
-from episeal.checks.glitches import find_glitches
+from episeal.checks.motion_checks import MotionChecks
 from episeal.checks.statistics import Described, StatisticsAudit
-from episeal.checks.times import check_gaps, check_times
-from episeal.checks.units import UnitCheck
+from episeal.checks.times import check_times
 from episeal.checks.windows import VideoFiles, check_window
 from episeal.model.codes import FAULT, Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Fingerprint
-from episeal.model.measures import Measures
-from episeal.statistics.motion import Motion, Signals
 from episeal.video.packets import SPARSE_INTERVAL, Packets
 
 
@@ -27,7 +24,6 @@ class CheckedEpisode:
     fingerprint: Fingerprint
     packets: dict[str, Packets]
     drift: float | None
-    measures: Measures
 
 
 class Survey:
@@ -51,8 +47,9 @@ class Survey:
         self._recording, self._findings, self._audit, self._max_drift = recording, findings, audit, max_drift
         self._checks = EpisodeChecks(named_checks or {})
         self.videos, self._is_part = videos or VideoFiles(), is_part
-        self.checked_episodes, self.signals = 0, Signals.of(recording.layout)
-        self._units = UnitCheck(recording, findings)
+        self.checked_episodes = 0
+        self.motion = MotionChecks(recording, findings)
+        self._last = max(recording.lengths, default=None)
         self._sparsest: dict[str, tuple[int, str]] = {}  # by camera: the longest keyframe interval, and its file
 
     def check(self, episode: Episode) -> CheckedEpisode | None:
@@ -63,7 +60,13 @@ class Survey:
         if checked:
             self.checked_episodes += 1
             self._audit.add(episode)
+        self.passed(episode.number)
         return checked
+
+    def passed(self, number: int) -> None:
+        """Note that the reader has got this far. After the last episode, it may ask whether any was faulty."""
+        if number == self._last:
+            self.motion.flush()
 
     def _check(self, episode: Episode) -> CheckedEpisode:
         layout = self._recording.layout
@@ -81,13 +84,9 @@ class Survey:
             if packets.stream.is_rotated:
                 self._findings.add(Code.VIDEO_ROTATED, f"`{camera}` is stored rotated", file=packets.name)
         digests = {camera: packets.digest(frames) for camera, (packets, frames) in scanned.items()}
-        motion = Motion(episode, self.signals, layout.fps)
-        check_gaps(episode, motion, self._findings)
-        for code, message, span in find_glitches(motion, layout):
-            self._findings.add(code, message, episode=episode.number, frames=span)
-        self._units.add(episode.number, motion)
+        self.motion.add(episode)
         files = {camera: pair[0] for camera, pair in scanned.items()}
-        return CheckedEpisode(episode, fingerprint(episode, layout, digests), files, drift, motion.measures)
+        return CheckedEpisode(episode, fingerprint(episode, layout, digests), files, drift)
 
     def _scan(self, episode: Episode) -> dict[str, tuple[Packets, range]]:
         layout, scanned = self._recording.layout, {}
@@ -109,6 +108,7 @@ class Survey:
         return self.checked_episodes == len(self._recording.lengths) and None not in self._findings.faulty_episodes
 
     def finish(self) -> Described:
+        self.motion.flush()
         for camera, (interval, file) in self._sparsest.items():
             self._findings.add(Code.VIDEO_SPARSE, f"`{camera}` has up to {interval:,} frames per keyframe", file=file)
         if self.complete and not self._is_part:

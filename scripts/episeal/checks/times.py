@@ -1,9 +1,10 @@
 """Checks an episode's timestamps against the frame grid, and for gaps."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from episeal.model.codes import Code
-from episeal.model.episode import Episode, Recording
+from episeal.model.episode import Episode, Gap, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import TIME_TOLERANCE
 from episeal.statistics.motion import IDLE_SPEED, NOISE, Motion, usual_top
@@ -21,8 +22,11 @@ def check_times(episode: Episode, recording: Recording, max_drift: float | None,
     if (times := episode.counters.get("timestamp")) is None:
         return None
     layout, fps = recording.layout, recording.read_fps or recording.layout.fps
-    rows, firsts = np.unique(episode.source_rows, return_index=True)
-    times, grid = times[firsts], rows / fps
+    rows = episode.source_rows
+    if episode.kept_rows is not None:  # a higher rate repeats rows
+        rows, firsts = np.unique(rows, return_index=True)
+        times = times[firsts]
+    grid = rows / fps
     if ((np.abs(times - grid) <= TIME_TOLERANCE) | (times == grid.astype(np.float32))).all():
         return None
     steps = np.diff(times) / np.diff(grid)
@@ -44,13 +48,13 @@ def check_times(episode: Episode, recording: Recording, max_drift: float | None,
     return drift
 
 
-def check_gaps(episode: Episode, motion: Motion, findings: Findings) -> None:
-    """Report the gaps between kept rows. One in which the robot stood still only shortens a pause.
+def first_gap(gaps: tuple[Gap, ...], rows: NDArray[np.intp], motion: Motion) -> str | None:
+    """Describe the first gap between the kept rows. One in which the robot stood still only shortens a pause.
 
     A clock that restarts does not say how much time passed, so that counts only if the robot jumps.
     """
-    rows, track = episode.source_rows, motion.state or motion.action
-    for gap in episode.gaps:
+    track = motion.state or motion.action
+    for gap in gaps:
         if not rows[0] < gap.row <= rows[-1]:
             continue
         step = int(np.searchsorted(rows, gap.row)) - 1
@@ -58,6 +62,5 @@ def check_gaps(episode: Episode, motion: Motion, findings: Findings) -> None:
             continue
         if gap.seconds < 0 and not (track and track.speeds[step] > JUMP * usual_top(track.speeds)):
             continue
-        message = f"`{gap.clock}` jumps by {gap.seconds:.1f} s between the source's frames {gap.row - 1} and {gap.row}"
-        findings.add(Code.TIME_GAP, message, episode=episode.number, file=episode.file)
-        return
+        return f"`{gap.clock}` jumps by {gap.seconds:.1f} s between the source's frames {gap.row - 1} and {gap.row}"
+    return None

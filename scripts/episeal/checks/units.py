@@ -1,21 +1,22 @@
 """Finds a recording that has the same channels in two units."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from episeal.model.codes import Code
 from episeal.model.episode import Recording
-from episeal.model.findings import Findings
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.formulas import reference_to
 from episeal.statistics.exact import Summary
-from episeal.statistics.motion import Motion, tracking
+from episeal.statistics.motion import Motions, tracking
 from episeal.statistics.units import (
     DEGREES,
-    change_of_unit,
+    changes_of_unit,
     factors_between,
-    has_other_unit,
+    have_other_unit,
     measured_ratios,
-    sizes_of,
     summary_of,
     times,
 )
@@ -23,51 +24,71 @@ from episeal.statistics.units import (
 SIZE_SLACK = 0.25  # of the factor, between a command and the state that follows it
 
 
+class Mismatch(NamedTuple):
+    """`of_episode` is false if it is about the whole recording."""
+
+    code: Code
+    message: str
+    remedy: str
+    of_episode: bool = True
+
+
 class UnitCheck:
     """Compares each episode's action with its state, and its motion with that of the first episode."""
 
-    def __init__(self, recording: Recording, findings: Findings) -> None:
-        self._layout, self._findings = recording.layout, findings
+    def __init__(self, recording: Recording) -> None:
+        self._layout = recording.layout
         self._is_one_robot = "robots" not in recording.documents
         self._first: dict[str, tuple[int, Summary]] = {}
 
-    def add(self, number: int, motion: Motion) -> None:
-        if name := in_degrees(motion):
-            other = motion.signals.state if name == motion.signals.action else motion.signals.action
-            line = recipe_line("derive", {name: f"radians({reference_to(name)})"})
+    def mismatches(self, numbers: list[int], motions: Motions) -> Iterator[tuple[int, Mismatch]]:
+        """Yield each with its episode's place. The first call must start with the recording's first episode."""
+        signals = motions.signals
+        for place, scaled in in_degrees(motions).items():
+            other = signals.state if scaled == signals.action else signals.action
+            line = recipe_line("derive", {scaled: f"radians({reference_to(scaled)})"})
             remedy = f"If all its channels are angles, convert it in the source with {line}."
-            message = f"`{name}` seems to be in degrees, and `{other}` in radians"
-            self._findings.add(Code.MIXED_UNITS, message, remedy=remedy)
-        for name, track in ((motion.signals.state, motion.state), (motion.signals.action, motion.action)):
-            if name and track and (row := change_of_unit(track.recorded, self._layout.features[name].channel_names)):
+            message = f"`{scaled}` seems to be in degrees, and `{other}` in radians"
+            yield place, Mismatch(Code.MIXED_UNITS, message, remedy, of_episode=False)
+        for name, track in ((signals.state, motions.state), (signals.action, motions.action)):
+            if not (name and track):
+                continue
+            for place, row in changes_of_unit(track.recorded, self._layout.features[name].channel_names).items():
                 message = f"`{name}` seems to change its unit at row {row}, such as from radians to degrees"
-                remedy = "Leave the episode out with `on_error: skip`."
-                self._findings.add(Code.MIXED_MEANING, message, episode=number, remedy=remedy)
-            if self._is_one_robot and track and name:
-                self._compare(number, name, summary_of(track.values))
+                yield place, Mismatch(Code.MIXED_MEANING, message, "Leave the episode out with `on_error: skip`.")
+            if self._is_one_robot:
+                yield from self._compare(numbers, name, summary_of(track.values))
 
-    def _compare(self, number: int, name: str, own: Summary) -> None:
-        first, theirs = self._first.setdefault(name, (number, own))
+    def _compare(self, numbers: list[int], name: str, summaries: Summary) -> Iterator[tuple[int, Mismatch]]:
+        first, theirs = self._first.setdefault(name, (numbers[0], _at(summaries, 0)))
         channels = self._layout.features[name].channel_names
-        for small, large, how in ((theirs, own, "larger"), (own, theirs, "smaller")):
-            if has_other_unit(small, large, channels):
+        remedy = "List the source twice, each with its own `name` and `episodes`, and convert one with `derive`."
+        for how, both in (("larger", (theirs, summaries)), ("smaller", (summaries, theirs))):
+            for place in np.flatnonzero(have_other_unit(*both, channels)).tolist():
+                own = _at(summaries, place)
+                small, large = (theirs, own) if how == "larger" else (own, theirs)
                 ratios = measured_ratios(small, large, factors_between(small, large, channels))
                 message = f"`{name}` seems to have another unit: it is {times(ratios)} {how} than in episode {first}"
-                remedy = (
-                    "List the source twice, each with its own `name` and `episodes`, and convert one with `derive`."
-                )
-                self._findings.add(Code.MIXED_MEANING, message, episode=number, remedy=remedy)
+                yield place, Mismatch(Code.MIXED_MEANING, message, remedy)
 
 
-def in_degrees(motion: Motion) -> str | None:
-    """Return the action or the state, if the state follows the action once that one is converted to radians."""
-    if not motion.paired:
-        return None
-    actions, states = motion.paired
-    for name, large, small in ((motion.signals.action, actions, states), (motion.signals.state, states, actions)):
-        expected = DEGREES * sizes_of(summary_of(small))
-        is_scaled = np.abs(sizes_of(summary_of(large)) - expected) < SIZE_SLACK * expected
-        is_enough = is_scaled.sum() >= min(2, len(is_scaled))
-        if is_enough and tracking(large[:, is_scaled] / DEGREES, small[:, is_scaled], motion.fps):
-            return name
-    return None
+def _at(summaries: Summary, place: int) -> Summary:
+    return {key: values[place] for key, values in summaries.items()}
+
+
+def in_degrees(motions: Motions) -> dict[int, str]:
+    """Name the action or the state of each episode whose state follows its action once that one is in radians."""
+    found: dict[int, str] = {}
+    for places, actions, states in motions.paired:
+        action_sizes, state_sizes = (np.hypot(side.mean(axis=1), side.std(axis=1)) for side in (actions, states))
+        for name, large, small, sizes, expected in (
+            (motions.signals.action, actions, states, action_sizes, DEGREES * state_sizes),
+            (motions.signals.state, states, actions, state_sizes, DEGREES * action_sizes),
+        ):
+            is_scaled = np.abs(sizes - expected) < SIZE_SLACK * expected
+            for one in np.flatnonzero(is_scaled.sum(axis=1) >= min(2, is_scaled.shape[1])):
+                converted = large[one][None, :, is_scaled[one]] / DEGREES
+                errors, _ = tracking(converted, small[one][None, :, is_scaled[one]], motions.fps)
+                if name and not np.isnan(errors[0]):
+                    found.setdefault(places[one], name)
+    return found

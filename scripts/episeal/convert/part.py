@@ -172,6 +172,7 @@ class _Conversion:
             with self._findings.catching(episode=original.number, file=original.file):
                 transformed = self._transformed(original)
             if not (transformed and (checked := self._survey.check(transformed.episode))):
+                self._survey.passed(original.number)
                 continue
             episode = checked.episode
             writer.write(_rows(checked, original.timing, schema))
@@ -183,6 +184,9 @@ class _Conversion:
                 if isinstance(video, PictureStream):
                     encoding = job.dataset.encoding or Encoding()
                     yield ClipRequest(row, camera, video.read, transformed.expected[camera], encoding)
+        self._survey.motion.flush()
+        for row in self._episodes:
+            row.measures = self._survey.motion.measures[row.number]
 
     def _transformed(self, original: Episode) -> _Transformed | None:
         """Returns the transformed episode, or None if the settings leave it out."""
@@ -268,7 +272,6 @@ def _episode_row(
         look=episode.look,
         source_rows=SourceRows(int(episode.source_rows[0]), int(episode.source_rows[-1]), original.frames),
         source_steps=step_pattern(episode.source_rows),
-        measures=checked.measures,
         streams=original.timing.uses if original.timing else [],
         group=group,
         other_bytes=sum(episode.rows[name].nbytes for name in others),

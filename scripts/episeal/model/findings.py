@@ -158,6 +158,15 @@ class Findings:
                 self.faulty_episodes.add(finding.episode)
 
     @property
+    def count(self) -> int:
+        return len(self._found)
+
+    def take_after(self, count: int) -> list[Finding]:
+        """Remove and return the findings after the first `count`, so that others can be put before them."""
+        taken = [self._found.popitem()[0] for _ in range(self.count - count)]
+        return taken[::-1]
+
+    @property
     def doubts_the_whole(self) -> bool:
         """Whether a doubt that is not about one episode is open. Nothing of that source may be released then."""
         return any(finding.is_open_doubt and finding.episode is None for finding in self._found)

@@ -21,7 +21,7 @@ from episeal.model.episode import Episode
 from episeal.model.findings import Findings
 from episeal.model.layout import INDEX_TYPES, Layout
 from episeal.model.manifest import Shipped
-from episeal.statistics.motion import Motion, Signals
+from episeal.statistics.motion import Signals, motion_of
 from episeal.storage import parquet
 from episeal.video.decode import pictures_at
 from episeal.video.images import as_jpeg, read_picture
@@ -86,7 +86,7 @@ class Playback:
     def suggested_rows(self, index: int) -> tuple[int, int] | None:
         """Returns the first and the last row of the motion, with a margin."""
         names = list(filter(None, (self.signals.state, self.signals.action)))
-        motion = Motion(Episode(index, self._rows(index, names)), self.signals, self.layout.fps) if names else None
+        motion = motion_of(Episode(index, self._rows(index, names)), self.signals, self.layout.fps) if names else None
         if not (motion and (track := motion.state or motion.action)):
             return None
         is_moving = ~track.is_idle

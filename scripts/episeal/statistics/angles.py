@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -124,18 +125,47 @@ def find_angles(values: Floats) -> list[Angle]:
     return found
 
 
+def _may_have_angles(values: Floats) -> NDArray[np.bool_]:
+    """Tell which of (episodes, rows, channels) have a step that a turn or a quaternion's sign could explain."""
+    steps = np.fmax.reduce(np.abs(values[:, 1:] - values[:, :-1]), axis=1, initial=0)
+    is_possible = np.zeros(len(values), bool)
+    if steps.max(initial=0) < QUATERNION_TURN / 5:
+        return is_possible
+    sizes = np.fmax.reduce(np.abs(values), axis=1)
+    for turn in TURNS:
+        # Up to three neighbouring channels must together step by most of a turn.
+        squares = np.where(sizes <= (1 + SLOW_STEP) * turn, np.square(steps), 0)
+        together = squares.copy()
+        together[:, 1:] += squares[:, :-1]
+        together[:, 2:] += squares[:, :-2]
+        is_possible |= together.max(axis=1) >= ((1 - FAST_STEP - SLOW_STEP) * turn) ** 2
+    if values.shape[2] >= 4:
+        fits = sliding_window_view(sizes <= 1 + QUATERNION_ERROR, 4, axis=1).all(axis=2)
+        jumps = sliding_window_view(steps > QUATERNION_TURN / 5, 4, axis=1).any(axis=2)
+        for first in np.flatnonzero((fits & jumps).any(axis=0)):
+            lengths = np.linalg.norm(values[:, :, first : first + 4], axis=2)
+            is_possible |= (np.abs(lengths - 1) <= 2 * QUATERNION_ERROR).mean(axis=1) >= USUAL_SHARE
+    return is_possible
+
+
 def unwrapped(values: NDArray[Any]) -> Floats:
-    """Return (rows, channels) without the jumps of its angles. The first row stays as it is."""
-    result = values.astype(np.float64)
-    for angle in find_angles(result):
-        with np.errstate(all="ignore"):
-            result[:, angle.channels] = angle.following(result[:, angle.channels])
+    """Return (rows, channels) without the jumps of its angles. The first row stays as it is.
+
+    Episodes of one length may come together, as (episodes, rows, channels).
+    """
+    result = values.astype(np.float64, order="C")
+    episodes = result if result.ndim == 3 else result[None]
+    with np.errstate(all="ignore"):
+        for place in np.flatnonzero(_may_have_angles(episodes)):
+            rows = episodes[place]
+            for angle in find_angles(rows):
+                rows[:, angle.channels] = angle.following(rows[:, angle.channels])
     return result
 
 
 def joined(first: NDArray[Any], second: NDArray[Any]) -> Floats:
     """Join two series at their first rows, so that a jump from one to the other counts as one within them does."""
-    return np.concatenate([first[::-1], second], dtype=np.float64)
+    return np.concatenate([first[..., ::-1, :], second], axis=-2, dtype=np.float64)
 
 
 def shortest_difference(values: Floats, anchors: Floats, angles: list[Angle]) -> Floats:

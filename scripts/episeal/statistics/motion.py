@@ -1,7 +1,11 @@
-"""Measures one episode's motion. Robots differ in their units, so every threshold is relative to the episode itself."""
+"""Measures the motion of episodes. Robots differ in their units, so every threshold is relative to the episode itself.
+
+Episodes of one length are measured together, along a first axis. No result depends on the other episodes.
+"""
 
 import math
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -70,114 +74,198 @@ class Signals(NamedTuple):
 
 
 class Track:
-    """One feature of an episode, as (frames, channels). In `values`, an angle that wraps does not jump."""
+    """One feature as (frames, channels), or as (episodes, frames, channels). In `values`, no angle jumps."""
 
-    def __init__(self, recorded: NDArray[Any]) -> None:
+    def __init__(self, recorded: NDArray[Any], values: Floats) -> None:
         self.recorded = recorded
-        self.values: Floats = unwrapped(recorded)
-        self.steps: Floats = self.values[1:] - self.values[:-1]
+        self.values = values
+        self.steps: Floats = values[..., 1:, :] - values[..., :-1, :]
         self.strides: Floats = np.abs(self.steps)
-        self.ranges: Floats = self.values.max(axis=0) - self.values.min(axis=0)
+        self.least: Floats = values.min(axis=-2)
+        self.most: Floats = values.max(axis=-2)
+        self.ranges: Floats = self.most - self.least
+
+    def of_episode(self, place: int) -> "Track":
+        return Track(self.recorded[place], self.values[place])
+
+    @cached_property
+    def largest_strides(self) -> Floats:
+        return self.strides.max(axis=-2)  # type: ignore[no-any-return]
 
     @cached_property
     def usual_strides(self) -> Floats:
         """The strides without jumps to or from a row of zeros. Many dropouts would make such jumps seem normal."""
-        is_blank = ~self.recorded.any(axis=1) & (self.values.shape[1] > 1)
-        is_edge = is_blank[1:] != is_blank[:-1]
-        return np.where(is_edge[:, None], 0, self.strides) if is_edge.any() and is_blank.mean() < 0.5 else self.strides
+        is_blank = ~self.recorded.any(axis=-1) & (self.values.shape[-1] > 1)
+        is_edge = (is_blank[..., 1:] != is_blank[..., :-1]) & (is_blank.mean(axis=-1, keepdims=True) < 0.5)
+        return np.where(is_edge[..., None], 0, self.strides) if is_edge.any() else self.strides
 
     @cached_property
     def speeds(self) -> Floats:
         """The speed of each step, over all channels. Small channels are not scaled up, as they may hold only noise."""
-        scales = np.maximum(self.ranges, np.sort(self.ranges)[3 * (len(self.ranges) - 1) // 4])
-        scaled = self.usual_strides / np.where(scales > 0, scales, 1)
-        return np.sqrt(np.einsum("ij,ij->i", scaled, scaled))  # type: ignore[no-any-return]
+        upper_quartile = np.sort(self.ranges)[..., 3 * (self.ranges.shape[-1] - 1) // 4, None]
+        scales = np.maximum(self.ranges, upper_quartile)
+        scaled = self.usual_strides / np.where(scales > 0, scales, 1)[..., None, :]
+        return np.sqrt(_dots(scaled, scaled))
 
     @cached_property
     def is_idle(self) -> NDArray[np.bool_]:
         """Whether each step is idle. Some recorders start with a stale row, so a first step alone is not motion."""
-        if np.ptp(self.values[1:], axis=0).max() <= NOISE:
-            return np.ones(len(self.steps), bool)
+        is_still = np.ptp(self.values[..., 1:, :], axis=-2).max(axis=-1) <= NOISE
         # Noise turns back at most steps, and motion at few.
-        is_mostly_noise = np.mean(np.einsum("ij,ij->i", self.steps[1:], self.steps[:-1]) < 0) > 0.5
-        floor = NOISE_SPEED * np.median(self.speeds) if is_mostly_noise else 0
-        is_idle = self.speeds <= np.maximum(IDLE_SPEED * usual_top(self.speeds), floor)
-        is_idle[0] |= is_idle[1]
+        is_mostly_noise = (_dots(self.steps[..., 1:, :], self.steps[..., :-1, :]) < 0).mean(axis=-1) > 0.5
+        limit = IDLE_SPEED * usual_top(self.speeds, axis=-1)
+        if is_mostly_noise.any():
+            limit = np.maximum(limit, np.where(is_mostly_noise, NOISE_SPEED * np.median(self.speeds, axis=-1), 0))
+        is_idle: NDArray[np.bool_] = (self.speeds <= limit[..., None]) | is_still[..., None]
+        is_idle[..., 0] |= is_idle[..., 1]
         return is_idle
 
     @cached_property
     def is_switch(self) -> NDArray[np.bool_]:
         """Whether each channel is constant or switches between two extremes, as a gripper command does."""
-        at_an_end = (self.values == self.values.min(axis=0)) | (self.values == self.values.max(axis=0))
-        is_sudden = self.strides.max(axis=0) >= SWITCH_STEP * self.ranges
-        return is_sudden & (np.count_nonzero(at_an_end, axis=0) >= SWITCH_SHARE * len(self.values))  # type: ignore[no-any-return]
+        is_sudden = self.largest_strides >= SWITCH_STEP * self.ranges
+        if not is_sudden.any():
+            return is_sudden
+        at_an_end = (self.values == self.least[..., None, :]) | (self.values == self.most[..., None, :])
+        return is_sudden & (at_an_end.sum(axis=-2) >= SWITCH_SHARE * self.values.shape[-2])  # type: ignore[no-any-return]
 
 
-def usual_top(values: Floats) -> Floats:
-    """Return the maximum along the first axis, without the top 5% and at least the top four (two of under 16)."""
-    rank = max(len(values) - 1 - max(len(values) // 20, 4 if len(values) >= 16 else 2), 0)
-    return np.partition(values, rank, axis=0)[rank]  # type: ignore[no-any-return]
+def _dots(first: Floats, second: Floats) -> Floats:
+    return np.einsum("...j,...j->...", first, second)  # type: ignore[no-any-return]
 
 
-def sparc(speeds: Floats, fps: float) -> float | None:
-    """The spectral arc length of Balasubramanian et al. (2015). It is negative, and nearer to 0 is smoother."""
-    length = 2 ** (math.ceil(math.log2(len(speeds))) + SPARC_PADDING)
-    spectrum = np.abs(np.fft.rfft(speeds, length))[: int(length * SPARC_CUTOFF_HZ / fps) + 1]
-    if not spectrum[0]:
-        return None
-    spectrum = spectrum[: np.flatnonzero(spectrum >= SPARC_THRESHOLD * spectrum[0])[-1] + 1] / spectrum[0]
-    return -float(np.hypot(1 / (len(spectrum) - 1), spectrum[1:] - spectrum[:-1]).sum()) if len(spectrum) > 1 else None
+def usual_top(values: Floats, axis: int = 0) -> Floats:
+    """Return the maximum along an axis, without the top 5% and at least the top four (two of under 16)."""
+    count = values.shape[axis]
+    rank = max(count - 1 - max(count // 20, 4 if count >= 16 else 2), 0)
+    return np.partition(values, rank, axis=axis).take(rank, axis=axis)
 
 
-def tracking(actions: Floats, states: Floats, fps: float) -> tuple[float, int] | None:
-    """Return the least RMS of action[t] - state[t + lag], and that lag. None unless the actions are positions."""
-    frames, limit = len(actions), MOST_TRACKING_ERROR**2 * max(actions.var(axis=0).mean(), states.var(axis=0).mean())
-    if np.square(actions.mean(axis=0) - states.mean(axis=0)).mean() >= limit:
-        return None
-    errors = {}
-    longest = min(max(round(LONGEST_LAG_SECONDS * fps), 1), frames // 4)
-    for lag in sorted(range(-longest, longest + 1), key=abs):
-        apart = actions[max(-lag, 0) : frames - max(lag, 0)] - states[max(lag, 0) : frames - max(-lag, 0)]
-        errors[lag] = float(np.einsum("ij,ij->", apart, apart)) / apart.size
-    best = min(errors, key=errors.__getitem__)
-    return (math.sqrt(errors[best]), best) if errors[best] < limit else None
+def sparc(speeds: Floats, fps: float) -> Floats:
+    """The spectral arc length of Balasubramanian et al. (2015) for each of (episodes, steps), or NaN.
+
+    It is negative, and nearer to 0 is smoother.
+    """
+    length = 2 ** (math.ceil(math.log2(speeds.shape[1])) + SPARC_PADDING)
+    spectra = np.abs(np.fft.rfft(speeds, length))[:, : int(length * SPARC_CUTOFF_HZ / fps) + 1]
+    is_strong = spectra >= SPARC_THRESHOLD * spectra[:, :1]
+    last = spectra.shape[1] - 1 - is_strong[:, ::-1].argmax(axis=1)
+    with np.errstate(all="ignore"):
+        arcs = np.hypot(1 / last[:, None], np.diff(spectra / spectra[:, :1]))
+    lengths = np.where(np.arange(arcs.shape[1]) < last[:, None], arcs, 0).sum(axis=1)
+    return np.where(last > 0, -lengths, np.nan)
 
 
-def _rounded(value: float | None) -> float | None:
+def tracking(actions: Floats, states: Floats, fps: float) -> tuple[Floats, NDArray[np.intp]]:
+    """Return each episode's least RMS of action[t] - state[t + lag], and that lag.
+
+    The RMS is NaN unless the actions are positions.
+    """
+    frames = actions.shape[1]
+    limit = MOST_TRACKING_ERROR**2 * np.maximum(actions.var(axis=1).mean(axis=1), states.var(axis=1).mean(axis=1))
+    is_near = np.square(actions.mean(axis=1) - states.mean(axis=1)).mean(axis=1) < limit
+    longest = min(max(round(LONGEST_LAG_SECONDS * fps), 1), frames // 4) if is_near.any() else 0
+    lags = sorted(range(-longest, longest + 1), key=abs)
+    errors = np.empty((len(lags), len(actions)))
+    for place, lag in enumerate(lags):
+        apart = actions[:, max(-lag, 0) : frames - max(lag, 0)] - states[:, max(lag, 0) : frames - max(-lag, 0)]
+        errors[place] = _dots(apart, apart).sum(axis=1) / apart[0].size
+    least = errors.min(axis=0)
+    return np.where(is_near & (least < limit), np.sqrt(least), np.nan), np.array(lags)[errors.argmin(axis=0)]
+
+
+def _rounded(value: float) -> float | None:
     """Round away the last bits, which differ between processors, so that they hardly ever reach a release."""
-    return None if value is None or not math.isfinite(value) else float(f"{value:.{DIGITS}g}")
+    return float(f"{value:.{DIGITS}g}") if math.isfinite(value) else None
 
 
-class Motion:
-    """An episode's state and actions. Each is None if the episode is too short or has no such feature."""
+class Paired(NamedTuple):
+    """The action's and the state's channels that belong together, for the episodes at these `places`."""
 
-    def __init__(self, episode: Episode, signals: Signals, fps: float) -> None:
-        self.signals, self.fps = signals, fps
-        self.state, self.action = (
-            Track(to_numpy(episode.rows[name])) if name and episode.frames >= FEWEST_FRAMES else None
-            for name in (signals.state, signals.action)
-        )
+    places: list[int]
+    actions: Floats
+    states: Floats
+
+
+class Motion(NamedTuple):
+    """One episode's state and actions. Each is None if the episode is too short or has no such feature."""
+
+    signals: Signals
+    fps: float
+    state: Track | None
+    action: Track | None
+    measures: Measures
+
+
+def signal_values(episode: Episode, signals: Signals) -> dict[str, NDArray[Any]]:
+    """Return copies of the state and the actions. A view would keep its whole row group alive, images included."""
+    return {name: to_numpy(episode.rows[name]).copy() for name in (signals.state, signals.action) if name}
+
+
+def motion_of(episode: Episode, signals: Signals, fps: float) -> Motion:
+    return Motions([signal_values(episode, signals)], signals, fps).of_episode(0)
+
+
+class Motions:
+    """The state and the actions of episodes that have one length, from the `signal_values` of each."""
+
+    def __init__(self, episodes: Sequence[dict[str, NDArray[Any]]], signals: Signals, fps: float) -> None:
+        def track(name: str | None) -> Track | None:
+            if name is None or len(episodes[0][name]) < FEWEST_FRAMES:
+                return None
+            recorded = np.array([values[name] for values in episodes])
+            return Track(recorded, unwrapped(recorded))
+
+        self.signals = signals
+        self.fps = fps
+        self.count = len(episodes)
+        self.state = track(signals.state)
+        self.action = track(signals.action)
+
+    def of_episode(self, place: int) -> Motion:
+        state = self.state.of_episode(place) if self.state else None
+        action = self.action.of_episode(place) if self.action else None
+        return Motion(self.signals, self.fps, state, action, self.measures[place])
 
     @cached_property
-    def paired(self) -> tuple[Floats, Floats] | None:
-        """The action's and the state's channels that belong together, without switches, and unwrapped alike."""
+    def paired(self) -> list[Paired]:
+        """The pairs without switches, and unwrapped alike. Episodes that have the same switches come together."""
         if not (self.state and self.action and self.signals.pairs[0]):
-            return None
+            return []
         pairs = np.array(self.signals.pairs)
-        commanded, measured = pairs[:, ~self.action.is_switch[pairs[0]]]
-        both = unwrapped(joined(self.action.recorded[:, commanded], self.state.recorded[:, measured]))
-        actions, states = np.split(both, 2)
-        return (actions[::-1], states) if len(commanded) else None
+        by_kept: dict[tuple[bool, ...], list[int]] = {}
+        for place, is_kept in enumerate((~self.action.is_switch[:, pairs[0]]).tolist()):
+            if any(is_kept):
+                by_kept.setdefault(tuple(is_kept), []).append(place)
+        found = []
+        for is_kept, places in by_kept.items():
+            commanded, measured = pairs[:, list(is_kept)]
+            actions = self.action.recorded[places].take(commanded, axis=2)
+            states = self.state.recorded[places].take(measured, axis=2)
+            both, frames = unwrapped(joined(actions, states)), actions.shape[1]
+            found.append(Paired(places, both[:, frames - 1 :: -1].copy(), both[:, frames:].copy()))
+        return found
 
     @cached_property
-    def measures(self) -> Measures:
-        if (track := self.state or self.action) is None or not np.isfinite(track.ranges).all():
-            return Measures()
-        tracked = tracking(*self.paired, self.fps) if self.paired else None
-        return Measures(
-            idle_share=_rounded(np.count_nonzero(track.is_idle) / len(track.steps)),
-            largest_jump=_rounded(track.strides.max()),
-            smoothness=_rounded(sparc(track.speeds, self.fps)),
-            tracking_error=_rounded(tracked[0] if tracked else None),
-            lag_frames=tracked[1] if tracked else None,
-        )
+    def measures(self) -> list[Measures]:
+        if (track := self.state or self.action) is None:
+            return [Measures()] * self.count
+        errors, lags = np.full(self.count, np.nan), np.zeros(self.count, int)
+        for places, actions, states in self.paired:
+            errors[places], lags[places] = tracking(actions, states, self.fps)
+        is_finite = np.isfinite(track.ranges).all(axis=1)
+        idle_shares = track.is_idle.mean(axis=1)
+        jumps = track.largest_strides.max(axis=1)
+        smoothness = sparc(track.speeds, self.fps)
+        return [
+            Measures(
+                idle_share=_rounded(idle_shares[place]),
+                largest_jump=_rounded(jumps[place]),
+                smoothness=_rounded(smoothness[place]),
+                tracking_error=_rounded(errors[place]),
+                lag_frames=None if math.isnan(errors[place]) else int(lags[place]),
+            )
+            if is_finite[place]
+            else Measures()
+            for place in range(self.count)
+        ]

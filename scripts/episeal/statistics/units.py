@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +25,14 @@ AT_REST = 0.01  # a deviation, as a share of the channel's size
 
 
 def summary_of(values: Floats) -> Summary:
+    """Describe (rows, channels), or each of (episodes, rows, channels)."""
+    deviation = values.std(axis=-2)
     return {
-        "min": values.min(axis=0),
-        "max": values.max(axis=0),
-        "mean": values.mean(axis=0),
-        "std": values.std(axis=0),
-        "spread": values.std(axis=0),  # within an episode
+        "min": values.min(axis=-2),
+        "max": values.max(axis=-2),
+        "mean": values.mean(axis=-2),
+        "std": deviation,
+        "spread": deviation,  # within an episode
     }
 
 
@@ -58,32 +61,44 @@ def _is_scaled(small: Summary, large: Summary, factor: float) -> NDArray[np.bool
 
 def has_other_unit(small: Summary, large: Summary, names: list[str]) -> bool:
     """Whether several positions of `large` are too large for SI units, and fit those of `small` once converted."""
+    return bool(have_other_unit(small, large, names))
+
+
+def have_other_unit(small: Summary, large: Summary, names: list[str]) -> NDArray[np.bool_]:
+    """Tell `has_other_unit` for each episode, where one of the summaries is of several."""
     is_arm = _is_position(names)
     is_suspect = is_arm & _fits_si(small) & ~_fits_si(large)
     if not is_suspect.any():
-        return False
+        return np.zeros(is_suspect.shape[:-1], bool)
     # Beside values that are no SI units, small ones may be degrees too.
-    needed = min(2, is_arm.sum()) if _fits_si(small)[is_arm].all() else 3
-    return any((is_suspect & _is_scaled(small, large, factor)).sum() >= needed for factor in UNITS)
+    needed = np.where(_fits_si(small)[..., is_arm].all(axis=-1), min(2, is_arm.sum()), 3)
+    counts = [(is_suspect & _is_scaled(small, large, factor)).sum(axis=-1) for factor in UNITS]
+    return np.asarray(np.max(counts, axis=0) >= needed)
 
 
-def change_of_unit(values: Floats, names: list[str]) -> int | None:
-    """Return a row at which several positions leave or enter the range of SI units by one factor, and stay there."""
+def changes_of_unit(values: NDArray[Any], names: list[str]) -> dict[int, int]:
+    """Find where several positions leave or enter the range of SI units by one factor, and stay there.
+
+    Return the first such row for each of (episodes, rows, channels) that has one.
+    """
 
     def is_near(first: Floats, second: Floats) -> NDArray[np.bool_]:
         return np.abs(first - second) < STEP_SLACK * np.abs(second)
 
-    values = values[:, _is_position(names)].astype(np.float64)
-    is_large = np.abs(values) > LARGEST_SI
-    crosses = is_large[1:] != is_large[:-1]
-    for row in (np.flatnonzero(crosses[1:-1].sum(axis=1) >= 2) + 2).tolist():
-        earlier, before, after, later = values[row - 2 : row + 2, crosses[row - 1]]
-        is_steady = is_near(earlier, before) & is_near(later, after)
-        for factor in (*UNITS, *(1 / factor for factor in UNITS)):
-            is_scaled = is_steady & is_near(before * factor, after)
-            if is_scaled.sum() >= 2 and is_scaled.mean() >= 0.5:
-                return int(row)
-    return None
+    is_large = (values > LARGEST_SI) | (values < -LARGEST_SI)
+    crosses = (is_large[:, 2:-1] != is_large[:, 1:-2]) & _is_position(names)
+    episodes, rows = np.nonzero(crosses.sum(axis=2) >= 2)
+    if not len(rows):
+        return {}
+    crosses = crosses[episodes, rows]
+    earlier, before, after, later = (values[episodes, rows + ahead].astype(np.float64) for ahead in range(4))
+    is_steady = crosses & is_near(earlier, before) & is_near(later, after)
+    factors = (*UNITS, *(1 / factor for factor in UNITS))
+    scaled = np.max([(is_steady & is_near(before * factor, after)).sum(axis=1) for factor in factors], axis=0)
+    found: dict[int, int] = {}
+    for change in np.flatnonzero((scaled >= 2) & (2 * scaled >= crosses.sum(axis=1))):
+        found.setdefault(int(episodes[change]), int(rows[change]) + 2)
+    return found
 
 
 def factors_between(small: Summary, large: Summary, names: list[str]) -> Floats:

@@ -14,7 +14,7 @@ from episeal.model.measures import Measures
 from episeal.model.record import BY_NUMBER
 from episeal.ops import Selection
 from episeal.recipe.conditions import Clause
-from episeal.statistics.motion import Motion, Signals
+from episeal.statistics.motion import Signals, motion_of
 
 # As floats, since NumPy's True + True is True.
 ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide}
@@ -55,7 +55,7 @@ def unmet_condition(episode: Episode, layout: Layout, selection: Selection) -> s
     names = {"frames": episode.frames, "seconds": episode.frames / layout.fps, "tasks": episode.tasks}
     if any(one.names.intersection(Measures._fields) for one in clauses):
         with np.errstate(all="ignore"):  # values that are not finite are reported later
-            measures = Motion(episode, Signals.of(layout), layout.fps).measures
+            measures = motion_of(episode, Signals.of(layout), layout.fps).measures
         names |= {name: np.nan if value is None else value for name, value in measures._asdict().items()}
     return _first_unmet(
         clauses, names | {"task": " | ".join(episode.tasks)} | selection.sheet.labels_of(episode.number)
