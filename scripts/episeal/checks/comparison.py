@@ -5,7 +5,7 @@ It works out each op's effect on its own. `make lint` enforces that it imports n
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,13 +28,20 @@ from episeal.model.manifest import FeatureProof, weakest
 from episeal.video.images import read_picture
 
 COMPARED_BYTES = 2**22
+PATHS_KEPT = 64
 
 
 def _same_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:
     if (one.dtype, one.shape) != (other.dtype, other.shape):
         return False
+    if one.nbytes <= COMPARED_BYTES:
+        return one.tobytes() == other.tobytes()
     step = max(1, COMPARED_BYTES // one[0].nbytes)
     return all(one[row : row + step].tobytes() == other[row : row + step].tobytes() for row in range(0, len(one), step))
+
+
+def _is_span(rows: NDArray[Any]) -> bool:
+    return not np.count_nonzero(rows[1:] - rows[:-1] != 1)
 
 
 class Comparison:
@@ -51,6 +58,8 @@ class Comparison:
         self._read = read
         self._stored = stored
         self._videos = videos
+        self._path_of = lru_cache(PATHS_KEPT)(read.root.joinpath)
+        self._name_of = lru_cache(PATHS_KEPT)(read.name_of)
         self._checked: set[int] = set()
         self._relabel = next((op for op in record_ops if isinstance(op, ops.Relabel)), None)
         stages = list(lineages(read, record_ops))
@@ -123,7 +132,7 @@ class Comparison:
         if "timestamp" in read.counters:
             times = stored.counters.get("timestamp", np.empty(0))
             self._require(times.tobytes() == read.counters["timestamp"][rows].tobytes(), "its timestamps", read)
-        is_span = bool((np.diff(rows) == 1).all())
+        is_span = _is_span(rows)
         chosen = Episode(read.number, read.rows.slice(rows[0], len(rows)) if is_span else read.rows.take(rows))
         for name, feature in self._stored.layout.values.items():
             if name not in self._lineages:
@@ -155,15 +164,15 @@ class Comparison:
         """Compare the reader's episode with a second reading. Its images are compared later, as they are decoded."""
         self._require(read.frames == again.frames, "its length", read)
         for name, ends in again.ends.items():
-            found = to_numpy(read.rows[name])[[0, -1]]
-            is_same = np.array_equal(found.ravel(), ends.ravel(), equal_nan=True)
+            found = to_numpy(read.rows[name]).take((0, -1), axis=0)
+            is_same = _same_bits(found, ends) or np.array_equal(found.ravel(), ends.ravel(), equal_nan=True)
             self._require(is_same, f"the first or last row of `{name}`", read)
         if again.tasks is not None:
             tasks = pa.chunked_array([again.tasks], pa.string())
             self._require(read.rows[TASK_COLUMN].equals(tasks), "its tasks", read)
         for name, (file, start) in again.videos.items():
             video = read.videos[name]
-            is_same = video[:2] == (self._read.root / file, start) if isinstance(video, Window) else video.file == file
+            is_same = video[:2] == (self._path_of(file), start) if isinstance(video, Window) else video.file == file
             self._require(is_same, f"the video of `{name}`", read)
 
         def confirmed(name: str, stream: PictureStream) -> Iterator[NDArray[Any]]:
@@ -177,7 +186,7 @@ class Comparison:
         for name, video in read.videos.items():
             if isinstance(video, PictureStream) and name in again.pictures:
                 videos[name] = video._replace(read=partial(confirmed, name, video))
-        return replace(read, videos=videos)
+        return replace(read, videos=videos) if again.pictures else read
 
     def check_left_out(self, read: Episode) -> None:
         self._require(self.rows.may_be_empty(self._with_next_actions(read)), "whether any of its rows are left", read)
@@ -227,7 +236,7 @@ class Comparison:
                 maps = expected.astype(np.float32 if expected.dtype.kind == "f" else np.int64)
             found = (read_picture(cell["bytes"].as_py(), rgb=False) for cell in column)
             return all(map(np.array_equal, found, map(np.squeeze, np.where(np.isfinite(maps), maps, 0))))
-        is_as_declared = (expected.dtype.name, list(expected.shape[1:])) == (feature.dtype, feature.shape)
+        is_as_declared = expected.dtype == feature.dtype and list(expected.shape[1:]) == feature.shape
         return is_as_declared and _same_bits(to_numpy(column), expected)
 
     @staticmethod
@@ -258,19 +267,19 @@ class Comparison:
         if name not in stored.windows:
             return expected_pictures(self._read, read, column, rows.tolist(), framing, self._videos)
         window, found = read.videos.get(column), stored.windows[name]
-        is_in_step = (np.diff(rows) == 1).all() and self._stored.layout.fps == self._read.layout.fps
+        is_in_step = _is_span(rows) and self._stored.layout.fps == self._read.layout.fps
         self._require(
             isinstance(window, Window)
             and (found.path, found.start) == (window.path, window.start + rows[0])
             and bool(is_in_step)
             and not framing.changes_pictures
-            and not self._videos.packets(name, found.path, self._read.name_of(found.path)).stream.is_rotated,
+            and not self._videos.packets(name, found.path, self._name_of(found.path)).stream.is_rotated,
             f"the frames of `{name}`",
             read,
         )
         if isinstance(window, Window) and len(rows) < read.frames:
             # A part of a window is in step with its rows only if the whole has one frame for each.
-            packets = self._videos.packets(name, window.path, self._read.name_of(window.path))
+            packets = self._videos.packets(name, window.path, self._name_of(window.path))
             frames = check_window(
                 packets, window, read.frames, self._read.layout.features[column], self._read.layout.fps
             )

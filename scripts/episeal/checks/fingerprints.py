@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from episeal.model.codes import Code
-from episeal.model.columns import to_numpy
+from episeal.model.columns import only_text, to_numpy
 from episeal.model.episode import Episode
 from episeal.model.findings import Findings
 from episeal.model.layout import Feature, Layout
@@ -32,6 +32,8 @@ def _column_digest(column: pa.ChunkedArray, feature: Feature) -> str:
 
 
 def _text_digest(column: pa.ChunkedArray) -> str:
+    if (text := only_text(column)) is not None:
+        return _digest([json.dumps([[text], [len(column)]]).encode()])
     runs = pc.run_end_encode(column.combine_chunks())
     return _digest([json.dumps([runs.values.to_pylist(), runs.run_ends.to_pylist()]).encode()])
 

@@ -46,6 +46,8 @@ class Lineage:
     def values(self, episode: Episode) -> tuple[NDArray[np.generic], bool]:
         """Return the feature's values from the reader's episode, and whether they had to be cast."""
         pieces = [to_numpy(episode.rows[column])[..., channels] for column, channels in self.parts]
+        if len(pieces) == 1 and not self.dtype:
+            return pieces[0][..., self.channels or slice(None)], False
         dtype = np.dtype(self.dtype or np.result_type(*pieces))
         with np.errstate(invalid="ignore", over="ignore"):
             cast = [piece.astype(dtype, copy=False) for piece in pieces]

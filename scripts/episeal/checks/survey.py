@@ -1,6 +1,7 @@
 """One pass over a recording, with every check that needs no decoding."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from episeal.checks.episode_checks import EpisodeChecks
@@ -48,6 +49,7 @@ class Survey:
         self._checks = EpisodeChecks(named_checks or {})
         self.videos, self._is_part = videos or VideoFiles(), is_part
         self.checked_episodes = 0
+        self._name_of = lru_cache(len(recording.layout.videos))(recording.name_of)
         self.motion = MotionChecks(recording, findings)
         self._last = max(recording.lengths, default=None)
         self._sparsest: dict[str, tuple[int, str]] = {}  # by camera: the longest keyframe interval, and its file
@@ -91,7 +93,7 @@ class Survey:
     def _scan(self, episode: Episode) -> dict[str, tuple[Packets, range]]:
         layout, scanned = self._recording.layout, {}
         for camera, window in episode.windows.items():
-            packets = self.videos.packets(camera, window.path, self._recording.name_of(window.path))
+            packets = self.videos.packets(camera, window.path, self._name_of(window.path))
             scanned[camera] = (
                 packets,
                 check_window(packets, window, episode.frames, layout.features[camera], layout.fps),

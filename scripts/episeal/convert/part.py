@@ -244,11 +244,13 @@ def _rows(checked: CheckedEpisode, timing: Timing | None, schema: pa.Schema) -> 
     sampled = pa.nulls(episode.frames, schema.field(SAMPLE_TIMES).type)
     if timing:
         sampled = from_numpy(np.column_stack([timing.ticks, timing.used])[episode.source_rows]).cast(sampled.type)
-    return pa.Table.from_arrays([*episode.rows.select(schema.names[:-2]).columns, times, sampled], schema=schema)
+    return pa.Table.from_arrays([*map(episode.rows.column, schema.names[:-2]), times, sampled], schema=schema)
 
 
 def step_pattern(rows: NDArray[np.intp]) -> list[int]:
     steps = rows[1:] - rows[:-1]
+    if not np.count_nonzero(steps != 1):
+        return [1]
     periods = range(1, min(len(steps), LONGEST_PATTERN))
     period = next((period for period in periods if (steps[period:] == steps[:-period]).all()), len(steps))
     return steps[:period].tolist() or [1]
@@ -258,6 +260,7 @@ def _episode_row(
     checked: CheckedEpisode, original: Episode, layout: Layout, first_row: int, group: str | None
 ) -> EpisodeRow:
     episode = checked.episode
+    source_rows = episode.source_rows
     others = [name for name, feature in layout.values.items() if not feature.is_numeric]
     return EpisodeRow(
         number=episode.number,
@@ -270,8 +273,8 @@ def _episode_row(
         notes=episode.notes,
         metadata=episode.metadata,
         look=episode.look,
-        source_rows=SourceRows(int(episode.source_rows[0]), int(episode.source_rows[-1]), original.frames),
-        source_steps=step_pattern(episode.source_rows),
+        source_rows=SourceRows(int(source_rows[0]), int(source_rows[-1]), original.frames),
+        source_steps=step_pattern(source_rows),
         streams=original.timing.uses if original.timing else [],
         group=group,
         other_bytes=sum(episode.rows[name].nbytes for name in others),

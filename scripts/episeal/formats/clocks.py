@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,9 @@ def _restarts_of(name: str, times: NDArray[np.float64], fps: float) -> list[Gap]
 
 
 def _gaps_of(name: str, times: NDArray[np.float64], fps: float) -> list[Gap]:
+    steps = times[1:] - times[:-1]
+    if 0 < steps.max() < FEWEST_PERIODS * steps.min():  # even steps, as nearly every clock has
+        return []
     gaps = _restarts_of(name, times, fps)
     for start, stop in itertools.pairwise([0, *(gap.row for gap in gaps), len(times)]):
         gaps += [gap._replace(row=start + gap.row) for gap in _pauses_of(name, times[start:stop], fps)]
@@ -81,11 +85,16 @@ def _pauses_of(name: str, times: NDArray[np.float64], fps: float) -> list[Gap]:
     return [Gap(name, int(row), float(length)) for row, length in zip(rows[1:][is_gap], seconds[is_gap], strict=True)]
 
 
+@lru_cache(maxsize=1024)
+def _may_be_clock(name: str) -> bool:
+    return any(map(TIME_WORD.fullmatch, words_of(name)))
+
+
 def gaps_in(names: list[str], read: Callable[[str], NDArray[Any]], fps: float) -> tuple[Gap, ...]:
     """Returns an episode's gaps. `names` are all that it has with a few values in each row, and `read` gives those."""
     gaps = []
     for name in names:
-        if any(map(TIME_WORD.fullmatch, words_of(name))):
+        if _may_be_clock(name):
             with suppress(BadInputError):  # a feature that matters reports its own faults
                 for times in _clocks_of(read(name)):
                     gaps += _gaps_of(name, times, fps)

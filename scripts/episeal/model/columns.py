@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from episeal.model.layout import Feature
 
+LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+NUMBER_NAMES = (
+    "bool",
+    "float16",
+    "float32",
+    "float64",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
+NUMBER_TYPES: dict[int, str] = {pa.from_numpy_dtype(np.dtype(name)).id: name for name in NUMBER_NAMES}
 IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
@@ -20,7 +28,7 @@ def image_column(contents: Iterable[bytes]) -> pa.Array:
 
 
 def is_list(arrow_type: pa.DataType) -> bool:
-    return isinstance(arrow_type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return isinstance(arrow_type, LIST_TYPES)
 
 
 def arrow_type(name: str, feature: Feature) -> pa.DataType:
@@ -44,31 +52,43 @@ def _language_type(*, timed: bool) -> pa.DataType:
 
 def unnest(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, list[int]]:
     """Return a column's innermost values and the shape of a row. Raise ValueError for nulls or unequal rows."""
-    values = _whole(column)
+    values = whole(column)
     shape: list[int] = []
     while True:
         if isinstance(values, pa.ExtensionArray):
             values = values.storage
-        if pa.types.is_dictionary(values.type):
+        if isinstance(values, pa.DictionaryArray):
             values = values.dictionary_decode()
         if values.null_count:
             raise ValueError("holds a null")
         if not is_list(values.type):
             return values, shape
         shape.append(_row_length(values))
-        values = values.flatten()
+        values = flattened(values)
+
+
+def flattened(lists: pa.Array) -> pa.Array:
+    """Return the values in a column of lists. For a short column, a slice costs a fraction of Arrow's `flatten`."""
+    if lists.null_count or not len(lists):
+        return lists.flatten()
+    if isinstance(lists, pa.FixedSizeListArray):
+        size = lists.type.list_size
+        return lists.values.slice(lists.offset * size, len(lists) * size)
+    offsets = lists.offsets.to_numpy()
+    return lists.values.slice(offsets[0], offsets[-1] - offsets[0])
 
 
 def _row_length(lists: pa.Array) -> int:
     if len(lists) and pa.types.is_fixed_size_list(lists.type):
         return int(lists.type.list_size)
-    lengths = pc.list_value_length(lists).to_numpy()
-    if not len(lengths) or lengths.min() != lengths.max():
+    offsets = lists.offsets.to_numpy() if len(lists) else np.zeros(1)
+    lengths = offsets[1:] - offsets[:-1]
+    if not len(lengths) or np.count_nonzero(lengths != lengths[0]):
         raise ValueError("has rows of unequal length")
     return int(lengths[0])
 
 
-def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return a column as one array. `combine_chunks` would copy even a single chunk."""
     if not isinstance(column, pa.ChunkedArray):
         return column
@@ -93,17 +113,15 @@ def dtype_name(values: pa.Array) -> str | None:
     kind = values.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return "string"
-    if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-        return str(values.slice(0, 0).to_numpy(zero_copy_only=False).dtype.name)
-    return None
+    return NUMBER_TYPES.get(kind.id)
 
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     """Return a column as an array with one row per frame. A scalar column has shape (frames, 1)."""
-    values = _whole(column)
+    values = whole(column)
     shape = []
     while is_list(values.type):
-        flat = values.flatten()
+        flat = flattened(values)
         shape.append(len(flat) // len(values))
         values = flat
     array: NDArray[Any] = values.to_numpy(zero_copy_only=False)
@@ -117,6 +135,19 @@ def from_numpy(array: NDArray[Any]) -> pa.Array:
 
 def repeated_text(text: str, rows: int) -> pa.Array:
     return pa.repeat(pa.scalar(text, pa.string()), rows)
+
+
+def only_text(column: pa.Array | pa.ChunkedArray) -> str | None:
+    """Return the text that all rows have, if there is one. That is usual, and cheap to see."""
+    texts = whole(column)
+    is_constant = len(texts) and texts.slice(1).equals(texts.slice(0, len(texts) - 1))
+    return texts[0].as_py() if is_constant else None
+
+
+def distinct_texts(column: pa.Array | pa.ChunkedArray) -> list[str]:
+    """Return each text once, in the order of the rows."""
+    text = only_text(column)
+    return column.unique().to_pylist() if text is None else [text]
 
 
 def feature_of(values: NDArray[Any], names: list[str] | None = None) -> Feature:

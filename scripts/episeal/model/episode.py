@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from episeal.model.columns import distinct_texts
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.timing import Timing
 
@@ -133,7 +134,7 @@ class Episode:
 
     @property
     def tasks(self) -> list[str]:
-        return list(self.rows[TASK_COLUMN].unique().to_pylist())
+        return distinct_texts(self.rows[TASK_COLUMN])
 
 
 @dataclass(frozen=True)

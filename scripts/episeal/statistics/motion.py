@@ -138,7 +138,7 @@ def usual_top(values: Floats, axis: int = 0) -> Floats:
     """Return the maximum along an axis, without the top 5% and at least the top four (two of under 16)."""
     count = values.shape[axis]
     rank = max(count - 1 - max(count // 20, 4 if count >= 16 else 2), 0)
-    return np.partition(values, rank, axis=axis).take(rank, axis=axis)
+    return np.asarray(np.partition(values, rank, axis=axis).take(rank, axis=axis))
 
 
 def sparc(speeds: Floats, fps: float) -> Floats:
@@ -253,7 +253,7 @@ class Motions:
         errors, lags = np.full(self.count, np.nan), np.zeros(self.count, int)
         for places, actions, states in self.paired:
             errors[places], lags[places] = tracking(actions, states, self.fps)
-        is_finite = np.isfinite(track.ranges).all(axis=1)
+        is_finite = np.isfinite(track.ranges.max(axis=1))
         idle_shares = track.is_idle.mean(axis=1)
         jumps = track.largest_strides.max(axis=1)
         smoothness = sparc(track.speeds, self.fps)

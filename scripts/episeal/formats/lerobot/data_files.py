@@ -57,6 +57,8 @@ class DataFiles:
             number: len(held[0].rows) for number, held in self._held.items() if number not in self._expected
         }
         self._report_leftovers(tables)
+        for index in (self._expected, self._pointing_at, self._held):  # they take 300 bytes for each episode
+            index.clear()
 
     def _expected_file(self, entry: Listed, present: set[str]) -> str | None:
         pointer = entry.pointer("data", self._info)

@@ -1,6 +1,8 @@
 """The episode table, as a dataset declares it."""
 
+import bisect
 import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.info import Info
 from episeal.model.codes import Code
+from episeal.model.columns import is_list
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.misnamed import misnamed_file
 from episeal.storage import files, parquet
@@ -20,13 +23,46 @@ STANDARD_KEYS = ("episode_index", "length", "tasks", "dataset_from_index", "data
 STANDARD_PREFIXES = ("data/", "videos/", "meta/episodes/", "stats/")
 
 
+class _Cells(Mapping[str, Any]):
+    """One row of a table. The rows share its columns, as a dict for each would take a kilobyte."""
+
+    __slots__ = ("_columns", "_row")
+
+    def __init__(self, columns: dict[str, Sequence[Any]], row: int) -> None:
+        self._columns = columns
+        self._row = row
+
+    def __getitem__(self, key: str) -> Any:
+        return self._columns[key][self._row]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def _compact(column: pa.ChunkedArray) -> Sequence[Any]:
+    """Returns a column's cells. Numbers stay packed until they are asked for, and equal lists of tasks are shared."""
+    if not column.null_count and (pa.types.is_integer(column.type) or column.type == pa.float64()):
+        return column.to_numpy().copy().data  # type: ignore[no-any-return]
+    cells: list[Any] = column.to_pylist()
+    if is_list(column.type) and column.type.value_type in (pa.string(), pa.large_string()):
+        shared: dict[tuple[str, ...], list[str]] = {}
+        return [cell and shared.setdefault(tuple(cell), cell) for cell in cells]
+    return cells
+
+
 @dataclass(frozen=True, slots=True)
 class Listed:
     """One episode's entry. In v3.0, `row` is its place in the `file`, and `cells` lacks the `stats/` columns."""
 
     number: int
     file: str
-    cells: dict[str, Any]
+    cells: Mapping[str, Any]
     row: int = 0
 
     def real(self, key: str) -> float | None:
@@ -35,8 +71,9 @@ class Listed:
 
     def whole(self, key: str) -> int | None:
         """Returns a cell as a count or index. Whole floats are accepted, as pandas often turns integers into floats."""
-        value = self.real(key)
-        return int(value) if value is not None and value == int(value) and 0 <= value < LARGEST_COUNT else None
+        value = self.cells.get(key)
+        is_count = isinstance(value, (int, float)) and 0 <= value < LARGEST_COUNT and value == int(value)
+        return int(value) if is_count else None  # type: ignore[arg-type]
 
     def pointer(self, prefix: str, info: Info) -> paths.Pointer | None:
         if info.is_v2:
@@ -54,9 +91,7 @@ class Listed:
     def notes(self) -> dict[str, Any]:
         """The other values that the recorder noted about the episode."""
         return {
-            key: to_jsonable_python(value, bytes_mode="hex")
-            for key, value in self.cells.items()
-            if is_further_column(key)
+            key: to_jsonable_python(self.cells[key], bytes_mode="hex") for key in self.cells if is_further_column(key)
         }
 
 
@@ -64,12 +99,20 @@ def is_further_column(name: str) -> bool:
     return name not in STANDARD_KEYS and not name.startswith(STANDARD_PREFIXES)
 
 
+def position_of(entries: list[Listed], number: int) -> int:
+    """Finds an episode among entries that are in order."""
+    if number < len(entries) and entries[number].number == number:
+        return number
+    return bisect.bisect_left(entries, number, key=lambda entry: entry.number)
+
+
 def read_episode_table(root: Path, names: list[str], info: Info, findings: Findings) -> list[Listed]:
     """Returns the entries in order of episode number."""
     entries = _read_v2(root) if info.is_v2 else _read_v3(root, names, findings)
     by_number: dict[int, Listed] = {}
     for entry in entries:
-        if by_number.setdefault(entry.number, entry).cells != entry.cells:
+        first = by_number.setdefault(entry.number, entry)
+        if first is not entry and first.cells != entry.cells:
             raise BadInputError(Code.EPISODES_INVALID, f"episode {entry.number} has two different entries", entry.file)
     if misplaced := [(row, entry) for row, entry in enumerate(entries) if entry.number != row]:
         row, entry = misplaced[0]
@@ -78,7 +121,7 @@ def read_episode_table(root: Path, names: list[str], info: Info, findings: Findi
 
 
 def _entry(cells: Any, file: str, row: int = 0) -> Listed:
-    number = Listed(0, file, cells).whole("episode_index") if isinstance(cells, dict) else None
+    number = Listed(0, file, cells).whole("episode_index") if isinstance(cells, Mapping) else None
     if number is None:
         raise BadInputError(Code.EPISODES_INVALID, f"an entry has no episode_index: {cells!r:.80}", file)
     return Listed(number, file, cells, row)
@@ -103,5 +146,6 @@ def _read_v3(root: Path, names: list[str], findings: Findings) -> list[Listed]:
             for field in table.schema:
                 if field.name.endswith("_index") and pa.types.is_floating(field.type):
                     findings.add(Code.EPISODES_POINTER, f"`{field.name}` holds floats", file=name)
-            entries += [_entry(cells, name, row) for row, cells in enumerate(table.to_pylist())]
+            columns = {column: _compact(table[column]) for column in table.column_names}
+            entries += [_entry(_Cells(columns, row), name, row) for row in range(len(table))]
     return entries

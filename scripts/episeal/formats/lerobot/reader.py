@@ -1,10 +1,12 @@
 """Opens a LeRobot dataset of any version, and reports where it contradicts itself."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache, partial
-from typing import Any, cast
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -13,15 +15,15 @@ from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.lerobot import features, labels, modality, paths, rows
 from episeal.formats.lerobot.cameras import CameraFiles
 from episeal.formats.lerobot.data_files import DataFiles, Place
-from episeal.formats.lerobot.episode_table import Listed, read_episode_table
+from episeal.formats.lerobot.episode_table import Listed, position_of, read_episode_table
 from episeal.formats.lerobot.info import check_totals, read_info, with_version_of_layout
 from episeal.formats.lerobot.rereading import Rereader
 from episeal.formats.lerobot.splits import read_held_out, split_files
 from episeal.formats.lerobot.stored_statistics import read_stored_statistics
 from episeal.formats.reading import Reading
 from episeal.model.codes import Code
-from episeal.model.columns import is_list, repeated_text
-from episeal.model.episode import Episode, Recording, Traits
+from episeal.model.columns import distinct_texts, is_list, repeated_text
+from episeal.model.episode import Episode, Recording, Reread, Traits
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_safe_feature_name
 from episeal.model.names import close_match
@@ -168,21 +170,22 @@ class _Reader:
         return features.as_streamed(name, feature, streams, self.info.rate, self.findings)
 
     @cached_property
-    def _starts(self) -> dict[int, tuple[Listed, int | None]]:
-        """Each entry, with the global index of its first row if the lengths before it are known."""
-        starts, first_index = {}, cast("int | None", 0)
-        for entry in self.entries:
-            starts[entry.number], length = (entry, first_index), self.lengths[entry.number]
-            first_index = None if first_index is None or length is None else first_index + length
-        return starts
+    def _first_indices(self) -> NDArray[np.int64]:
+        """The global index of each entry's first row, as far as the lengths before it are known."""
+        known = itertools.takewhile(lambda length: length is not None, self.lengths.values())
+        return np.cumsum([0, *known])
 
     def some_episodes(self, numbers: Iterable[int]) -> Iterator[Episode]:
         for number in numbers:
             place = self.data.places.get(number)
             if place and all(number in camera.windows for camera in self.cameras.values()):
-                entry, first_index = self._starts[number]
+                position = position_of(self.entries, number)
+                first_index = int(self._first_indices[position]) if position < len(self._first_indices) else None
                 with self.findings.catching(episode=number, file=place.file):
-                    yield self._episode(entry, place, first_index)
+                    yield self._episode(self.entries[position], place, first_index)
+
+    def _reread(self, number: int) -> Reread | None:
+        return self._rereader.episode(self.entries[position_of(self.entries, number)], self.data.places[number].file)
 
     def episodes(self) -> Iterator[Episode]:
         used_tasks: set[int] = set()
@@ -212,35 +215,37 @@ class _Reader:
 
     def _episode(self, entry: Listed, place: Place, first_index: int | None) -> Episode:
         stored, layout = self._stored(place), self.layout
-        for name in stored.column_names:
+        present, values = stored.column_names, layout.values
+        for name in present:
             declared = self.info.features.get(name)
-            if name not in (*INDEX_TYPES, *self.dropped) and (declared is None or declared.dtype == "video"):
+            if name not in INDEX_TYPES and name not in self.dropped and (declared is None or declared.dtype == "video"):
                 self.findings.add(Code.FEATURE_UNDECLARED, f"the column `{name}` is not declared", file="data")
-        counted = [name for name in {**INDEX_TYPES, **layout.labels} if name in stored.column_names]
+        counted = [name for name in {**INDEX_TYPES, **layout.labels} if name in present]
         counters = {name: rows.counter_column(stored, name) for name in counted}
         rows.check_counting(counters, first_index, entry.number, place.file, self.findings)
         self._check_row_range(entry, first_index, len(stored))
 
-        for name in (*layout.values, *layout.labels):
-            if name not in (TASK_COLUMN, *stored.column_names):
+        for name in (*values, *layout.labels):
+            if name != TASK_COLUMN and name not in present:
                 raise self._no_column(name, stored, place.file)
-        columns = {name: rows.value_column(stored, name, feature) for name, feature in layout.values.items()}
+        columns = {name: rows.value_column(stored, name, feature) for name, feature in values.items()}
         for name, table in layout.labels.items():
             if name != TASK_COLUMN:
                 columns[name] = rows.text_column(counters[name], name, self.tables[table])
-        annotations = [text for name in layout.labels if name in columns for text in columns[name].unique().to_pylist()]
+        annotations = [text for name in layout.labels if name in columns for text in distinct_texts(columns[name])]
         columns[TASK_COLUMN] = self._tasks(entry, counters.get(TASK_COLUMN), len(stored), annotations)
         videos = {name: camera.windows[entry.number] for name, camera in self.cameras.items()}
+        notes = entry.notes
         return Episode(
             entry.number,
-            pa.table(columns),
+            pa.Table.from_arrays(list(columns.values()), names=list(columns)),
             {**videos},
             counters,
             place.file,
-            entry.notes,
-            metadata=entry.notes,
+            notes,
+            metadata=dict(notes),
             fingerprint=self._fingerprint(entry, stored),
-            gaps=gaps_in(stored.column_names, partial(rows.plain_column, stored), layout.fps),
+            gaps=gaps_in(present, partial(rows.plain_column, stored), layout.fps),
         )
 
     def _fingerprint(self, entry: Listed, stored: pa.Table) -> str:
@@ -276,7 +281,7 @@ class _Reader:
         table = self.tables["tasks"]
         try:
             tasks = rows.only_task(entry, frames) if numbers is None else rows.text_column(numbers, TASK_COLUMN, table)
-            rows.check_listed_tasks(entry, tasks.unique().to_pylist(), annotations, table, self.findings)
+            rows.check_listed_tasks(entry, distinct_texts(tasks), annotations, table, self.findings)
         except BadInputError as bad:
             if not (replacement := self.given_tasks.given_for(entry.number)):
                 raise
@@ -328,7 +333,7 @@ class _Reader:
             lengths=dict(sorted((self.lengths | self.data.unlisted).items())),
             episodes=self.episodes,
             some_episodes=self.some_episodes,
-            reread=lambda number: self._rereader.episode(self._starts[number][0], self.data.places[number].file),
+            reread=self._reread,
             origin=self._origin(len(data_files), len(video_files)),
             used_files=metadata | data_files | video_files,
             statistics=statistics,

@@ -32,7 +32,8 @@ class Rereader:
         if "episode_index" not in file.schema.names:
             return file, {}
         numbers = _numbers(file.read(["episode_index"]), "episode_index").astype(np.int64)
-        runs = zip(*np.unique(numbers, return_index=True, return_counts=True), strict=True)
+        found = np.unique(numbers, return_index=True, return_counts=True)
+        runs = zip(*(column.tolist() for column in found), strict=True)
         return file, {number: range(first, first + count) for number, first, count in runs}
 
     def episode(self, entry: Listed, data_file: str) -> Reread | None:
@@ -47,5 +48,5 @@ class Rereader:
             seconds = 0 if self._info.is_v2 else entry.real(f"videos/{camera}/from_timestamp")
             if name in self._names and seconds is not None:  # or else the reader has repaired the pointer
                 videos[camera] = name, round(seconds * self._info.fps)
-        ends = {name: _numbers(rows, name)[[0, -1]] for name in self._numeric}
+        ends = {name: _numbers(rows, name).take((0, -1), axis=0) for name in self._numeric}
         return Reread(len(rows), ends, videos=videos, pictures={}, tasks=tasks)

@@ -55,7 +55,10 @@ def counter_column(stored: pa.Table, name: str) -> NDArray[Any]:
     try:
         values, _ = columns.unnest(stored[name])
         wanted = pa.float64() if name == "timestamp" else pa.int64()
-        counter: NDArray[Any] = (values if values.type == wanted else values.cast(wanted)).to_numpy()
+        if wanted == pa.float64() and values.type == pa.float32():
+            counter: NDArray[Any] = values.to_numpy().astype(np.float64)
+        else:
+            counter = (values if values.type == wanted else values.cast(wanted)).to_numpy()
     except (ValueError, NotImplementedError) as error:
         raise BadInputError(Code.ROWS_VALUE, f"`{name}` is not a column of numbers ({error})") from error
     if len(counter) != len(stored):
@@ -64,6 +67,8 @@ def counter_column(stored: pa.Table, name: str) -> NDArray[Any]:
 
 
 def text_column(numbers: NDArray[np.int64], name: str, table: LabelTable) -> pa.Array:
+    if len(numbers) and numbers[0] in table.texts and not np.count_nonzero(numbers != numbers[0]):
+        return columns.repeated_text(table.texts[numbers[0]], len(numbers))
     distinct, which = np.unique(numbers, return_inverse=True)
     for number in distinct.tolist():
         if number not in table.texts and (name == TASK_COLUMN or number != NO_LABEL):
@@ -87,18 +92,17 @@ def only_task(entry: Listed, frames: int) -> pa.Array:
 def check_listed_tasks(
     entry: Listed, tasks: list[str], annotations: list[str], table: LabelTable, findings: Findings
 ) -> None:
-    if entry.tasks is None:
+    if (listed := entry.tasks) is None:
         if not table.in_order:
             message = "the task table gives different tasks by row and by index, and the episode lists none"
             raise BadInputError(Code.TASKS_MISMATCH, message, table.file)
         return
+    known, used = set(listed), {*tasks, *annotations}
     for task in tasks:
-        if task not in entry.tasks:
-            raise BadInputError(
-                Code.TASKS_MISMATCH, f"rows have the task {task!r}, but {entry.file} lists {entry.tasks}"
-            )
-    for task in entry.tasks:
-        if task not in (*tasks, *annotations):
+        if task not in known:
+            raise BadInputError(Code.TASKS_MISMATCH, f"rows have the task {task!r}, but {entry.file} lists {listed}")
+    for task in listed:
+        if task not in used:
             findings.add(
                 Code.TASKS_UNUSED,
                 f"the episode lists {task!r}, which none of its rows has",
@@ -111,19 +115,23 @@ def check_counting(
     counters: dict[str, NDArray[Any]], first_index: int | None, number: int, file: str, findings: Findings
 ) -> None:
     """Checks the order of the rows by `frame_index`, or by the other counters if it is absent."""
+    counts = {name: first for name, first in (("frame_index", 0), ("index", first_index)) if name in counters}
+    wrong_rows = {
+        name: np.flatnonzero(counters[name] != np.arange(first, first + len(counters[name])))
+        for name, first in counts.items()
+        if first is not None
+    }
+    if "frame_index" in counters and not any(map(len, wrong_rows.values())):
+        return
     for name in ("frame_index",) if "frame_index" in counters else ("index", "timestamp"):
         steps = np.diff(counters.get(name, []))
         if (wrong := steps < 0 if name == "timestamp" else steps != 1).any():
             row = int(wrong.argmax()) + 1
             message = f"`{name}` goes from {counters[name][row - 1]} to {counters[name][row]} at row {row}"
             raise BadInputError(Code.ROWS_ORDER, message)
-    for name, first in (("frame_index", 0), ("index", first_index)):
-        if (
-            name in counters
-            and first is not None
-            and (wrong := counters[name] != first + np.arange(len(counters[name]))).any()
-        ):
-            row = int(wrong.argmax())
+    for name, first in counts.items():
+        if first is not None and len(wrong_rows[name]):
+            row = int(wrong_rows[name][0])
             message = f"`{name}` is {counters[name][row]} in row {row}, but should be {first + row}"
             findings.add(Code.ROWS_INDEX, message, episode=number, file=file)
 
@@ -131,12 +139,14 @@ def check_counting(
 def float_values(stored: pa.Table) -> list[NDArray[np.float32]]:
     """Returns the recorded floats, by column. They are what stays of an episode when a tool rewrites its dataset."""
     found = []
-    for name, column in zip(stored.column_names, stored.columns, strict=True):
-        values = column.combine_chunks()
+    for name in stored.column_names:
+        if name in INDEX_TYPES:
+            continue
+        values = columns.whole(stored[name])
         values = values.storage if isinstance(values, pa.ExtensionArray) else values
         while columns.is_list(values.type):
-            values = values.flatten()
-        if pa.types.is_floating(values.type) and name not in INDEX_TYPES:
+            values = columns.flattened(values)
+        if pa.types.is_floating(values.type):
             with np.errstate(over="ignore", invalid="ignore"):
                 found.append(values.to_numpy(zero_copy_only=False).astype(np.float32, copy=False))
     return found

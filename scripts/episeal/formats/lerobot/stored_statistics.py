@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from episeal.formats.lerobot import paths
-from episeal.formats.lerobot.episode_table import Listed
+from episeal.formats.lerobot.episode_table import Listed, position_of
 from episeal.formats.lerobot.info import Info
 from episeal.model.codes import Code
 from episeal.model.columns import unnest
@@ -41,8 +41,8 @@ def read_stored_statistics(root: Path, info: Info, entries: list[Listed], findin
             )
     if info.is_v2:
         return StoredStatistics(overall, lambda number: of_episodes.get(number, {}), paths.EPISODE_STATS_V2)
-    by_number, columns = {entry.number: entry for entry in entries}, _Columns(root, findings)
-    return StoredStatistics(overall, lambda number: columns.of(by_number[number]), "meta/episodes")
+    columns = _Columns(root, findings)
+    return StoredStatistics(overall, lambda number: columns.of(entries[position_of(entries, number)]), "meta/episodes")
 
 
 def _numbers(value: Any) -> Any:

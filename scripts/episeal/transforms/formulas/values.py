@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,6 +128,11 @@ def elementwise(function: Callable[..., NDArray[Any]]) -> Callable[..., Value]:
 def _shared_channels(values: list[Value], width: int) -> list[Channel]:
     """Return the channel details on which the operands agree, ignoring operands that have none."""
     known = [value.channels for value in values if len(value.channels) == width and any(map(any, value.channels))]
+    return list(_agreed(*map(tuple, known))) if known else [Channel()] * width
+
+
+@lru_cache(maxsize=256)  # every episode asks the same
+def _agreed(*known: tuple[Channel, ...]) -> tuple[Channel, ...]:
     orders = {tuple(channel.name for channel in channels) for channels in known if all(one.name for one in channels)}
     if len({frozenset(order) for order in orders}) < len(orders):
         raise FormulaError('it combines the same channels in different orders. Choose them by name: x[["a", "b"]]')
@@ -136,4 +142,4 @@ def _shared_channels(values: list[Value], width: int) -> list[Channel]:
         name, origin = (found.pop() if len(found) == 1 else None for found in (names, origins))
         return Channel(name, origin, True, all(one.is_padding for one in channels))  # type: ignore[arg-type]
 
-    return list(map(shared, *known)) if known else [Channel()] * width
+    return tuple(map(shared, *known))
