@@ -161,3 +161,10 @@ def test_no_source_stays_open(project):
         assert [file.path for file in psutil.Process().open_files() if str(project.root / "raw") in file.path] == []
     finally:
         gc.enable()
+
+
+def test_a_record_of_one_part_is_compiled_once(project, monkeypatch):
+    write_recording("raw/a")
+    monkeypatch.setattr("episeal.convert.part.compile_pipeline", None)
+    project.build(derive={"action": "2 * action"})
+    assert all(episode["kept"] for episode in project.record("a")["episodes"])

@@ -28,6 +28,10 @@ def check(episode: Episode, layout: Layout) -> Iterator[str]:
 
 def check_integers(episode: Episode, layout: Layout) -> Iterator[str]:
     """Report integers that do not fit int64, to which torch converts all integers."""
-    for name, feature in layout.measurements.items():
-        if feature.dtype == "uint64" and (largest := int(to_numpy(episode.rows[name]).max())) >= 2**63:
+    for name, feature in layout.features.items():
+        if (
+            feature.dtype == "uint64"
+            and name not in layout.labels
+            and (largest := int(to_numpy(episode.rows[name]).max())) >= 2**63
+        ):
             yield f"`{name}` holds {largest}"

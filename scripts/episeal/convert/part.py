@@ -83,12 +83,15 @@ class _Conversion:
         self._findings = findings
         self._folder = part_folder(numbers[0])
         self._is_whole = len(numbers) == len(source.read.lengths)
-        read = source.read if self._is_whole else _narrowed(source.read, numbers)
-        self._read = replace(read, origin=read.origin | {CAST_ERRORS: {}})
-        self._pipeline = compile_pipeline(self._read, job.source, job.dataset, findings, source.pipeline)
+        if self._is_whole and source.pipeline.is_unused:
+            self._read, self._pipeline = source.read, source.pipeline
+        else:
+            read = source.read if self._is_whole else _narrowed(source.read, numbers)
+            self._read = replace(read, origin=read.origin | {CAST_ERRORS: {}})
+            self._pipeline = compile_pipeline(self._read, job.source, job.dataset, findings, source.pipeline)
         self._recording = recording = self._pipeline.recording
         self._selection = compile_selection(job.source, job.dataset)
-        self._dropped_features = Dropping(job.source, job.dataset, read.origin["features"]).features
+        self._dropped_features = Dropping(job.source, job.dataset, self._read.origin["features"]).features
         self._comparison = Comparison(job.record_id, self._read, recording, self._pipeline.ops, source.videos)
         self._survey = Survey(
             recording,
@@ -143,7 +146,7 @@ class _Conversion:
             dropped=self._copy_digests,
             used=sorted(self._read.used_files - used_before),
             source_hashes=source_hashes,
-            cast_errors=self._read.origin[CAST_ERRORS],
+            cast_errors=self._read.origin.get(CAST_ERRORS, {}),
             done_by=encoder.done_by,
             proof=self._comparison.proof,
             trusts_trim=self._comparison.rows.trusts_trim,

@@ -215,7 +215,9 @@ class Layout(BaseModel, frozen=True):
 
     @property
     def measurements(self) -> dict[str, Feature]:
-        return {name: feature for name, feature in self.values.items() if feature.is_numeric}
+        return {
+            name: feature for name, feature in self.features.items() if feature.is_numeric and name not in self.labels
+        }
 
 
 def stored_rate(fps: float) -> int | float:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,12 @@ def sizes_of(summary: Summary) -> Floats:
 
 
 def _is_position(names: list[str]) -> NDArray[np.bool_]:
-    return np.array([not (GRIPPER.search(name) or NO_POSITION.search(name)) for name in names])
+    return np.array(list(map(_names_a_position, names)))
+
+
+@lru_cache(maxsize=4096)
+def _names_a_position(name: str) -> bool:
+    return not (GRIPPER.search(name) or NO_POSITION.search(name))
 
 
 def _fits_si(summary: Summary) -> NDArray[np.bool_]:

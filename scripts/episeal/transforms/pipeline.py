@@ -12,7 +12,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import Episode, LeftOutError, Origin, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.transforms.base import Transform
-from episeal.transforms.casting import Cast
+from episeal.transforms.casting import CAST_ERRORS, Cast
 from episeal.transforms.colours import ToColours
 from episeal.transforms.control import Control
 from episeal.transforms.depth import ToDepthCameras
@@ -98,6 +98,12 @@ class Pipeline:
             for name, change in transform.changes.items()
             if change.moves_content
         }
+
+    @property
+    def is_unused(self) -> bool:
+        """Whether compiling has left no trace of its samples, as a user's function or the error of a cast may."""
+        calls_function = any(isinstance(op, ops.CallFunction) for op in self.ops)
+        return not calls_function and CAST_ERRORS not in self._read.origin
 
     def name(self, episode: Episode) -> Episode:
         for transform in self._transforms[: self._naming_steps]:

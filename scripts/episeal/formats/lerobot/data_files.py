@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from episeal.formats.lerobot import paths
-from episeal.formats.lerobot.episode_table import Listed
+from episeal.formats.lerobot.episode_table import Listed, Opener
 from episeal.formats.lerobot.info import Info
 from episeal.model.codes import Code
 from episeal.model.columns import unnest
@@ -28,7 +28,9 @@ class DataFiles:
     `places` has the listed episodes that were found complete. `unlisted` has the lengths of those that the table lacks.
     """
 
-    def __init__(self, root: Path, names: list[str], info: Info, entries: list[Listed], findings: Findings) -> None:
+    def __init__(
+        self, root: Path, names: list[str], info: Info, entries: list[Listed], opened: Opener, findings: Findings
+    ) -> None:
         self._root, self._info, self._findings = root, info, findings
         self._lookalikes = Lookalikes(names)
         present = set(names)
@@ -45,7 +47,7 @@ class DataFiles:
         ]
         for name in tables:
             try:
-                self._index(name)
+                self._index(opened(name))
             except BadInputError as bad:
                 self._unreadable[name] = bad
 
@@ -66,8 +68,8 @@ class DataFiles:
         standard = paths.fill(paths.DATA_V2 if self._info.is_v2 else paths.DATA_V3, pointer)
         return declared if declared in present else standard
 
-    def _index(self, name: str) -> None:
-        file = parquet.RowFile(self._root / name, name)
+    def _index(self, file: parquet.RowFile) -> None:
+        name = file.name
         if "episode_index" in file.schema.names and file.rows:
             try:
                 numbers = unnest(file.read(["episode_index"])[0])[0].cast("int64").to_numpy()

@@ -2,8 +2,9 @@
 
 import bisect
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from episeal.model.findings import BadInputError, Findings
 from episeal.model.misnamed import misnamed_file
 from episeal.storage import files, parquet
 
+Opener = Callable[[str], parquet.RowFile]
 LARGEST_COUNT = 2**40
 STANDARD_KEYS = ("episode_index", "length", "tasks", "dataset_from_index", "dataset_to_index")
 STANDARD_PREFIXES = ("data/", "videos/", "meta/episodes/", "stats/")
@@ -99,6 +101,11 @@ def is_further_column(name: str) -> bool:
     return name not in STANDARD_KEYS and not name.startswith(STANDARD_PREFIXES)
 
 
+def opener(root: Path) -> Opener:
+    """Returns a way to open parquet files that keeps the last one, as a wide table is slow to open."""
+    return lru_cache(1)(lambda name: parquet.RowFile(root / name, name))
+
+
 def position_of(entries: list[Listed], number: int) -> int:
     """Finds an episode among entries that are in order."""
     if number < len(entries) and entries[number].number == number:
@@ -106,9 +113,9 @@ def position_of(entries: list[Listed], number: int) -> int:
     return bisect.bisect_left(entries, number, key=lambda entry: entry.number)
 
 
-def read_episode_table(root: Path, names: list[str], info: Info, findings: Findings) -> list[Listed]:
+def read_episode_table(root: Path, names: list[str], info: Info, opened: Opener, findings: Findings) -> list[Listed]:
     """Returns the entries in order of episode number."""
-    entries = _read_v2(root) if info.is_v2 else _read_v3(root, names, findings)
+    entries = _read_v2(root) if info.is_v2 else _read_v3(opened, names, findings)
     by_number: dict[int, Listed] = {}
     for entry in entries:
         first = by_number.setdefault(entry.number, entry)
@@ -131,7 +138,7 @@ def _read_v2(root: Path) -> list[Listed]:
     return [_entry(line, paths.EPISODES_V2) for line in files.read_json_lines(root, paths.EPISODES_V2)]
 
 
-def _read_v3(root: Path, names: list[str], findings: Findings) -> list[Listed]:
+def _read_v3(opened: Opener, names: list[str], findings: Findings) -> list[Listed]:
     # Found by listing, as lerobot's own merge can leave the table's pointers to itself wrong.
     tables = [name for name in names if name.startswith("meta/episodes/") and name.endswith(".parquet")]
     if not tables:
@@ -141,7 +148,7 @@ def _read_v3(root: Path, names: list[str], findings: Findings) -> list[Listed]:
     entries = []
     for name in tables:
         with findings.catching():
-            file = parquet.RowFile(root / name, name)
+            file = opened(name)
             table = file.read([column for column in file.schema.names if not column.startswith("stats/")])
             for field in table.schema:
                 if field.name.endswith("_index") and pa.types.is_floating(field.type):

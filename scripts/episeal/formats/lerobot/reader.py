@@ -15,7 +15,7 @@ from episeal.formats.fingerprints import source_fingerprint
 from episeal.formats.lerobot import features, labels, modality, paths, rows
 from episeal.formats.lerobot.cameras import CameraFiles
 from episeal.formats.lerobot.data_files import DataFiles, Place
-from episeal.formats.lerobot.episode_table import Listed, position_of, read_episode_table
+from episeal.formats.lerobot.episode_table import Listed, opener, position_of, read_episode_table
 from episeal.formats.lerobot.info import check_totals, read_info, with_version_of_layout
 from episeal.formats.lerobot.rereading import Rereader
 from episeal.formats.lerobot.splits import read_held_out, split_files
@@ -29,7 +29,7 @@ from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_s
 from episeal.model.names import close_match
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.reading import LeRobotSettings
-from episeal.storage import files, parquet
+from episeal.storage import files
 from episeal.video.images import sample_picture
 from episeal.video.packets import Packets
 
@@ -49,8 +49,10 @@ class _Reader:
             read_info(root, findings, dropped, settings.robot_type), self.names, findings
         )
         self.tables = {"tasks": self._task_table()}
-        self.entries = read_episode_table(root, self.names, self.info, findings)
-        self.data = DataFiles(root, self.names, self.info, self.entries, findings)
+        self._open_table = opener(root)
+        self._open_data = opener(root)
+        self.entries = read_episode_table(root, self.names, self.info, self._open_table, findings)
+        self.data = DataFiles(root, self.names, self.info, self.entries, self._open_data, findings)
         for name in listing.misleading:
             if name.startswith(("data/", "meta/episodes/")):
                 findings.add(
@@ -60,7 +62,6 @@ class _Reader:
             entry.number: len(place.rows) if (place := self.data.places.get(entry.number)) else entry.whole("length")
             for entry in self.entries
         }
-        self._open_file: parquet.RowFile | None = None
         self.cameras: dict[str, CameraFiles] = {}
         self._scan = lru_cache(len(self.info.features))(Packets.scan)
         self.lacks_features = False
@@ -82,9 +83,7 @@ class _Reader:
             return labels.LabelTable(bad.file or "the task table", {}, in_order=True)
 
     def _stored(self, place: Place) -> pa.Table:
-        if self._open_file is None or self._open_file.name != place.file:
-            self._open_file = parquet.RowFile(self.root / place.file, place.file)
-        return self._open_file.slice(place.rows)
+        return self._open_data(place.file).slice(place.rows)
 
     def _samples(self) -> dict[str, pa.Table]:
         """Returns a few rows of the last and the first readable episode, by file."""
@@ -316,7 +315,7 @@ class _Reader:
         if self.data.places:
             for misfit in modality.misfits(self.modality, info.features | self.layout.all_features):
                 findings.add(Code.INFO_MODALITY, misfit, file=paths.MODALITY)
-        statistics = read_stored_statistics(self.root, info, self.entries, findings)
+        statistics = read_stored_statistics(self.root, info, self.entries, self._open_table, findings)
         data_files = {place.file for place in self.data.places.values()}
         videos = {window.path for camera in self.cameras.values() for window in camera.windows.values()}
         video_files = {path.relative_to(self.root).as_posix() for path in videos}

@@ -27,20 +27,24 @@ class Rereader:
         self._numeric = [name for name, feature in layout.values.items() if feature.is_numeric]
         self._opened = lru_cache(1)(self._open)
 
-    def _open(self, name: str) -> tuple[RowFile, dict[int, range]]:
+    def _open(self, name: str) -> tuple[RowFile, tuple[NDArray[Any], ...] | None]:
+        """Also returns the number, the first row and the length of each episode in the file."""
         file = RowFile(self._reading.path / name, name, [*self._numeric, TASK_COLUMN])
         if "episode_index" not in file.schema.names:
-            return file, {}
+            return file, None
         numbers = _numbers(file.read(["episode_index"]), "episode_index").astype(np.int64)
-        found = np.unique(numbers, return_index=True, return_counts=True)
-        runs = zip(*(column.tolist() for column in found), strict=True)
-        return file, {number: range(first, first + count) for number, first, count in runs}
+        return file, np.unique(numbers, return_index=True, return_counts=True)
 
     def episode(self, entry: Listed, data_file: str) -> Reread | None:
         file, places = self._opened(data_file)
-        if not places:
+        if places is None or not len(places[0]):
             return None
-        rows, tasks, videos = file.slice(places[entry.number]), None, {}
+        numbers, firsts, lengths = places
+        place = numbers.searchsorted(entry.number)
+        if place == len(numbers) or numbers[place] != entry.number:
+            return Reread(0, {}, videos={}, pictures={})
+        first = int(firsts[place])
+        rows, tasks, videos = file.slice(range(first, first + int(lengths[place]))), None, {}
         if TASK_COLUMN in rows.column_names and not self._reading.tasks.given_for(entry.number):
             tasks = list(map(self._tasks.get, _numbers(rows, TASK_COLUMN).astype(np.int64).ravel().tolist()))
         for camera in self._layout.videos:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from episeal.formats.lerobot import paths
-from episeal.formats.lerobot.episode_table import Listed, position_of
+from episeal.formats.lerobot.episode_table import Listed, Opener, position_of
 from episeal.formats.lerobot.info import Info
 from episeal.model.codes import Code
 from episeal.model.columns import unnest
@@ -16,12 +16,14 @@ from episeal.model.episode import Statistics, StoredStatistics
 from episeal.model.findings import BadInputError, Findings
 from episeal.statistics.exact import MOMENTS
 from episeal.statistics.pooling import pool
-from episeal.storage import files, parquet
+from episeal.storage import files
 
 ENTRIES_AT_A_TIME = 1000
 
 
-def read_stored_statistics(root: Path, info: Info, entries: list[Listed], findings: Findings) -> StoredStatistics:
+def read_stored_statistics(
+    root: Path, info: Info, entries: list[Listed], opened: Opener, findings: Findings
+) -> StoredStatistics:
     overall: dict[str, Statistics] = {}
     of_episodes: dict[int, Statistics] = {}
     own = paths.EPISODE_STATS_V2 if info.codebase_version == "v2.1" else paths.STATS
@@ -41,7 +43,7 @@ def read_stored_statistics(root: Path, info: Info, entries: list[Listed], findin
             )
     if info.is_v2:
         return StoredStatistics(overall, lambda number: of_episodes.get(number, {}), paths.EPISODE_STATS_V2)
-    columns = _Columns(root, findings)
+    columns = _Columns(opened, findings)
     return StoredStatistics(overall, lambda number: columns.of(entries[position_of(entries, number)]), "meta/episodes")
 
 
@@ -63,9 +65,8 @@ def parse_statistics(stored: Any) -> Statistics:
 class _Columns:
     """The moments in the episode table, read one block of entries at a time."""
 
-    def __init__(self, root: Path, findings: Findings) -> None:
-        self._root, self._findings = root, findings
-        self._file: parquet.RowFile | None = None
+    def __init__(self, opened: Opener, findings: Findings) -> None:
+        self._opened, self._findings = opened, findings
         self._block, self._cells = ("", 0), dict[str, dict[str, Any]]()
 
     def of(self, entry: Listed) -> Statistics:
@@ -82,10 +83,9 @@ class _Columns:
         }
 
     def _read(self, name: str, first: int) -> None:
-        if self._file is None or self._file.name != name:
-            self._file = file = parquet.RowFile(self._root / name, name)
-            file.columns = [one for one in file.schema.names if one.startswith("stats/") and one.endswith(MOMENTS)]
-        table = self._file.slice(range(first, min(first + ENTRIES_AT_A_TIME, self._file.rows)))
+        file = self._opened(name)
+        file.columns = [one for one in file.schema.names if one.startswith("stats/") and one.endswith(MOMENTS)]
+        table = file.slice(range(first, min(first + ENTRIES_AT_A_TIME, file.rows)))
         for column in table.column_names:
             feature, _, key = column.removeprefix("stats/").rpartition("/")
             self._cells[feature][key] = _cells(table[column])
@@ -94,7 +94,9 @@ class _Columns:
 def _cells(column: pa.ChunkedArray) -> Any:
     """Returns each row's numbers, or None."""
     try:
-        return unnest(column)[0].cast("float64", safe=False).to_numpy().reshape(len(column), -1)
+        values = unnest(column)[0]
+        floats = values if values.type == pa.float64() else values.cast(pa.float64(), safe=False)
+        return floats.to_numpy().reshape(len(column), -1)
     except (ValueError, NotImplementedError):  # nulls, text, or rows of unequal length
         return [None if cell is None else _numbers(cell) for cell in column.to_pylist()]
 
