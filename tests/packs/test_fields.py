@@ -11,6 +11,7 @@ import pytest
 
 import damage
 from episeal.model.findings import UserError
+from episeal.packs.fields import archive as pack_archive
 from episeal.packs.fields import convert
 from episeal.storage import files
 from field_files import FIELD, SHAPE, STATES, TIMES, field_values, write_field
@@ -191,13 +192,16 @@ def test_an_archive_that_is_cut_between_members_is_refused(project):
 
 
 @pytest.mark.parametrize(
-    ("target", "spoil"),
-    [("reorder", lambda codes: np.asfortranarray(codes[::-1])), ("_npy", lambda content: content[:-1] + b"\1")],
+    ("module", "target", "spoil"),
+    [
+        (pack_archive, "reorder", lambda codes: np.copyto(codes, codes[::-1])),
+        (convert, "_npy", lambda content: content[:-1] + b"\1"),
+    ],
 )
-def test_a_pack_that_was_written_wrongly_is_caught(project, monkeypatch, target, spoil):
+def test_a_pack_that_was_written_wrongly_is_caught(project, monkeypatch, module, target, spoil):
     write_field("raw/a.tar")
-    original = getattr(convert, target)
-    monkeypatch.setattr(convert, target, lambda *given, **named: spoil(original(*given, **named)))
+    original = getattr(module, target)
+    monkeypatch.setattr(module, target, lambda *given, **named: spoil(original(*given, **named)))
     with pytest.raises(UserError, match=r"in the pack, .* differs from the source"):
         build(project)
 

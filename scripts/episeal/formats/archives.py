@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, Literal
+from typing import IO, Literal, Self
 
 from episeal.model import limits
 from episeal.model.codes import Code
@@ -19,6 +19,20 @@ from episeal.storage.signatures import refuse_other_format
 COPY_BYTES = 2**20
 Mode = Literal["r:", "r:gz", "r:bz2", "r:xz"]
 COMPRESSIONS: dict[bytes, Mode] = {b"\x1f\x8b": "r:gz", b"BZh": "r:bz2", b"\xfd7zXZ": "r:xz"}
+NO_END_MARKER = "it lacks the end marker, so members may be lost"
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a missing or damaged header for the end of the archive. Only a block of zeros is the end."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if archive.offset and not isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
+                raise tarfile.ReadError(NO_END_MARKER) from error
+            raise
 
 
 @contextmanager
@@ -69,7 +83,7 @@ def unpack(path: Path, name: str, folder: Path, *, is_pack: bool = False) -> Non
         # Left to try each compression in turn, tarfile would swallow an I/O error.
         start = file.read(6)
         mode: Mode = next((mode for magic, mode in COMPRESSIONS.items() if start.startswith(magic)), "r:")
-    with _explained(path, name), tarfile.open(path, mode) as archive:
+    with _explained(path, name), tarfile.open(path, mode, tarinfo=_StrictHeader) as archive:
         for inner, content in _members(archive, name, path.stat().st_size, is_pack):
             try:
                 (folder / inner).parent.mkdir(parents=True, exist_ok=True)
@@ -77,8 +91,7 @@ def unpack(path: Path, name: str, folder: Path, *, is_pack: bool = False) -> Non
                     shutil.copyfileobj(content, file, COPY_BYTES)
             except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
                 raise BadInputError(Code.ARCHIVE_UNSAFE, f"two members are named {str(inner)!r}", name) from error
-        # tarfile takes a missing header for the end, and gzip checks its sum only at the end.
+        # Only zeros may follow, and gzip checks its sum only at the end. Seeking back would decompress it all again.
         assert archive.fileobj
-        archive.fileobj.seek(archive.offset)
-        if (ending := archive.fileobj.read(COPY_BYTES)).strip(b"\0") or len(ending) < tarfile.BLOCKSIZE:
-            raise tarfile.ReadError("it lacks the end marker, so members may be lost")
+        if archive.fileobj.read(COPY_BYTES).strip(b"\0"):
+            raise tarfile.ReadError(NO_END_MARKER)

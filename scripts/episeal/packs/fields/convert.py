@@ -1,14 +1,11 @@
 """Converts a source record to one pack, which is byte-identical wherever it is made."""
 
 import io
-import mmap
-import tarfile
 import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import deflate
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -19,7 +16,8 @@ from episeal.model.findings import BadInputError, Findings
 from episeal.model.record import digest_of
 from episeal.packs.fields import payload as names
 from episeal.packs.fields import read_sample
-from episeal.packs.fields.codes import INVALID_CODE, Tally, quantise, reorder
+from episeal.packs.fields.archive import FortranCodes, Member, size_of, tar_of, write_compressed
+from episeal.packs.fields.codes import INVALID_CODE, Tally, quantise
 from episeal.packs.fields.payload import Payload
 from episeal.packs.fields.source import FieldSource, as_json, open_source
 from episeal.packs.fields.visual import check_pictures, views_of
@@ -33,7 +31,6 @@ METADATA = "metadata.json"
 PREVIEW_SIDE = 128
 COLOURS = np.array([(38, 20, 84), (52, 96, 150), (40, 162, 140), (150, 208, 80), (252, 232, 60)])
 INVALID_COLOUR = 225
-COPY_BYTES = 2**20
 
 
 def convert(job: Job, findings: Findings) -> Outcome:
@@ -63,9 +60,7 @@ def _pack(
 
     with stored.creating(names.PREVIEW) as path:
         value_range = _draw_preview(codes, levels, path)
-    members: dict[str, Path | bytes] = {quantisation.codes_file: job.scratch / "codes.npy"}
-    _save_in_fortran_order(codes, job.scratch / "codes.npy")
-    del codes
+    members: dict[str, Member] = {quantisation.codes_file: FortranCodes(codes)}
     members |= _small_members(source, quantisation, described)
     if clashes := {*members, names.VALIDATION} & source.others.keys():
         raise BadInputError(
@@ -81,11 +76,13 @@ def _pack(
         "state_arrays_exact": len(source.states),
         "rgb_images": sum(map(len, views.values())),
         "rgb_timestamps_exact": times_exact or None,
-        "numpy_directory_bytes": sum(map(_size, members.values())),
+        "numpy_directory_bytes": sum(map(size_of, members.values())),
         "source_tar_bytes": identity[2],
     } | ({} if tally.is_exact else {"inexact_voxels": tally.off_grid.count, "infinite_voxels": tally.infinite})
+    archive = tar_of(members | {names.VALIDATION: as_json(validation)})
+    del codes, members  # the compressor needs their memory
     with stored.creating(names.PACK) as path:
-        _write_pack(members | {names.VALIDATION: as_json(validation)}, job.scratch / "pack.tar", path)
+        write_compressed(archive, path)
     return Payload(
         shape=list(source.field.shape),
         source=identity,
@@ -96,14 +93,6 @@ def _pack(
         validation=validation,
         value_range=value_range,
     )
-
-
-def _save_in_fortran_order(codes: NDArray[np.uint16], path: Path) -> None:
-    """Writes the same file as `numpy.save`, which would copy such an array piece by piece."""
-    with path.open("wb") as file:
-        header = {"descr": codes.dtype.str, "fortran_order": True, "shape": codes.shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        file.write(reorder(codes, np.empty(codes.shape, np.uint16, order="F")).T.data)
 
 
 def _is_acceptable(tally: Tally, quantisation: Quantisation, source: FieldSource, findings: Findings) -> bool:
@@ -156,25 +145,6 @@ def _small_members(source: FieldSource, quantisation: Quantisation, described: d
         names.READER: reader_text(quantisation),
         **{f"{name}.npy": _npy(source.values(path)) for name, path in source.axes.items()},
     }
-
-
-def _size(content: Path | bytes) -> int:
-    return content.stat().st_size if isinstance(content, Path) else len(content)
-
-
-def _write_pack(members: dict[str, Path | bytes], scratch: Path, path: Path) -> None:
-    """Writes a reproducible .tar.gz file.
-
-    A new TarInfo has no time or owner. There is only one gzip member, as streaming readers stop after the first.
-    """
-    with tarfile.open(scratch, "w", format=tarfile.PAX_FORMAT, copybufsize=COPY_BYTES) as archive:  # type: ignore[call-overload]
-        for name, content in sorted(members.items()):
-            member = tarfile.TarInfo(name)
-            member.size = _size(content)
-            with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
-                archive.addfile(member, file)
-    with scratch.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
-        path.write_bytes(deflate.gzip_compress(whole, names.GZIP_LEVEL))
 
 
 def _source_identity(job: Job) -> tuple[str, str, int]:
