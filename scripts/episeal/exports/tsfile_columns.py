@@ -1,15 +1,15 @@
 """Flattens features into TsFile columns, and avoids the cases in which that library silently writes wrong data."""
 
 import hashlib
-import operator
-from typing import NamedTuple
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from episeal.model.codes import Code
 from episeal.model.columns import unnest
-from episeal.model.episode import Episode
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Layout
 
@@ -57,33 +57,51 @@ def flatten(layout: Layout, lists_of_one: set[str]) -> list[Flattened]:
     return sorted(found, key=lambda one: one.is_vector)
 
 
-def as_table(episode: Episode, flattened: list[Flattened]) -> pa.Table:
-    """Return an episode's rows. The tags are in the schema's order, since the library matches them by position."""
-    times = np.rint(episode.counters["timestamp"].astype(np.float64) * 1000).astype(np.int64)
-    if (collide := np.diff(times) <= 0).any():
-        row = int(collide.argmax())
-        message = f"rows {row} and {row + 1} of episode {episode.number} are both at {times[row]} ms"
-        raise BadInputError(Code.EXPORT_FEATURE, message, remedy="Lower the dataset's `fps` to below 1,000.")
-    columns = {TIME: pa.array(times)} | {tag: pa.array(episode.counters[tag]).cast(pa.string()) for tag in TAGS}
+def as_table(rows: pa.Table, flattened: list[Flattened]) -> pa.Table:
+    """Flatten whole episodes. The tags are in the schema's order, since the library matches them by position."""
+    columns = {TIME: _times(rows)} | {tag: rows[tag].combine_chunks().cast(pa.string()) for tag in TAGS}
     for one in flattened:
-        values = (
-            pa.array(episode.counters[one.feature])
-            if one.feature in episode.counters
-            else unnest(episode.rows[one.feature])[0]
-        )
-        values, width = values.cast(one.dtype), len(one.columns)
-        by_column = values.take(np.arange(len(values)).reshape(-1, width).T.ravel())
-        columns |= {name: by_column.slice(i * episode.frames, episode.frames) for i, name in enumerate(one.columns)}
+        values = unnest(rows[one.feature])[0].cast(one.dtype)
+        by_column = values.to_numpy(zero_copy_only=False).reshape(len(rows), -1).T.copy()
+        columns |= {name: pa.array(column, values.type) for name, column in zip(one.columns, by_column, strict=True)}
     return pa.table(columns)
 
 
-def table_digest(table: pa.Table) -> str:
-    """Return a checksum of every bit of every column. The order of the columns does not affect it."""
-    digest = hashlib.sha256()
-    columns = zip(table.column_names, table.combine_chunks().to_batches()[0].columns, strict=True)
-    for name, found in sorted(columns, key=operator.itemgetter(0)):
-        column = found.cast(pa.int64()) if name == TIME else found
-        is_text = column.null_count or not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type))
-        digest.update(name.encode())
-        digest.update(repr(column.to_numpy(zero_copy_only=False).tolist()).encode() if is_text else column.to_numpy())
-    return digest.hexdigest()
+def _times(rows: pa.Table) -> pa.Array:
+    times = np.rint(rows["timestamp"].to_numpy().astype(np.float64) * 1000).astype(np.int64)
+    episodes = rows["episode_index"].to_numpy()
+    if (collide := (np.diff(times) <= 0) & (np.diff(episodes) == 0)).any():
+        row = int(collide.argmax())
+        frame = rows["frame_index"][row].as_py()
+        message = f"rows {frame} and {frame + 1} of episode {episodes[row]} are both at {times[row]} ms"
+        raise BadInputError(Code.EXPORT_FEATURE, message, remedy="Lower the dataset's `fps` to below 1,000.")
+    return pa.array(times)
+
+
+def spans_of(lengths: list[int]) -> list[slice]:
+    return [slice(start, stop) for start, stop in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+
+
+def episode_digests(table: pa.Table, spans: list[slice]) -> list[str]:
+    """Return for each episode a checksum of every bit of every column. The order of the columns does not affect it."""
+    digests = [hashlib.sha256() for _ in spans]
+    for name in sorted(table.column_names):
+        column = table[name].cast(pa.int64()) if name == TIME else table[name]
+        label = name.encode()
+        for digest, content in zip(digests, _contents(column, spans), strict=True):
+            digest.update(label)
+            digest.update(content)
+    return [digest.hexdigest() for digest in digests]
+
+
+def _contents(column: pa.ChunkedArray, spans: list[slice]) -> Iterator[Any]:
+    """Yield each span's bytes. Text, and numbers with a null among them, are spelled out."""
+    is_number = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+    if is_number and not column.null_count:
+        values = column.to_numpy()
+        yield from (values[span] for span in spans)
+        return
+    for span in spans:
+        piece = column[span]
+        values = piece.to_numpy()
+        yield values if is_number and not piece.null_count else repr(values.tolist()).encode()

@@ -7,29 +7,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from episeal.model.columns import to_numpy
-from episeal.model.episode import Recording
+from episeal.exports.tsfile_columns import TAGS, TIME
+from episeal.model.columns import unnest
 
 
-def differences(found: pa.Table, info: Any, release: Recording, number: int) -> Iterator[str]:
-    """Yield the features in which an episode's rows differ from the release's."""
-    assert release.some_episodes
-    (episode,) = release.some_episodes([number])
+def differing_rows(found: pa.Table, info: Any, release: pa.Table) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    """Yield each of the release's columns, and for each row whether the TsFile differs in it."""
     conversion = info["tsfile_conversion"]
-
-    def stored(name: str) -> NDArray[Any]:
-        columns = conversion["flattened_features"].get(name) or [conversion["renamed_features"].get(name, name)]
-        return np.column_stack([found[column].to_numpy() for column in columns]).ravel()
-
-    counters = dict(episode.counters)
-    milliseconds = counters.pop("timestamp").astype(np.float64) * 1000
-    if np.abs(found["time"].cast(pa.int64()).to_numpy() - milliseconds).max() > 0.5:
-        yield "timestamp"
-    for name, values in counters.items():
-        if not np.array_equal(stored(name).astype(np.int64), values):  # tags are text
-            yield name
-    for name, feature in release.layout.values.items():
-        if feature.is_numeric and not np.array_equal(stored(name), to_numpy(episode.rows[name]).ravel()):
-            yield name
-        if feature.dtype == "string" and stored(name).tolist() != np.ravel(episode.rows[name].to_pylist()).tolist():
-            yield name
+    for name in release.column_names:
+        expected = unnest(release[name])[0].to_numpy(zero_copy_only=False).reshape(len(release), -1)
+        if name == "timestamp":
+            milliseconds = expected[:, 0].astype(np.float64) * 1000
+            yield name, np.abs(found[TIME].cast(pa.int64()).to_numpy() - milliseconds) > 0.5
+        elif name in TAGS:
+            yield name, found[name].cast(pa.int64()).to_numpy() != expected[:, 0]
+        else:
+            columns = conversion["flattened_features"].get(name) or [conversion["renamed_features"].get(name, name)]
+            stored = np.stack([found[column].to_numpy() for column in columns]).T
+            is_alike = stored.shape == expected.shape
+            yield name, (stored != expected).any(axis=1) if is_alike else np.ones(len(release), bool)

@@ -1,26 +1,27 @@
 """Apache TsFile: every row of a release in one table, tagged by episode and task, without the images."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import tsfile
 
-from episeal.checks.fingerprints import fingerprint
 from episeal.checks.split_lists import check_split_lists
 from episeal.exports.contract import Export, Written
-from episeal.exports.tsfile_columns import SAMPLE, TAGS, as_table, flatten, table_digest
+from episeal.exports.release_rows import ReleaseRows
+from episeal.exports.tsfile_columns import SAMPLE, TAGS, as_table, episode_digests, flatten, spans_of
 from episeal.exports.tsfile_info import info_of
-from episeal.exports.tsfile_proof import differences
+from episeal.exports.tsfile_proof import differing_rows
 from episeal.formats.lerobot import paths
 from episeal.model.codes import Code
-from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import Fingerprint, Manifest, Shipped
+from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
 from episeal.storage import files
 from episeal.storage.failures import reading
@@ -33,6 +34,31 @@ USAGE = (
     "This is an Apache TsFile table, with time in milliseconds, and episode and task as tags. It has no images. "
     "`meta/info.json` maps its columns to the features, and `meta/tasks.parquet` has the tasks' texts."
 )
+
+
+class Batch(NamedTuple):
+    """Whole episodes in one table. Work on each of many columns costs less for a batch than for each episode."""
+
+    tags: list[str]
+    spans: list[slice]
+    rows: pa.Table
+
+
+def _batches(episodes: Iterable[tuple[str, pa.Table]]) -> Iterator[Batch]:
+    tags, tables, rows = [], [], 0
+    for tag, table in episodes:
+        tags.append(tag)
+        tables.append(table)
+        rows += len(table)
+        if rows >= BATCH_ROWS:
+            yield _joined(tags, tables)
+            tags, tables, rows = [], [], 0
+    if tags:
+        yield _joined(tags, tables)
+
+
+def _joined(tags: list[str], tables: list[pa.Table]) -> Batch:
+    return Batch(tags, spans_of([len(table) for table in tables]), pa.concat_tables(tables).combine_chunks())
 
 
 def _data_path(manifest: Manifest) -> str:
@@ -52,24 +78,19 @@ def write(export: Export) -> Written:
         for name in one.columns
     ]
     (export.staging / "data").mkdir(parents=True)
-    digests, unflushed = [], 0
+    release = ReleaseRows(recording.root, manifest, ["timestamp", *TAGS, *(one.feature for one in flattened)])
+    numbers = with_progress(range(len(manifest.episodes)), len(manifest.episodes), f"{manifest.name}: TsFile episodes")
+    digests = []
     with tsfile.TsFileTableWriter(
         str(export.staging / _data_path(manifest)), tsfile.TableSchema(table_name, tags + fields)
     ) as writer:
-        for episode in with_progress(recording.episodes(), len(manifest.episodes), f"{manifest.name}: TsFile episodes"):
-            shipped = manifest.episodes[episode.number]
-            if fingerprint(episode, recording.layout, {}).rows != shipped.fingerprint.rows:
-                raise BadInputError(Code.PROOF_ROWS, "the release's file is damaged", episode.file)
-            table = as_table(episode, flattened)
+        for batch in _batches((str(number), release.of(number)) for number in numbers):
+            table = as_table(batch.rows, flattened)
             writer.write_arrow_batch(table)
-            if (unflushed := unflushed + len(table)) >= BATCH_ROWS:
-                writer.flush()  # bounds memory; the file's bytes depend on where the flushes fall
-                unflushed = 0
-            digests.append(table_digest(table))
+            writer.flush()  # bounds memory; the file's bytes depend on where the flushes fall
+            digests += episode_digests(table, batch.spans)
     # The library ignores the umask, so the file takes its permissions from its folder.
     (export.staging / _data_path(manifest)).chmod((export.staging / "data").stat().st_mode & 0o666)
-    if len(digests) != len(manifest.episodes):
-        raise BadInputError(Code.PROOF_ROWS, "some of the release's episodes cannot be read")
     files.write_json(export.staging / paths.INFO, info_of(export, flattened, _data_path(manifest), table_name))
     for name in manifest.files:
         if name.startswith(CARRIED):
@@ -82,7 +103,7 @@ def write(export: Export) -> Written:
     def with_digest(index: int) -> Shipped:
         return manifest.episodes[index].model_copy(update={"fingerprint": Fingerprint(rows=digests[index])})
 
-    return Written(LazyList(len(digests), with_digest), header, USAGE, read_back=partial(check, release=recording))
+    return Written(LazyList(len(digests), with_digest), header, USAGE, read_back=partial(check, release=release))
 
 
 def _pieces(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
@@ -100,6 +121,29 @@ def _pieces(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
                     yield episode, batch.slice(start, stop - start)
 
 
+def _episodes(path: Path, table: str) -> Iterator[tuple[str, pa.Table]]:
+    for tag, pieces in itertools.groupby(_pieces(path, table), key=lambda piece: piece[0]):
+        rows = pa.concat_tables(piece for _, piece in pieces)
+        yield tag, rows.sort_by(SAMPLE) if pc.count_distinct(rows[TAGS[1]]).as_py() > 1 else rows
+
+
+def _faults(batch: Batch, digests: dict[str, str], info: Any, release: ReleaseRows | None) -> list[tuple[str, str]]:
+    """Return the tag of each episode that is not as it should be, with what is wrong."""
+    found = zip(batch.tags, episode_digests(batch.rows, batch.spans), strict=True)
+    faults = [(tag, "its values are not those of the release") for tag, digest in found if digest != digests.get(tag)]
+    if faults or release is None:
+        return faults
+    expected = _joined(batch.tags, [release.of(int(tag)) for tag in batch.tags])
+    for tag, span, expected_span in zip(batch.tags, batch.spans, expected.spans, strict=True):
+        if span != expected_span:
+            return [(tag, "its length is not the release's")]
+    for name, differs in differing_rows(batch.rows, info, expected.rows):
+        for tag, span in zip(batch.tags, batch.spans, strict=True):
+            if differs[span].any():
+                faults.append((tag, f"`{name}` is not the release's"))
+    return faults
+
+
 def check(
     root: Path,
     manifest: Manifest | None,
@@ -107,7 +151,7 @@ def check(
     *,
     full: bool,
     threads: int,
-    release: Recording | None = None,
+    release: ReleaseRows | None = None,
 ) -> Examined:
     """Check the rows against their fingerprints, and before sealing also against the `release`."""
     assert manifest
@@ -119,19 +163,23 @@ def check(
     counts = {"episode": len(expected), "row": rows}
     if name not in files.list_files(root).files:
         raise BadInputError(Code.FILE_MISSING, "the file is absent", name)
+    unseen = dict.fromkeys(expected)
+
+    def examine(batch: Batch) -> tuple[list[str], list[tuple[str, str]]]:
+        return batch.tags, _faults(batch, expected, info, release)
+
     with reading("the TsFile", name):
-        for tag, pieces in itertools.groupby(_pieces(root / name, manifest.name.lower()), key=lambda piece: piece[0]):
-            found, digest = pa.concat_tables(piece for _, piece in pieces), expected.pop(tag, None)
-            if pc.count_distinct(found[TAGS[1]]).as_py() > 1:
-                found = found.sort_by(SAMPLE)
-            if digest is None:
-                findings.add(Code.PROOF_ROWS, f"it has rows of an episode {tag!r} that the release lacks", file=name)
-            elif table_digest(found) != digest:
-                findings.add(Code.PROOF_ROWS, "its values are not those of the release", episode=int(tag), file=name)
-            elif release:
-                for what in differences(found, info, release, int(tag)):
-                    findings.add(Code.PROOF_ROWS, f"`{what}` is not the release's", episode=int(tag), file=name)
-    for tag in expected:
+        # The library reads the next batch while other threads examine this one.
+        for tags, faults in in_order(examine, _batches(_episodes(root / name, manifest.name.lower())), threads):
+            for tag in tags:
+                if tag not in unseen:
+                    message = f"it has rows of an episode {tag!r} that the release lacks"
+                    findings.add(Code.PROOF_ROWS, message, file=name)
+                unseen.pop(tag, None)
+            for tag, message in faults:
+                if tag in expected:
+                    findings.add(Code.PROOF_ROWS, message, episode=int(tag), file=name)
+    for tag in unseen:
         findings.add(Code.PROOF_ROWS, "it has no rows", episode=int(tag), file=name)
     return Examined(
         counts, ["every bit of every value, time and tag against the release's"], ["images, which are not exported"]
