@@ -1,19 +1,22 @@
 """Decodes an episode's frames, and keeps what statistics and the report need of them."""
 
+import itertools
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import av
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageChops
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Feature
 from episeal.statistics.pictures import Histogram
-from episeal.video.decode import decode, pixels
+from episeal.video.decode import as_image, decode, pixels
 from episeal.video.images import as_jpeg, read_picture, thumbnail
 from episeal.video.packets import Packets
 
@@ -22,6 +25,8 @@ BLACK_LEVEL = 16 / 255
 BLACK_SHARE = 0.99
 FROZEN_DIFFERENCE = 6  # levels of a thumbnail; coding a still frame changes it by less
 FROZEN_FRAMES = 10
+
+Frame = av.VideoFrame | NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,19 @@ class PictureSample:
 
 
 def _are_alike(thumbnails: list[Image.Image]) -> bool:
-    values = np.frombuffer(b"".join(image.tobytes() for image in thumbnails), np.uint8)
-    return bool(np.ptp(values.reshape(len(thumbnails), -1), axis=0).max() <= FROZEN_DIFFERENCE)
+    differences = itertools.starmap(ImageChops.difference, itertools.combinations(thumbnails, 2))
+    return all(np.max(difference.getextrema()) <= FROZEN_DIFFERENCE for difference in differences)
+
+
+def _of_colour(chosen: Iterable[Frame], frames: int) -> tuple[Histogram, list[Image.Image]]:
+    """Takes one image at a time, so that each finds the memory of the one before."""
+    histograms, thumbnails = [], []
+    for picture in chosen:
+        image = as_image(picture) if isinstance(picture, av.VideoFrame) else Image.fromarray(picture)
+        histograms.append(image.histogram())
+        thumbnails.append(image.reduce(math.ceil(max(image.size) / THUMBNAIL_SIDE)))
+        image.close()
+    return Histogram.of_colours(histograms, frames), thumbnails
 
 
 @dataclass(frozen=True)
@@ -70,31 +86,30 @@ class Pictures:
             self._embedded(wanted, full) if isinstance(self.source, pa.ChunkedArray) else self._decoded(wanted, full)
         )
         if self.feature.is_depth:
-            histogram = Histogram.of(chosen, self.feature, count)
-            small = [thumbnail(picture, THUMBNAIL_SIDE) for picture in chosen]
+            maps = [
+                pixels(picture, depth=True) if isinstance(picture, av.VideoFrame) else picture for picture in chosen
+            ]
+            histogram = Histogram.of(maps, self.feature, count)
+            small = [thumbnail(picture, THUMBNAIL_SIDE) for picture in maps]
+            shape = list(np.atleast_3d(maps[0]).shape)
         else:
-            images = list(map(Image.fromarray, chosen))
-            histogram = Histogram.of_colours(images, count)
-            small = [image.reduce(math.ceil(max(image.size) / THUMBNAIL_SIDE)) for image in images]
+            histogram, small = _of_colour(chosen, count)
+            shape = [*self.feature.shape[:2], 3]  # each image has been checked for that size
         is_black = bool(histogram.quantile(BLACK_SHARE).max() <= (0 if self.feature.is_depth else BLACK_LEVEL))
         is_still = count >= FROZEN_FRAMES and _are_alike(small)
-        shape = list(np.atleast_3d(chosen[0]).shape)
         return PictureSample(
             shape, histogram, as_jpeg(small[0]), as_jpeg(small[-1]), is_black, is_still and not is_black
         )
 
-    def _decoded(self, wanted: list[int], full: bool) -> list[NDArray[Any]]:
-        chosen = []
+    def _decoded(self, wanted: list[int], full: bool) -> Iterator[Frame]:
         for rows in [range(len(self.frames))] if full else [range(row, row + 1) for row in wanted]:
             for row, picture in zip(rows, decode(self.source, self.frames[rows.start : rows.stop]), strict=True):
                 self._check_size(row, picture.height, picture.width)
                 if row in wanted:
-                    chosen.append(pixels(picture, depth=self.feature.is_depth))
-        return chosen
+                    yield picture
 
-    def _embedded(self, wanted: list[int], full: bool) -> list[NDArray[Any]]:
+    def _embedded(self, wanted: list[int], full: bool) -> Iterator[Frame]:
         assert isinstance(self.source, pa.ChunkedArray)
-        chosen = []
         for row in range(len(self.frames)) if full else wanted:
             try:
                 picture = read_picture(self.source[row]["bytes"].as_py(), rgb=not self.feature.is_depth)
@@ -104,8 +119,7 @@ class Pictures:
             if row in wanted:
                 # lerobot clips a 16-bit image that is not declared as depth like this, so the statistics do too.
                 is_deep = picture.ndim == 2 and not self.feature.is_depth
-                chosen.append(np.dstack([picture.clip(0, 255).astype(np.uint8)] * 3) if is_deep else picture)
-        return chosen
+                yield np.dstack([picture.clip(0, 255).astype(np.uint8)] * 3) if is_deep else picture
 
     def _check_size(self, row: int, height: int, width: int) -> None:
         expected_height, expected_width = self.feature.shape[:2]

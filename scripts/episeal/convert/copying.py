@@ -34,17 +34,18 @@ def copy_from_source(job: Job, stored: StoredFiles, by_camera: list[list[WholeCo
     """Adds the files to a part. Those of one camera share a cache entry."""
     source = job.source_files
 
-    def write(copy: WholeCopy | CutCopy) -> None:
-        if isinstance(copy, CutCopy):
-            write_cut(stored, copy)
-        elif sha256 := source.states[copy.source].sha256:
+    def write_whole(copy: WholeCopy) -> None:
+        if sha256 := source.states[copy.source].sha256:
             stored.copy(copy.name, copy.path, sha256)
         else:
             source.note_hash(copy.source, stored.copy_and_hash(copy.name, copy.path))
 
     lacking = [copies for copies in by_camera if not _taken_from_cache(job, stored, copies)]
     to_write = [copy for copies in lacking for copy in copies]
-    list(in_order(write, to_write, job.threads))
+    list(in_order(write_whole, [copy for copy in to_write if isinstance(copy, WholeCopy)], job.threads))
+    for copy in to_write:
+        if isinstance(copy, CutCopy):  # cutting runs Python for each packet, so threads would only take turns
+            write_cut(stored, copy)
     list(in_order(source.sha256, {copy.source for copy in to_write}, job.threads))
     for copies in lacking:
         source.require_unchanged({copy.source for copy in copies})

@@ -26,13 +26,14 @@ class Histogram:
     @classmethod
     def of(cls, pictures: list[NDArray[Any]], feature: Feature, frames: int) -> "Histogram":
         if not feature.is_depth:
-            return cls.of_colours(list(map(Image.fromarray, pictures)), frames)
+            return cls.of_colours([Image.fromarray(picture).histogram() for picture in pictures], frames)
         levels, counts = _depth_counts(np.stack(pictures), feature)
         return cls(levels, counts * (frames / counts[0].sum()))
 
     @classmethod
-    def of_colours(cls, images: list[Image.Image], frames: int) -> "Histogram":
-        counts = np.array([image.histogram() for image in images], np.int64).sum(axis=0).reshape(3, 256)
+    def of_colours(cls, of_images: list[list[int]], frames: int) -> "Histogram":
+        """Add up histograms in Pillow's form."""
+        counts = np.array(of_images, np.int64).sum(axis=0).reshape(3, 256)
         return cls(COLOUR_LEVELS, counts * (frames / counts[0].sum()))
 
     @classmethod

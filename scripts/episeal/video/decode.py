@@ -11,6 +11,7 @@ import av
 from av.codec.hwaccel import HWAccel
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
+from PIL import Image
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
@@ -29,7 +30,7 @@ class _OfThread(threading.local):
 
     def __init__(self) -> None:
         self.idle_decoders: dict[Hashable, av.VideoCodecContext] = {}
-        self.converter = lru_cache(MOST_CAMERAS)(lambda *_size: VideoReformatter())
+        self.converter = lru_cache(MOST_CAMERAS)(lambda *_setup: VideoReformatter())
 
 
 _of_thread = _OfThread()
@@ -107,11 +108,22 @@ def _feed(packets: Packets, positions: range, nvdec: Nvdec) -> Iterator[av.Video
         yield from decoder.decode(None)
 
 
+def _converted(picture: av.VideoFrame, pixel_format: str) -> av.VideoFrame:
+    converter = _of_thread.converter(picture.width, picture.height, pixel_format)
+    return converter.reformat(picture, format=pixel_format, threads=1)
+
+
+def as_image(picture: av.VideoFrame) -> Image.Image:
+    """Return the RGB of `pixels`, with fewer copies than through an array."""
+    plane = _converted(picture, "rgb24").planes[0]
+    image = Image.new("RGB", (picture.width, picture.height), color=None)
+    image.frombytes(memoryview(plane), "raw", "RGB", plane.line_size)
+    return image
+
+
 def pixels(picture: av.VideoFrame, *, depth: bool = False) -> NDArray[Any]:
     """Return RGB of shape (height, width, 3), or a depth camera's codes of shape (height, width)."""
-    converter = _of_thread.converter(picture.width, picture.height, depth)
-    converted: av.VideoFrame = converter.reformat(picture, format=DEPTH_FORMAT if depth else "rgb24", threads=1)
-    return converted.to_ndarray()
+    return _converted(picture, DEPTH_FORMAT if depth else "rgb24").to_ndarray()
 
 
 def pictures_at(packets: Packets, frames: Sequence[int], *, depth: bool = False) -> Iterator[NDArray[Any]]:

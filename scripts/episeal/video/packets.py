@@ -31,7 +31,7 @@ from episeal.video.rotation import rotation_of
 OTHER_CODEC = "Encode it as H.264, HEVC or AV1, or leave its camera out with `drop_features`."
 KEY_FRAME = 1  # an index entry's flag; any other marks a packet that an edit list hides
 SPARSE_INTERVAL = 16  # frames between keyframes. A trainer decodes half as many, on average, for each sample
-READ_BYTES = 2**20
+READ_BYTES = 2**18  # small enough to stay in the processor's cache
 COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 LARGEST_ALLOCATION = 2**31  # FFmpeg's own limit
 
