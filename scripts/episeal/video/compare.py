@@ -26,6 +26,7 @@ RIVAL_MARGIN = 0.8
 ROUNDING_ERROR = 0.5  # mean square; below it, differences between rivals are noise
 # Another reading of the planes has up to 14% less contrast, and that alone shrinks the error of a noisy copy.
 READING_MARGIN, READING_ROUNDING_ERROR = 0.5, 2.0
+READING_STEP = 8  # frames; a wrong matrix or range is the same throughout a clip
 LOSSLESS_PSNR = 100.0
 
 
@@ -101,6 +102,13 @@ class _Blocks:
         return source_coarse, coarse_error
 
 
+def _errors_of_other_readings(source: NDArray[Any], yuv: Image.Image) -> dict[str, float]:
+    return {
+        reading: _mean_square(source, np.asarray(yuv.convert("RGB", matrix)))
+        for reading, matrix in OTHER_READINGS.items()
+    }
+
+
 def compare_planes(sources: Iterable[NDArray[Any]], written: Iterable[av.VideoFrame]) -> float:
     """Return the worst PSNR of any frame's luma. Raise if the decoded frames do not match their RGB source."""
     worst = 0.0
@@ -114,12 +122,8 @@ def compare_planes(sources: Iterable[NDArray[Any]], written: Iterable[av.VideoFr
         side = _fine_side(image)
         fine = averaged(planes, side)
         source_coarse, error = blocks.add(frame, image.reduce(side), fine.convert("RGB", TO_RGB), side)
-        coarse = fine.reduce(COARSE_BLOCK // side)
-        errors = {
-            reading: _mean_square(source_coarse, np.asarray(coarse.convert("RGB", matrix)))
-            for reading, matrix in OTHER_READINGS.items()
-        }
-        readings.add(error, errors)
+        if frame % READING_STEP == 0:
+            readings.add(error, _errors_of_other_readings(source_coarse, fine.reduce(COARSE_BLOCK // side)))
     blocks.rivals.require_none_better()
     readings.require_none_better()
     return _psnr(worst)
