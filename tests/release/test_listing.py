@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from episeal.assemble import ordering
 from episeal.model.episode_row import EpisodeRow
+from episeal.planning import keys
 from episeal.release.listing import ENTRIES, SHEET_ROWS
+from episeal.storage import files
 from episeal.storage.python_values import values_of
 from recordings import write_recording
 
@@ -77,3 +79,25 @@ CLIPS = pa.map_(pa.string(), pa.struct({"psnr": pa.float64(), "margins": pa.list
 def test_nested_columns_give_their_python_values_back(cells, first):
     column = pa.chunked_array([pa.array(cells, CLIPS).slice(min(first, len(cells)))] * 2)
     assert values_of(column) == cells[first:] * 2
+
+
+@pytest.mark.integration
+def test_an_edit_flushes_and_hashes_no_linked_file_and_plans_without_identities(project, monkeypatch):
+    write_recording("raw/a")
+    root = project.build().root
+    linked = {path.stat().st_ino for path in (*root.glob("data/*/*"), *root.glob("videos/*/*/*"))}
+    touched, sha256_of = set(), files.sha256_of
+    with monkeypatch.context() as patch:
+        patch.setattr(keys, "record_identity", None)
+        assert project.stale() == {}
+
+    def watch(_plan):
+        spies.setattr(os, "fsync", lambda file: touched.add(os.fstat(file).st_ino))
+        spies.setattr(files, "sha256_of", lambda path: touched.add(path.stat().st_ino) or sha256_of(path))
+
+    with monkeypatch.context() as spies:
+        root = project.build(license="MIT", before={"gate": watch, "publish": lambda _plan: spies.undo()}).root
+
+    assert (root / "README.md").stat().st_ino in touched
+    assert len(linked) > 1
+    assert linked.isdisjoint(touched)

@@ -126,7 +126,7 @@ class MergeOrder:
     def __init__(self, build: Build) -> None:
         self._build = build
         self.totals = build.load("order/totals", Totals)
-        self._recent_contents = lru_cache(1)(self._read_contents)
+        self._recent_contents = lru_cache(1)(self.contents)
 
     @property
     def layout(self) -> Layout:
@@ -143,11 +143,10 @@ class MergeOrder:
         return self._build.load("order/videos", list[VideoFile])
 
     def contents(self, file: DataFile) -> Contents:
-        return self._recent_contents(file)
+        return Contents(read_episodes(table_path(self._build, file.start)), self.texts(file))
 
-    def _read_contents(self, file: DataFile) -> Contents:
-        texts = self._build.load(f"order/{file.start.file}", Texts)
-        return Contents(read_episodes(table_path(self._build, file.start)), texts)
+    def texts(self, file: DataFile) -> Texts:
+        return self._build.load(f"order/{file.start.file}", Texts)
 
     def columns(self, *names: str) -> pa.Table:
         """Returns a few columns of the whole table."""
@@ -164,7 +163,7 @@ class MergeOrder:
     def episode(self, index: int) -> EpisodeRow:
         data_files = self.totals.data_files
         file = data_files[bisect.bisect_right(data_files, index, key=lambda file: file.start.episode) - 1]
-        return self.contents(file).episodes[index - file.start.episode]
+        return self._recent_contents(file).episodes[index - file.start.episode]
 
     def shipped(self, originals: dict[int, str]) -> InStretches:
         """Returns the manifest's entries, with a stretch for each data file."""

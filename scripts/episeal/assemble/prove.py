@@ -11,9 +11,9 @@ from episeal.assemble.claims import add_claims, feature_proofs
 from episeal.assemble.merge_order import MergeOrder
 from episeal.assemble.repeats import ORIGINALS, near_duplicates
 from episeal.assemble.rig_formulas import formula_side
-from episeal.assemble.table_proof import TableProof, prove_statistics
+from episeal.assemble.table_proof import Member, TableProof, prove_statistics
 from episeal.assemble.validation import RIG_RESULTS, validation_of
-from episeal.checks.picture_count import EpisodeClips, PictureCount
+from episeal.checks.picture_count import PictureCount
 from episeal.checks.quality import Quality
 from episeal.checks.rig import RigChecks
 from episeal.checks.written_layout import check_written_layout
@@ -21,7 +21,6 @@ from episeal.formats.lerobot.paths import SPLIT
 from episeal.formats.lerobot.writer import data_name
 from episeal.model.codes import Code
 from episeal.model.episode import Episode
-from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, counted, having
 from episeal.model.layout import Layout
 from episeal.runtime.progress import with_progress
@@ -56,7 +55,7 @@ def prove(build: Build, findings: Findings) -> Proof:
     ):
         quality.add(index, episode.frames, episode.tasks, episode.expected, starts, episode.id)
         splits.check(index, episode, findings)
-        filmed = EpisodeClips.of_row(episode)
+        filmed = episode.filmed
         for camera, (file, start) in zip(cameras, starts.items(), strict=True):
             pictures.add(filmed, camera, file, start)
     pictures.check({file.name: file.pictures for file in order.videos}, findings)
@@ -125,7 +124,7 @@ class _WrittenSplits:
         self._is_whole = sum(map(len, lists.values())) == (order.totals.end.episode if lists else 0)
         self._of_values: dict[str, str | None] = {}
 
-    def check(self, index: int, episode: EpisodeRow, findings: Findings) -> None:
+    def check(self, index: int, episode: Member, findings: Findings) -> None:
         split = self._splits.get(index)
         is_parted = (
             split and not episode.has_named_split and self._of_values.setdefault(episode.split_group, split) != split

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from episeal.model.findings import Finding, Findings
 from episeal.model.manifest import episode_id
 from episeal.model.measures import Measures
 from episeal.model.selection import spread
+from episeal.model.timing import StreamUse
 from episeal.statistics.exact import MOMENTS
 from episeal.storage import files
 from episeal.storage.python_values import rows_of
@@ -34,6 +36,20 @@ CHANNELS_DRAWN = 600
 LENGTH_BINS = 30
 
 Thumbnails = dict[str, tuple[bytes, bytes]]
+
+
+@dataclass
+class ShownEpisode:
+    """A row of the report's list. The templates look attributes up much faster than keys."""
+
+    index: int
+    id: str
+    frames: int
+    tasks: list[str]
+    measures: Measures
+    streams: list[StreamUse]
+    codes: list[str]
+    pictures: Thumbnails
 
 
 def report(build: Build, findings: list[Finding], release: Path | None) -> dict[str, Any]:
@@ -65,23 +81,23 @@ def _members(order: MergeOrder) -> Iterator[dict[str, Any]]:
         yield from rows_of(order.cells(file, *shown, "samples_sha256", "position", "fingerprint", "videos"))
 
 
-def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[dict[str, Any]]:
+def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[ShownEpisode]:
     codes: dict[tuple[str | None, int | None], dict[str, None]] = defaultdict(dict)
     for finding in findings:
         if finding.severity != "repair":
             codes[finding.record, finding.episode][finding.code] = None
     members = list(itertools.islice(_members(order), EPISODES_LISTED))
-    episodes: list[dict[str, Any]] = [
-        {
-            "index": index,
-            "id": episode_id(member["record"], member["number"]),
-            "frames": member["frames"],
-            "tasks": member["tasks"],
-            "measures": Measures(**member["measures"] or {}),
-            "streams": order.episode(index).streams if member["streams"] and index < EPISODES_TIMED else [],
-            "codes": [*codes[member["record"], member["number"]], *codes[None, index]],
-            "pictures": {},
-        }
+    episodes = [
+        ShownEpisode(
+            index=index,
+            id=episode_id(member["record"], member["number"]),
+            frames=member["frames"],
+            tasks=member["tasks"],
+            measures=Measures(**member["measures"] or {}),
+            streams=order.episode(index).streams if member["streams"] and index < EPISODES_TIMED else [],
+            codes=[*codes[member["record"], member["number"]], *codes[None, index]],
+            pictures={},
+        )
         for index, member in enumerate(members)
     ]
     samples = lru_cache(1)(lambda sha256, cameras: Samples(build.plan.results.stored(sha256), cameras))
@@ -96,7 +112,7 @@ def _episodes(build: Build, order: MergeOrder, findings: list[Finding]) -> list[
         [index for index, member in enumerate(members) if member["samples_sha256"]], episodes, thumbnails
     ):
         if (room := room - _size(pictures := thumbnails(index))) >= 0:
-            episodes[index]["pictures"] = pictures
+            episodes[index].pictures = pictures
     return episodes
 
 
@@ -104,14 +120,14 @@ def _size(pictures: Thumbnails) -> int:
     return sum(len(first) + len(last) for first, last in pictures.values())
 
 
-def _pictured(filmed: list[int], episodes: list[dict[str, Any]], thumbnails: Callable[[int], Thumbnails]) -> list[int]:
+def _pictured(filmed: list[int], episodes: list[ShownEpisode], thumbnails: Callable[[int], Thumbnails]) -> list[int]:
     """Chooses as many episodes as the page has room for: half with findings, and the rest evenly spread."""
     if not filmed:
         return []
     room = min(
         int(PICTURE_BYTES / np.mean([_size(thumbnails(index)) for index in spread(filmed, 8)])), EPISODES_PICTURED
     )
-    flagged = spread([index for index in filmed if episodes[index]["codes"]], room // 2)
+    flagged = spread([index for index in filmed if episodes[index].codes], room // 2)
     return sorted({*flagged, *spread(filmed, room - len(flagged))})
 
 

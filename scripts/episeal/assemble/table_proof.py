@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from episeal.assemble.data_files import ALL, DATA, EPISODE_STATISTICS
 from episeal.assemble.data_proof import are_close, moments_of_the_whole
-from episeal.assemble.merge_order import Contents, DataFile, MergeOrder
+from episeal.assemble.merge_order import DataFile, MergeOrder
 from episeal.assemble.statistics import gather
 from episeal.assemble.video_files import COPIED_VIDEO
+from episeal.checks.picture_count import EpisodeClips
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.info import Info, check_totals, read_info
 from episeal.formats.lerobot.labels import read_label_table
@@ -18,15 +19,51 @@ from episeal.formats.lerobot.stored_statistics import parse_statistics
 from episeal.formats.lerobot.writer import EPISODE_TABLE
 from episeal.model.codes import Code
 from episeal.model.episode import Statistics
-from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import BadInputError, Findings, counted
 from episeal.model.layout import TIME_TOLERANCE
+from episeal.model.manifest import Fingerprint, episode_id
 from episeal.statistics import sorted_runs
 from episeal.statistics.exact import LEVELS, MOMENTS, QUANTILES, Summary
 from episeal.storage import files, parquet
 from episeal.storage.episode_table import read_table
 from episeal.storage.python_values import rows_of, values_of
 from episeal.work.build import Build
+
+
+class Member(NamedTuple):
+    """The columns of `EpisodeRow` that the proof needs, as plain values. Whole rows are much slower to load."""
+
+    record: str
+    number: int
+    frames: int
+    tasks: list[str]
+    listed_tasks: list[str]
+    metadata: dict[str, Any]
+    fingerprint: dict[str, Any]
+    clips: dict[str, dict[str, Any]]
+    clips_sha256: dict[str, str]
+    source_rows: dict[str, int] | None
+    group: str | None
+    split: str | None
+    has_named_split: bool
+
+    @property
+    def id(self) -> str:
+        return episode_id(self.record, self.number)
+
+    @property
+    def split_group(self) -> str:
+        return self.group or str(self.fingerprint["rows"])
+
+    @property
+    def expected(self) -> Fingerprint:
+        pictures = self.fingerprint["pictures"] | {camera: clip["packets"] for camera, clip in self.clips.items()}
+        return Fingerprint(**self.fingerprint | {"pictures": dict(sorted(pictures.items()))})
+
+    @property
+    def filmed(self) -> EpisodeClips:
+        kept = self.source_rows or {"first": 0, "frames": self.frames}
+        return EpisodeClips(self.record, self.frames, kept["first"], kept["frames"], self.clips)
 
 
 class TableProof:
@@ -49,7 +86,7 @@ class TableProof:
             for start, frames, packets in piece.windows
         }
 
-    def members(self) -> Iterator[tuple[int, EpisodeRow, dict[str, int]]]:
+    def members(self) -> Iterator[tuple[int, Member, dict[str, int]]]:
         """Yields each episode once its entry is checked, with its first frame in each of its video files."""
         table, end = parquet.RowFile(self._build.staging / EPISODE_TABLE, EPISODE_TABLE), self._order.totals.end
         if table.rows != end.episode:
@@ -58,31 +95,30 @@ class TableProof:
         totals = {"total_episodes": end.episode, "total_frames": end.row, "total_tasks": len(self._texts["tasks"])}
         check_totals(self._info, totals, self._findings)
         for file in self._order.totals.data_files:
-            contents, states = self._order.contents(file), self._build.cached_files(file.key)
-            entries = table.slice(range(file.start.episode, file.start.episode + len(contents.episodes)))
+            members = list(map(Member, *self._order.cells(file, *Member._fields).values()))
+            states = self._build.cached_files(file.key)
+            entries = table.slice(range(file.start.episode, file.start.episode + len(members)))
             proved = read_table(self._build.cache.path(states[EPISODE_STATISTICS]))
             names = [name for name in entries.column_names if name.startswith("stats/")]
             if not entries.select(names).equals(proved):
                 self._findings.add(Code.STATS_WRONG, "the statistics do not match the rows", file=EPISODE_TABLE)
-            for name, cells in self._order.totals.episode_columns.of(
-                [one.metadata for one in contents.episodes]
-            ).items():
+            for name, cells in self._order.totals.episode_columns.of([one.metadata for one in members]).items():
                 if name not in entries.column_names or entries[name].to_pylist() != cells.to_pylist():
                     self._findings.add(Code.PROOF_ROWS, f"`{name}` does not match the records", file=EPISODE_TABLE)
             cells = {name: values_of(entries[name]) for name in entries.column_names if name not in names}
-            yield from self._check_entries(file, contents, states[DATA].sha256, rows_of(cells))
+            yield from self._check_entries(file, members, states[DATA].sha256, rows_of(cells))
 
     def _check_entries(
-        self, file: DataFile, contents: Contents, data: str, entries: list[dict[str, Any]]
-    ) -> Iterator[tuple[int, EpisodeRow, dict[str, int]]]:
+        self, file: DataFile, members: list[Member], data: str, entries: list[dict[str, Any]]
+    ) -> Iterator[tuple[int, Member, dict[str, int]]]:
         changed = {
             text
-            for table, texts in contents.texts.items()
+            for table, texts in self._order.texts(file).items()
             for text, number in texts.items()
             if self._texts[table].get(number) != text
         }
         row = file.start.row
-        for index, (episode, entry) in enumerate(zip(contents.episodes, entries, strict=True), file.start.episode):
+        for index, (episode, entry) in enumerate(zip(members, entries, strict=True), file.start.episode):
             of_source = f"source episode {episode.id}"
             place = [entry[key] for key in ("episode_index", "length", "dataset_from_index", "dataset_to_index")]
             if place != [index, episode.frames, row, row + episode.frames] or self._file(entry, "data")[1] != data:
@@ -110,14 +146,14 @@ class TableProof:
         link = self._build.links.get(name)
         return name, link.state.sha256 if link else None
 
-    def _window(self, index: int, episode: EpisodeRow, entry: dict[str, Any], camera: str) -> tuple[str, int]:
+    def _window(self, index: int, episode: Member, entry: dict[str, Any], camera: str) -> tuple[str, int]:
         clip, frames, fps = episode.clips[camera], episode.frames, self._info.fps
         name, sha256 = self._file(entry, f"videos/{camera}", camera)
         since, until = entry[f"videos/{camera}/from_timestamp"], entry[f"videos/{camera}/to_timestamp"]
         start = round(since * fps)
         is_on_time = max(abs(since - start / fps), abs(until - (start + frames) / fps)) <= TIME_TOLERANCE
-        is_the_records = (sha256, start) == (episode.clips_sha256[camera], clip.start)
-        if not (is_on_time and (is_the_records or self._joined.get((sha256 or "", start, frames)) == clip.packets)):
+        is_the_records = (sha256, start) == (episode.clips_sha256[camera], clip["start"])
+        if not (is_on_time and (is_the_records or self._joined.get((sha256 or "", start, frames)) == clip["packets"])):
             message = f"the frames of `{camera}` do not match source episode {episode.id}"
             self._findings.add(Code.PROOF_PICTURES, message, episode=index, file=name)
         return name, start

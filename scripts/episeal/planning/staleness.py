@@ -243,6 +243,14 @@ def _has_same_episodes(plan: Plan, entry: Entry, record: Record, holds: Holds) -
     return is_divided_alike and (entry.is_absent or not source_change(entry, record, holds))
 
 
+def _identity(record: Record, state: State | None) -> str:
+    """A record that is exactly the released one has the identity that the gate worked out then."""
+    released = state.records.get(record.id) if state else None
+    if released and released.identity and record.sha256 and released.sha256 == record.sha256:
+        return released.identity
+    return keys.record_identity(record)
+
+
 def assess(plan: Plan, state: State | None, ledger: Ledger) -> Status:
     results, stale, identities, faults, mistakes = plan.results, [], {}, [], []
     for entry in plan.entries:
@@ -250,7 +258,7 @@ def assess(plan: Plan, state: State | None, ledger: Ledger) -> Status:
         if found := staleness(plan, entry, record, state, ledger.holds):
             stale.append(found)
         elif record:
-            identities[entry.id] = keys.record_identity(record)
+            identities[entry.id] = _identity(record, state)
             faults += record.faults[:1]
         unknown = list(unknown_episodes(plan, entry, record)) if record else []
         if record and unknown and _has_same_episodes(plan, entry, record, ledger.holds):

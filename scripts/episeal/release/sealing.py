@@ -1,6 +1,7 @@
 """Seals a verified folder: writes its checksums and moves it into place. Releases and exports both end here."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from episeal.checks.seal import list_sealed, release_id, sums_text
@@ -13,11 +14,11 @@ from episeal.storage.run_state import Task
 
 
 def seal_into(
-    task: Task, staging: Path, home: Path, known: dict[str, str], *, mend_all: bool
+    task: Task, staging: Path, home: Path, known: dict[str, str], *, mend_all: bool, flushed: Collection[str] = ()
 ) -> tuple[Path, dict[str, FileState]]:
     """Seals `staging` under `home`, or repairs the same folder if it was sealed before.
 
-    `known` checksums are reused.
+    `known` checksums are reused. The `flushed` files are on the disk already, and are not opened.
     """
     results = task.plan.results
     hashes = {name: known.get(name) or files.sha256_of(path) for name, path in files.list_files(staging).files.items()}
@@ -27,7 +28,8 @@ def seal_into(
     hashes[SUMS] = files.sha256_of(staging / SUMS)
     for name in hashes:
         files.make_read_only(staging / name)
-    files.flush_tree(staging)
+    files.flush(staging / name for name in hashes if name not in flushed)
+    files.flush(Path(folder) for folder, _, _ in os.walk(staging, topdown=False))
 
     sealed, good = home / release_id(sums.encode()), staging
     to_mend = sealed_folders(home) if mend_all else []

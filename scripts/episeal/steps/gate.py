@@ -84,6 +84,7 @@ def gate(task: Task) -> None:
     if own := having("fault", findings):
         fail(build, list(findings), faults + own)
     build.save_withheld()
+    build.save("checksums", {record.id: record.sha256 for record in build.records})
     build.save("gate", list(findings))
     files.write_json(plan.results.size, _size(build))
 

@@ -1,5 +1,7 @@
 """Hashes the proved release, and gives it its permanent place."""
 
+from contextlib import suppress
+
 from episeal.model.findings import UserError, counted, some
 from episeal.planning import keys
 from episeal.planning.last_copies import earlier_versions, last_copies
@@ -25,10 +27,13 @@ def seal(task: Task) -> None:
         if name != SUMS and not (was and (files.is_untouched(path, was) or files.has_hash(path, was.sha256))):
             raise UserError(f"{results.name}: {path} changed after its proof. Run again.")
     known = {name: state.sha256 for name, state in proved.files.items()}
-    release, states = seal_into(task, build.staging, results.releases, known, mend_all=plan.mend)
+    links = build.load("links", dict[str, Link])
+    flushed = {name for name, link in links.items() if _is_the_stores(build, name, link)}
+    release, states = seal_into(task, build.staging, results.releases, known, mend_all=plan.mend, flushed=flushed)
 
     earlier = load_state(results)
     identities = {record.id: record.identity for record in build.summaries}
+    checksums = build.load("checksums", dict[str, str])
     # The next run shows Snakemake the same jobs if it has nothing to do.
     batches = [batch.model_copy(update={"records": []}) for batch in plan.batches]
     once = {"batches": batches, "afresh": False, "remerge": False, "mend": False, "sheet": b""}
@@ -36,6 +41,7 @@ def seal(task: Task) -> None:
         entry.id: ReleasedRecord(
             path=entry.path,
             identity=summary.identity,
+            sha256=checksums[entry.id],
             is_archived=plan.source_of(entry).archived,
             ships=summary.ships,
             source_files=summary.source_files,
@@ -55,10 +61,17 @@ def seal(task: Task) -> None:
         cached=[*build.load("cached", list[str]), *proved.cached],
         files=states,
     )
-    proved.examined.highlights += [*_set_aside(plan, earlier), *_unread(build)]
+    proved.examined.highlights += [*_set_aside(plan, earlier), *_unread(links)]
     build.save("summary", write_success(build, proved.examined, proved.features, proved.findings, state))
     state.report = files.sha256_of(plan.folder / results.report.name)
     files.write_text(plan.folder / results.state.name, state.model_dump_json())
+
+
+def _is_the_stores(build: Build, name: str, link: Link) -> bool:
+    """Whether a staged file is a hard link. The store's files were flushed before a record or the cache named them."""
+    with suppress(FileNotFoundError):
+        return (build.staging / name).samefile(build.cache.path(link.state))
+    return False
 
 
 def _set_aside(plan: Plan, earlier: State | None) -> list[str]:
@@ -74,12 +87,12 @@ def _set_aside(plan: Plan, earlier: State | None) -> list[str]:
     return [text] if kept else []
 
 
-def _unread(build: Build) -> list[str]:
+def _unread(links: dict[str, Link]) -> list[str]:
     """Return a note on the linked files that were not read again.
 
     It depends on earlier builds, so it goes into the summary and the report, and not into the release.
     """
-    linked = sum(link.is_old for link in build.load("links", dict[str, Link]).values())
+    linked = sum(link.is_old for link in links.values())
     text = (
         f"For {counted(linked, 'linked file')} of earlier builds, only size and modification time were checked. "
         f"To read every byte again: {command('audit')}"

@@ -18,10 +18,11 @@ VERSION = 3
 
 
 class ReleasedRecord(BaseModel):
-    """A record of the newest release. `identity` is empty once the record is discarded."""
+    """A record of the newest release. `identity` is empty once the record is discarded. `sha256` is its own."""
 
     path: str
     identity: str
+    sha256: str = ""
     is_archived: bool
     ships: bool
     source_files: int
