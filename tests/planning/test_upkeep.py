@@ -165,7 +165,7 @@ def test_prune_keeps_exactly_what_the_newest_release_needs(built):
     assert list(snapshot(built.results / "records")) == ["a.json"]
     stored = {Path(name).name for name in snapshot(built.results / "work/store")}
     entries = [json.loads(path.read_text()) for path in built.results.glob("work/cache/*")]
-    assert len(entries) == 6  # the part, the data file, and the video's headers, scans, copies and samples
+    assert len(entries) == 7  # the part, the data file, its stretch of the manifest, and four of the video
     owners = built.record("a"), *entries
     assert stored == {file["sha256"] for owner in owners for file in owner["files"].values()}
     assert is_up_to_date(built)
