@@ -20,7 +20,7 @@ from episeal.checks.expected_rows import ExpectedRows, RowStep
 from episeal.checks.framing import Framing
 from episeal.checks.lineage import Lineage, Lineages, lineages
 from episeal.checks.windows import VideoFiles, check_window
-from episeal.model.columns import to_numpy
+from episeal.model.columns import to_numpy, whole
 from episeal.model.episode import Episode, PictureStream, Recording, Reread, Window
 from episeal.model.findings import ProofError
 from episeal.model.layout import TASK_COLUMN, Feature, Role
@@ -133,7 +133,7 @@ class Comparison:
             times = stored.counters.get("timestamp", np.empty(0))
             self._require(times.tobytes() == read.counters["timestamp"][rows].tobytes(), "its timestamps", read)
         is_span = _is_span(rows)
-        chosen = Episode(read.number, read.rows.slice(rows[0], len(rows)) if is_span else read.rows.take(rows))
+        chosen = Episode(read.number, read.rows.slice(int(rows[0]), len(rows)) if is_span else read.rows.take(rows))
         for name, feature in self._stored.layout.values.items():
             if name not in self._lineages:
                 continue
@@ -168,8 +168,8 @@ class Comparison:
             is_same = _same_bits(found, ends) or np.array_equal(found.ravel(), ends.ravel(), equal_nan=True)
             self._require(is_same, f"the first or last row of `{name}`", read)
         if again.tasks is not None:
-            tasks = pa.chunked_array([again.tasks], pa.string())
-            self._require(read.rows[TASK_COLUMN].equals(tasks), "its tasks", read)
+            tasks = pa.array(again.tasks, pa.string())
+            self._require(whole(read.rows[TASK_COLUMN]).equals(tasks), "its tasks", read)
         for name, (file, start) in again.videos.items():
             video = read.videos[name]
             is_same = video[:2] == (self._path_of(file), start) if isinstance(video, Window) else video.file == file

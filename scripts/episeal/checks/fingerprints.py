@@ -39,7 +39,7 @@ def _text_digest(column: pa.ChunkedArray) -> str:
 
 
 def _of_named(digests: dict[str, str]) -> str:
-    return _digest([json.dumps(digests, sort_keys=True).encode()])
+    return _digest([json.dumps(dict(sorted(digests.items()))).encode()])
 
 
 def tasks_digest(rows: pa.Table, layout: Layout) -> str:

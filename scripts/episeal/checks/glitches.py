@@ -10,7 +10,7 @@ from episeal.model.codes import Code
 from episeal.model.findings import some
 from episeal.model.layout import Layout
 from episeal.statistics.angles import find_angles, joined, shortest_difference
-from episeal.statistics.motion import GRIPPER, Motions, Track, usual_top
+from episeal.statistics.motion import GRIPPER, Motions, Track, unusual_count, usual_top
 
 FEWEST_FRAMES = 8
 MOST_REPORTED = 5  # of each kind in one episode
@@ -123,9 +123,11 @@ def _most_channels_follow(motions: Motions, state: Track, action: Track) -> bool
 def _leaps(tracks: Track, names: list[str], *, is_command: bool) -> dict[int, NDArray[np.bool_]]:
     """Tell which steps leap, for each episode in which that may be a spike or a dropout."""
     values, strides = tracks.recorded, tracks.strides
-    usual = usual_top(tracks.usual_strides, axis=1)
-    if not (tracks.largest_strides > DROPOUT_FACTOR * usual).any():
+    # No step leaps where many come near the largest. Counting those is cheaper than finding the usual top step.
+    near_largest = (DROPOUT_FACTOR * tracks.usual_strides >= tracks.largest_strides[:, None]).sum(axis=1)
+    if (near_largest > unusual_count(strides.shape[1])).all():
         return {}
+    usual = usual_top(tracks.usual_strides, axis=1)
     is_arm, is_zero = _is_arm(names), values == 0
     factors = np.where(is_zero[:, 1:] | is_zero[:, :-1], DROPOUT_FACTOR, SPIKE_FACTOR)
     least = LEAST_SHARE * tracks.ranges[:, is_arm].max(axis=1, initial=0)

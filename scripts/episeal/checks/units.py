@@ -57,7 +57,7 @@ class UnitCheck:
                 message = f"`{name}` seems to change its unit at row {row}, such as from radians to degrees"
                 yield place, Mismatch(Code.MIXED_MEANING, message, "Leave the episode out with `on_error: skip`.")
             if self._is_one_robot:
-                yield from self._compare(numbers, name, summary_of(track.values))
+                yield from self._compare(numbers, name, summary_of(track))
 
     def _compare(self, numbers: list[int], name: str, summaries: Summary) -> Iterator[tuple[int, Mismatch]]:
         first, theirs = self._first.setdefault(name, (numbers[0], _at(summaries, 0)))

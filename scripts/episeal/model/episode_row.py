@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from episeal.model.manifest import LABEL, Fingerprint, Shipped, episode_id
 from episeal.model.measures import NEAR_DUPLICATE, Measures
@@ -36,7 +36,7 @@ class Clip(BaseModel):
     first_picture: str | None = None
     retried: bool = False
     margins: tuple[int, int] = (0, 0)
-    trimmed_frames: list[int] = []
+    trimmed_frames: list[int] = Field(default_factory=list)
 
 
 class SourceRows(NamedTuple):
@@ -67,23 +67,23 @@ class EpisodeRow(BaseModel):
     drift: float | None
     source_file: str | None
     notes: dict[str, Any]
-    metadata: dict[str, Any] = {}
+    metadata: dict[str, Any] = Field(default_factory=dict)
     look: str | None = None
     source_rows: SourceRows | None = None
     source_steps: list[int] | None = None
     measures: Measures | None = None
-    streams: list[StreamUse] = []
+    streams: list[StreamUse] = Field(default_factory=list)
     group: str | None = None
     other_bytes: int = 0
-    clips: dict[str, Clip] = {}
+    clips: dict[str, Clip] = Field(default_factory=dict)
 
     record: str = ""
     position: int = 0
     rows_sha256: str = ""
     samples_sha256: str | None = None
-    clips_sha256: dict[str, str] = {}
-    videos: dict[str, tuple[int, int]] = {}
-    listed_tasks: list[str] = []
+    clips_sha256: dict[str, str] = Field(default_factory=dict)
+    videos: dict[str, tuple[int, int]] = Field(default_factory=dict)
+    listed_tasks: list[str] = Field(default_factory=list)
     split: str | None = None
     has_named_split: bool = False
     robot: str | None = None

@@ -134,10 +134,14 @@ def _dots(first: Floats, second: Floats) -> Floats:
     return np.einsum("...j,...j->...", first, second)  # type: ignore[no-any-return]
 
 
+def unusual_count(count: int) -> int:
+    """How many of the largest values are not usual: the top 5%, and at least four (two of under 16)."""
+    return min(max(count // 20, 4 if count >= 16 else 2), count - 1)
+
+
 def usual_top(values: Floats, axis: int = 0) -> Floats:
-    """Return the maximum along an axis, without the top 5% and at least the top four (two of under 16)."""
-    count = values.shape[axis]
-    rank = max(count - 1 - max(count // 20, 4 if count >= 16 else 2), 0)
+    """Return the maximum along an axis, without the unusual values."""
+    rank = values.shape[axis] - 1 - unusual_count(values.shape[axis])
     return np.asarray(np.partition(values, rank, axis=axis).take(rank, axis=axis))
 
 
@@ -151,8 +155,10 @@ def sparc(speeds: Floats, fps: float) -> Floats:
     is_strong = spectra >= SPARC_THRESHOLD * spectra[:, :1]
     last = spectra.shape[1] - 1 - is_strong[:, ::-1].argmax(axis=1)
     with np.errstate(all="ignore"):
-        arcs = np.hypot(1 / last[:, None], np.diff(spectra / spectra[:, :1]))
-    lengths = np.where(np.arange(arcs.shape[1]) < last[:, None], arcs, 0).sum(axis=1)
+        arcs = np.hypot(1 / last[:, None], np.diff(spectra[:, : last.max() + 1] / spectra[:, :1], prepend=1))
+    # A running sum does not depend on how far the other episodes' spectra reach.
+    arcs[:, 0] = 0
+    lengths = arcs.cumsum(axis=1)[np.arange(len(arcs)), last]
     return np.where(last > 0, -lengths, np.nan)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from episeal.statistics.exact import Summary
-from episeal.statistics.motion import GRIPPER, Floats
+from episeal.statistics.motion import GRIPPER, Floats, Track
 
 DEGREES, MILLIMETRES = math.degrees(1), 1000.0
 UNITS = {DEGREES: ("degrees", "radians"), MILLIMETRES: ("millimetres", "metres")}
@@ -25,16 +25,11 @@ STEP_SLACK = 0.2  # how far a position moves in one row, as a share of its size
 AT_REST = 0.01  # a deviation, as a share of the channel's size
 
 
-def summary_of(values: Floats) -> Summary:
-    """Describe (rows, channels), or each of (episodes, rows, channels)."""
-    deviation = values.std(axis=-2)
-    return {
-        "min": values.min(axis=-2),
-        "max": values.max(axis=-2),
-        "mean": values.mean(axis=-2),
-        "std": deviation,
-        "spread": deviation,  # within an episode
-    }
+def summary_of(track: Track) -> Summary:
+    mean = track.values.mean(axis=-2)
+    deviation = np.sqrt(np.square(track.values - mean[..., None, :]).mean(axis=-2))
+    # `spread` is the deviation within an episode.
+    return {"min": track.least, "max": track.most, "mean": mean, "std": deviation, "spread": deviation}
 
 
 def sizes_of(summary: Summary) -> Floats:

@@ -45,6 +45,8 @@ class ToVideo(Transform[ops.ToVideo]):
         for name, window in episode.windows.items():
             if self._needs_encoding(name, window):
                 streams[name] = self.stream(episode, name)
+        if not streams:
+            return episode
         return replace(episode, rows=episode.rows.drop_columns(list(self._embedded)), videos=episode.videos | streams)
 
     def _needs_encoding(self, camera: str, window: Window) -> bool:

@@ -54,11 +54,12 @@ def counter_column(stored: pa.Table, name: str) -> NDArray[Any]:
     """Returns an index or label column as int64, or the timestamps as float64."""
     try:
         values, _ = columns.unnest(stored[name])
-        wanted = pa.float64() if name == "timestamp" else pa.int64()
-        if wanted == pa.float64() and values.type == pa.float32():
+        if name == "timestamp" and isinstance(values, pa.FloatingPointArray):
             counter: NDArray[Any] = values.to_numpy().astype(np.float64)
+        elif name != "timestamp" and isinstance(values, pa.Int64Array):
+            counter = values.to_numpy()
         else:
-            counter = (values if values.type == wanted else values.cast(wanted)).to_numpy()
+            counter = values.cast(pa.float64() if name == "timestamp" else pa.int64()).to_numpy()
     except (ValueError, NotImplementedError) as error:
         raise BadInputError(Code.ROWS_VALUE, f"`{name}` is not a column of numbers ({error})") from error
     if len(counter) != len(stored):
@@ -117,7 +118,7 @@ def check_counting(
     """Checks the order of the rows by `frame_index`, or by the other counters if it is absent."""
     counts = {name: first for name, first in (("frame_index", 0), ("index", first_index)) if name in counters}
     wrong_rows = {
-        name: np.flatnonzero(counters[name] != np.arange(first, first + len(counters[name])))
+        name: (counters[name] != np.arange(first, first + len(counters[name]))).nonzero()[0]
         for name, first in counts.items()
         if first is not None
     }
