@@ -12,7 +12,7 @@ import pytest
 import damage
 import project as project_module
 from episeal.checks.pictures import Pictures
-from episeal.convert import known_videos
+from episeal.convert import known_videos, part
 from episeal.model.findings import UserError
 from episeal.transforms import to_video
 from episeal.video.packets import Packets
@@ -155,6 +155,20 @@ def test_a_source_that_was_damaged_since_is_not_taken_for_the_known_one(project)
     damage.corrupt_packet(video_file(root), 0)
     with pytest.raises(UserError, match=r"video\.decode|file\.unreadable"):
         project.build(**FORMULA)
+
+
+def test_nothing_is_cached_of_a_video_that_changed_between_its_scan_and_its_copy(project, monkeypatch):
+    path, carry_videos = video_file(write_recording("raw/a")), part.carry_videos
+
+    def after_a_change(*given, **named):
+        damage.flip_bit(path)
+        carry_videos(*given, **named)
+
+    monkeypatch.setattr(part, "carry_videos", after_a_change)
+    monkeypatch.setattr("episeal.storage.cache.Cache.withdraw", None)  # as if the job were killed before that
+    with pytest.raises(UserError, match="changed while it was read"):
+        project.build()
+    assert cache_entries(project) == set()
 
 
 @pytest.mark.parametrize("step", ["convert", "check_video"])

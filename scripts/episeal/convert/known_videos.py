@@ -65,7 +65,8 @@ class _KnownHeaders:
             return read_header(path, name)
         if known := self._known.get(source.states[in_source].sha256):
             return known
-        self._new[in_source] = read_header(path, name)
+        if in_source not in self._new:
+            self._new[in_source] = read_header(path, name)
         return self._new[in_source]
 
     def save(self) -> None:
