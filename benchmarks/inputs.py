@@ -1,8 +1,10 @@
 """Generates the benchmarks' inputs. Long videos repeat one short clip by packet copy."""
 
 import json
+import multiprocessing
 import os
 import struct
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -69,8 +71,17 @@ def write_recordings(
         camera, path = f"observation.images.cam{number}", folder / f".clip{number}.mp4"
         encode(pictures(*size, CLIP_FRAMES, number), path, FPS, Encoding(quality=quality))
         clips[camera], samples[camera] = Packets.scan(path, path.name), next(pictures(*size, 1, number))
-    for number, lengths in enumerate(np.array_split(episode_lengths(episodes, frames), sources), first):
-        _write_recording(folder / f"day{number:02d}", number, lengths.tolist(), clips, samples, widths)
+    days = enumerate(np.array_split(episode_lengths(episodes, frames), sources), first)
+    recordings = [(folder / f"day{number:02d}", number, lengths.tolist()) for number, lengths in days]
+    _on_all_cores(partial(_write_recording, clips=clips, samples=samples, widths=widths), recordings)
+
+
+def _on_all_cores(write, recordings):
+    if len(recordings) == 1:
+        write(*recordings[0])
+        return
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        pool.starmap(write, recordings)
 
 
 def write_tiny_recordings(folder, count):
@@ -79,8 +90,8 @@ def write_tiny_recordings(folder, count):
     camera, path, pictures = "observation.images.cam0", folder / ".clip.mp4", list(footage(64, 64, 10))
     encode(pictures, path, FPS, Encoding())
     clips = {camera: Packets.scan(path, path.name)}
-    for number in range(count):
-        _write_recording(folder / f"take{number:05d}", number, [10], clips, {camera: pictures[0]}, (7, 7))
+    recordings = [(folder / f"take{number:05d}", number, [10]) for number in range(count)]
+    _on_all_cores(partial(_write_recording, clips=clips, samples={camera: pictures[0]}, widths=(7, 7)), recordings)
 
 
 def assert_exact_quantiles(sources, release):
