@@ -225,7 +225,7 @@ class Project:
 
     def conversions(self):
         """For each record or draft, the moment of its conversion and the file of its rows."""
-        paths = [*self.results.glob("records/[!.]*.json"), *self.results.glob("work/drafts/[!.]*.json")]
+        paths = [*self.results.glob("records/**/[!.]*.json"), *self.results.glob("work/drafts/[!.]*.json")]
         made = [json.loads(path.read_text()) for path in paths]
         return {
             record["id"]: (record["built_at"], [one for name, one in record["files"].items() if "rows.parquet" in name])

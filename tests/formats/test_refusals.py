@@ -12,7 +12,7 @@ import yaml
 
 import damage
 from episeal.model.codes import Code
-from episeal.recipe.mapping import TOPIC_KEYS
+from episeal.recipe.mapping import STREAM_KEYS
 from field_files import FIELD
 from project import faults, parse_recipe
 from raw_files import actions, who, write_buffer, write_demos, write_hdf5
@@ -186,5 +186,5 @@ def test_the_lines_of_each_fixed_remedy_are_valid(code):
         of_topic = {"sources": [{"path": "raw", "features": {"action": {"topic": "/a"} | line}}]}
         if "shift_actions" in line:
             line = {"sources": [{"path": "raw"} | line]}
-        keys = of_topic if line.keys() <= TOPIC_KEYS else fields or line
+        keys = of_topic if line.keys() <= STREAM_KEYS else fields or line
         assert parse_recipe({"datasets": [{"name": "set", "sources": ["raw"]} | keys]})

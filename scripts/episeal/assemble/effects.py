@@ -67,7 +67,7 @@ def _report_replaced_tasks(records: list[Converted], order: Ordering, findings: 
     """Warns if one `task` replaces several different tasks, which is usually a leftover in the recipe."""
     replaced: dict[str, set[str]] = defaultdict(set)
     for each in records:
-        if task := each.source.task:
+        if task := each.source.fixed_task:
             replaced[task] |= order.source_tasks[each.record.id] - {task, *each.source.relabel.values()}
     for task, texts in replaced.items():
         if len(texts) > 1:
@@ -79,7 +79,7 @@ def _of_tasks(shaping: Shaping, records: list[Converted], order: Ordering) -> It
     seen: set[str] = set()
     for each in records:
         if each.layout and shaping.tasks:
-            seen |= {each.source.task} if each.source.task else order.source_tasks[each.record.id]
+            seen |= {each.source.fixed_task} if each.source.fixed_task else order.source_tasks[each.record.id]
     for text in shaping.tasks:
         if text not in seen:
             yield f"`tasks` has {text!r}, which is not the task of any episode: {suggestion(text, sorted(seen))}"

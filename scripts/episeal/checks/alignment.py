@@ -11,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from episeal.model.columns import to_numpy
-from episeal.model.episode import Episode
+from episeal.model.episode import Episode, Window
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.timing import NEVER, SECOND, TASK_GRACE, TimedStream, Times, Timing
 
@@ -90,7 +90,10 @@ def misaligned(episode: Episode, layout: Layout) -> Iterator[str]:
     for column, feature in layout.features.items():
         name = column.removeprefix("/")
         named = timing.used[:, [number for number, stream in enumerate(streams) if stream.feature == name]].tolist()
-        if feature.dtype == "video":
+        if isinstance(window := episode.videos.get(column), Window):
+            frames = next(stream.times for stream in streams if stream.feature == name)[window.start :]
+            is_named = window.fills_file and frames.tolist() == [time for (time,) in named]
+        elif feature.dtype == "video":
             is_named = getattr(episode.videos[column], "selection", {}).get("times") == [time for (time,) in named]
         else:
             stored = to_numpy(episode.rows[column]) if feature.is_numeric else episode.rows[column]

@@ -18,12 +18,13 @@ from episeal.video.images import read_picture
 class ExpectedPictures(NamedTuple):
     """The frames that one clip must show.
 
-    They are determined by `identity` and the bytes of `file`, or of the whole source if `file` is None.
+    They are determined by `identity` and the bytes of `file` or `files`, or of the whole source if there is neither.
     """
 
     read: Callable[[], Iterator[NDArray[Any]]]
     identity: Any
     file: str | None
+    files: tuple[str, ...] = ()
 
     def first_digest(self) -> str:
         return hashlib.sha256(next(self.read()).tobytes()).hexdigest()
@@ -40,7 +41,7 @@ def expected_pictures(
         for picture in stream.read():
             yield framing.moved(picture if is_depth else framing.colours(picture))
 
-    return ExpectedPictures(read, [stream.selection, rows, framing.identity, is_depth], stream.file)
+    return ExpectedPictures(read, [stream.selection, rows, framing.identity, is_depth], stream.file, stream.files)
 
 
 def released_pictures(release: Recording, episode: Episode, camera: str, videos: VideoFiles) -> ExpectedPictures:

@@ -65,7 +65,7 @@ class _Compiler:
         self._refuse_unfit_renames()
         self._rename(source)
         self._reorder(source)
-        if source.task or source.tasks or source.relabel:
+        if source.fixed_task or source.tasks or source.relabel:
             self._add(relabelling(source))
         self._pipeline.end_naming()
 
@@ -124,7 +124,7 @@ class _Compiler:
             self._add(ops.Control(space, source.rate, bool(source.idle_filter), source.fingers))
         if self._read.mappings is not None:
             self._add(ops.MapArrays(self._mappings))
-            storing.check_mappings(self._pipeline.recording, source, self._accountant)
+            storing.check_mappings(self._pipeline.recording, source, self._mappings, self._accountant)
         self._drop(self._dropping.unread)
         self._add(*storing.cast(self._pipeline.recording, source, self._mappings))
         self._add(*storing.to_video(self._pipeline.recording, self._dataset, self._accountant))

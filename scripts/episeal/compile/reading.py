@@ -6,12 +6,13 @@ from episeal import ops
 from episeal.compile.dropping import Dropping
 from episeal.formats.reading import Reading
 from episeal.model.findings import Findings
+from episeal.model.scope import Scope
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 
 
 def relabelling(source: Source) -> ops.Relabel:
-    return ops.Relabel(task=source.task, wordings=source.tasks, by_episode=source.relabel)
+    return ops.Relabel(task=source.fixed_task, wordings=source.tasks, by_episode=source.relabel)
 
 
 def compile_selection(source: Source, dataset: Dataset) -> ops.Selection:
@@ -32,7 +33,12 @@ def _made_by_recipe(source: Source, dataset: Dataset) -> frozenset[str]:
 
 
 def compile_reading(
-    path: Path, source: Source, dataset: Dataset, findings: Findings, scratch: Path | None = None
+    path: Path,
+    source: Source,
+    dataset: Dataset,
+    findings: Findings,
+    scratch: Path | None = None,
+    scope: Scope | None = None,
 ) -> Reading:
     return Reading(
         path=path,
@@ -44,4 +50,5 @@ def compile_reading(
         selection=compile_selection(source, dataset),
         may_pass_video=dataset.encoding is None,
         scratch=scratch,
+        scope=scope,
     )

@@ -19,12 +19,12 @@ def mappings_of(read: Recording, source: Source) -> dict[str, Mapping]:
     mappings = {}
     for name, of_reader in (read.mappings or {}).items():
         mappings[name] = own = source.features.get(name, of_reader)
-        if own.topic:  # the reader has made one array of it, and may know its names
+        if own.origins != {"from"} or source.is_timed:  # the reader has made its own arrays, and may know their names
             mappings[name] = own.model_copy(update={"parts": of_reader.parts, "names": own.names or of_reader.names})
     return mappings
 
 
-def check_mappings(recording: Recording, source: Source, accountant: Accountant) -> None:
+def check_mappings(recording: Recording, source: Source, mappings: dict[str, Mapping], accountant: Accountant) -> None:
     """Refuse the keys for images on other features, and note which of the remaining keys suit their feature."""
     for name, mapping in source.features.items():
         suiting = {"names": True, "dtype": True, "scale": True}  # nothing is known of a feature that is not read
@@ -33,7 +33,7 @@ def check_mappings(recording: Recording, source: Source, accountant: Accountant)
                 held = "numbers" if feature.is_numeric else "text"
                 message = f"`{min(keys)}` is only for images, and `{name}` holds {held}"
                 raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Remove `{min(keys)}` from that feature.")
-            arrays = (recording.origin.get("arrays", {}).get(part.array, {}) for part in mapping.parts)
+            arrays = (recording.origin.get("arrays", {}).get(part.array, {}) for part in mappings[name].parts)
             has_floats = any("float" in array.get("dtype", "") for array in arrays)
             suiting = {"names": not feature.is_camera, "dtype": feature.is_numeric, "scale": has_floats}
         accountant.used |= {Setting("source", key, name) for key in mapping.given if suiting.get(key)}

@@ -35,7 +35,7 @@ def convert(job: Job, findings: Findings) -> Outcome:
 
 
 def _convert(job: Job, videos: KnownVideos, findings: Findings) -> Outcome:
-    read = open_recording(compile_reading(job.path, job.source, job.dataset, findings, job.scratch))
+    read = open_recording(compile_reading(job.path, job.source, job.dataset, findings, job.scratch, job.scope))
     if not read.lengths and not findings.faulty_episodes:
         findings.add(Code.SOURCE_EMPTY, "the source has no episodes")
     outcome = Outcome(origin=read.origin, episodes=listed_episodes(read.lengths, {}))
@@ -43,6 +43,7 @@ def _convert(job: Job, videos: KnownVideos, findings: Findings) -> Outcome:
         unwanted = unwanted_episodes(read, compile_selection(job.source, job.dataset))
         outcome = replace(outcome, episodes=listed_episodes(read.lengths, unwanted))
         if read.lacks_features or len(read.filtered) == len(read.lengths):
+            findings.forget(unwanted)
             return outcome
         pipeline = _compiled(job, read, unwanted, findings)
         if pipeline and not findings.doubts_the_whole:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from episeal.convert.payload import SAMPLES, ConvertedPart
-from episeal.formats import format_of
+from episeal.formats import format_for
 from episeal.formats.rlds import folder as rlds_folder
 from episeal.model.episode import Recording
 from episeal.model.record import EPISODES, PART, PART_EPISODES, ROWS, FileState, PartEntry, is_gpu_encoded, part_folder
@@ -29,7 +29,7 @@ def divide(job: Job, read: Recording) -> list[list[int]]:
 
 
 def _by_frames(job: Job, read: Recording) -> list[list[int]]:
-    known = format_of(job.path)
+    known = format_for(job.path, job.source)
     is_encoded = job.dataset.reframes(job.source) or bool(known and known.encodes(job.source, job.dataset.encoding))
     pixels = sum(camera.shape[0] * camera.shape[1] for camera in read.layout.cameras.values())
     most_frames = PART_PIXELS * (1 if is_encoded else ENCODING_OVER_COPYING) / max(pixels, 1)

@@ -6,14 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from episeal.formats.arrays import BUFFER_WITH_VIDEOS
+from episeal.formats.arrays import BUFFER_WITH_VIDEOS, HDF5, ZARR
 from episeal.formats.bags import BAG
+from episeal.formats.folders import FOLDERS
+from episeal.formats.folders.episodes import roots_behind
 from episeal.formats.sim import campaign
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, MissingSettingError, UserError
 from episeal.recipe import plugins
 from episeal.recipe.descriptors import Format
-from episeal.recipe.reading import CampaignSettings
+from episeal.recipe.reading import ReaderSettings
 from episeal.storage.signatures import format_by_signature
 
 if TYPE_CHECKING:
@@ -36,6 +38,18 @@ def format_of(path: Path) -> Format | None:
     return next(iter(found), None)
 
 
+def format_for(path: Path, settings: ReaderSettings) -> Format | None:
+    """Files that a recipe describes are read as it says, unless they are the side-cars of arrays or of a bag."""
+    if not (settings.names_files or settings.is_timed):
+        return format_of(path)
+    if any(stream.topic for stream in settings.streams):
+        return format_of(path)
+    of_arrays = next((known for known in (HDF5, ZARR) if known.has(path)), None)
+    if of_arrays and not (settings.layout or settings.is_timed):
+        return of_arrays
+    return FOLDERS if settings.names_files or of_arrays else format_of(path)
+
+
 def own_formats() -> list[Format]:
     return [known for known in plugins.working(Format).values() if known.package is None]
 
@@ -45,9 +59,9 @@ def readable_formats() -> str:
     return ", ".join(known.description for known in own_formats())
 
 
-def stated_episodes(path: Path) -> int:
+def stated_episodes(known: Format | None, path: Path) -> int:
     """Returns the episode count that a source declares, for sizing jobs, or 0 if it is unknown."""
-    if known := format_of(path):
+    if known:
         with known.running(), suppress(BadInputError, LookupError, TypeError, ValueError, OverflowError):
             return min(max(known.stated_episodes(path), 0), MOST_STATED_EPISODES)
     return 0
@@ -58,9 +72,9 @@ def whole_recording(path: Path) -> Path:
     return path.parent if path.name == BUFFER_WITH_VIDEOS and (path.parent / "videos").is_dir() else path
 
 
-def match_behind(record: Path, settings: CampaignSettings) -> Iterator[Path]:
+def match_behind(record: Path, settings: ReaderSettings) -> Iterator[Path]:
     """Yields the paths that a source may have matched to give a record at that path."""
-    yield from (record, record / BUFFER_WITH_VIDEOS)
+    yield from (record, record / BUFFER_WITH_VIDEOS, *roots_behind(record, settings))
     if len(record.parts) >= 3 and record.parts[-3] == "data" and campaign.may_select(record, settings):
         yield record.parents[2]
 
@@ -77,18 +91,23 @@ def _unreadable(path: Path) -> BadInputError:
     return BadInputError(Code.SOURCE_FORMAT, f"{what}. episeal reads {readable_formats()}", None, remedy)
 
 
+def _refuse_other_origins(known: Format, settings: ReaderSettings) -> None:
+    needed = "topic" if known is BAG else "file" if known is FOLDERS else "from"
+    for name, mapping in settings.features.items():
+        if others := mapping.origins - {needed} | ({"time"} if settings.is_timed and known is not FOLDERS else set()):
+            message = f"`{name}` has `{min(others)}`, but a feature of {known.description} needs `{needed}`"
+            raise BadInputError(Code.SOURCE_SETTING, message)
+
+
 def open_recording(reading: "Reading") -> "Recording":
     """Opens a source. Its reader is given only the settings of its format."""
     from episeal.formats.foreign import adopted  # these import NumPy and Arrow
     from episeal.model.episode import Recording
 
-    known = format_of(reading.path)
+    known = format_for(reading.path, reading.settings)
     if known is None:
         raise _unreadable(reading.path)
-    if unfit := [name for name, mapping in reading.settings.features.items() if bool(mapping.topic) != (known is BAG)]:
-        has, needs = ("from", "topic") if known is BAG else ("topic", "from")
-        message = f"`{unfit[0]}` has `{has}`, but a feature of {known.description} needs `{needs}`"
-        raise BadInputError(Code.SOURCE_SETTING, message)
+    _refuse_other_origins(known, reading.settings)
     required = [field.alias or name for name, field in known.settings.model_fields.items() if field.is_required()]
     if lacking := [key for key in required if key not in reading.settings.given_of(known.settings)]:
         examples = {key: "30" if key == "fps" else "..." for key in lacking}

@@ -40,7 +40,7 @@ def footage(packets: Packets, frames: list[int], fps: float, *, may_pass: bool) 
     if (
         may_pass
         and not packets.stream.is_rotated
-        and len(frames) == len(every)
+        and frames == list(every)
         and np.abs(packets.times(every) - np.array(every) / fps).max() <= TIME_TOLERANCE
     ):
         return Window(path, 0, fills_file=True)

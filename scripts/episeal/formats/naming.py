@@ -1,12 +1,14 @@
 """What the readers of named arrays share in mapping them to features."""
 
+import re
 from collections.abc import Collection
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.model.layout import RESERVED_NAMES, is_safe_feature_name
-from episeal.recipe.mapping import Mapping
+from episeal.recipe.mapping import Mapping, Part
 
+WORD = re.compile(r"[^\W_]+")
 SMALLEST_SIDE = 8  # below it, values of the shape (a, b, 3) are more likely a grid of points than an image
 
 
@@ -32,3 +34,24 @@ def add_feature(features: dict[str, Mapping], array: str, default_name: str) -> 
         message = f"`{array}` cannot have its default name, {name!r}; name it in `features`"
         raise BadInputError(Code.SOURCE_SETTING, message)
     features[name] = Mapping.of(array)
+
+
+def joined_names(parts: list[tuple[Part, list[str]]]) -> list[str] | None:
+    """Returns the channel names of joined topics or files, if all have names.
+
+    Two arms name their joints alike. Each name then gets the words in which its topic or file differs from the others.
+    """
+    if not all(names for _, names in parts):
+        return None
+    chosen = [names[slice(*part.slice)] if part.slice else names for part, names in parts]
+    joined = [name for names in chosen for name in names]
+    if len(set(joined)) == len(joined):
+        return joined
+    words = [
+        WORD.findall(f"{part.topic or part.file} {part.field if isinstance(part.field, str) else ''}")
+        for part, _ in parts
+    ]
+    prefixes = ["_".join(word for word in own if any(word not in other for other in words)) for own in words]
+    if not all(prefixes) or len(set(prefixes)) < len(prefixes):
+        prefixes = [f"part{place}" for place in range(len(parts))]
+    return [f"{prefix}_{name}" for prefix, names in zip(prefixes, chosen, strict=True) for name in names]

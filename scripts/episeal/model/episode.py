@@ -14,6 +14,7 @@ from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.timing import Timing
 
 if TYPE_CHECKING:
+    from episeal.recipe.labels import Label
     from episeal.recipe.mapping import Mapping
     from episeal.recipe.pictures import Flip
 
@@ -37,13 +38,14 @@ class Window(NamedTuple):
 class PictureStream(NamedTuple):
     """An episode's frames as arrays, one for each row. `read` may be called again, from any thread.
 
-    For a reader's stream, `selection` and the bytes of `file` determine the frames. Without a `file`, those of the
-    whole source do.
+    For a reader's stream, `selection` and the bytes of its video `file`, or of its image `files`, determine the
+    frames. Without either, those of the whole source do.
     """
 
     read: Callable[[], Iterator[NDArray[Any]]]
     selection: Any = None
     file: str | None = None
+    files: tuple[str, ...] = ()
 
 
 class Reread(NamedTuple):
@@ -167,7 +169,8 @@ class Recording:
 
     With `lacks_features`, the layout omits features that were reported as faults. The recording can then be checked
     further, but must not be released. `filtered` says why the recipe's filters leave an episode out.
-    `held_out` has the episodes of each of the source's own splits but `train`.
+    `held_out` has the episodes of each of the source's own splits but `train`. `labels` are the source's own, by
+    episode.
 
     A source of bare arrays gives each as the feature `/<its path>`. `mappings` then says which features to make from
     them, and `flip` says what turns its images upright.
@@ -185,6 +188,7 @@ class Recording:
     lacks_features: bool = False
     filtered: dict[int, str] = field(default_factory=dict)
     held_out: dict[str, list[int]] = field(default_factory=dict)
+    labels: dict[int, dict[str, "Label"]] = field(default_factory=dict)
     statistics: StoredStatistics | None = None
     documents: dict[str, Any] = field(default_factory=dict)
     mappings: dict[str, "Mapping"] | None = None

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from episeal.model.account import Account
 from episeal.model.findings import Finding, counted, having
+from episeal.model.scope import Scope
 
 LICENCES = "licenses/"  # where a record keeps its source's licence files
 BY_NUMBER = "the recipe or the review sheet leaves it out"  # a record cannot tell which; the gate decides
@@ -80,6 +81,7 @@ class Record(BaseModel):
     id: str
     status: Literal["converted", "partial", "filtered", "rejected"] = "rejected"
     source: str
+    scope: Scope | None = Field(None, exclude_if=lambda scope: scope is None)
     key: str
     settings: dict[str, Any]
     libraries: dict[str, str]

@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from episeal.formats import format_of, stated_episodes
+from episeal.formats import format_for, stated_episodes
 from episeal.formats.rlds import folder as rlds_folder
 from episeal.model.findings import BadInputError
 from episeal.model.record import PART_EPISODES
+from episeal.model.scope import opened_by_reader
 from episeal.planning.staleness import list_source
 from episeal.storage.plan import Batch, Entry, Plan, Share, Size
 
@@ -48,11 +49,12 @@ def work_of(plan: Plan, entry: Entry) -> Work:
     encodes = decodes_all = False
     episodes = row_bytes = 0
     if dataset.kind == "lerobot":
-        known = format_of(Path(entry.path))
+        path = opened_by_reader(entry.path, entry.scope)
+        known = format_for(path, plan.source_of(entry))
         encodes = dataset.reframes(plan.source_of(entry)) or bool(
             known and known.encodes(plan.source_of(entry), dataset.encoding)
         )
-        episodes = stated_episodes(Path(entry.path))
+        episodes = stated_episodes(known, path)
         tables = [path.stat().st_size for name, path in present.items() if name.endswith(".parquet")]
         row_bytes = sum(tables) or size // 100
         decodes_all = dataset.check.video == "full" and (has_video or encodes)

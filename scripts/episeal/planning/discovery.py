@@ -9,15 +9,18 @@ from typing import NamedTuple
 from natsort import natsorted
 from wcmatch import glob
 
-from episeal.formats import format_of, own_formats, whole_recording
+from episeal.formats import format_for, format_of, own_formats, whole_recording
+from episeal.formats.folders import FOLDERS
+from episeal.formats.folders.episodes import EpisodeFinder
 from episeal.formats.rlds import folder as rlds_folder
 from episeal.formats.sim import CAMPAIGN, CAMPAIGN_CHOICES, campaign
 from episeal.model.names import matches_record, suggestion
 from episeal.model.recipe_lines import as_yaml, recipe_line
-from episeal.recipe import plugins
+from episeal.model.scope import Scope
 from episeal.recipe.dataset import Dataset, KindName
 from episeal.recipe.descriptors import Format
 from episeal.recipe.extensible import typed_by
+from episeal.recipe.files import Lookup
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.shaping import Shaping
 from episeal.recipe.source import COMMON_KEYS, Source
@@ -34,6 +37,16 @@ class Found(NamedTuple):
     path: Path
     source: int
     is_absent: bool = False
+    scope: Scope | None = None
+    format: Format | None = None
+
+    @property
+    def why_passed_over(self) -> str:
+        if self.scope:
+            return "an episode without the first feature's file"
+        if not self.path.exists():
+            return "a link that leads nowhere"
+        return "a link to a folder, which `**` does not follow" if files.has_content(self.path) else "an empty folder"
 
 
 class Discovery(NamedTuple):
@@ -123,12 +136,6 @@ def _dead_ends(fixed: Path, pattern: str) -> Iterator[str]:
                     yield name.rstrip("/")
 
 
-def why_passed_over(path: Path) -> str:
-    if not path.exists():
-        return "a link that leads nowhere"
-    return "a link to a folder, which `**` does not follow" if files.has_content(path) else "an empty folder"
-
-
 def may_hide_records(path: Path, source: Source, found: set[Path]) -> bool:
     """Whether a link that was passed over may stand for recordings. `found` has the real paths of all matches."""
     if not path.exists():
@@ -149,34 +156,54 @@ def _format_mistakes(source: Source, known: Format, is_campaign: bool) -> Iterat
     for key in source.given:
         if key not in (*COMMON_KEYS, *Shaping.model_fields, "per_record", *suitable):
             yield Mistake((key,), f"`{key}` means nothing for {what}, whose own keys are: {', '.join(suitable)}")
+    if known is not FOLDERS and isinstance(source.task, Lookup):
+        yield Mistake(("task",), f"the `task` of {what} is a text. A `file` goes with features that have one.")
     _, mistakes = typed_by(known, source.given_of(known.settings))
     yield from mistakes
 
 
-def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[tuple[str, Path, bool]]:
-    """Yield each record's id and path, and whether the source's own selection takes it."""
+def _of_campaign(match: Found, source: Source, discovery: Discovery) -> Iterator[tuple[Found, bool]]:
+    data = match.path / "data"
+    for name, is_selected in campaign.episodes_of(match.path, source):
+        yield Found(f"{match.id}/{name}", data / name, match.source, format=CAMPAIGN), is_selected
+    for link in (*data.glob("*"), *data.glob("*/ep_*")):
+        if not files.has_content(link):
+            discovery.pass_over(f"{match.id}/{link.relative_to(data)}", link, match.source)
+
+
+def _of_match(match: Found, finder: EpisodeFinder, discovery: Discovery) -> Iterator[tuple[Found, bool]]:
+    """A match is one record, unless wildcards tell several episodes in it apart."""
+    if match.format is not FOLDERS or match.path.is_file():
+        yield match._replace(path=whole_recording(match.path), scope=finder.scope_beside(match.path)), True
+    elif (inside := finder.episodes_in(match.path)) is None:
+        yield match, True
+    else:
+        for name, path, scope in inside.episodes:
+            yield match._replace(id=f"{match.id}/{name}", path=path, scope=scope), True
+        for name, path, scope in inside.orphans:
+            orphan = match._replace(id=f"{match.id}/{name}", path=path, scope=scope)
+            discovery.passed_over[orphan.id] = orphan
+
+
+def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[tuple[Found, bool]]:
+    """Yield each record, and whether the source's own selection takes it."""
     source, (fixed, pattern) = dataset.sources[position], split_glob(dataset.sources[position])
     matches = dict(_matches(source, dataset.kind))
-    has_format_keys = source.given.keys() - COMMON_KEYS - Shaping.model_fields.keys()
-    may_lack_keys = len(plugins.working(Format)) > len(own_formats())  # a plug-in may require some
+    finder = EpisodeFinder(source)
     formats: dict[tuple[Format, bool], None] = {}
     for path, match_id in matches.items():
-        is_campaign = campaign.is_campaign(path)
-        if dataset.kind == "lerobot" and (has_format_keys or may_lack_keys) and not is_excluded(match_id, dataset):
-            known = CAMPAIGN if is_campaign else format_of(path)
-            formats |= {(known, is_campaign): None} if known else {}
-        if is_campaign:
-            try:
-                episodes = campaign.episodes_of(path, source)
-            except RecipeError as error:
-                discovery.mistakes.extend(mistake.below("sources", position) for mistake in error.mistakes)
-                continue
-            yield from ((f"{match_id}/{name}", path / "data" / name, is_selected) for name, is_selected in episodes)
-            gone = [link for link in (*path.glob("data/*"), *path.glob("data/*/ep_*")) if not files.has_content(link)]
-            for link in gone:
-                discovery.pass_over(f"{match_id}/{link.relative_to(path / 'data')}", link, position)
-        else:
-            yield match_id, whole_recording(path), True
+        known = format_for(path, source) if dataset.kind == "lerobot" else None
+        is_campaign = known is not FOLDERS and campaign.is_campaign(path)
+        if (known or is_campaign) and dataset.kind == "lerobot" and not is_excluded(match_id, dataset):
+            formats[CAMPAIGN if is_campaign or not known else known, is_campaign] = None
+        try:
+            if is_campaign:
+                yield from _of_campaign(Found(match_id, path, position), source, discovery)
+            else:
+                yield from _of_match(Found(match_id, path, position, format=known), finder, discovery)
+        except RecipeError as error:
+            placed = (mistake.below("sources", position) for mistake in error.mistakes)
+            discovery.mistakes.extend([mistake for mistake in placed if mistake not in discovery.mistakes])
     for known, is_campaign in formats:
         mistakes = _format_mistakes(source, known, is_campaign)
         discovery.mistakes.extend(mistake.below("sources", position) for mistake in mistakes)
@@ -216,7 +243,8 @@ def discover(dataset: Dataset) -> Discovery:
     ours = tuple({f"{folder.resolve()}/" for folder in (results.root, results.work, results.releases)})
     for position, source in enumerate(dataset.sources):
         matched, earlier_mistakes = False, len(discovery.mistakes)
-        for record_id, path, is_selected in _records(dataset, position, discovery):
+        for new, is_selected in _records(dataset, position, discovery):
+            record_id, path = new.id, new.path
             if not dataset.may_have(record_id):
                 matched = True
                 continue
@@ -224,7 +252,7 @@ def discover(dataset: Dataset) -> Discovery:
             discovery.paths[record_id] = path
             if not is_selected or is_excluded(record_id, dataset):
                 discovery.excluded.append((record_id, position))
-            elif not files.has_content(path):
+            elif not (new.scope or files.has_content(path)):
                 discovery.pass_over(record_id, path, position)
                 continue
             elif (real := f"{os.path.realpath(path)}/").startswith(ours) or any(own.startswith(real) for own in ours):
@@ -234,7 +262,7 @@ def discover(dataset: Dataset) -> Discovery:
                 )
             elif not record_id.isprintable():
                 problem = f"the name of {str(path)!r} has a character that is not text. Rename it."
-            elif (first := found.setdefault(record_id.casefold(), new := Found(record_id, path, position))) is not new:
+            elif (first := found.setdefault(record_id.casefold(), new)) is not new:
                 problem = (
                     f"{first.path} and {path} would both be the record `{record_id}`. "
                     f"Remove one, or give its source a name, as in {as_yaml({'path': source.path, 'name': 'second'})}."

@@ -77,7 +77,18 @@ def exported_key(plan: Plan, format_name: str, content: Any) -> str:
 def record_identity(record: Record) -> str:
     """Two records with one identity give a release the same bytes. States store it, so this formula must stay."""
     hashes = [{name: state.sha256 for name, state in files.items()} for files in (record.source_files, record.files)]
-    of_the_run = {"source", "run", "built_at", "done_by", "seconds", "ignored", "source_files", "files", "sha256"}
+    of_the_run = {
+        "source",
+        "scope",
+        "run",
+        "built_at",
+        "done_by",
+        "seconds",
+        "ignored",
+        "source_files",
+        "files",
+        "sha256",
+    }
     follow_from_the_rest = {"dropped", "is_recipe_mistake", "source_id", "parts", "replaced_in"}
     return digest_of([record.model_dump(mode="json", exclude=of_the_run | follow_from_the_rest), hashes])
 

@@ -17,6 +17,7 @@ from episeal.storage.ledger import Ledger
 from episeal.storage.parts import stored_parts
 from episeal.storage.plan import Entry, Plan, load_record, save_record
 from episeal.storage.results import Results
+from episeal.storage.source_listing import list_source_files
 
 DIGITS_OF_A_VERSION = 8
 CHECKSUM = re.compile(r"[0-9a-f]{64}")
@@ -56,7 +57,7 @@ def contents_of(results: Results, record: Record) -> dict[int, str]:
 def is_source_on_disk(record: Record, ledger: Ledger) -> bool:
     """Whether every file that the record was made from is still where it was, unchanged."""
     try:
-        present = files.list_files(Path(record.source)).files
+        present = list_source_files(record.source, record.scope).files
     except (BadInputError, OSError):
         return False
     used = _used_files(record).items()
@@ -157,7 +158,9 @@ def last_copies(plan: Plan, outside: list[Record]) -> list[Record]:
         if record := load_record(results.record(entry.id)):
             holdings.add(record)
             filtered = [episode.fingerprint for episode in record.episodes if episode.filtered and episode.fingerprint]
-            if filtered and is_source_on_disk(record.model_copy(update={"source": entry.path}), ledger):
+            if filtered and is_source_on_disk(
+                record.model_copy(update={"source": entry.path, "scope": entry.scope}), ledger
+            ):
                 holdings.left_in_sources.update(filtered)
     needed = []
     # Of several versions of a record, the fullest may make the others needless.

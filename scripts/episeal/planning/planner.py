@@ -24,7 +24,6 @@ from episeal.planning.discovery import (
     is_excluded,
     is_side_file,
     may_hide_records,
-    why_passed_over,
 )
 from episeal.planning.last_copies import earlier_versions
 from episeal.planning.overrides import label_mistakes, per_record_mistakes, with_overrides
@@ -115,7 +114,7 @@ def _passed_over(dataset: Dataset, discovery: Discovery) -> list[Found]:
 
 def _hidden_records(dataset: Dataset, discovery: Discovery) -> Iterator[Mistake]:
     """Yield a mistake for each link without which the release may lack recordings, unless it may skip them."""
-    links = [match for match in _passed_over(dataset, discovery) if match.path.is_symlink()]
+    links = [match for match in _passed_over(dataset, discovery) if match.path.is_symlink() and not match.scope]
     if not links or dataset.on_error == "skip":
         return
     found = {path.resolve() for path in discovery.paths.values() if path.exists()}
@@ -125,7 +124,7 @@ def _hidden_records(dataset: Dataset, discovery: Discovery) -> Iterator[Mistake]
         remedy = "Give it a source of its own" if link.path.exists() else "Mount or restore it"
         yield Mistake(
             ("sources", link.source, "path"),
-            f"{link.path} is {why_passed_over(link.path)}. {remedy}, or release without it: {line}",
+            f"{link.path} is {link.why_passed_over}. {remedy}, or release without it: {line}",
         )
 
 
@@ -161,7 +160,9 @@ def new_plan(
     of_checks: dict[str, str] = {}
     for name in dataset.check.of_plugins:
         of_checks |= libraries.versions_of(plugins.needed(Check, name), environment("records"))
-    foreign = foreign_formats(found.path for found in discovery.found if is_robots and not found.is_absent)
+    foreign = foreign_formats(
+        {found.path: found.format for found in discovery.found if is_robots and not found.is_absent}
+    )
     of_formats = {known: libraries.versions_of(known, environment("records")) for known in set(foreign.values())}
     source_keys, entries = [keys.record_key(dataset, source, of_records | of_checks) for source in dataset.sources], []
     was_archived = archived_before(results, state)
@@ -188,9 +189,11 @@ def new_plan(
                 is_absent=found.is_absent,
                 plugin=known.name if known else "",
                 libraries=own,
+                scope=found.scope,
             )
         )
     current = {entry.id for entry in entries}
+    described = {found.id for found in discovery.found if found.scope}
     of_exports = {
         name: libraries.versions(libraries.OF_RELEASES, environment("export"))
         | libraries.versions_of(plugins.needed(Exporter, name), environment("export"))
@@ -208,10 +211,12 @@ def new_plan(
         entries=entries,
         excluded=list(dict.fromkeys(name for name, _ in discovery.excluded)),
         other_decisions={record: rows for record, rows in sheet.decisions.items() if record not in current},
-        side_files=[name for name, path in discovery.paths.items() if is_side_file(dataset, path)],
+        side_files=[
+            name for name, path in discovery.paths.items() if name not in described and is_side_file(dataset, path)
+        ],
         named_files=list(_named_files(dataset, discovery)),
         sheet=sheet.content,
-        passed_over={match.id: why_passed_over(match.path) for match in _passed_over(dataset, discovery)},
+        passed_over={match.id: match.why_passed_over for match in _passed_over(dataset, discovery)},
     )
     return plan, list(_notes(plan, sheet, state))
 

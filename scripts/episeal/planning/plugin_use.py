@@ -7,7 +7,7 @@ from importlib import machinery, metadata
 from pathlib import Path
 from typing import Any
 
-from episeal.formats import format_of
+from episeal.formats import format_for
 from episeal.model.findings import UserError
 from episeal.recipe import plugins
 from episeal.recipe.descriptors import Format
@@ -16,14 +16,13 @@ from episeal.storage.results import Results
 from episeal.storage.state import load_state
 
 
-def foreign_formats(paths: Iterable[Path]) -> dict[Path, Format]:
+def foreign_formats(formats: dict[Path, Format | None]) -> dict[Path, Format]:
     """Return the sources whose reading depends on others' code: on a plug-in, or on the libraries of a format.
 
     Raise if a broken plug-in may be the one that a source needs.
     """
     broken, found = plugins.broken(Format), {}
-    for path in paths:
-        known = format_of(path)
+    for path, known in formats.items():
         if known is None and broken:
             raise UserError(
                 f"No working format reads {path}, and {broken}\nRepair or uninstall it, or `exclude` the record."
@@ -43,7 +42,11 @@ def archived_libraries(results: Results, record_id: str, shared: dict[str, str])
 
 def refuse_lost_formats(plan: Plan, entries: Iterable[Entry]) -> None:
     """Raise if a released source has lost its plug-in. It would otherwise be rejected, and perhaps skipped."""
-    unreadable = {entry.path for entry in entries if plan.dataset.kind == "lerobot" and not format_of(Path(entry.path))}
+    unreadable = {
+        entry.path
+        for entry in entries
+        if plan.dataset.kind == "lerobot" and not (entry.scope or format_for(Path(entry.path), plan.source_of(entry)))
+    }
     state = load_state(plan.results) if unreadable else None
     for record_id, released in state.records.items() if state else ():
         record = load_record(plan.results.record(record_id)) if released.path in unreadable else None

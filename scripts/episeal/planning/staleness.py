@@ -20,6 +20,7 @@ from episeal.storage.files import FileListing
 from episeal.storage.ledger import Ledger
 from episeal.storage.plan import Entry, ExportState, Plan, load_export_state, load_record
 from episeal.storage.results import Results, pointer_to
+from episeal.storage.source_listing import list_source_files
 from episeal.storage.state import State
 
 
@@ -47,7 +48,7 @@ class Stale(NamedTuple):
 
 def list_source(entry: Entry) -> FileListing:
     try:
-        return files.list_files(Path(entry.path))
+        return list_source_files(entry.path, entry.scope)
     except BadInputError:
         return FileListing({}, [], [])  # the job rejects such a source, with the cause
 

@@ -1,15 +1,19 @@
 """The keys of a source that say how to read it. Each reader sees only those of its format."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
+from episeal.model.patterns import WILDCARD
 from episeal.recipe.bags import AnyMarkers, Clock, MaxAge, MessageTypes
-from episeal.recipe.mapping import AnyMapping
+from episeal.recipe.files import AnyLookup, Lookup
+from episeal.recipe.mapping import SAMPLING_KEYS, AnyMapping, Stream
 from episeal.recipe.section import Section, Texts
 from episeal.recipe.transforms import FeatureName
 
 ControlSpace = Literal["joint_target", "joint_pos", "joint_vel", "raw_cmd"]
+LayoutName = Literal["agibot", "droid", "pika", "robomind", "robotwin", "unitree"]
+LabelName = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 
 
 class FormatSettings(Section):
@@ -32,26 +36,52 @@ class FpsSettings(FormatSettings):
     """For a format whose files may not state their rate."""
 
     fps: PositiveFloat | None = Field(
-        None, description="HDF5, Zarr, RLDS, bags: rows a second, where the file does not say."
+        None, description="HDF5, Zarr, RLDS, bags, folders: rows a second, where the file does not say."
     )
 
 
 class MappedSettings(FpsSettings):
     features: dict[FeatureName, AnyMapping] = Field(
         {},
-        description="HDF5, Zarr, RLDS, bags: features by name. Arrays that these do not take whole keep their "
-        "default names. A bag gives only these.",
+        description="HDF5, Zarr, RLDS, bags, folders: features by name. Arrays that these do not take whole keep "
+        "their default names. A bag or a folder gives only these.",
     )
 
+    @property
+    def streams(self) -> list[Stream]:
+        """Each feature, and each of its parts."""
+        return [stream for mapping in self.features.values() for stream in (mapping, *mapping.parts)]
 
-class ArraySettings(MappedSettings):
-    episode_groups: str | None = Field(None, description="HDF5, Zarr: a glob of the groups that are episodes.")
-    episode_ends: str | None = Field(None, description="HDF5, Zarr: the array of the rows at which episodes end.")
+    @property
+    def is_timed(self) -> bool:
+        return any(stream.is_timed for stream in self.streams)
+
+    @property
+    def feature_patterns(self) -> list[str]:
+        """The features' files, in the recipe's order."""
+        return list(dict.fromkeys(stream.file for stream in self.streams if stream.file))
+
+
+class SpareSettings(FormatSettings):
     spare_frames: NonNegativeInt | None = Field(
         None,
-        description="HDF5, Zarr: how many frames an array or a video may have after the last action. "
-        "They are left out and listed. By default 2 for videos, 1 for ManiSkill's arrays, and otherwise 0.",
+        description="HDF5, Zarr, folders: how many frames an array or a video may have after the last row. They are "
+        "left out and listed. By default 2 for a replay buffer's videos, 1 for ManiSkill's arrays, and otherwise 0.",
     )
+
+
+class SampledSettings(FormatSettings):
+    max_age: MaxAge | None = Field(
+        None, description="Timed streams: how many seconds old a sample may be. By default 2.5 periods, from 0.1 to 1."
+    )
+    episode_gap: PositiveFloat | None = Field(
+        None, description="Timed streams: cut wherever all features are silent for longer than this many seconds."
+    )
+
+
+class ArraySettings(MappedSettings, SpareSettings):
+    episode_groups: str | None = Field(None, description="HDF5, Zarr: a glob of the groups that are episodes.")
+    episode_ends: str | None = Field(None, description="HDF5, Zarr: the array of the rows at which episodes end.")
     shift_actions: bool | None = Field(
         None,
         description="HDF5, Zarr: `false` keeps the rows of LIBERO's own files, whose observations follow their "
@@ -59,20 +89,14 @@ class ArraySettings(MappedSettings):
     )
 
 
-class BagSettings(MappedSettings):
+class BagSettings(MappedSettings, SampledSettings):
     clock: Clock | None = Field(
         None, description="Bags: `header` or `receive`. By default `header`, for the topics that have stamps."
     )
     simulated_time: bool | None = Field(
         None, description="Bags: whether rows follow a simulator's clock. By default they do if stamps follow /clock."
     )
-    max_age: MaxAge | None = Field(
-        None, description="Bags: how many seconds old a sample may be. By default 2.5 periods, from 0.1 to 1."
-    )
     episode_markers: AnyMarkers | None = Field(None, description="Bags: the topic that cuts a recording into episodes.")
-    episode_gap: PositiveFloat | None = Field(
-        None, description="Bags: cut wherever all features are silent for longer than this many seconds."
-    )
     task_topic: str | None = Field(None, description="Bags: a topic of strings that gives the task.")
     message_types: MessageTypes = Field(
         {}, description="Bags: `.msg` files, or folders of them, for types that the bag does not define."
@@ -83,6 +107,42 @@ class BagSettings(MappedSettings):
         if self.episode_markers and self.episode_gap:
             raise ValueError("give either `episode_markers` or `episode_gap`")
         return self
+
+
+class FolderSettings(MappedSettings, SpareSettings, SampledSettings):
+    layout: LayoutName | None = Field(
+        None, description="Folders: the keys for a known recorder, which the source's own keys override."
+    )
+    task: Annotated[str, Field(min_length=1)] | Lookup | None = Field(
+        None, description="The task of every episode. For folders it may have wildcards, or be `{file, field}`."
+    )
+    labels: dict[LabelName, AnyLookup] = Field(
+        {}, description="Folders: a value for each episode, as `label.NAME`. It can also be a wildcard, `{NAME}`."
+    )
+
+    @property
+    def names_files(self) -> bool:
+        return bool(self.layout or self.feature_patterns)
+
+    @property
+    def patterns(self) -> list[str]:
+        """All files that are read: those of features, of times, of labels and of the task."""
+        times = [stream.time.file for stream in self.streams if stream.time and stream.time.file]
+        lookups = [lookup.file for lookup in (*self.labels.values(), self.task) if isinstance(lookup, Lookup)]
+        return list(dict.fromkeys([*self.feature_patterns, *times, *lookups]))
+
+    @property
+    def fixed_task(self) -> str | None:
+        """The `task`, unless it differs between episodes."""
+        if isinstance(self.task, str) and not (WILDCARD.search(self.task) and self.names_files):
+            return self.task
+        return None
+
+    @property
+    def sampling_keys(self) -> set[str]:
+        """The keys that are given, and that only timed streams use."""
+        given = {key for section in (self, *self.streams) for key in section.given}
+        return given & {"episode_gap", *SAMPLING_KEYS}
 
 
 class CampaignSettings(FormatSettings):
@@ -102,5 +162,5 @@ class CampaignSettings(FormatSettings):
     )
 
 
-class ReaderSettings(CampaignSettings, BagSettings, ArraySettings, LeRobotSettings):
+class ReaderSettings(FolderSettings, CampaignSettings, BagSettings, ArraySettings, LeRobotSettings):
     """The formats' keys that the compiler also reads, and that are therefore attributes of every source."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from episeal.kinds import record_steps
 from episeal.model.findings import Findings
 from episeal.model.record import FileState, Record, digest_of
+from episeal.model.scope import root_of
 from episeal.planning import keys
 from episeal.planning.staleness import list_source, source_change, staleness
 from episeal.release.licences import with_licences
@@ -44,6 +45,7 @@ def convert_record(plan: Plan, entry: Entry, tools: Tools) -> Record:
     record = Record(
         id=entry.id,
         source=entry.path,
+        scope=entry.scope,
         key=entry.key,
         settings=keys.record_settings(plan.dataset, plan.source_of(entry)),
         libraries=plan.record_libraries(entry),
@@ -113,7 +115,7 @@ def _hashes(record: Record) -> dict[str, str]:
 
 
 def _hashed(record: Record, names: Iterable[str], threads: int) -> Record:
-    source = SourceFiles(Path(record.source), dict(record.source_files), record.source_id)
+    source = SourceFiles(root_of(record.source, record.scope), dict(record.source_files), record.source_id)
     unknown = [name for name in names if not source.states[name].sha256]
     list(with_progress(in_order(source.sha256, unknown, threads), len(unknown), f"{record.id}: files hashed"))
     return record.model_copy(update={"source_files": source.states})

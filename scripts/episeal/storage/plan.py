@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from episeal.model.record import FileState, Record, digest_of
+from episeal.model.scope import Scope
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.review_sheet import Decision
 from episeal.recipe.source import Source
@@ -26,7 +27,7 @@ class Entry(BaseModel, frozen=True):
     `source` is its source's position in the recipe, and `overridden` is that source with the record's own settings.
     `decisions` come from the review sheet, by episode number. `is_archived` says that the source is archived,
     or was in the last build. With `is_absent`, it is archived and gone. `plugin` names its format if that is a
-    plug-in's, and `libraries` then has the versions that this adds.
+    plug-in's, and `libraries` then has the versions that this adds. A record that shares its folder has a `scope`.
     """
 
     id: str
@@ -39,6 +40,7 @@ class Entry(BaseModel, frozen=True):
     is_absent: bool = False
     plugin: str = ""
     libraries: dict[str, str] = {}
+    scope: Scope | None = None
 
 
 class LentPackage(NamedTuple):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from episeal.model.findings import BadInputError, Finding, Findings
 from episeal.model.record import FileState, Record
+from episeal.model.scope import Scope, opened_by_reader, root_of
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
 from episeal.runtime.progress import log, with_progress
@@ -51,6 +52,8 @@ class Job:
     """
 
     record_id: str
+    path: Path
+    scope: Scope | None
     source_files: SourceFiles
     source: Source
     dataset: Dataset
@@ -61,10 +64,6 @@ class Job:
     keys: Keys
     share: Share | None
     is_recheck: bool
-
-    @property
-    def path(self) -> Path:
-        return self.source_files.root
 
     @property
     def title(self) -> str:
@@ -113,7 +112,9 @@ def worked_on(
     started = time.monotonic()
     job = Job(
         record_id=record.id,
-        source_files=SourceFiles(Path(entry.path), dict(record.source_files), record.source_id),
+        path=opened_by_reader(entry.path, entry.scope),
+        scope=entry.scope,
+        source_files=SourceFiles(root_of(entry.path, entry.scope), dict(record.source_files), record.source_id),
         source=plan.source_of(entry),
         dataset=plan.dataset,
         scratch=plan.folder / f"scratch-{uuid.uuid4().hex}",

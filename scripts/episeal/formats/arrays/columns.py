@@ -69,23 +69,25 @@ def _are_colour_levels(array: Array, users: dict[str, Mapping]) -> bool:
 
 
 def camera_arrays(arrays: dict[str, Array], convention: Convention, reading: Reading[ArraySettings]) -> set[str]:
-    """Returns the arrays that hold images.
-
-    Floats that are used only by features with a `dtype` and no `scale` count as numbers, such as normals or points.
-    """
+    """Returns the arrays that hold images."""
     users: dict[str, dict[str, Mapping]] = defaultdict(dict)
     for name, mapping in reading.settings.features.items():
         for part in mapping.parts:
             users[part.array][name] = mapping
-    cameras = set()
-    for path, array in arrays.items():
-        is_typed = users[path] and all(one.dtype and not one.scale for one in users[path].values())
-        is_numbers = is_typed and array.dtype.kind == "f" and not _are_colour_levels(array, users[path])
-        is_flat = pictures.has_flat_rows(array) and any(one.size for one in users[path].values())
-        is_dropped_unseen = array.fault and default_name(path, [path], convention) in reading.dropped
-        if is_flat or is_dropped_unseen or (not is_numbers and pictures.holds_pictures(array)):
-            cameras.add(path)
-    return cameras
+    return {
+        path
+        for path, array in arrays.items()
+        if is_camera_array(array, users[path])
+        or (array.fault and default_name(path, [path], convention) in reading.dropped)
+    }
+
+
+def is_camera_array(array: Array, users: dict[str, Mapping]) -> bool:
+    """Floats that only features with a `dtype` and no `scale` use count as numbers, such as normals or points."""
+    is_typed = users and all(mapping.dtype and not mapping.scale for mapping in users.values())
+    is_numbers = is_typed and array.dtype.kind == "f" and not _are_colour_levels(array, users)
+    is_flat = pictures.has_flat_rows(array) and any(mapping.size for mapping in users.values())
+    return is_flat or (not is_numbers and pictures.holds_pictures(array))
 
 
 def plan_columns(arrays: dict[str, Array], convention: Convention, reading: Reading[ArraySettings]) -> Columns:
@@ -102,12 +104,8 @@ def plan_columns(arrays: dict[str, Array], convention: Convention, reading: Read
     faults: dict[str, BadInputError] = {}
     for path, name in columns.needed_by.items():
         try:
-            if path in columns.flat_sizes and not pictures.has_flat_rows(arrays[path]):
-                message = f"`size` is only for flat rows of pixels, but `{path}` has the shape {arrays[path].shape}"
-                raise BadInputError(
-                    Code.SOURCE_SETTING, message, remedy=f"Remove `size` from `{name}`, or use `resize`."
-                )
-            columns.features[path] = _feature(columns, path, name, is_camera=path in cameras)
+            mapping = columns.mappings[name].model_copy(update={"size": columns.flat_sizes.get(path)})
+            columns.features[path] = feature_of_array(arrays[path], path, name, mapping, is_camera=path in cameras)
         except BadInputError as bad:
             faults[path] = bad.with_traceback(None)  # or it would keep the file open
     line = recipe_line("drop_features", list(dict.fromkeys(name for path in faults for name in users[path])))
@@ -123,8 +121,12 @@ def plan_columns(arrays: dict[str, Array], convention: Convention, reading: Read
     return columns
 
 
-def _feature(columns: Columns, path: str, name: str, *, is_camera: bool) -> Feature:
-    array, flat_size = columns.arrays[path], columns.flat_sizes.get(path)
+def feature_of_array(array: Array, path: str, name: str, mapping: Mapping, *, is_camera: bool) -> Feature:
+    """`name` is a feature that needs the array, and `mapping` is that feature's."""
+    flat_size = mapping.size
+    if flat_size and not pictures.has_flat_rows(array):
+        message = f"`size` is only for flat rows of pixels, but `{path}` has the shape {array.shape}"
+        raise BadInputError(Code.SOURCE_SETTING, message, remedy=f"Remove `size` from `{name}`, or use `resize`.")
     if not array.shape[0]:
         raise BadInputError(Code.ROWS_LENGTH, f"`{array.name}` has no rows")
     if is_camera:
@@ -132,13 +134,14 @@ def _feature(columns: Columns, path: str, name: str, *, is_camera: bool) -> Feat
         return camera.changed(dtype="image") if pictures.holds_deep_pictures(array, flat_size) else camera
     first = array.read(range(1))
     sizes = pictures.likely_sizes(first[0], is_depth="depth" in path.lower()) if pictures.has_flat_rows(array) else []
-    is_typed = array.dtype.kind == "u" and columns.mappings[name].dtype
+    is_typed = array.dtype.kind == "u" and mapping.dtype
     if is_typed or not (sizes and (array.dtype.kind in "OV" or PICTURE_NAME.search(f"{path} {name}"))):
         return feature_of(as_rows(name, path, first))
     message = f"the rows of `{path}` look like raw pixels, but `{name}` has no `size`"
-    line = recipe_line("features", {name: {"from": path, "size": sizes[0]}})
+    origin = {"from": path} if mapping.parts else mapping.given
+    line = recipe_line("features", {name: origin | {"size": sizes[0]}})
     remedy = f"Give the height and width in the source, as in {line}. Then check its images in the report."
     if array.dtype.kind != "u":
         raise BadInputError(Code.SOURCE_SETTING, message, remedy=remedy)
-    as_numbers = recipe_line("features", {name: {"from": path, "dtype": array.dtype.name}})
+    as_numbers = recipe_line("features", {name: origin | {"dtype": array.dtype.name}})
     raise BadInputError(Code.BARE_PIXELS, message, remedy=f"{remedy} If they are numbers, set {as_numbers}.")

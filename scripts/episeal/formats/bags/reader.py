@@ -28,7 +28,7 @@ from episeal.model.findings import BadInputError, MissingSettingError, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.model.timing import Cover, Span, Times, Timing
-from episeal.recipe.mapping import TOPIC_KEYS, Mapping
+from episeal.recipe.mapping import STREAM_KEYS, Mapping
 from episeal.recipe.reading import BagSettings
 
 LONGEST_NOTE = 4096
@@ -207,7 +207,7 @@ class _Reader:
     def _mapping(self, name: str) -> Mapping:
         """Returns a mapping that treats the feature's column as an array of the source."""
         given, feature = self.reading.settings.features[name].given, self.features[name]
-        keys = {key: value for key, value in given.items() if key not in (*TOPIC_KEYS, "topic")}
+        keys = {key: value for key, value in given.items() if key not in (*STREAM_KEYS, "topic")}
         return Mapping.of(name, **keys | ({} if feature.is_camera else {"names": feature.names}))
 
     def recording(self) -> Recording:

@@ -33,7 +33,7 @@ class WordTap(Tap):
     def take(self, number: int, message: Any, channel: Channel) -> None:
         super().take(number, message, channel)
         is_empty = not any(name != "structure_needs_at_least_one_member" for name in fields_of(message) or ())
-        self.values[number] = "" if is_empty else value_at(message, self.mapping.field or "data", self.topic)[0]
+        self.values[number] = "" if is_empty else value_at(message, self.mapping.message_path or "data", self.topic)[0]
 
 
 def _as_json(value: Any) -> Any:

@@ -78,7 +78,7 @@ class NumberTap(Tap):
 
     def __init__(self, name: str, mapping: Mapping, first: Any) -> None:
         super().__init__(name, mapping)
-        self.field = usual_field(first) if mapping.field is None else mapping.field
+        self.message_path = usual_field(first) if mapping.field is None else mapping.field
         self._forms: dict[tuple[tuple[str, ...] | int, bool], int] = {}
         self._form_of = array("i")
         self._is_json = False

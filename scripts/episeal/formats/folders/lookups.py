@@ -1,0 +1,43 @@
+"""An episode's task, labels and split, from its files and from the wildcards of their names."""
+
+import math
+
+from episeal.formats.folders.episode_files import AbsentFileError, EpisodeFiles
+from episeal.formats.folders.fields import AbsentFieldError
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError
+from episeal.model.patterns import TASK, filled
+from episeal.recipe.files import Lookup
+from episeal.recipe.labels import Label
+from episeal.storage import files
+
+LONGEST_VALUE = 10_000
+
+
+def look_up(lookup: Lookup, own: EpisodeFiles) -> Label | None:
+    """Return the value, or None if it is blank, or is optional and absent."""
+    try:
+        name = own.one(lookup.file)
+        field = filled(lookup.field or "", own.values)
+        value = own.open(name).value(field) if field else files.read_text(own.root, name)
+    except (AbsentFileError, AbsentFieldError):
+        if lookup.optional:
+            return None
+        raise
+    # A table repeats an episode's value in each row.
+    while isinstance(value, list) and all(entry == value[0] for entry in value):
+        value = value[0] if value else None
+    if isinstance(value, list | dict) or len(str(value)) > LONGEST_VALUE:
+        example = f"{field}[0]" if isinstance(value, list) else "task"
+        message = f"{f'`{field}`' if field else 'the file'} is not one short value: {value!s:.80}"
+        raise BadInputError(Code.FEATURE_CONFLICT, message, name, f"Choose one with `field`, as in `{example}`.")
+    if isinstance(value, str):
+        return value.strip() or None
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def task_of(given: str | Lookup | None, own: EpisodeFiles) -> str | None:
+    """A text may have wildcards. Without a `task`, the wildcard or label of that name gives it."""
+    if isinstance(given, Lookup):
+        return None if (found := look_up(given, own)) is None else str(found)
+    return filled(given, own.values) if given else own.values.get(TASK)

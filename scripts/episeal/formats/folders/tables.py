@@ -1,0 +1,197 @@
+"""Reads a CSV file, as recorders write it and as spreadsheets save it again."""
+
+import csv
+import io
+import itertools
+import json
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from episeal.model import limits
+from episeal.model.codes import Code
+from episeal.model.findings import BadInputError, counted
+from episeal.storage import files
+
+SEPARATORS = "\t;,| "  # at a tie, the first wins: a row with semicolons may have decimal commas too
+LINES_SAMPLED = 50
+NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)
+INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
+FLAGS = {"true": True, "false": False}
+SAVE_AGAIN = "Save the table again, with one row of headings and then only rows of values."
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Table(NamedTuple):
+    """Without headings, the columns are named by their positions, from 0."""
+
+    file: str
+    columns: list[str]
+    has_headings: bool
+    rows: list[Row]
+    decimal_mark: str
+
+    def texts(self, column: str) -> list[str]:
+        if self.columns.count(column) > 1:
+            raise BadInputError(Code.FILE_UNREADABLE, f"two columns are called `{column}`", self.file, "Rename one.")
+        place = self.columns.index(column)
+        return [row.cells[place] for row in self.rows]
+
+    def values(self, column: str) -> NDArray[Any]:
+        """Return integers, floats, flags or texts. A column of numbers may have no other cell."""
+        cells = self.texts(column)
+        if all(map(INTEGER.fullmatch, cells)) and all(abs(int(cell)) < 2**63 for cell in cells):
+            return np.array(list(map(int, cells)), np.int64)
+        if all(cell.lower() in FLAGS for cell in cells):
+            return np.array([FLAGS[cell.lower()] for cell in cells])
+        are_numbers = list(map(NUMBER.fullmatch, cells))
+        if not any(are_numbers):
+            return np.array(cells, object)
+        if not all(are_numbers):
+            raise self._odd_cell(column, are_numbers.index(None), "which is not a number", "Correct that cell.")
+        self._check_marks(column, cells)
+        return np.array([float(cell.replace(",", ".")) for cell in cells])
+
+    def _check_marks(self, column: str, cells: list[str]) -> None:
+        marked = [(place, cell) for place, cell in enumerate(cells) if "." in cell or "," in cell]
+        for place, cell in marked:
+            if self.decimal_mark not in cell:
+                remedy = "Save the table with one decimal mark, and without separators between thousands."
+                raise self._odd_cell(column, place, "where a mark may be decimal or may separate thousands", remedy)
+
+    def _odd_cell(self, column: str, place: int, why: str, remedy: str) -> BadInputError:
+        cell = self.texts(column)[place]
+        shown = f"`{cell:.40}`" if cell else "an empty cell"
+        message = f"line {self.rows[place].line:,} has {shown} in the column `{column}`, {why}"
+        return BadInputError(Code.ROWS_VALUE, message, self.file, remedy)
+
+
+def read_table(root: Path, name: str) -> Table:
+    text = _text_of(root / name, name)
+    separator = max(SEPARATORS, key=lambda separator: _fit(text, separator))
+    try:
+        rows = list(_rows(text, separator))
+    except csv.Error as error:
+        raise BadInputError(Code.FILE_UNREADABLE, f"it is not a table: {error}", name, SAVE_AGAIN) from error
+    if not rows:
+        raise BadInputError(Code.EPISODES_ROWS, "the table is empty", name)
+    first = _first_of_values(rows, name)
+    width = Counter(len(row.cells) for row in rows[first:] or rows).most_common(1)[0][0]
+    headings = rows[first - 1].cells if first and len(rows[first - 1].cells) >= width else None  # or it is a title
+    body = rows[first:]
+    if first and not headings and (separator, width) == (",", 2) and all(map(INTEGER.fullmatch, body[0].cells)):
+        message = f"line {body[0].line:,} may be two numbers below a title, or one with a decimal comma"
+        raise BadInputError(Code.FILE_UNREADABLE, message, name, "Give each column a heading, and use decimal points.")
+    width = max(width, len(headings or ()))
+    for row in body:
+        if len(row.cells) > width or (len(row.cells) < width and not headings):
+            message = f"line {row.line:,} has {counted(len(row.cells), 'cell')}, and the other rows have {width}"
+            raise BadInputError(Code.FILE_UNREADABLE, message, name, SAVE_AGAIN)
+        row.cells.extend([""] * (width - len(row.cells)))
+    columns = headings or list(map(str, range(width)))
+    return Table(name, columns, bool(headings), body, _decimal_mark(body, separator))
+
+
+def _text_of(path: Path, name: str) -> str:
+    files.require_content(path, name)
+    if path.stat().st_size > limits.METADATA_BYTES.value:
+        raise BadInputError(Code.FILE_LIMIT, f"the file is larger than {limits.METADATA_BYTES.value:,} bytes", name)
+    content = path.read_bytes()
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        message = "the file is not UTF-8 or UTF-16 text"
+        raise BadInputError(Code.FILE_UNREADABLE, message, name, "Save the file as UTF-8.") from error
+
+
+def _rows(text: str, separator: str) -> Iterator[Row]:
+    """Yield the rows that are not empty, without the empty cells at their ends."""
+    lines = (line.removeprefix("# ") for line in io.StringIO(text, newline=""))  # as NumPy writes its headings
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
+    for cells in reader:
+        stripped = [cell.strip() for cell in cells]
+        while stripped and not stripped[-1]:
+            stripped.pop()
+        if stripped:
+            yield Row(reader.line_num, stripped)
+
+
+def _is_value(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell) or DATE.fullmatch(cell) or cell.lower() in FLAGS)
+
+
+def _fit(text: str, separator: str) -> tuple[bool, bool, int]:
+    """Rate a separator. It must split the headings and the rows alike, and should leave numbers whole."""
+    try:
+        rows = [row.cells for row in itertools.islice(_rows(text, separator), LINES_SAMPLED)]
+    except csv.Error:
+        return False, False, 0
+    width = statistics.median_high(map(len, rows[len(rows) // 2 :])) if rows else 0
+    has_values = any(_is_value(cell) for cell in rows[-1]) if rows else False
+    splits = width > 1 and (separator != " " or all(map(_is_value, rows[-1])))
+    return splits and has_values, splits, -SEPARATORS.index(separator)
+
+
+def _first_of_values(rows: list[Row], name: str) -> int:
+    """Return the place of the first row of values. Above it are the headings, and above those any title."""
+    kinds = Counter(tuple(map(_is_value, row.cells)) for row in reversed(rows[-LINES_SAMPLED:]))
+    usual = kinds.most_common(1)[0][0]
+    if not any(usual):  # a table of texts
+        return next(place for place, row in enumerate(rows) if len(row.cells) == len(usual)) + 1
+
+    def is_like_the_rest(row: Row) -> bool:
+        return all(_is_value(cell) or not cell for cell, is_value in zip(row.cells, usual, strict=False) if is_value)
+
+    first = next(place for place, row in enumerate(rows) if is_like_the_rest(row) and any(map(_is_value, row.cells)))
+    has_headings = first > 0 and len(rows[first - 1].cells) >= len(usual)
+    if not has_headings and _are_numbered_headings(rows[first], rows[first + 1 :], name):
+        return first + 1
+    if first and len(rows[first - 1].cells) == len(usual):
+        _refuse_damaged_start(rows[:first], usual, name)
+    return first
+
+
+def _refuse_damaged_start(above: list[Row], usual: tuple[bool, ...], name: str) -> None:
+    """A first row with one bad cell must not pass for the headings, nor the real headings for a title."""
+    full = [row for row in above if len(row.cells) == len(usual)]
+    has_fractions = any(NUMBER.fullmatch(cell) and not INTEGER.fullmatch(cell) for cell in full[-1].cells)
+    if has_fractions or (full[1:] and len(usual) > 1):
+        message = f"line {full[-1].line:,} may be headings, units or a damaged row: {', '.join(full[-1].cells):.80}"
+        raise BadInputError(Code.FILE_UNREADABLE, message, name, SAVE_AGAIN)
+
+
+def _are_numbered_headings(row: Row, below: list[Row], name: str) -> bool:
+    """Whether a first row such as `0,1,2` numbers the columns, as pandas does."""
+    cells = row.cells[1:] if not row.cells[0] else row.cells
+    if len(cells) < 2 or not all(map(INTEGER.fullmatch, cells)):
+        return False
+    if any(int(after) - int(before) != 1 for before, after in itertools.pairwise(cells)):
+        return False
+    has_fractions = any(not INTEGER.fullmatch(cell) for other in below[:LINES_SAMPLED] for cell in other.cells)
+    if not row.cells[0] or (has_fractions and len(cells) > 2):
+        return True
+    message = (
+        f"line {row.line:,}, `{','.join(row.cells):.40}`, may number the columns or may be the first row of values"
+    )
+    raise BadInputError(Code.FILE_UNREADABLE, message, name, "Give the table headings in words.")
+
+
+def _decimal_mark(rows: list[Row], separator: str) -> str:
+    """Return the mark of a number that cannot be a thousands separator. With none, no mark is safe to assume."""
+    numbers = (cell for row in rows for cell in row.cells if NUMBER.fullmatch(cell))
+    for cell in numbers:
+        if ("." in cell or "," in cell) and not GROUPED.fullmatch(cell):
+            return "." if "." in cell else ","
+    return "?" if separator == ";" else "."

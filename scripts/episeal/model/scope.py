@@ -1,0 +1,25 @@
+"""Which files are a record's, where it shares its folder with others."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Scope(NamedTuple):
+    """The record has the files below `root` that match the `patterns`, with these values of their wildcards.
+
+    With `is_beside`, the record's own path is an HDF5 file or a bag, and the other files are its side-cars.
+    """
+
+    root: str
+    patterns: tuple[str, ...]
+    values: dict[str, str]
+    is_beside: bool = False
+
+
+def root_of(path: str, scope: Scope | None) -> Path:
+    """Return the file that a record is, or the folder from which its files are named."""
+    return Path(scope.root if scope else path)
+
+
+def opened_by_reader(path: str, scope: Scope | None) -> Path:
+    return Path(scope.root if scope and not scope.is_beside else path)
