@@ -14,7 +14,6 @@ import project as project_module
 from episeal.checks.pictures import Pictures
 from episeal.convert import known_videos, part
 from episeal.model.findings import UserError
-from episeal.transforms import to_video
 from episeal.video.packets import Packets
 from episeal.video.scans import Scan
 from project import Project
@@ -23,6 +22,7 @@ from recordings import TOP, WRIST, assert_stamps_agree, video_file, write_record
 pytestmark = pytest.mark.integration
 
 FORMULA = {"derive": {"twice": "action * 2"}}
+SMALL = {"resize": {"*": [32, 32]}, "encoding": {"codec": "h264", "preset": "ultrafast"}}
 _listeners = []
 
 
@@ -66,7 +66,6 @@ def work(monkeypatch):
         done.opened, done.hashed, done.decoded = [], [], []
 
     done.clear = clear
-    monkeypatch.setattr(to_video, "rotation_of", lambda _path: ())  # it reads each header itself
     monkeypatch.setattr(project_module, "run_task", watched)
     return done
 
@@ -93,7 +92,9 @@ def test_a_copied_video_is_hashed_as_a_source_as_packets_and_as_a_copy(project, 
     assert source["sha256"] == hashlib.sha256(video).hexdigest()
 
 
-@pytest.mark.parametrize(("version", "keys"), [("v3.0", {}), ("v2.1", {}), ("v3.0", {"trim": {"start": 0.2}})])
+@pytest.mark.parametrize(
+    ("version", "keys"), [("v3.0", {}), ("v2.1", {}), ("v3.0", {"trim": {"start": 0.2}}), ("v3.0", SMALL)]
+)
 def test_an_edit_of_a_formula_task_or_label_opens_no_video(project, work, version, keys):
     write_recording("raw/a", version=version, cameras=(TOP, WRIST), gop=2)
     project.build(**keys)

@@ -212,7 +212,7 @@ def test_rotated_video_is_released_as_a_player_shows_it(project, degrees, mirror
 
 def test_a_rotated_video_that_passes_through_is_caught(project, monkeypatch):
     rewrite(video_file(write_recording("raw/a", lengths=[4])), 180)
-    monkeypatch.setattr(to_video, "rotation_of", lambda _path: ())
+    monkeypatch.setattr(to_video.ToVideo, "_needs_encoding", lambda *_given: False)
     with pytest.raises(ProofError):
         project.build()
 

@@ -108,7 +108,8 @@ class ClipEncoder:
 
     def _cached(self, name: str, key: str) -> Clip | None:
         states = self.job.cache.get(key)
-        if states and self.stored.reuse(name, states[CLIP].sha256):
+        if states:
+            self.stored.states[name] = states[CLIP]
             return Clip.model_validate_json(self.job.cache.note(key))
         return None
 

@@ -12,7 +12,7 @@ from episeal.model.episode import PictureStream, Window
 from episeal.model.findings import BadInputError
 from episeal.model.layout import CAMERA_AXES, TIME_TOLERANCE, Feature
 from episeal.video.decode import pictures_at
-from episeal.video.packets import Packets
+from episeal.video.packets import Packets, scan
 
 
 def camera_feature(height: int, width: int, channels: int = 3) -> Feature:
@@ -20,7 +20,7 @@ def camera_feature(height: int, width: int, channels: int = 3) -> Feature:
 
 
 def scan_footage(path: Path, name: str, feature: Feature) -> Packets:
-    packets = Packets.scan(path, name)
+    packets = scan(path, name)
     stream, (height, width, _) = packets.stream, feature.shape
     if packets.truncated:
         raise BadInputError(Code.VIDEO_TRUNCATED, f"the file is truncated after {packets.frames} frames", name)

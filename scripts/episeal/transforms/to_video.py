@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -14,8 +14,7 @@ from episeal.model.episode import Episode, PictureStream, Recording, Window
 from episeal.model.findings import BadInputError
 from episeal.transforms.base import Transform, with_layout
 from episeal.video.images import is_deep, read_picture
-from episeal.video.packets import SPARSE_INTERVAL, Packets
-from episeal.video.rotation import rotation_of
+from episeal.video.packets import SPARSE_INTERVAL, scan
 
 
 class ToVideo(Transform[ops.ToVideo]):
@@ -23,8 +22,7 @@ class ToVideo(Transform[ops.ToVideo]):
 
     def describe(self, recording: Recording) -> Recording:
         layout, traits = recording.layout, recording.traits
-        self._scan = lru_cache(len(layout.videos))(Packets.scan)
-        self._is_rotated = cache(lambda path: any(rotation_of(path)))
+        self._scan = lru_cache(len(layout.videos))(scan)
         self._embedded = {
             name: camera.changed(dtype="video", shape=[*camera.shape[:2], 3], info=camera.info)
             for name, camera in layout.cameras.items()
@@ -50,9 +48,9 @@ class ToVideo(Transform[ops.ToVideo]):
         return replace(episode, rows=episode.rows.drop_columns(list(self._embedded)), videos=episode.videos | streams)
 
     def _needs_encoding(self, camera: str, window: Window) -> bool:
-        if not (self.op.codec or self._is_rotated(window.path) or camera in self.before.traits.sideways):
-            return False
         packets = self._scan(window.path, self.before.name_of(window.path))
+        if not (self.op.codec or packets.stream.is_rotated or camera in self.before.traits.sideways):
+            return False
         feature, stream = self.after.layout.features[camera], packets.stream
         if list(stream.shown_size) != feature.shape[:2]:
             message = "the video is shown as {1}x{0}, but the camera is {3}x{2}".format(
