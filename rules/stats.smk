@@ -8,10 +8,11 @@ rule stats:
         "results/{dataset}/logs/{run}/stats.log",
     conda:
         "../envs/release.yaml"
+    threads: 2
     resources:
         mem_mb=launcher.mem_mb,
         runtime=launcher.runtime_in_release,
     params:
         plan=launcher.plan,
     shell:
-        'sh "$EPISEAL_STEP" stats {params.plan:q} --log {log:q}'
+        'sh "$EPISEAL_STEP" stats {params.plan:q} --threads {threads} --log {log:q}'

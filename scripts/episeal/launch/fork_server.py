@@ -25,6 +25,7 @@ import numpy as np
 from episeal import kinds, steps
 from episeal.launch import job
 from episeal.recipe.section import all_sections
+from episeal.release.rendering import compile_templates
 from episeal.runtime.tuning import tune_process
 
 IMPORTED_LATE = ("pandas", "scipy.spatial", "episeal.formats.lerobot.reader")
@@ -66,6 +67,7 @@ def _warm_up() -> None:
         importlib.import_module(library)
     for section in all_sections():
         section.model_rebuild()
+    compile_templates()
     gc.freeze()  # or each fork's first collection would copy these pages
 
 

@@ -27,7 +27,7 @@ from episeal.planning.discovery import (
 )
 from episeal.planning.last_copies import earlier_versions
 from episeal.planning.overrides import label_mistakes, per_record_mistakes, with_overrides
-from episeal.planning.plugin_use import archived_libraries, foreign_formats, lent_packages, refuse_lost_formats
+from episeal.planning.plugin_use import archived_libraries, formats_with_libraries, lent_packages, refuse_lost_formats
 from episeal.planning.staleness import Stale, Status
 from episeal.planning.vanished import (
     archived_before,
@@ -160,23 +160,29 @@ def new_plan(
     of_checks: dict[str, str] = {}
     for name in dataset.check.of_plugins:
         of_checks |= libraries.versions_of(plugins.needed(Check, name), environment("records"))
-    foreign = foreign_formats(
+    formats = formats_with_libraries(
         {found.path: found.format for found in discovery.found if is_robots and not found.is_absent}
     )
-    of_formats = {known: libraries.versions_of(known, environment("records")) for known in set(foreign.values())}
-    source_keys, entries = [keys.record_key(dataset, source, of_records | of_checks) for source in dataset.sources], []
+    of_formats = {known: libraries.versions_of(known, environment("records")) for known in set(formats.values())}
+
+    @functools.cache
+    def source_key(position: int, *own: tuple[str, str]) -> str:
+        return keys.record_key(dataset, dataset.sources[position], of_records | dict(own) | of_checks)
+
+    entries = []
     was_archived = archived_before(results, state)
     for found in discovery.found:
         decisions = sheet.decisions.get(found.id, {})
         overridden = with_overrides(dataset, dataset.sources[found.source], found.id, sheet)
-        known = foreign.get(found.path)
+        known = formats.get(found.path)
         own = of_formats[known] if known else {}
         if found.is_absent:
             own = archived_libraries(results, found.id, of_records | {"episeal": __version__})
         own = of_functions(dataset.transform, (overridden or dataset.sources[found.source]).transform) | own
-        key = source_keys[found.source]
-        if overridden or own:
-            key = keys.record_key(dataset, overridden or dataset.sources[found.source], of_records | own | of_checks)
+        if overridden:
+            key = keys.record_key(dataset, overridden, of_records | own | of_checks)
+        else:
+            key = source_key(found.source, *own.items())
         entries.append(
             Entry(
                 id=found.id,

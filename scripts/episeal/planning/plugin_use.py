@@ -16,7 +16,7 @@ from episeal.storage.results import Results
 from episeal.storage.state import load_state
 
 
-def foreign_formats(formats: dict[Path, Format | None]) -> dict[Path, Format]:
+def formats_with_libraries(formats: dict[Path, Format | None]) -> dict[Path, Format]:
     """Return the sources whose reading depends on others' code: on a plug-in, or on the libraries of a format.
 
     Raise if a broken plug-in may be the one that a source needs.

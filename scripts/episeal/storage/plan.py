@@ -26,8 +26,8 @@ class Entry(BaseModel, frozen=True):
 
     `source` is its source's position in the recipe, and `overridden` is that source with the record's own settings.
     `decisions` come from the review sheet, by episode number. `is_archived` says that the source is archived,
-    or was in the last build. With `is_absent`, it is archived and gone. `plugin` names its format if that is a
-    plug-in's, and `libraries` then has the versions that this adds. A record that shares its folder has a `scope`.
+    or was in the last build. With `is_absent`, it is archived and gone. `plugin` names its format if that has
+    libraries, and `libraries` has the versions that it adds. A record that shares its folder has a `scope`.
     """
 
     id: str
