@@ -7,6 +7,7 @@ import inputs
 import reviewing
 import streaming
 from bag_jobs import bags, long_bag
+from folder_jobs import built_folders, folders, many_folders
 from loop_jobs import resized, small
 from measure import median
 from project import Row, lasting_project, project
@@ -184,6 +185,8 @@ JOBS = (
     resized,
     large,
     convert,
+    folders,
+    many_folders,
     field,
     export,
     tasks,
@@ -197,6 +200,7 @@ JOBS = (
     check,
     records,
     most_records,
+    built_folders,
     depth,
     store,
 )
