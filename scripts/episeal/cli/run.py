@@ -1,6 +1,8 @@
 """`episeal run`: starts Snakemake on the installed workflow."""
 
 import argparse
+import atexit
+import gc
 import itertools
 import sys
 from collections.abc import Iterator
@@ -31,6 +33,7 @@ def run(context: typer.Context) -> None:
     episeal run results/NAME/records/ID.json --force
     """
     collect_rarely()
+    atexit.register(gc.freeze)  # or the exit would spend half a second on collecting Snakemake's libraries
     warm_start.begin()
     from episeal.launch.snakemake_api import run_snakemake
     from episeal.model.findings import UserError
