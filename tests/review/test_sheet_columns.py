@@ -287,15 +287,15 @@ def test_letters_that_would_be_one_flag_stay_text(project, cells):
     assert "may be initials or axes" in refusal(project, where="label.mark")
 
 
-def test_labels_of_an_earlier_release_that_where_cannot_read_are_named(project):
+def test_where_reads_the_labels_of_an_earlier_release(project):
     write_recording("raw/a", lengths=[5, 6], cameras=())
     sheet(project, "episode_id,label.good", "a#0,yes")
     shutil.copytree(project.build(where="label.good or frames > 5").root, "earlier")
     assert not warnings(project.release, "review.blank_label")
-    sheet(project, "episode_id,label.good", "earlier#1,no")
-    assert "not the values in earlier" in refusal(project, sources=["earlier"], where="not label.good")
-    sheet(project, "episode_id,label.good", "earlier#0,yes", "earlier#1,no")
-    assert shipped(project.build()) == ["earlier#1"]
+    assert shipped(project.build(sources=["earlier"], review=None, where="not label.good")) == ["earlier#1"]
+    assert "gives `label.god`: did you mean `label.good`" in refusal(project, where="not label.god")
+    sheet(project, "episode_id,label.good", "earlier#0,no", "earlier#1,yes")
+    assert shipped(project.build(where="not label.good")) == ["earlier#0"]
 
 
 @pytest.mark.parametrize("mark", ["yes", "1", "TRUE", "✓"])

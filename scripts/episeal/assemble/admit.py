@@ -7,6 +7,7 @@ from episeal.assemble.bake import report_controllers
 from episeal.assemble.converted import converted_records, scopes_of
 from episeal.assemble.doubts import raise_doubts
 from episeal.assemble.effects import report_without_effect
+from episeal.assemble.labels import judge_labels
 from episeal.assemble.merge_order import VideoFile
 from episeal.assemble.mixed_sources import report_mixed_sources
 from episeal.assemble.ordering import Ordering
@@ -29,6 +30,7 @@ def admit(build: Build, findings: Findings) -> None:
     compare_with_accounts(dataset, scopes, list(records.values()), findings)
     report_without_effect(build.plan, order, scopes, findings)
     raise_doubts(build, findings)
+    judge_labels(build, findings)
     if not order.totals.data_files:
         findings.add(Code.TOO_MANY_SKIPPED, "no episode is left to release")
     order.splitter.report(order.totals.splits)
@@ -48,6 +50,7 @@ def admit(build: Build, findings: Findings) -> None:
         with findings.catching():
             RigChecks(dataset.check, order.totals.layout, formula_side)
     order.save()
+    build.save("labels", order.episode_labels)
 
 
 def _drop_modality_of_one_robot(order: Ordering, findings: Findings) -> None:

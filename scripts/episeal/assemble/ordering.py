@@ -9,6 +9,7 @@ import pydantic_core
 from episeal.assemble.black_cameras import FLAG_FORMULA, BlackCameras
 from episeal.assemble.duplicates import Duplicates
 from episeal.assemble.episode_columns import ColumnTypes
+from episeal.assemble.labels import published_labels
 from episeal.assemble.merge_order import Contents, DataFile, Head, Totals, VideoFile, table_path
 from episeal.assemble.recutting import Recutter
 from episeal.assemble.robots import clashing_names, describes_robots, named_robots
@@ -55,6 +56,7 @@ class Ordering:
         self._own_labels: dict[str, set[str]] = defaultdict(set)
         self._labels: parquet.RowFile | None = None
         self._findings = findings
+        self.episode_labels = published_labels(build)
         self.splitter = Splitter(build, findings)
         self.totals = Totals(splits={name: [] for name in self.splitter.names})
         self.layouts: dict[str, Layout] = {}
@@ -76,7 +78,7 @@ class Ordering:
             record = build.whole_record(build.plan.entries[place])
             self._note_record(record)
             for part in parts_of(build.plan.results, record):
-                self._note_own_labels(build.plan.entries[place], part)
+                self._note_own_labels(build.plan.entries[place], record, part)
                 self._note_moments(record.id, part)
                 self._add_episodes(place, record, part, look)
         for label, ids in sorted(self._own_labels.items()):
@@ -137,9 +139,11 @@ class Ordering:
                 if name in part.spreads
             }
 
-    def _note_own_labels(self, entry: Entry, part: Part) -> None:
-        """An earlier release brings labels of its own, which `where` and formulas do not see."""
+    def _note_own_labels(self, entry: Entry, record: Record, part: Part) -> None:
+        """An old record or a plug-in may have labels in `metadata` alone, where the recipe does not see them."""
         sheet = self._build.plan.source_of(entry).from_sheet
+        if not sheet.kinds or any(episode.labels for episode in record.episodes):
+            return
         for episode, label in itertools.product(part.episodes, sheet.kinds):
             if episode.metadata.get(label) not in (None, False) and label not in sheet.labels.get(episode.number, {}):
                 self._own_labels[label].add(entry.id)
@@ -180,9 +184,10 @@ class Ordering:
     def _place(self, entry: Entry, record: Record, part: Part, episode: EpisodeRow) -> None:
         """Fills in the gate's columns, and leaves only the notes that are published."""
         carrier = self._build.carriers[record.id]
-        decision = entry.decisions.get(episode.number)
         samples = part.files.get(part.folder + SAMPLES)
-        metadata = carrier.columns(episode.metadata) | (decision.content.labels if decision else {})
+        metadata = carrier.columns(episode.metadata) | self.episode_labels.get(
+            episode_id(record.id, episode.number), {}
+        )
         episode.notes = carrier.notes(episode.notes, episode.metadata, record.origin.get("format"))
         episode.metadata = metadata
         episode.record = record.id

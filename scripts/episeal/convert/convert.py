@@ -16,7 +16,8 @@ from episeal.formats import open_recording
 from episeal.model.codes import Code
 from episeal.model.episode import COLOUR_SAMPLES, Recording
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.record import FileState, credited, part_folder
+from episeal.model.record import EpisodeOutcome, FileState, credited, part_folder
+from episeal.recipe.source_labels import source_labels
 from episeal.statistics.exact import as_arrays
 from episeal.transforms.casting import CAST_ERRORS
 from episeal.transforms.pipeline import Pipeline
@@ -29,13 +30,18 @@ from episeal.work.outcome import Outcome, listed_episodes
 def convert(job: Job, findings: Findings) -> Outcome:
     videos = KnownVideos(job)
     with answering_from(videos):
-        outcome = _convert(job, videos, findings)
+        read = open_recording(compile_reading(job.path, job.source, job.dataset, findings, job.scratch, job.scope))
+        outcome = _convert(job, read, videos, findings)
     videos.headers.save()
-    return outcome
+    return replace(outcome, episodes=[_labelled(episode, read) for episode in outcome.episodes])
 
 
-def _convert(job: Job, videos: KnownVideos, findings: Findings) -> Outcome:
-    read = open_recording(compile_reading(job.path, job.source, job.dataset, findings, job.scratch, job.scope))
+def _labelled(episode: EpisodeOutcome, read: Recording) -> EpisodeOutcome:
+    own = read.labels.get(episode.number)
+    return episode.model_copy(update={"labels": source_labels(own)}) if own else episode
+
+
+def _convert(job: Job, read: Recording, videos: KnownVideos, findings: Findings) -> Outcome:
     if not read.lengths and not findings.faulty_episodes:
         findings.add(Code.SOURCE_EMPTY, "the source has no episodes")
     outcome = Outcome(origin=read.origin, episodes=listed_episodes(read.lengths, {}))

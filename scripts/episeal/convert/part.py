@@ -105,7 +105,7 @@ class _Conversion:
         self._lengths = dict(recording.lengths)
         unwanted = {number: source.unwanted[number] for number in numbers if number in source.unwanted}
         self._filtered = short_episodes(self._lengths, self._selection) | unwanted
-        self._emptied = set(unmet_by_labels(numbers, self._selection))
+        self._emptied = set(unmet_by_labels(numbers, self._read, self._selection))
         self._fingerprints: dict[int, str | None] = {}
         self._copy_digests: dict[int, str] = {}
         self._episodes: list[EpisodeRow] = []
@@ -210,7 +210,7 @@ class _Conversion:
         expected = self._comparison.check(original, episode)
         self._lengths[number] = episode.frames
         self._filtered |= short_episodes({number: episode.frames}, self._selection)
-        if unmet := unmet_condition(episode, self._recording.layout, self._selection):
+        if unmet := unmet_condition(episode, self._recording, self._selection):
             self._filtered.setdefault(number, unmet)
             self._emptied.add(number)
         if number in self._filtered:

@@ -42,6 +42,7 @@ def adopted(recording: Recording, reading: Reading, known: Format) -> Recording:
             layout=layout.model_copy(update=changes),
             lengths={int(number): None if rows is None else int(rows) for number, rows in recording.lengths.items()},
             origin=_as_json(recording.origin) | origin,
+            labels={int(number): _as_json(own) for number, own in recording.labels.items()},
             episodes=adopter.episodes,
             some_episodes=adopter.episodes if recording.some_episodes else None,
         )

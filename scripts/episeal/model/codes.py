@@ -54,8 +54,8 @@ class Code(CodeDefinition, Enum):
                     "Correct `keep_from` and `keep_to`. They count the source's frames, from 0.")
     LABEL_BLANK = ("review.blank_label", WARNING, "The recipe reads a blank label. A blank flag counts as false.",
                    "Fill in the label in the review sheet, or leave such episodes out with `where`.")
-    LABEL_UNJUDGED = ("review.unjudged", DOUBT, "The recipe reads a flag that the review sheet does not give.",
-                      "Fill it in.")
+    LABEL_UNJUDGED = ("review.unjudged", DOUBT, "The recipe reads a label that an episode lacks and others have.",
+                      "Fill it in, in the review sheet.")
     COPY_DROPPED = ("review.copy_dropped", WARNING, "An episode is left out because it repeats one that was dropped.",
                     "To release it all the same, give it the decision `keep` in the review sheet.")
     SOURCE_VANISHED = ("source.vanished", FAULT, "A record of the last release would drop out, as its files are gone.",

@@ -170,7 +170,7 @@ class Recording:
     With `lacks_features`, the layout omits features that were reported as faults. The recording can then be checked
     further, but must not be released. `filtered` says why the recipe's filters leave an episode out.
     `held_out` has the episodes of each of the source's own splits but `train`. `labels` are the source's own, by
-    episode.
+    episode and without `label.`. A fault kept the reader from finding the `unread_labels`.
 
     A source of bare arrays gives each as the feature `/<its path>`. `mappings` then says which features to make from
     them, and `flip` says what turns its images upright.
@@ -189,6 +189,7 @@ class Recording:
     filtered: dict[int, str] = field(default_factory=dict)
     held_out: dict[str, list[int]] = field(default_factory=dict)
     labels: dict[int, dict[str, "Label"]] = field(default_factory=dict)
+    unread_labels: frozenset[str] = frozenset()
     statistics: StoredStatistics | None = None
     documents: dict[str, Any] = field(default_factory=dict)
     mappings: dict[str, "Mapping"] | None = None

@@ -43,6 +43,7 @@ class EpisodeOutcome(BaseModel, frozen=True):
     """One episode of the source. The record's findings say why it was not kept, unless a filter left it out.
 
     `fingerprint` identifies it in its source, whatever the recipe. It is None if the episode was not read.
+    `labels` are the source's own, as it has them.
     """
 
     number: int
@@ -50,6 +51,7 @@ class EpisodeOutcome(BaseModel, frozen=True):
     kept: bool
     filtered: str | None = None
     fingerprint: str | None = Field(None, exclude_if=lambda fingerprint: fingerprint is None)
+    labels: dict[str, bool | int | float | str] = Field(default_factory=dict, exclude_if=lambda labels: not labels)
 
     @property
     def is_lost(self) -> bool:

@@ -3,11 +3,15 @@
 import fnmatch
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from episeal.formats.arrays import HDF5, SUCCESS, ZARR
+from episeal.formats.folders import FOLDERS
+from episeal.formats.folders.layouts import layout_for, with_layout
+from episeal.model.manifest import LABEL
 from episeal.model.names import suggestion
-from episeal.planning.discovery import Discovery
+from episeal.planning.discovery import Discovery, Found
 from episeal.recipe.conditions import check_condition
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.labels import FromSheet
@@ -16,6 +20,7 @@ from episeal.recipe.pictures import PICTURE_KEYS
 from episeal.recipe.review_sheet import LabelColumn, ReviewSheet
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
+from episeal.storage.results import MANIFEST
 
 
 def _on_top(source: Source, changes: dict[str, Any]) -> Source:
@@ -55,29 +60,58 @@ def per_record_mistakes(dataset: Dataset, discovery: Discovery) -> Iterator[Mist
                 yield Mistake(("sources", position, "per_record", pattern), f"`per_record` has `{pattern}`, {cause}")
 
 
-def label_mistakes(dataset: Dataset, labels: dict[str, LabelColumn]) -> Iterator[Mistake]:
-    """Yield the mistakes in each `where`, and in formulas that read text labels.
-
-    A formula's `label.x` may also be a feature.
-    """
+def _levels(dataset: Dataset) -> dict[Location, Transforms]:
     levels: dict[Location, Transforms] = {(): dataset}
     for position, source in enumerate(dataset.sources):
         levels["sources", position] = source
         levels |= {("sources", position, "per_record", name): one for name, one in source.per_record.items()}
+    return levels
+
+
+def _label_names(found: Found, source: Source) -> list[str] | None:
+    """Return the labels that a record may have, or None if only reading it can tell."""
+    known = found.format
+    if known is FOLDERS:
+        described = with_layout(source, layout_for(found.path, source))
+        return [*(found.scope.values if found.scope else ()), *described.labels]
+    if known is None or known.package or source.names_files or source.labels or (found.path / MANIFEST).exists():
+        return None
+    return [SUCCESS] if known in (HDF5, ZARR) else []
+
+
+def labels_of_sources(dataset: Dataset, discovery: Discovery, in_sheet: Collection[str]) -> set[str]:
+    """Return labels that the sources may give, until all that a `where` needs are found. The gate has the last word."""
+    clauses = [clause for level in _levels(dataset).values() for clause in level.clauses]
+    needed = {name for clause in clauses for name in clause.labels if name not in in_sheet}
+    names: set[str] = set()
+    for found in discovery.found:
+        if needed <= names:
+            break
+        own = _label_names(found, dataset.sources[found.source])
+        names |= needed if own is None else {LABEL + name for name in own}
+    return names if discovery.found else needed
+
+
+def label_mistakes(dataset: Dataset, labels: dict[str, LabelColumn], of_sources: Collection[str]) -> Iterator[Mistake]:
+    """Yield the mistakes in each `where`, and in formulas that read text labels. `labels` are the sheet's.
+
+    A formula's `label.x` may also be a feature.
+    """
 
     def why_text(names: Iterable[str]) -> str:
         odd = (name for name in sorted(names) if name in labels and labels[name].kind == "text")
         return "".join(f" `{name}` is text because the sheet has {labels[name].odd_cell}." for name in odd)
 
-    for place, level in levels.items():
+    for place, level in _levels(dataset).items():
         if told := why_text(level.labels_in_formulas):
             yield Mistake((*place, "derive"), f"a formula reads only flags and numbers.{told}")
         try:
             if level.where:
-                check_condition(level.where, {name: column.kind for name, column in labels.items()})
+                check_condition(level.where, {name: column.kind for name, column in labels.items()}, of_sources)
         except ValueError as error:
             names = [name for clause in level.clauses for name in clause.labels]
-            origin = " Labels are the `label.*` columns of the `review` sheet." * bool(set(names) - labels.keys())
+            is_unknown = bool(set(names).difference(labels, of_sources))
+            origin = " Labels come from a source, or from the `label.*` columns of the `review` sheet." * is_unknown
             yield Mistake((*place, "where"), f"{error}{why_text(names)}{origin}")
 
 

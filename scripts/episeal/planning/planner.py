@@ -26,7 +26,7 @@ from episeal.planning.discovery import (
     may_hide_records,
 )
 from episeal.planning.last_copies import earlier_versions
-from episeal.planning.overrides import label_mistakes, per_record_mistakes, with_overrides
+from episeal.planning.overrides import label_mistakes, labels_of_sources, per_record_mistakes, with_overrides
 from episeal.planning.plugin_use import archived_libraries, formats_with_libraries, lent_packages, refuse_lost_formats
 from episeal.planning.staleness import Stale, Status
 from episeal.planning.vanished import (
@@ -96,7 +96,8 @@ def _discover(dataset: Dataset, state: State | None) -> tuple[Discovery, ReviewS
             sheet = read_review(dataset.sheet_path, known, dataset.split_names, bool(dataset.resample))
         except RecipeError as error:
             raise RecipeError([*mistakes, *error.mistakes]) from error
-    if mistakes := [*mistakes, *label_mistakes(dataset, sheet.labels)]:
+    of_sources = labels_of_sources(dataset, discovery, sheet.labels)
+    if mistakes := [*mistakes, *label_mistakes(dataset, sheet.labels, of_sources)]:
         raise RecipeError(mistakes)
     return discovery, sheet
 

@@ -1,9 +1,9 @@
-"""Parses `where`. Its names have known kinds, so a dry run finds every mistake."""
+"""Parses `where`. Its names have known kinds, or get them from their use, so a dry run finds its mistakes."""
 
 import ast
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from episeal.model.manifest import LABEL
@@ -60,10 +60,56 @@ def parse_condition(text: str) -> tuple[Clause, ...]:
     return tuple(clauses)
 
 
-def check_condition(text: str, labels: Mapping[str, LabelKind]) -> None:
-    """Raises ValueError if it names something unknown, or compares things of different kinds."""
+def check_condition(text: str, labels: Mapping[str, LabelKind], of_sources: Collection[str]) -> None:
+    """Raises ValueError if it names something unknown, or compares things of different kinds.
+
+    `labels` are the sheet's. Those `of_sources` have the kind that each clause needs.
+    """
     for clause in parse_condition(text):
-        _require(clause.tree, KINDS | dict(labels), "flag")
+        needed = {name: kinds_needed(clause).get(name, "text") for name in sorted(of_sources)}
+        _require(clause.tree, KINDS | needed | dict(labels), "flag")
+
+
+@functools.cache
+def kinds_needed(clause: Clause) -> dict[str, LabelKind]:
+    """Returns the kind that a clause takes each of its labels for. Two that are only tested for equality are text."""
+    uses = set(_uses(clause.tree, "flag"))
+    # A flag can also serve as a number.
+    return {
+        name: "flag" if (name, "flag") in uses else "number" if (name, "number") in uses else "text"
+        for name in sorted(clause.labels)
+    }
+
+
+def _uses(node: ast.expr, kind: str | None) -> Iterator[tuple[str, str | None]]:
+    match node:
+        case ast.Name(name):
+            yield name, kind
+        case ast.List(items):
+            for item in items:
+                yield from _uses(item, kind)
+        case ast.Compare(left, comparisons, rights):
+            for comparison, (one, other) in zip(comparisons, itertools.pairwise([left, *rights]), strict=True):
+                shared = "number" if isinstance(comparison, ORDERS) else _evident_kind(one) or _evident_kind(other)
+                yield from _uses(one, shared)
+                yield from _uses(other, shared)
+        case _:
+            is_logic = isinstance(node, ast.BoolOp) or isinstance(getattr(node, "op", None), ast.Not)
+            for operand in ast.iter_child_nodes(node):
+                if isinstance(operand, ast.expr):
+                    yield from _uses(operand, "flag" if is_logic else "number")
+
+
+def _evident_kind(node: ast.expr) -> str | None:
+    """Returns the kind of an operand or of its items, unless that depends on a label's."""
+    match node:
+        case ast.Constant(value):
+            return "flag" if isinstance(value, bool) else "text" if isinstance(value, str) else "number"
+        case ast.Name(name):
+            return KINDS[name].removeprefix("list of ") if name in KINDS else None
+        case ast.List(items):
+            return next(filter(None, map(_evident_kind, items)), None)
+    return "number"
 
 
 def _require(node: ast.expr, kinds: dict[str, str], *wanted: str) -> str:

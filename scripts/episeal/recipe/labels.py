@@ -1,4 +1,4 @@
-"""The review sheet's `label.*` columns. A column's cells together decide whether it holds flags, numbers or text."""
+"""Labels, which are flags, numbers or text. In the review sheet, a column's cells together decide its kind."""
 
 import math
 import re
@@ -27,9 +27,6 @@ class FromSheet(BaseModel, frozen=True):
     ranges: dict[int, tuple[int | None, int | None]] = {}
     labels: dict[int, dict[str, Label]] = {}
     kinds: dict[str, LabelKind] = {}
-
-    def labels_of(self, episode: int) -> dict[str, Label]:
-        return {name: BLANKS[kind] for name, kind in self.kinds.items()} | self.labels.get(episode, {})
 
     def only(self, episodes: Iterable[int]) -> "FromSheet":
         own = sorted(episodes)

@@ -51,6 +51,8 @@ def _source_entry(build: Build, proof: Proof, hidden: dict[str, str], place: int
         else episode
         for episode in record.episodes
     ]
+    # The gate has chosen which labels are published, and they are in the episodes' details.
+    episodes = [episode.model_copy(update={"labels": {}}) if episode.labels else episode for episode in episodes]
     carrier = Carrier(build.plan.dataset, source)
     used = {name: record.source_files[name] for name in published_files(record)}
     return SourceEntry(
@@ -109,9 +111,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
     files.write_json(root / VALIDATION, validation)
     recipe = {"format_version": 1} | published_recipe(plan.release_settings(), hidden)
     files.write_text(root / RECIPE, yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
-    labels = {
-        episode_id(entry.id, number): one.labels for entry in plan.entries for number, one in entry.decisions.items()
-    }
+    labels = build.load("labels", dict[str, dict[str, Label]]) if plan.dataset.kind == "lerobot" else {}
     _write_episode_sheet(root / EPISODES, manifest, listing, labels)
     files.write_json(root / CROISSANT, described)
     files.write_text(root / "README.md", render_card(manifest, proof))
@@ -130,7 +130,7 @@ def _gaps(build: Build, described: dict[str, Any]) -> Iterator[str]:
 
 
 def _write_episode_sheet(path: Path, manifest: Manifest, listing: Listing, labels: dict[str, dict[str, Label]]) -> None:
-    """Writes provenance/episodes.csv. `labels` come from the review sheet, and are listed for left-out episodes too."""
+    """Writes provenance/episodes.csv. The `labels` are listed for left-out episodes too."""
     further = listing.columns | dict.fromkeys(sorted({name for own in labels.values() for name in own}))
     columns = [*EPISODE_COLUMNS, *further, *([FINGERPRINT] if manifest.kind == "lerobot" else [])]
     fingerprints, left_out = _of_sources(manifest)

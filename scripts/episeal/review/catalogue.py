@@ -10,7 +10,7 @@ import pandas as pd
 from episeal.checks.seal import read_manifest
 from episeal.model.codes import Code
 from episeal.model.findings import Finding
-from episeal.model.manifest import episode_id
+from episeal.model.manifest import LABEL, episode_id
 from episeal.model.measures import NEAR_DUPLICATE, Measures
 from episeal.recipe.sheet_file import FINGERPRINT, text_of
 from episeal.release.provenance import EPISODES
@@ -31,12 +31,18 @@ OUTLIERS = {
 FEWEST_IN_A_TASK, FAR = 8, 3
 
 
+def _is_shown(column: str) -> bool:
+    return column in TEXTS or column in NUMBERS or column.startswith(LABEL)
+
+
 class Catalogue:
     def __init__(self, root: Path) -> None:
         self.manifest = read_manifest(root)
-        table = pd.read_csv(root / EPISODES, dtype=str, keep_default_na=False, usecols={*TEXTS, *NUMBERS}.__contains__)
-        table = table.reindex(columns=[*TEXTS, *NUMBERS], fill_value="")
-        self._table = table[TEXTS].map(text_of).join(table[NUMBERS].apply(pd.to_numeric))
+        table = pd.read_csv(root / EPISODES, dtype=str, keep_default_na=False, usecols=_is_shown)
+        self.labels = [name for name in table.columns if name.startswith(LABEL)]
+        texts = [*TEXTS, *self.labels]
+        table = table.reindex(columns=[*texts, *NUMBERS], fill_value="")
+        self._table = table[texts].map(text_of).join(table[NUMBERS].apply(pd.to_numeric))
         listed = self._table[self._table["episode_id"] != ""]
         self.fingerprints: dict[str, str] = dict(zip(listed["episode_id"], listed[FINGERPRINT], strict=True))
         shipped = self._table[self._table["status"] == "included"]

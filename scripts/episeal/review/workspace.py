@@ -85,7 +85,10 @@ class Workspace:
         self._name, self._recipe = composed(name), recipe
         self._release_lock, self._sheet_lock = threading.Lock(), threading.Lock()  # playing must not wait for a save
         self._release: OpenRelease | None = None
-        self._cached: tuple[Any, dict[str, Any]] = None, {"cells": {}, "pending": [], "labels": [], "problem": None}
+        self._cached: tuple[Any, dict[str, Any]] = (
+            None,
+            {"cells": {}, "pending": [], "labels": [], "of_sheet": {}, "problem": None},
+        )
         self.dataset = read_dataset(self._name, recipe)
         if self.dataset.kind != "lerobot":
             raise UserError(
@@ -169,13 +172,14 @@ class Workspace:
             for number, one in own.items()
         }
         rows = cells_of(file)
+        looked_up = [LABEL + name for source in self.dataset.sources for name in source.labels]
+        mistakes = label_mistakes(self.dataset, sheet.labels, {*release.catalogue.labels, *looked_up})
         return {
             "cells": {name: {key: row[key] for key in row if key != FINGERPRINT} for name, row in rows.items()},
             "pending": [name for name in now | release.decisions if now.get(name) != release.decisions.get(name)],
-            "labels": [name.removeprefix(LABEL) for name in sheet.labels],
-            "problem": next(
-                (f"The next build will stop: {one}" for one in label_mistakes(self.dataset, sheet.labels)), None
-            ),
+            "labels": [name.removeprefix(LABEL) for name in dict.fromkeys([*sheet.labels, *release.catalogue.labels])],
+            "of_sheet": {name: list(said.labels) for name, said in release.decisions.items() if said.labels},
+            "problem": next((f"The next build will stop: {one}" for one in mistakes), None),
         }
 
     def save(self, edits: Cells, seen: Mapping[str, str], expected: Cells) -> tuple[Cells, Cells]:

@@ -18,6 +18,7 @@ from episeal.model.manifest import LABEL
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.labels import Label
+from episeal.recipe.source_labels import label_for
 from episeal.recipe.transforms import Derived
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.following import with_modality_of
@@ -67,10 +68,13 @@ class Derive(Transform[ops.Derive]):
         }
         features = dict(layout.features)
         self._labels = {name for name in read if name.startswith(LABEL)} - features.keys()
+        for name in self.op.formulas:  # a result hides a label from the formulas below it
+            if name in self._labels and not self._is_read_up_to(name):
+                self._labels.remove(name)
         values = self._inputs(
             {name: np.zeros((0, *features[name].shape)) for name in self._channels},
             0,
-            dict.fromkeys(self.op.sheet.kinds, 0),
+            dict.fromkeys(self._labels, 0),
         )
         self._shapes: dict[str, list[int]] = {}
         self._results: dict[str, list[Channel]] = {}
@@ -92,6 +96,10 @@ class Derive(Transform[ops.Derive]):
         recording = replace(with_layout(recording, features=features), origins=origins, statistics=None)
         return with_modality_of(recording, self._results, self.findings, self.op.dropped, self.op.helpers)
 
+    def _is_read_up_to(self, result: str) -> bool:
+        names = list(self.op.formulas)
+        return any(result in self.op.formulas[name].formula.names for name in names[: names.index(result) + 1])
+
     def _steps_to(self, result: str, earlier: dict[str, Origin]) -> list[str]:
         """Return the formulas of the dropped features that lead to a result. The card shows them nowhere else."""
         names = list(self.op.formulas)
@@ -106,7 +114,7 @@ class Derive(Transform[ops.Derive]):
     def _inputs(self, arrays: dict[str, NDArray[Any]], frames: int, labels: Mapping[str, Any]) -> dict[str, Operand]:
         """Return the names that a formula can read. A feature hides a built-in of the same name."""
         built_in = built_ins(self.before.layout.fps, frames, self.op.unused_rows)
-        for name in self._labels & labels.keys():
+        for name in self._labels:
             built_in[name] = Value.unnamed(np.full((frames, 1), labels[name], np.float64))
         return built_in | {name: Value(array, self._channels[name]) for name, array in arrays.items()}
 
@@ -116,8 +124,6 @@ class Derive(Transform[ops.Derive]):
                 raise FormulaError(f"`{name}` does not hold numbers")
             if name in self.op.formulas:
                 raise FormulaError(f"`{name}` is not derived yet. A formula sees only the entries above it")
-            if name in self._labels:
-                raise FormulaError(f"the review sheet has no column `{name}`")
             raise FormulaError(
                 f"there is no feature `{name}`: {suggestion(name, {**self.before.layout.measurements, **values})}"
             )
@@ -144,14 +150,18 @@ class Derive(Transform[ops.Derive]):
         return [channel._replace(name=new) for channel, new in zip(value.channels, names, strict=True)]
 
     def _labels_of(self, episode: Episode) -> dict[str, Label]:
-        sheet = self.op.sheet
-        for name in sorted(self._labels & sheet.kinds.keys() - sheet.labels.get(episode.number, {}).keys()):
-            if sheet.kinds[name] != "flag":
+        """A blank counts as a flag's, unless the sheet says otherwise. Only the gate sees the other records' values."""
+        sheet, number, values = self.op.sheet, episode.number, {}
+        for name in sorted(self._labels):
+            value = label_for(name, "number", number, sheet, self.before.labels.get(number, {}))
+            if value is None and sheet.kinds.get(name, "flag") != "flag":
                 line = recipe_line("where", f"{name} >= 0")
                 remedy = f"Fill it in, or leave such episodes out, as {line} does."
                 raise BadInputError(Code.DERIVED_VALUE, f"a formula reads `{name}`, which is blank", remedy=remedy)
-            self.findings.add(Code.LABEL_BLANK, f"`{name}` is blank", episode=episode.number)
-        return sheet.labels_of(episode.number)
+            if value is None:
+                self.findings.add(Code.LABEL_BLANK, f"`{name}` is blank", episode=number)
+            values[name] = value or 0
+        return values
 
     def apply(self, episode: Episode) -> Episode:
         arrays = {name: to_numpy(episode.rows[name]) for name in self._channels}

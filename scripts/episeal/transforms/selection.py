@@ -1,19 +1,24 @@
 """`episodes`, `exclude_episodes`, `min_frames` and `where`: why an episode is left out."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes
 
+from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
-from episeal.model.layout import Layout
+from episeal.model.findings import BadInputError
+from episeal.model.manifest import LABEL
 from episeal.model.measures import Measures
 from episeal.model.record import BY_NUMBER
 from episeal.ops import Selection
-from episeal.recipe.conditions import Clause
+from episeal.recipe.conditions import Clause, kinds_needed
+from episeal.recipe.labels import BLANKS, FromSheet, Label
+from episeal.recipe.source_labels import label_for
 from episeal.statistics.motion import Signals, motion_of
 
 # As floats, since NumPy's True + True is True.
@@ -21,11 +26,21 @@ ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.
 OPERATORS = DEFAULT_OPERATORS | {node: partial(function, dtype=float) for node, function in ARITHMETIC.items()}
 
 
-def _first_unmet(clauses: list[Clause], names: dict[str, Any]) -> str | None:
-    evaluator = EvalWithCompoundTypes(OPERATORS, {}, names)
+def _labels(clause: Clause, number: int, recording: Recording, sheet: FromSheet) -> dict[str, Label]:
+    values = {}
+    for name, needed in kinds_needed(clause).items():
+        kind = sheet.kinds.get(name, needed) if needed == "text" else needed  # two labels compare as the sheet's do
+        value = label_for(name, kind, number, sheet, recording.labels.get(number, {}))
+        if value is None and name.removeprefix(LABEL) in recording.unread_labels:
+            raise BadInputError(Code.FEATURE_MISSING, f"`{name}` could not be read")
+        values[name] = BLANKS[sheet.kinds.get(name, kind)] if value is None else value
+    return values
+
+
+def _unmet(clause: Clause, names: dict[str, Any]) -> str | None:
     with np.errstate(all="ignore"):
-        unmet = next((one for one in clauses if not evaluator.eval("", previously_parsed=one.tree)), None)
-    return unmet and f"the recipe's `where` needs {unmet.text}"
+        holds = EvalWithCompoundTypes(OPERATORS, {}, names).eval("", previously_parsed=clause.tree)
+    return None if holds else f"the recipe's `where` needs {clause.text}"
 
 
 def _wanted(numbers: Iterable[int], selection: Selection) -> list[int]:
@@ -33,33 +48,45 @@ def _wanted(numbers: Iterable[int], selection: Selection) -> list[int]:
     return [number for number in numbers if (chosen is None or number in chosen) and number not in excluded]
 
 
-def unmet_by_labels(numbers: Iterable[int], selection: Selection) -> dict[int, str]:
+def unmet_by_labels(numbers: Collection[int], recording: Recording, selection: Selection) -> dict[int, str]:
     """Return the episodes that fail `where` by their labels, which are known before an episode is read."""
-    clauses = [clause for clause in selection.clauses if clause.names == clause.labels]
-    judged = _wanted(numbers, selection) if clauses else []
-    reasons = {number: _first_unmet(clauses, selection.sheet.labels_of(number)) for number in judged}
-    return {number: reason for number, reason in reasons.items() if reason}
+    reasons: dict[int, str] = {}
+    for clause in (clause for clause in selection.clauses if clause.names == clause.labels):
+        for number in _wanted(numbers, selection):
+            with suppress(BadInputError):  # a label that cannot be judged is a fault, once its episode is read
+                if number not in reasons and (
+                    why := _unmet(clause, _labels(clause, number, recording, selection.sheet))
+                ):
+                    reasons[number] = why
+    return reasons
 
 
 def unwanted_episodes(recording: Recording, selection: Selection) -> dict[int, str]:
     """Return the episodes that are left out before reading, each with its reason. Faults in them do no harm."""
     numbers = recording.lengths.keys()
     by_number = dict.fromkeys(sorted(numbers - _wanted(numbers, selection)), BY_NUMBER)
-    return by_number | unmet_by_labels(numbers, selection) | recording.filtered
+    return by_number | unmet_by_labels(numbers, recording, selection) | recording.filtered
 
 
-def unmet_condition(episode: Episode, layout: Layout, selection: Selection) -> str | None:
+def unmet_condition(episode: Episode, recording: Recording, selection: Selection) -> str | None:
     """Return why a transformed episode fails `where`, if it does. A missing measure is NaN, which equals nothing."""
-    if not (clauses := [one for one in selection.clauses if one.names != one.labels]):
+    if not (clauses := selection.clauses):
         return None
-    names = {"frames": episode.frames, "seconds": episode.frames / layout.fps, "tasks": episode.tasks}
+    layout, tasks = recording.layout, episode.tasks
+    names = {
+        "frames": episode.frames,
+        "seconds": episode.frames / layout.fps,
+        "tasks": tasks,
+        "task": " | ".join(tasks),
+    }
     if any(one.names.intersection(Measures._fields) for one in clauses):
         with np.errstate(all="ignore"):  # values that are not finite are reported later
             measures = motion_of(episode, Signals.of(layout), layout.fps).measures
         names |= {name: np.nan if value is None else value for name, value in measures._asdict().items()}
-    return _first_unmet(
-        clauses, names | {"task": " | ".join(episode.tasks)} | selection.sheet.labels_of(episode.number)
-    )
+    for clause in clauses:
+        if why := _unmet(clause, names | _labels(clause, episode.number, recording, selection.sheet)):
+            return why
+    return None
 
 
 def short_episodes(lengths: dict[int, int | None], selection: Selection) -> dict[int, str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from episeal.recipe.descriptors import Format
 from episeal.recipe.reading import ArraySettings
 
+SUCCESS = "success"  # the attribute of a demo that becomes a label
 BUFFER_WITH_VIDEOS = "replay_buffer.zarr"
 
 

@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 from natsort import natsorted
 
+from episeal.formats.arrays import SUCCESS
 from episeal.formats.arrays.lost_chunks import lost_rows
 from episeal.formats.arrays.tree import Tree, brief, plain
 from episeal.formats.splits import HELD_OUT_NAME
 from episeal.model.codes import Code
 from episeal.model.findings import AbsentPartError, BadInputError
+from episeal.recipe.labels import Label
 from episeal.recipe.pictures import Flip
 from episeal.recipe.reading import ArraySettings
 
@@ -47,6 +49,7 @@ class Span:
     rows: range | None = None
     notes: dict[str, Any] = field(default_factory=dict)
     task: str | None = None
+    labels: dict[str, Label] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -97,14 +100,23 @@ def _text(value: Any) -> str | None:
     return value.strip() or None if isinstance(value, str) else None
 
 
-def _task_of(tree: Tree, group: str) -> str | None:
+def _task_of(tree: Tree, group: str, attributes: dict[str, Any]) -> str | None:
     """Finds a group's task. RoboCasa stores it inside `ep_meta`."""
-    attributes = tree.attributes(group)
     said = [_inside(attributes.get("ep_meta"), "lang"), *map(attributes.get, TASK_NAMES)]
     for name in (name for name in TASK_NAMES if name in tree.below(group)):
         if len((array := tree.array(group, name)).shape) <= 1 and array.dtype.kind in "OSUT" and not array.fault:
             said.append(plain(array.read()))
     return next((text for text in map(_text, said) if text and not LANGUAGE_CODE.fullmatch(text)), None)
+
+
+def _described(tree: Tree, span: Span) -> Span:
+    """Adds what an episode's own group says: its task and, for a demo, whether it succeeded."""
+    attributes = tree.attributes(span.group)
+    success = attributes.get(SUCCESS) if DEMO.fullmatch(span.group) else None
+    if isinstance(success, list) and len(success) == 1:  # as from a tensor with one environment
+        success = success[0]
+    labels = {SUCCESS: success} if isinstance(success, Label) else {}
+    return replace(span, task=_task_of(tree, span.group, attributes), labels=labels)
 
 
 def _simulation_rate(env_args: Any) -> float | None:
@@ -262,10 +274,8 @@ def convention_of(tree: Tree, settings: ArraySettings) -> Convention:
     attributes = tree.attributes("")
     return replace(
         found,
-        spans=[
-            span if span.rows is not None else replace(span, task=_task_of(tree, span.group)) for span in found.spans
-        ],
+        spans=[span if span.rows is not None else _described(tree, span) for span in found.spans],
         fps=found.fps or next(filter(None, (_rate(attributes.get(name)) for name in RATE_NAMES)), None),
-        task=found.task or _task_of(tree, ""),
+        task=found.task or _task_of(tree, "", attributes),
         swaps_colours=_swaps_colours(tree),
     )

@@ -345,6 +345,7 @@ class _Reader:
             origin,
             self.used,
             held_out=held_out_by_masks(convention.spans),
+            labels={span.number: span.labels for span in convention.spans if span.labels},
             lacks_features=bool(self.columns.findings.faulty_episodes),
             mappings={name: mapping for name, mapping in self.columns.mappings.items() if name not in reading.dropped}
             | {camera: Mapping.of(f"videos/{camera}") for camera in self._sidecar_features},

@@ -49,6 +49,7 @@ class _Reader:
         self._refuse_missing_settings()
         self.fps = stored_rate(self.settings.fps or 1)
         self.labels: dict[str, Label] = dict(self.files.values)
+        self.unread_labels = set(self.settings.labels)
         self.features: dict[str, list[OpenStream]] = {}
         self.streams: list[OpenStream] = []
         self.timed: list[pairing.TimedSamples] = []
@@ -74,6 +75,7 @@ class _Reader:
         for name, lookup in settings.labels.items():
             if (value := look_up(lookup, self.files)) is not None:
                 self.labels[name] = value
+            self.unread_labels.remove(name)
             self.files.values[name] = "" if value is None else str(value)
         opener = StreamOpener(self.files, self.fps, may_pass_video=self.reading.may_pass_video)
         wanted = {name: mapping for name, mapping in settings.features.items() if name not in self.reading.dropped}
@@ -208,5 +210,6 @@ class _Reader:
             mappings={name: self._mapping(name, streams) for name, streams in self.features.items()},
             traits=Traits(deep=frozenset(deep)),
             labels=dict.fromkeys(numbers, self.labels),
+            unread_labels=frozenset(self.unread_labels),
             reread=None if self.timed else lambda _number: pairing.reread_by_position(self.streams),
         )

@@ -16,6 +16,7 @@ from episeal.formats.lerobot.info import Info
 from episeal.model.codes import Code
 from episeal.model.columns import is_list
 from episeal.model.findings import BadInputError, Findings
+from episeal.model.manifest import LABEL
 from episeal.model.misnamed import misnamed_file
 from episeal.storage import files, parquet
 
@@ -95,6 +96,10 @@ class Listed:
         return {
             key: to_jsonable_python(self.cells[key], bytes_mode="hex") for key in self.cells if is_further_column(key)
         }
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return {key.removeprefix(LABEL): self.cells[key] for key in self.cells if key.startswith(LABEL)}
 
 
 def is_further_column(name: str) -> bool:

@@ -336,6 +336,7 @@ class _Reader:
             origin=self._origin(len(data_files), len(video_files)),
             used_files=metadata | data_files | video_files,
             statistics=statistics,
+            labels={entry.number: own for entry in self.entries if (own := entry.labels)},
             held_out=read_held_out(self.root, lists, info.splits, self.lengths, findings),
             traits=Traits(deep=frozenset(self.deep), sideways=frozenset(self.sideways)),
             documents={name: content for name, content in documents.items() if content is not None},

@@ -12,6 +12,13 @@ const DECISION_FILTERS = {
   absent: (episode) => !isPlayable(episode),
 };
 
+// The source's labels, with the sheet's cells on top. A label that the release took from the sheet goes with its cell.
+function labelledCells(episode) {
+  const fromSheet = page.sheet.of_sheet[episode.key] ?? [];
+  const own = Object.entries(episode).filter(([name, text]) => name.startsWith("label.") && text && !fromSheet.includes(name));
+  return { ...Object.fromEntries(own), ...cellsOf(episode) };
+}
+
 function takeListing(listing) {
   const names = Object.keys(listing.columns);
   page.listing = listing;
@@ -37,7 +44,7 @@ function filterList() {
   const words = $("search").value.toLowerCase().split(/\s+/).filter(Boolean);
   const hasDecision = DECISION_FILTERS[$("by-decision").value];
   const hasWords = (episode) => {
-    const text = [episode.name, episode.tasks, episode.reason, episode.split, ...Object.entries(cellsOf(episode)).flat()];
+    const text = [episode.name, episode.tasks, episode.reason, episode.split, ...Object.entries(labelledCells(episode)).flat()];
     return words.every((word) => text.join(" ").toLowerCase().includes(word));
   };
   const [sign, key] = [$("order").value.startsWith("-") ? -1 : 1, $("order").value.replace("-", "")];
@@ -54,7 +61,7 @@ function filterList() {
 }
 
 function tagsOf(episode) {
-  const cells = cellsOf(episode);
+  const cells = labelledCells(episode);
   const decision = decisionOf(episode);
   const tags = decision ? [[decision, decision === "keep" ? "good" : "bad"]] : [];
   if (!isPlayable(episode) && decision !== "drop") tags.push([page.pending.has(episode.key) ? "restored" : "left out", ""]);
