@@ -10,6 +10,7 @@ from episeal.formats.arrays import BUFFER_WITH_VIDEOS, HDF5, ZARR
 from episeal.formats.bags import BAG
 from episeal.formats.folders import FOLDERS
 from episeal.formats.folders.episodes import roots_behind
+from episeal.formats.folders.layouts import better_path
 from episeal.formats.sim import campaign
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, MissingSettingError, UserError
@@ -84,6 +85,8 @@ def _unreadable(path: Path) -> BadInputError:
     what = f"this is {found}" if found else f"this {'file' if path.is_file() else 'folder'} is not a recording"
     holds_some = any(map(format_of, path.glob("*")))
     remedy = "The folder holds recordings: end the source's path with `/*`." if holds_some else None
+    if not holds_some and path.is_dir() and (better := better_path(path)):
+        remedy = better.remedy
     if found == "an HDF5 file":
         remedy = "End its name with `.h5`."
     elif found:

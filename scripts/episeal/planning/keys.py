@@ -34,11 +34,11 @@ def settings_key(settings: dict[str, dict[str, Any]]) -> str:
     return digest_of([settings, orders])
 
 
-def record_key(dataset: Dataset, source: Source, libraries: dict[str, str]) -> str:
+def record_key(dataset: Dataset, source: Source, libraries: dict[str, str], layout: str = "") -> str:
     """A record is also stale when its source's files have changed. `Record.source_files` tells that."""
     own_checks = (check for check in plugins.working(Check).values() if check.package is None)
     checks = [check.code.id for check in own_checks if dataset.kind == "lerobot"]
-    settings = settings_key(record_settings(dataset, source))
+    settings = settings_key(record_settings(dataset, source)) + layout
     return digest_of([VERSIONS["record"], VERSIONS["clip"], dataset.kind, settings, checks, _without_own(libraries)])
 
 
@@ -56,9 +56,8 @@ class RecordKeys(NamedTuple):
 
     def part(self, source: Source, source_id: str, episodes: list[int]) -> str:
         """`source` has only the settings that concern these episodes."""
-        return digest_of(
-            [record_key(self.plan.dataset, source, self.plan.record_libraries(self.entry)), source_id, episodes]
-        )
+        key = record_key(self.plan.dataset, source, self.plan.record_libraries(self.entry), self.entry.layout)
+        return digest_of([key, source_id, episodes])
 
 
 def merged_key(plan: Plan, content: str) -> str:

@@ -10,10 +10,13 @@ from pathlib import Path
 from natsort import natsorted
 
 from episeal import __version__
+from episeal.formats.folders import FOLDERS
+from episeal.formats.folders.layouts import layout_key
 from episeal.model.findings import LINES_SHOWN, UserError, counted, some
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import as_yaml, recipe_line
 from episeal.model.record import digest_of
+from episeal.model.scope import root_of
 from episeal.planning import keys, libraries
 from episeal.planning.batching import Work, batches, merge_jobs, work_of
 from episeal.planning.discovery import (
@@ -167,8 +170,12 @@ def new_plan(
     of_formats = {known: libraries.versions_of(known, environment("records")) for known in set(formats.values())}
 
     @functools.cache
-    def source_key(position: int, *own: tuple[str, str]) -> str:
-        return keys.record_key(dataset, dataset.sources[position], of_records | dict(own) | of_checks)
+    def source_key(position: int, layout: str, *own: tuple[str, str]) -> str:
+        return keys.record_key(dataset, dataset.sources[position], of_records | dict(own) | of_checks, layout)
+
+    @functools.cache
+    def layout_in(root: Path, position: int) -> str:
+        return layout_key(root, dataset.sources[position])
 
     entries = []
     was_archived = archived_before(results, state)
@@ -180,10 +187,11 @@ def new_plan(
         if found.is_absent:
             own = archived_libraries(results, found.id, of_records | {"episeal": __version__})
         own = of_functions(dataset.transform, (overridden or dataset.sources[found.source]).transform) | own
+        layout = layout_in(root_of(str(found.path), found.scope), found.source) if known is FOLDERS else ""
         if overridden:
-            key = keys.record_key(dataset, overridden, of_records | own | of_checks)
+            key = keys.record_key(dataset, overridden, of_records | own | of_checks, layout)
         else:
-            key = source_key(found.source, *own.items())
+            key = source_key(found.source, layout, *own.items())
         entries.append(
             Entry(
                 id=found.id,
@@ -197,6 +205,7 @@ def new_plan(
                 plugin=known.name if known else "",
                 libraries=own,
                 scope=found.scope,
+                layout=layout,
             )
         )
     current = {entry.id for entry in entries}

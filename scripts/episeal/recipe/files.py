@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
 from episeal.model.patterns import check_pattern
-from episeal.recipe.section import Section
+from episeal.recipe.section import Section, Texts
 
 FilePattern = Annotated[str, AfterValidator(check_pattern)]
 FieldPaths = str | Annotated[list[str], Field(min_length=1)]
@@ -51,6 +51,7 @@ class Lookup(Section):
     file: FilePattern = Field(description="The file, below the source's `path`.")
     field: str | None = Field(None, description="Where the value is in that file. Without it, the file's whole text.")
     optional: bool = Field(False, description="An episode may lack the file or the field, and then has no such value.")
+    placeholders: Texts = Field([], description="What the recorder writes when it is given no value. Each is a fault.")
 
 
 def _as_lookup(given: Any) -> Any:

@@ -28,6 +28,7 @@ class Entry(BaseModel, frozen=True):
     `decisions` come from the review sheet, by episode number. `is_archived` says that the source is archived,
     or was in the last build. With `is_absent`, it is archived and gone. `plugin` names its format if that has
     libraries, and `libraries` has the versions that it adds. A record that shares its folder has a `scope`.
+    `layout` identifies the content of a shipped layout that it is read with.
     """
 
     id: str
@@ -41,6 +42,7 @@ class Entry(BaseModel, frozen=True):
     plugin: str = ""
     libraries: dict[str, str] = {}
     scope: Scope | None = None
+    layout: str = ""
 
 
 class LentPackage(NamedTuple):

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from natsort import natsorted
 
-from episeal.formats.folders.layouts import known_layouts, layout_for, with_layout
+from episeal.formats.arrays import is_hdf5
+from episeal.formats.folders.layouts import BetterPath, better_path, known_layouts, layout_for, with_layout
 from episeal.model.patterns import EPISODE, STEM, TIME, WILDCARD, find, is_series, wildcards_of
 from episeal.model.scope import Scope
 from episeal.recipe.mistakes import Mistake, RecipeError
@@ -40,6 +41,7 @@ class EpisodeFinder:
     def __init__(self, settings: FolderSettings) -> None:
         self._settings = settings
         self._by_layout: dict[str | None, _Description] = {}
+        self._better_path: BetterPath | None = None
 
     def _description(self, layout: str | None) -> _Description:
         if layout not in self._by_layout:
@@ -50,8 +52,21 @@ class EpisodeFinder:
             self._by_layout[layout] = _Description(wildcards, tuple(settings.patterns), settings.feature_patterns)
         return self._by_layout[layout]
 
+    def _refuse_misplaced(self, path: Path) -> None:
+        """Raise if the source names a layout whose folders are above or below the match."""
+        name = self._settings.layout
+        if name is None or self._settings.feature_patterns or known_layouts()[name].is_in(path):
+            return
+        self._better_path = self._better_path or better_path(path, name)
+        if better := self._better_path:
+            raise RecipeError([Mistake(("path",), f"{better.remedy} For example: {better.path}")])
+        if path.is_file():
+            message = f"the layout `{name}` describes folders. To read single files, remove `layout`."
+            raise RecipeError([Mistake(("layout",), message)])
+
     def episodes_in(self, root: Path) -> FoundEpisodes | None:
         """Return an episode for each value of the wildcards, or None if there are none and the folder is one."""
+        self._refuse_misplaced(root)
         wildcards, patterns, feature_patterns = self._description(layout_for(root, self._settings))
         if not wildcards:
             return None
@@ -67,6 +82,8 @@ class EpisodeFinder:
 
     def scope_beside(self, path: Path) -> Scope | None:
         """Return the side-cars of an HDF5 file or a bag, or None if it has none or is a folder that holds them."""
+        if is_hdf5(path):
+            self._refuse_misplaced(path)
         if not self._settings.feature_patterns and not self._settings.is_timed:
             return None
         _check_wildcards(self._settings, [STEM, EPISODE])

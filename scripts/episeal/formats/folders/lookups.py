@@ -7,6 +7,7 @@ from episeal.formats.folders.fields import AbsentFieldError
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
 from episeal.model.patterns import TASK, filled
+from episeal.model.recipe_lines import EXAMPLE_TASK, recipe_line
 from episeal.recipe.files import Lookup
 from episeal.recipe.labels import Label
 from episeal.storage import files
@@ -31,13 +32,25 @@ def look_up(lookup: Lookup, own: EpisodeFiles) -> Label | None:
         example = f"{field}[0]" if isinstance(value, list) else "task"
         message = f"{f'`{field}`' if field else 'the file'} is not one short value: {value!s:.80}"
         raise BadInputError(Code.FEATURE_CONFLICT, message, name, f"Choose one with `field`, as in `{example}`.")
+    if isinstance(value, str) and value.strip() in lookup.placeholders:
+        message = f"{f'`{field}`' if field else 'the file'} is only the recorder's placeholder, {value.strip()!r}"
+        remedy = f"Give the source its true task, as in {recipe_line('task', EXAMPLE_TASK)}, or correct the file."
+        raise BadInputError(Code.TASKS_UNKNOWN, message, name, remedy)
     if isinstance(value, str):
         return value.strip() or None
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def task_of(given: str | Lookup | None, own: EpisodeFiles) -> str | None:
-    """A text may have wildcards. Without a `task`, the wildcard or label of that name gives it."""
+def task_of(given: str | Lookup | None, own: EpisodeFiles, remedy: str | None = None) -> str | None:
+    """A text may have wildcards. Without a `task`, the wildcard or label of that name gives it.
+
+    `remedy` is a layout's, for a task that is not where it should be.
+    """
     if isinstance(given, Lookup):
-        return None if (found := look_up(given, own)) is None else str(found)
+        try:
+            found = look_up(given, own)
+        except (AbsentFileError, AbsentFieldError) as absent:
+            absent.remedy = remedy or absent.remedy
+            raise
+        return None if found is None else str(found)
     return filled(given, own.values) if given else own.values.get(TASK)

@@ -12,7 +12,7 @@ from episeal.formats import splits
 from episeal.formats.arrays.lost_chunks import lost_rows, report_lost_rows
 from episeal.formats.clocks import gaps_in
 from episeal.formats.fingerprints import digest_of_ends, source_fingerprint
-from episeal.formats.folders import pairing
+from episeal.formats.folders import pairing, traps
 from episeal.formats.folders.episode_files import EpisodeFiles
 from episeal.formats.folders.layouts import layout_for, with_layout
 from episeal.formats.folders.lookups import look_up, task_of
@@ -66,7 +66,12 @@ class _Reader:
         settings = self.settings
         has_task = settings.task or self.reading.tasks.by_episode or TASK in (*self.files.values, *settings.labels)
         if examples := missing_settings(settings.fps, has_task, 30):
-            raise MissingSettingError(f"its files do not give its {' or '.join(examples)}", examples)
+            hint = "" if settings.fps else traps.hint_for("fps", settings)
+            cause = f"its files do not give its {' or '.join(examples)}"
+            raise MissingSettingError(f"{cause}. {hint}" if hint else cause, examples)
+        if settings.fixed_task != self.reading.settings.fixed_task:
+            remedy = f"Add the source's `layout: {settings.layout}`."
+            raise MissingSettingError("a `task` has wildcards only beside `layout` or `features`", remedy=remedy)
         if not settings.is_timed and (keys := settings.sampling_keys):
             raise MissingSettingError(f"`{min(keys)}` does nothing, as no feature has a `time`", remedy="Remove it.")
 
@@ -79,6 +84,7 @@ class _Reader:
             self.files.values[name] = "" if value is None else str(value)
         opener = StreamOpener(self.files, self.fps, may_pass_video=self.reading.may_pass_video)
         wanted = {name: mapping for name, mapping in settings.features.items() if name not in self.reading.dropped}
+        traps.require_recorded(settings, wanted, self.files)
         features = {name: opener.streams_of(name, mapping) for name, mapping in wanted.items()}
         streams = [stream for own in features.values() for stream in own]
         if not streams:
@@ -119,7 +125,8 @@ class _Reader:
         return {own.timed.name: own.take(positions) for own, positions in chosen}, timing
 
     def _task(self, number: int) -> str:
-        task = self.reading.tasks.given_for(number) or task_of(self.settings.task, self.files)
+        remedy = traps.hint_for("task", self.settings)
+        task = self.reading.tasks.given_for(number) or task_of(self.settings.task, self.files, remedy)
         if not task:
             remedy = f"{give_a_task(number)} under `per_record`, or a `new_task` in the review sheet."
             raise BadInputError(Code.TASKS_UNKNOWN, "the episode's task is empty", remedy=remedy)
@@ -208,7 +215,7 @@ class _Reader:
             lacks_features=not self.is_open,
             held_out=splits.held_out({"train": [], split: numbers}),
             mappings={name: self._mapping(name, streams) for name, streams in self.features.items()},
-            traits=Traits(deep=frozenset(deep)),
+            traits=traps.with_colours(Traits(deep=frozenset(deep)), settings, self.files.root, self.streams),
             labels=dict.fromkeys(numbers, self.labels),
             unread_labels=frozenset(self.unread_labels),
             reread=None if self.timed else lambda _number: pairing.reread_by_position(self.streams),
