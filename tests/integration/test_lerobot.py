@@ -7,6 +7,7 @@ import pytest
 
 import bags
 import damage
+import folders
 from raw_files import actions, film, write_aloha, write_demos, write_hdf5, write_real_robot
 from recordings import DATA, STATE, TOP, WRIST, write_recording
 
@@ -63,6 +64,25 @@ def test_real_recordings_with_oddities_read(project, data, in_lerobot):
         assert len(read["items"]) == frames
         assert repair in release.codes("repair") if repair else not release.codes("repair")
         assert read["items"][0]["task"] in release.manifest["episodes"][0]["tasks"]
+
+
+def test_retimed_video_of_any_container_reads(project, in_lerobot):
+    codings = {
+        "a.mp4": {"options": folders.B_FRAMES, "times": [3, 4, 9, 10, 11, 20, 21, 25, 26, 27, 40, 41]},
+        "a.mkv": {"options": folders.B_FRAMES, "fps": 25},
+        "a.avi": {"codec": "mpeg4", "tag": "XVID"},
+        "a.webm": {"codec": "libvpx-vp9"},
+        "a.mov": {"codec": "mpeg4"},
+    }
+    sources = []
+    for episode, (file, coding) in enumerate(codings.items()):
+        folders.write_filmed_episode(f"raw/{episode}/take{episode}", episode, file, **coding)
+        sources += folders.source({TOP: {"file": file}, WRIST: None}, path=f"raw/{episode}/*")
+    release = project.build(sources=sources)
+    assert release.validation["proof"][TOP] == "copied"
+    (read,) = in_lerobot(release.root)
+    assert len(read["items"]) == 60
+    assert_stamps_agree(read, STATE, (TOP,))
 
 
 def test_cut_and_encoded_video_reads(project, in_lerobot):

@@ -10,19 +10,23 @@ from episeal.model.episode import Window
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import TIME_TOLERANCE, Feature
 from episeal.model.stream import Stream
+from episeal.storage.signatures import refuse_other_format
+from episeal.video.containers import MP4, demuxer_of
 from episeal.video.packets import Packets
 
 
 def check_window(packets: Packets, window: Window, rows: int, feature: Feature, fps: float) -> range:
     """Check a window of a video file against an episode's rows, and return its frames."""
     frames, name, stream = range(window.start, window.start + rows), packets.name, packets.stream
+    if demuxer_of(packets.path) != MP4 and not window.needs_retiming:
+        refuse_other_format(packets.path, name, "an MP4 file")
     if [stream.height, stream.width] != feature.shape[:2]:
         message = (
             f"the video is {stream.width}x{stream.height}, but the camera is {feature.shape[1]}x{feature.shape[0]}"
         )
         raise BadInputError(Code.VIDEO_SIZE, message, name)
     on_grid = frames.stop <= packets.frames and bool(
-        (np.abs(packets.times(frames) - np.arange(frames.start, frames.stop) / fps) <= TIME_TOLERANCE).all()
+        window.needs_retiming or (np.abs(packets.times(frames) - np.arange(frames.start, frames.stop) / fps) <= TIME_TOLERANCE).all()
     )
     if packets.truncated and (window.fills_file or not on_grid):
         needed = f"{frames.start} to {frames.stop - 1}"

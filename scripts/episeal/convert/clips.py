@@ -1,6 +1,7 @@
 """Puts a source's video into its record: as a whole file if possible, else by packet copy, else by encoding."""
 
 from collections import defaultdict
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
@@ -49,10 +50,12 @@ def carry_videos(
         # A part cannot know what becomes of the other parts' episodes, so it cuts a file that it shares with them.
         holds_others = sum(len(frames) for _, frames in own) < file.pictures
         is_long = file.frames / encoder.layout.fps > LONGEST_WHOLE_SECONDS and len(own) > 1
-        if holds_others or is_long or file.truncated:
+        must_cut = holds_others or is_long or file.truncated
+        retimes = windows[own[0][0].number][camera].needs_retiming
+        if must_cut or retimes:
             packets = videos.packets(camera, path, file.name)
             why = LEFT_OUT if is_whole else "with the episodes of one part"
-            cuts, to_encode = _cut(encoder, camera, packets, own, why)
+            cuts, to_encode = _cut(encoder, camera, packets, own, why if must_cut else None, retimes=retimes)
             copies[camera] += cuts
             requests += to_encode
         else:
@@ -96,9 +99,12 @@ def _passed(episode: EpisodeRow, camera: str, name: str, source: str, frames: ra
 
 
 def _cut(
-    encoder: ClipEncoder, camera: str, packets: Packets, users: Users, why: str
+    encoder: ClipEncoder, camera: str, packets: Packets, users: Users, why: str | None, *, retimes: bool = False
 ) -> tuple[list[CutCopy], list[ClipRequest]]:
-    """Returns the files to cut from this one by packet copy, and requests for the clips that must be encoded."""
+    """Returns the files to cut from this one by packet copy, and requests for the clips that must be encoded.
+
+    `why` is None if no frame is left out.
+    """
     findings, layout = encoder.findings, encoder.layout
     episodes = {episode.number: episode for episode, _ in users}
     frames_of = {episode.number: frames for episode, frames in users}
@@ -107,13 +113,17 @@ def _cut(
     copies = []
     for piece in pieces:
         name = clip_name(camera, next(iter(piece.cuts)))
-        copies.append(CutCopy(name, packets.name, packets, piece.spans))
+        copies.append(CutCopy(name, packets.name, packets, piece.spans, new_fps=layout.fps if retimes else None))
         for number, cut in piece.cuts.items():
             clips = episodes[number].clips
             clips[camera] = clips[camera].model_copy(update={"file": name, "made": "cut"} | cut._asdict())
     if packets.stream.has_audio:
         findings.add(Code.VIDEO_AUDIO, AUDIO_LOST, file=packets.name)
-    if pieces:
+    if pieces and retimes:
+        stated = float(Fraction(packets.stream.rate))
+        message = f"`{camera}` states {stated:.4g} fps, and was copied into an MP4 file at {layout.fps:g} fps"
+        findings.add(Code.VIDEO_RETIMED, message, file=packets.name)
+    if pieces and why:
         findings.add(
             Code.VIDEO_CUT, f"the video was copied into {counted(len(pieces), 'file')}, {why}", file=packets.name
         )

@@ -7,6 +7,7 @@ from episeal.runtime.parallel import in_order
 from episeal.storage.store import StoredFiles
 from episeal.video.cut import copy_spans
 from episeal.video.packets import Packets
+from episeal.video.retiming import retime_spans
 from episeal.work.job import Job
 
 
@@ -23,11 +24,15 @@ class CutCopy(NamedTuple):
     source: str
     packets: Packets
     spans: list[range]
+    new_fps: float | None = None
 
 
 def write_cut(stored: StoredFiles, copy: CutCopy) -> None:
     with stored.creating(copy.name) as path:
-        copy_spans(copy.packets, copy.spans, path)
+        if copy.new_fps:
+            retime_spans(copy.packets, copy.spans, copy.new_fps, path)
+        else:
+            copy_spans(copy.packets, copy.spans, path)
 
 
 def copy_from_source(job: Job, stored: StoredFiles, by_camera: list[list[WholeCopy | CutCopy]]) -> None:
@@ -56,7 +61,8 @@ def _key(job: Job, copies: list[WholeCopy | CutCopy]) -> str:
     content = []
     for copy in copies:
         spans = [(int(span.start), int(span.stop)) for span in copy.spans] if isinstance(copy, CutCopy) else None
-        content.append((job.source_files.sha256(copy.source), spans))
+        rate = [copy.new_fps] if isinstance(copy, CutCopy) and copy.new_fps else []
+        content.append((job.source_files.sha256(copy.source), spans, *rate))
     return job.keys.clip(["copies", content])
 
 

@@ -295,6 +295,8 @@ class Code(CodeDefinition, Enum):
                    "Keep the source if you need the audio.")
     VIDEO_CUT = ("video.cut", HARMLESS, "A build cut the kept frames out of a video file, by packet copy.",
                  "Nothing to do: the images are unchanged.")
+    VIDEO_RETIMED = ("video.retimed", REPAIRABLE, "A video has a frame for each row, but other times or no MP4 file.",
+                     "A build copies its packets into an MP4 file, with the times of the rows.")
     VIDEO_REENCODED = ("video.reencoded", WARNING, "An episode was encoded again, as no key frame allowed a cut.",
                        "To keep its original packets, restore the frames or episodes that were left out beside it.")
     VIDEO_CODECS = ("video.codecs", WARNING, "One camera's files use several codecs.",

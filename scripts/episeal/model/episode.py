@@ -28,11 +28,15 @@ Statistics = dict[str, dict[str, NDArray[np.float64]]]
 
 
 class Window(NamedTuple):
-    """An episode's frames as a consecutive run in a video file, one for each row."""
+    """An episode's frames as a consecutive run in a video file, one for each row.
+
+    With `needs_retiming`, only the order of the file's frames counts, and their copy gets the times of the rows.
+    """
 
     path: Path
     start: int
     fills_file: bool = False
+    needs_retiming: bool = False
 
 
 class PictureStream(NamedTuple):

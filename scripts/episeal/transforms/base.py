@@ -67,7 +67,7 @@ class Transform(Generic[OpType]):
         """Keep only these rows, each with its frames and its timestamp. For a range, video need not be decoded."""
         is_span, numbers = isinstance(rows, range), np.asarray(rows)
         videos = {
-            camera: Window(video.path, video.start + int(numbers[0]))
+            camera: video._replace(start=video.start + int(numbers[0]), fills_file=False)
             if is_span and isinstance(video, Window)
             else self.stream(episode, camera, numbers.tolist())
             for camera, video in episode.videos.items()

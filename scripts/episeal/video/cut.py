@@ -6,17 +6,18 @@ from pathlib import Path
 import av
 from av.container import OutputContainer
 
-from episeal.video.packets import Packets, open_mp4
+from episeal.video.packets import Packets, open_video
 
 
-def create_mp4(path: Path) -> OutputContainer:
+def create_mp4(path: Path, *, with_colours: bool = False) -> OutputContainer:
     """Open a new MP4 file that has its index at the front, and holds no version or creation time."""
-    return av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "faststart", "fflags": "bitexact"})
+    flags = "faststart+write_colr" if with_colours else "faststart"
+    return av.open(str(path.absolute()), "w", format="mp4", options={"movflags": flags, "fflags": "bitexact"})
 
 
 def copy_spans(packets: Packets, spans: list[range], path: Path) -> None:
     """Join spans from `Packets.copyable_span`, in ascending order, into a file that starts at time 0."""
-    with open_mp4(packets.path, packets.name) as source, create_mp4(path) as output:
+    with open_video(packets.path, packets.name) as source, create_mp4(path) as output:
         video = source.streams.video[0]
         copy = output.add_stream_from_template(video, opaque=True)
         copy.time_base = packets.time_base

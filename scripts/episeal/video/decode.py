@@ -19,6 +19,7 @@ from episeal.video.packets import COLOUR_TAGS, Packets
 from episeal.video.rotation import as_shown
 
 DEPTH_FORMAT = "gray12le"
+SIZED_CODECS = ("av1", "h264", "hevc", "vp9")  # their packets give the size of their frames
 MOST_CAMERAS = 8  # for which a thread keeps a decoder and a converter
 
 Nvdec = Literal["on the card", "from the card"] | None
@@ -73,6 +74,10 @@ def _new_decoder(packets: Packets, nvdec: Nvdec) -> av.VideoCodecContext:
     # libdav1d cannot use a GPU. FFmpeg's own decoders can, and are named after their codecs.
     decoder = open_decoder(packets.stream.codec if nvdec else packets.decoder, nvdec)
     decoder.extradata = packets.extradata
+    if packets.stream.codec not in SIZED_CODECS:
+        decoder.height, decoder.width = packets.stream.height, packets.stream.width
+    if packets.raw_format:
+        decoder.codec_tag, decoder.bits_per_coded_sample = packets.raw_format
     for tag in COLOUR_TAGS:  # they may be only in the container
         setattr(decoder, tag, packets.appearance[tag])
     return decoder

@@ -4,7 +4,7 @@ import re
 from typing import IO
 
 from episeal.video.boxes import boxes_in, whole
-from episeal.video.packets import Packets, open_mp4
+from episeal.video.packets import Packets, open_video
 
 # What FFmpeg writes unasked. It says nothing of the recording.
 PLAIN_TAGS = {
@@ -41,7 +41,7 @@ def _has_other_boxes(file: IO[bytes], parent: bytes, span: range, packet_bytes: 
 
 
 def has_extras(packets: Packets) -> bool:
-    with open_mp4(packets.path, packets.name) as container:
+    with open_video(packets.path, packets.name) as container:
         tags = [*container.metadata.items(), *container.streams.video[0].metadata.items()]
         if len(container.streams) > 1:
             return True

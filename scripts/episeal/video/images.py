@@ -2,12 +2,14 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from episeal.model import limits
 from episeal.model.codes import Code
@@ -18,15 +20,16 @@ FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP")
 PNG_SIGNATURE, JPEG_SIGNATURE = b"\x89PNG", b"\xff\xd8\xff"
 PNG_BIT_DEPTH = 24  # the position of that byte
 DEEP_MODES = ("I", "F")  # `convert("RGB")` would clip these at 255
+TURNED = range(2, 9)  # the EXIF orientations other than upright
 Image.MAX_IMAGE_PIXELS = limits.PICTURE_PIXELS.value
 warnings.simplefilter("error", Image.DecompressionBombWarning)
 
 
-def read_picture(content: bytes, *, rgb: bool = True) -> NDArray[Any]:
-    """Decode an image. With `rgb`, an 8-bit image becomes RGB without alpha. Deeper images keep their values."""
+@contextmanager
+def _opened(content: bytes) -> Iterator[Image.Image]:
     try:
         with Image.open(io.BytesIO(content), formats=FORMATS) as image:
-            return np.asarray(image.convert("RGB") if rgb and not image.mode.startswith(DEEP_MODES) else image)
+            yield image
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise BadInputError(Code.FILE_LIMIT, f"an image has over {limits.PICTURE_PIXELS.value:,} pixels") from error
     except UnidentifiedImageError as error:
@@ -36,10 +39,41 @@ def read_picture(content: bytes, *, rgb: bool = True) -> NDArray[Any]:
         raise BadInputError(Code.VIDEO_DECODE, str(error)) from error
 
 
+def _as_rgb(image: Image.Image) -> Image.Image:
+    return image if image.mode.startswith(DEEP_MODES) or image.mode == "RGB" else image.convert("RGB")
+
+
+def read_picture(content: bytes, *, rgb: bool = True) -> NDArray[Any]:
+    """Decode an image. With `rgb`, an 8-bit image becomes RGB without alpha. Deeper images keep their values."""
+    with _opened(content) as image:
+        return np.asarray(_as_rgb(image) if rgb else image)
+
+
+def read_shown_picture(content: bytes) -> NDArray[Any]:
+    """Decode an image file as a viewer shows it: turned as its EXIF tag says, and with nothing that alpha hides."""
+    with _opened(content) as image:
+        if image.getexif().get(ExifTags.Base.Orientation, 1) in TURNED:
+            if is_deep(content):  # such a file is stored as it is, and only some readers would turn it
+                message = "it has over 8 bits a channel, and an EXIF rotation"
+                raise BadInputError(Code.ROWS_VALUE, message, remedy="Save the images upright, without the tag.")
+            ImageOps.exif_transpose(image, in_place=True)
+        if not image.has_transparency_data or image.mode.startswith(DEEP_MODES):
+            return np.asarray(_as_rgb(image))
+        picture = np.asarray(image.convert("RGBA"))
+    if picture[..., 3].min() < 255:
+        message = "it has transparent pixels, which a video cannot hold"
+        raise BadInputError(Code.ROWS_VALUE, message, remedy="Save the images without alpha.")
+    return np.ascontiguousarray(picture[..., :3])
+
+
+def is_deep_png(content: bytes) -> bool:
+    return content.startswith(PNG_SIGNATURE) and content[PNG_BIT_DEPTH : PNG_BIT_DEPTH + 1] == b"\x10"
+
+
 def is_deep(content: bytes) -> bool:
     """Whether an image has over 8 bits a channel. Pillow would read a colour PNG of that kind as its top 8 bits."""
     if content.startswith(PNG_SIGNATURE):
-        return content[PNG_BIT_DEPTH : PNG_BIT_DEPTH + 1] == b"\x10"
+        return is_deep_png(content)
     return not content.startswith(JPEG_SIGNATURE) and read_picture(content).ndim == 2
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from episeal.model.layout import TIME_TOLERANCE
 from episeal.model.record import digest_of
 from episeal.video.cut import create_mp4
-from episeal.video.packets import Packets, open_mp4
+from episeal.video.packets import Packets, open_video
 
 
 def join_signature(packets: Packets, fps: float) -> str | None:
@@ -35,7 +35,7 @@ def join_files(pieces: Iterable[tuple[Path, int]], fps: float, path: Path) -> No
     with create_mp4(path) as output:
         copy = None
         for piece, start in pieces:
-            with open_mp4(piece, piece.name) as source:
+            with open_video(piece, piece.name) as source:
                 video = source.streams.video[0]
                 assert video.time_base
                 if copy is None:
@@ -50,7 +50,7 @@ def join_files(pieces: Iterable[tuple[Path, int]], fps: float, path: Path) -> No
 
 def copy_with_audio(original: Path, path: Path) -> None:
     """Copy a file's video and sound, without its tags and other tracks."""
-    with open_mp4(original, original.name) as source, create_mp4(path) as output:
+    with open_video(original, original.name) as source, create_mp4(path) as output:
         streams = [source.streams.video[0], *source.streams.audio]
         copies = {stream.index: output.add_stream_from_template(stream, opaque=True) for stream in streams}
         for stream in streams:

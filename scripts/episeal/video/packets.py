@@ -1,4 +1,4 @@
-"""Reads an MP4 file's packets and stream details without decoding it."""
+"""Reads a video file's packets and stream details without decoding it."""
 
 import hashlib
 import itertools
@@ -22,13 +22,15 @@ from numpy.typing import NDArray
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.stream import Stream
+from episeal.model.stream import Rotation, Stream
 from episeal.storage import files
 from episeal.storage.failures import raise_if_machine_failure
 from episeal.storage.signatures import refuse_other_format
-from episeal.video.rotation import rotation_of
+from episeal.video.containers import DESCRIPTIONS, MATROSKA, MP4, demuxer_of, packet_table
+from episeal.video.rotation import rotation_of, rotation_of_first_frame
 
 OTHER_CODEC = "Encode it as H.264, HEVC or AV1, or leave its camera out with `drop_features`."
+BARE_CODECS = ("rawvideo", "huffyuv", "ffvhuff", "utvideo", "prores", "qtrle")
 KEY_FRAME = 1  # an index entry's flag; any other marks a packet that an edit list hides
 SPARSE_INTERVAL = 16  # frames between keyframes. A trainer decodes half as many, on average, for each sample
 READ_BYTES = 2**18  # small enough to stay in the processor's cache
@@ -38,7 +40,7 @@ LARGEST_ALLOCATION = 2**31  # FFmpeg's own limit
 
 def _open(path: Path) -> InputContainer:
     # A named format and an absolute path keep FFmpeg from following playlists and protocols.
-    return av.open(str(path.absolute()), format="mp4", metadata_errors="replace")
+    return av.open(str(path.absolute()), format=demuxer_of(path), metadata_errors="replace")
 
 
 def _header_asks_too_much(path: Path) -> bool:
@@ -52,21 +54,30 @@ def _header_asks_too_much(path: Path) -> bool:
 
 
 @contextmanager
-def open_mp4(path: Path, name: str) -> Iterator[InputContainer]:
+def open_video(path: Path, name: str) -> Iterator[InputContainer]:
     files.require_content(path, name)
+    expected = DESCRIPTIONS[demuxer_of(path)]
+    kind = expected.partition(" ")[2]
     try:
         with _open(path) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise BadInputError(
-                    Code.FILE_UNREADABLE, "the MP4 file has no video that can be decoded", name, OTHER_CODEC
+                    Code.FILE_UNREADABLE, f"the {kind} has no video that can be decoded", name, OTHER_CODEC
                 )
             yield container
     except av.FFmpegError as error:
         if not (isinstance(error, MemoryError) and _header_asks_too_much(path)):
             raise_if_machine_failure(error)
-        refuse_other_format(path, name, "an MP4 file")
-        message = f"not a readable MP4 file; it may be truncated ({error.strerror})"
+        refuse_other_format(path, name, expected)
+        message = f"not a readable {kind}; it may be truncated ({error.strerror})"
         raise BadInputError(Code.FILE_UNREADABLE, message, name) from error
+
+
+def _rotation(path: Path) -> Rotation:
+    if demuxer_of(path) == MATROSKA:
+        with _open(path) as container:
+            return rotation_of_first_frame(container)
+    return rotation_of(path) if demuxer_of(path) == MP4 else Rotation()
 
 
 def _stream_of(container: InputContainer, path: Path, name: str) -> Stream:
@@ -81,13 +92,13 @@ def _stream_of(container: InputContainer, path: Path, name: str) -> Stream:
         height=context.height,
         rate=f"{rate.numerator}/{rate.denominator}",
         has_audio=bool(container.streams.audio),
-        rotation=rotation_of(path),
+        rotation=_rotation(path),
     )
 
 
 def read_header(path: Path, name: str) -> tuple[Stream, int]:
     """Return the stream and its number of frames, as the file's header gives them."""
-    with open_mp4(path, name) as container:
+    with open_video(path, name) as container:
         return _stream_of(container, path, name), container.streams.video[0].frames
 
 
@@ -129,6 +140,8 @@ class Packets:
     A *frame* number counts displayed frames in time order; a *position* counts packets in the file. `appearance` is the
     header's colour description, and `decoding_delay` is how early the first packet is decoded. `pictures` also counts
     the frames that an edit list hides. If there are `digests`, `digest` looks there first, and adds to them.
+    `raw_format` is the tag and the bits a pixel, which the decoders of uncompressed and lossless video must be told.
+    `may_reorder` means that the stream allows B-frames.
     """
 
     path: Path
@@ -146,31 +159,41 @@ class Packets:
     size: NDArray[np.int64]
     is_key: NDArray[np.bool_]
     is_shown: NDArray[np.bool_]
+    may_reorder: bool = False
+    raw_format: tuple[str, int] | None = None
     digests: dict[str, str] | None = None
 
     @classmethod
     def scan(cls, path: Path, name: str) -> "Packets":
-        with open_mp4(path, name) as container:
+        with open_video(path, name) as container:
             video = container.streams.video[0]
-            found = _from_index(container, path.stat().st_size)
-            found = _from_packets(container) if found is None else found
+            stream, context = _stream_of(container, path, name), video.codec_context
+            if demuxer_of(path) == MP4:
+                found = _from_index(container, path.stat().st_size)
+                found = _from_packets(container) if found is None else found
+                truncated, pictures = len(found) < len(video.index_entries), max(video.frames, len(found))
+            else:
+                found, truncated = packet_table(container, path, name)
+                pictures = len(found)
             pts, offset, size, is_key, is_shown = found.T
             return cls(
                 path=path,
                 name=name,
-                stream=_stream_of(container, path, name),
+                stream=stream,
                 decoder=video.codec_context.name,
                 extradata=video.codec_context.extradata,
                 time_base=Fraction(str(video.time_base)),
                 appearance={key: getattr(video.codec_context, key) for key in (*COLOUR_TAGS, "sample_aspect_ratio")},
                 decoding_delay=-video.index_entries[0].timestamp if len(video.index_entries) else 0,
-                truncated=len(found) < len(video.index_entries),
-                pictures=max(video.frames, len(found)),
+                truncated=truncated,
+                pictures=pictures,
                 pts=pts,
                 offset=offset,
                 size=size,
                 is_key=is_key.astype(bool),
                 is_shown=is_shown.astype(bool),
+                may_reorder=bool(context.has_b_frames),
+                raw_format=(context.codec_tag, context.bits_per_coded_sample) if stream.codec in BARE_CODECS else None,
             )
 
     @cached_property
@@ -186,6 +209,11 @@ class Packets:
     @property
     def frames(self) -> int:
         return len(self.position)
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether the frames are shown in the order of their packets."""
+        return bool((np.diff(self.position) > 0).all())
 
     @cached_property
     def keyframe_interval(self) -> int:

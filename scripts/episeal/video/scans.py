@@ -28,6 +28,8 @@ class Scan(BaseModel):
     pictures: int
     rows: int
     table: str
+    may_reorder: bool = False
+    raw_format: tuple[str, int] | None = None
 
     @classmethod
     def of(cls, packets: Packets) -> "Scan":
@@ -43,6 +45,8 @@ class Scan(BaseModel):
             decoding_delay=packets.decoding_delay,
             truncated=packets.truncated,
             pictures=packets.pictures,
+            may_reorder=packets.may_reorder,
+            raw_format=packets.raw_format,
             rows=len(packets.pts),
             table=base64.b64encode(table).decode(),
         )
@@ -62,6 +66,8 @@ class Scan(BaseModel):
             decoding_delay=self.decoding_delay,
             truncated=self.truncated,
             pictures=self.pictures,
+            may_reorder=self.may_reorder,
+            raw_format=self.raw_format,
             pts=pts,
             offset=offset,
             size=size,

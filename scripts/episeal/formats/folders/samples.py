@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from episeal.formats.arrays import pictures
 from episeal.formats.arrays.tree import Array
-from episeal.formats.footage import camera_feature, footage, scan_footage
+from episeal.formats.footage import camera_feature, footage, require_colour_video, require_true_order, scan_footage
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import feature_of, from_numpy, image_column
@@ -21,7 +21,7 @@ from episeal.model.findings import BadInputError
 from episeal.model.layout import Feature
 from episeal.storage import files
 from episeal.video.decode import pictures_at
-from episeal.video.images import is_deep, read_picture
+from episeal.video.images import is_deep, is_deep_png, read_shown_picture
 from episeal.video.packets import Packets, probe
 
 Taken: TypeAlias = pa.Array | Window | PictureStream
@@ -63,12 +63,14 @@ class Video:
         files.require_content(self._path, file)
         self.feature = camera_feature(*probe(self._path, file)[0].shown_size)
         self._packets = scan_footage(self._path, file, self.feature)
+        require_colour_video(self._packets)
+        require_true_order(self._packets)
 
     def __len__(self) -> int:
         return self._packets.frames
 
     def take(self, positions: list[int]) -> Taken:
-        return footage(self._packets, positions, self._fps, may_pass=self._may_pass)
+        return footage(self._packets, positions, self._fps, may_pass=self._may_pass, may_retime=True)
 
     def again(self, positions: Sequence[int]) -> Iterator[NDArray[Any]]:
         return pictures_at(Packets.scan(self._path, self.file), positions)
@@ -87,17 +89,18 @@ class ImageFiles:
         return len(self.names)
 
     def _content(self, name: str) -> bytes:
-        files.require_content(self._root / name, name)
-        if (self._root / name).stat().st_size > limits.METADATA_BYTES.value:
+        path = self._root / name
+        files.require_content(path, name)
+        if path.stat().st_size > limits.METADATA_BYTES.value:
             raise BadInputError(Code.FILE_LIMIT, f"the file is larger than {limits.METADATA_BYTES.value:,} bytes", name)
-        return (self._root / name).read_bytes()
+        return path.read_bytes()
 
     @staticmethod
     def _decoded(name: str, content: bytes) -> NDArray[Any]:
         try:
-            return read_picture(content)
+            return read_shown_picture(content)
         except BadInputError as bad:
-            raise BadInputError(bad.code, f"{name}: {bad.message}", name) from bad
+            raise BadInputError(bad.code, f"{name}: {bad.message}", name, bad.remedy) from bad
 
     def _checked(self, name: str, content: bytes) -> NDArray[Any]:
         picture = self._decoded(name, content)
@@ -105,7 +108,7 @@ class ImageFiles:
         if picture.shape[:2] != (height, width):
             message = f"{name} is {picture.shape[1]}x{picture.shape[0]}, and {self.names[0]} is {width}x{height}"
             raise BadInputError(Code.VIDEO_SIZE, message, name)
-        if is_deep(content) != (self.feature.dtype == "image"):
+        if (picture.ndim == 2 or is_deep_png(content)) != (self.feature.dtype == "image"):
             raise BadInputError(Code.ROWS_VALUE, f"{name} and {self.names[0]} differ in their bits a channel", name)
         return picture
 
@@ -126,7 +129,7 @@ class ImageFiles:
     def again(self, positions: Sequence[int]) -> Iterator[NDArray[Any]]:
         for position in positions:
             content = (self._root / self.names[position]).read_bytes()
-            yield read_picture(content) if self.feature.dtype == "video" else np.frombuffer(content, np.uint8)
+            yield read_shown_picture(content) if self.feature.dtype == "video" else np.frombuffer(content, np.uint8)
 
 
 class ImageArray:
