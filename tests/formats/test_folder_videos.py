@@ -12,8 +12,17 @@ from episeal.model.findings import BadInputError, ProofError
 from episeal.video import retiming
 from episeal.video.packets import Packets
 from folders import B_FRAMES, film, joint_columns, source, write_csv, write_episode, write_filmed_episode
-from recordings import TOP, WRIST, assert_stamps_agree, read_episodes, read_stamp, read_video, stamped, video_file
-from recordings import STATE
+from recordings import (
+    STATE,
+    TOP,
+    WRIST,
+    assert_stamps_agree,
+    read_episodes,
+    read_stamp,
+    read_video,
+    stamped,
+    video_file,
+)
 from remedies import refusal
 
 UNEVEN = [7, 8, 12, 13, 14, 20, 21, 25, 26, 27, 40, 41]

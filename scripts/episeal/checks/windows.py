@@ -26,7 +26,8 @@ def check_window(packets: Packets, window: Window, rows: int, feature: Feature, 
         )
         raise BadInputError(Code.VIDEO_SIZE, message, name)
     on_grid = frames.stop <= packets.frames and bool(
-        window.needs_retiming or (np.abs(packets.times(frames) - np.arange(frames.start, frames.stop) / fps) <= TIME_TOLERANCE).all()
+        window.needs_retiming
+        or (np.abs(packets.times(frames) - np.arange(frames.start, frames.stop) / fps) <= TIME_TOLERANCE).all()
     )
     if packets.truncated and (window.fills_file or not on_grid):
         needed = f"{frames.start} to {frames.stop - 1}"

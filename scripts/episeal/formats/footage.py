@@ -59,7 +59,9 @@ def require_true_order(packets: Packets) -> None:
             raise BadInputError(Code.VIDEO_TIMES, message, packets.name) from bad
 
 
-def footage(packets: Packets, frames: list[int], fps: float, *, may_pass: bool, may_retime: bool = False) -> Window | PictureStream:
+def footage(
+    packets: Packets, frames: list[int], fps: float, *, may_pass: bool, may_retime: bool = False
+) -> Window | PictureStream:
     """Returns a camera's video as a window of the file itself, or else as a stream of frames to encode.
 
     The file is used if every frame is kept, needs no rotation, and is where lerobot will look for it. With

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import av
 import numpy as np
@@ -26,7 +26,8 @@ def demuxer_of(path: Path) -> str:
 
 def packet_table(container: InputContainer, path: Path, name: str) -> tuple[NDArray[np.int64], bool]:
     """Return the columns of `Packets` for each complete packet, and whether the file is cut short."""
-    is_avi, rows = demuxer_of(path) == AVI, []
+    is_avi = demuxer_of(path) == AVI
+    rows: list[tuple[int, ...]] = []
     with path.open("rb") as file:
         is_whole = _is_whole_riff(file) if is_avi else _is_whole_matroska(file)
         for packet in container.demux(video=0):
@@ -44,7 +45,7 @@ def packet_table(container: InputContainer, path: Path, name: str) -> tuple[NDAr
     return table, not is_whole
 
 
-def _offset(file: IO[bytes], packet: av.Packet, name: str) -> int:
+def _offset(file: IO[bytes], packet: "av.Packet[Any]", name: str) -> int:
     """Matroska gives the place of a packet's block, which begins with a header."""
     start = packet.pos or 0
     header = os.pread(file.fileno(), packet.size + LONGEST_BLOCK_HEADER, start).find(bytes(packet))

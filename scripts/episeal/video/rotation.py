@@ -2,7 +2,7 @@
 
 import struct
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from av.container import InputContainer
@@ -32,7 +32,7 @@ def rotation_of_first_frame(container: InputContainer) -> Rotation:
     frame = next(container.decode(video=0), None)
     if frame is None or (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return Rotation()
-    a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))
+    a, b, _, c, d = struct.unpack_from("=5i", cast("bytes", matrix))
     return _of_matrix(a, b, c, d)
 
 
