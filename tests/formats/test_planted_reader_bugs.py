@@ -9,17 +9,21 @@ import pytest
 
 import bags
 import edits
+import folders
 from episeal import formats
 from episeal.alignment import spans
 from episeal.formats.arrays import conventions, sidecar_videos, tree
 from episeal.formats.arrays import reader as arrays
 from episeal.formats.bags import cues
 from episeal.formats.bags import reader as bag
+from episeal.formats.folders import pairing, samples
+from episeal.formats.folders import reader as folder
 from episeal.formats.lerobot import cameras, labels, rows
 from episeal.formats.lerobot import reader as lerobot
 from episeal.formats.rlds import reader as rlds
 from episeal.formats.sim import reader as sim
 from episeal.model.findings import UserError
+from episeal.recipe.reading import ReaderSettings
 from raw_files import film, write_aloha, write_buffer, write_demos, write_real_robot
 from recordings import TOP, WRIST, png, write_recording
 from rlds_files import TEXT, image, write_rlds
@@ -76,6 +80,17 @@ def bagged():
     tasks = bags.words("/task", (0, "reach"), (700, "grasp"))
     bags.write_bag("raw/a.mcap", bags.joints(range(0, 1000, 10)) + bags.camera(range(0, 1000, 50)) + tasks)
     return {"sources": bags.source("/top/image_raw/compressed", task=None, task_topic="/task")}
+
+
+def episode_folders():
+    for number in range(2):
+        folders.write_episode(f"raw/{number}", number, frames=4)
+    return {"sources": folders.source()}
+
+
+def timed_folders():
+    episode_folders()
+    return {"sources": folders.source({TOP: {"file": "top/*.jpg", "time": {"rate": 10}}})}
 
 
 # Ways to plant a bug
@@ -163,6 +178,13 @@ ARRAYS = {
     "values one row late": after(tree.Array, "read", lambda found: np.array(late(found)) if found.ndim == 2 else found),
     "pictures one frame late": after(arrays._Reader, "_pictures", late),
 }
+FOLDERS = {
+    "a lost episode": after(folder.StreamReader, "episodes", without_first),
+    "values one row late": after(samples.Numbers, "take", late_rows),
+    "images one frame late": before(samples.ImageFiles, "take", lambda _images, positions: [late(positions)]),
+    "a video one frame late": before(samples.Video, "take", lambda _video, positions: [late(positions)]),
+    "swapped cameras": after(folder.StreamReader, "_episode", swapped_cameras),
+}
 BUGS = {
     lerobot_v3: LEROBOT
     | {
@@ -211,6 +233,9 @@ BUGS = {
         "values one row late": rows_one_step_early,
         "the video of another look": before(sim._Reader, "_video", lambda _reader, look, *rest: (1 - look, *rest)),
     },
+    episode_folders: FOLDERS | {"a lost last row": after(pairing, "common_length", lambda length: length - 1)},
+    timed_folders: FOLDERS
+    | {"a lost first row": after(spans, "covered", lambda cover: cover._replace(start=cover.start + 100 * bags.MS))},
     bagged: {
         "pictures one tick late": before(bag._Reader, "_images", lambda _reader, tap, times: (tap, late(times))),
         "tasks one tick late": before(cues.Tasks, "at", lambda _tasks, moments: [moments - 50 * bags.MS]),
@@ -268,6 +293,9 @@ def test_every_reader_has_a_planted_bug(tmp_path, monkeypatch):
     for scene in (scene for scene, bugs in BUGS.items() if bugs):
         (tmp_path / scene.__name__).mkdir()
         monkeypatch.chdir(tmp_path / scene.__name__)
-        scene()
-        planted |= {known.description for path in Path("raw").rglob("*") if (known := formats.format_of(path))}
+        source = scene()["sources"][0]
+        keys = source if isinstance(source, dict) else {}
+        settings = ReaderSettings.model_validate({"features": keys.get("features")})
+        found = (formats.format_for(path, settings) for path in Path("raw").rglob("*"))
+        planted |= {known.description for known in found if known}
     assert planted == {known.description for known in formats.own_formats()}

@@ -13,6 +13,7 @@ LONGEST_FREEZE = 0.25
 LARGEST_STEP_BACK = 0.25  # below it, messages have only overtaken each other
 SHORTEST_MAX_AGE, LONGEST_MAX_AGE, MAX_AGE_PERIODS = 0.1, 1.0, 2.5
 STRETCH = 10  # messages
+OF_FILES = "file's"  # as the name of a clock
 USE_RECEIVE = "Set the source's `clock: receive`, and remove any other `clock`, to use the messages' receive times."
 
 
@@ -52,7 +53,11 @@ def in_order(times: Times, others: Times, label: str, clock: str, findings: Find
         message = f"{what}, by up to {behind:,.3f} s"
         if behind > LARGEST_STEP_BACK:
             remedy = USE_RECEIVE if clock == "header" else "Set the source's `clock: header`."
-            if not others.any() or largest_step_back(others) > LARGEST_STEP_BACK:
+            if clock == OF_FILES:
+                remedy = (
+                    "Correct the `time`, or the stamps in the file. Or leave the episode out with `on_error: skip`."
+                )
+            elif not others.any() or largest_step_back(others) > LARGEST_STEP_BACK:
                 remedy = "The other clock is no better. Sort the bag with `ros2 bag convert`, or add it to `exclude`."
             raise BadInputError(Code.TIME_CLOCK, message, remedy=remedy)
         findings.add(Code.TIME_REORDERED, message)

@@ -82,7 +82,7 @@ def refuse_stale(streams: list[TimedStream], aligned: Aligned) -> None:
         remedy = (
             f"If holding the last sample is right, give {lines}, or `.inf` for a command that is sent only on change. "
             "Otherwise leave the episode out with `on_error: skip`. "
-            "Without `episode_markers`, you can also cut at pauses with `episode_gap`."
+            "If nothing else cuts the recording, you can also cut it at pauses with `episode_gap`."
         )
         raise BadInputError(Code.TIME_STALE, "; ".join(causes), remedy=remedy)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from episeal.formats.arrays import BUFFER_WITH_VIDEOS, HDF5, ZARR
+from episeal.formats.arrays import BUFFER_WITH_VIDEOS, ZARR
 from episeal.formats.bags import BAG
 from episeal.formats.folders import FOLDERS
 from episeal.formats.folders.episodes import roots_behind
@@ -16,7 +16,7 @@ from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, MissingSettingError, UserError
 from episeal.recipe import plugins
 from episeal.recipe.descriptors import Format
-from episeal.recipe.reading import ReaderSettings
+from episeal.recipe.reading import DescribedSettings, ReaderSettings
 from episeal.storage.signatures import format_by_signature
 
 if TYPE_CHECKING:
@@ -41,14 +41,13 @@ def format_of(path: Path) -> Format | None:
 
 def format_for(path: Path, settings: ReaderSettings) -> Format | None:
     """Files that a recipe describes are read as it says, unless they are the side-cars of arrays or of a bag."""
-    if not (settings.names_files or settings.is_timed):
+    if not settings.names_files or any(stream.topic for stream in settings.streams):
         return format_of(path)
-    if any(stream.topic for stream in settings.streams):
+    if settings.layout:
+        return FOLDERS
+    if path.is_file():
         return format_of(path)
-    of_arrays = next((known for known in (HDF5, ZARR) if known.has(path)), None)
-    if of_arrays and not (settings.layout or settings.is_timed):
-        return of_arrays
-    return FOLDERS if settings.names_files or of_arrays else format_of(path)
+    return ZARR if ZARR.has(path) else FOLDERS
 
 
 def own_formats() -> list[Format]:
@@ -80,7 +79,7 @@ def match_behind(record: Path, settings: ReaderSettings) -> Iterator[Path]:
         yield record.parents[2]
 
 
-def _unreadable(path: Path) -> BadInputError:
+def _unreadable(path: Path, settings: ReaderSettings) -> BadInputError:
     found = format_by_signature(path) if path.is_file() else None
     what = f"this is {found}" if found else f"this {'file' if path.is_file() else 'folder'} is not a recording"
     holds_some = any(map(format_of, path.glob("*")))
@@ -89,6 +88,11 @@ def _unreadable(path: Path) -> BadInputError:
         remedy = better.remedy
     if found == "an HDF5 file":
         remedy = "End its name with `.h5`."
+    elif settings.patterns and not holds_some:
+        remedy = (
+            "If it is a side-car, restore its recording. Otherwise let the source's `path` match only recordings, "
+            "as `*.hdf5` does, or the folders of episodes."
+        )
     elif found:
         remedy = "Save its arrays as HDF5 or Zarr, or add the record to `exclude`."
     return BadInputError(Code.SOURCE_FORMAT, f"{what}. episeal reads {readable_formats()}", None, remedy)
@@ -96,8 +100,12 @@ def _unreadable(path: Path) -> BadInputError:
 
 def _refuse_other_origins(known: Format, settings: ReaderSettings) -> None:
     needed = "topic" if known is BAG else "file" if known is FOLDERS else "from"
+    takes_files = issubclass(known.settings, DescribedSettings)
     for name, mapping in settings.features.items():
-        if others := mapping.origins - {needed} | ({"time"} if settings.is_timed and known is not FOLDERS else set()):
+        others = mapping.origins - ({needed, "file"} if takes_files else {needed})
+        if not takes_files and any(stream.is_timed for stream in (mapping, *mapping.parts)):
+            others.add("time")
+        if others:
             message = f"`{name}` has `{min(others)}`, but a feature of {known.description} needs `{needed}`"
             raise BadInputError(Code.SOURCE_SETTING, message)
 
@@ -109,7 +117,7 @@ def open_recording(reading: "Reading") -> "Recording":
 
     known = format_for(reading.path, reading.settings)
     if known is None:
-        raise _unreadable(reading.path)
+        raise _unreadable(reading.path, reading.settings)
     _refuse_other_origins(known, reading.settings)
     required = [field.alias or name for name, field in known.settings.model_fields.items() if field.is_required()]
     if lacking := [key for key in required if key not in reading.settings.given_of(known.settings)]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
-from episeal.model.layout import RESERVED_NAMES, is_safe_feature_name
+from episeal.model.layout import RESERVED_NAMES, Feature, is_safe_feature_name
 from episeal.recipe.mapping import Mapping, Part
 
 WORD = re.compile(r"[^\W_]+")
@@ -34,6 +34,18 @@ def add_feature(features: dict[str, Mapping], array: str, default_name: str) -> 
         message = f"`{array}` cannot have its default name, {name!r}; name it in `features`"
         raise BadInputError(Code.SOURCE_SETTING, message)
     features[name] = Mapping.of(array)
+
+
+def joined_mapping(name: str, mapping: Mapping, columns: list[tuple[str, Part, Feature]]) -> Mapping:
+    """Returns the mapping that makes a feature from the columns which a reader made of its streams."""
+    if columns[1:] and any(feature.is_camera for *_, feature in columns):
+        raise BadInputError(Code.SOURCE_SETTING, f"`{name}` joins images with other streams")
+    named = [(part, [] if feature.is_camera else feature.listed_names) for _, part, feature in columns]
+    found, given = joined_names(named) or [], mapping.names or []
+    if mapping.parts and any(channel in found and found.index(channel) != place for place, channel in enumerate(given)):
+        message = f"the `names` of `{name}` only label its channels, which come in the order {', '.join(found)}"
+        raise BadInputError(Code.SOURCE_SETTING, message, remedy="Choose and order them in each entry of `from`.")
+    return mapping.of_columns({column: part for column, part, _ in columns}, given or found or None)
 
 
 def joined_names(parts: list[tuple[Part, list[str]]]) -> list[str] | None:

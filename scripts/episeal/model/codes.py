@@ -121,7 +121,7 @@ class Code(CodeDefinition, Enum):
                   "Choose another `clock`.")
     TIME_STALE = ("time.stale", FAULT, "A row's sample is older than `max_age`.", f"Raise `max_age`, {OR_SKIP}")
     TIME_OVERLAP = ("time.overlap", FAULT, "There is no time that all of an episode's streams cover.",
-                    f"Give a topic that is sent only on change `until_end: true` and `max_age: .inf`, {OR_SKIP}")
+                    f"Give a feature that is sent only on change `until_end: true` and `max_age: .inf`, {OR_SKIP}")
     TIME_OFFSET = ("time.offset", WARNING, "Streams differ in how long after their times they were received.",
                    "If that is a sensor's latency, `clock: header` is right. If the computers' clocks were not "
                    "synchronised, use `clock: receive`.")

@@ -23,3 +23,8 @@ def root_of(path: str, scope: Scope | None) -> Path:
 
 def opened_by_reader(path: str, scope: Scope | None) -> Path:
     return Path(scope.root if scope and not scope.is_beside else path)
+
+
+def stem_of(path: Path) -> str:
+    """Return the value of `{stem}` for a recording. The dots in a bag folder's name start no suffix."""
+    return (path.stem if path.is_file() else path.name).removesuffix(".zarr")

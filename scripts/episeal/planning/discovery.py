@@ -22,6 +22,7 @@ from episeal.recipe.descriptors import Format
 from episeal.recipe.extensible import typed_by
 from episeal.recipe.files import Lookup
 from episeal.recipe.mistakes import Mistake, RecipeError
+from episeal.recipe.reading import DescribedSettings
 from episeal.recipe.shaping import Shaping
 from episeal.recipe.source import COMMON_KEYS, Source
 from episeal.storage import files
@@ -156,7 +157,7 @@ def _format_mistakes(source: Source, known: Format, is_campaign: bool) -> Iterat
     for key in source.given:
         if key not in (*COMMON_KEYS, *Shaping.model_fields, "per_record", *suitable):
             yield Mistake((key,), f"`{key}` means nothing for {what}, whose own keys are: {', '.join(suitable)}")
-    if known is not FOLDERS and isinstance(source.task, Lookup):
+    if not issubclass(known.settings, DescribedSettings) and isinstance(source.task, Lookup):
         yield Mistake(("task",), f"the `task` of {what} is a text. A `file` goes with features that have one.")
     _, mistakes = typed_by(known, source.given_of(known.settings))
     yield from mistakes
@@ -174,7 +175,8 @@ def _of_campaign(match: Found, source: Source, discovery: Discovery) -> Iterator
 def _of_match(match: Found, finder: EpisodeFinder, discovery: Discovery) -> Iterator[tuple[Found, bool]]:
     """A match is one record, unless wildcards tell several episodes in it apart."""
     if match.format is not FOLDERS or match.path.is_file():
-        yield match._replace(path=whole_recording(match.path), scope=finder.scope_beside(match.path)), True
+        path = whole_recording(match.path)
+        yield match._replace(path=path, scope=finder.scope_beside(path) if match.format else None), True
     elif (inside := finder.episodes_in(match.path)) is None:
         yield match, True
     else:
@@ -191,8 +193,13 @@ def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[
     matches = dict(_matches(source, dataset.kind))
     finder = EpisodeFinder(source)
     formats: dict[tuple[Format, bool], None] = {}
+    readers = {path: format_for(path, source) if dataset.kind == "lerobot" else None for path in matches}
+    recordings = (path for path, known in readers.items() if known and known is not FOLDERS)
+    side_cars = finder.side_cars_among(matches, recordings) if source.patterns else set()
     for path, match_id in matches.items():
-        known = format_for(path, source) if dataset.kind == "lerobot" else None
+        if path in side_cars:
+            continue
+        known = readers[path]
         is_campaign = known is not FOLDERS and campaign.is_campaign(path)
         if (known or is_campaign) and dataset.kind == "lerobot" and not is_excluded(match_id, dataset):
             formats[CAMPAIGN if is_campaign or not known else known, is_campaign] = None

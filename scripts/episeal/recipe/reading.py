@@ -44,7 +44,7 @@ class MappedSettings(FpsSettings):
     features: dict[FeatureName, AnyMapping] = Field(
         {},
         description="HDF5, Zarr, RLDS, bags, folders: features by name. Arrays that these do not take whole keep "
-        "their default names. A bag or a folder gives only these.",
+        "their default names. A bag, a folder, or a source with a `time` gives only these.",
     )
 
     @property
@@ -79,7 +79,44 @@ class SampledSettings(FormatSettings):
     )
 
 
-class ArraySettings(MappedSettings, SpareSettings):
+class DescribedSettings(MappedSettings, SampledSettings):
+    """For a format whose features, task and labels may come from files that the recipe describes."""
+
+    task: Annotated[str, Field(min_length=1)] | Lookup | None = Field(
+        None,
+        description="The task of every episode. With described files it may have wildcards, or be `{file, field}`.",
+    )
+    labels: dict[LabelName, AnyLookup] = Field(
+        {},
+        description="HDF5, Zarr, bags, folders: a value from a file, as `label.NAME` and as the wildcard `{NAME}`.",
+    )
+
+    @property
+    def names_files(self) -> bool:
+        return bool(self.feature_patterns)
+
+    @property
+    def patterns(self) -> list[str]:
+        """All files that are read: those of features, of times, of labels and of the task."""
+        times = [stream.time.file for stream in self.streams if stream.time and stream.time.file]
+        lookups = [lookup.file for lookup in (*self.labels.values(), self.task) if isinstance(lookup, Lookup)]
+        return list(dict.fromkeys([*self.feature_patterns, *times, *lookups]))
+
+    @property
+    def fixed_task(self) -> str | None:
+        """The `task`, unless it differs between episodes."""
+        if isinstance(self.task, str) and not (WILDCARD.search(self.task) and (self.names_files or self.labels)):
+            return self.task
+        return None
+
+    @property
+    def sampling_keys(self) -> set[str]:
+        """The keys that are given, and that only timed streams use."""
+        given = {key for section in (self, *self.streams) for key in section.given}
+        return given & {"episode_gap", *SAMPLING_KEYS}
+
+
+class ArraySettings(DescribedSettings, SpareSettings):
     episode_groups: str | None = Field(None, description="HDF5, Zarr: a glob of the groups that are episodes.")
     episode_ends: str | None = Field(None, description="HDF5, Zarr: the array of the rows at which episodes end.")
     shift_actions: bool | None = Field(
@@ -89,7 +126,7 @@ class ArraySettings(MappedSettings, SpareSettings):
     )
 
 
-class BagSettings(MappedSettings, SampledSettings):
+class BagSettings(DescribedSettings):
     clock: Clock | None = Field(
         None, description="Bags: `header` or `receive`. By default `header`, for the topics that have stamps."
     )
@@ -109,40 +146,14 @@ class BagSettings(MappedSettings, SampledSettings):
         return self
 
 
-class FolderSettings(MappedSettings, SpareSettings, SampledSettings):
+class FolderSettings(DescribedSettings, SpareSettings):
     layout: LayoutName | None = Field(
         None, description="Folders: the keys for a known recorder, which the source's own keys override."
-    )
-    task: Annotated[str, Field(min_length=1)] | Lookup | None = Field(
-        None, description="The task of every episode. For folders it may have wildcards, or be `{file, field}`."
-    )
-    labels: dict[LabelName, AnyLookup] = Field(
-        {}, description="Folders: a value for each episode, as `label.NAME`. It can also be a wildcard, `{NAME}`."
     )
 
     @property
     def names_files(self) -> bool:
         return bool(self.layout or self.feature_patterns)
-
-    @property
-    def patterns(self) -> list[str]:
-        """All files that are read: those of features, of times, of labels and of the task."""
-        times = [stream.time.file for stream in self.streams if stream.time and stream.time.file]
-        lookups = [lookup.file for lookup in (*self.labels.values(), self.task) if isinstance(lookup, Lookup)]
-        return list(dict.fromkeys([*self.feature_patterns, *times, *lookups]))
-
-    @property
-    def fixed_task(self) -> str | None:
-        """The `task`, unless it differs between episodes."""
-        if isinstance(self.task, str) and not (WILDCARD.search(self.task) and self.names_files):
-            return self.task
-        return None
-
-    @property
-    def sampling_keys(self) -> set[str]:
-        """The keys that are given, and that only timed streams use."""
-        given = {key for section in (self, *self.streams) for key in section.given}
-        return given & {"episode_gap", *SAMPLING_KEYS}
 
 
 class CampaignSettings(FormatSettings):

@@ -42,7 +42,7 @@ def plan_features(
         f"`{name}` is made from `{part.array}`, which is not a per-step array: {suggestion(part.array, arrays)}"
         for name, mapping in features.items()
         for part in mapping.parts
-        if part.array not in arrays and name not in reading.dropped
+        if part.array and part.array not in arrays and name not in reading.dropped
     ]
     if absent:
         raise AbsentPartError(" ".join(absent))
@@ -64,7 +64,11 @@ def plan_features(
             if name == STATE and convention.copies_state and STATE not in reading.settings.features:
                 features.pop(STATE, None)  # an array of that very name wins
             add_feature(features, array, name)
-    return features
+    # A side-car's feature has kept its name from the arrays. Here it needs only those that it joins.
+    for name, mapping in reading.settings.features.items():
+        if "file" in mapping.origins:
+            features[name] = mapping.model_copy(update={"parts": [part for part in mapping.parts if part.array]})
+    return {name: mapping for name, mapping in features.items() if mapping.parts}
 
 
 def _lerobot_reads(values: NDArray[Any]) -> bool:

@@ -2,8 +2,13 @@
 
 from pathlib import Path
 
-from episeal.formats.arrays import is_hdf5
+from episeal.formats.arrays import BUFFER_WITH_VIDEOS, is_hdf5
 from episeal.formats.arrays.tree import Tree
+
+
+def store_in(path: Path) -> Path:
+    """A folder may hold a replay buffer, beside its videos."""
+    return path / BUFFER_WITH_VIDEOS if (path / BUFFER_WITH_VIDEOS).is_dir() else path
 
 
 def open_tree(path: Path, name: str | None = None) -> Tree:

@@ -10,16 +10,20 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from episeal.formats.arrays import BUFFER_WITH_VIDEOS, pictures, rereading
+from episeal.formats.arrays import pictures, rereading
 from episeal.formats.arrays.columns import Columns, camera_arrays, plan_columns
 from episeal.formats.arrays.conventions import ENDS, TASK_NAMES, Span, convention_of, held_out_by_masks
 from episeal.formats.arrays.lost_chunks import lost_rows, report_lost_rows
 from episeal.formats.arrays.naming import as_rows, default_name
-from episeal.formats.arrays.opening import open_tree
+from episeal.formats.arrays.opening import open_tree, store_in
+from episeal.formats.arrays.side_streams import SideStreams
 from episeal.formats.arrays.sidecar_videos import SidecarVideos
+from episeal.formats.arrays.timed_reader import TimedReader
 from episeal.formats.arrays.tree import Array, brief, plain
 from episeal.formats.clocks import MOST_CLOCKS, gaps_in
 from episeal.formats.fingerprints import source_fingerprint
+from episeal.formats.folders.pairing import refuse_idle_sampling_keys
+from episeal.formats.folders.side_cars import SideCars
 from episeal.formats.reading import Reading
 from episeal.model import limits
 from episeal.model.codes import Code
@@ -31,7 +35,6 @@ from episeal.model.names import close_match
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
 from episeal.recipe.mapping import Mapping
 from episeal.recipe.reading import ArraySettings
-from episeal.storage import files
 
 NOTED_BYTES = 4096
 LARGEST_HASHED_ROW = 2048
@@ -40,7 +43,8 @@ RATE_ROUNDING = 1e-6
 
 
 def open_recording(reading: Reading[ArraySettings]) -> Recording:
-    return _Reader(reading).recording()
+    refuse_idle_sampling_keys(reading.settings)
+    return (TimedReader if reading.settings.is_timed else _Reader)(reading).recording()
 
 
 def _identifying_values(
@@ -57,19 +61,23 @@ def _identifying_values(
 class _Reader:
     def __init__(self, reading: Reading[ArraySettings]) -> None:
         self.reading, self.findings, settings = reading, reading.findings, reading.settings
-        inner = reading.path / BUFFER_WITH_VIDEOS
-        self.store = inner if inner.is_dir() else reading.path
+        self.store = store_in(reading.path)
         self.tree = open_tree(self.store)
         self.convention = convention = convention_of(self.tree, settings)
         self._spans = {span.number: span for span in convention.spans}
-        self.sidecars = SidecarVideos(reading) if inner.is_dir() else None
-        self.used: set[str] = set()
+        self.sidecars = SidecarVideos(reading) if self.store != reading.path else None
+        self.described = SideCars(reading, list(self._spans))
+        self.used = self.described.used
         self.columns = Columns()
         self._lost: dict[tuple[str, str], list[range]] = {}  # by group and array, as episodes may share a group
         self.rare: dict[str, str] = {}  # the arrays that only a few episodes have, with their default names
         self.fps = stored_rate(settings.fps or convention.fps or 1)
         if convention.spans:
             self._plan()
+        has_streams = settings.feature_patterns and convention.spans
+        self.side_streams = SideStreams(reading, convention, self.described, self.fps) if has_streams else None
+        for number, fault in self.described.faults.items():
+            self.findings.add(fault.code, fault.message, episode=number, file=fault.file, remedy=fault.remedy)
         if convention.fps and abs(convention.fps - self.fps) > RATE_ROUNDING:
             message = f"the file says {convention.fps:g} fps, but the recipe says {self.fps:g}"
             self.findings.add(Code.SOURCE_RATE, message, file=self.tree.file)
@@ -78,7 +86,7 @@ class _Reader:
         """Plans the columns, and reports all missing settings together with all unreadable arrays."""
         settings, convention, causes = self.reading.settings, self.convention, []
         has_task = self.reading.tasks.task or convention.task or any(span.task for span in convention.spans)
-        examples = missing_settings(settings.fps or convention.fps, has_task, 50)
+        examples = missing_settings(settings.fps or convention.fps, has_task or self.described.give_tasks, 50)
         if examples:
             causes.append(f"the file does not give its {' or '.join(examples)}")
         error = MissingSettingError if examples else AbsentPartError
@@ -89,7 +97,9 @@ class _Reader:
         self.findings.extend(one.model_copy(update={"file": self.tree.file}) for one in self.columns.findings)
         # A known layout may lack actions, as UMI's does. An unknown one may not hold episodes at all.
         is_known = convention.name not in ("unknown", "declared")
-        if self.columns.mappings and not (is_known or ACTION in {*self.columns.mappings, *self.reading.made}):
+        if self.columns.mappings and not (
+            is_known or ACTION in {*self.columns.mappings, *settings.features, *self.reading.made}
+        ):
             causes.append(
                 f"none of its arrays is called action or actions; they are {', '.join(list(self.columns.arrays)[:40])}"
             )
@@ -226,11 +236,14 @@ class _Reader:
         return rows
 
     def _episode(self, span: Span) -> Episode:
+        if fault := self.described.faults.get(span.number):
+            raise fault
         arrays = self._below(span)
         rows = self._rows_of(span, arrays)
         columns, read_whole = {}, {}
         videos: dict[str, Window | PictureStream] = {}
-        if not (task := span.task or self.convention.task or self.reading.tasks.given_for(span.number)):
+        own_task = self.described.tasks.get(span.number) or span.task or self.convention.task
+        if not (task := own_task or self.reading.tasks.given_for(span.number)):
             remedy = f"{give_a_task(span.number)}."
             raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task, though other episodes do", remedy=remedy)
         for path, name in self.columns.needed_by.items():
@@ -250,6 +263,8 @@ class _Reader:
         for camera, feature in self._sidecar_features.items():
             assert self.sidecars
             videos[f"/videos/{camera}"] = self.sidecars.video(camera, feature, span.number, len(rows), self.fps)
+        for column, taken in self.side_streams.take(span.number, len(rows)).items() if self.side_streams else ():
+            (videos if isinstance(taken, Window | PictureStream) else columns)[column] = taken
         table = pa.table(columns | {TASK_COLUMN: repeated_text(task, len(rows))})
         fingerprint = source_fingerprint(_identifying_values(arrays, rows, read_whole), len(rows))
         notes = self._notes(span, arrays)
@@ -294,7 +309,8 @@ class _Reader:
         rows = rereading.stated_rows(self.tree, span.group, number, ends, counted)
         stems = self.sidecars.stems if self.sidecars else {}
         videos = {f"/videos/{name}": (f"videos/{number}/{stems[name]}.mp4", 0) for name in self._sidecar_features}
-        return rereading.reread(self.tree, span.group, rows, self.columns, videos)
+        again = rereading.reread(self.tree, span.group, rows, self.columns, videos)
+        return self.side_streams.reread(number, again) if self.side_streams else again
 
     def episodes(self, numbers: list[int] | None = None) -> Iterator[Episode]:
         for span in map(self._spans.__getitem__, self._spans if numbers is None else numbers):
@@ -314,11 +330,11 @@ class _Reader:
                 name for name in outside if tree.array(name).dtype.itemsize == 0
             )  # it may be an episode
             self.findings.add(Code.SOURCE_NOT_CARRIED, f"no episode includes {some(outside)}", file=tree.file)
-        root = reading.path.parent if reading.path.is_file() else reading.path
-        self.used = {path.relative_to(root).as_posix() for path in files.list_files(self.store).files.values()}
+        self.described.use_store(self.store)
         made_from = {
             name: mapping.model_dump(mode="json", exclude_none=True) for name, mapping in self.columns.mappings.items()
         }
+        made_from |= {name: own.given for name, own in reading.settings.features.items() if "file" in own.origins}
         # A recipe may drop the array that holds the task, though it gives no feature.
         texts = {name: name for span in convention.spans[:1] for name in TASK_NAMES if name in tree.below(span.group)}
         origin = {
@@ -337,15 +353,16 @@ class _Reader:
         features = {f"/{path}": feature for path, feature in self.columns.features.items()}
         features |= {f"/videos/{camera}": feature for camera, feature in self._sidecar_features.items()}
         layout = Layout(fps=self.fps, robot_type=reading.settings.robot_type, features=features)
-        return Recording(
-            root,
+        recording = Recording(
+            self.described.root,
             layout,
             {span.number: self._length(span) for span in convention.spans},
             self.episodes,
             origin,
             self.used,
-            held_out=held_out_by_masks(convention.spans),
-            labels={span.number: span.labels for span in convention.spans if span.labels},
+            held_out=self.described.held_out() or held_out_by_masks(convention.spans),
+            labels=self.described.labels_over({span.number: span.labels for span in convention.spans}),
+            unread_labels=self.described.unread_labels,
             lacks_features=bool(self.columns.findings.faulty_episodes),
             mappings={name: mapping for name, mapping in self.columns.mappings.items() if name not in reading.dropped}
             | {camera: Mapping.of(f"videos/{camera}") for camera in self._sidecar_features},
@@ -354,3 +371,4 @@ class _Reader:
             some_episodes=self.episodes,
             reread=self._reread,
         )
+        return self.side_streams.added_to(recording) if self.side_streams else recording

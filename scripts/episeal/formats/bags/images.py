@@ -19,7 +19,7 @@ from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import CAMERA_AXES, Feature
 from episeal.model.recipe_lines import recipe_line
-from episeal.recipe.mapping import Mapping
+from episeal.recipe.mapping import Stream
 from episeal.video.decode import pixels
 from episeal.video.images import JPEG_SIGNATURE, PNG_SIGNATURE, is_deep, lossless, read_picture
 
@@ -180,7 +180,7 @@ class ImageTap(Tap):
     is_camera = True
     _unit: str | None = None
 
-    def __init__(self, name: str, mapping: Mapping, findings: Findings) -> None:
+    def __init__(self, name: str, mapping: Stream, findings: Findings) -> None:
         super().__init__(name, mapping)
         self.kind = Kind.COLOUR
         self._findings = findings

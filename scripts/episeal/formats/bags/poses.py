@@ -16,7 +16,7 @@ from episeal.model.codes import Code
 from episeal.model.columns import feature_of
 from episeal.model.findings import AbsentPartError, BadInputError
 from episeal.model.layout import Feature
-from episeal.recipe.mapping import Mapping
+from episeal.recipe.mapping import Stream
 
 Edge = tuple[str, str]
 NAMES = ["x", "y", "z", "qx", "qy", "qz", "qw"]
@@ -36,7 +36,7 @@ def transforms_in(message: Any) -> dict[Edge, Any]:
 class PoseTap(Tap):
     """Makes a pose feature from TF messages. Each moving edge is a stream with its own timestamps."""
 
-    def __init__(self, name: str, mapping: Mapping) -> None:
+    def __init__(self, name: str, mapping: Stream) -> None:
         super().__init__(name, mapping)
         self._moving: dict[Edge, tuple[array[int], array[int]]] = defaultdict(lambda: (array("q"), array("q")))
         self._fixed: dict[Edge, set[tuple[float, ...]]] = defaultdict(set)

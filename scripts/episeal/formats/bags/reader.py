@@ -1,7 +1,7 @@
-"""Opens a bag as episodes, with one column for each feature that the recipe takes from a topic."""
+"""Opens a bag as episodes, with one column for each topic or side-car that the recipe takes."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,25 +10,31 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.alignment import sampling, spans
+from episeal.alignment.rows import Rows, SamplesByFeature, timed_rows
 from episeal.formats.bags.cues import Tasks, marked_spans
 from episeal.formats.bags.images import ImageTap, Kind, image_of
 from episeal.formats.bags.publishers import two_publishers
 from episeal.formats.bags.rereading import Rereader
 from episeal.formats.bags.scanning import MARKERS, TASKS, Scan, topics_told
-from episeal.formats.bags.step_values import StepValues
 from episeal.formats.bags.timed_taps import TimedTap, timed_taps
 from episeal.formats.bags.video_packets import PacketTap
 from episeal.formats.fingerprints import digest_of_ends, source_fingerprint
+from episeal.formats.folders import pairing
+from episeal.formats.folders.side_cars import WHOLE, SideCars
+from episeal.formats.folders.streams import report_lost_chunks
+from episeal.formats.naming import joined_mapping
 from episeal.formats.reading import Reading
+from episeal.formats.step_values import Steps, StepValues
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
-from episeal.model.episode import REFERENCE_FRAMES, Episode, PictureStream, Recording, Traits
+from episeal.model.episode import REFERENCE_FRAMES, Episode, PictureStream, Recording, Traits, Window
 from episeal.model.findings import BadInputError, MissingSettingError, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
+from episeal.model.patterns import TASK
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
-from episeal.model.timing import Cover, Span, Times, Timing
-from episeal.recipe.mapping import STREAM_KEYS, Mapping
+from episeal.model.timing import Samples, Span, Times
+from episeal.recipe.mapping import Mapping
 from episeal.recipe.reading import BagSettings
 
 LONGEST_NOTE = 4096
@@ -39,7 +45,10 @@ def open_recording(reading: Reading[BagSettings]) -> Recording:
 
 
 def _refuse_missing_settings(reading: Reading[BagSettings], scan: Scan) -> None:
-    has_task = reading.tasks.task or reading.tasks.by_episode or reading.settings.task_topic or scan.bag.task
+    settings = reading.settings
+    has_task = (
+        settings.task or TASK in settings.labels or reading.tasks.by_episode or settings.task_topic or scan.bag.task
+    )
     examples = missing_settings(reading.settings.fps, has_task, 30)
     if not scan.taps.keys() - {MARKERS, TASKS}:
         examples["features"] = "{observation.state: {topic: /joint_states}}"
@@ -53,17 +62,34 @@ def _refuse_missing_settings(reading: Reading[BagSettings], scan: Scan) -> None:
 class _Reader:
     def __init__(self, reading: Reading[BagSettings]) -> None:
         self.reading, self.findings, settings = reading, reading.findings, reading.settings
+        self.side_cars = SideCars(reading, [WHOLE])
+        if fault := self.side_cars.faults.get(WHOLE):
+            raise fault
         self.scan = Scan(reading)
         _refuse_missing_settings(reading, self.scan)
         self.fps = stored_rate(settings.fps or 1)
         self.timed, self.simulation = timed_taps(self.scan, settings, self.findings)
         markers = self.timed.pop(MARKERS, None)
         self.tasks = Tasks(self.timed.pop(TASKS)) if TASKS in self.timed else None
-        self.streams = [stream for one in self.timed.values() for stream in one.streams]
         self.features = {name: one.tap.feature(one.at([0] * len(one.streams))) for name, one in self.timed.items()}
-        self._step_values = StepValues(self.streams, self.fps, self.findings)
-        for name, timed in self.timed.items():
-            self._step_values.check_differences(timed, self.features[name])
+        self._of_topics = [stream for one in self.timed.values() for stream in one.streams]
+        opened = [stream for own in self.side_cars.features(WHOLE, self.fps).values() for stream in own]
+        self.beside = pairing.timed_streams(
+            opened, self.fps, self.findings, max_age=settings.max_age, beside=self._of_topics
+        )
+        self.features |= {stream.name: stream.samples.feature for stream in opened}
+        self._feature_of = {
+            column: name for name, mapping in settings.features.items() for column in mapping.streams(name)
+        }
+        # The recipe's first camera sets the rows' times, wherever it comes from.
+        order = list(self._feature_of)
+        steps = sorted(self._steps(), key=lambda own: order.index(own.stream.feature))
+        self.streams = [own.stream for own in steps]
+        self._step_values = StepValues(steps, self.fps, self.findings)
+        self._step_values.check_differences()
+        origins: dict[str, Samples] = dict.fromkeys(self.timed, Rereader(self.timed))
+        origins |= dict.fromkeys((stream.name for stream in opened), pairing.SamplesByTime(self.beside))
+        self._samples = SamplesByFeature(origins)
         self.spans = [spans.ALWAYS]
         self.restarting = set[str]()
         self._first_frames: dict[str, str] = {}
@@ -77,20 +103,27 @@ class _Reader:
             self.spans = list(self._recordings())
             self.restarting = {stream.name for stream in self.streams}
 
+    def _steps(self) -> Iterator[Steps]:
+        for name, timed in self.timed.items():
+            # The rest of a topic names the robot, which may be a delta robot.
+            origin = f"{timed.tap.topic.rpartition('/')[2]} {timed.tap.field}"
+            for place, stream in enumerate(timed.streams):
+                yield Steps(stream, self._feature_of[name], self.features[name], origin, partial(timed.values, place))
+        yield from (own.steps() for own in self.beside)
+
     def _recordings(self) -> Iterator[Span]:
         """Yields the span of each recording in a folder of several."""
         numbers = np.concatenate([own for timed in self.timed.values() for own in timed.numbers])
-        times = np.concatenate([stream.times for stream in self.streams])
+        times = np.concatenate([stream.times for stream in self._of_topics])
         for first, stop in itertools.pairwise([*self.scan.starts, len(self.scan.spool.received)]):
             if len(own := times[(first <= numbers) & (numbers < stop)]):
                 yield Span(int(own.min()), int(own.max()))
 
-    def _check_messages(self, episode: int, aligned: sampling.Aligned) -> None:
+    def _check_messages(self, episode: int, rows: Rows) -> None:
         """Each stream must mean one thing, from its first row to its last, and the same as in earlier episodes."""
-        all_positions = iter(aligned.positions)
         for timed in self.timed.values():
             for place, stream in enumerate(timed.streams):
-                used = timed.numbers[place][next(all_positions)]
+                used = timed.numbers[place][rows.positions[stream.name]]
                 timed.tap.check(used, episode)
                 arrivals = timed.arrivals[place]
                 between = arrivals[(used.min() <= arrivals) & (arrivals <= used.max())]
@@ -112,13 +145,9 @@ class _Reader:
                 episodes.setdefault(frame, []).append(number)
         return episodes
 
-    def _aligned(self, span: Span) -> tuple[Cover, sampling.Aligned]:
-        rows = spans.covered(self.streams, span, self.restarting)
-        return rows, sampling.align(self.streams, rows, self.fps)
-
     def _length(self, span: Span) -> int | None:
         try:
-            return len(self._aligned(span)[1].ticks)
+            return len(sampling.align(self.streams, spans.covered(self.streams, span, self.restarting), self.fps).ticks)
         except BadInputError:  # it is reported when the episode is read
             return None
 
@@ -137,7 +166,7 @@ class _Reader:
     def _column(self, name: str, positions: list[sampling.Positions]) -> pa.Array:
         timed, feature = self.timed[name], self.features[name]
         if len(positions[0]) * feature.size * (2 if feature.is_camera else 8) > limits.EPISODE_BYTES.value:
-            remedy = f"Cut the recording into shorter episodes. {drop_or_skip(name)}"
+            remedy = f"Cut the recording into shorter episodes. {drop_or_skip(self._feature_of[name])}"
             raise BadInputError(
                 Code.FILE_LIMIT, f"`{name}` would take over {limits.EPISODE_BYTES.value:,} bytes", remedy=remedy
             )
@@ -146,50 +175,46 @@ class _Reader:
             return image_column(row.tobytes() for row in rows)
         return from_numpy(np.stack(list(rows)))
 
+    def _taken(self, timed: TimedTap, rows: Rows) -> pa.Array | PictureStream:
+        positions = [rows.positions[stream.name] for stream in timed.streams]
+        if self.features[timed.tap.name].dtype != "video":
+            return self._column(timed.tap.name, positions)
+        stream = timed.streams[0]
+        selection = {
+            "topic": stream.topic,
+            "clock": stream.clock,
+            "times": stream.times[positions[0]].tolist(),
+            "types": self.reading.settings.message_types,
+        }
+        return PictureStream(partial(self._images, timed, positions[0].tolist()), selection)
+
     def _task_column(self, number: int, moments: Times) -> pa.Array:
         if self.tasks and (texts := self.tasks.at(moments)):
             return pa.array(texts, pa.string())
-        if not (task := self.scan.bag.task or self.reading.tasks.given_for(number)):
+        if not (task := self.side_cars.tasks.get(WHOLE) or self.scan.bag.task or self.reading.tasks.given_for(number)):
             raise BadInputError(Code.TASKS_UNKNOWN, "the episode has no task", remedy=f"{give_a_task(number)}.")
         return repeated_text(task, len(moments))
 
     def _episode(self, number: int, span: Span) -> Episode:
-        rows, aligned = self._aligned(span)
-        sampling.refuse_stale(self.streams, aligned)
-        spans.report_uncovered(self.streams, span, rows, number, self.findings)
-        self._check_messages(number, aligned)
-        used = [stream.times[own] for stream, own in zip(self.streams, aligned.positions, strict=True)]
-        columns, videos = {}, dict[str, Any]()
-        for name, timed in self.timed.items():
-            own = [place for place, stream in enumerate(self.streams) if stream.feature == name]
-            if self.features[name].dtype == "video":
-                stream, times = timed.streams[0], used[own[0]].tolist()
-                selection = {
-                    "topic": stream.topic,
-                    "clock": stream.clock,
-                    "times": times,
-                    "types": self.reading.settings.message_types,
-                }
-                videos[f"/{name}"] = PictureStream(
-                    partial(self._images, timed, aligned.positions[own[0]].tolist()), selection
-                )
-            else:
-                positions = [aligned.positions[place] for place in own]
-                columns[f"/{name}"] = self._column(name, positions)
-                self._step_values.check_outcomes(timed, self.features[name], positions, span, number)
-        uses = list(map(sampling.use_of, self.streams, aligned.positions, aligned.ages))
-        timing = Timing(
-            span=span,
-            cover=rows,
-            ticks=aligned.ticks,
-            streams=self.streams,
-            used=np.column_stack(used),
-            uses=uses,
-            samples=Rereader(self.timed),
-            tasks=(self.tasks.times, self.tasks.texts) if self.tasks else None,
-            simulation=self.simulation,
+        rows = timed_rows(
+            self.streams,
+            span,
+            self.fps,
+            restarting=self.restarting,
+            samples=self._samples,
+            episode=number,
+            findings=self.findings,
         )
-        table = pa.table(columns | {TASK_COLUMN: self._task_column(number, aligned.moments)})
+        self._check_messages(number, rows)
+        self._step_values.check_outcomes(rows.positions, span, number)
+        report_lost_chunks([own.source for own in self.beside], number, self.findings)
+        taken = {f"/{name}": self._taken(timed, rows) for name, timed in self.timed.items()}
+        taken |= {f"/{own.timed.name}": own.take(rows.positions[own.timed.name]) for own in self.beside}
+        videos = {column: own for column, own in taken.items() if isinstance(own, Window | PictureStream)}
+        columns = {column: own for column, own in taken.items() if column not in videos}
+        tasks = (self.tasks.times, self.tasks.texts) if self.tasks else None
+        timing = rows.timing._replace(tasks=tasks, simulation=self.simulation)
+        table = pa.table(columns | {TASK_COLUMN: self._task_column(number, rows.moments)})
         # The times of a span between gaps depend on the features, and its place among the spans does not.
         place = (number, len(self.spans)) if self.restarting else (span.start, span.end)
         fingerprint = source_fingerprint([*self._ends, repr(place).encode()], len(table))
@@ -205,13 +230,20 @@ class _Reader:
                 yield self._episode(number, span)
 
     def _mapping(self, name: str) -> Mapping:
-        """Returns a mapping that treats the feature's column as an array of the source."""
-        given, feature = self.reading.settings.features[name].given, self.features[name]
-        keys = {key: value for key, value in given.items() if key not in (*STREAM_KEYS, "topic")}
-        return Mapping.of(name, **keys | ({} if feature.is_camera else {"names": feature.names}))
+        """Returns a mapping that treats the feature's columns as arrays of the source."""
+        mapping = self.reading.settings.features[name]
+        parts = mapping.streams(name).items()
+        return joined_mapping(
+            name, mapping, [(own, part, self.features[own]) for own, part in parts if own in self.features]
+        )
+
+    def _made_of(self, columns: Iterable[str]) -> frozenset[str]:
+        return frozenset(self._feature_of[column] for column in columns)
 
     def recording(self) -> Recording:
         path, settings, bag = self.reading.path, self.reading.settings, self.scan.bag
+        side_cars, numbers = self.side_cars, list(range(len(self.spans)))
+        folder = (path.parent if path.is_file() else path).relative_to(side_cars.root)
         origin = {
             "format": "bag",
             "topics": bag.topics,
@@ -226,7 +258,7 @@ class _Reader:
         }
         kinds = {name: timed.tap.kind for name, timed in self.timed.items() if isinstance(timed.tap, ImageTap)}
         return Recording(
-            path.parent if path.is_file() else path,
+            side_cars.root,
             Layout(
                 fps=self.fps,
                 robot_type=settings.robot_type,
@@ -235,12 +267,14 @@ class _Reader:
             {number: self._length(span) for number, span in enumerate(self.spans)},
             self.episodes,
             origin,
-            bag.used,
-            mappings={name: self._mapping(name) for name in self.features},
+            side_cars.used | {(folder / name).as_posix() for name in bag.used},
+            held_out=dict.fromkeys(side_cars.held_out(), numbers),
+            labels=dict.fromkeys(numbers, side_cars.labels[WHOLE]) if side_cars.labels else {},
+            mappings={name: self._mapping(name) for name in settings.features if name in self._made_of(self.features)},
             traits=Traits(
-                deep=frozenset(name for name, one in self.features.items() if one.dtype == "image"),
-                unknown_colours=frozenset(name for name, kind in kinds.items() if kind is Kind.UNKNOWN),
-                assumed_colours=frozenset(name for name, kind in kinds.items() if kind is Kind.UNSTATED),
-                swapped_colours=frozenset(name for name, kind in kinds.items() if kind is Kind.SWAPPED),
+                deep=self._made_of(name for name, one in self.features.items() if one.dtype == "image"),
+                unknown_colours=self._made_of(name for name, kind in kinds.items() if kind is Kind.UNKNOWN),
+                assumed_colours=self._made_of(name for name, kind in kinds.items() if kind is Kind.UNSTATED),
+                swapped_colours=self._made_of(name for name, kind in kinds.items() if kind is Kind.SWAPPED),
             ),
         )

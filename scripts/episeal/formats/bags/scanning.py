@@ -16,7 +16,7 @@ from episeal.formats.bags.taps import NumberTap, Tap
 from episeal.formats.bags.video_packets import PacketTap, codec_of
 from episeal.formats.reading import Reading
 from episeal.model.findings import AbsentPartError, BadInputError
-from episeal.recipe.mapping import Mapping
+from episeal.recipe.mapping import Stream
 from episeal.recipe.reading import BagSettings
 
 MARKERS, TASKS = "/episode_markers", "/task_topic"  # no feature's name has a slash
@@ -26,7 +26,7 @@ TOPICS_LISTED = 80
 class WordTap(Tap):
     """Collects markers or tasks. Every message is kept."""
 
-    def __init__(self, name: str, mapping: Mapping) -> None:
+    def __init__(self, name: str, mapping: Stream) -> None:
         super().__init__(name, mapping)
         self.values: dict[int, Any] = {}
 
@@ -52,7 +52,7 @@ def topics_told(bag: Bag) -> str:
 class Scan:
     """One pass over a bag.
 
-    `taps` is keyed by feature, in the recipe's order. `camera_info` has the first message of each calibration topic.
+    `taps` is keyed by column, in the recipe's order. `camera_info` has the first message of each calibration topic.
     `ticks` are the times on /clock. `starts` has the spool's first number for each recording in the bag.
     """
 
@@ -64,13 +64,18 @@ class Scan:
         self.ticks, self.ticks_received = array("q"), array("q")
         self.starts = [0]
         self._wants_ticks = settings.simulated_time is not False
-        self._mappings = {name: one for name, one in settings.features.items() if name not in reading.dropped}
+        self._mappings: dict[str, Stream] = {
+            name: part
+            for feature, mapping in settings.features.items()
+            for name, part in mapping.streams(feature).items()
+            if part.topic and feature not in reading.dropped
+        }
         if markers := settings.episode_markers:
-            self._mappings[MARKERS] = Mapping.model_validate({"topic": markers.topic, "field": markers.field})
+            self._mappings[MARKERS] = Stream.model_validate({"topic": markers.topic, "field": markers.field})
         if settings.task_topic:
-            self._mappings[TASKS] = Mapping.model_validate({"topic": settings.task_topic})
+            self._mappings[TASKS] = Stream.model_validate({"topic": settings.task_topic})
         taps = self._read()
-        if reading.tasks.task and TASKS not in taps:  # `task` replaces what the topic would give
+        if settings.task and TASKS not in taps:  # `task` replaces what the topic would give
             self._mappings.pop(TASKS, None)
         if absent := [name for name in self._mappings if name not in taps]:
             wanted = ", ".join(dict.fromkeys(str(self._mappings[name].topic) for name in absent))

@@ -1,5 +1,6 @@
 """Looks through a bag for `episeal init`: what its topics hold, and which features to propose."""
 
+import itertools
 import math
 import re
 from array import array
@@ -22,10 +23,13 @@ from episeal.formats.bags.video_packets import codec_of
 from episeal.model.findings import BadInputError, Findings, counted
 from episeal.model.layout import ACTION, STATE
 from episeal.model.timing import SECOND
+from episeal.statistics.motion import GRIPPER
 
 MESSAGES_DECODED = 3000  # of each topic. Joints are followed to the end, as a gripper may start late
 COMMAND = re.compile(r"command|cmd|action|target|leader|goal|desired|trajectory", re.IGNORECASE)
 TASK = re.compile(r"(task|instruction|prompt)(_description|_text)?$", re.IGNORECASE)
+SIDE = re.compile(r"left|right|\d+|(?<![a-z])[lr](?![a-z])", re.IGNORECASE)
+OPENING = re.compile(r"state|pos|width", re.IGNORECASE)
 NO_SIGNAL = re.compile(
     r"CameraInfo|CameraCalibration|TFMessage|tfMessage|FrameTransform|Log$|Parameter|Clock$|Diagnostic"
 )
@@ -71,6 +75,19 @@ class Topic:
         return list(dict.fromkeys(name for form in self.forms if isinstance(form, tuple) for name in form))
 
     @property
+    def is_gripper(self) -> bool:
+        """Joints say more than the topic's name, which may be that of the hand which the whole arm moves."""
+        if self.joints and all(map(GRIPPER.search, self.joints)):
+            return True
+        return bool(GRIPPER.search(self.name)) and (
+            self.width <= 2 or not re.search(r"arm|pose|twist", self.name + self.type, re.IGNORECASE)
+        )
+
+    @property
+    def width(self) -> int:
+        return len(self.joints) or max((form for form in self.forms if isinstance(form, int)), default=0)
+
+    @property
     def rate(self) -> float:
         """The message rate, not counting pauses."""
         steps = np.diff(self.received) / SECOND
@@ -101,7 +118,7 @@ class Proposal(NamedTuple):
     topics: list[str]
 
 
-def _camera_name(topic: Topic, taken: dict[str, Topic]) -> str:
+def _camera_name(topic: Topic, taken: dict[str, list[Topic]]) -> str:
     words = re.findall(r"[^\W_]+", topic.name)
     names = ("_".join(word for word in words if word.lower() not in NO_CAMERA_NAME) or "camera", "_".join(words))
     is_depth = topic.kind == "depth" and "depth" not in names[0].lower()
@@ -111,29 +128,48 @@ def _camera_name(topic: Topic, taken: dict[str, Topic]) -> str:
     )
 
 
-def _chosen(topics: list[Topic]) -> dict[str, Topic]:
-    """Chooses a topic for each feature, preferring joints and busy topics. Each must overlap those already chosen."""
-    chosen: dict[str, Topic] = {}
+def _overlap(topics: list[Topic]) -> bool:
+    return max(topic.received[0] for topic in topics) <= min(topic.received[-1] for topic in topics)
 
-    def choose(name: str, candidates: list[Topic]) -> None:
-        for topic in candidates:
-            together = [*chosen.values(), topic]
-            if name not in chosen and max(one.received[0] for one in together) <= min(
-                one.received[-1] for one in together
-            ):
-                chosen[name] = topic
 
-    signals = [one for one in topics if one.kind in ("joints", "numbers")]
-    signals.sort(key=lambda one: (one.kind != "joints", -len(one.received)))
-    choose(STATE, [one for one in signals if not COMMAND.search(one.name)])
-    choose(ACTION, [one for one in signals if COMMAND.search(one.name) and len(one.received) > 2])
+def _first_with_twins(candidates: list[Topic], chosen: list[Topic]) -> list[Topic]:
+    """Returns the first topic that overlaps those `chosen`, and the same topic of the robot's other arms."""
+    found: list[Topic] = []
+    for topic in candidates:
+        is_twin = not found or (SIDE.sub("", topic.name), topic.type) == (SIDE.sub("", found[0].name), found[0].type)
+        if is_twin and _overlap([*chosen, *found, topic]):
+            found.append(topic)
+    return found
+
+
+def _of_robot(candidates: list[Topic], chosen: list[Topic]) -> list[Topic]:
+    """Returns each arm's topic, followed by its gripper's unless the arm's has that too."""
+    arms = _first_with_twins([topic for topic in candidates if not topic.is_gripper], chosen)
+    if any(GRIPPER.search(joint) for arm in arms for joint in arm.joints):
+        return sorted(arms, key=lambda topic: topic.name)
+    grippers = [
+        topic
+        for topic in candidates
+        if topic.is_gripper and (not arms or topic.joints or COMMAND.search(topic.name) or OPENING.search(topic.name))
+    ]
+    found = [*arms, *_first_with_twins(grippers, [*chosen, *arms])]
+    return sorted(found, key=lambda topic: (SIDE.findall(topic.name), topic.is_gripper))
+
+
+def _chosen(topics: list[Topic]) -> dict[str, list[Topic]]:
+    """Chooses each feature's topics, preferring joints and busy topics. Each must overlap those already chosen."""
+    signals = [topic for topic in topics if topic.kind in ("joints", "numbers")]
+    signals.sort(key=lambda topic: (topic.kind != "joints", -len(topic.received)))
+    state = _of_robot([topic for topic in signals if not COMMAND.search(topic.name)], [])
+    action = _of_robot([topic for topic in signals if COMMAND.search(topic.name) and len(topic.received) > 2], state)
+    chosen = {name: own for name, own in {STATE: state, ACTION: action}.items() if own}
     for topic in sorted((one for one in topics if one.kind in ("camera", "depth")), key=lambda one: one.kind):
-        if len(topic.received) > 1 or not chosen:
-            choose(_camera_name(topic, chosen), [topic])
+        if (len(topic.received) > 1 or not chosen) and _overlap([*itertools.chain(*chosen.values()), topic]):
+            chosen.setdefault(_camera_name(topic, chosen), [topic])
     return chosen
 
 
-def _feature(name: str, topic: Topic, clock: str, episode_gap: float) -> dict[str, Any]:
+def _stream(name: str, topic: Topic, clock: str, episode_gap: float) -> dict[str, Any]:
     feature: dict[str, Any] = {"topic": topic.name} | ({"names": topic.joints} if topic.joints else {})
     if topic.delay is None and clock == "header":
         feature["clock"] = "receive"
@@ -146,9 +182,23 @@ def _feature(name: str, topic: Topic, clock: str, episode_gap: float) -> dict[st
     return feature
 
 
-def _episode_gap(chosen: dict[str, Topic]) -> float:
+def _feature(name: str, topics: list[Topic], clock: str, episode_gap: float) -> dict[str, Any]:
+    parts = [_stream(name, topic, clock, episode_gap) for topic in topics]
+    if not parts[1:]:
+        return parts[0]
+    ages = [part.pop("max_age") for part in parts if "max_age" in part]
+    for part, topic in zip(parts, topics, strict=True):
+        if topic.width == 1 and not topic.joints:
+            part["names"] = ["_".join(re.findall(r"[^\W_]+", topic.name))]
+        # A gripper keeps its last command while the arm moves on.
+        if name == ACTION and topic.is_gripper and not all(other.is_gripper for other in topics):
+            part |= {"max_age": math.inf, "until_end": True}
+    return {"from": parts} | ({"max_age": max(ages)} if ages else {})
+
+
+def _episode_gap(chosen: dict[str, list[Topic]]) -> float:
     """Returns the gap that separates episodes. It is infinite unless all topics but the commands pause together."""
-    regular = [topic for name, topic in chosen.items() if name != ACTION] or list(chosen.values())
+    regular = [topic for name, own in chosen.items() if name != ACTION for topic in own] or chosen[ACTION]
     least = max(LONGEST_HOLD, *(clocks.usual_max_age(np.unique(topic.received)) for topic in regular))
     times = np.unique(np.concatenate([topic.received for topic in regular]))
     return least if np.diff(times).max(initial=0) > least * SECOND else math.inf
@@ -184,17 +234,16 @@ def survey(path: Path) -> Proposal:
     lines = [*map(str, listed), *(f"{one}. To release the rest, set `on_error: skip`." for one in findings)]
     if not (chosen := _chosen(listed)):
         return Proposal({}, lines)
-    delays = [one.delay or 0 for one in chosen.values()]
-    has_stamps = any(one.delay is not None for one in chosen.values())
+    used = list(itertools.chain(*chosen.values()))
+    delays = [one.delay or 0 for one in used]
+    has_stamps = any(one.delay is not None for one in used)
     clock = "header" if has_stamps and max(delays) - min(delays) <= clocks.LARGEST_OFFSET else "receive"
-    rates = [one.rate for one in chosen.values() if one.kind == "camera"] or [
-        min(USUAL_FPS, max(one.rate for one in chosen.values()))
-    ]
+    rates = [one.rate for one in used if one.kind == "camera"] or [min(USUAL_FPS, max(one.rate for one in used))]
     settings: dict[str, Any] = {"fps": max(1, min(round(rates[0]), 1000)), "clock": clock}
     if not bag.task:
         tasks = [one.name for one in listed if one.kind == "text" and TASK.search(one.name)]
         settings |= {"task_topic": tasks[0]} if tasks else {"task": "TODO"}
     if math.isfinite(gap := _episode_gap(chosen)):
         settings["episode_gap"] = gap
-    settings["features"] = {name: _feature(name, topic, clock, gap) for name, topic in chosen.items()}
+    settings["features"] = {name: _feature(name, own, clock, gap) for name, own in chosen.items()}
     return Proposal(settings, lines)

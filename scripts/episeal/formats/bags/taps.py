@@ -18,7 +18,7 @@ from episeal.model.columns import feature_of
 from episeal.model.findings import AbsentPartError, BadInputError, some
 from episeal.model.layout import Feature
 from episeal.model.timing import Times
-from episeal.recipe.mapping import Mapping
+from episeal.recipe.mapping import Stream
 
 
 class Samples(NamedTuple):
@@ -33,7 +33,7 @@ class Tap:
     is_camera = False
     field = ""
 
-    def __init__(self, name: str, mapping: Mapping) -> None:
+    def __init__(self, name: str, mapping: Stream) -> None:
         self.name, self.mapping, self.topic = name, mapping, plain_topic(mapping.topic or "")
         self._numbers, self._stamps = array("q"), array("q")
         self._frames_of = list[str]()
@@ -76,9 +76,9 @@ class NumberTap(Tap):
     Joints that always arrive together share a stream, so an arm and a gripper on one topic have separate timestamps.
     """
 
-    def __init__(self, name: str, mapping: Mapping, first: Any) -> None:
+    def __init__(self, name: str, mapping: Stream, first: Any) -> None:
         super().__init__(name, mapping)
-        self.message_path = usual_field(first) if mapping.field is None else mapping.field
+        self.field = usual_field(first) if mapping.field is None else mapping.message_path
         self._forms: dict[tuple[tuple[str, ...] | int, bool], int] = {}
         self._form_of = array("i")
         self._is_json = False

@@ -32,6 +32,11 @@ class TimedTap(NamedTuple):
         """Returns one message of each stream."""
         return [self.spool[numbers[position]] for numbers, position in zip(self.numbers, positions, strict=True)]
 
+    def values(self, stream: int, positions: range) -> NDArray[Any]:
+        """Returns the numbers of one stream's messages."""
+        messages = (self.spool[number] for number in self.numbers[stream][positions].tolist())
+        return np.array([list(self.tap.by_name(message, stream).values()) for message in messages], float)
+
     def named(self, time: int, stream: int = 0) -> tuple[int, Any]:
         """Returns the number and content of the message with that timestamp, after checking it against the message."""
         timed = self.streams[stream]

@@ -18,7 +18,7 @@ from episeal.formats.footage import camera_feature
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings, counted
 from episeal.model.layout import Feature
-from episeal.recipe.mapping import Mapping
+from episeal.recipe.mapping import Stream
 from episeal.video.bitstreams import H264Numbers, is_keyframe, is_only_parameters
 from episeal.video.decode import open_decoder, pixels
 
@@ -41,7 +41,7 @@ class PacketTap(Tap):
 
     is_camera = True
 
-    def __init__(self, name: str, mapping: Mapping, codec: str, spool: Spool, findings: Findings) -> None:
+    def __init__(self, name: str, mapping: Stream, codec: str, spool: Spool, findings: Findings) -> None:
         super().__init__(name, mapping)
         self._codec, self._spool, self._findings = codec, spool, findings
         self._keys, self._spoiled = list[int](), list[bool]()

@@ -1,15 +1,15 @@
 """Which episodes a described folder has, and which files belong to each. The planner runs this."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from natsort import natsorted
 
-from episeal.formats.arrays import is_hdf5
+from episeal.formats.arrays import BUFFER_WITH_VIDEOS, is_hdf5
 from episeal.formats.folders.layouts import BetterPath, better_path, known_layouts, layout_for, with_layout
 from episeal.model.patterns import EPISODE, STEM, TIME, WILDCARD, find, is_series, wildcards_of
-from episeal.model.scope import Scope
+from episeal.model.scope import Scope, stem_of
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.reading import FolderSettings
 
@@ -42,6 +42,7 @@ class EpisodeFinder:
         self._settings = settings
         self._by_layout: dict[str | None, _Description] = {}
         self._better_path: BetterPath | None = None
+        self._first_in: dict[Path, Path] = {}  # a recording, by its folder
 
     def _description(self, layout: str | None) -> _Description:
         if layout not in self._by_layout:
@@ -84,13 +85,47 @@ class EpisodeFinder:
         """Return the side-cars of an HDF5 file or a bag, or None if it has none or is a folder that holds them."""
         if is_hdf5(path):
             self._refuse_misplaced(path)
-        if not self._settings.feature_patterns and not self._settings.is_timed:
+        settings = self._settings
+        if not settings.patterns:
             return None
-        _check_wildcards(self._settings, [STEM, EPISODE])
+        _check_wildcards(settings, [STEM, EPISODE])
+        stem = stem_of(path)
+        scope = Scope(
+            str(path.parent), (f"{{{STEM}}}{path.name[len(stem) :]}", *settings.patterns), {STEM: stem}, is_beside=True
+        )
         if not path.is_file():
-            return None
-        patterns = (f"{{{STEM}}}{path.suffix}", *self._settings.patterns)
-        return Scope(str(path.parent), patterns, {STEM: path.stem}, is_beside=True)
+            holds_them = (path / BUFFER_WITH_VIDEOS).is_dir() or _has_any(path, settings.patterns, stem)
+            if holds_them or not _has_any(path.parent, settings.patterns, stem):
+                return None
+        if self._first_in.setdefault(path.parent, path) != path:
+            _refuse_shared_side_cars(settings)
+        return scope
+
+    def side_cars_among(self, matches: Collection[Path], recordings: Iterable[Path]) -> set[Path]:
+        """Return the matches of a source's glob that are, or hold, side-cars of those `recordings`."""
+        found: set[Path] = set()
+        for path in recordings:
+            values = {STEM: stem_of(path)}
+            for pattern in self._settings.patterns:
+                tops = {path.parent / name for name, _ in find(path.parent, pattern.split("/")[0], values)}
+                if any(top in matches and top != path for top in tops):
+                    names = (name for name, _ in find(path.parent, pattern, values))
+                    found |= {path.parent / name.split("/")[0] for name in names} - {path}
+        return found
+
+
+def _has_any(root: Path, patterns: list[str], stem: str) -> bool:
+    return any(any(find(root, pattern, {STEM: stem})) for pattern in patterns)
+
+
+def _refuse_shared_side_cars(settings: FolderSettings) -> None:
+    for pattern in settings.feature_patterns:
+        if {STEM, *settings.labels}.isdisjoint(wildcards_of(pattern)):
+            message = (
+                f"several recordings share a folder, and all would take `{pattern}`. "
+                "Write `{stem}` in it, which is each recording's name without its suffix."
+            )
+            raise RecipeError([Mistake(("features",), message)])
 
 
 def _check_wildcards(settings: FolderSettings, known: list[str]) -> None:

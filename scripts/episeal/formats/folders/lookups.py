@@ -1,6 +1,7 @@
 """An episode's task, labels and split, from its files and from the wildcards of their names."""
 
 import math
+from collections.abc import Iterator
 
 from episeal.formats.folders.episode_files import AbsentFileError, EpisodeFiles
 from episeal.formats.folders.fields import AbsentFieldError
@@ -39,6 +40,15 @@ def look_up(lookup: Lookup, own: EpisodeFiles) -> Label | None:
     if isinstance(value, str):
         return value.strip() or None
     return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def labels_in(own: EpisodeFiles, lookups: dict[str, Lookup]) -> Iterator[tuple[str, Label]]:
+    """Yield the labels that are not blank. Each label also becomes a wildcard of those files."""
+    for name, lookup in lookups.items():
+        value = look_up(lookup, own)
+        own.values[name] = "" if value is None else str(value)
+        if value is not None:
+            yield name, value
 
 
 def task_of(given: str | Lookup | None, own: EpisodeFiles, remedy: str | None = None) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,13 @@ from episeal.alignment.sampling import Positions
 from episeal.formats.folders import stamps
 from episeal.formats.folders.samples import Numbers, Taken, Video
 from episeal.formats.folders.streams import RESTORE_OR_SKIP, OpenStream
+from episeal.formats.step_values import Steps
 from episeal.model.codes import Code
 from episeal.model.episode import PictureStream, Reread
 from episeal.model.findings import BadInputError, Findings, MissingSettingError, counted, some
 from episeal.model.timing import SECOND, TimedStream, Times
+from episeal.recipe.files import listed
+from episeal.recipe.reading import DescribedSettings
 
 RUNNING_CLOCK = SECOND  # a clock that starts later than this was not reset for the episode
 
@@ -39,8 +43,23 @@ def common_length(streams: list[OpenStream], spare_frames: int, episode: int, fi
     return rows
 
 
-def reread_by_position(streams: list[OpenStream]) -> Reread:
-    rows = min(len(stream.samples) for stream in streams)
+def require_alike(streams: list[OpenStream], usual: list[OpenStream]) -> None:
+    """The episodes of one file must have the same features as its first."""
+    own = {stream.name: stream for stream in streams}
+    if uneven := own.keys() ^ {stream.name for stream in usual}:
+        message = f"only some of the file's episodes have `{min(uneven)}`"
+        raise BadInputError(Code.FEATURE_MISSING, message, remedy=RESTORE_OR_SKIP)
+    for first in usual:
+        samples, expected = own[first.name].samples, first.samples.feature
+        if (found := samples.feature) != expected:
+            forms = [f"{form.dtype} {form.shape} {some(form.listed_names)}".strip() for form in (found, expected)]
+            message = f"{own[first.name].label} is {forms[0]}, and in an earlier episode it is {forms[1]}"
+            raise BadInputError(Code.FEATURE_CONFLICT, message, samples.file, RESTORE_OR_SKIP)
+
+
+def reread_by_position(streams: list[OpenStream], rows: int | None = None) -> Reread:
+    """`rows` is the episode's length, where these streams do not set it."""
+    rows = rows or min(len(stream.samples) for stream in streams)
 
     def picture(stream: OpenStream, row: int) -> NDArray[Any]:
         return next(stream.samples.again([row % rows]))
@@ -65,6 +84,15 @@ class TimedSamples(NamedTuple):
     order: Positions
     times_in_file: Times
 
+    def steps(self, *, is_differences: bool = False) -> Steps:
+        source, samples = self.source, self.source.samples
+        origin = " ".join([Path(source.part.file or source.part.array).stem, *listed(source.part.field)])
+
+        def values(positions: range) -> NDArray[Any]:
+            return np.stack(list(samples.again(self.order[positions].tolist())))
+
+        return Steps(self.timed, source.feature_name, samples.feature, origin, values, is_differences)
+
     def take(self, positions: Positions) -> Taken:
         taken = self.source.samples.take(self.order[positions].tolist())
         if isinstance(taken, PictureStream):
@@ -83,11 +111,11 @@ def timed_samples(stream: OpenStream, fps: float, max_age: float | None, finding
         times = stream.stamps
         unit = part.time.unit if part.time else None
         stamps.check_times(times, unit, fps, stream.stamps_file, is_camera=is_camera, is_held=bool(max_age))
-    order = clocks.in_order(times, times, stream.label, "file's", findings)
+    order = clocks.in_order(times, times, stream.label, clocks.OF_FILES, findings)
     timed = TimedStream(
         name=stream.name,
         feature=stream.name,
-        topic=part.file or "",
+        topic=part.file or part.array,
         clock="rate" if stream.stamps is None else "stamps",
         times=times[order],
         max_age=max_age or clocks.usual_max_age(times[order]),
@@ -95,6 +123,27 @@ def timed_samples(stream: OpenStream, fps: float, max_age: float | None, finding
         until_end=part.until_end,
     )
     return TimedSamples(stream, timed, order, times)
+
+
+def timed_streams(
+    streams: list[OpenStream],
+    fps: float,
+    findings: Findings,
+    *,
+    max_age: float | None,
+    spare_frames: int = 0,
+    beside: Sequence[TimedStream] = (),
+) -> list[TimedSamples]:
+    """Put streams on one clock, which those of a bag `beside` them share."""
+    timed = [timed_samples(stream, fps, max_age, findings) for stream in streams]
+    stamped = [own.timed for own in timed if own.source.stamps is not None]
+    check_clocks(streams, [*beside, *stamped], fps, spare_frames)
+    return timed
+
+
+def refuse_idle_sampling_keys(settings: DescribedSettings) -> None:
+    if not settings.is_timed and (keys := settings.sampling_keys):
+        raise MissingSettingError(f"`{min(keys)}` does nothing, as no feature has a `time`", remedy="Remove it.")
 
 
 def _rate_of(stream: OpenStream, fps: float) -> float:

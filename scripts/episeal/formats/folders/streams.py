@@ -1,5 +1,6 @@
 """Opens a stream from the recipe's description of it: its samples, and their times if it has any."""
 
+from collections.abc import Callable, Collection
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from episeal.formats.arrays.columns import feature_of_array, is_camera_array
+from episeal.formats.arrays.lost_chunks import lost_rows, report_lost_rows
 from episeal.formats.arrays.naming import as_rows
 from episeal.formats.arrays.tree import Array
 from episeal.formats.folders import stamps
@@ -17,7 +19,8 @@ from episeal.formats.folders.fields import AbsentFieldError
 from episeal.formats.folders.samples import ImageArray, ImageFiles, Numbers, Samples, Video
 from episeal.model import limits
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, MissingSettingError, counted, some
+from episeal.model.findings import BadInputError, Findings, MissingSettingError, counted, some
+from episeal.model.layout import ACTION, STATE
 from episeal.model.patterns import TIME, Match, filled, is_series
 from episeal.model.timing import Times
 from episeal.recipe.files import Time, listed
@@ -48,6 +51,25 @@ class OpenStream(NamedTuple):
         return f"`{self.name}` ({self.samples.file})"
 
 
+class OwnArrays(NamedTuple):
+    """An episode's arrays in the HDF5 file or Zarr store that is the source, by the paths that `from` gives."""
+
+    file: str
+    array: Callable[[str], Array]
+
+
+def is_vital(stream: OpenStream) -> bool:
+    return stream.feature_name in (ACTION, STATE) or stream.samples.feature.is_camera
+
+
+def report_lost_chunks(streams: list[OpenStream], episode: int, findings: Findings) -> None:
+    states = [array for stream in streams if stream.feature_name == STATE for array in stream.arrays]
+    for stream in streams:
+        for array in stream.arrays:
+            lost = lost_rows(array, is_vital=is_vital(stream), states=states if stream.feature_name == ACTION else ())
+            report_lost_rows(array.name, lost, range(array.shape[0]), episode, findings)
+
+
 class _Columns(NamedTuple):
     """Some fields of a file, or of a series of files, each with one row for each sample."""
 
@@ -58,17 +80,28 @@ class _Columns(NamedTuple):
 
 
 class StreamOpener:
-    def __init__(self, files: EpisodeFiles, fps: float, *, may_pass_video: bool) -> None:
+    def __init__(self, files: EpisodeFiles, fps: float, *, may_pass_video: bool, own: OwnArrays | None = None) -> None:
+        self._own = own
         self._files = files
         self._fps = fps
         self._may_pass_video = may_pass_video
+
+    def features(self, mappings: dict[str, Mapping], dropped: Collection[str]) -> dict[str, list[OpenStream]]:
+        """Return the streams of each feature that has any. Topics, and arrays without `own`, are left to others."""
+        found = {name: self.streams_of(name, mapping) for name, mapping in mappings.items() if name not in dropped}
+        return {name: streams for name, streams in found.items() if streams}
 
     def streams_of(self, feature_name: str, mapping: Mapping) -> list[OpenStream]:
         """Return the feature's streams, without the optional ones that the episode lacks."""
         streams = []
         for name, part in mapping.streams(feature_name).items():
             try:
-                streams.append(self._open(name, feature_name, part, mapping))
+                if part.file:
+                    streams.append(self._open(name, feature_name, part, mapping))
+                elif self._own:
+                    columns = _columns_of([self._own.array(part.array)], self._own.file)
+                    samples = _samples_of(columns, feature_name, part, mapping)
+                    streams.append(self._stamped(name, feature_name, part, samples, [], columns.arrays))
             except (AbsentFileError, AbsentFieldError):
                 if not part.optional:
                     raise
@@ -92,6 +125,11 @@ class StreamOpener:
             of_time = listed(part.time.field) if part.time and is_own else []
             columns = self._columns(part.file, matches, listed(part.field), apart_from=of_time)
             samples, arrays = _samples_of(columns, feature_name, part, mapping), columns.arrays
+        return self._stamped(name, feature_name, part, samples, matches, arrays)
+
+    def _stamped(
+        self, name: str, feature_name: str, part: Part, samples: Samples, matches: list[Match], arrays: list[Array]
+    ) -> OpenStream:
         times, file = self._stamps(name, part, matches) if part.is_stamped else (None, samples.file)
         if times is not None and len(times) != len(samples):
             noun = "image" if samples.feature.is_camera else "row"
@@ -114,19 +152,22 @@ class StreamOpener:
         return matches
 
     def _stamps(self, name: str, part: Part, matches: list[Match]) -> tuple[Times, str]:
-        assert part.file
         time = part.time or Time.model_construct()
-        if part.has_time_in_names and not (time.file or time.field):
+        if part.file and part.has_time_in_names and not (time.file or time.field):
             file = filled(part.file, self._files.values)
             return stamps.as_nanoseconds(np.array([match.values[TIME] for match in matches]), time.unit, file), file
-        if not (time.file or time.field) or (not time.file and part.file.lower().endswith((*VIDEOS, *IMAGES))):
+        if time.file:
+            own = self._matches(time.file, is_stamped=True)
+            columns = self._columns(time.file, own, listed(time.field), apart_from=[])
+        elif time.field and part.file and not part.file.lower().endswith((*VIDEOS, *IMAGES)):
+            columns = self._columns(part.file, matches, listed(time.field), apart_from=[])
+        elif time.field and self._own:
+            columns = _columns_of(list(map(self._own.array, listed(time.field))), self._own.file)
+        else:
             example = "`time: {file: stamps.csv, field: stamp, unit: ms}`"
             raise MissingSettingError(
                 f"the `time` of `{name}` does not say where its stamps are", remedy=f"Set {example}."
             )
-        pattern = time.file or part.file
-        own = self._matches(pattern, is_stamped=True) if time.file else matches
-        columns = self._columns(pattern, own, listed(time.field), apart_from=[])
         values = [array.read() for array in columns.arrays]
         if any(column.size != len(column) for column in values) or (values[1:] and not time.field):
             raise MissingSettingError(f"{columns.file} has several columns", remedy="Give the `time` its `field`.")
@@ -143,19 +184,7 @@ class StreamOpener:
             file, arrays = filled(pattern, self._files.values), self._stacked([match.name for match in matches], fields)
         else:
             file, arrays = matches[0].name, list(map(first.array, fields))
-        for array in arrays:
-            if array.fault:
-                raise array.fault
-            if not array.shape:
-                raise BadInputError(Code.ROWS_LENGTH, f"`{array.name}` is one value, and has no rows", file)
-        present = [array for array in arrays if all(array.shape)]
-        if not present:
-            raise AbsentFieldError(f"there are no values in {some([f'`{array.name}`' for array in arrays])}", file)
-        if odd := [array for array in present if array.shape[0] != present[0].shape[0]]:
-            message = (
-                f"`{odd[0].name}` has {odd[0].shape[0]:,} rows, and `{present[0].name}` has {present[0].shape[0]:,}"
-            )
-            raise BadInputError(Code.ROWS_LENGTH, message, file, RESTORE_OR_SKIP)
+        present = _columns_of(arrays, file).arrays
         has_names = first.names_channels and all(fields) and all(array.shape[1:] == () for array in arrays)
         names = [field.rpartition("[*]")[2].removeprefix(".") for field in fields]
         return _Columns(file, present, names if has_names and all(names) and present == arrays else None, first.is_text)
@@ -177,6 +206,22 @@ class StreamOpener:
                     )
                 earlier.append(row)
         return [in_memory(field, np.stack(own), names[0]) for field, own in rows.items()]
+
+
+def _columns_of(arrays: list[Array], file: str) -> _Columns:
+    """Return the arrays that have values, which must all be equally long."""
+    for array in arrays:
+        if array.fault:
+            raise array.fault
+        if not array.shape:
+            raise BadInputError(Code.ROWS_LENGTH, f"`{array.name}` is one value, and has no rows", file)
+    present = [array for array in arrays if all(array.shape)]
+    if not present:
+        raise AbsentFieldError(f"there are no values in {some([f'`{array.name}`' for array in arrays])}", file)
+    if odd := [array for array in present if array.shape[0] != present[0].shape[0]]:
+        message = f"`{odd[0].name}` has {odd[0].shape[0]:,} rows, and `{present[0].name}` has {present[0].shape[0]:,}"
+        raise BadInputError(Code.ROWS_LENGTH, message, file, RESTORE_OR_SKIP)
+    return _Columns(file, present, names=None, is_text=False)
 
 
 def _sample_in(file: DataFile, field: str, name: str) -> NDArray[Any]:
