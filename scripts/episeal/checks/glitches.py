@@ -30,8 +30,8 @@ class Glitch(NamedTuple):
 def find_glitches(motions: Motions, layout: Layout) -> Iterator[tuple[int, Glitch]]:
     """Yield each glitch with its episode's place. Only an episode that shows a sign of one is searched on its own."""
     state, action, signals = motions.state, motions.action, motions.signals
-    track = state or action
-    if track is None or track.values.shape[1] < FEWEST_FRAMES:
+    tracks = state or action
+    if tracks is None or tracks.values.shape[1] < FEWEST_FRAMES:
         return
     names = {name: layout.features[name].channel_names for name in (signals.state, signals.action) if name}
     if state and action and signals.state and signals.action:

@@ -16,7 +16,8 @@ from episeal.model.findings import Findings
 from episeal.model.measures import Measures
 from episeal.statistics.motion import Motions, Signals, signal_values
 
-BATCH_EPISODES, BATCH_BYTES = 500, 2**19
+BATCH_EPISODES = 500
+BATCH_BYTES = 2**19
 
 
 @dataclass
@@ -70,12 +71,14 @@ class MotionChecks:
         for episodes in by_length.values():
             self._examine(episodes)
         # Other checks have reported on later episodes meanwhile. These findings go in between theirs.
-        first, done = batch[0].findings_before, 0
+        first = batch[0].findings_before
+        done = 0
         others = self._findings.take_after(first)
         for episode in batch:
-            self._findings.extend(others[done : episode.findings_before - first])
-            done = episode.findings_before - first
+            due = episode.findings_before - first
+            self._findings.extend(others[done:due])
             self._report(episode)
+            done = due
         self._findings.extend(others[done:])
 
     def _examine(self, episodes: list[_Waiting]) -> None:

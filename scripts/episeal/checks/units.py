@@ -63,8 +63,10 @@ class UnitCheck:
         first, theirs = self._first.setdefault(name, (numbers[0], _at(summaries, 0)))
         channels = self._layout.features[name].channel_names
         remedy = "List the source twice, each with its own `name` and `episodes`, and convert one with `derive`."
-        for how, both in (("larger", (theirs, summaries)), ("smaller", (summaries, theirs))):
-            for place in np.flatnonzero(have_other_unit(*both, channels)).tolist():
+        are_larger = have_other_unit(theirs, summaries, channels)
+        are_smaller = have_other_unit(summaries, theirs, channels)
+        for how, differs in (("larger", are_larger), ("smaller", are_smaller)):
+            for place in np.flatnonzero(differs).tolist():
                 own = _at(summaries, place)
                 small, large = (theirs, own) if how == "larger" else (own, theirs)
                 ratios = measured_ratios(small, large, factors_between(small, large, channels))

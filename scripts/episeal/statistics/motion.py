@@ -196,8 +196,6 @@ class Paired(NamedTuple):
 class Motion(NamedTuple):
     """One episode's state and actions. Each is None if the episode is too short or has no such feature."""
 
-    signals: Signals
-    fps: float
     state: Track | None
     action: Track | None
     measures: Measures
@@ -231,7 +229,7 @@ class Motions:
     def of_episode(self, place: int) -> Motion:
         state = self.state.of_episode(place) if self.state else None
         action = self.action.of_episode(place) if self.action else None
-        return Motion(self.signals, self.fps, state, action, self.measures[place])
+        return Motion(state=state, action=action, measures=self.measures[place])
 
     @cached_property
     def paired(self) -> list[Paired]:
