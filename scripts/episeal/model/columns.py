@@ -11,13 +11,8 @@ from numpy.typing import NDArray
 from episeal.model.layout import Feature
 
 LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-NUMBER_NAMES = (
-    "bool",
-    "float16",
-    "float32",
-    "float64",
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-)
+INTEGER_NAMES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+NUMBER_NAMES = ("bool", "float16", "float32", "float64", *INTEGER_NAMES)
 NUMBER_TYPES: dict[int, str] = {pa.from_numpy_dtype(np.dtype(name)).id: name for name in NUMBER_NAMES}
 IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
@@ -79,13 +74,14 @@ def flattened(lists: pa.Array) -> pa.Array:
 
 
 def _row_length(lists: pa.Array) -> int:
-    if len(lists) and pa.types.is_fixed_size_list(lists.type):
-        return int(lists.type.list_size)
-    offsets = lists.offsets.to_numpy() if len(lists) else np.zeros(1)
-    lengths = offsets[1:] - offsets[:-1]
-    if not len(lengths) or np.count_nonzero(lengths != lengths[0]):
-        raise ValueError("has rows of unequal length")
-    return int(lengths[0])
+    if len(lists):
+        if pa.types.is_fixed_size_list(lists.type):
+            return int(lists.type.list_size)
+        offsets = lists.offsets.to_numpy()
+        lengths = offsets[1:] - offsets[:-1]
+        if not np.count_nonzero(lengths != lengths[0]):
+            return int(lengths[0])
+    raise ValueError("has rows of unequal length")
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -51,6 +51,7 @@ class _Cells(Mapping[str, Any]):
 def _compact(column: pa.ChunkedArray) -> Sequence[Any]:
     """Returns a column's cells. Numbers stay packed until they are asked for, and equal lists of tasks are shared."""
     if not column.null_count and (pa.types.is_integer(column.type) or column.type == pa.float64()):
+        # A memoryview gives Python's own numbers, where an array would give NumPy's.
         return column.to_numpy().copy().data  # type: ignore[no-any-return]
     cells: list[Any] = column.to_pylist()
     if is_list(column.type) and column.type.value_type in (pa.string(), pa.large_string()):
@@ -75,8 +76,9 @@ class Listed:
     def whole(self, key: str) -> int | None:
         """Returns a cell as a count or index. Whole floats are accepted, as pandas often turns integers into floats."""
         value = self.cells.get(key)
-        is_count = isinstance(value, (int, float)) and 0 <= value < LARGEST_COUNT and value == int(value)
-        return int(value) if is_count else None  # type: ignore[arg-type]
+        if isinstance(value, (int, float)) and 0 <= value < LARGEST_COUNT and value == int(value):
+            return int(value)
+        return None
 
     def pointer(self, prefix: str, info: Info) -> paths.Pointer | None:
         if info.is_v2:

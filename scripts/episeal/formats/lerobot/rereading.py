@@ -1,7 +1,7 @@
 """Reads an episode's numbers and tasks a second time, for the proof. It finds them by `episode_index` alone."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,30 +21,43 @@ def _numbers(rows: pa.Table, name: str) -> NDArray[Any]:
     return np.asarray(unnest(rows[name])[0].to_numpy(zero_copy_only=False)).reshape(len(rows), -1)
 
 
+class _Places(NamedTuple):
+    """The episodes of a file, in order of their numbers."""
+
+    numbers: NDArray[np.int64]
+    first_rows: NDArray[np.intp]
+    lengths: NDArray[np.intp]
+
+    def rows_of(self, number: int) -> range | None:
+        place = self.numbers.searchsorted(number)
+        if place == len(self.numbers) or self.numbers[place] != number:
+            return None
+        first = int(self.first_rows[place])
+        return range(first, first + int(self.lengths[place]))
+
+
 class Rereader:
     def __init__(self, reading: Reading, info: Info, layout: Layout, names: list[str], tasks: dict[int, str]) -> None:
         self._reading, self._info, self._layout, self._names, self._tasks = reading, info, layout, set(names), tasks
         self._numeric = [name for name, feature in layout.values.items() if feature.is_numeric]
         self._opened = lru_cache(1)(self._open)
 
-    def _open(self, name: str) -> tuple[RowFile, tuple[NDArray[Any], ...] | None]:
-        """Also returns the number, the first row and the length of each episode in the file."""
+    def _open(self, name: str) -> tuple[RowFile, _Places | None]:
         file = RowFile(self._reading.path / name, name, [*self._numeric, TASK_COLUMN])
-        if "episode_index" not in file.schema.names:
+        if "episode_index" not in file.schema.names or not file.rows:
             return file, None
         numbers = _numbers(file.read(["episode_index"]), "episode_index").astype(np.int64)
-        return file, np.unique(numbers, return_index=True, return_counts=True)
+        return file, _Places(*np.unique(numbers, return_index=True, return_counts=True))
 
     def episode(self, entry: Listed, data_file: str) -> Reread | None:
         file, places = self._opened(data_file)
-        if places is None or not len(places[0]):
+        if places is None:
             return None
-        numbers, firsts, lengths = places
-        place = numbers.searchsorted(entry.number)
-        if place == len(numbers) or numbers[place] != entry.number:
+        if (span := places.rows_of(entry.number)) is None:
             return Reread(0, {}, videos={}, pictures={})
-        first = int(firsts[place])
-        rows, tasks, videos = file.slice(range(first, first + int(lengths[place]))), None, {}
+        rows = file.slice(span)
+        tasks = None
+        videos = {}
         if TASK_COLUMN in rows.column_names and not self._reading.tasks.given_for(entry.number):
             tasks = list(map(self._tasks.get, _numbers(rows, TASK_COLUMN).astype(np.int64).ravel().tolist()))
         for camera in self._layout.videos:

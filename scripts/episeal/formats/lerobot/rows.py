@@ -116,13 +116,14 @@ def check_counting(
     counters: dict[str, NDArray[Any]], first_index: int | None, number: int, file: str, findings: Findings
 ) -> None:
     """Checks the order of the rows by `frame_index`, or by the other counters if it is absent."""
-    counts = {name: first for name, first in (("frame_index", 0), ("index", first_index)) if name in counters}
-    wrong_rows = {
-        name: (counters[name] != np.arange(first, first + len(counters[name]))).nonzero()[0]
-        for name, first in counts.items()
-        if first is not None
-    }
-    if "frame_index" in counters and not any(map(len, wrong_rows.values())):
+    messages = []
+    for name, first in (("frame_index", 0), ("index", first_index)):
+        if name in counters and first is not None:
+            (wrong_rows,) = (counters[name] != np.arange(first, first + len(counters[name]))).nonzero()
+            if len(wrong_rows):
+                row = int(wrong_rows[0])
+                messages.append(f"`{name}` is {counters[name][row]} in row {row}, but should be {first + row}")
+    if "frame_index" in counters and not messages:
         return
     for name in ("frame_index",) if "frame_index" in counters else ("index", "timestamp"):
         steps = np.diff(counters.get(name, []))
@@ -130,11 +131,8 @@ def check_counting(
             row = int(wrong.argmax()) + 1
             message = f"`{name}` goes from {counters[name][row - 1]} to {counters[name][row]} at row {row}"
             raise BadInputError(Code.ROWS_ORDER, message)
-    for name, first in counts.items():
-        if first is not None and len(wrong_rows[name]):
-            row = int(wrong_rows[name][0])
-            message = f"`{name}` is {counters[name][row]} in row {row}, but should be {first + row}"
-            findings.add(Code.ROWS_INDEX, message, episode=number, file=file)
+    for message in messages:
+        findings.add(Code.ROWS_INDEX, message, episode=number, file=file)
 
 
 def float_values(stored: pa.Table) -> list[NDArray[np.float32]]:
