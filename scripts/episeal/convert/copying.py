@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from episeal.model.record import FileState
 from episeal.runtime.parallel import in_order
 from episeal.storage.store import StoredFiles
 from episeal.video.cut import copy_spans
@@ -45,7 +46,12 @@ def copy_from_source(job: Job, stored: StoredFiles, by_camera: list[list[WholeCo
         else:
             source.note_hash(copy.source, stored.copy_and_hash(copy.name, copy.path))
 
-    lacking = [copies for copies in by_camera if not _taken_from_cache(job, stored, copies)]
+    lacking = []
+    for copies in by_camera:
+        if states := _cached(job, copies):
+            stored.states |= {copy.name: states[str(place)] for place, copy in enumerate(copies)}
+        else:
+            lacking.append(copies)
     to_write = [copy for copies in lacking for copy in copies]
     list(in_order(write_whole, [copy for copy in to_write if isinstance(copy, WholeCopy)], job.threads))
     for copy in to_write:
@@ -66,9 +72,7 @@ def _key(job: Job, copies: list[WholeCopy | CutCopy]) -> str:
     return job.keys.clip(["copies", content])
 
 
-def _taken_from_cache(job: Job, stored: StoredFiles, copies: list[WholeCopy | CutCopy]) -> bool:
-    is_new = not all(job.source_files.states[copy.source].sha256 for copy in copies)
-    if is_new or (states := job.cache.get(_key(job, copies))) is None:
-        return False
-    stored.states |= {copy.name: states[str(place)] for place, copy in enumerate(copies)}
-    return True
+def _cached(job: Job, copies: list[WholeCopy | CutCopy]) -> dict[str, FileState] | None:
+    """New files are not looked up, as hashing them for the key would read them a second time."""
+    are_hashed = all(job.source_files.states[copy.source].sha256 for copy in copies)
+    return job.cache.get(_key(job, copies)) if are_hashed else None

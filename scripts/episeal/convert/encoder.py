@@ -99,9 +99,8 @@ class ClipEncoder:
     def _keys(self, request: ClipRequest, *, on_gpu: bool) -> list[str]:
         pictures = request.expected
         own_files = [pictures.file] if pictures.file else pictures.files
-        sources = (
-            [digest_of(list(map(self.job.source_files.sha256, own_files)))] if own_files else self._names_of_source
-        )
+        checksums = [self.job.source_files.sha256(name) for name in own_files]
+        sources = [digest_of(checksums)] if checksums else self._names_of_source
         recipe = [pictures.identity, request.encoding.model_dump(), self.layout.fps, on_gpu]
         recipe += [X264_REPEATABLE] if request.encoding.codec == "h264" else []
         return [self.job.keys.clip([source, *recipe]) for source in sources]

@@ -55,11 +55,11 @@ class KnownSamples:
 
     def _key(self, camera: str) -> str:
         feature = self._layout.features[camera]
-        clips = [
-            (self._stored.states[clip.file].sha256, clip.start, episode.frames, expected_packets(episode, camera))
-            for episode in self._episodes
-            for clip in [episode.clips[camera]]
-        ]
+        clips = []
+        for episode in self._episodes:
+            clip = episode.clips[camera]
+            sha256 = self._stored.states[clip.file].sha256
+            clips.append((sha256, clip.start, episode.frames, expected_packets(episode, camera)))
         depth = feature.info if feature.is_depth else None
         judged_by = [feature.shape, feature.is_depth, depth, self._layout.fps, self._job.dataset.check.video]
         return self._job.keys.clip(["read back", judged_by, clips])

@@ -1,6 +1,7 @@
 """Reads a sealed release's rows as they are stored. A file with the sealed hash needs none of a source's checks."""
 
 import bisect
+import itertools
 import threading
 from functools import lru_cache
 from pathlib import Path
@@ -29,9 +30,7 @@ class ReleaseRows:
             if not files.has_hash(root / name, manifest.files[name].sha256):
                 raise BadInputError(Code.PROOF_ROWS, "the release's file is damaged", name)
             self._file_starts.append(self._file_starts[-1] + self._open(name).rows)
-        self._episode_starts = [0]
-        for episode in manifest.episodes:
-            self._episode_starts.append(self._episode_starts[-1] + episode.frames)
+        self._episode_starts = list(itertools.accumulate((episode.frames for episode in manifest.episodes), initial=0))
 
     def of(self, episode: int) -> pa.Table:
         start, stop = self._episode_starts[episode : episode + 2]
