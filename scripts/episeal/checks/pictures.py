@@ -51,7 +51,7 @@ def _are_alike(thumbnails: list[Image.Image]) -> bool:
 
 
 def _of_colour(chosen: Iterable[Frame], frames: int) -> tuple[Histogram, list[Image.Image]]:
-    """Takes one image at a time, so that each finds the memory of the one before."""
+    """Returns the histogram and the thumbnails. Each image is closed at once, so that the next reuses its memory."""
     histograms, thumbnails = [], []
     for picture in chosen:
         image = as_image(picture) if isinstance(picture, av.VideoFrame) else Image.fromarray(picture)

@@ -88,9 +88,10 @@ class ClipEncoder:
 
     @cached_property
     def _names_of_source(self) -> list[str]:
-        """What stands for the whole source in the keys of clips. New clips get the first.
+        """What may stand for the whole source in a clip's key. All are looked up, and new clips get the first.
 
-        Its content holds under any path, but jobs that share a source have not hashed it yet.
+        The digest of its content is best, as it holds under any path. But it needs every file's checksum, which a job
+        lacks if it shares the source or has new video.
         """
         source = self.job.source_files
         hashes = {name: state.sha256 for name, state in source.states.items()}

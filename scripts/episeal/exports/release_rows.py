@@ -1,4 +1,4 @@
-"""Reads a sealed release's rows as they are stored. A file with the sealed hash needs none of a source's checks."""
+"""Reads a sealed release's rows as they are stored. Each file's checksum stands in for the checks of a source."""
 
 import bisect
 import itertools

@@ -37,7 +37,7 @@ USAGE = (
 
 
 class Batch(NamedTuple):
-    """Whole episodes in one table. Work on each of many columns costs less for a batch than for each episode."""
+    """Whole episodes in one table, so that each of its many columns is handled once for all of them."""
 
     tags: list[str]
     spans: list[slice]

@@ -58,9 +58,10 @@ class Launcher:
     def _started(self) -> Run:
         assert self._run
         self._run.request = request = self._snakemake.request()
-        if request.purpose == "run" and request.cores is not None:
+        is_local_run = request.purpose == "run" and request.cores is not None
+        if is_local_run:
             self._snakemake.lift_default_job_rate()
-        if request.purpose == "run" and request.cores is not None and self._snakemake.runs_steps_plainly():
+        if is_local_run and self._snakemake.runs_steps_plainly():
             warm_start.offer_to_jobs()
         else:
             warm_start.end()

@@ -93,7 +93,7 @@ def _with_source_files(plan: Plan, entry: Entry, record: Record, tools: Tools) -
     if batch.share or batch.joins:
         content: object = [earlier and earlier.source_id, stamps]
     else:
-        # A new video is hashed later, while it is copied, and its size and time stand for it in the id.
+        # A new video is hashed later, while it is copied. In the source's id, its size and time stand for it.
         new_videos = {name for name in states if name.endswith(".mp4") and name not in before}
         record = _hashed(record, [name for name in states if name not in new_videos], tools.threads)
         content = {name: sha256 or stamps[name] for name, sha256 in _hashes(record).items()}

@@ -1,4 +1,4 @@
-"""Turns Arrow data into Python values, a column at a time. `to_pylist` makes a scalar of each, five times as slowly."""
+"""Turns whole Arrow columns into Python values. `to_pylist` takes five times as long, with a scalar for each cell."""
 
 import itertools
 from typing import Any

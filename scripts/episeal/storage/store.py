@@ -56,7 +56,7 @@ class StoredFiles:
             self.states[name] = files.state_of(path, sha256=sha256)
 
     def copy_and_hash(self, name: str, original: Path) -> str:
-        """Like `copy`, for a file whose checksum is not known yet. It reads the original once, and returns that."""
+        """Like `copy`, for a file whose checksum is not known yet. Read the original once, and return its checksum."""
         self._results.store.mkdir(parents=True, exist_ok=True)
         partial = files.partial_in(self._results.store)
         try:
