@@ -270,6 +270,14 @@ def test_the_recipe_overrides_a_feature_and_the_colours(project):
     assert not has_true_colours(release, "left")
 
 
+def test_robotwins_targets_pair_with_the_next_rows_as_its_comment_says(project):
+    robotwin(1)
+    keys = yaml.safe_load(command("layout", "robotwin"))
+    keys["features"][STATE] = keys["features"].pop("action")
+    release = project.build(sources=source("robotwin", derive={"action": f"next({STATE})"}, last_row="drop", **keys))
+    np.testing.assert_allclose(read_episodes(release.root, "action")[0], state(1, ROWS)[1:] + 1)
+
+
 def test_robominds_path_gives_the_colours_the_split_and_a_task(project):
     robomind(1, "h5_ur_1rgb")
     robomind(2, "h5_ur_1rgb", split="val")

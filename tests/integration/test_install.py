@@ -11,6 +11,7 @@ from project import exhaustive
 def test_an_installed_package_builds_the_example(request, tmp_path, route):
     episeal = request.getfixturevalue("installed_wheel") if route == "wheel" else install(tmp_path, route)
     run(episeal, "init", "lab", cwd=tmp_path)
+    assert "data.json" in run(episeal, "layout", "unitree", cwd=tmp_path)
     if route != "wheel":  # the routes differ only in which files they install, and a dry run needs them all
         assert "to convert" in run(episeal, "run", "-n", cwd=tmp_path / "lab")
         return

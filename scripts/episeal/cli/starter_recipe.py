@@ -160,7 +160,8 @@ def _source_lines(pattern: str, found: Found, name: str | None, fps: float) -> I
     made_from = found.origin["features"]
     for feature_name, feature in found.layout.features.items():
         parts = made_from[feature_name].get("from") if isinstance(made_from, dict) else None
-        arrays = f", from {' + '.join(part['array'] for part in parts)}" if isinstance(parts, list) else ""
+        paths = [part["array"] for part in parts if "array" in part] if isinstance(parts, list) else []
+        arrays = f", from {' + '.join(paths)}" if paths else ""
         yield _printable(f"  #   {feature_name}: {feature.dtype} {feature.shape}{arrays}")
 
 

@@ -18,7 +18,8 @@ features:
     field: [endpose/left_endpose, endpose/left_gripper, endpose/right_endpose, endpose/right_gripper]
     optional: true
   # RoboTwin's own policies take the targets as the state, and the next row's as the action. For that, rename `action`
-  # above to `observation.state`, remove the poses, and add the source's `derive: {action: next(observation.state)}`.
+  # above to `observation.state`, remove the poses, and add the source's `derive: {action: next(observation.state)}`
+  # and `last_row: drop`.
   observation.images.head: {file: *episode, field: observation/head_camera/rgb}
   observation.images.left: {file: *episode, field: observation/left_camera/rgb, optional: true}
   observation.images.right: {file: *episode, field: observation/right_camera/rgb, optional: true}
