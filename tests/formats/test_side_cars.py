@@ -122,6 +122,12 @@ def test_a_time_keeps_a_layouts_doubt_about_colours(project):
     assert "channel_order" in refusal(project, sources=described(features))
 
 
+def test_an_array_without_a_time_does_not_change_its_speed(project):
+    write_demos("raw/a.hdf5", "robomimic", numbers=(0,), frames=4)
+    features = {"action": {"from": "actions", "time": {"rate": 10}}, TOP: "obs/top"}
+    assert "`time: {rate: 20}`" in refusal(project, sources=described(features))
+
+
 @pytest.mark.parametrize("bag", ["raw/a.mcap", "raw/a"])
 def test_a_video_beside_a_bag_is_sampled_with_its_topics(project, bag):
     bags.write_bag(bag, bags.joints(range(0, 500, 10)))

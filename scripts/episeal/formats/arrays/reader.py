@@ -360,7 +360,7 @@ class _Reader:
             self.episodes,
             origin,
             self.used,
-            held_out=self.described.held_out() or held_out_by_masks(convention.spans),
+            held_out=self.described.held_out(held_out_by_masks(convention.spans)),
             labels=self.described.labels_over({span.number: span.labels for span in convention.spans}),
             unread_labels=self.described.unread_labels,
             lacks_features=bool(self.columns.findings.faulty_episodes),

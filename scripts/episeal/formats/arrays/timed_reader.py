@@ -22,6 +22,7 @@ from episeal.model.findings import BadInputError, MissingSettingError
 from episeal.model.layout import Layout, stored_rate
 from episeal.model.names import suggestion
 from episeal.model.recipe_lines import missing_settings
+from episeal.recipe.files import listed
 from episeal.recipe.reading import ArraySettings
 
 
@@ -121,12 +122,30 @@ class TimedReader:
                 for episode in reader.episodes():
                     yield replace(episode, file=self.tree.file, notes=notes)
 
+    def _refuse_other_rate(self, streams: list[OpenStream]) -> None:
+        """A stream without a `time` runs at `fps`, which here may be only the rate to sample at."""
+        stated = self.convention.fps
+        untimed = [stream for stream in streams if stream.part.array and not stream.part.is_timed]
+        if untimed and stated and stored_rate(stated) != self.fps:
+            raise MissingSettingError(
+                f"the file says {stated:g} fps, but {untimed[0].label} has no `time`, and would run at {self.fps:g}",
+                remedy=f"Give it its true rate, as in `time: {{rate: {stated:g}}}`.",
+            )
+
+    def _not_carried(self, span: Span, streams: list[OpenStream]) -> list[str]:
+        used = {stream.part.array for stream in streams}
+        used.update(*(listed(stream.part.time.field) for stream in streams if stream.part.time))
+        return [path for path in self.tree.below(span.group) if path not in (*used, *self.convention.bookkeeping)]
+
     def recording(self) -> Recording:
         convention, side_cars = self.convention, self.side_cars
         side_cars.use_store(store_in(self.reading.path))
         numbers = [span.number for span in convention.spans]
         labels = side_cars.labels_over({span.number: span.labels for span in convention.spans})
-        origin = {"format": convention.name, "attributes": brief(self.tree.attributes("")) | convention.attributes}
+        origin: dict[str, Any] = {
+            "format": convention.name,
+            "attributes": brief(self.tree.attributes("")) | convention.attributes,
+        }
         if (first := next((reader for _, reader in self._readers()), None)) is None:
             layout = Layout(fps=self.fps, robot_type=self.reading.settings.robot_type, features={})
             origin |= {"features": {}, "cast_max_abs_error": {}}
@@ -142,8 +161,10 @@ class TimedReader:
                 unread_labels=side_cars.unread_labels,
             )
         refuse_unstated_flip(self.reading.settings, convention, first.streams)
+        self._refuse_other_rate(first.streams)
+        origin["arrays_not_carried"] = self._not_carried(convention.spans[0], first.streams)
         read = first.recording(side_cars.used)
-        held_out = side_cars.held_out() or held_out_by_masks(convention.spans)
+        held_out = side_cars.held_out(held_out_by_masks(convention.spans))
         if self.reading.settings.episode_gap:
             numbers = list(read.lengths)
             labels = dict.fromkeys(numbers, labels.get(0, {}))

@@ -28,7 +28,7 @@ from episeal.formats.step_values import Steps, StepValues
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
-from episeal.model.episode import REFERENCE_FRAMES, Episode, PictureStream, Recording, Traits, Window
+from episeal.model.episode import REFERENCE_FRAMES, Episode, PictureStream, Recording, Traits
 from episeal.model.findings import BadInputError, MissingSettingError, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.patterns import TASK
@@ -210,7 +210,7 @@ class _Reader:
         report_lost_chunks([own.source for own in self.beside], number, self.findings)
         taken = {f"/{name}": self._taken(timed, rows) for name, timed in self.timed.items()}
         taken |= {f"/{own.timed.name}": own.take(rows.positions[own.timed.name]) for own in self.beside}
-        videos = {column: own for column, own in taken.items() if isinstance(own, Window | PictureStream)}
+        videos = {column: own for column, own in taken.items() if not isinstance(own, pa.Array)}
         columns = {column: own for column, own in taken.items() if column not in videos}
         tasks = (self.tasks.times, self.tasks.texts) if self.tasks else None
         timing = rows.timing._replace(tasks=tasks, simulation=self.simulation)
@@ -268,7 +268,7 @@ class _Reader:
             self.episodes,
             origin,
             side_cars.used | {(folder / name).as_posix() for name in bag.used},
-            held_out=dict.fromkeys(side_cars.held_out(), numbers),
+            held_out=dict.fromkeys(side_cars.held_out({}), numbers),
             labels=dict.fromkeys(numbers, side_cars.labels[WHOLE]) if side_cars.labels else {},
             mappings={name: self._mapping(name) for name in settings.features if name in self._made_of(self.features)},
             traits=Traits(

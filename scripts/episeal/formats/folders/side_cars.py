@@ -84,8 +84,10 @@ class SideCars:
         """The recipe's labels replace those of the same name that the source gives itself."""
         return {number: both for number, own in of_source.items() if (both := own | self.labels.get(number, {}))}
 
-    def held_out(self) -> dict[str, list[int]]:
-        """The label `split` is the source's own split."""
+    def held_out(self, of_source: dict[str, list[int]]) -> dict[str, list[int]]:
+        """The label `split` replaces the splits that the source gives itself."""
+        if SPLIT not in self._reading.settings.labels:
+            return of_source
         found: dict[str, list[int]] = {"train": []}
         for number, labels in self.labels.items():
             found.setdefault(str(labels.get(SPLIT, "train")), []).append(number)
