@@ -83,7 +83,7 @@ class _Conversion:
         self._findings = findings
         self._folder = part_folder(numbers[0])
         self._is_whole = len(numbers) == len(source.read.lengths)
-        if self._is_whole and source.pipeline.is_unused:
+        if self._is_whole and source.pipeline.is_reusable:
             self._read, self._pipeline = source.read, source.pipeline
         else:
             read = source.read if self._is_whole else _narrowed(source.read, numbers)

@@ -40,7 +40,7 @@ def _stretches(episodes: Sequence[Shipped]) -> list[Stretch]:
     return [Stretch(identity=hashlib.sha256(long_json.encode(episodes)).hexdigest(), load=lambda: episodes)]
 
 
-class Listing:
+class EpisodeListing:
     """Makes the stretches that the cache lacks. `columns` are those that the episodes' details add to the sheet."""
 
     def __init__(self, build: Build, episodes: Sequence[Shipped]) -> None:

@@ -24,7 +24,7 @@ from episeal.recipe.labels import Label
 from episeal.recipe.sheet_file import FINGERPRINT
 from episeal.release.card import render_card
 from episeal.release.croissant import CROISSANT, RECIPE_KEYS, croissant, missing_from
-from episeal.release.listing import Listing, as_text
+from episeal.release.listing import EpisodeListing, as_text
 from episeal.release.published import hidden_ids, published_files, published_finding, published_recipe
 from episeal.release.source_card import UNREADABLE
 from episeal.storage import files, long_json
@@ -92,7 +92,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         sources = list(sources)  # the manifest, the sheet and the card all go through them
     findings = [published_finding(finding, hidden) for finding in build.findings_of_records() + of_release]
     lists = {"sources": sources, "findings": findings, "episodes": proof.episodes}
-    manifest, listing = manifest.model_copy(update=lists), Listing(build, proof.episodes)
+    manifest, listing = manifest.model_copy(update=lists), EpisodeListing(build, proof.episodes)
     long_json.write(root / MANIFEST, dict(manifest) | {"episodes": listing.for_manifest()})
     described = croissant(manifest, proof.tables, proof.examined.counts)
     validation = {
@@ -129,7 +129,9 @@ def _gaps(build: Build, described: dict[str, Any]) -> Iterator[str]:
         yield f"To complete {CROISSANT}, set {', '.join(keys)} in the dataset."
 
 
-def _write_episode_sheet(path: Path, manifest: Manifest, listing: Listing, labels: dict[str, dict[str, Label]]) -> None:
+def _write_episode_sheet(
+    path: Path, manifest: Manifest, listing: EpisodeListing, labels: dict[str, dict[str, Label]]
+) -> None:
     """Writes provenance/episodes.csv. The `labels` are listed for left-out episodes too."""
     further = listing.columns | dict.fromkeys(sorted({name for own in labels.values() for name in own}))
     columns = [*EPISODE_COLUMNS, *further, *([FINGERPRINT] if manifest.kind == "lerobot" else [])]

@@ -100,7 +100,7 @@ class Pipeline:
         }
 
     @property
-    def is_unused(self) -> bool:
+    def is_reusable(self) -> bool:
         """Whether compiling has left no trace of its samples, as a user's function or the error of a cast may."""
         calls_function = any(isinstance(op, ops.CallFunction) for op in self.ops)
         return not calls_function and CAST_ERRORS not in self._read.origin
