@@ -1,4 +1,5 @@
 import os
+import threading
 
 import av
 import numpy as np
@@ -6,7 +7,7 @@ import psutil
 import pytest
 from av.video.reformatter import VideoReformatter
 
-from episeal.model.findings import BadInputError, UserError
+from episeal.model.findings import BadInputError, ProofError, UserError
 from episeal.recipe.encoding import Encoding
 from episeal.video import proved
 from episeal.video.compare import _mean_square, compare, compare_planes
@@ -201,3 +202,25 @@ def test_colour_tags_that_only_the_container_has_are_applied(tmp_path, codec):
     untagged, read = (next(pictures_at(Packets.scan(path, path.name), [0])) for path in (plain, tagged))
     assert (read == shown).all()
     assert codec != "h264" or (read != untagged).any()
+
+
+def test_a_spare_thread_reads_ahead_with_the_same_bytes_and_the_same_proof(tmp_path):
+    scene, threads = moving_scene(), set()
+
+    def read(shift=0):
+        buffer = np.empty_like(scene[0])
+        for picture in scene:
+            threads.add(threading.current_thread())
+            buffer[:] = np.roll(picture, shift, axis=1)
+            yield buffer
+
+    def encoded(name, **options):
+        result = proved.encode_proved(read, len(scene), tmp_path / name, 10, Encoding(), depth=False, **options)
+        return result, (tmp_path / name).read_bytes()
+
+    shared = encoded("shared.mp4", has_spare_thread=lambda: True)
+    assert threading.current_thread() not in threads
+    assert shared == encoded("alone.mp4")
+    with pytest.raises(ProofError, match="Frame 0"):
+        encoded("shifted.mp4", has_spare_thread=lambda: True, expected=lambda: read(1))
+    assert [thread for thread in threads if thread.is_alive()] == [threading.current_thread()]

@@ -51,17 +51,24 @@ class ClipEncoder:
         self.findings = findings
         self.done_by: dict[str, list[str]] = {}
         self._new: dict[str, tuple[Clip, FileState]] = {}
+        self._unfinished: set[tuple[int, str]] = set()
 
     def fulfil(self, requests: Iterable[ClipRequest]) -> None:
         """Encodes the requested clips. It reads only a few requests ahead, so that not all frames are in memory."""
 
+        def noted(request: ClipRequest) -> ClipRequest:
+            self._unfinished.add((request.episode.number, request.camera))
+            return request
+
         def result_of(request: ClipRequest) -> _Result:
             file = request.expected.file or request.episode.source_file
-            return _Result(request.episode, request.camera, file, request.encoding, self._clip(request))
+            outcome = self._clip(request)
+            self._unfinished.discard((request.episode.number, request.camera))
+            return _Result(request.episode, request.camera, file, request.encoding, outcome)
 
         try:
             # All are awaited first, or the order of the findings would depend on the number of threads.
-            results = list(in_order(result_of, requests, self.job.threads))
+            results = list(in_order(result_of, map(noted, requests), self.job.threads))
         except (BadInputError, UserError):
             # A mistake in the recipe may show only at a late episode. The clips before it are proved all the same.
             self.job.source_files.require_unchanged(self.job.source_files.states if self._new else ())
@@ -152,4 +159,5 @@ class ClipEncoder:
                 depth=self.layout.features[request.camera].is_depth,
                 on_gpu=on_gpu,
                 expected=request.expected.read,
+                has_spare_thread=lambda: len(self._unfinished) < self.job.threads,
             )

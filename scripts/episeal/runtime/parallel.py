@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -26,6 +27,18 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int
                 yield running.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)  # after an error or Ctrl-C, queued work would only delay the end
+
+
+def read_ahead(items: Generator[Item, None, None], count: int = 4) -> Iterator[Item]:
+    """Run a generator a few items ahead. It stays on one other thread to its end, as a database cursor must."""
+    with ThreadPoolExecutor(1) as pool:
+        coming: deque[Future[list[Item]]] = deque(pool.submit(list, islice(items, 1)) for _ in range(count))
+        try:
+            while taken := coming.popleft().result():
+                coming.append(pool.submit(list, islice(items, 1)))
+                yield from taken
+        finally:
+            pool.submit(items.close)
 
 
 def usable_cores() -> int:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, ProofError
 from episeal.recipe.encoding import Encoding
+from episeal.runtime.parallel import read_ahead
 from episeal.runtime.progress import with_progress
 from episeal.video.compare import LOSSLESS_PSNR, compare, compare_planes
 from episeal.video.decode import decode, pictures_at
@@ -46,11 +47,13 @@ def encode_proved(
     depth: bool,
     on_gpu: bool = False,
     expected: Callable[[], Iterator[NDArray[Any]]] | None = None,
+    has_spare_thread: Callable[[], bool] = lambda: False,
 ) -> Encoded:
     """Encode a clip, and compare it with the `expected` frames (by default, a second reading).
 
     What the encoder was given must equal them exactly, since its loss would hide a shift of one pixel. If what it wrote
-    differs from them, the clip is encoded once more with the careful settings.
+    differs from them, the clip is encoded once more with the careful settings. A spare thread reads the frames while
+    this one encodes or compares them.
     """
     checksums: list[tuple[tuple[int, ...], int]] = []
 
@@ -66,16 +69,20 @@ def encode_proved(
                 raise ProofError(f"Frame {frame} of a clip differs from its source before encoding (proof.pictures)")
             yield picture
 
+    def shared(pictures: Iterator[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+        # A reader may fill the same array again for its next frame.
+        return read_ahead(picture.copy() for picture in pictures) if has_spare_thread() else pictures
+
     def attempt(settings: Encoding, *, retried: bool) -> Encoded:
-        encode(given(), path, fps, settings, depth=depth, on_gpu=on_gpu)
+        encode(shared(given()), path, fps, settings, depth=depth, on_gpu=on_gpu)
         written, frames = Packets.scan(path, "the encoded clip"), range(count)
         if written.frames != count:
             raise BadInputError(Code.VIDEO_LENGTH, f"the encoded video has {written.frames} frames for {count} rows")
         if depth:
-            compare(wanted(), pictures_at(written, frames, depth=True), exact=True)
+            compare(shared(wanted()), pictures_at(written, frames, depth=True), exact=True)
             psnr = LOSSLESS_PSNR
         else:
-            psnr = compare_planes(wanted(), decode(written, frames))
+            psnr = compare_planes(shared(wanted()), decode(written, frames))
         return Encoded(written.digest(frames), round(psnr, 2), retried)
 
     try:
