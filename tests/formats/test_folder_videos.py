@@ -75,6 +75,18 @@ def test_other_videos_give_their_frames_in_order_to_the_encoder(project, kind):
     np.testing.assert_array_equal(pictures, read_video(file))
 
 
+@pytest.mark.parametrize(("kind", "proof"), [("mkv", "copied"), ("mjpg", "encoded")])
+def test_a_video_with_its_own_stamps_builds_on_two_cores(project, kind, proof):
+    file, coding = (COPIED | ENCODED)[kind]
+    write_filmed_episode("raw/a", 0, file, **coding)
+    write_csv("raw/a/stamps.csv", {"ms": np.arange(12) * 100})
+    time = {"file": "stamps.csv", "field": "ms", "unit": "ms"}
+    features = {STATE: {"file": "joints.csv", "time": time}, TOP: {"file": file, "time": time}, WRIST: None}
+    release = project.build(cores=2, sources=source(features))
+    assert_stamps_agree(release.root)
+    assert release.validation["proof"][TOP] == proof
+
+
 @pytest.mark.parametrize(("start", "made"), [(4, "cut"), (2, "encoded")])
 def test_a_retimed_video_is_trimmed(project, start, made):
     write_filmed_episode("raw/a", 0, "a.mkv", options=B_FRAMES)

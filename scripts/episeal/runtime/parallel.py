@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
@@ -29,14 +30,19 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int
             pool.shutdown(cancel_futures=True)  # after an error or Ctrl-C, queued work would only delay the end
 
 
-def read_ahead(items: Generator[Item, None, None], count: int = 4) -> Iterator[Item]:
+@contextmanager
+def read_ahead(items: Generator[Item, None, None], count: int = 4) -> Iterator[Iterator[Item]]:
     """Run a generator a few items ahead. It stays on one other thread to its end, as a database cursor must."""
-    with ThreadPoolExecutor(1) as pool:
+
+    def taken() -> Iterator[Item]:
         coming: deque[Future[list[Item]]] = deque(pool.submit(list, islice(items, 1)) for _ in range(count))
+        while found := coming.popleft().result():
+            coming.append(pool.submit(list, islice(items, 1)))
+            yield from found
+
+    with ThreadPoolExecutor(1) as pool:
         try:
-            while taken := coming.popleft().result():
-                coming.append(pool.submit(list, islice(items, 1)))
-                yield from taken
+            yield taken()
         finally:
             pool.submit(items.close)
 

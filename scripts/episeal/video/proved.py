@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,20 +70,22 @@ def encode_proved(
                 raise ProofError(f"Frame {frame} of a clip differs from its source before encoding (proof.pictures)")
             yield picture
 
-    def shared(pictures: Iterator[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    def shared(pictures: Iterator[NDArray[Any]]) -> AbstractContextManager[Iterator[NDArray[Any]]]:
         # A reader may fill the same array again for its next frame.
-        return read_ahead(picture.copy() for picture in pictures) if has_spare_thread() else pictures
+        return read_ahead(picture.copy() for picture in pictures) if has_spare_thread() else nullcontext(pictures)
 
     def attempt(settings: Encoding, *, retried: bool) -> Encoded:
-        encode(shared(given()), path, fps, settings, depth=depth, on_gpu=on_gpu)
+        with shared(given()) as pictures:
+            encode(pictures, path, fps, settings, depth=depth, on_gpu=on_gpu)
         written, frames = Packets.scan(path, "the encoded clip"), range(count)
         if written.frames != count:
             raise BadInputError(Code.VIDEO_LENGTH, f"the encoded video has {written.frames} frames for {count} rows")
-        if depth:
-            compare(shared(wanted()), pictures_at(written, frames, depth=True), exact=True)
-            psnr = LOSSLESS_PSNR
-        else:
-            psnr = compare_planes(shared(wanted()), decode(written, frames))
+        with shared(wanted()) as pictures:
+            if depth:
+                compare(pictures, pictures_at(written, frames, depth=True), exact=True)
+                psnr = LOSSLESS_PSNR
+            else:
+                psnr = compare_planes(pictures, decode(written, frames))
         return Encoded(written.digest(frames), round(psnr, 2), retried)
 
     try:

@@ -24,6 +24,8 @@ from episeal.video.decode import pictures_at
 from episeal.video.images import is_deep, is_deep_png, read_shown_picture
 from episeal.video.packets import Packets, probe
 
+LARGEST_LFS_POINTER = 1024  # bytes
+
 Taken: TypeAlias = pa.Array | Window | PictureStream
 
 
@@ -90,8 +92,10 @@ class ImageFiles:
 
     def _content(self, name: str) -> bytes:
         path = self._root / name
-        files.require_content(path, name)
-        if path.stat().st_size > limits.METADATA_BYTES.value:
+        size = path.stat().st_size if path.is_file() else 0
+        if size <= LARGEST_LFS_POINTER:  # any other file is opened only once
+            files.require_content(path, name)
+        if size > limits.METADATA_BYTES.value:
             raise BadInputError(Code.FILE_LIMIT, f"the file is larger than {limits.METADATA_BYTES.value:,} bytes", name)
         return path.read_bytes()
 
