@@ -17,6 +17,7 @@ SAVED = {
     "title": "Run 7, left arm\n\na,b,c\n0.5,-1.25,3\n1.5,2,4\n",
     "padded title": "Run 7;;\n;;\na;b;c\n0,5;-1,25;3\n1,5;2;4\n",
     "empty ends": "a,b,c,\n0.5,-1.25,3,\n1.5,2,4,\n,,,\n\n",
+    "typeset minus": "a,b,c\n+0.5,\N{MINUS SIGN}1.25,3\n1.5,2.,+4\n",
     "spaces": "a, b, c\n0.5, -1.25, 3\n1.5, 2, 4\n",
     "pandas": ",a,b,c\n0,0.5,-1.25,3\n1,1.5,2,4\n",
     "savetxt": "# a b c\n5e-01 -1.25e+00 3e+00\n1.5e+00 2e+00 4e+00\n",
@@ -49,7 +50,8 @@ def test_each_form_gives_the_same_values(tmp_path, form, encoding):
         ("a;b\n1,234;2\n1,235;3\n", "line 2 has `1,234` in the column `a`, where a mark may be decimal"),
         ("a;b\n0,5;1.5\n1;2\n", "`1.5` in the column `b`"),
         ("a,b\n0.5,1\n0.6,\n0.7,3\n", "line 3 has an empty cell in the column `b`"),
-        ("a,b\n0.5,#N/A\n0.6,2\n0.7,3\n", "line 2"),
+        ("a,b\n0.5,#N/A\n0.6,2\n0.7,3\n", "line 2 has `#N/A` in the column `b`"),
+        ("a,b\n0.5,\n0.6,\n", "line 2 has an empty cell in the column `b`"),
         ("0.5,#N/A\n0.6,2\n0.7,3\n", "line 1"),
         ("a,b\ns,rad\n0.6,2\n0.7,3\n", "line 2 may be headings, units or a damaged row"),
         ("a,b\n0.5,1\n0,6,2\n0.7,3\n", "line 3 has 3 cells"),
@@ -60,6 +62,20 @@ def test_each_form_gives_the_same_values(tmp_path, form, encoding):
 def test_an_ambiguous_or_damaged_table_names_the_cause(tmp_path, text, told):
     with pytest.raises(BadInputError, match=told):
         read(tmp_path, text)
+
+
+def test_a_damaged_first_row_spoils_only_its_column(tmp_path):
+    (tmp_path / "a.csv").write_text("stamp,a,b\n1714373556409885123,0.5,n/a\n1714373556409885124,0.6,2\n3,0.7,3\n")
+    table = open_data_file(tmp_path, "a.csv")
+    assert table.array("a").read().tolist() == [0.5, 0.6, 0.7]
+    assert table.array("stamp").read().tolist() == [1714373556409885123, 1714373556409885124, 3]
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize("text", ['[\n{"q": [0.5, 1]},\n{"q": [2, 3]}]', '{"q": ["0.5", "1"]}\r\n{"q": ["2", "3"]}\n'])
+def test_json_gives_the_same_values_in_lines_and_in_quotes(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert open_data_file(tmp_path, name).array("q").read().tolist() == [[0.5, 1], [2, 3]]
 
 
 @given(st.text('01.,; \t\n"a-e', max_size=40))

@@ -1,5 +1,6 @@
 """Opens a file of numbers by its suffix: a table, JSON, NumPy's arrays, HDF5 or Zarr."""
 
+import re
 import zipfile
 from collections import Counter
 from pathlib import Path
@@ -14,7 +15,7 @@ from episeal.formats.arrays import is_hdf5, is_zarr
 from episeal.formats.arrays.opening import open_tree
 from episeal.formats.arrays.tree import Array, plain
 from episeal.formats.folders.fields import AbsentFieldError, follow
-from episeal.formats.folders.tables import read_table
+from episeal.formats.folders.tables import numbers_in, read_table
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError
@@ -25,6 +26,8 @@ from episeal.storage.signatures import format_by_signature
 
 FORMATS = "CSV, parquet, JSON, JSON Lines, npy, npz, HDF5 and Zarr"
 PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+OBJECT_LINES = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
+LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 NO_PICKLES = "Save its arrays of numbers with `numpy.savez`. episeal loads no pickle, as loading one runs code."
 
 
@@ -55,10 +58,8 @@ def open_data_file(root: Path, name: str) -> DataFile:
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt" | ".dat":
             return _Csv(root, name)
-        case ".json":
-            return _Json(files.read_json(root, name), name)
-        case ".jsonl" | ".ndjson":
-            return _Json(files.read_json_lines(root, name), name)
+        case ".json" | ".jsonl" | ".ndjson":
+            return _Json(_json_in(root, name), name)
         case ".parquet":
             return _Parquet(path, name)
         case ".npy" | ".npz":
@@ -68,6 +69,13 @@ def open_data_file(root: Path, name: str) -> DataFile:
         raise BadInputError(Code.SOURCE_FORMAT, "it is a pickle", name, NO_PICKLES)
     message = f"it is {found or 'of an unknown type'}. Numbers come from {FORMATS}"
     raise BadInputError(Code.SOURCE_FORMAT, message, name, "Give the file the suffix of its format, or convert it.")
+
+
+def _json_in(root: Path, name: str) -> Any:
+    """Recorders give JSON and JSON Lines each other's suffix, so a clear start decides."""
+    text = files.read_text(root, name)
+    is_one_value = not OBJECT_LINES.match(text) if name.lower().endswith(".json") else LIST_OF_OBJECTS.match(text)
+    return files.parse_json(text, name) if is_one_value or not text.strip() else files.read_json_lines(root, name)
 
 
 def in_memory(field: str, values: NDArray[Any], file: str) -> Array:
@@ -139,7 +147,8 @@ class _Json:
         self.fields = list(first) if isinstance(first, dict) else [""]
 
     def array(self, field: str) -> Array:
-        return in_memory(field, as_array(self.value(field), field, self._name), self._name)
+        values = as_array(self.value(field), field, self._name)
+        return in_memory(field, numbers_in(values) if values.dtype == object else values, self._name)
 
     def value(self, field: str) -> Any:
         return _followed(self._content, field, self._name)

@@ -8,10 +8,13 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from episeal.model import limits
@@ -20,10 +23,11 @@ from episeal.model.findings import BadInputError, counted
 from episeal.storage import files
 
 SEPARATORS = "\t;,| "  # at a tie, the first wins: a row with semicolons may have decimal commas too
-LINES_SAMPLED = 50
-NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)
+LINES_SAMPLED, CHARACTERS_SAMPLED = 50, 2**20
+MINUS = "\N{MINUS SIGN}"
+NUMBER = re.compile(rf"[{MINUS}+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)
 INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
-GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+GROUPED = re.compile(r"[^\d.,]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
 FLAGS = {"true": True, "false": False}
 SAVE_AGAIN = "Save the table again, with one row of headings and then only rows of values."
@@ -51,25 +55,19 @@ class Table(NamedTuple):
 
     def values(self, column: str) -> NDArray[Any]:
         """Return integers, floats, flags or texts. A column of numbers may have no other cell."""
-        cells = self.texts(column)
-        if all(map(INTEGER.fullmatch, cells)) and all(abs(int(cell)) < 2**63 for cell in cells):
-            return np.array(list(map(int, cells)), np.int64)
-        if all(cell.lower() in FLAGS for cell in cells):
-            return np.array([FLAGS[cell.lower()] for cell in cells])
-        are_numbers = list(map(NUMBER.fullmatch, cells))
-        if not any(are_numbers):
-            return np.array(cells, object)
-        if not all(are_numbers):
-            raise self._odd_cell(column, are_numbers.index(None), "which is not a number", "Correct that cell.")
-        self._check_marks(column, cells)
-        return np.array([float(cell.replace(",", ".")) for cell in cells])
-
-    def _check_marks(self, column: str, cells: list[str]) -> None:
-        marked = [(place, cell) for place, cell in enumerate(cells) if "." in cell or "," in cell]
-        for place, cell in marked:
-            if self.decimal_mark not in cell:
-                remedy = "Save the table with one decimal mark, and without separators between thousands."
-                raise self._odd_cell(column, place, "where a mark may be decimal or may separate thousands", remedy)
+        texts = self.texts(column)
+        cells = pc.replace_substring(pa.array(texts, pa.large_string()), MINUS, "-")
+        are_numbers = _matching(cells, NUMBER)
+        if not are_numbers.any() and any(texts):
+            flags = [FLAGS.get(text.lower()) for text in texts]
+            return np.array(texts, object) if None in flags else np.array(flags)
+        if not are_numbers.all():
+            raise self._odd_cell(column, int(are_numbers.argmin()), "which is not a number", "Correct that cell.")
+        other_marks = ".,".replace(self.decimal_mark, "")
+        if (place := pc.index(pc.match_substring_regex(cells, f"[{other_marks}]"), value=True).as_py()) >= 0:
+            remedy = "Save the table with one decimal mark, and without separators between thousands."
+            raise self._odd_cell(column, place, "where a mark may be decimal or may separate thousands", remedy)
+        return _parsed(pc.replace_substring(cells, ",", "."))
 
     def _odd_cell(self, column: str, place: int, why: str, remedy: str) -> BadInputError:
         cell = self.texts(column)[place]
@@ -78,9 +76,31 @@ class Table(NamedTuple):
         return BadInputError(Code.ROWS_VALUE, message, self.file, remedy)
 
 
+def _matching(cells: pa.Array, form: re.Pattern[str]) -> NDArray[np.bool_]:
+    matches = pc.match_substring_regex(cells, f"^(?:{form.pattern})$", ignore_case=True)
+    return np.asarray(matches.to_numpy(zero_copy_only=False))
+
+
+def _parsed(cells: pa.Array) -> NDArray[Any]:
+    """Integers stay integers if they fit, as stamps in nanoseconds must."""
+    cells = pc.utf8_ltrim(cells, "+")
+    if _matching(cells, INTEGER).all():
+        with suppress(pa.ArrowInvalid):
+            return np.array(cells.cast(pa.int64()))
+    return np.array(cells.cast(pa.float64()))
+
+
+def numbers_in(texts: NDArray[Any]) -> NDArray[Any]:
+    """Return the numbers that a recorder wrote in quotes, or the texts themselves if any is something else."""
+    cells = pa.array(texts.ravel(), pa.large_string())
+    if _matching(cells, NUMBER).all() and not pc.any(pc.match_substring(cells, ",")).as_py():
+        return _parsed(cells).reshape(texts.shape)
+    return texts
+
+
 def read_table(root: Path, name: str) -> Table:
     text = _text_of(root / name, name)
-    separator = max(SEPARATORS, key=lambda separator: _fit(text, separator))
+    separator = max(SEPARATORS, key=lambda separator: _fit(text[:CHARACTERS_SAMPLED], separator))
     try:
         rows = list(_rows(text, separator))
     except csv.Error as error:
@@ -121,7 +141,7 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
     lines = (line.removeprefix("# ") for line in io.StringIO(text, newline=""))  # as NumPy writes its headings
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
     for cells in reader:
-        stripped = [cell.strip() for cell in cells]
+        stripped = list(map(str.strip, cells))
         while stripped and not stripped[-1]:
             stripped.pop()
         if stripped:
@@ -132,16 +152,16 @@ def _is_value(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell) or DATE.fullmatch(cell) or cell.lower() in FLAGS)
 
 
-def _fit(text: str, separator: str) -> tuple[bool, bool, int]:
+def _fit(text: str, separator: str) -> tuple[bool, bool, bool, int]:
     """Rate a separator. It must split the headings and the rows alike, and should leave numbers whole."""
     try:
         rows = [row.cells for row in itertools.islice(_rows(text, separator), LINES_SAMPLED)]
     except csv.Error:
-        return False, False, 0
+        return False, False, False, 0
     width = statistics.median_high(map(len, rows[len(rows) // 2 :])) if rows else 0
     has_values = any(_is_value(cell) for cell in rows[-1]) if rows else False
     splits = width > 1 and (separator != " " or all(map(_is_value, rows[-1])))
-    return splits and has_values, splits, -SEPARATORS.index(separator)
+    return splits and has_values, splits, has_values, -SEPARATORS.index(separator)
 
 
 def _first_of_values(rows: list[Row], name: str) -> int:
@@ -155,6 +175,10 @@ def _first_of_values(rows: list[Row], name: str) -> int:
         return all(_is_value(cell) or not cell for cell, is_value in zip(row.cells, usual, strict=False) if is_value)
 
     first = next(place for place, row in enumerate(rows) if is_like_the_rest(row) and any(map(_is_value, row.cells)))
+    # Below headings in words, a row with some values is a damaged row. That matters only if its column is read.
+    words = next((place for place in reversed(range(first)) if not any(map(_is_value, rows[place].cells))), first)
+    if words < first - 1 and all(len(row.cells) == len(usual) for row in rows[words:first]):
+        first = words + 1 if _has_fractions(rows[words + 1]) else first
     has_headings = first > 0 and len(rows[first - 1].cells) >= len(usual)
     if not has_headings and _are_numbered_headings(rows[first], rows[first + 1 :], name):
         return first + 1
@@ -163,11 +187,14 @@ def _first_of_values(rows: list[Row], name: str) -> int:
     return first
 
 
+def _has_fractions(row: Row) -> bool:
+    return any(NUMBER.fullmatch(cell) and not INTEGER.fullmatch(cell) for cell in row.cells)
+
+
 def _refuse_damaged_start(above: list[Row], usual: tuple[bool, ...], name: str) -> None:
     """A first row with one bad cell must not pass for the headings, nor the real headings for a title."""
     full = [row for row in above if len(row.cells) == len(usual)]
-    has_fractions = any(NUMBER.fullmatch(cell) and not INTEGER.fullmatch(cell) for cell in full[-1].cells)
-    if has_fractions or (full[1:] and len(usual) > 1):
+    if _has_fractions(full[-1]) or (full[1:] and len(usual) > 1):
         message = f"line {full[-1].line:,} may be headings, units or a damaged row: {', '.join(full[-1].cells):.80}"
         raise BadInputError(Code.FILE_UNREADABLE, message, name, SAVE_AGAIN)
 
@@ -190,8 +217,8 @@ def _are_numbered_headings(row: Row, below: list[Row], name: str) -> bool:
 
 def _decimal_mark(rows: list[Row], separator: str) -> str:
     """Return the mark of a number that cannot be a thousands separator. With none, no mark is safe to assume."""
-    numbers = (cell for row in rows for cell in row.cells if NUMBER.fullmatch(cell))
-    for cell in numbers:
-        if ("." in cell or "," in cell) and not GROUPED.fullmatch(cell):
+    marked = (cell for row in rows for cell in row.cells if "." in cell or "," in cell)
+    for cell in marked:
+        if not GROUPED.fullmatch(cell) and NUMBER.fullmatch(cell):
             return "." if "." in cell else ","
     return "?" if separator == ";" else "."
