@@ -15,13 +15,15 @@ import yaml
 from natsort import natsorted
 
 from episeal import locations
-from episeal.cli.surveying import Found, Group, grouped, is_recording, recordings_in
+from episeal.cli.folder_recipe import FolderSource
+from episeal.cli.surveying import Found, Group, grouped, is_recording, recordings_in, unknown_episodes_in
 from episeal.demo import write_examples
 from episeal.formats import format_of, readable_formats
 from episeal.formats.bags.survey import USUAL_FPS, Proposal
 from episeal.locations import DEFAULT_RECIPE
 from episeal.model.findings import UserError
 from episeal.model.names import composed
+from episeal.model.recipe_lines import as_yaml
 from episeal.recipe.section import SAFE_NAME
 
 EXAMPLES = Path("examples/recordings")
@@ -42,9 +44,10 @@ def start_project(folder: Path, data: list[Path]) -> str:
             raise UserError(
                 f"{folder / name} exists already, and was left as it is. Give `episeal init` another folder."
             )
-    groups = grouped(_all_recordings(folder, data)) if data else []
+    paths, described = _all_recordings(folder, data)
+    groups = grouped(paths) if paths else []
     template = (locations.workflow_folder() / DEFAULT_RECIPE).read_text(encoding="utf-8")
-    recipe = _recipe_for(folder, groups) if data else template
+    recipe = _recipe_for(folder, groups, described) if data else template
     if not data:
         write_examples(folder / EXAMPLES)
     (folder / DEFAULT_RECIPE).parent.mkdir(parents=True, exist_ok=True)
@@ -55,6 +58,7 @@ def start_project(folder: Path, data: list[Path]) -> str:
         shutil.copyfile(locations.workflow_folder() / "profiles" / CLUSTER, folder / CLUSTER)
     enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
     lacking = dict.fromkeys(key for group in groups for found in group.members for key in found.lacking)
+    lacking |= dict.fromkeys(key for source in described for key in source.lacking)
     first = f"Fill in {', '.join(lacking)} there, then build" if lacking else "To build"
     lines = [
         f"`{_name(folder, number)}` cannot be merged with the first dataset: {_printable(group.reasons[0])}."
@@ -63,6 +67,9 @@ def start_project(folder: Path, data: list[Path]) -> str:
     for found in (group.members[0] for group in groups):
         if found.proposal:
             lines += [f"The topics of {found.path.name}:", *(f"  {_printable(one)}" for one in found.proposal.topics)]
+    lines += [_printable(line) for source in described for line in source.listing]
+    if any("# check:" in line for source in described for line in source.lines):
+        lines.append("Some settings are only likely. Read the recipe's lines that are marked `check`.")
     written = f"Wrote {folder / DEFAULT_RECIPE}{'' if data else ' and example recordings'}."
     return "\n".join([*lines, f"{written} {first}:", f"  {enter}episeal run"])
 
@@ -71,15 +78,27 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 (`resolve` would replace a link's name with its target's)
 
 
-def _all_recordings(folder: Path, data: list[Path]) -> list[Path]:
+def _all_recordings(folder: Path, data: list[Path]) -> tuple[list[Path], list[FolderSource]]:
+    """Return the recordings of known formats, and a description of each folder of other episodes."""
     paths: dict[Path, None] = {}
-    for given in data:
-        if not (found := dict.fromkeys(map(_absolute, recordings_in(given)))):
-            raise UserError(f"No recording was found in {given}. episeal reads {readable_formats()}.")
-        paths |= found
-    if any(_absolute(folder).is_relative_to(path) for path in paths):
+    described = []
+    for given in dict.fromkeys(data):
+        source = unknown_episodes_in(_absolute(given))
+        if source and source.lines:
+            described.append(source)
+        elif found := dict.fromkeys(map(_absolute, recordings_in(given))):
+            paths |= found
+        else:
+            message = f"No recording was found in {given}. episeal reads {readable_formats()}."
+            raise UserError("\n".join([message, *map(_printable, source.listing if source else ())]))
+    whole_folders = [source.root for source in described if not source.glob]
+    if any(_absolute(folder).is_relative_to(path) for path in (*paths, *whole_folders)):
         raise UserError(f"{folder} is inside a recording, and sources are never written to. Choose another folder.")
-    return list(paths)
+    return list(paths), described
+
+
+def _shown(project: Path, path: Path) -> Path:
+    return Path(os.path.relpath(path, project)) if path.is_relative_to(project.parent) else path
 
 
 def _bag_needs(found: Found) -> str:
@@ -107,7 +126,7 @@ def _patterns(project: Path, members: list[Found]) -> Iterator[tuple[str, Found]
     for found in members:
         alike[found.path.parent, found.path.suffix, format_of(found.path)].append(found)
     for (parent, suffix, _), own in alike.items():
-        shown = Path(os.path.relpath(parent, project)) if parent.is_relative_to(project.parent) else parent
+        shown = _shown(project, parent)
         is_exact = len(own) > 1 and set(parent.glob(f"[!.]*{suffix}")) == {one.path for one in own}
         needs = {(*one.lacking, *one.dropped, _bag_needs(one)) for one in own if one.layout}
         if is_exact and len(needs) <= 1 and (suffix or parent != project) and not glob.has_magic(suffix):
@@ -147,6 +166,8 @@ def _source_lines(pattern: str, found: Found, name: str | None, fps: float) -> I
     yield f"- path: {_quoted(pattern)}"
     if name:
         yield f"  name: {name}  # keeps the ids of the sources apart"
+    if found.recorder:
+        yield f"  layout: {found.recorder}"
     yield from (f"  {key}:  # FILL IN, as in `{key}: {example}`" for key, example in found.lacking.items())
     if found.dropped:
         yield f"  drop_features: {_quoted(found.dropped)}  # the next row's images, on which lerobot's policies fail"
@@ -186,6 +207,18 @@ def _dataset_lines(folder: Path, number: int, group: Group) -> Iterator[str]:
     yield from ("  # drop_features: []", "  # on_error: skip")
 
 
-def _recipe_for(folder: Path, groups: list[Group]) -> str:
-    datasets = (f"  {line}" for number, group in enumerate(groups, 1) for line in _dataset_lines(folder, number, group))
+def _folder_lines(folder: Path, number: int, source: FolderSource) -> Iterator[str]:
+    yield f"- name: {_quoted(_name(folder, number))}"
+    yield "  sources:"
+    yield from (_printable(f"    # {line}") for line in source.listing)
+    yield f"    - path: {as_yaml(str(_shown(_absolute(folder), source.root) / source.glob))}"
+    yield from (f"      {line}" for line in source.lines)
+    yield "  # on_error: skip"
+
+
+def _recipe_for(folder: Path, groups: list[Group], described: list[FolderSource]) -> str:
+    lines = [line for number, group in enumerate(groups, 1) for line in _dataset_lines(folder, number, group)]
+    for number, source in enumerate(described, len(groups) + 1):
+        lines += _folder_lines(folder, number, source)
+    datasets = (f"  {line}" for line in lines)
     return "\n".join(["# yaml-language-server: $schema=schema.json", "datasets:", *datasets, ""])

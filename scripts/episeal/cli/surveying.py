@@ -9,20 +9,25 @@ from typing import Any, NamedTuple
 from natsort import natsorted
 
 from episeal.assemble.bake import controller_differences
+from episeal.cli.folder_listing import list_folder
+from episeal.cli.folder_recipe import FolderSource, propose_source
 from episeal.compile.compiler import compile_pipeline
 from episeal.compile.reading import compile_reading
 from episeal.convert.agreement import differences
 from episeal.formats import format_of, open_recording
+from episeal.formats.arrays import HDF5
 from episeal.formats.bags import BAG
 from episeal.formats.bags.survey import Proposal, survey
-from episeal.formats.sim import campaign
+from episeal.formats.folders.episodes import EpisodeFinder
+from episeal.formats.folders.layouts import layout_of
+from episeal.formats.sim import CAMPAIGN, campaign
 from episeal.formats.sim.episode_files import BAKE
 from episeal.model.findings import BadInputError, Findings, MissingSettingError, having
 from episeal.model.layout import Layout
 from episeal.recipe.dataset import Dataset
 from episeal.runtime.progress import with_progress
 
-SEARCH_DEPTH = 4
+SEARCH_DEPTH = 6
 # Placeholders that let a source open, so that its other missing keys show. They are never written to the recipe.
 STAND_INS = {"fps": 1, "task": "?", "control_space": "joint_pos", "channel_order": "rgb", "task_columns": []}
 
@@ -32,7 +37,7 @@ class Found(NamedTuple):
 
     `lacking` maps each key that the user must fill in to an example value. If the recording did not open, `origin` is
     None and `trouble` says why. `dropped` lists the cameras that the recipe should leave out, and `layout` omits them.
-    Only a bag has a `proposal`.
+    Only a bag has a `proposal`, and only the folder of a known recorder a `recorder`, which is its `layout` key.
     """
 
     path: Path
@@ -43,6 +48,7 @@ class Found(NamedTuple):
     dropped: tuple[str, ...] = ()
     trouble: str = ""
     proposal: Proposal | None = None
+    recorder: str | None = None
 
 
 @dataclass
@@ -65,7 +71,25 @@ def recordings_in(path: Path, depth: int = 0) -> Iterator[Path]:
             yield from recordings_in(inner, depth + 1)
 
 
+def unknown_episodes_in(path: Path) -> FolderSource | None:
+    """Describe a folder, unless it holds known recordings. Arrays whose cameras lie beside them are not yet one."""
+    if not path.is_dir():
+        return None
+    listing = list_folder(path, is_recording, may_be_part=lambda inner: format_of(inner) in (HDF5, CAMPAIGN))
+    if not listing.recordings:
+        return propose_source(path, listing.names)
+    if any(format_of(recording) not in (HDF5, CAMPAIGN) for recording in listing.recordings):
+        return None
+    source = propose_source(path, listing.names)
+    if not (source and source.has_camera_files):
+        return None
+    layout = look_into(listing.recordings[0]).layout
+    return None if layout and layout.cameras else source
+
+
 def look_into(path: Path) -> Found:
+    if known := layout_of(path):
+        return _opened(path, {"layout": known.name})._replace(recorder=known.name)
     if format_of(path) is not BAG:
         return _opened(path, {})
     try:
@@ -84,7 +108,9 @@ def _opened(path: Path, settings: dict[str, Any]) -> Found:
     while True:
         try:
             dataset, findings = Dataset.model_validate({"name": "any", "sources": [settings]}), Findings(repairing=True)
-            recording = open_recording(compile_reading(sample, dataset.sources[0], dataset, findings))
+            inside = EpisodeFinder(dataset.sources[0]).episodes_in(path) if "layout" in settings else None
+            scope = inside.episodes[0].scope if inside and inside.episodes else None
+            recording = open_recording(compile_reading(sample, dataset.sources[0], dataset, findings, scope=scope))
             if recording.lacks_features:  # a LeRobot folder's other features still show where it belongs
                 layout = recording.layout if recording.mappings is None else None
                 return Found(path, lacking, layout, trouble=str(having("fault", findings)[0]))
@@ -139,8 +165,14 @@ def grouped(paths: list[Path]) -> list[Group]:
     groups: list[Group] = []
     unopened: dict[tuple[Path, str], list[Found]] = defaultdict(list)
     orders: dict[frozenset[str], list[str]] = {}
+    of_recorders: dict[tuple[Path, str], Found] = {}
     for path in with_progress(paths, len(paths), "recordings opened"):
-        found = _with_joint_order(look_into(path), orders)
+        # A recorder's episodes in one folder are alike, and there may be thousands.
+        known = layout_of(path)
+        sibling = of_recorders.get((path.parent, known.name)) if known else None
+        found = sibling._replace(path=path) if sibling else _with_joint_order(look_into(path), orders)
+        if found.recorder and found.layout:
+            of_recorders[path.parent, found.recorder] = found
         if found.layout is None:
             unopened[found.path.parent, found.path.suffix].append(found)
         elif group := next((one for one in groups if not _reasons_against(_leader(one), found)), None):

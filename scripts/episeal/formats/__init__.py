@@ -95,6 +95,8 @@ def _unreadable(path: Path, settings: ReaderSettings) -> BadInputError:
         )
     elif found:
         remedy = "Save its arrays as HDF5 or Zarr, or add the record to `exclude`."
+    elif path.is_dir() and not remedy:
+        remedy = "If it has episodes' files, name them in the source's `features`. `episeal init --from` writes those."
     return BadInputError(Code.SOURCE_FORMAT, f"{what}. episeal reads {readable_formats()}", None, remedy)
 
 

@@ -11,12 +11,19 @@ from episeal.recipe.reading import CampaignSettings
 from episeal.storage import files
 
 
+def _has_simulators_files(episode: Path) -> bool:
+    """The name `ep_0000` says nothing, as a lab's own recorder may use it too."""
+    return (episode / "traj.npz").is_file() or any(episode.glob("imgs/render_*.json"))
+
+
 def is_episode(path: Path) -> bool:
-    return (path / "traj.npz").is_file() or (path.name.startswith("ep_") and path.is_dir())
+    if not (path.name.startswith("ep_") and path.is_dir()):
+        return (path / "traj.npz").is_file()
+    return _has_simulators_files(path) or (path.parent.parent.name == "data" and is_campaign(path.parents[2]))
 
 
 def is_campaign(path: Path) -> bool:
-    return (path / "data").is_dir() and next(path.glob("data/*/ep_*/"), None) is not None
+    return (path / "data").is_dir() and any(map(_has_simulators_files, path.glob("data/*/ep_*/")))
 
 
 def _mistake(key: str, message: str) -> RecipeError:
