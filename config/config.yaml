@@ -11,6 +11,14 @@ datasets:
         features:                    # the same channel names as in the recordings above
           observation.state: {from: observations/qpos, names: [shoulder, elbow, gripper]}
           action: {from: action, names: [shoulder, elbow, gripper]}
+      - path: examples/recordings/bench/take_*   # a folder for each episode, from a home-made recorder
+        fps: 15
+        task: {file: notes.json, field: task}
+        features:
+          observation.state: {file: state.csv, field: [shoulder, elbow, gripper]}
+          action: {file: action.csv, field: [shoulder, elbow, gripper]}
+          observation.images.side: {file: "side/*.jpg"}
+          observation.images.wrist: {file: wrist.mp4}
     exports: [lerobot-v2.1]
     # exclude: ["*-test"]            # record ids or globs
     # drop_features: [observation.images.wrist]

@@ -16,6 +16,7 @@ PAGES = [*sorted(CHECKOUT.glob("*.md")), *sorted(CHECKOUT.glob("config/*.md")), 
 JOBS = (
     "merging",
     "converting",
+    "folders",
     "shaping",
     "review",
     "transforms",
@@ -46,6 +47,14 @@ def test_each_pages_recipe_builds_from_the_example_recordings(project, examples,
     release = project.build(**recipe["datasets"][0] | {"name": "set"})
     assert release.manifest["episodes"]
     assert "source.unused_setting" not in release.codes("warning")
+
+
+@pytest.mark.integration
+def test_the_sources_on_the_folders_page_build(project, examples):
+    Path("examples").symlink_to(examples)
+    by_wildcards, by_time = [yaml.safe_load(block) for block in blocks("docs/folders.md", "yaml")[1:]]
+    frames = project.build(**by_wildcards).info["total_frames"]
+    assert project.build(**by_time).info["total_frames"] == frames - 2  # each last tick is after the last stamp
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
