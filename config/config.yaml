@@ -15,8 +15,8 @@ datasets:
         fps: 15
         task: {file: notes.json, field: task}
         features:
-          observation.state: {file: state.csv, field: [shoulder, elbow, gripper]}
-          action: {file: action.csv, field: [shoulder, elbow, gripper]}
+          observation.state: {file: state.csv, field: [shoulder, elbow, gripper], dtype: float32}
+          action: {file: action.csv, field: [shoulder, elbow, gripper], dtype: float32}
           observation.images.side: {file: "side/*.jpg"}
           observation.images.wrist: {file: wrist.mp4}
     exports: [lerobot-v2.1]

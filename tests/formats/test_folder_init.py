@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 import yaml
+from test_layouts import RECORDERS
 
 from episeal.cli import folder_recipe
 from episeal.cli.starter_recipe import start_project
@@ -134,14 +135,25 @@ def test_only_a_sample_of_many_episodes_is_opened(project, monkeypatch):
     assert len(opened) == 5
 
 
-def test_a_known_layout_is_named(project):
-    rows = [{"idx": 0, "colors": {"color_0": "colors/000000_color_0.jpg"}, "states": {}, "actions": {}}]
+def test_a_longer_name_is_no_further_episode(project):
     for episode in range(2):
-        write_json(f"raw/episode_000{episode}/data.json", {"info": {}, "text": {"goal": "wipe"}, "data": rows})
-        write_images(f"raw/episode_000{episode}/colors", episode, ["000000_color_0.jpg"])
+        write_csv(f"raw/ep_{episode}.csv", joint_columns(episode, 20))
+        write_csv(f"raw/ep_{episode}_force.csv", {"force": np.arange(20) / 3})
     found, said = initialised()
-    assert found == {"path": "raw/*", "layout": "unitree", "fps": None}
-    assert "Fill in fps" in said
+    exclude = yaml.safe_load(Path("config/config.yaml").read_text())["datasets"][0]["exclude"]
+    assert "raw has 2 episodes" in said
+    assert project.build(sources=[found | {"fps": 10, "task": "wipe"}], exclude=exclude).info["total_episodes"] == 2
+
+
+@pytest.mark.parametrize("name", RECORDERS)
+def test_a_known_layout_is_named_with_the_keys_that_it_asks_for(project, name):
+    write, keys, _ = RECORDERS[name]
+    for episode in range(2):
+        write(episode)
+    found, said = initialised()
+    assert found["layout"] == name
+    assert ("fps" in found) == ("Fill in fps" in said) == ("fps" in keys)
+    assert "does not open" not in Path("config/config.yaml").read_text()
 
 
 def test_folders_called_ep_are_no_campaign(project):

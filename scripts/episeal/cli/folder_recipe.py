@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from glob import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ MOST_FILES, MOST_NAMES = 60, 40
 class FolderSource(NamedTuple):
     """`glob` is the end of the source's `path`, below `root`, and `lines` are its other keys.
 
-    `listing` says what the files hold, and `lacking` what the user must fill in.
+    `listing` says what the files hold, and `lacking` what the user must fill in. `exclude` is for the dataset.
     """
 
     root: Path
@@ -30,6 +31,7 @@ class FolderSource(NamedTuple):
     lines: list[str]
     listing: list[str]
     lacking: list[str]
+    exclude: list[str]
     has_camera_files: bool
 
 
@@ -150,7 +152,7 @@ def propose_source(root: Path, names: list[str]) -> FolderSource | None:
     folder = _episode_folder(list(contents))
     listing = list(_listing(unit, contents, folder))
     if not used:
-        return FolderSource(root, "", [], listing, [], has_camera_files=False)
+        return FolderSource(root, "", [], listing, [], [], has_camera_files=False)
     pairing = pair(used, times_in(contents))
     lines = [f"fps: {pairing.fps:g}  # {pairing.basis}" if pairing.fps else "fps:  # FILL IN, as in `fps: 30`"]
     lines += _task_lines(contents, folder)
@@ -166,4 +168,5 @@ def propose_source(root: Path, names: list[str]) -> FolderSource | None:
     lines.append("features:" + f"  # FILL IN: call one feature {wanted}. The files do not say which" * bool(unnamed))
     lines += [_feature_line(stream, folder, is_used=stream in used) for stream in streams]
     glob = filled(folder, dict.fromkeys(unit.sample[0], "*")).rstrip("/")
-    return FolderSource(root, glob, lines, listing, lacking, any(is_camera(stream.pattern) for stream in used))
+    exclude = [f"*{escape(ending)}" for ending in unit.false_endings]
+    return FolderSource(root, glob, lines, listing, lacking, exclude, any(is_camera(stream.pattern) for stream in used))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from episeal.cli.folder_contents import fields_in, is_camera, is_data
 from episeal.cli.folder_listing import IDENTIFIER, SAMPLED, form_of, names_an_episode
 from episeal.model.layout import words_of
-from episeal.model.patterns import SPLIT, WILDCARD, filled, find, is_series
+from episeal.model.patterns import SPLIT, TIME, WILDCARD, filled, find, is_series
 
 TAKE = "take"
 SPLITS = {"train", "training", "val", "valid", "validation", "test", "eval"}
@@ -27,7 +27,8 @@ Values = dict[str, str]
 class Unit(NamedTuple):
     """`patterns` are below `root`, and `sample` has the values of their wildcards for a few episodes.
 
-    `others` are the listed files that belong to no episode.
+    `others` are the listed files that belong to no episode. `false_endings` are those of values that a wildcard
+    takes from another of the episode's files, as `ep_{take}.csv` takes `1_force` from `ep_1_force.csv`.
     """
 
     root: Path
@@ -35,6 +36,7 @@ class Unit(NamedTuple):
     sample: list[Values]
     episodes: int
     others: list[str]
+    false_endings: list[str]
 
 
 def _name_streams(names: set[str]) -> bool:
@@ -151,21 +153,34 @@ def _patterns(names: list[str], episodes: list[Values]) -> tuple[list[str], list
     return sorted(patterns), sorted(left)
 
 
-def _count(root: Path, pattern: str) -> int:
+def _false_endings(patterns: list[str]) -> list[str]:
+    endings = set()
+    for pattern, other in itertools.permutations(patterns, 2):
+        start, _, end = pattern.rpartition(f"{{{TAKE}}}")
+        between = other.removeprefix(f"{start}{{{TAKE}}}").removesuffix(end)
+        if other == f"{start}{{{TAKE}}}{between}{end}" and f"{{{TAKE}}}" not in start and "/" not in between:
+            endings.add(between)
+    return sorted(endings)
+
+
+def _count(root: Path, pattern: str, false_endings: list[str]) -> int:
     folder = pattern.rpartition("/")[0]
     shortest = folder if is_series(pattern) and f"{{{TAKE}}}" in folder else pattern
-    wildcards = [name for name in WILDCARD.findall(shortest) if name != "time"]
-    return len({tuple(match.values[name] for name in wildcards) for match in find(root, shortest, {})})
+    wildcards = [name for name in WILDCARD.findall(shortest) if name != TIME]
+    found = (match.values for match in find(root, shortest, {}))
+    real = (values for values in found if not values[TAKE].endswith(tuple(false_endings)))
+    return len({tuple(values[name] for name in wildcards) for values in real})
 
 
 def find_unit(root: Path, names: list[str]) -> Unit | None:
     if not (anchors := _anchors(names)):
         return None
     if (level := _episode_level(anchors)) is None:
-        return Unit(root, sorted(names), [{}], 1, [])
+        return Unit(root, sorted(names), [{}], 1, [], [])
     episodes = _episodes(root, anchors, level)
     patterns, others = _patterns(names, episodes)
     sample = episodes[:: -(-len(episodes) // SAMPLED)]
     anchor = "/".join(anchors[0])
     first = next((pattern for pattern in patterns if filled(pattern, episodes[0]) == anchor), None)
-    return Unit(root, patterns, sample, _count(root, first), others) if first else None
+    endings = _false_endings(patterns)
+    return Unit(root, patterns, sample, _count(root, first, endings), others, endings) if first else None

@@ -20,6 +20,7 @@ from episeal.cli.surveying import Found, Group, grouped, is_recording, recording
 from episeal.demo import write_examples
 from episeal.formats import format_of, readable_formats
 from episeal.formats.bags.survey import USUAL_FPS, Proposal
+from episeal.formats.folders.layouts import known_layouts
 from episeal.locations import DEFAULT_RECIPE
 from episeal.model.findings import UserError
 from episeal.model.names import composed
@@ -168,6 +169,8 @@ def _source_lines(pattern: str, found: Found, name: str | None, fps: float) -> I
         yield f"  name: {name}  # keeps the ids of the sources apart"
     if found.recorder:
         yield f"  layout: {found.recorder}"
+        hints = known_layouts()[found.recorder].hints
+        yield from (_printable(f"  # {hint}") for key, hint in hints.items() if key in found.lacking)
     yield from (f"  {key}:  # FILL IN, as in `{key}: {example}`" for key, example in found.lacking.items())
     if found.dropped:
         yield f"  drop_features: {_quoted(found.dropped)}  # the next row's images, on which lerobot's policies fail"
@@ -177,8 +180,9 @@ def _source_lines(pattern: str, found: Found, name: str | None, fps: float) -> I
         yield _printable(f"  # {found.path.name} does not open yet: {found.trouble}")
     if found.proposal or not (found.layout and found.origin):
         return
-    yield _printable(f"  # {found.path.name} is {found.origin['format']}. It gives these features:")
-    made_from = found.origin["features"]
+    what = f"has the layout {found.recorder}" if found.recorder else f"is {found.origin['format']}"
+    yield _printable(f"  # {found.path.name} {what}. It gives these features:")
+    made_from = None if found.recorder else found.origin["features"]
     for feature_name, feature in found.layout.features.items():
         parts = made_from[feature_name].get("from") if isinstance(made_from, dict) else None
         paths = [part["array"] for part in parts if "array" in part] if isinstance(parts, list) else []
@@ -213,6 +217,8 @@ def _folder_lines(folder: Path, number: int, source: FolderSource) -> Iterator[s
     yield from (_printable(f"    # {line}") for line in source.listing)
     yield f"    - path: {as_yaml(str(_shown(_absolute(folder), source.root) / source.glob))}"
     yield from (f"      {line}" for line in source.lines)
+    if source.exclude:
+        yield f"  exclude: {as_yaml(source.exclude)}  # files whose names only look like those of further episodes"
     yield "  # on_error: skip"
 
 
