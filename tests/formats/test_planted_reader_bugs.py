@@ -12,7 +12,7 @@ import edits
 import folders
 from episeal import formats
 from episeal.alignment import spans
-from episeal.formats.arrays import conventions, sidecar_videos, tree
+from episeal.formats.arrays import conventions, side_streams, sidecar_videos, tree
 from episeal.formats.arrays import reader as arrays
 from episeal.formats.bags import cues
 from episeal.formats.bags import reader as bag
@@ -25,7 +25,7 @@ from episeal.formats.sim import reader as sim
 from episeal.model.findings import UserError
 from episeal.recipe.reading import ReaderSettings
 from raw_files import film, write_aloha, write_buffer, write_demos, write_real_robot
-from recordings import TOP, WRIST, png, write_recording
+from recordings import TOP, WRIST, png, write_recording, write_video
 from rlds_files import TEXT, image, write_rlds
 
 REFUSED = r"proof\.rows|proof\.pictures|tasks\.mismatch|rows\.length|video\.length"
@@ -86,6 +86,15 @@ def episode_folders():
     for number in range(2):
         folders.write_episode(f"raw/{number}", number, frames=4)
     return {"sources": folders.source()}
+
+
+def store_with_side_cars():
+    write_buffer("raw/a.zarr", (4, 4), pictures=None)
+    for number in range(2):
+        write_video(Path(f"raw/a.zarr/top/{number}.mp4"), film(3, number, 4), fps=10)
+        folders.write_csv(f"raw/a.zarr/force/{number}.csv", {"force": range(number, number + 4)})
+    features = {TOP: {"file": "top/{episode}.mp4"}, "observation.force": {"file": "force/{episode}.csv"}}
+    return edits.edited(SOURCES, "sources/0/features", features)
 
 
 def timed_folders():
@@ -236,6 +245,12 @@ BUGS = {
     episode_folders: FOLDERS | {"a lost last row": after(pairing, "common_length", lambda length: length - 1)},
     timed_folders: FOLDERS
     | {"a lost first row": after(spans, "covered", lambda cover: cover._replace(start=cover.start + 100 * bags.MS))},
+    store_with_side_cars: {
+        "values one row late": FOLDERS["values one row late"],
+        "the files of another episode": before(
+            side_streams.SideStreams, "take", lambda _files, _number, rows: (0, rows)
+        ),
+    },
     bagged: {
         "pictures one tick late": before(bag._Reader, "_images", lambda _reader, tap, times: (tap, late(times))),
         "tasks one tick late": before(cues.Tasks, "at", lambda _tasks, moments: [moments - 50 * bags.MS]),

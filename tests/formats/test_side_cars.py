@@ -143,6 +143,15 @@ def test_a_video_beside_a_bag_is_sampled_with_its_topics(project, bag):
     assert "has no stamps" in refusal(project, sources=bags.source(features={TOP: {"file": "{stem}.mp4"}}))
 
 
+def test_a_bags_folder_holds_its_task_and_labels(project):
+    for name, success in (("a", "true"), ("b", "false")):
+        bags.write_bag(f"raw/{name}", bags.joints(range(0, 300, 10)))
+        Path(f"raw/{name}/notes.json").write_text(f'{{"task": "wave {name}", "success": {success}}}')
+    task, success = ({"file": "notes.json", "field": field} for field in ("task", "success"))
+    release = project.build(sources=bags.source(task=task, labels={"success": success}), where="label.success")
+    assert {item["task"] for item in read_items(release.root)} == {"wave a"}
+
+
 def test_two_arms_join_with_their_names(project):
     topics = ["/left/joint_states", "/right/joint_states"]
     left, right = bags.joints(range(0, 500, 10), topic=topics[0]), bags.joints(range(0, 500, 40), topic=topics[1])
