@@ -137,7 +137,8 @@ CASES = [
     ("task_topic", bag, {"sources/0/task_topic": "/task"}, "`task_topic` does nothing"),
     ("message_types", bag, {"sources/0/message_types": "Grip.msg"}, "`message_types` does nothing"),
     ("episode_markers episode_gap", bag, {"sources/0/episode_gap": 1}, "either `episode_markers` or `episode_gap`"),
-    ("frames until_end", arrays, {"sources/0/features/action/until_end": True}, "goes only with `topic`"),
+    ("frames until_end", arrays, {"sources/0/features/action/until_end": True}, "`until_end` does nothing"),
+    ("time", bag, {"sources/0/features/action/time": {"rate": 5}}, "`time` goes only with"),
     ("category", blind, {"sources/0/category": "a"}, "`category` means nothing"),
     ("field listing schema code_commit", blind, {"code_commit": "a"}, "means nothing for `kind: lerobot`"),
     ("subsets", fields, {"listing/subsets": {"far": {"city": "z"}}}, "the subset `far`"),
@@ -161,10 +162,10 @@ ALWAYS_USED = {
     "the release records it": "description license authors citation repo_id revision date name unit prefix date_key "
     "constants",
     "it says what to read, and a wrong value is refused": "datasets kind sources path from array slice episode_ends "
-    "dataset axes step offset id group drop feature a b flags agreements cameras topic stop only",
+    "dataset axes step offset id group drop feature a b flags agreements cameras topic stop only file layout labels",
     "it is a limit or a rule, which holds also where nothing meets it": "on_error min_frames drop_duplicates archived "
     "tolerance clip invalid expected_records limit p99_limit min_fraction start end size fit value where keep_releases "
-    "files checksum",
+    "files checksum optional placeholders",
     "it is a target": "exports format",
 }
 
