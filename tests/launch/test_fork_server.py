@@ -30,6 +30,28 @@ def tell(episode):
         time.sleep(0.01)
     return {}
 """
+UNTIDY = """
+import atexit, os, sys, tempfile
+
+notes = open("notes.txt", "w")
+notes.write(f"{input()} in a fork: {'serve' in sys.argv}")
+scratch = tempfile.TemporaryDirectory(prefix="scratch-", dir=os.getcwd())
+atexit.register(os.mkdir, "ended")
+
+def tell(episode):
+    return {}
+"""
+# Its step dies as if memory ran out, and leaves a process that waits while the file `hold` exists.
+DYING = """
+import os, time
+
+def tell(episode):
+    if os.fork():
+        os.kill(os.getpid(), 9)
+    while os.path.exists("hold"):
+        time.sleep(0.01)
+    os._exit(0)
+"""
 MODULE = """
 from episeal.locations import snakefile
 {setting}
@@ -104,6 +126,23 @@ def test_a_killed_job_is_tried_again(telling, victim):
     assert "sealed" in running.finish()
 
 
+def test_a_function_can_prompt_and_its_files_are_closed_at_the_end(telling):
+    Path("tell.py").write_text(UNTIDY)
+    telling.run("--cores", "1", "--until", "convert", input="typed\n")
+    assert Path("notes.txt").read_text() == "typed in a fork: True"
+    assert Path("ended").exists()
+    assert list(Path().glob("scratch-*")) == []
+
+
+def test_a_step_that_dies_fails_at_once_although_its_own_processes_live(telling):
+    Path("tell.py").write_text(DYING)
+    Path("hold").touch()
+    try:
+        telling.start("--cores", "1").finish(status=1)
+    finally:
+        Path("hold").unlink()
+
+
 def test_jobs_run_on_their_own_once_the_server_is_killed(telling):
     running, step, folder = held(telling, "--retries", "1")
     step.parent().kill()
@@ -129,3 +168,10 @@ def test_a_prefix_for_shell_commands_reaches_the_step(telling, setting, is_fork)
     command = [sys.executable, "-m", "snakemake", "--cores", "1", "--until", "convert"]
     subprocess.run(command, check=True, capture_output=True)
     assert {facts["is_fork"] for facts in told()} == {is_fork}
+
+
+def test_a_module_path_that_the_snakefile_sets_reaches_the_step(telling):
+    Path("Snakefile").write_text(MODULE.format(setting="") + 'onstart:\n    os.environ["PYTHONPATH"] = "own"\n')
+    command = [sys.executable, "-m", "snakemake", "--cores", "1", "--until", "convert"]
+    subprocess.run(command, check=True, capture_output=True)
+    assert {facts["is_fork"] for facts in told()} == {False}

@@ -32,6 +32,7 @@ from episeal.transforms.following import with_modality_of
 from episeal.transforms.formulas.values import Channel, FormulaError
 
 Arrays = dict[str, NDArray[Any]]
+MODULE_PREFIX = "episeal_transform_"
 
 
 class FunctionError(UserError):
@@ -69,7 +70,7 @@ class _Loaded:
             other._watch.forget_modules()
         folders = {str(path.parent) for path in self._listed if path.suffix == ".py"}
         sys.path += sorted(folders.difference(sys.path))
-        module = ModuleType(f"episeal_transform_{function.sha256}")
+        module = ModuleType(MODULE_PREFIX + function.sha256)
         sys.modules[module.__name__] = module  # dataclasses look their module up
         try:
             with _users_code(function, "while it was loaded"), self._watch.watching():
@@ -115,6 +116,11 @@ class _Loaded:
 
 _LOADED: dict[tuple[UserFunction, Path], _Loaded] = {}
 _LOADING = threading.Lock()
+
+
+def has_loaded_functions() -> bool:
+    """Whether a user's file has run in this process, even if it then failed."""
+    return any(name.startswith(MODULE_PREFIX) for name in list(sys.modules))
 
 
 def _loaded(function: UserFunction) -> _Loaded:
