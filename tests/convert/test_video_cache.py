@@ -1,6 +1,7 @@
 """Video is read as seldom as its checks allow, and an edit that leaves its frames alone opens none of it."""
 
 import hashlib
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -197,6 +198,28 @@ def test_damaged_entries_and_copies_are_made_again(project):
     checksum = hashlib.sha256(video_file(root).read_bytes()).hexdigest()
     damage.flip_bit(next(project.results.glob(f"work/store/*/{checksum}")), keep_time=False)
     assert project.build(**FORMULA).root.name == project.clean_release()
+
+
+@pytest.mark.parametrize("keys", [SMALL, {"trim": {"start": 0.2}}])
+def test_a_clip_that_the_disk_has_damaged_costs_no_episode(project, keys):
+    write_recording("raw/a", lengths=[12, 12], gop=2)
+    clip = next(project.build(on_error="skip", **keys).root.glob("videos/**/*.mp4"))
+    before = clip.stat()
+    damage.writable(clip)
+    damage.corrupt_packet(clip, 1)
+    os.utime(clip, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(UserError, match="Check the disk"):
+        project.build(check={"video": "full"})
+    assert project.build().root.name == project.clean_release()
+
+
+def test_the_summary_counts_the_video_that_a_conversion_did_not_read(project):
+    write_recording("raw/a", per_file=4)
+    project.build()
+    project.build(**FORMULA)
+    assert "For 1 linked file of earlier builds" in project.said
+    project.build(forced=["convert"])
+    assert "linked file" not in project.said
 
 
 def test_prune_leaves_the_entries_of_a_clean_build(project):

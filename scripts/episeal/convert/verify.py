@@ -78,6 +78,7 @@ def _checked(job: Job, part: ConvertedPart) -> ConvertedPart:
             reading.run(episodes)
         if findings.faulty_episodes.isdisjoint(episode.number for episode in episodes):
             break
+        _require_intact(stored, [episode for episode in episodes if episode.number in findings.faulty_episodes])
         episodes = without_faulty(encoder, episodes)  # that makes new files, which must be read back too
     changes = {
         "layout": _with_video_info(part.layout, episodes, reading.videos) if episodes else part.layout,
@@ -92,6 +93,12 @@ def _checked(job: Job, part: ConvertedPart) -> ConvertedPart:
         ),
     }
     return part.model_copy(update=changes)
+
+
+def _require_intact(stored: StoredFiles, faulty: list[EpisodeRow]) -> None:
+    """The cache gives files unread, and damage to our own copy must not count as a fault of the recording."""
+    for name in sorted({clip.file for episode in faulty for clip in episode.clips.values()}):
+        stored.read_back(name)
 
 
 class _Sampled(NamedTuple):

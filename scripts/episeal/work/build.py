@@ -209,7 +209,14 @@ class Build:
         self.place(record.files[name], in_release, record.id)
 
     def place(self, state: FileState, in_release: str, record: str) -> None:
-        self.place_link(Link(state, record, record not in self.converted), in_release)
+        is_old = record not in self.converted or state.changed_ns < self._reused_before_ns
+        self.place_link(Link(state, record, is_old), in_release)
+
+    @cached_property
+    def _reused_before_ns(self) -> int:
+        """When the last build ended. A record that is converted again takes older video from the cache, unread."""
+        last = self.plan.results.state
+        return last.stat().st_mtime_ns if last.exists() and not self.plan.afresh else 0
 
     def place_cached(self, key: str, name: str, in_release: str) -> None:
         self.place_link(Link(self.cached_files(key)[name], None, not self.cache.is_of_this_run(key)), in_release)
