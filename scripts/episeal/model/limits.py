@@ -10,7 +10,7 @@ class Limit(NamedTuple):
     meaning: str
 
 
-METADATA_BYTES = Limit(GIB, "bytes in one JSON, JSON Lines or text file")
+METADATA_BYTES = Limit(GIB, "bytes in one JSON, JSON Lines, CSV, text or image file")
 # The parser stops at 200, and a manifest holds a source's metadata some levels down.
 JSON_DEPTH = Limit(180, "levels of nesting in a source's JSON or attributes")
 SHEET_BYTES = Limit(256 * 2**20, "bytes, or cells, in a review sheet")
@@ -31,7 +31,7 @@ BAG_CHUNK_BYTES = Limit(GIB, "bytes in one chunk or message of a bag, once decom
 DEFINITION_BYTES = Limit(2**20, "bytes in the definition of one message type")
 RLDS_RECORD_BYTES = Limit(2**31 - 1, "bytes in one episode of an RLDS dataset, as protobuf allows")
 RLDS_EPISODES = Limit(10**7, "episodes in one RLDS dataset")
-ALIGNED_ROWS = Limit(10_000_000, "rows in one episode of a bag")
+ALIGNED_ROWS = Limit(10_000_000, "rows in one episode of a bag, or of a source with a `time`")
 PICTURE_PIXELS = Limit(8192 * 8192, "pixels in one image")
 
 
