@@ -1,4 +1,4 @@
-"""Proves that each row uses the samples that the alignment rule selects, and holds those messages' values.
+"""Proves that each row uses the samples that the alignment rule selects, and holds those samples' values.
 
 It shares no code with `episeal.alignment`. That package searches for samples; this module checks each chosen sample
 against its neighbours.

@@ -67,7 +67,7 @@ def _walk(root: Path, folder: Path, is_recording: Test, may_be_part: Test) -> It
             yield root / folder / alike[0]
         yield folder, alike
     forms = _by_form([entry.name for entry in entries if entry.is_dir()])
-    for alike in forms[: MOST_FORMS if len(forms) <= MOST_FORMS else SAMPLED]:
+    for alike in forms if len(forms) <= MOST_FORMS else forms[:SAMPLED]:
         for name in _sample(alike):
             yield from _walk(root, folder / name, is_recording, may_be_part)
 

@@ -13,7 +13,7 @@ from episeal.cli.folder_streams import Contents, Stream, first_of, pair, streams
 from episeal.cli.folder_units import TAKE, Unit, find_unit
 from episeal.model.findings import counted, some
 from episeal.model.layout import ACTION, STATE, words_of
-from episeal.model.patterns import SPLIT, TIME, WILDCARD, check_pattern, filled, wildcards_of
+from episeal.model.patterns import SPLIT, WILDCARD, check_pattern, filled, wildcards_of
 from episeal.model.recipe_lines import as_yaml
 
 TASK_WORD = re.compile(r"(task|instruction|prompt|goal|text|language|description)s?")
@@ -121,7 +121,7 @@ def _flow(keys: dict[str, Any], folder: str) -> str:
 
 def _feature_line(stream: Stream, folder: str, *, is_used: bool) -> str:
     field = stream.fields if stream.fields[1:] else stream.fields[0]
-    keys = {key: value for key, value in {"file": stream.pattern, "field": field, TIME: stream.time}.items() if value}
+    keys = {key: value for key, value in {"file": stream.pattern, "field": field, "time": stream.time}.items() if value}
     line = f"{as_yaml(stream.name)}: {_flow(keys, folder)}"
     if not is_used:
         return f"  # {line}  # some episodes lack it"

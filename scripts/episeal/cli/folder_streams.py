@@ -226,4 +226,5 @@ def pair(streams: list[Stream], times: list[Times]) -> Pairing:
     fps = _rounded(base.header_rate) if base.header_rate else None
     if spread > MOST_SPARE:
         _by_rates(streams, base, fps)
-    return Pairing(fps, "check: it is from a video's header, which is often wrong", spread * (spread <= MOST_SPARE))
+    spare = spread if spread <= MOST_SPARE else 0
+    return Pairing(fps, "check: it is from a video's header, which is often wrong", spare)

@@ -1,6 +1,7 @@
 """Finds the repeating unit of an unknown folder: which files make one episode, and the patterns that name them."""
 
 import itertools
+import math
 import os
 import re
 from collections import defaultdict
@@ -39,7 +40,7 @@ class Unit(NamedTuple):
     false_endings: list[str]
 
 
-def _name_streams(names: set[str]) -> bool:
+def _are_stream_names(names: set[str]) -> bool:
     return all(any(map(STREAM_WORD.fullmatch, words_of(name))) and not names_an_episode(name) for name in names)
 
 
@@ -69,7 +70,7 @@ def _episode_level(anchors: list[Parts]) -> int | None:
         is_numbered = all("#" in form_of(name) for name in names)
         if names <= SPLITS or any(map(is_series, names)) or (len(names) == 1 and not is_numbered):
             continue
-        if not _name_streams(names) or (is_numbered and len(names) >= SAMPLED):
+        if not _are_stream_names(names) or (is_numbered and len(names) >= SAMPLED):
             ranks.append((all(map(names_an_episode, names)), len(names) > 1, is_numbered, level))
     if not ranks and len(anchors[0]) == 1 and len(anchors) > 2:
         return 0
@@ -84,7 +85,7 @@ def _are_parallel_trees(root: Path, anchors: list[Parts], level: int) -> bool:
     episodes = [{parts[level + 1 :] for parts in own} for own in below.values()]
     if below.keys() <= SPLITS or not set.intersection(*episodes):
         return False
-    return _name_streams(set(below)) or len({fields_in(root, "/".join(own[0])) for own in below.values()}) > 1
+    return _are_stream_names(set(below)) or len({fields_in(root, "/".join(own[0])) for own in below.values()}) > 1
 
 
 def _takes(names: list[str], *, are_files: bool) -> list[str]:
@@ -179,7 +180,8 @@ def find_unit(root: Path, names: list[str]) -> Unit | None:
         return Unit(root, sorted(names), [{}], 1, [], [])
     episodes = _episodes(root, anchors, level)
     patterns, others = _patterns(names, episodes)
-    sample = episodes[:: -(-len(episodes) // SAMPLED)]
+    step = math.ceil(len(episodes) / SAMPLED)
+    sample = episodes[::step]
     anchor = "/".join(anchors[0])
     first = next((pattern for pattern in patterns if filled(pattern, episodes[0]) == anchor), None)
     endings = _false_endings(patterns)

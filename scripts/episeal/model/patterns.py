@@ -9,7 +9,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-TIME, SPLIT, TASK, STEM, EPISODE = "time", "split", "task", "stem", "episode"
+# The wildcards that have a meaning of their own.
+TIME = "time"
+SPLIT = "split"
+TASK = "task"
+STEM = "stem"
+EPISODE = "episode"
+
 WILDCARD = re.compile(r"\{([A-Za-z_]\w*)\}")
 TOKEN = re.compile(r"(\{[A-Za-z_]\w*\}|\*)")
 TIMESTAMP = r"(?<!\d)\d+(?:\.\d+)?(?!\d)"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 class Scope(NamedTuple):
     """The record has the files below `root` that match the `patterns`, with these values of their wildcards.
 
-    With `is_beside`, the record's own path is an HDF5 file or a bag, and the other files are its side-cars.
+    With `is_beside`, the record's own path is an HDF5 file, a Zarr store or a bag, and the others are side-cars.
     """
 
     root: str

@@ -1,4 +1,4 @@
-"""The values of the keys that only bags have."""
+"""The values of the keys for bags. Other timed streams share `MaxAge`."""
 
 import math
 from pathlib import Path

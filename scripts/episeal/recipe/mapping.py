@@ -46,7 +46,7 @@ class Stream(Section):
 
     def _check_keys(self, origins: set[str]) -> None:
         suiting = {key for origin in origins for key in KEYS_OF_ORIGINS[origin]}
-        if unfit := self.given.keys() & STREAM_KEYS - suiting:
+        if unfit := (self.given.keys() & STREAM_KEYS) - suiting:
             homes = [f"`{origin}`" for origin, keys in KEYS_OF_ORIGINS.items() if min(unfit) in keys]
             raise ValueError(f"`{min(unfit)}` goes only with {' or '.join(homes)}")
         if self.frames and self.field:

@@ -160,11 +160,16 @@ def require_content(path: Path, name: str) -> None:
             raise BadInputError(Code.FILE_LFS, "the file is a Git LFS pointer, not its content", name)
 
 
+def require_small(size: int, name: str) -> None:
+    """Raise if a file of that size is too large to be read whole."""
+    if size > limits.METADATA_BYTES.value:
+        raise BadInputError(Code.FILE_LIMIT, f"the file is larger than {limits.METADATA_BYTES.value:,} bytes", name)
+
+
 def read_text(root: Path, name: str) -> str:
     path = root / name
     require_content(path, name)
-    if path.stat().st_size > limits.METADATA_BYTES.value:
-        raise BadInputError(Code.FILE_LIMIT, f"the file is larger than {limits.METADATA_BYTES.value:,} bytes", name)
+    require_small(path.stat().st_size, name)
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

@@ -1,1 +1,1 @@
-"""MP4 files: their packets, and decoding, cutting and encoding them."""
+"""Video files: their packets, and decoding, cutting, retiming and encoding them."""

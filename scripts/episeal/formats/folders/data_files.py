@@ -236,7 +236,8 @@ class _Tree:
         self.fields = self._tree.names
 
     def array(self, field: str) -> Array:
-        _require(field := field.strip("/"), self.fields, self._name)
+        field = field.strip("/")
+        _require(field, self.fields, self._name)
         return self._tree.array(field)
 
     def value(self, field: str) -> Any:

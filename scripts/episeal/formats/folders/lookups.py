@@ -29,12 +29,13 @@ def look_up(lookup: Lookup, own: EpisodeFiles) -> Label | None:
     # A table repeats an episode's value in each row.
     while isinstance(value, list) and all(entry == value[0] for entry in value):
         value = value[0] if value else None
+    what = f"`{field}`" if field else "the file"
     if isinstance(value, list | dict) or len(str(value)) > LONGEST_VALUE:
         example = f"{field}[0]" if isinstance(value, list) else "task"
-        message = f"{f'`{field}`' if field else 'the file'} is not one short value: {value!s:.80}"
+        message = f"{what} is not one short value: {value!s:.80}"
         raise BadInputError(Code.FEATURE_CONFLICT, message, name, f"Choose one with `field`, as in `{example}`.")
     if isinstance(value, str) and value.strip() in lookup.placeholders:
-        message = f"{f'`{field}`' if field else 'the file'} is only the recorder's placeholder, {value.strip()!r}"
+        message = f"{what} is only the recorder's placeholder, {value.strip()!r}"
         remedy = f"Give the source its true task, as in {recipe_line('task', EXAMPLE_TASK)}, or correct the file."
         raise BadInputError(Code.TASKS_UNKNOWN, message, name, remedy)
     if isinstance(value, str):

@@ -28,7 +28,8 @@ def common_length(streams: list[OpenStream], spare_frames: int, episode: int, fi
     """Return the rows of streams that pair by position."""
     shortest = min(streams, key=lambda stream: len(stream.samples))
     longest = max(streams, key=lambda stream: len(stream.samples))
-    rows, spare = len(shortest.samples), len(longest.samples) - len(shortest.samples)
+    rows = len(shortest.samples)
+    spare = len(longest.samples) - rows
     if spare > spare_frames:
         message = f"{shortest.label} has {counted(rows, 'sample')}, and {longest.label} has {rows + spare:,}"
         remedy = (
@@ -64,7 +65,9 @@ def reread_by_position(streams: list[OpenStream], rows: int | None = None) -> Re
     def picture(stream: OpenStream, row: int) -> NDArray[Any]:
         return next(stream.samples.again([row % rows]))
 
-    ends, videos, pictures = {}, {}, dict[str, Any]()
+    ends = {}
+    videos = {}
+    pictures: dict[str, Any] = {}
     for stream in streams:
         column, samples = f"/{stream.name}", stream.samples
         if isinstance(samples, Video):

@@ -16,6 +16,7 @@ from episeal.formats import splits
 from episeal.formats.clocks import gaps_in
 from episeal.formats.fingerprints import digest_of_ends, source_fingerprint
 from episeal.formats.folders import pairing, traps
+from episeal.formats.folders.data_files import DataFile
 from episeal.formats.folders.episode_files import EpisodeFiles
 from episeal.formats.folders.layouts import layout_for, with_layout
 from episeal.formats.folders.lookups import labels_in, task_of
@@ -93,8 +94,12 @@ def _gaps(files: EpisodeFiles, features: dict[str, list[OpenStream]], fps: float
     gaps: list[Gap] = []
     for name in dict.fromkeys(stream.samples.file for stream in tables):
         file = files.open(name)
-        gaps += gaps_in(file.fields, lambda field, file=file: np.atleast_1d(file.array(field).read()), fps)  # type: ignore[misc]
+        gaps += gaps_in(file.fields, partial(_values_of, file), fps)
     return gaps
+
+
+def _values_of(file: DataFile, field: str) -> NDArray[Any]:
+    return np.atleast_1d(file.array(field).read())
 
 
 class StreamReader:
@@ -161,10 +166,12 @@ class StreamReader:
     def _episode(self, number: int, span: Span) -> Episode:
         if self.timed:
             taken, timing = self._by_time(number, span)
-            frames, gaps = len(timing.ticks), tuple[Gap, ...]()
+            frames = len(timing.ticks)
+            gaps: tuple[Gap, ...] = ()
         else:
             taken, frames = self._by_position(number)
-            timing, gaps = None, tuple(gap for gap in self._gaps() if gap.row < frames)
+            timing = None
+            gaps = tuple(gap for gap in self._gaps() if gap.row < frames)
         report_lost_chunks(self.streams, number, self.findings)
         videos = {f"/{name}": own for name, own in taken.items() if isinstance(own, Window | PictureStream)}
         columns = {f"/{name}": own for name, own in taken.items() if f"/{name}" not in videos}

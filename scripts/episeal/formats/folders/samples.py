@@ -61,7 +61,10 @@ class Numbers:
 
 class Video:
     def __init__(self, root: Path, file: str, fps: float, *, may_pass: bool) -> None:
-        self.file, self._path, self._fps, self._may_pass = file, root / file, fps, may_pass
+        self.file = file
+        self._path = root / file
+        self._fps = fps
+        self._may_pass = may_pass
         files.require_content(self._path, file)
         self.feature = camera_feature(*probe(self._path, file)[0].shown_size)
         self._packets = scan_footage(self._path, file, self.feature)
@@ -95,8 +98,7 @@ class ImageFiles:
         size = path.stat().st_size if path.is_file() else 0
         if size <= LARGEST_LFS_POINTER:  # any other file is opened only once
             files.require_content(path, name)
-        if size > limits.METADATA_BYTES.value:
-            raise BadInputError(Code.FILE_LIMIT, f"the file is larger than {limits.METADATA_BYTES.value:,} bytes", name)
+        files.require_small(size, name)
         return path.read_bytes()
 
     @staticmethod
@@ -138,7 +140,10 @@ class ImageFiles:
 
 class ImageArray:
     def __init__(self, file: str, array: Array, feature: Feature, flat_size: pictures.Size | None) -> None:
-        self.file, self.array, self.feature, self._flat_size = file, array, feature, flat_size
+        self.file = file
+        self.array = array
+        self.feature = feature
+        self._flat_size = flat_size
 
     def __len__(self) -> int:
         return self.array.shape[0]

@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, counted
 from episeal.storage import files
@@ -126,8 +125,7 @@ def read_table(root: Path, name: str) -> Table:
 
 def _text_of(path: Path, name: str) -> str:
     files.require_content(path, name)
-    if path.stat().st_size > limits.METADATA_BYTES.value:
-        raise BadInputError(Code.FILE_LIMIT, f"the file is larger than {limits.METADATA_BYTES.value:,} bytes", name)
+    files.require_small(path.stat().st_size, name)
     content = path.read_bytes()
     try:
         return content.decode(json.detect_encoding(content))

@@ -3,6 +3,7 @@
 import fnmatch
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 from episeal.formats.folders.episode_files import EpisodeFiles
 from episeal.formats.folders.layouts import KnownLayout, known_layouts
@@ -19,10 +20,10 @@ def _layout(settings: FolderSettings) -> KnownLayout | None:
     return known_layouts()[settings.layout] if settings.layout else None
 
 
-def hint_for(key: str, settings: FolderSettings) -> str | None:
+def hint_for(key: Literal["fps", "task"], settings: FolderSettings) -> str | None:
     """Return what the layout knows of a key that the recipe must give."""
-    hints = layout.hints.items() if (layout := _layout(settings)) else ()
-    return next((hint for known, hint in hints if known == key), None)
+    layout = _layout(settings)
+    return layout.hints.get(key) if layout else None
 
 
 def require_recorded(settings: FolderSettings, wanted: dict[str, Mapping], files: EpisodeFiles) -> None:
