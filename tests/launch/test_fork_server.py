@@ -126,6 +126,21 @@ def test_a_killed_job_is_tried_again(telling, victim):
     assert "sealed" in running.finish()
 
 
+def test_an_interrupted_job_ends_only_after_its_step(telling):
+    running, step, _ = held(telling)
+    server, client = step.parent(), running.step("convert")
+    server.suspend()  # so the step stays, as one that is slow to die does
+    try:
+        client.send_signal(signal.SIGINT)
+        assert psutil.wait_procs([client], timeout=0.5) == ([], [client])
+    finally:
+        server.resume()
+        assert_end(client)
+        Path("hold").unlink()
+    running.finish(status=1)
+    assert telling.leftovers() == []
+
+
 def test_a_function_can_prompt_and_its_files_are_closed_at_the_end(telling):
     Path("tell.py").write_text(UNTIDY)
     telling.run("--cores", "1", "--until", "convert", input="typed\n")

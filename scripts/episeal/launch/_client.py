@@ -25,8 +25,19 @@ def run_in_server(address: str, arguments: list[str]) -> int | None:
             return None
         if not has_started:
             return None
-        status = server.recv(1)
-        return status[0] if status else 1
+        return _status_of_step(server)
+
+
+def _status_of_step(server: socket.socket) -> int:
+    """On Ctrl-C, this process must outlive the step. The launcher would leave the files of a step that still runs."""
+
+    def abandon(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        server.shutdown(socket.SHUT_WR)  # the server then kills the step, if Ctrl-C has not
+
+    signal.signal(signal.SIGINT, abandon)
+    status = server.recv(1)
+    return status[0] if status else 1
 
 
 if __name__ == "__main__":
