@@ -41,10 +41,10 @@ def add_claims(order: MergeOrder, features: dict[str, FeatureProof], examined: E
         examined.not_checked.insert(0, f"the episode table's {some(further)} against the sources")
     if order.totals.has_timed_streams:
         examined.checked.insert(
-            0, "each row of a bag against the sampling rule, and against the messages that it names"
+            0, "each row from timed streams against the sampling rule, and against the samples that it names"
         )
         examined.not_checked.insert(
-            0, "where a bag's episodes start and end, and whether its senders' clocks were correct"
+            0, "where episodes from timed streams start and end, and whether their clocks were correct"
         )
     if order.totals.has_dropped_ticks:
         examined.not_checked.insert(0, "which ticks `idle_filter` dropped; the manifest lists them")

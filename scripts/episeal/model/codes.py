@@ -45,7 +45,7 @@ class Code(CodeDefinition, Enum):
     SOURCE_EMPTY = ("source.empty", WARNING, "A source holds no episode.", "Check that it was meant to be empty.")
     SETTING_UNUSED = ("source.unused_setting", WARNING, "A setting of the recipe has no effect.",
                       "Correct it, or remove it.")
-    SOURCE_PASSED_OVER = ("source.passed_over", WARNING, "A glob met a link or an empty folder that gave no record.",
+    SOURCE_PASSED_OVER = ("source.passed_over", WARNING, "A link, an empty folder or a stray file gave no record.",
                           "Mount or restore it, give it a source of its own, or add its name to `exclude`.")
     SPLIT_EMPTY = ("split.empty", WARNING, "A split has no episode.", "Add episodes, or change `splits` or `seed`.")
     SPLIT_LEAK = ("split.near_duplicate", WARNING, "An episode nearly repeats one of another split.",
@@ -118,7 +118,7 @@ class Code(CodeDefinition, Enum):
     BAG_OUTCOME = ("bag.outcome", DOUBT, "Sampling would lose or repeat a reward, a success or an end flag.",
                    "Remove the feature, and make it with `derive`, as from a label of the review sheet.")
     TIME_CLOCK = ("time.clock", FAULT, "Stamps are absent or frozen, step backwards, or come from unrelated clocks.",
-                  "Choose another `clock`.")
+                  "For a bag, choose another `clock`. For a file, correct its stamps or their `unit`.")
     TIME_STALE = ("time.stale", FAULT, "A row's sample is older than `max_age`.", f"Raise `max_age`, {OR_SKIP}")
     TIME_OVERLAP = ("time.overlap", FAULT, "There is no time that all of an episode's streams cover.",
                     f"Give a feature that is sent only on change `until_end: true` and `max_age: .inf`, {OR_SKIP}")
@@ -127,8 +127,8 @@ class Code(CodeDefinition, Enum):
                    "synchronised, use `clock: receive`.")
     TIME_RECEIVE = ("time.receive", WARNING, "Some topics have no usable stamps, so receive times stand in.",
                     "To state it, give those features `clock: receive`.")
-    TIME_REORDERED = ("time.reordered", WARNING, "Messages arrived out of order, and were sorted by their times.",
-                      "Check that the topic has one publisher for each value.")
+    TIME_REORDERED = ("time.reordered", WARNING, "Samples arrived out of order, and were sorted by their times.",
+                      "Check that only one sender writes each value to that topic or file.")
     TIME_UNCOVERED = ("time.uncovered", WARNING, "Part of a recording is left out, as one stream does not cover it.",
                       "Check that sensor. To hold a last command, give it `until_end: true` and `max_age: .inf`.")
     TIME_CUT_SHORT = ("time.cut_short", DOUBT, "A sensor misses much of an episode, which then lacks its start or end.",
