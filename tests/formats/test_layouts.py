@@ -17,7 +17,7 @@ from episeal.recipe.reading import LayoutName
 from folders import state, write_images
 from project import command
 from recordings import STATE, png, read_episodes, read_items, read_stamp, stamped, write_video
-from remedies import refusal
+from remedies import paste, refusal
 
 ROWS, TASK = 6, "stack the cups"
 IMAGES = "observation.images."
@@ -253,6 +253,8 @@ def test_a_camera_that_another_episode_has_is_missed(project):
     said = refusal(project, sources=source("agibot"))
     assert "absent in raw/327/648641" in said
     assert f"{IMAGES}hand_left" in said
+    release = paste(project, said, "exclude")
+    assert [row["record"] for row in release.sheet if row["status"] == "included"] == ["raw/327/648642"]
 
 
 def test_two_arms_in_one_of_pikas_folders_are_refused(project):

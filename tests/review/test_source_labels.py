@@ -110,6 +110,7 @@ def test_the_success_of_a_demo_is_a_label(project, layout):
     release = project.build(sources=[demos], where="label.success")
     listed = [(row["source_episode"], row["status"], row["label.success"]) for row in release.sheet]
     assert listed == [("0", "included", "True"), ("10", "included", "True"), ("2", "filtered", "False")]
+    assert "success" not in project.said.partition("Not published:")[2].partition("\n")[0]
 
 
 @pytest.mark.parametrize(

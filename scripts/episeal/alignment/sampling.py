@@ -36,6 +36,15 @@ def _nearest(times: Times, wanted: Times, first: int = 0) -> Positions:
     return np.where(np.abs(times[after] - wanted) < np.abs(wanted - times[before]), after, before)
 
 
+def _latest(stream: TimedStream, moments: Times) -> Positions:
+    """A stream that is in step with the rows gives its nearest samples, or some rows would lag by a whole one."""
+    if leeway := stream.leeway:
+        nearest = _nearest(stream.times, moments)
+        if np.abs(stream.times[nearest] - moments).max() <= leeway:
+            return nearest
+    return stream.times.searchsorted(moments, "right") - 1
+
+
 def _ticks(span: Cover, fps: float) -> Times:
     count = math.floor((span.end - span.start) * fps / SECOND) + 2
     if count > limits.ALIGNED_ROWS.value:
@@ -57,8 +66,7 @@ def align(streams: list[TimedStream], span: Cover, fps: float) -> Aligned:
             raise BadInputError(Code.TIME_OVERLAP, "the first camera has no image after the other streams have begun")
         moments = lead.times[_nearest(lead.times, ticks, first)]
     positions = [
-        _nearest(stream.times, moments) if stream.is_camera else stream.times.searchsorted(moments, "right") - 1
-        for stream in streams
+        _nearest(stream.times, moments) if stream.is_camera else _latest(stream, moments) for stream in streams
     ]
     ages = [
         np.abs((ticks if stream is lead else moments) - stream.times[own])

@@ -188,7 +188,9 @@ class Ordering:
         metadata = carrier.columns(episode.metadata) | self.episode_labels.get(
             episode_id(record.id, episode.number), {}
         )
-        episode.notes = carrier.notes(episode.notes, episode.metadata, record.origin.get("format"))
+        format_name = record.origin.get("format")
+        notes = carrier.without_labels(episode.notes, metadata, format_name)
+        episode.notes = carrier.notes(notes, episode.metadata, format_name)
         episode.metadata = metadata
         episode.record = record.id
         episode.robot = self._robots.get(episode.number)

@@ -5,6 +5,8 @@ from typing import Any
 
 from episeal.assemble.black_cameras import FLAG
 from episeal.assemble.converted import Converted
+from episeal.convert.agreement import differences
+from episeal.model.findings import LINES_SHOWN
 from episeal.model.layout import Feature, Layout
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
@@ -26,7 +28,16 @@ def remedy_for(
     lines.settle_rates()
     for name in filter(None, features):
         lines.settle(name)
-    return str(lines)
+    return "\n  ".join([*lines.steps(), _exclusion(features, layouts, dataset)])
+
+
+def _exclusion(features: list[str | None], layouts: dict[str, Layout], dataset: Dataset) -> str:
+    """Gives the whole line where a few records only lack what the others have, as after a camera was unplugged."""
+    lacking = [record for record, layout in layouts.items() if not layout.features.keys() >= set(features)]
+    others = {record: layout for record, layout in layouts.items() if record not in lacking}
+    if 0 < len(lacking) <= min(len(others), LINES_SHOWN) and not differences(others):
+        return f"Or leave the differing records out with {recipe_line('exclude', [*dataset.exclude, *lacking])}."
+    return "Or leave the differing records out with `exclude`."
 
 
 class _Lines:
@@ -39,14 +50,14 @@ class _Lines:
         self._advice: list[str] = []
         self._renamed: set[str] = set()
 
-    def __str__(self) -> str:
+    def steps(self) -> list[str]:
         def listed(keys: dict[str, Any]) -> str:
             return "".join(f"\n    {recipe_line(key, value)}" for key, value in keys.items())
 
         steps = [f"Set these keys of the dataset:{listed(self._keys)}"] if self._keys else []
         if self._per_record:
             steps.append(f"Add each record's entry to its source:{listed({'per_record': self._per_record})}")
-        return "\n  ".join([*steps, *dict.fromkeys(self._advice), "Or leave the differing records out with `exclude`."])
+        return [*steps, *dict.fromkeys(self._advice)]
 
     def _add(self, key: str, entries: Any) -> None:
         """Adds entries to a key. The suggested line replaces the dataset's own, so it repeats the existing entries."""

@@ -16,6 +16,12 @@ from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.timing import NEVER, SECOND, TASK_GRACE, TimedStream, Times, Timing
 
 
+def _is_in_step(stream: TimedStream, wanted: Times) -> bool:
+    """Whether each wanted time has a sample within the stream's leeway."""
+    times, leeway = stream.times, stream.leeway
+    return bool(leeway and (times.searchsorted(wanted - leeway) < times.searchsorted(wanted + leeway, "right")).all())
+
+
 def _obeys_rule(stream: TimedStream, named: Times, wanted: Times, earliest: int) -> bool:
     times = stream.times[bisect.bisect_left(stream.times, earliest) :]
     place = np.searchsorted(times, named)
@@ -26,6 +32,8 @@ def _obeys_rule(stream: TimedStream, named: Times, wanted: Times, earliest: int)
     distance = np.abs(wanted - named)
     if stream.is_camera:
         is_right = (np.abs(wanted - before) > distance) & (np.abs(after - wanted) >= distance)
+    elif _is_in_step(stream, wanted):
+        is_right = distance <= np.minimum(np.abs(wanted - before), np.abs(after - wanted))
     else:
         is_right = (named <= wanted) & (wanted < after)
     return bool(is_right.all() and distance.max() <= stream.max_age * SECOND)

@@ -24,6 +24,7 @@ class FolderSource(NamedTuple):
     """`glob` is the end of the source's `path`, below `root`, and `lines` are its other keys.
 
     `listing` says what the files hold, and `lacking` what the user must fill in. `exclude` is for the dataset.
+    `others` are the files that belong to no episode.
     """
 
     root: Path
@@ -33,6 +34,7 @@ class FolderSource(NamedTuple):
     lacking: list[str]
     exclude: list[str]
     has_camera_files: bool
+    others: list[str]
 
 
 def _is_nameable(pattern: str, unit: Unit) -> bool:
@@ -152,7 +154,7 @@ def propose_source(root: Path, names: list[str]) -> FolderSource | None:
     folder = _episode_folder(list(contents))
     listing = list(_listing(unit, contents, folder))
     if not used:
-        return FolderSource(root, "", [], listing, [], [], has_camera_files=False)
+        return FolderSource(root, "", [], listing, [], [], has_camera_files=False, others=[])
     pairing = pair(used, times_in(contents))
     lines = [f"fps: {pairing.fps:g}  # {pairing.basis}" if pairing.fps else "fps:  # FILL IN, as in `fps: 30`"]
     lines += _task_lines(contents, folder)
@@ -169,4 +171,5 @@ def propose_source(root: Path, names: list[str]) -> FolderSource | None:
     lines += [_feature_line(stream, folder, is_used=stream in used) for stream in streams]
     glob = filled(folder, dict.fromkeys(unit.sample[0], "*")).rstrip("/")
     exclude = [f"*{escape(ending)}" for ending in unit.false_endings]
-    return FolderSource(root, glob, lines, listing, lacking, exclude, any(is_camera(stream.pattern) for stream in used))
+    has_cameras = any(is_camera(stream.pattern) for stream in used)
+    return FolderSource(root, glob, lines, listing, lacking, exclude, has_cameras, unit.others)

@@ -22,7 +22,7 @@ from episeal.formats import format_of, readable_formats
 from episeal.formats.bags.survey import USUAL_FPS, Proposal
 from episeal.formats.folders.layouts import known_layouts
 from episeal.locations import DEFAULT_RECIPE
-from episeal.model.findings import UserError
+from episeal.model.findings import UserError, some
 from episeal.model.names import composed
 from episeal.model.recipe_lines import as_yaml
 from episeal.recipe.section import SAFE_NAME
@@ -45,7 +45,7 @@ def start_project(folder: Path, data: list[Path]) -> str:
             raise UserError(
                 f"{folder / name} exists already, and was left as it is. Give `episeal init` another folder."
             )
-    paths, described = _all_recordings(folder, data)
+    paths, described, left_out = _all_recordings(folder, data)
     groups = grouped(paths) if paths else []
     template = (locations.workflow_folder() / DEFAULT_RECIPE).read_text(encoding="utf-8")
     recipe = _recipe_for(folder, groups, described) if data else template
@@ -71,6 +71,9 @@ def start_project(folder: Path, data: list[Path]) -> str:
     lines += [_printable(line) for source in described for line in source.listing]
     if any("# check:" in line for source in described for line in source.lines):
         lines.append("Some settings are only likely. Read the recipe's lines that are marked `check`.")
+    if left_out:
+        lines.append(_printable(f"The recipe leaves out files of another kind: {some(left_out)}."))
+        lines.append("If they are episodes too, put each kind in a folder of its own, and give each a `--from`.")
     written = f"Wrote {folder / DEFAULT_RECIPE}{'' if data else ' and example recordings'}."
     return "\n".join([*lines, f"{written} {first}:", f"  {enter}episeal run"])
 
@@ -79,12 +82,13 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 (`resolve` would replace a link's name with its target's)
 
 
-def _all_recordings(folder: Path, data: list[Path]) -> tuple[list[Path], list[FolderSource]]:
-    """Return the recordings of known formats, and a description of each folder of other episodes."""
+def _all_recordings(folder: Path, data: list[Path]) -> tuple[list[Path], list[FolderSource], list[str]]:
+    """Return the known recordings, a description of each folder of other episodes, and files that are in neither."""
     paths: dict[Path, None] = {}
-    described = []
+    described, others = [], list[Path]()
     for given in dict.fromkeys(data):
-        source = unknown_episodes_in(_absolute(given))
+        source, names = unknown_episodes_in(_absolute(given))
+        others += [given / name for name in names]
         if source and source.lines:
             described.append(source)
         elif found := dict.fromkeys(map(_absolute, recordings_in(given))):
@@ -95,7 +99,7 @@ def _all_recordings(folder: Path, data: list[Path]) -> tuple[list[Path], list[Fo
     whole_folders = [source.root for source in described if not source.glob]
     if any(_absolute(folder).is_relative_to(path) for path in (*paths, *whole_folders)):
         raise UserError(f"{folder} is inside a recording, and sources are never written to. Choose another folder.")
-    return list(paths), described
+    return list(paths), described, list(map(str, others))
 
 
 def _shown(project: Path, path: Path) -> Path:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from natsort import natsorted
 
 from episeal.assemble.bake import controller_differences
-from episeal.cli.folder_listing import list_folder
+from episeal.cli.folder_contents import is_camera, is_data
+from episeal.cli.folder_listing import Listing, list_folder
 from episeal.cli.folder_recipe import FolderSource, propose_source
 from episeal.compile.compiler import compile_pipeline
 from episeal.compile.reading import compile_reading
@@ -71,11 +72,23 @@ def recordings_in(path: Path, depth: int = 0) -> Iterator[Path]:
             yield from recordings_in(inner, depth + 1)
 
 
-def unknown_episodes_in(path: Path) -> FolderSource | None:
-    """Describe a folder, unless it holds known recordings. Arrays whose cameras lie beside them are not yet one."""
+def unknown_episodes_in(path: Path) -> tuple[FolderSource | None, list[str]]:
+    """Describe a folder, unless it holds known recordings. Where it holds both kinds, also name what is left out."""
     if not path.is_dir():
-        return None
+        return None, []
     listing = list_folder(path, is_recording, may_be_part=lambda inner: format_of(inner) in (HDF5, CAMPAIGN))
+    source = _described(path, listing)
+
+    def is_known(name: str) -> bool:
+        return any((path / name).is_relative_to(one) for one in listing.recordings) or is_recording(path / name)
+
+    if source:
+        return source, list(filter(is_known, source.others))
+    return None, [name for name in listing.names if (is_data(name) or is_camera(name)) and not is_known(name)]
+
+
+def _described(path: Path, listing: Listing) -> FolderSource | None:
+    """Arrays whose cameras lie beside them are not yet a known recording."""
     if not listing.recordings:
         return propose_source(path, listing.names)
     if any(format_of(recording) not in (HDF5, CAMPAIGN) for recording in listing.recordings):

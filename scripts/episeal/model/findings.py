@@ -68,9 +68,17 @@ class UserError(Exception):
 class BadInputError(Exception):
     """Input is unusable. `Findings.catching` turns this into a finding, so that the rest can go on."""
 
+    is_local = False
+
     def __init__(self, code: CodeDefinition, message: str, file: str | None = None, remedy: str | None = None) -> None:
         super().__init__(message)
         self.code, self.message, self.file, self.remedy = code, message, file, remedy
+
+
+class QuotingError(BadInputError):
+    """Its message quotes names or values of a source that the recipe did not select, and so stays out of a release."""
+
+    is_local = True
 
 
 class MissingSettingError(BadInputError):
@@ -193,7 +201,9 @@ class Findings:
         try:
             yield
         except BadInputError as bad:
-            self.add(bad.code, bad.message, episode=episode, file=bad.file or file, remedy=bad.remedy)
+            self.add(
+                bad.code, bad.message, episode=episode, file=bad.file or file, remedy=bad.remedy, is_local=bad.is_local
+            )
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self._found)

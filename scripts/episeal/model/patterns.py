@@ -19,6 +19,7 @@ EPISODE = "episode"
 WILDCARD = re.compile(r"\{([A-Za-z_]\w*)\}")
 TOKEN = re.compile(r"(\{[A-Za-z_]\w*\}|\*)")
 TIMESTAMP = r"(?<!\d)\d+(?:\.\d+)?(?!\d)"
+NOT_IN_A_NUMBER = r"(?:(?<!\d)|(?!\d))"
 MOST_TOKENS = 5  # in one name, as matching takes longer with each
 LISTED_ANEW_BYTES = 4096  # the size of a small folder
 
@@ -82,7 +83,7 @@ def _in_folder(folder: str, part: str, values: dict[str, str]) -> Iterator[Match
         if os.path.lexists(folder + start):
             yield Match(start, values)
         return
-    expression = _expression(tokens[len(known) :], values)
+    expression = _expression(tokens, len(known), values)
     names = _names_in(folder)
     # Thousands of episodes may share a folder, so only the names with the known start are tried.
     for place in range(bisect.bisect_left(names, start), len(names)):
@@ -97,14 +98,18 @@ def _is_open(token: str, values: dict[str, str]) -> bool:
     return token == "*" or bool(WILDCARD.fullmatch(token) and token[1:-1] not in values)
 
 
-def _expression(tokens: list[str], values: dict[str, str]) -> re.Pattern[str]:
+def _expression(tokens: list[str], first: int, values: dict[str, str]) -> re.Pattern[str]:
+    """Return what the tokens from `first` on match."""
     pieces = []
-    for place, token in enumerate(tokens):
+    for place, token in enumerate(tokens[first:], first):
         name = token[1:-1]
         if not _is_open(token, values):
             pieces.append(re.escape(filled(token, values)))
         elif token == "*":
-            pieces.append(".*?")
+            # Beside a wildcard it takes no digit of its number, or `ep_{take}*` would give ep_10 to take 1.
+            after_one = place > 1 and not tokens[place - 1] and tokens[place - 2] != "*"
+            before_one = place + 2 < len(tokens) and not tokens[place + 1] and tokens[place + 2] != "*"
+            pieces.append(f"{NOT_IN_A_NUMBER * after_one}.*?{NOT_IN_A_NUMBER * before_one}")
         elif token in tokens[:place]:
             pieces.append(f"(?P={name})")
         else:

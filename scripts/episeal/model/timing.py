@@ -13,6 +13,9 @@ TASK_GRACE = SECOND // 2  # a recorder may send the task just after the start ma
 NEVER = 2**62  # later than any timestamp, with room left in int64 for differences
 
 
+LEEWAY = 0.2  # of a stream's period
+
+
 class TimedStream(NamedTuple):
     """One stream of timestamped samples.
 
@@ -36,6 +39,15 @@ class TimedStream(NamedTuple):
     @property
     def label(self) -> str:
         return f"`{self.name}` ({self.topic})"
+
+    @property
+    def leeway(self) -> int:
+        """How far from each row's time a file's samples may all be, and still be those rows' own.
+
+        Recorders round their stamps, or take them one after another in one loop.
+        """
+        is_of_file = self.clock in ("stamps", "rate")
+        return int(np.median(np.diff(self.times)) * LEEWAY) if is_of_file and len(self.times) > 1 else 0
 
 
 class Span(NamedTuple):

@@ -45,6 +45,8 @@ class Found(NamedTuple):
     def why_passed_over(self) -> str:
         if self.scope:
             return "an episode without the first feature's file"
+        if self.format:
+            return "a folder in which the first feature's `file` matches nothing"
         if not self.path.exists():
             return "a link that leads nowhere"
         return "a link to a folder, which `**` does not follow" if files.has_content(self.path) else "an empty folder"
@@ -180,6 +182,8 @@ def _of_match(match: Found, finder: EpisodeFinder, discovery: Discovery) -> Iter
     elif (inside := finder.episodes_in(match.path)) is None:
         yield match, True
     else:
+        if not (inside.episodes or inside.orphans) and match.path.is_dir():
+            discovery.passed_over[match.id] = match
         for name, path, scope in inside.episodes:
             yield match._replace(id=f"{match.id}/{name}", path=path, scope=scope), True
         for name, path, scope in inside.orphans:

@@ -120,6 +120,8 @@ def unmatched_sources(
         if any(matches_path(source, path) for path in absent.values()):
             continue
         cause = f"matches nothing. Paths have `/` between folders, and start from {Path.cwd()}."
+        if any(found.format and found.source == position for found in discovery.passed_over.values()):
+            cause = "has no episode, as the first feature's `file` matches nothing there. It starts from `path`."
         of_old = (found for found in discovery.found if found.id in released and found.source != position)
         if source.archived and (
             taken := [found.id for found in of_old if matches_path(source, released[found.id].path)]

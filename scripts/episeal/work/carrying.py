@@ -13,6 +13,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import REFERENCE_FRAMES, TIME_SHIFT, TRIMMED
 from episeal.model.findings import Finding
 from episeal.model.layout import Layout
+from episeal.model.manifest import LABEL
 from episeal.model.names import matches_name, suggestion
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
@@ -120,6 +121,15 @@ class Carrier:
             for name, note in notes.items()
             if name in own or self.takes(name, note, by_default=name in metadata and self.has_column(name))
         }
+
+    def without_labels(self, notes: dict[str, Any], columns: dict[str, Any], format_name: str | None) -> dict[str, Any]:
+        """Returns the notes but for those that the episode's `columns` publish as labels, which are not withheld."""
+
+        def is_label(name: str) -> bool:
+            return LABEL + name in columns and notes[name] in (columns[LABEL + name], [columns[LABEL + name]])
+
+        own = OWN_NOTES_OF_FORMAT.get(format_name or "")
+        return {name: note for name, note in notes.items() if name == own or self.is_named(name) or not is_label(name)}
 
     def layout(self, layout: Layout) -> Layout:
         features = {name: self._feature(feature.model_dump()) for name, feature in layout.features.items()}

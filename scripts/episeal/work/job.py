@@ -131,7 +131,9 @@ def worked_on(
     finally:
         shutil.rmtree(job.scratch, ignore_errors=True)
     if rejection := outcome.rejection:
-        findings.add(rejection.code, rejection.message, file=rejection.file, remedy=rejection.remedy)
+        findings.add(
+            rejection.code, rejection.message, file=rejection.file, remedy=rejection.remedy, is_local=rejection.is_local
+        )
     seconds = round(record.seconds + time.monotonic() - started, 3)
     record = record.model_copy(update={"source_files": job.source_files.states, "seconds": seconds})
     return record_with(record, outcome, Findings(earlier=job.recorded(findings)))

@@ -17,6 +17,7 @@ class Rejection(NamedTuple):
     file: str | None
     remedy: str | None
     is_recipe_mistake: bool
+    is_local: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ class Outcome:
 
     def rejected(self, bad: BadInputError) -> "Outcome":
         is_recipe_mistake = bad.code is Code.SOURCE_SETTING and not isinstance(bad, AbsentPartError)
-        return replace(self, rejection=Rejection(bad.code, bad.message, bad.file, bad.remedy, is_recipe_mistake))
+        return replace(
+            self, rejection=Rejection(bad.code, bad.message, bad.file, bad.remedy, is_recipe_mistake, bad.is_local)
+        )
 
     @classmethod
     def of(cls, record: Record) -> "Outcome":

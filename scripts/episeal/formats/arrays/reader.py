@@ -77,7 +77,9 @@ class _Reader:
         has_streams = settings.feature_patterns and convention.spans
         self.side_streams = SideStreams(reading, convention, self.described, self.fps) if has_streams else None
         for number, fault in self.described.faults.items():
-            self.findings.add(fault.code, fault.message, episode=number, file=fault.file, remedy=fault.remedy)
+            self.findings.add(
+                fault.code, fault.message, episode=number, file=fault.file, remedy=fault.remedy, is_local=fault.is_local
+            )
         if convention.fps and abs(convention.fps - self.fps) > RATE_ROUNDING:
             message = f"the file says {convention.fps:g} fps, but the recipe says {self.fps:g}"
             self.findings.add(Code.SOURCE_RATE, message, file=self.tree.file)

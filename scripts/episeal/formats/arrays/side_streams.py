@@ -48,7 +48,9 @@ class SideStreams:
             except BadInputError as bad:
                 if bad.code is Code.SOURCE_SETTING:
                     raise
-                reading.findings.add(bad.code, bad.message, episode=span.number, file=bad.file, remedy=bad.remedy)
+                reading.findings.add(
+                    bad.code, bad.message, episode=span.number, file=bad.file, remedy=bad.remedy, is_local=bad.is_local
+                )
                 continue
             self._are_known = True
             break

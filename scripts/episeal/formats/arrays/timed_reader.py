@@ -112,7 +112,9 @@ class TimedReader:
                 if bad.code is Code.SOURCE_SETTING:
                     raise
                 file = bad.file or self.tree.file
-                self.findings.add(bad.code, bad.message, episode=span.number, file=file, remedy=bad.remedy)
+                self.findings.add(
+                    bad.code, bad.message, episode=span.number, file=file, remedy=bad.remedy, is_local=bad.is_local
+                )
 
     def _episodes(self, usual: StreamReader) -> Iterator[Episode]:
         for span, reader in self._readers():

@@ -18,7 +18,7 @@ from episeal.formats.folders.fields import AbsentFieldError, follow
 from episeal.formats.folders.tables import numbers_in, read_table
 from episeal.model import limits
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, QuotingError
 from episeal.model.names import suggestion
 from episeal.storage import files
 from episeal.storage.failures import reading
@@ -115,7 +115,7 @@ def as_array(values: Any, field: str, file: str) -> NDArray[Any]:
         if isinstance(value, dict):
             raise AbsentFieldError(f"`{field}` holds objects. Name one of their keys: {', '.join(value):.200}", file)
         shown = "null" if value is None else f"{value!r:.40}"
-        raise BadInputError(Code.ROWS_VALUE, f"value {place:,} of `{field}` is {shown}, which is not a number", file)
+        raise QuotingError(Code.ROWS_VALUE, f"value {place:,} of `{field}` is {shown}, which is not a number", file)
     with reading(f"`{field}`", file):
         return np.array(values, bool if kinds == {bool} else np.int64 if kinds == {int} else np.float64)
 

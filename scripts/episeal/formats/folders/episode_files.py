@@ -4,21 +4,23 @@ import itertools
 import os
 import re
 from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 
 from natsort import natsorted
 
 from episeal.formats.folders.data_files import DataFile, open_data_file
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, counted, some
+from episeal.model.findings import BadInputError, QuotingError, counted, some
 from episeal.model.misnamed import Lookalikes
 from episeal.model.patterns import WILDCARD, Match, filled, find
 from episeal.storage import files
 
 NUMBER = re.compile(r"\d+")
+DECIMAL = re.compile(r"\d+(?:\.\d+)?")
 
 
-class AbsentFileError(BadInputError):
+class AbsentFileError(QuotingError):
     """No file matches a pattern."""
 
 
@@ -78,8 +80,11 @@ class EpisodeFiles:
         self.used.update(inner or [name])
 
 
-def require_one_series(names: list[str], pattern: str, *, is_stamped: bool) -> None:
-    """Raise if the files are of several series, or if their numbers skip one. With stamps, a skip shifts nothing."""
+def require_one_series(names: list[str], pattern: str, *, is_stamped: bool) -> int | None:
+    """Raise if the files are of several series, or if their numbers skip one. With stamps, a skip shifts nothing.
+
+    Return the first file's number, if the files are counted.
+    """
     forms = {NUMBER.sub("0", name): name for name in reversed(names)}
     folders = {name.rpartition("/")[0] for name in names}
     numbers = [list(map(int, NUMBER.findall(name))) for name in names]
@@ -91,8 +96,10 @@ def require_one_series(names: list[str], pattern: str, *, is_stamped: bool) -> N
         )
     counts = next((column for column in zip(*numbers, strict=True) if column[0] != column[-1]), ())
     steps = [after - before for before, after in itertools.pairwise(counts)]
+    if set(steps) != {1}:
+        _refuse_doubtful_order(names, pattern)
     if is_stamped or not steps:
-        return
+        return None
     if 0 in steps:
         place = steps.index(0)
         message = f"{names[place]} and {names[place + 1]} have the same number"
@@ -107,3 +114,14 @@ def require_one_series(names: list[str], pattern: str, *, is_stamped: bool) -> N
             f"it has {len(names):,} of {expected:,} files, and lacks one between {names[place]} and {names[place + 1]}"
         )
         raise BadInputError(Code.FILE_MISSING, message, pattern)
+    return counts[0] if usual == 1 else None
+
+
+def _refuse_doubtful_order(names: list[str], pattern: str) -> None:
+    """In natural order 1.25 follows 1.5, which is right for a version, and wrong for a time."""
+    numbers = [list(map(Decimal, DECIMAL.findall(name))) for name in names]
+    for place, (before, after) in enumerate(itertools.pairwise(numbers)):
+        if after < before:
+            message = f"{names[place + 1]} comes after {names[place]} if it is counted, and before it if it is a time"
+            remedy = "If the names are times, write `{time}` in place of `*`. Otherwise pad their numbers with zeros."
+            raise BadInputError(Code.FEATURE_CONFLICT, message, pattern, remedy)

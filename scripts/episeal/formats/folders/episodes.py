@@ -8,8 +8,9 @@ from natsort import natsorted
 
 from episeal.formats.arrays import BUFFER_WITH_VIDEOS, is_hdf5
 from episeal.formats.folders.layouts import BetterPath, better_path, known_layouts, layout_for, with_layout
-from episeal.model.patterns import EPISODE, STEM, TIME, WILDCARD, find, is_series, wildcards_of
+from episeal.model.patterns import EPISODE, STEM, TIME, WILDCARD, filled, find, is_series, wildcards_of
 from episeal.model.scope import Scope, stem_of
+from episeal.recipe.files import listed
 from episeal.recipe.mistakes import Mistake, RecipeError
 from episeal.recipe.reading import FolderSettings
 
@@ -33,6 +34,7 @@ class _Description(NamedTuple):
     wildcards: list[str]
     patterns: tuple[str, ...]
     feature_patterns: list[str]
+    telling: dict[str, list[str]]  # for each feature's file that not all wildcards choose, those that do
 
 
 class EpisodeFinder:
@@ -50,7 +52,9 @@ class EpisodeFinder:
             first = settings.feature_patterns[0] if settings.feature_patterns else ""
             wildcards = [name for name in wildcards_of(first) if name not in settings.labels]
             _check_wildcards(settings, wildcards)
-            self._by_layout[layout] = _Description(wildcards, tuple(settings.patterns), settings.feature_patterns)
+            self._by_layout[layout] = _Description(
+                wildcards, tuple(settings.patterns), settings.feature_patterns, _telling(settings, wildcards)
+            )
         return self._by_layout[layout]
 
     def _refuse_misplaced(self, path: Path) -> None:
@@ -68,7 +72,7 @@ class EpisodeFinder:
     def episodes_in(self, root: Path) -> FoundEpisodes | None:
         """Return an episode for each value of the wildcards, or None if there are none and the folder is one."""
         self._refuse_misplaced(root)
-        wildcards, patterns, feature_patterns = self._description(layout_for(root, self._settings))
+        wildcards, patterns, feature_patterns, telling = self._description(layout_for(root, self._settings))
         if not wildcards:
             return None
         found: dict[tuple[str, ...], FoundEpisode] = {}
@@ -79,6 +83,7 @@ class EpisodeFinder:
                 if key not in found:
                     scope = Scope(str(root), patterns, dict(zip(wildcards, key, strict=True)))
                     own.setdefault(key, FoundEpisode("/".join(key), root / name, scope))
+        _refuse_shared_files(list(found.values()), telling)
         return FoundEpisodes(*([own[key] for key in natsorted(sorted(own))] for own in (found, orphans)))
 
     def scope_beside(self, path: Path) -> Scope | None:
@@ -112,6 +117,30 @@ class EpisodeFinder:
                     names = (name for name, _ in find(path.parent, pattern, values))
                     found |= {path.parent / name.split("/")[0] for name in names} - {path}
         return found
+
+
+def _telling(settings: FolderSettings, wildcards: list[str]) -> dict[str, list[str]]:
+    telling = {}
+    for stream in settings.streams:
+        used = wildcards_of(" ".join([stream.file or "", *listed(stream.field)]))
+        if stream.file and set(used) < set(wildcards):
+            telling[stream.file] = used
+    return telling
+
+
+def _refuse_shared_files(episodes: list[FoundEpisode], telling: dict[str, list[str]]) -> None:
+    for pattern, wildcards in telling.items():
+        takers: dict[tuple[str, ...], FoundEpisode] = {}
+        for episode in episodes:
+            values = episode.scope.values
+            first = takers.setdefault(tuple(values[name] for name in wildcards), episode)
+            if first is not episode and any(find(Path(episode.scope.root), pattern, values)):
+                lacking = next(name for name in values if values[name] != first.scope.values[name])
+                message = (
+                    f"the episodes {first.name} and {episode.name} would both take {filled(pattern, values)}. "
+                    f"Write `{{{lacking}}}` in that `file` or its `field`, so that each has its own."
+                )
+                raise RecipeError([Mistake(("features",), message)])
 
 
 def _has_any(root: Path, patterns: list[str], stem: str) -> bool:

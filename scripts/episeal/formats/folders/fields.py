@@ -4,14 +4,14 @@ import re
 from typing import Any
 
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, counted
+from episeal.model.findings import BadInputError, QuotingError, counted
 from episeal.model.names import suggestion
 
 SELECTOR = re.compile(r"\[(?:(?P<every>\*)|(?P<place>-?\d{1,9})|(?P<key>[^=\]]+)=(?P<value>[^\]]*))\]")
 KEY_END = re.compile(r"[.\[]|$")
 
 
-class AbsentFieldError(BadInputError):
+class AbsentFieldError(QuotingError):
     def __init__(self, message: str, file: str | None = None) -> None:
         remedy = "Correct the `field`. If only some episodes lack it, leave them out with `on_error: skip`."
         super().__init__(Code.FEATURE_MISSING, message, file, remedy)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from episeal.formats.folders.episode_files import AbsentFileError, EpisodeFiles
 from episeal.formats.folders.fields import AbsentFieldError
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError
+from episeal.model.findings import BadInputError, QuotingError
 from episeal.model.patterns import TASK, filled
 from episeal.model.recipe_lines import EXAMPLE_TASK, recipe_line
 from episeal.recipe.files import Lookup
@@ -33,7 +33,7 @@ def look_up(lookup: Lookup, own: EpisodeFiles) -> Label | None:
     if isinstance(value, list | dict) or len(str(value)) > LONGEST_VALUE:
         example = f"{field}[0]" if isinstance(value, list) else "task"
         message = f"{what} is not one short value: {value!s:.80}"
-        raise BadInputError(Code.FEATURE_CONFLICT, message, name, f"Choose one with `field`, as in `{example}`.")
+        raise QuotingError(Code.FEATURE_CONFLICT, message, name, f"Choose one with `field`, as in `{example}`.")
     if isinstance(value, str) and value.strip() in lookup.placeholders:
         message = f"{what} is only the recorder's placeholder, {value.strip()!r}"
         remedy = f"Give the source its true task, as in {recipe_line('task', EXAMPLE_TASK)}, or correct the file."

@@ -24,12 +24,13 @@ from episeal.recipe.reading import DescribedSettings
 RUNNING_CLOCK = SECOND  # a clock that starts later than this was not reset for the episode
 
 
-def common_length(streams: list[OpenStream], spare_frames: int, episode: int, findings: Findings) -> int:
+def common_length(streams: list[OpenStream], fps: float, spare_frames: int, episode: int, findings: Findings) -> int:
     """Return the rows of streams that pair by position."""
     shortest = min(streams, key=lambda stream: len(stream.samples))
     longest = max(streams, key=lambda stream: len(stream.samples))
     rows = len(shortest.samples)
     spare = len(longest.samples) - rows
+    _refuse_lost_start(streams, longest, fps)
     if spare > spare_frames:
         message = f"{shortest.label} has {counted(rows, 'sample')}, and {longest.label} has {rows + spare:,}"
         remedy = (
@@ -42,6 +43,24 @@ def common_length(streams: list[OpenStream], spare_frames: int, episode: int, fi
         message = f"up to {counted(spare, 'sample')} at the end of {some(longer)} had no row"
         findings.add(Code.SPARE_FRAMES, message, episode=episode)
     return rows
+
+
+def _refuse_lost_start(streams: list[OpenStream], longest: OpenStream, fps: float) -> None:
+    """A series may be short because its first files are lost. Cutting the others' ends would shift every row."""
+    rows = len(longest.samples)
+    whole = [own.first_number for own in streams if len(own.samples) == rows and own.first_number is not None]
+    for stream in streams:
+        lacking, first = rows - len(stream.samples), stream.first_number
+        if first is not None and any(0 < first - start <= lacking for start in whole or (0, 1)):
+            message = (
+                f"{stream.label} has {counted(len(stream.samples), 'sample')}, and {longest.label} has {rows:,}. "
+                f"Its first file has the number {first}, so its start may be lost"
+            )
+            remedy = (
+                f"{RESTORE_OR_SKIP} If that file does belong to the first row, say so with the feature's "
+                f"`time: {{rate: {fps:g}}}`, and allow the difference with the source's `spare_frames`."
+            )
+            raise BadInputError(Code.ROWS_LENGTH, message, stream.samples.file, remedy)
 
 
 def require_alike(streams: list[OpenStream], usual: list[OpenStream]) -> None:

@@ -60,7 +60,7 @@ def open_recording(reading: Reading[FolderSettings]) -> Recording:
     except BadInputError as bad:
         if bad.code is Code.SOURCE_SETTING:
             raise
-        reading.findings.add(bad.code, bad.message, episode=0, file=bad.file, remedy=bad.remedy)
+        reading.findings.add(bad.code, bad.message, episode=0, file=bad.file, remedy=bad.remedy, is_local=bad.is_local)
         reader = reader_of({})
     recording = reader.recording(files.used)
     numbers = list(recording.lengths)
@@ -143,7 +143,7 @@ class StreamReader:
             self.spans = spans.between_gaps([own.timed for own in self.timed], settings.episode_gap, [])
 
     def _by_position(self, number: int) -> tuple[dict[str, Taken], int]:
-        rows = pairing.common_length(self.streams, self.settings.spare_frames or 0, number, self.findings)
+        rows = pairing.common_length(self.streams, self.fps, self.settings.spare_frames or 0, number, self.findings)
         return {stream.name: stream.samples.take(list(range(rows))) for stream in self.streams}, rows
 
     def _by_time(self, number: int, span: Span) -> tuple[dict[str, Taken], Timing]:

@@ -19,9 +19,10 @@ from episeal.formats.folders.fields import AbsentFieldError
 from episeal.formats.folders.samples import ImageArray, ImageFiles, Numbers, Samples, Video
 from episeal.model import limits
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, Findings, MissingSettingError, counted, some
+from episeal.model.findings import BadInputError, Findings, MissingSettingError, QuotingError, counted, some
 from episeal.model.layout import ACTION, STATE
 from episeal.model.patterns import TIME, Match, filled, is_series
+from episeal.model.recipe_lines import recipe_line
 from episeal.model.timing import Times
 from episeal.recipe.files import Time, listed
 from episeal.recipe.mapping import Mapping, Part
@@ -36,6 +37,7 @@ class OpenStream(NamedTuple):
     """`name` is that of its column, and `feature_name` that of the feature which it is, or is a part of.
 
     `stamps` has a time for each sample, in the file's order. `arrays` are those that it was read from.
+    `first_number` is that of the first file, if it is a counted series.
     """
 
     name: str
@@ -45,6 +47,7 @@ class OpenStream(NamedTuple):
     stamps: Times | None
     stamps_file: str
     arrays: list[Array]
+    first_number: int | None = None
 
     @property
     def label(self) -> str:
@@ -105,11 +108,12 @@ class StreamOpener:
             except (AbsentFileError, AbsentFieldError):
                 if not part.optional:
                     raise
+        _refuse_unwatched_order(streams, mapping)
         return streams
 
     def _open(self, name: str, feature_name: str, part: Part, mapping: Mapping) -> OpenStream:
         assert part.file
-        matches = self._matches(part.file, is_stamped=part.is_stamped)
+        matches, first_number = self._matches(part.file, is_stamped=part.is_stamped)
         first, suffix = matches[0].name, Path(matches[0].name).suffix.lower()
         arrays: list[Array] = []
         if suffix in (*VIDEOS, *IMAGES) and part.field:
@@ -125,7 +129,7 @@ class StreamOpener:
             of_time = listed(part.time.field) if part.time and is_own else []
             columns = self._columns(part.file, matches, listed(part.field), apart_from=of_time)
             samples, arrays = _samples_of(columns, feature_name, part, mapping), columns.arrays
-        return self._stamped(name, feature_name, part, samples, matches, arrays)
+        return self._stamped(name, feature_name, part, samples, matches, arrays)._replace(first_number=first_number)
 
     def _stamped(
         self, name: str, feature_name: str, part: Part, samples: Samples, matches: list[Match], arrays: list[Array]
@@ -137,7 +141,8 @@ class StreamOpener:
             raise BadInputError(Code.ROWS_LENGTH, message, samples.file, RESTORE_OR_SKIP)
         return OpenStream(name, feature_name, part, samples, times, file, arrays)
 
-    def _matches(self, pattern: str, *, is_stamped: bool) -> list[Match]:
+    def _matches(self, pattern: str, *, is_stamped: bool) -> tuple[list[Match], int | None]:
+        """Return the files, and the first one's number if they are counted."""
         matches = self._files.matches(pattern)
         if f"{{{TIME}}}" in pattern:
             matches.sort(key=lambda match: Decimal(match.values[TIME]))
@@ -146,10 +151,9 @@ class StreamOpener:
             names = [
                 filled(pattern, match.values | {TIME: "0"}) if TIME in match.values else match.name for match in matches
             ]
-            require_one_series(names, filled(pattern, self._files.values), is_stamped=is_stamped)
-        else:
-            self._files.one(pattern)
-        return matches
+            return matches, require_one_series(names, filled(pattern, self._files.values), is_stamped=is_stamped)
+        self._files.one(pattern)
+        return matches, None
 
     def _stamps(self, name: str, part: Part, matches: list[Match]) -> tuple[Times, str]:
         time = part.time or Time.model_construct()
@@ -157,7 +161,7 @@ class StreamOpener:
             file = filled(part.file, self._files.values)
             return stamps.as_nanoseconds(np.array([match.values[TIME] for match in matches]), time.unit, file), file
         if time.file:
-            own = self._matches(time.file, is_stamped=True)
+            own, _ = self._matches(time.file, is_stamped=True)
             columns = self._columns(time.file, own, listed(time.field), apart_from=[])
         elif time.field and part.file and not part.file.lower().endswith((*VIDEOS, *IMAGES)):
             columns = self._columns(part.file, matches, listed(time.field), apart_from=[])
@@ -208,6 +212,21 @@ class StreamOpener:
         return [in_memory(field, np.stack(own), names[0]) for field, own in rows.items()]
 
 
+def _refuse_unwatched_order(streams: list[OpenStream], mapping: Mapping) -> None:
+    """A whole table is read in its own order. Only its headings, as channel names, show that another's differs."""
+    has_names = all(stream.samples.feature.listed_names for stream in streams)
+    for stream in streams:
+        headings = [array.name for array in stream.arrays]
+        if stream.part.field or not headings[1:] or headings == list(map(str, range(len(headings)))):
+            continue
+        is_relabelled = mapping.names and not set(headings) <= set(mapping.names)
+        if not has_names or is_relabelled or stream.samples.feature.listed_names != headings:
+            raise MissingSettingError(
+                f"{stream.label} does not keep the names of its columns, so another order of them would go unnoticed",
+                remedy=f"List them beside its `file`, in the order that you want: {recipe_line('field', headings)}.",
+            )
+
+
 def _columns_of(arrays: list[Array], file: str) -> _Columns:
     """Return the arrays that have values, which must all be equally long."""
     for array in arrays:
@@ -229,7 +248,7 @@ def _sample_in(file: DataFile, field: str, name: str) -> NDArray[Any]:
         return np.array(file.array(field).read())
     except AbsentFieldError as absent:
         # One file without the field must not make an optional feature go.
-        raise BadInputError(Code.ROWS_VALUE, absent.message, name, absent.remedy) from absent
+        raise QuotingError(Code.ROWS_VALUE, absent.message, name, absent.remedy) from absent
 
 
 def _all_fields(file: DataFile, name: str, apart_from: list[str]) -> list[str]:

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from episeal.model.codes import Code
-from episeal.model.findings import BadInputError, counted
+from episeal.model.findings import BadInputError, QuotingError, counted
 from episeal.storage import files
 
 SEPARATORS = "\t;,| "  # at a tie, the first wins: a row with semicolons may have decimal commas too
@@ -72,7 +72,7 @@ class Table(NamedTuple):
         cell = self.texts(column)[place]
         shown = f"`{cell:.40}`" if cell else "an empty cell"
         message = f"line {self.rows[place].line:,} has {shown} in the column `{column}`, {why}"
-        return BadInputError(Code.ROWS_VALUE, message, self.file, remedy)
+        return QuotingError(Code.ROWS_VALUE, message, self.file, remedy)
 
 
 def _matching(cells: pa.Array, form: re.Pattern[str]) -> NDArray[np.bool_]:
@@ -102,6 +102,7 @@ def read_table(root: Path, name: str) -> Table:
     separator = max(SEPARATORS, key=lambda separator: _fit(text[:CHARACTERS_SAMPLED], separator))
     try:
         rows = list(_rows(text, separator))
+        gaps = _lines_of_empty_cells(text, separator, rows)
     except csv.Error as error:
         raise BadInputError(Code.FILE_UNREADABLE, f"it is not a table: {error}", name, SAVE_AGAIN) from error
     if not rows:
@@ -110,6 +111,11 @@ def read_table(root: Path, name: str) -> Table:
     width = Counter(len(row.cells) for row in rows[first:] or rows).most_common(1)[0][0]
     headings = rows[first - 1].cells if first and len(rows[first - 1].cells) >= width else None  # or it is a title
     body = rows[first:]
+    has_values = bool(body) and any(map(_is_value, body[-1].cells))
+    if inner := [line for line in gaps if has_values and body[0].line < line < body[-1].line]:
+        message = f"line {inner[0]:,} has only empty cells, and rows of values follow it"
+        remedy = "Fill it in if it is a lost sample. Remove it only if no sample was taken there."
+        raise BadInputError(Code.ROWS_VALUE, message, name, remedy)
     if first and not headings and (separator, width) == (",", 2) and all(map(INTEGER.fullmatch, body[0].cells)):
         message = f"line {body[0].line:,} may be two numbers below a title, or one with a decimal comma"
         raise BadInputError(Code.FILE_UNREADABLE, message, name, "Give each column a heading, and use decimal points.")
@@ -144,6 +150,14 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
             stripped.pop()
         if stripped:
             yield Row(reader.line_num, stripped)
+
+
+def _lines_of_empty_cells(text: str, separator: str, rows: list[Row]) -> list[int]:
+    """Unlike a blank line, `,,` or `""` is how a row of missing values is written. Dropping it would shift the rest."""
+    if rows[-1:] and rows[-1].line == len(rows):
+        return []
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    return [reader.line_num for cells in reader if cells and not any(cells)]
 
 
 def _is_value(cell: str) -> bool:
