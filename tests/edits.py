@@ -8,6 +8,7 @@ import numpy as np
 
 import bags
 import damage
+import folders
 from episeal.demo.painting import write_painted_boxes
 from field_files import FIELD, field_values, write_field
 from raw_files import actions, film, who, write_buffer, write_campaign, write_demos, write_hdf5
@@ -81,6 +82,21 @@ def bag():
     bags.write_bag("raw/a.mcap", messages + bags.words("/cue", (20, "a"), (110, "b")) + bags.words("/task", (0, "nod")))
     Path("Grip.msg").write_text("float32 width")
     return {"sources": bags.source(episode_markers={"topic": "/cue"}, features={"action": {"topic": "/leader"}})}
+
+
+def episode_files():
+    folder = folders.write_episode("raw/a", 0, frames=6)
+    folders.write_csv(
+        folder / "fast.csv", {"t": np.arange(12) * 50, "late": np.arange(12) * 50 + 20, "q": np.arange(12)}
+    )
+    folders.write_csv(folder / "other.csv", {"t": np.arange(12) * 60, "q": np.arange(12) / 2})
+    (folder / "meta.json").write_text('{"goal": "wipe", "step": "lift", "good": true}')
+    (folder / "other.json").write_text('{"goal": "dry"}')
+    features = {
+        "action": {"from": [{"file": "fast.csv", "field": "q", "time": {"field": "t", "unit": "ms"}}]},
+        TOP: None,
+    }
+    return {"sources": folders.source(features, task={"file": "meta.json", "field": "goal"})}
 
 
 def campaign():
@@ -249,6 +265,22 @@ EDITS = {
         ("sources/0/features/action/clock", "receive"),
         ("sources/0/features/action/max_age", 0.001),
         ("sources/0/features/action/until_end", True),
+    ],
+    episode_files: [
+        ("sources/0/layout", "unitree"),
+        ("sources/0/labels", {"good": {"file": "meta.json", "field": "good"}}),
+        ("sources/0/labels", {"good": {"file": "meta.json", "field": "good"}, "odd": {"file": "no", "optional": True}}),
+        ("sources/0/task/file", "other.json"),
+        ("sources/0/task/field", "step"),
+        ("sources/0/task/placeholders", ["wipe"]),
+        (f"sources/0/features/{STATE}/file", "other.csv"),
+        (f"sources/0/features/{STATE}/field", JOINTS[::-1]),
+        (f"sources/0/features/{STATE}/time", {"rate": 20}),
+        (f"sources/0/features/{STATE}", {"file": "absent.csv", "optional": True}),
+        ("sources/0/features/action/from/0/file", "other.csv"),
+        ("sources/0/features/action/from/0/time/file", "other.csv"),
+        ("sources/0/features/action/from/0/time/field", "late"),
+        ("sources/0/features/action/from/0/time/unit", "s"),
     ],
     campaign: [
         ("sources/0/control_space", "joint_vel"),

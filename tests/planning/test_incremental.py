@@ -10,7 +10,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import damage
-from edits import EDITS, FILE_EDITS, arrays, bag, edited, robots, transformed
+from edits import EDITS, FILE_EDITS, arrays, bag, edited, episode_files, robots, transformed
 from episeal.model.findings import UserError
 from episeal.planning import keys, libraries
 from episeal.recipe import plugins
@@ -78,7 +78,7 @@ WITHOUT_BYTES = {"name", "exports", "sources/0/archived", "hardware/encoder", "h
 
 
 @pytest.mark.integration
-@scenes(EDITS, transformed, arrays, bag)
+@scenes(EDITS, transformed, arrays, bag, episode_files)
 def test_every_edit_takes_effect_and_can_be_undone(project, scene):
     project.dataset = start = project.dataset | scene()
     first, original = outcome(project), content(project)
