@@ -139,8 +139,10 @@ def test_a_longer_name_is_no_further_episode(project):
     for episode in range(2):
         write_csv(f"raw/ep_{episode}.csv", joint_columns(episode, 20))
         write_csv(f"raw/ep_{episode}_force.csv", {"force": np.arange(20) / 3})
+        write_csv(f"raw/ep_{episode}_notes.csv", {"remark": ["slow", "fine"]})
     found, said = initialised()
     exclude = yaml.safe_load(Path("config/config.yaml").read_text())["datasets"][0]["exclude"]
+    assert exclude == ["*_notes"]
     assert "raw has 2 episodes" in said
     assert project.build(sources=[found | {"fps": 10, "task": "wipe"}], exclude=exclude).info["total_episodes"] == 2
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import yaml
 
 from episeal.cli.starter_recipe import start_project
 from episeal.formats.folders.tables import read_table
@@ -41,6 +42,19 @@ def test_a_folder_without_episodes_is_named(project):
     assert "first feature's `file` matches nothing" in refusal(project, sources=source(only(file="x_{take}.csv")))
     release = project.build(sources=source(only(file="ep_{take}.csv")))
     assert "`tue` is a folder" in warnings(release, "source.passed_over")[0]["message"]
+    write_csv("raw/tue/ep_3.csv", joint_columns(3, 3))
+    kept = yaml.safe_load((project.results / "recipes" / release.root.name / "recipe.yaml").read_text())
+    assert project.build(**kept["datasets"][0]).root == release.root
+
+
+def test_another_file_of_an_episode_is_no_episode(project):
+    for take in (1, 10):
+        write_csv(f"raw/ep_{take}.csv", joint_columns(take, 3))
+        write_csv(f"raw/ep_{take}_force.csv", {"newtons": [take + 0.5, 1, 2]})
+    features = only(file="ep_{take}.csv") | {"observation.force": {"file": "ep_{take}_force.csv"}}
+    release = project.build(sources=source(features, path="raw"))
+    assert [row["record"] for row in release.sheet] == ["raw/1", "raw/10"]
+    assert [episode.flat[0] for episode in read_episodes(release.root, "observation.force")] == [1.5, 10.5]
 
 
 def test_a_lost_first_image_is_no_spare_frame(project):

@@ -170,6 +170,7 @@ def propose_source(root: Path, names: list[str]) -> FolderSource | None:
     lines.append("features:" + f"  # FILL IN: call one feature {wanted}. The files do not say which" * bool(unnamed))
     lines += [_feature_line(stream, folder, is_used=stream in used) for stream in streams]
     glob = filled(folder, dict.fromkeys(unit.sample[0], "*")).rstrip("/")
-    exclude = [f"*{escape(ending)}" for ending in unit.false_endings]
+    read = " ".join(stream.pattern for stream in used)  # the build tells those files from episodes by itself
+    exclude = [f"*{escape(ending)}" for ending in unit.false_endings if f"{{{TAKE}}}{ending}." not in read]
     has_cameras = any(is_camera(stream.pattern) for stream in used)
     return FolderSource(root, glob, lines, listing, lacking, exclude, has_cameras, unit.others)

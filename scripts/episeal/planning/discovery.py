@@ -174,7 +174,9 @@ def _of_campaign(match: Found, source: Source, discovery: Discovery) -> Iterator
             discovery.pass_over(f"{match.id}/{link.relative_to(data)}", link, match.source)
 
 
-def _of_match(match: Found, finder: EpisodeFinder, discovery: Discovery) -> Iterator[tuple[Found, bool]]:
+def _of_match(
+    match: Found, finder: EpisodeFinder, dataset: Dataset, discovery: Discovery
+) -> Iterator[tuple[Found, bool]]:
     """A match is one record, unless wildcards tell several episodes in it apart."""
     if match.format is not FOLDERS or match.path.is_file():
         path = whole_recording(match.path)
@@ -182,7 +184,8 @@ def _of_match(match: Found, finder: EpisodeFinder, discovery: Discovery) -> Iter
     elif (inside := finder.episodes_in(match.path)) is None:
         yield match, True
     else:
-        if not (inside.episodes or inside.orphans) and match.path.is_dir():
+        was_empty = match.id in (dataset.only or ())  # when a kept recipe was written
+        if was_empty or (not (inside.episodes or inside.orphans) and match.path.is_dir()):
             discovery.passed_over[match.id] = match
         for name, path, scope in inside.episodes:
             yield match._replace(id=f"{match.id}/{name}", path=path, scope=scope), True
@@ -211,7 +214,7 @@ def _records(dataset: Dataset, position: int, discovery: Discovery) -> Iterator[
             if is_campaign:
                 yield from _of_campaign(Found(match_id, path, position), source, discovery)
             else:
-                yield from _of_match(Found(match_id, path, position, format=known), finder, discovery)
+                yield from _of_match(Found(match_id, path, position, format=known), finder, dataset, discovery)
         except RecipeError as error:
             placed = (mistake.below("sources", position) for mistake in error.mistakes)
             discovery.mistakes.extend([mistake for mistake in placed if mistake not in discovery.mistakes])

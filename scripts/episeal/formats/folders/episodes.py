@@ -83,6 +83,7 @@ class EpisodeFinder:
                 if key not in found:
                     scope = Scope(str(root), patterns, dict(zip(wildcards, key, strict=True)))
                     own.setdefault(key, FoundEpisode("/".join(key), root / name, scope))
+        found = _without_files_of_others(found, patterns)
         _refuse_shared_files(list(found.values()), telling)
         return FoundEpisodes(*([own[key] for key in natsorted(sorted(own))] for own in (found, orphans)))
 
@@ -117,6 +118,18 @@ class EpisodeFinder:
                     names = (name for name, _ in find(path.parent, pattern, values))
                     found |= {path.parent / name.split("/")[0] for name in names} - {path}
         return found
+
+
+def _without_files_of_others(
+    found: dict[tuple[str, ...], FoundEpisode], patterns: tuple[str, ...]
+) -> dict[tuple[str, ...], FoundEpisode]:
+    """`ep_{take}.csv` also matches ep_1_force.csv, which is no episode if another pattern gives it to take 1."""
+    first, *others = map(Path, patterns)
+    alike = [str(other) for other in others if other.match(WILDCARD.sub("*", str(first)))]
+    taken: set[Path] = set()
+    for episode in found.values() if alike else ():
+        taken |= {Path(episode.scope.root, filled(pattern, episode.scope.values)) for pattern in alike} - {episode.path}
+    return {key: episode for key, episode in found.items() if episode.path not in taken}
 
 
 def _telling(settings: FolderSettings, wildcards: list[str]) -> dict[str, list[str]]:
