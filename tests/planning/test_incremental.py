@@ -145,7 +145,7 @@ def test_raising_a_version_redoes_its_stage_and_no_earlier_one(project, monkeypa
     project.build()
 
     assert len(clips) == (2 if stage == "clip" else 0)
-    assert ("changed  a" in project.said) == (stage in ("record", "clip"))
+    assert ("changed  a" in project.said) == (stage not in ("release", "export"))
     assert ("set: sealed" in project.said) == (stage != "export")
     assert ("exported tsfile" in project.said) == (stage == "export")
 

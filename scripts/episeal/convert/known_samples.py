@@ -62,7 +62,7 @@ class KnownSamples:
             clips.append((sha256, clip.start, episode.frames, expected_packets(episode, camera)))
         depth = feature.info if feature.is_depth else None
         judged_by = [feature.shape, feature.is_depth, depth, self._layout.fps, self._job.dataset.check.video]
-        return self._job.keys.clip(["read back", judged_by, clips])
+        return self._job.keys.video_check(["read back", judged_by, clips])
 
     def load(self, camera: str) -> KnownCamera | None:
         cache, key = self._job.cache, self._keys[camera]

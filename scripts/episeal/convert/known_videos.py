@@ -35,11 +35,11 @@ class _Files(BaseModel):
 
 
 def _scan_key(job: Job, sha256: str) -> str:
-    return job.keys.clip(["scan", sha256])
+    return job.keys.video_check(["scan", sha256])
 
 
 def _part_key(job: Job, folder: str) -> str:
-    return job.keys.clip(["scans", str(job.path), folder])
+    return job.keys.video_check(["scans", str(job.path), folder])
 
 
 def _files_of_part(job: Job, folder: str) -> dict[str, _File]:
@@ -55,7 +55,7 @@ class _KnownHeaders:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self.key = job.keys.clip(["headers", str(job.path)])
+        self.key = job.keys.video_check(["headers", str(job.path)])
         self._known = (job.cache.recall(self.key, _Headers) or _Headers()).by_sha256
         self._new: dict[str, tuple[Stream, int]] = {}
 

@@ -311,10 +311,16 @@ class Code(CodeDefinition, Enum):
 
     DUPLICATE = ("quality.duplicate", WARNING, "An episode has the same rows and images as another.",
                  "Check whether a recording was copied, and `exclude` the copy.")
-    BLACK = ("quality.black", WARNING, "A camera is black in an episode's first, middle and last image.",
-             "Look at the episode in the report.")
-    FROZEN = ("quality.frozen", WARNING, "A camera shows the same first, middle and last image.",
-              "Look at the episode in the report.")
+    BLACK = ("quality.black", WARNING, "A camera is black or dark, in a whole episode or a stretch of it.",
+             "Watch it with `episeal review`. If the camera failed, trim or drop the episode.")
+    FROZEN = ("quality.frozen", WARNING, "A camera shows one picture while the robot moves.",
+              "Watch it with `episeal review`. If the camera stalled, trim or drop the episode.")
+    REPEATED = ("quality.repeated", WARNING, "A camera repeats pictures, so its true rate is below the dataset's.",
+                "Check the camera's rate and its link. To train at its true rate, use `resample`.")
+    CAMERA_SWAPPED = ("quality.camera_swapped", WARNING, "A camera shows the view that another has elsewhere.",
+                      "Watch it with `episeal review`. Swap the names with `rename`, or drop the episode.")
+    CAMERA_DELAY = ("quality.camera_delay", WARNING, "A camera's pictures are out of step with the robot's motion.",
+                    "Look at the plot in the report. If it agrees, state the camera's `delay` in the source.")
     STATE_FROZEN = ("quality.frozen_state", WARNING, "The state does not change while the actions move.",
                     "Watch it with `episeal review`. If a sensor stalled, trim or drop the episode.")
     SPIKE = ("quality.spike", WARNING, "A value drops out or jumps for a few frames, and comes back.",

@@ -13,7 +13,8 @@ from episeal.recipe.source import Source
 from episeal.storage.plan import Entry, Plan
 
 # Raise a stage's version when it would write other bytes, or judge its input otherwise.
-VERSIONS = {"record": 6, "clip": 4, "release": 6, "export": 6}
+# Of those for video, only `clip` encodes again. `video check` covers scanning, reading back and sampling.
+VERSIONS = {"record": 6, "clip": 4, "video check": 1, "release": 6, "export": 6}
 DATASET_KEYS_OF_A_RECORD = (*EPISODE_FIELDS, "field", "schema", "arrays", "preprocessing")
 # The first glob of a camera wins, formulas run in order, and `features` gives the order of the columns.
 ORDERED_KEYS = ("features", "derive", "depth", *PICTURE_KEYS)
@@ -39,7 +40,8 @@ def record_key(dataset: Dataset, source: Source, libraries: dict[str, str], layo
     own_checks = (check for check in plugins.working(Check).values() if check.package is None)
     checks = [check.code.id for check in own_checks if dataset.kind == "lerobot"]
     settings = settings_key(record_settings(dataset, source)) + layout
-    return digest_of([VERSIONS["record"], VERSIONS["clip"], dataset.kind, settings, checks, _without_own(libraries)])
+    versions = [VERSIONS[stage] for stage in ("record", "clip", "video check")]
+    return digest_of([versions, dataset.kind, settings, checks, _without_own(libraries)])
 
 
 class RecordKeys(NamedTuple):
@@ -50,9 +52,16 @@ class RecordKeys(NamedTuple):
 
     def clip(self, pictures: Any) -> str:
         """`pictures` says which pictures of which source the clip shows, and how they are encoded."""
+        return self._of_video(VERSIONS["clip"], pictures)
+
+    def video_check(self, content: Any) -> str:
+        """For what scanning or reading back has shown of some video."""
+        return self._of_video(["video check", VERSIONS["video check"]], content)
+
+    def _of_video(self, version: Any, content: Any) -> str:
         versions = self.plan.record_libraries(self.entry)
         libraries = {name: versions.get(name) for name in sorted(of_clips(self.entry.plugin))}
-        return digest_of([VERSIONS["clip"], libraries, pictures])
+        return digest_of([version, libraries, content])
 
     def part(self, source: Source, source_id: str, episodes: list[int]) -> str:
         """`source` has only the settings that concern these episodes."""

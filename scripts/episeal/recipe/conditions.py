@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from episeal.model.manifest import LABEL
-from episeal.model.measures import Measures
+from episeal.model.measures import CAMERA_MEASURES, Measures
 from episeal.model.names import suggestion
 from episeal.recipe.formulas import dotted_name, syntax_tree
 from episeal.recipe.labels import LabelKind
 
 KINDS = {"task": "text", "tasks": "list of text", "frames": "number", "seconds": "number"}
-KINDS |= dict.fromkeys(Measures._fields, "number")
+KINDS |= dict.fromkeys(Measures._fields, "number") | {"camera_swapped": "flag"}
 ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 NUMERIC = ("number", "flag")
@@ -29,6 +29,11 @@ class Clause(NamedTuple):
     @property
     def labels(self) -> frozenset[str]:
         return frozenset(name for name in self.names if name.startswith(LABEL))
+
+    @property
+    def camera_measures(self) -> frozenset[str]:
+        """A clause that has any is judged at the gate."""
+        return self.names.intersection(CAMERA_MEASURES)
 
 
 class _Names(ast.NodeTransformer):

@@ -46,7 +46,7 @@ OF_A_PART = {
     "look": TEXT,
     "source_rows": pa.struct({"first": WHOLE, "last": WHOLE, "frames": WHOLE}),
     "source_steps": pa.list_(WHOLE),
-    "measures": pa.struct(dict.fromkeys(Measures._fields, REAL)),
+    "measures": pa.struct(dict.fromkeys(Measures._fields, REAL) | {"camera_swapped": pa.bool_()}),
     "group": TEXT,
     "other_bytes": WHOLE,
     "clips": pa.map_(TEXT, CLIP),

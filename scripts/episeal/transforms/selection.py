@@ -1,7 +1,7 @@
 """`episodes`, `exclude_episodes`, `min_frames` and `where`: why an episode is left out."""
 
 import ast
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes
 
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
+from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import BadInputError
 from episeal.model.manifest import LABEL
 from episeal.model.measures import Measures
@@ -27,11 +28,17 @@ OPERATORS = DEFAULT_OPERATORS | {node: partial(function, dtype=float) for node, 
 
 
 def _labels(clause: Clause, number: int, recording: Recording, sheet: FromSheet) -> dict[str, Label]:
+    return _label_values(clause, number, sheet, recording.labels.get(number, {}), recording.unread_labels)
+
+
+def _label_values(
+    clause: Clause, number: int, sheet: FromSheet, given: Mapping[str, Any], unread: Collection[str] = ()
+) -> dict[str, Label]:
     values = {}
     for name, needed in kinds_needed(clause).items():
         kind = sheet.kinds.get(name, needed) if needed == "text" else needed  # two labels compare as the sheet's do
-        value = label_for(name, kind, number, sheet, recording.labels.get(number, {}))
-        if value is None and name.removeprefix(LABEL) in recording.unread_labels:
+        value = label_for(name, kind, number, sheet, given)
+        if value is None and name.removeprefix(LABEL) in unread:
             raise BadInputError(Code.FEATURE_MISSING, f"`{name}` could not be read")
         values[name] = BLANKS[sheet.kinds.get(name, kind)] if value is None else value
     return values
@@ -68,23 +75,40 @@ def unwanted_episodes(recording: Recording, selection: Selection) -> dict[int, s
     return by_number | unmet_by_labels(numbers, recording, selection) | recording.filtered
 
 
+def _names(episode: Episode | EpisodeRow, fps: float, measures: Measures) -> dict[str, Any]:
+    """A missing measure is NaN, which equals nothing."""
+    return {
+        "frames": episode.frames,
+        "seconds": episode.frames / fps,
+        "tasks": episode.tasks,
+        "task": " | ".join(episode.tasks),
+        **{name: np.nan if value is None else value for name, value in measures._asdict().items()},
+    }
+
+
 def unmet_condition(episode: Episode, recording: Recording, selection: Selection) -> str | None:
-    """Return why a transformed episode fails `where`, if it does. A missing measure is NaN, which equals nothing."""
+    """Return why a transformed episode fails `where`, if it does. Clauses on cameras wait for the gate."""
     if not (clauses := selection.clauses):
         return None
-    layout, tasks = recording.layout, episode.tasks
-    names = {
-        "frames": episode.frames,
-        "seconds": episode.frames / layout.fps,
-        "tasks": tasks,
-        "task": " | ".join(tasks),
-    }
-    if any(one.names.intersection(Measures._fields) for one in clauses):
+    layout = recording.layout
+    measures = Measures()
+    if any(clause.names.intersection(Measures._fields) and not clause.camera_measures for clause in clauses):
         with np.errstate(all="ignore"):  # values that are not finite are reported later
             measures = motion_of(episode, Signals.of(layout), layout.fps).measures
-        names |= {name: np.nan if value is None else value for name, value in measures._asdict().items()}
+    names = _names(episode, layout.fps, measures)
     for clause in clauses:
-        if why := _unmet(clause, names | _labels(clause, episode.number, recording, selection.sheet)):
+        labels = _labels(clause, episode.number, recording, selection.sheet)  # one that is unfit is a fault here
+        if not clause.camera_measures and (why := _unmet(clause, names | labels)):
+            return why
+    return None
+
+
+def unmet_by_cameras(episode: EpisodeRow, fps: float, labels: Mapping[str, Label], selection: Selection) -> str | None:
+    """Return why an episode fails a clause on its cameras, if it does. `labels` are its source's."""
+    names = _names(episode, fps, episode.measures or Measures())
+    given = {name.removeprefix(LABEL): value for name, value in labels.items()}
+    for clause in (clause for clause in selection.clauses if clause.camera_measures):
+        if why := _unmet(clause, names | _label_values(clause, episode.number, selection.sheet, given)):
             return why
     return None
 

@@ -161,6 +161,26 @@ class Build:
             self.carriers[record.id] = carrier
             self.summaries.append(RecordSummary.of(record, identity))
             records.append(record.model_copy(update={"payload": None if record.payload is None else {}}))
+        self._save_records(records)
+
+    def leave_out(self, reasons: dict[str, dict[int, str]]) -> None:
+        """Lists episodes as filtered, although their records hold them. `reasons` are by record and then by number."""
+        records = list(self.records)
+        for place, (entry, record) in enumerate(zip(self.plan.entries, records, strict=True)):
+            if not (own := reasons.get(record.id)):
+                continue
+            record.episodes = [
+                episode.model_copy(update={"kept": False, "filtered": own[episode.number]})
+                if episode.number in own
+                else episode
+                for episode in record.episodes
+            ]
+            record.findings = [finding for finding in record.findings if finding.episode not in own]
+            whole = record.model_copy(update={"payload": self.whole_record(entry).payload})
+            self.summaries[place] = RecordSummary.of(whole, self.summaries[place].identity)
+        self._save_records(records)
+
+    def _save_records(self, records: list[Record]) -> None:
         self.records = records
         self.save("summaries", self.summaries)
         long_json.write(self.plan.folder / "records.json", {"records": records})
