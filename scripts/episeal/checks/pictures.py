@@ -4,21 +4,21 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import av
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from PIL import Image, ImageChops
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Feature
+from episeal.model.trace import Trace
 from episeal.statistics.pictures import Histogram
 from episeal.video.decode import as_image, decode, pixels
 from episeal.video.images import as_jpeg, read_picture, thumbnail
 from episeal.video.packets import Packets
+from episeal.video.tracer import Frame, Tracer
 
 THUMBNAIL_SIDE = 160
 BLACK_LEVEL = 16 / 255
@@ -26,12 +26,13 @@ BLACK_SHARE = 0.99
 FROZEN_DIFFERENCE = 6  # levels of a thumbnail; coding a still frame changes it by less
 FROZEN_FRAMES = 10
 
-Frame = av.VideoFrame | NDArray[Any]
-
 
 @dataclass(frozen=True)
 class PictureSample:
-    """A summary of one camera's first, middle and last frame in an episode. `first` and `last` are JPEGs."""
+    """A summary of one camera's first, middle and last frame in an episode. `first` and `last` are JPEGs.
+
+    A colour camera has a `trace` if every frame was decoded.
+    """
 
     shape: list[int]
     histogram: Histogram
@@ -39,6 +40,7 @@ class PictureSample:
     last: bytes
     is_black: bool
     is_frozen: bool
+    trace: Trace | None = None
 
     def standing_for(self, frames: int) -> "PictureSample":
         """Scale this one-frame sample to an episode that repeats the frame."""
@@ -82,9 +84,11 @@ class Pictures:
     def _sample(self, full: bool) -> PictureSample:
         count = len(self.frames)
         wanted = sorted({0, count // 2, count - 1})
-        chosen = (
-            self._embedded(wanted, full) if isinstance(self.source, pa.ChunkedArray) else self._decoded(wanted, full)
-        )
+        tracer = Tracer() if full and not self.feature.is_depth else None
+        rows = range(count) if full else wanted
+        pictures = self._embedded(rows) if isinstance(self.source, pa.ChunkedArray) else self._decoded(wanted, full)
+        traced = tracer.passing(pictures) if tracer else pictures
+        chosen = (picture for row, picture in zip(rows, traced, strict=True) if row in wanted)
         if self.feature.is_depth:
             maps = [
                 pixels(picture, depth=True) if isinstance(picture, av.VideoFrame) else picture for picture in chosen
@@ -98,28 +102,32 @@ class Pictures:
         is_black = bool(histogram.quantile(BLACK_SHARE).max() <= (0 if self.feature.is_depth else BLACK_LEVEL))
         is_still = count >= FROZEN_FRAMES and _are_alike(small)
         return PictureSample(
-            shape, histogram, as_jpeg(small[0]), as_jpeg(small[-1]), is_black, is_still and not is_black
+            shape=shape,
+            histogram=histogram,
+            first=as_jpeg(small[0]),
+            last=as_jpeg(small[-1]),
+            is_black=is_black,
+            is_frozen=is_still and not is_black,
+            trace=tracer.finish() if tracer else None,
         )
 
     def _decoded(self, wanted: list[int], full: bool) -> Iterator[Frame]:
         for rows in [range(len(self.frames))] if full else [range(row, row + 1) for row in wanted]:
             for row, picture in zip(rows, decode(self.source, self.frames[rows.start : rows.stop]), strict=True):
                 self._check_size(row, picture.height, picture.width)
-                if row in wanted:
-                    yield picture
+                yield picture
 
-    def _embedded(self, wanted: list[int], full: bool) -> Iterator[Frame]:
+    def _embedded(self, rows: Iterable[int]) -> Iterator[Frame]:
         assert isinstance(self.source, pa.ChunkedArray)
-        for row in range(len(self.frames)) if full else wanted:
+        for row in rows:
             try:
                 picture = read_picture(self.source[row]["bytes"].as_py(), rgb=not self.feature.is_depth)
             except BadInputError as bad:
                 raise BadInputError(bad.code, f"`{self.camera}` in row {row} does not decode: {bad.message}") from bad
             self._check_size(row, *picture.shape[:2])
-            if row in wanted:
-                # lerobot clips a 16-bit image that is not declared as depth like this, so the statistics do too.
-                is_deep = picture.ndim == 2 and not self.feature.is_depth
-                yield np.dstack([picture.clip(0, 255).astype(np.uint8)] * 3) if is_deep else picture
+            # lerobot clips a 16-bit image that is not declared as depth like this, so the statistics do too.
+            is_deep = picture.ndim == 2 and not self.feature.is_depth
+            yield np.dstack([picture.clip(0, 255).astype(np.uint8)] * 3) if is_deep else picture
 
     def _check_size(self, row: int, height: int, width: int) -> None:
         expected_height, expected_width = self.feature.shape[:2]
