@@ -54,7 +54,7 @@ def work(monkeypatch):
                 patch.setattr(
                     av, "open", lambda path, *more, **named: paths.append(path) or open_av(path, *more, **named)
                 )
-                patch.setattr(Packets, "_hashed", lambda own, frames: done.hashed.append(frames) or hashed(own, frames))
+                patch.setattr(Packets, "_hashed", lambda own, *how: done.hashed.append(how[0]) or hashed(own, *how))
                 patch.setattr(
                     Pictures, "sample", lambda own, full: done.decoded.append(own.camera) or sample(own, full=full)
                 )

@@ -30,6 +30,7 @@ ROW_CHECKS = [
     "every row: its indices, its task, its timestamp, and that its values are finite",
 ]
 PICTURE_COUNT = "the number of pictures in each video file, so that none is of an episode or a frame that was left out"
+PACKET_FRAMING = "each AV1, H.264 or HEVC packet: its framing, and that no long run of its bytes is zeroed"
 NEVER_CHECKED = "whether the recorder itself kept images in sync with rows, and whether the tasks are correct"
 
 
@@ -53,7 +54,7 @@ def open_release(
 
 def picture_checks(*, full: bool) -> tuple[list[str], list[str]]:
     """Returns the "checked" and "not checked" lines for the cameras."""
-    checked = ["each episode's video: one frame for each row, at the row's timestamp"]
+    checked = ["each episode's video: one frame for each row, at the row's timestamp", PACKET_FRAMING]
     if full:
         return [*checked, "that every frame decodes"], []
     unchecked = "whether the other frames decode (`--full`, or `check: {video: full}` in a recipe)"

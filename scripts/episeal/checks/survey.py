@@ -14,6 +14,7 @@ from episeal.model.codes import FAULT, Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.manifest import Fingerprint
+from episeal.video.damage import checked_digest
 from episeal.video.packets import SPARSE_INTERVAL, Packets
 
 
@@ -85,7 +86,7 @@ class Survey:
                 self._sparsest[camera] = packets.keyframe_interval, packets.name
             if packets.stream.is_rotated:
                 self._findings.add(Code.VIDEO_ROTATED, f"`{camera}` is stored rotated", file=packets.name)
-        digests = {camera: packets.digest(frames) for camera, (packets, frames) in scanned.items()}
+        digests = {camera: checked_digest(packets, frames) for camera, (packets, frames) in scanned.items()}
         self.motion.add(episode)
         files = {camera: pair[0] for camera, pair in scanned.items()}
         return CheckedEpisode(episode, fingerprint(episode, layout, digests), files, drift)

@@ -37,15 +37,16 @@ class _OfThread(threading.local):
 _of_thread = _OfThread()
 
 
-def decode(packets: Packets, frames: range, nvdec: Nvdec = None) -> Iterator[av.VideoFrame]:
+def decode(packets: Packets, frames: range, nvdec: Nvdec = None, *, strict: bool = False) -> Iterator[av.VideoFrame]:
     """Yield exactly the given frames.
 
     The decoder gets only the packets that they depend on, so damage in the next episode does not affect this one.
+    If `strict`, an AV1 tile must also end where its data does.
     """
     expected = packets.pts[packets.position[frames.start : frames.stop]].tolist()
     done, cause = 0, "the decoder returned no image for it"
     try:
-        for picture in _feed(packets, packets.needed_to_decode(frames), nvdec):
+        for picture in _feed(packets, packets.needed_to_decode(frames), nvdec, strict):
             if done < len(expected) and picture.pts == expected[done] and not picture.is_corrupt:
                 done += 1
                 yield picture
@@ -84,7 +85,7 @@ def _new_decoder(packets: Packets, nvdec: Nvdec) -> av.VideoCodecContext:
 
 
 @contextmanager
-def _decoder(packets: Packets, nvdec: Nvdec) -> Iterator[av.VideoCodecContext]:
+def _decoder(packets: Packets, nvdec: Nvdec, strict: bool) -> Iterator[av.VideoCodecContext]:
     """Yield a decoder that knows nothing of the packets before.
 
     A flushed dav1d is one, and still has its buffers. Other decoders keep parameter sets, with which they might
@@ -92,6 +93,11 @@ def _decoder(packets: Packets, nvdec: Nvdec) -> Iterator[av.VideoCodecContext]:
     """
     if nvdec or packets.decoder != "libdav1d":
         yield _new_decoder(packets, nvdec)
+        return
+    if strict:
+        strict_decoder = _new_decoder(packets, nvdec)
+        strict_decoder.options |= {"strict": "strict"}
+        yield strict_decoder
         return
     idle = _of_thread.idle_decoders
     setup = packets.extradata, *packets.appearance.values()
@@ -103,8 +109,8 @@ def _decoder(packets: Packets, nvdec: Nvdec) -> Iterator[av.VideoCodecContext]:
     idle[setup] = decoder
 
 
-def _feed(packets: Packets, positions: range, nvdec: Nvdec) -> Iterator[av.VideoFrame]:
-    with _decoder(packets, nvdec) as decoder:
+def _feed(packets: Packets, positions: range, nvdec: Nvdec, strict: bool) -> Iterator[av.VideoFrame]:
+    with _decoder(packets, nvdec, strict) as decoder:
         for position, content in zip(positions, packets.read(positions), strict=True):
             packet = av.Packet(len(content))  # with the padding that decoders may read into
             packet.update(content)

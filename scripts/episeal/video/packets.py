@@ -5,14 +5,14 @@ import itertools
 import mmap
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import av
 import numpy as np
@@ -33,7 +33,8 @@ OTHER_CODEC = "Encode it as H.264, HEVC or AV1, or leave its camera out with `dr
 BARE_CODECS = ("rawvideo", "huffyuv", "ffvhuff", "utvideo", "prores", "qtrle")
 KEY_FRAME = 1  # an index entry's flag; any other marks a packet that an edit list hides
 SPARSE_INTERVAL = 16  # frames between keyframes. A trainer decodes half as many, on average, for each sample
-READ_BYTES = 2**18  # small enough to stay in the processor's cache
+BATCH_BYTES = 2**20  # small enough to stay in the processor's cache
+SPARE_BYTES = 16
 COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 LARGEST_ALLOCATION = 2**31  # FFmpeg's own limit
 
@@ -133,6 +134,18 @@ def _from_index(container: InputContainer, file_size: int) -> NDArray[np.int64] 
     return np.column_stack([table, np.ones(len(table), np.int64)])
 
 
+class Batch(NamedTuple):
+    """The packets of successive frames. `content` ends with `SPARE_BYTES` zeros, into which a header may be read."""
+
+    content: NDArray[np.uint8]
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+    first_frame: int
+
+
+Inspection = Callable[[Batch], None]
+
+
 @dataclass(frozen=True)
 class Packets:
     """The complete packets of a file's video stream, in decoding order.
@@ -228,28 +241,48 @@ class Packets:
             for offset, size in zip(self.offset[positions].tolist(), self.size[positions].tolist(), strict=True):
                 yield os.pread(file.fileno(), size, offset)
 
-    def digest(self, frames: range) -> str:
-        """SHA-256 of those frames' packets, joined in time order. A packet copy does not change it."""
-        if self.digests is None:
-            return self._hashed(frames)
-        window = f"{frames.start}:{frames.stop}"
-        if window not in self.digests:
-            self.digests[window] = self._hashed(frames)
-        return self.digests[window]
+    def digest(self, frames: range, inspect: Inspection | None = None) -> str:
+        """SHA-256 of those frames' packets, joined in time order. A packet copy does not change it.
 
-    def _hashed(self, frames: range) -> str:
+        `inspect` sees the bytes on their way, and may raise. Only a digest that has passed it can spare it.
+        """
+        known = {} if self.digests is None else self.digests
+        window = f"{frames.start}:{frames.stop}"
+        inspected = f"{window} inspected"
+        key = inspected if inspect or inspected in known else window
+        if key not in known:
+            known[key] = self._hashed(frames, inspect)
+        return known[key]
+
+    def _hashed(self, frames: range, inspect: Inspection | None) -> str:
         digest = hashlib.sha256()
-        positions = self.position[frames.start : frames.stop]
-        starts, ends = self.offset[positions], self.offset[positions] + self.size[positions]
-        # Packets that follow each other in the file are read as one.
-        gaps = np.flatnonzero(starts[1:] != ends[:-1])
-        with self.path.open("rb", buffering=0) as file:
-            for start, end in zip(
-                starts[np.append(0, gaps + 1)].tolist(), ends[np.append(gaps, -1)].tolist(), strict=True
-            ):
-                for block in range(start, end, READ_BYTES):
-                    digest.update(os.pread(file.fileno(), min(READ_BYTES, end - block), block))
+        for batch in self._batches(frames):
+            digest.update(batch.content[:-SPARE_BYTES].data)
+            if inspect:
+                inspect(batch)
         return digest.hexdigest()
+
+    def _batches(self, frames: range) -> Iterator[Batch]:
+        positions = self.position[frames.start : frames.stop]
+        offsets = self.offset[positions]
+        bounds = np.append(0, self.size[positions].cumsum())
+        # Packets that follow each other in the file are read as one.
+        shifts = offsets - bounds[:-1]
+        gaps = np.flatnonzero(shifts[1:] != shifts[:-1]) + 1
+        first = 0
+        with self.path.open("rb", buffering=0) as file:
+            while first < len(positions):
+                stop = min(int(bounds.searchsorted(bounds[first] + BATCH_BYTES)), len(positions))
+                own = bounds[first : stop + 1] - bounds[first]
+                content = np.empty(own[-1] + SPARE_BYTES, np.uint8)
+                content[-SPARE_BYTES:] = 0
+                cuts = gaps[gaps.searchsorted(first, "right") : gaps.searchsorted(stop)].tolist()
+                for start, end in itertools.pairwise([first, *cuts, stop]):
+                    piece = content[own[start - first] : own[end - first]]
+                    if os.preadv(file.fileno(), [piece.data], offsets[start]) < len(piece):
+                        raise BadInputError(Code.VIDEO_TRUNCATED, "the file shrank while it was read", self.name)
+                yield Batch(content, starts=own[:-1], ends=own[1:], first_frame=frames.start + first)
+                first = stop
 
     def needed_to_decode(self, frames: range) -> range:
         """Return the positions of the packets that a decoder needs to produce these frames."""
