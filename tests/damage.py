@@ -77,12 +77,14 @@ def flip_bit(path, *, keep_time=True):
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-def corrupt_packet(path, frame):
+def corrupt_packet(path, frame, *, keep_framing=False):
     with av.open(str(path)) as container:
         packet = sorted((p for p in container.demux(video=0) if p.size), key=lambda p: p.pts)[frame]
+        header = 3 if packet.stream.codec_context.codec.canonical_name == "av1" else 5
+    kept = header if keep_framing else 0
     with path.open("r+b") as file:
-        file.seek(packet.pos)
-        file.write(b"\xff" * packet.size)
+        file.seek(packet.pos + kept)
+        file.write(b"\xff" * (packet.size - kept))
 
 
 def lfs_pointer(path):
@@ -167,7 +169,7 @@ IN_ANY_DATASET = {
     "LFS pointer": (lambda root: lfs_pointer(video_file(root)), "file.lfs_pointer"),
     "parquet without footer": (lambda root: truncate(root / DATA, 0.9), "file.unreadable"),
 }
-ONLY_IN_A_FULL_CHECK = {"corrupt packet": (lambda root: corrupt_packet(video_file(root), 3), "video.decode")}
+ONLY_IN_A_FULL_CHECK = {"corrupt packet": (lambda root: corrupt_packet(video_file(root), 3, keep_framing=True), "video.decode")}
 ONLY_IN_A_RELEASE = {
     "pictures shifted one frame": (lambda root: refilm(root, lambda p: [p[0], *p[:-1]]), "proof.pictures"),
     "two episodes' video swapped": (swap_windows, "proof.pictures"),

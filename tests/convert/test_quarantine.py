@@ -89,7 +89,7 @@ def test_a_file_that_the_episode_table_never_heard_of_is_a_loss(project):
 
 
 def test_a_full_check_leaves_out_the_episode_with_a_corrupt_packet(project):
-    damage.corrupt_packet(video_file(write_recording("raw/a", codec="libsvtav1")), 14)
+    damage.corrupt_packet(video_file(write_recording("raw/a", codec="libsvtav1")), 15, keep_framing=True)
     assert project.build(on_error="skip").info["total_episodes"] == 4
 
     release = project.build(check={"video": "full"})

@@ -155,7 +155,7 @@ def test_nvdec_changes_no_byte_and_damage_is_still_found(project, card):
     assert project.record("a")["done_by"]["decoding"] == ["h264_nvdec"]
     assert project.build().root == on_cpu
 
-    damage.corrupt_packet(video_file(write_recording("raw/b", codec="h264", source=2)), 3)
+    damage.corrupt_packet(video_file(write_recording("raw/b", codec="h264", source=2)), 3, keep_framing=True)
     with pytest.raises(UserError, match=r"video\.decode"):
         project.build()
 
