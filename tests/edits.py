@@ -204,6 +204,8 @@ EDITS = {
         ("missing_cameras", None),
         ("rename", {"sum": "total"}),
         ("reorder", {STATE: JOINTS[::-1]}),
+        ("delay", {TOP: 0.04}),
+        ("sources/0/delay", -0.04),
         ("flip", "both"),
         ("turn", 90),
         ("channel_order", "bgr"),

@@ -108,6 +108,18 @@ class RowChange:
 
 
 @dataclass(frozen=True)
+class Delay(RowChange):
+    """Gives each row the pictures from `seconds` later. `columns` has each camera's name in the reader's episodes.
+
+    `idle` is a later trim, by which the rows that are cut may be idle.
+    """
+
+    seconds: dict[str, float]
+    columns: dict[str, str]
+    idle: transforms.Trim | None
+
+
+@dataclass(frozen=True)
 class KeepRange(RowChange):
     """Keeps the review sheet's ranges. `source_frames` has each episode's length, or None if reading must tell."""
 
@@ -195,10 +207,11 @@ class ToDepthCameras:
 
 @dataclass(frozen=True)
 class FollowLanguage:
-    """Fits lerobot's language columns to what the other ops did. `lost_cameras` has their names in the source."""
+    """Fits lerobot's language columns to what the other ops did. Cameras have their names in the source."""
 
     columns: tuple[str, ...]
     lost_cameras: Names
+    delays: dict[str, float]
 
 
 Op = (
@@ -212,6 +225,7 @@ Op = (
     | Reorder
     | Relabel
     | ShiftActions
+    | Delay
     | KeepRange
     | Trim
     | Resample

@@ -69,6 +69,10 @@ def reviewed():
     return filmed() | {"review": "r.csv"}
 
 
+def delayed():
+    return filmed() | {"delay": {TOP: 0.03}}
+
+
 def deep():
     dataset = edits.edited(edits.odd_arrays(), f"sources/0/features/{TOP}/size", [32, 32])
     return dataset | {"depth": {"depth": "mm"}}
@@ -82,6 +86,7 @@ SCENES = {
     **dict.fromkeys([ops.ToVideo, ops.ToColours], encoded),
     **dict.fromkeys([ops.SwapColours, ops.Flip, ops.Turn, ops.Crop, ops.Resize], framed),
     ops.ShiftActions: edits.libero,
+    ops.Delay: delayed,
     ops.KeepRange: reviewed,
     ops.ToDepthCameras: deep,
 }

@@ -85,6 +85,7 @@ CASES = [
         {"channel_order": "bgr", "sources": [{"path": "raw/a", "channel_order": "rgb"}]},
         "`channel_order` does nothing",
     ),
+    ("delay", blind, {"delay": 0.1}, "`delay` does nothing, as there is no camera"),
     ("turn", blind, {"turn": 90}, "`turn` does nothing"),
     ("crop", two_rigs, {"crop": {WRIST: [0, 0, 8, 8]}}, "which is not a camera"),
     (

@@ -26,9 +26,10 @@ from recordings import STATE, TOP, WRIST, read_episodes, read_items, write_recor
 from remedies import refusal
 
 VECTORS, CAMERAS = ["a", "b", "c", "d"], ["cam_x", "cam_y", "cam_z"]
-RECORDED = {name: np.full((3, 2), 10.0**place, np.float32) for place, name in enumerate(VECTORS[:3])}
+ROWS = 4
+RECORDED = {name: np.full((ROWS, 2), 10.0**place, np.float32).cumsum(0) for place, name in enumerate(VECTORS[:3])}
 RECORDED |= {
-    name: np.random.default_rng(place).integers(0, 255, (3, 6, 8, 3), np.uint8)
+    name: np.random.default_rng(place).integers(0, 255, (ROWS, 6, 8, 3), np.uint8)
     for place, name in enumerate(CAMERAS[:2])
 }
 
@@ -41,10 +42,11 @@ class RefusedError(Exception):
 class Value:
     array: np.ndarray
     is_dropped: bool = False
+    delay: float | None = None
 
 
 def entry(entries, name):
-    return entries.get(name) or next((value for glob, value in entries.items() if fnmatch.fnmatch(name, glob)), None)
+    return entries.get(name, next((value for glob, value in entries.items() if fnmatch.fnmatch(name, glob)), None))
 
 
 def run_level(values, level, dropped):
@@ -66,7 +68,10 @@ def run_level(values, level, dropped):
         array = values[name].array
         array = array[:, ::-1] if entry(level["flip"], name) == "vertical" else array
         array = np.rot90(array, -(entry(level["turn"], name) or 0) // 90, (1, 2))
-        values[name] = replace(values[name], array=array)
+        stated = values[name].delay
+        values[name] = replace(
+            values[name], array=array, delay=entry(level["delay"], name) if stated is None else stated
+        )
     return values
 
 
@@ -87,7 +92,10 @@ def modelled(source, dataset):
         values = run_level(received, dataset, dropped)
     except RefusedError:
         return None
-    return {name: value.array.tolist() for name, value in values.items() if not value.is_dropped}
+    values = {name: value for name, value in values.items() if not value.is_dropped}
+    shifts = {name: round((value.delay or 0) * 10) for name, value in values.items()}
+    rows = [row for row in range(ROWS) if all(0 <= row + shift < ROWS for shift in shifts.values())]
+    return {name: [value.array[row + shifts[name]].tolist() for row in rows] for name, value in values.items()}
 
 
 def compiled(source, per_record, dataset):
@@ -102,8 +110,8 @@ def compiled(source, per_record, dataset):
     }
     columns = {name: from_numpy(array) for name, array in arrays.items() if name in VECTORS}
     videos = {name: PictureStream(array.__iter__) for name, array in arrays.items() if name in CAMERAS}
-    episode = Episode(0, pa.table(columns | {TASK_COLUMN: repeated_text("wave", 3)}), videos)
-    read = Recording(Path(), Layout(fps=10, features=features), {0: 3}, None, {"features": list(RECORDED)}, set())
+    episode = Episode(0, pa.table(columns | {TASK_COLUMN: repeated_text("wave", ROWS)}), videos)
+    read = Recording(Path(), Layout(fps=10, features=features), {0: ROWS}, None, {"features": list(RECORDED)}, set())
     pipeline = compile_pipeline(read, source, dataset, Findings())
     result = pipeline.edit(pipeline.name(episode))
     expected = Comparison("a", read, pipeline.recording, pipeline.ops, VideoFiles()).check(episode, result)
@@ -125,6 +133,7 @@ def random_level(draw):
         "rename": rename,
         "derive": {name: f"{draw.choice(VECTORS)} + 1" for name in some(VECTORS)},
         "flip": {name: draw.choice(["vertical", "none"]) for name in some([*CAMERAS, "cam_*", "*_[xy]"])},
+        "delay": {name: draw.choice([-0.1, 0, 0.02, 0.1, 0.16]) for name in some([*CAMERAS, "cam_*", "*_[xy]"])},
         "turn": {name: draw.choice([90, 180]) for name in some([*CAMERAS, "*"], 1)},
     }
 

@@ -59,6 +59,11 @@ def test_a_question_about_pictures_that_are_gone_goes_too(build, keys):
     assert (list(events), warnings) == ([1, 7], {"language.left_out"})
 
 
+def test_a_question_goes_with_its_delayed_picture(build):
+    _, events, _ = build({"rename": {WRIST: "hand"}}, delay={"hand": 0.2})
+    assert events == {1: ("early", None), 2: ("where is it?", "hand"), 7: ("stop", None)}
+
+
 def test_a_lower_rate_moves_events_to_the_nearest_row(build):
     persistent, events, warnings = build(fps=5)
     assert events == {0: ("early", None), 2: ("where is it?", WRIST), 3: ("stop", None)}

@@ -29,7 +29,7 @@ class Aligned(NamedTuple):
     ages: list[Times]
 
 
-def _nearest(times: Times, wanted: Times, first: int = 0) -> Positions:
+def nearest(times: Times, wanted: Times, first: int = 0) -> Positions:
     """Return the position of the nearest sample to each wanted time, or of the earlier one at a tie."""
     after = times.searchsorted(wanted).clip(first, len(times) - 1)
     before = (after - 1).clip(first)
@@ -39,9 +39,9 @@ def _nearest(times: Times, wanted: Times, first: int = 0) -> Positions:
 def _latest(stream: TimedStream, moments: Times) -> Positions:
     """A stream that is in step with the rows gives its nearest samples, or some rows would lag by a whole one."""
     if leeway := stream.leeway:
-        nearest = _nearest(stream.times, moments)
-        if np.abs(stream.times[nearest] - moments).max() <= leeway:
-            return nearest
+        positions = nearest(stream.times, moments)
+        if np.abs(stream.times[positions] - moments).max() <= leeway:
+            return positions
     return stream.times.searchsorted(moments, "right") - 1
 
 
@@ -64,10 +64,8 @@ def align(streams: list[TimedStream], span: Cover, fps: float) -> Aligned:
         # An image from before another stream began would have no sample of that stream.
         if (first := int(lead.times.searchsorted(span.values_begun))) == len(lead.times):
             raise BadInputError(Code.TIME_OVERLAP, "the first camera has no image after the other streams have begun")
-        moments = lead.times[_nearest(lead.times, ticks, first)]
-    positions = [
-        _nearest(stream.times, moments) if stream.is_camera else _latest(stream, moments) for stream in streams
-    ]
+        moments = lead.times[nearest(lead.times, ticks, first)]
+    positions = [nearest(stream.times, moments) if stream.is_camera else _latest(stream, moments) for stream in streams]
     ages = [
         np.abs((ticks if stream is lead else moments) - stream.times[own])
         for stream, own in zip(streams, positions, strict=True)

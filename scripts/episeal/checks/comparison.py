@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from episeal import ops
 from episeal.checks.alignment import misaligned
+from episeal.checks.expected_delays import later_pictures, shown_in
 from episeal.checks.expected_outcomes import followed
 from episeal.checks.expected_pictures import ExpectedPictures, expected_pictures
 from episeal.checks.expected_rows import ExpectedRows, RowStep
@@ -137,7 +138,10 @@ class Comparison:
         for name, feature in self._stored.layout.values.items():
             if name not in self._lineages:
                 continue
-            if self._lineages[name].row_roles:
+            if self._lineages[name].delay:
+                shown, places = self._shown(name, read, stored, steps)
+                is_right = self._has_values(name, feature, Episode(read.number, shown.rows.take(places)), stored)
+            elif self._lineages[name].row_roles:
                 is_right = self._has_moved_values(name, feature, read, stored, steps)
             else:
                 is_right = self._has_values(name, feature, chosen, stored)
@@ -149,9 +153,22 @@ class Comparison:
             expected = self._expected_tasks(read, texts) if kind == "tasks" else texts
             self._require(stored.rows[name].equals(expected), f"the texts of `{name}`", read)
         self._require(stored.videos.keys() == self._stored.layout.videos.keys(), "its cameras", read)
-        shown = {name: followed(np.arange(read.frames), self._lineages[name], steps) for name in stored.videos}
-        pictures = {name: self._pictures(name, read, stored, shown[name]) for name in stored.videos}
+        pictures = {
+            name: self._pictures(name, stored, *self._shown(name, read, stored, steps)) for name in stored.videos
+        }
         return {name: expected for name, expected in pictures.items() if expected}
+
+    def _shown(self, name: str, read: Episode, stored: Episode, steps: list[RowStep]) -> tuple[Episode, NDArray[Any]]:
+        """Return an episode like the reader's, and those of its rows whose pictures a camera must have."""
+        lineage = self._lineages[name]
+        rows = followed(np.arange(read.frames), lineage, steps)
+        if not lineage.delay:
+            return read, rows
+        later = later_pictures(read, lineage, self._read.layout.fps)
+        if later.stream is not None:
+            named = stored.timing.used[rows, later.stream] if stored.timing else np.empty(0)
+            self._require(np.array_equal(named, later.pictures[rows]), f"the sample times of `{name}`", read)
+        return shown_in(read, lineage, later, rows)
 
     def _with_next_actions(self, read: Episode) -> Episode:
         """Apply `shift_actions` to the reader's columns. The last row is never expected, so it may hold anything."""
@@ -262,7 +279,7 @@ class Comparison:
 
         return pa.chunked_array([list(map(expected, texts.to_pylist()))], pa.string())
 
-    def _pictures(self, name: str, read: Episode, stored: Episode, rows: NDArray[Any]) -> ExpectedPictures | None:
+    def _pictures(self, name: str, stored: Episode, read: Episode, rows: NDArray[Any]) -> ExpectedPictures | None:
         column, framing = self._lineages[name].parts[0][0], self._lineages[name].framing
         if name not in stored.windows:
             return expected_pictures(self._read, read, column, rows.tolist(), framing, self._videos)
@@ -271,6 +288,7 @@ class Comparison:
         self._require(
             isinstance(window, Window)
             and (found.path, found.start) == (window.path, window.start + rows[0])
+            and found.delay == rows[0] - stored.source_rows[0]
             and bool(is_in_step)
             and not framing.changes_pictures
             and not self._videos.packets(name, found.path, self._name_of(found.path)).stream.is_rotated,

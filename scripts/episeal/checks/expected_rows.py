@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from episeal import ops
-from episeal.checks.lineage import Lineages
+from episeal.checks.expected_delays import NONE, later_pictures
+from episeal.checks.lineage import Lineage, Lineages
 from episeal.model.episode import Episode
 from episeal.recipe.transforms import Trim
 from episeal.statistics.angles import find_angles
@@ -33,13 +34,18 @@ class ExpectedRows:
         self._steps = []
         self.trusts_trim = False
         self._filters_idle_ticks = False
-        for op, known in zip(record_ops, features, strict=False):
-            idle = known.get(op.settings.idle) if isinstance(op, ops.Trim) and op.settings.idle else None
+        self._read_fps = fps
+        self._delayed: list[Lineage] = []
+        for op, known, after in zip(record_ops, features, features[1:], strict=False):
+            trim = op.settings if isinstance(op, ops.Trim) else op.idle if isinstance(op, ops.Delay) else None
+            idle = known.get(trim.idle) if trim and trim.idle else None
             self._steps.append((op, fps, idle))
             match op:
                 case ops.Control():
                     fps = op.rate or fps
                     self._filters_idle_ticks = op.idle_filter
+                case ops.Delay():
+                    self._delayed = [lineage for lineage in after.values() if lineage and lineage.delay]
                 case ops.Resample():
                     fps = op.fps
                 case ops.Trim():
@@ -60,6 +66,13 @@ class ExpectedRows:
                         rows = np.delete(rows, stored.notes["dropped_ticks"])
                 case ops.ShiftActions():
                     rows = rows[:-1]
+                case ops.Delay():
+                    for lineage in self._delayed:
+                        rows = rows[later_pictures(read, lineage, self._read_fps).pictures[rows] != NONE]
+                    if op.idle and idle and len(rows):
+                        idle_rows = _idle_rows(before[before >= rows[-1]], fps, op.idle, idle.values(read)[0])
+                    elif op.idle and stored and (cut := stored.idle_cuts.get("delay")):
+                        idle_rows = cut.idle_rows
                 case ops.KeepRange():
                     first, last = op.ranges.get(read.number, (None, None))
                     rows = rows[(rows >= (first or 0)) & (rows <= (read.frames if last is None else last))]

@@ -31,6 +31,7 @@ class Lineage:
     channels: list[int] | None = None
     becomes_video: bool = False
     depth_unit: str | None = None
+    delay: float = 0
     row_roles: tuple[tuple[ops.Op, Role], ...] = ()  # the ops that do not just take it along with its rows
 
     def reordered(self, wanted: list[str]) -> "Lineage":
@@ -99,6 +100,8 @@ def _changed(op: ops.Op, name: str, lineage: Lineage) -> Lineage:
     match op:
         case ops.Reorder() if name in op.channels:
             return lineage.reordered(op.channels[name])
+        case ops.Delay() if name in op.seconds:
+            return replace(lineage, delay=op.seconds[name])
         case ops.RowChange() if name in op.roles:
             return replace(lineage, row_roles=(*lineage.row_roles, (op, op.roles[name])))
         case ops.ToVideo() if name in op.embedded:

@@ -65,9 +65,10 @@ class PictureCount:
         before, after = clip.get("margins", (0, 0))
         for frames in filter(None, (range(max(start - before, 0), start), range(stop, stop + after))):
             self._margins[file].append(_Margin(frames, source, source_start - start, clip.get("trimmed_frames", [])))
-        if episode.first > 0:
+        first = episode.first + clip.get("delay_frames", 0)
+        if first > 0:
             self._beside_in_source.add((source, source_start - 1))
-        if episode.first + episode.frames < episode.source_frames:
+        if first + episode.frames < episode.source_frames:
             self._beside_in_source.add((source, source_start + episode.frames))
 
     def strays(self, file: str, pictures: int) -> int:

@@ -24,7 +24,7 @@ from episeal.model.names import suggestion
 from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
-from episeal.recipe.transforms import Transforms
+from episeal.recipe.transforms import Transforms, Trim
 from episeal.transforms.outcomes import role_by_formula
 from episeal.transforms.pipeline import Pipeline
 from episeal.transforms.user_function import results_ahead, results_of
@@ -70,6 +70,7 @@ class _Compiler:
         self._pipeline.end_naming()
 
         self._shift_actions()
+        self._delay()
         if ranges := source.from_sheet.ranges:
             self._add(ops.KeepRange(self._used(source), self._outcomes_before(source), ranges, self._read.lengths))
         self._trim(source)
@@ -183,6 +184,30 @@ class _Compiler:
         )
         self._findings.add(Code.ACTIONS_SHIFTED, message)
         self._add(ops.ShiftActions(frozenset(names)))
+
+    def _delay(self) -> None:
+        """Both levels' delays run here, where every row and picture of the source is still at hand."""
+        source = self._source
+        if not (seconds := self._views(source).delays()):
+            return
+        columns = {name: self._pipeline.recording.origins[name].name for name in seconds}
+        if self._read.mappings is not None:
+            columns = {name: self._mappings[old].parts[0].column for name, old in columns.items()}
+        self._add(ops.Delay(self._used(source), self._outcomes_before(source), seconds, columns, self._idle_trim()))
+
+    def _idle_trim(self) -> Trim | None:
+        """Return the first trim that can already tell which rows are idle, with its feature's present name."""
+        source, dataset = self._source, self._dataset
+        for name, feature in self._layout.measurements.items():
+            if source.trim and source.trim.idle:
+                trim = source.trim if source.trim.idle == name else None
+            else:
+                later_name = dataset.rename.get(name, name)
+                is_changed = source.transform or name in source.derive or later_name in dataset.reorder
+                trim = dataset.trim if dataset.trim and dataset.trim.idle == later_name and not is_changed else None
+            if trim and len(trim.below) in (1, feature.shape[-1]):
+                return trim.model_copy(update={"idle": name})
+        return None
 
     def _used(self, level: Transforms, *, before_formulas: bool = True) -> ops.Names:
         """Return the features whose present values are released, or are read by a formula that is still to run."""
@@ -304,4 +329,10 @@ class _Compiler:
         is_renamed = any(origins[name].name != name for name in self._layout.cameras)
         has_other_rows_or_tasks = any(isinstance(op, ops.RowChange | ops.Relabel) for op in self._pipeline.ops)
         if lost_cameras or is_renamed or has_other_rows_or_tasks:
-            self._add(ops.FollowLanguage(columns, lost_cameras))
+            delays = {
+                op.columns[name]: seconds
+                for op in self._pipeline.ops
+                if isinstance(op, ops.Delay)
+                for name, seconds in op.seconds.items()
+            }
+            self._add(ops.FollowLanguage(columns, lost_cameras, delays))

@@ -113,6 +113,32 @@ class Views:
         if swapped:
             yield ops.SwapColours(frozenset(swapped))
 
+    def delays(self) -> dict[str, float]:
+        """`delay` states a fact too, so a source's entry replaces the dataset's."""
+        stated = {name: self._delay(name) for name in self._cameras}
+        return {name: seconds for name, seconds in stated.items() if seconds}
+
+    def _delay(self, name: str) -> float | None:
+        """A map or a `next.` camera goes with its camera, unless an entry matches it and not that camera."""
+        camera = self._cameras[name] or self._present_of(name)
+        for level, names in ((self._level, {}), (self._dataset, self._dataset.rename)):
+            own_name, cameras_name = names.get(name, name), camera and names.get(camera, camera)
+            pattern = pattern_for(level.delay, own_name, cameras_name)
+            if camera and pattern and pattern == pattern_for(level.delay, cameras_name or camera):
+                break
+            if pattern:
+                self._accountant.used.add(Setting(self._accountant.word_for(level), "delay", pattern))
+                return level.delay[pattern]
+        return self._delay(camera) if camera else None
+
+    def _present_of(self, name: str) -> str | None:
+        """Return the camera whose next picture a camera holds."""
+        origins = self._recording.origins
+        if not origins[name].name.startswith("next."):
+            return None
+        present = origins[name].name.removeprefix("next.")
+        return next((other for other in self._cameras if origins[other].name == present), None)
+
     def _upright_flip(self, name: str) -> Flip:
         """Where only the arrays suggest a layout, a recipe that turns a camera is taken to turn it upright."""
         dataset, camera = self._dataset, self._cameras[name]

@@ -45,8 +45,9 @@ def carry_videos(
     copies: dict[str, list[WholeCopy | CutCopy]] = defaultdict(list)
     for (camera, path, _look), own in users.items():
         file = videos.seen[path]
-        for episode, frames in own:
-            episode.clips[camera] = _passed(episode, camera, clip_name(camera, own[0][0].number), file.name, frames)
+        for episode, _ in own:
+            window = windows[episode.number][camera]
+            episode.clips[camera] = _passed(episode, camera, clip_name(camera, own[0][0].number), file.name, window)
         # A part cannot know what becomes of the other parts' episodes, so it cuts a file that it shares with them.
         holds_others = sum(len(frames) for _, frames in own) < file.pictures
         is_long = file.frames / encoder.layout.fps > LONGEST_WHOLE_SECONDS and len(own) > 1
@@ -93,9 +94,16 @@ def without_faulty(encoder: ClipEncoder, episodes: list[EpisodeRow]) -> list[Epi
     return sound
 
 
-def _passed(episode: EpisodeRow, camera: str, name: str, source: str, frames: range) -> Clip:
-    packets, start = episode.fingerprint.pictures[camera], frames.start
-    return Clip(file=name, start=start, packets=packets, made="passed", source_file=source, source_start=start)
+def _passed(episode: EpisodeRow, camera: str, name: str, source: str, window: Window) -> Clip:
+    return Clip(
+        file=name,
+        start=window.start,
+        packets=episode.fingerprint.pictures[camera],
+        made="passed",
+        source_file=source,
+        source_start=window.start,
+        delay_frames=window.delay,
+    )
 
 
 def _cut(

@@ -28,8 +28,8 @@ class FramesInFile(NamedTuple):
         clip = episode.clips[camera]
         in_source = clip.source_start or 0
         first, last, total = episode.source_rows or (0, 0, 1)
-        before = [in_source - 1] if first > 0 else []
-        after = [in_source + episode.frames] if last < total - 1 else []
+        before = [in_source - 1] if first + clip.delay_frames > 0 else []
+        after = [in_source + episode.frames] if last + clip.delay_frames < total - 1 else []
         return cls(range(clip.start, clip.start + episode.frames), in_source - clip.start, before + after)
 
 

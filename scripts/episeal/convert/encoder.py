@@ -126,6 +126,7 @@ class ClipEncoder:
         name = clip_name(request.camera, request.episode.number)
         copied = request.episode.clips.get(request.camera)  # a clip that could not be cut keeps its place in the source
         place = {"file": name, "source_file": pictures.file, "source_start": copied and copied.source_start}
+        place["delay_frames"] = copied.delay_frames if copied else 0
         for on_gpu in (False,) if job.dataset.hardware.encoder == "cpu" else (False, True):
             for key in self._keys(request, on_gpu=on_gpu):
                 if cached := self._cached(name, key):

@@ -178,7 +178,7 @@ class _Conversion:
                 self._survey.passed(original.number)
                 continue
             episode = checked.episode
-            writer.write(_rows(checked, original.timing, schema))
+            writer.write(_rows(checked, episode.timing or original.timing, schema))
             row = _episode_row(checked, original, self._recording.layout, self._frames, transformed.split_group)
             self._episodes.append(row)
             self._frames += episode.frames
@@ -278,7 +278,7 @@ def _episode_row(
         look=episode.look,
         source_rows=SourceRows(int(source_rows[0]), int(source_rows[-1]), original.frames),
         source_steps=step_pattern(source_rows),
-        streams=original.timing.uses if original.timing else [],
+        streams=timing.uses if (timing := episode.timing or original.timing) else [],
         group=group,
         other_bytes=sum(episode.rows[name].nbytes for name in others),
     )

@@ -75,6 +75,8 @@ class Code(CodeDefinition, Enum):
                     "Nothing to do: each action keeps the observation that came before it.")
     ACTIONS_SHIFTED = ("source.actions_shifted", HARMLESS, "Each observation got the action that followed it.",
                        "To keep the rows as they were stored, set the source's `shift_actions: false`.")
+    DELAYED = ("source.delayed", HARMLESS, "`delay` moved a camera's pictures, and rows without one were left out.",
+               "Nothing to do: `provenance/episodes.csv` has the rows that each episode kept.")
     TASKS_REPLACED = ("source.tasks_replaced", WARNING, "One `task` replaced the differing tasks that a source has.",
                       "Remove `task` to keep them, or reword them one by one with `tasks`.")
     SOURCE_RATE = ("source.rate", WARNING, "The recipe's `fps` is not the rate that the file gives.",

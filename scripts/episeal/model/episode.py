@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from episeal.recipe.mapping import Mapping
     from episeal.recipe.pictures import Flip
 
-TRIMMED = "trimmed_rows"  # in an episode's notes: how many rows the `trim` of its source and of its dataset cut
+TRIMMED = "trimmed_rows"  # in an episode's notes: how many rows `delay`, the sheet and each level's `trim` cut
 TIME_SHIFT = "largest_shift_s"  # in an episode's notes: how far `resample` moved a row in time
 COLOUR_SAMPLES = "colour_samples"  # in the origin of a record that lacks `channel_order`: images for the report
 REFERENCE_FRAMES = "reference_frames"  # in an origin, for the gate alone: the episodes of each frame, by feature
@@ -31,12 +31,14 @@ class Window(NamedTuple):
     """An episode's frames as a consecutive run in a video file, one for each row.
 
     With `needs_retiming`, only the order of the file's frames counts, and their copy gets the times of the rows.
+    The recipe's `delay` has moved the window by `delay` frames against its rows.
     """
 
     path: Path
     start: int
     fills_file: bool = False
     needs_retiming: bool = False
+    delay: int = 0
 
 
 class PictureStream(NamedTuple):
@@ -93,6 +95,14 @@ class IdleCut(NamedTuple):
     idle_rows: int
 
 
+class AsRead(NamedTuple):
+    """An episode as its reader gave it. `name` applies the ops that make its features."""
+
+    recording: "Recording"
+    episode: "Episode"
+    name: Callable[["Episode"], "Episode"]
+
+
 class LeftOutError(Exception):
     """Raised when a setting leaves an episode no rows. That is not a fault; the message is the listed reason."""
 
@@ -120,6 +130,7 @@ class Episode:
     fingerprint: str | None = None
     gaps: tuple[Gap, ...] = ()
     idle_cuts: dict[str, IdleCut] = field(default_factory=dict)  # by level, where the proof cannot work them out
+    as_read: AsRead | None = None  # only where `delay` needs it
 
     @property
     def source_rows(self) -> NDArray[np.intp]:

@@ -23,7 +23,8 @@ class Clip(BaseModel):
 
     `first_picture` is a checksum of the first frame that went into the encoder. `margins` are the numbers of frames
     before and after it that the file keeps, because the clip needs them to decode. `trimmed_frames` are those of
-    them that no episode keeps, by their numbers in the `source_file`.
+    them that no episode keeps, by their numbers in the `source_file`. `delay` has moved a copied clip by `delay_frames`
+    against its rows.
     """
 
     file: str
@@ -32,6 +33,7 @@ class Clip(BaseModel):
     made: Literal["passed", "cut", "encoded", "black"]
     source_file: str | None = None
     source_start: int | None = None
+    delay_frames: int = 0
     psnr: float | None = None
     first_picture: str | None = None
     retried: bool = False
@@ -110,7 +112,7 @@ class EpisodeRow(BaseModel):
     @property
     def described_clips(self) -> dict[str, dict[str, Any]]:
         """The clips as the manifest describes them."""
-        keys = {"made", "source_file", "source_start", "psnr", "margins", "trimmed_frames"}
+        keys = {"made", "source_file", "source_start", "delay_frames", "psnr", "margins", "trimmed_frames"}
         return {camera: clip.model_dump(include=keys, exclude_defaults=True) for camera, clip in self.clips.items()}
 
     @property

@@ -1,6 +1,6 @@
 """Streams of timed samples, and which of them an episode's rows took. Times are int64 nanoseconds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -101,7 +101,8 @@ class Timing(NamedTuple):
 
     `cover` is the part of `span` that has rows. `used` has one row per tick, with the timestamp of the sample taken
     from each stream. `tasks` has the timestamps and texts of a task topic. `simulation` has the receive times and
-    the values of a simulator's clock, if rows follow it.
+    the values of a simulator's clock, if rows follow it. `take` gives a camera's column or video for other
+    places in its `times`, one for each row.
     """
 
     span: Span
@@ -113,3 +114,4 @@ class Timing(NamedTuple):
     samples: Samples
     tasks: tuple[Times, list[str]] | None
     simulation: tuple[Times, Times] | None = None
+    take: Callable[[str, NDArray[np.intp]], Any] | None = None

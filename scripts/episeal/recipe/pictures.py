@@ -13,8 +13,9 @@ ChannelOrder = Literal["rgb", "bgr"]
 Side = Annotated[int, Field(ge=4, le=8192)]
 Box = tuple[NonNegativeInt, NonNegativeInt, Side, Side]
 
-PICTURE_KEYS = ("flip", "turn", "channel_order", "crop", "resize")
+PICTURE_KEYS = ("flip", "turn", "channel_order", "crop", "resize", "delay")
 EVERY_CAMERA = "*"
+LONGEST_DELAY = 5  # seconds; more is taken for milliseconds
 
 
 def _quarter_turns(degrees: int) -> int:
@@ -23,7 +24,16 @@ def _quarter_turns(degrees: int) -> int:
     return degrees % 360
 
 
+def _in_seconds(delay: float) -> float:
+    if abs(delay) > LONGEST_DELAY:
+        raise ValueError(
+            f"a delay is in seconds, and at most {LONGEST_DELAY}. For {delay:g} ms, write {delay / 1000:g}"
+        )
+    return delay
+
+
 Turn = Annotated[int, AfterValidator(_quarter_turns)]
+Delay = Annotated[float, Field(allow_inf_nan=False), AfterValidator(_in_seconds)]
 
 
 class Size(Section):
@@ -65,6 +75,7 @@ def _or_one_for_all(value: Any) -> BeforeValidator:
 
 Flips = Annotated[dict[str, Flip], _or_one_for_all(Flip), PlainSerializer(_as_typed)]
 Turns = Annotated[dict[str, Turn], _or_one_for_all(Turn), PlainSerializer(_as_typed)]
+Delays = Annotated[dict[str, Delay], _or_one_for_all(Delay), PlainSerializer(_as_typed)]
 ChannelOrders = Annotated[dict[str, ChannelOrder], _or_one_for_all(ChannelOrder), PlainSerializer(_as_typed)]
 Sizes = dict[str, Annotated[Size, BeforeValidator(_as_size, json_schema_input_type=Size | tuple[Side, Side])]]
 

@@ -9,7 +9,7 @@ from episeal.model.layout import INDEX_TYPES, RESERVED_NAMES, is_safe_feature_na
 from episeal.model.manifest import LABEL
 from episeal.recipe.conditions import Clause, parse_condition
 from episeal.recipe.formulas import Formula, parse_formula
-from episeal.recipe.pictures import Box, ChannelOrders, Flips, Sizes, Turns
+from episeal.recipe.pictures import Box, ChannelOrders, Delays, Flips, Sizes, Turns
 from episeal.recipe.section import Section, Texts, as_list
 from episeal.recipe.user_function import FunctionInFile
 
@@ -122,6 +122,9 @@ class Transforms(Section):
     )
     rename: dict[str, FeatureName] = Field({}, description="New names of features or cameras, by their old ones.")
     reorder: dict[str, list[str]] = Field({}, description="For a feature, all its channel names in the order wanted.")
+    delay: Delays = Field(
+        {}, description="The seconds by which pictures lag their rows, for all cameras or by camera or glob."
+    )
     trim: Trim | None = Field(None, description="What to cut off the ends of each episode.")
     transform: FunctionInFile | None = Field(
         None, description="Your own Python function, as `rig.py:recalibrate`. It takes and returns arrays by name."

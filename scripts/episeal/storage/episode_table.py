@@ -28,6 +28,7 @@ CLIP = pa.struct(
         "made": TEXT,
         "source_file": TEXT,
         "source_start": WHOLE,
+        "delay_frames": WHOLE,
         "psnr": REAL,
         "first_picture": TEXT,
         "retried": pa.bool_(),

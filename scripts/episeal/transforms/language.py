@@ -1,6 +1,6 @@
 """Updates lerobot's language columns after the other transforms change tasks, camera names, frames or rows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import Findings, counted
 from episeal.model.layout import LANGUAGE_COLUMNS
+from episeal.transforms.delay import frames_later
 
 PERSISTENT, EVENTS = LANGUAGE_COLUMNS
 FORMULA = "the source's entries, following its tasks, cameras and rows"
@@ -55,8 +56,11 @@ class FollowLanguage:
         """Move each event to the nearest kept row. A row keeps one of each kind, as lerobot cannot choose among two."""
         rows, cells = edited.source_rows, [list[Entry]() for _ in range(edited.frames)]
         step = self._fps / self._new_fps
-        events = [(row, entries) for row, entries in enumerate(named.rows[EVENTS].to_pylist()) if entries]
-        for row, entries in sorted(events, key=lambda pair: np.abs(rows - pair[0]).min()):
+        events: dict[int, list[Entry]] = defaultdict(list)
+        for row, entries in enumerate(named.rows[EVENTS].to_pylist()):
+            for entry in entries or ():  # one that is about a picture goes where `delay` has put that
+                events[row - frames_later(self._op.delays.get(entry["camera"], 0), self._fps)].append(entry)
+        for row, entries in sorted(events.items(), key=lambda pair: np.abs(rows - pair[0]).min()):
             nearest = int(np.abs(rows - row).argmin())
             if not rows[0] <= row < rows[-1] + max(step, 1):
                 self._lose(entries, [], "on rows that are cut")

@@ -9,12 +9,13 @@ from typing import Any
 from episeal import ops
 from episeal.model.account import Account
 from episeal.model.codes import Code
-from episeal.model.episode import Episode, LeftOutError, Origin, Recording
+from episeal.model.episode import AsRead, Episode, LeftOutError, Origin, Recording
 from episeal.model.findings import BadInputError, Findings
 from episeal.transforms.base import Transform
 from episeal.transforms.casting import CAST_ERRORS, Cast
 from episeal.transforms.colours import ToColours
 from episeal.transforms.control import Control
+from episeal.transforms.delay import Delay
 from episeal.transforms.depth import ToDepthCameras
 from episeal.transforms.deriving import Derive
 from episeal.transforms.language import FollowLanguage
@@ -41,6 +42,7 @@ TRANSFORMS: dict[type, type[Transform[Any]]] = {
     ops.Reorder: Reorder,
     ops.Relabel: Relabel,
     ops.ShiftActions: ShiftActions,
+    ops.Delay: Delay,
     ops.KeepRange: KeepRange,
     ops.Trim: Trim,
     ops.Resample: Resample,
@@ -105,9 +107,12 @@ class Pipeline:
         calls_function = any(isinstance(op, ops.CallFunction) for op in self.ops)
         return not calls_function and CAST_ERRORS not in self._read.origin
 
-    def name(self, episode: Episode) -> Episode:
+    def name(self, read: Episode) -> Episode:
+        episode = read
         for transform in self._transforms[: self._naming_steps]:
             episode = transform.apply(episode)
+        if any(isinstance(op, ops.Delay) for op in self.ops):
+            return replace(episode, as_read=AsRead(self._read, read, self.name), timing=read.timing)
         return episode
 
     def edit(self, named: Episode) -> Episode:
@@ -149,7 +154,8 @@ class Pipeline:
         for episode in read.some_episodes(numbers) if read.some_episodes else read.episodes():
             if episode.number in wanted:
                 with self._findings.catching(episode=episode.number, file=episode.file):
-                    for transform in self._transforms:
+                    episode = self.name(episode)
+                    for transform in self._transforms[self._naming_steps :]:
                         with suppress(LeftOutError):  # it still shows what a function returns
                             episode = transform.apply(episode)
                     yield episode

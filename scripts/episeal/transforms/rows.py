@@ -14,6 +14,7 @@ from episeal.model.episode import TIME_SHIFT, TRIMMED, Episode, IdleCut, LeftOut
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Role
 from episeal.model.names import suggestion
+from episeal.recipe import transforms
 from episeal.statistics.angles import find_angles, shortest_difference
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.outcomes import after_cut, at_another_rate
@@ -22,7 +23,7 @@ CutType = TypeVar("CutType", bound=ops.RowChange)
 TIE = 1e-9  # rows; rounding must not decide between two rows that are equally near
 
 
-class _Cut(Transform[CutType]):
+class Cut(Transform[CutType]):
     def cut(self, episode: Episode, kept: range, setting: str, idle_rows: int = 0) -> Episode:
         """Keep a span of rows. The robot does not move in the `idle_rows` after it."""
         if not kept:
@@ -40,13 +41,29 @@ class _Cut(Transform[CutType]):
         return result
 
 
-def _noting_cut(episode: Episode, kept: range, cause: str) -> Episode:
+def noting_cut(episode: Episode, kept: range, cause: str) -> Episode:
     if not (count := episode.frames - len(kept)):
         return episode
     return replace(episode, notes=episode.notes | {TRIMMED: episode.notes.get(TRIMMED, {}) | {cause: count}})
 
 
-class KeepRange(_Cut[ops.KeepRange]):
+def _moving(episode: Episode, span: range, trim: transforms.Trim, fps: float) -> NDArray[np.intp]:
+    """Return the positions, within a span, of the rows that move on the way to the next."""
+    values = to_numpy(episode.rows[trim.idle])[span.start : span.stop].astype(np.float64)
+    # A NaN counts as motion, so that it is kept and reported.
+    with np.errstate(invalid="ignore"):
+        flat = values.reshape(len(values), -1)
+        steps = shortest_difference(flat[1:], flat[:-1], find_angles(flat))
+        is_idle = np.abs(steps).reshape(values[1:].shape) * fps <= trim.below
+    return np.flatnonzero(~is_idle.all(axis=tuple(range(1, values.ndim))))
+
+
+def idle_rows_after(episode: Episode, kept: range, trim: transforms.Trim, fps: float) -> int:
+    moving = _moving(episode, range(kept.stop - 1, episode.frames), trim, fps)
+    return max(int(moving[0]) - 1, 0) if len(moving) else episode.frames - kept.stop
+
+
+class KeepRange(Cut[ops.KeepRange]):
     def describe(self, recording: Recording) -> Recording:
         return replace(recording, statistics=None)
 
@@ -54,15 +71,17 @@ class KeepRange(_Cut[ops.KeepRange]):
         if episode.number not in self.op.ranges:
             return episode
         first, last = self.op.ranges[episode.number]
-        frames = self.op.source_frames[episode.number] or episode.frames
+        frames = (
+            self.op.source_frames[episode.number] or (episode.as_read.episode if episode.as_read else episode).frames
+        )
         if (beyond := max(first or 0, last or 0)) >= frames:
             message = f"the review sheet keeps frame {beyond}, and the source's last frame is {frames - 1}"
             raise BadInputError(Code.REVIEW_RANGE, message)
         kept = range(*np.searchsorted(episode.source_rows, [first or 0, frames if last is None else last + 1]))
-        return self.cut(_noting_cut(episode, kept, "sheet"), kept, "the review sheet")
+        return self.cut(noting_cut(episode, kept, "sheet"), kept, "the review sheet")
 
 
-class Trim(_Cut[ops.Trim]):
+class Trim(Cut[ops.Trim]):
     def describe(self, recording: Recording) -> Recording:
         trim, numeric = self.op.settings, recording.layout.measurements
         if trim.idle and trim.idle not in numeric:
@@ -81,23 +100,11 @@ class Trim(_Cut[ops.Trim]):
         kept = self._trimmed(episode, start=first is None, end=last is None)
         idle_rows = 0
         if kept and self.op.settings.idle:
-            moving = self._moving(episode, range(kept.stop - 1, episode.frames))
-            idle_rows = max(int(moving[0]) - 1, 0) if len(moving) else episode.frames - kept.stop
+            idle_rows = idle_rows_after(episode, kept, self.op.settings, self.before.layout.fps)
             rows = episode.source_rows
             cut = IdleCut(int(rows[kept[0]]), int(rows[kept[-1]]), idle_rows)
             episode = replace(episode, idle_cuts=episode.idle_cuts | {self.op.level: cut})
-        return self.cut(_noting_cut(episode, kept, self.op.level), kept, "the recipe's `trim`", idle_rows)
-
-    def _moving(self, episode: Episode, span: range) -> NDArray[np.intp]:
-        """Return the positions, within a span, of the rows that move on the way to the next."""
-        trim, fps = self.op.settings, self.before.layout.fps
-        values = to_numpy(episode.rows[trim.idle])[span.start : span.stop].astype(np.float64)
-        # A NaN counts as motion, so that it is kept and reported.
-        with np.errstate(invalid="ignore"):
-            flat = values.reshape(len(values), -1)
-            steps = shortest_difference(flat[1:], flat[:-1], find_angles(flat))
-            is_idle = np.abs(steps).reshape(values[1:].shape) * fps <= trim.below
-        return np.flatnonzero(~is_idle.all(axis=tuple(range(1, values.ndim))))
+        return self.cut(noting_cut(episode, kept, self.op.level), kept, "the recipe's `trim`", idle_rows)
 
     def _trimmed(self, episode: Episode, *, start: bool, end: bool) -> range:
         trim, fps = self.op.settings, self.before.layout.fps
@@ -108,14 +115,14 @@ class Trim(_Cut[ops.Trim]):
         kept = range(start * rows(trim.start), episode.frames - end * rows(trim.end))
         if not (trim.idle and kept and (start or end)):
             return kept
-        moving = self._moving(episode, kept)
+        moving = _moving(episode, kept, trim, fps)
         if not len(moving):
             raise LeftOutError(f"the recipe's `trim` finds `{trim.idle}` idle throughout")
         first = max(moving[0] - rows(trim.margin), 0) if start and "start" in trim.ends else None
         return kept[first : moving[-1] + 2 + rows(trim.margin) if end and "end" in trim.ends else None]
 
 
-class DropLastRows(_Cut[ops.DropLastRows]):
+class DropLastRows(Cut[ops.DropLastRows]):
     def apply(self, episode: Episode) -> Episode:
         """The new last row's formulas reach the dropped rows, so no motion is cut off."""
         kept = range(episode.frames - self.op.count)

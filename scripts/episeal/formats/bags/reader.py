@@ -28,7 +28,7 @@ from episeal.formats.step_values import Steps, StepValues
 from episeal.model import limits
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, image_column, repeated_text
-from episeal.model.episode import REFERENCE_FRAMES, Episode, PictureStream, Recording, Traits
+from episeal.model.episode import REFERENCE_FRAMES, Episode, PictureStream, Recording, Traits, Window
 from episeal.model.findings import BadInputError, MissingSettingError, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.patterns import TASK
@@ -175,8 +175,8 @@ class _Reader:
             return image_column(row.tobytes() for row in rows)
         return from_numpy(np.stack(list(rows)))
 
-    def _taken(self, timed: TimedTap, rows: Rows) -> pa.Array | PictureStream:
-        positions = [rows.positions[stream.name] for stream in timed.streams]
+    def _taken(self, timed: TimedTap, by_stream: dict[str, sampling.Positions]) -> pa.Array | PictureStream:
+        positions = [by_stream[stream.name] for stream in timed.streams]
         if self.features[timed.tap.name].dtype != "video":
             return self._column(timed.tap.name, positions)
         stream = timed.streams[0]
@@ -187,6 +187,11 @@ class _Reader:
             "types": self.reading.settings.message_types,
         }
         return PictureStream(partial(self._images, timed, positions[0].tolist()), selection)
+
+    def _take_again(self, camera: str, positions: sampling.Positions) -> pa.Array | PictureStream | Window:
+        if timed := self.timed.get(camera):
+            return self._taken(timed, {timed.streams[0].name: positions})
+        return next(own for own in self.beside if own.timed.name == camera).take(positions)
 
     def _task_column(self, number: int, moments: Times) -> pa.Array:
         if self.tasks and (texts := self.tasks.at(moments)):
@@ -208,12 +213,12 @@ class _Reader:
         self._check_messages(number, rows)
         self._step_values.check_outcomes(rows.positions, span, number)
         report_lost_chunks([own.source for own in self.beside], number, self.findings)
-        taken = {f"/{name}": self._taken(timed, rows) for name, timed in self.timed.items()}
+        taken = {f"/{name}": self._taken(timed, rows.positions) for name, timed in self.timed.items()}
         taken |= {f"/{own.timed.name}": own.take(rows.positions[own.timed.name]) for own in self.beside}
         videos = {column: own for column, own in taken.items() if not isinstance(own, pa.Array)}
         columns = {column: own for column, own in taken.items() if column not in videos}
         tasks = (self.tasks.times, self.tasks.texts) if self.tasks else None
-        timing = rows.timing._replace(tasks=tasks, simulation=self.simulation)
+        timing = rows.timing._replace(tasks=tasks, simulation=self.simulation, take=self._take_again)
         table = pa.table(columns | {TASK_COLUMN: self._task_column(number, rows.moments)})
         # The times of a span between gaps depend on the features, and its place among the spans does not.
         place = (number, len(self.spans)) if self.restarting else (span.start, span.end)

@@ -154,7 +154,9 @@ class StreamReader:
             streams, span, self.fps, restarting=restarting, samples=samples, episode=number, findings=self.findings
         )
         self._step_values.check_outcomes(rows.positions, span, number)
-        return {own.timed.name: own.take(rows.positions[own.timed.name]) for own in self.timed}, rows.timing
+        by_name = {own.timed.name: own for own in self.timed}
+        timing = rows.timing._replace(take=lambda name, positions: by_name[name].take(positions))
+        return {name: own.take(rows.positions[name]) for name, own in by_name.items()}, timing
 
     def _task(self, number: int) -> str:
         task = self.reading.tasks.given_for(number) or self._own_task()
