@@ -169,7 +169,9 @@ IN_ANY_DATASET = {
     "LFS pointer": (lambda root: lfs_pointer(video_file(root)), "file.lfs_pointer"),
     "parquet without footer": (lambda root: truncate(root / DATA, 0.9), "file.unreadable"),
 }
-ONLY_IN_A_FULL_CHECK = {"corrupt packet": (lambda root: corrupt_packet(video_file(root), 3, keep_framing=True), "video.decode")}
+ONLY_IN_A_FULL_CHECK = {
+    "corrupt packet": (lambda root: corrupt_packet(video_file(root), 3, keep_framing=True), "video.decode")
+}
 ONLY_IN_A_RELEASE = {
     "pictures shifted one frame": (lambda root: refilm(root, lambda p: [p[0], *p[:-1]]), "proof.pictures"),
     "two episodes' video swapped": (swap_windows, "proof.pictures"),

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from episeal.assemble.accounts import compare_with_accounts
 from episeal.assemble.bake import report_controllers
+from episeal.assemble.cameras import JudgedCameras
 from episeal.assemble.converted import converted_records, scopes_of
 from episeal.assemble.doubts import raise_doubts
 from episeal.assemble.effects import report_without_effect
@@ -23,7 +24,11 @@ from episeal.work.build import Build
 
 
 def admit(build: Build, findings: Findings) -> None:
-    order, dataset = Ordering(build, findings), build.plan.dataset
+    dataset = build.plan.dataset
+    cameras = JudgedCameras(build, findings)
+    if cameras.left_out:
+        build.leave_out(cameras.left_out)
+    order = Ordering(build, findings, cameras)
     records = converted_records(build, order)
     scopes = list(scopes_of(build, records))
     report_mixed_sources(records.values(), dataset, findings)

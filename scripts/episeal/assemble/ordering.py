@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 import pydantic_core
 
 from episeal.assemble.black_cameras import FLAG_FORMULA, BlackCameras
+from episeal.assemble.cameras import JudgedCameras
 from episeal.assemble.duplicates import Duplicates
 from episeal.assemble.episode_columns import ColumnTypes
 from episeal.assemble.labels import published_labels
@@ -25,7 +26,7 @@ from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, some
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.manifest import episode_id
-from episeal.model.record import ROWS, Record
+from episeal.model.record import ROWS, TRACES, Record
 from episeal.recipe.splits import TRAIN
 from episeal.statistics.exact import Summary, as_arrays
 from episeal.storage import parquet
@@ -43,8 +44,9 @@ class Ordering:
     That is each record's layout and documents, the numbers of its released episodes, and its tasks in the source.
     """
 
-    def __init__(self, build: Build, findings: Findings) -> None:
+    def __init__(self, build: Build, findings: Findings, cameras: JudgedCameras | None = None) -> None:
         self._build, self._dataset = build, build.plan.dataset
+        self._cameras = cameras
         self._duplicates = Duplicates(build, findings) if self._dataset.drop_duplicates else None
         self._recutter = Recutter(build)
         self._packer, self._heads = VideoPacker(build), dict[str, Head]()
@@ -87,7 +89,9 @@ class Ordering:
         self._close_data_file()
         self.totals.episode_columns = self._column_types.finish(findings)
         self._leave_out_names(clashing_names(self.totals.layouts, self.totals.robots, findings))
-        self.totals.cached = list(dict.fromkeys([*self.black.keys, *self._recutter.keys]))
+        self.totals.cached = list(
+            dict.fromkeys([*self.black.keys, *self._recutter.keys, *(cameras.keys if cameras else ())])
+        )
         order = [entry.id for entry in build.plan.entries if entry.id in self.layouts]
         self.layouts = {record: self.layouts[record] for record in order}
         self.documents = {record: self.documents[record] for record in order}
@@ -171,9 +175,10 @@ class Ordering:
             self._contents.episodes.append(episode)
 
     def _released(self, place: int, record: Record, episodes: list[EpisodeRow], look: int | None) -> set[int]:
-        """Returns the numbers of the episodes of this turn that are no duplicates."""
+        """Returns the numbers of the episodes of this turn that are no duplicates, and meet `where`."""
         released = set()
-        for kept in (kept for kept in episodes if look in (None, kept.number)):
+        unwanted = self._cameras.left_out.get(record.id, {}) if self._cameras else {}
+        for kept in (kept for kept in episodes if look in (None, kept.number) and kept.number not in unwanted):
             self.source_tasks[record.id].update(kept.notes.get("source_tasks", kept.tasks))
             if self._duplicates and (reason := self._duplicates.reason_against(place, kept)):
                 self.totals.duplicates[episode_id(record.id, kept.number)] = reason
@@ -196,6 +201,9 @@ class Ordering:
         episode.robot = self._robots.get(episode.number)
         episode.rows_sha256 = part.files[part.folder + ROWS].sha256
         episode.samples_sha256 = samples.sha256 if samples else None
+        episode.traces_sha256 = traces.sha256 if (traces := part.files.get(part.folder + TRACES)) else None
+        if self._cameras:
+            self._cameras.add_measures(record.id, episode)
         episode.listed_tasks = self._number_texts(part.layout, episode.rows_sha256, episode)
         if self.totals.splits:
             episode.split = self.splitter.split(entry, episode)

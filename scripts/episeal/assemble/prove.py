@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from episeal.assemble import check
+from episeal.assemble.camera_claims import add_camera_claims
 from episeal.assemble.claims import add_claims, feature_proofs
 from episeal.assemble.merge_order import MergeOrder
 from episeal.assemble.repeats import ORIGINALS, near_duplicates
@@ -69,6 +70,7 @@ def prove(build: Build, findings: Findings) -> Proof:
     validation = {} if having("fault", findings) else validation_of(build, order, written, actual, rig)
     features, examined = feature_proofs(order), _examined(build, layout, counts)
     validation |= add_claims(order, features, examined)
+    validation |= add_camera_claims(build, order, examined)
     if any(level.where for level in build.plan.levels):
         examined.not_checked.insert(0, "which episodes `where` chose; provenance/episodes.csv lists the others")
     if originals:

@@ -104,7 +104,7 @@ def _recut(packets: Packets, layout: Layout, camera: str, episodes: list[Episode
                 read, len(frames), path, layout.fps, second_generation(packets), depth=feature.is_depth
             )
         changes = {"file": name, "start": 0, "made": "encoded", "margins": (0, 0), "trimmed_frames": []}
-        recut.clips[number] = clips[number].model_copy(update=changes | encoded._asdict())
+        recut.clips[number] = clips[number].model_copy(update=changes | encoded.of_clip)
     _read_back(recut, layout, camera, uses, stored)
     return recut
 

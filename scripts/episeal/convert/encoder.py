@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from episeal.checks.expected_pictures import ExpectedPictures
+from episeal.convert.known_traces import remember_trace
 from episeal.convert.payload import clip_name
 from episeal.model.codes import Code
 from episeal.model.episode_row import Clip, EpisodeRow
@@ -144,8 +145,10 @@ class ClipEncoder:
             first_picture = pictures.first_digest()
         except BadInputError as bad:
             return BadInputError(bad.code, bad.message, remedy=bad.remedy)  # without the traceback's images
+        if encoded.trace is not None:
+            remember_trace(job, self.stored.states[name], encoded.trace)
         origin = {"start": 0, "made": "encoded", "first_picture": first_picture}
-        clip = Clip.model_validate(origin | encoded._asdict() | place)
+        clip = Clip.model_validate(origin | encoded.of_clip | place)
         self._new[self._keys(request, on_gpu=on_gpu)[0]] = clip, self.stored.states[name]
         return clip, on_gpu
 

@@ -9,7 +9,10 @@ from episeal.convert.payload import SAMPLES, StoredVideo
 from episeal.convert.samples import stored_samples
 from episeal.model.episode_row import EpisodeRow
 from episeal.model.layout import Layout
+from episeal.model.record import TRACES
+from episeal.storage.results import Results
 from episeal.storage.store import StoredFiles
+from episeal.storage.traces import read_traces
 from episeal.work.job import Job
 
 
@@ -23,12 +26,14 @@ class Verdict(NamedTuple):
 
 
 class CameraVerdicts(BaseModel):
-    """The note of a camera's entry, whose files are the clips and their part's samples.
+    """The note of a camera's entry, whose files are the clips and their part's samples and traces.
 
-    `camera` is its name in those samples, and `videos` describes the files by their checksums.
+    `camera` is its name in those two, and `episodes` are its clips' numbers there. `videos` describes the clips' files
+    by their checksums.
     """
 
     camera: str
+    episodes: list[int] = []
     clips: list[Verdict] = []
     videos: dict[str, StoredVideo] = {}
 
@@ -61,8 +66,11 @@ class KnownSamples:
             sha256 = self._stored.states[clip.file].sha256
             clips.append((sha256, clip.start, episode.frames, expected_packets(episode, camera)))
         depth = feature.info if feature.is_depth else None
+        encoded = [episode.clips[camera].made == "encoded" for episode in self._episodes]
+        is_traced = any(encoded) or self._job.dataset.check.video == "full"
+        traced_by = self._job.keys.trace(encoded) if is_traced else None
         judged_by = [feature.shape, feature.is_depth, depth, self._layout.fps, self._job.dataset.check.video]
-        return self._job.keys.video_check(["read back", judged_by, clips])
+        return self._job.keys.video_check(["read back", judged_by, traced_by, clips])
 
     def load(self, camera: str) -> KnownCamera | None:
         cache, key = self._job.cache, self._keys[camera]
@@ -70,16 +78,26 @@ class KnownSamples:
             return None
         verdicts = CameraVerdicts.model_validate_json(cache.note(key))
         stored = stored_samples(cache.path(states[SAMPLES]), verdicts.camera)
+        traces = read_traces(Results(self._job.dataset.name), states[TRACES].sha256) if TRACES in states else {}
         samples = [
-            PictureSample(verdict.shape, histogram, first, last, verdict.is_black, verdict.is_frozen)
-            for verdict, (histogram, first, last) in zip(verdicts.clips, stored, strict=True)
+            PictureSample(
+                shape=verdict.shape,
+                histogram=histogram,
+                first=first,
+                last=last,
+                is_black=verdict.is_black,
+                is_frozen=verdict.is_frozen,
+                trace=traces.get(number, {}).get(verdicts.camera),
+            )
+            for number, verdict, (histogram, first, last) in zip(verdicts.episodes, verdicts.clips, stored, strict=True)
         ]
         return KnownCamera(verdicts, samples)
 
-    def save(self, verdicts: CameraVerdicts, samples_file: str) -> None:
+    def save(self, verdicts: CameraVerdicts, folder: str) -> None:
         if len(verdicts.clips) < len(self._episodes):
             return
         states = self._stored.states
         clips = (states[episode.clips[verdicts.camera].file] for episode in self._episodes)
-        files = {state.sha256: state for state in clips} | {SAMPLES: states[samples_file]}
+        tables = {name: states[folder + name] for name in (SAMPLES, TRACES) if folder + name in states}
+        files = {state.sha256: state for state in clips} | tables
         self._job.cache.put(self._keys[verdicts.camera], files, verdicts.model_dump_json())

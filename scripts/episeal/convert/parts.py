@@ -10,7 +10,17 @@ from episeal.convert.payload import SAMPLES, ConvertedPart
 from episeal.formats import format_for
 from episeal.formats.rlds import folder as rlds_folder
 from episeal.model.episode import Recording
-from episeal.model.record import EPISODES, PART, PART_EPISODES, ROWS, FileState, PartEntry, is_gpu_encoded, part_folder
+from episeal.model.record import (
+    EPISODES,
+    PART,
+    PART_EPISODES,
+    ROWS,
+    TRACES,
+    FileState,
+    PartEntry,
+    is_gpu_encoded,
+    part_folder,
+)
 from episeal.recipe.source import Source
 from episeal.runtime.progress import with_progress
 from episeal.storage.episode_table import OF_A_PART, read_episodes, write_table
@@ -68,7 +78,8 @@ def _load(job: Job, entry: PartEntry, states: dict[str, FileState]) -> Converted
 
 
 def _own_files(part: ConvertedPart, states: dict[str, FileState]) -> dict[str, FileState]:
-    names = [*(clip.file for clip in part.clips), *(part.folder + name for name in (PART, EPISODES, ROWS, SAMPLES))]
+    tables = [part.folder + name for name in (PART, EPISODES, ROWS, SAMPLES, TRACES)]
+    names = [*(clip.file for clip in part.clips), *tables]
     return {name: states[name] for name in names if name in states}
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from episeal.checks.cameras import without_excused
 from episeal.checks.pictures import Pictures, PictureSample, report_sample
 from episeal.checks.statistics import check_camera_statistics
 from episeal.checks.windows import check_window
@@ -13,6 +14,7 @@ from episeal.convert.agreement import ENCODER_KEYS, merged_layout
 from episeal.convert.clips import without_faulty
 from episeal.convert.encoder import ClipEncoder
 from episeal.convert.known_samples import CameraVerdicts, KnownCamera, KnownSamples, Verdict, expected_packets
+from episeal.convert.known_traces import recall_trace, remember_trace
 from episeal.convert.known_videos import StoredVideos
 from episeal.convert.parts import checked_parts
 from episeal.convert.payload import SAMPLES, Checked, Claims, ConvertedPart, Payload, StoredVideo
@@ -23,13 +25,16 @@ from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.model.manifest import weakest
-from episeal.model.record import LICENCES, ROWS, credited
+from episeal.model.measures import Measures
+from episeal.model.record import LICENCES, ROWS, TRACES, FileState, credited
+from episeal.model.trace import Trace
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import as_arrays
 from episeal.statistics.pictures import Histogram, accumulate
 from episeal.storage import parquet
 from episeal.storage.store import StoredFiles
+from episeal.storage.traces import Traces, write_traces
 from episeal.video.packets import Packets
 from episeal.work.job import Job
 from episeal.work.outcome import Outcome
@@ -109,8 +114,15 @@ class _Sampled(NamedTuple):
     decoder: str
 
 
+class _Unread(NamedTuple):
+    """`encoded` is the file of a colour clip that we encoded, which is traced whatever the recipe's `check`."""
+
+    pictures: Pictures
+    encoded: FileState | None = None
+
+
 class _ReadBack:
-    """One pass over a part's frames, which also writes its file of samples. It skips cameras that the cache knows."""
+    """One pass over a part's frames, which writes its samples and traces. It skips cameras that the cache knows."""
 
     def __init__(self, job: Job, stored: StoredFiles, part: ConvertedPart, findings: Findings) -> None:
         self._job = job
@@ -121,6 +133,7 @@ class _ReadBack:
         self._scanned = StoredVideos(job, part.folder)
         self._known: dict[str, KnownCamera] = {}
         self._verdicts = {camera: CameraVerdicts(camera=camera) for camera in part.layout.videos}
+        self._traces: Traces = {}
         self.videos: dict[str, StoredVideo] = {}
         self.shapes: dict[str, list[int]] = {}
         self.histograms: dict[str, Histogram] = {}
@@ -133,12 +146,17 @@ class _ReadBack:
         self._known = {camera: known for camera in self._layout.videos if (known := cached.load(camera))}
         self._prove_copies(sound)
         all_sampled = in_order(partial(_sampled, job), self._pictures(episodes, sound), job.threads)
+        measures = {episode.number: episode.measures for episode in episodes}
         total = len(episodes) * len(self._layout.cameras)
         with self._stored.creating(self._folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
             for sampled in with_progress(all_sampled, total, f"{job.title}: clips decoded"):
-                self._add(sampled, writer)
+                self._add(sampled, measures[sampled.episode], writer)
+        self._stored.states.pop(self._folder + TRACES, None)  # of an earlier pass
+        if self._traces:
+            with self._stored.creating(self._folder + TRACES) as path:
+                write_traces(path, self._traces)
         for verdicts in self._verdicts.values():
-            cached.save(verdicts, self._folder + SAMPLES)
+            cached.save(verdicts, self._folder)
 
     def _prove_copies(self, episodes: list[EpisodeRow]) -> None:
         clips = (clip for episode in episodes for camera, clip in episode.clips.items() if camera not in self._known)
@@ -146,26 +164,31 @@ class _ReadBack:
         list(in_order(self._stored.read_back, passed, self._job.threads))
         self._scanned.add_proved_copies({self._stored.path(name): self._stored.states[name].sha256 for name in passed})
 
-    def _add(self, sampled: _Sampled, writer: SampleWriter) -> None:
+    def _add(self, sampled: _Sampled, measures: Measures | None, writer: SampleWriter) -> None:
         camera, outcome = sampled.camera, sampled.outcome
         self.decoders.add(sampled.decoder)
-        report_sample(outcome, self._findings, episode=sampled.episode, camera=camera, file=sampled.file)
+        judged = without_excused(outcome, measures)
+        report_sample(judged, self._findings, episode=sampled.episode, camera=camera, file=sampled.file)
         if isinstance(outcome, PictureSample):
             writer.add(sampled.episode, camera, outcome)
             self.shapes[camera] = outcome.shape
             accumulate(self.histograms, camera, outcome.histogram)
+            if outcome.trace is not None:
+                self._traces.setdefault(sampled.episode, {})[camera] = outcome.trace
             if camera in self._verdicts:
                 verdict = Verdict(outcome.shape, outcome.is_black, outcome.is_frozen, sampled.decoder)
+                self._verdicts[camera].episodes.append(sampled.episode)
                 self._verdicts[camera].clips.append(verdict)
 
-    def _pictures(self, episodes: list[EpisodeRow], sound: list[EpisodeRow]) -> Iterator[Pictures | _Sampled]:
+    def _pictures(self, episodes: list[EpisodeRow], sound: list[EpisodeRow]) -> Iterator[_Unread | _Sampled]:
         rows = parquet.RowFile(self._stored.path(self._folder + ROWS), ROWS)
         positions = {episode.number: position for position, episode in enumerate(sound)}
         for episode in episodes:
             for camera, feature in self._layout.cameras.items():
                 if feature.dtype == "image":
                     column = rows.slice(episode.rows)[camera]
-                    yield Pictures(episode.number, camera, feature, range(episode.frames), column, episode.source_file)
+                    frames = range(episode.frames)
+                    yield _Unread(Pictures(episode.number, camera, feature, frames, column, episode.source_file))
                 elif episode.number in self._findings.faulty_episodes:
                     continue
                 elif camera in self._known:
@@ -181,7 +204,7 @@ class _ReadBack:
         decoder = verdicts.clips[position].decoder
         return _Sampled(episode.number, camera, _shown_name(episode, camera), samples[position], decoder)
 
-    def _of_clip(self, episode: EpisodeRow, camera: str) -> Pictures:
+    def _of_clip(self, episode: EpisodeRow, camera: str) -> _Unread:
         clip, feature = episode.clips[camera], self._layout.features[camera]
         path, name = self._stored.path(clip.file), _shown_name(episode, camera)
         packets = self._scanned.packets(camera, path, name)
@@ -191,7 +214,9 @@ class _ReadBack:
             raise BadInputError(Code.PROOF_PICTURES, message, name, Code.VIDEO_DECODE.remedy)
         if clip.file not in self.videos:
             self._describe(camera, clip.file, StoredVideo.of(packets, self._layout.fps))
-        return Pictures(episode.number, camera, feature, frames, packets, name)
+        pictures = Pictures(episode.number, camera, feature, frames, packets, name)
+        is_encoded_colour = clip.made == "encoded" and not feature.is_depth
+        return _Unread(pictures, self._stored.states[clip.file] if is_encoded_colour else None)
 
     def _describe(self, camera: str, file: str, video: StoredVideo) -> None:
         self.videos[file] = video
@@ -204,21 +229,35 @@ def _shown_name(episode: EpisodeRow, camera: str) -> str:
     return clip.source_file or episode.source_file or clip.file
 
 
-def _sampled(job: Job, pictures: Pictures | _Sampled) -> _Sampled:
-    if isinstance(pictures, _Sampled):
-        return pictures
-    outcome, decoder = _decode(job, pictures)
+def _sampled(job: Job, clip: _Unread | _Sampled) -> _Sampled:
+    if isinstance(clip, _Sampled):
+        return clip
+    pictures = clip.pictures
+    outcome, decoder = _decode(job, pictures, clip.encoded)
     return _Sampled(pictures.episode, pictures.camera, pictures.file, outcome, decoder)
 
 
-def _decode(job: Job, pictures: Pictures) -> tuple[PictureSample | BadInputError, str]:
+def _decode(job: Job, pictures: Pictures, encoded: FileState | None) -> tuple[PictureSample | BadInputError, str]:
     """Returns the sample and the decoder's name. The CPU always makes the sample, so a GPU changes no released byte."""
-    full, packets = job.dataset.check.video == "full", pictures.source
+    full = job.dataset.check.video == "full" or encoded is not None
+    packets = pictures.source
     if not isinstance(packets, Packets):
         return pictures.sample(full=full), "pillow"
-    if full and not pictures.feature.is_depth and job.gpu.decodes_all(packets, pictures.frames):
-        return pictures.sample(full=False), f"{packets.stream.codec}_nvdec"
-    return pictures.sample(full=full), packets.decoder
+    if encoded and (trace := recall_trace(job, encoded)):  # so every frame of these very bytes has decoded
+        return _with_trace(pictures.sample(full=False), trace), packets.decoder
+    if full and not pictures.feature.is_depth and (trace := job.gpu.trace(packets, pictures.frames)):
+        outcome = _with_trace(pictures.sample(full=False), trace)
+        decoder = f"{packets.stream.codec}_nvdec"
+    else:
+        outcome = pictures.sample(full=full)
+        decoder = packets.decoder
+    if encoded and isinstance(outcome, PictureSample) and outcome.trace:
+        remember_trace(job, encoded, outcome.trace)
+    return outcome, decoder
+
+
+def _with_trace(outcome: PictureSample | BadInputError, trace: Trace) -> PictureSample | BadInputError:
+    return replace(outcome, trace=trace) if isinstance(outcome, PictureSample) else outcome
 
 
 def _with_video_info(layout: Layout, episodes: list[EpisodeRow], videos: dict[str, StoredVideo]) -> Layout:

@@ -83,6 +83,7 @@ class EpisodeRow(BaseModel):
     position: int = 0
     rows_sha256: str = ""
     samples_sha256: str | None = None
+    traces_sha256: str | None = None
     clips_sha256: dict[str, str] = Field(default_factory=dict)
     videos: dict[str, tuple[int, int]] = Field(default_factory=dict)
     listed_tasks: list[str] = Field(default_factory=list)

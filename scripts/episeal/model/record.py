@@ -16,6 +16,8 @@ BY_NUMBER = "the recipe or the review sheet leaves it out"  # a record cannot te
 PART = "part.json"
 EPISODES = "episodes.arrow"
 ROWS = "rows.parquet"
+TRACES = "traces.parquet"
+TRACE_VERSION = 1  # raise it when a clip would get another trace. It is here as the planner must not load NumPy
 PART_EPISODES = 1000  # the most in one part
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-TRACE_VERSION = 1
+from episeal.model.record import TRACE_VERSION
+
 FRAME = np.dtype([("brightness", "u1"), ("change", "u1"), ("drift", "u1"), ("motion", "<u2")])
 DRIFT_FRAMES = 8
 MOTION_UNIT = 256  # to a level

@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from episeal.model.record import Record, digest_of
+from episeal.model.record import TRACE_VERSION, Record, digest_of
 from episeal.planning.libraries import of_clips
 from episeal.recipe import plugins
 from episeal.recipe.dataset import EPISODE_FIELDS, Dataset
@@ -14,7 +14,7 @@ from episeal.storage.plan import Entry, Plan
 
 # Raise a stage's version when it would write other bytes, or judge its input otherwise.
 # Of those for video, only `clip` encodes again. `video check` covers scanning, reading back and sampling.
-VERSIONS = {"record": 6, "clip": 4, "video check": 1, "release": 6, "export": 6}
+VERSIONS = {"record": 6, "clip": 4, "video check": 1, "trace": TRACE_VERSION, "release": 6, "export": 6}
 DATASET_KEYS_OF_A_RECORD = (*EPISODE_FIELDS, "field", "schema", "arrays", "preprocessing")
 # The first glob of a camera wins, formulas run in order, and `features` gives the order of the columns.
 ORDERED_KEYS = ("features", "derive", "depth", *PICTURE_KEYS)
@@ -40,7 +40,7 @@ def record_key(dataset: Dataset, source: Source, libraries: dict[str, str], layo
     own_checks = (check for check in plugins.working(Check).values() if check.package is None)
     checks = [check.code.id for check in own_checks if dataset.kind == "lerobot"]
     settings = settings_key(record_settings(dataset, source)) + layout
-    versions = [VERSIONS[stage] for stage in ("record", "clip", "video check")]
+    versions = [VERSIONS[stage] for stage in ("record", "clip", "video check", "trace")]
     return digest_of([versions, dataset.kind, settings, checks, _without_own(libraries)])
 
 
@@ -57,6 +57,9 @@ class RecordKeys(NamedTuple):
     def video_check(self, content: Any) -> str:
         """For what scanning or reading back has shown of some video."""
         return self._of_video(["video check", VERSIONS["video check"]], content)
+
+    def trace(self, content: Any) -> str:
+        return self._of_video(["trace", VERSIONS["trace"]], content)
 
     def _of_video(self, version: Any, content: Any) -> str:
         versions = self.plan.record_libraries(self.entry)

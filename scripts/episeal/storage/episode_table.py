@@ -58,6 +58,7 @@ OF_A_RELEASE = OF_A_PART | {
     "position": WHOLE,
     "rows_sha256": TEXT,
     "samples_sha256": TEXT,
+    "traces_sha256": TEXT,
     "clips_sha256": pa.map_(TEXT, TEXT),
     "videos": pa.map_(TEXT, pa.list_(WHOLE)),
     "listed_tasks": pa.list_(TEXT),

@@ -8,14 +8,17 @@ import av
 import numpy as np
 
 from episeal.model.findings import BadInputError, UserError
+from episeal.model.trace import Trace
 from episeal.recipe.encoding import Encoding
 from episeal.recipe.hardware import Hardware
 from episeal.video.compare import compare, compare_planes
 from episeal.video.decode import decode, open_decoder, pixels
 from episeal.video.encode import NvencRefusedError, encode
 from episeal.video.packets import Packets
+from episeal.video.tracer import Tracer, cells_of
 
 PROBE_FRAMES = 4
+EXACT_CODECS = ("av1", "h264", "hevc", "vp8", "vp9")  # their standards fix each decoded pixel
 TROUBLE = (av.FFmpegError, BadInputError, NotImplementedError, RuntimeError, UserError, ValueError)
 
 
@@ -46,10 +49,10 @@ class Gpu:
         ) not in self.notices:
             self.notices.append(notice)
 
-    def decodes_all(self, packets: Packets, frames: range) -> bool:
-        """Whether NVDEC decoded every frame. If not, the CPU decides, so that a GPU never rejects an episode."""
+    def trace(self, packets: Packets, frames: range) -> Trace | None:
+        """Return the trace if NVDEC decodes every frame. If not, the CPU decides, so a GPU never rejects an episode."""
         if not self._hardware.may_decode:
-            return False
+            return None
         stream = packets.stream
         what = f"NVDEC cannot decode {stream.codec} ({stream.pix_fmt}) of {stream.width}x{stream.height}"
         with self._probing:
@@ -57,14 +60,13 @@ class Gpu:
                 try:
                     self._lacks[what] = _decoder_lack(packets, frames[:PROBE_FRAMES])
                 except BadInputError:
-                    return False  # the file is damaged, which says nothing about the card
+                    return None  # the file is damaged, which says nothing about the card
             if not self._is_usable(what, "decoder", by_name=self._hardware.decoder == "nvdec"):
-                return False
+                return None
         try:
-            sizes = {(picture.width, picture.height) for picture in decode(packets, frames, "on the card")}
+            return _traced(packets, frames)
         except TROUBLE:
-            return False
-        return sizes == {(stream.width, stream.height)}
+            return None
 
     def _is_usable(self, what: str, key: str, *, by_name: bool) -> bool:
         if (lack := self._lacks[what]) and by_name:
@@ -92,7 +94,22 @@ def _encoder_lack(encoding: Encoding, height: int, width: int, path: Path) -> st
     return None
 
 
+def _traced(packets: Packets, frames: range) -> Trace | None:
+    """The first frame shows whether the card gives this clip the CPU's levels, which depend on its range and grain."""
+    expected = cells_of(decode(packets, frames[:1]))
+    tracer = Tracer()
+    for row, picture in enumerate(decode(packets, frames, "from the card")):
+        if (picture.width, picture.height) != (packets.stream.width, packets.stream.height):
+            return None
+        if row == 0 and not np.array_equal(cells_of([picture]), expected):
+            return None
+        tracer.add(picture)
+    return tracer.finish()
+
+
 def _decoder_lack(packets: Packets, frames: range) -> str | None:
+    if packets.stream.codec not in EXACT_CODECS:
+        return "its pictures could differ from the CPU's"
     expected = list(map(pixels, decode(packets, frames)))
     try:
         _keep_context(packets.stream.codec)

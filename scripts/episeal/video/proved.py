@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, ProofError
+from episeal.model.trace import Trace
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.parallel import read_ahead
 from episeal.runtime.progress import with_progress
@@ -18,14 +19,22 @@ from episeal.video.compare import LOSSLESS_PSNR, compare, compare_planes
 from episeal.video.decode import decode, pictures_at
 from episeal.video.encode import ENCODERS, encode
 from episeal.video.packets import Packets
+from episeal.video.tracer import Tracer
 
 SECOND_GENERATION_QUALITY = 16
 
 
 class Encoded(NamedTuple):
+    """A proved clip. Depth has no `trace`."""
+
     packets: str
     psnr: float
     retried: bool
+    trace: Trace | None
+
+    @property
+    def of_clip(self) -> dict[str, Any]:
+        return {"packets": self.packets, "psnr": self.psnr, "retried": self.retried}
 
 
 def second_generation(packets: Packets) -> Encoding:
@@ -80,13 +89,16 @@ def encode_proved(
         written, frames = Packets.scan(path, "the encoded clip"), range(count)
         if written.frames != count:
             raise BadInputError(Code.VIDEO_LENGTH, f"the encoded video has {written.frames} frames for {count} rows")
+        trace = None
         with shared(wanted()) as pictures:
             if depth:
                 compare(pictures, pictures_at(written, frames, depth=True), exact=True)
                 psnr = LOSSLESS_PSNR
             else:
-                psnr = compare_planes(pictures, decode(written, frames))
-        return Encoded(written.digest(frames), round(psnr, 2), retried)
+                tracer = Tracer()
+                psnr = compare_planes(pictures, tracer.passing(decode(written, frames)))
+                trace = tracer.finish()
+        return Encoded(packets=written.digest(frames), psnr=round(psnr, 2), retried=retried, trace=trace)
 
     try:
         return attempt(encoding, retried=False)

@@ -1,0 +1,211 @@
+"""Camera faults in builds: findings, measures, `where`, the summary, and what is cached."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from episeal.checks.pictures import Pictures
+from episeal.model import trace
+from episeal.model.findings import UserError
+from episeal.planning import keys
+from episeal.storage.plan import load_record
+from episeal.storage.results import Results
+from episeal.storage.traces import traces_of_episode
+from episeal.video import proved
+from recordings import STATE, TOP, WRIST, read_video, video_file, write_recording, write_video
+
+pytestmark = pytest.mark.integration
+
+FULL = {"check": {"video": "full"}}
+ENCODED = {"resize": {"*": [32, 32]}, "encoding": {"codec": "h264", "preset": "ultrafast"}}
+FRAMES = 60
+
+
+def path_of(frames, seed):
+    """A position that never rests, at a speed that changes often."""
+    knots = np.random.default_rng(seed).uniform(1, 4, frames // 4 + 2)
+    return np.interp(np.arange(frames) / 4, np.arange(len(knots)), knots).cumsum()
+
+
+def filmed(positions, camera):
+    """Stripes that move over half of a view. The other half tells the cameras apart."""
+    stripes = 128 + 100 * np.sin((np.arange(64) + positions[:, None]) / 8)
+    pictures = np.repeat(stripes[:, None, :], 64, axis=1)
+    pictures[:, :32] = 230
+    return np.stack([pictures if camera == TOP else pictures[:, ::-1]] * 3, axis=-1).astype(np.uint8)
+
+
+def write_scene(root, *, episodes=3, frames=FRAMES, source=1, late=0, harm=None, rests=False):
+    """`harm` may change an episode's pictures, and is given its number and them by camera."""
+    paths = [path_of(frames + late, 10 * source + number) * (not rests) for number in range(episodes)]
+    state = np.concatenate([path[late:] for path in paths])[:, None].repeat(5, axis=1).astype(np.float32)
+    lengths = [frames] * episodes
+    write_recording(root, source=source, lengths=lengths, cameras=(TOP, WRIST), per_file=episodes, extra={STATE: state})
+    views = [{camera: filmed(path[:frames], camera) for camera in (TOP, WRIST)} for path in paths]
+    for number, pictures in enumerate(views if harm else ()):
+        harm(number, pictures)
+    for camera in (TOP, WRIST):
+        write_video(video_file(root, camera), np.concatenate([pictures[camera] for pictures in views]))
+
+
+def freeze_and_darken(number, pictures):
+    if number == 1:
+        pictures[TOP][20:44] = pictures[TOP][19]
+    if number == 2:
+        pictures[WRIST][30:45] = 0
+
+
+def swap(_number, pictures):
+    pictures[TOP], pictures[WRIST] = pictures[WRIST], pictures[TOP]
+
+
+def of_cameras(release):
+    codes = ("frozen", "black", "repeated", "camera_swapped", "camera_delay")
+    return [finding for finding in release.findings("warning") if finding["code"].removeprefix("quality.") in codes]
+
+
+def column(release, name):
+    return [row[name] for row in release.sheet]
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The cameras of the clips that a build's read-back decodes in full."""
+    cameras, sample = [], Pictures.sample
+
+    def watched(own, *, full):
+        cameras.extend([own.camera] * full)
+        return sample(own, full=full)
+
+    monkeypatch.setattr(Pictures, "sample", watched)
+    return cameras
+
+
+@pytest.mark.parametrize("settings", [FULL, ENCODED])
+def test_stretches_are_found_with_their_frames_and_measured(project, settings):
+    write_scene("raw/a", harm=freeze_and_darken)
+
+    release = project.build(**settings)
+
+    frozen, dark = of_cameras(release)
+    assert (frozen["code"], frozen["record"], frozen["episode"]) == ("quality.frozen", "a", 1)
+    assert np.allclose(frozen["frames"], [20, 43], atol=1)
+    assert (dark["code"], dark["episode"], dark["frames"]) == ("quality.black", 2, [30, 44])
+    assert np.allclose(list(map(float, column(release, "frozen_share"))), [0, 0.4, 0], atol=0.04)
+    assert column(release, "dark_share") == ["0.0", "0.0", "0.25"]
+    assert "Camera faults in 2 episodes. The worst: a#1 (4" in project.said
+    assert "video: full" not in project.said
+    results = Results(project.name)
+    traces = traces_of_episode(results, load_record(results.record("a")), 2)
+    assert traces[WRIST].brightness[30:45].max() < 10 < traces[TOP].brightness.min()
+
+
+def test_a_default_build_says_what_it_did_not_check_and_refuses_a_condition_on_it(project):
+    write_scene("raw/a", harm=freeze_and_darken)
+
+    release = project.build()
+
+    assert column(release, "frozen_share") == [""] * 3
+    assert release.validation["camera_delay_ms"] == {"a": {TOP: None, WRIST: None}}
+    assert any("camera delay in 3 episodes of a" in line for line in release.validation["not_checked"])
+    assert "`check: {video: full}` also finds" in project.said
+    with pytest.raises(UserError, match=r"(?s)`camera_swapped`, not measured in a.*check: \{video: full\}"):
+        project.build(where="not camera_swapped", on_error="skip")
+
+
+@pytest.mark.parametrize("rests", [False, True])
+def test_a_still_scene_is_a_fault_only_if_the_robot_moves(project, rests):
+    def still(_number, pictures):
+        pictures[TOP][:] = pictures[TOP][0]
+
+    write_scene("raw/a", episodes=1, harm=still, rests=rests)
+    for settings in ({}, FULL):
+        found = of_cameras(project.build(**settings))
+        assert [finding["code"] for finding in found] == ([] if rests else ["quality.frozen"])
+
+
+def test_repeated_pictures_give_the_true_rate(project):
+    def halve(_number, pictures):
+        pictures[TOP][1::2] = pictures[TOP][::2]
+
+    write_scene("raw/a", episodes=1, harm=halve)
+
+    release = project.build(**FULL)
+
+    assert {finding["code"] for finding in of_cameras(release)} == {"quality.repeated"}
+    assert release.validation["camera_true_fps"]["a"] == pytest.approx({TOP: 15, WRIST: 30}, abs=2)
+
+
+def test_where_leaves_out_an_episode_with_its_pictures_and_findings(project):
+    write_scene("raw/a", harm=freeze_and_darken)
+    Path("r.csv").write_text("episode_id,label.rare\na#2,yes\n")
+    condition = "frozen_share + dark_share < 0.1 or label.rare"
+
+    release = project.build(where=condition, review="r.csv", **FULL)
+
+    left_out = release.sheet[-1]
+    assert (left_out["episode_id"], left_out["status"]) == ("a#1", "filtered")
+    assert left_out["reason"] == f"the recipe's `where` needs {condition}"
+    assert f"Filtered: 1 episode, as {left_out['reason']}" in project.said
+    assert sum(len(read_video(path)) for path in release.root.glob(f"videos/{TOP}/*/*.mp4")) == 2 * FRAMES
+    assert [finding["episode"] for finding in of_cameras(release)] == [2]
+    assert release.root.name == project.clean_release()
+
+
+def test_a_swapped_record_is_found_against_the_rest_even_when_archived(project):
+    write_scene("raw/a", episodes=1, harm=swap)
+    project.build(**FULL)
+    assert column(project.release, "camera_swapped") == ["False"]
+    shutil.rmtree("raw/a")
+    write_scene("raw/b", source=2)
+
+    release = project.build(sources=[{"path": "raw/a", "archived": True}, "raw/b"])
+
+    assert [(one["code"], one["record"]) for one in of_cameras(release)] == [("quality.camera_swapped", "a")]
+    assert column(release, "camera_swapped") == ["True", "False", "False", "False"]
+
+
+def test_an_archived_record_with_traces_of_another_version_builds_and_is_not_judged(project, monkeypatch):
+    write_scene("raw/a", harm=freeze_and_darken)
+    project.build(**FULL)
+    shutil.rmtree("raw/a")
+    monkeypatch.setattr(trace, "TRACE_VERSION", 99)
+    monkeypatch.setitem(keys.VERSIONS, "release", 99)
+
+    release = project.build(sources=[{"path": "raw/a", "archived": True}])
+
+    assert of_cameras(release) == []
+    assert "Cameras were not judged in a" in project.said
+
+
+def test_encoded_clips_are_traced_by_their_proof_and_a_new_check_or_trace_encodes_nothing(
+    project, monkeypatch, decoded
+):
+    write_scene("raw/a", episodes=2, harm=freeze_and_darken)
+    first = project.build(**ENCODED).root.name
+    project.chore("prune")
+    monkeypatch.setattr(proved, "encode", None)
+
+    monkeypatch.setitem(keys.VERSIONS, "video check", 99)
+    assert project.build().root.name == first
+    assert decoded == []
+
+    monkeypatch.setitem(keys.VERSIONS, "trace", 99)
+    monkeypatch.setattr(trace, "TRACE_VERSION", 99)
+    assert project.build().root.name == first
+    assert sorted(decoded) == [TOP, TOP, WRIST, WRIST]
+
+
+def test_traces_of_copied_video_outlive_prune_and_edits(project, decoded):
+    write_scene("raw/a", harm=freeze_and_darken)
+    project.build(**FULL)
+    project.chore("prune")
+    decoded.clear()
+
+    release = project.build(rename={TOP: WRIST, WRIST: TOP}, derive={"twice": "action * 2"})
+
+    assert decoded == []
+    assert WRIST in of_cameras(release)[0]["message"]
+    assert release.root.name == project.clean_release()
