@@ -188,8 +188,11 @@ class _Reader:
         }
         return PictureStream(partial(self._images, timed, positions[0].tolist()), selection)
 
-    def _take_again(self, camera: str, positions: sampling.Positions) -> pa.Array | PictureStream | Window:
+    def _take_again(
+        self, episode: int, camera: str, positions: sampling.Positions
+    ) -> pa.Array | PictureStream | Window:
         if timed := self.timed.get(camera):
+            timed.tap.check(timed.numbers[0][positions], episode)
             return self._taken(timed, {timed.streams[0].name: positions})
         return next(own for own in self.beside if own.timed.name == camera).take(positions)
 
@@ -218,7 +221,7 @@ class _Reader:
         videos = {column: own for column, own in taken.items() if not isinstance(own, pa.Array)}
         columns = {column: own for column, own in taken.items() if column not in videos}
         tasks = (self.tasks.times, self.tasks.texts) if self.tasks else None
-        timing = rows.timing._replace(tasks=tasks, simulation=self.simulation, take=self._take_again)
+        timing = rows.timing._replace(tasks=tasks, simulation=self.simulation, take=partial(self._take_again, number))
         table = pa.table(columns | {TASK_COLUMN: self._task_column(number, rows.moments)})
         # The times of a span between gaps depend on the features, and its place among the spans does not.
         place = (number, len(self.spans)) if self.restarting else (span.start, span.end)
