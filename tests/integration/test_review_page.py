@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from project import Running
 from raw_files import actions, film, who, write_hdf5
 from recordings import STATE, read_episodes, read_stamp, write_recording
+from scenes import freeze_and_darken, swap, write_scene
 
 MARKUP = "</select><img src=x onerror=\"document.title='run'\">"
 PIXELS = """(place) => {
@@ -323,3 +324,27 @@ def test_a_reason_is_void_if_a_build_puts_another_take_under_it(project):
         page.keyboard.type(" dy lens")
         press(page, "Enter")
         assert saved(page) == {}
+
+
+def test_camera_faults_rank_first_and_are_marked_on_the_timeline(project):
+    def harm(number, pictures):
+        (swap if number == 3 else freeze_and_darken)(number, pictures)
+
+    write_scene("raw/a", episodes=5, harm=harm)
+    project.build(check={"video": "full"})
+    with reviewing(project) as page:
+        names = page.locator(".row b")
+        page.select_option("#order", "-suspicion")
+        assert set(names.all_inner_texts()[:3]) == {"a#1", "a#2", "a#3"}
+        for order, first in (("-camera_swapped", "a#3"), ("-frozen_share", "a#1"), ("-dark_share", "a#2")):
+            page.select_option("#order", order)
+            expect(names.first).to_have_text(first)
+        names.first.click()
+        press(page, shows="a#2 0")
+        expect(page.locator("#measures")).to_contain_text("dark 25%")
+        timeline = page.locator("#timeline").bounding_box()
+        mark = page.locator('#marks [data-code="quality.black"]').bounding_box()
+        shares = np.array([mark["x"] - timeline["x"], mark["width"]]) / timeline["width"]
+        assert shares == pytest.approx([0.5, 0.25], abs=0.01)
+        press(page, "w", shows="a#2 30")
+        assert picture(page, 1).max() < 16

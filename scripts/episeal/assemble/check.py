@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from episeal.assemble.camera_check import CameraCheck
+from episeal.assemble.camera_claims import FAULTS
 from episeal.checks.fingerprints import check_fingerprint
 from episeal.checks.measured import Measured
 from episeal.checks.picture_count import EpisodeClips, PictureCount
@@ -84,12 +86,20 @@ def check(
 ) -> Examined:
     recording = open_release(root, manifest.payload.get("labels") if manifest else None, findings, skipped_statistics)
     measured = Measured(recording.layout)
-    survey = check_episodes(recording, manifest, findings, full=full, threads=threads, measured=measured)
+    camera_check = CameraCheck(recording.layout, manifest, findings, full=full)
+    survey = check_episodes(
+        recording, manifest, findings, full=full, threads=threads, measured=measured, camera_check=camera_check
+    )
     examined = examined_by(
         recording, survey.checked_episodes, complete=survey.complete, full=full, sealed=manifest is not None
     )
     if manifest and manifest.has_only_what_was_chosen and recording.layout.videos and survey.complete:
         examined.checked.append(PICTURE_COUNT)
+    examined.cameras = camera_check.finish(measured.measures)
+    if examined.cameras:
+        examined.checked.append(f"every frame of the colour cameras for {FAULTS}")
+    elif not full and any(not camera.is_depth for camera in recording.layout.cameras.values()):
+        examined.not_checked.insert(0, f"{FAULTS} (`--full`)")
     examined.episodes = measured.finish(manifest, findings)
     return examined
 
@@ -102,6 +112,7 @@ def check_episodes(
     full: bool,
     threads: int,
     measured: Measured | None = None,
+    camera_check: CameraCheck | None = None,
 ) -> Survey:
     layout, quality = recording.layout, Quality(recording.layout, findings)
     survey = Survey(recording, findings, StatisticsAudit(recording, threads=threads, with_quantiles=True))
@@ -117,6 +128,8 @@ def check_episodes(
             quality.add(episode.number, episode.frames, episode.tasks, current.fingerprint, starts)
             if measured:
                 measured.add(current)
+            if camera_check:
+                camera_check.add(episode)
             if manifest:
                 _check_against_source(recording, current, manifest.episodes, count, findings)
             for camera, feature in layout.cameras.items():
@@ -129,7 +142,10 @@ def check_episodes(
 
     cameras: dict[str, Histogram] = {}
     for pictures, outcome in in_order(lambda item: (item, item.sample(full=full)), all_pictures(), threads):
-        pictures.report(outcome, findings)
+        if camera_check:
+            camera_check.add_outcome(pictures, outcome)
+        else:
+            pictures.report(outcome, findings)
         if isinstance(outcome, PictureSample) and measured:
             measured.add_sample(pictures.episode, outcome)
         if isinstance(outcome, PictureSample) and not pictures.feature.is_depth:

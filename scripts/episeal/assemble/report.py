@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from episeal.assemble.camera_plots import camera_timings
 from episeal.assemble.merge_order import MergeOrder
 from episeal.assemble.ordering import Ordering
 from episeal.assemble.repeats import ORIGINALS
@@ -71,6 +72,7 @@ def report(build: Build, findings: list[Finding], release: Path | None) -> dict[
         },
         "tasks": Counter(order.totals.tasks).most_common(TASKS_LISTED),
         "features": list(_features(build, order, release)) if release else [],
+        "cameras": camera_timings(build, order) if release else {},
         "rig": _rig(build) if release else {},
     }
 

@@ -15,7 +15,9 @@ from episeal.recipe.dataset import KINDS, KindName
 from episeal.recipe.descriptors import Exporter
 from episeal.storage import files
 from episeal.storage.results import ID_DIGITS, MANIFEST, SUMS
-from episeal.work.contract import Examined
+from episeal.work.contract import CameraFigures, Examined
+
+CAMERAS_PRINTED = 12
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class CheckResult:
                 finding.model_dump(exclude={"record"}) for group in by_code(self.findings) for finding in group
             ],
             "episodes": self.examined.episodes,
+            "cameras": [figures._asdict() for figures in self.examined.cameras],
             "checked": self.examined.checked,
             "not_checked": self.examined.not_checked,
         }
@@ -58,13 +61,24 @@ class CheckResult:
         tally = [counted(len(having(severity, self.findings)), severity) for severity in ("fault", "warning")]
         sizes = [counted(number, noun) for noun, number in self.examined.counts.items()]
         lines = [summarise(self.findings), ""] if self.findings else []
-        for heading, items in (("Checked", self.examined.checked), ("Not checked", self.examined.not_checked)):
+        cameras = list(map(_in_words, self.examined.cameras[:CAMERAS_PRINTED]))
+        if more := self.examined.cameras[CAMERAS_PRINTED:]:
+            cameras.append(f"and {len(more):,} more, which `--json` lists")
+        sections = {"Cameras": cameras, "Checked": self.examined.checked, "Not checked": self.examined.not_checked}
+        for heading, items in sections.items():
             lines += [f"{heading}:", *(f"  {item}" for item in items)] if items else []
         what = "release" if self.sealed else "unsealed dataset"
         if self.id:
             what = f"sealed release, with the id {self.id},"
         verdict = f"{self.path}: this {what} is {'sound' if self.is_sound else 'FAULTY'}. {', '.join(tally + sizes)}."
         return "\n".join([*lines, "", verdict])
+
+
+def _in_words(figures: CameraFigures) -> str:
+    name = f"{figures.record}, {figures.camera}" if figures.record else figures.camera
+    delay = "unknown" if figures.delay_ms is None else f"{figures.delay_ms} ± {figures.uncertainty_ms} ms"
+    rate = "unknown" if figures.true_fps is None else f"{figures.true_fps:g} fps"
+    return f"{name}: delay {delay}, true rate {rate}"
 
 
 def check(root: Path, *, full: bool = False, threads: int = 1) -> CheckResult:

@@ -18,7 +18,7 @@ from episeal.release.provenance import EPISODES
 TEXTS = ["episode_id", "record", "status", "tasks", "reason", "split", NEAR_DUPLICATE, FINGERPRINT]
 NUMBERS = ["episode_index", "frames", *Measures._fields]
 WEIGHTS = {Code.STATE_FROZEN: 9, Code.SPIKE: 8, Code.NO_MOTION: 9, Code.BLACK: 8, Code.FROZEN: 8, Code.DUPLICATE: 6}
-WEIGHTS |= {Code.SPLIT_LEAK: 6, Code.ODD_LENGTH: 5}
+WEIGHTS |= {Code.SPLIT_LEAK: 6, Code.ODD_LENGTH: 5, Code.CAMERA_SWAPPED: 9, Code.REPEATED: 4}
 OTHER_WEIGHT, COPY_WEIGHT = 1, 4
 # For each measure: the remark for a value far above the rest, and for one far below.
 OUTLIERS = {
@@ -28,6 +28,8 @@ OUTLIERS = {
     "smoothness": (None, "jerky"),
     "tracking_error": ("tracks badly", None),
 }
+# Most episodes have none of these, so they count by their size and not against a median.
+SHARE_WEIGHTS = {"frozen_share": 8, "dark_share": 8, "repeated_share": 4}
 FEWEST_IN_A_TASK, FAR = 8, 3
 
 
@@ -42,6 +44,7 @@ class Catalogue:
         self.labels = [name for name in table.columns if name.startswith(LABEL)]
         texts = [*TEXTS, *self.labels]
         table = table.reindex(columns=[*texts, *NUMBERS], fill_value="")
+        table["camera_swapped"] = table["camera_swapped"].str.lower().map({"true": 1, "false": 0})
         self._table = table[texts].map(text_of).join(table[NUMBERS].apply(pd.to_numeric))
         listed = self._table[self._table["episode_id"] != ""]
         self.fingerprints: dict[str, str] = dict(zip(listed["episode_id"], listed[FINGERPRINT], strict=True))
@@ -84,6 +87,8 @@ class Catalogue:
         ]
         suspicion = np.array([sum(weights.get(code, OTHER_WEIGHT) for code in own) for own in codes], float)
         suspicion += COPY_WEIGHT * (table[NEAR_DUPLICATE] != "").to_numpy()
+        for measure, weight in SHARE_WEIGHTS.items():
+            suspicion += weight * table[measure].fillna(0).to_numpy(float)
         remarks: list[list[str]] = [[] for _ in codes]
         for measure, words in OUTLIERS.items():
             for sign, word in zip((1, -1), words, strict=True):

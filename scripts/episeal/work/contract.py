@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from episeal.work.job import Job  # it imports the video libraries
 
 
+class CameraFigures(NamedTuple):
+    """One camera's timing, in one record if that is known. Each figure is None where the data cannot tell."""
+
+    record: str | None
+    camera: str
+    delay_ms: int | None
+    uncertainty_ms: int | None
+    true_fps: float | None
+
+
 @dataclass
 class Examined:
     """The scope of a check: counts by noun, what was and was not checked, and figures to highlight."""
@@ -24,6 +34,7 @@ class Examined:
     not_checked: list[str] = field(default_factory=list)
     highlights: list[str] = field(default_factory=list)
     episodes: list[dict[str, Any]] = field(default_factory=list)  # their measures, for `episeal check --json`
+    cameras: list[CameraFigures] = field(default_factory=list)
 
 
 class Table(NamedTuple):

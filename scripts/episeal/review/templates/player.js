@@ -11,8 +11,9 @@ const WAYS_BACK = [
 function marksOf(detail) {
   return detail.warnings
     .filter((warning) => warning.frames)
-    .map(({ frames: [first, last], message }) => {
-      const mark = Object.assign(element("div", "mark"), { title: message });
+    .map(({ frames: [first, last], code, message }) => {
+      const mark = Object.assign(element("div", "mark"), { title: message.replaceAll("`", "") });
+      mark.dataset.code = code;
       mark.style.left = `${(100 * first) / detail.frames}%`;
       mark.style.width = `${(100 * (last - first + 1)) / detail.frames}%`;
       return mark;
@@ -25,6 +26,7 @@ function describe(episode) {
     [episode.largest_jump, (jump) => `largest jump ${jump}`],
     [episode.smoothness, (value) => `smoothness ${value}`],
     [episode.tracking_error, (error) => `tracking error ${error} at a lag of ${episode.lag_frames}`],
+    ...["frozen", "repeated", "dark"].map((kind) => [episode[`${kind}_share`] || null, (share) => `${kind} ${brief(100 * share)}%`]),
     [episode.split || null, (split) => `split ${split}`],
   ];
   $("title").textContent = episode.name;
