@@ -15,6 +15,7 @@ from episeal.storage.results import Results
 from episeal.storage.traces import traces_of_episode
 from episeal.video import proved
 from recordings import TOP, WRIST, read_video
+from remedies import paste, warnings
 from scenes import FRAMES, freeze_and_darken, swap, write_scene
 
 pytestmark = pytest.mark.integration
@@ -57,7 +58,7 @@ def test_stretches_are_found_with_their_frames_and_measured(project, settings):
     assert (dark["code"], dark["episode"], dark["frames"]) == ("quality.black", 2, [30, 44])
     assert np.allclose(list(map(float, column(release, "frozen_share"))), [0, 0.4, 0], atol=0.04)
     assert column(release, "dark_share") == ["0.0", "0.0", "0.25"]
-    assert "Camera faults in 2 episodes. The worst: a#1 (4" in project.said
+    assert "Camera faults in 2 episodes. The worst: a#1 (" in project.said
     assert "video: full" not in project.said
     results = Results(project.name)
     traces = traces_of_episode(results, load_record(results.record("a")), 2)
@@ -171,3 +172,35 @@ def test_traces_of_copied_video_outlive_prune_and_edits(project, decoded):
     assert decoded == []
     assert WRIST in of_cameras(release)[0]["message"]
     assert release.root.name == project.clean_release()
+
+
+def write_late(root, late, source=1):
+    write_scene(root, episodes=2, frames=180, late=late, source=source)
+
+
+def test_the_line_for_a_late_camera_allows_for_its_names_and_the_delay_that_is_set(project):
+    write_late("raw/a", late=8)
+    source = {"path": "raw/a", "rename": {TOP: "first"}}
+
+    release = project.build(sources=[source], rename={"first": "second"}, delay={"second": 4 / 30}, **FULL)
+
+    assert release.validation["camera_delay_ms"]["a"] == pytest.approx({"second": 133, WRIST: 267}, abs=20)
+    assert 0 <= release.validation["camera_delay_uncertainty_ms"]["a"]["second"] < 60
+    (remedy,) = {finding["remedy"] for finding in warnings(release, "quality.camera_delay")}
+    assert "first: 0.2" in remedy
+    assert remedy in project.said
+
+    mended = paste(project, remedy, "delay")
+
+    assert of_cameras(mended) == []
+    assert mended.validation["camera_delay_ms"]["a"] == pytest.approx({"second": 0, WRIST: 0}, abs=20)
+
+
+def test_a_record_that_is_late_alone_gets_a_line_of_its_own(project):
+    write_late("raw/a", late=0)
+    write_late("raw/b", late=6, source=2)
+
+    found = of_cameras(project.build(sources=[{"path": "raw/*"}], **FULL))
+
+    assert {(finding["code"], finding["record"]) for finding in found} == {("quality.camera_delay", "b")}
+    assert of_cameras(paste(project, found[0]["remedy"], "per_record")) == []

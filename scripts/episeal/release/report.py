@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from episeal.checks.seal import read_manifest
 from episeal.kinds import release_steps
+from episeal.model.codes import Code
 from episeal.model.episode import COLOUR_SAMPLES
 from episeal.model.findings import (
     SEVERITIES,
@@ -28,6 +29,7 @@ from episeal.work.build import Build
 from episeal.work.contract import Examined
 
 KINDS_IN_SUMMARY = 6
+SPELT_OUT = ("train.", Code.CAMERA_DELAY.id)
 
 
 def _page(build: Build, findings: list[Finding], **outcome: Any) -> str:
@@ -99,7 +101,7 @@ def write_success(
         found = having(severity, findings)
         lines.append(f"  {counted(len(found), severity)}" + (f" ({_kinds(found)})" if found else ""))
     # These can waste a training run, so they are printed as well as shown in the report.
-    untrainable = summarise(finding for finding in findings if finding.code.startswith("train."))
+    untrainable = summarise(finding for finding in findings if finding.code.startswith(SPELT_OUT))
     lines += [f"    {line}" for line in untrainable.splitlines()]
     if names := list(dict.fromkeys(name for own in build.withheld.values() for name in own)):
         lines.append(f"  Not published: {some(names)}. The report shows them, and a source's `carry` publishes them.")
