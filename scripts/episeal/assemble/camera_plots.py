@@ -83,10 +83,10 @@ def _plots(build: Build, order: MergeOrder, episode: EpisodeRow) -> Iterator[tup
         return
     values = parquet.RowFile(path, ROWS, [state]).slice(episode.rows)
     track = motion_of(Episode(episode.number, values), Signals(state, None, ([], [])), fps).state
-    if track is None:
+    if track is None or track.is_idle.all():
         return
     count = min(max(round(PLOTTED_SECONDS * fps), 2), MOST_STEPS, len(track.speeds))
-    travelled = np.append(0, track.speeds.cumsum())
+    travelled = np.append(0, track.speeds.clip(max=usual_top(track.speeds)).cumsum())  # one jump must not decide
     first = int((travelled[count:] - travelled[:-count]).argmax())
     shown = slice(first, first + count)
     for camera, trace in read_traces(results, episode.traces_sha256).get(episode.number, {}).items():
