@@ -70,7 +70,7 @@ def test_a_default_build_says_what_it_did_not_check_and_refuses_a_condition_on_i
 
     release = project.build()
 
-    assert column(release, "frozen_share") == [""] * 3
+    assert "frozen_share" not in release.sheet[0]
     assert release.validation["camera_delay_ms"] == {"a": {TOP: None, WRIST: None}}
     assert any("camera delay in 3 episodes of a" in line for line in release.validation["not_checked"])
     assert "`check: {video: full}` also finds" in project.said

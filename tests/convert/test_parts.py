@@ -122,7 +122,7 @@ def test_a_picture_fault_leaves_its_episode_out_of_its_part(project, converted):
 
 
 def test_encoded_parts_keep_their_clips_and_their_largest_cast_error(project, converted, monkeypatch):
-    monkeypatch.setattr(batching, "stated_episodes", lambda _: 7)
+    monkeypatch.setattr(batching, "stated_episodes", lambda *_: 7)
     write_demos("raw/a.hdf5", "robomimic", numbers=range(7), frames=4)
     source = {"path": "raw/*", "task": "lift", "features": {"action": {"from": "actions", "dtype": "float16"}}}
     release = project.build(cores=2, sources=[source], encoding={"codec": "h264", "preset": "ultrafast"})

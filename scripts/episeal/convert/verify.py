@@ -239,21 +239,18 @@ def _sampled(job: Job, clip: _Unread | _Sampled) -> _Sampled:
 
 def _decode(job: Job, pictures: Pictures, encoded: FileState | None) -> tuple[PictureSample | BadInputError, str]:
     """Returns the sample and the decoder's name. The CPU always makes the sample, so a GPU changes no released byte."""
-    full = job.dataset.check.video == "full" or encoded is not None
+    full = job.dataset.check.video == "full"
     packets = pictures.source
     if not isinstance(packets, Packets):
         return pictures.sample(full=full), "pillow"
+    if full and not pictures.feature.is_depth and (trace := job.gpu.trace(packets, pictures.frames)):
+        return _with_trace(pictures.sample(full=False), trace), f"{packets.stream.codec}_nvdec"
     if encoded and (trace := recall_trace(job, encoded)):  # so every frame of these very bytes has decoded
         return _with_trace(pictures.sample(full=False), trace), packets.decoder
-    if full and not pictures.feature.is_depth and (trace := job.gpu.trace(packets, pictures.frames)):
-        outcome = _with_trace(pictures.sample(full=False), trace)
-        decoder = f"{packets.stream.codec}_nvdec"
-    else:
-        outcome = pictures.sample(full=full)
-        decoder = packets.decoder
+    outcome = pictures.sample(full=full or encoded is not None)
     if encoded and isinstance(outcome, PictureSample) and outcome.trace:
         remember_trace(job, encoded, outcome.trace)
-    return outcome, decoder
+    return outcome, packets.decoder
 
 
 def _with_trace(outcome: PictureSample | BadInputError, trace: Trace) -> PictureSample | BadInputError:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from episeal.model.manifest import LABEL, Fingerprint, Shipped, episode_id
-from episeal.model.measures import NEAR_DUPLICATE, Measures
+from episeal.model.measures import CAMERA_MEASURES, NEAR_DUPLICATE, Measures
 from episeal.model.record import digest_of
 from episeal.model.timing import StreamUse
 
@@ -128,7 +128,10 @@ class EpisodeRow(BaseModel):
         details |= dict(zip(("keep_from", "keep_to"), self.source_rows or (), strict=False))
         details |= {key: value for key, value in (("split", self.split), ("robot", self.robot)) if value}
         if self.measures or original:
-            details |= (self.measures or Measures())._asdict() | {NEAR_DUPLICATE: original}
+            measures = (self.measures or Measures())._asdict()
+            details |= {name: value for name, value in measures.items() if name not in CAMERA_MEASURES}
+            details[NEAR_DUPLICATE] = original
+            details |= {name: measures[name] for name in CAMERA_MEASURES if measures[name] is not None}
         details |= {key: value for key, value in self.metadata.items() if key.startswith(LABEL)}
         origin: dict[str, Any] = {"file": self.source_file}
         if self.source_rows and self.source_steps:
