@@ -52,7 +52,7 @@ def _add_lines(build: Build, order: MergeOrder, examined: Examined) -> None:
         examined.highlights.append(f"Cameras were not judged in {records}, which have no traces of their frames.")
     else:
         examined.not_checked.append(f"{FAULTS} in {episodes} of {records} ({FULL_CHECK})")
-        examined.highlights.append(f"In {episodes}, only three frames were seen. {FULL_CHECK} also finds {FAULTS}.")
+        examined.highlights.append(f"In {episodes}, not every frame was seen. {FULL_CHECK} also finds {FAULTS}.")
 
 
 def _worst(order: MergeOrder, columns: dict[str, Any]) -> list[str]:
