@@ -1,6 +1,5 @@
 """Decodes an episode's frames, and keeps what statistics and the report need of them."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,22 +7,23 @@ from dataclasses import dataclass, replace
 import av
 import numpy as np
 import pyarrow as pa
-from PIL import Image, ImageChops
+from numpy.typing import NDArray
+from PIL import Image
 
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Feature
 from episeal.model.trace import Trace
 from episeal.statistics.pictures import Histogram
+from episeal.statistics.stretches import CLEAR_CHANGE, CODING_NOISE, DARK_LEVEL
 from episeal.video.decode import as_image, decode, pixels
 from episeal.video.images import as_jpeg, read_picture, thumbnail
 from episeal.video.packets import Packets
-from episeal.video.tracer import Frame, Tracer
+from episeal.video.tracer import CODING_BLOCK, FEWEST_CELLS, Frame, Tracer
 
 THUMBNAIL_SIDE = 160
-BLACK_LEVEL = 16 / 255
 BLACK_SHARE = 0.99
-FROZEN_DIFFERENCE = 6  # levels of a thumbnail; coding a still frame changes it by less
+WIDESPREAD = 0.01  # of the cells
 FROZEN_FRAMES = 10
 
 
@@ -47,9 +47,23 @@ class PictureSample:
         return replace(self, histogram=Histogram(self.histogram.levels, self.histogram.weights * frames))
 
 
-def _are_alike(thumbnails: list[Image.Image]) -> bool:
-    differences = itertools.starmap(ImageChops.difference, itertools.combinations(thumbnails, 2))
-    return all(np.max(difference.getextrema()) <= FROZEN_DIFFERENCE for difference in differences)
+def _cells(thumbnails: list[Image.Image], longer_side: int) -> NDArray[np.uint8]:
+    """Return the luma of cells like a trace's, as (pictures, cells). Noise averages out in them."""
+    scale = math.ceil(longer_side / THUMBNAIL_SIDE)
+    side = min(math.ceil(min(CODING_BLOCK, longer_side / FEWEST_CELLS) / scale), *thumbnails[0].size)
+    width, height = thumbnails[0].size
+    whole_cells = (0, 0, width - width % side, height - height % side)
+    content = b"".join(image.convert("L").reduce(side, whole_cells).tobytes() for image in thumbnails)
+    return np.frombuffer(content, np.uint8).reshape(len(thumbnails), -1)
+
+
+def _are_alike(cells: NDArray[np.uint8]) -> bool:
+    """Coarse coding changes many cells a little. A small or faint arm changes few, so that they stand out."""
+    changes = np.ptp(cells, axis=0)
+    largest = int(changes.max())
+    if largest >= CLEAR_CHANGE:
+        return False
+    return bool(largest <= CODING_NOISE or (changes > largest // 3).mean() >= WIDESPREAD)
 
 
 def _of_colour(chosen: Iterable[Frame], frames: int) -> tuple[Histogram, list[Image.Image]]:
@@ -99,8 +113,12 @@ class Pictures:
         else:
             histogram, small = _of_colour(chosen, count)
             shape = [*self.feature.shape[:2], 3]  # each image has been checked for that size
-        is_black = bool(histogram.quantile(BLACK_SHARE).max() <= (0 if self.feature.is_depth else BLACK_LEVEL))
-        is_still = count >= FROZEN_FRAMES and _are_alike(small)
+        cells = _cells(small, max(shape[:2]))
+        if self.feature.is_depth:
+            is_black = bool(histogram.quantile(BLACK_SHARE).max() <= 0)
+        else:
+            is_black = bool((cells <= DARK_LEVEL).mean() >= BLACK_SHARE)
+        is_still = count >= FROZEN_FRAMES and _are_alike(cells)
         return PictureSample(
             shape=shape,
             histogram=histogram,

@@ -1,21 +1,29 @@
 """Finds episodes whose cameras have changed places, from the views in their traces.
 
-Each episode is compared with a bounded number of witnesses, which are episodes too. One from another scene sees no
-clear likeness and abstains. The others vote on which camera is which.
+What tells two cameras apart is the difference of their views, in which whatever they share cancels. A swap turns that
+difference round. Each episode's is compared with those of a bounded number of witnesses, which are episodes too. A
+witness from another scene sees no likeness either way, and abstains.
 """
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from episeal.model.trace import VIEW_SIDE
+from episeal.statistics.motion import Floats
 
 MOST_WITNESSES = 128
 BATCH = 512
-CLEAR_RATIO = 0.6  # of the squared distances to the nearest camera and to the next
-LEAST_CONTRAST = 4
+LIKENESS, STRONG_LIKENESS = 0.3, 0.6  # as cosines. Those of unrelated scenes scatter by 0.1
+QUORUM = 0.25  # of the witnesses, unless one sees a strong likeness
+LEAST_DIFFERENCE = 0.3  # of a view's edges. Views that differ by less are the same
+EDGE_UNIT = 1024
+CARRIED_RATIO = 3  # a camera on the arm varies that much more than a fixed one, in most of its view
+SEEN_MOTION = 16
+CARRIED_QUORUM = 0.8
 
 
 class Swap(NamedTuple):
@@ -26,17 +34,34 @@ class Swap(NamedTuple):
     looks_like: str
 
 
-def _features(views: list[bytes]) -> NDArray[np.float64]:
-    """Return whole numbers, whose products add up exactly on any processor."""
-    maps = np.frombuffer(b"".join(views), np.uint8).reshape(len(views), 2, -1).astype(np.float64)
-    picture = maps[:, 0] - maps[:, 0].mean(axis=1, keepdims=True)
-    contrast = np.maximum(picture.std(axis=1, keepdims=True), LEAST_CONTRAST)
-    return np.asarray((np.hstack([picture, maps[:, 1]]) / contrast * 64).round())
+class _Views:
+    """The views of some episodes, along (episodes, cameras)."""
 
+    def __init__(self, episodes: Sequence[Mapping[str, bytes]], cameras: tuple[str, ...]) -> None:
+        content = b"".join(episode[camera] for episode in episodes for camera in cameras)
+        maps = np.frombuffer(content, np.uint8).reshape(len(episodes), len(cameras), 2, VIEW_SIDE, VIEW_SIDE)
+        pictures = maps[:, :, 0].astype(np.float64)
+        steps = np.concatenate([np.diff(pictures, axis=axis).reshape(*maps.shape[:2], -1) for axis in (2, 3)], axis=2)
+        # Edges outlast a change of light. They are whole numbers, whose products add up exactly on any processor.
+        total = np.maximum(np.abs(steps).sum(axis=2, keepdims=True), steps.shape[2])
+        self.edges: Floats = np.round(np.sign(steps) * np.sqrt(np.abs(steps) / total) * EDGE_UNIT)
+        self._usual_variation = np.median(maps[:, :, 1], axis=(2, 3)) + 2
+        self._sees_motion = maps[:, :, 1].max(axis=(2, 3)) >= SEEN_MOTION
 
-def _of_episodes(episodes: Sequence[Mapping[str, bytes]], cameras: list[str]) -> NDArray[np.float64]:
-    features = _features([episode[camera] for episode in episodes for camera in cameras])
-    return features.reshape(len(episodes), len(cameras), 2 * VIEW_SIDE**2)
+    def difference(self, first: int, second: int) -> tuple[Floats, Floats]:
+        """Return each episode's difference between two cameras, and its length."""
+        difference = self.edges[:, first] - self.edges[:, second]
+        lengths = np.sqrt((difference**2).sum(axis=1))
+        return difference, np.where(lengths >= LEAST_DIFFERENCE * EDGE_UNIT, lengths, np.inf)
+
+    def carried(self, first: int, second: int) -> NDArray[np.int64]:
+        """Return 1 where the arm carries the first camera alone, -1 for the second, and else 0.
+
+        A camera that sees no motion at all may be on a second arm that rests.
+        """
+        ratios = self._usual_variation[:, first] / self._usual_variation[:, second]
+        signs = (ratios >= CARRIED_RATIO).astype(np.int64) - (ratios <= 1 / CARRIED_RATIO)
+        return np.asarray(signs * self._sees_motion[:, first] * self._sees_motion[:, second])
 
 
 def swapped_cameras(episodes: Sequence[Mapping[str, bytes]]) -> list[Swap]:
@@ -50,25 +75,42 @@ def swapped_cameras(episodes: Sequence[Mapping[str, bytes]]) -> list[Swap]:
     swaps = []
     for cameras, places in by_cameras.items():
         if len(cameras) > 1:
-            found = _swaps([episodes[place] for place in places], list(cameras))
+            found = _swaps([episodes[place] for place in places], cameras)
             swaps += [swap._replace(place=places[swap.place]) for swap in found]
     return sorted(swaps)
 
 
-def _swaps(episodes: list[Mapping[str, bytes]], cameras: list[str]) -> list[Swap]:
-    witnesses = _of_episodes(episodes[:: -(-len(episodes) // MOST_WITNESSES)], cameras)
-    weights = 1 + 0.5 ** np.arange(1, len(witnesses) + 1) / 2
-    own = np.arange(len(cameras))
-    swaps = []
+def _are_crossed(
+    judged: _Views, witnesses: _Views, is_other: NDArray[np.bool_], pair: tuple[int, int]
+) -> NDArray[np.bool_]:
+    differences, lengths = judged.difference(*pair)
+    their_differences, their_lengths = witnesses.difference(*pair)
+    cosines = differences @ their_differences.T / np.outer(lengths, their_lengths)
+    votes = np.sign(cosines) * (np.abs(cosines) >= LIKENESS)
+    earliest = votes[np.arange(len(votes)), (votes != 0).argmax(axis=1)]
+    is_outvoted = 2 * votes.sum(axis=1) + earliest < 0
+    others = is_other.sum(axis=1)
+    is_clear = ((votes < 0).sum(axis=1) >= QUORUM * others) | (cosines.min(axis=1) <= -STRONG_LIKENESS)
+    # Where each episode has a new scene, the camera on the arm can still be told from a fixed one.
+    is_unlike_all = ((votes != 0) & is_other).sum(axis=1) < QUORUM * others
+    opposed = (np.outer(judged.carried(*pair), witnesses.carried(*pair)) < 0).sum(axis=1)
+    is_carried_wrongly = is_unlike_all & (opposed >= np.maximum(CARRIED_QUORUM * others, 2))
+    return np.asarray((is_outvoted & is_clear) | is_carried_wrongly)
+
+
+def _swaps(episodes: list[Mapping[str, bytes]], cameras: tuple[str, ...]) -> Iterator[Swap]:
+    chosen = np.unique(np.arange(MOST_WITNESSES) * len(episodes) // MOST_WITNESSES)
+    witnesses = _Views([episodes[place] for place in chosen], cameras)
+    usual_edges = witnesses.edges.sum(axis=0)
+    pairs = list(itertools.combinations(range(len(cameras)), 2))
     for start in range(0, len(episodes), BATCH):
-        judged = _of_episodes(episodes[start : start + BATCH], cameras)
-        products = np.tensordot(judged, witnesses, axes=(2, 2))  # (episodes, cameras, witnesses, cameras)
-        distances = (judged**2).sum(axis=2)[..., None, None] + (witnesses**2).sum(axis=2) - 2 * products
-        ordered = np.sort(distances, axis=3)
-        is_vote = distances < CLEAR_RATIO * ordered[..., 1:2]
-        votes = (is_vote * weights[:, None]).sum(axis=2)
-        winners = np.where(votes.any(axis=2), votes.argmax(axis=2), own)
-        for place in np.flatnonzero((winners != own).any(axis=1) & (np.sort(winners) == own).all(axis=1)).tolist():
-            moved = np.flatnonzero(winners[place] != own)
-            swaps += [Swap(start + place, cameras[camera], cameras[winners[place, camera]]) for camera in moved]
-    return swaps
+        judged = _Views(episodes[start : start + BATCH], cameras)
+        is_other = start + np.arange(len(judged.edges))[:, None] != chosen
+        are_crossed = np.column_stack([_are_crossed(judged, witnesses, is_other, pair) for pair in pairs])
+        for place in np.flatnonzero(are_crossed.any(axis=1)).tolist():
+            involved = sorted({camera for pair in itertools.compress(pairs, are_crossed[place]) for camera in pair})
+            likeness = judged.edges[place, involved] @ usual_edges[involved].T
+            shown = [1, 0] if len(involved) == 2 else likeness.argmax(axis=1).tolist()
+            for camera, other in zip(involved, shown, strict=True):
+                if involved[other] != camera:
+                    yield Swap(start + place, cameras[camera], cameras[involved[other]])

@@ -15,13 +15,13 @@ from episeal.video.planes import BLACK, LUMA_LEVELS
 
 Frame = av.VideoFrame | NDArray[Any]
 AnyFrame = TypeVar("AnyFrame", bound=Frame)
-Cells = NDArray[np.uint8]
+Cells = NDArray[Any]
 
 MOST_CELLS, FEWEST_CELLS = 64, 16  # along the longer side
 CODING_BLOCK = 8  # pixels. Coding keeps the mean of such a block far better than its pixels
 NOISE_LEVELS = 2
 GAIN_BITS = 7
-BATCH = 64  # frames share each array operation
+BATCH = 32  # frames share each array operation
 WITH_LUMA_PLANE = ("yuv", "nv", "gray", "p0")
 
 
@@ -31,53 +31,55 @@ def _cell_side(width: int, height: int) -> int:
     return min(side + side % 2 or 1, width, height)
 
 
-def _reduced(image: Image.Image, across: int, down: int) -> Cells:
-    """Return the means of whole blocks. Those cut by the edge would be noisier."""
-    box = (0, 0, image.width - image.width % across, image.height - image.height % down)
-    small = image.reduce((across, down), box)
-    content = (small if small.mode == "L" else small.convert("L")).tobytes()
-    return np.frombuffer(content, np.uint8).reshape(small.height, small.width)
-
-
 def _has_luma_plane(frame: av.VideoFrame) -> bool:
     return frame.format.name.startswith(WITH_LUMA_PLANE) and frame.format.components[0].bits <= 16
 
 
-class _Reader:
-    """Gives the cells of frames that are like the first."""
-
-    def __init__(self, first: Frame) -> None:
-        self._bits = 0  # of the luma plane, if there is one
-        self._is_limited = False
-        if isinstance(first, np.ndarray):
-            self._side = _cell_side(first.shape[1], first.shape[0])
-            return
-        self._side = _cell_side(first.width, first.height)
-        if _has_luma_plane(first):
-            name = first.format.name
-            self._bits = 16 if name.startswith("p0") else first.format.components[0].bits
-            self._word = ">u2" if first.format.is_big_endian else "<u2"
-            self._is_limited = first.color_range != ColorRange.JPEG and not name.startswith(("yuvj", "gray"))
+class _ImageReader:
+    """Reads cells from arrays, and from the rare video without a plane of luma."""
 
     def read(self, frame: Frame) -> Cells:
-        side = self._side
-        if isinstance(frame, np.ndarray):
+        if isinstance(frame, av.VideoFrame):
+            image = as_image(frame)
+        else:
             # lerobot clips a 16-bit image that is not declared as depth like this.
-            picture = frame if frame.dtype == np.uint8 else np.nan_to_num(frame).clip(0, 255).astype(np.uint8)
-            return _reduced(Image.fromarray(picture), side, side)
-        if not self._bits:
-            return _reduced(as_image(frame), side, side)
-        plane = frame.planes[0]
-        if self._bits > 8:
-            words = np.frombuffer(memoryview(plane), self._word).reshape(plane.height, -1)[:, : plane.width]
-            return _reduced(Image.fromarray((words >> (self._bits - 8)).astype(np.uint8)), side, side)
-        skip = 2 if side >= CODING_BLOCK and side % 2 == 0 else 1  # every second row tells as much, in half the time
-        size = (plane.width, plane.height // skip)
-        image = Image.frombuffer("L", size, plane, "raw", "L", plane.line_size * skip, 1)  # type: ignore[arg-type]
-        return _reduced(image, side, side // skip)
+            image = Image.fromarray(frame if frame.dtype == np.uint8 else frame.clip(0, 255).astype(np.uint8))
+        side = _cell_side(*image.size)
+        whole_cells = (0, 0, image.width - image.width % side, image.height - image.height % side)
+        return np.asarray(image.reduce(side, whole_cells).convert("L"))
 
-    def in_full_range(self, cells: list[Cells]) -> NDArray[np.int16]:
-        levels = np.array(cells, np.int16)
+    def levels(self, cells: list[Cells]) -> NDArray[np.int16]:
+        return np.array(cells, np.int16)
+
+
+class _PlaneReader:
+    """Sums cells straight from the luma plane, of frames that are like the first."""
+
+    def __init__(self, first: av.VideoFrame) -> None:
+        name = first.format.name
+        bits = 16 if name.startswith("p0") else max(first.format.components[0].bits, 8)
+        self._word = np.dtype("u1" if bits == 8 else ">u2" if first.format.is_big_endian else "<u2")
+        self._is_limited = first.color_range != ColorRange.JPEG and not name.startswith(("yuvj", "gray"))
+        self._side = _cell_side(first.width, first.height)
+        self._skip = 2 if self._side >= CODING_BLOCK else 1  # every second row tells as much, in half the time
+        self._divisor = (self._side // self._skip * self._side) << (bits - 8)
+        self._sum_type = np.uint16 if self._divisor < 256 else np.uint32
+
+    def read(self, frame: Frame) -> Cells:
+        assert isinstance(frame, av.VideoFrame)
+        plane, side = frame.planes[0], self._side
+        rows, columns = plane.height // side, plane.width // side
+        pixels: NDArray[Any] = np.ndarray(
+            shape=(rows, side // self._skip, columns * side),
+            dtype=self._word,
+            buffer=memoryview(plane),
+            strides=(side * plane.line_size, self._skip * plane.line_size, self._word.itemsize),
+        )
+        strips = np.add.reduce(pixels, axis=1, dtype=self._sum_type)
+        return np.einsum("ijk->ij", strips.reshape(rows, columns, side))  # type: ignore[no-any-return]
+
+    def levels(self, cells: list[Cells]) -> NDArray[np.int16]:
+        levels: NDArray[np.int16] = ((np.array(cells) + self._divisor // 2) // self._divisor).astype(np.int16)
         if self._is_limited:
             levels -= BLACK
             levels.clip(0, LUMA_LEVELS, out=levels)
@@ -85,11 +87,15 @@ class _Reader:
         return levels
 
 
+def _reader_for(first: Frame) -> _ImageReader | _PlaneReader:
+    return _PlaneReader(first) if isinstance(first, av.VideoFrame) and _has_luma_plane(first) else _ImageReader()
+
+
 def cells_of(frames: Iterable[Frame]) -> NDArray[np.int16]:
     """Return the cells of some frames of one clip, as (frames, rows, columns)."""
     listed = list(frames)
-    reader = _Reader(listed[0])
-    return reader.in_full_range([reader.read(frame) for frame in listed])
+    reader = _reader_for(listed[0])
+    return reader.levels([reader.read(frame) for frame in listed])
 
 
 def _motion(before: NDArray[np.int16], steps: NDArray[np.int16]) -> NDArray[np.int64]:
@@ -112,7 +118,7 @@ class Tracer:
     """Takes a colour camera's frames in order: decoded video frames, or RGB or grey arrays. It keeps none of them."""
 
     def __init__(self) -> None:
-        self._reader: _Reader | None = None
+        self._reader: _ImageReader | _PlaneReader | None = None
         self._waiting: list[Cells] = []
         self._earlier: NDArray[np.int16] | None = None
         self._rows: list[bytes] = []
@@ -121,7 +127,7 @@ class Tracer:
         self._squares: Any = 0
 
     def add(self, frame: Frame) -> None:
-        self._reader = self._reader or _Reader(frame)
+        self._reader = self._reader or _reader_for(frame)
         self._waiting.append(self._reader.read(frame))
         if len(self._waiting) == BATCH:
             self._measure()
@@ -143,7 +149,7 @@ class Tracer:
 
     def _measure(self) -> None:
         assert self._reader
-        grids = self._reader.in_full_range(self._waiting)
+        grids = self._reader.levels(self._waiting)
         self._waiting = []
         seen = grids[::4].astype(np.int32)  # enough for the view
         self._count += len(seen)
