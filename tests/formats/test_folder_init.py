@@ -10,8 +10,8 @@ import pytest
 import yaml
 from test_layouts import RECORDERS
 
-from episeal.cli import folder_recipe
 from episeal.cli.starter_recipe import start_project
+from episeal.cli.unknown_folders import recipe as folder_recipe
 from episeal.formats import format_of
 from episeal.model.findings import UserError
 from folders import EPOCH_NS, joint_columns, source, state, write_csv, write_episode, write_images

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from episeal.formats.folders import pairing
+from episeal.formats.folders import by_time
 from episeal.model.findings import ProofError
 from folders import EPOCH_NS, joint_columns, source, write_csv, write_episode, write_images
 from recordings import (
@@ -138,13 +138,13 @@ def test_streams_at_stated_rates_must_last_equally_long(project, rows, is_sound)
 
 @pytest.mark.parametrize("feature", [STATE, TOP])
 def test_the_proof_finds_samples_that_are_one_late(project, monkeypatch, feature):
-    take = pairing.TimedSamples.take
+    take = by_time.TimedSamples.take
 
     def late(samples, positions):
         is_spoilt = samples.timed.name == feature
         return take(samples._replace(order=np.roll(samples.order, is_spoilt)), positions)
 
-    monkeypatch.setattr(pairing.TimedSamples, "take", late)
+    monkeypatch.setattr(by_time.TimedSamples, "take", late)
     with pytest.raises(ProofError, match=r"proof\.(rows|pictures)"):
         project.build(sources=source(timed_episode(every(100, 12), every(100, 12))))
 

@@ -16,8 +16,8 @@ from episeal.formats.arrays import conventions, side_streams, sidecar_videos, tr
 from episeal.formats.arrays import reader as arrays
 from episeal.formats.bags import cues
 from episeal.formats.bags import reader as bag
-from episeal.formats.folders import pairing, samples
-from episeal.formats.folders import reader as folder
+from episeal.formats.folders import by_position, samples
+from episeal.formats.folders.stream_reader import StreamReader
 from episeal.formats.lerobot import cameras, labels, rows
 from episeal.formats.lerobot import reader as lerobot
 from episeal.formats.rlds import reader as rlds
@@ -188,11 +188,11 @@ ARRAYS = {
     "pictures one frame late": after(arrays._Reader, "_pictures", late),
 }
 FOLDERS = {
-    "a lost episode": after(folder.StreamReader, "episodes", without_first),
+    "a lost episode": after(StreamReader, "episodes", without_first),
     "values one row late": after(samples.Numbers, "take", late_rows),
     "images one frame late": before(samples.ImageFiles, "take", lambda _images, positions: [late(positions)]),
     "a video one frame late": before(samples.Video, "take", lambda _video, positions: [late(positions)]),
-    "swapped cameras": after(folder.StreamReader, "_episode", swapped_cameras),
+    "swapped cameras": after(StreamReader, "_episode", swapped_cameras),
 }
 BUGS = {
     lerobot_v3: LEROBOT
@@ -242,7 +242,7 @@ BUGS = {
         "values one row late": rows_one_step_early,
         "the video of another look": before(sim._Reader, "_video", lambda _reader, look, *rest: (1 - look, *rest)),
     },
-    episode_folders: FOLDERS | {"a lost last row": after(pairing, "common_length", lambda length: length - 1)},
+    episode_folders: FOLDERS | {"a lost last row": after(by_position, "common_length", lambda length: length - 1)},
     timed_folders: FOLDERS
     | {"a lost first row": after(spans, "covered", lambda cover: cover._replace(start=cover.start + 100 * bags.MS))},
     store_with_side_cars: {

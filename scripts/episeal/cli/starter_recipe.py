@@ -15,8 +15,8 @@ import yaml
 from natsort import natsorted
 
 from episeal import locations
-from episeal.cli.folder_recipe import FolderSource
 from episeal.cli.surveying import Found, Group, grouped, is_recording, recordings_in, unknown_episodes_in
+from episeal.cli.unknown_folders.recipe import FolderSource
 from episeal.demo import write_examples
 from episeal.formats import format_of, readable_formats
 from episeal.formats.bags.survey import USUAL_FPS, Proposal

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from natsort import natsorted
 
 from episeal.assemble.bake import controller_differences
-from episeal.cli.folder_contents import is_camera, is_data
-from episeal.cli.folder_listing import Listing, list_folder
-from episeal.cli.folder_recipe import FolderSource, propose_source
+from episeal.cli.unknown_folders.contents import is_camera, is_data
+from episeal.cli.unknown_folders.listing import Listing, list_folder
+from episeal.cli.unknown_folders.recipe import FolderSource, propose_source
 from episeal.compile.compiler import compile_pipeline
 from episeal.compile.reading import compile_reading
 from episeal.convert.agreement import differences

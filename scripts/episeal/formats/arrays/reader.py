@@ -22,7 +22,7 @@ from episeal.formats.arrays.timed_reader import TimedReader
 from episeal.formats.arrays.tree import Array, brief, plain
 from episeal.formats.clocks import MOST_CLOCKS, gaps_in
 from episeal.formats.fingerprints import source_fingerprint
-from episeal.formats.folders.pairing import refuse_idle_sampling_keys
+from episeal.formats.folders.by_time import refuse_idle_sampling_keys
 from episeal.formats.folders.side_cars import SideCars
 from episeal.formats.reading import Reading
 from episeal.model import limits

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from episeal.formats.arrays.conventions import Convention
-from episeal.formats.folders import pairing
+from episeal.formats.folders import by_position
 from episeal.formats.folders.samples import Taken
 from episeal.formats.folders.side_cars import SideCars
 from episeal.formats.folders.streams import RESTORE_OR_SKIP, OpenStream, report_lost_chunks
@@ -75,7 +75,7 @@ class SideStreams:
 
     def take(self, number: int, rows: int) -> dict[str, Taken]:
         streams = self._streams(number)
-        pairing.require_alike(streams, self._usual)
+        by_position.require_alike(streams, self._usual)
         for stream in streams:
             self._check_length(stream, rows, number)
         report_lost_chunks(streams, number, self._reading.findings)
@@ -83,7 +83,7 @@ class SideStreams:
 
     def reread(self, number: int, of_arrays: Reread) -> Reread:
         streams = [stream._replace(name=_column(stream.name)) for stream in self._streams(number)]
-        own = pairing.reread_by_position(streams, of_arrays.frames)
+        own = by_position.reread_by_position(streams, of_arrays.frames)
         return of_arrays._replace(
             ends=of_arrays.ends | own.ends,
             videos=of_arrays.videos | own.videos,

@@ -11,9 +11,9 @@ from episeal.formats.arrays.lost_chunks import lost_rows, report_lost_rows
 from episeal.formats.arrays.opening import open_tree, store_in
 from episeal.formats.arrays.side_streams import refuse_unstated_flip
 from episeal.formats.arrays.tree import Array, brief
-from episeal.formats.folders import pairing
-from episeal.formats.folders.reader import StreamReader
+from episeal.formats.folders import by_position
 from episeal.formats.folders.side_cars import SideCars
+from episeal.formats.folders.stream_reader import StreamReader
 from episeal.formats.folders.streams import OpenStream, OwnArrays, is_vital
 from episeal.formats.reading import Reading
 from episeal.model.codes import Code
@@ -119,7 +119,7 @@ class TimedReader:
     def _episodes(self, usual: StreamReader) -> Iterator[Episode]:
         for span, reader in self._readers():
             with self.findings.catching(episode=span.number):
-                pairing.require_alike(reader.streams, usual.streams)
+                by_position.require_alike(reader.streams, usual.streams)
                 notes = span.notes | (brief(self.tree.attributes(span.group)) if span.rows is None else {})
                 for episode in reader.episodes():
                     yield replace(episode, file=self.tree.file, notes=notes)

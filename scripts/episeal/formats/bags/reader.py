@@ -19,7 +19,7 @@ from episeal.formats.bags.scanning import MARKERS, TASKS, Scan, topics_told
 from episeal.formats.bags.timed_taps import TimedTap, timed_taps
 from episeal.formats.bags.video_packets import PacketTap
 from episeal.formats.fingerprints import digest_of_ends, source_fingerprint
-from episeal.formats.folders import pairing
+from episeal.formats.folders import by_time
 from episeal.formats.folders.side_cars import WHOLE, SideCars
 from episeal.formats.folders.streams import report_lost_chunks
 from episeal.formats.naming import joined_mapping
@@ -74,7 +74,7 @@ class _Reader:
         self.features = {name: one.tap.feature(one.at([0] * len(one.streams))) for name, one in self.timed.items()}
         self._of_topics = [stream for one in self.timed.values() for stream in one.streams]
         opened = [stream for own in self.side_cars.features(WHOLE, self.fps).values() for stream in own]
-        self.beside = pairing.timed_streams(
+        self.beside = by_time.timed_streams(
             opened, self.fps, self.findings, max_age=settings.max_age, beside=self._of_topics
         )
         self.features |= {stream.name: stream.samples.feature for stream in opened}
@@ -88,7 +88,7 @@ class _Reader:
         self._step_values = StepValues(steps, self.fps, self.findings)
         self._step_values.check_differences()
         origins: dict[str, Samples] = dict.fromkeys(self.timed, Rereader(self.timed))
-        origins |= dict.fromkeys((stream.name for stream in opened), pairing.SamplesByTime(self.beside))
+        origins |= dict.fromkeys((stream.name for stream in opened), by_time.SamplesByTime(self.beside))
         self._samples = SamplesByFeature(origins)
         self.spans = [spans.ALWAYS]
         self.restarting = set[str]()

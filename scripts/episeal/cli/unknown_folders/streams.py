@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from episeal.cli.folder_contents import Clock, Content, Field
+from episeal.cli.unknown_folders.contents import Clock, Content, Field
 from episeal.formats.naming import unreserved
 from episeal.model.layout import ACTION, STATE, words_of
 from episeal.model.patterns import WILDCARD

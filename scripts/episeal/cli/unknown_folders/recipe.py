@@ -8,9 +8,9 @@ from glob import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from episeal.cli.folder_contents import Content, Field, content_of, is_camera, is_data
-from episeal.cli.folder_streams import Contents, Stream, first_of, pair, streams_in, times_in
-from episeal.cli.folder_units import TAKE, Unit, find_unit
+from episeal.cli.unknown_folders.contents import Content, Field, content_of, is_camera, is_data
+from episeal.cli.unknown_folders.streams import Contents, Stream, first_of, pair, streams_in, times_in
+from episeal.cli.unknown_folders.units import TAKE, Unit, find_unit
 from episeal.model.findings import counted, some
 from episeal.model.layout import ACTION, STATE, words_of
 from episeal.model.patterns import SPLIT, WILDCARD, check_pattern, filled, wildcards_of

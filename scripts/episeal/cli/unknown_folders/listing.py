@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from natsort import natsorted
 
-from episeal.cli.folder_contents import has_rows, is_image
+from episeal.cli.unknown_folders.contents import has_rows, is_image
 from episeal.model.layout import words_of
 from episeal.storage import files
 

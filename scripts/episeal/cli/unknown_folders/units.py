@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from episeal.cli.folder_contents import fields_in, is_camera, is_data
-from episeal.cli.folder_listing import IDENTIFIER, SAMPLED, form_of, names_an_episode
+from episeal.cli.unknown_folders.contents import fields_in, is_camera, is_data
+from episeal.cli.unknown_folders.listing import IDENTIFIER, SAMPLED, form_of, names_an_episode
 from episeal.model.layout import words_of
 from episeal.model.patterns import SPLIT, TIME, WILDCARD, filled, find, is_series
 
