@@ -108,6 +108,17 @@ def test_a_delay_is_measured_from_parts_in_any_order(delay):
     assert found.needs_mending(FPS) == (delay != 0)
 
 
+def test_the_wobble_of_resting_joints_does_not_move_the_delay():
+    seconds = np.arange(300) / FPS
+    joints = np.zeros((len(seconds), 6))
+    joints[:, 0] = wandering(1, seconds) / 200
+    joints[:, 1] = wandering(1, seconds - 0.4) / 70_000
+    joints[:, 2] = wandering(1, seconds - 0.4) / 70_000
+    trace = traced(film(wandering(1, seconds - 0.15)))
+    found = estimate_delay(delay_evidence(trace, Track(joints, joints), FPS), FPS)
+    assert found.seconds == pytest.approx(0.15, abs=0.5 / FPS)
+
+
 def test_periodic_or_unrelated_motion_gives_no_delay():
     seconds = np.arange(300) / FPS
     periodic = evidence_of(50 + 20 * np.sin(5 * (seconds - 0.2)), 50 + 20 * np.sin(5 * seconds))

@@ -85,12 +85,13 @@ def _plots(build: Build, order: MergeOrder, episode: EpisodeRow) -> Iterator[tup
     track = motion_of(Episode(episode.number, values), Signals(state, None, ([], [])), fps).state
     if track is None or track.is_idle.all():
         return
-    count = min(max(round(PLOTTED_SECONDS * fps), 2), MOST_STEPS, len(track.speeds))
-    travelled = np.append(0, track.speeds.clip(max=usual_top(track.speeds)).cumsum())  # one jump must not decide
+    speeds = track.visible_speeds
+    count = min(max(round(PLOTTED_SECONDS * fps), 2), MOST_STEPS, len(speeds))
+    travelled = np.append(0, speeds.clip(max=usual_top(speeds)).cumsum())  # one jump must not decide
     first = int((travelled[count:] - travelled[:-count]).argmax())
     shown = slice(first, first + count)
     for camera, trace in read_traces(results, episode.traces_sha256).get(episode.number, {}).items():
-        yield camera, Plot(episode.id, first, _heights(track.speeds[shown]), _heights(trace.motion[1:][shown]))
+        yield camera, Plot(episode.id, first, _heights(speeds[shown]), _heights(trace.motion[1:][shown]))
 
 
 def _heights(values: Floats) -> list[int]:

@@ -80,7 +80,7 @@ def delay_evidence(trace: Trace, state: Track | None, fps: float) -> DelayEviden
     if usual_top(change) <= CODING_NOISE:
         return DelayEvidence()
     seen = _scaled(_starts_and_stops(trace.motion[2:], fps) + _starts_and_stops(change, fps))
-    felt = _starts_and_stops(state.speeds[1:], fps)
+    felt = _starts_and_stops(state.visible_speeds[1:], fps)
     reach = math.ceil(LONGEST_SECONDS * fps) + _peak_reach(fps)
     felt_at_lags = sliding_window_view(np.pad(felt, reach), 2 * reach + 1)[:, ::-1]
     piece = max(round(PIECE_SECONDS * fps), 2)

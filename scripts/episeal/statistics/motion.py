@@ -24,6 +24,7 @@ STATE_WORDS = ("joint", "qpos", "state")
 FEWEST_FRAMES = 4
 IDLE_SPEED = 0.1  # of the episode's usual top speed
 NOISE = 1e-3  # as a range: a millimetre or a twentieth of a degree, in the largest units that robots use
+VISIBLE_RANGE = 100 * NOISE  # ten centimetres or six degrees
 SPARC_CUTOFF_HZ, SPARC_THRESHOLD, SPARC_PADDING = 10, 0.05, 4
 LONGEST_LAG_SECONDS = 0.5
 MOST_TRACKING_ERROR = 0.7  # of the motion's own spread. Past it, the actions are not positions of the state's channels
@@ -102,8 +103,16 @@ class Track:
     @cached_property
     def speeds(self) -> Floats:
         """The speed of each step, over all channels. Small channels are not scaled up, as they may hold only noise."""
+        return self._speeds(least_range=0)
+
+    @cached_property
+    def visible_speeds(self) -> Floats:
+        """The speeds as a camera sees them. Where one joint moves alone, `speeds` makes the others' wobble as large."""
+        return self._speeds(least_range=VISIBLE_RANGE)
+
+    def _speeds(self, *, least_range: float) -> Floats:
         upper_quartile = np.sort(self.ranges)[..., 3 * (self.ranges.shape[-1] - 1) // 4, None]
-        scales = np.maximum(self.ranges, upper_quartile)
+        scales = np.maximum(self.ranges, np.maximum(upper_quartile, least_range))
         scaled = self.usual_strides / np.where(scales > 0, scales, 1)[..., None, :]
         return np.sqrt(_dots(scaled, scaled))
 
