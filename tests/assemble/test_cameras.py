@@ -9,10 +9,11 @@ import pytest
 from episeal.checks.pictures import Pictures
 from episeal.model import trace
 from episeal.model.findings import UserError
+from episeal.model.record import TRACES, part_folder
 from episeal.planning import keys
 from episeal.storage.plan import load_record
 from episeal.storage.results import Results
-from episeal.storage.traces import traces_of_episode
+from episeal.storage.traces import read_traces
 from episeal.video import proved
 from recordings import TOP, WRIST, read_video
 from remedies import paste, warnings
@@ -61,7 +62,8 @@ def test_stretches_are_found_with_their_frames_and_measured(project, settings):
     assert "Camera faults in 2 episodes. The worst: a#1 (" in project.said
     assert "video: full" not in project.said
     results = Results(project.name)
-    traces = traces_of_episode(results, load_record(results.record("a")), 2)
+    stored = load_record(results.record("a")).files[part_folder(0) + TRACES]
+    traces = read_traces(results, stored.sha256)[2]
     assert traces[WRIST].brightness[30:45].max() < 10 < traces[TOP].brightness.min()
 
 

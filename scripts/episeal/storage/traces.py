@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from episeal.model.findings import UserError
-from episeal.model.record import TRACES, Record, part_folder
+from episeal.model.record import TRACES
 from episeal.model.trace import Trace
 from episeal.storage import files, parquet
 from episeal.storage.results import Results
@@ -39,11 +39,3 @@ def read_traces(results: Results, sha256: str | None) -> Traces:
         if (trace := Trace.from_bytes(row["trace"])) is not None:
             traces[row["episode"]][row["camera"]] = trace
     return dict(traces)
-
-
-def traces_of_episode(results: Results, record: Record, number: int) -> dict[str, Trace]:
-    """Return the traces of the episode with that number in its source, by camera."""
-    for part in record.parts:
-        if part.first <= number <= part.last and (state := record.files.get(part_folder(part.first) + TRACES)):
-            return read_traces(results, state.sha256).get(number, {})
-    return {}
