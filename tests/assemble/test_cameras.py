@@ -11,6 +11,7 @@ from episeal.model import trace
 from episeal.model.findings import UserError
 from episeal.model.record import TRACES, part_folder
 from episeal.planning import keys
+from episeal.release.verification import check
 from episeal.storage.plan import load_record
 from episeal.storage.results import Results
 from episeal.storage.traces import read_traces
@@ -100,6 +101,7 @@ def test_repeated_pictures_give_the_true_rate(project):
     release = project.build(**FULL)
 
     assert {finding["code"] for finding in of_cameras(release)} == {"quality.repeated"}
+    assert [one["frames"] for one in of_cameras(release) if one.get("frames")] == [pytest.approx([0, FRAMES], abs=5)]
     assert release.validation["camera_true_fps"]["a"] == pytest.approx({TOP: 15, WRIST: 30}, abs=2)
 
 
@@ -206,3 +208,35 @@ def test_a_record_that_is_late_alone_gets_a_line_of_its_own(project):
 
     assert {(finding["code"], finding["record"]) for finding in found} == {("quality.camera_delay", "b")}
     assert of_cameras(paste(project, found[0]["remedy"], "per_record")) == []
+
+
+def test_records_that_are_too_short_to_tell_get_one_line_together(project):
+    for number in range(6):
+        write_scene(f"raw/{number}", episodes=1, late=6, source=number)
+
+    release = project.build(sources=[{"path": "raw/*"}], **FULL)
+
+    assert {delays[TOP] for delays in release.validation["camera_delay_ms"].values()} == {None}
+    (remedy,) = {finding["remedy"] for finding in warnings(release, "quality.camera_delay")}
+    delays = paste(project, remedy, "delay") and project.dataset["sources"][0]["delay"]
+    assert delays == pytest.approx({TOP: 0.2, WRIST: 0.2}, abs=0.03)
+    assert of_cameras(project.release) == []
+
+
+@pytest.mark.parametrize("settings", [{}, FULL])
+def test_only_the_camera_of_a_resting_arm_may_be_still(project, settings):
+    def still(_number, pictures):
+        for own in pictures.values():
+            own[:] = own[0]
+
+    write_scene("raw/a", episodes=1, harm=still)
+    state = "observation.state"
+    names = [f"{side}_{joint}" for side in ("left", "right") for joint in range(5)]
+    arms = {state: {"value": f"concat({state}, {state} * 0.001)", "names": names}}
+    rename = {TOP: "observation.images.left_wrist", WRIST: "observation.images.right_wrist"}
+
+    release = project.build(derive=arms, rename=rename, **settings)
+
+    assert ["left_wrist" in finding["message"] for finding in of_cameras(release)] == [True]
+    checked = check(release.root, full=bool(settings)).findings
+    assert ["left_wrist" in finding.message for finding in checked if finding.code == "quality.frozen"] == [True]

@@ -1,11 +1,15 @@
 """A trace says the same of a picture in every pixel format, and survives being stored."""
 
+from types import SimpleNamespace
+
 import av
 import numpy as np
 import pytest
 
 from episeal.model import trace as trace_module
 from episeal.model.trace import Trace
+from episeal.recipe.hardware import Hardware
+from episeal.video.gpu import Gpu
 from episeal.video.tracer import BATCH, Tracer
 
 
@@ -61,3 +65,10 @@ def test_only_a_trace_of_this_version_is_read(monkeypatch):
     assert Trace.from_bytes(stored) == trace
     monkeypatch.setattr(trace_module, "TRACE_VERSION", trace_module.TRACE_VERSION + 1)
     assert Trace.from_bytes(stored) is None
+
+
+def test_a_named_gpu_decoder_leaves_an_inexact_codec_to_the_cpu():
+    gpu = Gpu(Hardware(decoder="nvdec"))
+    packets = SimpleNamespace(stream=SimpleNamespace(codec="mpeg4", pix_fmt="yuv420p", width=64, height=64))
+    assert gpu.trace(packets, range(4)) is None
+    assert "the CPU was used" in gpu.notices[0]

@@ -15,6 +15,7 @@ from episeal.model.manifest import Manifest
 from episeal.model.measures import Measures
 from episeal.model.recipe_lines import recipe_line
 from episeal.model.trace import Trace
+from episeal.statistics.arms import Arms
 from episeal.statistics.motion import Signals, signal_values
 from episeal.work.contract import CameraFigures
 
@@ -34,6 +35,8 @@ class CameraCheck:
     def __init__(self, layout: Layout, manifest: Manifest | None, findings: Findings, *, full: bool) -> None:
         self._cameras = len(layout.cameras) if full else 0
         self._signals = Signals.of(layout)
+        self._arms = Arms(layout)
+        self._resting: dict[int, list[str]] = {}
         self._shipped = manifest.episodes if manifest else []
         self._findings = findings
         self._judges: dict[str | None, CameraJudge] = defaultdict(lambda: CameraJudge(layout))
@@ -41,6 +44,8 @@ class CameraCheck:
         self._odd_samples: list[tuple[int, str, str | None, PictureSample]] = []
 
     def add(self, episode: Episode) -> None:
+        if self._arms.have_cameras:
+            self._resting[episode.number] = self._arms.resting_cameras(signal_values(episode, self._signals))
         if self._cameras:
             self._waiting[episode.number] = _Waiting(signal_values(episode, self._signals), self._cameras)
 
@@ -63,7 +68,8 @@ class CameraCheck:
     def finish(self, measures: dict[int, Measures]) -> list[CameraFigures]:
         """Report the findings, add the cameras' measures to these, and return each camera's timing."""
         for number, camera, file, sample in self._odd_samples:
-            judged_sample = without_excused(sample, measures.get(number))
+            rests = camera in self._resting.get(number, ())
+            judged_sample = without_excused(sample, measures.get(number), on_resting_arm=rests)
             report_sample(judged_sample, self._findings, episode=number, camera=camera, file=file)
         records = {record: judge.finish() for record, judge in self._judges.items()}
         find_swaps(list(records.values()))

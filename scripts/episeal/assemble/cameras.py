@@ -41,7 +41,8 @@ class JudgedCameras:
         ]
         for entry, record in shipping:
             if any(name.endswith(f"/{TRACES}") for name in record.files):
-                self._judged[record.id] = self._recalled(entry, record)
+                # The evidence is large, so it is recalled again when it is pooled.
+                self._judged[record.id] = self._recalled(entry, record).model_copy(update={"undecided": {}})
         find_swaps(list(self._judged.values()))
         unmeasured: dict[tuple[str, str], list[str]] = {}
         for entry, record in shipping:
@@ -108,7 +109,7 @@ class JudgedCameras:
             if judged.episodes:
                 released[record] = judged
                 report_episodes(judged, findings, record)
-        report_delays(self._build, released, findings)
+        report_delays(self._build, released, self._recalled, findings)
         self._build.save(TIMINGS, {record: judged.timings for record, judged in released.items()})
 
 

@@ -4,6 +4,7 @@ Give each record's episodes to a `CameraJudge`, and then all that was judged to 
 turn the results into findings.
 """
 
+import io
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,9 +20,10 @@ from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.model.measures import Measures
 from episeal.model.trace import Trace
+from episeal.statistics.arms import Arms
 from episeal.statistics.delay import Delay, DelayEvidence, delay_evidence, estimate_delay
 from episeal.statistics.motion import Motions, Signals
-from episeal.statistics.stretches import CameraFaults, camera_faults
+from episeal.statistics.stretches import CameraFaults, Stretch, camera_faults
 from episeal.statistics.swaps import swapped_cameras
 
 RESTING_IDLE_SHARE = 0.9
@@ -35,14 +37,16 @@ OF_A_STRETCH = {
 }
 
 
-def without_excused(sample: PictureSample | BadInputError, measures: Measures | None) -> PictureSample | BadInputError:
+def without_excused(
+    sample: PictureSample | BadInputError, measures: Measures | None, *, on_resting_arm: bool
+) -> PictureSample | BadInputError:
     """Clear a sample's verdicts where its trace will tell better, or where a resting robot explains a still scene."""
     if isinstance(sample, BadInputError) or not (sample.is_black or sample.is_frozen):
         return sample
     if sample.trace is not None:
         return replace(sample, is_black=False, is_frozen=False)
     is_resting = measures is not None and (measures.idle_share or 0) >= RESTING_IDLE_SHARE
-    return replace(sample, is_frozen=False) if is_resting else sample
+    return replace(sample, is_frozen=False) if is_resting or on_resting_arm else sample
 
 
 def _share(faults: CameraFaults, kind: str, frames: int) -> float:
@@ -81,12 +85,24 @@ class CameraTiming(NamedTuple):
     true_fps: float | None = None
 
 
-class JudgedRecord(BaseModel):
-    """The traced episodes of a record or a dataset by their numbers, and each traced camera's timing."""
+def _packed(sums: NDArray[np.int64]) -> bytes:
+    np.savez_compressed(file := io.BytesIO(), sums=sums)
+    return file.getvalue()
+
+
+class JudgedRecord(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
+    """The traced episodes of a record or a dataset by their numbers, and each traced camera's timing.
+
+    `undecided` has the packed evidence of the cameras whose delay this record alone cannot tell.
+    """
 
     fps: float
     episodes: dict[int, JudgedEpisode]
     timings: dict[str, CameraTiming]
+    undecided: dict[str, bytes]
+
+    def evidence(self, camera: str) -> DelayEvidence:
+        return DelayEvidence(np.load(io.BytesIO(self.undecided[camera]), allow_pickle=False)["sums"])
 
     @property
     def late_cameras(self) -> dict[str, Delay]:
@@ -100,6 +116,7 @@ class CameraJudge:
     def __init__(self, layout: Layout) -> None:
         self.signals = Signals.of(layout)
         self._fps = layout.fps
+        self._arms = Arms(layout)
         self._cameras = {name for name, camera in layout.cameras.items() if not camera.is_depth}
         self._episodes: dict[int, JudgedEpisode] = {}
         self._evidence: dict[str, DelayEvidence] = defaultdict(DelayEvidence)
@@ -117,6 +134,9 @@ class CameraJudge:
                 faults[camera] = camera_faults(trace, robot, self._fps)
                 self._evidence[camera] += delay_evidence(trace, state, self._fps)
         frames = len(next(iter(traces.values())))
+        for camera in faults.keys() & self._arms.resting_cameras(values):
+            if faults[camera].stretches == [Stretch("frozen", 0, frames - 1)]:
+                faults[camera] = faults[camera]._replace(stretches=[])
         lit = [camera for camera, own in faults.items() if _share(own, "dark", frames) <= MOST_BLANK_SHARE]
         self._episodes[number] = JudgedEpisode(
             frames=frames,
@@ -130,7 +150,12 @@ class CameraJudge:
             camera: CameraTiming(delay=estimate_delay(evidence, self._fps), true_fps=self._true_fps(camera))
             for camera, evidence in sorted(self._evidence.items())
         }
-        return JudgedRecord(fps=self._fps, episodes=self._episodes, timings=timings)
+        undecided = {
+            camera: _packed(evidence.sums)
+            for camera, evidence in self._evidence.items()
+            if timings[camera].delay is None and evidence.sums is not None
+        }
+        return JudgedRecord(fps=self._fps, episodes=self._episodes, timings=timings, undecided=undecided)
 
     def _true_fps(self, camera: str) -> float | None:
         frames = 0
@@ -168,8 +193,15 @@ def report_episodes(judged: JudgedRecord, findings: Findings, record: str | None
 
 
 def report_delay(
-    camera: str, delay: Delay, findings: Findings, *, record: str | None = None, remedy: str | None = None
+    camera: str,
+    delay: Delay,
+    findings: Findings,
+    *,
+    record: str | None = None,
+    remedy: str | None = None,
+    scope: str = "",
 ) -> None:
     side = "behind" if delay.seconds > 0 else "ahead of"
     amount = f"{abs(delay.seconds) * 1000:.0f} ms (± {delay.uncertainty * 1000:.0f} ms)"
-    findings.add(Code.CAMERA_DELAY, f"`{camera}` is {amount} {side} the robot's motion", record=record, remedy=remedy)
+    message = f"`{camera}` is {amount} {side} the robot's motion{scope}"
+    findings.add(Code.CAMERA_DELAY, message, record=record, remedy=remedy)

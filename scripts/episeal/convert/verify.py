@@ -20,17 +20,18 @@ from episeal.convert.parts import checked_parts
 from episeal.convert.payload import SAMPLES, Checked, Claims, ConvertedPart, Payload, StoredVideo
 from episeal.convert.samples import SampleWriter
 from episeal.model.codes import Code
-from episeal.model.episode import Window
+from episeal.model.episode import Episode, Window
 from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
 from episeal.model.manifest import weakest
-from episeal.model.measures import Measures
 from episeal.model.record import LICENCES, ROWS, TRACES, FileState, credited
 from episeal.model.trace import Trace
 from episeal.runtime.parallel import in_order
 from episeal.runtime.progress import with_progress
+from episeal.statistics.arms import Arms
 from episeal.statistics.exact import as_arrays
+from episeal.statistics.motion import Signals, signal_values
 from episeal.statistics.pictures import Histogram, accumulate
 from episeal.storage import parquet
 from episeal.storage.store import StoredFiles
@@ -146,11 +147,11 @@ class _ReadBack:
         self._known = {camera: known for camera in self._layout.videos if (known := cached.load(camera))}
         self._prove_copies(sound)
         all_sampled = in_order(partial(_sampled, job), self._pictures(episodes, sound), job.threads)
-        measures = {episode.number: episode.measures for episode in episodes}
+        by_number = {episode.number: episode for episode in episodes}
         total = len(episodes) * len(self._layout.cameras)
         with self._stored.creating(self._folder + SAMPLES) as path, closing(SampleWriter(path)) as writer:
             for sampled in with_progress(all_sampled, total, f"{job.title}: clips decoded"):
-                self._add(sampled, measures[sampled.episode], writer)
+                self._add(sampled, by_number[sampled.episode], writer)
         self._stored.states.pop(self._folder + TRACES, None)  # of an earlier pass
         if self._traces:
             with self._stored.creating(self._folder + TRACES) as path:
@@ -164,10 +165,20 @@ class _ReadBack:
         list(in_order(self._stored.read_back, passed, self._job.threads))
         self._scanned.add_proved_copies({self._stored.path(name): self._stored.states[name].sha256 for name in passed})
 
-    def _add(self, sampled: _Sampled, measures: Measures | None, writer: SampleWriter) -> None:
+    def _resting_cameras(self, episode: EpisodeRow) -> list[str]:
+        arms, signals = Arms(self._layout), Signals.of(self._layout)
+        if not arms.have_cameras:
+            return []
+        names = [name for name in (signals.state, signals.action) if name]
+        rows = parquet.RowFile(self._stored.path(self._folder + ROWS), ROWS, names).slice(episode.rows)
+        return arms.resting_cameras(signal_values(Episode(episode.number, rows), signals))
+
+    def _add(self, sampled: _Sampled, episode: EpisodeRow, writer: SampleWriter) -> None:
         camera, outcome = sampled.camera, sampled.outcome
         self.decoders.add(sampled.decoder)
-        judged = without_excused(outcome, measures)
+        is_still = isinstance(outcome, PictureSample) and outcome.is_frozen
+        rests = is_still and camera in self._resting_cameras(episode)
+        judged = without_excused(outcome, episode.measures, on_resting_arm=rests)
         report_sample(judged, self._findings, episode=sampled.episode, camera=camera, file=sampled.file)
         if isinstance(outcome, PictureSample):
             writer.add(sampled.episode, camera, outcome)

@@ -56,6 +56,10 @@ class Gpu:
         stream = packets.stream
         what = f"NVDEC cannot decode {stream.codec} ({stream.pix_fmt}) of {stream.width}x{stream.height}"
         with self._probing:
+            if stream.codec not in EXACT_CODECS:  # no card would do, so even `nvdec` goes on
+                self._lacks[what] = "its pictures could differ from the CPU's"
+                self._is_usable(what, "decoder", by_name=False)
+                return None
             if what not in self._lacks:
                 try:
                     self._lacks[what] = _decoder_lack(packets, frames[:PROBE_FRAMES])
@@ -108,8 +112,6 @@ def _traced(packets: Packets, frames: range) -> Trace | None:
 
 
 def _decoder_lack(packets: Packets, frames: range) -> str | None:
-    if packets.stream.codec not in EXACT_CODECS:
-        return "its pictures could differ from the CPU's"
     expected = list(map(pixels, decode(packets, frames)))
     try:
         _keep_context(packets.stream.codec)
