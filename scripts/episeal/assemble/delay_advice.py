@@ -130,4 +130,6 @@ def _for_records(source: Source, delays: dict[str, dict[str, float]]) -> str:
         earlier = source.per_record[record].delay if record in source.per_record else {}
         entries[record] = {"delay": earlier | own}
     line = recipe_line("per_record", entries)
-    return f"{LOOK_FIRST} The source's records differ, so if it agrees, add this to the source's {line}."
+    kept = " An entry that is there already keeps its other keys, and takes this `delay`."
+    advice = f"{LOOK_FIRST} The source's records differ, so if it agrees, add this to the source's {line}."
+    return advice + kept * any(record in source.per_record for record in delays)
