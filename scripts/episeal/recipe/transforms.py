@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from episeal.model.codes import DOUBTS
 from episeal.model.layout import INDEX_TYPES, RESERVED_NAMES, is_safe_feature_name
@@ -56,7 +56,7 @@ Speeds = Annotated[list[NonNegativeFloat], BeforeValidator(_as_numbers, json_sch
 
 
 class Trim(Section):
-    """Cuts rows off the ends of each episode: first the fixed seconds, and then the idle rows."""
+    """Cuts rows off the ends of each episode: first the fixed seconds, and then the idle rows. Pauses come last."""
 
     place = "under `trim`"
 
@@ -67,9 +67,14 @@ class Trim(Section):
         [],
         description="The top speed of an idle row, in units per second. Give one value for all channels, or one each.",
     )
-    margin: NonNegativeFloat = Field(0, description="Seconds of idle rows to keep at each end.")
+    margin: NonNegativeFloat = Field(
+        0, description="Seconds of idle rows to keep at each end, and at both ends of a pause."
+    )
     ends: Annotated[list[End], BeforeValidator(as_list, json_schema_input_type=list[End] | End)] = Field(
-        ["start", "end"], min_length=1, description="The ends from which idle rows are cut."
+        ["start", "end"], description="The ends from which idle rows are cut. With `pauses`, it may be `[]`."
+    )
+    pauses: PositiveFloat | None = Field(
+        None, description="Also cut out each run of idle rows inside an episode that lasts longer than these seconds."
     )
 
     @model_validator(mode="after")
@@ -80,6 +85,8 @@ class Trim(Section):
             )
         if not self.idle and (keys := sorted(self.given.keys() - {"start", "end"})):
             raise ValueError(f"`{keys[0]}` needs `idle`: the feature that tells whether the robot moves")
+        if not (self.ends or self.pauses):
+            raise ValueError("`ends` is empty, so no idle row is cut. List `start` or `end`, or give `pauses`")
         if not (self.idle or self.start or self.end):
             raise ValueError("`trim` cuts nothing. Give `idle` and `below`, or `start` or `end` in seconds")
         return self
@@ -125,7 +132,7 @@ class Transforms(Section):
     delay: Delays = Field(
         {}, description="The seconds by which pictures lag their rows, for all cameras or by camera or glob."
     )
-    trim: Trim | None = Field(None, description="What to cut off the ends of each episode.")
+    trim: Trim | None = Field(None, description="What to cut off the ends of each episode, and which pauses.")
     transform: FunctionInFile | None = Field(
         None, description="Your own Python function, as `rig.py:recalibrate`. It takes and returns arrays by name."
     )

@@ -15,7 +15,8 @@ from episeal.model.episode import AsRead, Episode, IdleCut, Recording, Window
 from episeal.model.findings import BadInputError
 from episeal.model.timing import SECOND, Times, Timing
 from episeal.transforms.base import Transform
-from episeal.transforms.rows import TIE, Cut, idle_rows_after, noting_cut
+from episeal.transforms.idle import TIE
+from episeal.transforms.rows import Cut, idle_rows_after, noting_cut
 
 
 def frames_later(seconds: float, fps: float) -> int:

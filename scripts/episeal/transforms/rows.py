@@ -15,12 +15,11 @@ from episeal.model.findings import BadInputError
 from episeal.model.layout import Role
 from episeal.model.names import suggestion
 from episeal.recipe import transforms
-from episeal.statistics.angles import find_angles, shortest_difference
 from episeal.transforms.base import Transform, with_layout
+from episeal.transforms.idle import TIE, moving_rows, within_ends, within_seconds
 from episeal.transforms.outcomes import after_cut, at_another_rate
 
 CutType = TypeVar("CutType", bound=ops.RowChange)
-TIE = 1e-9  # rows; rounding must not decide between two rows that are equally near
 
 
 class Cut(Transform[CutType]):
@@ -47,19 +46,8 @@ def noting_cut(episode: Episode, kept: range, cause: str) -> Episode:
     return replace(episode, notes=episode.notes | {TRIMMED: episode.notes.get(TRIMMED, {}) | {cause: count}})
 
 
-def _moving(episode: Episode, span: range, trim: transforms.Trim, fps: float) -> NDArray[np.intp]:
-    """Return the positions, within a span, of the rows that move on the way to the next."""
-    values = to_numpy(episode.rows[trim.idle])[span.start : span.stop].astype(np.float64)
-    # A NaN counts as motion, so that it is kept and reported.
-    with np.errstate(invalid="ignore"):
-        flat = values.reshape(len(values), -1)
-        steps = shortest_difference(flat[1:], flat[:-1], find_angles(flat))
-        is_idle = np.abs(steps).reshape(values[1:].shape) * fps <= trim.below
-    return np.flatnonzero(~is_idle.all(axis=tuple(range(1, values.ndim))))
-
-
 def idle_rows_after(episode: Episode, kept: range, trim: transforms.Trim, fps: float) -> int:
-    moving = _moving(episode, range(kept.stop - 1, episode.frames), trim, fps)
+    moving = moving_rows(to_numpy(episode.rows[trim.idle])[kept.stop - 1 :], fps, trim)
     return max(int(moving[0]) - 1, 0) if len(moving) else episode.frames - kept.stop
 
 
@@ -108,18 +96,12 @@ class Trim(Cut[ops.Trim]):
 
     def _trimmed(self, episode: Episode, *, start: bool, end: bool) -> range:
         trim, fps = self.op.settings, self.before.layout.fps
-
-        def rows(seconds: float) -> int:
-            return round(min(seconds * fps, episode.frames))
-
-        kept = range(start * rows(trim.start), episode.frames - end * rows(trim.end))
-        if not (trim.idle and kept and (start or end)):
+        kept = within_seconds(episode.frames, fps, trim, start=start, end=end)
+        if not (trim.idle and kept):
             return kept
-        moving = _moving(episode, kept, trim, fps)
-        if not len(moving):
+        if not (kept := within_ends(to_numpy(episode.rows[trim.idle]), fps, trim, start=start, end=end)):
             raise LeftOutError(f"the recipe's `trim` finds `{trim.idle}` idle throughout")
-        first = max(moving[0] - rows(trim.margin), 0) if start and "start" in trim.ends else None
-        return kept[first : moving[-1] + 2 + rows(trim.margin) if end and "end" in trim.ends else None]
+        return kept
 
 
 class DropLastRows(Cut[ops.DropLastRows]):
