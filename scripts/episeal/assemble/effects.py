@@ -56,10 +56,14 @@ def _of_decision(decision: Decision, name: str, is_shipped: bool) -> Iterator[st
         return
     if decision.reason:
         yield f"the review sheet gives {name} a `drop_reason`, but its `decision` is not drop"
-    wishes = {"keeps": decision.keep, "relabels": decision.task, "sets the split of": decision.split}
-    if not is_shipped and (
-        what := next((verb for verb, given in wishes.items() if given), "trims" * decision.is_trimmed)
-    ):
+    wishes = {
+        "keeps": decision.keep,
+        "relabels": decision.task,
+        "sets the split of": decision.split,
+        "trims": decision.is_trimmed,
+        "gives subtasks to": decision.subtasks,
+    }
+    if not is_shipped and (what := next((verb for verb, given in wishes.items() if given), None)):
         yield f"the review sheet {what} {name}, which is left out"
 
 

@@ -81,7 +81,7 @@ def choices_of(plan: Plan) -> Iterator[Choice]:
 
 
 def _is_same(choice: Choice, meant: str, found: str) -> bool:
-    counts_frames = choice.decision is not None and choice.decision.is_trimmed
+    counts_frames = choice.decision is not None and (choice.decision.is_trimmed or choice.decision.subtasks)
     return meant == found if counts_frames else checksum_in(meant) == checksum_in(found)
 
 

@@ -1,4 +1,4 @@
-"""What the review sheet says of each episode: a decision, a task, a range of frames, a split or labels."""
+"""What the review sheet says of each episode: a decision, a task, a range of frames, subtasks, a split or labels."""
 
 import re
 from collections import defaultdict
@@ -9,6 +9,7 @@ from episeal.model.manifest import EPISODE_COLUMNS, LABEL
 from episeal.model.names import composed, suggestion
 from episeal.model.recipe_lines import recipe_line
 from episeal.model.source_fingerprint import SOURCE_FINGERPRINT
+from episeal.model.subtasks import Subtasks
 from episeal.recipe.labels import NUMBER, Label, LabelKind, is_flag, kind_of, label_of, rivals_of_x, unclear_flags
 from episeal.recipe.mistakes import MISTAKES_SHOWN, Mistake, RecipeError
 from episeal.recipe.sheet_file import (
@@ -23,11 +24,13 @@ from episeal.recipe.sheet_file import (
     KEEP_TO,
     NEEDS_HEADINGS,
     SET_SPLIT,
+    SUBTASKS,
     TASK,
     SheetFile,
     refuse,
     text_of,
 )
+from episeal.recipe.subtask_cells import parse_subtasks
 
 DECISIONS = {"": None, "keep": True, "yes": True, "true": True, "drop": False, "no": False, "false": False}
 EPISODE_ID = re.compile(r"(.+)#(\d{1,9})")
@@ -45,6 +48,7 @@ class Decision(NamedTuple):
     split: str = ""
     labels: dict[str, Label] = {}  # noqa: RUF012 (it is never changed)
     fingerprint: str = ""
+    subtasks: Subtasks = ()
 
     @property
     def is_trimmed(self) -> bool:
@@ -130,6 +134,8 @@ def _values_of(cells: dict[str, str], labels: dict[str, LabelColumn], splits: Co
             if not SOURCE_FINGERPRINT.fullmatch(cell):
                 raise ValueError(f"`{heading}` is {cell!r}. Copy it from provenance/episodes.csv, or clear it.")
             values[heading] = cell
+        elif heading == SUBTASKS:
+            values[heading] = parse_subtasks(cell)
         elif heading == SET_SPLIT:
             values[heading] = _split_named(cell, splits)
         else:
@@ -159,6 +165,7 @@ def _decision(values: dict[str, Any]) -> Decision:
         split=values.get(SET_SPLIT, ""),
         labels={heading: value for heading, value in values.items() if heading.startswith(LABEL)},
         fingerprint=values.get(FINGERPRINT, ""),
+        subtasks=values.get(SUBTASKS, ()),
     )
 
 

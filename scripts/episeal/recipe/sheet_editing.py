@@ -9,7 +9,7 @@ from dataclasses import replace
 from episeal.model.names import composed
 from episeal.recipe.labels import NUMBER
 from episeal.recipe.review_sheet import EPISODE_ID, is_read
-from episeal.recipe.sheet_file import FINGERPRINT, ID, SheetFile, as_cell, text_of
+from episeal.recipe.sheet_file import FINGERPRINT, ID, SUBTASKS, SheetFile, as_cell, text_of
 
 Cells = dict[str, dict[str, str]]
 """Cell texts by episode id, then by heading."""
@@ -19,6 +19,12 @@ def plain_id(typed: str) -> str:
     """Normalises an id, whatever accents or leading zeros it was typed with."""
     match = EPISODE_ID.fullmatch(typed)
     return composed(f"{match[1]}#{int(match[2])}" if match else typed)
+
+
+def tidied(heading: str, text: str) -> str:
+    """Returns typed text as it is saved: on one line, or on one for each subtask."""
+    lines = text.splitlines() if heading == SUBTASKS else [text]
+    return "\n".join(" ".join(line.split()) for line in lines if line.strip())
 
 
 def _rows_by_id(file: SheetFile) -> dict[str, list[int]]:

@@ -14,8 +14,9 @@ from episeal.recipe.mistakes import Mistake, RecipeError
 
 ID, TASK, DECISION = "episode_id", "new_task", "decision"
 KEEP_FROM, KEEP_TO, SET_SPLIT, DROP_REASON = "keep_from", "keep_to", "set_split", "drop_reason"
+SUBTASKS = "subtasks"
 FINGERPRINT = "fingerprint"
-COLUMNS = (ID, TASK, DECISION, DROP_REASON, KEEP_FROM, KEEP_TO, SET_SPLIT, FINGERPRINT)
+COLUMNS = (ID, TASK, DECISION, DROP_REASON, KEEP_FROM, KEEP_TO, SET_SPLIT, SUBTASKS, FINGERPRINT)
 SYNONYMS = {"task": TASK, "keep": DECISION}
 SEPARATORS = ",;\t"
 FORMULA_START = re.compile(r"'*\s*[=+@-]")
@@ -97,7 +98,8 @@ def parse_sheet(content: bytes, path: Path) -> SheetFile:
     )
     first, separator = next(starts, None) or refuse(f"{path} {NEEDS_HEADINGS}")
     padding = re.compile(rf'(?<!")" +(?={separator}|$)')
-    swallowed_row = re.compile(rf"\n([^ \n]*|.*{separator}.*)#\d+ *[{separator}\n]")
+    # A line that starts as `35:` does is a subtask, which may well end in `bin #3`.
+    swallowed_row = re.compile(rf"\n(?! *\d+ *:)([^ \n]*|.*{separator}.*)#\d+ *[{separator}\n]")
     unpadded = (padding.sub('"', line.rstrip("\r\n")) + "\n" for line in lines[first:])
     reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=separator != "\t", strict=True)
     rows: list[Row] = []
