@@ -156,3 +156,11 @@ def test_planned_cuts_keep_each_episodes_frames_and_no_others(episodes, group):
 @pytest.mark.parametrize("share", [0.29, "29%"])
 def test_max_skipped_allows_its_exact_share(project, share):
     assert project.recipe(on_error="skip", max_skipped=share).skips_allowed(100) == 29
+
+
+@pytest.mark.parametrize("gop", [4, 8])
+def test_a_fault_in_a_clip_that_must_be_encoded_again_costs_only_its_episode(project, gop):
+    root = write_recording("raw/a", lengths=[5, 11, 5, 6], per_file=4, size=(32, 32), gop=gop)
+    damage.corrupt_packet(video_file(root), 8, keep_framing=True)
+    release = project.build(on_error="skip", sources=[{"path": "raw/a", "exclude_episodes": [0]}])
+    assert assert_stamps_agree(release.root) == [(1, 2), (1, 3)]

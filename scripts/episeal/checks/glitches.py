@@ -11,6 +11,7 @@ from episeal.model.findings import some
 from episeal.model.layout import Layout
 from episeal.statistics.angles import find_angles, joined, shortest_difference
 from episeal.statistics.motion import GRIPPER, Motions, Track, unusual_count, usual_top
+from episeal.statistics.stretches import runs_of
 
 FEWEST_FRAMES = 8
 MOST_REPORTED = 5  # of each kind in one episode
@@ -74,8 +75,7 @@ def _is_smooth(track: Track) -> bool:
 
 def _runs(is_set: NDArray[np.bool_], least: int) -> list[list[int]]:
     """Return the start and the stop of each run of at least that length."""
-    edges = np.flatnonzero(np.diff(is_set, prepend=False, append=False)).reshape(-1, 2)
-    return edges[edges[:, 1] - edges[:, 0] >= least].tolist()  # type: ignore[no-any-return]
+    return [[first, last + 1] for first, last in runs_of(is_set) if last + 1 - first >= least]
 
 
 def _is_arm(names: list[str]) -> NDArray[np.bool_]:

@@ -79,6 +79,7 @@ class ClipEncoder:
             if isinstance(outcome, BadInputError):
                 message = f"`{camera}`: {outcome.message}"
                 self.findings.add(outcome.code, message, episode=episode.number, file=file, remedy=outcome.remedy)
+                episode.clips.pop(camera, None)  # it named a copy that was never made
                 continue
             episode.clips[camera], on_gpu = outcome
             name = encoder_name(encoding, depth=self.layout.features[camera].is_depth, on_gpu=on_gpu)

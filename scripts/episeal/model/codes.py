@@ -318,7 +318,7 @@ class Code(CodeDefinition, Enum):
     FROZEN = ("quality.frozen", WARNING, "A camera shows one picture while the robot moves.",
               "Watch it with `episeal review`. If the camera stalled, trim or drop the episode.")
     REPEATED = ("quality.repeated", WARNING, "A camera repeats pictures, so its true rate is below the dataset's.",
-                "Check the camera's rate and its link. To train at its true rate, use `resample`.")
+                "Check the camera's rate and its link. To train at its true rate, set the dataset's `fps`.")
     CAMERA_SWAPPED = ("quality.camera_swapped", WARNING, "A camera shows the view that another has elsewhere.",
                       "Watch it with `episeal review`. Swap the names with `rename`, or drop the episode.")
     CAMERA_DELAY = ("quality.camera_delay", WARNING, "A camera's pictures are out of step with the robot's motion.",
