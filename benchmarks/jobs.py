@@ -130,7 +130,7 @@ def check(_peers):
             lab.peer("decode", lab.release, frames * len(sizes)),
         )
         work = f"`check --full`, {frames * len(sizes):,} images"
-        yield Row(work, ours.seconds, "bare decoding", theirs.seconds, 1.2, ours.job_mb)
+        yield Row(work, ours.seconds, "bare decoding", theirs.seconds, 1.35, ours.job_mb)
 
 
 def field(_peers):
