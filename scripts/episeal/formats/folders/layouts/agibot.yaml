@@ -38,5 +38,5 @@ features:
     {file: "observations/{task_id}/{take}/videos/back_left_fisheye_color.mp4", optional: true}
   observation.images.back_right_fisheye:
     {file: "observations/{task_id}/{take}/videos/back_right_fisheye_color.mp4", optional: true}
-  # For depth, add this feature, and the source's `depth: {observation.images.head_depth: mm}`:
+  # For depth, add this feature, and the dataset's `depth: {observation.images.head_depth: mm}`:
   # observation.images.head_depth: {file: "observations/{task_id}/{take}/depth/head_depth_*.png"}

@@ -81,5 +81,5 @@ features:
     {file: "camera/color/pikaGripperFisheyeCamera_l/{time}.*g", time: {unit: s}, optional: true}
   observation.images.gripper_fisheye_r:
     {file: "camera/color/pikaGripperFisheyeCamera_r/{time}.*g", time: {unit: s}, optional: true}
-  # For depth, add a feature like this, and the source's `depth: {observation.images.hand_depth: mm}`:
+  # For depth, add a feature like this, and the dataset's `depth: {observation.images.hand_depth: mm}`:
   # observation.images.hand_depth: {file: "camera/depth/pikaDepthCamera/{time}.png", time: {unit: s}}
