@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from episeal.model.account import Level
 from episeal.model.layout import Feature, Role
+from episeal.model.number_ranges import NumberRanges
 from episeal.recipe import pictures, transforms
 from episeal.recipe.conditions import Clause
 from episeal.recipe.labels import FromSheet
@@ -246,8 +247,8 @@ Op = (
 class Selection:
     """Which episodes to keep. `chosen` is None for all. `clauses` may read the labels of `sheet`."""
 
-    chosen: frozenset[int] | None = None
-    excluded: frozenset[int] = frozenset()
+    chosen: NumberRanges | None = None
+    excluded: NumberRanges = field(default_factory=NumberRanges)
     clauses: tuple[Clause, ...] = ()
     sheet: FromSheet = field(default_factory=FromSheet)
     min_frames: int = 1

@@ -1,5 +1,7 @@
 """The datasets of a project share one cache, and none depends on another's folder."""
 
+import errno
+import os
 import shutil
 
 import pytest
@@ -59,10 +61,39 @@ def test_damage_in_one_dataset_does_not_reach_another(project, other):
     assert snapshot(project.results) == before
 
 
-def test_a_second_dataset_has_its_own_copies(project, other):
-    for name in payload_of(other.build(**SMALL)):
+def test_damage_to_a_shared_file_is_found_and_mended_in_each_dataset(project, other):
+    expected = payload_of(other.build(**SMALL))
+    for name in expected:
+        assert (other.release.root / name).samefile(project.release.root / name)
         damage.flip_bit(other.release.root / name)
-    assert "every byte is as recorded" in project.chore("audit")
+
+    for dataset in (other, project):
+        with pytest.raises(UserError, match="the audit failed"):
+            dataset.chore("audit")
+        assert payload_of(dataset.build()) == expected
+        assert "every byte is as recorded" in dataset.chore("audit")
+    assert "every byte is as recorded" in other.chore("audit")
+
+
+def test_pruning_one_dataset_takes_nothing_from_another(project, other):
+    shared = [other.release.root / name for name in payload_of(other.build(**SMALL))]
+    links = [path.stat().st_nlink for path in shared]
+    project.build(resize={"*": [16, 16]})
+
+    project.chore("prune")
+
+    assert sum(path.stat().st_nlink for path in shared) < sum(links)
+    assert "every byte is as recorded" in other.chore("audit")
+
+
+def test_files_are_copied_where_they_cannot_be_linked(project, other, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EXDEV, "another file system")
+
+    monkeypatch.setattr(os, "link", refuse)
+    monkeypatch.delattr(part, "_Conversion")
+    assert payload_of(other.build(**SMALL)) == payload_of(project.release)
+    assert {path.stat().st_nlink for path in other.results.glob("work/store/*/*")} == {1}
 
 
 def test_what_a_function_gave_before_a_forced_conversion_never_comes_back(project, monkeypatch):

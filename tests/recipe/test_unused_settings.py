@@ -50,6 +50,8 @@ CASES = [
     ("accept", blind, {"accept": ["rows.value"]}, "is not a doubt that can be accepted"),
     ("drop_features", blind, {"sources/0/rename": {"action": "b"}, "sources/0/drop_features": "b"}, "be released"),
     ("seed", blind, {"seed": 1}, "`seed` does nothing"),
+    ("take", blind, {"take": 9}, "but only"),
+    ("episodes", blind, {"sources/0/episodes": "1-99"}, "`episodes` has `1-99`, but a ends with episode"),
     ("splits", blind, {"splits": {"train": 0.999, "val": 0.001}}, "no episode falls into the split `val`"),
     ("drop_features", blind, {"drop_features": ["acton"]}, "which no source has"),
     ("drop_features", two_rigs, {"sources/0/drop_features": [WRIST]}, f"`{WRIST}`, which is not the name of a feature"),

@@ -203,6 +203,7 @@ def test_carry_keeps_the_sound_and_not_the_tags(project):
     assert "source.unused_setting" not in release.codes("warning")
     with pytest.raises(UserError, match="loses its sound"):
         project.build(trim={"end": 0.1})
+    assert "loses its sound" in refusal(project, trim=None, take=1)
 
 
 def test_a_plain_video_is_still_copied_byte_for_byte(project):

@@ -68,6 +68,15 @@ def test_no_picture_that_was_left_out_can_be_decoded(video, excluded, start, end
         assert every_picture(project.export("lerobot-v2.1").root) == kept_pictures(release)
 
 
+@pytest.mark.parametrize(("gop", "is_encoded"), [(2, False), (250, True)])
+def test_no_picture_that_is_not_taken_can_be_decoded(project, gop, is_encoded):
+    write_recording("raw/a", lengths=(8, 6, 10, 8), per_file=4, gop=gop)
+    release = project.build(take=2)
+    assert_nothing_else_ships(release)
+    assert len({number for _, number, _ in every_picture(release.root)}) == 2
+    assert ("video.reencoded" in release.codes("warning")) == is_encoded
+
+
 @pytest.mark.parametrize("codec", ["libx264", "libsvtav1"])
 @pytest.mark.parametrize("join", [False, True])
 def test_the_usual_keyframes_need_no_encoding(project, monkeypatch, codec, join):

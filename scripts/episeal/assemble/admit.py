@@ -5,6 +5,7 @@ from collections import defaultdict
 from episeal.assemble.accounts import compare_with_accounts
 from episeal.assemble.bake import report_controllers
 from episeal.assemble.cameras import JudgedCameras
+from episeal.assemble.conditions import unmet_conditions
 from episeal.assemble.converted import converted_records, scopes_of
 from episeal.assemble.doubts import raise_doubts
 from episeal.assemble.effects import report_without_effect
@@ -19,16 +20,16 @@ from episeal.assemble.units import report_mixed_units
 from episeal.checks.rig import RigChecks
 from episeal.convert.agreement import agreed, differences, merged_layout
 from episeal.model.codes import Code
+from episeal.model.episode_warnings import WARNINGS, EpisodeWarnings
 from episeal.model.findings import Findings, some
+from episeal.model.manifest import episode_id
 from episeal.work.build import Build
 
 
 def admit(build: Build, findings: Findings) -> None:
     dataset = build.plan.dataset
-    cameras = JudgedCameras(build, findings)
-    if cameras.left_out:
-        build.leave_out(cameras.left_out)
-    order = Ordering(build, findings, cameras)
+    cameras = JudgedCameras(build)
+    order = _ordered(build, cameras, findings)
     records = converted_records(build, order)
     scopes = list(scopes_of(build, records))
     report_mixed_sources(records.values(), dataset, findings)
@@ -56,6 +57,23 @@ def admit(build: Build, findings: Findings) -> None:
             RigChecks(dataset.check, order.totals.layout, formula_side)
     order.save()
     build.save("labels", order.episode_labels)
+
+
+def _ordered(build: Build, cameras: JudgedCameras, findings: Findings) -> Ordering:
+    """Applies `where`, and then `take`. An episode that they leave out keeps its warnings only in episodes.csv."""
+    of_cameras = (finding for summary in build.summaries for finding in cameras.warnings_of(summary.id))
+    warnings = EpisodeWarnings([*build.findings_of_records(), *of_cameras])
+    unmet = unmet_conditions(build, cameras, findings)
+    build.leave_out(unmet)
+    order = Ordering(build, findings, cameras, unmet)
+    build.leave_out(order.not_taken)
+    left_out = {record: unmet.get(record, {}) | order.not_taken.get(record, {}) for record in unmet | order.not_taken}
+    cameras.report(left_out, findings)
+    codes = {
+        episode_id(record, number): warnings.of(record, number) for record in left_out for number in left_out[record]
+    }
+    build.save(WARNINGS, codes)
+    return order
 
 
 def _drop_modality_of_one_robot(order: Ordering, findings: Findings) -> None:

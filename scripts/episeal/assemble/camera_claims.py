@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from episeal.assemble.cameras import FULL_CHECK, TIMINGS, Timings
+from episeal.assemble.cameras import TIMINGS, Timings
+from episeal.assemble.conditions import FULL_CHECK
 from episeal.assemble.merge_order import MergeOrder
 from episeal.checks.cameras import MOST_REPEATED_SHARE, CameraTiming
 from episeal.model.findings import EXAMPLES_SHOWN, counted, some

@@ -1,39 +1,33 @@
-"""Judges the records' cameras at the gate, and applies the clauses of `where` that are about them.
+"""Judges the records' cameras at the gate.
 
 Records hold only traces. So a changed judgement converts nothing, and it also reaches archived records.
 """
 
 from episeal.assemble.delay_advice import report_delays
 from episeal.checks.cameras import CameraJudge, CameraTiming, JudgedRecord, find_swaps, report_episodes
-from episeal.compile.reading import compile_selection
-from episeal.convert.payload import Part, parts_of
-from episeal.model.codes import Code
+from episeal.convert.payload import parts_of
 from episeal.model.episode import Episode
 from episeal.model.episode_row import EpisodeRow
-from episeal.model.findings import Findings, some
+from episeal.model.findings import Finding, Findings
 from episeal.model.record import ROWS, TRACE_VERSION, TRACES, Record, digest_of
 from episeal.statistics.motion import signal_values
 from episeal.storage import parquet
 from episeal.storage.plan import Entry
 from episeal.storage.traces import read_traces
-from episeal.transforms.selection import unmet_by_cameras
 from episeal.work.build import Build
 
 TIMINGS = "camera_timings"
 Timings = dict[str, dict[str, CameraTiming]]
 """By record, and then by camera."""
 
-FULL_CHECK = "`check: {video: full}`"
-
 
 class JudgedCameras:
-    """`left_out` says why `where` leaves episodes out, by record and number. The release needs the cache's `keys`."""
+    """The release needs the cache's `keys`."""
 
-    def __init__(self, build: Build, findings: Findings) -> None:
+    def __init__(self, build: Build) -> None:
         self._build = build
         self._judged: dict[str, JudgedRecord] = {}
         self.keys: list[str] = []
-        self.left_out: dict[str, dict[int, str]] = {}
         shipping = [
             (entry, record)
             for entry, record in zip(build.plan.entries, build.records, strict=True)
@@ -44,13 +38,6 @@ class JudgedCameras:
                 # The evidence is large, so it is recalled again when it is pooled.
                 self._judged[record.id] = self._recalled(entry, record).model_copy(update={"undecided": {}})
         find_swaps(list(self._judged.values()))
-        unmeasured: dict[tuple[str, str], list[str]] = {}
-        for entry, record in shipping:
-            if cause := self._apply_where(entry, record):
-                unmeasured.setdefault(cause, []).append(record.id)
-        for (names, remedy), ids in unmeasured.items():
-            findings.add(Code.SOURCE_SETTING, f"`where` needs {names}, not measured in {some(ids)}", remedy=remedy)
-        self._report(findings)
 
     def add_measures(self, record: str, episode: EpisodeRow) -> None:
         if record in self._judged and (judged := self._judged[record].episodes.get(episode.number)):
@@ -79,44 +66,21 @@ class JudgedCameras:
         assert judge, "a released record has a part"
         return judge.finish()
 
-    def _apply_where(self, entry: Entry, record: Record) -> tuple[str, str] | None:
-        """Returns the measures that `where` needs and the record lacks, with the remedy."""
-        plan = self._build.plan
-        source = plan.source_of(entry)
-        needed = {name for clause in (*source.clauses, *plan.dataset.clauses) for name in clause.camera_measures}
-        if not needed:
-            return None
-        selection = compile_selection(source, plan.dataset)
-        labels = {episode.number: episode.labels for episode in record.episodes}
-        reasons = {}
-        for part in parts_of(plan.results, self._build.whole_record(entry)):
-            for episode in part.episodes:
-                self.add_measures(record.id, episode)
-                if episode.measures is None or any(getattr(episode.measures, name) is None for name in needed):
-                    return ", ".join(f"`{name}`" for name in sorted(needed)), _how_to_measure(part, entry)
-                if why := unmet_by_cameras(episode, part.layout.fps, labels[episode.number], selection):
-                    reasons[episode.number] = why
-        if reasons:
-            self.left_out[record.id] = reasons
-        return None
+    def warnings_of(self, record: str) -> list[Finding]:
+        """They do not depend on which episodes are released."""
+        findings = Findings()
+        if record in self._judged:
+            report_episodes(self._judged[record], findings, record)
+        return list(findings)
 
-    def _report(self, findings: Findings) -> None:
+    def report(self, left_out: dict[str, dict[int, str]], findings: Findings) -> None:
         """Only what is released gets a finding."""
         released = {}
         for record, judged in self._judged.items():
-            for number in self.left_out.get(record, ()):
-                del judged.episodes[number]
+            for number in left_out.get(record, ()):
+                judged.episodes.pop(number, None)
             if judged.episodes:
                 released[record] = judged
                 report_episodes(judged, findings, record)
         report_delays(self._build, released, self._recalled, findings)
         self._build.save(TIMINGS, {record: judged.timings for record, judged in released.items()})
-
-
-def _how_to_measure(part: Part, entry: Entry) -> str:
-    elsewhere = "move that condition to the `where` of the other sources"
-    if all(camera.is_depth for camera in part.layout.cameras.values()):
-        return f"There is no colour camera to measure, so {elsewhere}."
-    if entry.is_absent:
-        return f"An archived record is not decoded again. Restore its source and set {FULL_CHECK}, or {elsewhere}."
-    return f"Add {FULL_CHECK} to the dataset, which decodes every frame."

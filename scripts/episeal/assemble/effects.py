@@ -29,7 +29,7 @@ def report_without_effect(plan: Plan, order: Ordering, scopes: list[Scope], find
             _report_replaced_tasks(scope.records, order, findings)
     for entry in plan.entries:
         for number, decision in sorted(entry.decisions.items()):
-            for message in _of_decision(decision, episode_id(entry.id, number), number in order.shipped[entry.id]):
+            for message in _of_decision(decision, episode_id(entry.id, number), number in order.eligible[entry.id]):
                 findings.add(Code.SETTING_UNUSED, message)
 
 
@@ -91,7 +91,9 @@ def _of_tasks(shaping: Shaping, records: list[Converted], order: Ordering) -> It
 
 def _replaced(shaping: Shaping, records: list[Converted], order: Ordering) -> Iterator[str]:
     for number, text in shaping.relabel.items():
-        if not any(number in order.shipped[each.record.id] and each.source.relabel[number] == text for each in records):
+        if not any(
+            number in order.eligible[each.record.id] and each.source.relabel[number] == text for each in records
+        ):
             yield f"`relabel` has episode {number}, which is left out or relabelled again"
     for key in ("task", "episodes", "trim", "transform", "last_row", "where"):
         if key in shaping.given and all(getattr(each.source, key) != getattr(shaping, key) for each in records):

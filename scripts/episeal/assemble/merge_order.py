@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from episeal.assemble.amounts import Amounts
 from episeal.assemble.episode_columns import EpisodeColumns
 from episeal.assemble.robots import Robot
 from episeal.convert.payload import Numbers
@@ -96,7 +97,7 @@ class Head(BaseModel):
 class Totals(BaseModel):
     """The totals of a merge.
 
-    `end` is where the next data file would begin. `tasks` counts episodes, and `splits` lists them.
+    `end` is where the next data file would begin. `splits` lists episodes.
     `duplicates` has reasons by episode id. `layouts` has each distinct layout under the first record that has it.
     `cached` has the cache keys of what the gate made.
     """
@@ -109,7 +110,7 @@ class Totals(BaseModel):
     texts: Texts = {}
     splits: dict[str, list[int]] = {}
     duplicates: dict[str, str] = {}
-    tasks: dict[str, int] = {}
+    amounts: Amounts = Field(default_factory=Amounts)
     largest_drift: float | None = None
     worst_psnr: float | None = None
     largest_shift: float = 0

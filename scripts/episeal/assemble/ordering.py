@@ -3,7 +3,9 @@
 import itertools
 import json
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
+import pyarrow as pa
 import pydantic_core
 
 from episeal.assemble.black_cameras import FLAG_FORMULA, BlackCameras
@@ -14,6 +16,7 @@ from episeal.assemble.labels import published_labels
 from episeal.assemble.merge_order import Contents, DataFile, Head, Totals, VideoFile, table_path
 from episeal.assemble.recutting import Recutter
 from episeal.assemble.robots import clashing_names, describes_robots, named_robots
+from episeal.assemble.sampling import Candidate, not_taken
 from episeal.assemble.splitting import Splitter
 from episeal.assemble.video_files import VideoPacker
 from episeal.convert.payload import SAMPLES, Part, Payload, parts_of
@@ -41,34 +44,43 @@ DATA_FILE_EPISODES = 2000
 class Ordering:
     """Builds the merge order, and collects what the gate checks.
 
-    That is each record's layout and documents, the numbers of its released episodes, and its tasks in the source.
+    That is each record's layout and documents, the numbers of its episodes before `take`, and its tasks in the source.
+    `unmet` has the episodes that `where` leaves out at the gate, and `not_taken` those that `take` does, by record.
     """
 
-    def __init__(self, build: Build, findings: Findings, cameras: JudgedCameras | None = None) -> None:
+    def __init__(
+        self,
+        build: Build,
+        findings: Findings,
+        cameras: JudgedCameras | None = None,
+        unmet: dict[str, dict[int, str]] | None = None,
+    ) -> None:
         self._build, self._dataset = build, build.plan.dataset
+        self._findings = findings
         self._cameras = cameras
-        self._duplicates = Duplicates(build, findings) if self._dataset.drop_duplicates else None
-        self._recutter = Recutter(build)
+        self._unmet = unmet or {}
+        self._duplicates = self._new_duplicates()
+        self._recutter = Recutter(build, findings)
         self._packer, self._heads = VideoPacker(build), dict[str, Head]()
         self._contents = Contents([], {})
         self._bytes = 0
-        self._tasks = Counter[str]()
         self._column_types = ColumnTypes()
         self._distinct: dict[str, Layout] = {}
         self._own_labels: dict[str, set[str]] = defaultdict(set)
         self._labels: parquet.RowFile | None = None
-        self._findings = findings
         self.episode_labels = published_labels(build)
-        self.splitter = Splitter(build, findings)
+        self.splitter = Splitter(build, findings, self._unmet)
         self.totals = Totals(splits={name: [] for name in self.splitter.names})
+        self.totals.amounts.counts["split"] = dict.fromkeys(self.splitter.names, (0, 0))
         self.layouts: dict[str, Layout] = {}
         self.documents: dict[str, dict[str, object]] = {}
         self.moments: dict[str, dict[str, Summary]] = {}
         self.robots: dict[str, list[str]] = defaultdict(list)
-        self.shipped: dict[str, set[int]] = defaultdict(set)
+        self.eligible: dict[str, set[int]] = defaultdict(set)
         self.source_tasks: dict[str, set[str]] = defaultdict(set)
         self.trimmed_by: dict[str, set[str]] = defaultdict(set)
 
+        self.not_taken = not_taken(self._dataset, self._candidates(), findings) if self._dataset.is_sampled else {}
         shipping = [entry for entry, one in zip(build.plan.entries, build.summaries, strict=True) if one.ships]
         self._describes_robots, self._robots = describes_robots(build), dict[int, str]()
         records = map(build.whole_record, shipping if self._dataset.missing_cameras else ())
@@ -95,7 +107,7 @@ class Ordering:
         order = [entry.id for entry in build.plan.entries if entry.id in self.layouts]
         self.layouts = {record: self.layouts[record] for record in order}
         self.documents = {record: self.documents[record] for record in order}
-        self.heads = {record: self._heads[record] for record in order if self.shipped[record]}
+        self.heads = {record: self._heads[record] for record in order if record in self.totals.amounts.counts["record"]}
         self.videos: list[VideoFile] = self._packer.finish(self.layouts[order[0]].fps) if order else []
 
     def _turns(self) -> list[tuple[int, int | None]]:
@@ -107,6 +119,25 @@ class Ordering:
             elif record.payload is not None:
                 turns.append((place, None))
         return sorted(turns, key=lambda turn: (self._build.plan.entries[turn[0]].source, turn[1] or 0))
+
+    def _new_duplicates(self) -> Duplicates | None:
+        return Duplicates(self._build, self._findings) if self._dataset.drop_duplicates else None
+
+    def _candidates(self) -> Iterator[Candidate]:
+        """Goes through the episodes once before they are placed. Duplicates and splits are as without `take`."""
+        build, duplicates = self._build, self._new_duplicates()
+        for place, look in self._turns():
+            record = build.whole_record(entry := build.plan.entries[place])
+            self.splitter.start_record(Payload.model_validate(record.payload).held_out)
+            for part in parts_of(build.plan.results, record):
+                for episode in self._of_turn(record, part.episodes, look):
+                    is_duplicate = duplicates and duplicates.reason_against(place, episode)
+                    if not is_duplicate and self.splitter.choose(entry, episode) == TRAIN:
+                        yield Candidate(record.id, episode.number, entry.source, episode.split_group, episode.tasks[0])
+
+    def _of_turn(self, record: Record, episodes: list[EpisodeRow], look: int | None) -> list[EpisodeRow]:
+        unmet = self._unmet.get(record.id, {})
+        return [episode for episode in episodes if look in (None, episode.number) and episode.number not in unmet]
 
     def _note_record(self, record: Record) -> None:
         assert record.payload
@@ -171,20 +202,20 @@ class Ordering:
             self._bytes += size
             episode.position = position
             self._place(self._build.plan.entries[place], record, part, episode)
-            self._count(episode)
+            self._count(part.layout, episode)
             self._contents.episodes.append(episode)
 
     def _released(self, place: int, record: Record, episodes: list[EpisodeRow], look: int | None) -> set[int]:
-        """Returns the numbers of the episodes of this turn that are no duplicates, and meet `where`."""
+        """Returns the numbers of the episodes of this turn that meet `where`, are no duplicates, and are taken."""
         released = set()
-        unwanted = self._cameras.left_out.get(record.id, {}) if self._cameras else {}
-        for kept in (kept for kept in episodes if look in (None, kept.number) and kept.number not in unwanted):
+        for kept in self._of_turn(record, episodes, look):
             self.source_tasks[record.id].update(kept.notes.get("source_tasks", kept.tasks))
             if self._duplicates and (reason := self._duplicates.reason_against(place, kept)):
                 self.totals.duplicates[episode_id(record.id, kept.number)] = reason
             else:
                 released.add(kept.number)
-        return released
+        self.eligible[record.id] |= released
+        return released.difference(self.not_taken.get(record.id, ()))
 
     def _place(self, entry: Entry, record: Record, part: Part, episode: EpisodeRow) -> None:
         """Fills in the gate's columns, and leaves only the notes that are published."""
@@ -204,7 +235,7 @@ class Ordering:
         episode.traces_sha256 = traces.sha256 if (traces := part.files.get(part.folder + TRACES)) else None
         if self._cameras:
             self._cameras.add_measures(record.id, episode)
-        episode.listed_tasks = self._number_texts(part.layout, episode.rows_sha256, episode)
+        episode.listed_tasks = self._number_texts(part.layout, episode)
         if self.totals.splits:
             episode.split = self.splitter.split(entry, episode)
             episode.has_named_split = bool(self.splitter.named(entry, episode))
@@ -216,15 +247,17 @@ class Ordering:
                 record, part, camera, clip, episode.frames, with_audio=with_audio
             )
 
-    def _count(self, episode: EpisodeRow) -> None:
+    def _count(self, layout: Layout, episode: EpisodeRow) -> None:
         totals = self.totals
         index = totals.end.episode + len(self._contents.episodes)
         if episode.split:
             totals.splits[episode.split].append(index)
         if episode.robot:
             totals.episodes_of_robots.setdefault(episode.robot, []).append(index)
-        self.shipped[episode.record].add(episode.number)
-        self._tasks.update(episode.tasks)
+        frames_of_tasks = {episode.tasks[0]: episode.frames}
+        if len(episode.tasks) > 1:
+            frames_of_tasks = Counter(self._texts_of(layout, episode)[TASK_COLUMN].to_pylist())
+        totals.amounts.add(episode, frames_of_tasks, episode.robot or layout.robot_type)
         totals.has_dropped_ticks |= "dropped_ticks" in episode.notes
         totals.has_timed_streams |= bool(episode.streams)
         totals.largest_shift = max(totals.largest_shift, episode.notes.get(TIME_SHIFT, 0))
@@ -236,15 +269,19 @@ class Ordering:
         for psnr in (clip.psnr for clip in episode.clips.values() if clip.psnr is not None):
             totals.worst_psnr = min(psnr, totals.worst_psnr or psnr)
 
-    def _number_texts(self, layout: Layout, rows: str, kept: EpisodeRow) -> list[str]:
+    def _texts_of(self, layout: Layout, kept: EpisodeRow) -> pa.Table:
+        rows = kept.rows_sha256
+        if self._labels is None or self._labels.name != rows:
+            self._labels = parquet.RowFile(self._build.plan.results.stored(rows), rows, list(layout.labels))
+        return self._labels.slice(kept.rows)
+
+    def _number_texts(self, layout: Layout, kept: EpisodeRow) -> list[str]:
         """Numbers texts in order of first appearance. Returns the tasks to list for the episode."""
         listed: list[str] = []
         for column, table in layout.labels.items():
             texts = kept.tasks
             if column != TASK_COLUMN:
-                if self._labels is None or self._labels.name != rows:
-                    self._labels = parquet.RowFile(self._build.plan.results.stored(rows), rows, list(layout.labels))
-                texts = self._labels.slice(kept.rows)[column].unique().drop_null().to_pylist()
+                texts = self._texts_of(layout, kept)[column].unique().drop_null().to_pylist()
             known = self.totals.texts.setdefault(table, {})
             self._contents.texts.setdefault(table, {}).update(
                 {text: known.setdefault(text, len(known)) for text in texts}
@@ -284,7 +321,6 @@ class Ordering:
         self._bytes = 0
 
     def save(self) -> None:
-        self.totals.tasks = self._tasks
         self._build.save("order/heads", self.heads)
         self._build.save("order/videos", self.videos)
         self._build.save("order/totals", self.totals)

@@ -1,7 +1,6 @@
 """Reads the staged release back, and compares it with what the records noted of their sources."""
 
 import itertools
-from collections import Counter
 from typing import Any
 
 import pyarrow.compute as pc
@@ -71,8 +70,13 @@ def prove(build: Build, findings: Findings) -> Proof:
     features, examined = feature_proofs(order), _examined(build, layout, counts)
     validation |= add_claims(order, features, examined)
     validation |= add_camera_claims(build, order, examined)
-    if any(level.where for level in build.plan.levels):
-        examined.not_checked.insert(0, "which episodes `where` chose; provenance/episodes.csv lists the others")
+    choosers = ["`where`"] * any(level.where for level in build.plan.levels) + [
+        "`take`"
+    ] * build.plan.dataset.is_sampled
+    if choosers:
+        examined.not_checked.insert(
+            0, f"which episodes {' and '.join(choosers)} chose; provenance/episodes.csv lists the others"
+        )
     if originals:
         examined.highlights.append(f"Near-duplicates of an earlier episode: {len(originals):,}.")
     if totals.largest_drift:
@@ -91,7 +95,7 @@ def prove(build: Build, findings: Findings) -> Proof:
         examined.highlights.append(
             f"Splits: {', '.join(f'{len(members):,} {name}' for name, members in totals.splits.items())}."
         )
-    card = {"header": CARD_HEADER, "layout": layout, "splits": list(totals.splits), "tasks": Counter(totals.tasks)}
+    card = {"header": CARD_HEADER, "layout": layout, "splits": list(totals.splits), "amounts": totals.amounts}
     card |= {"formulas": validation["formulas"], "robots": totals.robots, "robots_episodes": totals.episodes_of_robots}
     return Proof(
         examined,

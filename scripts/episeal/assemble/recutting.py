@@ -1,6 +1,7 @@
 """Cuts pictures out of a record's video files at the gate, where only the gate can know that they must go.
 
-That concerns the episodes that `drop_duplicates` leaves out, and archived records whose videos are not described.
+That concerns the episodes that `take`, `drop_duplicates` and some clauses of `where` leave out, and archived records
+whose videos are not described. Packets are copied, unless an episode does not start on a keyframe.
 """
 
 from collections import defaultdict
@@ -16,7 +17,7 @@ from episeal.convert.payload import Part, StoredVideo
 from episeal.model.codes import Code
 from episeal.model.episode import Window
 from episeal.model.episode_row import Clip, EpisodeRow
-from episeal.model.findings import BadInputError, ProofError, UserError
+from episeal.model.findings import BadInputError, Findings, ProofError, UserError
 from episeal.model.layout import Layout
 from episeal.runtime.progress import log
 from episeal.storage.store import StoredFiles
@@ -25,6 +26,7 @@ from episeal.video.decode import decode, pictures_at
 from episeal.video.packets import Packets
 from episeal.video.proved import encode_proved, second_generation
 from episeal.work.build import Build
+from episeal.work.carrying import AUDIO, SOUND_TRACK
 
 RECUT = "recut.json"
 
@@ -39,8 +41,9 @@ class _Recut(BaseModel):
 class Recutter:
     """`keys` are the cache entries that the release needs."""
 
-    def __init__(self, build: Build) -> None:
+    def __init__(self, build: Build, findings: Findings) -> None:
         self._build, self.keys = build, list[str]()
+        self._findings = findings
 
     def without_strays(self, record_id: str, part: Part, numbers: set[int]) -> Part:
         """Returns the part with files that hold no other pictures than those episodes'."""
@@ -76,9 +79,15 @@ class Recutter:
             stored.write(RECUT, _recut(packets, part.layout, camera, episodes, stored))
             build.cache.put(key, states := stored.states)
         recut = _Recut.model_validate_json(build.cache.path(states[RECUT]).read_bytes())
+        if part.videos[name].stream.has_audio and build.carriers[record_id].takes(AUDIO, SOUND_TRACK):
+            message = f"`carry` has `audio`, and the video of `{camera}` must be cut, which loses its sound"
+            self._findings.add(Code.CARRY_LOST, message, record=record_id)
         part.files = part.files | states
         part.videos |= recut.videos
         for kept in episodes:
+            if recut.clips[kept.number].packets != kept.clips[camera].packets:
+                message = f"`{camera}` was re-encoded"
+                self._findings.add(Code.VIDEO_REENCODED, message, record=record_id, episode=kept.number)
             kept.clips[camera] = recut.clips[kept.number]
 
 

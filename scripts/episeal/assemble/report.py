@@ -1,7 +1,7 @@
 """What report.html shows of episodes: images, lengths, tasks, channels and statistics."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -31,7 +31,6 @@ from episeal.work.build import Build
 PICTURE_BYTES = 7 * 2**20
 EPISODES_LISTED = 10_000
 EPISODES_TIMED = 500
-TASKS_LISTED = 2000
 EPISODES_PICTURED = 1000
 CHANNELS_DRAWN = 600
 LENGTH_BINS = 30
@@ -70,7 +69,9 @@ def report(build: Build, findings: list[Finding], release: Path | None) -> dict[
             "max": most,
             "median": float(np.median(lengths)),
         },
-        "tasks": Counter(order.totals.tasks).most_common(TASKS_LISTED),
+        "frame_count": order.totals.end.row,
+        "amounts": order.totals.amounts,
+        "fps": order.totals.layout and order.totals.layout.fps,
         "features": list(_features(build, order, release)) if release else [],
         "cameras": camera_timings(build, order) if release else {},
         "rig": _rig(build) if release else {},

@@ -23,7 +23,8 @@ class Splitter:
     Episodes with equal values, such as the looks of one episode, form a group. Only a named split can divide a group.
     """
 
-    def __init__(self, build: Build, findings: Findings) -> None:
+    def __init__(self, build: Build, findings: Findings, unmet: dict[str, dict[int, str]]) -> None:
+        """`unmet` has the episodes that `where` leaves out at the gate, by record."""
         self._dataset, self._findings = build.plan.dataset, findings
         self._shares, self._drawn = self._dataset.shares, list[str]()
         self._of_records = self._by_records([entry.id for entry in build.plan.entries], build.plan.excluded)
@@ -44,6 +45,7 @@ class Splitter:
                 for entry, _ in pairs
                 for part in parts_of(build.plan.results, build.whole_record(entry))
                 for kept in part.episodes
+                if kept.number not in unmet.get(entry.id, ())
             )
 
     def _note_held_out_groups(self, build: Build) -> None:
@@ -95,10 +97,15 @@ class Splitter:
         own = [entry.decisions.get(kept.number), *(entry.decisions.values() if kept.look else ())]
         return next((one.split for one in own if one and one.split), self._of_records.get(entry.id))
 
-    def split(self, entry: Entry, kept: EpisodeRow) -> str:
+    def choose(self, entry: Entry, kept: EpisodeRow) -> str:
         if not (chosen := self.named(entry, kept) or self._of_groups.get(kept.split_group)):
             self._drawn.append(kept.split_group)
             chosen = split_of(kept.split_group, self._shares, self._dataset.seed)
+        return chosen
+
+    def split(self, entry: Entry, kept: EpisodeRow) -> str:
+        """Chooses the split of a released episode, and notes what is to be reported of it."""
+        chosen = self.choose(entry, kept)
         if chosen == TRAIN and kept.number in self._in_source:
             self._moved_to_train.append(episode_id(entry.id, kept.number))
         if self._can_divide_groups:

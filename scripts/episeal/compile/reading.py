@@ -6,6 +6,7 @@ from episeal import ops
 from episeal.compile.dropping import Dropping
 from episeal.formats.reading import Reading
 from episeal.model.findings import Findings
+from episeal.model.number_ranges import NumberRanges
 from episeal.model.scope import Scope
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
@@ -17,8 +18,8 @@ def relabelling(source: Source) -> ops.Relabel:
 
 def compile_selection(source: Source, dataset: Dataset) -> ops.Selection:
     return ops.Selection(
-        chosen=None if source.episodes is None else frozenset(source.episodes),
-        excluded=frozenset(source.exclude_episodes),
+        chosen=None if source.episodes is None else NumberRanges(source.episodes),
+        excluded=NumberRanges(source.exclude_episodes),
         clauses=(*source.clauses, *dataset.clauses),
         sheet=source.from_sheet,
         min_frames=dataset.min_frames,

@@ -10,6 +10,7 @@ from episeal.convert.payload import SAMPLES, ConvertedPart
 from episeal.formats import format_for
 from episeal.formats.rlds import folder as rlds_folder
 from episeal.model.episode import Recording
+from episeal.model.number_ranges import NumberRanges
 from episeal.model.record import (
     EPISODES,
     PART,
@@ -56,11 +57,10 @@ def _by_frames(job: Job, read: Recording) -> list[list[int]]:
 
 def _settings_for(source: Source, numbers: list[int]) -> Source:
     """Returns the settings without those for other episodes, so that editing them does not change this part's key."""
-    own = set(numbers)
     return source.model_copy(
         update={
-            "episodes": None if source.episodes is None else sorted(own.intersection(source.episodes)),
-            "exclude_episodes": sorted(own.intersection(source.exclude_episodes)),
+            "episodes": None if source.episodes is None else NumberRanges(source.episodes).among(numbers),
+            "exclude_episodes": NumberRanges(source.exclude_episodes).among(numbers),
             "relabel": {number: source.relabel[number] for number in numbers if number in source.relabel},
             "from_sheet": source.from_sheet.only(numbers),
         }

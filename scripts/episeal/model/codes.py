@@ -50,6 +50,8 @@ class Code(CodeDefinition, Enum):
     SPLIT_EMPTY = ("split.empty", WARNING, "A split has no episode.", "Add episodes, or change `splits` or `seed`.")
     SPLIT_LEAK = ("split.near_duplicate", WARNING, "An episode nearly repeats one of another split.",
                   "Drop one of them in the review sheet, or give both the same `set_split`.")
+    TAKE_SHORT = ("take.short", DOUBT, "`take` asks for more training episodes than there are.",
+                  "Lower `take`, or add episodes. Looks and duplicates count as one.")
     REVIEW_RANGE = ("review.range", FAULT, "The review sheet keeps frames that an episode does not have.",
                     "Correct `keep_from` and `keep_to`. They count the source's frames, from 0.")
     LABEL_BLANK = ("review.blank_label", WARNING, "The recipe reads a blank label. A blank flag counts as false.",

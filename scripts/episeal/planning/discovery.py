@@ -157,7 +157,7 @@ def _format_mistakes(source: Source, known: Format, is_campaign: bool) -> Iterat
         suitable = [key for key in suitable if key not in CAMPAIGN_CHOICES]
         what = "one simulator episode"
     for key in source.given:
-        if key not in (*COMMON_KEYS, *Shaping.model_fields, "per_record", *suitable):
+        if key not in (*COMMON_KEYS, *Shaping.model_fields, "per_record", "take", *suitable):
             yield Mistake((key,), f"`{key}` means nothing for {what}, whose own keys are: {', '.join(suitable)}")
     if not issubclass(known.settings, DescribedSettings) and isinstance(source.task, Lookup):
         yield Mistake(("task",), f"the `task` of {what} is a text. A `file` goes with features that have one.")

@@ -10,6 +10,7 @@ from episeal.recipe.dataset import EPISODE_FIELDS, Dataset
 from episeal.recipe.descriptors import Check
 from episeal.recipe.pictures import PICTURE_KEYS
 from episeal.recipe.source import Source
+from episeal.recipe.transforms import Transforms
 from episeal.storage.plan import Entry, Plan
 
 # Raise a stage's version when it would write other bytes, or judge its input otherwise.
@@ -25,7 +26,17 @@ def record_settings(dataset: Dataset, source: Source) -> dict[str, dict[str, Any
     of_dataset = {key: value for key, value in dataset.given.items() if key in DATASET_KEYS_OF_A_RECORD}
     depth = {"check": dataset.check.video} if dataset.kind == "lerobot" else {}
     of_checks = {f"check.{name}": settings for name, settings in dataset.check.of_plugins.items()}
-    return {"source": source.settings, "dataset": of_dataset | depth | of_checks}
+    return {
+        "source": _before_gate(source.settings, source),
+        "dataset": _before_gate(of_dataset, dataset) | depth | of_checks,
+    }
+
+
+def _before_gate(settings: dict[str, Any], level: Transforms) -> dict[str, Any]:
+    """A `where` that only the gate reads converts nothing. Its labels would be checked in the conversion."""
+    if all(clause.waits_for_gate and not clause.labels for clause in level.clauses):
+        return {key: value for key, value in settings.items() if key != "where"}
+    return settings
 
 
 def settings_key(settings: dict[str, dict[str, Any]]) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from episeal.checks.seal import read_manifest
 from episeal.model.findings import BadInputError
 from episeal.model.manifest import SourceEntry, episode_id
+from episeal.model.number_ranges import Listed, NumberRanges
 from episeal.model.record import EpisodeOutcome, Record, digest_of
 from episeal.model.source_fingerprint import checksum_in
 from episeal.recipe.review_sheet import Decision
@@ -62,7 +63,13 @@ def is_unknown(fingerprint: str) -> bool:
     return fingerprint.startswith(UNKNOWN)
 
 
-def choices_of(plan: Plan) -> Iterator[Choice]:
+def _named(listed: Sequence[Listed], record: Record | None) -> list[int]:
+    """A range names only the episodes that there are."""
+    present = [episode.number for episode in record.episodes] if record and listed else []
+    return sorted({*NumberRanges(listed).among(present), *(number for number in listed if isinstance(number, int))})
+
+
+def choices_of(plan: Plan, records: dict[str, Record]) -> Iterator[Choice]:
     rows = {entry.id: entry.decisions for entry in plan.entries} | plan.other_decisions
     for record, decisions in rows.items():
         for number, decision in decisions.items():
@@ -72,9 +79,10 @@ def choices_of(plan: Plan) -> Iterator[Choice]:
         source = plan.dataset.sources[entry.source]
         levels = [source, *source.overrides_of(entry.id).values()]
         chosen = next((level.episodes for level in reversed(levels) if level.episodes is not None), ())
-        for number in sorted(set(chosen)):
+        for number in _named(chosen, records.get(entry.id)):
             yield Choice(entry.id, number, "episodes", digest_of("episodes"))
-        for number in sorted({number for level in levels for number in level.exclude_episodes}):
+        excluded = [listed for level in levels for listed in level.exclude_episodes]
+        for number in _named(excluded, records.get(entry.id)):
             yield Choice(entry.id, number, "exclude_episodes", digest_of("exclude_episodes"))
         for number, task in {number: task for level in levels for number, task in level.relabel.items()}.items():
             yield Choice(entry.id, number, "relabel", digest_of(["relabel", task]), task=task)
@@ -133,7 +141,7 @@ class Placement:
     def __init__(self, plan: Plan, records: Sequence[Record], remembered: Bindings) -> None:
         self._plan, self._remembered = plan, remembered
         self._records = {record.id: record for record in records}
-        self.choices = list(choices_of(plan))
+        self.choices = list(choices_of(plan, self._records))
         self._bound = {(one.record, one.number, one.says): one for one in remembered.decisions}
         self._wanted = {(one.says, checksum_in(one.meant.fingerprint)) for one in remembered.decisions}
         self._unread = cache(lambda record_id: _unread_in(self._records.get(record_id)))

@@ -9,10 +9,15 @@ from typing import Any
 from episeal.formats.arrays import HDF5, SUCCESS, ZARR
 from episeal.formats.folders import FOLDERS
 from episeal.formats.folders.layouts import layout_for, with_layout
+from episeal.model.codes import CODES
+from episeal.model.episode_warnings import OF_A_RELEASE
+from episeal.model.findings import IN_A_BUILD
 from episeal.model.manifest import LABEL
 from episeal.model.names import suggestion
+from episeal.model.number_ranges import ends_of
 from episeal.planning.discovery import Discovery, Found
-from episeal.recipe.conditions import check_condition
+from episeal.recipe import plugins
+from episeal.recipe.conditions import check_condition, check_warnings
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.labels import FromSheet
 from episeal.recipe.mistakes import Location, Mistake
@@ -35,7 +40,9 @@ def _on_top(source: Source, changes: dict[str, Any]) -> Source:
             value = {name: derived for name, derived in value.items() if name not in below} | below | value
         elif isinstance(value, dict):
             value = below | value
-        elif key in ("drop_features", "exclude_episodes", "accept"):
+        elif key == "exclude_episodes":
+            value = sorted(dict.fromkeys([*below, *value]), key=ends_of)
+        elif key in ("drop_features", "accept"):
             value = sorted({*below, *value})
         merged[key] = value
     return source.model_copy(update=merged)
@@ -92,6 +99,12 @@ def labels_of_sources(dataset: Dataset, discovery: Discovery, in_sheet: Collecti
     return names if discovery.found else needed
 
 
+def _codes_of_warnings() -> list[str]:
+    """A doubt that is accepted is a warning too."""
+    codes = [*CODES.values(), *(code for plugin in plugins.installed().working for code in plugin.codes)]
+    return [code.id for code in codes if IN_A_BUILD[code.gravity] == "warning" and code.id not in OF_A_RELEASE]
+
+
 def label_mistakes(dataset: Dataset, labels: dict[str, LabelColumn], of_sources: Collection[str]) -> Iterator[Mistake]:
     """Yield the mistakes in each `where`, and in formulas that read text labels. `labels` are the sheet's.
 
@@ -108,6 +121,8 @@ def label_mistakes(dataset: Dataset, labels: dict[str, LabelColumn], of_sources:
         try:
             if level.where:
                 check_condition(level.where, {name: column.kind for name, column in labels.items()}, of_sources)
+            for clause in level.clauses:
+                check_warnings(clause, _codes_of_warnings())
         except ValueError as error:
             names = [name for clause in level.clauses for name in clause.labels]
             is_unknown = bool(set(names).difference(labels, of_sources))

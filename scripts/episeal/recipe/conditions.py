@@ -6,14 +6,17 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from episeal.model.episode_warnings import NEEDS_MEASURE, OF_A_RELEASE, WARNINGS
 from episeal.model.manifest import LABEL
 from episeal.model.measures import CAMERA_MEASURES, Measures
 from episeal.model.names import suggestion
 from episeal.recipe.formulas import dotted_name, syntax_tree
 from episeal.recipe.labels import LabelKind
 
+RECORD = "record"
 KINDS = {"task": "text", "tasks": "list of text", "frames": "number", "seconds": "number"}
 KINDS |= dict.fromkeys(Measures._fields, "number") | {"camera_swapped": "flag"}
+KINDS |= {RECORD: "text", WARNINGS: "list of text"}
 ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 NUMERIC = ("number", "flag")
@@ -32,8 +35,25 @@ class Clause(NamedTuple):
 
     @property
     def camera_measures(self) -> frozenset[str]:
-        """A clause that has any is judged at the gate."""
-        return self.names.intersection(CAMERA_MEASURES)
+        """Those that it reads, or without which a warning that it asks for is never raised."""
+        implied = {NEEDS_MEASURE[code] for code in self.texts_for(WARNINGS) if code in NEEDS_MEASURE}
+        return self.names.intersection(CAMERA_MEASURES) | implied
+
+    @property
+    def waits_for_gate(self) -> bool:
+        """Records share parts whatever their ids are, and their warnings are complete only at the gate."""
+        return not self.names.isdisjoint((*CAMERA_MEASURES, RECORD, WARNINGS))
+
+    def texts_for(self, name: str) -> list[str]:
+        """Returns the texts that it looks for in a list of that name, or that it compares such a text with."""
+        texts = []
+        for node in (node for node in ast.walk(self.tree) if isinstance(node, ast.Compare)):
+            for comparison, pair in zip(node.ops, itertools.pairwise([node.left, *node.comparators]), strict=True):
+                is_substring = isinstance(comparison, ast.In | ast.NotIn) and KINDS[name] == "text"
+                for own, other in (pair, pair[::-1]):
+                    if getattr(own, "id", None) == name and (isinstance(other, ast.List) or not is_substring):
+                        texts += [str(leaf.value) for leaf in ast.walk(other) if isinstance(leaf, ast.Constant)]
+        return texts
 
 
 class _Names(ast.NodeTransformer):
@@ -73,6 +93,16 @@ def check_condition(text: str, labels: Mapping[str, LabelKind], of_sources: Coll
     for clause in parse_condition(text):
         needed = {name: kinds_needed(clause).get(name, "text") for name in sorted(of_sources)}
         _require(clause.tree, KINDS | needed | dict(labels), "flag")
+
+
+def check_warnings(clause: Clause, known: Collection[str]) -> None:
+    """Raises ValueError if it looks for a code that `warnings` can never have."""
+    for code in clause.texts_for(WARNINGS):
+        if code in OF_A_RELEASE:
+            cause = "as that depends on which episodes are kept"
+            raise ValueError(f"`warnings` cannot have `{code}` here, {cause}. {OF_A_RELEASE[code]}")
+        if code not in known:
+            raise ValueError(f"`{code}` is not the code of a warning: {suggestion(code, known)}")
 
 
 @functools.cache
@@ -120,6 +150,8 @@ def _evident_kind(node: ast.expr) -> str | None:
 def _require(node: ast.expr, kinds: dict[str, str], *wanted: str) -> str:
     if (kind := _kind_of(node, kinds)) not in wanted:
         hint = " Compare it with something." if wanted == ("flag",) else ""
+        if ast.unparse(node) == WARNINGS:
+            hint = """ Write `not warnings`, or a test such as `"quality.frozen" not in warnings`."""
         raise ValueError(
             f"`{ast.unparse(node):.80}` is {'a ' * (kind != 'text')}{kind}, where a {wanted[0]} is needed.{hint}"
         )
@@ -142,6 +174,8 @@ def _kind_of(node: ast.expr, kinds: dict[str, str]) -> str:
         case ast.BoolOp(_, operands):
             for operand in operands:
                 _require(operand, kinds, "flag")
+            return "flag"
+        case ast.UnaryOp(ast.Not(), ast.Name(name)) if name == WARNINGS:
             return "flag"
         case ast.UnaryOp(ast.Not(), operand):
             return _require(operand, kinds, "flag")

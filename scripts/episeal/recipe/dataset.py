@@ -29,6 +29,7 @@ from episeal.recipe.section import Name, NumberOrText, Section, Texts, as_list, 
 from episeal.recipe.source import COMMON_KEYS, Source
 from episeal.recipe.splits import TRAIN, SplitRule, Splits
 from episeal.recipe.stores import Preprocessing, StoredArray
+from episeal.recipe.taking import Take
 from episeal.recipe.transforms import Transforms
 
 KindName = Literal["lerobot", "fields", "zarr"]
@@ -55,6 +56,7 @@ KEYS_OF_KIND = {
         "join_videos",
         "missing_cameras",
         "splits",
+        "take",
         "seed",
         "exports",
         "hardware",
@@ -146,7 +148,10 @@ class Dataset(Transforms):
         None,
         description="Each split's share, as in `{train: 0.9, val: 0.1}`, or a rule. Shares divide the rest.",
     )
-    seed: int = Field(0, description="Changes which episodes go to which split.")
+    take: Take | None = Field(
+        None, description="A seeded sample of the training episodes: `50`, `25%` or `{per_task: 10}`."
+    )
+    seed: int = Field(0, description="Changes which episodes go to which split, and which `take` chooses.")
     export_entries: Exports = Field(
         [], alias="exports", description="Further formats of the release, each as a name or with its settings."
     )
@@ -240,6 +245,10 @@ class Dataset(Transforms):
     @property
     def split_rules(self) -> dict[str, SplitRule]:
         return {name: rule for name, rule in (self.splits or {}).items() if isinstance(rule, SplitRule)}
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.take is not None or any(source.take for source in self.sources)
 
     @property
     def split_names(self) -> list[str]:

@@ -11,8 +11,10 @@ def idle_settings(dataset: Dataset) -> Iterator[str]:
     conditions = {
         "max_skipped": (dataset.on_error == "skip", "without `on_error: skip`"),
         "seed": (
-            sum(map(bool, dataset.shares.values())) > 1 or any(rule.per_task for rule in dataset.split_rules.values()),
-            "without several shares, or `per_task`, in `splits`",
+            dataset.is_sampled
+            or sum(map(bool, dataset.shares.values())) > 1
+            or any(rule.per_task for rule in dataset.split_rules.values()),
+            "without `take`, or several shares or `per_task` in `splits`",
         ),
     }
     of_preprocessing = {

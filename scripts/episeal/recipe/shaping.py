@@ -1,8 +1,34 @@
 """The recipe's keys that change a source on its way into a release."""
 
-from pydantic import Field, NonNegativeInt
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
 
+from pydantic import BeforeValidator, Field, NonNegativeInt
+
+from episeal.model.number_ranges import Listed
 from episeal.recipe.transforms import Transforms
+
+# A word processor turns the hyphen into a dash.
+NUMBER_OR_RANGE = re.compile(r"\s*([0-9]{1,30})\s*(?:([-\u2010-\u2015\u2212])\s*([0-9]{1,30})?\s*)?")
+
+
+def _numbers_and_ranges(entry: Any) -> Iterator[Listed]:
+    for text in str(entry).split(","):
+        if not (parts := NUMBER_OR_RANGE.fullmatch(text)):
+            raise ValueError(f"`{entry!s:.60}` is neither an episode's number nor a range, such as `0-99` or `100-`")
+        first, dash, last = parts.groups()
+        if last and int(last) < int(first):
+            raise ValueError(f"the range `{text.strip()}` runs backwards. Write `{last}-{first}`")
+        yield f"{int(first)}-{int(last) if last else ''}" if dash else int(first)
+
+
+def _as_listed(given: Any) -> list[Listed]:
+    entries = given if isinstance(given, list | tuple) else [given]
+    return [listed for entry in entries for listed in _numbers_and_ranges(entry)]
+
+
+Numbers = Annotated[list[Listed], BeforeValidator(_as_listed, json_schema_input_type=list[Listed] | Listed)]
 
 
 class Shaping(Transforms):
@@ -10,8 +36,10 @@ class Shaping(Transforms):
 
     place = "under `per_record`"
 
-    episodes: list[NonNegativeInt] | None = Field(None, description="The numbers of the episodes to take.")
-    exclude_episodes: list[NonNegativeInt] = Field([], description="The numbers of episodes to leave out.")
+    episodes: Numbers | None = Field(
+        None, description="The episodes to keep, by numbers and ranges with both ends: `[0-99, 120, 200-]`."
+    )
+    exclude_episodes: Numbers = Field([], description="The episodes to leave out, likewise.")
     task: str | None = Field(None, min_length=1, description="The task of every episode.")
     tasks: dict[str, str] = Field({}, description="New task texts, by their old ones.")
     relabel: dict[NonNegativeInt, str] = Field({}, description="New tasks, by episode number.")

@@ -14,6 +14,7 @@ from episeal.recipe.mistakes import REQUIRED
 from episeal.recipe.reading import ReaderSettings
 from episeal.recipe.section import Name, NumberOrText, Refused, Texts
 from episeal.recipe.shaping import Shaping
+from episeal.recipe.taking import Take
 
 COMMON_KEYS = {"path", "name", "repo_id", "revision", "license", "archived", "carry"}
 
@@ -39,6 +40,7 @@ class Source(ReaderSettings, Shaping, Extensible):
         [],
         description="Attributes, unknown keys and episode columns to publish, by name or glob, and `audio` for sound.",
     )
+    take: Take | None = Field(None, description="A sample of its training episodes, as the dataset's `take` is of all.")
     per_record: dict[str, Shaping] = Field({}, description="Further changes for some of its records, by id or glob.")
 
     category: Name | None = Field(
@@ -75,5 +77,5 @@ class Source(ReaderSettings, Shaping, Extensible):
     @property
     def settings(self) -> dict[str, Any]:
         """The keys that say how to convert one of its records: not where it is, nor which others there are."""
-        unused = COMMON_KEYS | {"batches", "episode_list", "per_record", "constants"}
+        unused = COMMON_KEYS | {"batches", "episode_list", "per_record", "constants", "take"}
         return {key: value for key, value in self.given.items() if key not in unused}

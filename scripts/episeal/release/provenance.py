@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from episeal.model.episode_warnings import WARNINGS, EpisodeWarnings
 from episeal.model.findings import Finding, having, some
 from episeal.model.lazy import LazyList
 from episeal.model.manifest import (
@@ -99,7 +100,7 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
         "format_version": 1,
         "root": ".",
         "repo_id": plan.dataset.repo_id,
-        "sources": sum(record.ships for record in build.summaries),
+        "sources": sum(record.is_released for record in build.summaries),
         "excluded_datasets": excluded,
         **proof.validation,
         "proof": proof.features,
@@ -112,7 +113,8 @@ def write_provenance(build: Build, proof: Proof, of_release: list[Finding], payl
     recipe = {"format_version": 1} | published_recipe(plan.release_settings(), hidden)
     files.write_text(root / RECIPE, yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
     labels = build.load("labels", dict[str, dict[str, Label]]) if plan.dataset.kind == "lerobot" else {}
-    _write_episode_sheet(root / EPISODES, manifest, listing, labels)
+    of_left_out = build.load(WARNINGS, dict[str, list[str]]) if plan.dataset.kind == "lerobot" else {}
+    _write_episode_sheet(root / EPISODES, manifest, listing, labels, of_left_out)
     files.write_json(root / CROISSANT, described)
     files.write_text(root / "README.md", render_card(manifest, proof))
     return list(_gaps(build, described))
@@ -130,20 +132,33 @@ def _gaps(build: Build, described: dict[str, Any]) -> Iterator[str]:
 
 
 def _write_episode_sheet(
-    path: Path, manifest: Manifest, listing: EpisodeListing, labels: dict[str, dict[str, Label]]
+    path: Path,
+    manifest: Manifest,
+    listing: EpisodeListing,
+    labels: dict[str, dict[str, Label]],
+    of_left_out: dict[str, list[str]],
 ) -> None:
-    """Writes provenance/episodes.csv. The `labels` are listed for left-out episodes too."""
+    """Writes provenance/episodes.csv. The `labels` are listed for left-out episodes too.
+
+    `of_left_out` has the warnings of the episodes that the gate left out, which are not among the manifest's.
+    """
     further = listing.columns | dict.fromkeys(sorted({name for own in labels.values() for name in own}))
-    columns = [*EPISODE_COLUMNS, *further, *([FINGERPRINT] if manifest.kind == "lerobot" else [])]
+    columns = [*EPISODE_COLUMNS, *further, *([WARNINGS, FINGERPRINT] if manifest.kind == "lerobot" else [])]
     fingerprints, left_out = _of_sources(manifest)
+    warnings = EpisodeWarnings(manifest.findings)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(columns)
-        for record, number, row in listing.sheet_rows():
+        for index, (record, number, row) in enumerate(listing.sheet_rows()):
+            row[WARNINGS] = as_text(" ".join(warnings.of(record, number, index)))
             row[FINGERPRINT] = as_text(fingerprints[record].get(number))
             row.update(_as_texts(labels.get(episode_id(record, number), {})))
             writer.writerow(map(row.get, columns))
         for cells in left_out:
+            if name := cells.get("episode_id"):
+                cells[WARNINGS] = " ".join(
+                    of_left_out.get(name) or warnings.of(cells["record"], cells["source_episode"])
+                )
             row = _as_texts(cells | labels.get(cells.get("episode_id", ""), {}))
             writer.writerow(map(row.get, columns))
 

@@ -3,6 +3,7 @@
 import base64
 import functools
 import json
+import math
 import re
 import shlex
 from typing import Any
@@ -52,6 +53,9 @@ def _environment() -> Environment:
         "shell": shlex.quote,
         "data_url": data_url,
         "counted": counted,
+        "hours": lambda hours: (
+            f"{hours:,.2f}" if hours >= 1 or not hours else f"{hours:.{2 - math.floor(math.log10(hours))}f}"
+        ),
         "number": lambda value: "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}",
     }
     environment.tests["starting"] = str.startswith

@@ -87,7 +87,7 @@ def write_success(
     files.write_text(build.plan.folder / results.report.name, page)
 
     sizes = ", ".join(counted(number, noun) for noun, number in examined.counts.items())
-    records = counted(sum(record.ships for record in build.summaries), "record")
+    records = counted(sum(record.is_released for record in build.summaries), "record")
     lines = [f"{results.name}: sealed {sizes} from {records}."]
     if changes:
         lines.append(f"  Since {state.previous}: {changes}.")

@@ -9,7 +9,7 @@ from episeal.model.findings import LINES_SHOWN, Finding, Findings, UserError, ha
 from episeal.model.recipe_lines import recipe_line
 from episeal.model.record import Record
 from episeal.planning import keys
-from episeal.planning.episode_numbers import unknown_episodes, unknown_records
+from episeal.planning.episode_numbers import overlong_ranges, unknown_episodes, unknown_records
 from episeal.planning.misplaced_decisions import refuse_misplaced_decisions
 from episeal.planning.overwriting import refuse_overwriting, refuse_renamed_sources
 from episeal.recipe.idle_settings import idle_settings
@@ -56,6 +56,9 @@ def gate(task: Task) -> None:
     )
     for message in idle_settings(dataset):
         findings.add(Code.SETTING_UNUSED, message)
+    for entry, record in zip(plan.entries, build.records, strict=True):
+        for message in overlong_ranges(plan, entry, record):
+            findings.add(Code.SETTING_UNUSED, message)
     check_hub_licence(dataset.license, dataset.description, findings)
     for name, what in plan.passed_over.items():
         findings.add(Code.SOURCE_PASSED_OVER, f"`{name}` is {what}")
@@ -77,10 +80,11 @@ def gate(task: Task) -> None:
         )
     else:
         faults = []
+        of_records = build.findings_of_records()  # with those of the episodes that `where` or `take` will leave out
         release_steps(dataset.kind).admit(build, findings)
         _report_unused_carry(build, findings)
         _doubt_stale_columns(build, findings)
-        _report_unused_accept(build, findings)
+        _report_unused_accept(build, of_records, findings)
     if own := having("fault", findings):
         fail(build, list(findings), faults + own)
     build.save_withheld()
@@ -102,8 +106,8 @@ def _doubt_stale_columns(build: Build, findings: Findings) -> None:
             findings.add(Code.EPISODES_STALE, finding.message, record=finding.record)
 
 
-def _report_unused_accept(build: Build, findings: Findings) -> None:
-    used = {finding.code for finding in (*build.findings_of_records(), *findings) if finding.is_accepted}
+def _report_unused_accept(build: Build, of_records: list[Finding], findings: Findings) -> None:
+    used = {finding.code for finding in (*of_records, *findings) if finding.is_accepted}
     for code in sorted({code for level in build.plan.levels for code in level.accept} - used):
         findings.add(Code.SETTING_UNUSED, f"`accept` has `{code}`, which no record raises")
 

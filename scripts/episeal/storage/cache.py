@@ -1,10 +1,9 @@
 """Finished pieces of work, by cache key: video files and what is known of them, parts of records, and data files.
 
-All datasets of a project share it. A dataset copies each entry that it uses into its own folder, so that it depends
-on no other. With links, damage to one dataset's release could destroy another's last copy.
+All datasets of a project share it. A dataset links each file that it uses into its own store, so a variant takes
+little space, and nothing that another dataset removes or repairs is lost to it: files are replaced, never rewritten.
 """
 
-import shutil
 import threading
 from contextlib import suppress
 from functools import cached_property
@@ -36,6 +35,20 @@ class _Entry(BaseModel):
 def _load(results: Results, key: str) -> _Entry | None:
     entry = files.load_if_sound(_Entry, results.cached(key))
     return entry if entry and entry.sha256 == entry.digest(key) else None
+
+
+def _share_if_intact(original: Path, path: Path) -> bool:
+    """`path` has its checksum as its name. A damaged file never gets that name, and a user's link is not followed."""
+    if original.is_symlink():
+        return False
+    partial = files.partial_in(path.parent)
+    try:
+        files.share(original, partial)
+        if is_intact := files.has_hash(partial, path.name):
+            partial.replace(path)
+        return is_intact
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 class Cache:
@@ -86,16 +99,13 @@ class Cache:
         self.put(key, {}, content.model_dump_json())
 
     def _take_from(self, other: Results, key: str) -> dict[str, FileState] | None:
-        """Copy another dataset's entry into this one. Its files are hashed, as only that dataset's audits know them."""
+        """Add another dataset's entry to this one. Its files are hashed, as only that dataset's audits know them."""
         if (entry := _load(other, key)) is None:
             return None
         states = {}
         for name, state in entry.files.items():
             path = self.path(state)
-            if not path.exists():
-                with files.replacing(path) as partial:
-                    shutil.copy(other.stored(state.sha256), partial)
-            if not files.has_hash(path, state.sha256):
+            if not (files.has_hash(path, state.sha256) or _share_if_intact(other.stored(state.sha256), path)):
                 return None
             states[name] = files.state_of(path, sha256=state.sha256)
         self.put(key, states, entry.note)

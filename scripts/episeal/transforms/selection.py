@@ -12,12 +12,13 @@ from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes
 from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.episode_row import EpisodeRow
+from episeal.model.episode_warnings import WARNINGS
 from episeal.model.findings import BadInputError
 from episeal.model.manifest import LABEL
 from episeal.model.measures import Measures
 from episeal.model.record import BY_NUMBER
 from episeal.ops import Selection
-from episeal.recipe.conditions import Clause, kinds_needed
+from episeal.recipe.conditions import RECORD, Clause, kinds_needed
 from episeal.recipe.labels import BLANKS, FromSheet, Label
 from episeal.recipe.source_labels import label_for
 from episeal.statistics.motion import Signals, motion_of
@@ -87,27 +88,35 @@ def _names(episode: Episode | EpisodeRow, fps: float, measures: Measures) -> dic
 
 
 def unmet_condition(episode: Episode, recording: Recording, selection: Selection) -> str | None:
-    """Return why a transformed episode fails `where`, if it does. Clauses on cameras wait for the gate."""
+    """Return why a transformed episode fails `where`, if it does. Some clauses wait for the gate."""
     if not (clauses := selection.clauses):
         return None
     layout = recording.layout
     measures = Measures()
-    if any(clause.names.intersection(Measures._fields) and not clause.camera_measures for clause in clauses):
+    if any(clause.names.intersection(Measures._fields) and not clause.waits_for_gate for clause in clauses):
         with np.errstate(all="ignore"):  # values that are not finite are reported later
             measures = motion_of(episode, Signals.of(layout), layout.fps).measures
     names = _names(episode, layout.fps, measures)
     for clause in clauses:
         labels = _labels(clause, episode.number, recording, selection.sheet)  # one that is unfit is a fault here
-        if not clause.camera_measures and (why := _unmet(clause, names | labels)):
+        if not clause.waits_for_gate and (why := _unmet(clause, names | labels)):
             return why
     return None
 
 
-def unmet_by_cameras(episode: EpisodeRow, fps: float, labels: Mapping[str, Label], selection: Selection) -> str | None:
-    """Return why an episode fails a clause on its cameras, if it does. `labels` are its source's."""
-    names = _names(episode, fps, episode.measures or Measures())
+def unmet_at_gate(
+    episode: EpisodeRow,
+    fps: float,
+    selection: Selection,
+    *,
+    record: str,
+    labels: Mapping[str, Label],
+    warnings: list[str],
+) -> str | None:
+    """Return why an episode fails a clause that waits for the gate, if it does. `labels` are its source's."""
+    names = _names(episode, fps, episode.measures or Measures()) | {RECORD: record, WARNINGS: warnings}
     given = {name.removeprefix(LABEL): value for name, value in labels.items()}
-    for clause in (clause for clause in selection.clauses if clause.camera_measures):
+    for clause in (clause for clause in selection.clauses if clause.waits_for_gate):
         if why := _unmet(clause, names | _label_values(clause, episode.number, selection.sheet, given)):
             return why
     return None

@@ -62,6 +62,11 @@ class RecordSummary(BaseModel):
     not_carried: list[str]
     licences: dict[str, FileState]
 
+    @property
+    def is_released(self) -> bool:
+        """The gate may leave out all the episodes of a record that ships."""
+        return self.ships and (self.kept > 0 or not self.filters)
+
     @classmethod
     def of(cls, record: Record, identity: str) -> "RecordSummary":
         payload = record.payload or {}
@@ -165,6 +170,8 @@ class Build:
 
     def leave_out(self, reasons: dict[str, dict[int, str]]) -> None:
         """Lists episodes as filtered, although their records hold them. `reasons` are by record and then by number."""
+        if not reasons:
+            return
         records = list(self.records)
         for place, (entry, record) in enumerate(zip(self.plan.entries, records, strict=True)):
             if not (own := reasons.get(record.id)):

@@ -225,9 +225,9 @@ class _Reader:
     def episodes(self, numbers: list[int] | None = None) -> Iterator[Episode]:
         """Yields the episodes. Those that the source's `episodes` key omits are not read."""
         selection, ends = self.reading.selection, [shard.episodes.stop for shard in self.shards]
-        chosen = None if selection.chosen is None else selection.chosen | selection.excluded
+        chosen, excluded = selection.chosen, selection.excluded
         asked = range(sum(ends[-1:])) if numbers is None else numbers
-        wanted = (number for number in asked if chosen is None or number in chosen)
+        wanted = (number for number in asked if chosen is None or number in chosen or number in excluded)
         for index, own in itertools.groupby(wanted, partial(bisect.bisect_right, ends)):
             yield from self._of_shard(self.shards[index], list(own))
 
