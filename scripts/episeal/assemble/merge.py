@@ -90,6 +90,8 @@ def merge(build: Build) -> None:
         files.write_json(build.staging / ROBOTS, robots.described(totals.robots, totals.episodes_of_robots))
     for function in (level.transform for level in build.plan.levels if level.transform):
         files.write_text(build.staging / function.copy_in_release, function.text)
+    for name, text in {urdf.copy_in_release: urdf.text for urdf in build.plan.urdfs}.items():
+        files.write_text(build.staging / name, text)
     write_bake(build, order)
 
 

@@ -12,7 +12,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import Episode
 from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import Layout
-from episeal.recipe.rig import Agreement, Check
+from episeal.recipe.rig import Agreement, Check, Expression, Selection
 
 FLAG_IS_SET = 0.5
 
@@ -28,8 +28,8 @@ class Side(NamedTuple):
     rows_ahead: int = 0
 
 
-FormulaSide = Callable[[str, Layout, str], Side]
-"""Takes a formula, the layout, and the formula's place in the recipe."""
+FormulaSide = Callable[[Selection | Expression, Layout, str], Side]
+"""Takes channels or a formula, the layout, and their place in the recipe."""
 
 
 def _errors(kind: str, a: Side, b: Side, episode: Episode) -> NDArray[np.float64]:
@@ -50,12 +50,12 @@ class RigChecks:
     def __init__(self, check: Check, layout: Layout, formula_side: FormulaSide) -> None:
         self._check, self._layout, self._formula_side = check, layout, formula_side
         self.features: set[str] = set()  # those that the checks read
-        self._flags = {name: self._picker(flag.value, f"flags.{name}") for name, flag in check.flags.items()}
+        self._flags = {name: self._picker(flag, f"flags.{name}") for name, flag in check.flags.items()}
         self._pairs = {
             name: self._pair(agreement, f"agreements.{name}") for name, agreement in check.agreements.items()
         }
         self._diagnostics = {
-            (camera, name): self._picker(diagnostic.value, f"cameras.{camera}.{name}")
+            (camera, name): self._picker(diagnostic, f"cameras.{camera}.{name}")
             for camera, diagnostics in check.cameras.items()
             for name, diagnostic in diagnostics.items()
         }
@@ -66,20 +66,20 @@ class RigChecks:
         self._worst: dict[Any, tuple[float, int]] = {}
         self._values: dict[tuple[str, str], list[NDArray[np.float64]]] = defaultdict(list)
 
-    def _side(self, formula: str, where: str) -> Side:
-        side = self._formula_side(formula, self._layout, f"check.{where}")
+    def _side(self, given: Selection | Expression, where: str) -> Side:
+        side = self._formula_side(given, self._layout, f"check.{where}")
         self.features |= side.features
         return side
 
-    def _picker(self, formula: str, where: str) -> Pick:
-        side = self._side(formula, where)
+    def _picker(self, given: Selection, where: str) -> Pick:
+        side = self._side(given, where)
         if not side.features:
-            raise BadInputError(Code.RIG_CHANNELS, f"check.{where}: `{formula}` reads no feature")
+            raise BadInputError(Code.RIG_CHANNELS, f"check.{where}: `{given.value}` reads no feature")
         return side.pick
 
     def _pair(self, agreement: Agreement, where: str) -> tuple[Side, Side]:
-        a = self._side(agreement.a.value, f"{where}.a")
-        b = self._side(agreement.b.value, f"{where}.b")
+        a = self._side(agreement.a, f"{where}.a")
+        b = self._side(agreement.b, f"{where}.b")
         needed = rotations.WIDTHS.get(agreement.kind, a.width)
         if (a.width, b.width) != (needed, needed):
             message = f"check.{where}: a has {a.width} channels and b {b.width}; both need {needed}"

@@ -3,6 +3,7 @@
 import ast
 import functools
 import itertools
+import json
 import keyword
 import re
 from collections.abc import Mapping
@@ -24,6 +25,7 @@ FUNCTIONS = {
     "feature": "name",
     "first": "x",
     "flatten": "x",
+    "forward": "joints urdf link names?",
     "maximum": "x y",
     "minimum": "x y",
     "next": "x",
@@ -51,11 +53,15 @@ QUOTE = "Between { and }, YAML ends a value at a comma, so put the formula in qu
 
 
 class Formula(NamedTuple):
-    """A parsed formula, which reads `names` and calls `functions`. In `tree`, a feature is one `ast.Name`."""
+    """A parsed formula, which reads `names` and calls `functions`. In `tree`, a feature is one `ast.Name`.
+
+    `links` has the file and the link of each `forward`.
+    """
 
     tree: ast.expr
     names: frozenset[str]
     functions: frozenset[str]
+    links: frozenset[tuple[str, str]]
 
     def rows_ahead(self, of_names: Mapping[str, int]) -> int:
         """Returns how many rows the formula looks ahead, given how far the features that it reads already do."""
@@ -111,7 +117,8 @@ def syntax_tree(text: str) -> ast.expr:
 def parse_formula(text: str) -> Formula:
     """Parses a formula. Raises ValueError with the cause."""
     parser = _Parser()
-    return Formula(parser.value(syntax_tree(text), 0), frozenset(parser.names), frozenset(parser.functions))
+    tree = parser.value(syntax_tree(text), 0)
+    return Formula(tree, frozenset(parser.names), frozenset(parser.functions), frozenset(parser.links))
 
 
 def reference_to(feature: str) -> str:
@@ -132,6 +139,16 @@ def substituted(formula: str, replacements: Mapping[str, str]) -> str:
     return re.sub(reference, replaced, formula)
 
 
+def with_files(formula: str, paths: Mapping[str, str]) -> str:
+    """Returns a formula with other paths in place of those that `forward` is given."""
+    as_parsed = formula.replace("\n", " ").strip()
+    calls = [node for node in ast.walk(syntax_tree(formula)) if isinstance(node, ast.Call)]
+    files = [call.args[1] for call in calls if dotted_name(call.func) == "forward"]
+    by_literal = {str(ast.get_source_segment(as_parsed, file)): paths[ast.literal_eval(file)] for file in files}
+    literals = "|".join(map(re.escape, by_literal))
+    return re.sub(literals, lambda found: json.dumps(by_literal[found[0]], ensure_ascii=False), as_parsed)
+
+
 def _is_text(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
@@ -150,6 +167,7 @@ class _Parser:
     def __init__(self) -> None:
         self.names: set[str] = set()
         self.functions: set[str] = set()
+        self.links: set[tuple[str, str]] = set()
 
     def value(self, node: ast.expr, depth: int) -> ast.expr:
         if depth > limits.FORMULA_DEPTH.value:
@@ -205,11 +223,24 @@ class _Parser:
                 raise ValueError('`feature` takes a name in quotes, as in `feature("odd name")`')
             return self._feature(ast.literal_eval(node.args[0]))
         self.functions.add(name)
+        if name == "forward":
+            return ast.Call(ast.Name(name), [self.value(node.args[0], depth + 1), *self._robot(*node.args[1:])], [])
         arguments = [
             _rotation_form(argument) if parameter.endswith("form") else self.value(argument, depth + 1)
             for argument, parameter in zip(node.args, itertools.chain(parameters, itertools.repeat("")), strict=False)
         ]
         return ast.Call(ast.Name(name), arguments, [])
+
+    def _robot(self, file: ast.expr, link: ast.expr, names: ast.expr | None = None) -> list[ast.expr]:
+        """Returns the constant arguments of `forward`."""
+        if not (_is_text(file) and _is_text(link)):
+            raise ValueError('`forward` takes a file and a link in quotes, as in `forward(x, "arm.urdf", "tool0")`')
+        self.links.add((ast.literal_eval(file), ast.literal_eval(link)))
+        if names is None:
+            return [file, link]
+        if not (isinstance(names, ast.List) and names.elts and all(map(_is_text, names.elts))):
+            raise ValueError('the last argument of `forward` names each channel\'s joint, as in `["pan", "lift"]`')
+        return [file, link, ast.Constant(ast.literal_eval(names))]
 
 
 def _rotation_form(node: ast.expr) -> ast.expr:

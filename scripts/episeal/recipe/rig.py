@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from episeal.recipe.extensible import NamesChecks
 from episeal.recipe.formulas import parse_formula, reference_to
 from episeal.recipe.section import Section
+from episeal.recipe.urdf import Urdf
+from episeal.recipe.with_formula import WithFormula
 
 
 class Selection(Section):
@@ -35,6 +37,10 @@ class Selection(Section):
         flat = f"flatten({reference_to(self.feature)})"
         return f"{flat}[{self.slice[0]}:{self.slice[1]}]" if self.slice else flat
 
+    @property
+    def urdfs(self) -> dict[str, Urdf]:
+        return {}
+
 
 class Flag(Selection):
     """Counts the frames in which all these channels are above 0.5, as `<name>_frames`."""
@@ -42,18 +48,12 @@ class Flag(Selection):
     min_fraction: float | None = Field(None, ge=0, le=1, description="The build fails below this share of frames.")
 
 
-class Expression(Section):
+class Expression(WithFormula):
     """Channels that a formula gives, as in `derive`. A bare formula stands for `{value: ...}`."""
 
     place = "in `a` or `b` of an agreement"
 
     value: str = Field(description="The formula. Last rows for which `next` has no value are not compared.")
-
-    @field_validator("value")
-    @classmethod
-    def _is_formula(cls, text: str) -> str:
-        parse_formula(text)
-        return text
 
 
 def _as_side(given: Any) -> Selection | Expression:

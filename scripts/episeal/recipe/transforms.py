@@ -8,10 +8,10 @@ from episeal.model.codes import DOUBTS
 from episeal.model.layout import INDEX_TYPES, RESERVED_NAMES, is_safe_feature_name
 from episeal.model.manifest import LABEL
 from episeal.recipe.conditions import Clause, parse_condition
-from episeal.recipe.formulas import Formula, parse_formula
 from episeal.recipe.pictures import Box, ChannelOrders, Delays, Flips, Sizes, Turns
 from episeal.recipe.section import Section, Texts, as_list
 from episeal.recipe.user_function import FunctionInFile
+from episeal.recipe.with_formula import WithFormula
 
 NumberType = Literal["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "bool"]
 End = Literal["start", "end"]
@@ -28,11 +28,6 @@ def _droppable(features: list[str]) -> list[str]:
         if name in INDEX_TYPES:
             raise ValueError(f"every LeRobot dataset has `{name}`, so it cannot be dropped")
     return features
-
-
-def _valid_formula(text: str) -> str:
-    parse_formula(text)
-    return text.strip()
 
 
 def _valid_condition(text: str) -> str:
@@ -92,22 +87,16 @@ class Trim(Section):
         return self
 
 
-class Derived(Section):
+class Derived(WithFormula):
     """A feature that a formula gives. A bare formula stands for `{value: ...}`."""
 
-    place = "in an entry of `derive`"
-
-    value: Annotated[str, AfterValidator(_valid_formula)] = Field(description="The formula.")
+    value: str = Field(description="The formula.")
     names: list[str] | None = Field(None, description="A name for each channel. By default, names follow the formula.")
     dtype: NumberType = Field("float32", description="The type of the result.")
 
-    @property
-    def formula(self) -> Formula:
-        return parse_formula(self.value)
-
     def entry(self, formula: str) -> dict[str, Any] | str:
         """Returns this entry with another formula, in the shortest form that a recipe can have."""
-        given = self.given | {"value": formula}
+        given = self.given_of(Derived) | {"value": formula}
         return given if len(given) > 1 else formula
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import yaml
 
+from episeal.recipe.formulas import with_files
+from episeal.recipe.urdf import Urdf
 from episeal.recipe.user_function import WITH_PATHS, UserFunction
 from episeal.storage import files
 from episeal.storage.history import note_build
@@ -18,21 +20,31 @@ from episeal.storage.results import KEPT_SHEET
 RECIPE = "recipe.yaml"
 
 
-def _with_functions_in_files(level: dict[str, Any], folder: Path) -> None:
-    """Writes each `transform` function to a file. The file keeps its name, which is part of the release."""
+def _kept(file: UserFunction | Urdf, folder: Path) -> Path:
+    """The file keeps its name, which is part of the release."""
+    files.write_text(path := folder / f"transforms/{file.sha256:.12}" / file.file, file.text)
+    return path
+
+
+def _with_own_files(level: dict[str, Any], folder: Path) -> None:
+    """Writes each `transform` function and each URDF to a file, and makes the recipe name that."""
     if "transform" in level:
         function = UserFunction.model_validate(level["transform"])
-        files.write_text(path := folder / f"transforms/{function.sha256:.12}" / function.file, function.text)
         listed = [os.path.abspath(name) for name in function.files]  # noqa: PTH100
-        level["transform"] = function.entry(path, files=listed, checksum=function.checksum)
+        level["transform"] = function.entry(_kept(function, folder), files=listed, checksum=function.checksum)
+    agreements = level.get("check", {}).get("agreements", {}).values()
+    for entry in (*level.get("derive", {}).values(), *(agreement[side] for agreement in agreements for side in "ab")):
+        if urdfs := entry.pop("urdfs", None):
+            paths = {name: str(_kept(Urdf.model_validate(urdf), folder)) for name, urdf in urdfs.items()}
+            entry["value"] = with_files(entry["value"], paths)
     for inner in (*level.get("sources", ()), *level.get("per_record", {}).values()):
-        _with_functions_in_files(inner, folder)
+        _with_own_files(inner, folder)
 
 
 def keep_recipe(plan: Plan, release_id: str) -> None:
     folder = plan.results.recipe_of(release_id)
     dataset = plan.dataset.model_dump(mode="json", exclude_defaults=True, context=WITH_PATHS)
-    _with_functions_in_files(dataset, folder)
+    _with_own_files(dataset, folder)
     for position, source in enumerate(dataset["sources"]):
         # A source on the Hub has its commit as `revision` by now. A link keeps its own name.
         source["path"] = plan.hub_urls.get(position) or os.path.abspath(Path(source["path"]).expanduser())  # noqa: PTH100

@@ -13,6 +13,7 @@ from episeal.recipe.dataset import Dataset
 from episeal.recipe.review_sheet import Decision
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
+from episeal.recipe.urdf import Urdf
 from episeal.storage import files
 from episeal.storage.results import Results
 from episeal.storage.upgrade import never_had_a_checksum
@@ -156,6 +157,13 @@ class Plan(BaseModel):
     def levels(self) -> list[Transforms]:
         """Everything that has transforms: the dataset, its sources, and the records with settings of their own."""
         return [self.dataset, *self.dataset.sources, *(entry.overridden for entry in self.entries if entry.overridden)]
+
+    @property
+    def urdfs(self) -> list[Urdf]:
+        """Those that the formulas of `derive` and of the rig's checks read."""
+        derived = [entry for level in self.levels for entry in level.derive.values()]
+        sides = [side for agreement in self.dataset.check.agreements.values() for side in (agreement.a, agreement.b)]
+        return [urdf for entry in (*derived, *sides) for urdf in entry.urdfs.values()]
 
     def only(self, entries: list[Entry], batch: Batch) -> "Plan":
         """Return the part of the plan that one job needs. Its size does not depend on the other jobs' records."""

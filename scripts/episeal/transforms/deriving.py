@@ -82,7 +82,7 @@ class Derive(Transform[ops.Derive]):
             refuse_to_replace(name, layout, "`derive`")
             try:
                 self._require_names(derived, values)
-                value = evaluate(derived.formula, values)
+                value = evaluate(derived.formula, values, derived.urdfs)
                 channels = self._named(name, derived, value)
             except FormulaError as error:
                 message = f"`{name}: {derived.value}`: {error}"
@@ -170,7 +170,8 @@ class Derive(Transform[ops.Derive]):
         judged = max(episode.frames - self.op.unused_rows, 0)
         for name, derived in self.op.formulas.items():
             try:
-                array = np.broadcast_to(evaluate(derived.formula, values).array, (episode.frames, *self._shapes[name]))
+                array = evaluate(derived.formula, values, derived.urdfs).array
+                array = np.broadcast_to(array, (episode.frames, *self._shapes[name]))
                 array = stored_as(array, derived.dtype, judged)
                 if array[..., [channel.is_padding for channel in self._results[name]]].any():
                     raise FormulaError("it changes the zeros that `pad` added. Put `pad` around the whole formula")

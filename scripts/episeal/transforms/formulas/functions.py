@@ -1,8 +1,9 @@
 """The operators and functions of a formula."""
 
 import ast
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from simpleeval import SimpleEval
 
 from episeal.model import limits
 from episeal.recipe.formulas import Formula
+from episeal.recipe.urdf import Urdf
 from episeal.statistics.angles import find_angles, joined, shortest_difference, unwrapped
+from episeal.transforms.formulas.kinematics import forward
 from episeal.transforms.formulas.rotations import relative, rotation
 from episeal.transforms.formulas.values import Channel, FormulaError, Operand, Value, as_value, constants, elementwise
 
@@ -136,6 +139,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {name: elementwise(one) for name, o
     "concat": concat,
     "first": first_row,
     "flatten": flatten,
+    "forward": forward,
     "next": next_row,
     "norm": norm,
     "pad": pad,
@@ -167,7 +171,8 @@ ARITHMETIC: dict[type[ast.AST], Callable[..., Any]] = {
 OPERATORS = {operator: elementwise(function) for operator, function in ARITHMETIC.items()}
 
 
-def evaluate(formula: Formula, names: dict[str, Operand]) -> Value:
-    """Evaluate a formula. `names` must have every name that the formula reads."""
+def evaluate(formula: Formula, names: dict[str, Operand], urdfs: Mapping[str, Urdf] | None = None) -> Value:
+    """Evaluate a formula. `names` and `urdfs` must have every name and file that the formula reads."""
+    functions = FUNCTIONS | {"forward": functools.partial(forward, urdfs or {})}
     with np.errstate(all="ignore"):  # a result that is not finite is refused later, with its row
-        return as_value(SimpleEval(OPERATORS, FUNCTIONS, names).eval("", previously_parsed=formula.tree))
+        return as_value(SimpleEval(OPERATORS, functions, names).eval("", previously_parsed=formula.tree))

@@ -52,7 +52,8 @@ class Jumps:
                 values[name] = plain
                 continue
             try:
-                shortest = evaluate(parse_formula(self._rewritten.get(name, derived.value)), values).floats
+                formula = parse_formula(self._rewritten.get(name, derived.value))
+                shortest = evaluate(formula, values, derived.urdfs).floats
             except (FormulaError, ValueError):  # the formula needs the plain difference, or has no room for more
                 return
             shortest = np.broadcast_to(shortest, plain.array.shape)
