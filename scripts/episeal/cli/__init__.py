@@ -8,6 +8,7 @@ from episeal import __version__
 from episeal.cli.check import check
 from episeal.cli.init import init
 from episeal.cli.layout import layout
+from episeal.cli.preview import preview
 from episeal.cli.push import push
 from episeal.cli.records import confirm, discard, follow
 from episeal.cli.releases import diff, list_, tag, use
@@ -19,7 +20,7 @@ ANY_ARGUMENTS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command(context_settings=ANY_ARGUMENTS)(run)
-for _command in (init, layout, check, review, list_, diff, tag, use, push, discard, follow, confirm):
+for _command in (init, layout, preview, check, review, list_, diff, tag, use, push, discard, follow, confirm):
     app.command(_command.__name__.rstrip("_"))(explaining()(_command))
 for _target in ("audit", "fetch", "manifest", "prune", "update"):
     app.command(_target, hidden=True, context_settings=ANY_ARGUMENTS)(target_without_run)

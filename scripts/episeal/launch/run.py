@@ -158,6 +158,11 @@ class Run:
             self._entries[name].hub_urls = {position: path for position, path in paths if path.startswith("hf://")}
         return self._entries[name].model_copy()
 
+    def look_at(self, name: str) -> Plan:
+        """Return the dataset's records with their settings. Nothing is locked, fetched or written for that."""
+        self.request = Request(purpose="summary")
+        return self._records(name)
+
     def build_all(self) -> None:
         """Plan every dataset that need not wait, and report the mistakes of all of them together."""
         mistakes = []

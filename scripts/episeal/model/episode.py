@@ -1,7 +1,10 @@
 """What every reader yields."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.model.columns import distinct_texts
+from episeal.model.findings import BadInputError
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.timing import Timing
 
@@ -45,13 +49,27 @@ class PictureStream(NamedTuple):
     """An episode's frames as arrays, one for each row. `read` may be called again, from any thread.
 
     For a reader's stream, `selection` and the bytes of its video `file`, or of its image `files`, determine the
-    frames. Without either, those of the whole source do.
+    frames. Without either, those of the whole source do. `seek` reads one row's frame without those before it.
     """
 
     read: Callable[[], Iterator[NDArray[Any]]]
     selection: Any = None
     file: str | None = None
     files: tuple[str, ...] = ()
+    seek: Callable[[int], NDArray[Any]] | None = None
+
+    @classmethod
+    def of(
+        cls, pictures: Callable[[Any], Iterator[NDArray[Any]]], places: Any, selection: Any = None
+    ) -> "PictureStream":
+        """`places` say where each row's frame is, and `pictures` reads any slice of them."""
+        return cls(partial(pictures, places), selection, seek=lambda row: next(pictures(places[row : row + 1])))
+
+    def at(self, row: int) -> NDArray[Any]:
+        if self.seek:
+            with suppress(BadInputError):  # reading from the start gives the fault with its right row
+                return self.seek(row)
+        return next(itertools.islice(self.read(), row, None))
 
 
 class Reread(NamedTuple):

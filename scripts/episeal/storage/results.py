@@ -46,6 +46,10 @@ class Results:
     def report(self) -> Path:
         return self.root / "report.html"
 
+    @property
+    def preview(self) -> Path:
+        return self.root / "preview.html"
+
     @cached_property
     def records(self) -> Path:
         return self.root / "records"

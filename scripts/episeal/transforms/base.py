@@ -7,10 +7,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from episeal.formats.footage import frames_of
 from episeal.model.episode import Episode, PictureStream, Recording, Statistics, StoredStatistics, Window
 from episeal.model.findings import Findings
-from episeal.video.decode import pictures_at
-from episeal.video.packets import Packets
 
 PictureChange = Callable[[NDArray[Any]], NDArray[Any]]
 
@@ -47,18 +46,18 @@ class Transform(Generic[OpType]):
                 self.before.layout.features[camera].is_depth,
             )
             frames = [video.start + row for row in wanted]
-            return PictureStream(lambda: pictures_at(Packets.scan(path, name), frames, depth=depth))
+            return frames_of(path, name, frames, depth=depth)
         read, uses = video.read, np.bincount(wanted)
 
         def chosen() -> Iterator[NDArray[Any]]:
             for count, picture in zip(uses, read(), strict=False):
                 yield from [picture] * count
 
-        return PictureStream(chosen)
+        return PictureStream(chosen, seek=lambda row: video.at(wanted[row]))
 
     def with_pictures(self, episode: Episode, changes: dict[str, PictureChange]) -> Episode:
         def changed(stream: PictureStream, change: PictureChange) -> PictureStream:
-            return PictureStream(lambda: map(change, stream.read()))
+            return PictureStream(lambda: map(change, stream.read()), seek=lambda row: change(stream.at(row)))
 
         streams = {camera: changed(self.stream(episode, camera), change) for camera, change in changes.items()}
         return replace(episode, videos=episode.videos | streams) if streams else episode

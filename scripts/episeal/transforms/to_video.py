@@ -37,7 +37,7 @@ class ToVideo(Transform[ops.ToVideo]):
 
     def apply(self, episode: Episode) -> Episode:
         streams = {
-            name: PictureStream(partial(_decoded, episode.rows[name], camera.shape[:2]))
+            name: PictureStream.of(partial(_decoded, size=camera.shape[:2]), episode.rows[name])
             for name, camera in self._embedded.items()
         }
         for name, window in episode.windows.items():

@@ -254,9 +254,9 @@ class _Reader:
             report_lost_rows(path, self._lost[span.group, path], rows, span.number, self.findings)
             feature = self.columns.features[path]
             if feature.dtype == "video":
-                read = partial(self._pictures, span, path, rows, feature.shape[:2])
+                read = partial(self._pictures, span, path, size=feature.shape[:2])
                 selection = [span.group, path, rows.start, rows.stop, self.columns.flat_sizes.get(path)]
-                videos[f"/{path}"] = PictureStream(read, selection)
+                videos[f"/{path}"] = PictureStream.of(read, rows, selection)
             elif feature.dtype == "image":
                 columns[f"/{path}"] = pictures.read_files(arrays[path], rows, self.columns.flat_sizes.get(path))
             else:

@@ -186,7 +186,7 @@ class _Reader:
             "times": stream.times[positions[0]].tolist(),
             "types": self.reading.settings.message_types,
         }
-        return PictureStream(partial(self._images, timed, positions[0].tolist()), selection)
+        return PictureStream.of(partial(self._images, timed), positions[0].tolist(), selection)
 
     def _take_again(
         self, episode: int, camera: str, positions: sampling.Positions

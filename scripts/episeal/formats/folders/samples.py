@@ -124,7 +124,7 @@ class ImageFiles:
     def take(self, positions: list[int]) -> Taken:
         names = [self.names[position] for position in positions]
         if self.feature.dtype == "video":
-            return PictureStream(partial(self._pictures, names), names, files=tuple(dict.fromkeys(names)))
+            return PictureStream.of(self._pictures, names, names)._replace(files=tuple(dict.fromkeys(names)))
         if sum((self._root / name).stat().st_size for name in names) > limits.EPISODE_BYTES.value:
             raise BadInputError(Code.FILE_LIMIT, f"its files have over {limits.EPISODE_BYTES.value:,} bytes", self.file)
         contents = list(map(self._content, names))
@@ -158,7 +158,7 @@ class ImageArray:
                 [pictures.read_files(self.array, rows, self._flat_size) for rows in _runs(positions)]
             )
         selection = [self.file, self.array.name, self._flat_size, positions]
-        return PictureStream(partial(self._pictures, positions), selection)
+        return PictureStream.of(self._pictures, positions, selection)
 
     def again(self, positions: Sequence[int]) -> Iterator[NDArray[Any]]:
         for position in positions:

@@ -184,7 +184,8 @@ class _Reader:
         videos: dict[str, Window | PictureStream] = {}
         for path, leaf in self.leaves.items():
             if self.features[path].dtype == "video":
-                videos[f"/{path}"] = PictureStream(partial(_colours, leaf, stored[path]), [shard.file, position, leaf])
+                selection = [shard.file, position, leaf]
+                videos[f"/{path}"] = PictureStream.of(partial(_colours, leaf), stored[path], selection)
             else:
                 with self._blaming(path):
                     columns[f"/{path}"] = self._column(path, stored[path])

@@ -1,0 +1,1 @@
+"""`episeal preview`: one episode through the recipe, without a build."""
