@@ -8,7 +8,7 @@ import reviewing
 import streaming
 from bag_jobs import bags, long_bag
 from folder_jobs import built_folders, folders, many_folders
-from loop_jobs import resized, small
+from loop_jobs import preview, resized, small
 from measure import median
 from project import Row, lasting_project, project
 from rlds_jobs import rlds
@@ -177,6 +177,7 @@ def store(_peers):
 
 JOBS = (
     small,
+    preview,
     merge,
     stream,
     measures,

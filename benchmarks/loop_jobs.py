@@ -1,7 +1,7 @@
 """Trying a recipe again and again: a small build, and edits that should cost little."""
 
 import inputs
-from measure import CommandError
+from measure import CommandError, median
 from project import Row, project
 
 SMALL_FRAMES = 141
@@ -20,6 +20,15 @@ def small(_peers):
         edited = lab.typical_rebuild()
         assert "license: cc-by-4.0" in (lab.release / "README.md").read_text()
         yield Row("Edit their licence", edited.seconds, beside, imports.seconds, 2.5, edited.job_mb)
+
+
+def preview(_peers):
+    derive = {"action": "radians(action)"}
+    with project(sources=["raw/day*"], resize={"*": [240, 320]}, trim={"start": 0.5}, derive=derive) as lab:
+        inputs.write_recordings(lab.folder / "raw", 2, RESIZED_EPISODES, RESIZED_FRAMES, [(480, 640)] * 2)
+        shown = median(lambda: lab.episeal("preview", "bench"))
+        assert (lab.folder / "results/bench/preview.html").read_text().count("<img") == 16
+        yield Row("Preview one episode, with resized cameras", shown.seconds, "", 3, 1, shown.job_mb)
 
 
 def resized(_peers):

@@ -14,7 +14,7 @@ from episeal.model.findings import UserError
 from episeal.recipe.loading import read_datasets
 from episeal.remote.sources import Fetcher
 from episeal.storage import files
-from project import parse_recipe
+from project import command, parse_recipe
 from servers import RATE_LIMIT, cut_short, files_of, garbled, late, status
 
 URL = "hf://datasets/lab/monday"
@@ -50,6 +50,15 @@ def test_a_release_names_the_commit_and_repeats_without_the_network(project, hub
     assert "up to date" in project.said
     shutil.rmtree("results")
     assert project.build().root.name == release.root.name
+
+
+def test_a_preview_reads_the_mirror_and_fetches_nothing(project, hub, recordings):
+    hub.add("lab/monday", recordings[0])
+    project.recipe(sources=[URL])
+    assert "Run `episeal run fetch` first" in command("preview", "set", status=2)
+    fetch()
+    hub.stop()
+    assert command("preview", "set").startswith("set: monday#0")
 
 
 def test_a_revision_stays_until_an_update_and_the_old_mirror_stays_after_it(project, hub):

@@ -16,6 +16,8 @@ CHANGES = {
     "added": "Added",
     "removed": "Removed",
     "changed": "With other values or images",
+    "with_other_rows": "With other frames of their source, and compared in those that both have",
+    "unpaired": "Not compared, as no frame of their source is known to be in both",
     "relabelled": "With another task",
     "renumbered": "With another episode_index or id",
     "resplit": "In another split",
@@ -47,8 +49,20 @@ def list_(name: AnyDataset = None, as_json: AsJson = False) -> None:
         show("There is no release under results/ yet.")
 
 
+def _told(name: str, change: dict[str, Any]) -> str:
+    old, new, largest = change["old"], change["new"], change["largest"]
+    if not (old and new):
+        return f"{name} is new, as {new}" if new else f"{name} is gone"
+    parts = [f"is {new}, and was {old}"] if old != new else []
+    if episodes := change["episodes"]:
+        what = "pictures" if change["is_camera"] else "values" if largest else "text"
+        parts.append(f"has other {what} in {episodes:,} episode{'s' * (episodes != 1)}")
+    size = " by up to {by:.4g} (channel {channel}, {episode}, row {row})".format(**largest) if largest else ""
+    return f"{name} {'; it '.join(parts)}{size and ','}{size}"
+
+
 def diff(name: DatasetName, old: Release, new: Release, as_json: AsJson = False) -> None:
-    """Show the episodes and the settings in which two releases differ.
+    """Show the episodes, features and settings in which two releases differ.
 
     \b
     episeal diff kitchen paper-v1 3f2a9c
@@ -65,6 +79,7 @@ def diff(name: DatasetName, old: Release, new: Release, as_json: AsJson = False)
         for key, heading in CHANGES.items()
         if (ids := found[key])
     ] or ["The episodes are the same."]
+    lines += [_told(feature, change) for feature, change in found["features"].items()]
     for key, pair in found["settings"].items():
         before, after = ("not set" if value is None else f"{value!r:.80}" for value in pair.values())
         lines.append(f"{key}: {before} -> {after}")

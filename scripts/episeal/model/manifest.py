@@ -172,7 +172,10 @@ def _earlier_ids(old: dict[str, _Essence], new: dict[str, _Essence]) -> dict[str
 
 
 class Changes(NamedTuple):
-    """Episode ids, by what happened to them between two releases. `removed` has the ids of the earlier one."""
+    """Episode ids, by what happened to them between two releases. `removed` has the ids of the earlier one.
+
+    `changed_indices` has the `episode_index` in both releases of each episode that is `changed`.
+    """
 
     added: list[str]
     removed: list[str]
@@ -181,13 +184,14 @@ class Changes(NamedTuple):
     renumbered: list[str]
     resplit: list[str]
     with_other_labels: list[str]
+    changed_indices: list[tuple[int, int]]
 
     @classmethod
     def between(cls, before: Iterable[Shipped], after: Iterable[Shipped]) -> "Changes":
         old = {episode.id: _Essence.of(episode) for episode in before}
         new = {episode.id: _Essence.of(episode) for episode in after}
         earlier_ids = _earlier_ids(old, new)
-        changes = cls([], [], [], [], [], [], [])
+        changes = cls([], [], [], [], [], [], [], [])
         for name, now in new.items():
             if name not in earlier_ids:
                 changes.added.append(name)
@@ -195,6 +199,7 @@ class Changes(NamedTuple):
             was = old.pop(earlier_ids[name])
             if (was.rows, was.pictures) != (now.rows, now.pictures):
                 changes.changed.append(name)
+                changes.changed_indices.append((was.episode_index, now.episode_index))
             if was.tasks != now.tasks or (was.frames == now.frames and was.task_of_each_row != now.task_of_each_row):
                 changes.relabelled.append(name)
             if was.episode_index != now.episode_index or earlier_ids[name] != name:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from episeal.formats.footage import frames_of
 from episeal.model.columns import to_numpy
-from episeal.model.episode import TRIMMED, Window
+from episeal.model.episode import Window
 from episeal.model.findings import SEVERITIES, by_code, counted, having, some, summarise
 from episeal.preview.choosing import choose
 from episeal.preview.plots import Plot, kept_ranges, plots_of, values_of
@@ -97,13 +97,18 @@ def _side(trial: Trial, stage: Stage, name: str) -> Side:
 
 
 def _is_unchanged(trial: Trial, old_name: str, name: str) -> bool:
-    """Whether each kept row has what its source frame had. Frames that an op has read are taken as changed."""
+    """Whether each kept row has what its source frame had. Frames that must be decoded are only sampled."""
     before, after = trial.before, trial.after
     assert after
     rows = np.searchsorted(before.episode.source_rows, after.episode.source_rows)
     if name in after.episode.videos:
         old, new = before.episode.videos.get(old_name), after.episode.videos[name]
-        return old is new or (isinstance(new, Window) and not new.delay)
+        if old is new or (isinstance(new, Window) and not new.delay):
+            return True
+        return all(
+            np.array_equal(picture_of(before, old_name, rows[row]), picture_of(after, name, row))
+            for row in _rows_shown(trial, after)
+        )
     old_feature = before.recording.layout.features[old_name]
     new_feature = after.recording.layout.features[name]
     if (old_feature.dtype, old_feature.listed_names) != (new_feature.dtype, new_feature.listed_names):
@@ -135,7 +140,7 @@ def _kept(trial: Trial) -> str:
         return f"None of its {counted(trial.source_frames, 'frame')} is kept."
     recording, episode = trial.after
     ranges = [f"{first:,} to {last:,}" for first, last in kept_ranges(trial)]
-    cuts = [f"{count:,} by {CUT_BY.get(cause, f'`{cause}`')}" for cause, count in episode.notes.get(TRIMMED, {}).items()]
+    cuts = [f"{count:,} by {CUT_BY.get(cause, f'`{cause}`')}" for cause, count in trial.cuts.items()]
     return (
         f"{counted(episode.frames, 'row')} at {recording.layout.fps:g} fps, from frames {some(ranges)} "
         f"of the source's {trial.source_frames:,}." + (f" Cut: {', '.join(cuts)}." if cuts else "")

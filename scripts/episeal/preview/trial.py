@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from episeal import ops
 from episeal.checks.comparison import Comparison
 from episeal.checks.statistics import StatisticsAudit
 from episeal.checks.survey import Survey
@@ -18,7 +19,7 @@ from episeal.compile.pictures import UnknownColoursError
 from episeal.compile.reading import compile_reading, compile_selection
 from episeal.formats import open_recording
 from episeal.model.account import Account, Level, Setting
-from episeal.model.episode import Episode, LeftOutError, Recording
+from episeal.model.episode import TRIMMED, Episode, LeftOutError, Recording
 from episeal.model.findings import BadInputError, Finding, Findings, UserError, counted, having, summarise
 from episeal.model.manifest import episode_id
 from episeal.model.names import suggestion
@@ -44,6 +45,7 @@ class Trial:
     """`before` is the episode as it was read and named. `after` is None if the recipe leaves it no rows.
 
     `recorded_as` has the name in `before` of each feature that it gave. `left_out` says why a build omits the episode.
+    `cuts` counts the rows that were cut from the ends, by cause.
     """
 
     id: str
@@ -51,6 +53,7 @@ class Trial:
     before: Stage
     after: Stage | None
     recorded_as: dict[str, str]
+    cuts: dict[str, int]
     left_out: str | None
     findings: list[Finding]
     notes: list[str]
@@ -87,6 +90,13 @@ def tried(choice: Choice) -> Iterator[Trial]:
                     return
             except BadInputError as bad:
                 raise record.refusal(bad) from bad
+
+
+def _cuts(pipeline: Pipeline, edited: Episode) -> dict[str, int]:
+    cuts = dict(edited.notes.get(TRIMMED, {}))
+    if last_rows := sum(op.count for op in pipeline.ops if isinstance(op, ops.DropLastRows)):
+        cuts["last_row"] = last_rows
+    return cuts
 
 
 class _Record:
@@ -146,7 +156,10 @@ class _Record:
             source_frames=original.frames,
             before=Stage(pipeline.named, named),
             after=after,
-            recorded_as={name: names[own.name] for name, own in pipeline.recording.origins.items() if own.name in names},
+            recorded_as={
+                name: names[own.name] for name, own in pipeline.recording.origins.items() if own.name in names
+            },
+            cuts=_cuts(pipeline, after.episode) if after else {},
             left_out=left_out,
             findings=self._own_findings(),
             notes=[*self._unmatched_entries(pipeline.account), *self._moved_decision(original)],
@@ -194,7 +207,9 @@ class _Record:
             self._findings.add(bad.code, bad.message, file=bad.file, remedy=remedy)
         subject = self._entry.id if self._number is None else episode_id(self._entry.id, self._number)
         faults = having("fault", self._own_findings())
-        return UserError(f"{subject} cannot be previewed" + (f".\n{summarise(faults)}" if faults else f": {otherwise}."))
+        return UserError(
+            f"{subject} cannot be previewed" + (f".\n{summarise(faults)}" if faults else f": {otherwise}.")
+        )
 
     def _unmatched_entries(self, account: Account) -> Iterator[str]:
         """A build stops at a name that no record has. One record cannot tell that, so these are only notes."""

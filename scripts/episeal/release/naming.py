@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from episeal.recipe.section import SAFE_NAME
 from episeal.release.changes import changes_between
 from episeal.release.provenance import RECIPE
 from episeal.release.sealing import point_at
+from episeal.release.value_changes import ValueChanges, value_changes
 from episeal.storage import files, locks
 from episeal.storage.history import CURRENT, built_at, newest_first, tags_of
 from episeal.storage.results import RELEASE_ID, Results
@@ -64,7 +66,12 @@ def _settings(release: Path) -> dict[str, Any]:
 def compare_releases(old: Path, new: Path) -> dict[str, Any]:
     for release in (old, new):
         _require_files(release, RECIPE)
-    changes = changes_between(read_manifest(old), read_manifest(new))._asdict()
+    earlier, later = read_manifest(old), read_manifest(new)
+    changes = changes_between(earlier, later)._asdict()
+    changed, values = changes.pop("changed_indices"), ValueChanges()
+    if earlier.kind == later.kind == "lerobot":
+        values = value_changes(old, earlier, new, later, changed)
+    changes |= asdict(values)
     before, after = _settings(old), _settings(new)
     settings = {key: {"old": before.get(key), "new": after.get(key)} for key in before | after}
     different = {key: pair for key, pair in settings.items() if pair["old"] != pair["new"]}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from episeal.model.findings import counted, some
-from episeal.model.manifest import FIRST_FRAME, LAST_FRAME, Manifest
+from episeal.model.manifest import FIRST_FRAME, LAST_FRAME, Manifest, Shipped
 from episeal.model.record import ROWS, Record
 from episeal.recipe.sheet_file import FRAME, KEEP_FROM, KEEP_TO, SheetFile, text_of
 
@@ -91,6 +91,20 @@ def unchosen_in(manifest: Manifest, carrier: "Carrier") -> Iterator[str]:
         yield f"possibly pictures of the {counted(left_out, 'episode')} left out, in its video files"
     if has_copies:
         yield "any sound track and tags of the video files that it copied"
+
+
+def upgraded_episode(episode: Shipped) -> Shipped:
+    """Before 0.3.0, a manifest had no `source_steps`. They are filled in where they follow from the rest.
+
+    0.1.0 had no trims, so its rows are taken for the source's frames. If it thinned them, `source_frames` tells that.
+    """
+    if "source_steps" in episode.origin:
+        return episode
+    if KEEP_FROM not in episode.details:
+        origin = episode.origin | {"source_steps": [1], "source_frames": episode.frames}
+        return episode.model_copy(update={"origin": origin, "details": episode.details | {KEEP_FROM: 0}})
+    step, rest = divmod(episode.details[KEEP_TO] - episode.details[KEEP_FROM], max(episode.frames - 1, 1))
+    return episode if rest else episode.model_copy(update={"origin": episode.origin | {"source_steps": [step or 1]}})
 
 
 def lists_relative_channels(payload: dict[str, Any]) -> bool:
