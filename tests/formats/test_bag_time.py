@@ -67,7 +67,7 @@ def test_sampling_agrees_with_a_search_of_every_sample(seed):
 @pytest.mark.parametrize("bug", ["late sample", "late image", "other value", "other image", "missing row"])
 def test_the_proof_finds_a_planted_bug(project, monkeypatch, bug):
     write_bag("raw/a.mcap", joints(range(0, 300, 10)) + camera(range(0, 300, 30)))
-    align, column, images = sampling.align, reader._Reader._column, reader.PictureStream
+    align, column, images = sampling.align, reader._Reader._column, reader.PictureStream.of
 
     def shifted(*arguments):
         aligned = align(*arguments)
@@ -77,9 +77,9 @@ def test_the_proof_finds_a_planted_bug(project, monkeypatch, bug):
     plants = {
         "other value": (reader._Reader, "_column", lambda self, name, at: column(self, name, [at[0] + 1])),
         "other image": (
-            reader,
-            "PictureStream",
-            lambda read, said: images(read, said | {"times": said["times"][::-1]}),
+            reader.PictureStream,
+            "of",
+            lambda read, places, said: images(read, places, said | {"times": said["times"][::-1]}),
         ),
         "missing row": (sampling, "_ticks", lambda span, _: np.arange(span.start, span.end - 60 * MS, 50 * MS)),
     }

@@ -120,7 +120,7 @@ def before(owner, name, change):
 
     def plant(monkeypatch):
         original = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda self, *given: original(self, *change(self, *given)))
+        monkeypatch.setattr(owner, name, lambda self, *given, **keys: original(self, *change(self, *given), **keys))
 
     return plant
 
@@ -217,7 +217,7 @@ BUGS = {
     | {
         "a row of the neighbour": after(conventions, "cut_at_ends", starts_one_row_early),
         "pictures of another episode": before(
-            arrays._Reader, "_pictures", lambda _reader, span, path, _rows, size: (span, path, range(4), size)
+            arrays._Reader, "_pictures", lambda _reader, span, path, _rows: (span, path, range(4))
         ),
     },
     buffer_with_videos: {
