@@ -198,6 +198,7 @@ EDITS = {
         ("trim/below", 0),
         ("trim/margin", 0.04),
         ("trim/ends", ["start"]),
+        ("trim/pauses", 0.02),
         ("derive/step/value", "next(action)[0]"),
         ("derive/step/names", ["ahead"]),
         ("derive/step/dtype", "int32"),

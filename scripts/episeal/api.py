@@ -12,7 +12,7 @@ from episeal.checks.seal import read_manifest
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.paths import SPLIT, TRAIN_STATISTICS
 from episeal.model.findings import BadInputError, UserError
-from episeal.model.manifest import SourceEntry
+from episeal.model.manifest import KEPT_RANGES, SourceEntry
 from episeal.model.names import suggestion
 from episeal.release.verification import require_folder
 from episeal.storage import files
@@ -101,4 +101,7 @@ class Release:
         source = self._sources.get(shipped.record)
         of_source = source.model_dump(include={"repo_id", "revision", "license"}) if source else {}
         kept = {key: value for key, value in shipped.details.items() if key in ("keep_from", "keep_to")}
+        if kept:
+            whole = [[kept["keep_from"], kept["keep_to"]]]
+            kept[KEPT_RANGES] = shipped.origin.get("notes", {}).get(KEPT_RANGES, whole)
         return {"record": shipped.record, "source_episode": shipped.number} | of_source | kept | shipped.origin

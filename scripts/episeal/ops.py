@@ -138,6 +138,14 @@ class Trim(RowChange):
 
 
 @dataclass(frozen=True)
+class CutPauses(RowChange):
+    """Cuts the pauses out of what a trim has left."""
+
+    settings: transforms.Trim
+    level: Level
+
+
+@dataclass(frozen=True)
 class Resample(RowChange):
     fps: float
 
@@ -229,6 +237,7 @@ Op = (
     | Delay
     | KeepRange
     | Trim
+    | CutPauses
     | Resample
     | DropLastRows
     | CallFunction

@@ -138,7 +138,9 @@ def swap_cameras(monkeypatch):
 
 
 def keep_the_odd_rows(monkeypatch):
-    monkeypatch.setattr(pipeline.Resample, "apply", lambda self, e: self.with_rows(e, np.arange(1, e.frames, 2)))
+    monkeypatch.setattr(
+        pipeline.Resample, "apply", lambda self, e: self.with_rows(e, np.arange(1, e.frames, 2), keeps_rate=False)
+    )
 
 
 def reorder_nothing(monkeypatch):

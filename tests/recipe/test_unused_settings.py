@@ -76,6 +76,7 @@ CASES = [
     ("check video", blind, {"check/video": "full"}, "there is no camera"),
     ("resize", two_rigs, {"resize": {"*": [8, 8], TOP: [16, 16]}}, "takes its value from another entry"),
     ("trim idle below", blind, {"trim": {"idle": "action", "below": 0}}, "removes no rows"),
+    ("pauses", blind, {"trim": {"start": 0.1, "idle": "action", "below": 0, "pauses": 1}}, "`pauses` cuts nothing"),
     ("margin ends", blind, {"trim": {"start": 1, "margin": 1}}, "`margin` needs `idle`"),
     ("last_row", blind, {"last_row": "drop"}, "`last_row`"),
     ("resample", blind, {"resample": "nearest", "fps": 10}, "`resample` does nothing"),

@@ -40,8 +40,11 @@ def _of_scope(scope: Scope, order: Ordering) -> Iterator[str]:
         return
     is_trimmed = any(scope.level in order.trimmed_by[each.record.id] for each in records)
     is_emptied = any(episode.filtered for each in records for episode in each.record.episodes)
-    if settings.trim and not (is_trimmed or is_emptied):
+    has_pauses = any(scope.level in order.paused_by[each.record.id] for each in records)
+    if settings.trim and not (is_trimmed or has_pauses or is_emptied):
         yield "`trim` removes no rows from any episode" + ". If it should, raise `below`" * bool(settings.trim.idle)
+    elif settings.trim and settings.trim.pauses and not has_pauses:
+        yield "`pauses` cuts nothing from any episode. If it should, raise `below`, or lower `pauses` or `margin`"
     if isinstance(settings, Shaping):
         yield from _replaced(settings, records, order)
     if isinstance(settings, Source):

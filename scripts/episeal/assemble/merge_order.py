@@ -115,6 +115,7 @@ class Totals(BaseModel):
     worst_psnr: float | None = None
     largest_shift: float = 0
     trimmed_frames: int = 0
+    paused_seconds: float = 0
     robots: dict[str, Robot] = {}
     episodes_of_robots: dict[str, list[int]] = {}
     cached: list[str] = []

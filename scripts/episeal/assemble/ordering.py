@@ -24,7 +24,7 @@ from episeal.formats.lerobot import writer
 from episeal.formats.lerobot.writer import Start
 from episeal.formats.sim.episode_files import BAKE, SIMULATOR
 from episeal.model.codes import Code
-from episeal.model.episode import TIME_SHIFT, TRIMMED
+from episeal.model.episode import PAUSED, TIME_SHIFT, TRIMMED
 from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, some
 from episeal.model.layout import TASK_COLUMN, Layout
@@ -79,6 +79,7 @@ class Ordering:
         self.eligible: dict[str, set[int]] = defaultdict(set)
         self.source_tasks: dict[str, set[str]] = defaultdict(set)
         self.trimmed_by: dict[str, set[str]] = defaultdict(set)
+        self.paused_by: dict[str, set[str]] = defaultdict(set)
 
         self.not_taken = not_taken(self._dataset, self._candidates(), findings) if self._dataset.is_sampled else {}
         shipping = [entry for entry, one in zip(build.plan.entries, build.summaries, strict=True) if one.ships]
@@ -264,6 +265,9 @@ class Ordering:
         for level, rows_cut in episode.notes.get(TRIMMED, {}).items():
             totals.trimmed_frames += rows_cut
             self.trimmed_by[episode.record].add(level)
+        for level, seconds in episode.notes.get(PAUSED, {}).items():
+            totals.paused_seconds += seconds
+            self.paused_by[episode.record].add(level)
         if episode.drift is not None:
             totals.largest_drift = max(episode.drift, totals.largest_drift or 0.0)
         for psnr in (clip.psnr for clip in episode.clips.values() if clip.psnr is not None):

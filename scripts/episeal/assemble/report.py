@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from episeal.assemble.camera_plots import camera_timings
+from episeal.assemble.idle_advice import advise
 from episeal.assemble.merge_order import MergeOrder
 from episeal.assemble.ordering import Ordering
 from episeal.assemble.repeats import ORIGINALS
@@ -18,13 +19,16 @@ from episeal.assemble.statistics import DISTRIBUTIONS
 from episeal.assemble.validation import RIG_RESULTS, claimed_moments
 from episeal.convert.samples import Samples
 from episeal.formats.lerobot import paths
+from episeal.model.episode import Episode
 from episeal.model.findings import Finding, Findings
 from episeal.model.manifest import episode_id
 from episeal.model.measures import Measures
+from episeal.model.record import ROWS
 from episeal.model.selection import spread
 from episeal.model.timing import StreamUse
 from episeal.statistics.exact import MOMENTS
-from episeal.storage import files
+from episeal.statistics.motion import Signals, signal_values
+from episeal.storage import files, parquet
 from episeal.storage.python_values import rows_of
 from episeal.work.build import Build
 
@@ -33,6 +37,7 @@ EPISODES_LISTED = 10_000
 EPISODES_TIMED = 500
 EPISODES_PICTURED = 1000
 CHANNELS_DRAWN = 600
+EPISODES_ADVISING = 32
 LENGTH_BINS = 30
 
 Thumbnails = dict[str, tuple[bytes, bytes]]
@@ -74,6 +79,7 @@ def report(build: Build, findings: list[Finding], release: Path | None) -> dict[
         "fps": order.totals.layout and order.totals.layout.fps,
         "features": list(_features(build, order, release)) if release else [],
         "cameras": camera_timings(build, order) if release else {},
+        "trim": _trim_advice(build, order) if release else {},
         "rig": _rig(build) if release else {},
     }
 
@@ -153,6 +159,24 @@ def _features(build: Build, order: MergeOrder, release: Path) -> Iterator[dict[s
         ]
         room -= len(channels)
         yield {"name": name, "channels": channels, "width": feature.shape[-1]}
+
+
+def _trim_advice(build: Build, order: MergeOrder) -> dict[str, str]:
+    """The dataset's `trim` sees rows before its rate and formulas do, so only rows that those left alone can advise."""
+    dataset, released = build.plan.dataset, Signals.of(order.layout)
+    state, action = (None if name in dataset.derive else name for name in (released.state, released.action))
+    signals, names = Signals(state, action, ([], [])), [name for name in (state, action) if name]
+    if dataset.transform or not names:
+        return {}
+    episodes = []
+    for episode in map(order.episode, spread(list(range(order.totals.end.episode)), EPISODES_ADVISING)):
+        path = build.plan.results.stored(episode.rows_sha256)
+        has_own_rate = not dataset.fps or episode.source_steps == [1]
+        if has_own_rate and not episode.robot and set(names) <= set(parquet.RowFile(path, ROWS).schema.names):
+            rows = parquet.RowFile(path, ROWS, names).slice(episode.rows)
+            episodes.append(signal_values(Episode(episode.number, rows), signals))
+    advice = advise(episodes, signals, order.layout)
+    return {"line": advice.line, "effect": advice.effect} if advice else {}
 
 
 def _rig(build: Build) -> dict[str, Any]:

@@ -63,6 +63,7 @@ def validation_of(
         "max_timestamp_drift_s": totals.largest_drift or 0.0,
         "max_resampling_shift_s": totals.largest_shift,
         "trimmed_frames": totals.trimmed_frames,
+        **({"pauses_cut_s": round(totals.paused_seconds, 6)} if totals.paused_seconds else {}),
         "worst_psnr_db": totals.worst_psnr,
         "videos": {camera: _videos([one for one in order.videos if one.camera == camera]) for camera in layout.videos},
         "decoded_boundary_frames": len(decoded),

@@ -17,7 +17,7 @@ from episeal.checks.alignment import misaligned
 from episeal.checks.expected_delays import later_pictures, shown_in
 from episeal.checks.expected_outcomes import followed
 from episeal.checks.expected_pictures import ExpectedPictures, expected_pictures
-from episeal.checks.expected_rows import ExpectedRows, RowStep
+from episeal.checks.expected_rows import ExpectedRows, RowStep, expected_ranges
 from episeal.checks.framing import Framing
 from episeal.checks.lineage import Lineage, Lineages, lineages
 from episeal.checks.windows import VideoFiles, check_window
@@ -25,7 +25,7 @@ from episeal.model.columns import to_numpy, whole
 from episeal.model.episode import Episode, PictureStream, Recording, Reread, Window
 from episeal.model.findings import ProofError
 from episeal.model.layout import TASK_COLUMN, Feature, Role
-from episeal.model.manifest import FeatureProof, weakest
+from episeal.model.manifest import KEPT_RANGES, FeatureProof, weakest
 from episeal.video.images import read_picture
 
 COMPARED_BYTES = 2**22
@@ -130,6 +130,7 @@ class Comparison:
         self._require(
             np.array_equal(stored.source_rows, rows) and stored.frames == len(rows), "its choice of rows", read
         )
+        self._require(stored.notes.get(KEPT_RANGES) == expected_ranges(read.frames, steps), "its kept ranges", read)
         if "timestamp" in read.counters:
             times = stored.counters.get("timestamp", np.empty(0))
             self._require(times.tobytes() == read.counters["timestamp"][rows].tobytes(), "its timestamps", read)
@@ -284,7 +285,8 @@ class Comparison:
         if name not in stored.windows:
             return expected_pictures(self._read, read, column, rows.tolist(), framing, self._videos)
         window, found = read.videos.get(column), stored.windows[name]
-        is_in_step = _is_span(rows) and self._stored.layout.fps == self._read.layout.fps
+        has_frames = np.array_equal(found.offsets, rows - rows[0]) if found.offsets else _is_span(rows)
+        is_in_step = has_frames and self._stored.layout.fps == self._read.layout.fps
         self._require(
             isinstance(window, Window)
             and (found.path, found.start) == (window.path, window.start + rows[0])

@@ -1,5 +1,6 @@
 """Works out, row by row, what rewards, flags and values of the next row become. comparison.py says why it is apart."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,16 @@ def followed(values: NDArray[Any], lineage: Lineage, steps: list[RowStep]) -> ND
         role = next((role for op, role in lineage.row_roles if op is step.op), None)
         before, values = values, values[step.kept]
         if role:
-            for row in range(len(values)) if isinstance(step.op, ops.Resample) else (0, len(values) - 1):
+            for row in _changed_rows(step):
                 values[row] = _value(before, role, step, row)
     return values
+
+
+def _changed_rows(step: RowStep) -> Sequence[int]:
+    if isinstance(step.op, ops.Resample):
+        return range(len(step.kept))
+    before_pauses = np.flatnonzero(np.diff(step.kept) > 1).tolist()
+    return [0, *before_pauses, len(step.kept) - 1]
 
 
 def _value(values: NDArray[Any], role: Role, step: RowStep, row: int) -> Any:

@@ -37,7 +37,13 @@ class ExpectedRows:
         self._read_fps = fps
         self._delayed: list[Lineage] = []
         for op, known, after in zip(record_ops, features, features[1:], strict=False):
-            trim = op.settings if isinstance(op, ops.Trim) else op.idle if isinstance(op, ops.Delay) else None
+            trim = (
+                op.settings
+                if isinstance(op, ops.Trim | ops.CutPauses)
+                else op.idle
+                if isinstance(op, ops.Delay)
+                else None
+            )
             idle = known.get(trim.idle) if trim and trim.idle else None
             self._steps.append((op, fps, idle))
             match op:
@@ -86,6 +92,12 @@ class ExpectedRows:
                         rows = rows[(rows >= cut.first) | (first is not None)]
                         rows = rows[(rows <= cut.last) | (last is not None)]
                         idle_rows = cut.idle_rows
+                case ops.CutPauses():
+                    if idle and len(rows):
+                        rows = _without_pauses(rows, fps, op.settings, idle.values(read)[0])
+                    elif stored:
+                        for pause in stored.pauses.get(op.level, ()):
+                            rows = rows[(rows < pause.start) | (rows >= pause.stop)]
                 case ops.Resample():
                     rows = _resampled(rows, fps, op.fps)
                 case ops.DropLastRows():
@@ -125,6 +137,32 @@ def _trimmed(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic] | 
     is_early = (positions < moving.min() - margin) & ("start" in trim.ends and "start" in free)
     is_late = (positions > moving.max() + 1 + margin) & ("end" in trim.ends and "end" in free)
     return np.compress(~(is_early | is_late), rows)
+
+
+def _without_pauses(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic]) -> Rows:
+    """Judge each row by how long the robot has rested before it, and how long it will go on resting."""
+    assert trim.pauses
+    is_move = np.zeros(len(rows), bool)  # on the way to the next row
+    is_move[_moving(rows, rate, trim, values)] = True
+    places = np.arange(len(rows), dtype=np.float64)
+    rested = places - np.maximum.accumulate(np.where(np.roll(is_move, 1), places, -np.inf))
+    will_rest = np.minimum.accumulate(np.where(is_move, places, np.inf)[::-1])[::-1] - places
+    length = rested + will_rest  # infinite at an end of the episode
+    is_in_pause = np.isfinite(length) & (length - 1e-9 > trim.pauses * rate)
+    margin = round(min(trim.margin * rate, len(rows)))
+    return np.compress(~is_in_pause | (np.minimum(rested, will_rest) <= margin), rows)
+
+
+def expected_ranges(frames: int, steps: list[RowStep]) -> list[list[int]] | None:
+    """Return the first and last source row of each run that no cut pause interrupts, or None without `pauses`."""
+    if not any(isinstance(step.op, ops.CutPauses) for step in steps):
+        return None
+    rows, runs = np.arange(frames), np.zeros(frames, int)
+    for step in steps:
+        rows, runs = rows[step.kept], runs[step.kept]
+        if isinstance(step.op, ops.CutPauses):
+            runs = runs + step.kept - np.arange(len(rows))  # it grows at each pause
+    return [rows[runs == run][[0, -1]].tolist() for run in np.unique(runs)]
 
 
 def _strides(values: NDArray[np.float64]) -> NDArray[np.float64]:

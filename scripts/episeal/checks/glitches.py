@@ -1,6 +1,6 @@
 """Finds where a sensor failed within an episode: a state that freezes, and values that drop out or spike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +28,11 @@ class Glitch(NamedTuple):
     frames: tuple[int, int]
 
 
-def find_glitches(motions: Motions, layout: Layout) -> Iterator[tuple[int, Glitch]]:
-    """Yield each glitch with its episode's place. Only an episode that shows a sign of one is searched on its own."""
+def find_glitches(motions: Motions, layout: Layout, joins: Sequence[list[int]] = ()) -> Iterator[tuple[int, Glitch]]:
+    """Yield each glitch with its episode's place. Only an episode that shows a sign of one is searched on its own.
+
+    `joins` has each episode's rows that follow a cut pause. No sensor made the step to such a row.
+    """
     state, action, signals = motions.state, motions.action, motions.signals
     tracks = state or action
     if tracks is None or tracks.values.shape[1] < FEWEST_FRAMES:
@@ -49,6 +52,8 @@ def find_glitches(motions: Motions, layout: Layout) -> Iterator[tuple[int, Glitc
             continue
         for place, is_leap in _leaps(tracks, names[name], is_command=tracks is action).items():
             track = tracks.of_episode(place)
+            for row in joins[place] if joins else ():
+                is_leap[row - 1] = False
             # Commands of velocity, or of a change, rightly jump and return to zero.
             if tracks is action and motions.measures[place].tracking_error is None and not _is_smooth(track):
                 continue

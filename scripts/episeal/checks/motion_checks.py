@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from episeal.checks.glitches import Glitch, find_glitches
+from episeal.checks.joins import first_leap
 from episeal.checks.times import first_gap
 from episeal.checks.units import Mismatch, UnitCheck
 from episeal.model.codes import Code
@@ -28,9 +29,11 @@ class _Waiting:
     file: str | None
     rows: NDArray[np.intp]
     gaps: tuple[Gap, ...]
+    joins: list[int]
     values: dict[str, NDArray[Any]]
     findings_before: int
     gap: str | None = None
+    leap: str | None = None
     glitches: list[Glitch] = field(default_factory=list)
     mismatches: list[Mismatch] = field(default_factory=list)
 
@@ -53,6 +56,7 @@ class MotionChecks:
             file=episode.file,
             rows=episode.source_rows,
             gaps=episode.gaps,
+            joins=episode.joins,
             values=signal_values(episode, self._signals),
             findings_before=self._findings.count,
         )
@@ -87,8 +91,11 @@ class MotionChecks:
         self.measures.update(zip(numbers, motions.measures, strict=True))
         for place, episode in enumerate(episodes):
             if episode.gaps:
-                episode.gap = first_gap(episode.gaps, episode.rows, motions.of_episode(place))
-        for place, glitch in find_glitches(motions, self._layout):
+                episode.gap = first_gap(episode.gaps, episode.rows, episode.joins, motions.of_episode(place))
+            if episode.joins:
+                motion = motions.of_episode(place)
+                episode.leap = first_leap(episode.joins, episode.rows, motion, self._signals, self._layout)
+        for place, glitch in find_glitches(motions, self._layout, [episode.joins for episode in episodes]):
             episodes[place].glitches.append(glitch)
         for place, mismatch in self._units.mismatches(numbers, motions):
             episodes[place].mismatches.append(mismatch)
@@ -96,6 +103,8 @@ class MotionChecks:
     def _report(self, episode: _Waiting) -> None:
         if episode.gap:
             self._findings.add(Code.TIME_GAP, episode.gap, episode=episode.number, file=episode.file)
+        if episode.leap:
+            self._findings.add(Code.TRIM_LEAP, episode.leap, episode=episode.number, file=episode.file)
         for code, message, span in episode.glitches:
             self._findings.add(code, message, episode=episode.number, frames=span)
         for code, message, remedy, of_episode in episode.mismatches:

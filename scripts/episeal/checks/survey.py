@@ -80,30 +80,30 @@ class Survey:
         scanned = self._scan(episode)
         # Timestamps may be moved only now that rows and frames are known to match one to one.
         drift = check_times(episode, self._recording, self._max_drift, self._findings)
-        for camera, (packets, frames) in scanned.items():
-            self.videos.use(packets, frames)
+        for camera, (packets, runs) in scanned.items():
+            for frames in runs:
+                self.videos.use(packets, frames)
             if packets.keyframe_interval > self._sparsest.get(camera, (SPARSE_INTERVAL,))[0]:
                 self._sparsest[camera] = packets.keyframe_interval, packets.name
             if packets.stream.is_rotated:
                 self._findings.add(Code.VIDEO_ROTATED, f"`{camera}` is stored rotated", file=packets.name)
-        digests = {camera: checked_digest(packets, frames) for camera, (packets, frames) in scanned.items()}
+        digests = {camera: checked_digest(packets, runs) for camera, (packets, runs) in scanned.items()}
         self.motion.add(episode)
         files = {camera: pair[0] for camera, pair in scanned.items()}
         return CheckedEpisode(episode, fingerprint(episode, layout, digests), files, drift)
 
-    def _scan(self, episode: Episode) -> dict[str, tuple[Packets, range]]:
+    def _scan(self, episode: Episode) -> dict[str, tuple[Packets, list[range]]]:
         layout, scanned = self._recording.layout, {}
         for camera, window in episode.windows.items():
             packets = self.videos.packets(camera, window.path, self._name_of(window.path))
-            scanned[camera] = (
-                packets,
-                check_window(packets, window, episode.frames, layout.features[camera], layout.fps),
-            )
+            runs = window.runs(episode.frames)
+            check_window(packets, window, runs[-1].stop - window.start, layout.features[camera], layout.fps)
+            scanned[camera] = packets, runs
         return scanned
 
     def fingerprint_of(self, episode: Episode) -> Fingerprint:
         """Return the fingerprint of an episode that is left out, and therefore not checked."""
-        digests = {camera: packets.digest(frames) for camera, (packets, frames) in self._scan(episode).items()}
+        digests = {camera: packets.digest(runs) for camera, (packets, runs) in self._scan(episode).items()}
         return fingerprint(episode, self._recording.layout, digests)
 
     @property

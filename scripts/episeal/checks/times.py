@@ -48,16 +48,19 @@ def check_times(episode: Episode, recording: Recording, max_drift: float | None,
     return drift
 
 
-def first_gap(gaps: tuple[Gap, ...], rows: NDArray[np.intp], motion: Motion) -> str | None:
+def first_gap(gaps: tuple[Gap, ...], rows: NDArray[np.intp], joins: list[int], motion: Motion) -> str | None:
     """Describe the first gap between the kept rows. One in which the robot stood still only shortens a pause.
 
-    A clock that restarts does not say how much time passed, so that counts only if the robot jumps.
+    A clock that restarts does not say how much time passed, so that counts only if the robot jumps. A gap
+    in a pause that was cut out, before one of the `joins`, has gone with it.
     """
     track = motion.state or motion.action
     for gap in gaps:
         if not rows[0] < gap.row <= rows[-1]:
             continue
         step = int(np.searchsorted(rows, gap.row)) - 1
+        if step + 1 in joins:
+            continue
         if track and (track.strides[step].max() <= NOISE or track.speeds[step] <= IDLE_SPEED * usual_top(track.speeds)):
             continue
         if gap.seconds < 0 and not (track and track.speeds[step] > JUMP * usual_top(track.speeds)):

@@ -15,7 +15,7 @@ import yaml
 from natsort import natsorted
 
 from episeal import locations
-from episeal.cli.surveying import Found, Group, grouped, is_recording, recordings_in, unknown_episodes_in
+from episeal.cli.surveying import Found, Group, grouped, is_recording, recordings_in, trim_advice, unknown_episodes_in
 from episeal.cli.unknown_folders.recipe import FolderSource
 from episeal.demo import write_examples
 from episeal.formats import format_of, readable_formats
@@ -212,6 +212,9 @@ def _dataset_lines(folder: Path, number: int, group: Group) -> Iterator[str]:
             f"{{codec: h264, quality: 23, preset: medium, keyframe_interval: {max(1, round(rate * KEYFRAME_SECONDS))}}}"
         )
         yield f"  encoding: {encoding}  # renders have one keyframe, which makes training slow"
+    if advice := trim_advice(group):
+        yield f"  # This `below` is just above the noise at rest. {advice.effect}"
+        yield _printable(f"  # {advice.line}")
     yield from ("  # drop_features: []", "  # on_error: skip")
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 from natsort import natsorted
 
 from episeal.assemble.bake import controller_differences
+from episeal.assemble.idle_advice import Advice, SignalValues, advise
 from episeal.cli.unknown_folders.contents import is_camera, is_data
 from episeal.cli.unknown_folders.listing import Listing, list_folder
 from episeal.cli.unknown_folders.recipe import FolderSource, propose_source
 from episeal.compile.compiler import compile_pipeline
-from episeal.compile.reading import compile_reading
+from episeal.compile.reading import compile_reading, compile_selection
 from episeal.convert.agreement import differences
 from episeal.formats import format_of, open_recording
 from episeal.formats.arrays import HDF5
@@ -23,12 +25,16 @@ from episeal.formats.folders.episodes import EpisodeFinder
 from episeal.formats.folders.layouts import layout_of
 from episeal.formats.sim import CAMPAIGN, campaign
 from episeal.formats.sim.episode_files import BAKE
+from episeal.model.episode import Recording
 from episeal.model.findings import BadInputError, Findings, MissingSettingError, having
 from episeal.model.layout import Layout
+from episeal.model.selection import spread
 from episeal.recipe.dataset import Dataset
 from episeal.runtime.progress import with_progress
+from episeal.statistics.motion import Signals, signal_values
 
 SEARCH_DEPTH = 6
+SAMPLED_RECORDINGS, SAMPLED_SECONDS = 4, 120  # for the advice on `trim`, whichever is reached first
 # Placeholders that let a source open, so that its other missing keys show. They are never written to the recipe.
 STAND_INS = {"fps": 1, "task": "?", "control_space": "joint_pos", "channel_order": "rgb", "task_columns": []}
 
@@ -39,6 +45,7 @@ class Found(NamedTuple):
     `lacking` maps each key that the user must fill in to an example value. If the recording did not open, `origin` is
     None and `trouble` says why. `dropped` lists the cameras that the recipe should leave out, and `layout` omits them.
     Only a bag has a `proposal`, and only the folder of a known recorder a `recorder`, which is its `layout` key.
+    `settings` are the source's keys with which it opened.
     """
 
     path: Path
@@ -50,6 +57,7 @@ class Found(NamedTuple):
     trouble: str = ""
     proposal: Proposal | None = None
     recorder: str | None = None
+    settings: dict[str, Any] | None = None
 
 
 @dataclass
@@ -114,16 +122,13 @@ def look_into(path: Path) -> Found:
 
 def _opened(path: Path, settings: dict[str, Any]) -> Found:
     settings = settings | {"path": str(path)}
-    sample, lacking = path, dict[str, str]()
+    lacking = dict[str, str]()
     if campaign.is_campaign(path):
         settings["include_failures"] = True
-        sample = next((imgs.parent for imgs in natsorted(path.glob("data/*/ep_*/imgs"))), path)
     while True:
         try:
             dataset, findings = Dataset.model_validate({"name": "any", "sources": [settings]}), Findings(repairing=True)
-            inside = EpisodeFinder(dataset.sources[0]).episodes_in(path) if "layout" in settings else None
-            scope = inside.episodes[0].scope if inside and inside.episodes else None
-            recording = open_recording(compile_reading(sample, dataset.sources[0], dataset, findings, scope=scope))
+            recording = _open(path, dataset, findings)
             if recording.lacks_features:  # a LeRobot folder's other features still show where it belongs
                 layout = recording.layout if recording.mappings is None else None
                 return Found(path, lacking, layout, trouble=str(having("fault", findings)[0]))
@@ -142,7 +147,41 @@ def _opened(path: Path, settings: dict[str, Any]) -> Found:
             features = {name: one for name, one in recording.layout.features.items() if name not in dropped}
             layout = recording.layout.model_copy(update={"features": features})
             origin = {key: recording.origin.get(key) for key in ("format", "features")}
-            return Found(path, lacking, layout, origin, recording.documents.get(BAKE), dropped)
+            return Found(path, lacking, layout, origin, recording.documents.get(BAKE), dropped, settings=settings)
+
+
+def _open(path: Path, dataset: Dataset, findings: Findings) -> Recording:
+    """Open a recording, or the first record of a folder that has several."""
+    source, sample = dataset.sources[0], path
+    if campaign.is_campaign(path):
+        sample = next((imgs.parent for imgs in natsorted(path.glob("data/*/ep_*/imgs"))), path)
+    inside = EpisodeFinder(source).episodes_in(path) if source.layout else None
+    scope = inside.episodes[0].scope if inside and inside.episodes else None
+    return open_recording(compile_reading(sample, source, dataset, findings, scope=scope))
+
+
+def trim_advice(group: Group) -> Advice | None:
+    """Suggest a trim from a few of a group's episodes. Speeds need a rate, so it must be known."""
+    members = [found for found in group.members if found.layout and found.settings and "fps" not in found.lacking]
+    if not (members and (layout := members[0].layout)):
+        return None
+    signals = Signals.of(layout)
+    names = [name for name in (signals.state, signals.action) if name]
+    episodes: list[SignalValues] = []
+    for found in (members[place] for place in spread(list(range(len(members))), SAMPLED_RECORDINGS)):
+        if not names or sum(len(episode[names[0]]) for episode in episodes) > SAMPLED_SECONDS * layout.fps:
+            break
+        dataset = Dataset.model_validate(
+            {"name": "any", "sources": [(found.settings or {}) | {"path": str(found.path)}]}
+        )
+        source, findings = dataset.sources[0], Findings(repairing=True)
+        with suppress(BadInputError):  # the build reports it
+            pipeline = compile_pipeline(_open(found.path, dataset, findings), source, dataset, findings)
+            own = pipeline.recording.layout
+            if own.fps == layout.fps and all(own.features.get(name) == layout.features[name] for name in names):
+                sample = pipeline.spread_sample(compile_selection(source, dataset), names)
+                episodes += [signal_values(episode, signals) for episode in sample]
+    return advise(episodes, signals, layout)
 
 
 def _reasons_against(one: Found, other: Found) -> list[str]:

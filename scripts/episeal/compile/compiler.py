@@ -237,6 +237,9 @@ class _Compiler:
                     self._accountant.word_for(level),
                 )
             )
+        if level.trim and level.trim.pauses:
+            roles = dict.fromkeys(self._looking_ahead(), Role.LOOKAHEAD) | self._outcomes_before(level)
+            self._add(ops.CutPauses(self._used(level), roles, level.trim, self._accountant.word_for(level)))
 
     def _resample(self) -> None:
         old, fps = self._layout.fps, self._dataset.fps

@@ -36,13 +36,19 @@ def carry_videos(
     """Fills in the `clips` of the cameras whose video is copied from the source."""
     # Two looks may name one file, and episodes must not share frames, so each look gets its own copy.
     users: dict[tuple[str, Path, str | None], Users] = defaultdict(list)
-    for episode in kept:
-        for camera, window in windows[episode.number].items():
-            users[camera, window.path, episode.look].append(
-                (episode, range(window.start, window.start + episode.frames))
-            )
     requests = []
     copies: dict[str, list[WholeCopy | CutCopy]] = defaultdict(list)
+    for episode in kept:
+        for camera, window in windows[episode.number].items():
+            if not window.offsets:
+                users[camera, window.path, episode.look].append((episode, window.runs(episode.frames)[0]))
+                continue
+            packets = videos.packets(camera, window.path, videos.seen[window.path].name)
+            clip = _without_pauses(encoder, episode, camera, packets, window)
+            if isinstance(clip, CutCopy):
+                copies[camera].append(clip)
+            else:
+                requests.append(clip)
     for (camera, path, _look), own in users.items():
         file = videos.seen[path]
         for episode, _ in own:
@@ -135,13 +141,39 @@ def _cut(
         findings.add(
             Code.VIDEO_CUT, f"the video was copied into {counted(len(pieces), 'file')}, {why}", file=packets.name
         )
-    requests = []
-    for number in to_encode:
-        findings.add(Code.VIDEO_REENCODED, f"`{camera}` was re-encoded", episode=number, file=packets.name)
-        read = partial(pictures_at, packets, frames_of[number], depth=layout.features[camera].is_depth)
-        clip = episodes[number].clips[camera]
-        if packets.digest(frames_of[number]) != episodes[number].fingerprint.pictures[camera]:
-            raise ProofError(f"The packets of `{camera}` in {encoder.job.record_id}#{number} do not match the source")
-        expected = ExpectedPictures(read, [clip.source_start, clip.packets], packets.name)
-        requests.append(ClipRequest(episodes[number], camera, read, expected, second_generation(packets)))
-    return copies, requests
+    return copies, [
+        _reencoding(encoder, episodes[number], camera, packets, [frames_of[number]]) for number in to_encode
+    ]
+
+
+def _without_pauses(
+    encoder: ClipEncoder, episode: EpisodeRow, camera: str, packets: Packets, window: Window
+) -> CutCopy | ClipRequest:
+    """A file can have no spare frames inside an episode, so runs are copied only if each decodes on its own."""
+    runs, name = window.runs(episode.frames), clip_name(camera, episode.number)
+    own_file = {"made": "cut", "start": 0, "source_start": None}
+    episode.clips[camera] = _passed(episode, camera, name, packets.name, window).model_copy(update=own_file)
+    if not all(packets.copyable_span(run) == run and packets.reach_of(run) == run.stop for run in runs):
+        return _reencoding(encoder, episode, camera, packets, runs)
+    if packets.stream.has_audio:
+        encoder.findings.add(Code.VIDEO_AUDIO, AUDIO_LOST, file=packets.name)
+    message = "the video was copied without its pauses"
+    encoder.findings.add(Code.VIDEO_CUT, message, episode=episode.number, file=packets.name)
+    return CutCopy(name, packets.name, packets, runs, new_fps=encoder.layout.fps if window.needs_retiming else None)
+
+
+def _reencoding(
+    encoder: ClipEncoder, episode: EpisodeRow, camera: str, packets: Packets, runs: list[range]
+) -> ClipRequest:
+    encoder.findings.add(Code.VIDEO_REENCODED, f"`{camera}` was re-encoded", episode=episode.number, file=packets.name)
+    if packets.digest(runs) != episode.fingerprint.pictures[camera]:
+        raise ProofError(
+            f"The packets of `{camera}` in {encoder.job.record_id}#{episode.number} do not match the source"
+        )
+    frames = runs[0] if len(runs) == 1 else [frame for run in runs for frame in run]
+    read = partial(pictures_at, packets, frames, depth=encoder.layout.features[camera].is_depth)
+    clip = episode.clips[camera]
+    identity = [clip.source_start if len(runs) == 1 else frames, clip.packets]
+    return ClipRequest(
+        episode, camera, read, ExpectedPictures(read, identity, packets.name), second_generation(packets)
+    )

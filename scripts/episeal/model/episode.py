@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from episeal.recipe.pictures import Flip
 
 TRIMMED = "trimmed_rows"  # in an episode's notes: how many rows `delay`, the sheet and each level's `trim` cut
+PAUSED = "paused_s"  # in an episode's notes: the seconds that each level's `pauses` cut
 TIME_SHIFT = "largest_shift_s"  # in an episode's notes: how far `resample` moved a row in time
 COLOUR_SAMPLES = "colour_samples"  # in the origin of a record that lacks `channel_order`: images for the report
 REFERENCE_FRAMES = "reference_frames"  # in an origin, for the gate alone: the episodes of each frame, by feature
@@ -35,7 +36,8 @@ class Window(NamedTuple):
     """An episode's frames as a consecutive run in a video file, one for each row.
 
     With `needs_retiming`, only the order of the file's frames counts, and their copy gets the times of the rows.
-    The recipe's `delay` has moved the window by `delay` frames against its rows.
+    The recipe's `delay` has moved the window by `delay` frames against its rows. Once pauses are cut out of the run,
+    `offsets` says how far each row's frame is from `start`.
     """
 
     path: Path
@@ -43,6 +45,21 @@ class Window(NamedTuple):
     fills_file: bool = False
     needs_retiming: bool = False
     delay: int = 0
+    offsets: tuple[int, ...] = ()
+
+    def frames_of(self, rows: Sequence[int] | NDArray[np.intp]) -> NDArray[np.intp]:
+        """Return the file's frame for each of these rows."""
+        offsets: NDArray[np.intp] = np.take(self.offsets, rows) if self.offsets else np.asarray(rows)
+        return self.start + offsets
+
+    def runs(self, rows: int) -> list[range]:
+        """Return the frames of an episode with that many rows, as runs of consecutive ones."""
+        if not self.offsets:
+            return [range(self.start, self.start + rows)]
+        frames = self.frames_of(range(rows))
+        return [
+            range(int(run[0]), int(run[-1]) + 1) for run in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
+        ]
 
 
 class PictureStream(NamedTuple):
@@ -148,11 +165,44 @@ class Episode:
     fingerprint: str | None = None
     gaps: tuple[Gap, ...] = ()
     idle_cuts: dict[str, IdleCut] = field(default_factory=dict)  # by level, where the proof cannot work them out
+    pauses: dict[str, tuple[range, ...]] = field(default_factory=dict)  # by level, the source frames that were cut out
     as_read: AsRead | None = None  # only where `delay` needs it
 
     @property
     def source_rows(self) -> NDArray[np.intp]:
         return np.arange(self.frames) if self.kept_rows is None else self.kept_rows
+
+    @property
+    def joins(self) -> list[int]:
+        """The rows that directly follow a pause that was cut out."""
+        if not self.pauses:
+            return []
+        rows = np.searchsorted(self.source_rows, [pause.start for own in self.pauses.values() for pause in own])
+        return [row for row in np.unique(rows).tolist() if 0 < row < self.frames]
+
+    def without_pause(self, frame: float) -> float:
+        """Return a source frame, or the next that is kept if it lies in a pause that was cut out."""
+        return max([frame, *(pause.stop for pause in self._outer_pauses() if pause.start - 1 < frame < pause.stop)])
+
+    def frames_before(self, frame: float) -> float:
+        """Count the source's frames from the first row up to this one, without the pauses that were cut out.
+
+        Divided by the source's rate, that is the frame's time in this episode. A row's number is found by searching
+        `source_rows` instead.
+        """
+        first = int(self.source_rows[0])
+        frame = self.without_pause(max(frame, first))
+        return frame - first - sum(len(pause) for pause in self._outer_pauses() if first < pause.stop <= frame)
+
+    def _outer_pauses(self) -> list[range]:
+        """A pause of the dataset's may enclose some of the source's."""
+        pauses: list[range] = []
+        for pause in sorted(
+            (pause for own in self.pauses.values() for pause in own), key=lambda run: (run.start, -run.stop)
+        ):
+            if not pauses or pause.stop > pauses[-1].stop:
+                pauses.append(pause)
+        return pauses
 
     def with_column(self, name: str, column: pa.Array | pa.ChunkedArray) -> "Episode":
         if (position := self.rows.schema.get_field_index(name)) < 0:

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from episeal.model.manifest import LABEL, Fingerprint, Shipped, episode_id
+from episeal.model.manifest import KEPT_RANGES, LABEL, Fingerprint, Shipped, episode_id
 from episeal.model.measures import CAMERA_MEASURES, NEAR_DUPLICATE, Measures
 from episeal.model.record import digest_of
 from episeal.model.timing import StreamUse
@@ -126,6 +126,8 @@ class EpisodeRow(BaseModel):
         """Returns the episode's manifest entry. `original` is the id of the episode that it nearly duplicates."""
         details = {"look": self.look, "drift_s": None if self.drift is None else round(self.drift, 6)}
         details |= dict(zip(("keep_from", "keep_to"), self.source_rows or (), strict=False))
+        if ranges := self.notes.get(KEPT_RANGES):
+            details[KEPT_RANGES] = " ".join(f"{first}..{last}" for first, last in ranges)
         details |= {key: value for key, value in (("split", self.split), ("robot", self.robot)) if value}
         if self.measures or original:
             measures = (self.measures or Measures())._asdict()

@@ -24,6 +24,7 @@ EPISODE_COLUMNS = ["episode_id", "record", "source_episode", "status", "episode_
 DUPLICATE_OF = "it is a duplicate of"
 LABEL = "label."
 FIRST_FRAME, LAST_FRAME = "first_source_frame", "last_source_frame"
+KEPT_RANGES = "kept_ranges"  # in an episode's notes, with `pauses`: the first and last source frame of each run of rows
 
 
 def weakest(words: Iterable[FeatureProof]) -> FeatureProof:

@@ -231,6 +231,8 @@ class Dataset(Transforms):
 
     def reframes(self, source: Source) -> bool:
         """Whether video that would pass through may have to be encoded."""
+        if any(level.trim and level.trim.pauses for level in (self, source)):
+            return True
         return bool(self.fps or self.images_to_video or self.reencode or self.moves_pixels or source.moves_pixels)
 
     def rows_dropped_by(self, level: Transforms) -> int:

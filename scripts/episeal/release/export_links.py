@@ -5,6 +5,7 @@ from pathlib import Path
 
 from episeal.checks.seal import read_manifest
 from episeal.model.findings import BadInputError
+from episeal.model.manifest import KEPT_RANGES
 from episeal.storage.results import Results
 
 
@@ -25,7 +26,7 @@ def unlink_exports_except(results: Results, formats: Collection[str]) -> list[st
 
 def _kept_frames(sealed: Path) -> set[tuple[object, ...]]:
     episodes = read_manifest(sealed).episodes
-    return {(one.id, one.frames, one.details.get("keep_from"), one.details.get("keep_to")) for one in episodes}
+    return {(one.id, one.frames, *map(one.details.get, ("keep_from", "keep_to", KEPT_RANGES))) for one in episodes}
 
 
 def unlink_outdated_exports(results: Results, release: Path) -> None:

@@ -45,8 +45,7 @@ class Transform(Generic[OpType]):
                 self.before.name_of(video.path),
                 self.before.layout.features[camera].is_depth,
             )
-            frames = [video.start + row for row in wanted]
-            return frames_of(path, name, frames, depth=depth)
+            return frames_of(path, name, video.frames_of(wanted).tolist(), depth=depth)
         read, uses = video.read, np.bincount(wanted)
 
         def chosen() -> Iterator[NDArray[Any]]:
@@ -62,12 +61,12 @@ class Transform(Generic[OpType]):
         streams = {camera: changed(self.stream(episode, camera), change) for camera, change in changes.items()}
         return replace(episode, videos=episode.videos | streams) if streams else episode
 
-    def with_rows(self, episode: Episode, rows: NDArray[np.intp] | range) -> Episode:
-        """Keep only these rows, each with its frames and its timestamp. For a range, video need not be decoded."""
+    def with_rows(self, episode: Episode, rows: NDArray[np.intp] | range, *, keeps_rate: bool = True) -> Episode:
+        """Keep only these rows, each with its frames and its timestamp. At the same rate, video is not decoded."""
         is_span, numbers = isinstance(rows, range), np.asarray(rows)
         videos = {
-            camera: video._replace(start=video.start + int(numbers[0]), fills_file=False)
-            if is_span and isinstance(video, Window)
+            camera: _narrowed(video, numbers)
+            if keeps_rate and isinstance(video, Window)
             else self.stream(episode, camera, numbers.tolist())
             for camera, video in episode.videos.items()
         }
@@ -78,6 +77,13 @@ class Transform(Generic[OpType]):
             counters={name: values[numbers] for name, values in episode.counters.items() if name == "timestamp"},
             kept_rows=episode.source_rows[numbers],
         )
+
+
+def _narrowed(window: Window, rows: NDArray[np.intp]) -> Window:
+    frames = window.frames_of(rows)
+    has_gaps = frames[-1] - frames[0] >= len(frames)
+    offsets = tuple((frames - frames[0]).tolist()) if has_gaps else ()
+    return window._replace(start=int(frames[0]), fills_file=False, offsets=offsets)
 
 
 def with_layout(recording: Recording, **changes: Any) -> Recording:

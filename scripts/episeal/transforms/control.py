@@ -198,7 +198,7 @@ class Control(Transform[ops.Control]):
             keep = kept_ticks(arrays, self._robot, ticks)
             notes = notes | {"dropped_ticks": np.flatnonzero(~keep).tolist()}
         if self._stride > 1 or not keep.all():
-            episode = self.with_rows(episode, ticks.rows[keep])
+            episode = self.with_rows(episode, ticks.rows[keep], keeps_rate=False)
         rows = episode.rows
         for name, signal in self._signals(arrays, ticks).items():
             rows = rows.append_column(name, from_numpy(signal.values[keep]))

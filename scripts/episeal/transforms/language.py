@@ -61,6 +61,10 @@ class FollowLanguage:
             for entry in entries or ():  # one that is about a picture goes where `delay` has put that
                 events[row - frames_later(self._op.delays.get(entry["camera"], 0), self._fps)].append(entry)
         for row, entries in sorted(events.items(), key=lambda pair: np.abs(rows - pair[0]).min()):
+            if (resumed := edited.without_pause(row)) != row:  # what is said in a pause is what the robot then acts on
+                spoken = [entry for entry in entries if not entry["camera"]]
+                self._lose(entries, spoken, "about images that are cut")
+                row, entries = int(resumed), spoken
             nearest = int(np.abs(rows - row).argmin())
             if not rows[0] <= row < rows[-1] + max(step, 1):
                 self._lose(entries, [], "on rows that are cut")
@@ -92,16 +96,17 @@ class FollowLanguage:
         first, stop = int(edited.source_rows[0]), edited.source_rows[-1] + max(self._fps / self._new_fps, 1)
         is_cut_short = stop < named.frames
         rows = [self._row_at(entry["timestamp"]) for entry in entries]
-        # Of the entries from before the new start, only the latest of each kind is still active there.
+        is_moved = bool(first or edited.joins)
+        places = list(map(edited.frames_before, rows)) if is_moved else rows
+        # Of the entries from before the new start, or from one pause, only the latest of each kind is still active.
         latest: dict[Any, float] = {}
-        for entry, row in zip(entries, rows, strict=True):
-            if row <= first:
-                latest[_kind(entry)] = max(row, latest.get(_kind(entry), row))
+        for entry, row, place in zip(entries, rows, places, strict=True):
+            latest[_kind(entry), place] = max(row, latest.get((_kind(entry), place), row))
         kept = [
-            entry | {"timestamp": max(row - first, 0) / self._fps} if first else entry
-            for entry, row in zip(entries, rows, strict=True)
+            entry | {"timestamp": place / self._fps} if is_moved else entry
+            for entry, row, place in zip(entries, rows, places, strict=True)
             if entry["style"] == "task_aug"
-            or ((not first or row >= latest.get(_kind(entry), row)) and not (is_cut_short and row >= stop))
+            or not (row < latest.get((_kind(entry), place), row) or (is_cut_short and row >= stop))
         ]
         self._lose(entries, kept, "that are active only on rows that are cut")
         return kept

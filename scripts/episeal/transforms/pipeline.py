@@ -23,7 +23,7 @@ from episeal.transforms.mapping import MapArrays
 from episeal.transforms.naming import Drop, Relabel, Rename
 from episeal.transforms.pictures import Crop, Flip, PictureTransform, Resize, SwapColours, Turn
 from episeal.transforms.reordering import Reorder
-from episeal.transforms.rows import DropLastRows, KeepRange, Resample, Trim
+from episeal.transforms.rows import CutPauses, DropLastRows, KeepRange, Resample, Trim, with_kept_ranges
 from episeal.transforms.segments import follow_rows
 from episeal.transforms.selection import unwanted_episodes
 from episeal.transforms.shifting import ShiftActions
@@ -45,6 +45,7 @@ TRANSFORMS: dict[type, type[Transform[Any]]] = {
     ops.Delay: Delay,
     ops.KeepRange: KeepRange,
     ops.Trim: Trim,
+    ops.CutPauses: CutPauses,
     ops.Resample: Resample,
     ops.DropLastRows: DropLastRows,
     ops.CallFunction: CallFunction,
@@ -119,6 +120,7 @@ class Pipeline:
         episode = named
         for transform in self._transforms[self._naming_steps :]:
             episode = transform.apply(episode)
+        episode = with_kept_ranges(episode)
         episode = follow_rows(named, episode, self.named.layout.fps, self._findings)
         return self._language.apply(named, episode) if self._language else episode
 

@@ -1,5 +1,6 @@
 """The sheet's ranges, `trim`, `last_row: drop` and `fps`: which of the source's rows an episode keeps."""
 
+import itertools
 import math
 from dataclasses import replace
 from typing import TypeVar
@@ -10,13 +11,14 @@ from numpy.typing import NDArray
 from episeal import ops
 from episeal.model.codes import Code
 from episeal.model.columns import from_numpy, to_numpy
-from episeal.model.episode import TIME_SHIFT, TRIMMED, Episode, IdleCut, LeftOutError, Recording
+from episeal.model.episode import PAUSED, TIME_SHIFT, TRIMMED, Episode, IdleCut, LeftOutError, Recording
 from episeal.model.findings import BadInputError
 from episeal.model.layout import Role
+from episeal.model.manifest import KEPT_RANGES
 from episeal.model.names import suggestion
 from episeal.recipe import transforms
 from episeal.transforms.base import Transform, with_layout
-from episeal.transforms.idle import TIE, moving_rows, within_ends, within_seconds
+from episeal.transforms.idle import TIE, between_pauses, moving_rows, within_ends, within_seconds
 from episeal.transforms.outcomes import after_cut, at_another_rate
 
 CutType = TypeVar("CutType", bound=ops.RowChange)
@@ -111,7 +113,56 @@ class DropLastRows(Cut[ops.DropLastRows]):
         return self.cut(episode, kept, "the recipe's `last_row: drop`", idle_rows=self.op.count)
 
 
-class Resample(Transform[ops.Resample]):
+class Thinning(Transform[CutType]):
+    """Leaves out rows inside an episode. Each row that stays then stands for the steps up to the next that does."""
+
+    def with_steps(self, before: Episode, after: Episode, kept: NDArray[np.intp]) -> Episode:
+        """Fit the features that describe a step to the new rows' steps."""
+        last_steps = np.append(kept[1:], before.frames) - 1
+        for name, role in self.op.roles.items():
+            if role is not Role.LOOKAHEAD:
+                values = at_another_rate(name, role, to_numpy(before.rows[name]), kept)
+                after = after.with_column(name, from_numpy(values))
+            elif name in before.videos:
+                after = replace(after, videos=after.videos | {name: self.stream(before, name, last_steps.tolist())})
+            else:
+                after = after.with_column(name, before.rows[name].take(last_steps))
+        return after
+
+    def report_missed_flags(self, episode: Episode, kept: NDArray[np.intp], code: Code) -> None:
+        for name in self.before.layout.with_role(Role.FLAG):
+            is_set = to_numpy(episode.rows[name]) != 0
+            is_sampled = name in self.op.used and name not in self.op.roles
+            if is_sampled and (is_set.any(axis=0) & ~is_set[kept].any(axis=0)).any():
+                message = f"`{name}` is set only in rows that are left out"
+                self.findings.add(code, message, episode=episode.number)
+
+
+class CutPauses(Thinning[ops.CutPauses]):
+    def apply(self, episode: Episode) -> Episode:
+        trim, fps, level = self.op.settings, self.before.layout.fps, self.op.level
+        runs = between_pauses(to_numpy(episode.rows[trim.idle]), fps, trim)
+        rows = episode.source_rows.tolist()
+        pauses = tuple(range(rows[before[-1]] + 1, rows[after[0]]) for before, after in itertools.pairwise(runs))
+        episode = replace(episode, pauses=episode.pauses | {level: pauses})
+        if not pauses:
+            return episode
+        kept = np.concatenate(runs)
+        self.report_missed_flags(episode, kept, Code.TRIMMED_FLAG)
+        seconds = round((episode.frames - len(kept)) / fps, 6)
+        episode = replace(episode, notes=episode.notes | {PAUSED: episode.notes.get(PAUSED, {}) | {level: seconds}})
+        return self.with_steps(episode, self.with_rows(episode, kept), kept)
+
+
+def with_kept_ranges(episode: Episode) -> Episode:
+    """Note which source frames the finished episode has, if `pauses` applies to it."""
+    if not episode.pauses:
+        return episode
+    ranges = [[int(run[0]), int(run[-1])] for run in np.split(episode.source_rows, episode.joins)]
+    return replace(episode, notes=episode.notes | {KEPT_RANGES: ranges})
+
+
+class Resample(Thinning[ops.Resample]):
     """Each new row is the nearest row of the source, with its own frames."""
 
     def describe(self, recording: Recording) -> Recording:
@@ -131,29 +182,8 @@ class Resample(Transform[ops.Resample]):
     def apply(self, episode: Episode) -> Episode:
         ticks = np.arange(self._count(episode.frames)) * self._step
         kept: NDArray[np.intp] = np.ceil(ticks - 0.5 - TIE).astype(np.intp).clip(max=episode.frames - 1)
-        self._report_missed_flags(episode, kept)
-        episode = self._with_steps(episode, self.with_rows(episode, kept), kept)
+        self.report_missed_flags(episode, kept, Code.TIME_THINNED)
+        episode = self.with_steps(episode, self.with_rows(episode, kept, keeps_rate=False), kept)
         if shift := round(float(np.abs(kept - ticks).max()) / self.before.layout.fps, 9):
             return replace(episode, notes=episode.notes | {TIME_SHIFT: shift})
         return episode
-
-    def _with_steps(self, before: Episode, after: Episode, kept: NDArray[np.intp]) -> Episode:
-        """Fit the features that describe a step to the new rows' steps."""
-        last_steps = np.append(kept[1:], before.frames) - 1
-        for name, role in self.op.roles.items():
-            if role is not Role.LOOKAHEAD:
-                values = at_another_rate(name, role, to_numpy(before.rows[name]), kept)
-                after = after.with_column(name, from_numpy(values))
-            elif name in before.videos:
-                after = replace(after, videos=after.videos | {name: self.stream(before, name, last_steps.tolist())})
-            else:
-                after = after.with_column(name, before.rows[name].take(last_steps))
-        return after
-
-    def _report_missed_flags(self, episode: Episode, kept: NDArray[np.intp]) -> None:
-        for name in self.before.layout.with_role(Role.FLAG):
-            is_set = to_numpy(episode.rows[name]) != 0
-            is_sampled = name in self.op.used and name not in self.op.roles
-            if is_sampled and (is_set.any(axis=0) & ~is_set[kept].any(axis=0)).any():
-                message = f"`{name}` is set only in rows that are left out"
-                self.findings.add(Code.TIME_THINNED, message, episode=episode.number)

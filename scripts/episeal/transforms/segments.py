@@ -51,6 +51,7 @@ def follow_rows(source: Episode, edited: Episode, fps: float, findings: Findings
 class _Rows:
     def __init__(self, source: Episode, edited: Episode, fps: float) -> None:
         self._kept, self._source_frames, self._fps = edited.source_rows, source.frames, fps
+        self._edited = edited
         self.count = edited.frames
 
     def at_or_after(self, frame: float) -> int:
@@ -61,7 +62,7 @@ class _Rows:
         return int(np.searchsorted(self._kept, frame, side="right")) - (frame < self._source_frames)
 
     def seconds(self, time: float) -> float:
-        return round(float(np.clip(time * self._fps, self._kept[0], self._kept[-1] + 1) - self._kept[0]) / self._fps, 6)
+        return round(self._edited.frames_before(min(time * self._fps, int(self._kept[-1]) + 1)) / self._fps, 6)
 
 
 def _is_frame(value: Any) -> bool:

@@ -42,7 +42,7 @@ FIRST_BYTE = {"vp9": (0xC0, 0x80), "mjpeg": (0xFF, 0xFF), "png": (0xFF, 0x89)}
 ZERO_WORDS = {"h264": 1, "hevc": 1, "av1": 3, "vp9": 3}
 
 
-def checked_digest(packets: Packets, frames: range) -> str:
+def checked_digest(packets: Packets, frames: range | list[range]) -> str:
     """Return `Packets.digest`, and raise if one of the packets is damaged."""
     return packets.digest(frames, inspect=partial(_inspect, packets))
 

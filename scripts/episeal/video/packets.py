@@ -241,22 +241,23 @@ class Packets:
             for offset, size in zip(self.offset[positions].tolist(), self.size[positions].tolist(), strict=True):
                 yield os.pread(file.fileno(), size, offset)
 
-    def digest(self, frames: range, inspect: Inspection | None = None) -> str:
-        """SHA-256 of those frames' packets, joined in time order. A packet copy does not change it.
+    def digest(self, frames: range | list[range], inspect: Inspection | None = None) -> str:
+        """SHA-256 of the packets of one or more runs of frames, joined in time order. A packet copy does not change it.
 
         `inspect` sees the bytes on their way, and may raise. Only a digest that has passed it can spare it.
         """
         known = {} if self.digests is None else self.digests
-        window = f"{frames.start}:{frames.stop}"
+        runs = [frames] if isinstance(frames, range) else frames
+        window = ",".join(f"{run.start}:{run.stop}" for run in runs)
         inspected = f"{window} inspected"
         key = inspected if inspect or inspected in known else window
         if key not in known:
-            known[key] = self._hashed(frames, inspect)
+            known[key] = self._hashed(runs, inspect)
         return known[key]
 
-    def _hashed(self, frames: range, inspect: Inspection | None) -> str:
+    def _hashed(self, runs: list[range], inspect: Inspection | None) -> str:
         digest = hashlib.sha256()
-        for batch in self._batches(frames):
+        for batch in itertools.chain.from_iterable(map(self._batches, runs)):
             digest.update(batch.content[:-SPARE_BYTES].data)
             if inspect:
                 inspect(batch)

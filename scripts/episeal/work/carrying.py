@@ -10,10 +10,10 @@ from typing import Any
 
 from episeal.formats.sim.episode_files import SIMULATOR
 from episeal.model.codes import Code
-from episeal.model.episode import REFERENCE_FRAMES, TIME_SHIFT, TRIMMED
+from episeal.model.episode import PAUSED, REFERENCE_FRAMES, TIME_SHIFT, TRIMMED
 from episeal.model.findings import Finding
 from episeal.model.layout import Layout
-from episeal.model.manifest import LABEL
+from episeal.model.manifest import KEPT_RANGES, LABEL
 from episeal.model.names import matches_name, suggestion
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.source import Source
@@ -27,7 +27,7 @@ OWN_ORIGIN_KEYS = {
 }
 ATTRIBUTE_KEYS = ("attributes", "unknown_info_keys")
 SIZES_IN_INFO = {"image_shape", "state_dim", "action_dim"}  # TsFile conversions are expected to repeat them
-OWN_NOTES = {TRIMMED, TIME_SHIFT, "dropped_ticks"}
+OWN_NOTES = {TRIMMED, PAUSED, KEPT_RANGES, TIME_SHIFT, "dropped_ticks"}
 OWN_NOTES_OF_FORMAT = {
     "declared": "group",
     SIMULATOR: "success",

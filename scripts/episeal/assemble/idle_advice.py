@@ -1,0 +1,138 @@
+"""Suggests a `trim` from the noise that a feature shows while the robot rests."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from episeal.checks.glitches import LEAST_SHARE
+from episeal.checks.joins import first_leap, unmeasured_grippers
+from episeal.model.findings import counted
+from episeal.model.layout import Layout
+from episeal.model.recipe_lines import as_yaml
+from episeal.recipe.transforms import Trim
+from episeal.statistics.angles import unwrapped
+from episeal.statistics.motion import Floats, Motions, Signals, Track, usual_top
+from episeal.transforms.idle import Values, kept_ranges
+
+MARGIN, PAUSES = 0.2, 1.0
+REST_SECONDS, FEWEST_REST_STEPS = 0.5, 5
+NOISE_REACH = 2  # steps. Noise stays about that near its place, and slow motion goes on
+NOISE_QUANTILE, HEADROOM = 0.95, 2
+LEAST_SPEED = 0.01  # of a channel's usual top speed, for sensors that show no noise
+MOST_CHANNELS = 64
+
+SignalValues = dict[str, Values]
+
+
+class Advice(NamedTuple):
+    """A trim, and the seconds that it would cut off the ends and out of the middle of some episodes."""
+
+    trim: Trim
+    episodes: int
+    seconds: float
+    at_ends: float
+    in_pauses: float
+
+    @property
+    def line(self) -> str:
+        keys = self.trim.model_dump(include={"idle", "below", "margin", "pauses"}, exclude_none=True)
+        if len(set(self.trim.below)) == 1:
+            keys["below"] = self.trim.below[0]
+        return f"trim: {as_yaml(keys)}"
+
+    @property
+    def effect(self) -> str:
+        cuts = [(self.at_ends, "off the ends"), *([(self.in_pauses, "of pauses")] if self.trim.pauses else [])]
+        amounts = " and ".join(f"{seconds:,.1f} s ({seconds / self.seconds:.0%}) {what}" for seconds, what in cuts)
+        return f"In {counted(self.episodes, 'episode')}, it would cut {amounts}."
+
+
+def advise(episodes: Sequence[SignalValues], signals: Signals, layout: Layout) -> Advice | None:
+    """Return a trim for these episodes, or None if they never rest or never move.
+
+    It goes by the state, unless only the action shows the gripper. It has no `pauses` if the robot would then leap.
+    """
+    by_action = _advice(signals.action, episodes, signals, layout) if unmeasured_grippers(signals, layout) else None
+    return by_action or _advice(signals.moving, episodes, signals, layout)
+
+
+def _advice(name: str | None, episodes: Sequence[SignalValues], signals: Signals, layout: Layout) -> Advice | None:
+    if name is None or layout.features[name].size > MOST_CHANNELS:
+        return None
+    width = max(round(REST_SECONDS * layout.fps), FEWEST_REST_STEPS)
+    episodes = [
+        episode
+        for episode in episodes
+        if len(episode[name]) > width and all(np.isfinite(values).all() for values in episode.values())
+    ]
+    tracks = [Track(episode[name], unwrapped(episode[name].astype(np.float64))) for episode in episodes]
+    if not (tracks and (below := _below(tracks, width, layout.fps))):
+        return None
+    trim = Trim.model_validate({"idle": name, "below": below, "margin": MARGIN, "pauses": PAUSES})
+    kept = [kept_ranges(episode[name], layout.fps, trim) for episode in episodes]
+    if signals.state and signals.state != name and _cuts_motion([episode[signals.state] for episode in episodes], kept):
+        return None
+    frames = sum(len(episode[name]) for episode in episodes)
+    within_ends = sum(runs[-1].stop - runs[0].start for runs in kept if runs)
+    left = sum(len(run) for runs in kept for run in runs)
+    if any(_leaps(episode, runs, signals, layout) for episode, runs in zip(episodes, kept, strict=True)):
+        trim = trim.model_copy(update={"pauses": None})
+        left = within_ends
+    if left in (0, frames):
+        return None
+    return Advice(
+        trim=trim,
+        episodes=len(episodes),
+        seconds=frames / layout.fps,
+        at_ends=(frames - within_ends) / layout.fps,
+        in_pauses=(within_ends - left) / layout.fps,
+    )
+
+
+def _cuts_motion(states: list[Values], kept: list[list[range]]) -> bool:
+    """Whether the robot moves in the rows that are cut off the ends, as it does under a steady command of velocity."""
+    states = [unwrapped(state.astype(np.float64)) for state in states]
+    least = LEAST_SHARE * max(np.ptp(state, axis=0).max() for state in states)
+    for state, runs in zip(states, kept, strict=True):
+        ends = (state[: runs[0].start + 1], state[runs[-1].stop - 1 :]) if runs else (state,)
+        if any(np.ptp(end, axis=0).max() > least for end in ends):
+            return True
+    return False
+
+
+def _leaps(episode: SignalValues, runs: list[range], signals: Signals, layout: Layout) -> bool:
+    if len(runs) < 2:
+        return False
+    rows = np.concatenate(runs)
+    joins = np.cumsum([len(run) for run in runs[:-1]]).tolist()
+    motion = Motions([{name: values[rows] for name, values in episode.items()}], signals, layout.fps).of_episode(0)
+    return first_leap(joins, rows, motion, signals, layout) is not None
+
+
+def _below(tracks: list[Track], width: int, fps: float) -> list[float]:
+    """Each channel gets its own speed, as channels differ in their units and their sensors."""
+    noise = np.concatenate([_noise(track, width) for track in tracks])
+    if not len(noise):
+        return []
+    top = usual_top(np.concatenate([track.strides for track in tracks]))
+    steps = np.maximum(HEADROOM * np.quantile(noise, NOISE_QUANTILE, axis=0), LEAST_SPEED * top)
+    return [_rounded_up(step * fps) for step in steps.tolist()]
+
+
+def _noise(track: Track, width: int) -> Floats:
+    """Return each channel's largest step in each stretch in which the robot rests, or 0 where that channel creeps."""
+    is_resting = sliding_window_view(track.is_idle, width).all(axis=-1)
+    largest = sliding_window_view(track.strides, width, axis=0).max(axis=-1)[is_resting]
+    reach = np.ptp(sliding_window_view(track.values, width + 1, axis=0), axis=-1)[is_resting]
+    return np.where(reach <= NOISE_REACH * largest, largest, 0)
+
+
+def _rounded_up(speed: float) -> float:
+    """Round up to two digits."""
+    if not speed:
+        return 0.0
+    unit = 10.0 ** (math.floor(math.log10(speed)) - 1)
+    return float(f"{math.ceil(speed / unit) * unit:.2g}")
