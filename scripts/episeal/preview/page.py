@@ -54,7 +54,9 @@ def picture_of(stage: Stage, name: str, row: int) -> NDArray[Any]:
     recording, episode = stage
     feature = recording.layout.features[name]
     if isinstance(video := episode.videos.get(name), Window):
-        return frames_of(video.path, recording.name_of(video.path), [video.start + row], depth=feature.is_depth).at(0)
+        return frames_of(
+            video.path, recording.name_of(video.path), video.frames_of([row]).tolist(), depth=feature.is_depth
+        ).at(0)
     if video:
         return video.at(row)
     if feature.is_camera:
