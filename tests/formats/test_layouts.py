@@ -91,6 +91,8 @@ def agibot(episode):
     for camera, name in enumerate(("head", "hand_left")):
         write_camera(f"raw/observations/327/{take}/videos/{name}_color.mp4", episode, camera, fps=30)
     entries = [{"episode_id": 648_640 + number, "task_name": TASK if number else "another"} for number in range(11)]
+    steps = [{"start_frame": 1, "end_frame": 3, "action_text": "Reach."}]
+    entries[2]["label_info"] = {"action_config": [*steps, {"start_frame": 3, "end_frame": 5, "action_text": "Lift."}]}
     write_json("raw/task_info/task_327.json", entries)
 
 
@@ -217,6 +219,14 @@ def test_a_path_at_another_level_is_told_the_right_one(project, name, path, is_n
     RECORDERS[name][0](1)
     said = refusal(project, sources=source(name, path=path, layout=name if is_named else None))
     assert f" {right} " in f"{' '.join(said.split())} "
+
+
+def test_agibots_segments_are_subtasks(project):
+    for episode in (1, 2):
+        agibot(episode)
+    release = project.build(sources=source("agibot"), subtasks_as_tasks=True)
+    expected = [TASK] * (ROWS + 1) + ["Reach."] * 2 + ["Lift."] * (ROWS - 3)
+    assert [item["task"] for item in read_items(release.root)] == expected
 
 
 def test_single_files_and_lookalikes_are_not_taken_for_a_layout(project):

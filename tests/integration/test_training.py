@@ -17,6 +17,7 @@ pytestmark = pytest.mark.xdist_group("training")
 
 JOINTS = [f"joint_{number}" for number in range(6)]
 HORIZON = 10
+GRASP_FRAME = 67
 SMALL_ACT = (
     "--policy.device=cpu --policy.pretrained_backbone_weights=null --policy.dim_model=32 --policy.dim_feedforward=64 "
     "--policy.n_encoder_layers=1 --policy.n_vae_encoder_layers=1 --policy.chunk_size=10 --policy.n_action_steps=10 "
@@ -29,7 +30,8 @@ def built(data, tmp_path_factory):
     with contextlib.chdir(tmp_path_factory.mktemp("training")):
         project = Project(Path.cwd())
         # With the first episode left out of `train`, an episode's number is not its position there.
-        Path("review.csv").write_text("episode_id,set_split\ncr5-lab#0,val\ncr5-lab#1,train\ncr5-lab#2,train\n")
+        rows = ["cr5-lab#0,val,", f'cr5-lab#1,train,"0: reach\n{GRASP_FRAME}: grasp"', "cr5-lab#2,train,"]
+        Path("review.csv").write_text("\n".join(["episode_id,set_split,subtasks", *rows]))
         project.build(
             review="review.csv",
             sources=[{"path": str(data / "real/cr5-lab"), "episodes": [0, 1, 2]}],
@@ -86,6 +88,20 @@ def test_lerobot_trains_act_with_the_releases_card(built, trainers):
     assert faults(built.release.root) == set()
 
 
+def test_lerobot_finds_each_rows_subtask(built, in_reader):
+    lengths = [episode["frames"] for episode in built.release.manifest["episodes"]]
+    reaching = GRASP_FRAME - int(built.release.sheet[1]["first_source_frame"])
+    assert 0 < reaching < min(GRASP_FRAME, lengths[1])
+
+    read = in_reader("lerobot", "read_subtasks.py", built.release.root)
+
+    assert read == [
+        [None] * lengths[0],
+        ["reach"] * reaching + ["grasp"] * (lengths[1] - reaching),
+        [None] * lengths[2],
+    ]
+
+
 def read_tensor(path, name):
     content = path.read_bytes()
     start = 8 + int.from_bytes(content[:8], "little")
@@ -112,7 +128,10 @@ def test_gr00t_n1_reads_its_export(built, trainers, in_reader, monkeypatch):
     export = built.export("gr00t")
     monkeypatch.setenv("DATASET", copy := working_copy(export))
 
-    read = in_reader("lerobot", "read_gr00t.py", card_blocks(export, "python")[0])
+    task_key = '"annotation.human.task_description"'
+    lines = card_blocks(export, "python")[0].replace(task_key, f'{task_key}, "annotation.human.subtask"')
+
+    read = in_reader("lerobot", "read_gr00t.py", lines)
 
     assert read["decoder"] == "decord"
     assert read["steps"] == len(training_frames(built, STATE))
@@ -126,6 +145,8 @@ def test_gr00t_n1_reads_its_export(built, trainers, in_reader, monkeypatch):
         assert item["state.state"] == [states[number][step].tolist()]
         assert item["action.action"] == actions[number].take(range(step, step + HORIZON), axis=0, mode="clip").tolist()
         assert item["annotation.human.task_description"] == built.release.manifest["episodes"][number]["tasks"]
+        subtask = ["grasp" if step else "reach"] if number == 1 else item["annotation.human.task_description"]
+        assert item["annotation.human.subtask"] == subtask
         image = read_video(export.root / f"videos/chunk-000/{TOP}/episode_{number:06d}.mp4")[step]
         np.testing.assert_allclose(item["video.top"], image.mean(axis=(0, 1)), atol=2)
 

@@ -139,6 +139,8 @@ CASES = [
     ),
     ("simulated_time", unstamped_bag, {"sources/0/simulated_time": True}, "neither /clock nor stamps"),
     ("task_topic", bag, {"sources/0/task_topic": "/task"}, "`task_topic` does nothing"),
+    ("subtasks", blind, {"sources/0/subtasks": {"field": "steps", "optional": True}}, "`subtasks` does nothing"),
+    ("subtasks_as_tasks", blind, {"subtasks_as_tasks": True}, "`subtasks_as_tasks` does nothing"),
     ("message_types", bag, {"sources/0/message_types": "Grip.msg"}, "`message_types` does nothing"),
     ("episode_markers episode_gap", bag, {"sources/0/episode_gap": 1}, "either `episode_markers` or `episode_gap`"),
     ("frames until_end", arrays, {"sources/0/features/action/until_end": True}, "`until_end` does nothing"),

@@ -4,28 +4,23 @@ A record is converted without knowing the others, so this happens at the gate. W
 """
 
 import functools
-from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
-import pydantic_core
 
-from episeal.checks.fingerprints import fingerprint, rows_digest
+from episeal.assemble.filling import Filling
 from episeal.checks.pictures import Pictures, PictureSample
 from episeal.checks.windows import check_window
 from episeal.convert.cutting import LONGEST_CUT_SECONDS
 from episeal.convert.payload import SAMPLES, Part, StoredVideo, clip_name
 from episeal.convert.samples import Samples, SampleWriter
-from episeal.model.columns import IMAGE_TYPE, arrow_type
-from episeal.model.episode import Episode, Window
+from episeal.model.columns import IMAGE_TYPE
+from episeal.model.episode import Window
 from episeal.model.episode_row import Clip, EpisodeRow
-from episeal.model.findings import BadInputError, ProofError, UserError
+from episeal.model.findings import BadInputError, ProofError
 from episeal.model.layout import Feature, Layout
-from episeal.model.record import EPISODES, ROWS
 from episeal.recipe.encoding import Encoding
-from episeal.storage import parquet
-from episeal.storage.episode_table import OF_A_PART, read_episodes, write_table
 from episeal.storage.store import StoredFiles
 from episeal.video.cut import copy_spans
 from episeal.video.encode import ENCODERS
@@ -36,15 +31,14 @@ from episeal.work.build import Build
 
 FLAG = "has_camera.{}"
 FLAG_FORMULA = "true where the camera's images are real, and false where they are black"
-FILLED = "filled.json"
 REPEATED_FRAMES = 64  # this many frames are encoded, and then repeated by packet copy
 
 
-class BlackCameras:
-    """Adds black cameras and their flags to records. `keys` are the cache entries that the release needs."""
+class BlackCameras(Filling):
+    """Adds black cameras and their flags to records."""
 
     def __init__(self, build: Build, layouts: list[Layout]) -> None:
-        self._build, self.keys = build, list[str]()
+        super().__init__(build)
         cameras = {
             name: camera
             for layout in reversed(layouts)
@@ -69,69 +63,26 @@ class BlackCameras:
         """Returns the part with the missing cameras and the flags added."""
         if not self.flags_for(part.layout):
             return part
-        build = self._build
-        own = [part.files.get(part.folder + name) for name in (ROWS, SAMPLES)]
-        content = [
-            FILLED,
-            [state and state.sha256 for state in own],
-            part,
-            part.episodes,
-            self.filled_layout(part.layout),
-        ]
-        self.keys.append(key := build.key_of(pydantic_core.to_json(content).decode()))
-        if (states := build.cache.get(key)) is None:
-            stored = build.new_files()
-            self._fill(record_id, part, stored)
-            build.cache.put(key, states := stored.states)
-        filled = Part.model_validate_json(build.cache.path(states[FILLED]).read_bytes())
-        filled.episodes = read_episodes(build.cache.path(states[EPISODES]))
-        filled.files = part.files | states
-        return filled
+        return self._cached(part, self.filled_layout(part.layout), functools.partial(self._fill, record_id, part))
 
-    def _fill(self, record_id: str, part: Part, stored: StoredFiles) -> None:
-        filled = Part(
-            folder=part.folder,
-            layout=self.filled_layout(part.layout),
-            videos=dict(part.videos),
-            episodes=list(self._write_rows(record_id, part, stored)),
-        )
+    def _fill(self, record_id: str, part: Part, stored: StoredFiles) -> Part:
+        layout, missing = self.filled_layout(part.layout), self.missing_from(part.layout)
+        cells = {name: pa.scalar(flag) for name, flag in self.flags_for(part.layout).items()}
+        cells |= {name: _black_cell(camera) for name, camera in missing.items() if camera.dtype == "image"}
+
+        def with_cells(kept: EpisodeRow, rows: pa.Table) -> pa.Table:
+            for name, cell in cells.items():
+                rows = rows.append_column(name, pa.repeat(cell, kept.frames))
+            return rows
+
+        episodes = list(self._write_rows(record_id, part, layout, stored, with_cells))
+        filled = Part(folder=part.folder, layout=layout, videos=dict(part.videos), episodes=episodes)
         sources: dict[str, Packets] = {}
-        for name, camera in self.missing_from(part.layout).items():
+        for name, camera in missing.items():
             if camera.dtype == "video":
                 sources[name] = _write_videos(name, camera, part.layout.fps, filled, stored)
         self._write_samples(part, sources, stored)
-        stored.write(FILLED, filled)
-        with stored.creating(EPISODES) as path:
-            write_table(path, filled.episodes, OF_A_PART)
-
-    def _write_rows(self, record_id: str, part: Part, stored: StoredFiles) -> Iterator[EpisodeRow]:
-        before, after = part.layout, self.filled_layout(part.layout)
-        images = {name: one for name, one in self.missing_from(before).items() if one.dtype == "image"}
-        cells = {name: pa.scalar(flag) for name, flag in self.flags_for(before).items()}
-        cells |= {name: _black_cell(camera) for name, camera in images.items()}
-        file, first_row = parquet.RowFile(self._build.cache.path(part.files[part.folder + ROWS]), ROWS), 0
-        schema = pa.schema([*file.schema, *((name, arrow_type(name, after.features[name])) for name in cells)])
-        with (
-            stored.creating(part.folder + ROWS) as path,
-            closing(parquet.RowWriter(path, schema, compress=False)) as writer,
-        ):
-            for kept in part.episodes:
-                rows = file.slice(kept.rows)
-                if rows_digest(Episode(kept.number, rows), before) != kept.fingerprint.rows:
-                    raise UserError(f"The rows of {record_id} are damaged. Run `audit`, which says how to repair them.")
-                columns = [*rows.columns, *(pa.repeat(cell, kept.frames) for cell in cells.values())]
-                writer.write(rows := pa.Table.from_arrays(columns, schema=schema))
-                found = fingerprint(Episode(kept.number, rows), after, {})
-                pictures = kept.fingerprint.pictures | {name: found.pictures[name] for name in images}
-                yield kept.model_copy(
-                    deep=True,
-                    update={
-                        "first_row": first_row,
-                        "fingerprint": kept.fingerprint.model_copy(update={"rows": found.rows, "pictures": pictures}),
-                        "group": kept.split_group,
-                    },
-                )
-                first_row += kept.frames
+        return filled
 
     def _write_samples(self, part: Part, videos: dict[str, Packets], stored: StoredFiles) -> None:
         missing, cameras = self.missing_from(part.layout), len(part.layout.cameras)

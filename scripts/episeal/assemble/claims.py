@@ -46,6 +46,8 @@ def add_claims(order: MergeOrder, features: dict[str, FeatureProof], examined: E
         examined.not_checked.insert(
             0, "where episodes from timed streams start and end, and whether their clocks were correct"
         )
+    if order.totals.has_subtasks:
+        examined.checked.append("each row's subtask against the review sheet's or the source's, by source frame")
     if order.totals.has_dropped_ticks:
         examined.not_checked.insert(0, "which ticks `idle_filter` dropped; the manifest lists them")
     if any(head.trusts_trim for head in order.heads.values()):

@@ -49,6 +49,8 @@ def _of_scope(scope: Scope, order: Ordering) -> Iterator[str]:
         yield from _replaced(settings, records, order)
     if isinstance(settings, Source):
         yield from _of_reading(settings, records)
+        if settings.subtasks and order.subtasks.in_sources.isdisjoint(each.record.id for each in records):
+            yield "`subtasks` does nothing, as no episode has any there"
     if isinstance(settings, Dataset):
         yield from _of_dataset(settings, records, order)
 
@@ -140,5 +142,7 @@ def _of_dataset(dataset: Dataset, records: list[Converted], order: Ordering) -> 
         yield "`check: {video: full}` does nothing, as there is no camera"
     if dataset.resample and not order.totals.largest_shift:
         yield "`resample` does nothing, as each source's rate is a whole multiple of `fps`"
+    if dataset.subtasks_as_tasks and not order.subtasks.changes_tasks:
+        yield "`subtasks_as_tasks` does nothing, as no row has a subtask other than its task"
     if dataset.missing_cameras and not order.black.keys:
         yield "`missing_cameras` does nothing, as every record has every camera"

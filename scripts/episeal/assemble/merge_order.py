@@ -121,6 +121,7 @@ class Totals(BaseModel):
     cached: list[str] = []
     has_dropped_ticks: bool = False
     has_timed_streams: bool = False
+    has_subtasks: bool = False
     episode_columns: EpisodeColumns = EpisodeColumns()
 
 

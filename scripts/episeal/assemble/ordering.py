@@ -18,6 +18,7 @@ from episeal.assemble.recutting import Recutter
 from episeal.assemble.robots import clashing_names, describes_robots, named_robots
 from episeal.assemble.sampling import Candidate, not_taken
 from episeal.assemble.splitting import Splitter
+from episeal.assemble.subtasks import SubtaskColumn
 from episeal.assemble.video_files import VideoPacker
 from episeal.convert.payload import SAMPLES, Part, Payload, parts_of
 from episeal.formats.lerobot import writer
@@ -27,8 +28,8 @@ from episeal.model.codes import Code
 from episeal.model.episode import PAUSED, TIME_SHIFT, TRIMMED
 from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, some
-from episeal.model.layout import TASK_COLUMN, Layout
-from episeal.model.manifest import episode_id
+from episeal.model.layout import PERSISTENT, TASK_COLUMN, Layout
+from episeal.model.manifest import episode_id, weakest
 from episeal.model.record import ROWS, TRACES, Record
 from episeal.recipe.splits import TRAIN
 from episeal.statistics.exact import Summary, as_arrays
@@ -87,6 +88,7 @@ class Ordering:
         records = map(build.whole_record, shipping if self._dataset.missing_cameras else ())
         texts = dict.fromkeys(json.dumps(record.payload["layout"]) for record in records if record.payload)
         self.black = BlackCameras(build, list(map(Layout.model_validate_json, texts)))
+        self.subtasks = SubtaskColumn(build, findings)
         for first in shipping[:1]:
             self._note_record(build.whole_record(first))  # use its layout, even if another record's look is first
         for place, look in self._turns():
@@ -103,11 +105,17 @@ class Ordering:
         self.totals.episode_columns = self._column_types.finish(findings)
         self._leave_out_names(clashing_names(self.totals.layouts, self.totals.robots, findings))
         self.totals.cached = list(
-            dict.fromkeys([*self.black.keys, *self._recutter.keys, *(cameras.keys if cameras else ())])
+            dict.fromkeys(
+                [*self.black.keys, *self.subtasks.keys, *self._recutter.keys, *(cameras.keys if cameras else ())]
+            )
         )
         order = [entry.id for entry in build.plan.entries if entry.id in self.layouts]
         self.layouts = {record: self.layouts[record] for record in order}
         self.documents = {record: self.documents[record] for record in order}
+        self.totals.has_subtasks = bool(self.subtasks.given) or self.subtasks.changes_tasks
+        for record_id in self.subtasks.given:
+            if proof := self._heads[record_id].proof:
+                proof[PERSISTENT] = weakest([proof[PERSISTENT], "moved"])
         self.heads = {record: self._heads[record] for record in order if record in self.totals.amounts.counts["record"]}
         self.videos: list[VideoFile] = self._packer.finish(self.layouts[order[0]].fps) if order else []
 
@@ -143,7 +151,9 @@ class Ordering:
     def _note_record(self, record: Record) -> None:
         assert record.payload
         whole = Payload.model_validate(record.payload)
-        layout = self._build.carriers[record.id].layout(self.black.filled_layout(whole.layout))
+        layout = self._build.carriers[record.id].layout(
+            self.subtasks.filled_layout(self.black.filled_layout(whole.layout))
+        )
         text = layout.model_dump_json()
         if text not in self._distinct:
             self._distinct[text] = self.totals.layouts[record.id] = layout
@@ -162,6 +172,7 @@ class Ordering:
         flags = self.black.flags_for(whole.layout)
         whole.formulas |= dict.fromkeys(flags, FLAG_FORMULA)
         whole.proof = whole.proof and whole.proof | dict.fromkeys(flags, "computed")
+        whole.proof = whole.proof and whole.proof | dict.fromkeys(self.subtasks.missing_from(whole.layout), "moved")
         said = whole.model_dump(include=set(Head.model_fields))
         self._heads[record.id] = Head(bake=whole.documents.get(BAKE), is_gpu_encoded=record.is_gpu_encoded, **said)
 
@@ -192,7 +203,8 @@ class Ordering:
     def _add_episodes(self, place: int, record: Record, part: Part, look: int | None) -> None:
         self._heads[record.id].frames += part.episodes[-1].rows.stop
         released = self._released(place, record, part.episodes, look)
-        part = self._recutter.without_strays(record.id, self.black.filled(record.id, part), released)
+        part = self.subtasks.filled(self._build.plan.entries[place], self.black.filled(record.id, part))
+        part = self._recutter.without_strays(record.id, part, released)
         frame_bytes = writer.frame_bytes(part.layout)
         for position, episode in enumerate(part.episodes):
             if episode.number not in released:

@@ -13,6 +13,7 @@ import numpy as np
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Window
 from episeal.model.layout import TASK_COLUMN, Layout
+from episeal.model.subtasks import Subtasks
 from episeal.model.timing import NEVER, SECOND, TASK_GRACE, TimedStream, Times, Timing
 
 
@@ -65,6 +66,17 @@ def _has_right_tasks(tasks: list[str], moments: Times, times: Times, texts: list
     return tasks == [texts[max(place, 0)] for place in latest]
 
 
+def _has_right_subtasks(subtasks: Subtasks, moments: Times, times: Times, texts: list[str], since: int) -> bool:
+    """A row has the latest text, unless that was sent before `since`."""
+    starts, found = dict(subtasks), None
+    for row, moment in enumerate(moments.tolist()):
+        found = starts.get(row, found)
+        place = bisect.bisect_right(times, moment) - 1
+        if found != (texts[place] if place >= 0 and times[place] >= since else None):
+            return False
+    return True
+
+
 def _follows_simulation(stream: TimedStream, simulation: tuple[Times, Times] | None) -> bool:
     """A sample's simulated time lies between the ticks that were received before and after it."""
     if stream.wall_times is None or simulation is None:
@@ -95,6 +107,8 @@ def misaligned(episode: Episode, layout: Layout) -> Iterator[str]:
     moments = timing.ticks if lead is None else timing.used[:, lead]
     if timing.tasks and not _has_right_tasks(episode.rows[TASK_COLUMN].to_pylist(), moments, *timing.tasks):
         yield "its tasks"
+    if timing.subtasks and not _has_right_subtasks(episode.subtasks, moments, *timing.subtasks):
+        yield "its subtasks"
     for column, feature in layout.features.items():
         name = column.removeprefix("/")
         named = timing.used[:, [number for number, stream in enumerate(streams) if stream.feature == name]].tolist()

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from episeal.model.codes import Code
-from episeal.model.columns import only_text, to_numpy
+from episeal.model.columns import cell_runs, only_text, to_numpy
 from episeal.model.episode import Episode
 from episeal.model.findings import Findings
 from episeal.model.layout import Feature, Layout
@@ -28,7 +28,8 @@ def _column_digest(column: pa.ChunkedArray, feature: Feature) -> str:
         return _digest(memoryview(cell.as_buffer()) for cell in pc.struct_field(column, "bytes"))
     if feature.is_numeric:
         return _digest(np.ascontiguousarray(to_numpy(chunk)).data for chunk in column.chunks if len(chunk))
-    return _digest([json.dumps(column.to_pylist()).encode()])
+    cells = (", ".join([json.dumps(cell)] * count) for cell, count in cell_runs(column))
+    return _digest([f"[{', '.join(cells)}]".encode()])  # the column as a JSON list
 
 
 def _text_digest(column: pa.ChunkedArray) -> str:

@@ -22,6 +22,7 @@ from episeal.convert.clips import carry_videos, report_lost_audio
 from episeal.convert.encoder import ClipEncoder, ClipRequest
 from episeal.convert.payload import MEASURED_TIME, SAMPLE_TIMES, Claims, ConvertedPart, Numbers
 from episeal.convert.split_groups import split_group
+from episeal.formats.segments import require_own_frames
 from episeal.model.columns import arrow_type, from_numpy
 from episeal.model.episode import Episode, LeftOutError, PictureStream, Recording, Statistics, Window
 from episeal.model.episode_row import EpisodeRow, SourceRows, copy_digest
@@ -199,6 +200,7 @@ class _Conversion:
                 self._copy_digests[number] = self._copy_digest(original)
         if number in self._filtered:
             return None
+        require_own_frames(original.subtasks, original.frames)
         named = self._pipeline.name(original)
         try:
             episode = self._pipeline.edit(named)
@@ -278,6 +280,7 @@ def _episode_row(
         look=episode.look,
         source_rows=SourceRows(int(source_rows[0]), int(source_rows[-1]), original.frames),
         source_steps=step_pattern(source_rows),
+        subtasks=original.subtasks,
         streams=timing.uses if (timing := episode.timing or original.timing) else [],
         group=group,
         other_bytes=sum(episode.rows[name].nbytes for name in others),

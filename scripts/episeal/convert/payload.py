@@ -81,6 +81,7 @@ class Payload(Claims):
     formulas: dict[str, str] = {}
     padding: dict[str, list[bool]] = {}
     trusts_trim: bool = False
+    has_subtasks: bool = False
     held_out: dict[str, list[int]] = {}
     notes: dict[int, dict[str, Any]] = {}
 

@@ -62,6 +62,7 @@ def verify(job: Job, draft: Outcome, findings: Findings) -> Outcome:
             proofs.append(part.proof)
             payload.decoded_shapes = part.checked.decoded_shapes
             payload.trusts_trim |= part.trusts_trim
+            payload.has_subtasks |= any(episode.subtasks for episode in part.episodes)
     if not layouts:
         return replace(draft, payload=None)
     payload.layout = merged_layout(layouts, Findings())

@@ -23,8 +23,9 @@ from episeal.model.codes import Code
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import Findings, counted
-from episeal.model.layout import CAMERA_AXES, Layout
+from episeal.model.layout import CAMERA_AXES, PERSISTENT, Layout
 from episeal.model.manifest import Manifest
+from episeal.model.subtasks import ANNOTATION
 from episeal.statistics.chunks import describe_blocks
 from episeal.storage import files
 from episeal.storage.upgrade import lists_relative_channels
@@ -56,7 +57,11 @@ def write(export: Export[Gr00tSettings]) -> Written:
                 pairs[name] = other
     features = _described_features(layout, described, settings)
 
-    written = lerobot_v21.write(export, codec=CODEC, groups=described, skipped_statistics=paths.STATS)
+    if PERSISTENT in layout.features:
+        group = {ANNOTATION.removeprefix("annotation."): {"original_key": ANNOTATION}}
+        described["annotation"] = described["annotation"] | group
+
+    written = lerobot_v21.write(export, codec=CODEC, groups=described, skipped_statistics=paths.STATS, annotates=True)
     info = files.read_json(export.staging, paths.INFO)
     for camera in layout.videos:  # N1 finds the axes by name, and `channel` makes it assume an older info.json
         info["features"][camera]["names"] = CAMERA_AXES
@@ -87,7 +92,7 @@ def write(export: Export[Gr00tSettings]) -> Written:
         written,
         usage=USAGE.format(settings.gr00t_version),
         read_back=_checking(written.read_back),
-        payload={"relative_groups": pairs, "chosen_groups": list(chosen)},
+        payload=written.payload | {"relative_groups": pairs, "chosen_groups": list(chosen)},
         training={"groups": described, "too_short": too_short},
     )
 

@@ -16,6 +16,7 @@ from episeal.assemble.prove import CARD_HEADER, frames_table
 from episeal.checks.expected_pictures import ExpectedPictures, released_pictures
 from episeal.checks.windows import VideoFiles
 from episeal.exports.contract import Export, Written
+from episeal.exports.subtasks import ExportedSubtasks
 from episeal.formats.lerobot import modality, paths
 from episeal.formats.lerobot.episode_table import is_further_column
 from episeal.formats.lerobot.labels import read_label_table
@@ -57,22 +58,29 @@ def _pointer(episode: int) -> paths.Pointer:
 
 
 def write(
-    export: Export, *, codec: str | None = None, groups: Any = None, skipped_statistics: str | None = None
+    export: Export,
+    *,
+    codec: str | None = None,
+    groups: Any = None,
+    skipped_statistics: str | None = None,
+    annotates: bool = False,
 ) -> Written:
     """Write the dataset. If `codec` is given, every clip gets that codec. `groups` is the content of modality.json.
 
-    `skipped_statistics` names a statistics file that the caller replaces and proves itself.
+    `skipped_statistics` names a statistics file that the caller replaces and proves itself. If it `annotates`, any
+    subtasks also get a column.
     """
     layout, root = export.recording.layout, export.recording.root
     for name, feature in layout.features.items():
-        if feature.is_depth or feature.dtype == "language":
-            raise BadInputError(
-                Code.EXPORT_FEATURE, f"v2.1 has no depth cameras or language columns, and `{name}` is one"
-            )
+        if feature.is_depth:
+            raise BadInputError(Code.EXPORT_FEATURE, f"v2.1 has no depth cameras, and `{name}` is one")
+    subtasks = ExportedSubtasks(export, annotates=annotates)
     encoded: dict[int, dict[str, str]] = defaultdict(dict)  # packet digests of re-encoded clips, by episode and camera
     new: set[int] = set()
     made = in_order(
-        lambda clip: (clip, _write_clip(export, clip, codec)), _write_tables(export, new, encoded), export.threads
+        lambda clip: (clip, _write_clip(export, clip, codec)),
+        _write_tables(export, subtasks, new, encoded),
+        export.threads,
     )
     for clip, digest in with_progress(
         made, len(export.manifest.episodes) * len(layout.videos), f"{export.manifest.name}: v2.1 clips"
@@ -87,26 +95,32 @@ def write(
             )
 
     def shipped(index: int) -> Shipped:
-        episode = export.manifest.episodes[index]
+        episode = subtasks.shipped(export.manifest.episodes[index])
         episode.fingerprint.pictures.update(encoded.get(index, {}))
         return episode
 
-    _write_metadata(export, codec, groups)
+    _write_metadata(export, subtasks, codec, groups)
     for name in export.manifest.files:
         if name in CARRIED_FILES or name.startswith(CARRIED_FOLDERS):
             files.share(root / name, export.staging / name)
     header = CARD_HEADER | {"configs": CARD_HEADER["configs"][:1]}  # v2.1 has no table of episodes
     episodes = LazyList(len(export.manifest.episodes), shipped)
     assert export.recording.statistics
-    read_back = partial(_read_back, sorted(new), export.recording.statistics.overall[paths.STATS], skipped_statistics)
-    return Written(episodes, header, USAGE, frames_table(layout), read_back)
+    read_back = partial(
+        _read_back, subtasks, sorted(new), export.recording.statistics.overall[paths.STATS], skipped_statistics
+    )
+    return Written(
+        episodes, header, USAGE, frames_table(subtasks.layout), read_back, {"labels": subtasks.layout.labels}
+    )
 
 
 def _clip_name(camera: str, episode: int) -> str:
     return paths.VIDEO_V2.format(video_key=camera, **_pointer(episode))
 
 
-def _write_tables(export: Export, new: set[int], encoded: dict[int, dict[str, str]]) -> Iterator[_Clip]:
+def _write_tables(
+    export: Export, subtasks: ExportedSubtasks, new: set[int], encoded: dict[int, dict[str, str]]
+) -> Iterator[_Clip]:
     """Link the files that the last export has, write the remaining tables, and yield the clips still to be made.
 
     An episode is added to `new` unless the last export had all its files under the same names, and so has proved it.
@@ -116,11 +130,13 @@ def _write_tables(export: Export, new: set[int], encoded: dict[int, dict[str, st
     for shipped, entry in zip(export.manifest.episodes, entries, strict=True):
         number, name = shipped.index, paths.DATA_V2.format(**_pointer(shipped.index))
         content = [export.manifest.files[paths.data_file_of(entry)].sha256, number, shipped.fingerprint.model_dump()]
+        added = subtasks.columns(number)
+        content += [column.tolist() for column in added.values()]
         episode = None
         if not earlier.link(content, export.staging, name):
             new.add(number)
             episode = _episode(recording, number)
-            _write_table(episode, recording.layout, export.staging / name)
+            _write_table(replace(episode, counters=episode.counters | added), subtasks.layout, export.staging / name)
             earlier.note(content, name)
         for camera in recording.layout.videos:
             file, start = paths.window_of(entry, camera, recording.layout.fps)
@@ -161,6 +177,7 @@ def _write_table(episode: Episode, layout: Layout, path: Path) -> None:
 
 
 def _read_back(
+    subtasks: ExportedSubtasks,
     new: list[int],
     of_release: Statistics,
     skipped_statistics: str | None,
@@ -179,6 +196,7 @@ def _read_back(
     survey = check_episodes(some, manifest, findings, full=full, threads=threads)
     if survey.checked_episodes != len(new):
         findings.add(Code.PROOF_ROWS, "some of its episodes cannot be read")
+    subtasks.check_lines(root, findings)
     pooled = recording.statistics.overall.get(paths.EPISODE_STATS_V2, {})
     for name in recording.layout.measurements:
         if name in pooled and not are_close(pooled[name], of_release[name]):
@@ -213,22 +231,23 @@ def write_lines(path: Path, lines: Iterable[dict[str, Any]]) -> None:
         file.writelines(json.dumps(line) + "\n" for line in lines)
 
 
-def _write_metadata(export: Export, codec: str | None, groups: Any) -> None:
+def _write_metadata(export: Export, subtasks: ExportedSubtasks, codec: str | None, groups: Any) -> None:
     root, staging, layout = export.recording.root, export.staging, export.recording.layout
-    info = _info(files.read_json(root, paths.INFO), layout)
+    info = _info(files.read_json(root, paths.INFO), subtasks.layout) | {"total_tasks": len(subtasks.tasks)}
     for camera in layout.videos if codec else ():
         stream = Packets.scan(staging / _clip_name(camera, 0), _clip_name(camera, 0)).stream
         info["features"][camera]["info"] |= {"video.codec": stream.codec, "video.pix_fmt": stream.pix_fmt}
     files.write_json(staging / paths.INFO, info)
     for table in dict.fromkeys(layout.labels.values()):
-        word, texts = table.removesuffix("s"), read_label_table(root, table, False, Findings()).texts
+        word = table.removesuffix("s")
+        texts = subtasks.tasks if table == "tasks" else read_label_table(root, table, False, Findings()).texts
         write_lines(
             staging / f"meta/{table}.jsonl", ({f"{word}_index": number, word: text} for number, text in texts.items())
         )
     listed = _entries(root, lambda name: name in ("episode_index", "tasks", "length") or is_further_column(name))
     write_lines(
         staging / paths.EPISODES_V2,
-        ({key: cell for key, cell in entry.items() if cell is not None} for entry in listed),
+        (subtasks.line({key: cell for key, cell in entry.items() if cell is not None}) for entry in listed),
     )
     # lerobot 0.3.3 treats any feature with `image` in its name as a camera, and fails unless it has image statistics.
     described = [
@@ -248,7 +267,7 @@ def _write_metadata(export: Export, codec: str | None, groups: Any) -> None:
     )
     write_lines(staging / paths.EPISODE_STATS_V2, statistics)
     described_for_groot = groups or export.recording.documents.get("modality") or modality.default_for(layout)
-    for misfit in modality.misfits(described_for_groot, layout.all_features):
+    for misfit in modality.misfits(described_for_groot, subtasks.layout.all_features):
         raise BadInputError(Code.EXPORT_FEATURE, misfit, paths.MODALITY, "Correct the sources' meta/modality.json.")
     files.write_json(staging / paths.MODALITY, described_for_groot)
 
@@ -256,6 +275,9 @@ def _write_metadata(export: Export, codec: str | None, groups: Any) -> None:
 def _info(of_release: dict[str, Any], layout: Layout) -> dict[str, Any]:
     episodes = of_release["total_episodes"]
     info = {key: value for key, value in of_release.items() if not key.endswith("_size_in_mb") and key != "tools"}
+    info["features"] = {name: entry for name, entry in info["features"].items() if name in layout.all_features}
+    for name, feature in layout.features.items():
+        info["features"].setdefault(name, feature.model_dump())
     for camera in layout.videos:
         described = info["features"][camera]["info"]
         described["video.is_depth_map"] = described.pop("is_depth_map")

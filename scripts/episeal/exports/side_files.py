@@ -7,8 +7,9 @@ from episeal.exports.contract import Export, Written
 from episeal.formats.lerobot import modality, paths
 from episeal.model.codes import Code
 from episeal.model.findings import Findings
-from episeal.model.layout import Layout
+from episeal.model.layout import LANGUAGE_COLUMNS, PERSISTENT, Feature, Layout
 from episeal.model.manifest import Manifest
+from episeal.model.subtasks import ANNOTATION
 from episeal.storage import files
 
 SIGNALS = {"state": ("observation.state", "state"), "action": ("action", "actions")}
@@ -20,15 +21,33 @@ def check_side_files(export: Export, written: Written, manifest: Manifest, findi
     for name, content in manifest.files.items():
         if name.startswith("meta/") and name not in rewritten and export.manifest.files.get(name, content) != content:
             findings.add(Code.PROOF_ROWS, "it is not the release's file", file=name)
+    layout = _expected_layout(export.recording.layout, manifest)
     if any(name.startswith("data/") and name.endswith(".parquet") for name in manifest.files):
-        check_written_layout(export.staging, {"the release": export.recording.layout}, findings)
+        check_written_layout(export.staging, {"the release": layout}, findings)
     if paths.MODALITY in manifest.files:
         described = files.read_json(export.staging, paths.MODALITY)
         own = export.recording.documents.get("modality")
         for section in modality.DEFAULT_KEYS:
             found, of_release = _groups(described, section), _groups(own, section)
-            if not (found == of_release if of_release else _is_default(section, found, export.recording.layout)):
+            if (
+                of_release
+                and section == "annotation"
+                and ANNOTATION in layout.labels.keys() - export.recording.layout.labels.keys()
+            ):
+                of_release.setdefault(ANNOTATION.removeprefix("annotation."), (ANNOTATION, None, None))
+            if not (found == of_release if of_release else _is_default(section, found, layout)):
                 findings.add(Code.PROOF_ROWS, f"its `{section}` does not describe the release", file=paths.MODALITY)
+
+
+def _expected_layout(release: Layout, manifest: Manifest) -> Layout:
+    """v2.1 has no language columns, and may have one of subtasks instead."""
+    if paths.EPISODES_V2 not in manifest.files:
+        return release
+    features = {name: feature for name, feature in release.features.items() if name not in LANGUAGE_COLUMNS}
+    if PERSISTENT not in release.features or ANNOTATION not in manifest.payload["labels"]:
+        return release.changed(features=features)
+    features.setdefault(ANNOTATION, Feature(dtype="int64", shape=[1]))
+    return release.changed(features=features, labels=release.labels | {ANNOTATION: "tasks"})
 
 
 def _groups(described: Any, section: str) -> dict[str, tuple[str, Any, Any]]:

@@ -52,7 +52,7 @@ class Code(CodeDefinition, Enum):
                   "Drop one of them in the review sheet, or give both the same `set_split`.")
     TAKE_SHORT = ("take.short", DOUBT, "`take` asks for more training episodes than there are.",
                   "Lower `take`, or add episodes. Looks and duplicates count as one.")
-    REVIEW_RANGE = ("review.range", FAULT, "The review sheet keeps frames that an episode does not have.",
+    REVIEW_RANGE = ("review.range", FAULT, "The review sheet names frames that an episode does not have.",
                     "Correct `keep_from` and `keep_to`. They count the source's frames, from 0.")
     LABEL_BLANK = ("review.blank_label", WARNING, "The recipe reads a blank label. A blank flag counts as false.",
                    "Fill in the label in the review sheet, or leave such episodes out with `where`.")
@@ -262,6 +262,8 @@ class Code(CodeDefinition, Enum):
                    "In the source's `features`, give its `size` to make it a camera, or its `dtype` to keep numbers.")
     LANGUAGE_LOST = ("language.left_out", WARNING, "Entries of a language column were left out, as they no longer fit.",
                      "Annotate the release again if you train on them.")
+    SUBTASKS_INVALID = ("language.subtasks", FAULT, "A source's subtask has no text, or no frame of its own.",
+                        f"Correct the source, read none with the source's `subtasks: false`, {OR_SKIP}")
     LANGUAGE_MOVED = ("language.moved", DOUBT, "A lower rate puts a language event about an image on another image.",
                       "It may be up to half a frame off. Keep the source's rate, or drop `language_events`.")
     TIME_THINNED = ("time.thinned", WARNING, "A flag is set only between the rows that a lower rate keeps.",

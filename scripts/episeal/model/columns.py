@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from episeal.model.layout import Feature
+from episeal.model.layout import PERSISTENT, Feature
 
 LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 INTEGER_NAMES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
@@ -30,7 +30,7 @@ def arrow_type(name: str, feature: Feature) -> pa.DataType:
     if feature.dtype == "image":
         return IMAGE_TYPE
     if feature.dtype == "language":
-        return _language_type(timed=name == "language_persistent")
+        return _language_type(timed=name == PERSISTENT)
     nested = pa.string() if feature.dtype == "string" else pa.from_numpy_dtype(np.dtype(feature.dtype))
     if len(feature.shape) == 1:
         return nested if feature.shape == [1] else pa.list_(nested, feature.shape[0])
@@ -39,10 +39,26 @@ def arrow_type(name: str, feature: Feature) -> pa.DataType:
     return nested
 
 
-def _language_type(*, timed: bool) -> pa.DataType:
+def _language_type(*, timed: bool, call: pa.DataType | None = None) -> pa.DataType:
     texts = [(name, pa.string()) for name in ("role", "content", "style")]
     time = [("timestamp", pa.float32())] if timed else []
-    return pa.list_(pa.struct([*texts, *time, ("camera", pa.string()), ("tool_calls", pa.list_(pa.json_()))]))
+    return pa.list_(pa.struct([*texts, *time, ("camera", pa.string()), ("tool_calls", pa.list_(call or pa.json_()))]))
+
+
+def language_column(name: str, runs: list[tuple[list[dict[str, Any]], int]]) -> pa.Array:
+    """Returns a language column from lists of entries, each with the number of rows that repeat it."""
+    timed = name == PERSISTENT
+    # Arrow cannot build JSON from Python values, but can cast text to it.
+    cells = pa.array([entries for entries, _ in runs], _language_type(timed=timed, call=pa.string()))
+    return cells.take(np.arange(len(runs)).repeat([count for _, count in runs])).cast(_language_type(timed=timed))
+
+
+def cell_runs(column: pa.Array | pa.ChunkedArray) -> list[tuple[Any, int]]:
+    """Returns the cells as Python values, each with its number of rows. A cell that all rows repeat is made once."""
+    cells = whole(column)
+    if len(cells) and cells.slice(1).equals(cells.slice(0, len(cells) - 1)):
+        return [(cells[0].as_py(), len(cells))]
+    return [(cell, 1) for cell in cells.to_pylist()]
 
 
 def unnest(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, list[int]]:

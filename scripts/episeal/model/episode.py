@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from episeal.model.columns import distinct_texts
 from episeal.model.findings import BadInputError
 from episeal.model.layout import TASK_COLUMN, Layout
+from episeal.model.subtasks import Subtasks
 from episeal.model.timing import Timing
 
 if TYPE_CHECKING:
@@ -167,6 +168,7 @@ class Episode:
     idle_cuts: dict[str, IdleCut] = field(default_factory=dict)  # by level, where the proof cannot work them out
     pauses: dict[str, tuple[range, ...]] = field(default_factory=dict)  # by level, the source frames that were cut out
     as_read: AsRead | None = None  # only where `delay` needs it
+    subtasks: Subtasks = ()  # by the reader's rows, whichever of them are kept
 
     @property
     def source_rows(self) -> NDArray[np.intp]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from episeal.model.manifest import KEPT_RANGES, LABEL, Fingerprint, Shipped, episode_id
 from episeal.model.measures import CAMERA_MEASURES, NEAR_DUPLICATE, Measures
 from episeal.model.record import digest_of
+from episeal.model.subtasks import Subtasks
 from episeal.model.timing import StreamUse
 
 
@@ -73,6 +74,7 @@ class EpisodeRow(BaseModel):
     look: str | None = None
     source_rows: SourceRows | None = None
     source_steps: list[int] | None = None
+    subtasks: Subtasks = ()  # the source's, also those whose frames are cut
     measures: Measures | None = None
     streams: list[StreamUse] = Field(default_factory=list)
     group: str | None = None

@@ -14,7 +14,8 @@ INDEX_TYPES = {
     "index": "int64",
     "task_index": "int64",
 }
-LANGUAGE_COLUMNS = ("language_persistent", "language_events")
+PERSISTENT = "language_persistent"
+LANGUAGE_COLUMNS = (PERSISTENT, "language_events")
 RESERVED_NAMES = {*INDEX_TYPES, "task", *LANGUAGE_COLUMNS}
 TASK_COLUMN = "task_index"
 CAMERA_AXES = ["height", "width", "channels"]

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+STYLE = "subtask"  # of their entries in lerobot's `language_persistent`
+ANNOTATION = "annotation.human.subtask"  # their column in the `gr00t` export
+
 
 class Subtask(NamedTuple):
     """A step that starts at a frame of the source, and lasts until the next one."""
@@ -11,4 +14,4 @@ class Subtask(NamedTuple):
 
 
 Subtasks = tuple[Subtask, ...]
-"""An episode's subtasks, in the order of their frames. No two have the same frame."""
+"""An episode's subtasks, in the order of their frames."""

@@ -115,3 +115,4 @@ class Timing(NamedTuple):
     tasks: tuple[Times, list[str]] | None
     simulation: tuple[Times, Times] | None = None
     take: Callable[[str, NDArray[np.intp]], Any] | None = None
+    subtasks: tuple[Times, list[str], int] | None = None  # a topic's times and texts, and from when they count

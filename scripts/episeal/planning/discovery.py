@@ -10,6 +10,7 @@ from natsort import natsorted
 from wcmatch import glob
 
 from episeal.formats import format_for, format_of, own_formats, whole_recording
+from episeal.formats.bags import BAG
 from episeal.formats.folders import FOLDERS
 from episeal.formats.folders.episodes import EpisodeFinder
 from episeal.formats.rlds import folder as rlds_folder
@@ -161,6 +162,14 @@ def _format_mistakes(source: Source, known: Format, is_campaign: bool) -> Iterat
             yield Mistake((key,), f"`{key}` means nothing for {what}, whose own keys are: {', '.join(suitable)}")
     if not issubclass(known.settings, DescribedSettings) and isinstance(source.task, Lookup):
         yield Mistake(("task",), f"the `task` of {what} is a text. A `file` goes with features that have one.")
+    if source.subtasks and "subtasks" in suitable:
+        is_described = issubclass(known.settings, DescribedSettings)
+        needed = "topic" if known is BAG else "file" if is_described else "field"
+        if source.subtasks.key != needed:
+            yield Mistake(("subtasks",), f"the `subtasks` of {what} need a `{needed}`{' alone' * (not is_described)}")
+        elif needed == "file" and source.is_timed:
+            cause = "`subtasks` in a file count frames, and streams with a `time` have none until they are sampled"
+            yield Mistake(("subtasks",), f"{cause}. Give them in the review sheet.")
     _, mistakes = typed_by(known, source.given_of(known.settings))
     yield from mistakes
 

@@ -55,6 +55,7 @@ KEYS_OF_KIND = {
         "drop_duplicates",
         "join_videos",
         "missing_cameras",
+        "subtasks_as_tasks",
         "splits",
         "take",
         "seed",
@@ -134,6 +135,9 @@ class Dataset(Transforms):
     )
     missing_cameras: Literal["black"] | None = Field(
         None, description="`black` gives records black images for the cameras that only others have, with a flag."
+    )
+    subtasks_as_tasks: bool = Field(
+        False, description="Each row's task is its subtask, if it has one, for trainers that read only the task."
     )
     images_to_video: bool = Field(False, description="Encode the images inside parquet files as video, except depth.")
     reencode: bool = Field(

@@ -36,6 +36,6 @@ def idle_settings(dataset: Dataset) -> Iterator[str]:
         if source.task and source.task_topic:
             yield "`task_topic` does nothing, as `task` replaces the tasks from that topic"
         for key in ("clock", "max_age"):
-            has_cues = key == "clock" and (source.episode_markers or source.task_topic)
+            has_cues = key == "clock" and (source.episode_markers or source.task_topic or source.subtasks)
             if key in source.given and not has_cues and all(key in own.given for own in source.features.values()):
                 yield f"`{key}` does nothing, as each feature has its own"

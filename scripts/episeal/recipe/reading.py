@@ -9,6 +9,7 @@ from episeal.recipe.bags import AnyMarkers, Clock, MaxAge, MessageTypes
 from episeal.recipe.files import AnyLookup, Lookup
 from episeal.recipe.mapping import SAMPLING_KEYS, AnyMapping, Stream
 from episeal.recipe.section import Section, Texts
+from episeal.recipe.subtask_origin import AnySubtaskOrigin
 from episeal.recipe.transforms import FeatureName
 
 ControlSpace = Literal["joint_target", "joint_pos", "joint_vel", "raw_cmd"]
@@ -24,7 +25,15 @@ class FormatSettings(Section):
     robot_type: str | None = Field(None, description="The robot's name, in place of any that the source gives.")
 
 
-class LeRobotSettings(FormatSettings):
+class SubtaskSettings(FormatSettings):
+    subtasks: AnySubtaskOrigin | None = Field(
+        None,
+        description="LeRobot, HDF5, Zarr, bags, folders: where the subtasks are, or `false` for none. "
+        "By default, AgiBot's segments.",
+    )
+
+
+class LeRobotSettings(SubtaskSettings):
     task_columns: Texts | None = Field(
         None,
         description="LeRobot: columns besides `task_index` that hold numbers of the task table. "
@@ -79,7 +88,7 @@ class SampledSettings(FormatSettings):
     )
 
 
-class DescribedSettings(MappedSettings, SampledSettings):
+class DescribedSettings(MappedSettings, SampledSettings, SubtaskSettings):
     """For a format whose features, task and labels may come from files that the recipe describes."""
 
     task: Annotated[str, Field(min_length=1)] | Lookup | None = Field(
@@ -97,10 +106,11 @@ class DescribedSettings(MappedSettings, SampledSettings):
 
     @property
     def patterns(self) -> list[str]:
-        """All files that are read: those of features, of times, of labels and of the task."""
+        """All files that are read: those of features, of times, of labels, of the task and of subtasks."""
         times = [stream.time.file for stream in self.streams if stream.time and stream.time.file]
         lookups = [lookup.file for lookup in (*self.labels.values(), self.task) if isinstance(lookup, Lookup)]
-        return list(dict.fromkeys([*self.feature_patterns, *times, *lookups]))
+        subtasks = [self.subtasks.file] if self.subtasks and self.subtasks.file else []
+        return list(dict.fromkeys([*self.feature_patterns, *times, *lookups, *subtasks]))
 
     @property
     def fixed_task(self) -> str | None:

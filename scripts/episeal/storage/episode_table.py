@@ -47,6 +47,7 @@ OF_A_PART = {
     "look": TEXT,
     "source_rows": pa.struct({"first": WHOLE, "last": WHOLE, "frames": WHOLE}),
     "source_steps": pa.list_(WHOLE),
+    "subtasks": pa.list_(pa.struct({"frame": WHOLE, "text": TEXT})),
     "measures": pa.struct(dict.fromkeys(Measures._fields, REAL) | {"camera_swapped": pa.bool_()}),
     "group": TEXT,
     "other_bytes": WHOLE,

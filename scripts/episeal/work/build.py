@@ -16,6 +16,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from episeal.formats.lerobot.paths import ROBOTS
 from episeal.model.findings import Finding, UserError, having
+from episeal.model.layout import LANGUAGE_COLUMNS, PERSISTENT
 from episeal.model.record import BY_NUMBER, LICENCES, EpisodeOutcome, FileState, Record
 from episeal.recipe.source import Source
 from episeal.storage import files, long_json
@@ -61,6 +62,7 @@ class RecordSummary(BaseModel):
     warnings: int
     not_carried: list[str]
     licences: dict[str, FileState]
+    language_columns: list[str] = []  # those that it has, or that its subtasks need
 
     @property
     def is_released(self) -> bool:
@@ -71,8 +73,10 @@ class RecordSummary(BaseModel):
     def of(cls, record: Record, identity: str) -> "RecordSummary":
         payload = record.payload or {}
         kept = {episode.number for episode in record.episodes if episode.kept}
+        features = [*payload.get("layout", {}).get("features", ()), *[PERSISTENT] * payload.get("has_subtasks", False)]
         return cls(
             id=record.id,
+            language_columns=[name for name in LANGUAGE_COLUMNS if name in features],
             identity=identity,
             status=record.status,
             format=" ".join(str(record.origin.get(key, "")) for key in ("format", "codebase_version")),

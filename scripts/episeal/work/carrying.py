@@ -116,6 +116,8 @@ class Carrier:
     def notes(self, notes: dict[str, Any], metadata: dict[str, Any], format_name: str | None) -> dict[str, Any]:
         """Returns the notes on an episode that go into the manifest."""
         own = {*OWN_NOTES, OWN_NOTES_OF_FORMAT.get(format_name or "")}
+        # A column's frame numbers have followed the rows, and the segments that were cut are gone from it.
+        notes = notes | {name: metadata[name] for name in notes.keys() & metadata.keys()}
         return {
             name: note
             for name, note in notes.items()

@@ -276,7 +276,16 @@ class _Reader:
             if math.prod(array.shape[1:]) <= MOST_CLOCKS and self._is_per_step(path, array)
         ]
         gaps = gaps_in(narrow, lambda path: arrays[path].read(rows), self.fps)
-        return Episode(span.number, table, videos, file=self.tree.file, notes=notes, fingerprint=fingerprint, gaps=gaps)
+        return Episode(
+            span.number,
+            table,
+            videos,
+            file=self.tree.file,
+            notes=notes,
+            fingerprint=fingerprint,
+            gaps=gaps,
+            subtasks=self.described.subtasks.get(span.number, ()),
+        )
 
     def _arrays_of(self, feature: str) -> list[str]:
         mapping = self.columns.mappings.get(feature)

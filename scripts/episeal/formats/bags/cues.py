@@ -1,4 +1,4 @@
-"""Reads episode boundaries and tasks from a bag's marker topic and task topic."""
+"""Reads episode boundaries, tasks and subtasks from a bag's topics."""
 
 import itertools
 from typing import Any
@@ -9,6 +9,7 @@ from episeal.alignment.spans import between_markers
 from episeal.formats.bags.scanning import WordTap
 from episeal.formats.bags.timed_taps import TimedTap
 from episeal.model.findings import AbsentPartError, Findings, some
+from episeal.model.subtasks import Subtask, Subtasks
 from episeal.model.timing import SECOND, TASK_GRACE, Span, Times
 from episeal.recipe.bags import Markers
 
@@ -51,10 +52,23 @@ def marked_spans(timed: TimedTap, markers: Markers, findings: Findings) -> list[
     return between_markers(timed.streams[0].times[places], starts, findings, has_stops=stop is not None)
 
 
+def texts_on(timed: TimedTap) -> tuple[Times, list[str]]:
+    """Returns the times and texts of the messages that are not empty."""
+    texts = [str(text).strip() for text in _values(timed)]
+    return timed.streams[0].times[list(map(bool, texts))], list(filter(None, texts))
+
+
+def subtasks_at(moments: Times, times: Times, texts: list[str], since: int) -> Subtasks:
+    """Each new text from `since` on starts a subtask, at the first row that is not before it."""
+    first, stop = times.searchsorted(since), times.searchsorted(moments[-1], "right")
+    by_row = dict(zip(moments.searchsorted(times[first:stop]).tolist(), texts[first:stop], strict=True))
+    runs = itertools.groupby(by_row.items(), key=lambda pair: pair[1])
+    return tuple(Subtask(*next(run)) for _, run in runs)
+
+
 class Tasks:
     def __init__(self, timed: TimedTap) -> None:
-        texts = [str(text).strip() for text in _values(timed)]
-        self.times, self.texts = timed.streams[0].times[list(map(bool, texts))], list(filter(None, texts))
+        self.times, self.texts = texts_on(timed)
         if not self.texts:
             raise AbsentPartError(f"every message on {timed.tap.topic} is empty")
 

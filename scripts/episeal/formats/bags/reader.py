@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,11 +12,11 @@ from numpy.typing import NDArray
 
 from episeal.alignment import sampling, spans
 from episeal.alignment.rows import Rows, SamplesByFeature, timed_rows
-from episeal.formats.bags.cues import Tasks, marked_spans
+from episeal.formats.bags.cues import Tasks, marked_spans, subtasks_at, texts_on
 from episeal.formats.bags.images import ImageTap, Kind, image_of
 from episeal.formats.bags.publishers import two_publishers
 from episeal.formats.bags.rereading import Rereader
-from episeal.formats.bags.scanning import MARKERS, TASKS, Scan, topics_told
+from episeal.formats.bags.scanning import CUES, MARKERS, SUBTASKS, TASKS, Scan, topics_told
 from episeal.formats.bags.timed_taps import TimedTap, timed_taps
 from episeal.formats.bags.video_packets import PacketTap
 from episeal.formats.fingerprints import digest_of_ends, source_fingerprint
@@ -33,7 +34,7 @@ from episeal.model.findings import BadInputError, MissingSettingError, some
 from episeal.model.layout import TASK_COLUMN, Layout, stored_rate
 from episeal.model.patterns import TASK
 from episeal.model.recipe_lines import drop_or_skip, give_a_task, missing_settings
-from episeal.model.timing import Samples, Span, Times
+from episeal.model.timing import NEVER, TASK_GRACE, Samples, Span, Times
 from episeal.recipe.mapping import Mapping
 from episeal.recipe.reading import BagSettings
 
@@ -50,7 +51,7 @@ def _refuse_missing_settings(reading: Reading[BagSettings], scan: Scan) -> None:
         settings.task or TASK in settings.labels or reading.tasks.by_episode or settings.task_topic or scan.bag.task
     )
     examples = missing_settings(reading.settings.fps, has_task, 30)
-    if not scan.taps.keys() - {MARKERS, TASKS}:
+    if not scan.taps.keys() - set(CUES):
         examples["features"] = "{observation.state: {topic: /joint_states}}"
     if examples:
         topics = f". `episeal init --from` proposes features. The topics are: {topics_told(scan.bag)}"
@@ -71,6 +72,7 @@ class _Reader:
         self.timed, self.simulation = timed_taps(self.scan, settings, self.findings)
         markers = self.timed.pop(MARKERS, None)
         self.tasks = Tasks(self.timed.pop(TASKS)) if TASKS in self.timed else None
+        self._subtasks = texts_on(self.timed.pop(SUBTASKS)) if SUBTASKS in self.timed else None
         self.features = {name: one.tap.feature(one.at([0] * len(one.streams))) for name, one in self.timed.items()}
         self._of_topics = [stream for one in self.timed.values() for stream in one.streams]
         opened = [stream for own in self.side_cars.features(WHOLE, self.fps).values() for stream in own]
@@ -226,7 +228,15 @@ class _Reader:
         # The times of a span between gaps depend on the features, and its place among the spans does not.
         place = (number, len(self.spans)) if self.restarting else (span.start, span.end)
         fingerprint = source_fingerprint([*self._ends, repr(place).encode()], len(table))
-        return Episode(number, table, videos, file=self.scan.bag.files[0].name, timing=timing, fingerprint=fingerprint)
+        episode = Episode(
+            number, table, videos, file=self.scan.bag.files[0].name, timing=timing, fingerprint=fingerprint
+        )
+        if self._subtasks is None:
+            return episode
+        # The first may be sent just before the episode starts. The last one of the episode before does not carry over.
+        since = max(span.start - TASK_GRACE, min(self.spans[number - 1].end + 1, span.start) if number else -NEVER)
+        subtasks = subtasks_at(rows.moments, *self._subtasks, since)
+        return replace(episode, subtasks=subtasks, timing=timing._replace(subtasks=(*self._subtasks, since)))
 
     @cached_property
     def _ends(self) -> list[bytes]:

@@ -20,11 +20,13 @@ from episeal.recipe.mapping import Stream
 from episeal.recipe.reading import BagSettings
 
 MARKERS, TASKS = "/episode_markers", "/task_topic"  # no feature's name has a slash
+SUBTASKS = "/subtasks"
+CUES = (MARKERS, TASKS, SUBTASKS)
 TOPICS_LISTED = 80
 
 
 class WordTap(Tap):
-    """Collects markers or tasks. Every message is kept."""
+    """Collects markers, tasks or subtasks. Every message is kept."""
 
     def __init__(self, name: str, mapping: Stream) -> None:
         super().__init__(name, mapping)
@@ -74,7 +76,15 @@ class Scan:
             self._mappings[MARKERS] = Stream.model_validate({"topic": markers.topic, "field": markers.field})
         if settings.task_topic:
             self._mappings[TASKS] = Stream.model_validate({"topic": settings.task_topic})
+        if subtasks := settings.subtasks:
+            self._mappings[SUBTASKS] = Stream.model_validate({"topic": subtasks.topic, "field": subtasks.field})
         taps = self._read()
+        if subtasks and SUBTASKS not in taps:
+            if not subtasks.optional:
+                cause = f"the bag has no message on {subtasks.topic}. Its topics are: {topics_told(self.bag)}"
+                remedy = "Correct the `topic` of `subtasks`. If only some bags have it, add `optional: true`."
+                raise AbsentPartError(cause, remedy=remedy)
+            del self._mappings[SUBTASKS]
         if settings.task and TASKS not in taps:  # `task` replaces what the topic would give
             self._mappings.pop(TASKS, None)
         if absent := [name for name in self._mappings if name not in taps]:
@@ -112,7 +122,7 @@ class Scan:
 
     def _tap_for(self, name: str, first: Any) -> Tap:
         mapping = self._mappings[name]
-        if name in (MARKERS, TASKS):
+        if name in CUES:
             return WordTap(name, mapping)
         if mapping.frames:
             from episeal.formats.bags.poses import PoseTap  # SciPy is slow to import

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from episeal.alignment import clocks
 from episeal.alignment.simulation import SimulatedClock, refuse_other_pace, simulated_clock
-from episeal.formats.bags.scanning import MARKERS, TASKS, Scan
+from episeal.formats.bags.scanning import CUES, MARKERS, Scan
 from episeal.formats.bags.spool import Spool
 from episeal.formats.bags.taps import Samples, Tap
 from episeal.model.codes import Code
@@ -80,7 +80,7 @@ def _default_clocks(
     times: dict[str, list[_Times]], faults: dict[str, str], scan: Scan, fps: float, findings: Findings
 ) -> dict[str, str]:
     """Chooses where the recipe does not. Beside receive times, stamps are used if latency would shift a row."""
-    free = [name for name, tap in scan.taps.items() if not tap.mapping.clock and name not in (MARKERS, TASKS)]
+    free = [name for name, tap in scan.taps.items() if not tap.mapping.clock and name not in CUES]
     if not (causes := {scan.taps[name].topic: faults[name] for name in free if name in faults}):
         return dict.fromkeys(scan.taps, "header")
     refuse_other_pace({scan.taps[name].topic: stream.pair for name in free for stream in times[name]})
@@ -146,7 +146,7 @@ def timed_taps(
     else:
         usual = _default_clocks(times, faults, scan, settings.fps or 1, findings)
     chosen = {
-        name: "receive" if name in (MARKERS, TASKS) and name in faults else tap.mapping.clock or usual[name]
+        name: "receive" if name in CUES and name in faults else tap.mapping.clock or usual[name]
         for name, tap in scan.taps.items()
     }
     # Stamps at another speed cannot be used beside receive times.
@@ -166,8 +166,6 @@ def timed_taps(
             numbers=[numbers for _, numbers in pairs],
             arrivals=[stream.samples.numbers for stream in times[name]],
         )
-    stated = {
-        name for name, tap in scan.taps.items() if settings.clock or tap.mapping.clock or name in (MARKERS, TASKS)
-    }
+    stated = {name for name, tap in scan.taps.items() if settings.clock or tap.mapping.clock or name in CUES}
     clocks.check_offsets([stream for one in timed.values() for stream in one.streams], stated, findings)
     return timed, simulation

@@ -1,16 +1,20 @@
-"""An episode's task, labels and split, from its files and from the wildcards of their names."""
+"""An episode's task, subtasks, labels and split, from its files and from the wildcards of their names."""
 
 import math
 from collections.abc import Iterator
+from typing import Literal
 
 from episeal.formats.folders.episode_files import AbsentFileError, EpisodeFiles
 from episeal.formats.folders.fields import AbsentFieldError
+from episeal.formats.segments import subtasks_in
 from episeal.model.codes import Code
 from episeal.model.findings import BadInputError, QuotingError
 from episeal.model.patterns import TASK, filled
 from episeal.model.recipe_lines import EXAMPLE_TASK, recipe_line
+from episeal.model.subtasks import Subtasks
 from episeal.recipe.files import Lookup
 from episeal.recipe.labels import Label
+from episeal.recipe.subtask_origin import SubtaskOrigin
 from episeal.storage import files
 
 LONGEST_VALUE = 10_000
@@ -41,6 +45,21 @@ def look_up(lookup: Lookup, own: EpisodeFiles) -> Label | None:
     if isinstance(value, str):
         return value.strip() or None
     return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def subtasks_of(origin: SubtaskOrigin | Literal[False] | None, own: EpisodeFiles) -> Subtasks:
+    if not (origin and origin.file):
+        return ()
+    try:
+        name = own.one(origin.file)
+        field = filled(origin.field or "", own.values)
+        is_text = not field and name.lower().endswith(".txt")
+        value = files.read_text(own.root, name) if is_text else own.open(name).value(field)
+    except (AbsentFileError, AbsentFieldError):
+        if origin.optional:
+            return ()
+        raise
+    return subtasks_in(value, f"`{field}`" if field else "the file", name)
 
 
 def labels_in(own: EpisodeFiles, lookups: dict[str, Lookup]) -> Iterator[tuple[str, Label]]:

@@ -13,7 +13,7 @@ from episeal.formats.folders import by_time, traps
 from episeal.formats.folders.data_files import DataFile
 from episeal.formats.folders.episode_files import EpisodeFiles
 from episeal.formats.folders.layouts import layout_for, with_layout
-from episeal.formats.folders.lookups import labels_in, task_of
+from episeal.formats.folders.lookups import labels_in, subtasks_of, task_of
 from episeal.formats.folders.side_cars import root_of
 from episeal.formats.folders.stream_reader import StreamReader
 from episeal.formats.folders.streams import OpenStream, StreamOpener
@@ -45,7 +45,8 @@ def open_recording(reading: Reading[FolderSettings]) -> Recording:
         opener = StreamOpener(files, fps, may_pass_video=reading.may_pass_video)
         if not (features := opener.features(settings.features, reading.dropped)):
             raise BadInputError(Code.FEATURE_MISSING, "it has none of the features' files")
-        reader = reader_of(features, gaps=partial(_gaps, files, features, fps))
+        subtasks = subtasks_of(settings.subtasks, files)
+        reader = reader_of(features, gaps=partial(_gaps, files, features, fps), subtasks=subtasks)
     except BadInputError as bad:
         if bad.code is Code.SOURCE_SETTING:
             raise
@@ -73,6 +74,9 @@ def _refuse_missing_settings(reading: Reading[FolderSettings], settings: FolderS
     if settings.fixed_task != reading.settings.fixed_task:
         remedy = f"Add the source's `layout: {settings.layout}`."
         raise MissingSettingError("a `task` has wildcards only beside `layout` or `features`", remedy=remedy)
+    if settings.subtasks and settings.is_timed:  # the planner has refused the recipe's own
+        remedy = "Add the source's `subtasks: false`."
+        raise MissingSettingError("the layout's subtasks count frames, and the features have a `time`", remedy=remedy)
     by_time.refuse_idle_sampling_keys(settings)
 
 

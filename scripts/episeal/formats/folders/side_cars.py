@@ -5,12 +5,13 @@ from pathlib import Path
 
 from episeal.formats import splits
 from episeal.formats.folders.episode_files import EpisodeFiles
-from episeal.formats.folders.lookups import labels_in, task_of
+from episeal.formats.folders.lookups import labels_in, subtasks_of, task_of
 from episeal.formats.folders.streams import OpenStream, OwnArrays, StreamOpener
 from episeal.formats.reading import Reading
 from episeal.model.findings import BadInputError, MissingSettingError
 from episeal.model.patterns import EPISODE, SPLIT, STEM, TASK
 from episeal.model.scope import stem_of
+from episeal.model.subtasks import Subtasks
 from episeal.recipe.files import listed
 from episeal.recipe.labels import Label
 from episeal.recipe.reading import DescribedSettings
@@ -27,7 +28,7 @@ def root_of(reading: Reading) -> Path:
 
 
 class SideCars:
-    """`labels` and `tasks` are by episode. `faults` has the episodes for which they could not be read."""
+    """`labels`, `tasks` and `subtasks` are by episode. `faults` has the episodes for which they could not be read."""
 
     def __init__(self, reading: Reading[DescribedSettings], numbers: list[int]) -> None:
         self._reading = reading
@@ -36,6 +37,7 @@ class SideCars:
         self.used: set[str] = set()
         self.labels: dict[int, dict[str, Label]] = {}
         self.tasks: dict[int, str | None] = {}
+        self.subtasks: dict[int, Subtasks] = {}
         self.faults: dict[int, BadInputError] = {}
         self.unread_labels = frozenset[str]()
         self._values: dict[int, dict[str, str]] = {}
@@ -45,7 +47,7 @@ class SideCars:
             raise MissingSettingError("a bag's side-cars have no `{episode}`", remedy=remedy)
         if numbers[1:]:
             _refuse_shared_files(settings)
-        if settings.labels or self.give_tasks:
+        if settings.labels or self.give_tasks or (settings.subtasks and settings.subtasks.file):
             self._look_up(numbers)
 
     def _look_up(self, numbers: list[int]) -> None:
@@ -58,6 +60,7 @@ class SideCars:
                 self.labels.setdefault(number, {}).update(labels_in(files, settings.labels))
                 if self.give_tasks and not self._reading.tasks.given_for(number):
                     self.tasks[number] = task_of(settings.task, files)
+                self.subtasks[number] = subtasks_of(settings.subtasks, files)
             except BadInputError as bad:
                 self.faults[number] = bad.with_traceback(None)
                 self.unread_labels |= settings.labels.keys() - files.values.keys()

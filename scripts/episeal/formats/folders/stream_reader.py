@@ -22,6 +22,7 @@ from episeal.model.episode import Episode, Gap, PictureStream, Recording, Traits
 from episeal.model.findings import BadInputError
 from episeal.model.layout import TASK_COLUMN, Layout
 from episeal.model.recipe_lines import give_a_task
+from episeal.model.subtasks import Subtasks
 from episeal.model.timing import Span, Timing
 from episeal.recipe.mapping import Mapping
 from episeal.recipe.reading import ArraySettings, FolderSettings
@@ -45,6 +46,7 @@ class StreamReader:
         gaps: Callable[[], list[Gap]] = list,
         first_number: int = 0,
         differences: Collection[str] = (),
+        subtasks: Subtasks = (),
     ) -> None:
         self.reading, self.findings, self.settings = reading, reading.findings, settings
         self.root = root
@@ -55,6 +57,7 @@ class StreamReader:
         self._gaps = gaps
         self._first_number = first_number
         self._differences = differences
+        self._subtasks = subtasks
         self.timed: list[by_time.TimedSamples] = []
         self.spans = [spans.ALWAYS]
         if settings.is_timed:
@@ -106,7 +109,9 @@ class StreamReader:
         place = repr((number - self._first_number, len(self.spans))).encode()
         fingerprint = source_fingerprint([*self._identifying(self.streams[0]), place], frames)
         file = self.streams[0].samples.file
-        return Episode(number, rows, videos, file=file, timing=timing, fingerprint=fingerprint, gaps=gaps)
+        return Episode(
+            number, rows, videos, file=file, timing=timing, fingerprint=fingerprint, gaps=gaps, subtasks=self._subtasks
+        )
 
     def _identifying(self, stream: OpenStream) -> list[bytes | NDArray[Any]]:
         samples = stream.samples

@@ -21,13 +21,15 @@ from episeal.formats.lerobot.rereading import Rereader
 from episeal.formats.lerobot.splits import read_held_out, split_files
 from episeal.formats.lerobot.stored_statistics import read_stored_statistics
 from episeal.formats.reading import Reading
+from episeal.formats.segments import AGIBOT_COLUMN, are_agibot_segments, subtasks_in
 from episeal.model.codes import Code
 from episeal.model.columns import distinct_texts, is_list, repeated_text
 from episeal.model.episode import Episode, Recording, Reread, Traits
 from episeal.model.findings import BadInputError, Findings
-from episeal.model.layout import INDEX_TYPES, TASK_COLUMN, Feature, Layout, is_safe_feature_name
-from episeal.model.names import close_match
+from episeal.model.layout import INDEX_TYPES, PERSISTENT, TASK_COLUMN, Feature, Layout, is_safe_feature_name
+from episeal.model.names import close_match, suggestion
 from episeal.model.recipe_lines import recipe_line
+from episeal.model.subtasks import Subtasks
 from episeal.recipe.reading import LeRobotSettings
 from episeal.storage import files
 from episeal.video.images import sample_picture
@@ -245,7 +247,22 @@ class _Reader:
             metadata=dict(notes),
             fingerprint=self._fingerprint(entry, stored),
             gaps=gaps_in(present, partial(rows.plain_column, stored), layout.fps),
+            subtasks=self._subtasks(notes, entry.file),
         )
+
+    def _subtasks(self, notes: dict[str, Any], file: str) -> Subtasks:
+        """AgiBot's segments are taken unasked, unless they are dropped or the source has subtasks in lerobot's form."""
+        origin = self.settings.subtasks
+        if origin is None and AGIBOT_COLUMN not in self.dropped and PERSISTENT not in self.info.features:
+            segments = notes.get(AGIBOT_COLUMN)
+            return subtasks_in(segments, AGIBOT_COLUMN) if are_agibot_segments(segments) else ()
+        if not (origin and origin.field) or (origin.optional and origin.field not in notes):
+            return ()
+        if origin.field not in notes:
+            message = f"the episode has no column `{origin.field}`: {suggestion(origin.field, notes)}"
+            remedy = "Correct the `field` of `subtasks`. If only some episodes have it, add `optional: true`."
+            raise BadInputError(Code.FEATURE_MISSING, message, file, remedy)
+        return subtasks_in(notes[origin.field], f"`{origin.field}`", file)
 
     def _fingerprint(self, entry: Listed, stored: pa.Table) -> str:
         """lerobot's tools encode video again, so images count only if the floats are placeholders, such as zeros."""

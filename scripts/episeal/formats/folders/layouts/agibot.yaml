@@ -4,6 +4,8 @@ matches: the folder that holds observations/, proprio_stats/ and task_info/
 # AgiBot World. `path` is the folder that holds observations/, proprio_stats/ and task_info/.
 fps: 30
 task: {file: "task_info/task_{task_id}.json", field: "[episode_id={take}].task_name"}
+subtasks:
+  {file: "task_info/task_{task_id}.json", field: "[episode_id={take}].label_info.action_config", optional: true}
 features:
   # 14 joints in rad, left arm first, and then the grippers or hands.
   # A gripper's state is its opening in mm, but its action runs from 0, which is open, to 1.
