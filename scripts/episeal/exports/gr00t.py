@@ -58,8 +58,8 @@ def write(export: Export[Gr00tSettings]) -> Written:
     features = _described_features(layout, described, settings)
 
     if PERSISTENT in layout.features:
-        group = {ANNOTATION.removeprefix("annotation."): {"original_key": ANNOTATION}}
-        described["annotation"] = described["annotation"] | group
+        of_subtasks = {ANNOTATION.removeprefix("annotation."): {"original_key": ANNOTATION}}
+        described["annotation"] = described["annotation"] | of_subtasks
 
     written = lerobot_v21.write(export, codec=CODEC, groups=described, skipped_statistics=paths.STATS, annotates=True)
     info = files.read_json(export.staging, paths.INFO)

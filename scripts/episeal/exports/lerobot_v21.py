@@ -233,7 +233,8 @@ def write_lines(path: Path, lines: Iterable[dict[str, Any]]) -> None:
 
 def _write_metadata(export: Export, subtasks: ExportedSubtasks, codec: str | None, groups: Any) -> None:
     root, staging, layout = export.recording.root, export.staging, export.recording.layout
-    info = _info(files.read_json(root, paths.INFO), subtasks.layout) | {"total_tasks": len(subtasks.tasks)}
+    info = _info(files.read_json(root, paths.INFO), subtasks.layout)
+    info["total_tasks"] = len(subtasks.tasks)
     for camera in layout.videos if codec else ():
         stream = Packets.scan(staging / _clip_name(camera, 0), _clip_name(camera, 0)).stream
         info["features"][camera]["info"] |= {"video.codec": stream.codec, "video.pix_fmt": stream.pix_fmt}
