@@ -43,6 +43,12 @@ def lerobot():
     return "a#1", {"sources": [source], **keys}
 
 
+def pauses():
+    arm = np.array([0, 1, 1, 1, 1, 1, 2, 3], np.float32)
+    write_recording("raw/a", fps=10, lengths=[8], size=(32, 32), extra={"arm": arm})
+    return "a#0", {"trim": {"idle": "arm", "below": 0, "pauses": 0.2}}
+
+
 def embedded():
     write_recording("raw/a", storage="image", lengths=(5, 6), size=(32, 32))
     return "a#1", {"flip": {"*": "horizontal"}, "images_to_video": True, "trim": {"start": 0.1}}
@@ -79,7 +85,7 @@ OTHER_SCENES = [
 ]
 
 
-@pytest.mark.parametrize("scene", [lerobot, arrays, *OTHER_SCENES])
+@pytest.mark.parametrize("scene", [lerobot, pauses, arrays, *OTHER_SCENES])
 def test_it_has_the_values_and_pictures_of_the_next_release(project, scene):
     asked, keys = scene()
     project.recipe(**keys)
@@ -95,7 +101,8 @@ def test_it_has_the_values_and_pictures_of_the_next_release(project, scene):
     release = project.build()
     listed = next(row for row in release.sheet if row["episode_id"] == trial.id)
     items = [item for item in read_items(release.root) if item["episode_index"] == int(listed["episode_index"])]
-    assert f"from frames {listed['first_source_frame']} to {listed['last_source_frame']} " in page()
+    ranges = listed.get("kept_ranges") or f"{listed['first_source_frame']}..{listed['last_source_frame']}"
+    assert all(kept.replace("..", " to ") in page() for kept in ranges.split())
     assert layout.all_features.keys() == release.info["features"].keys()
     assert [item["task"] for item in items] == episode.rows["task_index"].to_pylist()
     for name in layout.measurements:

@@ -13,10 +13,14 @@ import bags
 import damage
 import episeal
 from episeal.checks import expected_rows
+from episeal.checks.glitches import find_glitches
 from episeal.cli.starter_recipe import start_project
+from episeal.cli.surveying import Group, look_into, trim_advice
 from episeal.model.episode import Episode
 from episeal.model.findings import Findings
+from episeal.model.layout import Feature, Layout
 from episeal.recipe.transforms import Trim
+from episeal.statistics.motion import Motions, Signals
 from episeal.transforms import base, pipeline, rows, segments
 from episeal.transforms.idle import kept_ranges
 from raw_files import film, who, write_hdf5
@@ -265,6 +269,23 @@ def test_init_and_the_report_suggest_a_trim_that_does_what_they_say(project, has
     assert (keys["trim"]["idle"], release.sheet[0]["kept_ranges"]) == (idle, ranges)
     assert f"{release.validation['pauses_cut_s']:.1f} s" in effect
     assert "Idle rows" not in project.report
+
+
+@pytest.mark.parametrize("recording", ["cr5-lab", "cr5-banana", "cr5-flash-drive"])
+def test_the_suggestion_keeps_every_grasp_of_a_real_arm(data, recording):
+    root = data / "real" / recording
+    trim = trim_advice(Group([look_into(root)])).trim
+    for values, action in zip(read_episodes(root, trim.idle), read_episodes(root, "action"), strict=True):
+        kept = {row for run in kept_ranges(values, 10, trim) for row in run}
+        assert len(kept) < len(values)
+        assert all({row, row + 1} <= kept for row in np.flatnonzero(np.diff(action[:, -1])).tolist())
+
+
+def test_two_joins_are_not_a_spike():
+    state = np.linspace(0, 1, 40)[:, None] + np.isin(np.arange(40), [20, 21])[:, None]
+    layout = Layout(fps=10, features={STATE: Feature(dtype="float64", shape=[1])})
+    motions = Motions([{STATE: state}], Signals.of(layout), 10)
+    assert [len(list(find_glitches(motions, layout, [joins]))) for joins in ([], [20, 22])] == [1, 0]
 
 
 def shifted(runs):

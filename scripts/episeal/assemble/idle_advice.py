@@ -15,6 +15,7 @@ from episeal.model.recipe_lines import as_yaml
 from episeal.recipe.transforms import Trim
 from episeal.statistics.angles import unwrapped
 from episeal.statistics.motion import Floats, Motions, Signals, Track, usual_top
+from episeal.statistics.stretches import Flags
 from episeal.transforms.idle import Values, kept_ranges
 
 MARGIN, PAUSES = 0.2, 1.0
@@ -51,7 +52,7 @@ class Advice(NamedTuple):
 
 
 def advise(episodes: Sequence[SignalValues], signals: Signals, layout: Layout) -> Advice | None:
-    """Return a trim for these episodes, or None if they never rest or never move.
+    """Return a trim for these episodes, or None if they never rest, or if it would cut off motion.
 
     It goes by the state, unless only the action shows the gripper. It has no `pauses` if the robot would then leap.
     """
@@ -68,12 +69,18 @@ def _advice(name: str | None, episodes: Sequence[SignalValues], signals: Signals
         for episode in episodes
         if len(episode[name]) > width and all(np.isfinite(values).all() for values in episode.values())
     ]
-    tracks = [Track(episode[name], unwrapped(episode[name].astype(np.float64))) for episode in episodes]
-    if not (tracks and (below := _below(tracks, width, layout.fps))):
+    motions = [Motions([episode], signals, layout.fps).of_episode(0) for episode in episodes]
+    tracks = [track for motion in motions if (track := motion.state if name == signals.state else motion.action)]
+    rests = [(motion.state or track).is_idle & track.is_idle for motion, track in zip(motions, tracks, strict=True)]
+    if not (tracks and (below := _below(tracks, rests, width, layout.fps))):
         return None
     trim = Trim.model_validate({"idle": name, "below": below, "margin": MARGIN, "pauses": PAUSES})
     kept = [kept_ranges(episode[name], layout.fps, trim) for episode in episodes]
-    if signals.state and signals.state != name and _cuts_motion([episode[signals.state] for episode in episodes], kept):
+    if name == signals.state and signals.action:
+        unwatched = [episode[signals.action][:, unmeasured_grippers(signals, layout)] for episode in episodes]
+    else:  # a steady command of velocity looks idle
+        unwatched = [episode[signals.state or name] for episode in episodes]
+    if _moves_at_cut_ends(unwatched, kept):
         return None
     frames = sum(len(episode[name]) for episode in episodes)
     within_ends = sum(runs[-1].stop - runs[0].start for runs in kept if runs)
@@ -92,13 +99,15 @@ def _advice(name: str | None, episodes: Sequence[SignalValues], signals: Signals
     )
 
 
-def _cuts_motion(states: list[Values], kept: list[list[range]]) -> bool:
-    """Whether the robot moves in the rows that are cut off the ends, as it does under a steady command of velocity."""
-    states = [unwrapped(state.astype(np.float64)) for state in states]
-    least = LEAST_SHARE * max(np.ptp(state, axis=0).max() for state in states)
-    for state, runs in zip(states, kept, strict=True):
-        ends = (state[: runs[0].start + 1], state[runs[-1].stop - 1 :]) if runs else (state,)
-        if any(np.ptp(end, axis=0).max() > least for end in ends):
+def _moves_at_cut_ends(episodes: list[Values], kept: list[list[range]]) -> bool:
+    """Some recorders start with a stale row, so the first does not count."""
+    if not episodes[0].size:
+        return False
+    episodes = [unwrapped(values.astype(np.float64)) for values in episodes]
+    least = LEAST_SHARE * max(np.ptp(values, axis=0).max() for values in episodes)
+    for values, runs in zip(episodes, kept, strict=True):
+        ends = (values[1 : runs[0].start + 1], values[runs[-1].stop - 1 :]) if runs else (values[1:],)
+        if any(len(end) and np.ptp(end, axis=0).max() > least for end in ends):
             return True
     return False
 
@@ -112,9 +121,9 @@ def _leaps(episode: SignalValues, runs: list[range], signals: Signals, layout: L
     return first_leap(joins, rows, motion, signals, layout) is not None
 
 
-def _below(tracks: list[Track], width: int, fps: float) -> list[float]:
+def _below(tracks: list[Track], rests: list[Flags], width: int, fps: float) -> list[float]:
     """Each channel gets its own speed, as channels differ in their units and their sensors."""
-    noise = np.concatenate([_noise(track, width) for track in tracks])
+    noise = np.concatenate([_noise(track, is_idle, width) for track, is_idle in zip(tracks, rests, strict=True)])
     if not len(noise):
         return []
     top = usual_top(np.concatenate([track.strides for track in tracks]))
@@ -122,9 +131,9 @@ def _below(tracks: list[Track], width: int, fps: float) -> list[float]:
     return [_rounded_up(step * fps) for step in steps.tolist()]
 
 
-def _noise(track: Track, width: int) -> Floats:
+def _noise(track: Track, is_idle: Flags, width: int) -> Floats:
     """Return each channel's largest step in each stretch in which the robot rests, or 0 where that channel creeps."""
-    is_resting = sliding_window_view(track.is_idle, width).all(axis=-1)
+    is_resting = sliding_window_view(is_idle, width).all(axis=-1)
     largest = sliding_window_view(track.strides, width, axis=0).max(axis=-1)[is_resting]
     reach = np.ptp(sliding_window_view(track.values, width + 1, axis=0), axis=-1)[is_resting]
     return np.where(reach <= NOISE_REACH * largest, largest, 0)

@@ -19,7 +19,7 @@ from episeal.compile.pictures import UnknownColoursError
 from episeal.compile.reading import compile_reading, compile_selection
 from episeal.formats import open_recording
 from episeal.model.account import Account, Level, Setting
-from episeal.model.episode import TRIMMED, Episode, LeftOutError, Recording
+from episeal.model.episode import PAUSED, TRIMMED, Episode, LeftOutError, Recording
 from episeal.model.findings import BadInputError, Finding, Findings, UserError, counted, having, summarise
 from episeal.model.manifest import episode_id
 from episeal.model.names import suggestion
@@ -45,7 +45,7 @@ class Trial:
     """`before` is the episode as it was read and named. `after` is None if the recipe leaves it no rows.
 
     `recorded_as` has the name in `before` of each feature that it gave. `left_out` says why a build omits the episode.
-    `cuts` counts the rows that were cut from the ends, by cause.
+    `cuts` counts the rows that were cut, by cause.
     """
 
     id: str
@@ -94,6 +94,8 @@ def tried(choice: Choice) -> Iterator[Trial]:
 
 def _cuts(pipeline: Pipeline, edited: Episode) -> dict[str, int]:
     cuts = dict(edited.notes.get(TRIMMED, {}))
+    if seconds := sum(edited.notes.get(PAUSED, {}).values()):
+        cuts["pauses"] = round(seconds * pipeline.named.layout.fps)
     if last_rows := sum(op.count for op in pipeline.ops if isinstance(op, ops.DropLastRows)):
         cuts["last_row"] = last_rows
     return cuts
