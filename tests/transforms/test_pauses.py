@@ -184,6 +184,21 @@ def test_language_follows(project):
     ]
 
 
+@pytest.mark.parametrize(("keys", "grasp", "lift"), [({}, 4, 6), ({"fps": 5}, 2, 3)])
+def test_a_subtask_in_a_pause_starts_after_it_and_only_the_later_of_two_stays(project, keys, grasp, lift):
+    record(cameras=())
+    Path("r.csv").write_text('episode_id,subtasks\na#0,"0: reach\n7: wait\n12: grasp\n18: lift"\n')
+
+    release = project.build(trim=TRIM, review="r.csv", subtasks_as_tasks=True, **keys)
+
+    items = [item for item in read_items(release.root) if item["episode_index"] == 0]
+    starts = {one["content"]: one["timestamp"] for one in items[0]["language_persistent"]}
+    assert starts == {"reach": 0, "grasp": items[grasp]["timestamp"], "lift": items[lift]["timestamp"]}
+    assert [item["task"] for item in items] == ["reach"] * grasp + ["grasp"] * (lift - grasp) + ["lift"] * (
+        len(items) - lift
+    )
+
+
 def test_segments_follow():
     metadata = {"subtask_names": list("abc"), "subtask_start_frames": [0, 7, 12], "subtask_end_frames": [6, 11, 21]}
     metadata |= {"subtask_start_times": [0, 0.7, 1.2], "subtask_end_times": [0.7, 1.2, 2.2]}

@@ -126,6 +126,7 @@ def _below(tracks: list[Track], rests: list[Flags], width: int, fps: float) -> l
     noise = np.concatenate([_noise(track, is_idle, width) for track, is_idle in zip(tracks, rests, strict=True)])
     if not len(noise):
         return []
+    noise[noise > LEAST_SHARE * max(track.ranges.max() for track in tracks)] = 0  # such as a gripper's command
     top = usual_top(np.concatenate([track.strides for track in tracks]))
     steps = np.maximum(HEADROOM * np.quantile(noise, NOISE_QUANTILE, axis=0), LEAST_SPEED * top)
     return [_rounded_up(step * fps) for step in steps.tolist()]
