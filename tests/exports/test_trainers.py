@@ -5,19 +5,20 @@ import hashlib
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
 
 from cards import card_blocks, shell, train_options, working_copy
-from damage import set_feature
+from damage import editing_json, set_feature, set_info
 from episeal.checks.claimed_statistics import Claims
-from episeal.exports import gr00t, lerobot_v21, training
+from episeal.exports import gr00t, lerobot_v21, openpi, training
 from episeal.model.findings import UserError
 from episeal.statistics import chunks
 from motions import reach, write_motions
-from project import blocks, faults, parse_recipe, snapshot
+from project import blocks, command, faults, parse_recipe, snapshot
 from recordings import STATE, TOP, describe, read_episodes, read_stamp, read_video, write_recording
 from remedies import paste, refusal, warnings
 
@@ -344,3 +345,49 @@ def test_openpis_card_claims_nothing_of_the_actions_and_warns_of_wide_vectors(pr
     card = (project.export("openpi").root / "README.md").read_text()
     assert "absolute" not in card
     assert "pass `prompt` on" in card
+
+
+def three_robots():
+    """The last one has no training episode."""
+    roots = {"c": arm("c", 3), "a": arm(), "b": arm("b", 2)}
+    for name, robot_type in zip("acb", ("../../Arm", "hand", "spare"), strict=True):
+        set_info(roots[name], robot_type=robot_type)
+    return {"arm": roots["a"], "hand": roots["c"]}
+
+
+def test_openpi_gets_statistics_for_each_robot(project):
+    robots = three_robots()
+    Path("review.csv").write_text("episode_id,set_split\nc#3,val\n")
+
+    project.build(exports=entries()[:1], splits=SPLITS, review="review.csv")
+
+    export = project.export("openpi")
+    files = {name: f"assets/robots/{name}/norm_stats.json" for name in robots}
+    assert {name for name in export.manifest["files"] if "norm_stats" in name} == {*files.values(), openpi.NORM_STATS}
+    for name, frames in (("arm", 31), ("hand", 24)):
+        norm = export.json(files[name])["norm_stats"]
+        assert_describes(norm["state"], np.concatenate(read_episodes(robots[name], STATE))[:frames])
+        assert_describes(
+            norm["actions"], expected_chunks(robots[name], 4, [1, 1, 0], padded=True)[:frames].reshape(-1, 3)
+        )
+    bounds = np.cumsum([0, *LENGTHS * 3])
+    dataset = SimpleNamespace(root=export.root, episode_data_index={"from": bounds[:-1], "to": bounds[1:]})
+    torch = SimpleNamespace(utils=SimpleNamespace(data=SimpleNamespace(Subset=lambda _, rows: rows)))
+    exec(
+        card_blocks(export, "python")[-1].replace('["arm"]', '["hand"]'), scope := {"dataset": dataset, "torch": torch}
+    )
+    assert scope["dataset"] == list(range(62, 86))
+
+    copy = shutil.copytree(export.root, project.root / "copy", copy_function=shutil.copyfile)
+    with editing_json(copy / "meta/robots.json") as described:
+        described["robots"]["../.."] = described["robots"].pop("arm")
+    assert "a robot's name" in command("check", str(copy), status=1)
+
+
+@pytest.mark.parametrize("bug", [lambda own: dict(zip(own, reversed(own.values()), strict=True)), lambda _: {}])
+def test_wrong_or_missing_statistics_of_a_robot_are_not_sealed(project, monkeypatch, bug):
+    three_robots()
+    real = openpi._episodes_of_robots
+    monkeypatch.setattr(openpi, "_episodes_of_robots", lambda *given: bug(real(*given)))
+    with pytest.raises(UserError, match=r"stats\.wrong"):
+        project.build(exports="openpi", splits=SPLITS)

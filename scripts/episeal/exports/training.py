@@ -82,14 +82,21 @@ class Training:
             refuse(f"the trainer subtracts plain numbers, and {jump}", remedy)
 
     def chunks(
-        self, action: str, state: str, origins: dict[int, int | None], horizon: int, *, padded: bool
+        self,
+        action: str,
+        state: str,
+        origins: dict[int, int | None],
+        horizon: int,
+        *,
+        padded: bool,
+        episodes: list[int] | None = None,
     ) -> Iterator[NDArray[Any]]:
-        """Yield the action chunks of the training episodes.
+        """Yield the action chunks of the training episodes, or of the given ones.
 
         `origins` maps each wanted action channel to the state channel to subtract from it, or to None.
         """
         assert self._recording.some_episodes
-        for episode in self._recording.some_episodes(self.episodes):
+        for episode in self._recording.some_episodes(self.episodes if episodes is None else episodes):
             states, subtracted = to_numpy(episode.rows[state]), np.zeros((episode.frames, len(origins)))
             for place, channel in enumerate(origins.values()):
                 if channel is not None:

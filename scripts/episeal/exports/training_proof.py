@@ -3,7 +3,7 @@
 It computes its own channel positions, chunks and sums, so that it does not repeat a mistake of the writing code.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -38,7 +38,7 @@ class Entry:
     """One set of statistics to verify.
 
     The JSON `file` must hold the statistics `keys` under `path`, each with that `shape`. `values` yields the values of
-    an episode that they describe.
+    an episode that they describe. They describe all training episodes, or those among `episodes`.
     """
 
     file: str
@@ -46,6 +46,7 @@ class Entry:
     keys: Sequence[str]
     shape: tuple[int, ...]
     values: Callable[[Episode], Iterator[NDArray[Any]]]
+    episodes: Container[int] | None = None
 
 
 Entries = Callable[[Recording, Any, dict[str, Any]], Iterator[Entry]]
@@ -86,6 +87,16 @@ def training_episodes(recording: Recording) -> list[int]:
     if (recording.root / "meta/splits").is_dir():
         return sorted(files.read_json(recording.root, SPLIT.format(TRAIN)))
     return list(recording.lengths)
+
+
+def trained_robots(recording: Recording) -> dict[str, set[int]]:
+    """Return the episodes of each robot in the training episodes, or nothing unless there are several robots."""
+    robots = files.read_json(recording.root, paths.ROBOTS)["robots"] if "robots" in recording.documents else {}
+    if not all(map(paths.is_robot_name, robots)):
+        raise ValueError("a robot's name is not one that episeal gives")
+    training = set(training_episodes(recording))
+    episodes = {name: set(robots[name]["episodes"]) for name in robots if len(robots) > 1}
+    return {name: own for name, own in episodes.items() if not own.isdisjoint(training)}
 
 
 def with_statistics(check_dataset: Check, entries: Entries) -> Check:
@@ -131,8 +142,9 @@ def _judge(recording: Recording, entries: list[Entry], findings: Findings) -> No
             findings.add(Code.STATS_WRONG, message, file=entry.file)
     for episode in recording.some_episodes(training_episodes(recording)):
         for entry, claims in claimed:
-            for values in entry.values(episode):
-                claims.add(values)
+            if entry.episodes is None or episode.number in entry.episodes:
+                for values in entry.values(episode):
+                    claims.add(values)
     for entry, claims in claimed:
         if wrong := list(claims.wrong()):
             message = (

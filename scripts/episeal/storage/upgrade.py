@@ -107,6 +107,11 @@ def upgraded_episode(episode: Shipped) -> Shipped:
     return episode if rest else episode.model_copy(update={"origin": episode.origin | {"source_steps": [step or 1]}})
 
 
+def has_statistics_of_robots(payload: dict[str, Any]) -> bool:
+    """Before 0.4.0, an openpi export had only the statistics of all robots together."""
+    return "robots" in payload
+
+
 def lists_relative_channels(payload: dict[str, Any]) -> bool:
     """Before 0.4.0, an export for a trainer had them only in its card, and not in its manifest's payload."""
     return not payload.keys().isdisjoint(("mask", "absolute", "chosen_groups"))

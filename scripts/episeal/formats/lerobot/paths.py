@@ -25,6 +25,11 @@ Pointer = dict[str, int]
 """The numbers that a template needs to name one file."""
 
 
+def is_robot_name(name: str) -> bool:
+    """Whether it is as episeal makes them, and so safe in a path."""
+    return bool(re.fullmatch(r"[a-z0-9_-]+", name))
+
+
 def pointer_to(file_number: int) -> Pointer:
     return {"chunk_index": file_number // CHUNK_SIZE, "file_index": file_number % CHUNK_SIZE}
 
