@@ -1,5 +1,7 @@
 """The real lerobot 0.7.1 reads every item of what we build."""
 
+import shutil
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -166,3 +168,21 @@ def test_raw_sources_read(project, data, in_lerobot):
     assert [len(one["items"]) for one in read] == [release.info["total_frames"] for release in releases]
     for one, (_, cameras) in zip(read, stamped, strict=False):
         assert_stamps_agree(one, STATE, cameras)
+
+
+def test_lerobot_accepts_its_own_scores_after_a_merge(project, in_reader):
+    def writable_copy(release, name):
+        return shutil.copytree(release.root, project.root / name, copy_function=shutil.copyfile)
+
+    for source in (1, 2):
+        raw = write_recording(f"raw/{source}", source=source, cameras=())
+        writable_copy(project.build(sources=[str(raw)]), f"lab-{source}").chmod(0o755)
+    in_reader("lerobot", "use_scores.py", "write", "lab-1", "lab-2")
+    sources = [{"path": "lab-1", "exclude_episodes": [0]}, "lab-2"]
+
+    release = project.build(sources=sources, trim={"start": 0.1}, repo_id="lab/kitchen")
+
+    copy = writable_copy(release, "copy")
+    (copy / "scores").chmod(0o755)
+    found = in_reader("lerobot", "use_scores.py", "read", "lab/kitchen", copy)
+    assert found == {"is_right": True, "episodes": [0, 3, 4], "rows": 18, "weighted": 15}

@@ -16,6 +16,7 @@ import pytest
 import servers
 from project import CHECKOUT, Running
 from recordings import TOP, write_recording
+from scoring import FILE, scored
 from servers import RATE_LIMIT, files_of, late, status
 
 pytestmark = pytest.mark.integration
@@ -344,3 +345,14 @@ def test_a_killed_push_is_finished_by_the_next_and_lerobot_loads_it(project, hub
     assert read["episodes"] == 112
     assert len(read["stamps"]) == 232
     assert [stamp[:3] for stamp in read["stamps"]] == read["states"]
+
+
+def test_scores_are_pushed_only_under_the_name_that_lerobot_accepts(hub, project, push):
+    scored()
+    project.build(repo_id="lab/set", exports="lerobot")
+
+    assert "Set `repo_id: lab/other`" in push("--to", "hf://datasets/lab/other", status=2)
+    assert not hub.asked(WRITES)
+    assert "opened as lab/set" in push("--export", "lerobot", "--to", "hf://datasets/lab/other")
+    push()
+    assert FILE in hub.repositories["lab/set"].files("v3.0")

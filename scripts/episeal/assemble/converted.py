@@ -9,6 +9,7 @@ from episeal.model.account import Account, Level
 from episeal.model.findings import some
 from episeal.model.layout import Layout
 from episeal.model.record import Record
+from episeal.model.scores import is_score_file
 from episeal.recipe.source import Source
 from episeal.recipe.transforms import Transforms
 from episeal.work.build import Build
@@ -18,7 +19,7 @@ class Converted(NamedTuple):
     """A record with its own settings. Only one that is released has a `layout`.
 
     If the record has no account of its own, `account` has only what follows from the names in its source.
-    `attributes` are the names of what it holds besides features, and does not publish.
+    `attributes` are the names of what it holds besides features, and does not publish, and of its score files.
     """
 
     record: Record
@@ -43,6 +44,7 @@ def converted_records(build: Build, order: Ordering) -> dict[str, Converted]:
         source = build.plan.source_of(entry)
         account = record.account or Accountant(source, build.plan.dataset, record.origin.get("features", ())).account()
         attributes = {*build.carriers[record.id].withheld, *record.origin.get("arrays_not_carried", ())}
+        attributes.update(filter(is_score_file, record.source_files))
         records[record.id] = Converted(record, source, order.layouts.get(record.id), account, attributes)
     return records
 

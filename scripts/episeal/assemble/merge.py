@@ -11,6 +11,7 @@ from episeal.assemble.bake import write_bake
 from episeal.assemble.data_files import DATA, SAMPLED, TIMES, TIMES_SCHEMA, write_data_file
 from episeal.assemble.data_proof import prove_data_file
 from episeal.assemble.merge_order import DataFile, MergeOrder, VideoFile
+from episeal.assemble.scores import write_scores
 from episeal.assemble.video_files import COPIED_VIDEO, make_copied_file
 from episeal.formats.lerobot import writer
 from episeal.formats.lerobot.paths import ROBOTS, SPLIT
@@ -93,6 +94,7 @@ def merge(build: Build) -> None:
     for name, text in {urdf.copy_in_release: urdf.text for urdf in build.plan.urdfs}.items():
         files.write_text(build.staging / name, text)
     write_bake(build, order)
+    write_scores(build, order)
 
 
 def _entries(order: MergeOrder) -> Iterator[pa.Table]:

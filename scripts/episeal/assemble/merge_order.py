@@ -99,7 +99,7 @@ class Totals(BaseModel):
 
     `end` is where the next data file would begin. `splits` lists episodes.
     `duplicates` has reasons by episode id. `layouts` has each distinct layout under the first record that has it.
-    `cached` has the cache keys of what the gate made.
+    `cached` has the cache keys of what the gate made. `scores` has each score file's columns and `info`.
     """
 
     layout: Layout | None = None
@@ -118,6 +118,7 @@ class Totals(BaseModel):
     paused_seconds: float = 0
     robots: dict[str, Robot] = {}
     episodes_of_robots: dict[str, list[int]] = {}
+    scores: dict[str, Any] = {}
     cached: list[str] = []
     has_dropped_ticks: bool = False
     has_timed_streams: bool = False

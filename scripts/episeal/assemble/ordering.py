@@ -17,11 +17,13 @@ from episeal.assemble.merge_order import Contents, DataFile, Head, Totals, Video
 from episeal.assemble.recutting import Recutter
 from episeal.assemble.robots import clashing_names, describes_robots, named_robots
 from episeal.assemble.sampling import Candidate, not_taken
+from episeal.assemble.scores import agreed_scores
 from episeal.assemble.splitting import Splitter
 from episeal.assemble.subtasks import SubtaskColumn
 from episeal.assemble.video_files import VideoPacker
 from episeal.convert.payload import SAMPLES, Part, Payload, parts_of
 from episeal.formats.lerobot import writer
+from episeal.formats.lerobot.scores import SCORES
 from episeal.formats.lerobot.writer import Start
 from episeal.formats.sim.episode_files import BAKE, SIMULATOR
 from episeal.model.codes import Code
@@ -68,6 +70,7 @@ class Ordering:
         self._column_types = ColumnTypes()
         self._distinct: dict[str, Layout] = {}
         self._own_labels: dict[str, set[str]] = defaultdict(set)
+        self._scores: dict[str, dict[str, object]] = defaultdict(dict)  # by file, and then by record
         self._labels: parquet.RowFile | None = None
         self.episode_labels = published_labels(build)
         self.splitter = Splitter(build, findings, self._unmet)
@@ -103,6 +106,7 @@ class Ordering:
             findings.add(Code.LABEL_UNJUDGED, message, remedy="Copy those values into the review sheet.")
         self._close_data_file()
         self.totals.episode_columns = self._column_types.finish(findings)
+        self.totals.scores = agreed_scores(build, self._scores, findings)
         self._leave_out_names(clashing_names(self.totals.layouts, self.totals.robots, findings))
         self.totals.cached = list(
             dict.fromkeys(
@@ -159,7 +163,7 @@ class Ordering:
             self._distinct[text] = self.totals.layouts[record.id] = layout
         self.layouts[record.id] = self._distinct[text]
         self.documents[record.id] = {
-            name: content for name, content in whole.documents.items() if name not in (BAKE, "robots")
+            name: content for name, content in whole.documents.items() if name not in (BAKE, "robots", SCORES)
         }
         if "modality" in whole.documents:
             self.documents[record.id]["modality"] = self._build.carriers[record.id].modality(
@@ -246,6 +250,9 @@ class Ordering:
         episode.rows_sha256 = part.files[part.folder + ROWS].sha256
         episode.samples_sha256 = samples.sha256 if samples else None
         episode.traces_sha256 = traces.sha256 if (traces := part.files.get(part.folder + TRACES)) else None
+        for name in episode.scores:
+            assert record.payload
+            self._scores[name][record.id] = record.payload["documents"][SCORES][name]
         if self._cameras:
             self._cameras.add_measures(record.id, episode)
         episode.listed_tasks = self._number_texts(part.layout, episode)

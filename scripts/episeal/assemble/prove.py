@@ -1,6 +1,7 @@
 """Reads the staged release back, and compares it with what the records noted of their sources."""
 
 import itertools
+from collections import Counter
 from typing import Any
 
 import pyarrow.compute as pc
@@ -16,6 +17,7 @@ from episeal.assemble.validation import RIG_RESULTS, validation_of
 from episeal.checks.picture_count import PictureCount
 from episeal.checks.quality import Quality
 from episeal.checks.rig import RigChecks
+from episeal.checks.scores import check_scores
 from episeal.checks.written_layout import check_written_layout
 from episeal.formats.lerobot.paths import SPLIT
 from episeal.formats.lerobot.writer import data_name
@@ -23,8 +25,10 @@ from episeal.model.codes import Code
 from episeal.model.episode import Episode
 from episeal.model.findings import Findings, counted, having
 from episeal.model.layout import Layout
+from episeal.model.scores import scored_as
 from episeal.runtime.progress import with_progress
 from episeal.storage import files, parquet
+from episeal.storage.python_values import values_of
 from episeal.work.build import Build
 from episeal.work.contract import Examined, Proof, Table
 
@@ -64,6 +68,7 @@ def prove(build: Build, findings: Findings) -> Proof:
     build.save(ORIGINALS, originals := near_duplicates(build, order, findings))
 
     counts = {"episode": totals.end.episode, "frame": totals.end.row, "task": len(totals.texts["tasks"])}
+    scored = _prove_scores(build, order, findings)
     rig = _check_rig(build, order, findings)
     build.save(RIG_RESULTS, rig)
     validation = {} if having("fault", findings) else validation_of(build, order, written, actual, rig)
@@ -77,6 +82,10 @@ def prove(build: Build, findings: Findings) -> Proof:
         examined.not_checked.insert(
             0, f"which episodes {' and '.join(choosers)} chose; provenance/episodes.csv lists the others"
         )
+    for name, episodes in scored.items():
+        examined.highlights.append(f"`{name}` scores {episodes:,} of {counted(totals.end.episode, 'episode')}.")
+    if scored:
+        examined.checked.append("each frame's scores against those of its source frame")
     if originals:
         examined.highlights.append(f"Near-duplicates of an earlier episode: {len(originals):,}.")
     if totals.largest_drift:
@@ -144,6 +153,16 @@ class _WrittenSplits:
                 "the split lists do not hold each episode exactly once, in its own split",
                 file="meta/splits",
             )
+
+
+def _prove_scores(build: Build, order: MergeOrder, findings: Findings) -> Counter[str]:
+    """Returns the number of episodes in each score file."""
+    table = order.columns("frames", "scores")
+    digests = values_of(table["scores"])
+    episodes = zip(table["frames"].to_pylist(), digests, strict=True)
+    repo_id = scored_as(build.plan.dataset.repo_id, build.plan.dataset.name)
+    check_scores(build.staging, order.totals.scores, episodes, repo_id, findings)
+    return Counter(itertools.chain.from_iterable(digests))
 
 
 def _check_rig(build: Build, order: MergeOrder, findings: Findings) -> dict[str, Any]:

@@ -56,6 +56,11 @@ def push(
     address = address or own_repository(name, sealed, configfile)
     if export and address.is_hub and address.repo == sealed.manifest.repo_id and not replace:
         raise UserError(f"{address} is the repository of the release. Give the export its own, or add --replace.")
+    if address.is_hub and sealed.manifest.score_files and address.repo != (scored := sealed.manifest.loading_name):
+        cause = f"lerobot accepts the scores only in a dataset that is opened as {scored}"
+        if not export:
+            raise UserError(f"Nothing was sent, as {cause}. Set `repo_id: {address.repo}`, and run a build.")
+        warn(f"To use its scores, download the export and give its folder as `root`: {cause}.")
     job = pusher(sealed, address, Permissions(public, replace, overwrite, tuple(keep or ()), with_history))
     if release is None:
         require_current(Results(name), sealed, configfile or DEFAULT_RECIPE)

@@ -1,6 +1,6 @@
 """Converts one part. Each episode is read, transformed, compared with what was read, checked and stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from episeal.checks.comparison import Comparison
 from episeal.checks.expected_pictures import ExpectedPictures
+from episeal.checks.scores import expected_scores
 from episeal.checks.statistics import Described, StatisticsAudit
 from episeal.checks.survey import CheckedEpisode, Survey
 from episeal.checks.windows import VideoFiles
@@ -29,7 +31,6 @@ from episeal.model.episode_row import EpisodeRow, SourceRows, copy_digest
 from episeal.model.findings import Findings
 from episeal.model.layout import Layout
 from episeal.model.record import ROWS, EpisodeOutcome, part_folder
-from episeal.model.timing import Timing
 from episeal.recipe.encoding import Encoding
 from episeal.runtime.progress import with_progress
 from episeal.statistics.exact import MOMENTS
@@ -118,7 +119,7 @@ class _Conversion:
         used_before = set(self._read.used_files)
         stored = job.stored_files()
         encoder = ClipEncoder(job, stored, layout, findings)
-        schema = _row_schema(layout)
+        schema = _row_schema(layout, self._read.score_types)
         with (
             stored.creating(self._folder + ROWS) as path,
             closing(parquet.RowWriter(path, schema, compress=False)) as writer,
@@ -179,7 +180,7 @@ class _Conversion:
                 self._survey.passed(original.number)
                 continue
             episode = checked.episode
-            writer.write(_rows(checked, episode.timing or original.timing, schema))
+            writer.write(_rows(checked, original, self._read.score_types, schema))
             row = _episode_row(checked, original, self._recording.layout, self._frames, transformed.split_group)
             self._episodes.append(row)
             self._frames += episode.frames
@@ -237,19 +238,31 @@ class _Conversion:
         return copy_digest(self._survey.fingerprint_of(episode), original.look, first_pictures)
 
 
-def _row_schema(layout: Layout) -> pa.Schema:
+def _row_schema(layout: Layout, score_types: dict[str, pa.StructType]) -> pa.Schema:
     values = [(name, arrow_type(name, feature)) for name, feature in layout.values.items()]
     times = [(MEASURED_TIME, pa.float64()), (SAMPLE_TIMES, pa.list_(pa.int64()))]
-    return pa.schema([*values, *((name, pa.string()) for name in layout.labels), *times])
+    return pa.schema([*values, *((name, pa.string()) for name in layout.labels), *times, *score_types.items()])
 
 
-def _rows(checked: CheckedEpisode, timing: Timing | None, schema: pa.Schema) -> pa.Table:
+def _rows(checked: CheckedEpisode, original: Episode, score_files: Iterable[str], schema: pa.Schema) -> pa.Table:
     episode = checked.episode
     times = pa.nulls(episode.frames, pa.float64()) if checked.drift is None else pa.array(episode.counters["timestamp"])
     sampled = pa.nulls(episode.frames, schema.field(SAMPLE_TIMES).type)
-    if timing:
+    if timing := episode.timing or original.timing:
         sampled = from_numpy(np.column_stack([timing.ticks, timing.used])[episode.source_rows]).cast(sampled.type)
-    return pa.Table.from_arrays([*map(episode.rows.column, schema.names[:-2]), times, sampled], schema=schema)
+    further = {MEASURED_TIME: times, SAMPLE_TIMES: sampled}
+    for name in score_files:
+        further[name] = _scores(original.scores.get(name), episode.source_rows, schema.field(name).type)
+    columns = [further[name] if name in further else episode.rows[name] for name in schema.names]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _scores(scored: pa.Table | None, source_rows: NDArray[np.intp], kind: pa.StructType) -> pa.Array:
+    """Returns a cell for each kept row, which is null if its frame has no score."""
+    if scored is None:
+        return pa.nulls(len(source_rows), kind)
+    cells = pa.StructArray.from_arrays([scored[field.name].combine_chunks() for field in kind], fields=list(kind))
+    return cells.take(pc.index_in(source_rows, scored["frame_index"].combine_chunks()))
 
 
 def step_pattern(rows: NDArray[np.intp]) -> list[int]:
@@ -284,6 +297,7 @@ def _episode_row(
         streams=timing.uses if (timing := episode.timing or original.timing) else [],
         group=group,
         other_bytes=sum(episode.rows[name].nbytes for name in others),
+        scores=expected_scores(original, source_rows.tolist()) if original.scores else {},
     )
 
 

@@ -26,7 +26,7 @@ def write(export: Export[ChunkSettings]) -> Written:
     layout, settings, training = export.recording.layout, export.settings, Training(export)
     root, statistics, absolute = export.recording.root, training.statistics, []
     for name in export.manifest.files:
-        if name.startswith(("data/", "videos/", "meta/")):
+        if name.startswith(("data/", "videos/", "meta/", "scores/")):
             files.share(root / name, export.staging / name)
     if settings.relative:
         relative = relative_positions(

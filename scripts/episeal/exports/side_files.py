@@ -16,10 +16,14 @@ SIGNALS = {"state": ("observation.state", "state"), "action": ("action", "action
 
 
 def check_side_files(export: Export, written: Written, manifest: Manifest, findings: Findings) -> None:
-    """A file under `meta/` with the name of one of the release's must equal it, unless it has a check of its own."""
+    """Metadata or scores with the name of a release's file must equal it, unless they have a check of their own."""
     rewritten = {paths.INFO, paths.MODALITY, *([paths.STATS] if written.training is not None else ())}
     for name, content in manifest.files.items():
-        if name.startswith("meta/") and name not in rewritten and export.manifest.files.get(name, content) != content:
+        if (
+            name.startswith(("meta/", "scores/"))
+            and name not in rewritten
+            and export.manifest.files.get(name, content) != content
+        ):
             findings.add(Code.PROOF_ROWS, "it is not the release's file", file=name)
     layout = _expected_layout(export.recording.layout, manifest)
     if any(name.startswith("data/") and name.endswith(".parquet") for name in manifest.files):

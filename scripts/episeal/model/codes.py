@@ -210,6 +210,14 @@ class Code(CodeDefinition, Enum):
                        "provenance/manifest.json keeps the source's values, under each episode's `notes`.")
     EPISODES_STALE = ("episodes.stale_column", DOUBT, "Rows were cut, and a published column may still count them.",
                       "Take the column out of the source's `carry`, or keep the source's rows.")
+    SCORES_INVALID = ("scores.invalid", FAULT, "A parquet file in scores/ is not as lerobot writes its scores.",
+                      "Score the dataset again, or list the file under `drop_features`.")
+    SCORES_STALE = ("scores.stale", FAULT, "Episodes were removed, cut or reordered after the dataset was scored.",
+                    "Score the dataset again, or list the file under `drop_features`.")
+    SCORES_MISMATCH = ("scores.mismatch", FAULT, "Sources' score files of one name differ in columns or signals.",
+                       "Score them alike, rename one's file, or list it under `drop_features`.")
+    SCORES_MIXED = ("scores.mixed", DOUBT, "Sources' scores of one name may come from different models or settings.",
+                    "Score them alike, rename one's file, or list it under `drop_features`.")
     ROWS_INDEX = ("rows.index", REPAIRABLE, "`index` or `frame_index` does not count as it should.", REBUILD)
     ROWS_ORDER = ("rows.order", FAULT, "An episode's rows are out of order, or some are lost.",
                   f"Restore the data file, {OR_SKIP}")
@@ -380,6 +388,8 @@ class Code(CodeDefinition, Enum):
     RIG_CHANNELS = ("rig.channels", FAULT, "One of the recipe's own checks names channels that do not fit.",
                     "Correct it under `check`.")
 
+    EXPORT_SCORES = ("export.no_scores", WARNING, "An export's format has no place for the release's scores.",
+                     "To train with them, use the release or the `lerobot` export.")
     EXPORT_FEATURE = ("export.feature", FAULT, "An export's format cannot hold something as it is.",
                       "Change the feature with `rename` or `drop_features`, or remove the export.")
     HUB_LIMIT = ("hub.limit", WARNING, "A release passes a limit of the Hugging Face Hub on files.",

@@ -151,6 +151,7 @@ class Episode:
     label columns as a LeRobot dataset stored them. Once a transform has dropped rows, `kept_rows` has each remaining
     row's number in the reader's episode. `notes` go into the manifest, and `metadata` into extra columns of the episode
     table. `timing` says how the reader made the rows from timed streams. `fingerprint` identifies it in its source.
+    `scores` has, for each score file, `frame_index` and the values of those of the reader's rows that it scores.
     """
 
     number: int
@@ -169,6 +170,7 @@ class Episode:
     pauses: dict[str, tuple[range, ...]] = field(default_factory=dict)  # by level, the source frames that were cut out
     as_read: AsRead | None = None  # only where `delay` needs it
     subtasks: Subtasks = ()  # by the reader's rows, whichever of them are kept
+    scores: dict[str, pa.Table] = field(default_factory=dict)
 
     @property
     def source_rows(self) -> NDArray[np.intp]:
@@ -284,6 +286,7 @@ class Recording:
     traits: Traits = field(default_factory=Traits)
     some_episodes: Callable[[list[int]], Iterator[Episode]] | None = None
     reread: Callable[[int], Reread | None] | None = None  # for the proof, by an episode's number
+    score_types: dict[str, pa.StructType] = field(default_factory=dict)  # the columns of each score file
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()

@@ -55,7 +55,8 @@ class EpisodeRow(BaseModel):
 
     `other_bytes` is the size of its non-numeric values, such as embedded images. `group` decides its split if
     transforms have changed its values. `metadata` goes into the release's episode table. `source_steps` are the steps
-    from each kept source row to the next, repeated as often as needed.
+    from each kept source row to the next, repeated as often as needed. `scores` has a checksum of its rows in each
+    score file.
 
     The gate adds the columns from `record` on. `position` is the episode's place in the part's files of rows and
     samples. `videos` has each camera's file in the release, and the first frame there. `listed_tasks` also has the
@@ -80,6 +81,7 @@ class EpisodeRow(BaseModel):
     group: str | None = None
     other_bytes: int = 0
     clips: dict[str, Clip] = Field(default_factory=dict)
+    scores: dict[str, str] = Field(default_factory=dict)
 
     record: str = ""
     position: int = 0

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from episeal.model.findings import Finding, counted
 from episeal.model.lazy import LazyList
 from episeal.model.record import EpisodeOutcome
+from episeal.model.scores import is_score_file, scored_as
 
 FeatureProof = Literal["copied", "cast", "moved", "encoded", "computed"]
 """What was done to a feature, from the strongest proof to none."""
@@ -130,6 +131,15 @@ class Manifest(BaseModel):
     episodes: Sequence[Shipped] = ()
     files: dict[str, FileHash]
     made_by: dict[str, str]
+
+    @property
+    def score_files(self) -> list[str]:
+        return list(filter(is_score_file, self.files))
+
+    @property
+    def loading_name(self) -> str:
+        """The name by which to open it with lerobot. Only its scores depend on that."""
+        return scored_as(self.repo_id if self.score_files else None, self.name)
 
     @property
     def has_only_what_was_chosen(self) -> bool:

@@ -120,6 +120,9 @@ def _manifest(
         contents[name] = FileHash(sha256=known.get(name) or files.sha256_of(path), bytes=path.stat().st_size)
         if sealed.get(path.stat().st_ino, contents[name]) != contents[name]:
             findings.add(Code.SEAL_CHANGED, "the release's file is damaged", file=name)
+    for name in of_release.score_files:
+        if name not in contents:
+            findings.add(Code.EXPORT_SCORES, "the export leaves out these scores of the release", file=name)
     check_hub_limits({name: content.bytes for name, content in contents.items()}, findings)
     return of_release.model_copy(
         update={

@@ -52,6 +52,7 @@ OF_A_PART = {
     "group": TEXT,
     "other_bytes": WHOLE,
     "clips": pa.map_(TEXT, CLIP),
+    "scores": pa.map_(TEXT, TEXT),
     **dict.fromkeys(JSON_COLUMNS, TEXT),
 }
 OF_A_RELEASE = OF_A_PART | {

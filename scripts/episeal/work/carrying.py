@@ -145,6 +145,10 @@ class Carrier:
                 content[section] = {name: self._known(group, MODALITY_KEYS) for name, group in groups.items()}
         return content
 
+    def score_info(self, info: dict[str, Any]) -> dict[str, Any]:
+        """Returns the `info` of a score file. Trainers need its `signals`, and its `provenance` has local paths."""
+        return {key: value for key, value in info.items() if key == "signals" or self.takes(f"scores.{key}", value)}
+
     def _known(self, content: Any, keys: set[str]) -> Any:
         if not isinstance(content, dict):
             return content

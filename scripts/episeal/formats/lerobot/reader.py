@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from episeal.formats.clocks import gaps_in
 from episeal.formats.fingerprints import source_fingerprint
-from episeal.formats.lerobot import features, labels, modality, paths, rows
+from episeal.formats.lerobot import features, labels, modality, paths, rows, scores
 from episeal.formats.lerobot.cameras import CameraFiles
 from episeal.formats.lerobot.data_files import DataFiles, Place
 from episeal.formats.lerobot.episode_table import Listed, opener, position_of, read_episode_table
@@ -29,6 +29,7 @@ from episeal.model.findings import BadInputError, Findings
 from episeal.model.layout import INDEX_TYPES, PERSISTENT, TASK_COLUMN, Feature, Layout, is_safe_feature_name
 from episeal.model.names import close_match, suggestion
 from episeal.model.recipe_lines import recipe_line
+from episeal.model.scores import is_score_file
 from episeal.model.subtasks import Subtasks
 from episeal.recipe.reading import LeRobotSettings
 from episeal.storage import files
@@ -74,6 +75,33 @@ class _Reader:
         modality.remove_features(self.modality, dropped)
         self.layout = self._layout(settings)
         self._rereader = Rereader(reading, self.info, self.layout, self.names, self.tables["tasks"].texts)
+        self.scores = self._open_scores()
+
+    def _open_scores(self) -> dict[str, scores.ScoreFile]:
+        opened = {}
+        for name in self.names:
+            if not is_score_file(name) or name in self.dropped:
+                continue
+            first_indices = dict(zip(self.lengths, self._first_indices.tolist(), strict=False))
+            # A scorer copies the stated totals, which may be wrong.
+            totals = {
+                key: max(self._totals[key], stated if isinstance(stated, int) else 0)
+                for key, stated in self.info.model_dump(include={"total_episodes", "total_frames"}).items()
+            }
+            try:
+                opened[name] = scores.ScoreFile(self.root, name, self.lengths, first_indices, totals)
+            except BadInputError as bad:
+                remedy = f"Score the dataset again, or {scores.leaving_out(name)}"
+                self.findings.add(bad.code, bad.message, file=name, remedy=remedy)
+        return opened
+
+    @property
+    def _totals(self) -> dict[str, int]:
+        return {
+            "total_episodes": len(self.entries),
+            "total_frames": sum(length or 0 for length in self.lengths.values()),
+            "total_tasks": len(self.tables["tasks"].texts),
+        }
 
     def _task_table(self) -> labels.LabelTable:
         try:
@@ -248,6 +276,7 @@ class _Reader:
             fingerprint=self._fingerprint(entry, stored),
             gaps=gaps_in(present, partial(rows.plain_column, stored), layout.fps),
             subtasks=self._subtasks(notes, entry.file),
+            scores={name: own for name, file in self.scores.items() if (own := file.of(entry.number)) is not None},
         )
 
     def _subtasks(self, notes: dict[str, Any], file: str) -> Subtasks:
@@ -320,12 +349,7 @@ class _Reader:
 
     def recording(self) -> Recording:
         info, findings = self.info, self.findings
-        totals = {
-            "total_episodes": len(self.entries),
-            "total_frames": sum(length or 0 for length in self.lengths.values()),
-            "total_tasks": len(self.tables["tasks"].texts),
-        }
-        check_totals(info, totals, findings)
+        check_totals(info, self._totals, findings)
         # A record that is converted in parts never sees all its rows, so the episode table says which tasks are used.
         listed, tasks = {task for entry in self.entries for task in entry.tasks or ()}, self.tables["tasks"].texts
         self._report_possible_labels({number for number, text in tasks.items() if listed and text not in listed})
@@ -340,8 +364,9 @@ class _Reader:
         metadata |= {table.file for table in self.tables.values()} | {entry.file for entry in self.entries}
         lists = split_files(self.names)
         robots = files.read_json(self.root, paths.ROBOTS) if paths.ROBOTS in self.names else None
-        metadata |= {*lists.values(), paths.ROBOTS}
+        metadata |= {*lists.values(), paths.ROBOTS, *self.scores}
         documents = {"modality": self.modality, "tools": info.tools, "robots": robots}
+        documents[scores.SCORES] = {name: file.description for name, file in self.scores.items()} or None
         return Recording(
             root=self.root,
             layout=self.layout,
@@ -357,6 +382,7 @@ class _Reader:
             held_out=read_held_out(self.root, lists, info.splits, self.lengths, findings),
             traits=Traits(deep=frozenset(self.deep), sideways=frozenset(self.sideways)),
             documents={name: content for name, content in documents.items() if content is not None},
+            score_types={name: file.type for name, file in self.scores.items()},
         )
 
     def _origin(self, data_files: int, video_files: int) -> dict[str, Any]:
