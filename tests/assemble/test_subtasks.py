@@ -12,6 +12,7 @@ import pytest
 
 import bags
 import damage
+from episeal.convert import part
 from episeal.exports import subtasks as exported
 from episeal.formats.bags import reader as bag_reader
 from episeal.model.findings import ProofError, UserError
@@ -87,6 +88,17 @@ def test_each_row_has_the_subtask_of_its_source_frame(project, keys):
     assert {item["task"] for item in items} == {TASK}
 
 
+def test_they_follow_a_cut_pause(project):
+    recording(extra={"x": np.tile(np.float32([0, 1, 2, 3, 3, 3, 3, 3, 3, 4, 5, 6]), 2)})
+    write_sheet(a_1={2: "reach", 5: "dawdle", 6: "grasp", 10: "lift"})
+    release = project.build(review="r.csv", trim={"idle": "x", "below": 0.1, "pauses": 0.2})
+    frames = [item[STATE][2] for item in read_items(release.root) if item["episode_index"] == 1]
+    assert frames == [0, 1, 2, 3, 8, 9, 10, 11]
+    assert starts(release, 1) == {2: "reach", 4: "grasp", 6: "lift"}
+    assert "language.left_out" in release.codes("warning")
+    assert holds(release, "dawdle") is None
+
+
 def test_a_frame_that_does_not_exist_is_refused_with_its_row(project):
     recording()
     write_sheet(a_0=STEPS, a_1={12: "late"})
@@ -107,6 +119,17 @@ def test_editing_one_converts_nothing_and_moves_no_split_or_duplicate(project):
         assert [(row["status"], row["split"]) for row in release.sheet] == places
     assert project.conversions() == conversions
     assert [item["task"] for item in read_items(release.root)[:12]] == [TASK] * 5 + ["lift"] * 7
+
+
+def test_a_release_with_black_cameras_keeps_them_as_a_source(project):
+    recording(cameras=(TOP,))
+    recording("b", 2)
+    write_sheet(b_0=STEPS)
+    shutil.copytree(project.build(review="r.csv", missing_cameras="black").root, "first")
+    write_sheet()
+    release = project.build(sources=["first"], missing_cameras=None, trim={"start": 0.3}, subtasks_as_tasks=True)
+    tasks = [item["task"] for item in read_items(release.root) if item["episode_index"] == 2]
+    assert tasks == [at_frame(STEPS, frame) for frame in range(3, 12)]
 
 
 def test_they_stay_with_the_episode_that_they_were_written_for(project):
@@ -237,6 +260,14 @@ def test_the_proof_finds_a_planted_bug(project, monkeypatch, bug):
     plant(monkeypatch, transform, *BUGS[bug])
     with pytest.raises((ProofError, UserError), match="a#0 differs from its source and the review sheet"):
         project.build(review="r.csv", trim={"start": 0.2, "end": 0.1}, subtasks_as_tasks=True)
+
+
+def test_the_proof_finds_wrong_steps_between_source_frames(project, monkeypatch):
+    recording()
+    write_sheet(a_0=STEPS)
+    plant(monkeypatch, part, "step_pattern", lambda right, rows: [1])
+    with pytest.raises((ProofError, UserError), match="in its subtasks"):
+        project.build(review="r.csv", fps=5)
 
 
 @pytest.mark.usefixtures("bag")

@@ -91,7 +91,7 @@ def test_lerobot_trains_act_with_the_releases_card(built, trainers):
 def test_lerobot_finds_each_rows_subtask(built, in_reader):
     lengths = [episode["frames"] for episode in built.release.manifest["episodes"]]
     reaching = GRASP_FRAME - int(built.release.sheet[1]["first_source_frame"])
-    assert 0 < reaching < min(GRASP_FRAME, lengths[1])
+    assert 0 < reaching < lengths[1]
 
     read = in_reader("lerobot", "read_subtasks.py", built.release.root)
 

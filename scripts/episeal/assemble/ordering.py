@@ -207,7 +207,7 @@ class Ordering:
     def _add_episodes(self, place: int, record: Record, part: Part, look: int | None) -> None:
         self._heads[record.id].frames += part.episodes[-1].rows.stop
         released = self._released(place, record, part.episodes, look)
-        part = self.subtasks.filled(self._build.plan.entries[place], self.black.filled(record.id, part))
+        part = self.subtasks.filled(self._build.plan.entries[place], self.black.filled(record.id, part), released)
         part = self._recutter.without_strays(record.id, part, released)
         frame_bytes = writer.frame_bytes(part.layout)
         for position, episode in enumerate(part.episodes):

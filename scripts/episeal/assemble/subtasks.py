@@ -15,7 +15,7 @@ from episeal.convert.payload import Part
 from episeal.model.codes import Code
 from episeal.model.columns import language_column
 from episeal.model.episode_row import EpisodeRow
-from episeal.model.findings import BadInputError, Findings, ProofError, UserError
+from episeal.model.findings import BadInputError, Findings, ProofError, UserError, counted
 from episeal.model.layout import LANGUAGE_COLUMNS, PERSISTENT, Feature, Layout
 from episeal.model.manifest import episode_id
 from episeal.model.subtasks import Subtasks
@@ -54,7 +54,7 @@ class SubtaskColumn(Filling):
         missing = self.missing_from(layout)
         return layout.changed(features=layout.features | dict.fromkeys(missing, LANGUAGE)) if missing else layout
 
-    def filled(self, entry: Entry, part: Part) -> Part:
+    def filled(self, entry: Entry, part: Part, released: set[int]) -> Part:
         subtasks = {episode.number: own for episode in part.episodes if (own := self._subtasks_of(entry, episode))}
         as_tasks = self._as_tasks and PERSISTENT in self._columns
         if not (subtasks or as_tasks or self.missing_from(part.layout)):
@@ -63,6 +63,9 @@ class SubtaskColumn(Filling):
             self.given.add(entry.id)
         if any(episode.subtasks for episode in part.episodes):
             self.in_sources.add(entry.id)
+        for episode in part.episodes:
+            if episode.number in released and episode.number in subtasks:
+                self._report_cut(entry, episode, subtasks[episode.number])
         layout = self.filled_layout(part.layout)
 
         def fill(stored: StoredFiles) -> Part:
@@ -74,6 +77,13 @@ class SubtaskColumn(Filling):
         pairs = zip(part.episodes, filled.episodes, strict=True)
         self.changes_tasks |= any(old.fingerprint.tasks != new.fingerprint.tasks for old, new in pairs)
         return filled
+
+    def _report_cut(self, entry: Entry, episode: EpisodeRow, subtasks: Subtasks) -> None:
+        """A release lists its warnings, so this one does not quote the subtasks."""
+        if lost := len(subtasks) - len(_starts(episode, subtasks)):
+            message = f"it loses {counted(lost, 'subtask')} whose rows are all cut"
+            remedy = "Nothing to do, unless `trim` or the review sheet cuts too much."
+            self._findings.add(Code.LANGUAGE_LOST, message, record=entry.id, episode=episode.number, remedy=remedy)
 
     def _subtasks_of(self, entry: Entry, episode: EpisodeRow) -> Subtasks:
         decision = entry.decisions.get(episode.number)
@@ -92,6 +102,12 @@ class SubtaskColumn(Filling):
         return decision.subtasks
 
 
+def _starts(episode: EpisodeRow, subtasks: Subtasks) -> dict[int, str]:
+    assert episode.source_rows and episode.source_steps  # noqa: PT018
+    frames = np.cumsum([episode.source_rows.first, *np.resize(episode.source_steps, episode.frames - 1)])
+    return transform.starts_among(subtasks, frames)
+
+
 def _changed(
     record: str, layout: Layout, subtasks: dict[int, Subtasks], as_tasks: bool, episode: EpisodeRow, before: pa.Table
 ) -> pa.Table:
@@ -101,9 +117,7 @@ def _changed(
         if column in LANGUAGE_COLUMNS and column not in rows.column_names:
             rows = rows.append_column(column, language_column(column, [([], len(rows))]))
     if own:
-        assert episode.source_rows and episode.source_steps  # noqa: PT018
-        frames = np.cumsum([episode.source_rows.first, *np.resize(episode.source_steps, episode.frames - 1)])
-        rows = transform.with_subtasks(rows, transform.starts_among(own, frames), layout.fps)
+        rows = transform.with_subtasks(rows, _starts(episode, own), layout.fps)
     try:
         rows = transform.with_subtasks_as_tasks(rows, layout) if as_tasks else rows
     except BadInputError as bad:

@@ -34,13 +34,19 @@ def active_subtasks(rows: pa.Table, fps: float) -> list[str | None]:
     return active
 
 
+def _source_frames(episode: EpisodeRow) -> list[int]:
+    """Returns each row's frame in the source, or none unless they end at the last frame that was compared."""
+    if not (episode.source_rows and episode.source_steps):
+        return []
+    steps = itertools.islice(itertools.cycle(episode.source_steps), episode.frames - 1)
+    frames = list(itertools.accumulate(steps, initial=episode.source_rows.first))
+    return frames if frames[-1] == episode.source_rows.last else []
+
+
 def _expected(episode: EpisodeRow, subtasks: Subtasks) -> Iterator[str | None]:
-    assert episode.source_rows and episode.source_steps  # noqa: PT018
-    frame = episode.source_rows.first
-    for step in itertools.islice(itertools.cycle(episode.source_steps), episode.frames):
+    for frame in _source_frames(episode):
         begun = [subtask for subtask in subtasks if subtask.frame <= frame]
         yield max(begun).text if begun else None
-        frame += step
 
 
 def _has_only_own_rows(cells: list[Entries], fps: float) -> bool:
