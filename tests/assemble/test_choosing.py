@@ -70,6 +70,7 @@ def test_ranges_choose_episodes_however_large_they_are(project):
     assert "a has no episode 9-12" in refusal(project, sources=[{"path": "raw/a", "exclude_episodes": "9-12"}])
 
 
+@pytest.mark.integration
 def test_a_range_does_not_land_on_other_episodes(project):
     write_recording("raw/a", cameras=(), lengths=[4, 5, 6])
     project.build(sources=[{"path": "raw/a", "exclude_episodes": "1-"}])
@@ -78,6 +79,7 @@ def test_a_range_does_not_land_on_other_episodes(project):
     assert "`exclude_episodes`: a#1 now has other content" in refusal(project)
 
 
+@pytest.mark.integration
 def test_where_reads_the_warnings_that_the_sheet_lists(project):
     write_scene("raw/a", harm=freeze_and_darken)
     expected = {"a#0": "", "a#1": "quality.frozen", "a#2": "quality.black"}

@@ -122,6 +122,13 @@ def test_sources_make_a_mixture_after_where_and_without_duplicates(project):
     assert ids(release).isdisjoint({"a#0", "a#1", "a#2"})
 
 
+def test_a_held_out_copy_is_dropped_whether_or_not_its_original_is_taken(project):
+    shutil.copytree(write_recording("raw/a", cameras=()), "raw/copy")
+    write_recording("raw/b", source=2, cameras=(), lengths=[4])
+    release = project.build(drop_duplicates=True, splits={"val": {"records": ["b", "copy"]}}, take=1)
+    assert ids(release, "val") == {"b#0"}
+
+
 def test_the_looks_of_an_episode_count_as_one(project):
     write_campaign(Path("raw/sim"))
     release = project.build(sources=["raw/sim"], take=1)

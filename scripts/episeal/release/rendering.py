@@ -31,6 +31,12 @@ def markdown_prose(text: str) -> str:
     return "".join(part if place % 2 else MARKDOWN_SYNTAX.sub(_reference, part) for place, part in enumerate(parts))
 
 
+def hours_text(hours: float) -> str:
+    """Below an hour, it keeps three digits, so that a small task does not show as 0."""
+    decimals = 2 - math.floor(math.log10(hours)) if 0 < hours < 1 else 2
+    return f"{hours:,.{decimals}f}"
+
+
 def data_url(content: bytes, media_type: str = "image/jpeg") -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
@@ -53,9 +59,7 @@ def _environment() -> Environment:
         "shell": shlex.quote,
         "data_url": data_url,
         "counted": counted,
-        "hours": lambda hours: (
-            f"{hours:,.2f}" if hours >= 1 or not hours else f"{hours:.{2 - math.floor(math.log10(hours))}f}"
-        ),
+        "hours": hours_text,
         "number": lambda value: "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}",
     }
     environment.tests["starting"] = str.startswith
