@@ -138,13 +138,45 @@ def test_the_page_shows_both_sides_and_decodes_only_what_it_shows(project, monke
     assert "<b>wipe</b>" in html.unescape(page())
 
 
+def test_pauses_part_the_kept_frames_into_ranges(project):
+    position = np.concatenate([np.arange(5), np.full(30, 5), np.arange(6, 11)]).astype(np.float32)
+    write_recording("raw/a", lengths=[40], size=(32, 32), extra={"position": position})
+    Path("r.csv").write_text("episode_id,subtasks\na#0,36: lift\n")
+    whole = project.build()
+    project.recipe(
+        trim={"idle": "position", "below": 0.1, "pauses": 0.5}, derive={"twice": "2 * position"}, review="r.csv"
+    )
+    told = command("preview", "set")
+    release = project.build()
+    frames = [int(item[STATE][2]) for item in read_items(release.root)]
+    assert frames == [*range(6), *range(34, 40)]
+    assert "12 rows at 30 fps, from frames 0 to 5, 34 to 39 of the source's 40. Cut: 0.933 s of pauses" in told
+    assert [stamp[2] for stamp in stamps_shown()] == [0, 4, 35, 39]
+    lines = re.findall(r'<polyline class="seen" points="([^"]+)"', page())
+    assert [[int(point.split(",")[0]) for point in line.split()] for line in lines] == [frames[:6], frames[6:]]
+    assert "subtask, from 0.267 s: lift" in page()
+    assert "has other" not in command("diff", "set", whole.root.name, release.root.name)
+
+
+def test_a_doubt_is_shown_on_the_page(project):
+    position = np.concatenate([np.arange(5), np.full(30, 5), np.arange(6, 11)]).astype(np.float32)
+    extra = {"position": position, "gripper": (np.arange(40) > 20).astype(np.float32)}
+    write_recording("raw/a", cameras=(), lengths=[40], extra=extra)
+    keys = {"trim": {"idle": "position", "below": 0.1, "pauses": 0.5}, "drop_features": ["action", STATE]}
+    project.recipe(**keys, rename={"gripper": "action"})
+    assert "fault trim.leap" in command("preview", "set", status=1)
+    assert "trim.leap" in page()
+    project.recipe(accept=["trim.leap"])
+    assert "fault" not in command("preview", "set")
+
+
 def test_a_long_plot_keeps_a_spike(project):
     spike = np.zeros(3000, np.float32)
     spike[1234] = 5
     write_recording("raw/a", cameras=(), lengths=[3000], extra={"force": spike})
     project.recipe()
     with tried(choose("set", None, None)) as trial:
-        [line] = plots_of(trial, trial.after, "force")[0].lines
+        [line] = plots_of(trial.after, "force")[0].lines
     assert "1234,0" in line.split()
     assert len(line.split()) < 500
 
@@ -174,6 +206,8 @@ def test_it_says_why_a_build_leaves_an_episode_out(project):
     assert "another episode's `fingerprint`" in told
     assert "`where` needs frames > 10" in command("preview", "set", "a#2")
     assert "leaves it out" not in command("preview", "set", "a#3")
+    project.recipe(take=1, where='record == "b"')
+    assert re.search("only a build can tell .* `where: record .* and `take`", command("preview", "set"))
     project.recipe(trim={"idle": STATE, "below": 1e6})
     assert "idle throughout" in command("preview", "set", "a#1")
     assert "None of its 12 frames is kept" in html.unescape(page())

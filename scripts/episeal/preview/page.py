@@ -1,6 +1,5 @@
 """preview.html, and the lines that the command prints."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from episeal.formats.footage import frames_of
 from episeal.model.columns import to_numpy
-from episeal.model.episode import Window
+from episeal.model.episode import PAUSED, Window
 from episeal.model.findings import SEVERITIES, by_code, counted, having, some, summarise
 from episeal.preview.choosing import choose
 from episeal.preview.plots import Plot, kept_ranges, plots_of, values_of
@@ -54,9 +53,8 @@ def picture_of(stage: Stage, name: str, row: int) -> NDArray[Any]:
     recording, episode = stage
     feature = recording.layout.features[name]
     if isinstance(video := episode.videos.get(name), Window):
-        return frames_of(
-            video.path, recording.name_of(video.path), video.frames_of([row]).tolist(), depth=feature.is_depth
-        ).at(0)
+        frames = video.frames_of([row]).tolist()
+        return frames_of(video.path, recording.name_of(video.path), frames, depth=feature.is_depth).at(0)
     if video:
         return video.at(row)
     if feature.is_camera:
@@ -79,9 +77,18 @@ def _rows_shown(trial: Trial, stage: Stage) -> list[int]:
 
 
 def _texts(stage: Stage, name: str) -> list[str]:
-    cells = stage.episode.rows[name].to_pylist()
-    texts = (cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False) for cell in cells if cell)
-    return list(dict.fromkeys(texts))[:TEXTS_SHOWN]
+    texts: dict[str, None] = {}
+    for cell in stage.episode.rows[name].to_pylist():
+        texts |= dict.fromkeys(map(_as_text, cell if isinstance(cell, list) else [cell]))
+    return list(texts)[:TEXTS_SHOWN]
+
+
+def _as_text(value: Any) -> str:
+    """An entry of a language column is a mapping."""
+    if not isinstance(value, dict):
+        return str(value)
+    start = f", from {value['timestamp']:.3g} s" if "timestamp" in value else ""
+    return f"{value['style'] or value['role']}{start}: {value['content'] or value['tool_calls']}"
 
 
 def _side(trial: Trial, stage: Stage, name: str) -> Side:
@@ -95,7 +102,7 @@ def _side(trial: Trial, stage: Stage, name: str) -> Side:
             for row in _rows_shown(trial, stage)
         ]
         return Side(name, f"{feature.shape[1]}x{feature.shape[0]}", 0, pictures, [], [])
-    return Side(name, f"{feature.dtype} {feature.shape}", feature.size, [], plots_of(trial, stage, name), [])
+    return Side(name, f"{feature.dtype} {feature.shape}", feature.size, [], plots_of(stage, name), [])
 
 
 def _is_unchanged(trial: Trial, old_name: str, name: str) -> bool:
@@ -143,14 +150,16 @@ def _kept(trial: Trial) -> str:
     recording, episode = trial.after
     ranges = [f"{first:,} to {last:,}" for first, last in kept_ranges(trial)]
     cuts = [f"{count:,} by {CUT_BY.get(cause, f'`{cause}`')}" for cause, count in trial.cuts.items()]
+    if paused := sum(episode.notes.get(PAUSED, {}).values()):
+        cuts.append(f"{paused:.3g} s of pauses")
     return (
         f"{counted(episode.frames, 'row')} at {recording.layout.fps:g} fps, from frames {some(ranges)} "
         f"of the source's {trial.source_frames:,}." + (f" Cut: {', '.join(cuts)}." if cuts else "")
     )
 
 
-def write_preview(name: str, asked: str | None, recipe: Path | None) -> str:
-    """Writes the page, and returns the lines to print."""
+def write_preview(name: str, asked: str | None, recipe: Path | None) -> tuple[str, bool]:
+    """Writes the page. Returns the lines to print, and whether they name a fault."""
     choice = choose(name, asked, recipe)
     with tried(choice) as trial:
         features = list(_features(trial))
@@ -176,7 +185,8 @@ def write_preview(name: str, asked: str | None, recipe: Path | None) -> str:
         if names := [feature.name for feature in features if feature.verdict == verdict]:
             lines.append(f"{verdict.capitalize()}: {some(names)}")
     lines += [f"Note: {note}" for note in notes]
-    lines += summarise(having("fault", trial.findings)).splitlines()
+    faults = having("fault", trial.findings)
+    lines += summarise(faults).splitlines()
     if warnings := having("warning", trial.findings):
         lines.append(f"Warnings: {some(list(dict.fromkeys(finding.code for finding in warnings)))}")
-    return "\n  ".join([*lines, f"Preview: {path.absolute()}"])
+    return "\n  ".join([*lines, f"Preview: {path.absolute()}"]), bool(faults)

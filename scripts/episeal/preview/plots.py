@@ -1,5 +1,6 @@
 """What the preview draws: the kept frames, and each channel's values over the source's frames."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -23,17 +24,11 @@ class Plot(NamedTuple):
     lines: list[str]
 
 
-def _breaks(trial: Trial, stage: Stage) -> NDArray[np.intp]:
-    """Returns the rows that follow a cut. The frames that a lower rate passes over are not one."""
-    step = math.ceil(trial.before.recording.layout.fps / stage.recording.layout.fps)
-    return np.flatnonzero(np.diff(stage.episode.source_rows) > step) + 1
-
-
 def kept_ranges(trial: Trial) -> list[tuple[int, int]]:
     """Returns the first and the last source frame of each range."""
     if trial.after is None:
         return []
-    pieces = np.split(trial.after.episode.source_rows, _breaks(trial, trial.after))
+    pieces = np.split(trial.after.episode.source_rows, trial.after.episode.joins)
     return [(int(piece[0]), int(piece[-1])) for piece in pieces]
 
 
@@ -42,13 +37,13 @@ def values_of(stage: Stage, feature: str) -> NDArray[Any]:
     return to_numpy(stage.episode.rows[feature]).reshape(stage.episode.frames, -1)
 
 
-def plots_of(trial: Trial, stage: Stage, feature: str) -> list[Plot]:
+def plots_of(stage: Stage, feature: str) -> list[Plot]:
     described = stage.recording.layout.features[feature]
     names = described.channel_names
     if len(described.shape) > 1:
-        names = [str(list(place)) for place, _ in zip(np.ndindex(*described.shape), range(MOST_CHANNELS), strict=False)]
+        names = [str(list(place)) for place in itertools.islice(np.ndindex(*described.shape), MOST_CHANNELS)]
     frames = stage.episode.source_rows
-    pieces = np.split(np.arange(len(frames)), _breaks(trial, stage))
+    pieces = np.split(np.arange(len(frames)), stage.episode.joins)
     bucket = math.ceil(2 * len(frames) / MOST_POINTS)
     plots = []
     for name, values in zip(names, values_of(stage, feature)[:, :MOST_CHANNELS].T.astype(np.float64), strict=False):

@@ -77,7 +77,7 @@ class _ScannedOnce(VideoFiles):
 
 @contextmanager
 def tried(choice: Choice) -> Iterator[Trial]:
-    """Yields the chosen episode, whose pictures can be read until the block ends. Raises UserError at any fault."""
+    """Yields the chosen episode, whose pictures can be read until the block ends. Raises UserError if it is faulty."""
     videos = _ScannedOnce()
     with tempfile.TemporaryDirectory(prefix="episeal-preview-") as scratch, answering_from(videos):
         for entry in choice.entries:
@@ -149,7 +149,9 @@ class _Record:
         if after:
             left_out = left_out or self._left_out_edited(after)
             self._check(read, pipeline, original, after.episode)
-        if self._findings.doubts_the_whole or number in self._findings.faulty_episodes:
+        # A doubt still gets its page, since the user must look to settle it.
+        faults = having("fault", self._own_findings())
+        if any(fault.episode == number and not fault.is_open_doubt for fault in faults):
             raise self.refusal()
         names = {origin.name: name for name, origin in pipeline.named.origins.items()}
         assert pipeline.account
@@ -164,7 +166,7 @@ class _Record:
             cuts=_cuts(pipeline, after.episode) if after else {},
             left_out=left_out,
             findings=self._own_findings(),
-            notes=[*self._unmatched_entries(pipeline.account), *self._moved_decision(original)],
+            notes=[*self._unmatched_entries(pipeline.account), *self._moved_decision(original), *self._undecided()],
         )
 
     def _left_out_unread(self, read: Recording, number: int) -> str | None:
@@ -232,3 +234,9 @@ class _Record:
         made_for = decision.fingerprint if decision else ""
         if made_for and checksum_in(made_for) != checksum_in(original.fingerprint or ""):
             yield "the review sheet's row has another episode's `fingerprint`. A build says how to settle that."
+
+    def _undecided(self) -> Iterator[str]:
+        settings = [f"`where: {clause.text}`" for clause in self._selection.clauses if clause.waits_for_gate]
+        settings += ["`take`"] * bool(self._source.take or self._dataset.take)
+        if settings:
+            yield f"only a build can tell whether the episode is kept by {' and '.join(settings)}."
