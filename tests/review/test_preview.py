@@ -35,12 +35,12 @@ def page():
 
 def lerobot():
     write_recording("raw/a", lengths=(5, 20), size=(32, 32))
-    Path("r.csv").write_text("episode_id,keep_to,new_task,label.gain\na#0,,,1\na#1,17,wave,3\n")
+    Path("r.csv").write_text("episode_id,keep_to,new_task,label.gain,subtasks\na#0,,,1,\na#1,17,wave,3,9: lift\n")
     Path("rig.py").write_text("def fix(episode):\n    return {'sum': episode['action'] + 1}\n")
     source = {"path": "raw/*", "transform": "rig.py:fix", "delay": {TOP: 2 / 30}, "flip": {"*": "vertical"}}
     derive = {"step": f"label.gain * (next({STATE}) - {STATE})", "action": "sin(sum)"}
     keys = {"fps": 15, "trim": {"start": 0.1}, "derive": derive, "last_row": "drop", "review": "r.csv"}
-    return "a#1", {"sources": [source], **keys}
+    return "a#1", {"sources": [source], "subtasks_as_tasks": True, **keys}
 
 
 def pauses():
@@ -150,7 +150,7 @@ def test_pauses_part_the_kept_frames_into_ranges(project):
     release = project.build()
     frames = [int(item[STATE][2]) for item in read_items(release.root)]
     assert frames == [*range(6), *range(34, 40)]
-    assert "12 rows at 30 fps, from frames 0 to 5, 34 to 39 of the source's 40. Cut: 0.933 s of pauses" in told
+    assert "12 rows at 30 fps, from frames 0 to 5, 34 to 39 of the source's 40. Cut: 28 by `pauses`" in told
     assert [stamp[2] for stamp in stamps_shown()] == [0, 4, 35, 39]
     lines = re.findall(r'<polyline class="seen" points="([^"]+)"', page())
     assert [[int(point.split(",")[0]) for point in line.split()] for line in lines] == [frames[:6], frames[6:]]

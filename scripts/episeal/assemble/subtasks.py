@@ -13,10 +13,9 @@ from episeal.assemble.filling import Filling
 from episeal.checks.expected_subtasks import wrong_subtasks
 from episeal.convert.payload import Part
 from episeal.model.codes import Code
-from episeal.model.columns import language_column
 from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import BadInputError, Findings, ProofError, UserError, counted
-from episeal.model.layout import LANGUAGE_COLUMNS, PERSISTENT, Feature, Layout
+from episeal.model.layout import LANGUAGE_COLUMNS, PERSISTENT, Layout
 from episeal.model.manifest import episode_id
 from episeal.model.subtasks import Subtasks
 from episeal.recipe.subtask_cells import check_subtasks
@@ -24,8 +23,6 @@ from episeal.storage.plan import Entry
 from episeal.storage.store import StoredFiles
 from episeal.transforms import subtasks as transform
 from episeal.work.build import Build
-
-LANGUAGE = Feature(dtype="language", shape=[1])
 
 
 class SubtaskColumn(Filling):
@@ -52,7 +49,9 @@ class SubtaskColumn(Filling):
 
     def filled_layout(self, layout: Layout) -> Layout:
         missing = self.missing_from(layout)
-        return layout.changed(features=layout.features | dict.fromkeys(missing, LANGUAGE)) if missing else layout
+        return (
+            layout.changed(features=layout.features | dict.fromkeys(missing, transform.LANGUAGE)) if missing else layout
+        )
 
     def filled(self, entry: Entry, part: Part, released: set[int]) -> Part:
         subtasks = {episode.number: own for episode in part.episodes if (own := self._subtasks_of(entry, episode))}
@@ -112,14 +111,10 @@ def _changed(
     record: str, layout: Layout, subtasks: dict[int, Subtasks], as_tasks: bool, episode: EpisodeRow, before: pa.Table
 ) -> pa.Table:
     """Returns an episode's rows with their subtasks, once those are proved."""
-    name, own, rows = episode_id(record, episode.number), subtasks.get(episode.number, ()), before
-    for column in layout.features:
-        if column in LANGUAGE_COLUMNS and column not in rows.column_names:
-            rows = rows.append_column(column, language_column(column, [([], len(rows))]))
-    if own:
-        rows = transform.with_subtasks(rows, _starts(episode, own), layout.fps)
+    name, own = episode_id(record, episode.number), subtasks.get(episode.number, ())
+    starts = _starts(episode, own) if own else None
     try:
-        rows = transform.with_subtasks_as_tasks(rows, layout) if as_tasks else rows
+        rows = transform.as_released(before, layout, starts, as_tasks=as_tasks)
     except BadInputError as bad:
         raise UserError(f"{name}: {bad.message}. {bad.remedy}") from None
     for what in wrong_subtasks(episode, own, before, rows, layout, as_tasks=as_tasks):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from episeal.formats.footage import frames_of
 from episeal.model.columns import to_numpy
-from episeal.model.episode import PAUSED, Window
+from episeal.model.episode import Window
 from episeal.model.findings import SEVERITIES, by_code, counted, having, some, summarise
 from episeal.preview.choosing import choose
 from episeal.preview.plots import Plot, kept_ranges, plots_of, values_of
@@ -132,7 +132,8 @@ def _features(trial: Trial) -> Iterator[Shown]:
     recorded_as = trial.recorded_as
     for name in after.recording.layout.features if after else ():
         assert after
-        formula, old_name = after.recording.origins[name].formula, recorded_as.get(name)
+        origin, old_name = after.recording.origins.get(name), recorded_as.get(name)
+        formula = origin.formula if origin else None
         if old_name is None:
             yield Shown(name, "new", formula, None, _side(trial, after, name))
         elif not _is_unchanged(trial, old_name, name):
@@ -150,8 +151,6 @@ def _kept(trial: Trial) -> str:
     recording, episode = trial.after
     ranges = [f"{first:,} to {last:,}" for first, last in kept_ranges(trial)]
     cuts = [f"{count:,} by {CUT_BY.get(cause, f'`{cause}`')}" for cause, count in trial.cuts.items()]
-    if paused := sum(episode.notes.get(PAUSED, {}).values()):
-        cuts.append(f"{paused:.3g} s of pauses")
     return (
         f"{counted(episode.frames, 'row')} at {recording.layout.fps:g} fps, from frames {some(ranges)} "
         f"of the source's {trial.source_frames:,}." + (f" Cut: {', '.join(cuts)}." if cuts else "")

@@ -4,7 +4,7 @@ import fnmatch
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,9 +18,12 @@ from episeal.compile.compiler import compile_pipeline
 from episeal.compile.pictures import UnknownColoursError
 from episeal.compile.reading import compile_reading, compile_selection
 from episeal.formats import open_recording
+from episeal.formats.segments import require_own_frames
 from episeal.model.account import Account, Level, Setting
+from episeal.model.codes import Code
 from episeal.model.episode import PAUSED, TRIMMED, Episode, LeftOutError, Recording
 from episeal.model.findings import BadInputError, Finding, Findings, UserError, counted, having, summarise
+from episeal.model.layout import PERSISTENT
 from episeal.model.manifest import episode_id
 from episeal.model.names import suggestion
 from episeal.model.scope import opened_by_reader
@@ -28,10 +31,13 @@ from episeal.model.source_fingerprint import checksum_in
 from episeal.model.stream import Stream
 from episeal.preview.choosing import Choice
 from episeal.recipe.pictures import PICTURE_KEYS
+from episeal.recipe.subtask_cells import check_subtasks
 from episeal.recipe.transforms import Transforms
 from episeal.storage.plan import Entry, Plan
+from episeal.transforms.base import with_layout
 from episeal.transforms.pipeline import Pipeline
 from episeal.transforms.selection import short_episodes, unmet_condition, unwanted_episodes
+from episeal.transforms.subtasks import LANGUAGE, as_released, starts_among
 from episeal.video.packets import Packets, answering_from, read_header
 
 
@@ -149,6 +155,7 @@ class _Record:
         if after:
             left_out = left_out or self._left_out_edited(after)
             self._check(read, pipeline, original, after.episode)
+            after = self._with_subtasks(original, after)
         # A doubt still gets its page, since the user must look to settle it.
         faults = having("fault", self._own_findings())
         if any(fault.episode == number and not fault.is_open_doubt for fault in faults):
@@ -193,6 +200,25 @@ class _Record:
         )
         survey.check(edited)
         survey.motion.flush()
+
+    def _with_subtasks(self, original: Episode, after: Stage) -> Stage:
+        """A build adds them at its gate, after the ops."""
+        recording, episode = after
+        require_own_frames(original.subtasks, original.frames)
+        decision = self._entry.decisions.get(original.number)
+        of_sheet = decision.subtasks if decision else ()
+        try:
+            check_subtasks(of_sheet, original.frames)
+        except ValueError as problem:
+            remedy = "Correct the review sheet's `subtasks`. They count the source's frames, from 0."
+            raise BadInputError(Code.REVIEW_RANGE, str(problem), remedy=remedy) from problem
+        subtasks, features = of_sheet or original.subtasks, recording.layout.features
+        if not (subtasks or PERSISTENT in features):
+            return after
+        recording = with_layout(recording, features=features | {PERSISTENT: features.get(PERSISTENT, LANGUAGE)})
+        starts = starts_among(subtasks, episode.source_rows) if subtasks else None
+        rows = as_released(episode.rows, recording.layout, starts, as_tasks=self._dataset.subtasks_as_tasks)
+        return Stage(recording, replace(episode, rows=rows))
 
     def _own_findings(self) -> list[Finding]:
         """Returns those about the episode or its whole record. Before an episode is chosen, it returns all."""

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from episeal.model.codes import Code
 from episeal.model.columns import cell_runs, language_column
 from episeal.model.findings import BadInputError
-from episeal.model.layout import PERSISTENT, TASK_COLUMN, Layout
+from episeal.model.layout import LANGUAGE_COLUMNS, PERSISTENT, TASK_COLUMN, Feature, Layout
 from episeal.model.subtasks import STYLE, Subtasks
+
+LANGUAGE = Feature(dtype="language", shape=[1])
 
 
 def starts_among(subtasks: Subtasks, source_frames: NDArray[np.intp]) -> dict[int, str]:
@@ -66,3 +68,13 @@ def with_subtasks_as_tasks(rows: pa.Table, layout: Layout) -> pa.Table:
         texts = [subtask if subtask and text == task else text for text, task, subtask in cells]
         rows = rows.set_column(rows.schema.get_field_index(name), name, pa.array(texts, pa.string()))
     return _edited(rows, "task_aug", [])  # lerobot would train on these rephrasings of the old task
+
+
+def as_released(rows: pa.Table, layout: Layout, starts: dict[int, str] | None, *, as_tasks: bool) -> pa.Table:
+    """Returns the rows with each of the layout's language columns, and with the subtasks of any `starts`."""
+    for column in layout.features:
+        if column in LANGUAGE_COLUMNS and column not in rows.column_names:
+            rows = rows.append_column(column, language_column(column, [([], len(rows))]))
+    if starts is not None:
+        rows = with_subtasks(rows, starts, layout.fps)
+    return with_subtasks_as_tasks(rows, layout) if as_tasks else rows
