@@ -286,6 +286,7 @@ def test_init_and_the_report_suggest_a_trim_that_does_what_they_say(project, has
     assert "Idle rows" not in project.report
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("recording", ["cr5-lab", "cr5-banana", "cr5-flash-drive"])
 def test_the_suggestion_keeps_every_grasp_of_a_real_arm(data, recording):
     root = data / "real" / recording

@@ -97,8 +97,7 @@ def prove(build: Build, findings: Findings) -> Proof:
     if trimmed := validation.get("trimmed_frames"):
         examined.highlights.append(f"Trimmed from the ends of episodes: {counted(trimmed, 'frame')}.")
     if seconds := totals.paused_seconds:
-        share = seconds / (seconds + totals.end.row / layout.fps)
-        examined.highlights.append(f"Pauses cut out of episodes: {seconds / 60:,.2f} minutes, or {share:.1%}.")
+        examined.highlights.append(f"Pauses cut out of episodes: {seconds / 60:,.2f} minutes.")
     if totals.worst_psnr:
         examined.highlights.append(f"The worst encoded frame has a PSNR of {totals.worst_psnr:.1f} dB.")
     if totals.duplicates:
