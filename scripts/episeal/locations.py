@@ -17,6 +17,12 @@ def snakefile() -> str:
     return str(workflow_folder() / "Snakefile")
 
 
+def is_module() -> bool:
+    """Whether the project in this folder has a Snakefile of its own, which uses the workflow as a module."""
+    own = (Path("Snakefile"), Path("workflow/Snakefile"))
+    return any(path.is_file() and not path.samefile(snakefile()) for path in own)
+
+
 def profile(name: str) -> Path:
     """A profile of the user's own comes first, from wherever Snakemake looks."""
     own = workflow_folder() / "profiles" / name

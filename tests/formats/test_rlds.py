@@ -74,7 +74,7 @@ def test_a_release_has_the_splits_and_metadata_and_names_what_it_cannot_hold(pro
     assert table["source_position"] == [3, 0]
     assert table["episode_metadata.episode_id"] == [2, 4]
     assert len(warnings(release, "source.not_carried")) == 2
-    assert all(f"`observation.{name}` is left out" in project.report for name in ("cloud", "points"))
+    assert all(f"observation.{name}</code> is left out" in project.report for name in ("cloud", "points"))
     assert release.json("meta/splits/val.json") == [1]
     assert all(release.info["features"][name]["info"]["is_depth_map"] for name in depth)
     assert {"next.reward", "is_last", STATE} <= release.info["features"].keys()

@@ -285,10 +285,10 @@ def test_undo_says_what_it_undid_and_spares_a_newer_edit(project):
         Path("r.csv").write_text(Path("r.csv").read_text().replace("a#1,keep", "a#1,drop"))
 
         press(page, "u")
-        expect(page.locator("#unsaved")).to_contain_text("`decision` of a#1 has since been changed to 'drop'")
+        expect(page.locator("#unsaved")).to_contain_text("decision of a#1 has since been changed to 'drop'")
         press(page, "u")
 
-        expect(page.locator("#undone")).to_have_text("Undid decision: keep for a#0.")
+        expect(page.locator("#told")).to_have_text("Undid decision: keep for a#0.")
         assert saved(page) == {"a#1": {"decision": "drop"}}
 
 

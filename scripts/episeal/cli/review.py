@@ -22,7 +22,7 @@ def review(
 ) -> None:
     """Watch episodes in the browser, and decide on them.
 
-    You can keep, drop, trim, reword or label each episode.
+    You can keep, drop, trim, reword or label each episode, and mark its subtasks.
     Each decision is saved to the dataset's review sheet at once. The next build applies it.
 
     \b

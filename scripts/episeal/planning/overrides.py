@@ -67,7 +67,7 @@ def per_record_mistakes(dataset: Dataset, discovery: Discovery) -> Iterator[Mist
                 yield Mistake(("sources", position, "per_record", pattern), f"`per_record` has `{pattern}`, {cause}")
 
 
-def _levels(dataset: Dataset) -> dict[Location, Transforms]:
+def levels_of(dataset: Dataset) -> dict[Location, Transforms]:
     levels: dict[Location, Transforms] = {(): dataset}
     for position, source in enumerate(dataset.sources):
         levels["sources", position] = source
@@ -88,7 +88,7 @@ def _label_names(found: Found, source: Source) -> list[str] | None:
 
 def labels_of_sources(dataset: Dataset, discovery: Discovery, in_sheet: Collection[str]) -> set[str]:
     """Return labels that the sources may give, until all that a `where` needs are found. The gate has the last word."""
-    clauses = [clause for level in _levels(dataset).values() for clause in level.clauses]
+    clauses = [clause for level in levels_of(dataset).values() for clause in level.clauses]
     needed = {name for clause in clauses for name in clause.labels if name not in in_sheet}
     names: set[str] = set()
     for found in discovery.found:
@@ -115,7 +115,7 @@ def label_mistakes(dataset: Dataset, labels: dict[str, LabelColumn], of_sources:
         odd = (name for name in sorted(names) if name in labels and labels[name].kind == "text")
         return "".join(f" `{name}` is text because the sheet has {labels[name].odd_cell}." for name in odd)
 
-    for place, level in _levels(dataset).items():
+    for place, level in levels_of(dataset).items():
         if told := why_text(level.labels_in_formulas):
             yield Mistake((*place, "derive"), f"a formula reads only flags and numbers.{told}")
         try:

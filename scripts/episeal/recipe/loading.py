@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from episeal.locations import DEFAULT_RECIPE
+from episeal.locations import DEFAULT_RECIPE, is_module
 from episeal.model import limits
 from episeal.model.findings import UserError
 from episeal.model.names import suggestion
@@ -165,7 +165,9 @@ def read_datasets(path: Path | None) -> list[Dataset]:
     if path is None:
         require_default_recipe()
     file = read_recipe(path or DEFAULT_RECIPE)
-    datasets, mistakes = validate_recipe(file.content)
+    # The config of a user's own Snakefile also has keys for its own rules.
+    content = {key: value for key, value in file.content.items() if key == "datasets" or not is_module()}
+    datasets, mistakes = validate_recipe(content)
     if mistakes:
         raise RecipeError(file.located(mistakes))
     return list(datasets.values())

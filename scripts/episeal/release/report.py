@@ -52,7 +52,19 @@ def fail(build: Build, of_release: list[Finding], causes: list[Finding], way_out
     samples = {
         record.id: record.origin[COLOUR_SAMPLES] for record in build.records if record.origin.get(COLOUR_SAMPLES)
     }
-    page = _page(build, findings, release=None, examined=None, changes=None, previous=None, colour_samples=samples)
+    # With `on_error: skip`, the faults of records stop nothing by themselves.
+    stopping = set(causes)
+    page = _page(
+        build,
+        findings,
+        release=None,
+        examined=None,
+        changes=None,
+        previous=None,
+        colour_samples=samples,
+        stopping=by_code(causes),
+        tolerated=by_code([fault for fault in having("fault", findings) if fault not in stopping]),
+    )
     files.write_text(results.report, page)
     earlier = f"The release at {results.link} is unchanged. " if results.link.exists() else ""
     raise UserError(

@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,12 @@ from episeal.formats.lerobot.writer import EPISODE_TABLE
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
 from episeal.model.findings import Findings
-from episeal.model.layout import INDEX_TYPES, Layout
-from episeal.model.manifest import Shipped
-from episeal.statistics.motion import Signals, motion_of
-from episeal.storage import parquet
+from episeal.model.layout import INDEX_TYPES, LANGUAGE_COLUMNS, Layout
+from episeal.recipe.transforms import Trim
+from episeal.review.grippers import gripper_moves
+from episeal.statistics.motion import GRIPPER, Signals, motion_of
+from episeal.storage import files, parquet
+from episeal.transforms.idle import between_pauses
 from episeal.video.decode import pictures_at
 from episeal.video.images import as_jpeg, read_picture
 from episeal.video.packets import Packets
@@ -30,6 +32,8 @@ from episeal.video.packets import Packets
 MOST_CHANNELS = 256
 LARGEST_SIDE = 960
 MARGIN_SECONDS = 0.2
+SAME_MOVE_SECONDS = 0.3  # the fingers of a hand do not all start at once
+PERSISTENT = LANGUAGE_COLUMNS[0]
 DEPTH_COLOURS = [(253, 231, 37), (94, 201, 98), (33, 145, 140), (59, 82, 139), (68, 1, 84)]  # from near to far
 
 
@@ -97,6 +101,65 @@ class Playback:
         margin = round(MARGIN_SECONDS * self.layout.fps)
         return max(int(moving[0]) - margin, 0), min(int(moving[-1]) + 1 + margin, len(track.values) - 1)
 
+    def pauses(self, index: int, trim: Trim) -> list[tuple[int, int]]:
+        """Returns the first and the last row of each pause that a trim would cut."""
+        feature = self.layout.measurements.get(trim.idle or "")
+        if feature is None or len(trim.below) not in (1, feature.shape[-1]):
+            return []
+        kept = between_pauses(to_numpy(self._rows(index, [str(trim.idle)]).column(0)), self.layout.fps, trim)
+        return [(before.stop, after.start - 1) for before, after in itertools.pairwise(kept)]
+
+    def subtasks(self, index: int) -> list[tuple[int, str]]:
+        """Returns the first row and the sentence of each subtask that the release holds."""
+        if PERSISTENT not in self.layout.features:
+            return []
+        entries = self._rows(index, [PERSISTENT], range(1))[PERSISTENT][0].as_py() or ()
+        texts = {
+            max(round(entry["timestamp"] * self.layout.fps), 0): entry["content"]
+            for entry in entries
+            if entry["style"] == "subtask" and entry["content"]
+        }
+        return [(row, text) for row, text in sorted(texts.items()) if row < self.frames(index)]
+
+    @cached_property
+    def _grippers(self) -> list[tuple[str, int]]:
+        """The feature and the place of each channel that is named as a gripper's. Commands are preferred."""
+        named = [
+            (name, place)
+            for name in self.plotted
+            if len(self.layout.features[name].shape) == 1
+            for place, channel in enumerate(self.layout.features[name].channel_names)
+            if GRIPPER.search(channel) or (self.layout.features[name].size == 1 and GRIPPER.search(name))
+        ]
+        return [(name, place) for name, place in named if name.startswith("action")] or named
+
+    @cached_property
+    def _statistics(self) -> Any:
+        return files.read_json(self.root, "meta/stats.json")
+
+    def _switches(self, index: int) -> list[tuple[str, int]]:
+        """Returns the action's channels that switch between two values, as the command of an unnamed gripper does."""
+        if not (name := self.signals.action):
+            return []
+        signals = Signals(state=None, action=name, pairs=([], []))
+        track = motion_of(Episode(index, self._rows(index, [name])), signals, self.layout.fps).action
+        return [(name, int(place)) for place in np.flatnonzero(track.is_switch)] if track else []
+
+    def gripper_moves(self, index: int) -> list[tuple[int, bool, str]]:
+        """Returns each row at which a gripper opens or closes, whether its value rises, and its channel's name."""
+        moves = []
+        for name, place in self._grippers or self._switches(index):
+            statistics = self._statistics.get(name, {})
+            usual_range = statistics["q99"][place] - statistics["q01"][place] if "q99" in statistics else 0
+            channel = self.layout.features[name].channel_names[place]
+            label = f"{name}[{channel}]" if channel.isdecimal() else channel
+            moves += [(*move, label) for move in gripper_moves(self.values(index, name)[place], usual_range)]
+        distinct: list[tuple[int, bool, str]] = []
+        for row, is_rising, label in sorted(moves):
+            if not distinct or label == distinct[-1][2] or row - distinct[-1][0] > SAME_MOVE_SECONDS * self.layout.fps:
+                distinct.append((row, is_rising, label))
+        return distinct
+
     def _pictures(self, index: int, view: str, rows: range) -> Iterator[NDArray[Any]]:
         feature = self.layout.features[view]
         if feature.dtype == "video":
@@ -132,11 +195,3 @@ class Playback:
             image = Image.fromarray(picture)
             image.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
             yield as_jpeg(image, quality=85)
-
-
-def source_rows(episode: Shipped) -> list[int] | None:
-    """Returns the source frame of each row, or None if the release did not record them."""
-    if "source_steps" not in episode.origin:
-        return None
-    steps = itertools.islice(itertools.cycle(episode.origin["source_steps"]), episode.frames - 1)
-    return list(itertools.accumulate(steps, initial=episode.details["keep_from"]))

@@ -12,8 +12,10 @@ from pydantic import BaseModel, ValidationError
 
 from episeal.model.codes import CODES
 from episeal.model.findings import BadInputError, UserError
+from episeal.model.names import composed
+from episeal.recipe.dataset import Dataset
 from episeal.recipe.sheet_editing import Cells
-from episeal.review.playback import source_rows
+from episeal.review.source_frames import SourceFrames
 from episeal.review.workspace import OpenRelease, Workspace
 
 # Any port, as an SSH tunnel may end at another.
@@ -30,8 +32,9 @@ LARGEST_REQUEST = 32 * 2**20
 class Edits(BaseModel, extra="forbid"):
     """A request to edit the sheet.
 
-    `ranges` has the first and last of the current rows to keep. A range of None means the suggested range. An end of
-    None stays as it is in the sheet. `seen` has the fingerprints of the episodes as the page shows them. An undo has
+    `ranges` has the first and last of the current rows to keep. An end of None stays as it is in the sheet. A range
+    of None is the suggested one, for the ends that the sheet lacks.
+    `seen` has the fingerprints of the episodes as the page shows them. An undo has
     `expected`, the cells as its edit left them.
     """
 
@@ -99,7 +102,7 @@ def create_app(workspace: Workspace, token: str) -> Flask:
 
     @app.get("/releases/<release_id>/episodes/<int:index>")
     def episode(release_id: str, index: int) -> Response:
-        return _json(_episode(opened(release_id, index), index))
+        return _json(_episode(opened(release_id, index), index, workspace.dataset))
 
     @app.get("/releases/<release_id>/episodes/<int:index>/values/<int:feature>")
     def values(release_id: str, index: int, feature: int) -> Response:
@@ -130,13 +133,19 @@ def create_app(workspace: Workspace, token: str) -> Flask:
     def edit() -> Response:
         edits = Edits.model_validate_json(request.get_data())
         release = opened(edits.release) if edits.ranges else workspace.release()
+        present = workspace.status()["cells"] if None in edits.ranges.values() else {}
+        spared = []
         for name, rows in edits.ranges.items():
-            if name in release.catalogue.indices and (
-                rows := rows or release.playback.suggested_rows(release.catalogue.indices[name])
-            ):
-                edits.cells[name] = edits.cells.get(name, {}) | release.range_cells(name, *rows)
+            if name not in release.catalogue.indices:
+                continue
+            if rows:
+                cells = release.range_cells(name, *rows)
+            else:
+                cells, is_overruled = release.suggested_cells(name, present.get(composed(name), {}))
+                spared += [name] * is_overruled
+            edits.cells[name] = edits.cells.get(name, {}) | cells
         before, after = workspace.save(edits.cells, edits.seen, edits.expected)
-        return _json({"before": before, "after": after, "status": workspace.status()})
+        return _json({"before": before, "after": after, "spared": spared, "status": workspace.status()})
 
     return app
 
@@ -159,15 +168,22 @@ def _listing(release: OpenRelease) -> dict[str, Any]:
     }
 
 
-def _episode(release: OpenRelease, index: int) -> dict[str, Any]:
+def _episode(release: OpenRelease, index: int, dataset: Dataset) -> dict[str, Any]:
     playback, episode, videos = release.playback, release.catalogue.manifest.episodes[index], {}
     for camera, feature in playback.layout.videos.items():
         if feature.info.get("video.codec") in BROWSER_CODECS and feature.info.get("video.pix_fmt") == "yuv420p":
             videos[camera] = dict(zip(("file", "start"), playback.video(index, camera), strict=True))
+    frames = SourceFrames.of(episode)
+    built = release.decisions.get(composed(episode.id))
+    built_trims = release.built_pause_trims(episode.record)
+    new_trims = [trim for trim in release.pause_trims(dataset, episode.record) if trim not in built_trims]
     return {
         "frames": episode.frames,
-        "source_rows": source_rows(episode),
-        "source_frames": episode.origin.get("source_frames"),
+        "source_rows": frames.of_rows if frames else None,
+        "cuts": frames.cuts if frames else [],
+        "pauses": sorted(pause for trim in new_trims for pause in playback.pauses(index, trim)),
+        "source_subtasks": [] if built and built.subtasks else playback.subtasks(index),
+        "gripper_moves": playback.gripper_moves(index),
         "dropped_last": release.dropped_last(episode.record),
         "suggested": playback.suggested_rows(index),
         "videos": videos,

@@ -1,5 +1,6 @@
 """One dataset under review: its newest release, its sheet, and the decisions that are not yet released."""
 
+import math
 import os
 import shlex
 import threading
@@ -8,25 +9,32 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from episeal.locations import DEFAULT_RECIPE
+from episeal.locations import DEFAULT_RECIPE, is_module
 from episeal.model.findings import UserError
 from episeal.model.manifest import LABEL, episode_id
 from episeal.model.names import composed, suggestion
 from episeal.model.recipe_lines import recipe_line
-from episeal.planning.overrides import label_mistakes
-from episeal.recipe.loading import read_dataset
+from episeal.planning.overrides import label_mistakes, levels_of, with_overrides
+from episeal.recipe.dataset import Dataset
+from episeal.recipe.loading import read_dataset, read_recipe
 from episeal.recipe.mistakes import RecipeError
-from episeal.recipe.review_sheet import Decision, understand
+from episeal.recipe.review_sheet import Decision, ReviewSheet, understand
+from episeal.recipe.section import as_list
 from episeal.recipe.sheet_editing import Cells, cells_of
-from episeal.recipe.sheet_file import FINGERPRINT, KEEP_FROM, KEEP_TO, read_content
+from episeal.recipe.sheet_file import FINGERPRINT, FRAME, KEEP_FROM, KEEP_TO, read_content
+from episeal.recipe.transforms import Trim
 from episeal.review import saving
 from episeal.review.catalogue import Catalogue
-from episeal.review.playback import Playback, source_rows
+from episeal.review.playback import Playback
+from episeal.review.refusals import Refusals
+from episeal.review.source_frames import SourceFrames
 from episeal.storage import locks
 from episeal.storage.plan import Entry, Plan
 from episeal.storage.results import Results
 from episeal.storage.sheet import open_sheet
 from episeal.storage.state import load_state
+
+PROBLEMS_SHOWN = 3
 
 
 class OpenRelease:
@@ -48,6 +56,23 @@ class OpenRelease:
     def _entries(self) -> dict[str, Entry]:
         return {entry.id: entry for entry in (self.plan.entries if self.plan else ())}
 
+    @cached_property
+    def refusals(self) -> Refusals | None:
+        return Refusals(self.plan, self.catalogue.manifest) if self.plan else None
+
+    def pause_trims(self, dataset: Dataset, record: str) -> list[Trim]:
+        """Returns the trims with `pauses` that a recipe gives a record, with the release's name for their feature."""
+        trims = [dataset.trim]
+        entry = self._entries.get(record)
+        if self.plan and entry and len(dataset.sources) == len(self.plan.dataset.sources):
+            source = dataset.sources[entry.source]
+            if trim := (with_overrides(dataset, source, record, ReviewSheet({}, [], {})) or source).trim:
+                trims.append(trim.model_copy(update={"idle": dataset.rename.get(trim.idle or "", trim.idle)}))
+        return [trim for trim in trims if trim and trim.pauses]
+
+    def built_pause_trims(self, record: str) -> list[Trim]:
+        return self.pause_trims(self.plan.dataset, record) if self.plan else []
+
     def dropped_last(self, record: str) -> tuple[int, int]:
         """Returns how many source frames and release rows `last_row: drop` removes from the end of a range."""
         if not self.plan or not (entry := self._entries.get(record)):
@@ -61,21 +86,34 @@ class OpenRelease:
         None leaves a cell as it is.
         """
         episode = self.catalogue.manifest.episodes[self.catalogue.indices[name]]
-        if (rows := source_rows(episode)) is None or self.plan is None:
+        if (frames := SourceFrames.of(episode)) is None or self.plan is None:
             raise UserError("Only the release of the last build can be trimmed here. Run a build, and then trim.")
-        if not 0 <= (first or 0) <= (len(rows) - 1 if last is None else last) < len(rows):
-            raise UserError(f"{name} has the frames 0 to {len(rows) - 1}.")
-        built, ends = self.decisions.get(composed(name), Decision()), dict[str, int | None]()
+        final = episode.frames - 1
+        if not 0 <= (first or 0) <= (final if last is None else last) <= final:
+            raise UserError(f"{name} has the frames 0 to {final}.")
+        seconds = max((trim.margin for trim in self.built_pause_trims(episode.record)), default=0)
+        margin = math.ceil(round(seconds * self.playback.layout.fps, 6))
+        built = self.decisions.get(composed(name), Decision())
+        ends: dict[str, int | None] = {}
         if first is not None:
-            ends[KEEP_FROM] = rows[first] if first else built.keep_from
-        if last == len(rows) - 1:
+            ends[KEEP_FROM] = frames.of_rows[frames.start_outside_pauses(first, margin)] if first else built.keep_from
+        if last == final:
             ends[KEEP_TO] = built.keep_to
         elif last is not None:
             frames_ahead, rows_ahead = self.dropped_last(episode.record)
-            past_the_end = max(last + rows_ahead - len(rows) + 1, 0) * max(episode.origin["source_steps"])
-            frame = rows[min(last + rows_ahead, len(rows) - 1)] + past_the_end + frames_ahead
-            ends[KEEP_TO] = min(frame, episode.origin["source_frames"] - 1)
+            frame = frames.after(frames.end_outside_pauses(last, margin), rows_ahead) + frames_ahead
+            ends[KEEP_TO] = min(frame, frames.count - 1)
         return {key: "" if frame is None else str(frame) for key, frame in ends.items()}
+
+    def suggested_cells(self, name: str, present: Mapping[str, str]) -> tuple[dict[str, str], bool]:
+        """Returns the cells of the suggested trim, and whether it has given way to an end that the sheet has already."""
+        rows = self.playback.suggested_rows(self.catalogue.indices[name])
+        suggested = self.range_cells(name, *rows) if rows else {}
+        is_overruled = any(present.get(key, frame) != frame for key, frame in suggested.items())
+        cells = {key: frame for key, frame in suggested.items() if key not in present}
+        first, last = (FRAME.fullmatch((cells | dict(present)).get(key, "")) for key in (KEEP_FROM, KEEP_TO))
+        is_empty = first and last and int(first[1]) > int(last[1])
+        return ({} if is_empty else cells), is_overruled
 
 
 class Workspace:
@@ -85,11 +123,12 @@ class Workspace:
         self._name, self._recipe = composed(name), recipe
         self._release_lock, self._sheet_lock = threading.Lock(), threading.Lock()  # playing must not wait for a save
         self._release: OpenRelease | None = None
+        self._built: tuple[int, Dataset] | None = None
         self._cached: tuple[Any, dict[str, Any]] = (
             None,
-            {"cells": {}, "pending": [], "labels": [], "of_sheet": {}, "problem": None},
+            {"cells": {}, "subtasks": {}, "pending": [], "refused": [], "labels": [], "of_sheet": {}, "problem": None},
         )
-        self.dataset = read_dataset(self._name, recipe)
+        self.dataset = self._read_dataset()
         if self.dataset.kind != "lerobot":
             raise UserError(
                 f"{name} is of `kind: {self.dataset.kind}`, but only `lerobot` datasets have a review sheet."
@@ -104,9 +143,26 @@ class Workspace:
                 )
             saving.create_sheet(self.sheet)
 
+    def _read_dataset(self) -> Dataset:
+        """A user's own Snakefile may take the recipe from anywhere. Only the last build then knows it."""
+        if self._recipe or not is_module() or _has_dataset(DEFAULT_RECIPE, self._name):
+            return read_dataset(self._name, self._recipe)
+        results = Results(self._name)
+        stamp = results.state.exists() and results.state.stat().st_mtime_ns
+        if self._built is None or self._built[0] != stamp:
+            state = load_state(results)
+            if not (state and state.last_plan):
+                raise UserError(
+                    f"There is no build of `{self._name}` here. "
+                    f"Build it with `{self.build_command}`, or give its recipe with --configfile."
+                )
+            self._built = stamp, state.last_plan.dataset
+        return self._built[1]
+
     @property
     def build_command(self) -> str:
-        return "episeal run" + (f" --configfile {shlex.quote(str(self._recipe))}" if self._recipe else "")
+        program = "snakemake --cores all" if is_module() else "episeal run"
+        return program + (f" --configfile {shlex.quote(str(self._recipe))}" if self._recipe else "")
 
     @property
     def sheet(self) -> Path:
@@ -114,7 +170,8 @@ class Workspace:
 
     @property
     def line_to_add(self) -> str | None:
-        where = f"the dataset `{self.dataset.name}` in {self._recipe or DEFAULT_RECIPE}"
+        recipe = "your recipe" if self._built else self._recipe or DEFAULT_RECIPE
+        where = f"the dataset `{self.dataset.name}` in {recipe}"
         line = recipe_line("review", str(self.sheet))
         return (
             None if self.dataset.review else f"A build does not read this sheet yet. Add this line to {where}: {line}"
@@ -145,7 +202,7 @@ class Workspace:
         with self._sheet_lock:
             release, problem = self.release(), None
             try:
-                dataset = read_dataset(self._name, self._recipe)
+                dataset = self._read_dataset()
                 if dataset.review != self.dataset.review:
                     self._refuse_sealed_or_source(dataset.sheet_path)
                 self.dataset = dataset
@@ -161,6 +218,7 @@ class Workspace:
                 "sheet": str(self.sheet),
                 "line": self.line_to_add,
                 "splits": self.dataset.split_names,
+                "trims": [repr(level.trim) for level in levels_of(self.dataset).values() if level.trim],
             }
 
     def _compared(self, release: OpenRelease) -> dict[str, Any]:
@@ -174,12 +232,17 @@ class Workspace:
         rows = cells_of(file)
         looked_up = [LABEL + name for source in self.dataset.sources for name in source.labels]
         mistakes = label_mistakes(self.dataset, sheet.labels, {*release.catalogue.labels, *looked_up})
+        refused = release.refusals.of_sheet(file, sheet, self.dataset.split_names) if release.refusals else {}
+        problems = [f"The next build will stop: {mistake}" for mistake in mistakes]
+        problems += [f"Unless the sources have changed, the next build will stop: {why}" for why in refused.values()]
         return {
+            "subtasks": {name: decision.subtasks for name, decision in now.items() if decision.subtasks},
+            "refused": list(refused),
             "cells": {name: {key: row[key] for key in row if key != FINGERPRINT} for name, row in rows.items()},
             "pending": [name for name in now | release.decisions if now.get(name) != release.decisions.get(name)],
             "labels": [name.removeprefix(LABEL) for name in dict.fromkeys([*sheet.labels, *release.catalogue.labels])],
             "of_sheet": {name: list(said.labels) for name, said in release.decisions.items() if said.labels},
-            "problem": next((f"The next build will stop: {one}" for one in mistakes), None),
+            "problem": "\n".join(problems[:PROBLEMS_SHOWN]) or None,
         }
 
     def save(self, edits: Cells, seen: Mapping[str, str], expected: Cells) -> tuple[Cells, Cells]:
@@ -200,5 +263,10 @@ class Workspace:
                 raise UserError(f"Nothing was saved. {_told(error)}") from error
 
 
+def _has_dataset(recipe: Path, name: str) -> bool:
+    listed = as_list(read_recipe(recipe).content.get("datasets")) if recipe.is_file() else None
+    return isinstance(listed, list) and any(isinstance(one, dict) and one.get("name") == name for one in listed)
+
+
 def _told(error: UserError) -> str:
-    return "\n".join(map(str, error.mistakes[:3])) if isinstance(error, RecipeError) else str(error)
+    return "\n".join(map(str, error.mistakes[:PROBLEMS_SHOWN])) if isinstance(error, RecipeError) else str(error)

@@ -53,6 +53,12 @@ def idle_rows_after(episode: Episode, kept: range, trim: transforms.Trim, fps: f
     return max(int(moving[0]) - 1, 0) if len(moving) else episode.frames - kept.stop
 
 
+def check_range(first: int | None, last: int | None, frames: int) -> None:
+    if (beyond := max(first or 0, last or 0)) >= frames:
+        message = f"the review sheet keeps frame {beyond}, and the source's last frame is {frames - 1}"
+        raise BadInputError(Code.REVIEW_RANGE, message)
+
+
 class KeepRange(Cut[ops.KeepRange]):
     def describe(self, recording: Recording) -> Recording:
         return replace(recording, statistics=None)
@@ -64,9 +70,7 @@ class KeepRange(Cut[ops.KeepRange]):
         frames = (
             self.op.source_frames[episode.number] or (episode.as_read.episode if episode.as_read else episode).frames
         )
-        if (beyond := max(first or 0, last or 0)) >= frames:
-            message = f"the review sheet keeps frame {beyond}, and the source's last frame is {frames - 1}"
-            raise BadInputError(Code.REVIEW_RANGE, message)
+        check_range(first, last, frames)
         kept = range(*np.searchsorted(episode.source_rows, [first or 0, frames if last is None else last + 1]))
         return self.cut(noting_cut(episode, kept, "sheet"), kept, "the review sheet")
 

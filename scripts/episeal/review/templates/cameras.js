@@ -81,6 +81,10 @@ class Camera {
     return this.video;
   }
 
+  clear() {
+    this.canvas.getContext("2d").clearRect(0, 0, this.canvas.width, this.canvas.height);
+  }
+
   draw(image) {
     this.canvas.getContext("2d").drawImage(image, 0, 0, this.canvas.width, this.canvas.height);
     image.close?.();

@@ -27,9 +27,31 @@ async function ask(path, options) {
   return response;
 }
 
+// Our sentences mark names with backticks. `prose` is for elements, and `plain` for tooltips.
+const prose = (text) => text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? element("code", "", part) : part));
+const plain = (text) => text.replaceAll("`", "");
+
 function showProblem(message) {
-  $("problem").textContent = message ?? "";
+  $("problem").replaceChildren(...prose(message ?? ""));
   $("problem").hidden = !message;
+}
+
+// It floats over the page, so that nothing moves under the pointer.
+const TOLD_MS = 8000;
+let toldTimer;
+
+function tell(message) {
+  $("told").textContent = message;
+  $("told").hidden = false;
+  clearTimeout(toldTimer);
+  toldTimer = setTimeout(() => ($("told").hidden = true), TOLD_MS);
+}
+
+// Puts an element over some rows of a track.
+function placed(bar, first, last, detail) {
+  bar.style.left = `${(100 * first) / detail.frames}%`;
+  bar.style.width = `${(100 * (last - first + 1)) / detail.frames}%`;
+  return bar;
 }
 
 function fillOptions(select, first, values, describe = (value) => value) {

@@ -3,13 +3,18 @@ const saving = { queue: Promise.resolve(), undoable: [], count: 0, done: 0 };
 const targets = () => (page.selected.size ? [...page.selected] : [page.current].filter((one) => one?.episode_id));
 const forTargets = (value) => Object.fromEntries(targets().map((episode) => [episode.episode_id, value]));
 
+function stateOf({ pending: { length: waiting }, problem, command, sheet }) {
+  if (problem) return [element("b", "bad", "Not ready to build")];
+  if (!waiting) return [`Up to date with ${sheet}`];
+  return [`${counted(waiting, "decision")} not in this release. To build ${waiting === 1 ? "it" : "them"}: `, element("code", "", command)];
+}
+
 function takeSheet(sheet) {
+  const hasNewTrims = page.sheet?.release === sheet.release && String(page.sheet.trims) !== String(sheet.trims);
   page.sheet = sheet;
   page.pending = new Set(sheet.pending);
-  const waiting = sheet.pending.length;
-  const told = `${counted(waiting, "decision")} not in this release. To build ${waiting === 1 ? "it" : "them"}: `;
-  $("pending").replaceChildren(...(waiting ? [told, element("code", "", sheet.command)] : sheet.problem ? [] : [`Up to date with ${sheet.sheet}`]));
-  $("notice").textContent = sheet.line?.replaceAll("`", "") ?? "";
+  $("pending").replaceChildren(...stateOf(sheet));
+  $("notice").replaceChildren(...prose(sheet.line ?? ""));
   $("notice").hidden = !sheet.line;
   showProblem(sheet.problem);
   const reasons = new Set(Object.values(sheet.cells).flatMap((cells) => cells.drop_reason ?? []));
@@ -18,6 +23,7 @@ function takeSheet(sheet) {
   $("label-name").value ||= sheet.labels[0] ?? "";
   fillOptions($("split"), "Recipe's split", sheet.splits);
   $("split").hidden = !sheet.splits.length;
+  if (hasNewTrims) show(page.current, player.row); // for the pauses that the recipe now cuts
 }
 
 // A build that starts, or a tab that closes, while this shows would miss the latest decisions.
@@ -29,6 +35,7 @@ function showSaving() {
 function save(edits, onSaved = remember) {
   const { release } = page.listing;
   const shown = page.fingerprints;
+  const hasTicks = page.selected.size > 0;
   saving.count += 1;
   showSaving();
   saving.queue = saving.queue.then(async () => {
@@ -38,13 +45,14 @@ function save(edits, onSaved = remember) {
     try {
       if (names.length) {
         const body = JSON.stringify({ release, ...changes, seen });
-        const { before, after, status } = await (await ask("/edits", { method: "POST", body })).json();
-        onSaved({ before, after, seen });
+        const { before, after, spared, status } = await (await ask("/edits", { method: "POST", body })).json();
+        onSaved({ before, after, seen }, hasTicks);
         takeSheet(status);
+        if (spared.length) tell(`The sheet's own trim stays for ${named(spared)}. To replace it, press T and then t.`);
       }
     } catch (error) {
       // It has a banner of its own, as the next save that succeeds clears the other.
-      $("unsaved").append(element("div", "", `Not saved for ${named(names)}: ${error.message}`));
+      $("unsaved").append(element("div", "", ...prose(`Not saved for ${named(names)}: ${error.message}`)));
       $("unsaved").hidden = false;
     }
     saving.done += 1;
@@ -57,18 +65,25 @@ function save(edits, onSaved = remember) {
 
 const named = (names) => (names.length > 1 ? `${names[0]} and ${counted(names.length - 1, "other")}` : names[0]);
 
-function remember(change) {
-  $("undone").hidden = true;
-  if (JSON.stringify(change.before) !== JSON.stringify(change.after)) saving.undoable.push(change);
+// With ticks, a key may reach other episodes than the one in view, so the page says which it has reached.
+function remember(change, hasTicks) {
+  if (JSON.stringify(change.before) === JSON.stringify(change.after)) return;
+  saving.undoable.push(change);
+  if (hasTicks) tell(`Saved ${changeInWords(change.before, change.after)}.`);
 }
 
-function tellUndone({ before: undone, after: restored }) {
-  const names = Object.keys(undone);
-  const changed = Object.entries(undone[names[0]]).filter(([heading, text]) => text !== restored[names[0]][heading]);
-  const told = changed.map(([heading, text]) => (text ? `${heading}: ${text}` : `the removal of ${heading}`));
-  $("undone").textContent = `Undid ${told.join(", ") || "the last change"} for ${named(names)}.`;
-  $("undone").hidden = false;
+function changeInWords(before, after) {
+  const changesOf = (name) => Object.entries(after[name]).filter(([heading, text]) => text !== before[name][heading]);
+  const names = Object.keys(after).filter((name) => changesOf(name).length);
+  if (!names.length) return "a change that was already undone";
+  const inWords = ([heading, text]) => {
+    if (heading === "subtasks") return "a change of the subtasks";
+    return text ? `${heading}: ${text}` : `the removal of ${heading}`;
+  };
+  return `${changesOf(names[0]).map(inWords).join(", ")} for ${named(names)}`;
 }
+
+const tellUndone = ({ before: undone, after: restored }) => tell(`Undid ${changeInWords(restored, undone)}.`);
 
 // The server refuses it if the cells have since been changed outside the page.
 function undo() {
@@ -124,26 +139,32 @@ function trimHere(end) {
 function drawRange([first, last]) {
   $("detail").style.setProperty("--from", first / player.detail.frames);
   $("detail").style.setProperty("--to", (last + 1) / player.detail.frames);
+  drawPauses([first, last]);
 }
 
 function drawDecisions() {
   if (!page.current) return;
   const [cells, several] = [cellsOf(page.current), page.selected.size > 0];
   $("decide").hidden = !targets().length;
-  $("target").hidden = !several;
-  $("target").textContent = `These apply to the ${counted(page.selected.size, "selected episode")}. Escape clears the selection.`;
+  $("decide").classList.toggle("ticked", several);
+  $("target").textContent = several ? counted(page.selected.size, "ticked episode") : "This episode";
+  $("shown-only").hidden = !several;
   for (const word of ["keep", "drop"]) $(word).ariaPressed = !several && decisionOf(page.current) === word;
   $("untrim").disabled = !targets().some(isTrimmed);
   $("suggest").disabled = !several && !player.detail?.suggested;
   $("split").value = several ? "" : (cells.set_split ?? "");
+  const isWaiting = page.pending.has(page.current.key) && !page.sheet.problem;
   $("said").replaceChildren(
     ...Object.entries(cells).map(([heading, text]) => {
       const remove = Object.assign(element("button", "", "×"), { title: `Remove ${heading}` });
       const cleared = heading === "decision" ? { decision: "", drop_reason: "" } : { [heading]: "" };
       remove.addEventListener("click", () => save({ cells: { [page.current.episode_id]: cleared } }));
-      return element("span", "tag note", `${heading}: ${text}`, remove);
+      const said = heading === "subtasks" ? counted(page.sheet.subtasks[page.current.key]?.length ?? 0, "subtask") : `${heading}: ${text}`;
+      return element("span", "tag note", said, remove);
     }),
-    element("span", "quiet", page.pending.has(page.current.key) ? "Saved, and waiting for the next build." : ""),
+    element("span", "quiet", isWaiting ? "Saved, and waiting for the next build." : ""),
   );
-  if (player.detail) drawRange(keptRows());
+  if (!player.detail || player.isDragging) return;
+  drawRange(keptRows());
+  drawSubtasks();
 }

@@ -8,6 +8,8 @@ const DECISION_FILTERS = {
   keep: (episode) => decisionOf(episode) === "keep",
   drop: (episode) => decisionOf(episode) === "drop",
   trim: isTrimmed,
+  marked: (episode) => episode.key in page.sheet.subtasks,
+  unmarked: (episode) => isPlayable(episode) && !(episode.key in page.sheet.subtasks),
   pending: (episode) => page.pending.has(episode.key),
   absent: (episode) => !isPlayable(episode),
 };
@@ -60,12 +62,20 @@ function filterList() {
   $("rows").style.height = `${page.listed.length * ROW_HEIGHT}px`;
 }
 
+// Only the undoing of what left an episode out restores it. Any other change of its row does not.
+function isRestored(episode) {
+  if (/^the review sheet drops it/.test(episode.reason)) return decisionOf(episode) !== "drop";
+  return /which is dropped$/.test(episode.reason) && decisionOf(episode) === "keep";
+}
+
 function tagsOf(episode) {
   const cells = labelledCells(episode);
   const decision = decisionOf(episode);
   const tags = decision ? [[decision, decision === "keep" ? "good" : "bad"]] : [];
-  if (!isPlayable(episode) && decision !== "drop") tags.push([page.pending.has(episode.key) ? "restored" : "left out", ""]);
+  if (!isPlayable(episode) && decision !== "drop") tags.push([isRestored(episode) ? "restored" : "left out", ""]);
+  if (page.sheet.refused.includes(episode.key)) tags.push(["stops the build", "bad"]);
   if (isTrimmed(episode)) tags.push(["trim", "note"]);
+  if (page.sheet.subtasks[episode.key]) tags.push([counted(page.sheet.subtasks[episode.key].length, "subtask"), "note"]);
   for (const [heading, text] of Object.entries(cells)) {
     if (heading.startsWith("label.")) tags.push([`${heading.slice(6)}: ${text}`, "note"]);
   }
@@ -76,7 +86,7 @@ function tagsOf(episode) {
 function rowOf(episode, place) {
   const box = Object.assign(element("input"), { type: "checkbox", checked: page.selected.has(episode) });
   box.disabled = !episode.episode_id;
-  box.ariaLabel = `Select ${episode.name}`;
+  box.ariaLabel = `Tick ${episode.name}`;
   const length = isPlayable(episode) ? `${(episode.frames / page.listing.fps).toFixed(1)} s` : "";
   const row = element(
     "div",
@@ -84,7 +94,7 @@ function rowOf(episode, place) {
     box,
     element("b", "", episode.name),
     element("span", "quiet", length),
-    element("span", "wide quiet", isPlayable(episode) ? (cellsOf(episode).new_task ?? episode.tasks) : episode.reason),
+    element("span", "wide quiet", ...(isPlayable(episode) ? [cellsOf(episode).new_task ?? episode.tasks] : prose(episode.reason))),
     element("span", "wide", ...tagsOf(episode)),
   );
   Object.assign(row, { role: "option", ariaSelected: episode === page.current });
@@ -98,7 +108,7 @@ function drawList() {
   const inView = page.listed.slice(first, first + Math.ceil($("list").clientHeight / ROW_HEIGHT) + 7);
   $("rows").replaceChildren(...inView.map((episode, offset) => rowOf(episode, first + offset)));
   const [selected, listed] = [page.selected.size, page.listed.length];
-  $("count").textContent = selected ? `${selected.toLocaleString("en")} selected` : counted(listed, "episode");
+  $("count").textContent = selected ? `${selected.toLocaleString("en")} ticked` : counted(listed, "episode");
   $("select-all").checked = selected > 0;
   $("select-all").indeterminate = selected > 0 && selected < listed;
 }

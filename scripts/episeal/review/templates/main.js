@@ -22,6 +22,7 @@ const COMMANDS = {
   forward: () => step(1),
   "trim-in": () => trimHere(0),
   "trim-out": () => trimHere(1),
+  mark: () => askForSubtask(),
   keep,
   drop: dropByButton,
   suggest: () => save({ ranges: forTargets(null) }),
@@ -46,6 +47,11 @@ const KEYS = {
   "[": () => changeSpeed(-1),
   "]": () => changeSpeed(1),
   w: nextWarning,
+  g: () => nextPlace(1),
+  G: () => nextPlace(-1),
+  m: COMMANDS.mark,
+  Delete: () => deleteSubtask(),
+  Backspace: () => deleteSubtask(),
   y: COMMANDS.keep,
   d: askForReason,
   t: COMMANDS.suggest,
@@ -67,29 +73,33 @@ const KEYS = {
 
 const ON_ENTER = {
   reason: drop,
+  sentence: (field) => markSubtask(field.value),
   "new-task": reword,
   "label-name": () => edit($("label-value")),
   "label-value": (field) => setLabel(field.value),
 };
 
+const takesText = (target) => target.matches("input:not([type=checkbox])");
+
 document.addEventListener("keydown", (event) => {
   const { target, key } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("keys").open || !page.listing) return;
-  if (target.matches("input:not([type=checkbox]), select")) {
+  if (takesText(target) || (target.matches("select") && key !== " ")) {
     if (key === "Escape" && ["reason", "new-task"].includes(target.id)) target.value = "";
     const { isStale } = typing;
     if (key === "Enter") typing.awaitsReason = false;
     if (key === "Enter" || key === "Escape") target.blur();
     if (key === "Enter" && !isStale) ON_ENTER[target.id]?.(target);
-  } else if (Object.hasOwn(KEYS, key) && (page.current || "/?".includes(key))) {
+  } else if (Object.hasOwn(KEYS, key) && (page.current || "/? ".includes(key))) {
     event.preventDefault();
     // A held key may step and scroll, but must not decide on episodes that nobody saw.
     if (!event.repeat || key.startsWith("Arrow") || "jk".includes(key)) KEYS[key](event);
   }
 });
+// The space bar plays, whatever has the focus. Enter presses a button.
+document.addEventListener("keyup", (event) => event.key === " " && !takesText(event.target) && event.preventDefault());
 
 for (const [id, command] of Object.entries(COMMANDS)) {
-  // After a click with the mouse, the space bar plays, and does not press that button again.
   $(id).addEventListener("click", (event) => {
     if (event.detail) $(id).blur();
     // The second click of a double click would decide on the next episode.
@@ -105,6 +115,17 @@ for (const menu of document.querySelectorAll("select")) {
 }
 for (const field of [$("reason"), $("new-task")]) field.addEventListener("blur", () => leaveField(field));
 $("reason").addEventListener("blur", saveAwaitedReason);
+$("sentence").addEventListener("input", completeSentence);
+$("sentence").addEventListener("keydown", chooseSentence);
+$("sentence").addEventListener("blur", closeMarking);
+$("sentences").addEventListener("mousedown", (event) => {
+  event.preventDefault();
+  if (event.target.matches("li")) markSubtask(event.target.textContent);
+});
+$("subtask-lane").addEventListener("dblclick", (event) => {
+  const span = player.detail && !event.target.matches("button") && spanAt(rowAt($("subtask-lane"), event));
+  if (span) askForSubtask(span.first);
+});
 $("drop").addEventListener("mousedown", (event) => event.preventDefault()); // the reason keeps the keys
 $("filters").addEventListener("input", ({ target }) => {
   if (target === $("select-all")) return select(page.listed, target.checked);
@@ -129,20 +150,26 @@ $("detail").addEventListener("pointerdown", drag);
 $("unsaved").addEventListener("click", () => ($("unsaved").replaceChildren(), ($("unsaved").hidden = true)));
 $("problem").addEventListener("click", () => showProblem(null));
 addEventListener("beforeunload", (event) => saving.done < saving.count && event.preventDefault());
+addEventListener("pagehide", rememberPlace);
 addEventListener("resize", () => page.listing && (drawList(), drawPlots()));
 
 async function loadRelease(sheetText) {
-  const [name, selected] = [page.current?.name, new Set([...page.selected].map(identityOf))];
+  rememberPlace();
+  const selected = new Set([...page.selected].map(identityOf));
+  const isReload = !page.listing;
   takeListing(await (await ask("/episodes")).json());
   takeSheet(JSON.parse(sheetText));
   player.detail = null;
   player.cameras = page.listing.views.map((view, number) => new Camera(view, number));
   $("cameras").replaceChildren(...player.cameras.map((camera) => camera.figure));
   offerFeatures();
+  const { name, row, scroll } = recallPlace();
   filterList();
+  $("list").scrollTop = scroll ?? 0;
   // After a build, the same name may be another episode.
   select(page.listed.filter((episode) => selected.has(identityOf(episode))), true);
-  show(page.episodes.find((episode) => episode.name === name) ?? page.listed[0]);
+  const same = page.episodes.find((episode) => episode.name === name);
+  show(same ?? page.listed[0], same && isReload ? row : 0);
 }
 
 // Follows a new build, and edits that someone else makes to the sheet.

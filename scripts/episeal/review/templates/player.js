@@ -1,5 +1,5 @@
 // The episode on show. `row` is the frame that is asked for. The cursor moves only once every camera has drawn it.
-const player = { cameras: [], detail: null, opening: null, row: 0, shown: null, clock: null, isDrawing: false };
+const player = { cameras: [], detail: null, opening: null, loaded: null, row: 0, shown: null, clock: null, isDrawing: false, isDragging: false };
 
 const WAYS_BACK = [
   [/^the review sheet/, "Undo that below, and it shows again after the next build."],
@@ -12,12 +12,26 @@ function marksOf(detail) {
   return detail.warnings
     .filter((warning) => warning.frames)
     .map(({ frames: [first, last], code, message }) => {
-      const mark = Object.assign(element("div", "mark"), { title: message.replaceAll("`", "") });
+      const mark = Object.assign(element("div", "mark"), { title: plain(message) });
       mark.dataset.code = code;
-      mark.style.left = `${(100 * first) / detail.frames}%`;
-      mark.style.width = `${(100 * (last - first + 1)) / detail.frames}%`;
-      return mark;
+      return placed(mark, first, last, detail);
     });
+}
+
+// The pauses that the next build would cut. Both ends of the range stay, so one that reaches an end is no pause.
+const pausesWithin = ([first, last]) => player.detail.pauses.filter((pause) => pause[0] > first && pause[1] < last);
+
+function drawPauses(range) {
+  const { detail } = player;
+  const pauses = pausesWithin(range).map(([first, last]) => {
+    const title = `The next build cuts this pause of ${((last - first + 1) / page.listing.fps).toFixed(1)} s`;
+    return placed(Object.assign(element("div", "pause"), { title }), first, last, detail);
+  });
+  const cuts = detail.cuts.map((row) => {
+    const title = `A pause was cut out here, between source frames ${detail.source_rows[row - 1]} and ${detail.source_rows[row]}`;
+    return placed(Object.assign(element("div", "seam"), { title }), row, row - 1, detail);
+  });
+  $("pauses").replaceChildren(...pauses, ...cuts);
 }
 
 function describe(episode) {
@@ -33,15 +47,15 @@ function describe(episode) {
   $("task").textContent = episode.tasks;
   $("measures").textContent = figures.flatMap(([value, told]) => (value === null ? [] : [told(value)])).join(" · ");
   const wayBack = WAYS_BACK.find(([cause]) => cause.test(episode.reason))?.[1] ?? "";
-  $("absent").textContent = `Not in this release: ${episode.reason}.\n${wayBack}`;
+  $("absent").replaceChildren(...prose(`Not in this release: ${episode.reason}.\n${wayBack}`));
   $("absent").hidden = isPlayable(episode);
   $("playable").hidden = $("below").hidden = !isPlayable(episode);
 }
 
 function listWarnings(episode, detail) {
   const items = detail.warnings.map(({ code, message, frames }) => {
-    const item = element("li", frames ? "timed" : "", element("span", "tag warn", shortCode(code)), ` ${message.replaceAll("`", "")}`);
-    item.title = page.listing.meanings[code] ?? "";
+    const item = element("li", frames ? "timed" : "", element("span", "tag warn", shortCode(code)), " ", ...prose(message));
+    item.title = plain(page.listing.meanings[code] ?? "");
     if (frames) item.addEventListener("click", () => (pause(), goTo(frames[0])));
     return item;
   });
@@ -52,15 +66,27 @@ function listWarnings(episode, detail) {
   }
   $("warnings").replaceChildren(...items);
   $("marks").replaceChildren(...marksOf(detail));
-  const [first, last] = detail.suggested ?? [0, -1];
-  $("suggestion").style.left = `${(100 * first) / detail.frames}%`;
-  $("suggestion").style.width = `${(100 * (last - first + 1)) / detail.frames}%`;
+  placed($("suggestion"), ...(detail.suggested ?? [0, -1]), detail);
 }
 
-async function show(episode, row = 0) {
+// Nothing of the last episode may be seen under the name of the next.
+function clearPlayer() {
+  for (const camera of player.cameras) camera.clear();
+  $("position").textContent = $("caption").textContent = "";
+  $("detail").classList.add("loading");
+}
+
+function show(episode, row = 0) {
+  player.loaded = load(episode, row);
+}
+
+async function load(episode, row) {
   const opening = (player.opening = {});
   Object.assign(player, { detail: null, shown: null });
-  if (identityOf(episode) !== identityOf(page.current)) forgetTyped();
+  if (identityOf(episode) !== identityOf(page.current)) {
+    forgetTyped();
+    clearPlayer();
+  }
   page.current = episode;
   delete $("detail").dataset.shown;
   $("detail").hidden = !episode;
@@ -80,7 +106,10 @@ async function show(episode, row = 0) {
     player.detail = detail;
     for (const camera of player.cameras) camera.open(index, detail);
     goTo(row);
+    marking.ofSources.set(episode.key, detail.source_subtasks);
+    $("detail").classList.remove("loading");
     listWarnings(episode, detail);
+    drawGripperMoves(detail);
     makePlots(lines, episode, detail);
     drawDecisions();
     if (player.clock) play();
@@ -118,9 +147,10 @@ function drawCursor(row) {
   $("detail").style.setProperty("--at", (row + 0.5) / frames);
   $("detail").dataset.shown = `${page.current.name} ${row}`;
   readPlots(row);
+  drawSubtaskAt(row);
 }
 
-// It plays the kept range, and stays ready at its end, so the next episode starts by itself.
+// It plays the kept range without its pauses, and stays ready at its end, so the next episode starts by itself.
 function play() {
   $("play").textContent = "Pause";
   const [first, last] = player.detail ? keptRows() : [0, 0];
@@ -133,6 +163,8 @@ function play() {
     const isWaiting = player.shown === null || Math.abs(player.row - player.shown) > page.listing.fps * $("speed").value;
     if (!isWaiting) clock.row += (Math.min(now - clock.time, 200) / 1000) * page.listing.fps * $("speed").value;
     clock.time = now;
+    const skipped = pausesWithin([first, last]).find(([from, to]) => from <= clock.row && clock.row < to + 1);
+    if (skipped) clock.row = skipped[1] + 1;
     goTo(Math.min(Math.floor(clock.row), last));
     if (clock.row < last) return requestAnimationFrame(tick);
     clock.isAtEnd = true;
@@ -148,7 +180,8 @@ function pause() {
   $("play").textContent = "Play";
 }
 
-const togglePlay = () => (player.clock && !player.clock.isAtEnd ? pause() : play());
+const isPlaying = () => Boolean(player.clock && !player.clock.isAtEnd);
+const togglePlay = () => (isPlaying() ? pause() : play());
 const step = (frames) => (pause(), goTo(player.row + frames));
 
 function nextWarning() {
@@ -161,27 +194,43 @@ function rowAt(track, event) {
   return clamp(Math.floor(((event.clientX - left) / width) * player.detail.frames), 0, player.detail.frames - 1);
 }
 
-// Dragging on the timeline or a plot moves the cursor. Dragging a handle also moves that end of the trim.
+function dragTrim(end) {
+  const rows = keptRows();
+  const before = String(rows);
+  return {
+    move(row) {
+      rows[end] = end ? Math.max(row, rows[0]) : Math.min(row, rows[1]);
+      drawRange(rows);
+      return rows[end];
+    },
+    finish: () => String(rows) !== before && trimTo(end ? [null, rows[1]] : [rows[0], null]),
+  };
+}
+
+// Dragging on a track moves the cursor. A handle also moves that end of the trim, and a grip its subtask.
 function drag(down) {
   const track = down.target.closest(".track");
-  if (!track || !player.detail || down.button !== 0) return;
+  if (!track || !player.detail || down.button !== 0 || down.target.matches("button")) return;
   pause();
+  const [{ detail }, done] = [player, new AbortController()];
   const end = [$("handle-in"), $("handle-out")].indexOf(down.target);
-  const [rows, done] = [keptRows(), new AbortController()];
-  const [before, { detail }] = [String(rows), player];
+  let dragged = null;
+  if (end >= 0) dragged = dragTrim(end);
+  if (down.target.matches(".grip") && detail.source_rows) dragged = dragSubtask(down);
   const finish = () => {
     done.abort();
-    if (player.detail === detail && String(rows) !== before) trimTo(end ? [null, rows[1]] : [rows[0], null]);
+    player.isDragging = false;
+    if (player.detail === detail) dragged?.finish();
+    else drawDecisions();
   };
   const move = (event) => {
-    if (player.detail !== detail) return done.abort(); // a key has shown another episode
+    if (player.detail !== detail) return finish(); // a key has shown another episode
     const row = rowAt(track, event);
-    if (end >= 0) rows[end] = end ? Math.max(row, rows[0]) : Math.min(row, rows[1]);
-    drawRange(rows);
-    goTo(end >= 0 ? rows[end] : row);
+    goTo(dragged ? dragged.move(row) : row);
   };
+  player.isDragging = true;
   track.setPointerCapture(down.pointerId);
   track.addEventListener("pointermove", move, { signal: done.signal });
   track.addEventListener("lostpointercapture", finish, { signal: done.signal });
-  if (end < 0) move(down);
+  if (!dragged) move(down);
 }

@@ -1,0 +1,70 @@
+"""What the next build would refuse in the sheet, as far as the last build's records can tell. The checks are its own."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from episeal.model.findings import BadInputError
+from episeal.model.manifest import Manifest, episode_id
+from episeal.model.names import composed
+from episeal.planning.episode_numbers import unknown_episodes
+from episeal.recipe.mistakes import RecipeError
+from episeal.recipe.review_sheet import Decision, ReviewSheet, understand
+from episeal.recipe.sheet_file import SheetFile
+from episeal.recipe.subtask_cells import check_subtasks
+from episeal.storage.plan import Plan, load_record
+from episeal.transforms.rows import check_range
+
+
+class Refusals:
+    def __init__(self, plan: Plan, manifest: Manifest) -> None:
+        self._plan = plan
+        self._entries = {composed(entry.id): entry for entry in plan.entries}
+        self._records = [*(entry.id for entry in plan.entries), *plan.excluded, *plan.other_decisions]
+        self._frames = {
+            composed(episode_id(source.id, episode.number)): episode.frames
+            for source in manifest.sources
+            for episode in source.episodes
+        }
+        for shipped in manifest.episodes:
+            self._frames[composed(shipped.id)] = shipped.origin.get("source_frames")
+
+    def of_sheet(self, file: SheetFile, sheet: ReviewSheet, splits: list[str]) -> dict[str, str]:
+        """Returns the cause for each refused row, by its episode's id."""
+        causes: dict[str, str] = {}
+        for record, decisions in sheet.decisions.items():
+            causes |= self._of_episodes(file.path, record, decisions)
+        if unknown := sheet.decisions.keys() - set(map(composed, self._records)):
+            causes |= self._of_records(file, splits, {record: sheet.decisions[record] for record in sorted(unknown)})
+        return causes
+
+    def _of_records(
+        self, file: SheetFile, splits: list[str], unknown: Mapping[str, Mapping[int, Decision]]
+    ) -> Iterator[tuple[str, str]]:
+        try:
+            understand(file, self._records, splits)
+        except RecipeError as error:
+            by_place = {mistake.message.partition(": there is no")[0]: str(mistake) for mistake in error.mistakes}
+            for record, decisions in unknown.items():
+                for number, decision in decisions.items():
+                    cause = by_place.get(f"{file.path}, row {decision.row}", str(error.mistakes[0]))
+                    yield episode_id(record, number), cause
+
+    def _of_episodes(self, path: Path, record: str, decisions: Mapping[int, Decision]) -> Iterator[tuple[str, str]]:
+        for number, decision in decisions.items():
+            name = episode_id(record, number)
+            if name not in self._frames:
+                yield from ((name, cause) for cause in self._unknown_episode(path, record, number, decision))
+            elif decision.keep is not False and (frames := self._frames[name]):
+                try:
+                    check_range(decision.keep_from, decision.keep_to, frames)
+                    check_subtasks(decision.subtasks, frames)
+                except (BadInputError, ValueError) as error:
+                    yield name, f"{path}, row {decision.row}: {error}."
+
+    def _unknown_episode(self, path: Path, record: str, number: int, decision: Decision) -> Iterator[str]:
+        entry = self._entries.get(record)
+        if entry and (converted := load_record(self._plan.results.record(entry.id))):
+            dataset = self._plan.dataset.model_copy(update={"review": str(path)})
+            plan = self._plan.model_copy(update={"dataset": dataset})
+            entry = entry.model_copy(update={"decisions": {number: decision}})
+            yield from (str(mistake) for mistake in unknown_episodes(plan, entry, converted))

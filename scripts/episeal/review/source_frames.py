@@ -1,0 +1,36 @@
+"""The page shows a release's rows, and the sheet counts the source's frames. This leads from the first to the second."""
+
+import itertools
+
+from episeal.model.manifest import Shipped
+
+
+class SourceFrames:
+    """`of_rows` has the source frame of each row. `cuts` are the rows before which the build has cut out a pause."""
+
+    def __init__(self, episode: Shipped) -> None:
+        pattern = episode.origin["source_steps"]
+        steps = list(itertools.islice(itertools.cycle(pattern), episode.frames - 1))
+        self.count: int = episode.origin["source_frames"]
+        self.of_rows: list[int] = list(itertools.accumulate(steps, initial=episode.details["keep_from"]))
+        # A change of rate alone gives steps that differ by one at most.
+        longest_step = min(pattern) + 1
+        self.cuts = [row for row, step in enumerate(steps, 1) if step > longest_step]
+        self._stride: int = max(step for step in pattern if step <= longest_step)
+
+    @classmethod
+    def of(cls, episode: Shipped) -> "SourceFrames | None":
+        """Returns None if the release did not record them."""
+        return cls(episode) if "source_steps" in episode.origin else None
+
+    def after(self, row: int, rows_ahead: int) -> int:
+        """Returns the frame that is some rows later, as if the episode neither ended nor had a cut there."""
+        last = next((cut for cut in self.cuts if cut > row), len(self.of_rows)) - 1
+        return self.of_rows[min(row + rows_ahead, last)] + max(row + rows_ahead - last, 0) * self._stride
+
+    def start_outside_pauses(self, row: int, margin: int) -> int:
+        """Only a pause with motion on both sides is cut. A start in its margin would bring all of it back."""
+        return next((cut for cut in self.cuts if cut - 1 - margin <= row < cut), row)
+
+    def end_outside_pauses(self, row: int, margin: int) -> int:
+        return next((cut - 1 for cut in self.cuts if cut <= row <= cut + margin), row)
