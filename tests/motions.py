@@ -22,3 +22,12 @@ def write_motions(root, pairs, **keys):
     states, actions = zip(*pairs, strict=True)
     extra = {STATE: np.vstack(states), "action": np.vstack(actions)}
     return write_recording(root, lengths=list(map(len, states)), extra=extra, **{"cameras": ()} | keys)
+
+
+def write_pausing(root, episodes=1, **keys):
+    """Episodes of 120 frames, whose action rests from frame 20 to 50 and from 70 to 100. Its last channel is a switch."""
+    frames = np.arange(120)
+    path = frames - np.clip(frames - 20, 0, 30) - np.clip(frames - 70, 0, 30)
+    action = np.stack([path, -path, (frames >= 60) & (frames < 110)], axis=1).astype(np.float32)
+    extra = {"action": np.vstack([action] * episodes)}
+    return write_recording(root, lengths=[120] * episodes, extra=extra, **{"cameras": ()} | keys)

@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from motions import write_pausing
 from project import Running
 from raw_files import actions, film, who, write_hdf5
 from recordings import STATE, read_episodes, read_stamp, write_recording
@@ -200,11 +202,7 @@ def test_a_trim_of_real_recordings_is_exactly_that_of_the_next_release(project, 
         press(page, "Home", "Shift+ArrowRight", shows="cr5-lab#0 10")
         seen = picture(page)
         press(page, "j", shows="cr5-lab#1 0")
-        box = page.locator("#timeline").bounding_box()
-        page.hover("#handle-out")
-        page.mouse.down()
-        page.mouse.move(box["x"] + box["width"] * 30.5 / len(before[1]), box["y"] + 5)
-        page.mouse.up()
+        drag(page, page.locator("#handle-out"), 30, len(before[1]))
         wait_until_saved(page)
         expect(page.locator("#pending")).to_contain_text("2 decisions")
 
@@ -348,3 +346,132 @@ def test_camera_faults_rank_first_and_are_marked_on_the_timeline(project):
         assert shares == pytest.approx([0.5, 0.25], abs=0.01)
         press(page, "w", shows="a#2 30")
         assert picture(page, 1).max() < 16
+
+
+def drag(page, grip, row, frames):
+    box = page.locator("#timeline").bounding_box()
+    grip.hover()
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * (row + 0.5) / frames, box["y"] + 5)
+    page.mouse.up()
+
+
+def released_subtasks(release):
+    """For each episode, its sentences by the source frame that their first row holds."""
+    rows = pq.read_table(release.root / "data").to_pylist()
+    episodes = {}
+    for row in rows:
+        starting = [entry["content"] for entry in row["language_persistent"] if entry["timestamp"] == row["timestamp"]]
+        episodes.setdefault(row["episode_index"], {}).update({row[STATE][2]: text for text in starting})
+    return list(episodes.values())
+
+
+def test_subtasks_start_at_the_frames_seen_despite_a_trim_cut_pauses_and_a_lower_rate(project):
+    write_pausing("raw/a", episodes=2, tasks=["tidy up"], cameras=("observation.top",))
+    Path("r.csv").write_text("episode_id,decision\n")
+    trim = {"start": 0.2, "idle": "action", "below": 0.01, "margin": 0.1, "pauses": 0.5}
+    frames = len(read_episodes(project.build(review="r.csv", fps=15, trim=trim).root, STATE)[0])
+    with reviewing(project) as page:
+
+        def seen():
+            return read_stamp(picture(page))[2]
+
+        sentences = page.locator(".subtask .sentence")
+        press(page, shows="a#0 0")
+        expect(page.locator(".seam")).to_have_count(2)
+        press(page, "m")
+        page.keyboard.type("reach the cube")
+        press(page, "Enter")
+        first = {seen(): "reach the cube"}
+        press(page, "g", "m", shows="a#0 16")
+        page.keyboard.type(MARKUP)
+        press(page, "Enter")
+        first[seen()] = MARKUP
+        expect(sentences).to_have_text(["reach the cube", MARKUP])
+        assert list(first) == [6, 61]
+
+        press(page, "j", shows="a#1 0")
+        press(page, "m", "Enter")
+        expect(sentences).to_have_text(["reach the cube"])
+        page.locator("#gripper button").last.click()
+        page.keyboard.type("re")
+        expect(page.locator("#sentence")).to_have_value("reach the cube")
+        page.keyboard.type("lease")
+        press(page, "Enter")
+        expect(sentences).to_have_text(["reach the cube", "release"])
+        drag(page, page.locator(".grip").last, 12, frames)
+        press(page, shows="a#1 12")
+        second = {6: "reach the cube", seen(): "release"}
+        wait_until_saved(page)
+        press(page, "Delete")
+        expect(sentences).to_have_text(["reach the cube"])
+        press(page, "u")
+        expect(page.locator("#caption")).to_have_text("release")
+        assert saved(page)["a#1"] == {"subtasks": "6: reach the cube\n53: release"}
+
+        release = project.build()
+
+        assert released_subtasks(release) == [first, second]
+
+
+def test_a_sources_subtasks_and_the_pauses_to_come_are_shown_and_edited(project):
+    write_pausing("raw/a")
+    Path("r.csv").write_text('episode_id,subtasks\na#0,"0: reach\n60: grasp"\n')
+    shutil.copytree(project.build(review="r.csv").root, "marked")
+    Path("r.csv").write_text("episode_id,decision\n")
+    project.build(sources=["marked"], trim={"start": 0.2})
+    with reviewing(project) as page:
+        expect(page.locator(".subtask.of-source .sentence")).to_have_text(["reach", "grasp"])
+        project.recipe(trim={"start": 0.2, "idle": "action", "below": 0.01, "pauses": 0.5})
+        expect(page.locator(".pause")).to_have_count(2)
+        page.locator(".subtask").last.dblclick()
+        page.keyboard.type("lift")
+        press(page, "Enter")
+        wait_until_saved(page)
+        assert released_subtasks(project.build()) == [{6: "reach", 60: "lift"}]
+
+
+def test_the_page_keeps_its_place_and_shows_nothing_misleading(project):
+    write_recording("raw/a", lengths=[12, 14, 12, 3])
+    Path("r.csv").write_text("episode_id,decision,keep_to\na#2,drop,\n")
+    project.build(review="r.csv", where="frames > 3")
+    with reviewing(project) as page:
+        rows = page.locator(".row")
+        press(page, shows="a#0 0")
+        held = []
+        page.route("**/episodes/1?*", lambda route: held.append(route))
+        with page.expect_request("**/episodes/1?*"):
+            press(page, "j")
+        expect(page.locator("#title")).to_have_text("a#1")
+        assert not picture(page).any()
+        held[0].continue_()
+        page.unroute("**/episodes/1?*")
+        press(page, shows="a#1 0")
+
+        for control in ("#keep", "#speed"):
+            press(page, "Escape", "Home", shows="a#1 0")
+            page.focus(control)
+            press(page, " ", shows="a#1 13")
+        assert saved(page) == {"a#2": {"decision": "drop"}}
+
+        rows.nth(0).locator("input").click()
+        expect(page.locator("#target")).to_have_text("1 ticked episode")
+        press(page, "ArrowLeft", "o")
+        expect(page.locator("#told")).to_have_text("Saved keep_to: 12 for a#1.")
+        page.fill("#label-name", "the_gripper_slipped_at_least_once")
+        assert page.locator("#label-name").evaluate("field => field.scrollWidth <= field.clientWidth")
+
+        Path("r.csv").write_text("episode_id,decision,keep_to\na#2,,\na#3,keep,\na#0,,12\n")
+        expect(page.locator("#pending")).to_have_text("Not ready to build")
+        expect(rows.nth(0)).to_contain_text("stops the build")
+        expect(rows.nth(2)).to_contain_text("restored")
+        expect(rows.nth(3)).to_contain_text("left out")
+        expect(rows.nth(3).locator("code")).to_have_text("where")
+        assert "`" not in page.inner_text("body")
+
+        page.select_option("#by-decision", "none")
+        press(page, "j", shows="a#1 0")
+        press(page, "Shift+ArrowRight", shows="a#1 10")
+        page.reload()
+        press(page, shows="a#1 10")
+        expect(rows).to_have_count(2)

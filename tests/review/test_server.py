@@ -14,11 +14,12 @@ from PIL import Image
 
 from episeal.model.findings import UserError
 from episeal.review import saving
+from episeal.review.grippers import gripper_moves
 from episeal.review.server import create_app
 from episeal.review.workspace import Workspace
 from episeal.storage.sheet import read_review
-from motions import reach, write_motions
-from project import snapshot
+from motions import reach, write_motions, write_pausing
+from project import blocks, snapshot
 from recordings import STATE, TOP, read_episodes, read_stamp, write_recording
 from rlds_files import write_rlds
 
@@ -238,3 +239,103 @@ def test_a_trim_counts_in_a_copy_of_the_episode_list_even_if_it_fits_the_length(
     assert project.build().info["total_frames"] == 6
     assert Page().edit(cells=before).json["status"]["cells"] == {}
     assert project.build().info["total_frames"] == 11
+
+
+def test_a_row_that_the_build_refuses_is_reported_in_the_builds_words(project):
+    write_recording("raw/a", lengths=[20, 20], cameras=())
+    Path("r.csv").write_bytes(saving.NEW_SHEET)
+    project.build(review="r.csv", fps=15, trim={"end": 0.2})
+    page = Page()
+    headings = "episode_id,keep_to,decision,subtasks\n"
+    for row, cause in {
+        "a#1,20,,": "keeps frame 20, and the source's last frame is 19",
+        "a#2,,keep,": "r.csv, row 2: a has no episode 2",
+        "b#0,,keep,": "r.csv, row 2: there is no record `b`",
+    }.items():
+        Path("r.csv").write_text(headings + row)
+        status = page.get("/status").json
+        assert cause in status["problem"]
+        assert status["refused"] == [row[:3]]
+        with pytest.raises(UserError, match=cause):
+            project.build()
+    Path("r.csv").write_text(headings + "a#0,,,20: late")
+    assert "`subtasks` has frame 20" in page.get("/status").json["problem"]
+    Path("r.csv").write_text(headings + "a#0,19,,19: last\na#1,20,drop,")
+    assert page.get("/status").json["problem"] is None
+
+
+def test_the_suggested_trim_leaves_the_sheets_own_ends(project):
+    still = [
+        tuple(np.vstack([one[:1]] * 30 + [one] + [one[-1:]] * 30) for one in reach(seed, 30)) for seed in range(3)
+    ]
+    write_motions("raw/a", still)
+    Path("r.csv").write_bytes(saving.NEW_SHEET)
+    project.build(review="r.csv")
+    page = Page()
+    page.edit(ranges={"a#0": [5, None], "a#1": [80, None]})
+    answer = page.edit(ranges=dict.fromkeys(["a#0", "a#1", "a#2"])).json
+    assert answer["spared"] == ["a#0", "a#1"]
+    assert answer["status"]["cells"] == {
+        "a#0": {"keep_from": "5", "keep_to": "65"},
+        "a#1": {"keep_from": "80"},
+        "a#2": {"keep_from": "24", "keep_to": "65"},
+    }
+
+
+def test_it_finds_the_recipe_of_a_project_that_uses_the_workflow_as_a_module(project, page):
+    recipe = Path("config/config.yaml")
+    recipe.write_text(recipe.read_text() + "epochs: 3\n")
+    with pytest.raises(UserError, match="unknown key `epochs`"):
+        Page()
+    Path("Snakefile").write_text(blocks("docs/own-rules.md", "python")[0])
+    assert Page().get("/status").json["command"] == "snakemake --cores all"
+    recipe.rename("own.yaml")
+    status = Page().edit(cells={"a#0": {"decision": "drop"}}).json["status"]
+    assert (status["pending"], status["problem"]) == (["a#0"], None)
+    with pytest.raises(UserError, match="no build of `other`"):
+        Workspace("other", None)
+
+
+def test_a_gripper_moves_when_it_travels_and_not_when_it_jitters():
+    jitter = np.random.default_rng(0).normal(0, 0.5, 40)
+    stopped_by_an_object = np.repeat([100, 60, 100, 0], 10)
+    assert list(gripper_moves(stopped_by_an_object + jitter, 100)) == [(10, False), (20, True), (30, False)]
+    assert list(gripper_moves(100 + jitter, 100)) == []
+
+
+def test_the_report_lists_a_tolerated_fault_apart_from_what_stopped_the_build(project):
+    state = np.ones((24, 5), np.float32)
+    state[3] = np.nan
+    write_recording("raw/a", lengths=[12, 12], cameras=(), extra={STATE: state})
+    Path("r.csv").write_text("episode_id,keep_to\na#1,12\n")
+    with pytest.raises(UserError, match="keeps frame 12"):
+        project.build(review="r.csv", on_error="skip")
+    stopping, tolerated = project.report.split('<section id="tolerated">')
+    assert re.findall(r"<summary><code>(.*?)</code>", stopping) == ["review.range"]
+    assert "a, episode 0" in tolerated
+    assert "<dd>1</dd><dt>fault</dt>" in stopping
+    assert "`" not in project.report.partition("<script>")[0]
+
+
+PAUSES = {"idle": "action", "below": 0.01, "margin": 0.1, "pauses": 0.5}
+
+
+@pytest.mark.parametrize("keys", [{}, {"fps": 15, "derive": {"next_state": f"next({STATE})"}, "last_row": "drop"}])
+def test_the_pauses_shown_are_those_cut_and_a_trim_beside_a_cut_brings_none_back(project, keys):
+    write_pausing("raw/a")
+    Path("r.csv").write_bytes(saving.NEW_SHEET)
+    project.build(review="r.csv")
+    page = Page()
+    project.recipe(trim=PAUSES, **keys)
+    page.get("/status")
+    assert page.of_release("episodes/0").json["pauses"] == [[24, 46], [74, 96]]
+
+    def built():
+        return read_episodes(project.build().root, STATE)[0][:, 2].tolist()
+
+    frames, detail = built(), page.of_release("episodes/0").json
+    assert (detail["source_rows"], detail["pauses"]) == (frames, [])
+    assert not {*range(24, 47), *range(74, 97)} & {*frames}
+    first, second = detail["cuts"]
+    page.edit(ranges={"a#0": [first - 2, second + 1]})
+    assert built() == frames[first:second]

@@ -9,7 +9,7 @@ from episeal.model.findings import UserError
 from episeal.model.manifest import LABEL
 from episeal.model.source_fingerprint import checksum_in
 from episeal.recipe.review_sheet import is_read, understand
-from episeal.recipe.sheet_editing import Cells, cells_of, edited, plain_id
+from episeal.recipe.sheet_editing import Cells, cells_of, edited, plain_id, tidied
 from episeal.recipe.sheet_file import COLUMNS, FINGERPRINT, ID, heading_of, parse_sheet, refuse
 from episeal.storage import files
 from episeal.storage.sheet import open_sheet
@@ -66,7 +66,7 @@ def save(
         if not (is_editable and heading == heading_of(heading) and heading.isprintable()):
             refuse(f"{heading!r} is not a column of a review sheet. A label's name starts with `{LABEL}`.")
     edits = {
-        name: {heading: " ".join(text.split()) for heading, text in cells.items()} for name, cells in edits.items()
+        name: {heading: tidied(heading, text) for heading, text in cells.items()} for name, cells in edits.items()
     }
     for _ in range(ATTEMPTS):
         file = open_sheet(path, is_resampled)

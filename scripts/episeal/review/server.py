@@ -174,7 +174,6 @@ def _episode(release: OpenRelease, index: int, dataset: Dataset) -> dict[str, An
         if feature.info.get("video.codec") in BROWSER_CODECS and feature.info.get("video.pix_fmt") == "yuv420p":
             videos[camera] = dict(zip(("file", "start"), playback.video(index, camera), strict=True))
     frames = SourceFrames.of(episode)
-    built = release.decisions.get(composed(episode.id))
     built_trims = release.built_pause_trims(episode.record)
     new_trims = [trim for trim in release.pause_trims(dataset, episode.record) if trim not in built_trims]
     return {
@@ -182,7 +181,7 @@ def _episode(release: OpenRelease, index: int, dataset: Dataset) -> dict[str, An
         "source_rows": frames.of_rows if frames else None,
         "cuts": frames.cuts if frames else [],
         "pauses": sorted(pause for trim in new_trims for pause in playback.pauses(index, trim)),
-        "source_subtasks": [] if built and built.subtasks else playback.subtasks(index),
+        "source_subtasks": release.source_subtasks(index),
         "gripper_moves": playback.gripper_moves(index),
         "dropped_last": release.dropped_last(episode.record),
         "suggested": playback.suggested_rows(index),

@@ -14,6 +14,7 @@ from episeal.model.findings import UserError
 from episeal.model.manifest import LABEL, episode_id
 from episeal.model.names import composed, suggestion
 from episeal.model.recipe_lines import recipe_line
+from episeal.model.subtasks import Subtask, Subtasks
 from episeal.planning.overrides import label_mistakes, levels_of, with_overrides
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.loading import read_dataset, read_recipe
@@ -72,6 +73,14 @@ class OpenRelease:
 
     def built_pause_trims(self, record: str) -> list[Trim]:
         return self.pause_trims(self.plan.dataset, record) if self.plan else []
+
+    def source_subtasks(self, index: int) -> Subtasks:
+        """Returns an episode's subtasks that did not come from the sheet, by source frame."""
+        episode = self.catalogue.manifest.episodes[index]
+        if self.decisions.get(composed(episode.id), Decision()).subtasks:
+            return ()
+        frames = SourceFrames.of(episode)
+        return tuple(Subtask(frames.of_rows[row] if frames else row, text) for row, text in self.playback.subtasks(index))
 
     def dropped_last(self, record: str) -> tuple[int, int]:
         """Returns how many source frames and release rows `last_row: drop` removes from the end of a range."""

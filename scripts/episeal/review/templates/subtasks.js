@@ -2,8 +2,7 @@
 const marking = { at: null, offered: [], ofSources: new Map() };
 const MOST_SENTENCES = 6;
 
-const subtasksOfSource = ({ source_subtasks: listed, source_rows: frames }) => listed.map(([row, text]) => [frames?.[row] ?? row, text]);
-const subtasksOf = (episode, detail) => page.sheet.subtasks[episode.key] ?? subtasksOfSource(detail);
+const subtasksOf = (episode, detail) => page.sheet.subtasks[episode.key] ?? detail.source_subtasks;
 
 // A subtask whose frame is cut starts at the next row, unless a later one does too. The sheet keeps those that do not show.
 function spansOf(subtasks, detail) {
@@ -90,13 +89,15 @@ function dragSubtask(down) {
   };
 }
 
-// The sentences so far. First come those that have followed `previous`, or have come first if there is none.
+// The sentences so far. First come those that have followed `previous` in this task, or have come first if there is none.
 function sentencesAfter(previous) {
   const counts = new Map();
-  for (const subtasks of [...Object.values(page.sheet.subtasks), ...marking.ofSources.values()]) {
+  const ofThisTask = new Set(page.episodes.filter((episode) => episode.tasks === page.current.tasks).map((episode) => episode.key));
+  for (const [key, subtasks] of new Map([...marking.ofSources, ...Object.entries(page.sheet.subtasks)])) {
+    const isModel = ofThisTask.has(key) && key !== page.current.key;
     subtasks.forEach(([, text], place) => {
       const count = counts.get(text) ?? { text, follows: 0, uses: 0 };
-      count.follows += subtasks[place - 1]?.[1] === previous;
+      count.follows += isModel && subtasks[place - 1]?.[1] === previous;
       count.uses += 1;
       counts.set(text, count);
     });
