@@ -460,6 +460,7 @@ def test_the_page_keeps_its_place_and_shows_nothing_misleading(project):
         expect(page.locator("#told")).to_have_text("Saved keep_to: 12 for a#1.")
         page.fill("#label-name", "the_gripper_slipped_at_least_once")
         assert page.locator("#label-name").evaluate("field => field.scrollWidth <= field.clientWidth")
+        press(page, "Escape")
 
         Path("r.csv").write_text("episode_id,decision,keep_to\na#2,,\na#3,keep,\na#0,,12\n")
         expect(page.locator("#pending")).to_have_text("Not ready to build")

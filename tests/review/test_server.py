@@ -265,9 +265,7 @@ def test_a_row_that_the_build_refuses_is_reported_in_the_builds_words(project):
 
 
 def test_the_suggested_trim_leaves_the_sheets_own_ends(project):
-    still = [
-        tuple(np.vstack([one[:1]] * 30 + [one] + [one[-1:]] * 30) for one in reach(seed, 30)) for seed in range(3)
-    ]
+    still = [tuple(np.vstack([one[:1]] * 30 + [one] + [one[-1:]] * 30) for one in reach(seed, 30)) for seed in range(3)]
     write_motions("raw/a", still)
     Path("r.csv").write_bytes(saving.NEW_SHEET)
     project.build(review="r.csv")

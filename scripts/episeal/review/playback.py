@@ -33,6 +33,7 @@ MOST_CHANNELS = 256
 LARGEST_SIDE = 960
 MARGIN_SECONDS = 0.2
 SAME_MOVE_SECONDS = 0.3  # the fingers of a hand do not all start at once
+MOST_MOVES_A_SECOND = 2  # more are noise
 PERSISTENT = LANGUAGE_COLUMNS[0]
 DEPTH_COLOURS = [(253, 231, 37), (94, 201, 98), (33, 145, 140), (59, 82, 139), (68, 1, 84)]  # from near to far
 
@@ -153,7 +154,9 @@ class Playback:
             usual_range = statistics["q99"][place] - statistics["q01"][place] if "q99" in statistics else 0
             channel = self.layout.features[name].channel_names[place]
             label = f"{name}[{channel}]" if channel.isdecimal() else channel
-            moves += [(*move, label) for move in gripper_moves(self.values(index, name)[place], usual_range)]
+            own = list(gripper_moves(self.values(index, name)[place], usual_range))
+            if len(own) <= max(MOST_MOVES_A_SECOND * self.frames(index) / self.layout.fps, 2):
+                moves += [(*move, label) for move in own]
         distinct: list[tuple[int, bool, str]] = []
         for row, is_rising, label in sorted(moves):
             if not distinct or label == distinct[-1][2] or row - distinct[-1][0] > SAME_MOVE_SECONDS * self.layout.fps:

@@ -65,9 +65,7 @@ def save(
         is_editable = is_read(heading) and heading not in (ID, FINGERPRINT)
         if not (is_editable and heading == heading_of(heading) and heading.isprintable()):
             refuse(f"{heading!r} is not a column of a review sheet. A label's name starts with `{LABEL}`.")
-    edits = {
-        name: {heading: tidied(heading, text) for heading, text in cells.items()} for name, cells in edits.items()
-    }
+    edits = {name: {heading: tidied(heading, text) for heading, text in cells.items()} for name, cells in edits.items()}
     for _ in range(ATTEMPTS):
         file = open_sheet(path, is_resampled)
         before = cells_of(file)

@@ -80,7 +80,9 @@ class OpenRelease:
         if self.decisions.get(composed(episode.id), Decision()).subtasks:
             return ()
         frames = SourceFrames.of(episode)
-        return tuple(Subtask(frames.of_rows[row] if frames else row, text) for row, text in self.playback.subtasks(index))
+        return tuple(
+            Subtask(frames.of_rows[row] if frames else row, text) for row, text in self.playback.subtasks(index)
+        )
 
     def dropped_last(self, record: str) -> tuple[int, int]:
         """Returns how many source frames and release rows `last_row: drop` removes from the end of a range."""
