@@ -25,7 +25,7 @@ def write_motions(root, pairs, **keys):
 
 
 def write_pausing(root, episodes=1, **keys):
-    """Episodes of 120 frames, whose action rests from frame 20 to 50 and from 70 to 100. Its last channel is a switch."""
+    """In 120 frames, the action rests from frame 20 to 50 and from 70 to 100. Its last channel switches."""
     frames = np.arange(120)
     path = frames - np.clip(frames - 20, 0, 30) - np.clip(frames - 70, 0, 30)
     action = np.stack([path, -path, (frames >= 60) & (frames < 110)], axis=1).astype(np.float32)

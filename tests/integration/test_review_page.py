@@ -362,7 +362,9 @@ def released_subtasks(release):
     episodes = {}
     for row in rows:
         starting = [entry["content"] for entry in row["language_persistent"] if entry["timestamp"] == row["timestamp"]]
-        episodes.setdefault(row["episode_index"], {}).update({row[STATE][2]: text for text in starting})
+        own = episodes.setdefault(row["episode_index"], {})
+        if starting:
+            (own[row[STATE][2]],) = starting
     return list(episodes.values())
 
 

@@ -13,7 +13,7 @@ LEAST_TRAVEL = 0.2  # of the gripper's range in the whole release
 def gripper_moves(values: NDArray[np.float64], usual_range: float) -> Iterator[tuple[int, bool]]:
     """Yields the row at which each move gets under way, and whether the value rises.
 
-    Robots differ in which of the two directions opens. An object stops the fingers early, so a move needs no fixed level.
+    Robots differ in which of the two directions opens. An object stops the fingers early, so no level is fixed.
     """
     least = max(LEAST_TRAVEL * max(usual_range, float(np.ptp(values))), NOISE)
     low = high = values[0]

@@ -1,4 +1,4 @@
-"""What the next build would refuse in the sheet, as far as the last build's records can tell. The checks are its own."""
+"""What the next build would refuse in the sheet, by its own checks and the last build's records."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

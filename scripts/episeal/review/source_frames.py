@@ -1,4 +1,4 @@
-"""The page shows a release's rows, and the sheet counts the source's frames. This leads from the first to the second."""
+"""Leads from a release's rows, which the page shows, to the source's frames, which the sheet counts."""
 
 import itertools
 

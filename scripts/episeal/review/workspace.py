@@ -117,7 +117,7 @@ class OpenRelease:
         return {key: "" if frame is None else str(frame) for key, frame in ends.items()}
 
     def suggested_cells(self, name: str, present: Mapping[str, str]) -> tuple[dict[str, str], bool]:
-        """Returns the cells of the suggested trim, and whether it has given way to an end that the sheet has already."""
+        """Returns the cells of the suggested trim, and whether it gave way to an end that the sheet has."""
         rows = self.playback.suggested_rows(self.catalogue.indices[name])
         suggested = self.range_cells(name, *rows) if rows else {}
         is_overruled = any(present.get(key, frame) != frame for key, frame in suggested.items())
