@@ -62,7 +62,7 @@ function deleteSubtask(span = spanAt(player.shown ?? -1)) {
   changeSubtasks((texts) => texts.delete(span.frame));
 }
 
-// A mark stays between its neighbours, so that dragging never swallows one.
+// A mark stays between its neighbours. Those that it passes have no row, and go, since they would cut it short.
 function dragSubtask(down) {
   const { detail } = player;
   const [frames, subtasks] = [detail.source_rows, subtasksOf(page.current, detail)];
@@ -89,12 +89,18 @@ function dragSubtask(down) {
   };
 }
 
+// With `subtasks_as_tasks`, a marked episode no longer has its task, and only its record tells.
+function hasThisTask(episode, subtasks) {
+  const hasLostTask = subtasks.some(([, text]) => episode?.tasks.split(TASK_SEPARATOR).includes(text));
+  return episode?.tasks === page.current.tasks || (hasLostTask && episode.record === page.current.record);
+}
+
 // The sentences so far. First come those that have followed `previous` in this task, or have come first if there is none.
 function sentencesAfter(previous) {
   const counts = new Map();
-  const ofThisTask = new Set(page.episodes.filter((episode) => episode.tasks === page.current.tasks).map((episode) => episode.key));
+  const episodes = new Map(page.episodes.map((episode) => [episode.key, episode]));
   for (const [key, subtasks] of new Map([...marking.ofSources, ...Object.entries(page.sheet.subtasks)])) {
-    const isModel = ofThisTask.has(key) && key !== page.current.key;
+    const isModel = key !== page.current.key && hasThisTask(episodes.get(key), subtasks);
     subtasks.forEach(([, text], place) => {
       const count = counts.get(text) ?? { text, follows: 0, uses: 0 };
       count.follows += isModel && subtasks[place - 1]?.[1] === previous;
