@@ -25,9 +25,9 @@ def write_motions(root, pairs, **keys):
 
 
 def write_pausing(root, episodes=1, **keys):
-    """In 120 frames, the action rests from frame 20 to 50 and from 70 to 100. Its last channel switches."""
+    """In 120 frames, the action rests from frame 20 to 50 and from 70 to 100. The gripper closes at 60."""
     frames = np.arange(120)
     path = frames - np.clip(frames - 20, 0, 30) - np.clip(frames - 70, 0, 30)
-    action = np.stack([path, -path, (frames >= 60) & (frames < 110)], axis=1).astype(np.float32)
-    extra = {"action": np.vstack([action] * episodes)}
+    features = {"action": np.stack([path, -path], axis=1), "action.gripper": (frames >= 60) & (frames < 110)}
+    extra = {name: np.concatenate([values] * episodes).astype(np.float32) for name, values in features.items()}
     return write_recording(root, lengths=[120] * episodes, extra=extra, **{"cameras": ()} | keys)

@@ -20,6 +20,7 @@ from episeal.review.workspace import Workspace
 from episeal.storage.sheet import read_review
 from motions import reach, write_motions, write_pausing
 from project import blocks, snapshot
+from raw_files import actions, who, write_hdf5
 from recordings import STATE, TOP, read_episodes, read_stamp, write_recording
 from rlds_files import write_rlds
 
@@ -337,3 +338,18 @@ def test_the_pauses_shown_are_those_cut_and_a_trim_beside_a_cut_brings_none_back
     first, second = detail["cuts"]
     page.edit(ranges={"a#0": [first - 2, second + 1]})
     assert built() == frames[first:second]
+
+
+def test_a_sources_subtasks_are_given_by_their_own_frames_also_where_those_are_cut(project):
+    write_hdf5("raw/a.h5", {"action": actions(0, 20), "state": who(1, 0, 20)})
+    Path("raw/steps.txt").write_text("1: reach\n2: grasp\n9: lift")
+    source = {"path": "raw/a.h5", "fps": 10, "task": "tidy up", "subtasks": {"file": "steps.txt"}}
+    project.build(sources=[source], trim={"start": 0.4}, fps=5)
+    assert Page().of_release("episodes/0").json["source_subtasks"] == [[1, "reach"], [2, "grasp"], [9, "lift"]]
+
+
+def test_an_unnamed_gripper_of_a_real_recording_is_found(project, data):
+    release = project.build(sources=[str(data / "real/bridge-v30")])
+    changes = np.flatnonzero(np.diff(read_episodes(release.root, "action")[0][:, 6])) + 1
+    assert len(changes)
+    assert [row for row, _, _ in Page().of_release("episodes/0").json["gripper_moves"]] == changes.tolist()

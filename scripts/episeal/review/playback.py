@@ -19,7 +19,8 @@ from episeal.formats.lerobot.writer import EPISODE_TABLE
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Episode
 from episeal.model.findings import Findings
-from episeal.model.layout import INDEX_TYPES, LANGUAGE_COLUMNS, Layout
+from episeal.model.layout import INDEX_TYPES, PERSISTENT, Layout
+from episeal.model.subtasks import STYLE
 from episeal.recipe.transforms import Trim
 from episeal.review.grippers import gripper_moves
 from episeal.statistics.motion import GRIPPER, Signals, motion_of
@@ -34,7 +35,6 @@ LARGEST_SIDE = 960
 MARGIN_SECONDS = 0.2
 SAME_MOVE_SECONDS = 0.3  # the fingers of a hand do not all start at once
 MOST_MOVES_A_SECOND = 2  # more are noise
-PERSISTENT = LANGUAGE_COLUMNS[0]
 DEPTH_COLOURS = [(253, 231, 37), (94, 201, 98), (33, 145, 140), (59, 82, 139), (68, 1, 84)]  # from near to far
 
 
@@ -118,7 +118,7 @@ class Playback:
         texts = {
             max(round(entry["timestamp"] * self.layout.fps), 0): entry["content"]
             for entry in entries
-            if entry["style"] == "subtask" and entry["content"]
+            if entry["style"] == STYLE and entry["content"]
         }
         return [(row, text) for row, text in sorted(texts.items()) if row < self.frames(index)]
 

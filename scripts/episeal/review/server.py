@@ -15,8 +15,9 @@ from episeal.model.findings import BadInputError, UserError
 from episeal.model.names import composed
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.sheet_editing import Cells
+from episeal.review.open_release import OpenRelease
 from episeal.review.source_frames import SourceFrames
-from episeal.review.workspace import OpenRelease, Workspace
+from episeal.review.workspace import Workspace
 
 # Any port, as an SSH tunnel may end at another.
 LOCAL_HOSTS = {"127.0.0.1", "localhost", "::1"}

@@ -2,7 +2,7 @@
 
 import itertools
 
-from episeal.model.manifest import Shipped
+from episeal.model.manifest import KEPT_RANGES, Shipped
 
 
 class SourceFrames:
@@ -13,10 +13,9 @@ class SourceFrames:
         steps = list(itertools.islice(itertools.cycle(pattern), episode.frames - 1))
         self.count: int = episode.origin["source_frames"]
         self.of_rows: list[int] = list(itertools.accumulate(steps, initial=episode.details["keep_from"]))
-        # A change of rate alone gives steps that differ by one at most.
-        longest_step = min(pattern) + 1
-        self.cuts = [row for row, step in enumerate(steps, 1) if step > longest_step]
-        self._stride: int = max(step for step in pattern if step <= longest_step)
+        ranges = episode.origin.get("notes", {}).get(KEPT_RANGES, ())
+        self.cuts = [self.of_rows.index(first) for first, _ in ranges[1:]]
+        self._stride: int = max((step for row, step in enumerate(steps, 1) if row not in self.cuts), default=1)
 
     @classmethod
     def of(cls, episode: Shipped) -> "SourceFrames | None":
