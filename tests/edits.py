@@ -84,6 +84,13 @@ def bag():
     return {"sources": bags.source(episode_markers={"topic": "/cue"}, features={"action": {"topic": "/leader"}})}
 
 
+def annotated():
+    write_buffer("raw/a.zarr", (4, 12), pictures=None)
+    Path("raw/steps_1.json").write_text('{"fine": "0: reach\\n3: lift", "coarse": [{"start": 1, "text": "move"}]}')
+    subtasks = {"file": "steps_{episode}.json", "field": "fine", "optional": True}
+    return {"sources": [{"path": "raw/*.zarr", "fps": 10, "task": "push", "subtasks": subtasks}]}
+
+
 def episode_files():
     folder = folders.write_episode("raw/a", 0, frames=6)
     folders.write_csv(
@@ -133,7 +140,6 @@ EDITS = {
         ("exclude", ["copy"]),
         ("only", ["a", "b"]),
         ("keep_releases", 2),
-        ("subtasks_as_tasks", True),
         ("on_error", "fail"),
         ("max_skipped", 0),
         ("drop_features", [WRIST]),
@@ -257,6 +263,13 @@ EDITS = {
         ("depth", {"depth": "mm"}),
     ],
     libero: [("sources/0/shift_actions", False)],
+    annotated: [
+        ("subtasks_as_tasks", True),
+        ("sources/0/subtasks", False),
+        ("sources/0/subtasks/file", "steps_0.json"),
+        ("sources/0/subtasks/field", "coarse"),
+        ("sources/0/subtasks/optional", False),
+    ],
     bag: [
         ("sources/0/clock", "receive"),
         ("sources/0/simulated_time", True),
@@ -383,6 +396,7 @@ FILE_EDITS = {
         lambda: Path("raw/empty").mkdir(exist_ok=True),
         lambda: shutil.copytree("raw/b", "raw/0", dirs_exist_ok=True),
     ],
+    annotated: [lambda: Path("raw/steps_0.json").write_text('{"fine": "2: push", "coarse": []}')],
     transformed: [
         lambda: shutil.copy("rig2.py", "rig1.py"),
         lambda: shutil.copytree("raw/b", "raw/c", dirs_exist_ok=True),
