@@ -39,6 +39,7 @@ from episeal.storage.run_state import Task
 from episeal.storage.state import load_state
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+SNAKEMAKE = Path(sys.executable).with_name("snakemake")
 
 
 def blocks(page, language):

@@ -1,10 +1,28 @@
 """Where the workflow's own files are: inside an installed package, or round a checkout's library."""
 
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 DEFAULT_RECIPE = Path("config/config.yaml")
+# What `episeal init` writes. While it is unchanged, `episeal run` does the same as `snakemake`.
+PLAIN_SNAKEFILE = """\
+# `snakemake` builds config/config.yaml with the episeal that is installed beside it.
+# Rules of your own go at the end. `episeal run` does not read this file.
+
+from episeal.locations import snakefile
+
+
+module episeal:
+    snakefile:
+        snakefile()
+    config:
+        config
+
+
+use rule * from episeal
+"""
 
 
 def workflow_folder() -> Path:
@@ -20,7 +38,15 @@ def snakefile() -> str:
 def is_module() -> bool:
     """Whether the project in this folder has a Snakefile of its own, which uses the workflow as a module."""
     own = (Path("Snakefile"), Path("workflow/Snakefile"))
-    return any(path.is_file() and not path.samefile(snakefile()) for path in own)
+    ours = (Path(snakefile()).read_bytes(), PLAIN_SNAKEFILE.encode())
+    return any(path.is_file() and path.read_bytes() not in ours for path in own)
+
+
+def profile_settings(name: str) -> dict[str, Any]:
+    """For the profiles that `episeal init` writes."""
+    import yaml  # jobs import this module, and need no YAML
+
+    return dict(yaml.safe_load((workflow_folder() / "profiles" / name / "profile.yaml").read_bytes()))
 
 
 def profile(name: str) -> Path:

@@ -264,7 +264,7 @@ def test_each_feature_has_its_word(project):
     release = project.build()
     assert release.validation["proof"] == {"action": "cast", "dim": "encoded", TOP: "encoded", "joints": "copied"}
     assert "| action | cast |" in (release.root / "README.md").read_text()
-    assert "Proof: 1 copied, 1 cast, 2 encoded" in project.said
+    assert "Proof of 4 features: 1 copied, 1 cast, 2 encoded" in project.said
 
 
 def test_a_simulators_action_is_computed_and_never_called_proved(project, monkeypatch):

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import pytest
 
 import damage
 from episeal.demo import write_examples
-from project import CHECKOUT, Running, blocks, episeal, faults, snapshot
+from project import CHECKOUT, SNAKEMAKE, Running, blocks, command, episeal, faults, snapshot
 from raw_files import write_aloha
 from recordings import write_recording
 
@@ -91,9 +90,8 @@ def test_a_checkout_gives_the_bytes_of_a_local_build_for_every_kind(cluster, tmp
         shutil.copy(CHECKOUT / name, checkout / name, follow_symlinks=False)
     write_examples(checkout / "examples/recordings")
     local = shutil.copytree(checkout, tmp_path / "local", symlinks=True)
-    snakemake = Path(sys.executable).with_name("snakemake")
 
-    running = Running([snakemake, "--profile", "slurm"], checkout, env=cluster.environment, umask=0o002)
+    running = Running([SNAKEMAKE, "--profile", "slurm"], checkout, env=cluster.environment, umask=0o002)
     episeal("run", "--cores", "2", cwd=local)
     running.finish()
 
@@ -223,11 +221,11 @@ def test_without_sacct_nothing_is_submitted_and_a_dry_run_needs_no_slurm(cluster
     project.recipe()
     Path("bin").mkdir()
     environment = cluster.environment | {"PATH": str(project.root / "bin")}
-    for command in ("sh", "bash", "which"):
-        Path("bin", command).symlink_to(shutil.which(command))
+    for program in ("sh", "bash", "which"):
+        Path("bin", program).symlink_to(shutil.which(program))
     assert "login node" in project.run("-n", *SLURM, env=environment)
-    for command in ("sbatch", "squeue", "sinfo", "scontrol"):
-        Path("bin", command).symlink_to(shutil.which(command))
+    for program in ("sbatch", "squeue", "sinfo", "scontrol"):
+        Path("bin", program).symlink_to(shutil.which(program))
     assert "not on the PATH: sacct" in project.run(*SLURM, env=environment, succeeds=False)
     assert cluster.jobs(project.root) == []
 
@@ -245,7 +243,9 @@ SHORT_MEMORY = '$real "$@" | sed "s/^MinJobAge.*/MinJobAge = 10 sec/"; exit'
 
 
 def test_a_run_outlasts_an_outage_and_a_forgotten_job_and_a_dataset_follows_another(cluster, project):
+    """With bare `snakemake`, and the files of `episeal init`."""
     write_recording("raw/a", cameras=())
+    command("init", "--from", "raw")
     project.recipe({"name": "first", "sources": ["raw/*"]}, sources=["results/first/release"])
     # Two whole rounds of lookups fail. After that, the first job is never listed, as if MinJobAge had passed.
     environment = with_commands(
@@ -257,7 +257,7 @@ def test_a_run_outlasts_an_outage_and_a_forgotten_job_and_a_dataset_follows_anot
         esac""",
     )
 
-    said = project.start(*SLURM, env=environment).finish()
+    said = Running([SNAKEMAKE, *SLURM], project.root, env=environment).finish()
 
     assert f"Slurm no longer knows the job {Path('forgotten').read_text().strip()}" in said
     assert [job["JobState"] for job in cluster.jobs(project.root)] == ["COMPLETED"] * 5

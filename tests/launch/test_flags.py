@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from episeal.launch.job_list import IN_WORDS
 from project import snapshot
 from recordings import write_recording
 
@@ -23,7 +24,9 @@ def built(project):
 
 
 def listed(said):
-    return [job.split()[0] for line in re.findall(r"^Jobs.*?: (.*)", said, re.MULTILINE) for job in line.split(", ")]
+    patterns = {step: words.format(r"(\d+ records?|\S+)") for step, words in IN_WORDS.items()}
+    jobs = [job for line in re.findall(r"^To do.*?: (.*)", said, re.MULTILINE) for job in line.split(", ")]
+    return [next(step for step, pattern in patterns.items() if re.fullmatch(pattern, job)) for job in jobs]
 
 
 def really_run(project, *arguments):

@@ -39,7 +39,7 @@ def test_the_planner_overrules_a_result_that_is_dated_in_the_future(project):
     for path in project.results.glob("re*.*"):
         os.utime(path, (2**32, 2**32))
     project.recipe(repo_id="lab/set")
-    assert "publish" in project.run("-n")
+    assert "link the release" in project.run("-n")
 
 
 def test_the_command_line_is_read_again_from_where_it_was_typed(project):

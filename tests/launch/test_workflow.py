@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 import damage
-from project import episeal, faults, snapshot
+from episeal.locations import is_module
+from project import SNAKEMAKE, Running, command, episeal, faults, snapshot
 from recordings import DATA, assert_stamps_agree, video_file, write_recording
 
 
@@ -113,14 +114,34 @@ def test_mistakes_are_named_before_any_job_runs(project):
     assert not (project.root / "results").exists()
 
 
+@pytest.mark.parametrize("own", ["Snakefile", "workflow/Snakefile", "profiles/default/config.yaml", "gpu", "slurm"])
+def test_init_neither_overwrites_nor_hides_a_file(project, own):
+    write_recording("raw/a", cameras=())
+    Path(own).parent.mkdir(parents=True, exist_ok=True)
+    Path(own).write_text("mine")
+    said = command("init", "--from", "raw")
+    assert Path(own).read_text() == "mine"
+    assert (f"{own} was left as it is" in said) == own.endswith("Snakefile")
+    assert is_module() == own.endswith("Snakefile")
+    assert Path("Snakefile").exists() == (own != "workflow/Snakefile")
+    assert Path("profiles/default/profile.yaml").exists() == (own in ("gpu", "slurm"))
+
+
 @pytest.mark.integration
 def test_init_gives_a_project_that_builds(tmp_path):
     folder = tmp_path / "my data"
-    episeal("init", folder)
+    episeal("init", tmp_path / "before a move")
+    (tmp_path / "before a move").rename(folder)
     assert "exists already" in episeal("init", folder, status=2)
+    shutil.copy(folder / "config/config.yaml", folder / "other.yaml")
+    for arguments in ([], ["--configfile", "other.yaml", "--profile", "gpu"]):
+        said = Running([SNAKEMAKE, "-n", *arguments], folder).finish()
+        assert ("To do for example: convert 7 records, check 7 records" in said, "Job stats" in said) == (True, False)
     environment = os.environ | {"PATH": os.defpath}  # as when the virtual environment is not activated
+    del environment["SVT_LOG"]
     said = episeal("run", "--cores", "2", cwd=folder, env=environment)
     assert all(f"{name}: sealed" in said for name in ("example", "radio", "painting"))
+    assert "Svt[" not in said
     assert "Nothing to be done" in episeal("run", "-n", cwd=folder)
 
     export = folder / "results/example/exports/lerobot-v2.1"

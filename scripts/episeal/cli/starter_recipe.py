@@ -17,6 +17,7 @@ from natsort import natsorted
 from episeal import locations
 from episeal.cli.surveying import Found, Group, grouped, is_recording, recordings_in, trim_advice, unknown_episodes_in
 from episeal.cli.unknown_folders.recipe import FolderSource
+from episeal.cli.workflow_files import write_workflow_files
 from episeal.demo import write_examples
 from episeal.formats import format_of, readable_formats
 from episeal.formats.bags.survey import USUAL_FPS, Proposal
@@ -29,7 +30,6 @@ from episeal.recipe.section import SAFE_NAME
 
 EXAMPLES = Path("examples/recordings")
 SCHEMA = Path("config/schema.json")
-CLUSTER = "slurm/profile.yaml"
 REASONS_SHOWN = 3
 KEYFRAME_SECONDS = 0.25  # for a campaign; the simulator's own converter uses this interval
 
@@ -54,9 +54,7 @@ def start_project(folder: Path, data: list[Path]) -> str:
     (folder / DEFAULT_RECIPE).parent.mkdir(parents=True, exist_ok=True)
     (folder / DEFAULT_RECIPE).write_text(recipe, encoding="utf-8")
     shutil.copyfile(locations.workflow_folder() / SCHEMA, folder / SCHEMA)
-    if not (folder / CLUSTER).parent.exists():
-        (folder / CLUSTER).parent.mkdir()
-        shutil.copyfile(locations.workflow_folder() / "profiles" / CLUSTER, folder / CLUSTER)
+    notes = write_workflow_files(folder)
     enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
     lacking = dict.fromkeys(key for group in groups for found in group.members for key in found.lacking)
     lacking |= dict.fromkeys(key for source in described for key in source.lacking)
@@ -75,7 +73,7 @@ def start_project(folder: Path, data: list[Path]) -> str:
         lines.append(_printable(f"The recipe leaves out files of another kind: {some(left_out)}."))
         lines.append("If they are episodes too, put each kind in a folder of its own, and give each a `--from`.")
     written = f"Wrote {folder / DEFAULT_RECIPE}{'' if data else ' and example recordings'}."
-    return "\n".join([*lines, f"{written} {first}:", f"  {enter}episeal run"])
+    return "\n".join([*lines, *notes, f"{written} {first}:", f"  {enter}episeal run"])
 
 
 def _absolute(path: Path) -> Path:

@@ -47,7 +47,7 @@ class Launcher:
             self._snakemake = snakemake = Snakemake(workflow)
             self._max_runtime = snakemake.max_runtime
             if snakemake.is_launcher:
-                self._run = Run(config, snakemake.recipes, snakemake.loaded_recipes)
+                self._run = Run(config, snakemake.recipes, snakemake.loaded_recipes, snakemake.program)
                 snakemake.filter_log(self._has_explanation, lambda: bool(self._run and self._run.has_fetching))
                 atexit.register(self._close)
         os.environ["EPISEAL_PYTHON"] = "conda" if snakemake.uses_conda else sys.executable
@@ -259,8 +259,11 @@ class Launcher:
         run, jobs = self._run, self._snakemake.planned_jobs()
         if jobs is not None and run.request.purpose == "dry run":
             jobs = [job for job in jobs if job.dataset not in run.waiting]
-            listed = resource_table(jobs) if jobs and run.request.cores is None else steps_in_words(jobs)
-            show("\n".join([*listed, *dict.fromkeys(run.notes)]))
+            describe = resource_table if jobs and run.request.cores is None else steps_in_words
+            try:
+                show("\n".join([*describe(jobs, run.build), *dict.fromkeys(run.notes)]))
+            except BrokenPipeError:  # as with `| head`. Python would try again when it exits
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         endings = list(_endings(run, jobs or [])) if run.request.purpose == "run" else []
         if lines := run.close() + endings:
             warn("\n".join(["", *lines]))

@@ -56,8 +56,10 @@ class Run:
     results that are its sources.
     """
 
-    def __init__(self, config: dict[str, Any], recipes: list[Path], loaded: Iterable[Path] = ()) -> None:
-        """`recipes` were given on the command line. `loaded` also has those that a user's own Snakefile names."""
+    def __init__(
+        self, config: dict[str, Any], recipes: list[Path], loaded: Iterable[Path] = (), program: str = "episeal run"
+    ) -> None:
+        """`program` was given `recipes`. `loaded` also has those that a user's own Snakefile names."""
         self.request, self.id = Request(), planner.new_run()
         self.plans: dict[Path, Plan] = {}
         self.outdated: set[Path] = set()
@@ -70,7 +72,7 @@ class Run:
         self._builds: dict[str, Plan] = {}
         self._exports: dict[tuple[str, str], Plan] = {}
         os.environ[locks.LAUNCH] = self.id
-        note_command(recipes)
+        note_command(recipes, program)
 
         self._recipes = {str(path): checksum_if_present(path) for path in [*(recipes or [DEFAULT_RECIPE]), *loaded]}
         content, self._file = load_recipe(config, recipes)
@@ -382,6 +384,7 @@ class Run:
 
     def _error_of(self, name: str, job: JobState) -> str:
         if job.status == "started":
-            cause = f"{job.step} was stopped from outside, as by Ctrl-C or a limit on time or memory"
+            step = f"{job.step} of {job.records}" if job.records else job.step
+            cause = f"{step} was stopped from outside, as by Ctrl-C or a limit on time or memory"
             return f"{name}: {cause}.\nTo go on, {AGAIN}"
         return str(RecipeError(self._located(job.mistakes, name))) if job.mistakes else job.error

@@ -166,6 +166,12 @@ class Snakemake:
         return {name: value for name, value in vars(options).items() if value}
 
     @property
+    def program(self) -> str:
+        """The command that runs this workflow. Where `episeal run` does, `snakemake` may not be on the PATH."""
+        is_ours = Path(self._options.get("snakefile", "")) == workflow_folder() / "Snakefile"
+        return "episeal run" if is_ours else "snakemake"
+
+    @property
     def loaded_recipes(self) -> list[Path]:
         return [Path(os.path.relpath(path)) for path in self._workflow.configfiles]
 

@@ -118,7 +118,8 @@ def write_success(
     if names := list(dict.fromkeys(name for own in build.withheld.values() for name in own)):
         lines.append(f"  Not published: {some(names)}. The report shows them, and a source's `carry` publishes them.")
     if words := Counter(proofs.values()):
-        lines.append(f"  Proof: {', '.join(f'{words[word]:,} {word}' for word in PROOF_MEANINGS if word in words)}")
+        shares = ", ".join(f"{words[word]:,} {word}" for word in PROOF_MEANINGS if word in words)
+        lines.append(f"  Proof of {counted(len(proofs), 'feature')}: {shares}")
     lines += [f"  {line}" for line in examined.highlights]
     lines += [f"  Report:  {results.report.absolute()}", f"  Release: {release.absolute()}"]
     if build.plan.dataset.kind == "lerobot":

@@ -42,7 +42,9 @@ def announce(plan: Plan, record: Record) -> None:
     is_large = len(record.parts) > 1
     parts = f" in {len(record.parts):,} parts" if is_large else ""
     level = logging.INFO if record.faults or is_large else logging.DEBUG
-    log.log(level, "%s: %s is %s, and keeps %s%s", plan.dataset.name, record.id, record.status, kept, parts)
+    verdict = f"has faults, and gives only {kept}" if record.faults else f"gives {kept}"
+    ending = "cannot be used" if record.status == "rejected" else verdict + parts
+    log.log(level, "%s: %s %s", plan.dataset.name, record.id, ending)
 
 
 def _intact_record(plan: Plan, entry: Entry) -> Record | None:

@@ -13,6 +13,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from episeal.model.findings import some
 from episeal.recipe.mistakes import Mistake
 from episeal.runtime.progress import log
 from episeal.storage import files
@@ -27,11 +28,13 @@ class JobState(BaseModel):
     """The outcome of one job.
 
     A killed job stays `started`. One that `refused` exits successfully, and a later job raises its `error`.
+    `records` names some of those that it works on, if it is one of several such jobs.
     """
 
     format_version: Literal[1] = 1
     step: str
     export: str = ""
+    records: str = ""
     started_ns: int = Field(default_factory=time.time_ns)
     status: Literal["started", "done", "refused", "failed"] = "started"
     messages: list[str] = []
@@ -54,7 +57,8 @@ class Task:
     def __post_init__(self) -> None:
         self._path = _folder(self.plan.results, self.plan.run) / f"{self.step}.{self.part}.json"
         earlier_attempt = _read(self._path).messages if self._path.exists() else []
-        self.state = JobState(step=self.step, export=self.export, messages=earlier_attempt)
+        records = some([entry.id for entry in self.plan.entries]) if self.part.startswith(("batch", "record")) else ""
+        self.state = JobState(step=self.step, export=self.export, records=records, messages=earlier_attempt)
 
     def say(self, *messages: str) -> None:
         for message in messages:
@@ -86,8 +90,7 @@ def forget_jobs(results: Results, run: str) -> None:
     files.remove(_folder(results, run))
 
 
-def note_command(recipes: list[Path]) -> None:
-    program = "snakemake" if Path("Snakefile").exists() else "episeal run"
+def note_command(recipes: list[Path], program: str) -> None:
     options = shlex.join(["--configfile", *map(str, recipes)]) if recipes else ""
     os.environ[COMMAND] = f"{program} {{}} {options}".strip()
 
