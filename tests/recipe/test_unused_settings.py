@@ -191,7 +191,7 @@ def test_a_setting_that_does_nothing_is_named(project, scene, edits, expected):
         project.dataset = edited(project.dataset, path, value)
     try:
         project.build()
-        told = [project.report]
+        told = [project.report.replace("<code>", "`").replace("</code>", "`")]
     except (UserError, RecipeError) as refusal:
         told = [str(refusal)]
     assert expected in "\n".join([*told, getattr(project, "said", "")])
