@@ -1,4 +1,4 @@
-"""What a job asks of a cluster. docs/cluster.md has the measurements behind these figures."""
+"""What a job asks of a cluster."""
 
 import math
 from typing import NamedTuple

@@ -1,6 +1,5 @@
 """Encoding a stream of frames, to the same bytes on any number of cores."""
 
-import os
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
@@ -23,8 +22,6 @@ ENCODERS = {"av1": "libsvtav1", "h264": "libx264", "hevc": "libx265"}
 # x264's bytes depend on its number of threads, so each encoder gets one and clips run side by side.
 X265_ALONE = "log-level=error:pools=none:frame-threads=1:info=0:open-gop=0"
 X264_REPEATABLE = "cpu-independent=1"  # with AVX-512, small frames otherwise give other bytes each time
-
-os.environ.setdefault("SVT_LOG", "1")  # errors only, in place of a banner for every clip
 
 
 class NvencRefusedError(UserError):
