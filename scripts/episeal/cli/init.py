@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from episeal.runtime.terminal import show
+from episeal.runtime.tuning import tune_process
 
 
 def init(
@@ -23,6 +24,7 @@ def init(
     episeal init my-data                    with example recordings
     episeal init my-data --from /data/raw   for the recordings found there
     """
+    tune_process()
     from episeal.cli.starter_recipe import start_project
 
     show(start_project(folder, data or []))

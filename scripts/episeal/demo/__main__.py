@@ -4,5 +4,7 @@ import sys
 from pathlib import Path
 
 from episeal.demo import write_examples
+from episeal.runtime.tuning import tune_process
 
+tune_process()
 write_examples(Path(sys.argv[1]))
