@@ -4,7 +4,7 @@ import pytest
 
 from episeal.model.findings import UserError
 from episeal.recipe.sheet_editing import cells_of, edited, tidied
-from episeal.recipe.subtask_cells import check_subtasks, format_subtasks, parse_subtasks
+from episeal.recipe.subtask_cells import check_subtasks, parse_subtasks
 from episeal.storage.sheet import open_sheet, read_review
 
 SUBTASKS = ((0, "reach"), (35, "step 2: at 10:30, fill bin #3"))
@@ -28,7 +28,6 @@ def read(tmp_path, cell):
 )
 def test_every_spelling_gives_the_same_subtasks(tmp_path, cell):
     assert read(tmp_path, cell) == SUBTASKS
-    assert format_subtasks(read(tmp_path, cell)) == CELL
 
 
 @pytest.mark.parametrize(

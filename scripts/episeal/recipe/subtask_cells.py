@@ -1,7 +1,6 @@
 """The review sheet's cell `subtasks`: one line for each, such as `35: grasp the cube`."""
 
 import re
-from collections.abc import Iterable
 
 from episeal.model.subtasks import Subtask, Subtasks
 
@@ -25,10 +24,6 @@ def parse_subtasks(cell: str) -> Subtasks:
             raise ValueError(f"`subtasks` has two lines for frame {frame}. Keep one, or move one to another frame.")
         texts[frame] = match[2]
     return tuple(Subtask(frame, text) for frame, text in sorted(texts.items()))
-
-
-def format_subtasks(subtasks: Iterable[Subtask]) -> str:
-    return "\n".join(f"{frame}: {' '.join(text.split())}" for frame, text in sorted(subtasks))
 
 
 def check_subtasks(subtasks: Subtasks, frames: int) -> None:

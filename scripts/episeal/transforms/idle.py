@@ -60,11 +60,11 @@ def between_pauses(values: Values, fps: float, trim: Trim) -> list[range]:
 
 def moving_rows(values: Values, fps: float, trim: Trim) -> NDArray[np.intp]:
     """Return the rows that move on the way to the next. A NaN counts as motion, so that it is kept and reported."""
-    is_idle = speeds_of(values, fps) <= trim.below
+    is_idle = _speeds(values, fps) <= trim.below
     return np.flatnonzero(~is_idle.all(axis=tuple(range(1, values.ndim))))
 
 
-def speeds_of(values: Values, fps: float) -> NDArray[np.float64]:
+def _speeds(values: Values, fps: float) -> NDArray[np.float64]:
     """Return each channel's speed from each row to the next. An angle takes the short way round."""
     with np.errstate(invalid="ignore"):
         flat = values.astype(np.float64).reshape(len(values), -1)
