@@ -4,16 +4,15 @@ Nothing else of the file is kept. Its comments and its meshes' names often hold 
 """
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
 from pydantic import BaseModel, FiniteFloat
 
 from episeal.model.names import suggestion
+from episeal.recipe.named_files import name_in_release
 
 Vector = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 
@@ -134,5 +133,4 @@ class Urdf(BaseModel, frozen=True):
 
     @property
     def copy_in_release(self) -> str:
-        stem = re.sub(r"[^A-Za-z0-9_-]", "_", Path(self.file).stem)
-        return f"provenance/transforms/{stem:.100}-{self.sha256:.12}.urdf"
+        return name_in_release(self.file, self.sha256, ".urdf")

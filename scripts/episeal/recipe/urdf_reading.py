@@ -10,6 +10,7 @@ from urdf_parser_py import urdf as ros
 from urdf_parser_py.xml_reflection.core import ParseError
 
 from episeal.model import limits
+from episeal.recipe.named_files import read_named_file
 from episeal.recipe.urdf import Joint, Mimic, Urdf
 
 # The parts of a joint that are read. The parser complains of others, which simulators add and which change no pose.
@@ -25,16 +26,8 @@ ATTRIBUTES = {
 
 def read_urdf(name: str) -> Urdf:
     """Raises ValueError with the cause."""
-    path = Path(name).expanduser()
-    try:
-        if not path.is_file():
-            raise ValueError(f"there is no file {name}. Its path starts at the working directory, like a source's.")
-        if path.stat().st_size > limits.URDF_BYTES.value:
-            raise ValueError(f"{name} has over {limits.URDF_BYTES.value:,} bytes. Keep only its links and joints.")
-        robot = _robot(path.read_bytes(), name)
-    except OSError as error:
-        raise ValueError(f"{name} cannot be read: {error.strerror}") from error
-    urdf = Urdf(file=path.name, joints=[_joint(element, name) for element in robot.iterfind("{*}joint")])
+    robot = _robot(read_named_file(name, limits.URDF_BYTES, "Keep only its links and joints."), name)
+    urdf = Urdf(file=Path(name).name, joints=[_joint(element, name) for element in robot.iterfind("{*}joint")])
     urdf.require_tree()
     return urdf
 

@@ -3,7 +3,6 @@
 import ast
 import glob
 import hashlib
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.util import decode_source
@@ -21,6 +20,7 @@ from pydantic import (
 
 from episeal.model import limits
 from episeal.model.record import digest_of
+from episeal.recipe.named_files import name_in_release, read_named_file
 from episeal.recipe.section import Section, Texts
 
 WITH_PATHS = {"with_paths": True}
@@ -60,7 +60,7 @@ class UserFunction(BaseModel, frozen=True):
 
     @property
     def copy_in_release(self) -> str:
-        return f"provenance/transforms/{re.sub(r'[^A-Za-z0-9_-]', '_', Path(self.file).stem):.100}-{self.sha256:.12}.py"
+        return name_in_release(self.file, self.sha256, ".py")
 
     def __str__(self) -> str:
         return f"{self.file}:{self.function} (SHA-256 {self.sha256:.12})"
@@ -131,15 +131,10 @@ def _loaded(given: Any) -> Any:
     if not (name and function.isidentifier()):
         raise ValueError("give a Python file and a function in it, as in `rig.py:recalibrate`")
     path = Path(name).expanduser()
+    content = read_named_file(name, limits.FUNCTION_BYTES, "Keep data out of it.")
     try:
-        if not path.is_file():
-            raise ValueError(f"there is no file {name}. Its path starts at the working directory, like a source's.")
-        if path.stat().st_size > limits.FUNCTION_BYTES.value:
-            raise ValueError(f"{name} has over {limits.FUNCTION_BYTES.value:,} bytes. Keep data out of it.")
-        text = decode_source(path.read_bytes())
+        text = decode_source(content)
         defined = compile(text, name, "exec", dont_inherit=True).co_names
-    except OSError as error:
-        raise ValueError(f"{name} cannot be read: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise ValueError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
     except (SyntaxError, RecursionError, MemoryError) as error:
