@@ -58,9 +58,8 @@ class Window(NamedTuple):
         if not self.offsets:
             return [range(self.start, self.start + rows)]
         frames = self.frames_of(range(rows))
-        return [
-            range(int(run[0]), int(run[-1]) + 1) for run in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
-        ]
+        after_gaps = np.flatnonzero(np.diff(frames) > 1) + 1
+        return [range(int(run[0]), int(run[-1]) + 1) for run in np.split(frames, after_gaps)]
 
 
 class PictureStream(NamedTuple):
@@ -184,6 +183,11 @@ class Episode:
         rows = np.searchsorted(self.source_rows, [pause.start for own in self.pauses.values() for pause in own])
         return [row for row in np.unique(rows).tolist() if 0 < row < self.frames]
 
+    @property
+    def kept_ranges(self) -> list[list[int]]:
+        """The first and the last source frame of each run of rows that no cut pause interrupts."""
+        return [[int(run[0]), int(run[-1])] for run in np.split(self.source_rows, self.joins)]
+
     def without_pause(self, frame: float) -> float:
         """Return a source frame, or the next that is kept if it lies in a pause that was cut out."""
         return max([frame, *(pause.stop for pause in self._outer_pauses() if pause.start - 1 < frame < pause.stop)])
@@ -200,13 +204,11 @@ class Episode:
 
     def _outer_pauses(self) -> list[range]:
         """A pause of the dataset's may enclose some of the source's."""
-        pauses: list[range] = []
-        for pause in sorted(
-            (pause for own in self.pauses.values() for pause in own), key=lambda run: (run.start, -run.stop)
-        ):
-            if not pauses or pause.stop > pauses[-1].stop:
-                pauses.append(pause)
-        return pauses
+        outer: list[range] = []
+        for pause in sorted(itertools.chain(*self.pauses.values()), key=lambda run: (run.start, -run.stop)):
+            if not outer or pause.stop > outer[-1].stop:
+                outer.append(pause)
+        return outer
 
     def with_column(self, name: str, column: pa.Array | pa.ChunkedArray) -> "Episode":
         if (position := self.rows.schema.get_field_index(name)) < 0:

@@ -12,7 +12,7 @@ from episeal.model.columns import to_numpy
 from episeal.model.episode import Window
 from episeal.model.findings import SEVERITIES, by_code, counted, having, some, summarise
 from episeal.preview.choosing import choose
-from episeal.preview.plots import Plot, kept_ranges, plots_of, values_of
+from episeal.preview.plots import Plot, plots_of, values_of
 from episeal.preview.trial import Stage, Trial, tried
 from episeal.release.rendering import render
 from episeal.storage import files
@@ -149,7 +149,7 @@ def _kept(trial: Trial) -> str:
     if trial.after is None:
         return f"None of its {counted(trial.source_frames, 'frame')} is kept."
     recording, episode = trial.after
-    ranges = [f"{first:,} to {last:,}" for first, last in kept_ranges(trial)]
+    ranges = [f"{first:,} to {last:,}" for first, last in episode.kept_ranges]
     cuts = [f"{count:,} by {CUT_BY.get(cause, f'`{cause}`')}" for cause, count in trial.cuts.items()]
     return (
         f"{counted(episode.frames, 'row')} at {recording.layout.fps:g} fps, from frames {some(ranges)} "
@@ -163,13 +163,12 @@ def write_preview(name: str, asked: str | None, recipe: Path | None) -> tuple[st
     with tried(choice) as trial:
         features = list(_features(trial))
     notes = [*choice.notes, *trial.notes]
-    ranges = kept_ranges(trial)
     page = render(
         "preview.html",
         name=name,
         trial=trial,
         kept=_kept(trial),
-        ranges=ranges,
+        ranges=trial.after.episode.kept_ranges if trial.after else [],
         features=features,
         notes=notes,
         groups={severity: by_code(having(severity, trial.findings)) for severity in SEVERITIES},

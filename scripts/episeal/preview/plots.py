@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from episeal.model.columns import to_numpy
-from episeal.preview.trial import Stage, Trial
+from episeal.preview.trial import Stage
 
 MOST_CHANNELS = 64  # plotted of one feature
 MOST_POINTS = 400  # of one line
@@ -22,14 +22,6 @@ class Plot(NamedTuple):
     least: float
     most: float
     lines: list[str]
-
-
-def kept_ranges(trial: Trial) -> list[tuple[int, int]]:
-    """Returns the first and the last source frame of each range."""
-    if trial.after is None:
-        return []
-    pieces = np.split(trial.after.episode.source_rows, trial.after.episode.joins)
-    return [(int(piece[0]), int(piece[-1])) for piece in pieces]
 
 
 def values_of(stage: Stage, feature: str) -> NDArray[Any]:

@@ -162,8 +162,7 @@ def with_kept_ranges(episode: Episode) -> Episode:
     """Note which source frames the finished episode has, if `pauses` applies to it."""
     if not episode.pauses:
         return episode
-    ranges = [[int(run[0]), int(run[-1])] for run in np.split(episode.source_rows, episode.joins)]
-    return replace(episode, notes=episode.notes | {KEPT_RANGES: ranges})
+    return replace(episode, notes=episode.notes | {KEPT_RANGES: episode.kept_ranges})
 
 
 class Resample(Thinning[ops.Resample]):
