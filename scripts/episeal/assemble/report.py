@@ -165,11 +165,12 @@ def _trim_advice(build: Build, order: MergeOrder) -> dict[str, str]:
     """The dataset's `trim` sees rows before its rate and formulas do, so only rows that those left alone can advise."""
     dataset, released = build.plan.dataset, Signals.of(order.layout)
     state, action = (None if name in dataset.derive else name for name in (released.state, released.action))
-    signals, names = Signals(state, action, ([], [])), [name for name in (state, action) if name]
+    signals = Signals(state, action, pairs=([], []))
+    names = signals.names
     if dataset.transform or not names:
         return {}
     episodes = []
-    for episode in map(order.episode, spread(list(range(order.totals.end.episode)), EPISODES_ADVISING)):
+    for episode in map(order.episode, spread(range(order.totals.end.episode), EPISODES_ADVISING)):
         path = build.plan.results.stored(episode.rows_sha256)
         has_own_rate = not dataset.fps or episode.source_steps == [1]
         if has_own_rate and not episode.robot and set(names) <= set(parquet.RowFile(path, ROWS).schema.names):

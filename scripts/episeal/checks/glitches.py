@@ -37,7 +37,7 @@ def find_glitches(motions: Motions, layout: Layout, joins: Sequence[list[int]] =
     tracks = state or action
     if tracks is None or tracks.values.shape[1] < FEWEST_FRAMES:
         return
-    names = {name: layout.features[name].channel_names for name in (signals.state, signals.action) if name}
+    names = {name: layout.features[name].channel_names for name in signals.names}
     if state and action and signals.state and signals.action:
         stands = (state.steps == 0).sum(axis=1).max(axis=1) >= _fewest_frozen(motions.fps)
         for place in np.flatnonzero(stands).tolist():

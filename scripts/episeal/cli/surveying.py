@@ -166,14 +166,13 @@ def trim_advice(group: Group) -> Advice | None:
     if not (members and (layout := members[0].layout)):
         return None
     signals = Signals.of(layout)
-    names = [name for name in (signals.state, signals.action) if name]
+    names = signals.names
     episodes: list[SignalValues] = []
-    for found in (members[place] for place in spread(list(range(len(members))), SAMPLED_RECORDINGS)):
+    for found in spread(members, SAMPLED_RECORDINGS):
         if not names or sum(len(episode[names[0]]) for episode in episodes) > SAMPLED_SECONDS * layout.fps:
             break
-        dataset = Dataset.model_validate(
-            {"name": "any", "sources": [(found.settings or {}) | {"path": str(found.path)}]}
-        )
+        settings = (found.settings or {}) | {"path": str(found.path)}
+        dataset = Dataset.model_validate({"name": "any", "sources": [settings]})
         source, findings = dataset.sources[0], Findings(repairing=True)
         with suppress(BadInputError):  # the build reports it
             pipeline = compile_pipeline(_open(found.path, dataset, findings), source, dataset, findings)

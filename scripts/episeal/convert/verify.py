@@ -170,7 +170,7 @@ class _ReadBack:
         arms, signals = Arms(self._layout), Signals.of(self._layout)
         if not arms.have_cameras:
             return []
-        names = [name for name in (signals.state, signals.action) if name]
+        names = signals.names
         rows = parquet.RowFile(self._stored.path(self._folder + ROWS), ROWS, names).slice(episode.rows)
         return arms.resting_cameras(signal_values(Episode(episode.number, rows), signals))
 

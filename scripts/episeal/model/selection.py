@@ -1,8 +1,13 @@
 """Selects as many items as a page has room for."""
 
+from collections.abc import Sequence
+from typing import TypeVar
 
-def spread(indices: list[int], most: int) -> list[int]:
+Item = TypeVar("Item")
+
+
+def spread(items: Sequence[Item], most: int) -> list[Item]:
     """Return at most `most` evenly spaced items, including the first and the last."""
-    if len(indices) <= most:
-        return indices
-    return [indices[step * (len(indices) - 1) // max(most - 1, 1)] for step in range(most)]
+    if len(items) <= most:
+        return list(items)
+    return [items[step * (len(items) - 1) // max(most - 1, 1)] for step in range(most)]

@@ -44,6 +44,10 @@ class Signals(NamedTuple):
     action: str | None
     pairs: tuple[list[int], list[int]]
 
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.state, self.action) if name]
+
     @classmethod
     def of(cls, layout: Layout) -> "Signals":
         vectors = {
@@ -212,7 +216,7 @@ class Motion(NamedTuple):
 
 def signal_values(episode: Episode, signals: Signals) -> dict[str, NDArray[Any]]:
     """Return copies of the state and the actions. A view would keep its whole row group alive, images included."""
-    return {name: to_numpy(episode.rows[name]).copy() for name in (signals.state, signals.action) if name}
+    return {name: to_numpy(episode.rows[name]).copy() for name in signals.names}
 
 
 def motion_of(episode: Episode, signals: Signals, fps: float) -> Motion:
