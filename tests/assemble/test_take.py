@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from episeal.assemble.sampling import Candidate, not_taken
+from episeal.assemble.taking import Candidate, not_taken
 from episeal.convert import part
 from episeal.model.findings import Findings
 from episeal.recipe.mistakes import RecipeError

@@ -16,10 +16,10 @@ from episeal.assemble.labels import published_labels
 from episeal.assemble.merge_order import Contents, DataFile, Head, Totals, VideoFile, table_path
 from episeal.assemble.recutting import Recutter
 from episeal.assemble.robots import clashing_names, describes_robots, named_robots
-from episeal.assemble.sampling import Candidate, not_taken
 from episeal.assemble.scores import agreed_scores
 from episeal.assemble.splitting import Splitter
 from episeal.assemble.subtasks import SubtaskColumn
+from episeal.assemble.taking import Candidate, not_taken
 from episeal.assemble.video_files import VideoPacker
 from episeal.convert.payload import SAMPLES, Part, Payload, parts_of
 from episeal.formats.lerobot import writer
@@ -85,7 +85,7 @@ class Ordering:
         self.trimmed_by: dict[str, set[str]] = defaultdict(set)
         self.paused_by: dict[str, set[str]] = defaultdict(set)
 
-        self.not_taken = not_taken(self._dataset, self._candidates(), findings) if self._dataset.is_sampled else {}
+        self.not_taken = not_taken(self._dataset, self._candidates(), findings) if self._dataset.has_take else {}
         shipping = [entry for entry, one in zip(build.plan.entries, build.summaries, strict=True) if one.ships]
         self._describes_robots, self._robots = describes_robots(build), dict[int, str]()
         records = map(build.whole_record, shipping if self._dataset.missing_cameras else ())

@@ -75,13 +75,9 @@ def prove(build: Build, findings: Findings) -> Proof:
     features, examined = feature_proofs(order), _examined(build, layout, counts)
     validation |= add_claims(order, features, examined)
     validation |= add_camera_claims(build, order, examined)
-    choosers = ["`where`"] * any(level.where for level in build.plan.levels) + [
-        "`take`"
-    ] * build.plan.dataset.is_sampled
-    if choosers:
-        examined.not_checked.insert(
-            0, f"which episodes {' and '.join(choosers)} chose; provenance/episodes.csv lists the others"
-        )
+    choosers = {"`where`": any(level.where for level in build.plan.levels), "`take`": build.plan.dataset.has_take}
+    if keys := " and ".join(key for key, is_given in choosers.items() if is_given):
+        examined.not_checked.insert(0, f"which episodes {keys} chose; provenance/episodes.csv lists the others")
     for name, episodes in scored.items():
         examined.highlights.append(f"`{name}` scores {episodes:,} of {counted(totals.end.episode, 'episode')}.")
     if scored:

@@ -263,6 +263,7 @@ class _Record:
 
     def _undecided(self) -> Iterator[str]:
         settings = [f"`where: {clause.text}`" for clause in self._selection.clauses if clause.waits_for_gate]
-        settings += ["`take`"] * bool(self._source.take or self._dataset.take)
+        if self._source.take or self._dataset.take:
+            settings.append("`take`")
         if settings:
             yield f"only a build can tell whether the episode is kept by {' and '.join(settings)}."

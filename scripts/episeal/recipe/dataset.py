@@ -253,7 +253,7 @@ class Dataset(Transforms):
         return {name: rule for name, rule in (self.splits or {}).items() if isinstance(rule, SplitRule)}
 
     @property
-    def is_sampled(self) -> bool:
+    def has_take(self) -> bool:
         return self.take is not None or any(source.take for source in self.sources)
 
     @property

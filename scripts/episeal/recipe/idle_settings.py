@@ -11,7 +11,7 @@ def idle_settings(dataset: Dataset) -> Iterator[str]:
     conditions = {
         "max_skipped": (dataset.on_error == "skip", "without `on_error: skip`"),
         "seed": (
-            dataset.is_sampled
+            dataset.has_take
             or sum(map(bool, dataset.shares.values())) > 1
             or any(rule.per_task for rule in dataset.split_rules.values()),
             "without `take`, or several shares or `per_task` in `splits`",

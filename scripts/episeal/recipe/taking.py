@@ -2,8 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Mapping
 from fractions import Fraction
 from typing import Annotated, Any
 
@@ -47,14 +45,6 @@ Take = Annotated[int | str | PerTask, WrapValidator(_size, json_schema_input_typ
 
 def as_typed(take: Take) -> str:
     return f"`take: {{per_task: {take.per_task}}}`" if isinstance(take, PerTask) else f"`take: {take}`"
-
-
-def pools_of(take: Take, tasks: Mapping[str, str]) -> dict[str, list[str]]:
-    """Returns the groups that are sampled together: those of each task, or all. `tasks` has each group's task."""
-    pools = defaultdict(list)
-    for group, task in tasks.items():
-        pools[task if isinstance(take, PerTask) else ""].append(group)
-    return pools
 
 
 def wanted_of(take: Take, available: int) -> int:

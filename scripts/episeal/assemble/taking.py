@@ -12,7 +12,7 @@ from episeal.model.codes import Code
 from episeal.model.findings import Findings, counted, some
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.splits import draw_of
-from episeal.recipe.taking import PerTask, Take, as_typed, pools_of, wanted_of
+from episeal.recipe.taking import PerTask, Take, as_typed, wanted_of
 
 
 class Candidate(NamedTuple):
@@ -35,7 +35,7 @@ def not_taken(dataset: Dataset, candidates: Iterable[Candidate], findings: Findi
     def sample(take: Take | None, own: list[Candidate], level: str, name: str) -> list[Candidate]:
         if take is None:
             return own
-        pools = pools_of(take, _tasks_of_groups(own))
+        pools = _pools(take, own)
         if shortage := _shortage(take, pools):
             # With a record, only the `accept` of that source or of the dataset counts.
             record = own[0].record if own and level == "source" else None
@@ -57,12 +57,18 @@ def not_taken(dataset: Dataset, candidates: Iterable[Candidate], findings: Findi
     return dict(reasons)
 
 
-def _tasks_of_groups(candidates: list[Candidate]) -> dict[str, str]:
-    """Copies may have different tasks. They count under the one that sorts first, which no order changes."""
+def _pools(take: Take, candidates: list[Candidate]) -> dict[str, list[str]]:
+    """Returns the groups that are sampled together: those of each task, or all.
+
+    Copies may have different tasks. They count under the one that sorts first, which no order changes.
+    """
     tasks: dict[str, str] = {}
     for candidate in candidates:
         tasks[candidate.group] = min(candidate.task, tasks.get(candidate.group, candidate.task))
-    return tasks
+    pools = defaultdict(list)
+    for group, task in tasks.items():
+        pools[task if isinstance(take, PerTask) else ""].append(group)
+    return pools
 
 
 def _shortage(take: Take, pools: dict[str, list[str]]) -> str | None:
