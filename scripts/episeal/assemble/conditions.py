@@ -6,7 +6,7 @@ from episeal.assemble.cameras import JudgedCameras
 from episeal.compile.reading import compile_selection
 from episeal.convert.payload import Part, parts_of
 from episeal.model.codes import Code
-from episeal.model.episode_warnings import OF_A_RELEASE, EpisodeWarnings
+from episeal.model.episode_warnings import ABOUT_A_RELEASE, EpisodeWarnings
 from episeal.model.findings import Findings, some
 from episeal.model.names import suggestion
 from episeal.recipe.conditions import RECORD
@@ -29,7 +29,7 @@ def unmet_conditions(build: Build, cameras: JudgedCameras, findings: Findings) -
         needed = sorted({name for clause in selection.clauses for name in clause.camera_measures})
         labels = {episode.number: episode.labels for episode in record.episodes}
         found = (*record.findings, *cameras.warnings_of(record.id))
-        warnings = EpisodeWarnings(finding for finding in found if finding.code not in OF_A_RELEASE)
+        warnings = EpisodeWarnings(finding for finding in found if finding.code not in ABOUT_A_RELEASE)
         for part in parts_of(plan.results, build.whole_record(entry)):
             for episode in part.episodes:
                 cameras.add_measures(record.id, episode)

@@ -49,7 +49,7 @@ def list_(name: AnyDataset = None, as_json: AsJson = False) -> None:
         show("There is no release under results/ yet.")
 
 
-def _told(name: str, change: dict[str, Any]) -> str:
+def _feature_line(name: str, change: dict[str, Any]) -> str:
     old, new, largest = change["old"], change["new"], change["largest"]
     if not (old and new):
         return f"{name} is new, as {new}" if new else f"{name} is gone"
@@ -57,8 +57,8 @@ def _told(name: str, change: dict[str, Any]) -> str:
     if episodes := change["episodes"]:
         what = "pictures" if change["is_camera"] else "values" if largest else "text"
         parts.append(f"has other {what} in {episodes:,} episode{'s' * (episodes != 1)}")
-    size = " by up to {by:.4g} (channel {channel}, {episode}, row {row})".format(**largest) if largest else ""
-    return f"{name} {'; it '.join(parts)}{size and ','}{size}"
+    size = ", by up to {by:.4g} (channel {channel}, {episode}, row {row})".format(**largest) if largest else ""
+    return f"{name} {'; it '.join(parts)}{size}"
 
 
 def diff(name: DatasetName, old: Release, new: Release, as_json: AsJson = False) -> None:
@@ -79,7 +79,7 @@ def diff(name: DatasetName, old: Release, new: Release, as_json: AsJson = False)
         for key, heading in CHANGES.items()
         if (ids := found[key])
     ] or ["The episodes are the same."]
-    lines += [_told(feature, change) for feature, change in found["features"].items()]
+    lines += [_feature_line(feature, change) for feature, change in found["features"].items()]
     for key, pair in found["settings"].items():
         before, after = ("not set" if value is None else f"{value!r:.80}" for value in pair.values())
         lines.append(f"{key}: {before} -> {after}")

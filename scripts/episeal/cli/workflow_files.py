@@ -19,13 +19,13 @@ CLUSTER = "slurm/profile.yaml"
 
 def write_workflow_files(folder: Path) -> list[str]:
     """Write those that the folder lacks, and return notes for the user."""
-    if _is_made(folder / CLUSTER):  # a copy, as it is there to be edited
+    if _make_folder_of(folder / CLUSTER):  # a copy, as it is there to be edited
         shutil.copyfile(locations.workflow_folder() / "profiles" / CLUSTER, folder / CLUSTER)
     if own := [folder / name for name in SNAKEFILES if _is_taken(folder / name)]:
         return [f"{own[0]} was left as it is. docs/own-rules.md in episeal says how it can use episeal's rules."]
     (folder / "Snakefile").write_text(locations.PLAIN_SNAKEFILE, encoding="utf-8")
     for place in (Path("profiles/default"), Path("gpu")):
-        if _is_made(path := folder / place / "profile.yaml"):
+        if _make_folder_of(path := folder / place / "profile.yaml"):
             path.write_text(PROFILE.format(name=place.name), encoding="utf-8")
     return []
 
@@ -34,8 +34,8 @@ def _is_taken(path: Path) -> bool:
     return path.exists() or path.is_symlink()
 
 
-def _is_made(profile: Path) -> bool:
-    """Make a profile's folder, unless something of the user's is in its place."""
+def _make_folder_of(profile: Path) -> bool:
+    """Return False if something of the user's is in its place."""
     try:
         profile.parent.mkdir(parents=True)
     except (FileExistsError, NotADirectoryError):

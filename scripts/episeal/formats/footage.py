@@ -75,10 +75,10 @@ def footage(
             return Window(path, 0, fills_file=True, needs_retiming=not is_ready)
         if is_on_grid and not may_retime:
             return Window(path, 0, fills_file=True)
-    return frames_of(path, name, frames)._replace(selection=frames, file=name)
+    return video_stream(path, name, frames)._replace(selection=frames, file=name)
 
 
-def frames_of(path: Path, name: str, frames: list[int], *, depth: bool = False) -> PictureStream:
+def video_stream(path: Path, name: str, frames: list[int], *, depth: bool = False) -> PictureStream:
     def read() -> Iterator[NDArray[Any]]:
         # Scanned again, so that an episode that waits for the encoder holds no memory.
         return pictures_at(Packets.scan(path, name), frames, depth=depth)

@@ -9,7 +9,7 @@ from episeal.model.findings import Finding, having
 WARNINGS = "warnings"
 # These compare an episode with the others that are kept, or describe the release, so `where` cannot read them.
 # Some have a key that does that job.
-OF_A_RELEASE = {
+ABOUT_A_RELEASE = {
     Code.DUPLICATE.id: "Set `drop_duplicates: true`.",
     Code.ODD_LENGTH.id: "Use `frames` or `seconds`.",
     Code.NO_MOTION.id: "Use `idle_share`.",
@@ -33,12 +33,12 @@ NEEDS_MEASURE = {Code.REPEATED.id: "repeated_share", Code.CAMERA_SWAPPED.id: "ca
 
 
 class EpisodeWarnings:
-    """A warning about a whole record concerns each of its episodes, unless it is one of those `OF_A_RELEASE`."""
+    """A warning about a whole record concerns each of its episodes, unless it is one of those `ABOUT_A_RELEASE`."""
 
     def __init__(self, findings: Iterable[Finding]) -> None:
         self._codes: dict[tuple[str | None, int | None], set[str]] = defaultdict(set)
         for finding in having("warning", findings):
-            if finding.episode is not None or finding.code not in OF_A_RELEASE:
+            if finding.episode is not None or finding.code not in ABOUT_A_RELEASE:
                 self._codes[finding.record, finding.episode].add(finding.code)
 
     def of(self, record: str, number: int, index: int | None = None) -> list[str]:

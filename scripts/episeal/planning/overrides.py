@@ -10,7 +10,7 @@ from episeal.formats.arrays import HDF5, SUCCESS, ZARR
 from episeal.formats.folders import FOLDERS
 from episeal.formats.folders.layouts import layout_for, with_layout
 from episeal.model.codes import CODES
-from episeal.model.episode_warnings import OF_A_RELEASE
+from episeal.model.episode_warnings import ABOUT_A_RELEASE
 from episeal.model.findings import IN_A_BUILD
 from episeal.model.manifest import LABEL
 from episeal.model.names import suggestion
@@ -102,7 +102,7 @@ def labels_of_sources(dataset: Dataset, discovery: Discovery, in_sheet: Collecti
 def _codes_of_warnings() -> list[str]:
     """A doubt that is accepted is a warning too."""
     codes = [*CODES.values(), *(code for plugin in plugins.installed().working for code in plugin.codes)]
-    return [code.id for code in codes if IN_A_BUILD[code.gravity] == "warning" and code.id not in OF_A_RELEASE]
+    return [code.id for code in codes if IN_A_BUILD[code.gravity] == "warning" and code.id not in ABOUT_A_RELEASE]
 
 
 def label_mistakes(dataset: Dataset, labels: dict[str, LabelColumn], of_sources: Collection[str]) -> Iterator[Mistake]:

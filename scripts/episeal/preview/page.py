@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal.formats.footage import frames_of
+from episeal.formats.footage import video_stream
 from episeal.model.columns import to_numpy
 from episeal.model.episode import Window
 from episeal.model.findings import SEVERITIES, by_code, counted, having, some, summarise
@@ -54,7 +54,7 @@ def picture_of(stage: Stage, name: str, row: int) -> NDArray[Any]:
     feature = recording.layout.features[name]
     if isinstance(video := episode.videos.get(name), Window):
         frames = video.frames_of([row]).tolist()
-        return frames_of(video.path, recording.name_of(video.path), frames, depth=feature.is_depth).at(0)
+        return video_stream(video.path, recording.name_of(video.path), frames, depth=feature.is_depth).at(0)
     if video:
         return video.at(row)
     if feature.is_camera:

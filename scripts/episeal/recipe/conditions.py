@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from episeal.model.episode_warnings import NEEDS_MEASURE, OF_A_RELEASE, WARNINGS
+from episeal.model.episode_warnings import ABOUT_A_RELEASE, NEEDS_MEASURE, WARNINGS
 from episeal.model.manifest import LABEL
 from episeal.model.measures import CAMERA_MEASURES, Measures
 from episeal.model.names import suggestion
@@ -98,9 +98,9 @@ def check_condition(text: str, labels: Mapping[str, LabelKind], of_sources: Coll
 def check_warnings(clause: Clause, known: Collection[str]) -> None:
     """Raises ValueError if it looks for a code that `warnings` can never have."""
     for code in clause.texts_for(WARNINGS):
-        if code in OF_A_RELEASE:
+        if code in ABOUT_A_RELEASE:
             cause = "as that depends on which episodes are kept"
-            raise ValueError(f"`warnings` cannot have `{code}` here, {cause}. {OF_A_RELEASE[code]}")
+            raise ValueError(f"`warnings` cannot have `{code}` here, {cause}. {ABOUT_A_RELEASE[code]}")
         if code not in known:
             raise ValueError(f"`{code}` is not the code of a warning: {suggestion(code, known)}")
 

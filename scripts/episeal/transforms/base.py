@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from episeal.formats.footage import frames_of
+from episeal.formats.footage import video_stream
 from episeal.model.episode import Episode, PictureStream, Recording, Statistics, StoredStatistics, Window
 from episeal.model.findings import Findings
 
@@ -45,7 +45,7 @@ class Transform(Generic[OpType]):
                 self.before.name_of(video.path),
                 self.before.layout.features[camera].is_depth,
             )
-            return frames_of(path, name, video.frames_of(wanted).tolist(), depth=depth)
+            return video_stream(path, name, video.frames_of(wanted).tolist(), depth=depth)
         read, uses = video.read, np.bincount(wanted)
 
         def chosen() -> Iterator[NDArray[Any]]:
