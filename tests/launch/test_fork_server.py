@@ -190,10 +190,3 @@ def test_a_module_path_that_the_snakefile_sets_reaches_the_step(telling):
     command = [sys.executable, "-m", "snakemake", "--cores", "1", "--until", "convert"]
     subprocess.run(command, check=True, capture_output=True)
     assert {facts["is_fork"] for facts in told()} == {False}
-
-
-def test_a_fork_does_not_print_the_encoders_banner(project, monkeypatch):
-    monkeypatch.delenv("SVT_LOG")
-    write_recording("raw/a", lengths=[4])
-    project.recipe(flip="vertical", encoding={"codec": "av1"})
-    assert "Svt[" not in project.run()

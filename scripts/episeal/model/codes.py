@@ -410,3 +410,5 @@ class Code(CodeDefinition, Enum):
 
 CODES = {code.id: code for code in Code}
 DOUBTS = [code.id for code in Code if code.gravity is DOUBT]
+# `on_error: skip` is for bad input, and these are settings that do not fit.
+NEVER_SKIPPED = (Code.REVIEW_RANGE.id, Code.TIME_DIFFERENCES.id, Code.DERIVED_EARLY.id)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from episeal.checks.seal import list_sealed
+from episeal.model.codes import NEVER_SKIPPED
 from episeal.model.findings import BadInputError, Finding, counted, some
 from episeal.model.record import FileState, Record
 from episeal.planning import keys
@@ -183,7 +184,8 @@ class Status(NamedTuple):
             lines.append(f"and {len(records) - most:,} more")
         lines += self.release
         if self.faults:
-            is_skipped = plan.dataset.on_error == "skip"
+            is_skippable = all(fault.code not in NEVER_SKIPPED for fault in self.faults)
+            is_skipped = is_skippable and plan.dataset.on_error == "skip"
             lines.append("the faulty data will be left out" if is_skipped else "these faults will stop the build")
         return "\n  ".join(lines)
 

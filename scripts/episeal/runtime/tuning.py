@@ -10,7 +10,6 @@ def tune_process() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # one heap with NumPy: a sixth less at the peak
-    os.environ.setdefault("SVT_LOG", "1")  # as importing the encoder does, which a forked job does not repeat
     os.environ.setdefault("SVT_LOG", "1")  # errors only, in place of a banner for every clip
     if platform.machine() == "x86_64":
         # NumPy's AVX-512 sort takes five times as long as its AVX2 one on AMD's Zen 4. Its AVX-512 sines and

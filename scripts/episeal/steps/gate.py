@@ -4,7 +4,7 @@ from functools import partial
 
 from episeal.checks.hub_licence import check_hub_licence
 from episeal.kinds import release_steps
-from episeal.model.codes import Code
+from episeal.model.codes import NEVER_SKIPPED, Code
 from episeal.model.findings import LINES_SHOWN, Finding, Findings, UserError, having, some
 from episeal.model.recipe_lines import recipe_line
 from episeal.model.record import Record
@@ -23,7 +23,6 @@ from episeal.work.build import Build
 from episeal.work.carrying import unused_carry
 
 SHIP_THE_REST = "\nTo release the rest and list what is left out, add `on_error: skip` to the dataset."
-NEVER_SKIPPED = (Code.REVIEW_RANGE.id, Code.TIME_DIFFERENCES.id, Code.DERIVED_EARLY.id)
 
 
 def gate(task: Task) -> None:
