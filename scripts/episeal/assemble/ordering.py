@@ -108,11 +108,8 @@ class Ordering:
         self.totals.episode_columns = self._column_types.finish(findings)
         self.totals.scores = agreed_scores(build, self._scores, findings)
         self._leave_out_names(clashing_names(self.totals.layouts, self.totals.robots, findings))
-        self.totals.cached = list(
-            dict.fromkeys(
-                [*self.black.keys, *self.subtasks.keys, *self._recutter.keys, *(cameras.keys if cameras else ())]
-            )
-        )
+        cached = [*self.black.keys, *self.subtasks.keys, *self._recutter.keys, *(cameras.keys if cameras else ())]
+        self.totals.cached = list(dict.fromkeys(cached))
         order = [entry.id for entry in build.plan.entries if entry.id in self.layouts]
         self.layouts = {record: self.layouts[record] for record in order}
         self.documents = {record: self.documents[record] for record in order}
@@ -155,9 +152,8 @@ class Ordering:
     def _note_record(self, record: Record) -> None:
         assert record.payload
         whole = Payload.model_validate(record.payload)
-        layout = self._build.carriers[record.id].layout(
-            self.subtasks.filled_layout(self.black.filled_layout(whole.layout))
-        )
+        filled = self.subtasks.filled_layout(self.black.filled_layout(whole.layout))
+        layout = self._build.carriers[record.id].layout(filled)
         text = layout.model_dump_json()
         if text not in self._distinct:
             self._distinct[text] = self.totals.layouts[record.id] = layout
@@ -175,8 +171,9 @@ class Ordering:
             self.robots[record.id] = sorted(set(self._robots.values()))
         flags = self.black.flags_for(whole.layout)
         whole.formulas |= dict.fromkeys(flags, FLAG_FORMULA)
-        whole.proof = whole.proof and whole.proof | dict.fromkeys(flags, "computed")
-        whole.proof = whole.proof and whole.proof | dict.fromkeys(self.subtasks.missing_from(whole.layout), "moved")
+        if whole.proof:
+            whole.proof |= dict.fromkeys(flags, "computed")
+            whole.proof |= dict.fromkeys(self.subtasks.missing_from(whole.layout), "moved")
         said = whole.model_dump(include=set(Head.model_fields))
         self._heads[record.id] = Head(bake=whole.documents.get(BAKE), is_gpu_encoded=record.is_gpu_encoded, **said)
 

@@ -48,10 +48,8 @@ class SubtaskColumn(Filling):
         return [name for name in self._columns if name not in layout.features]
 
     def filled_layout(self, layout: Layout) -> Layout:
-        missing = self.missing_from(layout)
-        return (
-            layout.changed(features=layout.features | dict.fromkeys(missing, transform.LANGUAGE)) if missing else layout
-        )
+        added = dict.fromkeys(self.missing_from(layout), transform.LANGUAGE)
+        return layout.changed(features=layout.features | added) if added else layout
 
     def filled(self, entry: Entry, part: Part, released: set[int]) -> Part:
         subtasks = {episode.number: own for episode in part.episodes if (own := self._subtasks_of(entry, episode))}

@@ -19,11 +19,8 @@ def check_side_files(export: Export, written: Written, manifest: Manifest, findi
     """Metadata or scores with the name of a release's file must equal it, unless they have a check of their own."""
     rewritten = {paths.INFO, paths.MODALITY, *([paths.STATS] if written.training is not None else ())}
     for name, content in manifest.files.items():
-        if (
-            name.startswith(("meta/", "scores/"))
-            and name not in rewritten
-            and export.manifest.files.get(name, content) != content
-        ):
+        is_carried = name.startswith(("meta/", "scores/")) and name not in rewritten
+        if is_carried and export.manifest.files.get(name, content) != content:
             findings.add(Code.PROOF_ROWS, "it is not the release's file", file=name)
     layout = _expected_layout(export.recording.layout, manifest)
     if any(name.startswith("data/") and name.endswith(".parquet") for name in manifest.files):
@@ -31,13 +28,10 @@ def check_side_files(export: Export, written: Written, manifest: Manifest, findi
     if paths.MODALITY in manifest.files:
         described = files.read_json(export.staging, paths.MODALITY)
         own = export.recording.documents.get("modality")
+        adds_subtasks = ANNOTATION in layout.labels and ANNOTATION not in export.recording.layout.labels
         for section in modality.DEFAULT_KEYS:
             found, of_release = _groups(described, section), _groups(own, section)
-            if (
-                of_release
-                and section == "annotation"
-                and ANNOTATION in layout.labels.keys() - export.recording.layout.labels.keys()
-            ):
+            if of_release and section == "annotation" and adds_subtasks:
                 of_release.setdefault(ANNOTATION.removeprefix("annotation."), (ANNOTATION, None, None))
             if not (found == of_release if of_release else _is_default(section, found, layout)):
                 findings.add(Code.PROOF_ROWS, f"its `{section}` does not describe the release", file=paths.MODALITY)

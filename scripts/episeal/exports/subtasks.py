@@ -37,10 +37,10 @@ class ExportedSubtasks:
 
     def __init__(self, export: Export, *, annotates: bool) -> None:
         self._release = release = export.recording.layout
-        self.annotates = annotates and PERSISTENT in release.features
+        self._annotates = annotates and PERSISTENT in release.features
         features = {name: feature for name, feature in release.features.items() if name not in LANGUAGE_COLUMNS}
         labels = dict(release.labels)
-        if self.annotates:
+        if self._annotates:
             if ANNOTATION in features:
                 message = f"the subtasks would replace the feature `{ANNOTATION}`"
                 raise BadInputError(Code.EXPORT_FEATURE, message, remedy="`rename` it, or add it to `drop_features`.")
@@ -51,9 +51,11 @@ class ExportedSubtasks:
         self._numbers = {text: number for number, text in self.tasks.items()}
         self._segments: dict[int, Segments] = {}
         self._with_subtasks: set[int] = set()
-        self._expected: dict[int, list[tuple[str, int]]] = {}
+        self._expected: dict[int, list[tuple[str, int]]] = {}  # runs of texts, with their lengths
         self._fingerprints: dict[int, Fingerprint] = {}
-        for episode in export.recording.episodes() if release.features.keys() & LANGUAGE_COLUMNS else ():
+        if release.features.keys().isdisjoint(LANGUAGE_COLUMNS):
+            return
+        for episode in export.recording.episodes():
             self._refuse_other_entries(episode)
             self._add_segments(episode)
             self._expect(episode, export.manifest.episodes[episode.number].fingerprint)
@@ -77,7 +79,7 @@ class ExportedSubtasks:
             end = start + len(list(rows))
             segments.append({"start": start, "end": end, "text": text})
             start = end
-            if self.annotates and text not in self._numbers:
+            if self._annotates and text not in self._numbers:
                 self._numbers[text] = len(self.tasks)
                 self.tasks[len(self.tasks)] = text
         if any(subtasks):
@@ -85,16 +87,14 @@ class ExportedSubtasks:
 
     def _expect(self, episode: Episode, sealed: Fingerprint) -> None:
         """Works out with the proof's code what the export must hold, from rows that are as they were sealed."""
-        if (rows_digest(episode, self._release), tasks_digest(episode.rows, self._release)) != (
-            sealed.rows,
-            sealed.tasks,
-        ):
+        found = rows_digest(episode, self._release), tasks_digest(episode.rows, self._release)
+        if found != (sealed.rows, sealed.tasks):
             raise BadInputError(Code.PROOF_ROWS, "the release's file is damaged", episode.file)
         active = active_subtasks(episode.rows, self._release.fps)
         texts = [subtask or task for subtask, task in zip(active, episode.rows[TASK_COLUMN].to_pylist(), strict=True)]
         if any(active):
             self._expected[episode.number] = [(text, len(list(rows))) for text, rows in itertools.groupby(texts)]
-        rows = episode.rows.append_column(ANNOTATION, pa.array(texts, pa.string())) if self.annotates else episode.rows
+        rows = episode.rows.append_column(ANNOTATION, pa.array(texts, pa.string())) if self._annotates else episode.rows
         digests = {"rows": rows_digest(episode, self.layout), "tasks": tasks_digest(rows, self.layout)}
         self._fingerprints[episode.number] = sealed.model_copy(update=digests, deep=True)
 
@@ -103,7 +103,7 @@ class ExportedSubtasks:
 
     def columns(self, number: int) -> dict[str, NDArray[np.int64]]:
         """Returns the columns that an episode has only in the export."""
-        if not self.annotates:
+        if not self._annotates:
             return {}
         segments = self._segments[number]
         numbers = np.array([self._numbers[segment["text"]] for segment in segments], np.int64)
@@ -117,12 +117,15 @@ class ExportedSubtasks:
         return line
 
     def check_lines(self, root: Path, findings: Findings) -> None:
-        for line in files.read_json_lines(root, paths.EPISODES_V2) if self._expected else ():
-            if expected := self._expected.get(line["episode_index"]):
-                texts = [text for text, count in expected for _ in range(count)]
-                found = [
-                    (row, one["text"]) for one in line.get(SEGMENTS, ()) for row in range(one["start"], one["end"])
-                ]
-                if found != list(enumerate(texts)):
-                    message = f"its `{SEGMENTS}` are not the release's subtasks"
-                    findings.add(Code.PROOF_ROWS, message, episode=line["episode_index"], file=paths.EPISODES_V2)
+        if not self._expected:
+            return
+        for line in files.read_json_lines(root, paths.EPISODES_V2):
+            number = line["episode_index"]
+            expected = [text for text, count in self._expected.get(number, ()) for _ in range(count)]
+            if expected and _rows_of(line.get(SEGMENTS, [])) != list(enumerate(expected)):
+                message = f"its `{SEGMENTS}` are not the release's subtasks"
+                findings.add(Code.PROOF_ROWS, message, episode=number, file=paths.EPISODES_V2)
+
+
+def _rows_of(segments: Segments) -> list[tuple[int, str]]:
+    return [(row, segment["text"]) for segment in segments for row in range(segment["start"], segment["end"])]

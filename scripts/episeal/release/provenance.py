@@ -156,9 +156,8 @@ def _write_episode_sheet(
             writer.writerow(map(row.get, columns))
         for cells in left_out:
             if name := cells.get("episode_id"):
-                cells[WARNINGS] = " ".join(
-                    of_left_out.get(name) or warnings.of(cells["record"], cells["source_episode"])
-                )
+                codes = of_left_out.get(name) or warnings.of(cells["record"], cells["source_episode"])
+                cells[WARNINGS] = " ".join(codes)
             row = _as_texts(cells | labels.get(cells.get("episode_id", ""), {}))
             writer.writerow(map(row.get, columns))
 

@@ -73,7 +73,9 @@ class RecordSummary(BaseModel):
     def of(cls, record: Record, identity: str) -> "RecordSummary":
         payload = record.payload or {}
         kept = {episode.number for episode in record.episodes if episode.kept}
-        features = [*payload.get("layout", {}).get("features", ()), *[PERSISTENT] * payload.get("has_subtasks", False)]
+        features = set(payload.get("layout", {}).get("features", ()))
+        if payload.get("has_subtasks"):
+            features.add(PERSISTENT)
         return cls(
             id=record.id,
             language_columns=[name for name in LANGUAGE_COLUMNS if name in features],
