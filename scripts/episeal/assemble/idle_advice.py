@@ -46,8 +46,10 @@ class Advice(NamedTuple):
 
     @property
     def effect(self) -> str:
-        cuts = [(self.at_ends, "off the ends"), *([(self.in_pauses, "of pauses")] if self.trim.pauses else [])]
-        amounts = " and ".join(f"{seconds:,.1f} s ({seconds / self.seconds:.0%}) {what}" for seconds, what in cuts)
+        cuts = {"off the ends": self.at_ends}
+        if self.trim.pauses:
+            cuts["of pauses"] = self.in_pauses
+        amounts = " and ".join(f"{cut:,.1f} s ({cut / self.seconds:.0%}) {what}" for what, cut in cuts.items())
         return f"In {counted(self.episodes, 'episode')}, it would cut {amounts}."
 
 

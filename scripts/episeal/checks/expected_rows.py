@@ -37,13 +37,7 @@ class ExpectedRows:
         self._read_fps = fps
         self._delayed: list[Lineage] = []
         for op, known, after in zip(record_ops, features, features[1:], strict=False):
-            trim = (
-                op.settings
-                if isinstance(op, ops.Trim | ops.CutPauses)
-                else op.idle
-                if isinstance(op, ops.Delay)
-                else None
-            )
+            trim = _trim_of(op)
             idle = known.get(trim.idle) if trim and trim.idle else None
             self._steps.append((op, fps, idle))
             match op:
@@ -122,6 +116,12 @@ def _moving(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic]) ->
 def _idle_rows(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic]) -> int:
     """Count the idle rows that follow the first, with no motion in between."""
     return max(int(_moving(rows, rate, trim, values).min(initial=len(rows))) - 1, 0)
+
+
+def _trim_of(op: ops.Op) -> Trim | None:
+    if isinstance(op, ops.Trim | ops.CutPauses):
+        return op.settings
+    return op.idle if isinstance(op, ops.Delay) else None
 
 
 def _trimmed(rows: Rows, rate: float, trim: Trim, values: NDArray[np.generic] | None, free: list[str]) -> Rows:

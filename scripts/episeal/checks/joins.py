@@ -16,12 +16,9 @@ def unmeasured_grippers(signals: Signals, layout: Layout) -> list[int]:
     measured, commanded = (layout.features[name].channel_names for name in (signals.state, signals.action))
     if any(map(GRIPPER.search, measured)) or len(measured) >= len(commanded):
         return []
-    is_last_unnamed = commanded[-1].isdecimal()
-    return (
-        [len(commanded) - 1]
-        if is_last_unnamed
-        else [place for place, name in enumerate(commanded) if GRIPPER.search(name)]
-    )
+    if commanded[-1].isdecimal():
+        return [len(commanded) - 1]
+    return [place for place, name in enumerate(commanded) if GRIPPER.search(name)]
 
 
 def first_leap(

@@ -141,9 +141,8 @@ def _cut(
         findings.add(
             Code.VIDEO_CUT, f"the video was copied into {counted(len(pieces), 'file')}, {why}", file=packets.name
         )
-    return copies, [
-        _reencoding(encoder, episodes[number], camera, packets, [frames_of[number]]) for number in to_encode
-    ]
+    requests = [_reencoding(encoder, episodes[number], camera, packets, [frames_of[number]]) for number in to_encode]
+    return copies, requests
 
 
 def _without_pauses(
@@ -167,13 +166,11 @@ def _reencoding(
 ) -> ClipRequest:
     encoder.findings.add(Code.VIDEO_REENCODED, f"`{camera}` was re-encoded", episode=episode.number, file=packets.name)
     if packets.digest(runs) != episode.fingerprint.pictures[camera]:
-        raise ProofError(
-            f"The packets of `{camera}` in {encoder.job.record_id}#{episode.number} do not match the source"
-        )
+        name = f"{encoder.job.record_id}#{episode.number}"
+        raise ProofError(f"The packets of `{camera}` in {name} do not match the source")
     frames = runs[0] if len(runs) == 1 else [frame for run in runs for frame in run]
     read = partial(pictures_at, packets, frames, depth=encoder.layout.features[camera].is_depth)
     clip = episode.clips[camera]
     identity = [clip.source_start if len(runs) == 1 else frames, clip.packets]
-    return ClipRequest(
-        episode, camera, read, ExpectedPictures(read, identity, packets.name), second_generation(packets)
-    )
+    expected = ExpectedPictures(read, identity, packets.name)
+    return ClipRequest(episode, camera, read, expected, second_generation(packets))
