@@ -29,8 +29,8 @@ def agreed_scores(build: Build, by_file: dict[str, dict[str, Any]], findings: Fi
             columns = _differing(reference["columns"], own["columns"])
             keys = _differing(reference["info"], own["info"])
             if columns:
-                sides = (f"{side['columns'].get(columns[0], 'absent')}" for side in (own, reference))
-                message = f"the column `{columns[0]}` is {' here, and '.join(sides)} in {first}"
+                here, there = (side["columns"].get(columns[0], "absent") for side in (own, reference))
+                message = f"the column `{columns[0]}` is {here} here, and {there} in {first}"
                 findings.add(Code.SCORES_MISMATCH, message, record=record, file=name, remedy=remedy)
             elif keys:
                 # The same model in another folder has another `provenance`, so only the user can tell.

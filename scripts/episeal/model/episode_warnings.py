@@ -8,26 +8,20 @@ from episeal.model.findings import Finding, having
 
 WARNINGS = "warnings"
 # These compare an episode with the others that are kept, or describe the release, so `where` cannot read them.
-# Some have a key that does that job.
-ABOUT_A_RELEASE = {
+_WITHOUT_OWN_KEY = (
+    *(Code.SPLIT_LEAK, Code.SPLIT_EMPTY, Code.SOURCE_SPLITS, Code.COPY_DROPPED, Code.LABEL_UNJUDGED),
+    *(Code.DEAD_CHANNEL, Code.NARROW_RANGE, Code.VIDEO_LONG, Code.VIDEO_CODECS, Code.VIDEO_REENCODED),
+    *(Code.SETTING_UNUSED, Code.SOURCE_PASSED_OVER, Code.TASKS_REPLACED, Code.TAKE_SHORT, Code.CARRY_LOST),
+    *(Code.NO_SIGNAL, Code.NEXT_CAMERA, Code.BASE_ACTION, Code.TRAINER_LIMIT),
+    *(Code.ROBOTS_LOST, Code.EPISODES_STALE, Code.HUB_LIMIT, Code.LICENCE_UNKNOWN),
+)
+ABOUT_A_RELEASE = {  # with what to do instead
     Code.DUPLICATE.id: "Set `drop_duplicates: true`.",
     Code.ODD_LENGTH.id: "Use `frames` or `seconds`.",
     Code.NO_MOTION.id: "Use `idle_share`.",
     Code.PLACEHOLDER_TASK.id: "Use `task`.",
     Code.CAMERA_DELAY.id: "Set `delay`, or use `record`.",
-} | dict.fromkeys(
-    (
-        code.id
-        for code in (
-            *(Code.SPLIT_LEAK, Code.SPLIT_EMPTY, Code.SOURCE_SPLITS, Code.COPY_DROPPED, Code.LABEL_UNJUDGED),
-            *(Code.DEAD_CHANNEL, Code.NARROW_RANGE, Code.VIDEO_LONG, Code.VIDEO_CODECS, Code.VIDEO_REENCODED),
-            *(Code.SETTING_UNUSED, Code.SOURCE_PASSED_OVER, Code.TASKS_REPLACED, Code.TAKE_SHORT, Code.CARRY_LOST),
-            *(Code.NO_SIGNAL, Code.NEXT_CAMERA, Code.BASE_ACTION, Code.TRAINER_LIMIT),
-            *(Code.ROBOTS_LOST, Code.EPISODES_STALE, Code.HUB_LIMIT, Code.LICENCE_UNKNOWN),
-        )
-    ),
-    "Drop such episodes in the review sheet.",
-)
+} | {code.id: "Drop such episodes in the review sheet." for code in _WITHOUT_OWN_KEY}
 # Only a camera's trace can raise these. Each has a measure that tells whether there is one.
 NEEDS_MEASURE = {Code.REPEATED.id: "repeated_share", Code.CAMERA_SWAPPED.id: "camera_swapped"}
 

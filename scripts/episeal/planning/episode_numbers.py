@@ -34,17 +34,19 @@ def unknown_episodes(plan: Plan, entry: Entry, record: Record) -> Iterator[Mista
     ordered = sorted(known)
     for key in ("episodes", "exclude_episodes", "relabel"):
         layers = plan.dataset.sources[entry.source].overrides_of(entry.id).items()
-        for number in dict.fromkeys(getattr(source, key) or ()):
-            if number in entry.decisions or _has_any(ordered, number):
+        for listed in dict.fromkeys(getattr(source, key) or ()):
+            if listed in entry.decisions or _has_any(ordered, listed):
                 continue
-            own = [name for name, one in layers if number in (getattr(one, key) or ())]
+            own = [name for name, one in layers if listed in (getattr(one, key) or ())]
             location = ("sources", entry.source, *(("per_record", own[-1]) if own else ()), key)
-            yield Mistake(location, f"{record.id} has no episode {number}. Correct the number in `{key}`.")
+            yield Mistake(location, f"{record.id} has no episode {listed}. Correct the number in `{key}`.")
 
 
 def overlong_ranges(plan: Plan, entry: Entry, record: Record) -> Iterator[str]:
     """Yield a warning for each range that ends after the record's last episode."""
-    for key in () if _is_damaged(record) else ("episodes", "exclude_episodes"):
+    if _is_damaged(record):
+        return
+    for key in ("episodes", "exclude_episodes"):
         for listed in getattr(plan.source_of(entry), key) or ():
             first, last = ends_of(listed)
             if first < last < math.inf and last > (highest := max(episode.number for episode in record.episodes)):

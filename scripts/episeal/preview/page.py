@@ -129,10 +129,12 @@ def _is_unchanged(trial: Trial, old_name: str, name: str) -> bool:
 
 def _features(trial: Trial) -> Iterator[Shown]:
     before, after = trial.before, trial.after
-    recorded_as = trial.recorded_as
-    for name in after.recording.layout.features if after else ():
-        assert after
-        origin, old_name = after.recording.origins.get(name), recorded_as.get(name)
+    if after is None:
+        for name in before.recording.layout.features:
+            yield Shown(name, "as recorded", None, _side(trial, before, name), None)
+        return
+    for name in after.recording.layout.features:
+        origin, old_name = after.recording.origins.get(name), trial.recorded_as.get(name)
         formula = origin.formula if origin else None
         if old_name is None:
             yield Shown(name, "new", formula, None, _side(trial, after, name))
@@ -141,8 +143,8 @@ def _features(trial: Trial) -> Iterator[Shown]:
         else:  # plotted whole, to show what is cut
             yield Shown(name, "as recorded", formula, _side(trial, before, old_name), None)
     for name in before.recording.layout.features:
-        if after is None or name not in recorded_as.values():
-            yield Shown(name, "dropped" if after else "as recorded", None, _side(trial, before, name), None)
+        if name not in trial.recorded_as.values():
+            yield Shown(name, "dropped", None, _side(trial, before, name), None)
 
 
 def _kept(trial: Trial) -> str:

@@ -17,7 +17,7 @@ FIELDS_SHOWN = 80
 
 def report(build: Build, findings: list[Finding], release: Path | None) -> dict[str, Any]:
     payloads = [Payload.model_validate(record.payload) for record in build.shipped]
-    shown = [(build.shipped[index], payloads[index]) for index in spread(list(range(len(payloads))), FIELDS_SHOWN)]
+    shown = [(build.shipped[index], payloads[index]) for index in spread(range(len(payloads)), FIELDS_SHOWN)]
     tallies = [payload.tally for payload in payloads]
     return {
         "fields": [

@@ -48,7 +48,7 @@ def _drawings(store: Path, payload: Payload, settings: Preprocessing, most: int)
     has_strokes = shapes.get(STROKES) == [] and shapes.get(ACTION) == [settings.published()["action_dim"]]
     tree = open_zarr(store)
     starts = np.cumsum([0, *(episode.steps for episode in payload.episodes)]).tolist()
-    for index in spread(list(range(len(payload.episodes))), most):
+    for index in spread(range(len(payload.episodes)), most):
         cloud, strokes = tree.array(CLOUD).read(range(index, index + 1))[0, :POINTS_DRAWN, :3], []
         if has_strokes:
             rows = range(starts[index], starts[index + 1])[:TOKENS_DRAWN]
