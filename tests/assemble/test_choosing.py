@@ -31,7 +31,7 @@ def episodes_in(typed, folder):
     [
         ("0-99", ["0-99"]),
         ("7", [7]),
-        ("[010, 000-099, 5 - 6, 200-]", [10, "0-99", "5-6", "200-"]),
+        ("[010, 000-099, 5-6, 200-]", [10, "0-99", "5-6", "200-"]),
         ("0\u20139, 12,20-29", ["0-9", 12, "20-29"]),
     ],
 )
@@ -42,6 +42,12 @@ def test_ranges_are_read_as_people_type_them(tmp_path, typed, expected):
 @pytest.mark.parametrize("typed", ["[-1]", "0:59", "0..9", "1.5", "[[0, 9]]", "1-2-3", "yes", "''", "9" * 5000])
 def test_anything_else_is_refused(tmp_path, typed):
     with pytest.raises(RecipeError, match="nor a range"):
+        episodes_in(typed, tmp_path)
+
+
+@pytest.mark.parametrize("typed", ["\n      - 3\n       - 7", "\n      - 3\n       -7", "0-1,999", "1,000"])
+def test_what_has_two_readings_is_refused(tmp_path, typed):
+    with pytest.raises(RecipeError, match="may be"):
         episodes_in(typed, tmp_path)
 
 
@@ -88,7 +94,8 @@ def test_where_reads_the_warnings_that_the_sheet_lists(project):
         release = project.build(where=where, check={"video": "full"})
         assert included(release) == kept
         assert {row["episode_id"]: row["warnings"] for row in release.sheet} == expected
-    assert "which decodes every frame" in refusal(project, where='"quality.repeated" not in warnings', check=None)
+    for code in ("repeated", "frozen", "black"):
+        assert "which decodes every frame" in refusal(project, where=f'"quality.{code}" not in warnings', check=None)
 
 
 def test_a_warning_about_the_release_is_listed_and_not_read(project):
@@ -111,3 +118,4 @@ def test_where_reads_the_record_s_id_and_a_split_takes_from_the_rest(project):
     assert included(release) == ["monday#2", "monday#3", *(f"tuesday#{number}" for number in range(4))]
     assert len(release.json("meta/splits/val.json")) == 4
     assert "`tusday`, which is not a record" in refusal(project, where='record not in ["monday", "tusday"]')
+    assert "`tus` in `record`, and no id has it" in refusal(project, where='"tus" not in record')

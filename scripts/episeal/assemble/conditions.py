@@ -63,7 +63,12 @@ def _how_to_measure(part: Part, entry: Entry) -> str:
 def _refuse_unknown_records(plan: Plan, findings: Findings) -> None:
     """With a mistyped id, `record != "..."` would keep what was meant to go."""
     ids = dict.fromkeys([*(entry.id for entry in plan.entries), *plan.excluded])
-    for name in (name for level in plan.levels for clause in level.clauses for name in clause.texts_for(RECORD)):
+    clauses = [clause for level in plan.levels for clause in level.clauses]
+    for part in (part for clause in clauses for part in clause.parts_of(RECORD)):
+        if not any(part in record for record in ids):
+            message = f"`where` looks for `{part}` in `record`, and no id has it: {suggestion(part, ids)}"
+            findings.add(Code.SOURCE_SETTING, message, remedy="Correct it. It is plain text, and not a glob.")
+    for name in (name for clause in clauses for name in clause.texts_for(RECORD)):
         if name not in ids:
             message = f"`where` has `{name}`, which is not a record: {suggestion(name, ids)}"
             findings.add(

@@ -22,8 +22,13 @@ ABOUT_A_RELEASE = {  # with what to do instead
     Code.PLACEHOLDER_TASK.id: "Use `task`.",
     Code.CAMERA_DELAY.id: "Set `delay`, or use `record`.",
 } | {code.id: "Drop such episodes in the review sheet." for code in _WITHOUT_OWN_KEY}
-# Only a camera's trace can raise these. Each has a measure that tells whether there is one.
-NEEDS_MEASURE = {Code.REPEATED.id: "repeated_share", Code.CAMERA_SWAPPED.id: "camera_swapped"}
+# Without a camera's trace, an episode can have these faults and lack the warning. Its measure tells if there is one.
+NEEDS_MEASURE = {
+    Code.FROZEN.id: "frozen_share",
+    Code.BLACK.id: "dark_share",
+    Code.REPEATED.id: "repeated_share",
+    Code.CAMERA_SWAPPED.id: "camera_swapped",
+}
 
 
 class EpisodeWarnings:

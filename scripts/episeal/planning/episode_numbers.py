@@ -50,7 +50,8 @@ def overlong_ranges(plan: Plan, entry: Entry, record: Record) -> Iterator[str]:
         for listed in getattr(plan.source_of(entry), key) or ():
             first, last = ends_of(listed)
             if first < last < math.inf and last > (highest := max(episode.number for episode in record.episodes)):
-                yield f"`{key}` has `{listed}`, but {record.id} ends with episode {highest}. `{first}-` has no end"
+                hint = f"`{first}-` has no end" if highest else "Numbers count within each record, and not across them"
+                yield f"`{key}` has `{listed}`, but {record.id} ends with episode {highest}. {hint}"
 
 
 def unknown_records(plan: Plan) -> Iterator[Mistake]:

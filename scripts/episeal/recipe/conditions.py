@@ -55,6 +55,15 @@ class Clause(NamedTuple):
                         texts += [str(leaf.value) for leaf in ast.walk(other) if isinstance(leaf, ast.Constant)]
         return texts
 
+    def parts_of(self, name: str) -> list[str]:
+        """Returns the texts that it looks for within a text of that name."""
+        parts = []
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Compare(ast.Constant(str() as part), [ast.In() | ast.NotIn()], [ast.Name(own)]) if own == name:
+                    parts.append(part)
+        return parts
+
 
 class _Names(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:

@@ -11,9 +11,18 @@ from episeal.recipe.transforms import Transforms
 
 # A word processor turns the hyphen into a dash.
 NUMBER_OR_RANGE = re.compile(r"\s*([0-9]{1,30})\s*(?:([-\u2010-\u2015\u2212])\s*([0-9]{1,30})?\s*)?")
+# YAML joins list items that are indented unevenly, so `- 3` and `- 7` would become the range `3 - 7`.
+JOINED_ITEMS = re.compile(r"[0-9]\s+-")
+THOUSANDS = re.compile(r"(?<![0-9])[0-9]{1,3},[0-9]{3}(?![0-9])")
 
 
 def _numbers_and_ranges(entry: Any) -> Iterator[Listed]:
+    if JOINED_ITEMS.search(str(entry)):
+        raise ValueError(
+            f"`{entry!s:.60}` may be a range, or items of a list. Write a range without spaces, and indent items alike"
+        )
+    if unclear := THOUSANDS.search(str(entry)):
+        raise ValueError(f"`{unclear[0]}` may be one number or two. Remove the comma, or put a space after it")
     for text in str(entry).split(","):
         if not (parts := NUMBER_OR_RANGE.fullmatch(text)):
             raise ValueError(f"`{entry!s:.60}` is neither an episode's number nor a range, such as `0-99` or `100-`")
