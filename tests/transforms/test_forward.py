@@ -112,6 +112,9 @@ def test_a_quaternion_keeps_its_sign_within_an_episode_and_between_them():
         ),
         (TIP, {None: 0}, r'the channels have no names.*\["pan", "lift", "slide"\]'),
         (TIP, {"pan": 0, "pan.pos": 0}, "several channels"),
+        (TIP, {"grip": 0, "arm_lift": 0, "arm_pan": 0, "arm_slide": 0}, r'as \["grip", "lift", "pan", "slide"\]'),
+        (TIP[:-1] + NAMED, {"lift": 0, "pan": 0, "slide": 0}, "`pan` is taken for the joint `lift`"),
+        (TIP[:-1] + NAMED, {"pan.pos": 0, "slide_joint": 0, "Lift": 0}, r'to be \["pan", "slide", "lift"\]'),
         (TIP[:-1] + NAMED, {"a": 0, "b": 0}, "2 channels, and 3 names"),
         (TIP, {"pan": 0, "lift": 45, "slide": 0}, "`lift` at 45, and arm.urdf allows -2 to 2 radians. For degrees"),
         (TIP, {"pan": 0, "lift": 3, "slide": 0}, "`lift` at 3"),
@@ -123,6 +126,14 @@ def test_a_quaternion_keeps_its_sign_within_an_episode_and_between_them():
 def test_channels_that_do_not_fit_are_refused(formula, joints, told):
     with pytest.raises(FormulaError, match=told):
         poses(formula, {name: [0, position] for name, position in joints.items()})
+
+
+def test_numbered_channels_may_count_from_zero_but_not_in_another_order():
+    Path("arm.urdf").write_text(ARM.replace('"pan"', '"j1"').replace('"lift"', '"j2"').replace('"slide"', '"j3"'))
+    formula = TIP[:-1] + ', ["j1", "j2", "j3", "gripper"])'
+    assert poses(formula, {f"joint_{number}": [0] for number in range(4)}).shape == (1, 7)
+    with pytest.raises(FormulaError, match="`joint_1` is taken for the joint `j2`"):
+        poses(formula, {f"joint_{number}": [0] for number in (2, 1, 3, 4)})
 
 
 def test_a_joint_may_pass_its_limit_a_little_and_count_from_zero_to_a_full_turn():

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ TURN = 2 * math.pi
 # Real joints, and above all their targets, go a little beyond a URDF's limits.
 SLACK_RADIANS, SLACK_METRES = 0.35, 0.01
 MOST_TURNS = 2  # of a joint without limits. An angle in degrees is soon beyond that.
+FILLER_WORDS = ("joint", "j", "q", "pos", "position")
 
 
 def forward(
@@ -66,7 +68,8 @@ def _places(value: Value, names: Sequence[str] | None, needed: list[str], what: 
         raise FormulaError(f"`forward` takes one channel for each joint, and it is given the shape {value.shape}")
     if names and len(names) != len(value.channels):
         raise FormulaError(f"`forward` is given {len(value.channels)} channels, and {len(names)} names for them")
-    known = names or [channel.name or "" for channel in value.channels]
+    own = [channel.name or "" for channel in value.channels]
+    known = names or own
     places = {}
     for joint in needed:
         found = [place for place, name in enumerate(known) if name in (joint, f"{joint}.pos")]
@@ -74,14 +77,50 @@ def _places(value: Value, names: Sequence[str] | None, needed: list[str], what: 
             raise FormulaError(f"several channels are named after the joint `{joint}`, so give `forward` only one")
         if not found:
             present = f"are {', '.join(name or '(no name)' for name in known)}" if any(known) else "have no names"
-            example = [*needed, *(name or "other" for name in known[len(needed) :])]
+            in_order = {name: place for place, name in enumerate(needed)}
+            example = _listed(_places_by_likeness(own, in_order) or in_order, own)
             raise FormulaError(
                 f"no channel is named `{joint}`. {what} is moved by the joints {', '.join(needed)}, and the "
                 f"channels {present}. Give `forward` a last argument that names each channel's joint, in the "
-                f"channels' order, such as {json.dumps(example, ensure_ascii=False)}"
+                f"channels' order, such as {example}"
             )
         places[joint] = found[0]
+    likely = _places_by_likeness(own, places) if names else {}
+    for joint, place in likely.items():
+        if place != places[joint] and place in places.values():
+            raise FormulaError(
+                f"the channel `{own[place]}` is taken for the joint `{known[place]}`. The names go in the channels' "
+                f"order, which seems to be {_listed(likely, own)}. If the channels' own names are wrong, "
+                "correct them first, with `names` in `derive`"
+            )
     return places
+
+
+def _listed(places: dict[str, int], channels: list[str]) -> str:
+    """Return the last argument that would give the joints those places."""
+    names = {place: name if name and name not in places else "other" for place, name in enumerate(channels)}
+    names |= {place: joint for joint, place in places.items()}
+    return json.dumps([names[place] for place in sorted(names)], ensure_ascii=False)
+
+
+def _common_end(first: str, second: str) -> list[str]:
+    """Return the words of the shorter name, if the other ends in them, as `left_elbow.pos` does in `elbow_joint`."""
+    words = (re.findall("[a-z]+|[0-9]+", name.lower()) for name in (first, second))
+    short, long = sorted(([word for word in own if word not in FILLER_WORDS] for own in words), key=len)
+    return short if long[-len(short) :] == short else []
+
+
+def _places_by_likeness(channels: list[str], assumed: dict[str, int]) -> dict[str, int]:
+    """Return the channel that each joint's name resembles, or nothing unless each has exactly one."""
+    places = {}
+    for joint in assumed:
+        alike = [place for place, channel in enumerate(channels) if _common_end(channel, joint)]
+        if len(alike) != 1 or alike[0] in places.values():
+            return {}
+        places[joint] = alike[0]
+    # One may count from 0 and the other from 1, so bare numbers tell only the order among the same channels.
+    has_bare_numbers = any("".join(_common_end(channels[place], joint)).isdigit() for joint, place in places.items())
+    return {} if has_bare_numbers and set(places.values()) != set(assumed.values()) else places
 
 
 def _require_within_limits(positions: Floats, joint: Joint, file: str) -> None:
