@@ -157,6 +157,7 @@ EDITS = {
         ("sources/0/from_sheet", {"kinds": {"label.x": "flag"}}),
         ("seed", 1),
         ("take", "50%"),
+        ("take_seed", 1),
         ("take", {"per_task": 1}),
         ("sources/0/take", 1),
         ("where", 'record != "b"'),

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -110,6 +111,25 @@ def test_other_splits_stay_whole_and_the_rest_is_accounted_for(project):
     assert ids(project.build(sources=["raw/b", "raw/a"])) == ids(smaller)
 
 
+def test_a_variant_is_told_what_it_trains_on_that_another_holds_out(project):
+    write_recording("raw/a", cameras=(), lengths=[4] * 12, per_file=12)
+    keys = {"splits": {"train": 0.7, "val": 0.3}, "take": 4}
+    first = project.build(**keys)
+    variant = Project(project.root, "variant")
+
+    resampled = variant.build(**keys, take_seed=1)
+    assert ids(resampled, "val") == ids(first, "val")
+    assert ids(resampled, "train") != ids(first, "train")
+    assert "holds out" not in variant.said
+
+    reseeded = variant.build(seed=1, take=None, take_seed=None)
+    for words, expected in (
+        ("set holds out", ids(reseeded, "train") & ids(first, "val")),
+        ("set trains on", ids(reseeded, "val") & ids(first, "train")),
+    ):
+        assert set(re.search(f"that {words}: (.*)", variant.said)[1].split(", ")) == expected
+
+
 def test_sources_make_a_mixture_after_where_and_without_duplicates(project):
     write_recording("raw/a", cameras=(), lengths=[4, 4, 4, 9, 9, 9])
     write_recording("raw/b", source=2, cameras=(), lengths=[9] * 4)
@@ -152,7 +172,7 @@ def test_a_variant_converts_and_encodes_nothing_and_shares_whole_files(project, 
     monkeypatch.delattr(proved, "encode")
     variant = Project(project.root, "variant")
 
-    release = variant.build(sources=[{"path": "raw/*", "take": 3}], take=2, where='"quality.frozen" not in warnings')
+    release = variant.build(sources=[{"path": "raw/*", "take": 3}], take=2, where='"quality.spike" not in warnings')
 
     assert len(assert_stamps_agree(release.root)) == 2
     assert {path.stat().st_ino for path in release.root.rglob("*.mp4")} < whole

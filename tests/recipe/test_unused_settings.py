@@ -50,6 +50,7 @@ CASES = [
     ("accept", blind, {"accept": ["rows.value"]}, "is not a doubt that can be accepted"),
     ("drop_features", blind, {"sources/0/rename": {"action": "b"}, "sources/0/drop_features": "b"}, "be released"),
     ("seed", blind, {"seed": 1}, "`seed` does nothing"),
+    ("take_seed", blind, {"take_seed": 1}, "`take_seed` does nothing"),
     ("take", blind, {"take": 9}, "but only"),
     ("episodes", blind, {"sources/0/episodes": "1-99"}, "`episodes` has `1-99`, but a ends with episode"),
     ("splits", blind, {"splits": {"train": 0.999, "val": 0.001}}, "no episode falls into the split `val`"),

@@ -28,6 +28,7 @@ class Candidate(NamedTuple):
 def not_taken(dataset: Dataset, candidates: Iterable[Candidate], findings: Findings) -> dict[str, dict[int, str]]:
     """Returns the reasons, by record and then by number. The dataset samples what the sources have taken."""
     reasons: dict[str, dict[int, str]] = defaultdict(dict)
+    seed = dataset.seed if dataset.take_seed is None else dataset.take_seed
     by_source = defaultdict(list)
     for candidate in candidates:
         by_source[candidate.source].append(candidate)
@@ -43,7 +44,7 @@ def not_taken(dataset: Dataset, candidates: Iterable[Candidate], findings: Findi
         chosen = set()
         for groups in pools.values():
             # With the same draws at both levels, the dataset would prefer the sources that were sampled hardest.
-            groups.sort(key=lambda group: (draw_of(f"take of {level} {group}", dataset.seed), group))
+            groups.sort(key=lambda group: (draw_of(f"take of {level} {group}", seed), group))
             chosen.update(groups[: wanted_of(take, len(groups))])
         for candidate in own:
             if candidate.group not in chosen:

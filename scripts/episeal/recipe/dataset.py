@@ -59,6 +59,7 @@ KEYS_OF_KIND = {
         "splits",
         "take",
         "seed",
+        "take_seed",
         "exports",
         "hardware",
     ),
@@ -156,6 +157,7 @@ class Dataset(Transforms):
         None, description="A seeded sample of the training episodes: `50`, `25%` or `{per_task: 10}`."
     )
     seed: int = Field(0, description="Changes which episodes go to which split, and which `take` chooses.")
+    take_seed: int | None = Field(None, description="In place of `seed` for `take`: another sample, the same splits.")
     export_entries: Exports = Field(
         [], alias="exports", description="Further formats of the release, each as a name or with its settings."
     )

@@ -10,11 +10,12 @@ def idle_settings(dataset: Dataset) -> Iterator[str]:
     given, steps = dataset.given, dataset.preprocessing
     conditions = {
         "max_skipped": (dataset.on_error == "skip", "without `on_error: skip`"),
+        "take_seed": (dataset.has_take, "without `take`"),
         "seed": (
-            dataset.has_take
+            (dataset.has_take and dataset.take_seed is None)
             or sum(map(bool, dataset.shares.values())) > 1
             or any(rule.per_task for rule in dataset.split_rules.values()),
-            "without `take`, or several shares or `per_task` in `splits`",
+            "without a `take` that uses it, or several shares or `per_task` in `splits`",
         ),
     }
     of_preprocessing = {

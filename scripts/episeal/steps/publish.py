@@ -2,6 +2,7 @@
 
 from episeal.release.export_links import unlink_outdated_exports
 from episeal.release.kept_recipe import keep_recipe
+from episeal.release.other_splits import against_other_datasets
 from episeal.release.sealing import point_at
 from episeal.storage import files
 from episeal.storage.last_build import note_published
@@ -27,5 +28,7 @@ def publish(task: Task) -> None:
     files.share(sealed, results.state, durable=True)
     note_published(results, plan.run)
     task.say(Build(plan).load("summary", str))
+    if lines := against_other_datasets(results):
+        task.say("\n".join(lines))
     if is_new and plan.dataset.only is not None:
         task.say("  This id is new. If you meant to rebuild a release, a source, its date or a library has changed.")

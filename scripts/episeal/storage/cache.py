@@ -67,8 +67,7 @@ class Cache:
 
     @cached_property
     def _others(self) -> list[Results]:
-        datasets = (Results(folder.name) for folder in sorted(self._results.root.parent.glob("[!.]*")))
-        return [other for other in datasets if other != self._results]
+        return self._results.others()
 
     def listed(self, key: str) -> dict[str, FileState]:
         """Return the entry's files, without checking that they are intact."""

@@ -126,6 +126,10 @@ class Results:
     def plan(self, run: str, part: str = "plan") -> Path:
         return self.plans / run / f"{part}.json"
 
+    def others(self) -> list["Results"]:
+        """Return the project's other datasets, whether or not the recipe still has them."""
+        return [Results(folder.name) for folder in sorted(self.root.parent.glob("[!.]*")) if folder.name != self.name]
+
     def all_releases(self) -> list[Path]:
         return sealed_folders(self.releases)
 

@@ -112,7 +112,7 @@ def _common_end(first: str, second: str) -> list[str]:
 
 def _places_by_likeness(channels: list[str], assumed: dict[str, int]) -> dict[str, int]:
     """Return the channel that each joint's name resembles, or nothing unless each has exactly one."""
-    places = {}
+    places: dict[str, int] = {}
     for joint in assumed:
         alike = [place for place, channel in enumerate(channels) if _common_end(channel, joint)]
         if len(alike) != 1 or alike[0] in places.values():
