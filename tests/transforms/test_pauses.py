@@ -45,22 +45,21 @@ def walk(*lengths):
 
 
 @pytest.mark.parametrize(
-    ("keys", "ends", "expected"),
+    ("keys", "expected"),
     [
-        ({}, {}, [(20, 66)]),
-        ({"pauses": 1}, {}, [(20, 26), (45, 66)]),
-        ({"pauses": 0.99}, {}, [(20, 26), (45, 51), (60, 66)]),
-        ({"pauses": 1, "margin": 0.2}, {}, [(18, 28), (43, 68)]),
-        ({"pauses": 0.1, "margin": 1}, {}, [(10, 76)]),
-        ({"pauses": 1, "ends": []}, {}, [(0, 26), (45, 86)]),
-        ({"pauses": 1}, {"start": False}, [(0, 26), (45, 66)]),
-        ({"pauses": 1, "start": 3}, {}, [(45, 66)]),
-        ({"pauses": 1, "below": 10}, {}, []),
+        ({}, [(20, 66)]),
+        ({"pauses": 1}, [(20, 26), (45, 66)]),
+        ({"pauses": 0.99}, [(20, 26), (45, 51), (60, 66)]),
+        ({"pauses": 1, "margin": 0.2}, [(18, 28), (43, 68)]),
+        ({"pauses": 0.1, "margin": 1}, [(10, 76)]),
+        ({"pauses": 1, "ends": []}, [(0, 26), (45, 86)]),
+        ({"pauses": 1, "start": 3}, [(45, 66)]),
+        ({"pauses": 1, "below": 10}, []),
     ],
 )
-def test_kept_ranges(keys, ends, expected):
+def test_kept_ranges(keys, expected):
     trim = Trim.model_validate({"idle": "x", "below": 0.5} | keys)
-    ranges = kept_ranges(walk(20, 5, 20, 5, 10, 5, 20), 10, trim, **ends)
+    ranges = kept_ranges(walk(20, 5, 20, 5, 10, 5, 20), 10, trim)
     assert [(run.start, run.stop) for run in ranges] == expected
 
 

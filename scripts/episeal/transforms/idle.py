@@ -15,18 +15,18 @@ Values = NDArray[Any]
 TIE = 1e-9  # rows; rounding must not decide between two rows that are equally near
 
 
-def kept_ranges(values: Values, fps: float, trim: Trim, *, start: bool = True, end: bool = True) -> list[range]:
-    """Return the runs of rows that a trim keeps, in order. There are none if it leaves the episode out.
-
-    `start` and `end` are false where the review sheet has set that end, at which `values` then begin or stop.
-    """
-    if not (span := within_ends(values, fps, trim, start=start, end=end)):
+def kept_ranges(values: Values, fps: float, trim: Trim) -> list[range]:
+    """Return the runs of rows that a trim keeps, in order. There are none if it leaves the episode out."""
+    if not (span := within_ends(values, fps, trim, start=True, end=True)):
         return []
     return [span[run.start : run.stop] for run in between_pauses(values[span.start : span.stop], fps, trim)]
 
 
 def within_ends(values: Values, fps: float, trim: Trim, *, start: bool, end: bool) -> range:
-    """Return the rows that are left when the fixed seconds, and then the idle rows, are cut off the ends."""
+    """Return the rows that are left when the fixed seconds, and then the idle rows, are cut off the ends.
+
+    `start` and `end` are false where the review sheet has set that end.
+    """
     kept = within_seconds(len(values), fps, trim, start=start, end=end)
     if not (trim.idle and kept and (start or end)):
         return kept
