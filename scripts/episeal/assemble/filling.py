@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pydantic_core
 
-from episeal.checks.fingerprints import fingerprint, rows_digest, tasks_digest
+from episeal.checks.fingerprints import fingerprint, has_rows_of
 from episeal.convert.payload import SAMPLES, Part
 from episeal.model.columns import arrow_type, distinct_texts
 from episeal.model.episode import Episode
@@ -73,8 +73,7 @@ class Filling:
         ):
             for kept in part.episodes:
                 old = file.slice(kept.rows)
-                digests = rows_digest(Episode(kept.number, old), before), tasks_digest(old, before)
-                if digests != (kept.fingerprint.rows, kept.fingerprint.tasks):
+                if not has_rows_of(kept.fingerprint, Episode(kept.number, old), before):
                     raise UserError(f"The rows of {record_id} are damaged. Run `audit`, which says how to repair them.")
                 rows = change(kept, old)
                 writer.write(pa.Table.from_arrays(rows.select(schema.names).columns, schema=schema))

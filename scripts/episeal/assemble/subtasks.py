@@ -6,13 +6,13 @@ split nor which episodes are duplicates.
 
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
 from episeal.assemble.filling import Filling
 from episeal.checks.expected_subtasks import wrong_subtasks
 from episeal.convert.payload import Part
 from episeal.model.codes import Code
+from episeal.model.episode import frames_by_steps
 from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import BadInputError, Findings, ProofError, UserError, counted
 from episeal.model.layout import LANGUAGE_COLUMNS, PERSISTENT, Layout
@@ -101,7 +101,7 @@ class SubtaskColumn(Filling):
 
 def _starts(episode: EpisodeRow, subtasks: Subtasks) -> dict[int, str]:
     assert episode.source_rows and episode.source_steps  # noqa: PT018
-    frames = np.cumsum([episode.source_rows.first, *np.resize(episode.source_steps, episode.frames - 1)])
+    frames = frames_by_steps(episode.source_rows.first, episode.source_steps, episode.frames)
     return transform.starts_among(subtasks, frames)
 
 

@@ -53,6 +53,11 @@ def rows_digest(episode: Episode, layout: Layout) -> str:
     return _of_named(digests | {"/frames": str(episode.frames)})
 
 
+def has_rows_of(expected: Fingerprint, episode: Episode, layout: Layout) -> bool:
+    """Whether the values and the tasks are as that fingerprint says. Pictures are not compared."""
+    return rows_digest(episode, layout) == expected.rows and tasks_digest(episode.rows, layout) == expected.tasks
+
+
 def fingerprint(episode: Episode, layout: Layout, packet_digests: dict[str, str]) -> Fingerprint:
     images = ((name, feature) for name, feature in layout.features.items() if feature.dtype == "image")
     embedded = {name: _column_digest(episode.rows[name], feature) for name, feature in images}

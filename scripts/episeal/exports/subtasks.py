@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from episeal.checks.expected_subtasks import active_subtasks
-from episeal.checks.fingerprints import rows_digest, tasks_digest
+from episeal.checks.fingerprints import has_rows_of, rows_digest, tasks_digest
 from episeal.exports.contract import Export
 from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.labels import read_label_table
@@ -87,8 +87,7 @@ class ExportedSubtasks:
 
     def _expect(self, episode: Episode, sealed: Fingerprint) -> None:
         """Works out with the proof's code what the export must hold, from rows that are as they were sealed."""
-        found = rows_digest(episode, self._release), tasks_digest(episode.rows, self._release)
-        if found != (sealed.rows, sealed.tasks):
+        if not has_rows_of(sealed, episode, self._release):
             raise BadInputError(Code.PROOF_ROWS, "the release's file is damaged", episode.file)
         active = active_subtasks(episode.rows, self._release.fps)
         texts = [subtask or task for subtask, task in zip(active, episode.rows[TASK_COLUMN].to_pylist(), strict=True)]

@@ -33,6 +33,11 @@ Statistics = dict[str, dict[str, NDArray[np.float64]]]
 """By feature, then by statistic: one value for each channel."""
 
 
+def frames_by_steps(first: int, steps: list[int], rows: int) -> NDArray[np.intp]:
+    """Return the source frame of each row, from an episode's first frame and its `source_steps`."""
+    return np.cumsum([first, *np.resize(steps, rows - 1)], dtype=np.intp)
+
+
 class Window(NamedTuple):
     """An episode's frames as a consecutive run in a video file, one for each row.
 

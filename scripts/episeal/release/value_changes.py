@@ -14,6 +14,7 @@ from episeal.formats.lerobot import paths
 from episeal.formats.lerobot.info import read_info
 from episeal.formats.lerobot.writer import EPISODE_TABLE
 from episeal.model.columns import to_numpy
+from episeal.model.episode import frames_by_steps
 from episeal.model.findings import Findings
 from episeal.model.layout import INDEX_TYPES, Feature
 from episeal.model.manifest import Manifest, Shipped
@@ -97,8 +98,7 @@ class _Release:
 
 
 def _source_frames(episode: Shipped) -> Rows:
-    steps = np.resize(episode.origin["source_steps"], episode.frames - 1)
-    return np.cumsum([episode.details["keep_from"], *steps], dtype=np.intp)
+    return frames_by_steps(episode.details["keep_from"], episode.origin["source_steps"], episode.frames)
 
 
 def _paired_rows(was: Shipped, now: Shipped, has_same_rate: bool) -> tuple[Rows, Rows] | None:
