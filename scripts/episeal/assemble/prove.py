@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow.compute as pc
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from episeal.assemble import check
 from episeal.assemble.camera_claims import add_camera_claims
 from episeal.assemble.claims import add_claims, feature_proofs
-from episeal.assemble.merge_order import MergeOrder
+from episeal.assemble.merge_order import MergeOrder, Totals
 from episeal.assemble.repeats import ORIGINALS, near_duplicates
 from episeal.assemble.rig_formulas import formula_side
 from episeal.assemble.table_proof import Member, TableProof, prove_statistics
@@ -82,26 +83,7 @@ def prove(build: Build, findings: Findings) -> Proof:
         examined.highlights.append(f"`{name}` scores {episodes:,} of {counted(totals.end.episode, 'episode')}.")
     if scored:
         examined.checked.append("each frame's scores against those of its source frame")
-    if originals:
-        examined.highlights.append(f"Near-duplicates of an earlier episode: {len(originals):,}.")
-    if totals.largest_drift:
-        examined.highlights.append(
-            f"Timestamps were put on the frame grid; the largest drift was {totals.largest_drift:.3f} s."
-        )
-    if totals.largest_shift:
-        examined.highlights.append(f"Resampling moved rows in time by at most {totals.largest_shift:.3g} s.")
-    if trimmed := validation.get("trimmed_frames"):
-        examined.highlights.append(f"Trimmed from the ends of episodes: {counted(trimmed, 'frame')}.")
-    if seconds := totals.paused_seconds:
-        examined.highlights.append(f"Pauses cut out of episodes: {seconds / 60:,.2f} minutes.")
-    if totals.worst_psnr:
-        examined.highlights.append(f"The worst encoded frame has a PSNR of {totals.worst_psnr:.1f} dB.")
-    if totals.duplicates:
-        examined.highlights.append(f"Left out as duplicates: {counted(len(totals.duplicates), 'episode')}.")
-    if totals.splits:
-        examined.highlights.append(
-            f"Splits: {', '.join(f'{len(members):,} {name}' for name, members in totals.splits.items())}."
-        )
+    examined.highlights.extend(_highlights(totals, len(originals), validation.get("trimmed_frames", 0)))
     card = {"header": CARD_HEADER, "layout": layout, "splits": list(totals.splits), "amounts": totals.amounts}
     card |= {"formulas": validation["formulas"], "robots": totals.robots, "robots_episodes": totals.episodes_of_robots}
     return Proof(
@@ -114,6 +96,25 @@ def prove(build: Build, findings: Findings) -> Proof:
         totals.duplicates,
         features,
     )
+
+
+def _highlights(totals: Totals, near_copies: int, trimmed_frames: int) -> Iterator[str]:
+    if near_copies:
+        yield f"Near-duplicates of an earlier episode: {near_copies:,}."
+    if totals.largest_drift:
+        yield f"Timestamps were put on the frame grid; the largest drift was {totals.largest_drift:.3f} s."
+    if totals.largest_shift:
+        yield f"Resampling moved rows in time by at most {totals.largest_shift:.3g} s."
+    if trimmed_frames:
+        yield f"Trimmed from the ends of episodes: {counted(trimmed_frames, 'frame')}."
+    if totals.paused_seconds:
+        yield f"Pauses cut out of episodes: {totals.paused_seconds / 60:,.2f} minutes."
+    if totals.worst_psnr:
+        yield f"The worst encoded frame has a PSNR of {totals.worst_psnr:.1f} dB."
+    if totals.duplicates:
+        yield f"Left out as duplicates: {counted(len(totals.duplicates), 'episode')}."
+    if totals.splits:
+        yield f"Splits: {', '.join(f'{len(members):,} {name}' for name, members in totals.splits.items())}."
 
 
 def frames_table(layout: Layout) -> dict[str, Table]:
