@@ -265,6 +265,35 @@ def test_a_grasp_in_a_pause_stops_the_build(project):
 
 
 @pytest.mark.parametrize(
+    ("feature", "closed", "travel"),
+    [
+        ("action", range(45, 60), 1),
+        (STATE, range(45, 60), 0.04),
+        ("action.gripper", range(45, 60), 1),
+        ("action.gripper", range(55, 85), 1),
+    ],
+)
+def test_a_grasp_that_leaves_no_leap_stops_the_build(project, feature, closed, travel):
+    arm = walk(15, 20, 40, 20, 15) / 10
+    gripper = travel * np.isin(np.arange(111), closed)[:, None].astype(np.float32)
+    arrays = {STATE: arm, "action": arm}
+    arrays[feature] = np.hstack([arm, gripper]) if feature in arrays else gripper
+    sources = write_arrays(arrays.pop(STATE), **arrays)
+
+    message = refusal(project, sources=sources, trim=TRIM | {"idle": STATE})
+
+    assert f"`{feature}` moves in channel" in message
+    assert "frames 35 and 75" in message
+
+
+def test_noise_and_flicker_of_a_gripper_are_no_grasp(project):
+    arm, blip = walk(15, 20, 40, 20, 15), np.arange(111)[:, None] == 50
+    noise = np.random.default_rng(0).normal(0, 0.1, (111, 1))
+    sources = write_arrays(arm, gripper=noise, finger=2047.0 + blip, jaw=0.001 * blip, gripper_effort=1.0 * blip)
+    assert project.build(sources=sources, trim=TRIM | {"idle": STATE}).sheet[0]["kept_ranges"] == "15..35 75..95"
+
+
+@pytest.mark.parametrize(
     ("has_gripper", "idle", "ranges"), [(False, STATE, "13..37 73..97"), (True, "action", "13..37 52..57 73..97")]
 )
 def test_init_and_the_report_suggest_a_trim_that_does_what_they_say(project, has_gripper, idle, ranges):

@@ -14,6 +14,7 @@ from episeal.model.layout import Layout
 from episeal.model.recipe_lines import as_yaml
 from episeal.recipe.transforms import Trim
 from episeal.statistics.angles import unwrapped
+from episeal.statistics.grasps import first_lost_grasp
 from episeal.statistics.motion import Floats, Motions, Signals, Track, usual_top
 from episeal.statistics.stretches import Flags
 from episeal.transforms.idle import Values, kept_ranges
@@ -87,7 +88,7 @@ def _advice(name: str | None, episodes: Sequence[SignalValues], signals: Signals
     frames = sum(len(episode[name]) for episode in episodes)
     within_ends = sum(runs[-1].stop - runs[0].start for runs in kept if runs)
     left = sum(len(run) for runs in kept for run in runs)
-    if any(_leaps(episode, runs, signals, layout) for episode, runs in zip(episodes, kept, strict=True)):
+    if any(_leaps(episode, runs, name, signals, layout) for episode, runs in zip(episodes, kept, strict=True)):
         trim = trim.model_copy(update={"pauses": None})
         left = within_ends
     if left in (0, frames):
@@ -114,9 +115,11 @@ def _moves_at_cut_ends(episodes: list[Values], kept: list[list[range]]) -> bool:
     return False
 
 
-def _leaps(episode: SignalValues, runs: list[range], signals: Signals, layout: Layout) -> bool:
+def _leaps(episode: SignalValues, runs: list[range], idle: str, signals: Signals, layout: Layout) -> bool:
     if len(runs) < 2:
         return False
+    if first_lost_grasp(episode, runs, idle, layout):
+        return True
     rows = np.concatenate(runs)
     joins = np.cumsum([len(run) for run in runs[:-1]]).tolist()
     motion = Motions([{name: values[rows] for name, values in episode.items()}], signals, layout.fps).of_episode(0)

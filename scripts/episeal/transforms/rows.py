@@ -17,6 +17,7 @@ from episeal.model.layout import Role
 from episeal.model.manifest import KEPT_RANGES
 from episeal.model.names import suggestion
 from episeal.recipe import transforms
+from episeal.statistics.grasps import first_lost_grasp, with_grippers
 from episeal.transforms.base import Transform, with_layout
 from episeal.transforms.idle import TIE, between_pauses, moving_rows, within_ends, within_seconds
 from episeal.transforms.outcomes import after_cut, at_another_rate
@@ -153,9 +154,22 @@ class CutPauses(Thinning[ops.CutPauses]):
             return episode
         kept = np.concatenate(runs)
         self.report_missed_flags(episode, kept, Code.TRIMMED_FLAG)
+        self._report_lost_grasp(episode, runs)
         seconds = round((episode.frames - len(kept)) / fps, 6)
         episode = replace(episode, notes=episode.notes | {PAUSED: episode.notes.get(PAUSED, {}) | {level: seconds}})
         return self.with_steps(episode, self.with_rows(episode, kept), kept)
+
+    def _report_lost_grasp(self, episode: Episode, runs: list[range]) -> None:
+        layout, idle = self.before.layout, self.op.settings.idle
+        assert idle
+        features = {name: to_numpy(episode.rows[name]) for name in with_grippers(layout) if name in self.op.used}
+        if grasp := first_lost_grasp(features, runs, idle, layout):
+            rows = episode.source_rows
+            message = (
+                f"`{grasp.feature}` moves in channel {grasp.channel} between the source's frames {rows[grasp.before]} "
+                f"and {rows[grasp.after]}, which `pauses` joins"
+            )
+            self.findings.add(Code.TRIM_LEAP, message, episode=episode.number, file=episode.file)
 
 
 def with_kept_ranges(episode: Episode) -> Episode:
