@@ -105,4 +105,5 @@ def encode_proved(
     except BadInputError as bad:
         if bad.code is not Code.VIDEO_DIFFERS:
             raise
-    return attempt(encoding.careful(), retried=True)
+    # x265 is not quite lossless where it predicts large changes of 12-bit values from another frame.
+    return attempt(Encoding(keyframe_interval=1) if depth else encoding.careful(), retried=True)
