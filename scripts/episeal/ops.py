@@ -221,6 +221,7 @@ class FollowLanguage:
     columns: tuple[str, ...]
     lost_cameras: Names
     delays: dict[str, float]
+    has_subtasks: bool
 
 
 Op = (

@@ -132,6 +132,23 @@ def test_a_release_with_black_cameras_keeps_them_as_a_source(project):
     assert tasks == [at_frame(STEPS, frame) for frame in range(3, 12)]
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [{"fps": 27}, {"fps": 5}, {"fps": 7, "trim": {"start": 0.1}}, {"sources": [{"path": "first", "subtasks": False}]}],
+)
+def test_those_of_a_sources_language_follow_a_new_rate_or_are_turned_off(project, keys):
+    recording(lengths=(12,))
+    write_sheet(a_0=STEPS)
+    shutil.copytree(project.build(review="r.csv").root, "first")
+    write_sheet()
+    items = read_items(
+        project.build(**{"sources": ["first"], "resample": "nearest" if "fps" in keys else None} | keys).root
+    )
+    expected = [at_frame(STEPS, item[STATE][2]) if "fps" in keys else None for item in items]
+    assert list(map(active, items)) == expected
+    assert {one["content"] for one in items[0]["language_persistent"]} == set(expected) - {None}
+
+
 def test_they_stay_with_the_episode_that_they_were_written_for(project):
     recording()
     write_sheet(a_0=STEPS)
@@ -158,6 +175,18 @@ def test_agibots_segments_are_read_and_the_words_of_cut_ones_are_nowhere(project
     write_sheet()
     for keys in ({"subtasks": False}, {"drop_features": ["action_config"]}):
         assert "language_persistent" not in project.build(sources=[{"path": "raw/a"} | keys]).info["features"]
+
+
+def test_segments_that_the_sheet_replaces_are_nowhere(project):
+    for name, source, text in (("a", 1, "mistaken"), ("b", 2, "right")):
+        root = recording(name, source, lengths=(12,))
+        with_columns(root, action_config=segments({0: text}), sub_tasks=[{"start": 0, "end": 12, "text": text}])
+    write_sheet()
+    assert holds(project.build(review="r.csv"), "mistaken")
+    write_sheet(a_0={0: "push"})
+    for sealed in (project.build(exports=["openpi"]), project.export("openpi")):
+        assert holds(sealed, "mistaken") is None
+    assert [line.get("action_config") for line in lines(sealed, "episodes")] == [None, segments({0: "right"})]
 
 
 @pytest.mark.parametrize(

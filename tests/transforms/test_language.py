@@ -67,7 +67,7 @@ def test_a_question_goes_with_its_delayed_picture(build):
 def test_a_lower_rate_moves_events_to_the_nearest_row(build):
     persistent, events, warnings = build(fps=5)
     assert events == {0: ("early", None), 2: ("where is it?", WRIST), 3: ("stop", None)}
-    assert persistent["grasp"] == 0.5
+    assert persistent["grasp"] == 0.6
     assert not warnings
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -143,6 +144,19 @@ def test_with_the_other_keys_that_choose_rows(project, keys, sheet, frames, rang
     assert_stamps_agree(release.root)
 
 
+def test_a_sources_formula_may_not_look_further_into_a_pause_than_the_release_rests(project):
+    record(cameras=())
+
+    def sources(rows, **keys):
+        return [{"path": "raw/a", "derive": {"goal": "next(" * rows + "arm" + ")" * rows}, "last_row": "hold"} | keys]
+
+    release = project.build(sources=sources(1), trim=TRIM)
+    arm = first(release, "arm")
+    assert first(release, "goal") == [*arm[1:], arm[-1]]
+    assert "derive.before_rate" in refusal(project, sources=sources(2))
+    assert first(project.build(sources=sources(2, trim=TRIM), trim=None), "goal") == [*arm[2:], arm[-1], arm[-1]]
+
+
 def test_a_delayed_camera_stays_as_far_ahead(project):
     record()
     release = project.build(trim=TRIM, delay=0.1)
@@ -220,6 +234,25 @@ def test_arrays_of_pictures_and_depth(project):
     release = project.build(sources=sources, trim=TRIM)
     assert [read_stamp(picture)[2] for picture in read_video(video_file(release.root, "top"))] == KEPT
     assert read_episodes(release.root, "top_depth")[0][:, 0, 0].tolist() == KEPT
+
+
+@pytest.mark.parametrize(("gop", "made"), [(2, "cut"), (11, "encoded")])
+def test_depth_video_keeps_its_exact_values(project, gop, made):
+    root = write_recording("raw/a", fps=10, lengths=[FRAMES], extra={"arm": ARM})
+    maps = np.random.default_rng(0).integers(0, 4096, (FRAMES, 64, 64), np.uint16)
+    with av.open(str(video_file(root)), "w") as output:
+        options = f"lossless=1:keyint={gop}:min-keyint={gop}:open-gop=0:bframes=0:scenecut=0:log-level=none"
+        stream = output.add_stream("libx265", rate=10, options={"x265-params": options, "preset": "ultrafast"})
+        stream.height, stream.width, stream.pix_fmt = 64, 64, "gray12le"
+        for one in [*(av.VideoFrame.from_ndarray(one, format="gray12le") for one in maps), None]:
+            output.mux(stream.encode(one))
+    damage.set_feature(root, TOP, shape=[64, 64, 1], info={"is_depth_map": True})
+
+    release = project.build(trim=TRIM)
+
+    with av.open(str(video_file(release.root))) as video:
+        assert np.array_equal([frame.to_ndarray() for frame in video.decode(video=0)], maps[KEPT])
+    assert release.manifest["episodes"][0]["origin"]["videos"][TOP]["made"] == made
 
 
 def test_sample_times_of_a_bag(project):

@@ -11,6 +11,7 @@ import pyarrow as pa
 from episeal.assemble.filling import Filling
 from episeal.checks.expected_subtasks import wrong_subtasks
 from episeal.convert.payload import Part
+from episeal.formats.segments import AGIBOT_COLUMN
 from episeal.model.codes import Code
 from episeal.model.episode import frames_by_steps
 from episeal.model.episode_row import EpisodeRow
@@ -23,6 +24,8 @@ from episeal.storage.plan import Entry
 from episeal.storage.store import StoredFiles
 from episeal.transforms import subtasks as transform
 from episeal.work.build import Build
+
+SEGMENT_COLUMNS = (AGIBOT_COLUMN, "sub_tasks")
 
 
 class SubtaskColumn(Filling):
@@ -61,6 +64,8 @@ class SubtaskColumn(Filling):
         if any(episode.subtasks for episode in part.episodes):
             self.in_sources.add(entry.id)
         for episode in part.episodes:
+            if (decision := entry.decisions.get(episode.number)) and decision.subtasks:
+                _forget_segments(episode)
             if episode.number in released and episode.number in subtasks:
                 self._report_cut(entry, episode, subtasks[episode.number])
         layout = self.filled_layout(part.layout)
@@ -97,6 +102,13 @@ class SubtaskColumn(Filling):
             remedy = "Correct that cell. It counts the source's frames, from 0."
             self._findings.add(Code.REVIEW_RANGE, f"{where}: {problem}", remedy=remedy)
         return decision.subtasks
+
+
+def _forget_segments(episode: EpisodeRow) -> None:
+    """GR00T, and a later build from a v2.1 export, would read the segments that the sheet has replaced."""
+    for name in SEGMENT_COLUMNS:
+        episode.metadata.pop(name, None)
+        episode.notes.pop(name, None)
 
 
 def _starts(episode: EpisodeRow, subtasks: Subtasks) -> dict[int, str]:

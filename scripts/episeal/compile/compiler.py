@@ -238,6 +238,8 @@ class _Compiler:
                 )
             )
         if level.trim and level.trim.pauses:
+            if level is self._dataset and self._is_first:
+                self._intervals().check_formulas_at_pauses(self._source, level.trim)
             roles = dict.fromkeys(self._looking_ahead(), Role.LOOKAHEAD) | self._outcomes_before(level)
             self._add(ops.CutPauses(self._used(level), roles, level.trim, self._accountant.word_for(level)))
 
@@ -272,8 +274,11 @@ class _Compiler:
             if role is Role.LOOKAHEAD or (origins[name].name.startswith("next.") and role not in OUTCOMES)
         ]
 
+    def _intervals(self) -> Intervals:
+        return Intervals(self._pipeline.recording, self._dataset, self._dropped, self._findings)
+
     def _check_intervals(self, step: int) -> None:
-        intervals = Intervals(self._pipeline.recording, self._dataset, self._dropped, self._findings)
+        intervals = self._intervals()
         intervals.check_formulas(self._source)
         intervals.check_function(self._function_ahead)
         if self._source.control_space == "joint_pos":
@@ -331,11 +336,12 @@ class _Compiler:
         origins = self._pipeline.recording.origins
         is_renamed = any(origins[name].name != name for name in self._layout.cameras)
         has_other_rows_or_tasks = any(isinstance(op, ops.RowChange | ops.Relabel) for op in self._pipeline.ops)
-        if lost_cameras or is_renamed or has_other_rows_or_tasks:
+        has_subtasks = self._source.subtasks is not False
+        if lost_cameras or is_renamed or has_other_rows_or_tasks or not has_subtasks:
             delays = {
                 op.columns[name]: seconds
                 for op in self._pipeline.ops
                 if isinstance(op, ops.Delay)
                 for name, seconds in op.seconds.items()
             }
-            self._add(ops.FollowLanguage(columns, lost_cameras, delays))
+            self._add(ops.FollowLanguage(columns, lost_cameras, delays, has_subtasks))

@@ -16,6 +16,7 @@ from episeal.model.recipe_lines import recipe_line
 from episeal.recipe.dataset import Dataset
 from episeal.recipe.formulas import reference_to, substituted
 from episeal.recipe.source import Source
+from episeal.recipe.transforms import Trim
 from episeal.statistics import differences
 from episeal.statistics.angles import unwrapped
 from episeal.statistics.motion import GRIPPER, Floats
@@ -26,7 +27,10 @@ DEGREE_GAINS = (0.9, 1.05)  # the same, in degrees beside radians. It is narrow,
 
 
 class Intervals:
-    """Judges one record just before its rate changes. `dropped` features reach the release only through formulas."""
+    """Judges one record just before its rate changes, or its pauses are cut.
+
+    `dropped` features reach the release only through formulas.
+    """
 
     def __init__(self, recording: Recording, dataset: Dataset, dropped: frozenset[str], findings: Findings) -> None:
         self._recording = recording
@@ -35,7 +39,9 @@ class Intervals:
         self._dropped = dropped
         self._findings = findings
         self._episodes: list[Episode] = []
-        self._spans = f"1/{self._layout.fps:g} s, and a row of the release lasts 1/{dataset.fps:g} s"
+        self._spans = (
+            f"1/{self._layout.fps:g} s, and a row of the release lasts 1/{dataset.fps or self._layout.fps:g} s"
+        )
         self._keep_rate = f"keep the source's rate, with {recipe_line('fps', self._layout.fps)}"
 
     def _released_channels(self, name: str) -> set[int]:
@@ -83,6 +89,17 @@ class Intervals:
         )
         message = f"the source's formula for `{wrong[0]}` looks ahead by rows of {self._spans}"
         self._findings.add(Code.DERIVED_EARLY, message, remedy=remedy)
+
+    def check_formulas_at_pauses(self, source: Source, trim: Trim) -> None:
+        """The source's formulas saw the pauses. That is harmless as far as the release rests at a join too."""
+        resting_rows = 1 + round(trim.margin * self._layout.fps)
+        ahead = [name for name, rows in source.rows_ahead_of({}).items() if rows > resting_rows]
+        if wrong := self._released_measurements(ahead):
+            message = (
+                f"the source's formula for `{wrong[0]}` looks ahead into the pauses that the dataset's `trim` cuts"
+            )
+            remedy = "Move `trim` to the source, or the formula to the dataset. Then `next` sees the kept rows."
+            self._findings.add(Code.DERIVED_EARLY, message, remedy=remedy)
 
     def check_next_positions(self) -> None:
         """A simulator's `joint_pos` action is the state at the next tick."""

@@ -246,14 +246,14 @@ class Code(CodeDefinition, Enum):
                   f"Raise `max_drift`, {OR_SKIP}")
     TRIMMED_FLAG = ("trim.flag_lost", WARNING, "A success or a reward lies in rows that were cut off, and is left out.",
                     "The release claims only what its own rows earned. To have it, keep those rows.")
-    TRIM_LEAP = ("trim.leap", DOUBT, "The robot moves during a pause that `trim` cuts out, so it would leap or lose a grasp.",
+    TRIM_LEAP = ("trim.leap", DOUBT, "The robot moves in a pause that `trim` cuts, so it would leap or lose a grasp.",
                  "Lower `below`, or give `idle` a feature that has this motion, such as the action for a gripper. "
                  "A source's `derive` can join several for the dataset's `trim`.")
     DERIVED_NAMES = ("derive.names", WARNING, "A derived feature has no channel names, as they could not follow.",
                      "Give it `names`, as in `derive: {action: {value: joints, names: [x, y, z]}}`.")
     ROBOTS_LOST = ("robots.not_carried", DOUBT, "A source is a release of several robots, and would count as one here.",
                    "Its padding would count as real. To keep them apart, build from its own sources.")
-    DERIVED_EARLY = ("derive.before_rate", DOUBT, "A source's formula uses `next` before the rate changes.",
+    DERIVED_EARLY = ("derive.before_rate", DOUBT, "A source's formula uses `next` before a new rate or cut pauses.",
                      "It spans one row of the source. To span one of the release, move it to the dataset's `derive`.")
     DERIVED_JUMP = ("derive.angle_jump", DOUBT, "A formula subtracts across an angle's wrap or a change of sign.",
                     "Write `difference(x, y)` in place of `x - y`.")

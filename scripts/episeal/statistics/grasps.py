@@ -40,11 +40,15 @@ def with_grippers(layout: Layout) -> list[str]:
     """Return the features that may hold a gripper."""
     signals = Signals.of(layout)
     return [
-        name for name in layout.measurements if name in (signals.state, signals.action) or _named_grippers(name, layout).any()
+        name
+        for name in layout.measurements
+        if name in (signals.state, signals.action) or _named_grippers(name, layout).any()
     ]
 
 
-def first_lost_grasp(features: Mapping[str, NDArray[Any]], runs: list[range], idle: str, layout: Layout) -> LostGrasp | None:
+def first_lost_grasp(
+    features: Mapping[str, NDArray[Any]], runs: list[range], idle: str, layout: Layout
+) -> LostGrasp | None:
     """Return the first gripper that closes and reopens between two `runs`, or that moves there unseen by `idle`."""
     signals = Signals.of(layout)
     vectors = {signals.state, signals.action}
@@ -57,7 +61,8 @@ def first_lost_grasp(features: Mapping[str, NDArray[Any]], runs: list[range], id
             is_unnamed = np.array([channel.isdecimal() for channel in layout.features[name].channel_names])
             is_gripper[-1] |= is_unnamed[-1]
             is_gripper |= is_unnamed & ((values == values.min(axis=0)) | (values == values.max(axis=0))).all(axis=0)
-        is_gripper &= _travels(values)
+        is_clock = (np.diff(values, axis=0) > 0).all(axis=0)
+        is_gripper &= _travels(values) & ~is_clock
         # A gripper follows its command late, so one of them may well change just inside the pause.
         may_change = _named_grippers(idle, layout).any() or {name, idle} <= vectors or name == idle
         for before, after in itertools.pairwise(runs):

@@ -12,6 +12,7 @@ from episeal.model.codes import Code
 from episeal.model.episode import Episode, Recording
 from episeal.model.findings import Findings, counted
 from episeal.model.layout import LANGUAGE_COLUMNS
+from episeal.model.subtasks import STYLE
 from episeal.transforms.delay import frames_later
 
 PERSISTENT, EVENTS = LANGUAGE_COLUMNS
@@ -88,28 +89,34 @@ class FollowLanguage:
         return cells
 
     def _followed(self, entries: list[Entry], named: Episode, edited: Episode) -> list[Entry]:
-        entries = self._with_cameras(entries)
+        entries = self._with_cameras([one for one in entries if self._op.has_subtasks or one["style"] != STYLE])
         if "source_tasks" in edited.notes:  # lerobot trains on these rephrasings in place of the task
             kept = [entry for entry in entries if entry["style"] != "task_aug"]
             self._lose(entries, kept, "of the style task_aug, as the task has changed")
             entries = kept
-        first, stop = int(edited.source_rows[0]), edited.source_rows[-1] + max(self._fps / self._new_fps, 1)
-        is_cut_short = stop < named.frames
         rows = [self._row_at(entry["timestamp"]) for entry in entries]
-        is_moved = bool(first or edited.joins)
-        places = list(map(edited.frames_before, rows)) if is_moved else rows
+        times = [self._new_time(entry, row, named, edited) for entry, row in zip(entries, rows, strict=True)]
         # Of the entries from before the new start, or from one pause, only the latest of each kind is still active.
         latest: dict[Any, float] = {}
-        for entry, row, place in zip(entries, rows, places, strict=True):
-            latest[_kind(entry), place] = max(row, latest.get((_kind(entry), place), row))
+        for entry, row, time in zip(entries, rows, times, strict=True):
+            latest[_kind(entry), time] = max(row, latest.get((_kind(entry), time), row))
         kept = [
-            entry | {"timestamp": place / self._fps} if is_moved else entry
-            for entry, row, place in zip(entries, rows, places, strict=True)
-            if entry["style"] == "task_aug"
-            or not (row < latest.get((_kind(entry), place), row) or (is_cut_short and row >= stop))
+            entry | {"timestamp": time}
+            for entry, row, time in zip(entries, rows, times, strict=True)
+            if entry["style"] == "task_aug" or not (time is None or row < latest.get((_kind(entry), time), row))
         ]
         self._lose(entries, kept, "that are active only on rows that are cut")
         return kept
+
+    def _new_time(self, entry: Entry, row: float, named: Episode, edited: Episode) -> float | None:
+        """Return the timestamp of an entry that starts at this row of the source, or None if that is past the end."""
+        rows = edited.source_rows
+        if entry["style"] == STYLE and self._fps != self._new_fps:  # each row keeps the subtask of its source frame
+            return None if row > rows[-1] else int(rows.searchsorted(row)) / self._new_fps
+        stop = rows[-1] + max(self._fps / self._new_fps, 1)
+        if entry["style"] != "task_aug" and stop < named.frames and row >= stop:
+            return None
+        return edited.frames_before(row) / self._fps if rows[0] or edited.joins else float(entry["timestamp"])
 
     def _row_at(self, seconds: float) -> float:
         row = seconds * self._fps
