@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import json
 import re
 import shutil
 from contextlib import closing
@@ -256,3 +257,12 @@ def test_sources_that_it_cannot_read(project):
     assert "The source of a is archived and gone" in refusal("set")
     project.recipe(kind="zarr", sources=["raw/*"])
     assert "only `lerobot` datasets have a preview" in refusal("set")
+
+
+def test_it_names_what_is_dropped_unread_or_reordered_by_a_source(project):
+    info = json.loads(Path(write_recording("raw/a", lengths=[4], size=(32, 32)), "meta/info.json").read_text())
+    source = {"path": "raw/a", "reorder": {STATE: info["features"][STATE]["names"][::-1]}}
+    project.recipe(sources=[source], drop_features=["action", TOP])
+    told = command("preview", "set")
+    assert f"Reordered: {STATE}\n" in told
+    assert set(re.search("Dropped: (.*)", told)[1].split(", ")) == {"action", TOP}

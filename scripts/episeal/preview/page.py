@@ -36,7 +36,7 @@ class Side(NamedTuple):
 
 
 class Shown(NamedTuple):
-    """A feature that the recipe drops, or leaves as it is, has only `before`."""
+    """A feature that the recipe drops, or leaves as it is, has only `before`, or nothing if it is not read."""
 
     name: str
     verdict: str
@@ -141,10 +141,13 @@ def _features(trial: Trial) -> Iterator[Shown]:
         elif not _is_unchanged(trial, old_name, name):
             yield Shown(name, "changed", formula, _side(trial, before, old_name), _side(trial, after, name))
         else:  # plotted whole, to show what is cut
-            yield Shown(name, "as recorded", formula, _side(trial, before, old_name), None)
+            verdict = "reordered" if old_name in trial.reordered else "as recorded"
+            yield Shown(name, verdict, formula, _side(trial, before, old_name), None)
     for name in before.recording.layout.features:
         if name not in trial.recorded_as.values():
             yield Shown(name, "dropped", None, _side(trial, before, name), None)
+    for name in trial.unread:
+        yield Shown(name, "dropped", None, None, None)
 
 
 def _kept(trial: Trial) -> str:
@@ -181,7 +184,7 @@ def write_preview(name: str, asked: str | None, recipe: Path | None) -> tuple[st
     lines = [f"{name}: {trial.id}", _kept(trial)]
     if trial.left_out:
         lines.append(f"A build leaves it out, as {trial.left_out}.")
-    for verdict in ("new", "changed", "dropped"):
+    for verdict in ("new", "changed", "reordered", "dropped"):
         if names := [feature.name for feature in features if feature.verdict == verdict]:
             lines.append(f"{verdict.capitalize()}: {some(names)}")
     lines += [f"Note: {note}" for note in notes]

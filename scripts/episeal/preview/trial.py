@@ -15,6 +15,7 @@ from episeal.checks.statistics import StatisticsAudit
 from episeal.checks.survey import Survey
 from episeal.checks.windows import VideoFiles
 from episeal.compile.compiler import compile_pipeline
+from episeal.compile.dropping import Dropping
 from episeal.compile.pictures import UnknownColoursError
 from episeal.compile.reading import compile_reading, compile_selection
 from episeal.formats import open_recording
@@ -51,7 +52,8 @@ class Trial:
     """`before` is the episode as it was read and named. `after` is None if the recipe leaves it no rows.
 
     `recorded_as` has the name in `before` of each feature that it gave. `left_out` says why a build omits the episode.
-    `cuts` counts the rows that were cut, by cause.
+    `cuts` counts the rows that were cut, by cause. `before` already lacks the `unread` features, and has the
+    channels of the `reordered` ones in their new order.
     """
 
     id: str
@@ -59,6 +61,8 @@ class Trial:
     before: Stage
     after: Stage | None
     recorded_as: dict[str, str]
+    unread: list[str]
+    reordered: set[str]
     cuts: dict[str, int]
     left_out: str | None
     findings: list[Finding]
@@ -105,6 +109,16 @@ def _cuts(pipeline: Pipeline, edited: Episode) -> dict[str, int]:
     if last_rows := sum(op.count for op in pipeline.ops if isinstance(op, ops.DropLastRows)):
         cuts["last_row"] = last_rows
     return cuts
+
+
+def _reordered(read: Recording, named: Recording) -> set[str]:
+    reordered = set()
+    for name, feature in named.layout.features.items():
+        recorded = read.layout.features.get(named.origins[name].name)
+        before, after = (recorded or feature).listed_names, feature.listed_names
+        if before != after and sorted(before) == sorted(after):
+            reordered.add(name)
+    return reordered
 
 
 class _Record:
@@ -170,11 +184,18 @@ class _Record:
             recorded_as={
                 name: names[own.name] for name, own in pipeline.recording.origins.items() if own.name in names
             },
+            unread=self._unread(read),
+            reordered=_reordered(read, pipeline.named),
             cuts=_cuts(pipeline, after.episode) if after else {},
             left_out=left_out,
             findings=self._own_findings(),
             notes=[*self._unmatched_entries(pipeline.account), *self._moved_decision(original), *self._undecided()],
         )
+
+    def _unread(self, read: Recording) -> list[str]:
+        recorded = list(read.origin["features"])
+        unread = Dropping(self._source, self._dataset, recorded).unread
+        return [name for name in recorded if name in unread]
 
     def _left_out_unread(self, read: Recording, number: int) -> str | None:
         decision = self._entry.decisions.get(number)
