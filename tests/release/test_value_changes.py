@@ -1,6 +1,7 @@
 """What `episeal diff` says of features."""
 
 import json
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -72,6 +73,29 @@ def test_it_says_where_it_cannot_pair_rows(project):
     write_recording("raw/a", cameras=(), lengths=(11, 12))
     told = command("diff", "set", old.root.name, project.build().root.name)
     assert "Not compared, as no frame of their source is known to be in both (1): a#0" in told
+
+
+def test_the_same_values_with_another_rate_names_or_split_are_not_called_the_same(project):
+    write_recording("raw/a", cameras=(), lengths=(4, 4))
+    old = project.build(splits={"val": {"per_task": 1}})
+    shutil.rmtree("raw")
+    info = Path(write_recording("raw/a", cameras=(), lengths=(4, 4), fps=15), "meta/info.json")
+    info.write_text(info.read_text().replace("elbow", "knee"))
+    told = command("diff", "set", old.root.name, project.build(splits=None).root.name)
+    assert "The rate was 30 fps, and is 15." in told
+    assert re.search(f"{STATE} has the channels .*knee.*, and had .*elbow", told)
+    assert "In another split (2)" in told
+
+
+def test_a_renumbered_episode_is_compared_with_itself(project):
+    write_recording("raw/a", cameras=(), lengths=[4])
+    write_recording("raw/b", source=2, cameras=(), lengths=[4])
+    old = project.build()
+    shutil.rmtree("raw/a")
+    Path("raw/b").rename("raw/a")
+    found = diff(old, project.build(exclude=["b"], derive={STATE: f"{STATE} + 0.25"}))
+    assert (found["removed"], found["renumbered"], list(found["features"])) == (["a#0"], ["a#0"], [STATE])
+    assert found["features"][STATE]["largest"]["by"] == pytest.approx(0.25)
 
 
 @pytest.mark.integration

@@ -54,6 +54,9 @@ def _feature_line(name: str, change: dict[str, Any]) -> str:
     if not (old and new):
         return f"{name} is new, as {new}" if new else f"{name} is gone"
     parts = [f"is {new}, and was {old}"] if old != new else []
+    if names := change["names"]:
+        before, after = (", ".join(own) or "without names" for own in names)
+        parts.append(f"has the channels {after:.200}, and had {before:.200}")
     if episodes := change["episodes"]:
         what = "pictures" if change["is_camera"] else "values" if largest else "text"
         parts.append(f"has other {what} in {episodes:,} episode{'s' * (episodes != 1)}")
@@ -78,8 +81,11 @@ def diff(name: DatasetName, old: Release, new: Release, as_json: AsJson = False)
         f"{heading} ({len(ids):,}): {', '.join(ids[:EPISODES_SHOWN])}{', ...' * (len(ids) > EPISODES_SHOWN)}"
         for key, heading in CHANGES.items()
         if (ids := found[key])
-    ] or ["The episodes are the same."]
+    ]
+    if found["fps"]:
+        lines.append("The rate was {:g} fps, and is {:g}.".format(*found["fps"]))
     lines += [_feature_line(feature, change) for feature, change in found["features"].items()]
+    lines = lines or ["The episodes are the same."]
     for key, pair in found["settings"].items():
         before, after = ("not set" if value is None else f"{value!r:.80}" for value in pair.values())
         lines.append(f"{key}: {before} -> {after}")

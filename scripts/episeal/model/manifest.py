@@ -1,7 +1,7 @@
 """What a release says about itself: the content of `provenance/manifest.json`."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -171,7 +171,7 @@ class _Essence(NamedTuple):
         )
 
 
-def _earlier_ids(old: dict[str, _Essence], new: dict[str, _Essence]) -> dict[str, str]:
+def _earlier_ids(old: dict[str, _Essence], new: dict[str, _Essence], moved: Mapping[str, str]) -> dict[str, str]:
     """Return the id that each episode had before. Its rows come first, as a source may renumber its episodes."""
     earlier = {name: name for name in new if name in old and old[name].rows == new[name].rows}
     by_rows = {essence.rows: name for name, essence in old.items() if name not in earlier}
@@ -179,6 +179,8 @@ def _earlier_ids(old: dict[str, _Essence], new: dict[str, _Essence]) -> dict[str
         if name not in earlier and essence.rows in by_rows:
             earlier[name] = by_rows.pop(essence.rows)
     unpaired = old.keys() - earlier.values()
+    earlier |= {name: was for name, was in moved.items() if name in new and name not in earlier and was in unpaired}
+    unpaired.difference_update(earlier.values())
     return earlier | {name: name for name in new if name not in earlier and name in unpaired}
 
 
@@ -198,10 +200,13 @@ class Changes(NamedTuple):
     changed_indices: list[tuple[int, int]]
 
     @classmethod
-    def between(cls, before: Iterable[Shipped], after: Iterable[Shipped]) -> "Changes":
+    def between(
+        cls, before: Iterable[Shipped], after: Iterable[Shipped], moved: Mapping[str, str] | None = None
+    ) -> "Changes":
+        """`moved` has the earlier id of each episode that is known to have another one now."""
         old = {episode.id: _Essence.of(episode) for episode in before}
         new = {episode.id: _Essence.of(episode) for episode in after}
-        earlier_ids = _earlier_ids(old, new)
+        earlier_ids = _earlier_ids(old, new, moved or {})
         changes = cls([], [], [], [], [], [], [], [])
         for name, now in new.items():
             if name not in earlier_ids:
@@ -215,7 +220,7 @@ class Changes(NamedTuple):
                 changes.relabelled.append(name)
             if was.episode_index != now.episode_index or earlier_ids[name] != name:
                 changes.renumbered.append(name)
-            if was.split and now.split and was.split != now.split:
+            if (was.split or "train") != (now.split or "train"):  # without splits, all is trained on
                 changes.resplit.append(name)
             if was.labels != now.labels:
                 changes.with_other_labels.append(name)

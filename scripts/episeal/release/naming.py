@@ -13,7 +13,7 @@ from episeal.checks.seal import read_manifest, sealed_hashes
 from episeal.model.findings import BadInputError, UserError, some
 from episeal.model.names import composed
 from episeal.recipe.section import SAFE_NAME
-from episeal.release.changes import changes_between
+from episeal.release.changes import changes_between, moved_episodes
 from episeal.release.provenance import RECIPE
 from episeal.release.sealing import point_at
 from episeal.release.value_changes import ValueChanges, value_changes
@@ -67,7 +67,7 @@ def compare_releases(old: Path, new: Path) -> dict[str, Any]:
     for release in (old, new):
         _require_files(release, RECIPE)
     earlier, later = read_manifest(old), read_manifest(new)
-    changes = changes_between(earlier, later)._asdict()
+    changes = changes_between(earlier, later, moved_episodes(earlier, later))._asdict()
     changed, values = changes.pop("changed_indices"), ValueChanges()
     if earlier.kind == later.kind == "lerobot":
         values = value_changes(old, earlier, new, later, changed)

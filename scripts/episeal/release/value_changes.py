@@ -39,7 +39,8 @@ class Largest:
 class FeatureChange:
     """`old` and `new` describe the feature, and are None where a release lacks it.
 
-    `episodes` counts those in which it differs, in a row that both releases have.
+    `episodes` counts those in which it differs, in a row that both releases have. `names` has the old and the new
+    names of its channels, if they differ and its shape does not.
     """
 
     old: str | None
@@ -47,15 +48,20 @@ class FeatureChange:
     is_camera: bool
     episodes: int = 0
     largest: Largest | None = None
+    names: tuple[list[str], list[str]] | None = None
 
 
 @dataclass
 class ValueChanges:
-    """The `unpaired` episodes could not be compared, as no row is known to be in both releases."""
+    """The `unpaired` episodes could not be compared, as no row is known to be in both releases.
+
+    `fps` has the old and the new rate, if they differ. The same rows then have other times.
+    """
 
     features: dict[str, FeatureChange] = field(default_factory=dict)
     with_other_rows: list[str] = field(default_factory=list)
     unpaired: list[str] = field(default_factory=list)
+    fps: tuple[float, float] | None = None
 
 
 class _Release:
@@ -141,11 +147,14 @@ class _Comparer:
     def __init__(self, old: _Release, new: _Release) -> None:
         self._old = old
         self._new = new
-        self.changes = ValueChanges()
+        self.changes = ValueChanges(fps=None if old.fps == new.fps else (old.fps, new.fps))
         for name, feature in (old.features | new.features).items():
             forms = _described(old.features.get(name)), _described(new.features.get(name))
             self.changes.features[name] = FeatureChange(*forms, is_camera=feature.is_camera)
         both = [(name, old.features[name], own) for name, own in new.features.items() if name in old.features]
+        for name, before, after in both:
+            if not after.is_camera and before.shape == after.shape and before.listed_names != after.listed_names:
+                self.changes.features[name].names = before.listed_names, after.listed_names
         self._cameras = [name for name, before, after in both if before.is_camera and after.is_camera]
         self._columns = [name for name, before, after in both if not (before.is_camera or after.is_camera)]
         self._channels = {
@@ -217,5 +226,7 @@ def value_changes(
     for old_index, new_index in changed:
         comparer.add(before.episodes[old_index], after.episodes[new_index])
     changes = comparer.changes
-    changes.features = {name: own for name, own in changes.features.items() if own.episodes or own.old != own.new}
+    changes.features = {
+        name: own for name, own in changes.features.items() if own.episodes or own.names or own.old != own.new
+    }
     return changes
