@@ -6,6 +6,7 @@ from typing import Any
 import platformdirs
 
 DEFAULT_RECIPE = Path("config/config.yaml")
+SNAKEFILES = ("Snakefile", "snakefile", "workflow/Snakefile", "workflow/snakefile")  # where Snakemake looks
 # What `episeal init` writes. While it is unchanged, `episeal run` does the same as `snakemake`.
 PLAIN_SNAKEFILE = """\
 # `snakemake` builds config/config.yaml with the episeal that is installed beside it.
@@ -37,9 +38,8 @@ def snakefile() -> str:
 
 def is_module() -> bool:
     """Whether the project in this folder has a Snakefile of its own, which uses the workflow as a module."""
-    own = (Path("Snakefile"), Path("workflow/Snakefile"))
     ours = (Path(snakefile()).read_bytes(), PLAIN_SNAKEFILE.encode())
-    return any(path.is_file() and path.read_bytes() not in ours for path in own)
+    return any(path.is_file() and path.read_bytes() not in ours for path in map(Path, SNAKEFILES))
 
 
 def profile_settings(name: str) -> dict[str, Any]:

@@ -94,8 +94,8 @@ def test_where_reads_the_warnings_that_the_sheet_lists(project):
         release = project.build(where=where, check={"video": "full"})
         assert included(release) == kept
         assert {row["episode_id"]: row["warnings"] for row in release.sheet} == expected
-    for code in ("repeated", "frozen", "black"):
-        assert "which decodes every frame" in refusal(project, where=f'"quality.{code}" not in warnings', check=None)
+    assert "which decodes every frame" in refusal(project, where='"quality.repeated" not in warnings', check=None)
+    assert "a#0" in included(project.build(where='"quality.frozen" not in warnings'))
 
 
 def test_a_warning_about_the_release_is_listed_and_not_read(project):

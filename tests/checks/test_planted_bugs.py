@@ -73,6 +73,12 @@ def delayed():
     return filmed() | {"delay": {TOP: 0.03}}
 
 
+def paused():
+    arm = np.float32([0, 1, 2, 2, 2, 2, 3, 4])[:, None]
+    write_recording("raw/a", lengths=[8], size=(32, 32), extra={"arm": arm})
+    return {"trim": {"idle": "arm", "below": 0.5, "pauses": 0.05}}
+
+
 def deep():
     dataset = edits.edited(edits.odd_arrays(), f"sources/0/features/{TOP}/size", [32, 32])
     return dataset | {"depth": {"depth": "mm"}}
@@ -87,6 +93,7 @@ SCENES = {
     **dict.fromkeys([ops.SwapColours, ops.Flip, ops.Turn, ops.Crop, ops.Resize], framed),
     ops.ShiftActions: edits.libero,
     ops.Delay: delayed,
+    ops.CutPauses: paused,
     ops.KeepRange: reviewed,
     ops.ToDepthCameras: deep,
 }

@@ -184,7 +184,7 @@ def test_the_lines_of_each_fixed_remedy_are_valid(code):
     for line in map(yaml.safe_load, LINE.findall(code.remedy)):
         fields = {"kind": "fields", "field": FIELD | line} if "clip" in line else None
         of_topic = {"sources": [{"path": "raw", "features": {"action": {"topic": "/a"} | line}}]}
-        if "shift_actions" in line:
+        if line.keys() & {"shift_actions", "subtasks"}:
             line = {"sources": [{"path": "raw"} | line]}
         keys = of_topic if line.keys() <= STREAM_KEYS else fields or line
         assert parse_recipe({"datasets": [{"name": "set", "sources": ["raw"]} | keys]})

@@ -74,7 +74,7 @@ def test_proved_a_copy_of_a_video_is_read_back(project):
 def test_proved_a_window_that_moved_in_the_record_is_caught(project, monkeypatch):
     write_recording("raw/a")
     passed = clips._passed
-    monkeypatch.setattr(clips, "_passed", lambda *given: passed(*given[:-1], range(1)))
+    monkeypatch.setattr(clips, "_passed", lambda *given: passed(*given).model_copy(update={"start": 0}))
     with pytest.raises(UserError, match="changed when they were copied"):
         project.build()
 

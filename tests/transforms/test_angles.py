@@ -139,7 +139,7 @@ def test_a_resting_arm_is_trimmed_although_its_angle_flickers(project, form):
 def test_the_proof_refuses_a_trim_that_takes_a_wrap_for_motion(project, monkeypatch):
     state = resting_then_moving("radians")
     write_motions("raw/a", [(state, state)])
-    monkeypatch.setattr("episeal.transforms.rows.shortest_difference", lambda values, anchors, _: values - anchors)
+    monkeypatch.setattr("episeal.transforms.idle.shortest_difference", lambda values, anchors, _: values - anchors)
     with pytest.raises(ProofError):
         project.build(trim={"idle": STATE, "below": 0.1})
 

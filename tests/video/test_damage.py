@@ -13,6 +13,7 @@ from episeal.video import damage
 from episeal.video import packets as packets_module
 from episeal.video.damage import checked_digest
 from episeal.video.packets import Packets
+from episeal.video.priority import priority_kept
 from recordings import video_file, write_recording
 
 FRAMES = range(12)
@@ -27,6 +28,8 @@ def write_video(path, encoder, options, *, is_flat=False, pix_fmt="yuv420p", pad
     random = np.random.default_rng(0)
     with av.open(str(path), "w") as output:
         stream = output.add_stream(encoder, 10, options=options, width=96, height=64, pix_fmt=pix_fmt)
+        with priority_kept():
+            output.start_encoding()
         pictures = random.integers(0, 1 if is_flat else 256, (len(FRAMES), 64, 96, 3), np.uint8)
         for picture in [*map(av.VideoFrame.from_ndarray, pictures), None]:
             output.mux(stream.encode(picture))

@@ -13,7 +13,6 @@ __definitions__:
 ?for key, value in profile_settings("{name}").items():
   ?key: ?value
 """
-SNAKEFILES = ("Snakefile", "snakefile", "workflow/Snakefile", "workflow/snakefile")  # where Snakemake looks
 CLUSTER = "slurm/profile.yaml"
 
 
@@ -21,7 +20,7 @@ def write_workflow_files(folder: Path) -> list[str]:
     """Write those that the folder lacks, and return notes for the user."""
     if _make_folder_of(folder / CLUSTER):  # a copy, as it is there to be edited
         shutil.copyfile(locations.workflow_folder() / "profiles" / CLUSTER, folder / CLUSTER)
-    if own := [folder / name for name in SNAKEFILES if _is_taken(folder / name)]:
+    if own := [folder / name for name in locations.SNAKEFILES if _is_taken(folder / name)]:
         return [f"{own[0]} was left as it is. docs/own-rules.md in episeal says how it can use episeal's rules."]
     (folder / "Snakefile").write_text(locations.PLAIN_SNAKEFILE, encoding="utf-8")
     for place in (Path("profiles/default"), Path("gpu")):

@@ -22,13 +22,8 @@ ABOUT_A_RELEASE = {  # with what to do instead
     Code.PLACEHOLDER_TASK.id: "Use `task`.",
     Code.CAMERA_DELAY.id: "Set `delay`, or use `record`.",
 } | {code.id: "Drop such episodes in the review sheet." for code in _WITHOUT_OWN_KEY}
-# Without a camera's trace, an episode can have these faults and lack the warning. Its measure tells if there is one.
-NEEDS_MEASURE = {
-    Code.FROZEN.id: "frozen_share",
-    Code.BLACK.id: "dark_share",
-    Code.REPEATED.id: "repeated_share",
-    Code.CAMERA_SWAPPED.id: "camera_swapped",
-}
+# Only a camera's trace raises these, so a condition on them needs one. Its measure tells if there is one.
+NEEDS_MEASURE = {Code.REPEATED.id: "repeated_share", Code.CAMERA_SWAPPED.id: "camera_swapped"}
 
 
 class EpisodeWarnings:

@@ -1,7 +1,8 @@
 """Leads from a release's rows, which the page shows, to the source's frames, which the sheet counts."""
 
-import itertools
+import numpy as np
 
+from episeal.model.episode import frames_by_steps
 from episeal.model.manifest import KEPT_RANGES, Shipped
 
 
@@ -9,10 +10,10 @@ class SourceFrames:
     """`of_rows` has the source frame of each row. `cuts` are the rows before which the build has cut out a pause."""
 
     def __init__(self, episode: Shipped) -> None:
-        pattern = episode.origin["source_steps"]
-        steps = list(itertools.islice(itertools.cycle(pattern), episode.frames - 1))
+        frames = frames_by_steps(episode.details["keep_from"], episode.origin["source_steps"], episode.frames)
+        steps = np.diff(frames).tolist()
         self.count: int = episode.origin["source_frames"]
-        self.of_rows: list[int] = list(itertools.accumulate(steps, initial=episode.details["keep_from"]))
+        self.of_rows: list[int] = frames.tolist()
         ranges = episode.origin.get("notes", {}).get(KEPT_RANGES, ())
         self.cuts = [self.of_rows.index(first) for first, _ in ranges[1:]]
         self._stride: int = max((step for row, step in enumerate(steps, 1) if row not in self.cuts), default=1)
