@@ -157,6 +157,17 @@ def test_a_sources_formula_may_not_look_further_into_a_pause_than_the_release_re
     assert first(project.build(sources=sources(2, trim=TRIM), trim=None), "goal") == [*arm[2:], arm[-1], arm[-1]]
 
 
+def test_a_sources_function_may_not_look_into_a_pause(project):
+    record(cameras=())
+    Path("rig.py").write_text(
+        "def goal(episode):\n    return {'goal': episode['arm'][[*range(1, len(episode['arm'])), -1]]}\n"
+    )
+    source = {"path": "raw/a", "transform": "rig.py:goal"}
+    assert "derive.before_rate" in refusal(project, sources=[source], trim=TRIM)
+    release = project.build(sources=[source | {"trim": TRIM}], trim=None)
+    assert first(release, "goal")[:-1] == first(release, "arm")[1:]
+
+
 def test_a_delayed_camera_stays_as_far_ahead(project):
     record()
     release = project.build(trim=TRIM, delay=0.1)

@@ -239,7 +239,7 @@ class _Compiler:
             )
         if level.trim and level.trim.pauses:
             if level is self._dataset and self._is_first:
-                self._intervals().check_formulas_at_pauses(self._source, level.trim)
+                self._intervals().check_pauses(self._source, level.trim, self._function_ahead)
             roles = dict.fromkeys(self._looking_ahead(), Role.LOOKAHEAD) | self._outcomes_before(level)
             self._add(ops.CutPauses(self._used(level), roles, level.trim, self._accountant.word_for(level)))
 
@@ -311,7 +311,9 @@ class _Compiler:
         if results is None:
             sample = self._pipeline.sample(compile_selection(self._source, self._dataset))
             results = results_of(op, self._pipeline.recording, sample)
-            if level is self._source and self._dataset.fps not in (None, self._layout.fps):
+            changes_rate = self._dataset.fps not in (None, self._layout.fps)
+            cuts_pauses = self._dataset.trim and self._dataset.trim.pauses
+            if level is self._source and (changes_rate or cuts_pauses):
                 self._function_ahead = results_ahead(op, self._pipeline.recording, sample)
         new_names = results.keys() - self._layout.features.keys()
         self._dropped |= {name for name in new_names if self._dropping.lists(level, name)}

@@ -90,15 +90,16 @@ class Intervals:
         message = f"the source's formula for `{wrong[0]}` looks ahead by rows of {self._spans}"
         self._findings.add(Code.DERIVED_EARLY, message, remedy=remedy)
 
-    def check_formulas_at_pauses(self, source: Source, trim: Trim) -> None:
-        """The source's formulas saw the pauses. That is harmless as far as the release rests at a join too."""
+    def check_pauses(self, source: Source, trim: Trim, function_ahead: list[str]) -> None:
+        """The source's formulas and function saw the pauses. That is harmless as far as the release rests at a join.
+
+        How far a function looks ahead is not known.
+        """
         resting_rows = 1 + round(trim.margin * self._layout.fps)
         ahead = [name for name, rows in source.rows_ahead_of({}).items() if rows > resting_rows]
-        if wrong := self._released_measurements(ahead):
-            message = (
-                f"the source's formula for `{wrong[0]}` looks ahead into the pauses that the dataset's `trim` cuts"
-            )
-            remedy = "Move `trim` to the source, or the formula to the dataset. Then `next` sees the kept rows."
+        if wrong := self._released_measurements([*ahead, *function_ahead]):
+            message = f"the source makes `{wrong[0]}` by looking ahead into the pauses that the dataset's `trim` cuts"
+            remedy = "Move `trim` to the source, or the formula or function to the dataset. Then it sees the kept rows."
             self._findings.add(Code.DERIVED_EARLY, message, remedy=remedy)
 
     def check_next_positions(self) -> None:
