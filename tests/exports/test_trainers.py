@@ -22,6 +22,8 @@ from project import blocks, command, faults, parse_recipe, snapshot
 from recordings import STATE, TOP, describe, read_episodes, read_stamp, read_video, write_recording
 from remedies import paste, refusal, warnings
 
+pytestmark = pytest.mark.integration
+
 NAMES = ["shoulder", "elbow", "gripper"]
 LENGTHS = (9, 3, 12, 7)
 SPLITS = {"train": 1, "val": {"records": "b"}}
@@ -196,7 +198,6 @@ def test_mistakes_in_an_entry(exports, expected):
         parse_recipe({"datasets": {"name": "set", "sources": "raw", "exports": exports}})
 
 
-@pytest.mark.integration
 def test_each_setting_makes_the_export_again(project):
     arm()
     ids, entry = [], {"format": "gr00t", "horizon": 4}
@@ -225,7 +226,6 @@ def test_gr00t_n17_gets_fingerprints_and_the_sources_groups(project):
     assert export.json("meta/stats.json")["__fingerprints__"]["action"] == f"sha256:{of_feature.hexdigest()}"
 
 
-@pytest.mark.integration
 def test_gr00t_gets_h264(project, monkeypatch):
     write_recording("raw/a", lengths=[4, 5], codec="libsvtav1")
     write = lerobot_v21.write
@@ -245,7 +245,6 @@ def test_gr00t_gets_h264(project, monkeypatch):
     assert "video.reencoded" not in export.codes("warning")
 
 
-@pytest.mark.integration
 def test_a_trainer_that_rewrites_the_cards_working_copy_leaves_the_seal(project):
     arm(cameras=[TOP])
     arm("b", 2, cameras=[TOP])
@@ -267,7 +266,6 @@ def test_a_trainer_that_rewrites_the_cards_working_copy_leaves_the_seal(project)
     assert snapshot(project.results) == before
 
 
-@pytest.mark.integration
 def test_names_stay_text_in_a_cards_commands(project):
     odd = 'it\'s "$(touch hacked)"\n```'
     groups = {section: {odd: {"start": 0, "end": 2}} for section in ("state", "action")}
@@ -282,7 +280,6 @@ def test_names_stay_text_in_a_cards_commands(project):
     assert odd in [node.value for node in ast.walk(ast.parse(configuration)) if isinstance(node, ast.Constant)]
 
 
-@pytest.mark.integration
 def test_the_manuals_working_copy_shares_no_metadata_with_the_export(project):
     arm(cameras=[TOP])
     project.build(exports={"format": "gr00t", "horizon": 4})

@@ -35,6 +35,8 @@ from episeal.video.images import read_picture
 from recordings import read_episodes, read_items, read_stamp
 from remedies import paste, refusal
 
+pytestmark = pytest.mark.integration
+
 TIMES = range(0, 200, 50)
 XYZ = {"x": 1, "y": 2, "z": 3}
 

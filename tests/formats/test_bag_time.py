@@ -18,6 +18,8 @@ from episeal.recipe.loading import read_datasets
 from recordings import read_episodes, read_items, read_stamp
 from remedies import paste, refusal, warnings
 
+pytestmark = pytest.mark.integration
+
 CAMERA = "/top/image_raw/compressed"
 EVERY_10_MS = range(0, 1000, 10)
 

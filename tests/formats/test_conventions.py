@@ -14,6 +14,8 @@ from raw_files import actions, film, who, write_campaign, write_hdf5, write_real
 from recordings import STATE, TOP, WRIST, assert_stamps_agree, read_episodes, write_recording
 from remedies import paste, refusal, warnings
 
+pytestmark = pytest.mark.integration
+
 ROWS = 4
 GIVEN = {"path": "raw/*", "fps": 10, "task": "fold"}
 

@@ -19,6 +19,8 @@ from project import command
 from recordings import STATE, png, read_episodes, read_items, read_stamp, stamped, write_video
 from remedies import paste, refusal
 
+pytestmark = pytest.mark.integration
+
 ROWS, TASK = 6, "stack the cups"
 IMAGES = "observation.images."
 

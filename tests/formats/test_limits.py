@@ -145,6 +145,11 @@ def function_bytes(past):
     return ONE_DATASET % "transform: 'a.py:f'", "Keep data out of it"
 
 
+def urdf_bytes(past):
+    Path("a.urdf").write_text(" " * past)
+    return ONE_DATASET % """derive: {pose: 'forward(action, "a.urdf", "tool0")'}""", "only its links and joints"
+
+
 BAG = {"sources": bags.source(fps=1000, max_age=".inf")}
 
 

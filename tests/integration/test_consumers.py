@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 import damage
 from episeal.demo.painting import write_painted_boxes
@@ -15,6 +16,7 @@ from recordings import DATA, STATE, TOP, WRIST, png, write_recording
 BOTH = ["tsfile", "lerobot-v2.1"]
 
 
+@pytest.mark.exhaustive
 def test_lerobot_033_reads_every_item_of_a_v21_export(project, data, in_reader):
     recipes = [
         (

@@ -91,7 +91,7 @@ def test_kill_9_of_everything(project, rebuild, seed):
     scene.assert_recovers(project.run, (lambda: project.run("prune")) if seed == 0 else None)
 
 
-@pytest.mark.parametrize("rebuild", [False, True])
+@pytest.mark.parametrize("rebuild", [True, *exhaustive(False)])
 def test_kill_9_between_any_two_changes_to_the_disk(project, rebuild, monkeypatch):
     """The moments that matter last microseconds, so here the process kills itself at seeded ones.
 
@@ -188,6 +188,7 @@ def test_a_full_disk(project, small_disk):
 @pytest.mark.parametrize(
     "dataset", yaml.safe_load((CHECKOUT / "config/config.yaml").read_text())["datasets"], ids=lambda d: d["name"]
 )
+@pytest.mark.exhaustive
 def test_no_writer_takes_a_full_disk_for_bad_input(project, small_disk, dataset):
     write_examples(Path("examples/recordings"))
     project.recipe(**dataset | {"name": "set"})

@@ -47,6 +47,7 @@ def test_every_picture_agrees_with_its_row(project, data, in_lerobot, patterns, 
     assert_stamps_agree(read, state, cameras)
 
 
+@pytest.mark.exhaustive
 def test_real_recordings_with_oddities_read(project, data, in_lerobot):
     expected = {
         "gr1-v20": (["observation.images.egoview"], 2096, "info.template"),

@@ -191,6 +191,7 @@ def test_the_page_shows_a_save_that_is_under_way_and_one_that_failed(project):
         assert decisions() == {"a#1": {"decision": "keep"}}
 
 
+@pytest.mark.exhaustive
 def test_a_trim_of_real_recordings_is_exactly_that_of_the_next_release(project, data):
     Path("r.csv").write_text("episode_id,decision\n")
     before = read_episodes(

@@ -104,6 +104,7 @@ def test_a_checkout_gives_the_bytes_of_a_local_build_for_every_kind(cluster, tmp
     }
 
 
+@pytest.mark.exhaustive
 def test_with_accounting_bad_input_is_not_retried_and_chores_run(project):
     write_recording("raw/a")
     release = project.build().root
@@ -152,7 +153,9 @@ def run_out_of_time(cluster, job):
     cluster.ask("scontrol", "update", f"JobId={job['JobId']}", "EndTime=now+1")
 
 
-@pytest.mark.parametrize(("stop", "state"), [(cancel, "CANCELLED"), (run_out_of_time, "TIMEOUT")])
+@pytest.mark.parametrize(
+    ("stop", "state"), [(cancel, "CANCELLED"), pytest.param(run_out_of_time, "TIMEOUT", marks=pytest.mark.exhaustive)]
+)
 def test_a_stopped_job_is_retried_with_more_and_keeps_its_finished_records(cluster, project, stop, state):
     for source in range(3):
         write_recording(f"raw/{source}", source=source)
@@ -191,6 +194,7 @@ def test_after_an_out_of_memory_kill_the_same_command_finishes(cluster, project)
     assert (project.release.root.name, project.leftovers(), project.conversions()) == (clean, [], converted)
 
 
+@pytest.mark.exhaustive
 def test_one_records_parts_run_on_both_nodes_within_the_partitions_limit(cluster, project):
     write_recording("raw/a", lengths=[2] * 2100, per_file=700, cameras=())
     Path("rig.py").write_text(blocks("docs/transforms.md", "python")[0])

@@ -42,6 +42,7 @@ def test_trimmed_cr5(project, real, in_lerobot):
     assert set(release.validation["proof"].values()) == {"copied"}
 
 
+@pytest.mark.exhaustive
 def test_a_state_a_second_robot_and_a_calibration(project, real, in_lerobot):
     joints, commands = (
         read_episodes(real / "robomind-ur-v30", name)[0]

@@ -64,7 +64,9 @@ RUNS = [
 
 
 @pytest.mark.parametrize(
-    ("change", "arguments", "expected"), RUNS, ids=[" ".join(arguments) for _, arguments, _ in RUNS]
+    ("change", "arguments", "expected"),
+    [*RUNS[::4], *(pytest.param(*run, marks=pytest.mark.exhaustive) for run in RUNS if run not in RUNS[::4])],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else None,
 )
 def test_a_dry_run_lists_exactly_what_a_real_one_does(built, change, arguments, expected):
     if change:
@@ -78,6 +80,7 @@ def test_a_dry_run_lists_exactly_what_a_real_one_does(built, change, arguments, 
         assert built.record("a")["files"] == record["files"]
 
 
+@pytest.mark.exhaustive
 def test_every_other_rule_can_be_forced(built):
     expected = dict.fromkeys(["convert", "record"], ("convert", "check_video", *RELEASE, *EXPORT))
     expected |= dict.fromkeys([*RELEASE, "manifest"], (*RELEASE, *EXPORT)) | {"export": EXPORT, "prune": ["prune"]}

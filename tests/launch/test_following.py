@@ -91,6 +91,7 @@ def test_a_chain_is_built_in_one_run_and_follows_its_first_dataset(project):
 
 
 @pytest.mark.integration
+@pytest.mark.exhaustive
 def test_a_failure_stops_only_what_follows_it(project):
     write_recording("raw/a", cameras=())
     first = {"name": "first", "sources": ["raw/*"]}
@@ -112,6 +113,7 @@ def test_a_failure_stops_only_what_follows_it(project):
 
 
 @pytest.mark.integration
+@pytest.mark.exhaustive
 def test_a_users_own_rule_gets_the_release_that_follows(project):
     write_recording("raw/a", cameras=())
     first = {"name": "first", "sources": [{"path": "raw/*"}]}

@@ -166,6 +166,7 @@ def test_jobs_run_on_their_own_once_the_server_is_killed(telling):
     assert not folder.exists()
 
 
+@pytest.mark.exhaustive
 def test_a_temporary_folder_that_cannot_hold_the_socket_gives_the_same_release(telling):
     (long := Path("t" * 120).absolute()).mkdir()
     telling.run(env=os.environ | {"TMPDIR": str(long)})
@@ -178,6 +179,7 @@ def test_a_temporary_folder_that_cannot_hold_the_socket_gives_the_same_release(t
 
 
 @pytest.mark.parametrize(("setting", "is_fork"), [("", True), ('shell.prefix("ulimit -n 500; ")', False)])
+@pytest.mark.exhaustive
 def test_a_prefix_for_shell_commands_reaches_the_step(telling, setting, is_fork):
     Path("Snakefile").write_text(MODULE.format(setting=setting))
     command = [sys.executable, "-m", "snakemake", "--cores", "1", "--until", "convert"]

@@ -17,6 +17,7 @@ from recordings import DATA, assert_stamps_agree, video_file, write_recording
 
 
 @pytest.mark.integration
+@pytest.mark.exhaustive
 def test_a_week_of_use(project):
     write_recording("raw/monday é")
     project.recipe()

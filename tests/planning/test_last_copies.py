@@ -24,6 +24,8 @@ from raw_files import actions, who, write_buffer, write_hdf5
 from recordings import STATE, assert_stamps_agree, read_episodes, write_recording
 from remedies import paste, refusal
 
+pytestmark = pytest.mark.integration
+
 TAKES = {"path": "raw/*.hdf5", "fps": 10, "task": "wipe"}
 ARCHIVED = [{"path": "raw/*", "archived": True}]
 

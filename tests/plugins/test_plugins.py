@@ -62,6 +62,7 @@ def test_snakemake_builds_with_the_example_and_again_with_its_next_version(lab, 
 
 
 @pytest.mark.xdist_group("conda")
+@pytest.mark.exhaustive
 def test_conda_jobs_borrow_the_plugin_and_nothing_beside_it(lab, site, readers):
     (site.folder / "neighbour.py").touch()
     probe = "import importlib.util\n\nassert importlib.util.find_spec('neighbour') is None\nimport numpy"

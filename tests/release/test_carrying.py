@@ -24,6 +24,8 @@ from raw_files import actions, who, write_buffer, write_campaign, write_hdf5
 from recordings import EPISODES, STATE, TOP, assert_stamps_agree, video_file, write_recording, write_tasks
 from remedies import paste, refusal
 
+pytestmark = pytest.mark.integration
+
 TAKES = {"path": "raw/*", "fps": 10, "task": "wipe"}
 EXPORTS = ["lerobot-v2.1", "tsfile"]
 
@@ -248,7 +250,6 @@ def test_the_line_that_excludes_a_vanished_record_can_be_pasted(project):
     assert paste(project, refusal(project), "exclude").info["total_episodes"] == 4
 
 
-@pytest.mark.integration
 def test_names_cannot_steer_the_terminal(project):
     name = "\x1b]0;title\x07\x1b[31m"
     write_hdf5("raw/a.h5", {"action": actions(0, 5), f"x{name}": actions(1, 3)})

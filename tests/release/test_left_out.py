@@ -18,6 +18,8 @@ from project import Project, faults
 from recordings import DATA, STATE, TOP, assert_stamps_agree, read_items, read_stamp, video_file, write_recording
 from remedies import refusal
 
+pytestmark = pytest.mark.integration
+
 CODECS = [
     {"gop": 2},
     {"gop": 7},

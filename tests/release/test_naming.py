@@ -20,6 +20,8 @@ from episeal.storage import files
 from project import blocks, exhaustive
 from recordings import write_recording
 
+pytestmark = pytest.mark.integration
+
 
 def command(*arguments, code=0):
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
@@ -127,7 +129,6 @@ def test_a_kept_recipe_outlives_new_recordings_and_edits_of_the_sheet_and_the_fu
         project.build()
 
 
-@pytest.mark.integration
 @pytest.mark.parametrize("scene", [bag, *exhaustive(arrays, buffers, campaign, fields)])
 def test_the_documented_command_rebuilds_every_kind(project, scene):
     first = project.build(**scene()).root

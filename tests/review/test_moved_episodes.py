@@ -18,6 +18,8 @@ from raw_files import actions, film, who, write_buffer, write_campaign, write_hd
 from recordings import DATA, STATE, TOP, WRIST, read_episodes, write_recording
 from remedies import refusal
 
+pytestmark = pytest.mark.integration
+
 TAKES = {"path": "raw/*", "fps": 10, "task": "wipe"}
 
 

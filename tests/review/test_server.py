@@ -24,6 +24,8 @@ from raw_files import actions, who, write_hdf5
 from recordings import STATE, TOP, read_episodes, read_stamp, write_recording
 from rlds_files import write_rlds
 
+pytestmark = pytest.mark.integration
+
 
 class Page:
     def __init__(self):

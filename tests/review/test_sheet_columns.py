@@ -19,6 +19,8 @@ from raw_files import write_campaign
 from recordings import DATA, EPISODES, STATE, assert_stamps_agree, read_episodes, write_recording
 from remedies import paste, refusal, warnings
 
+pytestmark = pytest.mark.integration
+
 
 def sheet(project, *lines):
     Path("r.csv").write_text("\n".join(lines))

@@ -17,6 +17,8 @@ from episeal.recipe.mistakes import RecipeError
 from project import Project, lines_of
 from recordings import read_episodes, write_recording
 
+pytestmark = pytest.mark.integration
+
 
 def write_gain(gain):
     Path("rig").mkdir(exist_ok=True)

@@ -13,6 +13,8 @@ from raw_files import write_campaign, write_hdf5
 from recordings import STATE, read_episodes, write_recording
 from remedies import paste, refusal
 
+pytestmark = pytest.mark.integration
+
 ROWS = 41
 GRIPPER = np.where(np.arange(ROWS) < 15, -1.0, 1.0)[:, None]
 OSC = {"type": 1, "env_kwargs": {"control_freq": 20, "controller_configs": {"type": "OSC_POSE", "control_delta": True}}}
@@ -148,7 +150,6 @@ def test_next_in_a_source_moves_to_the_dataset(project):
     assert read_episodes(release.root, "action")[0] == pytest.approx(POSITION[2::2])
 
 
-@pytest.mark.integration
 def test_real_differences_stop_and_real_velocities_build(project, data):
     bridge = data / "real/bridge-v30"
     action = remedied(project, sources=[{"path": str(bridge)}], fps=2.5)

@@ -21,6 +21,8 @@ from recordings import (
     write_recording,
 )
 
+pytestmark = pytest.mark.integration
+
 
 def two_robots(storage="video"):
     write_recording("raw/arm", cameras=(TOP, WRIST), storage=storage, lengths=[70, 9])

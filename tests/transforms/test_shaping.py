@@ -28,6 +28,8 @@ from recordings import (
     write_recording,
 )
 
+pytestmark = pytest.mark.integration
+
 
 def reversed_channels(root):
     damage.change_table(
