@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import os
 import shutil
 import time
 import traceback
@@ -37,6 +38,7 @@ def rows_of(name, peers):
 def main():
     arguments, failed = parse_arguments(), []
     WORK.mkdir(exist_ok=True)
+    os.environ["SVT_LOG"] = "1"
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for name in arguments.names or BENCHMARKS:
         if arguments.resume and name in results:

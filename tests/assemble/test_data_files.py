@@ -15,6 +15,7 @@ from episeal.model.findings import UserError
 from episeal.statistics import exact, sorted_runs
 from episeal.steps import merge as merge_step
 from episeal.steps import stats as stats_step
+from episeal.storage import parquet
 from episeal.work.build import Build
 from recordings import DATA, describe, write_recording
 
@@ -163,3 +164,15 @@ def test_threads_within_a_data_file_change_no_byte_and_still_find_a_bug(project,
     unsorted_runs(monkeypatch)
     with pytest.raises(UserError, match=r"stats\.wrong"):
         project.build(forced=["merge"])
+
+
+def test_a_large_row_group_is_read_in_pieces_with_the_same_rows(tmp_path, monkeypatch):
+    table = pa.table({"number": range(50), "depth": np.arange(5000).reshape(50, 100).tolist()})
+    pq.write_table(table, tmp_path / "rows.parquet", row_group_size=30)
+    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 2000)
+    monkeypatch.setattr(parquet, "LARGE_GROUP_BYTES", 8000)
+    file = parquet.RowFile(tmp_path / "rows.parquet", "rows")
+    assert file.read().equals(table)
+    assert file.read()["depth"].num_chunks > 2
+    assert file.read(["depth"]).equals(table.select(["depth"]))
+    assert file.slice(range(25, 40)).equals(table.slice(25, 15))

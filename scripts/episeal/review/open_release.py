@@ -45,7 +45,7 @@ class OpenRelease:
 
     @cached_property
     def refusals(self) -> Refusals | None:
-        return Refusals(self.plan, self.catalogue.manifest) if self.plan else None
+        return Refusals(self.plan, self.catalogue.manifest, self.catalogue.indices) if self.plan else None
 
     def pause_trims(self, dataset: Dataset, record: str) -> list[Trim]:
         """Returns the trims with `pauses` that a recipe gives a record, with the release's name for their feature."""

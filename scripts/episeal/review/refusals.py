@@ -1,6 +1,7 @@
 """What the next build would refuse in the sheet, by its own checks and the last build's records."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from episeal.model.findings import BadInputError
@@ -16,17 +17,27 @@ from episeal.transforms.rows import check_range
 
 
 class Refusals:
-    def __init__(self, plan: Plan, manifest: Manifest) -> None:
+    def __init__(self, plan: Plan, manifest: Manifest, indices: Mapping[str, int]) -> None:
+        """`indices` has the place of each released episode, by its id."""
         self._plan = plan
+        self._manifest = manifest
+        self._indices = {composed(name): index for name, index in indices.items()}
         self._entries = {composed(entry.id): entry for entry in plan.entries}
         self._records = [*(entry.id for entry in plan.entries), *plan.excluded, *plan.other_decisions]
-        self._frames = {
+
+    @cached_property
+    def _listed_frames(self) -> dict[str, int | None]:
+        return {
             composed(episode_id(source.id, episode.number)): episode.frames
-            for source in manifest.sources
+            for source in self._manifest.sources
             for episode in source.episodes
         }
-        for shipped in manifest.episodes:
-            self._frames[composed(shipped.id)] = shipped.origin.get("source_frames")
+
+    def _source_frames(self, name: str) -> int | None:
+        if name not in self._indices:
+            return self._listed_frames[name]
+        frames: int | None = self._manifest.episodes[self._indices[name]].origin.get("source_frames")
+        return frames
 
     def of_sheet(self, file: SheetFile, sheet: ReviewSheet, splits: list[str]) -> dict[str, str]:
         """Returns the cause for each refused row, by its episode's id."""
@@ -52,9 +63,9 @@ class Refusals:
     def _of_episodes(self, path: Path, record: str, decisions: Mapping[int, Decision]) -> Iterator[tuple[str, str]]:
         for number, decision in decisions.items():
             name = episode_id(record, number)
-            if name not in self._frames:
+            if name not in self._indices and name not in self._listed_frames:
                 yield from ((name, cause) for cause in self._unknown_episode(path, record, number, decision))
-            elif decision.keep is not False and (frames := self._frames[name]):
+            elif decision.keep is not False and (frames := self._source_frames(name)):
                 try:
                     check_range(decision.keep_from, decision.keep_to, frames)
                     check_subtasks(decision.subtasks, frames)

@@ -15,6 +15,7 @@ from episeal.storage.failures import raise_if_machine_failure
 from episeal.storage.signatures import refuse_other_format
 
 ROW_GROUP_BYTES = 16 * 2**20
+LARGE_GROUP_BYTES = 4 * ROW_GROUP_BYTES
 
 
 class RowFile:
@@ -28,12 +29,15 @@ class RowFile:
         self.path, self.name, self.columns = path, name, columns
         files.require_content(path, name)
         with self._explained():
-            self._file = pq.ParquetFile(pa.OSFile(str(path)), page_checksum_verification=True, pre_buffer=False)
+            self._file = pq.ParquetFile(
+                pa.OSFile(str(path)), page_checksum_verification=True, pre_buffer=False, buffer_size=2**20
+            )
             self.schema: pa.Schema = self._file.schema_arrow
         if len(set(self.schema.names)) < len(self.schema.names):
             raise BadInputError(Code.FILE_UNREADABLE, "two columns have the same name", name)
-        groups = range(self._file.num_row_groups)
-        self._bounds = np.cumsum([0, *(self._file.metadata.row_group(group).num_rows for group in groups)])
+        groups = list(map(self._file.metadata.row_group, range(self._file.num_row_groups)))
+        self._bounds = np.cumsum([0, *(group.num_rows for group in groups)])
+        self._sizes = [group.total_byte_size for group in groups]
         self._groups: dict[int, pa.Table] = {}
         self.rows = int(self._bounds[-1])
 
@@ -51,7 +55,18 @@ class RowFile:
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
         with self._explained():
+            if max(self._sizes, default=0) > LARGE_GROUP_BYTES:
+                return pa.concat_tables(self._read_group(group, columns) for group in range(len(self._sizes)))
             return _validated(self._file.read(columns, use_threads=False))
+
+    def _read_group(self, group: int, columns: list[str] | None) -> pa.Table:
+        """Decoding lists takes several times their size, so a large group, as one of depth maps, is read in pieces."""
+        rows, size = int(self._bounds[group + 1] - self._bounds[group]), self._sizes[group]
+        if size <= LARGE_GROUP_BYTES or not rows:
+            return _validated(self._file.read_row_group(group, columns, use_threads=False))
+        batch_rows = max(1, rows * ROW_GROUP_BYTES // size)
+        batches = self._file.iter_batches(batch_rows, [group], columns, use_threads=False)
+        return _validated(pa.Table.from_batches(batches))
 
     def slice(self, rows: range) -> pa.Table:
         first = int(np.searchsorted(self._bounds, rows.start, side="right")) - 1
@@ -60,7 +75,7 @@ class RowFile:
         with self._explained():
             for group in wanted:
                 if group not in self._groups:
-                    self._groups[group] = _validated(self._file.read_row_group(group, self.columns, use_threads=False))
+                    self._groups[group] = self._read_group(group, self.columns)
         return pa.concat_tables(self._groups[group] for group in wanted).slice(
             rows.start - self._bounds[first], len(rows)
         )
