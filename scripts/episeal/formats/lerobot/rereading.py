@@ -1,6 +1,7 @@
 """Reads an episode's numbers and tasks a second time, for the proof. It finds them by `episode_index` alone."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,18 +37,19 @@ class _Places(NamedTuple):
         return range(first, first + int(self.lengths[place]))
 
 
+def _open(root: Path, columns: list[str], name: str) -> tuple[RowFile, _Places | None]:
+    file = RowFile(root / name, name, columns)
+    if "episode_index" not in file.schema.names or not file.rows:
+        return file, None
+    numbers = _numbers(file.read(["episode_index"]), "episode_index").astype(np.int64)
+    return file, _Places(*np.unique(numbers, return_index=True, return_counts=True))
+
+
 class Rereader:
     def __init__(self, reading: Reading, info: Info, layout: Layout, names: list[str], tasks: dict[int, str]) -> None:
         self._reading, self._info, self._layout, self._names, self._tasks = reading, info, layout, set(names), tasks
         self._numeric = [name for name, feature in layout.values.items() if feature.is_numeric]
-        self._opened = lru_cache(1)(self._open)
-
-    def _open(self, name: str) -> tuple[RowFile, _Places | None]:
-        file = RowFile(self._reading.path / name, name, [*self._numeric, TASK_COLUMN])
-        if "episode_index" not in file.schema.names or not file.rows:
-            return file, None
-        numbers = _numbers(file.read(["episode_index"]), "episode_index").astype(np.int64)
-        return file, _Places(*np.unique(numbers, return_index=True, return_counts=True))
+        self._opened = lru_cache(1)(partial(_open, reading.path, [*self._numeric, TASK_COLUMN]))
 
     def episode(self, entry: Listed, data_file: str) -> Reread | None:
         file, places = self._opened(data_file)
