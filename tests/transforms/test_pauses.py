@@ -13,6 +13,7 @@ import yaml
 import bags
 import damage
 import episeal
+from episeal.assemble import ordering
 from episeal.checks import expected_rows
 from episeal.checks.glitches import find_glitches
 from episeal.cli.starter_recipe import start_project
@@ -356,6 +357,22 @@ def test_init_and_the_report_suggest_a_trim_that_does_what_they_say(project, has
     assert (keys["trim"]["idle"], release.sheet[0]["kept_ranges"]) == (idle, ranges)
     assert f"{release.validation['pauses_cut_s']:.1f} s" in effect
     assert "Idle rows" not in project.report
+
+
+def test_the_report_finds_each_advising_episode_in_its_data_file(project, monkeypatch):
+    monkeypatch.setattr(ordering, "DATA_FILE_EPISODES", 2)
+    state, _ = grasping(noise=0.01)
+    for source, first in enumerate((0, 3, 7, 9)):
+        extra = {STATE: state[first:], "action": state[first:]}
+        write_recording(f"raw/{source}", source=source, fps=10, cameras=(), lengths=[111 - first], extra=extra)
+    start_project(Path("new"), [Path("raw")])
+    effect = Path("new/config/config.yaml").read_text().splitlines()[-4].partition(". ")[2]
+
+    release = project.build()
+
+    assert len(list(release.root.glob("data/*/*"))) == 2
+    assert "In 4 episodes" in effect
+    assert effect in project.report
 
 
 @pytest.mark.integration

@@ -164,9 +164,12 @@ class MergeOrder:
     def episodes(self) -> Iterator[EpisodeRow]:
         return (episode for file in self.totals.data_files for episode in self.contents(file).episodes)
 
-    def episode(self, index: int) -> EpisodeRow:
+    def file_of(self, index: int) -> DataFile:
         data_files = self.totals.data_files
-        file = data_files[bisect.bisect_right(data_files, index, key=lambda file: file.start.episode) - 1]
+        return data_files[bisect.bisect_right(data_files, index, key=lambda file: file.start.episode) - 1]
+
+    def episode(self, index: int) -> EpisodeRow:
+        file = self.file_of(index)
         return self._recent_contents(file).episodes[index - file.start.episode]
 
     def shipped(self, originals: dict[int, str]) -> InStretches:

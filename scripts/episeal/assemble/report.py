@@ -19,11 +19,11 @@ from episeal.assemble.statistics import DISTRIBUTIONS
 from episeal.assemble.validation import RIG_RESULTS, claimed_moments
 from episeal.convert.samples import Samples
 from episeal.formats.lerobot import paths
+from episeal.formats.lerobot.writer import data_name
 from episeal.model.episode import Episode
 from episeal.model.findings import Finding, Findings
 from episeal.model.manifest import episode_id
 from episeal.model.measures import Measures
-from episeal.model.record import ROWS
 from episeal.model.selection import spread
 from episeal.model.timing import StreamUse
 from episeal.statistics.exact import MOMENTS
@@ -79,7 +79,7 @@ def report(build: Build, findings: list[Finding], release: Path | None) -> dict[
         "fps": order.totals.layout and order.totals.layout.fps,
         "features": list(_features(build, order, release)) if release else [],
         "cameras": camera_timings(build, order) if release else {},
-        "trim": _trim_advice(build, order) if release else {},
+        "trim": _trim_advice(build, order, release) if release else {},
         "rig": _rig(build) if release else {},
     }
 
@@ -161,7 +161,7 @@ def _features(build: Build, order: MergeOrder, release: Path) -> Iterator[dict[s
         yield {"name": name, "channels": channels, "width": feature.shape[-1]}
 
 
-def _trim_advice(build: Build, order: MergeOrder) -> dict[str, str]:
+def _trim_advice(build: Build, order: MergeOrder, release: Path) -> dict[str, str]:
     """The dataset's `trim` sees rows before its rate and formulas do, so only rows that those left alone can advise."""
     dataset, released = build.plan.dataset, Signals.of(order.layout)
     state, action = (None if name in dataset.derive else name for name in (released.state, released.action))
@@ -169,13 +169,17 @@ def _trim_advice(build: Build, order: MergeOrder) -> dict[str, str]:
     names = signals.names
     if dataset.transform or not names:
         return {}
+    table = order.columns("frames", "source_steps", "robot")
+    first_rows = np.append(0, table["frames"].to_numpy().cumsum())
+    opened = lru_cache(1)(lambda name: parquet.RowFile(release / name, name, names))
     episodes = []
-    for episode in map(order.episode, spread(range(order.totals.end.episode), EPISODES_ADVISING)):
-        path = build.plan.results.stored(episode.rows_sha256)
-        has_own_rate = not dataset.fps or episode.source_steps == [1]
-        if has_own_rate and not episode.robot and set(names) <= set(parquet.RowFile(path, ROWS).schema.names):
-            rows = parquet.RowFile(path, ROWS, names).slice(episode.rows)
-            episodes.append(signal_values(Episode(episode.number, rows), signals))
+    for index in spread(range(len(table)), EPISODES_ADVISING):
+        has_own_rate = not dataset.fps or table["source_steps"][index].as_py() == [1]
+        if has_own_rate and not table["robot"][index].as_py():
+            start = order.file_of(index).start
+            span = range(first_rows[index] - start.row, first_rows[index + 1] - start.row)
+            rows = opened(data_name(start.file)).slice(span)
+            episodes.append(signal_values(Episode(index, rows), signals))
     advice = advise(episodes, signals, order.layout)
     return {"line": advice.line, "effect": advice.effect} if advice else {}
 
