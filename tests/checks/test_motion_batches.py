@@ -81,7 +81,7 @@ def test_a_batch_gives_what_each_episode_gives_alone(seed, monkeypatch):
 def test_episodes_of_one_length_are_measured_in_one_go(monkeypatch):
     sizes, motions = [], motion_checks.Motions
     monkeypatch.setattr(motion_checks, "Motions", lambda *given: sizes.append(len(given[0])) or motions(*given))
-    monkeypatch.setattr(angles, "find_angles", None)
+    monkeypatch.setattr(angles, "_candidates", None)
     state, action = map(from_numpy, reach(0, 10))
     measures, _ = examined([Episode(number, pa.table({STATE: state, ACTION: action})) for number in range(600)])
     assert (sizes, len(measures)) == ([500, 100], 600)

@@ -169,7 +169,8 @@ def _strides(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the size of each step. An angle steps to the nearest of the ways to write its next value."""
     flat = values.reshape(len(values), int(np.prod(values.shape[1:])))
     strides = np.abs(flat[1:] - flat[:-1])
-    for channels, turn in find_angles(flat):
+    for angle in find_angles(flat):
+        channels, turn = angle.channels, angle.turn
         before, after = flat[:-1, channels], flat[1:, channels]
         ways = [after, -after]
         if turn:

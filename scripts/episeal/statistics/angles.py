@@ -5,6 +5,7 @@ quaternion, in values that are otherwise smooth. A channel without such a jump n
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -23,8 +24,16 @@ USUAL_SHARE = 0.9  # of the rows. The others may be a sensor's glitches
 class Angle(NamedTuple):
     """An angle or a rotation vector, which mean the same a whole `turn` on. Without a turn, it is a quaternion."""
 
-    channels: slice
+    first: int
+    width: int
     turn: float | None
+
+    @property
+    def channels(self) -> slice:
+        return slice(self.first, self.first + self.width)
+
+    def overlaps(self, other: "Angle") -> bool:
+        return self.first < other.first + other.width and other.first < self.first + self.width
 
     def nearest(self, values: Floats, anchors: Floats) -> Floats:
         """Write each row of these channels in the way that is nearest to its anchor."""
@@ -79,7 +88,7 @@ def _candidates(values: Floats) -> Iterator[Angle]:
         return
     sizes = np.fmax.reduce(np.abs(values), axis=0)
 
-    def runs(width: int, turn: float, largest: float) -> Iterator[slice]:
+    def firsts(width: int, turn: float, largest: float) -> Iterator[int]:
         jumping = np.flatnonzero((steps > turn / (1 + width)) & (sizes <= largest))
         # Noise has many large steps that neither a turn nor a sign explains.
         own, mirrored = strides[:, jumping], np.abs(values[1:, jumping] + values[:-1, jumping])
@@ -87,42 +96,66 @@ def _candidates(values: Floats) -> Iterator[Angle]:
         jumping = jumping[is_rough.sum(axis=0) <= _most_glitches(len(strides))]
         for first in sorted({channel - back for channel in jumping.tolist() for back in range(width)}):
             if 0 <= first <= len(steps) - width and sizes[first : first + width].max() <= largest:
-                yield slice(first, first + width)
+                yield first
 
     for turn in TURNS:
         for width in (1, 3):
-            yield from (Angle(channels, turn) for channels in runs(width, turn, (1 + SLOW_STEP) * turn))
-    for channels in runs(4, QUATERNION_TURN, 1 + QUATERNION_ERROR):
+            yield from (Angle(first, width, turn) for first in firsts(width, turn, (1 + SLOW_STEP) * turn))
+    for first in firsts(4, QUATERNION_TURN, 1 + QUATERNION_ERROR):
+        quaternion = Angle(first, 4, None)
+        channels = quaternion.channels
         is_unit = np.abs(_lengths(values[:, channels]) - 1) <= QUATERNION_ERROR
         # A gripper command of -1 or 1 beside three small steps has that length too.
         has_switch = (np.abs(values[:, channels]) == 1).all(axis=0).any()
         if is_unit.mean() >= USUAL_SHARE and not has_switch:
-            yield Angle(channels, None)
+            yield quaternion
 
 
-def _explained(angle: Angle, values: Floats) -> float:
-    """Return how much of the steps goes away if the channels are such an angle, or 0 if they do not behave like one."""
-    before, after, turn = values[:-1], values[1:], angle.turn or QUATERNION_TURN
+def _explained(angle: Angle, episodes: Floats) -> Floats:
+    """Return how much of each episode's steps goes away if the channels are such an angle.
+
+    It is 0 where they do not behave like one.
+    """
+    count, turn = len(episodes), angle.turn or QUATERNION_TURN
+    before, after = (rows.reshape(-1, episodes.shape[2]) for rows in (episodes[:, :-1], episodes[:, 1:]))
     plain, shortest = after - before, angle.nearest(after, before) - before
-    is_jump, steps = _lengths(plain - shortest) > 0, _lengths(shortest)
+    is_jump = _lengths(plain - shortest).reshape(count, -1) > 0
+    steps = _lengths(shortest).reshape(count, -1)
     is_smooth = steps <= FAST_STEP * turn
-    usual = steps[is_smooth & ~is_jump].max(initial=0)
-    is_seam = is_jump & is_smooth & (steps <= max(SLOW_STEP * turn, 2 * usual))
-    if np.count_nonzero(~is_smooth) > _most_glitches(len(steps)):
-        return 0
-    return float((np.abs(plain) - np.abs(shortest))[is_seam].sum())
+    usual = steps.max(axis=1, keepdims=True, initial=0, where=is_smooth & ~is_jump)
+    is_seam = is_jump & is_smooth & (steps <= np.maximum(SLOW_STEP * turn, 2 * usual))
+    saved = (np.abs(plain) - np.abs(shortest)).sum(axis=1).reshape(count, -1)
+    is_rough = np.count_nonzero(~is_smooth, axis=1) > _most_glitches(steps.shape[1])
+    return np.where(is_rough, 0, saved.sum(axis=1, where=is_seam))
+
+
+def _angles_of_each(episodes: Floats) -> list[list[Angle]]:
+    """Return the angles in each of (episodes, rows, channels). Episodes that share a candidate are tried together."""
+    gains: list[dict[Angle, float]] = []
+    places: dict[Angle, list[int]] = defaultdict(list)
+    with np.errstate(all="ignore"):
+        for place, values in enumerate(episodes):
+            gains.append(dict.fromkeys(_candidates(values), 0.0))
+            for angle in gains[place]:
+                places[angle].append(place)
+        for angle, some in places.items():
+            for place, gain in zip(some, _explained(angle, episodes[some, :, angle.channels]).tolist(), strict=True):
+                gains[place][angle] = gain
+    return list(map(_smoothest, gains))
+
+
+def _smoothest(gains: dict[Angle, float]) -> list[Angle]:
+    """Of two readings of a channel, the smoother one holds."""
+    found: list[Angle] = []
+    for angle in sorted(gains, key=lambda angle: -round(gains[angle], 9)):
+        if gains[angle] > 0 and not any(map(angle.overlaps, found)):
+            found.append(angle)
+    return found
 
 
 def find_angles(values: Floats) -> list[Angle]:
-    """Return the angles that jump in (rows, channels). Of two readings of a channel, the smoother one holds."""
-    with np.errstate(all="ignore"):
-        gains = [(_explained(angle, values[:, angle.channels]), angle) for angle in _candidates(values)]
-    found, is_taken = [], np.zeros(values.shape[1], bool)
-    for gain, angle in sorted(gains, key=lambda pair: -round(pair[0], 9)):
-        if gain > 0 and not is_taken[angle.channels].any():
-            is_taken[angle.channels] = True
-            found.append(angle)
-    return found
+    """Return the angles that jump in (rows, channels)."""
+    return _angles_of_each(values[None])[0]
 
 
 def _may_have_angles(values: Floats) -> NDArray[np.bool_]:
@@ -156,9 +189,10 @@ def unwrapped(values: NDArray[Any]) -> Floats:
     result = values.astype(np.float64, order="C")
     episodes = result if result.ndim == 3 else result[None]
     with np.errstate(all="ignore"):
-        for place in np.flatnonzero(_may_have_angles(episodes)):
+        places = np.flatnonzero(_may_have_angles(episodes))
+        for place, angles in zip(places, _angles_of_each(episodes[places]), strict=True):
             rows = episodes[place]
-            for angle in find_angles(rows):
+            for angle in angles:
                 rows[:, angle.channels] = angle.following(rows[:, angle.channels])
     return result
 

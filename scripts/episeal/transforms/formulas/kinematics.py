@@ -46,7 +46,7 @@ def forward(
             else:
                 turn = _product(turn, Rotation.from_rotvec(motion).as_quat())
     # The product's sign follows from the joints, so episodes agree on it. It jumps only where an angle wraps.
-    quaternions = Angle(slice(4), None).following(turn)
+    quaternions = Angle(first=0, width=4, turn=None).following(turn)
     return Value(np.concatenate([place, quaternions], axis=1), POSE)
 
 

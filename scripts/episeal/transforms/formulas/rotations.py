@@ -81,11 +81,11 @@ def _written(rotations: "Rotation", form: str) -> Floats:
     """Most forms can write a rotation in several ways, and a policy should see no jump between them."""
     values: Floats
     if form.startswith("quat"):
-        values = Angle(slice(4), None).following(rotations.as_quat(scalar_first=form == "quat_wxyz"))
+        values = Angle(first=0, width=4, turn=None).following(rotations.as_quat(scalar_first=form == "quat_wxyz"))
     elif form.startswith("euler"):
         values = _following_euler(rotations.as_euler(_axes(form), suppress_warnings=True), form[-3:])
     elif form == "rotvec":
-        values = Angle(slice(3), 2 * math.pi).following(rotations.as_rotvec())
+        values = Angle(first=0, width=3, turn=2 * math.pi).following(rotations.as_rotvec())
     else:
         matrices = rotations.as_matrix().transpose(0, 2, 1) if form == "6d_columns" else rotations.as_matrix()
         values = matrices.reshape(len(matrices), 9)[:, : len(CHANNELS[form])]
