@@ -38,7 +38,7 @@ def convert(job: Job, findings: Findings) -> Outcome:
 
 def _labelled(episode: EpisodeOutcome, read: Recording) -> EpisodeOutcome:
     own = read.labels.get(episode.number)
-    return episode.model_copy(update={"labels": source_labels(own)}) if own else episode
+    return replace(episode, labels=source_labels(own)) if own else episode
 
 
 def _convert(job: Job, read: Recording, videos: KnownVideos, findings: Findings) -> Outcome:

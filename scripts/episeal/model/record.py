@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
+from pydantic.dataclasses import dataclass
 
 from episeal.model.account import Account
 from episeal.model.findings import Finding, counted, having
@@ -41,7 +42,8 @@ class FileState(BaseModel, frozen=True):
     changed_ns: int
 
 
-class EpisodeOutcome(BaseModel, frozen=True):
+@dataclass(frozen=True, slots=True, kw_only=True)  # a job holds one for each episode, and a model would take 1 kB
+class EpisodeOutcome:
     """One episode of the source. The record's findings say why it was not kept, unless a filter left it out.
 
     `fingerprint` identifies it in its source, whatever the recipe. It is None if the episode was not read.
@@ -52,7 +54,7 @@ class EpisodeOutcome(BaseModel, frozen=True):
     frames: int | None
     kept: bool
     filtered: str | None = None
-    fingerprint: str | None = Field(None, exclude_if=lambda fingerprint: fingerprint is None)
+    fingerprint: str | None = Field(default=None, exclude_if=lambda fingerprint: fingerprint is None)
     labels: dict[str, bool | int | float | str] = Field(default_factory=dict, exclude_if=lambda labels: not labels)
 
     @property

@@ -3,6 +3,7 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,13 +48,13 @@ def _contents(states: dict[str, FileState]) -> dict[str, FileHash]:
 def _source_entry(build: Build, proof: Proof, hidden: dict[str, str], place: int) -> SourceEntry:
     record, source = build.records[place], build.plan.source_of(build.plan.entries[place])
     episodes = [
-        episode.model_copy(update={"kept": False, "filtered": reason})
+        replace(episode, kept=False, filtered=reason)
         if proof.left_out and (reason := proof.left_out.get(episode_id(record.id, episode.number)))
         else episode
         for episode in record.episodes
     ]
     # The gate has chosen which labels are published, and they are in the episodes' details.
-    episodes = [episode.model_copy(update={"labels": {}}) if episode.labels else episode for episode in episodes]
+    episodes = [replace(episode, labels={}) if episode.labels else episode for episode in episodes]
     carrier = Carrier(build.plan.dataset, source)
     used = {name: record.source_files[name] for name in published_files(record)}
     return SourceEntry(

@@ -6,7 +6,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -110,7 +110,7 @@ def _with_reason(episode: EpisodeOutcome, entry: Entry) -> EpisodeOutcome:
     reason = "the recipe's `episodes` or `exclude_episodes` leaves it out"
     if (decision := entry.decisions.get(episode.number)) and decision.keep is False:
         reason = f"{SHEET_DROPS}: {decision.reason}" if decision.reason else SHEET_DROPS
-    return episode.model_copy(update={"filtered": reason})
+    return replace(episode, filtered=reason)
 
 
 @dataclass
@@ -183,9 +183,7 @@ class Build:
             if not (own := reasons.get(record.id)):
                 continue
             record.episodes = [
-                episode.model_copy(update={"kept": False, "filtered": own[episode.number]})
-                if episode.number in own
-                else episode
+                replace(episode, kept=False, filtered=own[episode.number]) if episode.number in own else episode
                 for episode in record.episodes
             ]
             record.findings = [finding for finding in record.findings if finding.episode not in own]

@@ -75,7 +75,7 @@ def record_with(record: Record, outcome: Outcome, findings: Findings) -> Record:
 
     def settled(episode: EpisodeOutcome) -> EpisodeOutcome:
         is_kept = ships and episode.filtered is None and episode.number not in findings.faulty_episodes
-        return episode.model_copy(update={"kept": is_kept})
+        return replace(episode, kept=is_kept)
 
     changes = {
         "status": status,
