@@ -23,7 +23,7 @@ from episeal.checks.written_layout import check_written_layout
 from episeal.formats.lerobot.paths import SPLIT
 from episeal.formats.lerobot.writer import data_name
 from episeal.model.codes import Code
-from episeal.model.episode import Episode
+from episeal.model.episode import Episode, Statistics
 from episeal.model.findings import Findings, counted, having
 from episeal.model.layout import Layout
 from episeal.model.scores import scored_as
@@ -52,20 +52,7 @@ def prove(build: Build, findings: Findings) -> Proof:
     order = MergeOrder(build)
     layout, totals = order.layout, order.totals
     check_written_layout(build.staging, totals.layouts, findings)
-    quality, splits = Quality(layout, findings), _WrittenSplits(build, order)
-    pictures, cameras = PictureCount(), list(layout.videos)
-    members = TableProof(build, order, findings).members()
-    for index, episode, starts in with_progress(
-        members, totals.end.episode, f"{build.plan.dataset.name}: episodes proved"
-    ):
-        quality.add(index, episode.frames, episode.tasks, episode.expected, starts, episode.id)
-        splits.check(index, episode, findings)
-        filmed = episode.filmed
-        for camera, (file, start) in zip(cameras, starts.items(), strict=True):
-            pictures.add(filmed, camera, file, start)
-    pictures.check({file.name: file.pictures for file in order.videos}, findings)
-    written, actual = prove_statistics(build, order, findings)
-    quality.finish(written)
+    written, actual = _prove_episodes(build, order, findings)
     build.save(ORIGINALS, originals := near_duplicates(build, order, findings))
 
     counts = {"episode": totals.end.episode, "frame": totals.end.row, "task": len(totals.texts["tasks"])}
@@ -96,6 +83,25 @@ def prove(build: Build, findings: Findings) -> Proof:
         totals.duplicates,
         features,
     )
+
+
+def _prove_episodes(build: Build, order: MergeOrder, findings: Findings) -> tuple[Statistics, Statistics]:
+    """Checks each episode's entry, and the statistics. Returns what `prove_statistics` does."""
+    quality, splits = Quality(order.layout, findings), _WrittenSplits(build, order)
+    pictures, cameras = PictureCount(), list(order.layout.videos)
+    members = TableProof(build, order, findings).members()
+    for index, episode, starts in with_progress(
+        members, order.totals.end.episode, f"{build.plan.dataset.name}: episodes proved"
+    ):
+        quality.add(index, episode.frames, episode.tasks, episode.expected, starts, episode.id)
+        splits.check(index, episode, findings)
+        filmed = episode.filmed
+        for camera, (file, start) in zip(cameras, starts.items(), strict=True):
+            pictures.add(filmed, camera, file, start)
+    pictures.check({file.name: file.pictures for file in order.videos}, findings)
+    written, actual = prove_statistics(build, order, findings)
+    quality.finish(written)
+    return written, actual
 
 
 def _highlights(totals: Totals, near_copies: int, trimmed_frames: int) -> Iterator[str]:

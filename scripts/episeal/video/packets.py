@@ -112,8 +112,8 @@ def _from_packets(container: InputContainer) -> NDArray[np.int64]:
     return np.array(rows, dtype=np.int64).reshape(-1, 5)
 
 
-def _from_index(container: InputContainer, file_size: int) -> NDArray[np.int64] | None:
-    """Read the packet table from the index, which is several times as fast as demuxing.
+def _from_index(container: InputContainer, file_size: int) -> list[NDArray[Any]] | None:
+    """Read the packet table's columns from the index, which is several times as fast as demuxing.
 
     The index has only decoding timestamps, so this works only for AV1, where they equal the presentation timestamps.
     """
@@ -121,7 +121,8 @@ def _from_index(container: InputContainer, file_size: int) -> NDArray[np.int64] 
     if video.codec_context.codec.canonical_name != "av1" or video.start_time != 0:
         return None
     fields = operator.attrgetter("timestamp", "pos", "size", "flags")
-    table = np.fromiter(itertools.chain.from_iterable(map(fields, video.index_entries)), np.int64).reshape(-1, 4)
+    entries = video.index_entries
+    table = np.fromiter(itertools.chain.from_iterable(map(fields, entries)), np.int64, 4 * len(entries)).reshape(-1, 4)
     times, offset, size, flags = table.T
     if (
         not len(table)
@@ -131,7 +132,7 @@ def _from_index(container: InputContainer, file_size: int) -> NDArray[np.int64] 
         or (offset + size).max() > file_size
     ):
         return None
-    return np.column_stack([table, np.ones(len(table), np.int64)])
+    return [times, offset, size, flags, np.ones(len(table), bool)]
 
 
 class Batch(NamedTuple):
@@ -182,13 +183,13 @@ class Packets:
             video = container.streams.video[0]
             stream, context = _stream_of(container, path, name), video.codec_context
             if demuxer_of(path) == MP4:
-                found = _from_index(container, path.stat().st_size)
-                found = _from_packets(container) if found is None else found
-                truncated, pictures = len(found) < len(video.index_entries), max(video.frames, len(found))
+                columns = _from_index(container, path.stat().st_size) or list(_from_packets(container).T)
+                count = len(columns[0])
+                truncated, pictures = count < len(video.index_entries), max(video.frames, count)
             else:
                 found, truncated = packet_table(container, path, name)
-                pictures = len(found)
-            pts, offset, size, is_key, is_shown = found.T
+                columns, pictures = list(found.T), len(found)
+            pts, offset, size, is_key, is_shown = columns
             return cls(
                 path=path,
                 name=name,

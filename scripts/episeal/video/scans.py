@@ -33,8 +33,10 @@ class Scan(BaseModel):
 
     @classmethod
     def of(cls, packets: Packets) -> "Scan":
-        columns = np.array([packets.pts, packets.offset, packets.size, packets.is_key, packets.is_shown], "<i8")
-        table = pa.compress(np.diff(columns, prepend=0).tobytes(), "zstd", asbytes=True)
+        steps = np.array([packets.pts, packets.offset, packets.size, packets.is_key, packets.is_shown], "<i8")
+        for column in steps:  # one at a time, as a file may have millions of packets
+            column[1:] = np.diff(column)
+        table = pa.compress(steps.data, "zstd", asbytes=True)
         return cls(
             stream=packets.stream,
             decoder=packets.decoder,
