@@ -41,6 +41,7 @@ DATA, TIMES, EPISODE_STATISTICS, RUNS, SHARES = "data.parquet", "times.parquet",
 OUTLINES, SAMPLED = "outlines.npy", "sampled.parquet"
 TIMES_SCHEMA = pa.schema([("episode_index", pa.int64()), ("frame_index", pa.int64()), ("timestamp", pa.float64())])
 ALL = paths.STATS
+MOST_BYTES_IN_THREADS = 2 * writer.DATA_FILE_MIB * 2**20
 
 
 class PartialStatistics(BaseModel):
@@ -90,7 +91,9 @@ def write_data_file(
         _write_rows,
         _write_outlines,
     ]  # the longest comes first
-    list(in_order(lambda write: write(layout, contents, table, stored), writers, threads))
+    # The first two each copy the rows, and one episode of depth maps can fill a file many times over.
+    at_once = threads if table.nbytes <= MOST_BYTES_IN_THREADS else 1
+    list(in_order(lambda write: write(layout, contents, table, stored), writers, at_once))
 
 
 def _write_rows(layout: Layout, contents: Contents, table: pa.Table, stored: StoredFiles) -> None:
