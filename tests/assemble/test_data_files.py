@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import damage
-from episeal.assemble import data_files, merge, ordering, statistics
+from episeal.assemble import data_files, data_packing, merge, statistics
 from episeal.formats.lerobot import writer
 from episeal.model.findings import UserError
 from episeal.statistics import exact, sorted_runs
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.integration
 @pytest.fixture
 def written(monkeypatch):
     """Makes data files of three episodes, and lists the numbers of those that are written."""
-    monkeypatch.setattr(ordering, "DATA_FILE_EPISODES", 3)
+    monkeypatch.setattr(data_packing, "DATA_FILE_EPISODES", 3)
     numbers, original = [], merge.write_data_file
     monkeypatch.setattr(merge, "write_data_file", lambda *given: numbers.append(given[2].file) or original(*given))
     for source, name in enumerate("ab"):

@@ -175,7 +175,7 @@ def test_a_tsfile_does_not_point_at_pictures_that_its_rows_have_parted_from(proj
 
 
 def test_a_v21_export_links_what_the_last_one_has(project, monkeypatch):
-    monkeypatch.setattr("episeal.assemble.ordering.DATA_FILE_EPISODES", 2)
+    monkeypatch.setattr("episeal.assemble.data_packing.DATA_FILE_EPISODES", 2)
     write_recording("raw/b", gop=5)
     project.build(exports=["lerobot-v2.1"])
     first = project.export("lerobot-v2.1").root

@@ -65,7 +65,7 @@ def test_damaged_rows_of_the_release_are_not_exported(project):
 
 
 def test_episodes_are_found_across_data_files(project, monkeypatch):
-    monkeypatch.setattr("episeal.assemble.ordering.DATA_FILE_EPISODES", 5)
+    monkeypatch.setattr("episeal.assemble.data_packing.DATA_FILE_EPISODES", 5)
     for source in range(3):
         write_recording(f"raw/{source}", source=source, cameras=())
     release = project.build(exports="tsfile")

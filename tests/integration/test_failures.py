@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 import damage
-from episeal.assemble import ordering
+from episeal.assemble import data_packing
 from episeal.convert import parts
 from episeal.demo import write_examples
 from episeal.model.findings import UserError
@@ -25,11 +25,11 @@ STEPS = ["convert", "check_video", "gate", "merge", "stats", "write_manifests", 
 DIE_AT_A_CHANGE = """
 import itertools, os, sys
 from pathlib import Path
-from episeal.assemble import ordering
+from episeal.assemble import data_packing
 from episeal.convert import parts
 from project import Project
 
-parts.PART_EPISODES, ordering.DATA_FILE_EPISODES = 1, 2
+parts.PART_EPISODES, data_packing.DATA_FILE_EPISODES = 1, 2
 changes, last = itertools.count(), int(sys.argv[1])
 def die(event, _arguments):
     if event in ("os.rename", "os.link", "os.symlink", "os.remove", "os.rmdir") and next(changes) == last:
@@ -98,7 +98,7 @@ def test_kill_9_between_any_two_changes_to_the_disk(project, rebuild, monkeypatc
     Each record has several parts, and a rebuild uses data files again. EPISEAL_KILLS sets the number of kills.
     """
     monkeypatch.setattr(parts, "PART_EPISODES", 1)
-    monkeypatch.setattr(ordering, "DATA_FILE_EPISODES", 2)
+    monkeypatch.setattr(data_packing, "DATA_FILE_EPISODES", 2)
     scene, start = Scene(project, rebuild=rebuild, exports=["lerobot-v2.1"]), project.root / "start"
     project.results.mkdir(parents=True, exist_ok=True)
     subprocess.run(["cp", "-a", "results", start], check=True)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from episeal.assemble import ordering
+from episeal.assemble import data_packing
 from episeal.model.episode_row import EpisodeRow
 from episeal.planning import keys
 from episeal.release.listing import ENTRIES, SHEET_ROWS
@@ -20,7 +20,7 @@ from recordings import write_recording
 @pytest.fixture
 def listed(monkeypatch, project):
     """Makes data files of four episodes, and notes the index of each manifest entry that is made."""
-    monkeypatch.setattr(ordering, "DATA_FILE_EPISODES", 4)
+    monkeypatch.setattr(data_packing, "DATA_FILE_EPISODES", 4)
     indices, original = [], EpisodeRow.shipped
     monkeypatch.setattr(EpisodeRow, "shipped", lambda *given: indices.append(given[1]) or original(*given))
     for source, name in enumerate("ab"):

@@ -13,7 +13,7 @@ import yaml
 import bags
 import damage
 import episeal
-from episeal.assemble import ordering
+from episeal.assemble import data_packing
 from episeal.checks import expected_rows
 from episeal.checks.glitches import find_glitches
 from episeal.cli.starter_recipe import start_project
@@ -360,7 +360,7 @@ def test_init_and_the_report_suggest_a_trim_that_does_what_they_say(project, has
 
 
 def test_the_report_finds_each_advising_episode_in_its_data_file(project, monkeypatch):
-    monkeypatch.setattr(ordering, "DATA_FILE_EPISODES", 2)
+    monkeypatch.setattr(data_packing, "DATA_FILE_EPISODES", 2)
     state, _ = grasping(noise=0.01)
     for source, first in enumerate((0, 3, 7, 9)):
         extra = {STATE: state[first:], "action": state[first:]}

@@ -2,18 +2,15 @@
 
 import itertools
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-
-import pyarrow as pa
-import pydantic_core
 
 from episeal.assemble.black_cameras import FLAG_FORMULA, BlackCameras
 from episeal.assemble.cameras import JudgedCameras
+from episeal.assemble.data_packing import DataPacker
 from episeal.assemble.duplicates import Duplicates
-from episeal.assemble.episode_columns import ColumnTypes
 from episeal.assemble.labels import published_labels
-from episeal.assemble.merge_order import Contents, DataFile, Head, Totals, VideoFile, table_path
+from episeal.assemble.merge_order import Head, Totals, VideoFile
 from episeal.assemble.recutting import Recutter
 from episeal.assemble.robots import clashing_names, describes_robots, named_robots
 from episeal.assemble.scores import agreed_scores
@@ -24,24 +21,19 @@ from episeal.assemble.video_files import VideoPacker
 from episeal.convert.payload import SAMPLES, Part, Payload, parts_of
 from episeal.formats.lerobot import writer
 from episeal.formats.lerobot.scores import SCORES
-from episeal.formats.lerobot.writer import Start
 from episeal.formats.sim.episode_files import BAKE, SIMULATOR
 from episeal.model.codes import Code
 from episeal.model.episode import PAUSED, TIME_SHIFT, TRIMMED
 from episeal.model.episode_row import EpisodeRow
 from episeal.model.findings import Findings, some
-from episeal.model.layout import PERSISTENT, TASK_COLUMN, Layout
+from episeal.model.layout import PERSISTENT, Layout
 from episeal.model.manifest import episode_id, weakest
 from episeal.model.record import ROWS, TRACES, Record
 from episeal.recipe.splits import TRAIN
 from episeal.statistics.exact import Summary, as_arrays
-from episeal.storage import parquet
-from episeal.storage.episode_table import OF_A_RELEASE, write_table
 from episeal.storage.plan import Entry
 from episeal.work.build import Build
 from episeal.work.carrying import AUDIO, SOUND_TRACK
-
-DATA_FILE_EPISODES = 2000
 
 
 class Ordering:
@@ -64,18 +56,16 @@ class Ordering:
         self._unmet = unmet or {}
         self._duplicates = self._new_duplicates()
         self._recutter = Recutter(build, findings)
-        self._packer, self._heads = VideoPacker(build), dict[str, Head]()
-        self._contents = Contents([], {})
-        self._bytes = 0
-        self._column_types = ColumnTypes()
+        self._video_packer = VideoPacker(build)
+        self._heads: dict[str, Head] = {}
         self._distinct: dict[str, Layout] = {}
         self._own_labels: dict[str, set[str]] = defaultdict(set)
         self._scores: dict[str, dict[str, object]] = defaultdict(dict)  # by file, and then by record
-        self._labels: parquet.RowFile | None = None
         self.episode_labels = published_labels(build)
         self.splitter = Splitter(build, findings, self._unmet)
         self.totals = Totals(splits={name: [] for name in self.splitter.names})
         self.totals.amounts.counts["split"] = dict.fromkeys(self.splitter.names, (0, 0))
+        self._data_packer = DataPacker(build, self.totals)
         self.layouts: dict[str, Layout] = {}
         self.documents: dict[str, dict[str, object]] = {}
         self.moments: dict[str, dict[str, Summary]] = {}
@@ -104,8 +94,7 @@ class Ordering:
         for label, ids in sorted(self._own_labels.items()):
             message = f"the recipe reads `{label}` from the sheet alone, and not the values in {some(sorted(ids))}"
             findings.add(Code.LABEL_UNJUDGED, message, remedy="Copy those values into the review sheet.")
-        self._close_data_file()
-        self.totals.episode_columns = self._column_types.finish(findings)
+        self._data_packer.finish(findings)
         self.totals.scores = agreed_scores(build, self._scores, findings)
         self._leave_out_names(clashing_names(self.totals.layouts, self.totals.robots, findings))
         cached = [*self.black.keys, *self.subtasks.keys, *self._recutter.keys, *(cameras.keys if cameras else ())]
@@ -118,7 +107,7 @@ class Ordering:
             if proof := self._heads[record_id].proof:
                 proof[PERSISTENT] = weakest([proof[PERSISTENT], "moved"])
         self.heads = {record: self._heads[record] for record in order if record in self.totals.amounts.counts["record"]}
-        self.videos: list[VideoFile] = self._packer.finish(self.layouts[order[0]].fps) if order else []
+        self.videos: list[VideoFile] = self._video_packer.finish(self.layouts[order[0]].fps) if order else []
 
     def _turns(self) -> list[tuple[int, int | None]]:
         """Returns (record position, look) pairs in merge order. Within a source, episodes are grouped by look."""
@@ -210,14 +199,10 @@ class Ordering:
         for position, episode in enumerate(part.episodes):
             if episode.number not in released:
                 continue
-            size = episode.frames * frame_bytes + episode.other_bytes
-            if self._bytes + size > writer.DATA_FILE_MIB * 2**20 or len(self._contents.episodes) >= DATA_FILE_EPISODES:
-                self._close_data_file()
-            self._bytes += size
             episode.position = position
             self._place(self._build.plan.entries[place], record, part, episode)
-            self._count(part.layout, episode)
-            self._contents.episodes.append(episode)
+            index = self._data_packer.add(part.layout, episode, episode.frames * frame_bytes + episode.other_bytes)
+            self._count(part.layout, episode, index)
 
     def _released(self, place: int, record: Record, episodes: list[EpisodeRow], look: int | None) -> set[int]:
         """Returns the numbers of the episodes of this turn that meet `where`, are no duplicates, and are taken."""
@@ -252,7 +237,6 @@ class Ordering:
             self._scores[name][record.id] = record.payload["documents"][SCORES][name]
         if self._cameras:
             self._cameras.add_measures(record.id, episode)
-        episode.listed_tasks = self._number_texts(part.layout, episode)
         if self.totals.splits:
             episode.split = self.splitter.split(entry, episode)
             episode.has_named_split = bool(self.splitter.named(entry, episode))
@@ -260,20 +244,17 @@ class Ordering:
         with_audio = has_audio and carrier.takes(AUDIO, SOUND_TRACK)
         for camera, clip in episode.clips.items():
             episode.clips_sha256[camera] = part.files[clip.file].sha256
-            episode.videos[camera] = self._packer.place(
+            episode.videos[camera] = self._video_packer.place(
                 record, part, camera, clip, episode.frames, with_audio=with_audio
             )
 
-    def _count(self, layout: Layout, episode: EpisodeRow) -> None:
+    def _count(self, layout: Layout, episode: EpisodeRow, index: int) -> None:
         totals = self.totals
-        index = totals.end.episode + len(self._contents.episodes)
         if episode.split:
             totals.splits[episode.split].append(index)
         if episode.robot:
             totals.episodes_of_robots.setdefault(episode.robot, []).append(index)
-        frames_of_tasks = {episode.tasks[0]: episode.frames}
-        if len(episode.tasks) > 1:
-            frames_of_tasks = Counter(self._texts_of(layout, episode)[TASK_COLUMN].to_pylist())
+        frames_of_tasks = self._data_packer.frames_of_tasks(layout, episode)
         totals.amounts.add(episode, frames_of_tasks, episode.robot or layout.robot_type)
         totals.has_dropped_ticks |= "dropped_ticks" in episode.notes
         totals.has_timed_streams |= bool(episode.streams)
@@ -288,57 +269,6 @@ class Ordering:
             totals.largest_drift = max(episode.drift, totals.largest_drift or 0.0)
         for psnr in (clip.psnr for clip in episode.clips.values() if clip.psnr is not None):
             totals.worst_psnr = min(psnr, totals.worst_psnr or psnr)
-
-    def _texts_of(self, layout: Layout, kept: EpisodeRow) -> pa.Table:
-        rows = kept.rows_sha256
-        if self._labels is None or self._labels.name != rows:
-            self._labels = parquet.RowFile(self._build.plan.results.stored(rows), rows, list(layout.labels))
-        return self._labels.slice(kept.rows)
-
-    def _number_texts(self, layout: Layout, kept: EpisodeRow) -> list[str]:
-        """Numbers texts in order of first appearance. Returns the tasks to list for the episode."""
-        listed: list[str] = []
-        for column, table in layout.labels.items():
-            texts = kept.tasks
-            if column != TASK_COLUMN:
-                texts = self._texts_of(layout, kept)[column].unique().drop_null().to_pylist()
-            known = self.totals.texts.setdefault(table, {})
-            self._contents.texts.setdefault(table, {}).update(
-                {text: known.setdefault(text, len(known)) for text in texts}
-            )
-            listed += texts if table == "tasks" else []
-        return list(dict.fromkeys(listed))
-
-    def _close_data_file(self) -> None:
-        contents, start = self._contents, self.totals.end
-        if not contents.episodes:
-            return
-        self._column_types.add([episode.metadata for episode in contents.episodes])
-        # The first record gives the release its order of columns. Names of channels are not in a data file.
-        layout = next(iter(self.layouts.values()))
-        form = [(name, one.dtype, one.shape, one.is_depth, layout.roles[name]) for name, one in layout.features.items()]
-        episodes = [
-            (
-                episode.rows_sha256,
-                episode.first_row,
-                episode.fingerprint,
-                episode.other_bytes,
-                episode.drift,
-                episode.samples_sha256,
-                episode.position,
-                episode.split == TRAIN,
-                episode.robot,
-                [(stream.name, stream.topic, stream.clock) for stream in episode.streams],
-            )
-            for episode in contents.episodes
-        ]
-        content = [layout.fps, layout.labels, form, start[1:], contents.lengths, contents.texts, episodes]
-        self.totals.data_files.append(DataFile(start, self._build.key_of(pydantic_core.to_json(content).decode())))
-        self._build.save(f"order/{start.file}", contents.texts)
-        write_table(table_path(self._build, start), contents.episodes, OF_A_RELEASE)
-        self.totals.end = Start(start.file + 1, start.episode + len(episodes), start.row + sum(contents.lengths))
-        self._contents = Contents([], {})
-        self._bytes = 0
 
     def save(self) -> None:
         self._build.save("order/heads", self.heads)
