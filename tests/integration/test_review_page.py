@@ -33,6 +33,13 @@ WATCH = """() => {
   new MutationObserver(() => seen.push([detail.dataset.shown, `a#${number(1)} ${number(2)}`]))
     .observe(detail, {attributeFilter: ["data-shown"]});
 }"""
+# At 10 fps, each seek ends with the video on the frame before the one that was asked for.
+LAG = """() => {
+  const { set } = Object.getOwnPropertyDescriptor(HTMLMediaElement.prototype, "currentTime");
+  Object.defineProperty(HTMLMediaElement.prototype, "currentTime", {
+    set(time) { set.call(this, time - 0.1); },
+  });
+}"""
 
 
 @contextmanager
@@ -113,6 +120,16 @@ def test_the_frame_shown_is_the_row_under_the_cursor(project, keys):
         seen = page.evaluate("seen")
         assert len(seen) > 1
         assert [cursor for cursor, _ in seen] == [stamp for _, stamp in seen]
+
+
+def test_a_video_that_lags_behind_its_seek_is_not_shown(project):
+    write_recording("raw/a", fps=10, lengths=(13,), cameras=("observation.top",), codec="libsvtav1")
+    project.build()
+    with reviewing(project) as page:
+        press(page, shows="a#0 0")
+        page.evaluate(LAG)
+        press(page, "End", shows="a#0 12")
+        assert read_stamp(picture(page)) == [1, 0, 12, 0]
 
 
 def test_depth_is_shown_in_each_of_its_forms(project):

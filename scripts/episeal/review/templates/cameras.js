@@ -2,6 +2,7 @@
 const BLOCK_FRAMES = 16;
 const BLOCKS_KEPT = 40;
 const SLOW_SEEK_MS = 120;
+const TIMESTAMP_SLACK = 0.25; // of a frame, as timestamps are rounded
 
 // Frames that the server decodes: embedded images, depth, and video that this browser cannot play.
 class ServedFrames {
@@ -78,7 +79,16 @@ class Camera {
     if (!(await seeked)) return this.served.image(row);
     // With few keyframes, each seek decodes hundreds of frames, and the server's blocks are faster.
     this.slowSeeks = performance.now() - started > SLOW_SEEK_MS ? this.slowSeeks + 1 : 0;
-    return this.video;
+    return this.snapshot(this.window.start + row) ?? this.served.image(row);
+  }
+
+  // On a busy machine, `seeked` can come while the video still holds the frame before. Only its own timestamp tells.
+  snapshot(frame) {
+    if (!globalThis.VideoFrame || this.video.readyState < this.video.HAVE_CURRENT_DATA) return null;
+    const image = new VideoFrame(this.video);
+    if (Math.floor((image.timestamp / 1e6) * page.listing.fps + TIMESTAMP_SLACK) === frame) return image;
+    image.close();
+    return null;
   }
 
   clear() {
@@ -87,6 +97,5 @@ class Camera {
 
   draw(image) {
     this.canvas.getContext("2d").drawImage(image, 0, 0, this.canvas.width, this.canvas.height);
-    image.close?.();
   }
 }

@@ -128,8 +128,10 @@ async function goTo(row) {
     while (player.detail === detail && player.shown !== player.row) {
       const wanted = player.row;
       const images = await Promise.all(player.cameras.map((camera) => camera.image(wanted)));
-      if (player.detail !== detail) break;
-      player.cameras.forEach((camera, place) => camera.draw(images[place]));
+      const isCurrent = player.detail === detail;
+      if (isCurrent) player.cameras.forEach((camera, place) => camera.draw(images[place]));
+      for (const image of images) image.close();
+      if (!isCurrent) break;
       drawCursor((player.shown = wanted));
     }
   } catch (error) {
