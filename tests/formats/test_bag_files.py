@@ -97,8 +97,9 @@ def test_init_lists_the_topics_and_writes_a_recipe_that_builds(project):
         "/top/image_raw/compressed: sensor_msgs/msg/CompressedImage, 20 messages, 20.0 Hz, clock offset +0.080 s"
         in told
     )
-    (dataset,) = read_datasets(None)
-    release = project.build(sources=[one.given for one in dataset.sources])
+    assert "Fill in task" in told
+    assert "does not give its task" in refusal(project, sources=[one.given for one in read_datasets(None)[0].sources])
+    release = project.build(sources=[one.given | {"task": "wipe"} for one in read_datasets(None)[0].sources])
     assert times_of(release) == [ROWS[:20]] * 2
     assert {"action", "observation.images.top"} <= release.info["features"].keys()
 
@@ -134,7 +135,7 @@ def test_init_cuts_at_long_pauses_and_keeps_numbered_recordings_apart(project):
     start_project(Path(), [Path("raw")])
     (source,) = read_datasets(None)[0].sources
     assert (source.fps, source.features[STATE].max_age) == (30, 0.46)
-    assert len(project.build(sources=[source.given]).sheet) == 4
+    assert len(project.build(sources=[source.given | {"task": "wipe"}]).sheet) == 4
 
 
 @pytest.mark.parametrize(("name", "zeros"), [("a", 0), ("a.bag", 9000)])

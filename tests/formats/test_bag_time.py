@@ -338,7 +338,7 @@ def test_init_measures_rates_in_simulated_time(project):
     start_project(Path(), [Path("raw")])
     (proposed,) = read_datasets(None)[0].sources
     assert (proposed.fps, proposed.clock) == (30, "header")
-    assert len(times_of(project.build(sources=[proposed.given]))) == 61
+    assert len(times_of(project.build(sources=[proposed.given | {"task": "wipe"}]))) == 61
 
 
 def test_the_proof_finds_a_sample_that_is_misplaced_in_simulated_time(project, monkeypatch):

@@ -177,7 +177,7 @@ def test_init_proposes_both_arms_with_their_grippers(project):
         STATE: ["/left/joint_states", "/right/joint_states"],
         "action": ["/left/arm/command", "/left/gripper/command", "/right/arm/command", "/right/gripper/command"],
     }
-    release = project.build(sources=[{"path": "raw/*"} | settings])
+    release = project.build(sources=[{"path": "raw/*", "task": "wipe"} | settings])
     assert read_episodes(release.root, "action")[0][-1, [0, 2]].tolist() == [400, pytest.approx(295, abs=1)]
 
 

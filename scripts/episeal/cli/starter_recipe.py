@@ -162,7 +162,7 @@ def _bag_lines(found: Found, proposal: Proposal, fps: float) -> Iterator[str]:
                 flow = yaml.safe_dump(keys, default_flow_style=True, width=math.inf, sort_keys=False).strip()
                 yield f"    {_quoted(feature)}: {flow}" + "  # the topic has pauses" * ("max_age" in keys)
         else:
-            yield f"  {key}: {_quoted(value)}" + "  # say what the robot does" * (key == "task")
+            yield f"  {key}: {_quoted(value)}"
 
 
 def _source_lines(pattern: str, found: Found, name: str | None, fps: float) -> Iterator[str]:

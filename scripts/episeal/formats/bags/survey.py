@@ -240,9 +240,9 @@ def survey(path: Path) -> Proposal:
     clock = "header" if has_stamps and max(delays) - min(delays) <= clocks.LARGEST_OFFSET else "receive"
     rates = [one.rate for one in used if one.kind == "camera"] or [min(USUAL_FPS, max(one.rate for one in used))]
     settings: dict[str, Any] = {"fps": max(1, min(round(rates[0]), 1000)), "clock": clock}
-    if not bag.task:
-        tasks = [one.name for one in listed if one.kind == "text" and TASK.search(one.name)]
-        settings |= {"task_topic": tasks[0]} if tasks else {"task": "TODO"}
+    tasks = [one.name for one in listed if one.kind == "text" and TASK.search(one.name)]
+    if tasks and not bag.task:
+        settings["task_topic"] = tasks[0]
     if math.isfinite(gap := _episode_gap(chosen)):
         settings["episode_gap"] = gap
     settings["features"] = {name: _feature(name, own, clock, gap) for name, own in chosen.items()}
